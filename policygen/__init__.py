@@ -1,0 +1,1 @@
+"""ELF files to facts, and facts to a policy."""

@@ -1,0 +1,80 @@
+"""Facts by file content, so that each library is analysed once."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from policygen.elf.file import ElfFile
+from policygen.extract import extract_facts
+from policygen.facts import Facts
+
+MAX_CACHE_SIZE = 512 << 20
+
+
+@cache
+def _engine_version() -> bytes:
+    """Any change to the analysis retires all that it has cached."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.blake2b(b"".join(source.read_bytes() for source in sources)).digest()
+
+
+class FactCache:
+    """Entries are pickles, so the folder must be as trusted as the store, where it belongs."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+
+    def entry_for(self, elf: ElfFile) -> Path | None:
+        name = hashlib.blake2b(elf.data, key=_engine_version(), digest_size=20).hexdigest()
+        return self._folder / name if self._folder else None
+
+    def facts_of(self, elf: ElfFile) -> Facts:
+        entry = self.entry_for(elf)
+        if entry and (facts := _read(entry)):
+            return facts
+        facts = extract_facts(elf)
+        if entry:
+            # A full disk costs the next install some time, and this one nothing.
+            with contextlib.suppress(OSError):
+                _write(entry, facts)
+        return facts
+
+    def prune(self) -> None:
+        """Drops the least recently used entries beyond the size limit."""
+        with contextlib.suppress(OSError):
+            entries = [(e.stat(), e) for e in self._folder.iterdir()] if self._folder else []
+            total = 0
+            for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+                total += status.st_size
+                if total > MAX_CACHE_SIZE:
+                    entry.unlink()
+
+
+def _read(entry: Path) -> Facts | None:
+    try:
+        checksum, content = (data := entry.read_bytes())[:16], data[16:]
+        entry.touch()
+    except OSError:
+        return None
+    facts = pickle.loads(content) if checksum == _checksum(content) else None
+    return facts if isinstance(facts, Facts) else None
+
+
+def _write(entry: Path, facts: Facts) -> None:
+    content = pickle.dumps(facts, pickle.HIGHEST_PROTOCOL)
+    entry.parent.mkdir(mode=0o700, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=entry.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            stream.write(_checksum(content) + content)
+        Path(temporary).replace(entry)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.blake2b(content, digest_size=16).digest()

@@ -1,0 +1,1 @@
+"""Reading ELF files, and finding them as the dynamic loader does."""

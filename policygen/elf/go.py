@@ -1,0 +1,69 @@
+"""Go programs: their functions are listed in the runtime's own table, which survives `strip`."""
+
+import re
+import struct
+from dataclasses import dataclass
+from itertools import pairwise
+
+from policygen.elf.file import ElfFile
+from policygen.elf.linkage import Linkage
+
+# Go 1.20 and later, and Go 1.18; then the instruction quantum and the pointer size.
+_TABLE_HEADERS = (b"\xf1\xff\xff\xff\0\0\x01\x08", b"\xf0\xff\xff\xff\0\0\x01\x08")
+_BUILD_INFO = b"\xff Go buildinf:\x08"
+_TEXT_FIELD = 22 * 8  # of runtime.moduledata, whose first field points to the table
+_NO_RETURN = re.compile(r"runtime\.(throw|fatal|gopanic|goPanic\w+|panic(Index|Slice|Bounds)\w*)")
+
+
+@dataclass(frozen=True)
+class GoFunction:
+    start: int
+    end: int
+    name: str
+
+    @property
+    def may_be_a_method(self) -> bool:
+        """Type data names methods by 32-bit offsets, which look like any other number."""
+        return self.name.rpartition("/")[2].count(".") > 1 or "[" in self.name
+
+    @property
+    def never_returns(self) -> bool:
+        return _NO_RETURN.fullmatch(self.name) is not None
+
+    @property
+    def only_repeats_calls(self) -> bool:
+        """For AllThreadsSyscall, whose own thread makes the same call from the same site."""
+        return self.name == "runtime.runPerThreadSyscall"
+
+
+def is_go(elf: ElfFile) -> bool:
+    return any(address % 16 == 0 for address in elf.addresses_of(_BUILD_INFO))
+
+
+def _text_start(elf: ElfFile, linkage: Linkage, table: int) -> int | None:
+    holders = [address for address, target in linkage.pointers.items() if target == table]
+    for module in holders or elf.addresses_of(struct.pack("<Q", table)):
+        text = linkage.pointers.get(module + _TEXT_FIELD, elf.word(module + _TEXT_FIELD))
+        if isinstance(text, int) and any(text in code for code in elf.code_ranges):
+            return text
+    return None
+
+
+def read_go_functions(elf: ElfFile, linkage: Linkage) -> list[GoFunction]:
+    """Empty if the table is older than Go 1.18, or newer than this reader."""
+    for table in (address for header in _TABLE_HEADERS for address in elf.addresses_of(header)):
+        text = _text_start(elf, linkage, table)
+        if text is None:
+            continue
+        count, names, index = (elf.word(table + 8 * field) for field in (1, 4, 8))
+        rows = elf.read(table + index, 8 * count + 8)
+        if len(rows) != 8 * count + 8:
+            continue
+        entries = list(struct.iter_unpack("<2I", rows))
+        functions = []
+        for (start, record), (end, _) in pairwise(entries):
+            offset = int.from_bytes(elf.read(table + index + record + 4, 4), "little")
+            name = elf.read(table + names + offset, 256).partition(b"\0")[0]
+            functions.append(GoFunction(text + start, text + end, name.decode(errors="replace")))
+        return functions
+    return []

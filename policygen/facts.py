@@ -1,0 +1,75 @@
+"""What is true of one ELF file, whichever program loads it. This is what the cache holds."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from policygen.x86_64.syscalls import SYSCALL_SIZE
+
+# An address in the same file, or "name@version" for the loader to bind.
+Target: TypeAlias = int | str
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    needed: tuple[str, ...]
+    soname: str
+    rpath: str
+    runpath: str | None
+    skips_default_folders: bool
+    marked_as_program: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    address: int  # after the instruction, as the kernel reports it
+    numbers: tuple[int, ...] | None  # None if they depend on the callers, or on data
+    arguments: tuple[tuple[int, ...] | None, ...]
+    repeats_setid: bool = False  # libc's way to apply a set*id call to every thread
+
+    @property
+    def instruction(self) -> int:
+        return self.address - SYSCALL_SIZE
+
+
+@dataclass(slots=True)
+class Function:
+    """A stretch of code that is reachable as a whole or not at all."""
+
+    start: int
+    end: int
+    # Its bounds come from unwind data or a symbol, so all that is between them is meant as code.
+    described: bool = False
+    exception_table: int = 0
+    entries: set[int] = field(default_factory=set)  # where other code may enter it
+    labels: dict[int, set[int]] = field(default_factory=dict)  # switch table -> its targets
+    jumps_far: bool = False  # some of those lie in another function, such as its cold part
+    calls: set[Target] = field(default_factory=set)  # and jumps out of it
+    takes: set[Target] = field(default_factory=set)  # code whose address it takes
+    mentions: tuple[str, ...] = ()  # the landmarks among the strings that it refers to
+    sites: tuple[Site, ...] = ()
+    has_legacy_call: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    digest: bytes
+    dependencies: Dependencies
+    exports: dict[str, dict[str, int]]  # name -> version, or "" -> address
+    names: dict[int, str]
+    slots: dict[int, Target]
+    functions: list[Function]  # sorted and disjoint
+    roots: set[Target]  # called by the loader, or pointed to by data
+    no_return: set[int]
+    is_go: bool
+    go_code: range  # follows Go's calling convention
+    repeaters: set[int]  # functions that only repeat system calls which others make
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [function.start for function in self.functions]
+
+    def function_at(self, address: int) -> Function | None:
+        index = bisect_right(self._starts, address) - 1
+        return self.functions[index] if index >= 0 and address < self.functions[index].end else None

@@ -1,0 +1,110 @@
+"""Libraries that arrive at run time: through dlopen, or because libc loads them itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from policygen import landmarks
+from policygen.elf.search import find_library, installed_libraries
+from policygen.errors import AscError
+from policygen.reach import Reachability
+from policygen.resolve import Resolver
+from policygen.world import Module, Place, World
+from policygen.x86_64.dataflow import C_ARGUMENTS
+
+# The position of the name among each function's arguments.
+_OPENERS = {"dlopen": 0, "dlmopen": 1}
+_FINDERS = {"dlsym": 1, "dlvsym": 1}
+
+
+@dataclass
+class Loading:
+    unknown_libraries: set[Place] = field(default_factory=set)  # callers of dlopen
+    unknown_symbols: set[Place] = field(default_factory=set)  # callers of dlsym
+    parts_of_libc: set[Module] = field(default_factory=set)  # upgraded only together with it
+
+
+class Loader:
+    """Loads what reachable code may load, which makes more code reachable, and so on."""
+
+    def __init__(self, world: World, reach: Reachability, resolver: Resolver) -> None:
+        self._world, self._reach, self._resolver = world, reach, resolver
+        self._seen_landmarks: set[str] = set()
+        self._requested: set[tuple[Module, str]] = set()
+        self._result = Loading()
+
+    def run(self, listed: tuple[str, ...] | None) -> Loading:
+        world, reach, result = self._world, self._reach, self._result
+        for name in listed or ():
+            if not self._open(name, world.program):
+                raise AscError(
+                    f"`libraries` lists {name}, which is no x86-64 library that can be found",
+                    "correct the name, or take it out",
+                )
+        progress = None
+        while progress != (progress := (len(world.modules), len(reach.live), len(reach.exposed))):
+            reach.propagate()
+            self._follow_libc()
+            self._follow_names()
+            if listed is None and (result.unknown_libraries or result.unknown_symbols):
+                for module in world.modules:
+                    reach.expose_exports(module)
+        if listed is not None:
+            result.unknown_libraries = result.unknown_symbols = set()
+        return result
+
+    def _open(self, name: str, requester: Module) -> Module | None:
+        library = self._world.open_library(name, requester)
+        # A library that was there from the start gains no callers but those that dlsym names.
+        if library and library.role == self._world.late_role:
+            self._reach.expose_exports(library)
+        return library
+
+    def _follow_libc(self) -> None:
+        for (module, _), function in list(self._reach.live.items()):
+            for landmark in function.mentions:
+                if landmark not in self._seen_landmarks:
+                    self._seen_landmarks.add(landmark)
+                    self._load_for(landmark, module)
+
+    def _load_for(self, landmark: str, libc: Module) -> None:
+        if landmark == landmarks.NSS_LOADER:
+            # All that are installed, so that editing nsswitch.conf breaks nothing.
+            for name in installed_libraries("libnss_*.so.2"):
+                self._open(name, libc)
+        elif landmark == landmarks.GCONV_LOADER:
+            for path in self._converters(libc):
+                self._result.parts_of_libc.update(filter(None, [self._open(str(path), libc)]))
+        elif landmark in landmarks.LIBC_HELPERS and (helper := self._open(landmark, libc)):
+            self._reach.expose_exports(helper)
+
+    def _converters(self, libc: Module) -> Iterator[Path]:
+        """libc holds their folder's name. A static one may come from a host with another layout."""
+        folders = {Path(name) for name in libc.elf.strings_ending_in("/gconv")}
+        if shared := find_library("libc.so.6", libc.requester, None):
+            folders.add(shared.parent / "gconv")
+        for folder in {folder.resolve() for folder in folders if folder.is_absolute()}:
+            yield from sorted(folder.glob("*.so"))
+
+    def _follow_names(self) -> None:
+        result = self._result
+        for requester, name in self._names_passed(_OPENERS, result.unknown_libraries):
+            if name and (requester, name) not in self._requested:
+                self._requested.add((requester, name))
+                if not self._open(name, requester) and "/" in name and name[0] not in "/$":
+                    # It depends on the working folder, so it may well exist at run time.
+                    result.unknown_libraries.add((requester, requester.elf.header.entry))
+        for _, name in self._names_passed(_FINDERS, result.unknown_symbols):
+            self._reach.expose_name(name)
+
+    def _names_passed(
+        self, functions: dict[str, int], unknown: set[Place]
+    ) -> list[tuple[Module, str]]:
+        names: set[tuple[Module, str]] = set()
+        for function, position in functions.items():
+            for callee in filter(self._reach.is_live, self._world.definitions_of(function)):
+                strings, others = self._resolver.strings_passed(callee, C_ARGUMENTS[position])
+                names |= strings
+                # Being exposed is what an unknown name leads to, so it is no news.
+                unknown |= others - {callee} if unknown else others
+        return sorted(names, key=lambda pair: (pair[0].path, pair[1]))

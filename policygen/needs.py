@@ -1,0 +1,93 @@
+"""What a policy needs beyond the filter, and what its installer should hear about."""
+
+import signal
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from policygen.grants import Grants, live_sites
+from policygen.loading import Loading
+from policygen.meta import MetaPolicy
+from policygen.policy import Role
+from policygen.reach import Reachability
+from policygen.resolve import Resolver
+from policygen.world import Place
+from policygen.x86_64.dataflow import SYSTEM_CALL_ARGUMENTS
+from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
+
+
+def _listing(places: Iterable[Place]) -> str:
+    names = sorted({module.describe(address) for module, address in places})
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+@dataclass(frozen=True)
+class Findings:
+    meta: MetaPolicy
+    reach: Reachability
+    resolver: Resolver
+    loading: Loading
+    grants: Grants
+
+    def _named(self) -> set[int]:
+        modules = self.grants.by_module.values()
+        return {grant.number for grants in modules for grant in grants if grant.number is not None}
+
+    def _allows(self, numbers: frozenset[int]) -> bool:
+        reachable = numbers if self.grants.open_sites else numbers & self._named()
+        return bool(reachable - self.meta.denied.keys())
+
+    def _handles_sigsys(self) -> bool:
+        return any(
+            signal.SIGSYS
+            in self.resolver.at_site(module, function, site, SYSTEM_CALL_ARGUMENTS[0]).numbers
+            for module, function, site in live_sites(self.reach)
+            if site.numbers == (NUMBERS["rt_sigaction"],) and not module.facts.is_go
+        )
+
+    def tracer_reasons(self) -> list[str]:
+        reasons = []
+        if self._allows(FAMILIES["exec"]):
+            reasons.append("it can execute other programs")
+        if self.loading.unknown_libraries:
+            reasons.append("it can load libraries that were not analysed")
+        refused = self.meta.denied.keys() & (
+            self.meta.denied if self.grants.open_sites else self._named()
+        )
+        if refused and not self.meta.kills_denied:
+            calls = ", ".join(sorted(map(name_of, refused)))
+            reasons.append(f"denied calls must fail and be explained ({calls})")
+        if not reasons and self._handles_sigsys():
+            reasons.append("it handles SIGSYS itself")
+        return reasons
+
+    def warnings(self) -> Iterator[str]:
+        loading = self.loading
+        is_widened = bool(loading.unknown_libraries or loading.unknown_symbols)
+        if is_widened:
+            yield (
+                f"a name that is not constant goes to dlopen or dlsym at "
+                f"{_listing(loading.unknown_libraries | loading.unknown_symbols)}, so every export "
+                f"is allowed; `libraries` in a meta-policy, even empty, would tighten the policy"
+            )
+        for (module, site), sources in self.grants.open_sites.items():
+            # With every export allowed, syscall() itself needs no word of its own.
+            if is_widened and sources == {(module, site)} and module.role != Role.PROGRAM:
+                continue
+            others = sources - {(module, site)}
+            yield (
+                f"the call number at {module.describe(site)} comes from data"
+                + (f", by way of {_listing(others)}" if others else "")
+                + ", so that site may make any call"
+            )
+        if self._allows(FAMILIES["exec"]):
+            yield (
+                "it can execute other programs, which is a way out of the policy, and setuid ones "
+                "gain no privilege unless root started it; `deny: [exec]` forbids this"
+            )
+        if not is_widened and FAMILIES["io_uring"] & self._named():
+            yield "it uses io_uring, which gets round the filter and will fail with ENOSYS"
+        if not is_widened and NUMBERS["ptrace"] in self._named():
+            yield "it uses ptrace, which fails on any process that asc's tracer holds"
+        legacy = [(m, f.start) for (m, _), f in self.reach.live.items() if f.has_legacy_call]
+        if legacy:
+            yield f"{_listing(legacy)} may use int 0x80, which kills the hardened program"

@@ -1,0 +1,39 @@
+"""Which functions never return. A wrong "returns" only costs precision, so doubt goes that way."""
+
+from policygen.partition import Partition, Sweep
+from policygen.x86_64.flow import Text, goes_on, is_call
+
+_MAX_DEPTH = 64
+
+
+def find_no_return(text: Text, partition: Partition) -> set[int]:
+    verdicts: dict[int, bool] = {}
+
+    def returns(target: int | str | None, depth: int) -> bool:
+        if not isinstance(target, int):
+            return text.returns(target)
+        if target not in verdicts:
+            verdicts[target] = True  # for cycles
+            sweep = partition.sweep_at(target)
+            if sweep and sweep.function.start == target and depth < _MAX_DEPTH:
+                verdicts[target] = has_way_back(sweep, depth + 1)
+        return verdicts[target]
+
+    def has_way_back(sweep: Sweep, depth: int) -> bool:
+        function, references, last = sweep.function, sweep.references, sweep.last
+        if references.returns or references.computed_jump or references.invalid or last is None:
+            return True
+        for jump in references.jumps:
+            if function.start <= jump < function.end:
+                if jump not in partition.instructions:
+                    return True
+            elif returns(text.behind_stub(jump), depth):
+                return True
+        if any(returns(text.slots.get(slot), depth) for slot in references.jumps_through):
+            return True
+        if is_call(last):
+            return not function.described and returns(text.callee(last), depth)
+        return goes_on(last, sweep.before_last)
+
+    starts = (sweep.function.start for sweep in partition.sweeps)
+    return {start for start in starts if not returns(start, 0)}

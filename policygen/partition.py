@@ -1,0 +1,110 @@
+"""Cuts an object's code into functions, and decodes each from start to end."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from iced_x86 import Instruction
+
+from policygen.elf.file import ElfFile
+from policygen.elf.frames import Frame
+from policygen.facts import Function
+from policygen.x86_64.references import References, collect_references, decode, is_padding
+
+_FUNCTION_ALIGNMENT = 16
+
+
+@dataclass(slots=True)
+class Sweep:
+    """What a linear decoding of one function shows. Data among the code can mislead it."""
+
+    function: Function
+    references: References
+    last: Instruction | None  # not counting padding
+    before_last: Instruction | None
+
+
+class Partition:
+    def __init__(self, elf: ElfFile, frames: Iterable[Frame], known_starts: set[int]) -> None:
+        """Of `frames` that overlap, the earlier one wins."""
+        self._elf = elf
+        self.instructions: set[int] = set()  # where the linear decoding has one start
+        self._pieces: dict[tuple[int, int], Sweep] = {}
+        described = _disjoint(elf, frames)
+        self.sweeps = [
+            self._sweep(Function(f.start, f.end, True, f.exception_table)) for f in described
+        ]
+
+        # Code without bounds is cut wherever something calls it or takes its address.
+        gaps = list(_gaps(elf, described))
+        references = [sweep.references for sweep in self.sweeps]
+        references += (collect_references(decode(elf, g.start, g.stop), elf) for g in gaps)
+        cuts = sorted(known_starts.union(*(r.calls | r.pointers for r in references)))
+        pieces = self._cut(gaps, cuts)
+        # A function that only tail calls reach is a jump's target in another piece.
+        tail_calls = {
+            target
+            for sweep in self.sweeps + pieces
+            for target in sweep.references.jumps
+            if target % _FUNCTION_ALIGNMENT == 0
+            and not sweep.function.start <= target < sweep.function.end
+        }
+        self.sweeps += self._cut(
+            [range(p.function.start, p.function.end) for p in pieces], sorted(tail_calls)
+        )
+        self.sweeps.sort(key=lambda sweep: sweep.function.start)
+        self._starts = [sweep.function.start for sweep in self.sweeps]
+
+    def sweep_at(self, address: int) -> Sweep | None:
+        index = bisect_right(self._starts, address) - 1
+        return (
+            self.sweeps[index] if index >= 0 and address < self.sweeps[index].function.end else None
+        )
+
+    def _cut(self, gaps: list[range], cuts: list[int]) -> list[Sweep]:
+        pieces = []
+        for gap in gaps:
+            inside = cuts[bisect_right(cuts, gap.start) : bisect_left(cuts, gap.stop)]
+            for bounds in zip([gap.start, *inside], [*inside, gap.stop], strict=True):
+                if bounds not in self._pieces:
+                    self._pieces[bounds] = self._sweep(Function(*bounds))
+                pieces.append(self._pieces[bounds])
+        return pieces
+
+    def _sweep(self, function: Function) -> Sweep:
+        instructions = list(decode(self._elf, function.start, function.end))
+        self.instructions.update([instruction.ip for instruction in instructions])
+        references = collect_references(instructions, self._elf)
+        while instructions and is_padding(instructions[-1]):
+            instructions.pop()
+        before_last, last = [None, None, *instructions[-2:]][-2:]
+        return Sweep(function, references, last, before_last)
+
+
+def _disjoint(elf: ElfFile, frames: Iterable[Frame]) -> list[Frame]:
+    kept: list[Frame] = []
+    starts: list[int] = []
+    for frame in frames:
+        index = bisect_right(starts, frame.start)
+        if (
+            any(c.start <= frame.start < frame.end <= c.stop for c in elf.code_ranges)
+            and (index == 0 or kept[index - 1].end <= frame.start)
+            and (index == len(kept) or frame.end <= starts[index])
+        ):
+            kept.insert(index, frame)
+            starts.insert(index, frame.start)
+    return kept
+
+
+def _gaps(elf: ElfFile, frames: list[Frame]) -> Iterator[range]:
+    position = 0
+    for code in elf.code_ranges:
+        position = max(position, code.start)
+        for frame in frames:
+            if frame.start in code:
+                if position < frame.start:
+                    yield range(position, frame.start)
+                position = frame.end
+        if position < code.stop:
+            yield range(position, code.stop)
+            position = code.stop

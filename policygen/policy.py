@@ -1,0 +1,56 @@
+"""The result of the analysis: which calls each site may make."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+
+class Role(Enum):
+    PROGRAM = auto()
+    VDSO = auto()
+    STARTUP = auto()
+    LATE = auto()
+    DETACHED = auto()  # late, for a static program
+
+
+@dataclass(frozen=True)
+class Constraint:
+    argument: int
+    bits: int
+    values: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Grant:
+    site: int  # the address after the instruction
+    number: int | None  # None for any
+    constraints: tuple[Constraint, ...] = ()
+    function: str = ""
+
+
+@dataclass(frozen=True)
+class ObjectPolicy:
+    path: Path
+    role: Role
+    digest: bytes
+    code_shift: int  # its code's file offset minus its address
+    grants: tuple[Grant, ...]
+
+
+@dataclass(frozen=True)
+class Policy:
+    objects: tuple[ObjectPolicy, ...]  # the program first
+    denied: dict[int, str]  # number -> the file and line that deny it
+    kills_denied: bool
+    allows_plugins: bool
+    keeps_sigsys: bool
+    tracer_reasons: tuple[str, ...]
+    warnings: tuple[str, ...]
+    uses_origin: bool = False  # for the installer alone: it is not stored
+
+    def numbers(self) -> set[int | None]:
+        return {grant.number for item in self.objects for grant in item.grants}
+
+    def late_libraries_with_sites(self) -> list[ObjectPolicy]:
+        """Their addresses are unknown at admission, so a tracer must judge their calls."""
+        return [o for o in self.objects if o.grants and o.role in (Role.LATE, Role.DETACHED)]

@@ -1,0 +1,108 @@
+"""Code addresses that data holds: switch tables, and pointers in a program at a fixed address."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+
+from policygen.elf.file import PF_X, ElfFile
+from policygen.elf.linkage import Linkage
+from policygen.facts import Function
+from policygen.partition import Partition, Sweep
+
+
+def _data_ranges(elf: ElfFile) -> Iterator[range]:
+    """All that is loaded and not known to be code. Without sections, nothing is known."""
+    for load in elf.loads:
+        position, end = load.vaddr, load.vaddr + load.filesz
+        for code in elf.code_ranges if elf.sections and load.flags & PF_X else ():
+            if position <= code.start < end:
+                yield range(position, code.start)
+                position = code.stop
+        yield range(position, end)
+
+
+def words_into_code(elf: ElfFile) -> dict[int, int]:
+    """Each word, at any alignment, that could be a code address, by its own address."""
+    found: dict[int, int] = {}
+    if not elf.code_ranges:
+        return found
+    low, high = elf.code_ranges[0].start, elf.code_ranges[-1].stop
+    for data in _data_ranges(elf):
+        content = elf.read(data.start, len(data))
+        for shift in range(min(8, len(content))):
+            words = array("Q", content[shift : len(content) - (len(content) - shift) % 8])
+            start = data.start + shift
+            found |= {start + 8 * i: word for i, word in enumerate(words) if low <= word < high}
+    return found
+
+
+class Tables:
+    """Reads too many entries rather than too few, since no table records its length."""
+
+    def __init__(self, elf: ElfFile, partition: Partition, pointers: dict[int, int]) -> None:
+        self._elf, self._partition, self._pointers = elf, partition, pointers
+        self._named = sorted(
+            set().union(*(s.references.pointers | s.references.accesses for s in partition.sweeps))
+        )
+        self.explained: set[int] = set()  # words that only the code which names them reaches
+
+    def targets(self, sweep: Sweep) -> Iterator[tuple[int, int]]:
+        """Each table that the function names, with each place that it may lead to."""
+        function, references = sweep.function, sweep.references
+        # Offsets count from the table, or from a label whose address the function takes.
+        labels = [p for p in references.pointers if function.start <= p < function.end]
+        for table in references.pointers:
+            for base in (table, *labels):
+                yield from ((table, target) for target in self._offsets(sweep, table, base))
+        for table in references.pointers | references.accesses if references.computed_jump else ():
+            yield from ((table, target) for target in self._addresses(sweep, table))
+
+    def attach_method_tables(
+        self, linkage: Linkage, take: Callable[[Function, set[int]], None]
+    ) -> None:
+        """Makes each table of function pointers count only for the functions that name it."""
+        sweeps = self._partition.sweeps
+        starts = set().union(*(sweep.references.pointers for sweep in sweeps))
+        shared = set(self._pointers.values()) | set(linkage.slots.values())
+        for address, size in linkage.exported_data.items():
+            shared.update(range(address, address + size, 8))
+        for start in (starts & self._pointers.keys()) - shared:
+            end = start
+            while self._partition.sweep_at(self._pointers.get(end, 0)) and end not in shared:
+                end += 8
+                if end in starts:
+                    break
+            words = range(start, end, 8)
+            self.explained.update(words)
+            for sweep in sweeps:
+                if start in sweep.references.pointers or not sweep.references.accesses.isdisjoint(
+                    words
+                ):
+                    take(sweep.function, {self._pointers[word] for word in words})
+
+    def _offsets(self, sweep: Sweep, table: int, base: int) -> Iterator[int]:
+        index = bisect_right(self._named, table)
+        next_named = self._named[index] if index < len(self._named) else 1 << 64
+        address = table
+        while len(entry := self._elf.read(address, 4)) == 4:
+            target = base + int.from_bytes(entry, "little", signed=True)
+            is_own = sweep.function.start <= target < sweep.function.end
+            # Past the next address that code names, this is probably another function's table.
+            if not (is_own or address < next_named) or not self._partition.sweep_at(target):
+                return
+            if target in self._partition.instructions:
+                yield target
+            elif not is_own or address >= next_named:
+                return
+            address += 4
+
+    def _addresses(self, sweep: Sweep, address: int) -> Iterator[int]:
+        function = sweep.function
+        while (target := self._pointers.get(address)) is not None:
+            # Anything else, a pointer to this very function included, stays a root.
+            if function.start < target < function.end:
+                self.explained.add(address)
+                yield target
+            elif not self._partition.sweep_at(target):
+                return
+            address += 8

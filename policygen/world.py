@@ -1,0 +1,148 @@
+"""The objects that one program may have in memory, and how their symbols bind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from policygen.cache import FactCache
+from policygen.elf.file import ElfFile, damaged, read_elf
+from policygen.elf.search import Requester, find_library, system_preloads
+from policygen.errors import AscError
+from policygen.facts import Facts, Target
+from policygen.policy import Role
+from policygen.x86_64.flow import Text
+
+Progress: TypeAlias = Callable[[Path], None]
+
+
+@dataclass(eq=False)
+class Module:
+    path: Path  # as the loader would name it, with its symlinks
+    elf: ElfFile
+    facts: Facts
+    role: Role
+    requester: Requester
+
+    @cached_property
+    def text(self) -> Text:
+        return Text(self.elf, self.facts.slots, self.facts.no_return)
+
+    def describe(self, address: int) -> str:
+        function = self.facts.function_at(address)
+        name = self.facts.names.get(function.start) if function else None
+        return f"{self.path.name}+{address:#x}" + (f" ({name})" if name else "")
+
+    def definitions(self, name: str, version: str) -> list[int]:
+        versions = self.facts.exports.get(name, {})
+        return [a for v, a in versions.items() if not version or v in (version, "")]
+
+
+Place: TypeAlias = tuple[Module, int]
+
+
+class MissingLibraryError(AscError):
+    def __init__(self, name: str, needed_by: Path) -> None:
+        super().__init__(
+            f"can't find {name}, which {needed_by} needs",
+            "install it, or name its folder in LD_LIBRARY_PATH",
+        )
+
+
+def _require_program(module: Module) -> None:
+    elf, dependencies = module.elf, module.facts.dependencies
+    is_marked = elf.is_fixed or dependencies.marked_as_program
+    # Some libraries, libc among them, have an entry point that prints their version.
+    has_library_name = ".so" in dependencies.soname
+    if not elf.header.entry or not (is_marked or (elf.interpreter and not has_library_name)):
+        raise AscError(f"{elf.path} is a library", "harden the programs that use it")
+    if not module.facts.function_at(elf.header.entry):
+        raise damaged(elf, "its entry point is not in its code")
+
+
+class World:
+    def __init__(self, program: ElfFile, cache: FactCache, progress: Progress) -> None:
+        self._cache, self._progress = cache, progress
+        self.modules: list[Module] = []
+        self._by_name: dict[str, Module] = {}
+        self._by_file: dict[Path, Module] = {}
+        self._definers: dict[str, list[Module]] = {}
+
+        self._loader_path = Path(program.interpreter) if program.interpreter else None
+        self.program = self._add(program, Role.PROGRAM, None)
+        _require_program(self.program)
+        self.loader: Module | None = None
+        self.late_role = Role.LATE if self._loader_path else Role.DETACHED
+        if self._loader_path:
+            if not self._loader_path.exists():
+                raise MissingLibraryError(str(self._loader_path), program.path)
+            self.loader = self._add(read_elf(self._loader_path), Role.STARTUP, self.program)
+            preloads = (self._load(n, self.program, Role.STARTUP) for n in system_preloads())
+            self._load_needed([self.program, *filter(None, preloads)], Role.STARTUP)
+
+    def open_library(self, name: str, requester: Module) -> Module | None:
+        """As dlopen does. None if there is no such library."""
+        library = self._load(name, requester, self.late_role)
+        if library and library.role == self.late_role:
+            self._load_needed([library], self.late_role)
+        return library
+
+    def bind(self, module: Module, target: Target) -> list[Place]:
+        """All that a reference may mean. Empty for a symbol that nothing defines yet."""
+        if isinstance(target, int):
+            return [(module, target)]
+        name, _, version = target.partition("@")
+        # Its own definition wins if it is protected, or if the object binds to itself first.
+        places = [(module, address) for address in module.definitions(name, version)]
+        for definer in self._definers.get(name, ()):
+            addresses = definer.definitions(name, version)
+            places += [(definer, address) for address in addresses if definer is not module]
+            if (
+                addresses
+                and definer.role in (Role.PROGRAM, Role.STARTUP)
+                and definer is not self.loader
+            ):
+                break
+        return places
+
+    def definitions_of(self, name: str) -> list[Place]:
+        return [(m, a) for m in self._definers.get(name, ()) for a in m.definitions(name, "")]
+
+    def _add(self, elf: ElfFile, role: Role, parent: Module | None) -> Module:
+        self._progress(elf.path)
+        facts = self._cache.facts_of(elf)
+        # The kernel resolves the program's symlinks, and the loader leaves a library's alone.
+        path = elf.path.absolute() if parent else elf.path.resolve()
+        requester = Requester(path.parent, facts.dependencies, parent.requester if parent else None)
+        module = Module(path, elf, facts, role, requester)
+        self.modules.append(module)
+        self._by_file[path.resolve()] = self._by_name[facts.dependencies.soname] = module
+        for name in facts.exports:
+            self._definers.setdefault(name, []).append(module)
+        return module
+
+    def _load(self, name: str, requester: Module, role: Role) -> Module | None:
+        if (
+            name
+            and (known := self._by_name.get(name))
+            and known.role in (Role.PROGRAM, Role.STARTUP)
+        ):
+            return known
+        path = find_library(name, requester.requester, self._loader_path)
+        if path is None:
+            return self._by_name.get(name) if name else None
+        module = self._by_file.get(path.resolve()) or self._add(read_elf(path), role, requester)
+        self._by_name.setdefault(name, module)
+        return module
+
+    def _load_needed(self, queue: list[Module], role: Role) -> None:
+        """Breadth first, which is the order in which symbols are looked up."""
+        for module in queue:
+            for name in module.facts.dependencies.needed:
+                library = self._load(name, module, role)
+                # Without it a dlopen fails, which is for the program to deal with.
+                if library is None and role == Role.STARTUP:
+                    raise MissingLibraryError(name, module.path)
+                if library and library.role == role and library not in queue:
+                    queue.append(library)

@@ -1,0 +1,1 @@
+"""What the analysis knows about x86-64."""

@@ -1,0 +1,259 @@
+"""The values of the registers at each system call of a function, and at each call that it makes."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass
+
+from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
+
+from policygen.facts import Function, Target
+from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, exactly
+from policygen.x86_64 import lift as r
+from policygen.x86_64.flow import Flow, Text, is_call, walk
+from policygen.x86_64.lift import lift, register_number
+from policygen.x86_64.machine import FIRST_ARGUMENT, Machine, State, overwrite
+
+NUMBER_REGISTER = r.RAX
+SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
+C_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.RCX, r.R8, r.R9)
+
+
+@dataclass(frozen=True)
+class Convention:
+    passed: tuple[int, ...]
+    returned: tuple[int, ...]
+    clobbered: tuple[int, ...]
+
+
+_C = Convention((*C_ARGUMENTS, r.R10), (r.RAX, r.RDX), (*C_ARGUMENTS, r.RAX, r.R10, r.R11))
+_GO_ARGUMENTS = (*C_ARGUMENTS, r.RAX, r.RBX, r.R10, r.R11)
+_GO = Convention(_GO_ARGUMENTS, _GO_ARGUMENTS, (*_GO_ARGUMENTS, r.R12, r.R13, r.R14, r.R15))
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Control passing to other code."""
+
+    address: int
+    target: Target
+    is_call: bool
+    state: State
+
+    def passes(self, wanted: Incoming) -> Value:
+        if wanted.register is not None:
+            return self.state.registers[wanted.register]
+        top = next(iter(self.state.registers[r.RSP]))
+        # A jump that keeps its frame goes to a function's cold part, which shares that frame.
+        if not isinstance(top, StackAddress) or not (self.is_call or top.offset == 0):
+            return UNKNOWN
+        offset = top.offset + wanted.stack_offset - (FIRST_ARGUMENT if self.is_call else 0)
+        size, value = self.state.slot(StackAddress(top.entry, offset))
+        return value if size == 8 or (size == 4 and wanted.narrowed) else UNKNOWN
+
+
+class Dataflow:
+    """A forward analysis to a fixed point, in which every join is a union.
+
+    At first a stack slot is trusted only from its store to the next call or join. `follow_stack`
+    asks for a second run that trusts it longer, if the first showed that the frame is private.
+    """
+
+    def __init__(
+        self, text: Text, function: Function, is_go: bool, flow: Flow | None = None
+    ) -> None:
+        self._text, self._function, self._is_go = text, function, is_go
+        self._convention = _GO if is_go else _C
+        self._flow = flow or walk(text, function)
+        self._rewritten: list[tuple[StackAddress, int]] = []
+        self.sites: dict[int, State] = {}  # by the address after the instruction
+        self.transfers: dict[tuple[int, Target], Transfer] = {}
+        self.computed_calls: dict[int, State] = {}  # and jumps, to no target that is known
+        self._loaded: set[Target] = set()
+        self._machine = Machine(frame_is_private=False)
+        self._run()
+
+    def follow_stack(self) -> "Dataflow":
+        if not self._machine.frame_escaped and not self._machine.frame_is_private:
+            self._rewritten = _rewritten_slots(list(self._machine.stores.values()))
+            self._machine = Machine(frame_is_private=True)
+            self._run()
+        return self
+
+    def only_calls(self, target: Target) -> bool:
+        """Whether a pointer that this function takes is used for nothing but its `transfers`."""
+        is_named_by_immediate = self._text.elf.is_fixed and isinstance(target, int)
+        return (
+            target in self._loaded
+            and Pointer(target) not in self._machine.escaped
+            and not (is_named_by_immediate and self._has_immediate(target))
+        )
+
+    def _has_immediate(self, target: Target) -> bool:
+        kinds = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
+        return any(
+            instruction.op_kind(index) in kinds and instruction.immediate(index) == target
+            for instruction in self._flow.instructions.values()
+            for index in range(instruction.op_count)
+        )
+
+    def _run(self) -> None:
+        flow, machine = self._flow, self._machine
+        states = {entry: State.at_entry(entry) for entry in self._function.entries}
+        states |= {stray: State.unknown() for stray in flow.strays}
+        arrivals = Counter(a for successors in flow.successors.values() for a in successors)
+        heads = states.keys() | {address for address, count in arrivals.items() if count > 1}
+        pending = sorted(states)
+        while pending:
+            address = heapq.heappop(pending)
+            state, previous = states[address].copy(), None
+            while True:
+                instruction = flow.instructions[address]
+                self._step(state, instruction)
+                successors = flow.successors[address]
+                if len(successors) != 1 or successors[0] in heads:
+                    break
+                address, previous = successors[0], instruction
+            if not machine.frame_is_private:
+                state.forget_stack()
+            for successor in successors:
+                arriving = _on_edge(state, previous, instruction, successor)
+                if successor not in states:
+                    states[successor] = arriving
+                elif not machine.join(states[successor], arriving):
+                    continue
+                if successor not in pending:
+                    heapq.heappush(pending, successor)
+
+    def _step(self, state: State, instruction: Instruction) -> None:
+        registers, machine = state.registers, self._machine
+        kind = instruction.flow_control
+        if kind == FlowControl.NEXT:
+            self._execute(state, instruction)
+        elif instruction.code == Code.SYSCALL:
+            self.sites[instruction.next_ip] = state.copy()
+            self._leave(state, SYSTEM_CALL_ARGUMENTS, (r.RAX, r.RCX, r.R11))
+            machine.store_anywhere(state)
+        elif kind == FlowControl.RETURN:
+            self._leave(state, self._convention.returned, ())
+        elif is_call(instruction):
+            self._note_transfers(state, instruction)
+            # Rust calls through whichever register is free, which hands the pointer to no one else.
+            passed = tuple(set(self._convention.passed) - {self._through_register(instruction)})
+            self._leave(state, passed, self._convention.clobbered)
+            self._after_call(state)
+            # The callee's result is all that is left for code which this call falls into.
+            return self._note_falling_out(state, instruction)
+        elif instruction.is_loop or instruction.is_loopcc:
+            registers[r.RCX] = machine.escape(registers[r.RCX])
+        elif kind not in _JUMPS:
+            # int, xbegin and the like: the kernel or the processor answers in these.
+            self._leave(state, (), (r.RAX, r.R8, r.R9, r.R10, r.R11))
+            machine.store_anywhere(state)
+
+        if self._note_transfers(state, instruction) or kind == FlowControl.INDIRECT_BRANCH:
+            self._jump_out(state, instruction)
+        return None
+
+    def _execute(self, state: State, instruction: Instruction) -> None:
+        # P-code gives a relative address as a number, which it is not once the file is loaded.
+        if instruction.is_ip_rel_memory_operand:
+            target: Target | None = None
+            if instruction.code == Code.LEA_R64_M:
+                target = self._text.behind_stub(instruction.memory_displacement)
+            elif instruction.code == Code.MOV_R64_RM64:
+                target = self._text.slot_of(instruction)
+            else:
+                other = self._text.slot_of(instruction) or instruction.memory_displacement
+                self._machine.escaped.add(Pointer(other))
+            register = register_number(instruction.op0_register)
+            if register is not None and (target is not None or instruction.code in _NARROW_LEAS):
+                state.registers[register] = UNKNOWN if target is None else exactly(Pointer(target))
+                self._loaded.add(target or 0)
+                return
+        code = self._text.elf.read(instruction.ip, instruction.len)
+        self._machine.execute(state, lift(code), instruction.ip)
+
+    def _leave(self, state: State, passed: tuple[int, ...], clobbered: tuple[int, ...]) -> None:
+        for register in passed:
+            self._machine.escape(state.registers[register])
+        for register in clobbered:
+            state.registers[register] = UNKNOWN
+
+    def _after_call(self, state: State) -> None:
+        self._machine.store_anywhere(state)
+        if self._is_go:
+            # A Go callee writes its results into the caller's frame.
+            state.slots = {a: v for a, v in state.slots.items() if a.offset >= FIRST_ARGUMENT}
+        else:
+            # The callee may be setjmp or vfork, and return again after any later store.
+            for address, size in self._rewritten:
+                overwrite(state, address, size)
+
+    def _through_register(self, instruction: Instruction) -> int | None:
+        indirect = instruction.is_call_near_indirect or instruction.is_jmp_near_indirect
+        return register_number(instruction.op0_register) if indirect else None
+
+    def _note_transfers(self, state: State, instruction: Instruction) -> bool:
+        targets = self._flow.transfers.get(instruction.ip, [])
+        if (register := self._through_register(instruction)) is not None:
+            pointers = state.registers[register]
+            targets = targets + [p.target for p in pointers if isinstance(p, Pointer)]
+        if not targets and (instruction.is_call_near_indirect or instruction.is_jmp_near_indirect):
+            self.computed_calls[instruction.ip] = state.copy()
+        for target in targets:
+            self.transfers[instruction.ip, target] = Transfer(
+                instruction.ip, target, is_call(instruction), state.copy()
+            )
+        return bool(targets)
+
+    def _note_falling_out(self, state: State, instruction: Instruction) -> None:
+        if instruction.next_ip >= self._function.end:
+            target = self._text.behind_stub(instruction.next_ip)
+            if target in self._flow.transfers.get(instruction.ip, ()):
+                self.transfers[instruction.ip, target] = Transfer(
+                    instruction.ip, target, False, State.unknown()
+                )
+
+    def _jump_out(self, state: State, instruction: Instruction) -> None:
+        top = next(iter(state.registers[r.RSP]))
+        keeps_frame = not (isinstance(top, StackAddress) and top.offset == 0)
+        is_computed = instruction.ip not in self._flow.transfers
+        if is_computed and keeps_frame and self._function.labels and not self._function.jumps_far:
+            return  # a switch
+        # Nothing says which registers the code at the other end reads.
+        spared = (r.RSP, self._through_register(instruction))
+        self._leave(state, tuple(n for n in range(16) if n not in spared), ())
+        self._machine.frame_escaped |= keeps_frame
+
+
+_JUMPS = (
+    FlowControl.UNCONDITIONAL_BRANCH,
+    FlowControl.CONDITIONAL_BRANCH,
+    FlowControl.INDIRECT_BRANCH,
+)
+_NARROW_LEAS = (Code.LEA_R32_M, Code.LEA_R16_M)
+
+
+def _on_edge(state: State, test: Instruction | None, jump: Instruction, successor: int) -> State:
+    """Compilers reuse a register that was just found to be zero, also as read's number."""
+    state = state.copy()
+    if test and test.code == Code.TEST_RM64_R64 and test.op0_register == test.op1_register:
+        targets = {Mnemonic.JE: jump.near_branch_target, Mnemonic.JNE: jump.next_ip}
+        register = register_number(test.op0_register)
+        is_zero = (
+            targets.get(jump.mnemonic) == successor and jump.near_branch_target != jump.next_ip
+        )
+        if is_zero and register is not None:
+            state.registers[register] = exactly(0)
+    return state
+
+
+def _rewritten_slots(stores: list[tuple[StackAddress, int]]) -> list[tuple[StackAddress, int]]:
+    """The stores whose bytes get a value from somewhere else too."""
+    writers = Counter(a.offset + byte for a, size in stores for byte in range(size))
+    return [
+        (address, size)
+        for address, size in set(stores)
+        if address.offset >= FIRST_ARGUMENT
+        or any(writers[address.offset + byte] > 1 for byte in range(size))
+    ]

@@ -1,0 +1,239 @@
+"""The control flow of one function, found by following it from its entries."""
+
+from collections import Counter
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+
+from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
+
+from policygen.elf.file import ElfFile
+from policygen.elf.frames import landing_pads
+from policygen.facts import Function, Target
+from policygen.x86_64.references import decode, is_padding
+from policygen.x86_64.syscalls import with_trait
+
+_LONGEST_INSTRUCTION = 15
+_LOOKAHEAD = 512
+_FINAL_CALLS = with_trait("final")
+_NUMBER_REGISTER = (Register.EAX, Register.RAX)
+_ENDS = (
+    FlowControl.UNCONDITIONAL_BRANCH,
+    FlowControl.INDIRECT_BRANCH,
+    FlowControl.RETURN,
+    FlowControl.EXCEPTION,
+)
+# By the C standard, POSIX and the C++ ABI.
+_NO_RETURN_NAMES = {
+    *("abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit"),
+    *("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"),
+    *("__assert_fail", "__stack_chk_fail", "__chk_fail"),
+    *("__cxa_throw", "__cxa_rethrow", "_Unwind_Resume", "_ZSt9terminatev"),
+}
+
+
+def is_call(instruction: Instruction) -> bool:
+    return instruction.is_call_near or instruction.is_call_near_indirect
+
+
+def goes_on(instruction: Instruction, previous: Instruction | None) -> bool:
+    """Whether the next instruction may run after this one, provided that calls return."""
+    if instruction.code == Code.SYSCALL:
+        return not (
+            previous is not None
+            and previous.code in (Code.MOV_R32_IMM32, Code.MOV_RM64_IMM32)
+            and previous.op0_register in _NUMBER_REGISTER
+            and previous.immediate(1) in _FINAL_CALLS
+        )
+    return instruction.flow_control not in _ENDS and instruction.code != Code.HLT
+
+
+@dataclass
+class Text:
+    """An object's code, with what it takes to see where a call goes and whether it comes back."""
+
+    elf: ElfFile
+    slots: dict[int, Target]
+    no_return: Container[int]
+    _stubs: dict[int, Target] = field(default_factory=dict)
+
+    def instruction_at(self, address: int) -> Instruction:
+        return decode(self.elf, address, address + _LONGEST_INSTRUCTION).decode()
+
+    def is_code(self, address: int) -> bool:
+        return any(address in code for code in self.elf.code_ranges)
+
+    def behind_stub(self, address: int) -> Target:
+        """A PLT entry stands for the symbol in its slot, and any other address for itself."""
+        if address not in self._stubs:
+            instruction = self.instruction_at(address)
+            if instruction.mnemonic == Mnemonic.ENDBR64:
+                instruction = self.instruction_at(instruction.next_ip)
+            slot = self.slot_of(instruction) if instruction.is_jmp_near_indirect else None
+            self._stubs[address] = address if slot is None else slot
+        return self._stubs[address]
+
+    def slot_of(self, instruction: Instruction) -> Target | None:
+        if instruction.is_ip_rel_memory_operand:
+            return self.slots.get(instruction.memory_displacement)
+        return None
+
+    def callee(self, instruction: Instruction) -> Target | None:
+        if instruction.is_call_near:
+            return self.behind_stub(instruction.near_branch_target)
+        return self.slot_of(instruction)
+
+    def returns(self, target: Target | None) -> bool:
+        if isinstance(target, str):
+            return target.partition("@")[0] not in _NO_RETURN_NAMES
+        return target not in self.no_return
+
+
+@dataclass
+class Flow:
+    instructions: dict[int, Instruction] = field(default_factory=dict)
+    successors: dict[int, list[int]] = field(default_factory=dict)  # inside the function
+    transfers: dict[int, list[Target]] = field(default_factory=dict)  # calls, and ways out
+    strays: set[int] = field(default_factory=set)  # code that is entered from nobody knows where
+
+    def absorb(self, other: "Flow") -> None:
+        self.instructions |= other.instructions
+        self.successors |= other.successors
+        self.transfers |= other.transfers
+
+
+def _destinations(
+    text: Text, function: Function, instruction: Instruction, previous: Instruction | None
+) -> list[int]:
+    """The addresses that may run next, not counting a callee."""
+    destinations: list[int] = []
+    if instruction.flow_control == FlowControl.INDIRECT_BRANCH:
+        destinations += set().union(*function.labels.values())
+    elif instruction.flow_control != FlowControl.CALL and instruction.near_branch_target:
+        destinations.append(instruction.near_branch_target)
+
+    is_last = instruction.next_ip >= function.end
+    if is_call(instruction):
+        # A compiler ends a function with a call only if that call doesn't return.
+        stops = not text.returns(text.callee(instruction)) or (is_last and function.described)
+    else:
+        stops = not goes_on(instruction, previous) or (is_last and instruction.code == Code.INT3)
+    return destinations if stops else [*destinations, instruction.next_ip]
+
+
+def _follow(text: Text, function: Function, starts: Iterable[int], known: Container[int]) -> Flow:
+    flow = Flow()
+    pending = list(starts)
+    code = decode(text.elf, function.start, function.end + _LONGEST_INSTRUCTION)
+    previous = None
+    while pending:
+        address = pending.pop()
+        if address in flow.instructions or address in known:
+            continue
+        code.position, code.ip = address - function.start, address
+        instruction = flow.instructions[address] = code.decode()
+        if previous is not None and previous.next_ip != address:
+            previous = None
+
+        inside = flow.successors[address] = []
+        if instruction.flow_control != FlowControl.NEXT and (callee := text.callee(instruction)):
+            flow.transfers[address] = [callee]
+        for destination in _destinations(text, function, instruction, previous):
+            if function.start <= destination < function.end:
+                inside.append(destination)
+            else:
+                flow.transfers.setdefault(address, []).append(text.behind_stub(destination))
+        pending += inside
+        previous = instruction
+    return flow
+
+
+def looks_like_data(text: Text, address: int) -> bool:
+    """Whether running from `address` meets nonsense before it calls, returns or jumps away."""
+    for instruction in decode(text.elf, address, address + _LOOKAHEAD):
+        target = instruction.near_branch_target
+        if target and not text.is_code(target):
+            return True
+        if instruction.is_invalid:
+            return bool(instruction.next_ip < address + _LOOKAHEAD - _LONGEST_INSTRUCTION)
+        if instruction.is_privileged and instruction.code != Code.HLT:
+            return True
+        if is_call(instruction) or not goes_on(instruction, None) or instruction.code == Code.INT3:
+            break
+    return False
+
+
+def _runs_into(text: Text, address: int, flow: Flow) -> bool:
+    """Whether running from `address` overlaps the middle of an instruction that is known."""
+    for instruction in decode(text.elf, address, address + _LOOKAHEAD):
+        if instruction.ip in flow.instructions:
+            break
+        if any(a in flow.instructions for a in range(instruction.ip, instruction.next_ip)):
+            return True
+        if not goes_on(instruction, None) or is_call(instruction):
+            break
+    return False
+
+
+def _adopt_strays(text: Text, function: Function, flow: Flow) -> None:
+    """Takes in code that nothing visibly leads to, unless it can't be code."""
+    address = function.start
+    while address < function.end:
+        instruction = flow.instructions.get(address) or text.instruction_at(address)
+        if not (
+            address in flow.instructions
+            or is_padding(instruction)
+            or looks_like_data(text, address)
+            or _runs_into(text, address, flow)
+        ):
+            flow.absorb(_follow(text, function, [address], flow.instructions))
+            flow.strays.add(address)
+        skipped = range(address + 1, instruction.next_ip)
+        address = next((a for a in skipped if a in flow.instructions), instruction.next_ip)
+
+
+def _table_of(jump: Instruction, only_way_to: dict[int, Instruction]) -> int | None:
+    """The table behind `lea base, [table]; movsxd to, [base + i * 4]; add to, base; jmp to`."""
+    add = only_way_to.get(jump.ip)
+    load = add and only_way_to.get(add.ip)
+    lea = load and only_way_to.get(load.ip)
+    if not (add and load and lea and lea.code == Code.LEA_R64_M and lea.is_ip_rel_memory_operand):
+        return None
+    matches = (
+        (load.code, add.mnemonic) == (Code.MOVSXD_R64_RM32, Mnemonic.ADD)
+        and lea.op0_register == load.memory_base == add.op1_register
+        and load.op0_register == add.op0_register == jump.op0_register != lea.op0_register
+    )
+    return lea.memory_displacement if matches else None
+
+
+def _narrow_switches(function: Function, flow: Flow) -> None:
+    """A jump that provably uses one table can't reach the labels of the others."""
+    arrivals = Counter(a for successors in flow.successors.values() for a in successors)
+    arrivals.update(function.entries | flow.strays)
+    only_way_to = {
+        instruction.next_ip: instruction
+        for instruction in flow.instructions.values()
+        if flow.successors[instruction.ip] == [instruction.next_ip]
+        and arrivals[instruction.next_ip] == 1
+    }
+    for jump in flow.instructions.values():
+        if jump.is_jmp_near_indirect and (table := _table_of(jump, only_way_to)) in function.labels:
+            flow.successors[jump.ip] = list(function.labels[table])
+
+
+def walk(text: Text, function: Function) -> Flow:
+    pads = set()
+    if function.exception_table:
+        pads = set(landing_pads(text.elf, function.start, function.exception_table))
+        pads = {pad for pad in pads if function.start <= pad < function.end}
+    flow = _follow(text, function, function.entries | pads, ())
+    flow.strays = pads
+    # Without known bounds, what lies behind the last reached instruction is another function.
+    if function.described or any(
+        i.is_jmp_near_indirect and not i.is_ip_rel_memory_operand
+        for i in flow.instructions.values()
+    ):
+        _adopt_strays(text, function, flow)
+    if len(function.labels) > 1:
+        _narrow_switches(function, flow)
+    return flow

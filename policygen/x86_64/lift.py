@@ -1,0 +1,134 @@
+"""What an instruction does to the general registers and to memory, from Ghidra's P-code."""
+
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import pypcode
+from iced_x86 import Decoder, Instruction, InstructionInfoFactory, OpAccess, Register, RegisterExt
+from pypcode import OpCode
+
+if TYPE_CHECKING:
+    from iced_x86._iced_x86_py import Register as RegisterName
+
+RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 = range(16)
+_NAMES = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for n in range(8, 16)))
+
+CONSTANT, REGISTER, TEMPORARY, ELSEWHERE = range(4)
+
+_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+_BRANCHES = (OpCode.BRANCH, OpCode.CBRANCH, OpCode.BRANCHIND, OpCode.CALL, OpCode.CALLOTHER)
+_ORIGIN = 0x1000
+
+
+class Operand(NamedTuple):
+    space: int
+    key: int  # the constant, the register's number, or the temporary's offset
+    size: int
+
+
+class Operation(NamedTuple):
+    opcode: OpCode
+    output: Operand | None
+    inputs: tuple[Operand, ...]
+    conditional: bool
+
+
+class Opaque(NamedTuple):
+    """An instruction that is only known by what it touches."""
+
+    reads: frozenset[int]
+    writes: frozenset[int]
+    stores: bool
+
+
+@cache
+def _context() -> pypcode.Context:
+    return pypcode.Context("x86:LE:64:default")
+
+
+@cache
+def _registers() -> dict[int, int]:
+    """The general registers in P-code's space. AH and its like are left to the decoder."""
+    named = _context().registers
+    return {named[name].offset: number for number, name in enumerate(_NAMES)}
+
+
+@cache
+def _flags() -> frozenset[int]:
+    return frozenset(_context().registers[f].offset for f in ("CF", "PF", "AF", "ZF", "SF", "OF"))
+
+
+def register_number(register: "RegisterName") -> int | None:
+    """From the decoder's name for any part of a general register."""
+    if not RegisterExt.is_gpr(register):
+        return None
+    return int(RegisterExt.full_register(register) - Register.RAX)
+
+
+def _operand(varnode: pypcode.Varnode) -> Operand:
+    space, offset = varnode.space.name, varnode.offset
+    if space == "const":
+        return Operand(CONSTANT, offset, varnode.size)
+    if space == "unique":
+        return Operand(TEMPORARY, offset, varnode.size)
+    if space == "register" and offset in _registers():
+        return Operand(REGISTER, _registers()[offset], varnode.size)
+    return Operand(ELSEWHERE, offset if space == "register" else -1, varnode.size)
+
+
+def _footprint(instruction: Instruction) -> Opaque:
+    info = InstructionInfoFactory().info(instruction)
+    reads, writes = set(), set()
+    for used in info.used_registers():
+        if (number := register_number(used.register)) is not None:
+            if used.access != OpAccess.WRITE:
+                reads.add(number)
+            if used.access in _WRITES:
+                writes.add(number)
+    stores = any(memory.access in _WRITES for memory in info.used_memory())
+    return Opaque(frozenset(reads), frozenset(writes), stores)
+
+
+def _translate(code: bytes) -> list[Operation] | None:
+    """Leaves out what only feeds the flags. None for anything but straight or skipped code."""
+    try:
+        ops = _context().translate(code, _ORIGIN, max_instructions=1).ops[1:]
+    except (pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError):
+        return None
+    operations, conditional = [], False
+    for op in ops:
+        opcode, output = op.opcode, op.output
+        if opcode == OpCode.CBRANCH and op.inputs[0].offset == _ORIGIN + len(code):
+            conditional = True
+        elif opcode in _BRANCHES:
+            return None
+        elif not (output and output.offset in _flags() and output.space.name == "register"):
+            operations.append((op, _operand(output) if output else None, conditional))
+
+    needed: set[int] = set()
+    kept = []
+    for op, target, is_conditional in reversed(operations):
+        if target and target.space == TEMPORARY and target.key not in needed:
+            continue
+        # The first input of a load or a store only names the address space.
+        inputs = tuple(map(_operand, op.inputs[op.opcode in (OpCode.LOAD, OpCode.STORE) :]))
+        needed.update(i.key for i in inputs if i.space == TEMPORARY)
+        kept.append(Operation(op.opcode, target, inputs, is_conditional))
+    return kept[::-1]
+
+
+@cache
+def lift(code: bytes) -> tuple[Operation, ...] | Opaque:
+    """P-code is used only where the decoder agrees with it on what is written."""
+    instruction = Decoder(64, code).decode()
+    footprint = _footprint(instruction)
+    if not footprint.writes and not footprint.stores and not footprint.reads:
+        return ()
+    operations = _translate(code)
+    if operations is None:
+        return footprint
+    outputs = [operation.output for operation in operations]
+    writes = {output.key for output in outputs if output and output.space == REGISTER}
+    stores = any(not output or (output.space, output.key) == (ELSEWHERE, -1) for output in outputs)
+    agrees = writes == footprint.writes and stores == footprint.stores
+    return tuple(operations) if agrees else footprint

@@ -1,0 +1,265 @@
+"""Registers and stack slots that hold sets of possibilities, and P-code's effect on them."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from pypcode import OpCode
+
+from policygen.values import (
+    MAX_POSSIBILITIES,
+    UNKNOWN,
+    Incoming,
+    Pointer,
+    Possibility,
+    StackAddress,
+    Value,
+    constants,
+    exactly,
+)
+from policygen.x86_64.lift import (
+    CONSTANT,
+    ELSEWHERE,
+    REGISTER,
+    RSP,
+    TEMPORARY,
+    Opaque,
+    Operand,
+    Operation,
+)
+
+# Stack arguments begin here, above the return address.
+FIRST_ARGUMENT = 8
+
+_ARITHMETIC: dict[OpCode, Callable[[int, int], int]] = {
+    OpCode.INT_ADD: operator.add,
+    OpCode.INT_SUB: operator.sub,
+    OpCode.INT_MULT: operator.mul,
+    OpCode.INT_AND: operator.and_,
+    OpCode.INT_OR: operator.or_,
+    OpCode.INT_XOR: operator.xor,
+    OpCode.INT_LEFT: lambda value, count: value << min(count, 64),
+    OpCode.INT_RIGHT: operator.rshift,
+}
+
+
+def _signed(value: int, size: int) -> int:
+    return value - (1 << 8 * size) if value >> 8 * size - 1 else value
+
+
+@dataclass(slots=True)
+class State:
+    registers: list[Value]
+    slots: dict[StackAddress, tuple[int, Value]]  # size and contents
+    arguments_intact: bool  # a stack argument that is not in `slots` is still the caller's
+
+    @staticmethod
+    def at_entry(entry: int) -> "State":
+        registers = [exactly(Incoming(entry, register)) for register in range(16)]
+        registers[RSP] = exactly(StackAddress(entry, 0))
+        return State(registers, {}, True)
+
+    @staticmethod
+    def unknown() -> "State":
+        return State([UNKNOWN] * 16, {}, False)
+
+    def copy(self) -> "State":
+        return State(self.registers.copy(), self.slots.copy(), self.arguments_intact)
+
+    def slot(self, address: StackAddress) -> tuple[int, Value]:
+        if address in self.slots:
+            return self.slots[address]
+        if self.arguments_intact and address.offset >= FIRST_ARGUMENT and address.offset % 8 == 0:
+            return 8, exactly(Incoming(address.entry, None, address.offset))
+        return 8, UNKNOWN
+
+    def forget_stack(self) -> None:
+        self.slots = {}
+        self.arguments_intact = False
+
+
+@dataclass
+class Machine:
+    """Runs operations on states, and notes each pointer that it loses sight of."""
+
+    # Whether the frame's address is known to stay out of every other pointer.
+    frame_is_private: bool
+    escaped: set[Pointer] = field(default_factory=set)
+    frame_escaped: bool = False
+    stores: dict[int, tuple[StackAddress, int]] = field(default_factory=dict)  # by instruction
+
+    def escape(self, value: Value) -> Value:
+        for possibility in value:
+            if isinstance(possibility, StackAddress):
+                self.frame_escaped = True
+            elif isinstance(possibility, Pointer):
+                self.escaped.add(possibility)
+        return UNKNOWN
+
+    def union(self, first: Value, second: Value) -> Value:
+        both = first | second
+        if None in both or len(both) > MAX_POSSIBILITIES:
+            followed = frozenset(p for p in both if isinstance(p, StackAddress | Pointer))
+            if sum(isinstance(p, StackAddress) for p in followed) > 1:
+                self.frame_escaped = True
+                followed = frozenset(p for p in followed if isinstance(p, Pointer))
+            return followed | UNKNOWN
+        return both
+
+    def join(self, into: State, other: State) -> bool:
+        """Widens `into` to cover `other`, and says if that changed it."""
+        changed = False
+        for number, (old, new) in enumerate(zip(into.registers, other.registers, strict=True)):
+            if old is not new and (both := self._widen(old, new)) != old:
+                into.registers[number] = both
+                changed = True
+        for address in into.slots.keys() | other.slots.keys():
+            (old_size, old), (new_size, new) = into.slot(address), other.slot(address)
+            both = self._widen(old, new) if old_size == new_size else UNKNOWN
+            if both != old:
+                into.slots[address] = (old_size, both)
+                changed = True
+        if into.arguments_intact and not other.arguments_intact:
+            into.arguments_intact = False
+            changed = True
+        return changed
+
+    def _widen(self, old: Value, new: Value) -> Value:
+        both = self.union(old, new)
+        if any(isinstance(p, StackAddress) for p in both) and len(both) > 1:
+            self.frame_escaped = True
+            return frozenset(p for p in both if isinstance(p, Pointer)) | UNKNOWN
+        return both
+
+    def store_anywhere(self, state: State) -> None:
+        if not self.frame_is_private:
+            state.forget_stack()
+
+    def execute(self, state: State, effect: tuple[Operation, ...] | Opaque, address: int) -> None:
+        if isinstance(effect, Opaque):
+            for register in effect.reads:
+                self.escape(state.registers[register])
+            for register in effect.writes:
+                state.registers[register] = UNKNOWN
+            if effect.stores:
+                self.store_anywhere(state)
+            return
+
+        temporaries: dict[int, tuple[int, Value]] = {}
+        for operation in effect:
+            inputs = [self._read(state, temporaries, operand) for operand in operation.inputs]
+            output = operation.output
+            if output is None:
+                contents = self.escape(inputs[1]) if operation.conditional else inputs[1]
+                self._store(state, inputs[0], operation.inputs[1].size, contents, address)
+                continue
+            result = self._compute(state, operation, inputs, output.size)
+            if output.space == TEMPORARY:
+                temporaries[output.key] = (output.size, result)
+            elif output.space == ELSEWHERE:
+                self.escape(result)
+            else:
+                old = state.registers[output.key]
+                if output.size < 4:
+                    result = self._insert(old, result, output.size)
+                state.registers[output.key] = (
+                    self.union(old, result) if operation.conditional else result
+                )
+
+    def _read(
+        self, state: State, temporaries: dict[int, tuple[int, Value]], operand: Operand
+    ) -> Value:
+        if operand.space == CONSTANT:
+            return exactly(operand.key)
+        if operand.space == REGISTER:
+            return self._truncate(state.registers[operand.key], operand.size)
+        if operand.space == TEMPORARY:
+            size, value = temporaries.get(operand.key, (0, UNKNOWN))
+            return value if size == operand.size else self.escape(value)
+        return UNKNOWN
+
+    def _insert(self, old: Value, low: Value, size: int) -> Value:
+        """Writes of one or two bytes leave the rest of the register as it was."""
+        rest, parts = constants(old), constants(low)
+        if rest is None or parts is None:
+            return self.escape(old)
+        merged = frozenset(a >> 8 * size << 8 * size | b for a in rest for b in parts)
+        return self.union(merged, frozenset())
+
+    def _truncate(self, value: Value, size: int) -> Value:
+        if size == 8 or value is UNKNOWN:
+            return value
+        return frozenset(self._low_part(possibility, size) for possibility in value)
+
+    def _low_part(self, possibility: Possibility, size: int) -> Possibility:
+        if isinstance(possibility, int):
+            return possibility & (1 << 8 * size) - 1
+        if isinstance(possibility, Incoming) and size == 4:
+            return replace(possibility, narrowed=True)
+        # Half of a pointer is the whole of it in a program that is linked low.
+        self.escape(exactly(possibility))
+        return None
+
+    def _compute(self, state: State, operation: Operation, inputs: list[Value], size: int) -> Value:
+        opcode = operation.opcode
+        if size <= 8 and opcode in (OpCode.COPY, OpCode.INT_ZEXT):
+            return inputs[0]
+        if size <= 8 and opcode == OpCode.INT_SEXT:
+            width, mask = operation.inputs[0].size, (1 << 8 * size) - 1
+            return frozenset(
+                _signed(p, width) & mask if isinstance(p, int) else p for p in inputs[0]
+            )
+        if opcode == OpCode.LOAD:
+            return self._load(state, inputs[0], size)
+        if size <= 8 and opcode in _ARITHMETIC:
+            first, second = operation.inputs
+            if (
+                opcode in (OpCode.INT_XOR, OpCode.INT_SUB)
+                and first == second
+                and first.space == REGISTER
+            ):
+                return exactly(0)
+            results = (self._combine(opcode, a, b, size) for a in inputs[0] for b in inputs[1])
+            return self.union(frozenset(results), frozenset())
+        for value in inputs:
+            self.escape(value)
+        return UNKNOWN
+
+    def _combine(self, opcode: OpCode, a: Possibility, b: Possibility, size: int) -> Possibility:
+        if isinstance(a, int) and isinstance(b, int):
+            return _ARITHMETIC[opcode](a, b) & (1 << 8 * size) - 1
+        if opcode == OpCode.INT_ADD and isinstance(a, int):
+            a, b = b, a
+        is_offset = opcode in (OpCode.INT_ADD, OpCode.INT_SUB)
+        if is_offset and isinstance(a, StackAddress) and isinstance(b, int):
+            return StackAddress(a.entry, _ARITHMETIC[opcode](a.offset, _signed(b, 8)))
+        self.escape(frozenset((a, b)))
+        return None
+
+    def _load(self, state: State, pointer: Value, size: int) -> Value:
+        address = next(iter(pointer))
+        if len(pointer) > 1 or not isinstance(address, StackAddress):
+            return UNKNOWN
+        stored_size, value = state.slot(address)
+        return self._truncate(value, size) if size <= stored_size <= 8 else UNKNOWN
+
+    def _store(self, state: State, pointer: Value, size: int, value: Value, at: int) -> None:
+        self.escape(value)
+        address = next(iter(pointer))
+        if len(pointer) > 1 or not isinstance(address, StackAddress):
+            self.escape(pointer)
+            self.store_anywhere(state)
+            return
+        self.stores[at] = (address, size)
+        overwrite(state, address, size)
+        state.slots[address] = (size, value)
+
+
+def overwrite(state: State, address: StackAddress, size: int) -> None:
+    """Forgets all that overlaps these bytes of the stack."""
+    start, end = address.offset, address.offset + size
+    for other, (other_size, _) in list(state.slots.items()):
+        if other.offset < end and start < other.offset + other_size:
+            state.slots[other] = (other_size, UNKNOWN)
+    for offset in range(max(start - start % 8, FIRST_ARGUMENT), end, 8):
+        state.slots.setdefault(StackAddress(address.entry, offset), (8, UNKNOWN))

@@ -1,0 +1,97 @@
+"""One quick pass over instructions, for all that they refer to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic
+
+from policygen.elf.file import ElfFile
+
+# The ways in which a program at a fixed address can name a function with an immediate.
+_IMMEDIATES = {
+    Code.MOV_R32_IMM32: 1,
+    Code.MOV_RM32_IMM32: 1,
+    Code.MOV_RM64_IMM32: 1,
+    Code.MOV_R64_IMM64: 1,
+    Code.ADD_RM64_IMM32: 1,
+    Code.ADD_RAX_IMM32: 1,
+    Code.PUSHQ_IMM32: 0,
+}
+_JUMPS = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.CONDITIONAL_BRANCH)
+
+
+@dataclass(slots=True)
+class References:
+    calls: set[int] = field(default_factory=set)
+    jumps: set[int] = field(default_factory=set)
+    calls_through: set[int] = field(default_factory=set)  # addresses that hold the target
+    jumps_through: set[int] = field(default_factory=set)
+    pointers: set[int] = field(default_factory=set)  # addresses computed as values
+    accesses: set[int] = field(default_factory=set)  # addresses read or written
+    returns: bool = False
+    computed_jump: bool = False
+    computed_call: bool = False
+    system_call: bool = False
+    legacy_call: bool = False  # int 0x80
+    invalid: bool = False
+    # The large code model starts from the instruction's own address, and adds 64-bit offsets.
+    locates_itself: bool = False
+
+
+def decode(elf: ElfFile, start: int, end: int) -> Decoder:
+    return Decoder(64, elf.read(start, end - start), ip=start)
+
+
+def is_padding(instruction: Instruction) -> bool:
+    return instruction.mnemonic in (Mnemonic.NOP, Mnemonic.RESERVEDNOP, Mnemonic.INT3)
+
+
+def _note_control(found: References, instruction: Instruction, flow: int) -> None:
+    if flow in _JUMPS:
+        found.jumps.add(instruction.near_branch_target)
+    elif flow == FlowControl.CALL:
+        if instruction.code == Code.SYSCALL:
+            found.system_call = True
+        elif instruction.is_call_near:
+            found.calls.add(instruction.near_branch_target)
+    elif flow == FlowControl.RETURN:
+        found.returns = True
+    elif flow in (FlowControl.INDIRECT_CALL, FlowControl.INDIRECT_BRANCH):
+        is_call = flow == FlowControl.INDIRECT_CALL
+        if instruction.is_ip_rel_memory_operand:
+            through = found.calls_through if is_call else found.jumps_through
+            through.add(instruction.memory_displacement)
+        else:
+            found.computed_call |= is_call
+            found.computed_jump |= not is_call
+            found.accesses.add(instruction.memory_displacement)
+    elif instruction.mnemonic == Mnemonic.XBEGIN:
+        found.jumps.add(instruction.near_branch_target)
+    elif instruction.code == Code.INT_IMM8:
+        found.legacy_call |= instruction.immediate8 == 0x80
+    elif instruction.is_invalid:
+        found.invalid = True
+
+
+def collect_references(instructions: Iterable[Instruction], elf: ElfFile) -> References:
+    """The analysis's hot loop: most instructions cost two attribute reads."""
+    found = References()
+    lowest = elf.loads[0].vaddr if elf.is_fixed else None
+    plain, lea = FlowControl.NEXT, Mnemonic.LEA
+    for instruction in instructions:
+        flow = instruction.flow_control
+        if flow != plain:
+            _note_control(found, instruction, flow)
+            continue
+        if instruction.is_ip_rel_memory_operand or (
+            lowest is not None and instruction.memory_displacement >= lowest
+        ):
+            address = instruction.memory_displacement
+            if instruction.mnemonic == lea:
+                found.pointers.add(address)
+                found.locates_itself |= address == instruction.ip and lowest is None
+            else:
+                found.accesses.add(address)
+        if lowest is not None and (operand := _IMMEDIATES.get(instruction.code)) is not None:
+            found.pointers.add(instruction.immediate(operand))
+    return found

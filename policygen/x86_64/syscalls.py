@@ -1,0 +1,57 @@
+"""The system call table. The C build imports this too, so it needs the standard library alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+SYSCALL_SIZE = 2  # of the instruction
+_SCALAR_BITS = {"int": 32, "fd": 32, "long": 64}
+
+
+@dataclass(frozen=True)
+class Syscall:
+    number: int
+    name: str
+    arguments: tuple[str, ...]
+    families: tuple[str, ...]
+    traits: tuple[str, ...]
+
+    def scalar_arguments(self) -> dict[int, int]:
+        """The width in bits of each argument that is not a pointer, by position."""
+        return {
+            position: _SCALAR_BITS[kind]
+            for position, kind in enumerate(self.arguments)
+            if kind in _SCALAR_BITS
+        }
+
+
+def _parse(line: str) -> Syscall:
+    number, name, *columns = line.split()
+    return Syscall(int(number), name, *(() if c == "-" else tuple(c.split(",")) for c in columns))
+
+
+SYSCALLS = tuple(
+    _parse(line)
+    for line in Path(__file__).with_name("syscalls.txt").read_text().splitlines()
+    if not line.startswith("#")
+)
+BY_NUMBER = {call.number: call for call in SYSCALLS}
+NUMBERS = {call.name: call.number for call in SYSCALLS}
+FAMILIES = {
+    family: frozenset(call.number for call in SYSCALLS if family in call.families)
+    for family in sorted({family for call in SYSCALLS for family in call.families})
+}
+# Room for calls newer than the table.
+NUMBER_LIMIT = 1024
+
+
+def with_trait(trait: str) -> frozenset[int]:
+    return frozenset(call.number for call in SYSCALLS if trait in call.traits)
+
+
+def name_of(number: int) -> str:
+    return BY_NUMBER[number].name if number in BY_NUMBER else f"syscall_{number}"
+
+
+def is_foreign(number: int) -> bool:
+    """An x32 number, which is always refused. Minus one is no call in any ABI."""
+    return bool(number & 0x40000000) and number != 0xFFFFFFFF

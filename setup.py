@@ -1,0 +1,43 @@
+"""Compiles the verifier and the runtime into the package. The rest is in pyproject.toml."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from setuptools import Distribution, setup
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_py import build_py
+
+
+class BuildWithNativeParts(build_py):
+    def run(self) -> None:
+        super().run()
+        package = Path("rewriter") if self.editable_mode else Path(self.build_lib, "rewriter")
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = [f"PYTHON={sys.executable}", f"BUILD={scratch}", f"NATIVE={package / 'bin'}"]
+            try:
+                subprocess.run(["make", "-f", "native.mk", *settings], check=True)
+            except (OSError, subprocess.CalledProcessError):
+                sys.exit(
+                    "asc: can't compile the verifier; it needs make, a C compiler and a static "
+                    "libsodium (on Debian: apt-get install build-essential libsodium-dev)"
+                )
+
+
+class NativeDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
+
+
+class WheelForAnyPython(bdist_wheel):
+    """The native parts are static executables, so they tie the wheel to a platform alone."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+setup(
+    distclass=NativeDistribution,
+    cmdclass={"build_py": BuildWithNativeParts, "bdist_wheel": WheelForAnyPython},
+)
