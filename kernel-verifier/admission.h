@@ -1,0 +1,75 @@
+/*
+ * What the runtime and a verifier say to each other before `main`. Hardened files outlive the
+ * verifier that they were made with, so these layouts are part of ASC_FORMAT_VERSION.
+ */
+#pragma once
+
+#include "asc_format.h"
+#include "base.h"
+
+#define ASC_VERIFIER_NAME "asc-verifier"
+#define ASC_NOT_ADMITTED 126
+
+/* A spawned verifier finds its socket, and the program's /proc folder, on these descriptors. */
+#define ASC_CHANNEL_FD 0
+#define ASC_PROCESS_FD 1
+
+/*
+ * prctl(ASC_HELLO, preamble's address, message buffer) asks a tracer that is already attached to
+ * admit this process. The kernel knows no such option, so without one the call fails.
+ */
+#define ASC_HELLO 0x61736321
+#define ASC_HELLO_ADMITTED 0x61736301
+#define ASC_HELLO_REFUSED 0x61736302
+
+#define ASC_MESSAGE_SIZE 1024
+
+struct asc_request {
+    uint32_t version;
+    int32_t pid;
+    uint64_t preamble;      /* address */
+    uint64_t context;       /* address of the reporter's struct asc_context */
+    uint64_t reporter_site; /* where all of the reporter's calls are made */
+};
+
+struct asc_file_identity {
+    uint64_t device, inode;
+};
+
+#define ASC_LOG_PATH_SIZE (ASC_STORE_PATH_SIZE + 32)
+#define ASC_LOG_FOLDERS 3
+#define ASC_LOG_FLAGS (O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC)
+#define ASC_LOG_MODE 0600
+
+/* All that the reporter needs in order to explain a refusal. It grants nothing. */
+struct asc_context {
+    struct asc_file_identity standard_error;
+    char log[ASC_LOG_PATH_SIZE];
+    char missing_folders[ASC_LOG_FOLDERS][ASC_LOG_PATH_SIZE]; /* above the log, outermost first */
+    struct {
+        uint64_t start, end, bias;
+        uint64_t path; /* in `paths` */
+    } code[16];
+    char paths[1520]; /* the program's comes first */
+};
+_Static_assert(sizeof(struct asc_context) == ASC_PAGE_SIZE, "the context fills one page");
+
+enum asc_answer { ASC_REFUSED, ASC_ADMITTED, ASC_ADMITTED_AND_TRACED };
+
+/* Followed by the filter's instructions. */
+struct asc_reply {
+    uint32_t answer;
+    uint32_t filter_length;
+    union {
+        char message[ASC_MESSAGE_SIZE];
+        struct asc_context context;
+    };
+};
+
+/*
+ * Could only root or `user` have altered this part of the store? A user namespace hides root's
+ * id, so the owner of / counts as root.
+ */
+static inline bool asc_is_trusted(uint32_t owner, uint32_t mode, uint32_t user, uint32_t root) {
+    return (owner == 0 || owner == root || owner == user) && !(mode & 0022);
+}

@@ -1,0 +1,32 @@
+/*
+ * Builds classic BPF from its last instruction to its first. Every jump goes forward, so its
+ * target is always known already, and one that is too far for 8 bits gets a stepping stone.
+ */
+#pragma once
+
+#include <linux/filter.h>
+
+#include "base.h"
+
+/* An instruction's distance from the end of the program. The last one is 1. */
+typedef uint32_t asc_label;
+
+struct asc_assembler {
+    uint32_t length; /* more than BPF_MAXINSNS once the program has overflowed */
+    uint32_t stone_count;
+    struct {
+        asc_label target, stone;
+    } stones[64];
+    struct sock_filter code[BPF_MAXINSNS];
+};
+
+asc_label asc_emit_return(struct asc_assembler *assembler, uint32_t action);
+/* Loads a word of struct seccomp_data, and goes on at `next`. */
+asc_label asc_emit_load(struct asc_assembler *assembler, uint32_t offset, asc_label next);
+asc_label asc_emit_branch(struct asc_assembler *assembler, uint16_t test, uint32_t operand,
+                          asc_label taken, asc_label otherwise);
+
+static inline struct sock_filter *asc_instruction(struct asc_assembler *assembler,
+                                                  asc_label label) {
+    return &assembler->code[BPF_MAXINSNS - label];
+}

@@ -1,0 +1,76 @@
+#include "check.h"
+
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+
+#include "abi_x86_64.h"
+
+const struct asc_guard asc_guards[] = {
+    /* A ring runs operations that never meet the filter. */
+    {ASC_NR_io_uring_setup, 0, 0, ASC_UNAVAILABLE, false},
+    {ASC_NR_io_uring_enter, 0, 0, ASC_UNAVAILABLE, false},
+    {ASC_NR_io_uring_register, 0, 0, ASC_UNAVAILABLE, false},
+    /* A listener's answer outranks RET_TRACE, so it could wave any call through. */
+    {ASC_NR_seccomp, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, ASC_VIOLATES_ESCAPE, true},
+    /* An untraced child is free to take a tracer of its own choosing. */
+    {ASC_NR_clone, 0, CLONE_UNTRACED, ASC_VIOLATES_ESCAPE, true},
+    /* clone3 keeps that flag in memory, where another thread can change it after the check. */
+    {ASC_NR_clone3, 0, 0, ASC_UNAVAILABLE, true},
+};
+const size_t asc_guard_count = ASC_COUNT(asc_guards);
+
+static enum asc_verdict check_guards(const struct asc_policy *policy, const struct asc_call *call) {
+    for (size_t i = 0; i < asc_guard_count; i++) {
+        const struct asc_guard *guard = &asc_guards[i];
+        if (guard->number == call->number && (policy->traced || !guard->only_when_traced) &&
+            (!guard->mask || call->arguments[guard->argument] & guard->mask))
+            return guard->verdict;
+    }
+    return ASC_ALLOWED;
+}
+
+static bool arguments_match(const struct asc_grant *grant, const struct asc_call *call) {
+    unsigned constrained = 0, matched = 0;
+    for (uint32_t i = 0; i < grant->rule_count; i++) {
+        const struct asc_rule *rule = &grant->rules[i];
+        uint64_t difference = call->arguments[rule->argument] ^ rule->value;
+        constrained |= 1u << rule->argument;
+        if (rule->bits == 32 ? (uint32_t)difference == 0 : difference == 0)
+            matched |= 1u << rule->argument;
+    }
+    return matched == constrained;
+}
+
+static size_t first_grant_from(const struct asc_policy *policy, uint64_t site) {
+    size_t low = 0, high = policy->grant_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (policy->grants[middle].site < site)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call) {
+    if (call->architecture != ASC_NATIVE_ARCHITECTURE)
+        return ASC_VIOLATES_ABI;
+
+    enum asc_verdict miss = ASC_VIOLATES_SITE;
+    for (size_t i = first_grant_from(policy, call->site);
+         i < policy->grant_count && policy->grants[i].site == call->site; i++) {
+        const struct asc_grant *grant = &policy->grants[i];
+        miss = ASC_VIOLATES_NUMBER;
+        if (grant->number != call->number && grant->number != ASC_ANY_NUMBER)
+            continue;
+        if (asc_is_foreign(call->number))
+            return ASC_VIOLATES_ABI;
+        if (!arguments_match(grant, call))
+            return ASC_VIOLATES_ARGUMENT;
+        if (!grant->reporter && asc_is_denied(policy->header, call->number))
+            return ASC_VIOLATES_DENY;
+        return check_guards(policy, call);
+    }
+    return miss;
+}

@@ -1,0 +1,55 @@
+/* The rule check: may this call run? filter.c compiles the same decision to BPF. */
+#pragma once
+
+#include "asc_events.h"
+#include "asc_format.h"
+#include "base.h"
+
+struct asc_call {
+    uint64_t site; /* the address after the instruction */
+    uint64_t arguments[6];
+    uint32_t number;
+    uint32_t architecture; /* AUDIT_ARCH_* */
+};
+
+/* A descriptor at the address where its object was loaded. */
+struct asc_grant {
+    uint64_t site;
+    const struct asc_rule *rules;
+    uint32_t rule_count;
+    uint32_t number;
+    bool reporter; /* made for the runtime's reporter, which the `deny` list doesn't bind */
+};
+
+struct asc_policy {
+    const struct asc_header *header;
+    struct asc_grant *grants; /* sorted by site; a site's ASC_ANY_NUMBER comes last */
+    size_t grant_count;
+    bool traced;
+};
+
+enum asc_verdict {
+    ASC_ALLOWED,
+    ASC_UNAVAILABLE, /* answered with ENOSYS, from which callers fall back by themselves */
+#define ASC_ENUMERATOR(id, name, reason, next) ASC_VIOLATES_##id,
+    ASC_VIOLATIONS(ASC_ENUMERATOR)
+#undef ASC_ENUMERATOR
+};
+
+/* A call that would get round the enforcement itself, whatever the program's code does. */
+struct asc_guard {
+    uint32_t number;
+    uint32_t argument;
+    uint32_t mask; /* of the argument's low word; zero for every use of the call */
+    enum asc_verdict verdict;
+    bool only_when_traced;
+};
+
+extern const struct asc_guard asc_guards[];
+extern const size_t asc_guard_count;
+
+static inline bool asc_is_denied(const struct asc_header *header, uint32_t number) {
+    return number < ASC_NUMBER_COUNT && header->denied[number / 8] >> number % 8 & 1;
+}
+
+enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call);

@@ -1,0 +1,126 @@
+/* Part of the runtime, which nobody relocates: hence no table of pointers in this file. */
+#include "event.h"
+
+#include "abi_x86_64.h"
+
+#define PATH_LIMIT 600
+
+struct explanation {
+    const char *rule, *reason, *next;
+};
+
+static const char *after(const char *string) {
+    while (*string++) {
+    }
+    return string;
+}
+
+static struct explanation explain(enum asc_verdict violation) {
+#define WORDS(id, name, reason, next) name "\0" reason "\0" next "\0"
+    const char *rule = ASC_VIOLATIONS(WORDS) "\0\0";
+#undef WORDS
+    for (unsigned skipped = ASC_UNAVAILABLE + 1; skipped < violation && *rule; skipped++)
+        rule = after(after(after(rule)));
+    return (struct explanation){rule, after(rule), after(after(rule))};
+}
+
+static const char *action_name(enum asc_action action) {
+    return action == ASC_KILLED ? "killed" : action == ASC_FAILED ? "errno" : "audited";
+}
+
+/* Writes the call's name, and returns how many arguments it takes. */
+static unsigned put_call_name(struct asc_text *text, const struct asc_call *call) {
+#define NAME(name, number, arguments) #name "\0"
+#define SHAPE(name, number, arguments) {number, arguments, sizeof #name},
+    static const char names[] = ASC_SYSCALLS(NAME);
+    static const struct {
+        uint16_t number;
+        uint8_t arguments, name_size;
+    } shapes[] = {ASC_SYSCALLS(SHAPE)};
+#undef NAME
+#undef SHAPE
+
+    const char *name = names;
+    for (size_t i = 0; i < ASC_COUNT(shapes); name += shapes[i++].name_size)
+        if (shapes[i].number == call->number && call->architecture == ASC_NATIVE_ARCHITECTURE) {
+            asc_put(text, name);
+            return shapes[i].arguments;
+        }
+    asc_put(text, "syscall_");
+    asc_put_decimal(text, call->number);
+    return ASC_COUNT(call->arguments);
+}
+
+/* The instruction's own address, as a disassembler shows it. */
+static void put_site(struct asc_text *text, const struct asc_event *event) {
+    asc_put_hex(text, event->call.site - ASC_SYSCALL_INSTRUCTION_SIZE -
+                          (event->object ? event->object_bias : 0));
+}
+
+static void put_arguments(struct asc_text *text, const struct asc_call *call, unsigned count,
+                          const char *quote) {
+    for (unsigned i = 0; i < count; i++) {
+        asc_put(text, i ? ", " : "");
+        asc_put(text, quote);
+        asc_put_hex(text, call->arguments[i]);
+        asc_put(text, quote);
+    }
+}
+
+void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
+    struct explanation explanation = explain(event->violation);
+    asc_put(text, "asc: denied ");
+    unsigned arguments = put_call_name(text, &event->call);
+    asc_put(text, "(");
+    put_arguments(text, &event->call, arguments, "");
+    asc_put(text, ") at ");
+    if (event->object) {
+        asc_put_escaped(text, event->object, PATH_LIMIT);
+        asc_put(text, "+");
+    }
+    put_site(text, event);
+    asc_put(text, ": ");
+    asc_put(text, explanation.reason);
+    asc_put(text, event->action == ASC_KILLED   ? " (killed); "
+                  : event->action == ASC_FAILED ? " (the call failed); "
+                                                : " (audit mode let it run); ");
+    asc_put(text, "run `asc why` for the next step");
+    asc_end_line(text);
+}
+
+#define KEY(field) ", \"" ASC_FIELD_##field "\": "
+
+static void put_string(struct asc_text *text, const char *key, const char *value) {
+    asc_put(text, key);
+    asc_put(text, value ? "\"" : "null");
+    asc_put_escaped(text, value ? value : "", PATH_LIMIT);
+    asc_put(text, value ? "\"" : "");
+}
+
+static void put_integer(struct asc_text *text, const char *key, uint64_t value) {
+    asc_put(text, key);
+    asc_put_decimal(text, value);
+}
+
+void asc_put_event_json(struct asc_text *text, const struct asc_event *event) {
+    struct explanation explanation = explain(event->violation);
+    put_integer(text, "{\"" ASC_FIELD_VERSION "\": ", ASC_EVENT_VERSION);
+    put_integer(text, KEY(TIME), event->time);
+    put_integer(text, KEY(PID), event->pid);
+    put_string(text, KEY(PROGRAM), event->program);
+    asc_put(text, KEY(CALL) "\"");
+    unsigned arguments = put_call_name(text, &event->call);
+    put_integer(text, "\"" KEY(NUMBER), event->call.number);
+    /* Strings, because JSON readers round 64-bit numbers. */
+    asc_put(text, KEY(ARGUMENTS) "[");
+    put_arguments(text, &event->call, arguments, "\"");
+    put_string(text, "]" KEY(OBJECT), event->object);
+    asc_put(text, KEY(SITE) "\"");
+    put_site(text, event);
+    put_string(text, "\"" KEY(RULE), explanation.rule);
+    put_string(text, KEY(REASON), explanation.reason);
+    put_string(text, KEY(ACTION), action_name(event->action));
+    put_string(text, KEY(NEXT), explanation.next);
+    asc_put(text, "}");
+    asc_end_line(text);
+}

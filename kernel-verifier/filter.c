@@ -1,0 +1,228 @@
+#include "filter.h"
+
+#include <asm/signal.h>
+#include <linux/errno.h>
+#include <linux/seccomp.h>
+
+#include "abi_x86_64.h"
+
+#define FIELD(name) offsetof(struct seccomp_data, name)
+#define ARGUMENT(index) ((uint32_t)(FIELD(args) + (index) * sizeof(uint64_t)))
+#define HIGH_WORD sizeof(uint32_t)
+
+/* Up to this many sites are compared in turn, which is shorter than splitting them. */
+#define LEAF_SITES 4
+
+/* Grants next to each other in the policy. */
+struct span {
+    const struct asc_grant *first, *end;
+};
+
+static uint32_t action_for(const struct asc_policy *policy, enum asc_verdict verdict) {
+    if (verdict == ASC_ALLOWED)
+        return SECCOMP_RET_ALLOW;
+    if (policy->traced)
+        return SECCOMP_RET_TRACE | ASC_FILTER_MARK;
+    if (verdict == ASC_UNAVAILABLE)
+        return SECCOMP_RET_ERRNO | ENOSYS;
+    /* A trap would kill whenever SIGSYS is blocked, so this refusal has to be silent. */
+    if (verdict == ASC_VIOLATES_DENY && !(policy->header->flags & ASC_FLAG_KILL_DENIED))
+        return SECCOMP_RET_ERRNO | EACCES;
+    return SECCOMP_RET_TRAP | ASC_FILTER_MARK | verdict;
+}
+
+static asc_label answer(struct asc_compiler *compiler, enum asc_verdict verdict) {
+    if (!compiler->returns[verdict])
+        compiler->returns[verdict] =
+            asc_emit_return(&compiler->assembler, action_for(compiler->policy, verdict));
+    return compiler->returns[verdict];
+}
+
+static asc_label branch_on(struct asc_compiler *compiler, uint32_t offset, uint16_t test,
+                           uint32_t operand, asc_label taken, asc_label otherwise) {
+    struct asc_assembler *assembler = &compiler->assembler;
+    return asc_emit_load(assembler, offset,
+                         asc_emit_branch(assembler, test, operand, taken, otherwise));
+}
+
+/* Setting a handler for SIGSYS succeeds and does nothing. Asking for the current one works. */
+static asc_label keep_sigsys(struct asc_compiler *compiler) {
+    asc_label allow = answer(compiler, ASC_ALLOWED);
+    asc_label pretend = asc_emit_return(&compiler->assembler, SECCOMP_RET_ERRNO);
+    asc_label next = branch_on(compiler, ARGUMENT(1) + HIGH_WORD, BPF_JEQ, 0, allow, pretend);
+    next = branch_on(compiler, ARGUMENT(1), BPF_JEQ, 0, next, pretend);
+    return branch_on(compiler, ARGUMENT(0), BPF_JEQ, SIGSYS, next, allow);
+}
+
+/* What becomes of a call once its site, number and arguments have matched. */
+static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
+    const struct asc_policy *policy = compiler->policy;
+    if (asc_is_denied(policy->header, number))
+        return answer(compiler, ASC_VIOLATES_DENY);
+    if (number == ASC_NR_rt_sigaction && !policy->traced &&
+        policy->header->flags & ASC_FLAG_KEEP_SIGSYS)
+        return keep_sigsys(compiler);
+
+    asc_label allow = answer(compiler, ASC_ALLOWED);
+    for (size_t i = 0; i < asc_guard_count; i++) {
+        const struct asc_guard *guard = &asc_guards[i];
+        if (guard->number != number || (guard->only_when_traced && !policy->traced))
+            continue;
+        asc_label refuse = answer(compiler, guard->verdict);
+        if (!guard->mask)
+            return refuse;
+        return branch_on(compiler, ARGUMENT(guard->argument), BPF_JSET, guard->mask, refuse, allow);
+    }
+    return allow;
+}
+
+static asc_label check_any_number(struct asc_compiler *compiler) {
+    struct asc_assembler *assembler = &compiler->assembler;
+    asc_label allow = answer(compiler, ASC_ALLOWED), foreign = answer(compiler, ASC_VIOLATES_ABI);
+    asc_label next = asc_emit_branch(assembler, BPF_JEQ, UINT32_MAX, allow, foreign);
+    next = asc_emit_branch(assembler, BPF_JSET, ASC_FOREIGN_NUMBER_BIT, next, allow);
+    for (uint32_t number = 0; number < ASC_NUMBER_COUNT; number++) {
+        asc_label special = outcome(compiler, number);
+        if (special != allow)
+            next = asc_emit_branch(assembler, BPF_JEQ, number, special, next);
+    }
+    return asc_emit_load(assembler, FIELD(nr), next);
+}
+
+static asc_label check_arguments(struct asc_compiler *compiler, const struct asc_grant *grant,
+                                 asc_label passed) {
+    asc_label next = passed;
+    for (uint32_t i = grant->rule_count; i-- > 0;) {
+        const struct asc_rule *rule = &grant->rules[i];
+        asc_label failed = next;
+        if (i + 1 == grant->rule_count || rule[1].argument != rule->argument) {
+            passed = next;
+            failed = answer(compiler, ASC_VIOLATES_ARGUMENT);
+        }
+        next = passed;
+        if (rule->bits == 64)
+            next = branch_on(compiler, ARGUMENT(rule->argument) + HIGH_WORD, BPF_JEQ,
+                             (uint32_t)(rule->value >> 32), next, failed);
+        next = branch_on(compiler, ARGUMENT(rule->argument), BPF_JEQ, (uint32_t)rule->value, next,
+                         failed);
+    }
+    return next;
+}
+
+static asc_label check_numbers(struct asc_compiler *compiler, struct span site) {
+    asc_label next = answer(compiler, ASC_VIOLATES_NUMBER);
+    for (const struct asc_grant *grant = site.end; grant-- > site.first;) {
+        if (grant->number == ASC_ANY_NUMBER) {
+            next = check_arguments(compiler, grant, check_any_number(compiler));
+            continue;
+        }
+        asc_label passed =
+            grant->reporter ? answer(compiler, ASC_ALLOWED) : outcome(compiler, grant->number);
+        next = asc_emit_branch(&compiler->assembler, BPF_JEQ, grant->number,
+                               check_arguments(compiler, grant, passed), next);
+    }
+    return asc_emit_load(&compiler->assembler, FIELD(nr), next);
+}
+
+static bool same_checks(const struct asc_grant *a, const struct asc_grant *b, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        if (a[i].number != b[i].number || a[i].rule_count != b[i].rule_count ||
+            a[i].reporter != b[i].reporter ||
+            !asc_equal(a[i].rules, b[i].rules, a[i].rule_count * sizeof *a[i].rules))
+            return false;
+    return true;
+}
+
+/* Sites with equal checks share them: libc's 500 sites would not fit otherwise. */
+static asc_label check_site(struct asc_compiler *compiler, struct span site) {
+    uint32_t count = (uint32_t)(site.end - site.first);
+    for (size_t i = 0; i < compiler->shared_count; i++)
+        if (compiler->shared[i].count == count &&
+            same_checks(compiler->shared[i].grants, site.first, count))
+            return compiler->shared[i].label;
+
+    asc_label label = check_numbers(compiler, site);
+    if (compiler->shared_count < ASC_COUNT(compiler->shared)) {
+        size_t slot = compiler->shared_count++;
+        compiler->shared[slot].grants = site.first;
+        compiler->shared[slot].count = count;
+        compiler->shared[slot].label = label;
+    }
+    return label;
+}
+
+/* Takes from the end of `span` the grants whose sites agree above the lowest `bits` bits. */
+static struct span take_last(struct span *span, unsigned bits) {
+    struct span last = {span->end, span->end};
+    while (last.first > span->first && last.first[-1].site >> bits == last.end[-1].site >> bits)
+        last.first--;
+    span->end = last.first;
+    return last;
+}
+
+static size_t count_sites(struct span span) {
+    size_t count = 0;
+    for (; span.end > span.first; count++)
+        take_last(&span, 0);
+    return count;
+}
+
+/* Expects the address's low word in the accumulator. */
+static asc_label search(struct asc_compiler *compiler, struct span span) {
+    struct asc_assembler *assembler = &compiler->assembler;
+    size_t sites = count_sites(span);
+    if (sites <= LEAF_SITES) {
+        asc_label next = answer(compiler, ASC_VIOLATES_SITE);
+        while (span.end > span.first) {
+            struct span site = take_last(&span, 0);
+            next = asc_emit_branch(assembler, BPF_JEQ, (uint32_t)site.first->site,
+                                   check_site(compiler, site), next);
+        }
+        return next;
+    }
+
+    struct span upper = span;
+    for (size_t i = 0; i < sites / 2; i++)
+        upper.first = take_last(&span, 0).first;
+    asc_label above = search(compiler, upper), below = search(compiler, span);
+    return asc_emit_branch(assembler, BPF_JGE, (uint32_t)upper.first->site, above, below);
+}
+
+static size_t compile(struct asc_compiler *compiler, struct span span) {
+    struct asc_assembler *assembler = &compiler->assembler;
+    assembler->length = assembler->stone_count = 0;
+    compiler->shared_count = 0;
+    for (size_t i = 0; i < ASC_COUNT(compiler->returns); i++)
+        compiler->returns[i] = 0;
+
+    asc_label next = answer(compiler, ASC_VIOLATES_SITE);
+    while (span.end > span.first && assembler->length <= BPF_MAXINSNS) {
+        struct span region = take_last(&span, 32);
+        asc_label tree =
+            asc_emit_load(assembler, FIELD(instruction_pointer), search(compiler, region));
+        next =
+            asc_emit_branch(assembler, BPF_JEQ, (uint32_t)(region.first->site >> 32), tree, next);
+    }
+    next = asc_emit_load(assembler, FIELD(instruction_pointer) + HIGH_WORD, next);
+    branch_on(compiler, FIELD(arch), BPF_JEQ, ASC_NATIVE_ARCHITECTURE, next,
+              answer(compiler, ASC_VIOLATES_ABI));
+    return assembler->length <= BPF_MAXINSNS ? assembler->length : 0;
+}
+
+size_t asc_compile_filter(struct asc_compiler *compiler, const struct asc_policy *policy,
+                          const struct sock_filter **code) {
+    compiler->policy = policy;
+    struct span span = {policy->grants, policy->grants + policy->grant_count};
+    size_t length = compile(compiler, span);
+    while (!length && policy->traced) {
+        /* The loader and libc, which make most calls, are mapped high: drop from below. */
+        size_t sites = count_sites(span);
+        struct span rest = span;
+        for (size_t i = 0; i < sites * 3 / 4; i++)
+            take_last(&rest, 0);
+        span.first = rest.end;
+        length = compile(compiler, span);
+    }
+    *code = asc_instruction(&compiler->assembler, (asc_label)length);
+    return length;
+}

@@ -1,0 +1,29 @@
+/* Compiles a policy to a seccomp filter: a search tree on the instruction's address. */
+#pragma once
+
+#include "assembler.h"
+#include "check.h"
+
+/* Marks asc's RET_TRAP and RET_TRACE among those of a program's own filters. */
+#define ASC_FILTER_MARK 0xa500u
+#define ASC_FILTER_VERDICT_MASK 0xffu
+
+/* Scratch space, and the result. */
+struct asc_compiler {
+    const struct asc_policy *policy;
+    asc_label returns[16]; /* by verdict; zero until first used */
+    size_t shared_count;
+    struct {
+        const struct asc_grant *grants;
+        uint32_t count;
+        asc_label label;
+    } shared[BPF_MAXINSNS / 2];
+    struct asc_assembler assembler;
+};
+
+/*
+ * Returns the number of instructions, or zero if the policy doesn't fit in one filter. A traced
+ * policy always fits: the tracer decides the sites that are left out.
+ */
+size_t asc_compile_filter(struct asc_compiler *compiler, const struct asc_policy *policy,
+                          const struct sock_filter **code);

@@ -1,0 +1,81 @@
+#include "table.h"
+
+#include "abi_x86_64.h"
+
+static const char *check_objects(const struct asc_table *table) {
+    for (uint32_t i = 0; i < table->header->object_count; i++) {
+        const struct asc_object *object = &table->objects[i];
+        if (object->path >= table->header->strings_size)
+            return "an object's path is out of bounds";
+        if (object->kind > ASC_OBJECT_DETACHED || (object->kind == ASC_OBJECT_PROGRAM) != (i == 0))
+            return "an object is of the wrong kind";
+    }
+    return NULL;
+}
+
+static const char *check_rules(const struct asc_rule *rules, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (rules[i].argument >= 6 || (rules[i].bits != 32 && rules[i].bits != 64))
+            return "a rule names no argument";
+        if (i > 0 && rules[i].argument < rules[i - 1].argument)
+            return "rules are out of order";
+    }
+    return NULL;
+}
+
+static bool precedes(const struct asc_descriptor *a, const struct asc_descriptor *b) {
+    if (a->object != b->object)
+        return a->object < b->object;
+    return a->site != b->site ? a->site < b->site : a->number < b->number;
+}
+
+static const char *check_descriptors(const struct asc_table *table) {
+    const struct asc_header *header = table->header;
+    for (uint32_t i = 0; i < header->descriptor_count; i++) {
+        const struct asc_descriptor *descriptor = &table->descriptors[i];
+        if (descriptor->object >= header->object_count)
+            return "a descriptor names no object";
+        if (asc_is_foreign(descriptor->number) && descriptor->number != ASC_ANY_NUMBER)
+            return "a descriptor names no call";
+        if (descriptor->rule_count > ASC_MAX_RULES ||
+            (uint64_t)descriptor->first_rule + descriptor->rule_count > header->rule_count)
+            return "a descriptor's rules are out of bounds";
+        if (i > 0 && !precedes(descriptor - 1, descriptor))
+            return "descriptors are out of order";
+        const char *fault =
+            check_rules(table->rules + descriptor->first_rule, descriptor->rule_count);
+        if (fault)
+            return fault;
+    }
+    return NULL;
+}
+
+const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t size) {
+    if (size < sizeof(struct asc_seal) + sizeof(struct asc_header) || size > ASC_MAX_TABLE_SIZE)
+        return "the table's size is impossible";
+    table->seal = bytes;
+    table->sealed_size = size - sizeof(struct asc_seal);
+    const struct asc_header *header = table->header = (const void *)(table->seal + 1);
+
+    if (!asc_equal(header->magic, ASC_TABLE_MAGIC, sizeof header->magic))
+        return "the table's magic is wrong";
+    if (header->version != ASC_FORMAT_VERSION)
+        return "the table's version is unknown";
+    if (header->object_count == 0 || header->object_count > ASC_MAX_OBJECTS ||
+        header->descriptor_count > ASC_MAX_DESCRIPTORS)
+        return "the table's counts are impossible";
+    if (table->sealed_size != sizeof *header + header->object_count * sizeof *table->objects +
+                                  header->descriptor_count * sizeof *table->descriptors +
+                                  header->rule_count * sizeof *table->rules + header->strings_size)
+        return "the table's counts don't add up to its size";
+
+    table->objects = (const void *)(header + 1);
+    table->descriptors = (const void *)(table->objects + header->object_count);
+    table->rules = (const void *)(table->descriptors + header->descriptor_count);
+    table->strings = (const void *)(table->rules + header->rule_count);
+    if (header->notes >= header->strings_size || table->strings[header->strings_size - 1] != '\0')
+        return "the table's strings are out of bounds";
+
+    const char *fault = check_objects(table);
+    return fault ? fault : check_descriptors(table);
+}

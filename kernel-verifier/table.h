@@ -1,0 +1,35 @@
+/* The sealed table of a hardened file: parsing, and checking its tags. */
+#pragma once
+
+#include "asc_format.h"
+#include "base.h"
+
+/* Views into the bytes that were parsed. */
+struct asc_table {
+    const struct asc_seal *seal;
+    const struct asc_header *header;
+    size_t sealed_size; /* from the header to the end */
+    const struct asc_object *objects;
+    const struct asc_descriptor *descriptors;
+    const struct asc_rule *rules;
+    const char *strings;
+};
+
+/*
+ * Takes untrusted, 8-byte aligned bytes. Returns NULL, and then every index and offset in the
+ * table is in bounds, or else what is wrong.
+ */
+const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t size);
+
+struct asc_bytes {
+    const void *start;
+    size_t size;
+};
+
+/* Keyed BLAKE2b over the parts in order. The host supplies it, since the core has no library. */
+typedef void asc_mac(const void *key, const struct asc_bytes *parts, size_t count,
+                     uint8_t tag[ASC_TAG_SIZE]);
+
+bool asc_header_is_authentic(const struct asc_table *table, asc_mac *mac, const void *key);
+bool asc_descriptor_is_authentic(const struct asc_table *table, uint32_t index, asc_mac *mac,
+                                 const void *key);

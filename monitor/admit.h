@@ -1,0 +1,4 @@
+/* `asc-verifier admit`: what a hardened program's runtime spawns. */
+#pragma once
+
+int admit_main(void);

@@ -1,0 +1,53 @@
+#include "common.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "text.h"
+
+bool fail(struct failure *failure, const char *format, ...) {
+    char raw[ASC_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof raw, format, arguments);
+    va_end(arguments);
+
+    struct asc_text text = {failure->message, sizeof failure->message - 1, 0};
+    asc_put_escaped(&text, raw, text.capacity);
+    failure->message[text.length] = '\0';
+    return false;
+}
+
+static void *or_exit(void *memory) {
+    if (!memory)
+        _exit(EXIT_FAILURE);
+    return memory;
+}
+
+void *allocate(size_t size) {
+    return or_exit(calloc(1, size));
+}
+
+void *resize(void *memory, size_t count, size_t size) {
+    return or_exit(reallocarray(memory, count ? count : 1, size));
+}
+
+char *copy_string(const char *string) {
+    return or_exit(strdup(string));
+}
+
+bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset) {
+    return offset <= INT64_MAX && pread(fd, buffer, size, (off_t)offset) == (ssize_t)size;
+}
+
+int open_regular(int folder, const char *path, int flags, struct stat *status) {
+    int fd = openat(folder, path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0644);
+    if (fd < 0 || (fstat(fd, status) == 0 && S_ISREG(status->st_mode)))
+        return fd;
+    close(fd);
+    errno = EINVAL;
+    return -1;
+}

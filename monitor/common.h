@@ -1,0 +1,40 @@
+/* Scoped cleanup, and how the monitor says what went wrong. */
+#pragma once
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "admission.h"
+
+static inline void close_descriptor(int *fd) {
+    if (*fd >= 0)
+        close(*fd);
+}
+
+static inline void free_pointer(void *pointer) {
+    free(*(void **)pointer);
+}
+
+#define SCOPED(cleanup_function) __attribute__((cleanup(cleanup_function)))
+#define SCOPED_FD SCOPED(close_descriptor) int
+#define SCOPED_MEMORY SCOPED(free_pointer)
+
+#define REINSTALL "run asc-install on the original program again"
+
+struct failure {
+    char message[ASC_MESSAGE_SIZE]; /* "cause; remedy", safe to print */
+};
+
+/* Returns false, so that `return fail(...)` reads naturally. */
+__attribute__((format(printf, 2, 3))) bool fail(struct failure *failure, const char *format, ...);
+
+/* Without memory the monitor exits, which refuses the start or kills what it traces. */
+void *allocate(size_t size);
+void *resize(void *memory, size_t count, size_t size);
+char *copy_string(const char *string);
+
+bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset);
+
+/* Opens a regular file, and never waits on a FIFO or touches a terminal that took its place. */
+int open_regular(int folder, const char *path, int flags, struct stat *status);

@@ -1,0 +1,28 @@
+/* As much of an ELF file as it takes to identify it and to place it in memory. */
+#pragma once
+
+#include <elf.h>
+
+#include "common.h"
+
+#define MAX_SEGMENTS 128
+
+struct elf_file {
+    int fd;
+    struct stat status;
+    uint64_t table_size; /* bytes at the end of the last segment that its digest leaves out */
+    Elf64_Ehdr header;
+    Elf64_Phdr segments[MAX_SEGMENTS];
+};
+
+/* Sets errno on failure: ENOEXEC for a file that is not a 64-bit ELF. */
+bool elf_open(struct elf_file *elf, int folder, const char *path);
+void elf_close(struct elf_file *elf);
+
+const Elf64_Phdr *elf_last_load(const struct elf_file *elf);
+
+/* The load bias, given that the file's code at `offset` is mapped at `address`. */
+bool elf_find_bias(const struct elf_file *elf, uint64_t offset, uint64_t address, uint64_t *bias);
+
+/* The digest of the loadable content. policygen/elf/digest.py computes the same. */
+bool elf_digest(const struct elf_file *elf, uint8_t digest[ASC_DIGEST_SIZE]);

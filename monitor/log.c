@@ -1,0 +1,54 @@
+#include "log.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "asc_events.h"
+
+static bool choose_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]) {
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    int length = ASC_LOG_PATH_SIZE;
+    if (access(store->path, W_OK) == 0)
+        length = snprintf(path, ASC_LOG_PATH_SIZE, "%s/" ASC_LOG_NAME, store->path);
+    else if (state && state[0] == '/')
+        length = snprintf(path, ASC_LOG_PATH_SIZE, "%s/asc/" ASC_LOG_NAME, state);
+    else if (home && home[0] == '/')
+        length = snprintf(path, ASC_LOG_PATH_SIZE, "%s/.local/state/asc/" ASC_LOG_NAME, home);
+    return length < ASC_LOG_PATH_SIZE;
+}
+
+/* They are made at the first event: a program that behaves leaves nothing in its user's home. */
+static void list_missing_folders(struct asc_context *context) {
+    char folder[ASC_LOG_PATH_SIZE], *slash;
+    strcpy(folder, context->log);
+    for (size_t count = 0; count < ASC_LOG_FOLDERS && (slash = strrchr(folder, '/')); count++) {
+        *slash = '\0';
+        if (access(folder, F_OK) == 0)
+            break;
+        memmove(context->missing_folders[1], context->missing_folders[0], count * sizeof folder);
+        strcpy(context->missing_folders[0], folder);
+    }
+}
+
+void log_prepare(const struct store *store, struct asc_context *context) {
+    struct stat status;
+    if (!choose_path(store, context->log)) {
+        context->log[0] = '\0';
+    } else if (lstat(context->log, &status) < 0) {
+        list_missing_folders(context);
+    } else if (status.st_size >= ASC_LOG_LIMIT) {
+        char previous[ASC_LOG_PATH_SIZE + 2];
+        snprintf(previous, sizeof previous, "%s.1", context->log);
+        rename(context->log, previous);
+    }
+}
+
+void log_append(const struct store *store, const struct asc_text *event) {
+    struct asc_context context = {0};
+    log_prepare(store, &context);
+    for (size_t i = 0; i < ASC_LOG_FOLDERS && context.missing_folders[i][0]; i++)
+        mkdir(context.missing_folders[i], 0755);
+    SCOPED_FD log = open(context.log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE);
+    (void)!write(log, event->bytes, event->length);
+}

@@ -1,0 +1,9 @@
+/* Where events go: the store's log, or the user's own if the store is not theirs to write. */
+#pragma once
+
+#include "store.h"
+#include "text.h"
+
+/* Fills in the context's `log` and `missing_folders`, and rotates a log that is full. */
+void log_prepare(const struct store *store, struct asc_context *context);
+void log_append(const struct store *store, const struct asc_text *event);

@@ -1,0 +1,49 @@
+/* asc-verifier: admits hardened programs, traces those that need it, and checks files at rest. */
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "admit.h"
+#include "probe.h"
+#include "sealed.h"
+
+static bool check_file(const char *path, struct failure *failure) {
+    SCOPED_FD root = open("/", O_PATH | O_DIRECTORY);
+    SCOPED(sealed_free) struct sealed sealed = SEALED_INIT;
+    SCOPED(elf_close) struct elf_file program;
+    if (!elf_open(&program, AT_FDCWD, path))
+        return fail(failure, "can't read it: %m; name a hardened program");
+    if (!sealed_load(&sealed, &program, root, geteuid(), failure))
+        return false;
+    for (uint32_t i = 0; i < sealed.table.header->object_count; i++) {
+        uint32_t kind = sealed.table.objects[i].kind;
+        if ((kind == ASC_OBJECT_STARTUP || kind == ASC_OBJECT_LATE) &&
+            !sealed_check_library(&sealed, i, root, failure))
+            return false;
+    }
+    return true;
+}
+
+static int check_main(const char *path) {
+    struct failure failure;
+    if (check_file(path, &failure))
+        return EXIT_SUCCESS;
+    fprintf(stderr, "%s\n", failure.message);
+    return EXIT_FAILURE;
+}
+
+int main(int count, char **arguments) {
+    if (sodium_init() < 0)
+        return EXIT_FAILURE;
+    if (count == 2 && strcmp(arguments[1], "admit") == 0)
+        return admit_main();
+    if (count == 2 && strcmp(arguments[1], "probe") == 0)
+        return probe_main();
+    if (count == 3 && strcmp(arguments[1], "check") == 0)
+        return check_main(arguments[2]);
+    fputs("usage: asc-verifier admit | probe | check FILE\n"
+          "Hardened programs and the asc command run this themselves.\n",
+          stderr);
+    return 2;
+}

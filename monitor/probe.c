@@ -1,0 +1,53 @@
+#include "probe.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "process.h"
+
+static bool try_proc(void) {
+    SCOPED_FD process = process_open(getpid());
+    SCOPED(mappings_free) struct mappings mappings;
+    return mappings_read(&mappings, process);
+}
+
+static bool try_seccomp(void) {
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                   SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                   &(struct sock_fprog){1, &allow}) == 0;
+}
+
+/* In a child, since a sandbox may kill for the attempt. Returns an errno value. */
+static int outcome_of(bool (*attempt)(void)) {
+    int status, child = fork();
+    if (child == 0)
+        _exit(attempt() ? 0 : errno);
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
+}
+
+static bool try_to_trace_parent(void) {
+    return ptrace(PTRACE_SEIZE, getppid(), NULL, PTRACE_O_TRACESECCOMP) == 0;
+}
+
+/* As at admission, the tracer is no ancestor of its target. */
+static bool try_ptrace(void) {
+    prctl(PR_SET_PTRACER, getpid());
+    return (errno = outcome_of(try_to_trace_parent)) == 0;
+}
+
+int probe_main(void) {
+    int proc = outcome_of(try_proc), seccomp = outcome_of(try_seccomp);
+    printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, outcome_of(try_ptrace));
+    return EXIT_SUCCESS;
+}

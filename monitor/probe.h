@@ -1,0 +1,4 @@
+/* `asc-verifier probe`: tries what admission needs, and prints "name errno" for each. */
+#pragma once
+
+int probe_main(void);

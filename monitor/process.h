@@ -1,0 +1,32 @@
+/* What the kernel says about another process. Nothing here takes that process's word. */
+#pragma once
+
+#include "elf_file.h"
+
+struct mapping {
+    uint64_t start, end, offset, inode;
+    bool writable;
+    bool deleted;     /* its file has been replaced or removed */
+    const char *path; /* empty for anonymous memory */
+};
+
+/* The executable mappings only. */
+struct mappings {
+    struct mapping *items;
+    size_t count;
+    char *text;
+};
+
+/* `process` is a descriptor of /proc/PID throughout. */
+int process_open(int pid);
+bool mappings_read(struct mappings *mappings, int process);
+void mappings_free(struct mappings *mappings);
+const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
+
+/* False for anonymous memory, also where the kernel gives it a file's name. */
+bool mapping_is_file(const struct mapping *mapping);
+bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf);
+
+struct asc_file_identity process_standard_error(int process);
+/* A number from /proc/PID/status, such as "Tgid", or -1. */
+int process_status_field(int process, const char *name);

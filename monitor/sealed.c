@@ -1,0 +1,67 @@
+#include "sealed.h"
+
+#include <errno.h>
+#include <string.h>
+
+static bool fail_as_damaged(struct failure *failure, const char *fault) {
+    return fail(failure, "the program has been altered since it was hardened: %s; " REINSTALL,
+                fault);
+}
+
+static bool read_table(struct sealed *sealed, struct elf_file *program,
+                       struct asc_preamble *preamble, struct failure *failure) {
+    const Elf64_Phdr *segment = elf_last_load(program);
+    if (!read_exactly(program->fd, preamble, sizeof *preamble, segment->p_offset) ||
+        memcmp(preamble->magic, ASC_PREAMBLE_MAGIC, sizeof preamble->magic) != 0)
+        return fail_as_damaged(failure, "its last segment is not asc's");
+    if (preamble->version != ASC_FORMAT_VERSION)
+        return fail(failure,
+                    "the program is in format %u, which is damaged or too new; "
+                    "upgrade asc, or " REINSTALL,
+                    preamble->version);
+
+    uint64_t size = program->table_size = segment->p_filesz - preamble->table_offset;
+    if (preamble->table_offset >= segment->p_filesz || size > ASC_MAX_TABLE_SIZE ||
+        preamble->store[0] != '/' || preamble->store[sizeof preamble->store - 1] != '\0')
+        return fail_as_damaged(failure, "its preamble is impossible");
+    sealed->table_bytes = resize(NULL, size, 1);
+    if (!read_exactly(program->fd, sealed->table_bytes, size,
+                      segment->p_offset + preamble->table_offset))
+        return fail_as_damaged(failure, "its table is cut short");
+    const char *fault = asc_table_parse(&sealed->table, sealed->table_bytes, size);
+    return !fault || fail_as_damaged(failure, fault);
+}
+
+bool sealed_load(struct sealed *sealed, struct elf_file *program, int root, uint32_t user,
+                 struct failure *failure) {
+    struct asc_preamble preamble;
+    return read_table(sealed, program, &preamble, failure) &&
+           store_open(&sealed->store, root, preamble.store, user, failure) &&
+           store_check_seal(&sealed->store, &sealed->table, failure) &&
+           (store_file_matches(&sealed->store, program, sealed->table.objects[0].digest) ||
+            fail_as_damaged(failure, "its code or data doesn't match its seal"));
+}
+
+void sealed_free(struct sealed *sealed) {
+    store_close(&sealed->store);
+    free(sealed->table_bytes);
+}
+
+bool fail_as_stale(struct failure *failure, const char *library) {
+    return fail(failure,
+                "the policy is stale: %s has changed since the program was hardened; " REINSTALL,
+                library);
+}
+
+bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,
+                          struct failure *failure) {
+    const struct asc_object *record = &sealed->table.objects[object];
+    const char *path = sealed_path(sealed, object);
+    SCOPED(elf_close) struct elf_file library;
+    if (!elf_open(&library, root, path + (path[0] == '/')))
+        /* What can't be opened can't be loaded, and a program does without a late library. */
+        return (record->kind != ASC_OBJECT_STARTUP && errno != ENOEXEC) ||
+               fail_as_stale(failure, path);
+    return store_file_matches(&sealed->store, &library, record->digest) ||
+           fail_as_stale(failure, path);
+}

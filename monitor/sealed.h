@@ -1,0 +1,30 @@
+/* A hardened file whose table and content have been checked against its store. */
+#pragma once
+
+#include "store.h"
+
+struct sealed {
+    struct asc_table table;
+    void *table_bytes;
+    struct store store;
+};
+
+#define SEALED_INIT                                                                                \
+    {                                                                                              \
+        .store = {.folder = -1, .digests = -1 }                                                    \
+    }
+
+/* `root` is the folder that the store's path counts from. Free the result even on failure. */
+bool sealed_load(struct sealed *sealed, struct elf_file *program, int root, uint32_t user,
+                 struct failure *failure);
+void sealed_free(struct sealed *sealed);
+
+static inline const char *sealed_path(const struct sealed *sealed, uint32_t object) {
+    return sealed->table.strings + sealed->table.objects[object].path;
+}
+
+/* Is the library at this object's recorded path still the one that was analysed? */
+bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,
+                          struct failure *failure);
+
+bool fail_as_stale(struct failure *failure, const char *library);

@@ -1,0 +1,103 @@
+#include "store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+
+static int open_trusted(const struct store *store, const char *name, int flags) {
+    struct stat status;
+    int fd = open_regular(store->folder, name, flags | O_NOFOLLOW, &status);
+    if (fd < 0 || asc_is_trusted(status.st_uid, status.st_mode, store->user, store->root))
+        return fd;
+    close(fd);
+    errno = EPERM;
+    return -1;
+}
+
+bool store_open(struct store *store, int root, const char *path, uint32_t user,
+                struct failure *failure) {
+    *store = (struct store){.folder = -1, .digests = -1, .user = user};
+    snprintf(store->path, sizeof store->path, "%s", path);
+    struct stat top, status;
+    store->folder = openat(root, path + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (store->folder < 0 || fstat(root, &top) < 0 || fstat(store->folder, &status) < 0)
+        return fail(failure, "can't open the store %s: %m; restore it, or " REINSTALL, path);
+    store->root = top.st_uid;
+    if (!asc_is_trusted(status.st_uid, status.st_mode, user, store->root))
+        return fail(failure,
+                    "the store %s could be altered by another user; it must belong to root or to "
+                    "you, and be writable by its owner only",
+                    path);
+    store->digests = open_trusted(store, "digests", O_RDWR | O_CREAT);
+    if (store->digests < 0)
+        store->digests = open_trusted(store, "digests", O_RDONLY);
+    return true;
+}
+
+void store_close(struct store *store) {
+    close_descriptor(&store->folder);
+    close_descriptor(&store->digests);
+}
+
+static bool read_key(const struct store *store, const char *name, uint8_t key[ASC_KEY_SIZE]) {
+    SCOPED_FD fd = open_trusted(store, name, O_RDONLY);
+    if (fd >= 0)
+        errno = EINVAL;
+    return fd >= 0 && read_exactly(fd, key, ASC_KEY_SIZE, 0);
+}
+
+static void blake2b(const void *key, const struct asc_bytes *parts, size_t count,
+                    uint8_t tag[ASC_TAG_SIZE]) {
+    crypto_generichash_state state = *(const crypto_generichash_state *)key;
+    for (size_t i = 0; i < count; i++)
+        crypto_generichash_update(&state, parts[i].start, parts[i].size);
+    crypto_generichash_final(&state, tag, ASC_TAG_SIZE);
+    sodium_memzero(&state, sizeof state);
+}
+
+static bool tags_are_authentic(const struct asc_table *table, const uint8_t secret[ASC_KEY_SIZE]) {
+    uint8_t key[ASC_KEY_SIZE];
+    crypto_generichash(key, sizeof key, (const uint8_t *)ASC_MAC_KEY_LABEL,
+                       sizeof ASC_MAC_KEY_LABEL - 1, secret, ASC_KEY_SIZE);
+    crypto_generichash_state keyed;
+    crypto_generichash_init(&keyed, key, sizeof key, ASC_TAG_SIZE);
+
+    bool authentic = asc_header_is_authentic(table, blake2b, &keyed);
+    for (uint32_t i = 0; authentic && i < table->header->descriptor_count; i++)
+        authentic = asc_descriptor_is_authentic(table, i, blake2b, &keyed);
+    /* The tracer lingers, and has no use for the key. */
+    sodium_memzero(key, sizeof key);
+    sodium_memzero(&keyed, sizeof keyed);
+    return authentic;
+}
+
+static bool signature_is_authentic(const struct asc_table *table, const uint8_t key[ASC_KEY_SIZE]) {
+    return crypto_sign_verify_detached(table->seal->signature, (const uint8_t *)table->header,
+                                       table->sealed_size, key) == 0;
+}
+
+bool store_check_seal(const struct store *store, const struct asc_table *table,
+                      struct failure *failure) {
+    uint8_t key[ASC_KEY_SIZE];
+    const char *name = "key";
+    if (read_key(store, name, key)) {
+        bool authentic = tags_are_authentic(table, key);
+        sodium_memzero(key, sizeof key);
+        if (authentic)
+            return true;
+    } else if ((errno == EACCES || errno == ENOENT) && read_key(store, name = "key.pub", key)) {
+        if (signature_is_authentic(table, key))
+            return true;
+    } else {
+        return fail(failure, "can't use %s/%s: %s; restore it, or " REINSTALL, store->path, name,
+                    errno == EPERM ? "another user could alter it" : strerror(errno));
+    }
+
+    bool other_key =
+        read_key(store, "key.pub", key) && !asc_equal(key, table->header->public_key, sizeof key);
+    return fail(failure, "the seal doesn't match %s/%s: %s; " REINSTALL, store->path, name,
+                other_key ? "the program was sealed with another key"
+                          : "the program's policy or the key has been altered");
+}

@@ -1,0 +1,29 @@
+/* The store: its keys, and its memory of files that have been hashed before. */
+#pragma once
+
+#include "elf_file.h"
+#include "table.h"
+
+struct store {
+    char path[ASC_STORE_PATH_SIZE];
+    int folder;
+    int digests; /* the cache, or -1 */
+    uint32_t user, root;
+};
+
+/* `root` is the folder that `path` counts from, and `user` is who runs the program. */
+bool store_open(struct store *store, int root, const char *path, uint32_t user,
+                struct failure *failure);
+void store_close(struct store *store);
+
+/* Checks every tag if the key is readable, and the signature if it is not. */
+bool store_check_seal(const struct store *store, const struct asc_table *table,
+                      struct failure *failure);
+
+/* Hashing libc takes longer than all the rest of a start, so known answers are remembered. */
+bool store_remembers(const struct store *store, const struct elf_file *elf,
+                     const uint8_t digest[ASC_DIGEST_SIZE]);
+bool store_hash(const struct store *store, const struct elf_file *elf,
+                uint8_t digest[ASC_DIGEST_SIZE]);
+bool store_file_matches(const struct store *store, const struct elf_file *elf,
+                        const uint8_t digest[ASC_DIGEST_SIZE]);

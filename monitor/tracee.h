@@ -1,0 +1,18 @@
+/* Reading and changing a stopped thread. A thread that has just been killed ignores all this. */
+#pragma once
+
+#include "check.h"
+
+struct call_state {
+    struct asc_call call; /* `number` is UINT32_MAX outside a call */
+    int64_t result;
+};
+
+/* At a seccomp stop. `filter_data` is the low half of the filter's return value. */
+bool tracee_read_request(int tid, struct asc_call *call, uint32_t *filter_data);
+/* At a seccomp stop: the call doesn't run, and returns `result`. */
+void tracee_answer(int tid, int64_t result);
+
+/* At any stop. */
+bool tracee_read_state(int tid, struct call_state *state);
+void tracee_set_result(int tid, int64_t result);

@@ -1,0 +1,1 @@
+"""A policy and a key to a hardened ELF file."""

@@ -1,0 +1,62 @@
+"""The log's events. The C build imports this too, so it needs the standard library alone."""
+
+from dataclasses import dataclass
+
+EVENT_VERSION = 1
+LOG_NAME = "log.jsonl"
+# The log is renamed to LOG_NAME.1 at this size, so at most two files exist.
+LOG_LIMIT = 1 << 20
+
+FIELDS = (
+    "version",
+    "time",
+    "pid",
+    "program",
+    "call",
+    "number",
+    "arguments",
+    "object",
+    "site",
+    "rule",
+    "reason",
+    "action",
+    "next",
+)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    reason: str
+    next_step: str
+
+
+_SUSPECT = "if the program was behaving, install it with --mode audit and report the log"
+
+RULES = {
+    "site": Explanation(
+        "the program's code makes no system call from this address",
+        _SUSPECT,
+    ),
+    "number": Explanation("this site never makes this call", _SUSPECT),
+    "argument": Explanation("an argument contradicts the program's own code", _SUSPECT),
+    "abi": Explanation(
+        "32-bit and x32 system calls are never allowed",
+        "rebuild the program to use the 64-bit system calls",
+    ),
+    "deny": Explanation(
+        "the meta-policy denies this call",
+        "to allow it, take it out of `deny` and install again",
+    ),
+    "escape": Explanation(
+        "this call would get past the tracer",
+        "a program that needs it can't be hardened together with a tracer",
+    ),
+    "library": Explanation(
+        "this library is not part of the policy",
+        "list it under `libraries` and install again",
+    ),
+    "stale": Explanation(
+        "this library has changed, so the policy is stale",
+        "run asc-install on the original program again",
+    ),
+}

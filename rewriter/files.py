@@ -1,0 +1,47 @@
+"""Writing a file so that a failure leaves nothing behind, and loses nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from policygen.errors import AscError
+
+_REMEDIES = {
+    "No space left on device": "free some space, or write elsewhere",
+    "Disk quota exceeded": "free some space, or write elsewhere",
+    "No such file or directory": "create its folder first",
+}
+
+
+def write_failure(path: Path, error: OSError) -> AscError:
+    cause = error.strerror or str(error)
+    return AscError(
+        f"can't write {path}: {cause}", _REMEDIES.get(cause, "choose a place that you can write")
+    )
+
+
+@contextmanager
+def staged(path: Path, content: bytes, mode: int) -> Iterator[Path]:
+    """Yields a temporary file beside `path`, for the caller to rename or to link."""
+    temporary = None
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".asc-")
+        temporary = Path(name)
+        with os.fdopen(descriptor, "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        yield temporary
+    except OSError as error:
+        raise write_failure(path, error) from error
+    finally:
+        if temporary:
+            temporary.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, content: bytes, mode: int) -> None:
+    with staged(path, content, mode) as temporary:
+        temporary.replace(path)

@@ -1,0 +1,124 @@
+"""What a hardened file stores. docs/format.md explains it, and the C header is generated from it.
+
+The C build imports this module, so it needs the standard library alone.
+"""
+
+from ctypes import LittleEndianStructure, c_char, c_int64, c_uint8, c_uint32, c_uint64
+from enum import IntEnum, IntFlag
+
+from policygen.x86_64.syscalls import NUMBER_LIMIT
+
+FORMAT_VERSION = 1
+PREAMBLE_MAGIC = b"asc-exec"
+TABLE_MAGIC = b"asc-seal"
+
+DIGEST_SIZE = 32
+KEY_SIZE = 32
+TAG_SIZE = 16
+SIGNATURE_SIZE = 64
+STORE_PATH_SIZE = 480
+
+MAX_TABLE_SIZE = 16 << 20
+MAX_OBJECTS = 4096
+MAX_DESCRIPTORS = 65536
+MAX_RULES = 48  # of one descriptor: eight values for each of six arguments
+ANY_NUMBER = 0xFFFFFFFE
+NUMBER_COUNT = NUMBER_LIMIT
+
+# Each use of the key hashes under its own label, so no tag can stand in for another.
+MAC_KEY_LABEL = b"asc mac key 1"
+SIGNING_KEY_LABEL = b"asc signing key 1"
+HEADER_LABEL = b"asc header 1"
+DESCRIPTOR_LABEL = b"asc descriptor 1"
+
+
+class Flag(IntFlag):
+    AUDIT = 1  # explain violations and let them through
+    TRACER = 2  # the filter alone can't enforce this policy
+    KILL_DENIED = 4  # a denied call kills, instead of failing with EACCES
+    PLUGINS = 8  # libraries that were not analysed may be loaded, and may make calls
+    KEEP_SIGSYS = 16  # the language runtime may not replace the reporter's handler
+
+
+class ObjectKind(IntEnum):
+    PROGRAM = 0
+    VDSO = 1  # has no digest, and its descriptors apply to each of its sites
+    STARTUP = 2  # mapped before the entry point
+    LATE = 3  # may be loaded later; a changed file makes a start stale
+    DETACHED = 4  # may be loaded later by a static program; checked only then
+
+
+class Record(LittleEndianStructure):
+    """Every record is laid out so that it has no padding."""
+
+
+class Preamble(Record):
+    """Starts the appended segment. Offsets count from here."""
+
+    _fields_ = (
+        ("magic", c_char * 8),
+        ("version", c_uint32),
+        ("table_offset", c_uint32),
+        ("original_entry", c_int64),
+        ("undo_offset", c_uint32),
+        ("reserved", c_uint32),
+        ("store", c_char * STORE_PATH_SIZE),
+    )
+
+
+class Undo(Record):
+    """Followed by the original ELF header and program headers."""
+
+    _fields_ = (("size", c_uint64), ("file_hash", c_uint8 * DIGEST_SIZE))
+
+
+class Seal(Record):
+    """Starts the table, and covers all that follows it."""
+
+    _fields_ = (("signature", c_uint8 * SIGNATURE_SIZE), ("tag", c_uint8 * TAG_SIZE))
+
+
+class Header(Record):
+    """Followed by the objects, the descriptors, the rules and the strings."""
+
+    _fields_ = (
+        ("magic", c_char * 8),
+        ("version", c_uint32),
+        ("flags", c_uint32),
+        ("object_count", c_uint32),
+        ("descriptor_count", c_uint32),
+        ("rule_count", c_uint32),
+        ("strings_size", c_uint32),
+        ("notes", c_uint32),  # a string: JSON for `asc show`, which no verifier reads
+        ("reserved", c_uint32),
+        ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
+        ("denied", c_uint8 * (NUMBER_COUNT // 8)),
+    )
+
+
+class Object(Record):
+    _fields_ = (
+        ("digest", c_uint8 * DIGEST_SIZE),
+        ("code_shift", c_uint64),  # its code's file offset minus its address, modulo 2**64
+        ("path", c_uint32),
+        ("kind", c_uint32),
+    )
+
+
+class Descriptor(Record):
+    """One number at one site. Sorted by object, site and number."""
+
+    _fields_ = (
+        ("site", c_uint64),  # the address after the instruction, as the kernel reports it
+        ("object", c_uint32),
+        ("number", c_uint32),
+        ("first_rule", c_uint32),
+        ("rule_count", c_uint32),
+        ("tag", c_uint8 * TAG_SIZE),
+    )
+
+
+class Rule(Record):
+    """One value of one argument. Sorted by argument; rules on one argument are alternatives."""
+
+    _fields_ = (("value", c_uint64), ("argument", c_uint32), ("bits", c_uint32))

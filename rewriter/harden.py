@@ -1,0 +1,49 @@
+"""Puts a hardened file together: the original, the runtime, the means to undo, and the table."""
+
+import hashlib
+import os
+from ctypes import sizeof
+from pathlib import Path
+
+from policygen.elf.digest import content_digest
+from policygen.elf.file import ElfFile
+from policygen.policy import Policy
+from rewriter import format as stored
+from rewriter.append import Extension, align
+from rewriter.format import Preamble, Undo
+from rewriter.keys import Keys
+from rewriter.native import runtime_image
+from rewriter.table import build_table, octets
+
+
+def file_hash(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=stored.DIGEST_SIZE).digest()
+
+
+def _undo_record(elf: ElfFile) -> bytes:
+    record = Undo(len(elf.data), octets(file_hash(elf.data)))
+    return b"".join(map(bytes, [record, elf.header, *elf.segments]))
+
+
+def harden(elf: ElfFile, policy: Policy, audit: bool, store: Path, keys: Keys) -> bytes:
+    extension = Extension(elf)
+    runtime, undo = runtime_image(), _undo_record(elf)
+    headers_at = align(len(runtime) + len(undo), 8)
+    preamble = Preamble(
+        magic=stored.PREAMBLE_MAGIC,
+        version=stored.FORMAT_VERSION,
+        table_offset=headers_at + extension.moved_headers_size,
+        original_entry=elf.header.entry - extension.address,
+        undo_offset=len(runtime),
+        store=os.fsencode(store),
+    )
+    front = (bytes(preamble) + runtime[sizeof(preamble) :] + undo).ljust(
+        preamble.table_offset, b"\0"
+    )
+
+    table_size = len(build_table(policy, audit, bytes(stored.DIGEST_SIZE), keys))
+    # The runtime's entry point follows the preamble.
+    draft = extension.apply(front + bytes(table_size), sizeof(preamble), headers_at)
+    table = build_table(policy, audit, content_digest(ElfFile(elf.path, draft), table_size), keys)
+    start = extension.offset + preamble.table_offset
+    return draft[:start] + table + draft[start + table_size :]

@@ -1,0 +1,135 @@
+"""Reads a hardened file back. Nothing here is authenticated: that is the verifier's job."""
+
+import json
+import os
+from ctypes import sizeof
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from policygen.elf.file import ElfFile, FileHeader, Segment, read_elf
+from policygen.errors import AscError
+from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role
+from rewriter import format as stored
+from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Preamble, Rule, Seal, Undo
+from rewriter.harden import file_hash
+
+_Record = TypeVar("_Record", bound=stored.Record)
+
+
+def is_hardened(elf: ElfFile) -> bool:
+    return elf.data.startswith(stored.PREAMBLE_MAGIC, elf.loads[-1].offset)
+
+
+@dataclass(frozen=True)
+class Hardened:
+    elf: ElfFile
+    preamble: Preamble
+    policy: Policy
+    audit: bool
+
+    @property
+    def store(self) -> Path:
+        return Path(os.fsdecode(self.preamble.store))
+
+    def original(self) -> bytes:
+        data, position = self.elf.data, self.elf.loads[-1].offset + self.preamble.undo_offset
+        try:
+            undo = Undo.from_buffer_copy(data, position)
+            header = FileHeader.from_buffer_copy(data, position + sizeof(undo))
+        except ValueError as error:
+            raise _damaged(self.elf) from error
+        position += sizeof(undo) + sizeof(header)
+        segments = data[position : position + header.phnum * sizeof(Segment)]
+
+        restored = bytearray(bytes(header) + data[sizeof(header) : undo.size])
+        restored[header.phoff : header.phoff + len(segments)] = segments
+        if file_hash(bytes(restored)) != bytes(undo.file_hash):
+            raise AscError(
+                f"{self.elf.path} has changed since it was hardened, perhaps through `strip`, so "
+                f"its original can't be restored exactly",
+                "install the original from its package",
+            )
+        return bytes(restored)
+
+
+def _damaged(elf: ElfFile) -> AscError:
+    return AscError(f"the policy in {elf.path} is damaged", "harden the original program again")
+
+
+class _TableReader:
+    def __init__(self, table: bytes) -> None:
+        self._table, self._position = table, sizeof(Seal)
+        (self.header,) = self._take(Header, 1)
+        self.objects = self._take(Object, self.header.object_count)
+        self.descriptors = self._take(Descriptor, self.header.descriptor_count)
+        self.rules = self._take(Rule, self.header.rule_count)
+
+    def _take(self, kind: type[_Record], count: int) -> list[_Record]:
+        start, self._position = self._position, self._position + count * sizeof(kind)
+        offsets = range(start, self._position, sizeof(kind))
+        return [kind.from_buffer_copy(self._table, offset) for offset in offsets]
+
+    def string(self, offset: int) -> bytes:
+        start = self._position + offset
+        return self._table[start : self._table.index(b"\0", start)]
+
+    def grant(self, descriptor: Descriptor, functions: dict[str, str]) -> Grant:
+        values: dict[tuple[int, int], list[int]] = {}
+        for rule in self.rules[descriptor.first_rule :][: descriptor.rule_count]:
+            values.setdefault((rule.argument, rule.bits), []).append(rule.value)
+        return Grant(
+            descriptor.site,
+            None if descriptor.number == stored.ANY_NUMBER else descriptor.number,
+            tuple(Constraint(*argument, tuple(choices)) for argument, choices in values.items()),
+            str(functions.get(str(descriptor.site), "")),
+        )
+
+    def policy(self) -> Policy:
+        notes, flags = json.loads(self.string(self.header.notes)), self.header.flags
+        grants: list[list[Grant]] = [[] for _ in self.objects]
+        for descriptor in self.descriptors:
+            functions = notes["functions"][descriptor.object]
+            grants[descriptor.object].append(self.grant(descriptor, functions))
+        objects = (
+            ObjectPolicy(
+                Path(os.fsdecode(self.string(record.path))),
+                Role[ObjectKind(record.kind).name],
+                bytes(record.digest),
+                (record.code_shift + 2**63) % 2**64 - 2**63,
+                tuple(own),
+            )
+            for record, own in zip(self.objects, grants, strict=True)
+        )
+        denied = int.from_bytes(bytes(self.header.denied), "little")
+        return Policy(
+            objects=tuple(objects),
+            denied={
+                number: str(notes["denied"][str(number)])
+                for number in range(stored.NUMBER_COUNT)
+                if denied >> number & 1
+            },
+            kills_denied=bool(flags & Flag.KILL_DENIED),
+            allows_plugins=bool(flags & Flag.PLUGINS),
+            keeps_sigsys=bool(flags & Flag.KEEP_SIGSYS),
+            tracer_reasons=tuple(map(str, notes["tracer"])),
+            warnings=tuple(map(str, notes["warnings"])),
+        )
+
+
+def read_hardened(path: Path) -> Hardened:
+    elf = read_elf(path)
+    if not is_hardened(elf):
+        raise AscError(f"{path} is not hardened", "run asc-install on it, and name the result")
+    segment = elf.loads[-1]
+    content = elf.read(segment.vaddr, segment.filesz)
+    try:
+        preamble = Preamble.from_buffer_copy(content)
+        if preamble.version != stored.FORMAT_VERSION:
+            raise AscError(
+                f"{path} is in format {preamble.version}, which is unknown", "upgrade asc"
+            )
+        table = _TableReader(content[preamble.table_offset :])
+        return Hardened(elf, preamble, table.policy(), bool(table.header.flags & Flag.AUDIT))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise _damaged(elf) from error

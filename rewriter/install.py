@@ -1,0 +1,80 @@
+"""One program's way from its file to a hardened file."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policygen.analyse import analyse
+from policygen.cache import FactCache
+from policygen.elf.file import ElfFile, read_elf
+from policygen.errors import AscError
+from policygen.meta import MetaPolicy
+from policygen.policy import Policy
+from policygen.world import Progress
+from rewriter.append import Extension
+from rewriter.harden import harden
+from rewriter.hardened import is_hardened
+from rewriter.identity import refuse_privileged, write_like
+from rewriter.store import Store, run_verifier
+
+# The verifier remembers a file's digest only once the clock has moved on from its last change.
+_CLOCK_TICK = 0.011
+
+
+@dataclass(frozen=True)
+class Settings:
+    meta: MetaPolicy
+    store: Store
+    audit: bool = False
+
+
+def _read_program(path: Path) -> ElfFile:
+    elf = read_elf(path)
+    if is_hardened(elf):
+        raise AscError(f"{path} is hardened already", "name the original, or `asc undo` it first")
+    refuse_privileged(path)
+    return elf
+
+
+def _check_output(source: Path, output: Path) -> None:
+    if output.exists() and not output.is_file():
+        raise AscError(f"{output} exists and is not a regular file", "name a file with -o")
+    if output.exists() and output.samefile(source):
+        raise AscError(f"{output} is the input itself", "use --in-place to replace it")
+    if not output.parent.is_dir():
+        raise AscError(f"there is no folder {output.parent}", "create it first")
+
+
+def _placement_warnings(elf: ElfFile, policy: Policy, output: Path) -> Iterator[str]:
+    origin = elf.path.resolve().parent
+    if policy.uses_origin and output.absolute().parent.resolve() != origin:
+        yield f"it finds libraries through $ORIGIN, so it may only start once it is put in {origin}"
+    if Extension(elf).moved_headers_size:
+        yield (
+            "it had no spare program header, so the table was moved: the result needs Linux 5.18, "
+            "and won't survive `strip`"
+        )
+
+
+def install(source: Path, output: Path | None, settings: Settings, progress: Progress) -> Policy:
+    """With no `output`, replaces the file that `source` leads to."""
+    elf = _read_program(source)
+    if output:
+        _check_output(source, output)
+    target = output or source.resolve()
+    keys = settings.store.prepare()
+    cache = FactCache(settings.store.facts)
+    policy = analyse(elf, settings.meta, cache, progress)
+    cache.prune()
+
+    content = harden(elf, policy, settings.audit, settings.store.path, keys)
+    warnings = [
+        *_placement_warnings(elf, policy, target),
+        *write_like(source, target, content, not output),
+    ]
+    # Users who can't write the store then find every digest there, and start as fast as its owner.
+    time.sleep(_CLOCK_TICK)
+    if (check := run_verifier("check", target)).returncode:
+        warnings.append(f"the result won't start: {check.stderr.strip()}")
+    return replace(policy, warnings=(*policy.warnings, *warnings))

@@ -1,0 +1,20 @@
+"""The two compiled parts that the package carries."""
+
+from pathlib import Path
+
+from policygen.errors import AscError
+
+
+def _built(name: str) -> Path:
+    path = Path(__file__).with_name("bin") / name
+    if not path.is_file():
+        raise AscError(f"{path} has not been built", "run `make` in the checkout, or reinstall asc")
+    return path
+
+
+def verifier_path() -> Path:
+    return _built("asc-verifier")
+
+
+def runtime_image() -> bytes:
+    return _built("runtime.bin").read_bytes()

@@ -1,0 +1,122 @@
+"""The store: a key that never leaves this host, a copy of the verifier, the caches and the log."""
+
+import contextlib
+import os
+import secrets
+import stat
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from policygen.errors import AscError
+from rewriter.files import replace_file, staged, write_failure
+from rewriter.format import KEY_SIZE, STORE_PATH_SIZE
+from rewriter.keys import Keys
+from rewriter.native import verifier_path
+
+SYSTEM_STORE = Path("/var/lib/asc")
+
+
+def state_folder() -> Path:
+    """The user's own: their default store, and their log when a store is not theirs."""
+    state = os.environ.get("XDG_STATE_HOME", "")
+    return (Path(state) if state.startswith("/") else Path.home() / ".local/state") / "asc"
+
+
+def _make_folders(path: Path) -> None:
+    """With a fixed mode: a loose umask would spoil the trust, and a tight one lock users out."""
+    if not path.exists():
+        _make_folders(path.parent)
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(mode=0o700)
+            path.chmod(0o755)
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+
+    @staticmethod
+    def default() -> "Store":
+        if home := os.environ.get("ASC_HOME"):
+            return Store(Path(home).resolve())
+        return Store((SYSTEM_STORE if os.geteuid() == 0 else state_folder()).resolve())
+
+    @property
+    def verifier(self) -> Path:
+        return self.path / "asc-verifier"
+
+    @property
+    def facts(self) -> Path:
+        return self.path / "facts"
+
+    def check_trust(self) -> None:
+        """The runtime's own test, made early, so that no install yields a file that can't start."""
+        owners = (0, os.geteuid(), Path("/").stat().st_uid)
+        for part in (*self.path.parents, self.path, self.facts, self.path / "key"):
+            if not part.exists():
+                continue
+            status = part.stat()
+            is_shared = part in self.path.parents and status.st_mode & stat.S_ISVTX
+            if status.st_uid not in owners or (status.st_mode & 0o022 and not is_shared):
+                raise AscError(
+                    f"another user could alter {part}, so the store can't be trusted",
+                    "make it yours and `chmod go-w` it, or set ASC_HOME to another folder",
+                )
+
+    def is_open_to_all(self) -> bool:
+        return all(part.stat().st_mode & stat.S_IXOTH for part in (self.path, *self.path.parents))
+
+    def prepare(self) -> Keys:
+        """Creates whatever is missing. Several installs may do so at once."""
+        if len(os.fsencode(self.path)) >= STORE_PATH_SIZE:
+            raise AscError(
+                f"the store's path is longer than {STORE_PATH_SIZE - 1} bytes", "shorten ASC_HOME"
+            )
+        try:
+            self.check_trust()
+            _make_folders(self.path)
+            keys = self._keys()
+            self._keep_current(self.path / "key.pub", keys.public, 0o644)
+            self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
+            if not (digests := self.path / "digests").exists():
+                replace_file(digests, b"", 0o644)
+        except OSError as error:
+            cause = write_failure(self.path, error).cause
+            raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
+        return keys
+
+    def _keys(self) -> Keys:
+        path = self.path / "key"
+        if not path.exists():
+            # A link, unlike a rename, never replaces the key that a rival has just made.
+            with (
+                staged(path, secrets.token_bytes(KEY_SIZE), 0o600) as temporary,
+                contextlib.suppress(FileExistsError),
+            ):
+                os.link(temporary, path)
+        if path.stat().st_mode & 0o077:
+            raise AscError(
+                f"other users can read {path}, and so forge seals",
+                "delete it and install your programs again, or `chmod 600` it if nobody has",
+            )
+        secret = path.read_bytes()
+        if len(secret) != KEY_SIZE:
+            raise AscError(f"{path} is damaged", "restore it, or delete it and install again")
+        return Keys(secret)
+
+    @staticmethod
+    def _keep_current(path: Path, content: bytes, mode: int) -> None:
+        if (
+            not path.exists()
+            or stat.S_IMODE(path.stat().st_mode) != mode
+            or path.read_bytes() != content
+        ):
+            replace_file(path, content, mode)
+
+
+def run_verifier(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    """The package's own copy: a store's could be anything, if a stranger's file names it."""
+    return subprocess.run(
+        [verifier_path(), *arguments], capture_output=True, text=True, check=False, env={}
+    )

@@ -1,0 +1,70 @@
+#include "asc_syscalls_x86_64.h"
+
+    .intel_syntax noprefix
+
+/* The hardened file's entry point. The program gets its stack and rdx as the loader left them. */
+    .section .text.entry, "ax"
+    .globl entry
+entry:
+    endbr64
+    mov rbx, rsp
+    mov r12, rdx
+    and rsp, -16
+    mov rdi, rbx
+    call admit
+    mov rsp, rbx
+    mov rdx, r12
+    mov r11, rax
+    .irp register, eax, ebx, ecx, esi, edi, r8d, r9d, r10d, r12d
+    xor \register, \register
+    .endr
+    notrack jmp r11
+
+    .text
+    .globl system_call, reporter_call, reporter_site, run_in_child, memset, memcpy
+    .hidden system_call, reporter_call, reporter_site, run_in_child, memset, memcpy
+system_call:
+    mov r10, rcx
+    mov rax, [rsp + 8]
+    syscall
+    ret
+
+reporter_call:
+    mov r10, rcx
+    mov rax, [rsp + 8]
+    syscall
+reporter_site:
+    ret
+
+/* The child never returns, so it only writes below the return address that the parent needs. */
+run_in_child:
+    mov r9, rsi
+    xor esi, esi
+    mov eax, ASC_NR_clone
+    syscall
+    test rax, rax
+    jz 1f
+    ret
+1:  and rsp, -16
+    mov rdi, rdx
+    call r9
+    mov edi, eax
+    mov eax, ASC_NR_exit
+    syscall
+
+/* The compiler may call these two, even in freestanding code. */
+memset:
+    mov r8, rdi
+    mov eax, esi
+    mov rcx, rdx
+    rep stosb
+    mov rax, r8
+    ret
+
+memcpy:
+    mov rax, rdi
+    mov rcx, rdx
+    rep movsb
+    ret
+
+    .section .note.GNU-stack, "", @progbits

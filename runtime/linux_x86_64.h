@@ -1,0 +1,33 @@
+/* The kernel's interface, for code that runs before libc and must not disturb it. */
+#pragma once
+
+#include <asm/signal.h>
+#include <asm/stat.h>
+#include <linux/errno.h>
+
+#include "abi_x86_64.h"
+#include "check.h"
+
+/* Results are the kernel's own: minus errno on failure. */
+long system_call(long a, long b, long c, long d, long e, long f, long number);
+/* The same from a second site, the only one of the runtime's that the filter lets through. */
+long reporter_call(long a, long b, long c, long d, long e, long f, long number);
+extern const char reporter_site[];
+
+#define CALL_THROUGH(gate, number, a, b, c, d, e, f, ...)                                          \
+    gate((long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f), number)
+#define CALL_PADDED(gate, name, ...) CALL_THROUGH(gate, ASC_NR_##name, __VA_ARGS__)
+#define SYSCALL(...) CALL_PADDED(system_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define REPORTER_SYSCALL(...) CALL_PADDED(reporter_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+/* Runs `body` in a child made with these clone flags, on what is left of the caller's stack. */
+long run_in_child(unsigned long flags, int (*body)(void *), void *argument);
+
+struct kernel_sigaction {
+    void *handler;
+    unsigned long flags;
+    void *restorer;
+    uint64_t mask;
+};
+
+void read_call_arguments(struct asc_call *call, const void *signal_context);

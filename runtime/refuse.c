@@ -1,0 +1,21 @@
+#include "runtime.h"
+#include "text.h"
+
+void refuse(const char *subject, const char *cause, long result, const char *remedy) {
+    char buffer[2 * ASC_MESSAGE_SIZE];
+    struct asc_text line = ASC_TEXT(buffer);
+    asc_put(&line, "asc: ");
+    asc_put_escaped(&line, subject, ASC_MESSAGE_SIZE);
+    asc_put(&line, cause);
+    if (result < 0) {
+        asc_put(&line, " (errno ");
+        asc_put_decimal(&line, (uint64_t)-result);
+        asc_put(&line, ")");
+    }
+    asc_put(&line, *remedy ? "; " : "");
+    asc_put(&line, remedy);
+    asc_end_line(&line);
+    SYSCALL(write, 2, line.bytes, line.length);
+    SYSCALL(exit_group, ASC_NOT_ADMITTED);
+    __builtin_trap();
+}

@@ -1,0 +1,86 @@
+/*
+ * Explains a refusal when there is no tracer. The kernel has skipped the call by now, so nothing
+ * here is trusted. monitor/reporter.c grants exactly the calls that this file makes.
+ */
+#include "runtime.h"
+
+#include <asm/siginfo.h>
+#include <linux/fcntl.h>
+#include <linux/mman.h>
+#include <linux/time.h>
+
+#include "event.h"
+#include "filter.h"
+
+static void write_line(const struct asc_event *event, struct asc_text text) {
+    struct stat status;
+    if (REPORTER_SYSCALL(fstat, 2, &status) < 0 || status.st_dev != context.standard_error.device ||
+        status.st_ino != context.standard_error.inode)
+        return;
+    asc_put_event_line(&text, event);
+    REPORTER_SYSCALL(write, 2, text.bytes, text.length);
+}
+
+static void write_log(const struct asc_event *event, struct asc_text text) {
+    for (size_t i = 0; i < ASC_LOG_FOLDERS && context.missing_folders[i][0]; i++)
+        REPORTER_SYSCALL(mkdir, context.missing_folders[i], 0755);
+    long log = REPORTER_SYSCALL(open, context.log, ASC_LOG_FLAGS, ASC_LOG_MODE);
+    struct stat status;
+    /* The next admission rotates the log. Until then it may only grow so far. */
+    if (log < 0 || REPORTER_SYSCALL(fstat, log, &status) < 0 || status.st_size > 2 * ASC_LOG_LIMIT)
+        return;
+    asc_put_event_json(&text, event);
+    REPORTER_SYSCALL(write, log, text.bytes, text.length);
+}
+
+static void report(const siginfo_t *signal, const void *signal_context) {
+    struct timespec now = {0};
+    REPORTER_SYSCALL(clock_gettime, CLOCK_REALTIME, &now);
+    struct asc_event event = {
+        .call = {.site = (uintptr_t)signal->si_call_addr,
+                 .number = (uint32_t)signal->si_syscall,
+                 .architecture = signal->si_arch},
+        .violation = (unsigned)signal->si_errno & ASC_FILTER_VERDICT_MASK,
+        .action = ASC_KILLED,
+        .program = context.paths,
+        .time = (uint64_t)now.tv_sec,
+        .pid = (uint32_t)REPORTER_SYSCALL(getpid),
+    };
+    read_call_arguments(&event.call, signal_context);
+    for (size_t i = 0; i < ASC_COUNT(context.code); i++)
+        if (event.call.site > context.code[i].start && event.call.site <= context.code[i].end) {
+            event.object = context.paths + context.code[i].path;
+            event.object_bias = context.code[i].bias;
+        }
+
+    char buffer[ASC_EVENT_SIZE];
+    write_log(&event, ASC_TEXT(buffer));
+    write_line(&event, ASC_TEXT(buffer));
+}
+
+static void on_sigsys(int number, siginfo_t *signal, void *signal_context) {
+    (void)number;
+    if (signal->si_code == SYS_SECCOMP &&
+        ((unsigned)signal->si_errno & ~ASC_FILTER_VERDICT_MASK) == ASC_FILTER_MARK)
+        report(signal, signal_context);
+    /* A refused call while SIGSYS is blocked, as it is in here, kills even PID 1. */
+    for (;;)
+        SYSCALL(getpid);
+}
+
+void install_reporter(const struct asc_context *prepared) {
+    struct kernel_sigaction action;
+    SYSCALL(rt_sigaction, SIGSYS, NULL, &action, sizeof action.mask);
+    /* An ignored SIGSYS stays ignored, and a refusal then kills in silence. */
+    if (action.handler != (void *)SIG_DFL ||
+        SYSCALL(mprotect, &context, sizeof context, PROT_READ | PROT_WRITE) < 0)
+        return;
+    context = *prepared;
+    SYSCALL(mprotect, &context, sizeof context, PROT_READ);
+
+    /* The kernel insists on a restorer, though the handler never returns. */
+    action.handler = action.restorer = on_sigsys;
+    action.flags = SA_SIGINFO | SA_ONSTACK | SA_RESTORER;
+    action.mask = ~0ull;
+    SYSCALL(rt_sigaction, SIGSYS, &action, NULL, sizeof action.mask);
+}
