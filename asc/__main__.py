@@ -1,0 +1,3 @@
+from asc.main import command
+
+command(prog_name="asc")

@@ -1,0 +1,107 @@
+"""asc doctor."""
+
+import os
+import platform
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from asc.output import Command, say
+from policygen.errors import AscError
+from rewriter.store import Store, run_verifier
+
+# PTRACE_GET_SYSCALL_INFO and pidfd_open.
+_OLDEST_KERNEL = (5, 3)
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+
+_PROBES = {
+    "proc": ("/proc is readable", "mount it: every start reads /proc/self/maps"),
+    "seccomp": (
+        "seccomp filters work",
+        "allow the seccomp call, in a kernel with CONFIG_SECCOMP_FILTER",
+    ),
+    "ptrace": ("ptrace works, for programs that need the tracer", "allow the ptrace call"),
+}
+
+_DROP_IN = """\
+[Service]
+# Adds to an allow list such as @system-service. Leave the line out if the unit has none.
+SystemCallFilter=seccomp ptrace prctl process_vm_writev pidfd_open pidfd_getfd
+# The log and the digest cache.
+ReadWritePaths=-{store}
+# If the unit limits its capabilities and the service changes user by itself, the tracer needs:
+#CapabilityBoundingSet=CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_KILL"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    fault: str = ""  # with its remedy
+
+
+def _kernel() -> Finding:
+    version = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    subject = f"Linux {platform.release()} on {platform.machine()}"
+    if platform.machine() != "x86_64" or version < _OLDEST_KERNEL:
+        return Finding(subject, "hardened programs need Linux 5.3 or later on x86-64")
+    return Finding(subject)
+
+
+def _probes() -> Iterator[Finding]:
+    try:
+        results = dict(line.split() for line in run_verifier("probe").stdout.splitlines())
+    except (AscError, OSError) as error:
+        yield Finding("the verifier runs", str(error))
+        return
+    for name, (subject, remedy) in _PROBES.items():
+        code = int(results.get(name, 1))
+        if name == "ptrace" and _YAMA.exists() and int(_YAMA.read_text()) > 1:
+            remedy = "set the sysctl kernel.yama.ptrace_scope to 1"
+        yield Finding(subject, f"{os.strerror(code)}; {remedy}" if code else "")
+
+
+def _store(store: Store) -> Finding:
+    subject = f"the store {store.path} is usable"
+    try:
+        store.check_trust()
+    except AscError as error:
+        return Finding(subject, str(error))
+    existing = next(path for path in (store.path, *store.path.parents) if path.exists())
+    if os.statvfs(existing).f_flag & os.ST_NOEXEC:
+        return Finding(subject, "its file system is mounted noexec; set ASC_HOME to another")
+    if not os.access(existing, os.W_OK):
+        return Finding(subject, f"you can't write to {existing}; set ASC_HOME to a folder of yours")
+    if (store.path / "key").exists() and not store.verifier.exists():
+        return Finding(subject, "its verifier is missing; any asc-install restores it")
+    if existing == store.path and not store.is_open_to_all():
+        return Finding(f"{subject}, but other users can't reach it to run what you harden")
+    return Finding(subject)
+
+
+@click.command("doctor", cls=Command)
+@click.option("--systemd", "drop_in_only", is_flag=True, help="Print only the systemd drop-in.")
+def command(drop_in_only: bool) -> None:
+    """Say what this host lacks, and what a hardened service's unit needs."""
+    store = Store.default()
+    drop_in = _DROP_IN.format(store=store.path).splitlines()
+    if drop_in_only:
+        say(*drop_in)
+        return
+    findings = [_kernel(), *_probes(), _store(store)]
+    for finding in findings:
+        say(
+            f"MISSING  {finding.subject}: {finding.fault}"
+            if finding.fault
+            else f"ok       {finding.subject}"
+        )
+    say(
+        "",
+        "For a hardened service, save this as /etc/systemd/system/NAME.service.d/asc.conf:",
+        "",
+        *drop_in,
+    )
+    if any(finding.fault for finding in findings):
+        raise SystemExit(1)

@@ -1,0 +1,61 @@
+"""Reads the logs. A confined program can write to its own, so no line is taken on trust."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from rewriter.events import FIELDS, LOG_NAME
+from rewriter.store import Store, state_folder
+
+Event: TypeAlias = dict[str, Any]
+
+_LAST_TIME = 1 << 36
+
+
+def log_folders() -> list[Path]:
+    return list(dict.fromkeys([Store.default().path, state_folder().resolve()]))
+
+
+def _is_event(event: object) -> bool:
+    return (
+        isinstance(event, dict)
+        and event.keys() >= set(FIELDS)
+        and isinstance(event["time"], int)
+        and 0 <= event["time"] < _LAST_TIME
+        and isinstance(event["number"], int)
+        and isinstance(event["arguments"], list)
+    )
+
+
+def _events_in(path: Path) -> Iterator[Event]:
+    try:
+        lines = path.read_bytes().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        if _is_event(event):
+            # By content, so that it stays the same when the log rotates.
+            yield {**event, "id": hashlib.blake2b(line, digest_size=4).hexdigest()}
+
+
+def read_events() -> list[Event]:
+    """Oldest first."""
+    paths = [folder / name for folder in log_folders() for name in (f"{LOG_NAME}.1", LOG_NAME)]
+    return sorted((e for path in paths for e in _events_in(path)), key=lambda event: event["time"])
+
+
+def when(event: Event) -> str:
+    return datetime.fromtimestamp(event["time"]).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def where(event: Event) -> str:
+    return (
+        f"{event['object']}+{event['site']}" if event["object"] else f"{event['site']}, in no file"
+    )

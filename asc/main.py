@@ -1,0 +1,26 @@
+"""The `asc` command."""
+
+import importlib
+
+import click
+
+_SUBCOMMANDS = ("install", "show", "verify", "undo", "log", "why", "doctor")
+
+
+class _LazyGroup(click.Group):
+    """Only `install` should wait for the analysis libraries to load."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUBCOMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"asc.{cmd_name}").command
+        return command
+
+
+@click.group("asc", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="asc")
+def command() -> None:
+    """Confine a Linux program to the system calls that its own code makes."""

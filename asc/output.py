@@ -1,0 +1,62 @@
+"""Text for people and for programs. Much of it comes from files that others control."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from policygen.errors import AscError
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+FILE = click.Path(path_type=Path, readable=False)
+
+
+def printable(text: str) -> str:
+    """One line with no control character, so that it can't forge another or drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        click.echo(printable(line))
+
+
+def say_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def warn(text: str) -> None:
+    click.echo(printable(f"asc: warning: {text}"), err=True)
+
+
+def complain(error: AscError) -> None:
+    click.echo(printable(f"asc: {error}"), err=True)
+
+
+@contextmanager
+def as_asc_error() -> Iterator[None]:
+    """The last resort, for a file that changes or fails under us."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        raise AscError(f"{subject}{error.strerror}", "check the file, and try again") from error
+    except MemoryError as error:
+        raise AscError("out of memory", "try again with more") from error
+
+
+class Command(click.Command):
+    """Ends with one line and status 1 where there would be a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with as_asc_error():
+                return super().invoke(ctx)
+        except AscError as error:
+            complain(error)
+            ctx.exit(1)

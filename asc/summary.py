@@ -1,0 +1,29 @@
+"""What `install` and `show` both say about a policy."""
+
+from policygen.policy import Policy
+from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, name_of
+
+
+def allowed_calls(policy: Policy) -> list[str]:
+    """A site that takes any number, or a library that was not analysed, allows them all."""
+    reachable = policy.numbers()
+    numbers = {number for number in reachable if number is not None}
+    if None in reachable or policy.allows_plugins:
+        numbers |= BY_NUMBER.keys()
+    return sorted(map(name_of, numbers - policy.denied.keys() - FAMILIES["io_uring"]))
+
+
+def site_count(policy: Policy) -> int:
+    return sum(len({grant.site for grant in item.grants}) for item in policy.objects)
+
+
+def tracer_reasons(policy: Policy, audit: bool) -> list[str]:
+    reasons = list(policy.tracer_reasons)
+    if late := policy.late_libraries_with_sites():
+        names = ", ".join(library.path.name for library in late)
+        reasons.append(f"it can load {names} later, with sites of their own")
+    return ["audit mode", *reasons] if audit else reasons
+
+
+def enforcement(reasons: list[str]) -> str:
+    return f"with a tracer ({'; '.join(reasons)})" if reasons else "by the filter alone"

@@ -1,0 +1,75 @@
+"""asc why."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from asc.history import Event, read_events, when, where
+from asc.output import Command, say
+from policygen.errors import AscError
+from policygen.policy import Grant, Policy, Role
+from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
+from rewriter.hardened import read_hardened
+
+_OUTCOMES = {
+    "killed": "the call never ran, and the process was killed",
+    "errno": "the call never ran, and failed with EACCES",
+    "audited": "audit mode let the call run",
+}
+
+
+def _choose(identifier: str | None) -> Event:
+    events = [e for e in read_events() if identifier is None or e["id"] == identifier.lower()]
+    if events:
+        return events[-1]
+    if identifier:
+        raise AscError(f"there is no event {identifier}", "`asc log` lists them, each by its id")
+    raise AscError("nothing has been refused", "if you expected otherwise, check ASC_HOME")
+
+
+def _grants_at_site(policy: Policy, event: Event) -> Iterator[Grant]:
+    holder = Path(str(event["object"]))
+    for item in policy.objects:
+        path = Path(str(event["program"])) if item.role == Role.PROGRAM else item.path
+        if path.resolve() == holder.resolve():
+            yield from (g for g in item.grants if hex(g.site - SYSCALL_SIZE) == event["site"])
+
+
+def _allowance(grant: Grant) -> str:
+    name = "any call" if grant.number is None else name_of(grant.number)
+    limits = [
+        f"argument {c.argument} = {' or '.join(map(hex, c.values))}" for c in grant.constraints
+    ]
+    return name + (f" with {', '.join(limits)}" if limits else "")
+
+
+def _from_policy(event: Event) -> Iterator[str]:
+    try:
+        policy = read_hardened(Path(str(event["program"]))).policy
+        grants = list(_grants_at_site(policy, event))
+    except (AscError, ValueError):
+        return  # the program has gone, and the event must speak for itself
+    if grants and grants[0].function:
+        yield f"function:  {grants[0].function}"
+    if grants and event["rule"] in ("number", "argument"):
+        yield f"site has:  {'; '.join(map(_allowance, grants))}"
+    if event["rule"] == "deny" and event["number"] in policy.denied:
+        yield f"denied by: {policy.denied[event['number']]}"
+
+
+@click.command("why", cls=Command)
+@click.argument("identifier", metavar="[EVENT]", required=False)
+def command(identifier: str | None) -> None:
+    """Explain a refusal: the EVENT with this id in `asc log`, or else the latest."""
+    event = _choose(identifier)
+    say(
+        f"event:     {event['id']}, {when(event)}",
+        f"program:   {event['program']}, pid {event['pid']}",
+        f"call:      {event['call']}({', '.join(map(str, event['arguments']))})",
+        f"site:      {where(event)}",
+        f"rule:      {event['rule']}: {event['reason']}",
+        *_from_policy(event),
+        f"outcome:   {_OUTCOMES.get(str(event['action']), event['action'])}",
+        f"next step: {event['next']}",
+    )
