@@ -46,6 +46,8 @@ class Loader:
             reach.propagate()
             self._follow_libc()
             self._follow_names()
+            if not world.loader:
+                result.unknown_libraries |= self._static_dlopen()
             if listed is None and (result.unknown_libraries or result.unknown_symbols):
                 for module in world.modules:
                     reach.expose_exports(module)
@@ -85,6 +87,19 @@ class Loader:
             folders.add(shared.parent / "gconv")
         for folder in {folder.resolve() for folder in folders if folder.is_absolute()}:
             yield from sorted(folder.glob("*.so"))
+
+    def _static_dlopen(self) -> set[Place]:
+        """Who calls a static glibc's dlopen. It has no symbol, and a twin that data names."""
+        program, reach = self._world.program, self._reach
+        functions = program.facts.functions
+        bodies = {f.start for f in functions if landmarks.DLOPEN_BODY in f.mentions}
+        openers = {f.start for f in functions if f.takes & bodies}
+        return {
+            (program, reference.function.start)
+            for opener in openers
+            for reference in reach.references.get((program, opener), ())
+            if reference.is_call and reference.function.start not in openers
+        }
 
     def _follow_names(self) -> None:
         result = self._result

@@ -67,9 +67,15 @@ class Preamble(Record):
 
 
 class Undo(Record):
-    """Followed by the original ELF header and program headers."""
+    """What the original file was. Followed by its patches."""
 
-    _fields_ = (("size", c_uint64), ("file_hash", c_uint8 * DIGEST_SIZE))
+    _fields_ = (("size", c_uint64), ("file_hash", c_uint8 * DIGEST_SIZE), ("patch_count", c_uint64))
+
+
+class Patch(Record):
+    """Followed by the bytes that the original has here."""
+
+    _fields_ = (("offset", c_uint64), ("size", c_uint64))
 
 
 class Seal(Record):

@@ -10,7 +10,7 @@ from policygen.elf.file import ElfFile
 from policygen.policy import Policy
 from rewriter import format as stored
 from rewriter.append import Extension, align
-from rewriter.format import Preamble, Undo
+from rewriter.format import Patch, Preamble, Undo
 from rewriter.keys import Keys
 from rewriter.native import runtime_image
 from rewriter.table import build_table, octets
@@ -20,14 +20,15 @@ def file_hash(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=stored.DIGEST_SIZE).digest()
 
 
-def _undo_record(elf: ElfFile) -> bytes:
-    record = Undo(len(elf.data), octets(file_hash(elf.data)))
-    return b"".join(map(bytes, [record, elf.header, *elf.segments]))
+def _undo_record(data: bytes, overwritten: list[range]) -> bytes:
+    record = Undo(len(data), octets(file_hash(data)), len(overwritten))
+    patches = (bytes(Patch(r.start, len(r))) + data[r.start : r.stop] for r in overwritten)
+    return b"".join([bytes(record), *patches])
 
 
 def harden(elf: ElfFile, policy: Policy, audit: bool, store: Path, keys: Keys) -> bytes:
     extension = Extension(elf)
-    runtime, undo = runtime_image(), _undo_record(elf)
+    runtime, undo = runtime_image(), _undo_record(elf.data, extension.overwritten)
     headers_at = align(len(runtime) + len(undo), 8)
     preamble = Preamble(
         magic=stored.PREAMBLE_MAGIC,

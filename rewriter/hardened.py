@@ -7,11 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from policygen.elf.file import ElfFile, FileHeader, Segment, read_elf
+from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role
 from rewriter import format as stored
-from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Preamble, Rule, Seal, Undo
+from rewriter.format import (
+    Descriptor,
+    Flag,
+    Header,
+    Object,
+    ObjectKind,
+    Patch,
+    Preamble,
+    Rule,
+    Seal,
+    Undo,
+)
 from rewriter.harden import file_hash
 
 _Record = TypeVar("_Record", bound=stored.Record)
@@ -36,14 +47,15 @@ class Hardened:
         data, position = self.elf.data, self.elf.loads[-1].offset + self.preamble.undo_offset
         try:
             undo = Undo.from_buffer_copy(data, position)
-            header = FileHeader.from_buffer_copy(data, position + sizeof(undo))
-        except ValueError as error:
+            restored, position = bytearray(data[: undo.size]), position + sizeof(undo)
+            for _ in range(undo.patch_count):
+                patch = Patch.from_buffer_copy(data, position)
+                position += sizeof(patch) + patch.size
+                restored[patch.offset : patch.offset + patch.size] = data[
+                    position - patch.size : position
+                ]
+        except (ValueError, OverflowError) as error:
             raise _damaged(self.elf) from error
-        position += sizeof(undo) + sizeof(header)
-        segments = data[position : position + header.phnum * sizeof(Segment)]
-
-        restored = bytearray(bytes(header) + data[sizeof(header) : undo.size])
-        restored[header.phoff : header.phoff + len(segments)] = segments
         if file_hash(bytes(restored)) != bytes(undo.file_hash):
             raise AscError(
                 f"{self.elf.path} has changed since it was hardened, perhaps through `strip`, so "
