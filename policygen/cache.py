@@ -25,28 +25,27 @@ def _engine_version() -> bytes:
 class FactCache:
     """Entries are pickles, so the folder must be as trusted as the store, where it belongs."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def entry_for(self, elf: ElfFile) -> Path | None:
+    def entry_for(self, elf: ElfFile) -> Path:
         name = hashlib.blake2b(elf.data, key=_engine_version(), digest_size=20).hexdigest()
-        return self._folder / name if self._folder else None
+        return self._folder / name
 
     def facts_of(self, elf: ElfFile) -> Facts:
         entry = self.entry_for(elf)
-        if entry and (facts := _read(entry)):
+        if facts := _read(entry):
             return facts
         facts = extract_facts(elf)
-        if entry:
-            # A full disk costs the next install some time, and this one nothing.
-            with contextlib.suppress(OSError):
-                _write(entry, facts)
+        # A full disk costs the next install some time, and this one nothing.
+        with contextlib.suppress(OSError):
+            _write(entry, facts)
         return facts
 
     def prune(self) -> None:
         """Drops the least recently used entries beyond the size limit."""
         with contextlib.suppress(OSError):
-            entries = [(e.stat(), e) for e in self._folder.iterdir()] if self._folder else []
+            entries = [(entry.stat(), entry) for entry in self._folder.iterdir()]
             total = 0
             for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
                 total += status.st_size

@@ -1,0 +1,52 @@
+"""How long an install takes, against `objdump -d` of the program and what ldd lists."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.workshop import Comparison, Workshop, debian_program, output_of
+from policygen.cache import FactCache
+from policygen.elf.file import read_elf
+from rewriter.store import Store
+
+_ROUNDS = 5
+
+
+def _run(command: Sequence[str | Path]) -> tuple[float, float]:
+    """Seconds, and peak megabytes."""
+    start = time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.monotonic() - start, usage.ru_maxrss / 1024
+
+
+def installs(shop: Workshop) -> Iterator[Comparison]:
+    cache = Store.default().facts
+    for name in ("gzip", "nginx", "redis-server"):
+        program = debian_program(name)
+        libraries = re.findall(r"/\S+", output_of("ldd", program))
+        command = shop.install_command(program, shop.folder / "installed")
+        objdump, cold, warm = [], [], []
+        for _ in range(_ROUNDS):
+            objdump.append(_run(["objdump", "-d", program, *libraries]))
+            shutil.rmtree(cache, ignore_errors=True)
+            cold.append(_run(command))
+            FactCache(cache).entry_for(read_elf(program)).unlink()
+            warm.append(_run(command))
+
+        baseline = [seconds for seconds, _ in objdump]
+        yield Comparison(f"install {name}, cold", "s", baseline, [s for s, _ in cold], "≤ 10")
+        yield Comparison(
+            f"install {name}, libraries cached", "s", baseline, [s for s, _ in warm], "≤ 3"
+        )
+        if name == "redis-server":
+            peaks = ([megabytes for _, megabytes in runs] for runs in (objdump, cold))
+            yield Comparison(
+                f"install {name}, peak memory", "MB", next(peaks), next(peaks), "< 1,500 MB"
+            )

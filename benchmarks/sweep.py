@@ -1,0 +1,110 @@
+"""Hardens Debian's packaged programs, and compares each with its original."""
+
+import json
+import os
+import random
+import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmarks.workshop import Workshop, workshop
+
+_SECONDS = 10
+_NOBODY = 65534
+_OUTPUT_LIMIT = 1 << 20
+
+
+def packaged_programs() -> list[Path]:
+    listings = Path("/var/lib/dpkg/info").glob("*.list")
+    paths = (Path(line) for listing in listings for line in listing.read_text().splitlines())
+    files = {p.resolve() for p in paths if p.parent.name in ("bin", "sbin") and len(p.parts) <= 4}
+    return sorted(path for path in files if os.access(path, os.R_OK) and _is_elf(path))
+
+
+def _is_elf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(4) == b"\x7fELF"
+
+
+def _observe(program: Path, stand_in: Path, option: str) -> tuple[int | None, bytes, bytes]:
+    """Runs `stand_in` at the program's own path, in a sandbox where nothing can be changed."""
+    sandbox: list[str | Path] = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
+    sandbox += ["--ro-bind", "/", "/", "--ro-bind", stand_in, program, "--dev", "/dev"]
+    sandbox += ["--proc", "/proc", "--tmpfs", "/run", "--tmpfs", "/mnt", "--chdir", "/mnt"]
+    user = _NOBODY if os.geteuid() == 0 else None
+    try:
+        result = subprocess.run(
+            [*sandbox, program, option],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_SECONDS,
+            env={"PATH": "/usr/sbin:/usr/bin", "HOME": "/mnt", "LANG": "C.UTF-8"},
+            user=user,
+            group=user,
+            extra_groups=[] if user else None,
+        )
+    except subprocess.TimeoutExpired:
+        return None, b"", b""
+    if result.stderr.startswith(b"bwrap:"):
+        raise click.ClickException(f"the sandbox failed: {result.stderr.decode().strip()}")
+    return result.returncode, result.stdout[:_OUTPUT_LIMIT], result.stderr[:_OUTPUT_LIMIT]
+
+
+def _compare(program: Path, hardened: Path, option: str) -> tuple[str, str]:
+    expected, actual = _observe(program, program, option), _observe(program, hardened, option)
+    if expected[0] is None and actual[0] is None:
+        return "out of time", f"{option}: so is the original"
+    if expected == actual:
+        return "same", ""
+    is_refused = b"asc: " in actual[2]
+    if (
+        expected[0] == actual[0]
+        and not is_refused
+        and _observe(program, program, option) != expected
+    ):
+        return "same status", f"{option}: the original's own output varies"
+    return "DIFFERENT", f"{option}: status {expected[0]} and {actual[0]}, {actual[2][:300]!r}"
+
+
+def _try(shop: Workshop, program: Path) -> tuple[str, str]:
+    hardened = shop.folder / str(program).replace("/", "_")
+    install = subprocess.run(shop.install_command(program, hardened), capture_output=True)
+    if install.returncode:
+        if b"Traceback" in install.stderr or not install.stdout:
+            return "CRASHED", install.stderr.decode()[-600:]
+        return "refused", json.loads(install.stdout)[0]["error"]
+    outcomes = [_compare(program, hardened, option) for option in ("--version", "--help")]
+    hardened.unlink()
+    return max(outcomes, key=lambda outcome: (outcome[0].isupper(), outcome[0] != "same"))
+
+
+@click.command()
+@click.argument(
+    "programs", nargs=-1, type=click.Path(exists=True, resolve_path=True, path_type=Path)
+)
+@click.option("--count", default=400, help="How many to draw, with a fixed seed. 0 takes all.")
+def main(programs: tuple[Path, ...], count: int) -> None:
+    """Run each of PROGRAMS, or of the packaged ones, with --version and with --help."""
+    chosen = list(programs) or packaged_programs()
+    if 0 < count < len(chosen):
+        chosen = sorted(random.Random(0).sample(chosen, count))
+    totals: Counter[str] = Counter()
+    with workshop() as shop, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for program, (verdict, detail) in zip(
+            chosen, pool.map(partial(_try, shop), chosen), strict=True
+        ):
+            totals[verdict] += 1
+            click.echo(f"{verdict:12} {program}  {detail}".rstrip())
+    click.echo(", ".join(f"{number} {verdict}" for verdict, number in totals.most_common()))
+    if any(verdict.isupper() for verdict in totals):
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
