@@ -10,10 +10,10 @@ from policygen.elf.go import is_go, read_go_functions
 from policygen.elf.linkage import read_linkage
 from policygen.facts import Facts, Function, Target
 from policygen.no_return import find_no_return
-from policygen.partition import Partition, Sweep
+from policygen.partition import FUNCTION_ALIGNMENT, Partition, Sweep
 from policygen.tables import Tables, words_into_code
 from policygen.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
-from policygen.x86_64.references import References, collect_references
+from policygen.x86_64.references import References, collect_references, uses_large_model
 from policygen.x86_64.sites import find_sites
 
 
@@ -40,15 +40,12 @@ class _Linker:
                 if self._needs_walk(sweep):
                     self._pending[sweep.function.start] = sweep
 
-    def as_code(self, pointer: Target, is_exact: bool) -> Target | None:
-        """What calling this pointer would run. An inexact one may be a number by coincidence."""
+    def as_code(self, pointer: Target) -> Target | None:
+        """What calling this pointer would run, or None if it points to data."""
         if isinstance(pointer, str):
             return pointer
         sweep = self._partition.sweep_at(pointer)
         if not sweep:
-            return None
-        is_instruction = pointer in self._partition.instructions
-        if not is_exact and not is_instruction and not sweep.references.invalid:
             return None
         if pointer not in self._verdicts:
             is_function = sweep.function.described and sweep.function.start == pointer
@@ -121,11 +118,23 @@ class _Linker:
         return {text.behind_stub(address) for address in direct} | {text.slots[s] for s in through}
 
     def _taken(self, references: References) -> set[Target]:
-        slots, is_fixed = self._text.slots, self._text.elf.is_fixed
+        slots = self._text.slots
         named = (references.accesses | references.pointers) & slots.keys()
-        taken = {self.as_code(slots[slot], True) for slot in named}
-        taken |= {self.as_code(pointer, not is_fixed) for pointer in references.pointers}
+        taken = map(self.as_code, references.pointers | {slots[slot] for slot in named})
         return {target for target in taken if target is not None}
+
+
+def _may_be_pointer(partition: Partition, address: int, word: int) -> bool:
+    """In a program at a fixed address, many numbers and strings look like code addresses."""
+    sweep = partition.sweep_at(word)
+    if sweep is None or address % 8:
+        return sweep is not None and sweep.function.start == word
+    is_decoded_for_certain = sweep.function.described and not sweep.references.invalid
+    return (
+        word in partition.instructions
+        or word % FUNCTION_ALIGNMENT == 0
+        or not is_decoded_for_certain
+    )
 
 
 def extract_facts(elf: ElfFile) -> Facts:
@@ -144,7 +153,9 @@ def extract_facts(elf: ElfFile) -> Facts:
     guessed = words_into_code(elf) if elf.is_fixed else {}
     guessed = {a: word for a, word in guessed.items() if a not in linkage.slots}
     addresses = guessed | {a: t for a, t in relocated.items() if isinstance(t, int)}
-    likely_starts = {t for a, t in addresses.items() if a in relocated or a % 8 == t % 16 == 0}
+    likely_starts = {
+        t for a, t in addresses.items() if a in relocated or a % 8 == t % FUNCTION_ALIGNMENT == 0
+    }
     likely_starts |= {target for target in linkage.slots.values() if isinstance(target, int)}
     partition = Partition(elf, frames, called | exported | likely_starts)
 
@@ -158,20 +169,24 @@ def extract_facts(elf: ElfFile) -> Facts:
 
     tables = Tables(elf, partition, addresses)
     linker = _Linker(text, partition, tables)
-    linker.enter(called | {a for a in exported if linker.as_code(a, True) is not None})
+    linker.enter(called | {a for a in exported if linker.as_code(a) is not None})
     linker.run()
 
     if linkage.dependencies.soname == known_libraries.GLIBC:
         tables.attach_method_tables(linkage, linker.take)
-    found = {linker.as_code(t, True) for a, t in relocated.items() if a not in tables.explained}
-    for address, word in guessed.items():
-        sweep = partition.sweep_at(word)
-        is_plausible = address % 8 == 0 or (sweep and sweep.function.start == word)
-        if is_plausible and address not in tables.explained:
-            found.add(linker.as_code(word, False))
+    found = {linker.as_code(t) for a, t in relocated.items() if a not in tables.explained}
+    found |= {
+        linker.as_code(word)
+        for address, word in guessed.items()
+        if address not in tables.explained and _may_be_pointer(partition, address, word)
+    }
     roots = {target for target in found if target is not None} | set(linkage.initialisers)
     roots |= {f.start for f in go_functions if f.may_be_a_method}
-    if (uses_go and not go_functions) or any(s.references.locates_itself for s in partition.sweeps):
+    if (uses_go and not go_functions) or any(
+        uses_large_model(elf, s.function.start, s.function.end, s.references)
+        for s in partition.sweeps
+    ):
+        # References can't be seen in such code, so all of it counts.
         roots |= {s.function.start for s in partition.sweeps} | set(linkage.slots.values())
     linker.enter(roots)
     linker.run()

@@ -11,7 +11,7 @@ from policygen.elf.frames import Frame
 from policygen.facts import Function
 from policygen.x86_64.references import References, collect_references, decode, is_padding
 
-_FUNCTION_ALIGNMENT = 16
+FUNCTION_ALIGNMENT = 16
 
 
 @dataclass(slots=True)
@@ -46,7 +46,7 @@ class Partition:
             target
             for sweep in self.sweeps + pieces
             for target in sweep.references.jumps
-            if target % _FUNCTION_ALIGNMENT == 0
+            if target % FUNCTION_ALIGNMENT == 0
             and not sweep.function.start <= target < sweep.function.end
         }
         self.sweeps += self._cut(

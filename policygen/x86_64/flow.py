@@ -22,6 +22,8 @@ _ENDS = (
     FlowControl.RETURN,
     FlowControl.EXCEPTION,
 )
+# Programs do use these, after iopl or in order to crash.
+_PRIVILEGED_BUT_REAL = (Mnemonic.HLT, Mnemonic.IN, Mnemonic.OUT, Mnemonic.CLI, Mnemonic.STI)
 # By the C standard, POSIX and the C++ ABI.
 _NO_RETURN_NAMES = {
     *("abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit"),
@@ -150,12 +152,14 @@ def _follow(text: Text, function: Function, starts: Iterable[int], known: Contai
 def looks_like_data(text: Text, address: int) -> bool:
     """Whether running from `address` meets nonsense before it calls, returns or jumps away."""
     for instruction in decode(text.elf, address, address + _LOOKAHEAD):
+        if instruction.code == Code.SYSCALL and instruction.ip >= address + 4:
+            break  # with room for a number before it, so it may be an exit
         target = instruction.near_branch_target
         if target and not text.is_code(target):
             return True
         if instruction.is_invalid:
             return bool(instruction.next_ip < address + _LOOKAHEAD - _LONGEST_INSTRUCTION)
-        if instruction.is_privileged and instruction.code != Code.HLT:
+        if instruction.is_privileged and instruction.mnemonic not in _PRIVILEGED_BUT_REAL:
             return True
         if is_call(instruction) or not goes_on(instruction, None) or instruction.code == Code.INT3:
             break

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic
 
-from policygen.elf.file import ElfFile
+from policygen.elf.file import PF_W, ElfFile
 
 # The ways in which a program at a fixed address can name a function with an immediate.
 _IMMEDIATES = {
@@ -34,8 +34,6 @@ class References:
     system_call: bool = False
     legacy_call: bool = False  # int 0x80
     invalid: bool = False
-    # The large code model starts from the instruction's own address, and adds 64-bit offsets.
-    locates_itself: bool = False
 
 
 def decode(elf: ElfFile, start: int, end: int) -> Decoder:
@@ -89,9 +87,20 @@ def collect_references(instructions: Iterable[Instruction], elf: ElfFile) -> Ref
             address = instruction.memory_displacement
             if instruction.mnemonic == lea:
                 found.pointers.add(address)
-                found.locates_itself |= address == instruction.ip and lowest is None
             else:
                 found.accesses.add(address)
         if lowest is not None and (operand := _IMMEDIATES.get(instruction.code)) is not None:
             found.pointers.add(instruction.immediate(operand))
     return found
+
+
+def uses_large_model(elf: ElfFile, start: int, end: int, references: References) -> bool:
+    """Such code finds the GOT from its own address, and then all else by 64-bit offsets."""
+    anchors = [pointer for pointer in references.pointers if start <= pointer < end]
+    return bool(anchors) and any(
+        load.flags & PF_W and 0 <= anchor + instruction.immediate64 - load.vaddr <= load.memsz
+        for instruction in decode(elf, start, end)
+        if instruction.code == Code.MOV_R64_IMM64
+        for anchor in anchors
+        for load in elf.loads
+    )

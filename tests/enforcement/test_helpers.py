@@ -1,0 +1,121 @@
+"""The verifier and the tracer stay out of the program's sight, and hold no more than they need."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import assert_one_line, eventually, has_ended, status_field
+
+WAITS = 'int main(void) { SAY("ready"); return getchar() != EOF; }'
+LOOKS_AROUND = """
+int main(int count, char **arguments, char **environment) {
+    int errno_at_start = errno, subreaper;
+    sigset_t set;
+    for (int fd = 0; fd < 64; fd++)
+        dprintf(9, "%d", fcntl(fd, F_GETFD));
+    sigprocmask(SIG_BLOCK, NULL, &set);
+    dprintf(9, " blocked %lx", *(long *)&set);
+    sigpending(&set);
+    dprintf(9, " pending %lx", *(long *)&set);
+    prctl(PR_GET_CHILD_SUBREAPER, &subreaper);
+    dprintf(9, " errno %d subreaper %d parent %d", errno_at_start, subreaper, getppid());
+    dprintf(9, " children %d", waitpid(-1, NULL, __WALL | WNOHANG));
+    dprintf(9, " dumpable %d", prctl(PR_GET_DUMPABLE));
+    for (int number = 1; number < SIGSYS; number++)
+        dprintf(9, "%d", signal(number, SIG_DFL) == SIG_IGN);
+    while (*environment)
+        dprintf(9, " %s", *environment++);
+    return 0;
+}
+"""
+LAUNCHER = """
+int main(int count, char **arguments) {
+    dup2(1, 9);
+    %s;
+    execv(arguments[1], arguments + 1);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "",
+        "close(0), close(1), close(2)",
+        "sigblock(~0)",
+        "signal(SIGCHLD, SIG_IGN), signal(SIGSYS, SIG_IGN)",
+        "prctl(PR_SET_CHILD_SUBREAPER, 1)",
+    ],
+)
+def test_the_program_finds_its_process_as_it_was(lab, traced, setting):
+    original, hardened = lab.pair(LOOKS_AROUND, traced=traced)
+    launcher = lab.compile(LAUNCHER % setting, name="launcher")
+    assert lab.check(launcher, hardened) == lab.check(launcher, original)
+
+
+def test_no_tracer_where_the_filter_is_enough(lab):
+    with lab.start(lab.pair(WAITS, traced=False)[1]) as process:
+        process.stdout.readline()
+        assert status_field(process.pid, "Seccomp") == "2"
+        assert status_field(process.pid, "TracerPid") == "0"
+
+
+def test_the_tracer_holds_little_and_leaves_with_the_last_process(lab, root):
+    with lab.start(lab.pair(WAITS, traced=True)[1]) as process:
+        process.stdout.readline()
+        tracer = int(status_field(process.pid, "TracerPid"))
+        assert int(status_field(tracer, "PPid")) != process.pid
+        assert os.getsid(tracer) == tracer
+        read_search, kill, ptrace = 1 << 2, 1 << 5, 1 << 19
+        assert int(status_field(tracer, "CapPrm"), 16) & ~(read_search | kill | ptrace) == 0
+        assert Path(f"/proc/{tracer}/cwd").readlink() == Path("/")
+    assert process.returncode == 0
+    eventually(lambda: has_ended(tracer))
+
+
+def test_started_through_the_loader(lab, traced):
+    _, hardened = lab.pair(WAITS, traced=traced)
+    assert lab.check("/lib64/ld-linux-x86-64.so.2", hardened) == "ready\n"
+
+
+def test_started_from_a_file_that_is_gone(lab):
+    _, hardened = lab.pair(WAITS)
+    with hardened.open("rb") as stream:
+        hardened.unlink()
+        assert (
+            lab.check(f"/proc/self/fd/{stream.fileno()}", pass_fds=[stream.fileno()]) == "ready\n"
+        )
+
+
+def test_too_few_descriptors(lab):
+    result = lab.run("prlimit", "--nofile=5", lab.pair(WAITS)[1])
+    assert_one_line(result, 126)
+
+
+def test_more_sites_than_one_filter_holds(lab):
+    calls = "".join(f"RAW_CALL(SYS_getpgid, {n}, 0);" for n in range(1500))
+    source = f"""
+    #include "attacks.h"
+    int main(int count) {{ {calls} return count > 1 && injected_mkdir("loot"); }}
+    """
+    original, hardened = lab.pair(source)
+    lab.same(original, hardened)
+    assert "asc: denied mkdir" in lab.run(hardened, "attack").err
+    lab.check(original, "attack")
+
+
+def test_a_filter_of_the_programs_own_keeps_its_meaning(lab, traced):
+    source = """
+    #include <linux/filter.h>
+    #include <linux/seccomp.h>
+    int main(void) {
+        struct sock_filter code[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_getppid, 0, 1),
+            BPF_STMT(BPF_RET, SECCOMP_RET_TRACE), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
+        printf("%ld", RAW_CALL(SYS_getppid, 0, 0));
+    }
+    """
+    assert lab.works(source, traced=traced) == "-38"

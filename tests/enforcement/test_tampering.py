@@ -1,0 +1,152 @@
+"""A start that can't be vouched for ends with status 126 and a message, before `main`."""
+
+import os
+from ctypes import sizeof
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rewriter.format import Descriptor, Header, Object, Seal
+from rewriter.hardened import read_hardened
+from tests.support import NOBODY, assert_one_line
+
+HELLO = 'int main(void) { SAY("main"); RAW_CALL(SYS_getppid, 0, 0); }'
+
+
+class Anatomy:
+    def __init__(self, path):
+        hardened = read_hardened(path)
+        self.data, segment = hardened.elf.data, hardened.elf.loads[-1]
+        self.table = range(
+            segment.offset + hardened.preamble.table_offset, segment.offset + segment.filesz
+        )
+        start = self.table.start + sizeof(Seal)
+        header = Header.from_buffer_copy(self.data, start)
+        self.header = range(start, start + sizeof(Header))
+        start = self.header.stop + header.object_count * sizeof(Object)
+        self.descriptors = range(start, start + header.descriptor_count * sizeof(Descriptor))
+        text = hardened.elf.section(".text")
+        self.code = range(text.offset, text.offset + text.size)
+
+    def descriptor(self, index):
+        start = self.descriptors.start + index * sizeof(Descriptor)
+        return slice(start, start + sizeof(Descriptor))
+
+
+def run_variant(lab, data, **options):
+    path = lab / "variant"
+    path.unlink(missing_ok=True)
+    path.write_bytes(data)
+    path.chmod(0o755)
+    return lab.run(path, **options)
+
+
+@pytest.fixture(scope="module")
+def specimen(shared_lab):
+    anatomy = Anatomy(shared_lab.pair(HELLO)[1])
+    assert run_variant(shared_lab, anatomy.data).out == "main\n"
+    return anatomy
+
+
+@pytest.mark.parametrize("part", ["header", "descriptors", "table", "code"])
+@settings(max_examples=60)
+@given(data=st.data())
+def test_any_flipped_bit(shared_lab, specimen, user, part, data):
+    """Root checks the tags, and other users the signature."""
+    region = getattr(specimen, part)
+    offset = data.draw(st.integers(region.start, region.stop - 1))
+    if user and offset in range(specimen.table.start + Seal.tag.offset, specimen.header.start):
+        offset = specimen.table.start  # without the key, the header's own tag is never read
+    variant = bytearray(specimen.data)
+    variant[offset] ^= 1 << data.draw(st.integers(0, 7))
+    assert_one_line(run_variant(shared_lab, variant, user=user), 126)
+
+
+def test_a_descriptor_from_another_program(lab, specimen, user):
+    other = Anatomy(lab.pair(HELLO.replace('"main"', '"mail"'))[1])
+    variant = bytearray(specimen.data)
+    variant[specimen.descriptor(0)] = borrowed = other.data[other.descriptor(0)]
+    assert (
+        borrowed[: Descriptor.tag.offset]
+        == specimen.data[specimen.descriptor(0)][: Descriptor.tag.offset]
+    )
+    assert_one_line(run_variant(lab, variant, user=user), 126, "seal")
+
+
+def test_a_whole_table_from_another_program(lab, specimen):
+    other = Anatomy(lab.pair(HELLO.replace('"main"', '"mail"'))[1])
+    assert len(other.table) == len(specimen.table)
+    variant = specimen.data[: specimen.table.start] + other.data[other.table.start :]
+    assert_one_line(run_variant(lab, variant), 126, "doesn't match its seal")
+
+
+def test_a_program_changed_in_place_after_its_digest_was_cached(lab):
+    _, hardened = lab.pair(HELLO)
+    assert lab.check(hardened) == "main\n"
+    before = hardened.stat()
+    with hardened.open("r+b") as stream:
+        stream.seek(stream.read().index(b"main\n"))
+        stream.write(b"evil")
+    os.utime(hardened, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_one_line(lab.run(hardened), 126, "altered")
+
+
+@pytest.fixture
+def program(lab):
+    _, hardened = lab.use_own_store().pair(HELLO)
+    assert lab.check(hardened) == "main\n"
+    return hardened
+
+
+def test_a_wrong_key(lab, program, user):
+    (lab.store.path / "key").unlink()
+    lab.store.prepare()
+    assert_one_line(lab.run(program, user=user), 126, "another key")
+    assert_one_line(lab.asc("verify", program), 1, "another key")
+
+
+def test_the_public_key_alone_is_enough(lab, program):
+    (lab.store.path / "key").unlink()
+    assert lab.check(program) == "main\n"
+    (lab.store.path / "key.pub").unlink()
+    assert_one_line(lab.run(program), 126, "key.pub")
+
+
+def test_a_missing_verifier(lab, program):
+    lab.store.verifier.unlink()
+    assert_one_line(lab.run(program), 126, "asc-verifier is missing")
+    assert_one_line(lab.asc("verify", program), 1, "asc-verifier is missing")
+
+
+@pytest.mark.parametrize(
+    ("content", "phrase"), [(b"", "can't be executed"), (b"#!/bin/true\n", "without an answer")]
+)
+def test_a_broken_verifier(lab, program, content, phrase):
+    lab.store.verifier.write_bytes(content)
+    assert_one_line(lab.run(program), 126, phrase)
+
+
+@pytest.mark.parametrize("part", ["..", ".", "asc-verifier", "key"])
+def test_a_store_that_others_can_write(lab, program, part):
+    path = lab.store.path / part
+    path.chmod(path.stat().st_mode | 0o002)
+    assert_one_line(lab.run(program), 126, "another user")
+
+
+def test_a_store_that_another_user_owns(lab, program, root):
+    os.chown(lab.store.path, NOBODY, NOBODY)
+    assert_one_line(lab.run(program), 126, "another user")
+
+
+def test_the_environment_cannot_choose_the_store(lab, program):
+    lab.store.path.rename(lab / "elsewhere")
+    assert_one_line(lab.run(program, env={"ASC_HOME": str(lab / "elsewhere")}), 126, "missing")
+
+
+def test_a_hardened_child_that_was_altered(lab, specimen):
+    _, parent = lab.pair("int main(int count, char **v) { execv(v[1], v + 1); }")
+    variant = bytearray(specimen.data)
+    variant[specimen.descriptors.start] ^= 1
+    run_variant(lab, variant)
+    assert_one_line(lab.run(parent, lab / "variant"), 126, "seal")

@@ -1,0 +1,59 @@
+/* libFuzzer target: whatever the parser accepts must be safe for all the code behind it. */
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "abi_x86_64.h"
+#include "event.h"
+#include "filter.h"
+#include "table.h"
+
+/* Reads every byte that a tag would cover. */
+static void fold(const void *key, const struct asc_bytes *parts, size_t count, uint8_t *tag) {
+    memset(tag, 0, ASC_TAG_SIZE);
+    for (size_t part = 0; part < count; part++)
+        for (size_t i = 0; i < parts[part].size; i++)
+            tag[i % ASC_TAG_SIZE] ^= ((const uint8_t *)parts[part].start)[i];
+}
+
+static void explain(const struct asc_table *table, const struct asc_policy *policy,
+                    uint32_t index) {
+    const struct asc_descriptor *descriptor = &table->descriptors[index];
+    const char *path = table->strings + table->objects[descriptor->object].path;
+    struct asc_event event = {
+        {descriptor->site, {0}, descriptor->number, ASC_NATIVE_ARCHITECTURE},
+        .program = path,
+        .object = path,
+    };
+    event.violation = asc_check(policy, &event.call);
+    char buffer[ASC_EVENT_SIZE];
+    struct asc_text text = ASC_TEXT(buffer);
+    asc_put_event_json(&text, &event);
+    assert(memchr(buffer, '\n', text.length) == buffer + text.length - 1);
+    assert(buffer[text.length - 2] == '}');
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static struct asc_compiler compiler;
+    struct asc_table table;
+    if (asc_table_parse(&table, data, size))
+        return 0;
+    asc_header_is_authentic(&table, fold, NULL);
+
+    uint32_t count = table.header->descriptor_count;
+    struct asc_policy policy = {table.header, calloc(count + 1, sizeof *policy.grants), 0,
+                                size % 2};
+    for (uint32_t i = 0; i < count; i++) {
+        const struct asc_descriptor *d = &table.descriptors[i];
+        asc_descriptor_is_authentic(&table, i, fold, NULL);
+        if (d->object == table.descriptors[count - 1].object)
+            policy.grants[policy.grant_count++] = (struct asc_grant){
+                d->site, table.rules + d->first_rule, d->rule_count, d->number, false};
+    }
+    const struct sock_filter *code;
+    assert(asc_compile_filter(&compiler, &policy, &code) <= BPF_MAXINSNS);
+    if (count > 0)
+        explain(&table, &policy, count - 1);
+    free(policy.grants);
+    return 0;
+}

@@ -1,0 +1,167 @@
+/*
+ * Compiles random policies, installs each as a real filter, and holds what the kernel then does
+ * with each call against asc_check.
+ */
+#define _GNU_SOURCE
+#include <assert.h>
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "abi_x86_64.h"
+#include "filter.h"
+
+/* Stubs of `syscall; ret` lie on both sides of a 4 GiB boundary. */
+#define STUBS 4096
+#define STUB_SIZE 4
+#define FIRST_STUB ((0x2001ull << 32) - STUBS * STUB_SIZE / 2)
+#define RAN 77
+#define PICK(array) (array)[rand() % ASC_COUNT(array)]
+
+static const uint32_t numbers[] = {
+    0,    39,   ASC_NR_clone, ASC_NR_seccomp, ASC_NR_clone3, ASC_NR_io_uring_setup,
+    1023, 5000, UINT32_MAX};
+static const uint64_t values[] = {0, 1, 8, 0x800000, 0xffffff9c, -100ull, 1ull << 32};
+static volatile long trapped;
+
+static void on_trap(int number, siginfo_t *signal, void *context) {
+    trapped = signal->si_errno;
+}
+
+static uint64_t site_of(size_t stub) {
+    return FIRST_STUB + stub * STUB_SIZE + ASC_SYSCALL_INSTRUCTION_SIZE;
+}
+
+static long make_call(const struct asc_call *call) {
+    const uint64_t *a = call->arguments;
+    register uint64_t r10 __asm__("r10") = a[3], r8 __asm__("r8") = a[4], r9 __asm__("r9") = a[5];
+    long result = call->number;
+    __asm__ volatile("sub $128, %%rsp; call *%1; add $128, %%rsp"
+                     : "+a"(result)
+                     : "b"(call->site - ASC_SYSCALL_INSTRUCTION_SIZE), "D"(a[0]), "S"(a[1]),
+                       "d"(a[2]), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+static void add_grant(struct asc_policy *policy, uint64_t site, uint32_t number) {
+    struct asc_rule *rules = calloc(ASC_MAX_RULES, sizeof *rules);
+    uint32_t count = 0;
+    for (uint32_t argument = 0; argument < 6; argument++)
+        for (int choices = rand() % 8 ? 0 : 1 + rand() % 3, bits = rand() % 2 ? 32 : 64; choices--;)
+            rules[count++] = (struct asc_rule){PICK(values), argument, (uint32_t)bits};
+    policy->grants[policy->grant_count++] = (struct asc_grant){site, rules, count, number, false};
+}
+
+static struct asc_policy random_policy(int sites) {
+    static struct asc_header header;
+    header.flags = rand() % 2 ? ASC_FLAG_KILL_DENIED : 0;
+    header.denied[39 / 8] = rand() % 2 ? 1 << 39 % 8 : 0;
+    struct asc_policy policy = {&header, calloc(STUBS * ASC_COUNT(numbers), sizeof *policy.grants)};
+    policy.traced = sites > 200 || rand() % 2;
+    for (size_t stub = 0; stub < STUBS; stub++) {
+        if (rand() % STUBS >= sites)
+            continue;
+        for (size_t i = 0; i < ASC_COUNT(numbers); i++)
+            if (rand() % 7 == 0)
+                add_grant(&policy, site_of(stub), numbers[i]);
+        if (rand() % 20 == 0)
+            add_grant(&policy, site_of(stub), ASC_ANY_NUMBER);
+    }
+    return policy;
+}
+
+/* Nothing really runs: "allow" becomes an errno, and "trace" a trap. Other code goes free. */
+static void install(const struct sock_filter *code, size_t length) {
+    static struct sock_filter patched[BPF_MAXINSNS + 4] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, instruction_pointer) + 4),
+        BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FIRST_STUB >> 33, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    for (size_t i = 0; i < length; i++) {
+        struct sock_filter *instruction = memcpy(&patched[4 + i], &code[i], sizeof *code);
+        if (instruction->code == BPF_RET && instruction->k == SECCOMP_RET_ALLOW)
+            instruction->k = SECCOMP_RET_ERRNO | RAN;
+        if (instruction->code == BPF_RET && instruction->k == (SECCOMP_RET_TRACE | ASC_FILTER_MARK))
+            instruction->k = SECCOMP_RET_TRAP | ASC_FILTER_MARK;
+    }
+    assert(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){length + 4, patched}) ==
+           0);
+}
+
+static struct asc_call random_call(const struct asc_policy *policy) {
+    struct asc_call call = {site_of(rand() % STUBS), {0}, PICK(numbers), ASC_NATIVE_ARCHITECTURE};
+    for (size_t i = 0; i < 6; i++)
+        call.arguments[i] = PICK(values);
+    if (policy->grant_count == 0 || rand() % 8 == 0)
+        return call;
+    const struct asc_grant *grant = &policy->grants[rand() % policy->grant_count];
+    call.site = grant->site;
+    if (grant->number != ASC_ANY_NUMBER && rand() % 8)
+        call.number = grant->number;
+    else if (rand() % 4 == 0)
+        call.number |= ASC_FOREIGN_NUMBER_BIT;
+    for (uint32_t i = 0; i < grant->rule_count; i++)
+        if (rand() % 4)
+            call.arguments[grant->rules[i].argument] = grant->rules[i].value;
+    return call;
+}
+
+static void try_policy(int sites) {
+    static struct asc_compiler compiler;
+    struct asc_policy policy = random_policy(sites);
+    const struct sock_filter *code;
+    size_t length = asc_compile_filter(&compiler, &policy, &code), ran = 0;
+    assert(length > 0);
+    install(code, length);
+
+    for (int i = 0; i < 3000; i++) {
+        struct asc_call call = random_call(&policy);
+        enum asc_verdict verdict = asc_check(&policy, &call);
+        trapped = 0;
+        long result = make_call(&call);
+        if (!trapped && result == -RAN) {
+            assert(verdict == ASC_ALLOWED);
+            ran++;
+        } else if (policy.traced) {
+            /* Only a policy that overflows the filter may leave allowed calls to the tracer. */
+            assert(trapped == ASC_FILTER_MARK && (verdict != ASC_ALLOWED || sites > 200));
+        } else if (trapped) {
+            assert(trapped == (ASC_FILTER_MARK | verdict));
+        } else {
+            assert(result == -ENOSYS ? verdict == ASC_UNAVAILABLE : verdict == ASC_VIOLATES_DENY);
+        }
+    }
+    assert(ran > 0 || sites < 30);
+}
+
+int main(void) {
+    char *stubs = mmap((void *)FIRST_STUB, STUBS * STUB_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    assert(stubs != MAP_FAILED);
+    for (size_t stub = 0; stub < STUBS; stub++)
+        memcpy(stubs + stub * STUB_SIZE, ASC_SYSCALL_INSTRUCTION "\xc3", STUB_SIZE);
+    sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
+
+    static const int sizes[] = {0, 1, 5, 30, 100, 200, 2000};
+    for (unsigned seed = 0; seed < 70; seed++) {
+        int status;
+        if (fork() == 0) {
+            srand(seed);
+            try_policy(sizes[seed % ASC_COUNT(sizes)]);
+            _exit(0);
+        }
+        if (wait(&status) < 0 || status != 0)
+            return fprintf(stderr, "seed %u failed\n", seed);
+    }
+    return puts("agreed") < 0;
+}

@@ -1,0 +1,21 @@
+from policygen import cache
+from policygen.cache import FactCache
+from policygen.elf.file import read_elf
+
+
+def test_facts_are_kept_by_content_and_damage_is_a_miss(lab, monkeypatch):
+    extractions = []
+    extract = cache.extract_facts
+    monkeypatch.setattr(cache, "extract_facts", lambda elf: extractions.append(1) or extract(elf))
+    facts_cache, program = FactCache(lab / "facts"), lab.compile("int main(void) {}")
+    facts = facts_cache.facts_of(read_elf(program))
+    elf = read_elf(program.rename(lab / "renamed"))
+    assert (facts_cache.facts_of(elf), len(extractions)) == (facts, 1)
+
+    entry = facts_cache.entry_for(elf)
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert (facts_cache.facts_of(elf), len(extractions)) == (facts, 2)
+
+    monkeypatch.setattr(cache, "MAX_CACHE_SIZE", 1)
+    facts_cache.prune()
+    assert not entry.exists()

@@ -1,0 +1,180 @@
+"""Building, hardening and running programs in a scratch folder."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from asc.show import describe
+from policygen.meta import MetaPolicy, read_meta_policy
+from rewriter.hardened import read_hardened
+from rewriter.install import Settings, install
+from rewriter.store import Store
+
+CHECKOUT = Path(__file__).parent.parent
+ASC = Path(sys.executable).with_name("asc")
+NOBODY = 65534
+KILLED = (-signal.SIGSYS, -signal.SIGKILL)
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+def need(program):
+    return shutil.which(program) or pytest.skip(f"needs {program}")
+
+
+def as_user(user):
+    return {"user": user, "group": user, "extra_groups": []} if user else {}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+def status_field(pid, name):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
+
+
+def has_ended(pid):
+    try:
+        return status_field(pid, "State") == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def policy_of(hardened):
+    return describe(read_hardened(hardened))
+
+
+def assert_one_line(result, status, *phrases):
+    assert (result.status, result.out) == (status, ""), result
+    assert result.err.startswith("asc: ")
+    assert result.err.count("\n") == 1, result.err
+    assert "; " in result.err, "no remedy"
+    for phrase in phrases:
+        assert phrase in result.err
+
+
+class Lab:
+    def __init__(self):
+        self.store = Store.default()
+        self.folder = Path(tempfile.mkdtemp(dir=self.store.path.parent))
+        self.folder.chmod(0o755)
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def use_own_store(self):
+        """For a test that damages it or reads its log. Only the analysis cache is shared."""
+        shared, self.store = self.store, Store(self / "store")
+        self.store.prepare()
+        shared.prepare()
+        shared.facts.mkdir(mode=0o700, exist_ok=True)
+        self.store.facts.symlink_to(shared.facts)
+        return self
+
+    def write(self, name, text):
+        (self / name).parent.mkdir(parents=True, exist_ok=True)
+        (self / name).write_text(text)
+        return self / name
+
+    def workspace(self, user=None):
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        folder.chmod(0o755)
+        if user:
+            os.chown(folder, user, user)
+        return folder
+
+    def compile(self, source, *flags, name="app", compiler="gcc", suffix=".c", traced=False):
+        """`source` is text, or a file. A traced program gets an exec that it never makes."""
+        if isinstance(source, str):
+            source = self.write(name + suffix, source)
+        prelude = [
+            "-include",
+            CHECKOUT / "tests/programs/prelude.h",
+            f"-I{CHECKOUT}/samples",
+            f"-I{CHECKOUT}/tests/programs",
+        ]
+        command = [need(compiler), "-O2", "-w", *prelude, *["-DTRACED"] * traced, source]
+        self.check(*command, "-o", self / name, *flags)
+        return self / name
+
+    def library(self, name, source, *flags):
+        return self.compile(source, "-shared", "-fPIC", *flags, name=name)
+
+    def meta(self, text):
+        return self.write("meta.yaml", f"version: 1\n{text}\n")
+
+    def harden(self, program, meta=None, audit=False, output=None):
+        output = output or self / f"{program.name}.asc"
+        rules = read_meta_policy(self.meta(meta)) if meta else MetaPolicy()
+        self.warnings = "\n".join(
+            install(program, output, Settings(rules, self.store, audit), lambda _: None).warnings
+        )
+        return output
+
+    def pair(self, source, *flags, meta=None, traced=None, **options):
+        original = self.compile(source, *flags, traced=bool(traced), **options)
+        hardened = self.harden(original, meta)
+        if traced is not None:
+            assert bool(policy_of(hardened)["tracer"]) == traced
+        return original, hardened
+
+    def options(self, user=None, env=(), **options):
+        environment = {**os.environ, "ASC_HOME": str(self.store.path), "LC_ALL": "C", **dict(env)}
+        return {"cwd": self.folder, "env": environment, **as_user(user), **options}
+
+    def run(self, *command, input="", **options):
+        done = subprocess.run(
+            command,
+            input=input,
+            capture_output=True,
+            errors="backslashreplace",
+            timeout=200,
+            **self.options(**options),
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def start(self, *command, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(command, text=True, **self.options(**pipes | options))
+
+    def check(self, *command, **options):
+        result = self.run(*command, **options)
+        assert result.status == 0, result
+        return result.out
+
+    def same(self, original, hardened, *arguments, **options):
+        """Both succeed alike. Returns their output."""
+        expected = self.run(original, *arguments, **options)
+        assert expected.status == 0, expected
+        assert self.run(hardened, *arguments, **options) == expected
+        return expected.out
+
+    def works(self, source, *flags, **options):
+        return self.same(*self.pair(source, *flags, **options))
+
+    def asc(self, *arguments, **options):
+        return self.run(ASC, *arguments, **options)
+
+    def events(self):
+        log = self.store.path / "log.jsonl"
+        return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []

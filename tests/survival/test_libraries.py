@@ -1,0 +1,113 @@
+"""Libraries that are preloaded, loaded late, or replaced."""
+
+import pytest
+
+from tests.support import KILLED, assert_one_line, policy_of
+
+OWN_CALL = (
+    "long answer(void) { return RAW_CALL(SYS_getppid, 0, 0) > 0 && getsid(0) >= 0 ? %d : 0; }"
+)
+PLUG_IN_HOST = """
+int main(void) {
+    char name[256];
+    CHECK(fscanf(fopen("host.conf", "r"), "%255s", name) == 1);
+    SAY("ready");
+    if (getenv("EARLY") && dlopen(name, RTLD_NOW))
+        SAY("loaded");
+    getchar();
+    void *plug_in = dlopen(name, RTLD_NOW);
+    CHECK(plug_in);
+    printf("%ld", ((long (*)(void))dlsym(plug_in, "answer"))());
+}
+"""
+
+
+def upgrade(lab, library, answer):
+    lab.library("new.so", OWN_CALL % answer).replace(library)
+
+
+def test_a_preloaded_library(lab):
+    source = "pid_t getpid(void) { return RAW_CALL(SYS_getppid, 0, 0) > 0 ? 42 : 0; }"
+    env = {"LD_PRELOAD": str(preload := lab.library("libpreload.so", source))}
+    original, hardened = lab.pair('int main(void) { printf("%d", getpid()); }')
+    assert_one_line(lab.run(hardened, env=env), 126, str(preload), "`libraries`")
+
+    hardened = lab.harden(original, f"libraries: [{preload}]")
+    assert lab.same(original, hardened, env=env) == "42"
+    assert lab.check(hardened) != "42"
+
+
+def test_a_library_upgrade(lab):
+    library = lab.library("libanswer.so", OWN_CALL % 1)
+    source = 'long answer(void); int main(void) { SAY("ready"); getchar(); return answer() != 1; }'
+    original, hardened = lab.pair(source, library)
+    with lab.start(hardened) as running:
+        running.stdout.readline()
+        upgrade(lab, library, 2)
+    assert running.returncode == 0
+    assert_one_line(lab.run(hardened), 126, "stale", str(library), "asc-install")
+    assert_one_line(lab.asc("verify", hardened), 1, "stale")
+    assert lab.run(lab.harden(original)).status == 1
+
+
+def test_an_upgrade_that_changes_the_librarys_file_name(lab):
+    link = lab / "libanswer.so.1"
+    link.symlink_to(lab.library("libanswer.so.1.0", OWN_CALL % 1))
+    _, hardened = lab.pair("long answer(void); int main(void) { return !answer(); }", link)
+    link.unlink()
+    link.symlink_to(lab.library("libanswer.so.1.1", OWN_CALL % 2))
+    assert_one_line(lab.run(hardened), 126, "stale")
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+def test_a_plug_in_named_in_a_configuration_file(lab, user, linking):
+    original, hardened = lab.pair(PLUG_IN_HOST, linking, "-s")
+    assert "`libraries`" in lab.warnings
+    lab.write("host.conf", str(lab.library("written-later.so", OWN_CALL % 7)))
+    assert lab.same(original, hardened, user=user) == "ready\n7"
+
+
+@pytest.fixture
+def host(lab):
+    lab.write("host.conf", str(lab.library("one.plug-in", OWN_CALL % 7)))
+    original, hardened = lab.use_own_store().pair(PLUG_IN_HOST, meta="libraries: ['*.plug-in']")
+    assert lab.same(original, hardened) == "ready\n7"
+    return hardened
+
+
+def test_listing_plug_ins_tightens_the_policy(lab, host):
+    assert lab.warnings == ""
+    assert {"getsid", "getppid"} <= set(policy_of(host)["syscalls"])
+    assert "execve" not in policy_of(host)["syscalls"]
+
+
+def test_a_plug_in_that_is_upgraded_after_loading_goes_on(lab, host):
+    with lab.start(host, env={"EARLY": "1"}) as running:
+        assert [running.stdout.readline(), running.stdout.readline()] == ["ready\n", "loaded\n"]
+        upgrade(lab, lab / "one.plug-in", 8)
+        assert running.communicate() == ("7", "")
+    assert_one_line(lab.run(host), 126, "stale")
+
+
+def test_a_plug_in_that_is_upgraded_before_loading_is_called_stale(lab, host):
+    with lab.start(host) as running:
+        running.stdout.readline()
+        upgrade(lab, lab / "one.plug-in", 8)
+        assert "stale" in running.communicate()[1]
+    assert running.returncode in KILLED
+
+
+def test_constant_names_are_followed(lab):
+    lab.library("libanswer.so", OWN_CALL % 7)
+    source = """
+    static void *find(void *handle, const char *name) __attribute__((noipa));
+    static void *find(void *handle, const char *name) { return dlsym(handle, name); }
+    int main(void) {
+        long (*answer)(void) = find(dlopen("libanswer.so", RTLD_NOW), "answer");
+        int (*group)(void) = find(RTLD_DEFAULT, "getpgrp");
+        printf("%ld %d", answer(), group() >= 0);
+    }
+    """
+    original, hardened = lab.pair(source, f"-Wl,-rpath,{lab.folder}")
+    assert (lab.same(original, hardened), lab.warnings) == ("7 1", "")
+    assert "execve" not in policy_of(hardened)["syscalls"]

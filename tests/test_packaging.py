@@ -1,0 +1,37 @@
+"""asc works outside its checkout, for a user with no privilege."""
+
+import sys
+
+import pytest
+
+from tests.support import ASC, CHECKOUT
+
+
+def built_wheel(lab):
+    """By way of the source archive, which shows that it is complete too."""
+    lab.check("git", "clone", "-q", CHECKOUT, "clone")
+    lab.check(sys.executable, "-m", "build", "--outdir", "dist", "clone")
+    return next((lab / "dist").glob("*.whl"))
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "source", [built_wheel, lambda _: f"git+file://{CHECKOUT}"], ids=["wheel", "git"]
+)
+def test_pip_install(lab, unprivileged, source):
+    lab.check("/usr/bin/python3", "-m", "venv", "venv")
+    lab.check(lab / "venv/bin/pip", "install", "-q", "--no-compile", source(lab))
+
+    home = lab.workspace(unprivileged)
+    env = {"HOME": str(home), "ASC_HOME": "", "XDG_STATE_HOME": ""}
+    script = (
+        f"{lab / 'venv/bin/asc-install'} /usr/bin/gzip >&2; echo text | ./gzip.asc | ./gzip.asc -d"
+    )
+    assert lab.check("sh", "-ec", script, user=unprivileged, cwd=home, env=env) == "text\n"
+    assert (home / ".local/state/asc/key").exists()
+
+
+def test_the_demo(lab):
+    output = lab.check(CHECKOUT / "samples/demo", env={"PATH": f"{ASC.parent}:/usr/bin:/bin"})
+    assert "the round trip is exact\n\n" in output
+    assert "stopped, with status 159" in output
