@@ -64,10 +64,10 @@ enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_cal
         miss = ASC_VIOLATES_NUMBER;
         if (grant->number != call->number && grant->number != ASC_ANY_NUMBER)
             continue;
-        if (asc_is_foreign(call->number))
-            return ASC_VIOLATES_ABI;
         if (!arguments_match(grant, call))
             return ASC_VIOLATES_ARGUMENT;
+        if (asc_is_foreign(call->number))
+            return ASC_VIOLATES_ABI;
         if (!grant->reporter && asc_is_denied(policy->header, call->number))
             return ASC_VIOLATES_DENY;
         return check_guards(policy, call);

@@ -209,6 +209,8 @@ class Machine:
             return frozenset(
                 _signed(p, width) & mask if isinstance(p, int) else p for p in inputs[0]
             )
+        if opcode == OpCode.SUBPIECE and operation.inputs[1].key == 0:
+            return self._truncate(inputs[0], size)
         if opcode == OpCode.LOAD:
             return self._load(state, inputs[0], size)
         if size <= 8 and opcode in _ARITHMETIC:

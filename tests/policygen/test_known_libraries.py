@@ -22,7 +22,7 @@ def test_glibcs_tables_against_its_debug_symbols(lab):
     facts, pointers = FactCache(lab.store.facts).facts_of(elf), read_linkage(elf).pointers
 
     objects = []
-    for start, size in re.findall(r"^(\w+) (\w+) [dDrR] ", lab.check("nm", "-S", symbols), re.M):
+    for start, size in re.findall(r"^(\w+) (\w+) [bB] ", lab.check("nm", "-S", symbols), re.M):
         extent = range(int(start, 16), int(start, 16) + int(size, 16))
         targets = {pointers.get(word) for word in extent[::8]} - facts.roots
         if pruned := {t for t in targets if isinstance(t, int) and facts.function_at(t)}:
