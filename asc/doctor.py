@@ -28,8 +28,8 @@ _PROBES = {
 
 _DROP_IN = """\
 [Service]
-# Adds to an allow list such as @system-service. Leave the line out if the unit has none.
-SystemCallFilter=seccomp ptrace prctl process_vm_writev pidfd_open pidfd_getfd
+# Only for a unit that has a SystemCallFilter. On its own, this line would allow nothing else.
+#SystemCallFilter=seccomp ptrace capset process_vm_writev pidfd_getfd
 # The log and the digest cache.
 ReadWritePaths=-{store}
 # If the unit limits its capabilities and the service changes user by itself, the tracer needs:

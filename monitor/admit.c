@@ -21,7 +21,9 @@ static void keep_only(uint32_t capabilities) {
     struct __user_cap_data_struct held[2] = {0}, kept[2] = {0};
     syscall(SYS_capget, &header, held);
     kept[0].permitted = kept[0].effective = held[0].permitted & capabilities;
-    if (syscall(SYS_capset, &header, kept) < 0 && held[0].permitted & ~capabilities)
+    /* A service's filter may forbid capset, and most services have nothing to drop. */
+    if ((held[0].permitted & ~capabilities || held[1].permitted) &&
+        syscall(SYS_capset, &header, kept) < 0)
         _exit(EXIT_FAILURE);
 }
 

@@ -45,10 +45,10 @@ class Document:
             root = YAML(typ="safe", pure=True).compose(text)
         except MarkedYAMLError as error:
             line = error.problem_mark.line
-            has_tab = "\t" in "".join(self._lines[line : line + 1])
-            remedy = (
-                "indent with spaces, not tabs" if has_tab else "check its quotes and indentation"
-            )
+            nearby = "".join(self._lines[max(line - 1, 0) : line + 1])
+            remedy = "check its quotes and indentation"
+            if any(character.isspace() and character != " " for character in nearby):
+                remedy = "use plain spaces, not tabs or no-break spaces"
             raise self._error_at(
                 line, f"this is not valid YAML ({error.problem})", remedy
             ) from error
