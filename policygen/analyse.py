@@ -39,19 +39,24 @@ def analyse(
     # Hundreds of charset converters would slow each start, and libc's digest vouches for them.
     recorded = [m for m in world.modules if grants.by_module[m] or m not in loading.parts_of_libc]
     program_policy, *libraries = (_object_policy(m, grants.by_module[m]) for m in recorded)
-    findings = Findings(meta, reach, resolver, loading, grants)
+    findings = Findings(meta, world, reach, resolver, loading, grants)
     dependencies = world.program.facts.dependencies
     return Policy(
         objects=(program_policy, _VDSO, *libraries),
         denied=meta.denied,
         kills_denied=meta.kills_denied,
-        allows_plugins=bool(loading.unknown_libraries),
+        allows_plugins=loading.allows_plugins,
         # Go takes every signal, and would turn a refusal into a panic of its own.
         keeps_sigsys=any(module.facts.is_go for module in world.modules),
         tracer_reasons=tuple(findings.tracer_reasons()),
         warnings=(*meta.warnings, *findings.warnings()),
         uses_origin=any(
             "ORIGIN" in text
-            for text in (dependencies.rpath, dependencies.runpath or "", *dependencies.needed)
+            for text in (
+                dependencies.rpath,
+                dependencies.runpath or "",
+                *dependencies.needed,
+                *loading.names,
+            )
         ),
     )

@@ -70,10 +70,7 @@ class _Linker:
             not function.described
             or references.invalid
             or references.system_call
-            or any(
-                function.start <= address < function.end
-                for address in targets - self._partition.instructions
-            )
+            or any(address in function for address in targets - self._partition.instructions)
         )
 
     def _link(self, sweep: Sweep) -> None:
@@ -85,9 +82,15 @@ class _Linker:
                     function.labels.setdefault(table, set()).add(target)
                 else:
                     distant.add(target)
-            function.jumps_far = bool(distant)
         if function.exception_table and has_distant_pads(text.elf, function.exception_table):
             distant.update(landing_pads(text.elf, function.start, function.exception_table))
+        function.jumps_far = bool(distant)
+        takes_label = any(function.start < p < function.end for p in references.pointers)
+        if references.computed_jump and takes_label and function.described and not function.labels:
+            # It adds offsets of some unknown kind to a label, so it may land on any instruction.
+            function.labels[0] = self._partition.instructions.intersection(
+                range(function.start, function.end)
+            )
 
         if self._needs_walk(sweep):
             flow = walk(text, function)
@@ -109,9 +112,7 @@ class _Linker:
 
     def _linear_calls(self, sweep: Sweep) -> set[Target]:
         function, references, text = sweep.function, sweep.references, self._text
-        direct = references.calls | {
-            jump for jump in references.jumps if not function.start <= jump < function.end
-        }
+        direct = references.calls | {jump for jump in references.jumps if jump not in function}
         if sweep.last and goes_on(sweep.last, sweep.before_last) and not is_call(sweep.last):
             direct.add(function.end)
         through = (references.calls_through | references.jumps_through) & text.slots.keys()
@@ -178,7 +179,9 @@ def extract_facts(elf: ElfFile) -> Facts:
     found |= {
         linker.as_code(word)
         for address, word in guessed.items()
-        if address not in tables.explained and _may_be_pointer(partition, address, word)
+        if address not in tables.explained
+        and _may_be_pointer(partition, address, word)
+        and not (address % 8 and word in go_code)  # Go packs no structure
     }
     roots = {target for target in found if target is not None} | set(linkage.initialisers)
     roots |= {f.start for f in go_functions if f.may_be_a_method}

@@ -14,6 +14,7 @@ Target: TypeAlias = int | str
 @dataclass(frozen=True)
 class Dependencies:
     needed: tuple[str, ...]
+    auditors: tuple[str, ...]
     soname: str
     rpath: str
     runpath: str | None
@@ -44,12 +45,15 @@ class Function:
     exception_table: int = 0
     entries: set[int] = field(default_factory=set)  # where other code may enter it
     labels: dict[int, set[int]] = field(default_factory=dict)  # switch table -> its targets
-    jumps_far: bool = False  # some of those lie in another function, such as its cold part
+    jumps_far: bool = False  # some labels or landing pads lie elsewhere, as in a cold part
     calls: set[Target] = field(default_factory=set)  # and jumps out of it
     takes: set[Target] = field(default_factory=set)  # code whose address it takes
     mentions: tuple[str, ...] = ()  # the landmarks among the strings that it refers to
     sites: tuple[Site, ...] = ()
     has_legacy_call: bool = False
+
+    def __contains__(self, address: int) -> bool:
+        return self.start <= address < self.end
 
 
 @dataclass(frozen=True)

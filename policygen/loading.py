@@ -20,8 +20,19 @@ _FINDERS = {"dlsym": 1, "dlvsym": 1}
 @dataclass
 class Loading:
     unknown_libraries: set[Place] = field(default_factory=set)  # callers of dlopen
+    missing_libraries: set[str] = field(default_factory=set)  # named, and perhaps there at run time
     unknown_symbols: set[Place] = field(default_factory=set)  # callers of dlsym
     parts_of_libc: set[Module] = field(default_factory=set)  # upgraded only together with it
+    names: set[str] = field(default_factory=set)  # all the constant ones that go to dlopen
+    is_closed: bool = False  # the meta-policy says what may be loaded
+
+    @property
+    def allows_plugins(self) -> bool:
+        return not self.is_closed and bool(self.unknown_libraries or self.missing_libraries)
+
+    @property
+    def exposes_everything(self) -> bool:
+        return self.allows_plugins or (not self.is_closed and bool(self.unknown_symbols))
 
 
 class Loader:
@@ -30,30 +41,32 @@ class Loader:
     def __init__(self, world: World, reach: Reachability, resolver: Resolver) -> None:
         self._world, self._reach, self._resolver = world, reach, resolver
         self._seen_landmarks: set[str] = set()
-        self._requested: set[tuple[Module, str]] = set()
         self._result = Loading()
 
     def run(self, listed: tuple[str, ...] | None) -> Loading:
         world, reach, result = self._world, self._reach, self._result
+        result.is_closed = listed is not None
         for name in listed or ():
-            if not self._open(name, world.program):
+            if not (library := self._open(name, world.program)):
                 raise AscError(
                     f"`libraries` lists {name}, which is no x86-64 library that can be found",
                     "correct the name, or take it out",
                 )
-        progress = None
-        while progress != (progress := (len(world.modules), len(reach.live), len(reach.exposed))):
+            reach.expose_exports(library)
+        for name in world.program.facts.dependencies.auditors:
+            self._open(name, world.program)
+
+        while True:
+            before = (len(world.modules), len(reach.live), len(reach.exposed))
             reach.propagate()
             self._follow_libc()
             self._follow_names()
             if not world.loader:
                 result.unknown_libraries |= self._static_dlopen()
-            if listed is None and (result.unknown_libraries or result.unknown_symbols):
-                for module in world.modules:
-                    reach.expose_exports(module)
-        if listed is not None:
-            result.unknown_libraries = result.unknown_symbols = set()
-        return result
+            for module in world.modules if result.exposes_everything else ():
+                reach.expose_exports(module)
+            if before == (len(world.modules), len(reach.live), len(reach.exposed)):
+                return result
 
     def _open(self, name: str, requester: Module) -> Module | None:
         library = self._world.open_library(name, requester)
@@ -103,23 +116,25 @@ class Loader:
 
     def _follow_names(self) -> None:
         result = self._result
-        for requester, name in self._names_passed(_OPENERS, result.unknown_libraries):
-            if name and (requester, name) not in self._requested:
-                self._requested.add((requester, name))
-                if not self._open(name, requester) and "/" in name and name[0] not in "/$":
-                    # It depends on the working folder, so it may well exist at run time.
-                    result.unknown_libraries.add((requester, requester.elf.header.entry))
+        for caller, name in self._names_passed(_OPENERS, result.unknown_libraries):
+            result.names.add(name)
+            if not self._open(name, caller):
+                result.missing_libraries.add(name)
         for _, name in self._names_passed(_FINDERS, result.unknown_symbols):
             self._reach.expose_name(name)
 
     def _names_passed(
         self, functions: dict[str, int], unknown: set[Place]
-    ) -> list[tuple[Module, str]]:
-        names: set[tuple[Module, str]] = set()
+    ) -> Iterator[tuple[Module, str]]:
+        """Each constant name with the module that makes the call, whose search path applies."""
         for function, position in functions.items():
-            for callee in filter(self._reach.is_live, self._world.definitions_of(function)):
-                strings, others = self._resolver.strings_passed(callee, C_ARGUMENTS[position])
-                names |= strings
-                # Being exposed is what an unknown name leads to, so it is no news.
-                unknown |= others - {callee} if unknown else others
-        return sorted(names, key=lambda pair: (pair[0].path, pair[1]))
+            for callee in self._world.definitions_of(function):
+                # Once all is exposed, so is this function, and that is no news.
+                if callee in self._reach.exposed and not self._result.exposes_everything:
+                    unknown.add(callee)
+                for call in self._reach.references.get(callee, ()):
+                    names, others = self._resolver.strings_passed(
+                        call, callee[1], C_ARGUMENTS[position]
+                    )
+                    unknown |= others
+                    yield from ((call.module, name) for name in sorted(names))

@@ -10,7 +10,7 @@ from policygen.meta import MetaPolicy
 from policygen.policy import Role
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
-from policygen.world import Place
+from policygen.world import Place, World
 from policygen.x86_64.dataflow import SYSTEM_CALL_ARGUMENTS
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
 
@@ -23,6 +23,7 @@ def _listing(places: Iterable[Place]) -> str:
 @dataclass(frozen=True)
 class Findings:
     meta: MetaPolicy
+    world: World
     reach: Reachability
     resolver: Resolver
     loading: Loading
@@ -48,8 +49,10 @@ class Findings:
         reasons = []
         if self._allows(FAMILIES["exec"]):
             reasons.append("it can execute other programs")
-        if self.loading.unknown_libraries:
+        if self.loading.allows_plugins:
             reasons.append("it can load libraries that were not analysed")
+        elif any(map(self.reach.is_live, self.world.definitions_of("dlmopen"))):
+            reasons.append("it can load its libraries again, in another namespace")
         refused = self.meta.denied.keys() & (
             self.meta.denied if self.grants.open_sites else self._named()
         )
@@ -62,12 +65,18 @@ class Findings:
 
     def warnings(self) -> Iterator[str]:
         loading = self.loading
-        is_widened = bool(loading.unknown_libraries or loading.unknown_symbols)
+        is_widened = loading.exposes_everything
+        causes = []
+        if callers := loading.unknown_libraries | loading.unknown_symbols:
+            causes.append(
+                f"a name that is not constant goes to dlopen or dlsym at {_listing(callers)}"
+            )
+        if missing := loading.missing_libraries:
+            causes.append(f"it may load {', '.join(sorted(missing)[:3])}, which can't be found now")
         if is_widened:
             yield (
-                f"a name that is not constant goes to dlopen or dlsym at "
-                f"{_listing(loading.unknown_libraries | loading.unknown_symbols)}, so every export "
-                f"is allowed; `libraries` in a meta-policy, even empty, would tighten the policy"
+                f"{', and '.join(causes)}, so every export is allowed; `libraries` in a "
+                f"meta-policy, even empty, would tighten the policy"
             )
         for (module, site), sources in self.grants.open_sites.items():
             # With every export allowed, syscall() itself needs no word of its own.
@@ -81,13 +90,15 @@ class Findings:
             )
         if self._allows(FAMILIES["exec"]):
             yield (
-                "it can execute other programs, which is a way out of the policy, and setuid ones "
-                "gain no privilege unless root started it; `deny: [exec]` forbids this"
+                "it can execute other programs, which is a way out, even past `deny`, and "
+                "setuid ones gain no privilege unless root started it; `deny: [exec]` forbids this"
             )
         if not is_widened and FAMILIES["io_uring"] & self._named():
             yield "it uses io_uring, which gets round the filter and will fail with ENOSYS"
         if not is_widened and NUMBERS["ptrace"] in self._named():
             yield "it uses ptrace, which fails on any process that asc's tracer holds"
+        if self.world.definitions_of("__lsan_do_leak_check"):
+            yield "LeakSanitizer can't trace it while asc does; set ASAN_OPTIONS=detect_leaks=0"
         legacy = [(m, f.start) for (m, _), f in self.reach.live.items() if f.has_legacy_call]
         if legacy:
             yield f"{_listing(legacy)} may use int 0x80, which kills the hardened program"

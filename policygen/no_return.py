@@ -1,5 +1,6 @@
 """Which functions never return. A wrong "returns" only costs precision, so doubt goes that way."""
 
+from policygen.elf.frames import has_distant_pads
 from policygen.partition import Partition, Sweep
 from policygen.x86_64.flow import Text, goes_on, is_call
 
@@ -23,8 +24,10 @@ def find_no_return(text: Text, partition: Partition) -> set[int]:
         function, references, last = sweep.function, sweep.references, sweep.last
         if references.returns or references.computed_jump or references.invalid or last is None:
             return True
+        if function.exception_table and has_distant_pads(text.elf, function.exception_table):
+            return True
         for jump in references.jumps:
-            if function.start <= jump < function.end:
+            if jump in function:
                 if jump not in partition.instructions:
                     return True
             elif returns(text.behind_stub(jump), depth):

@@ -46,8 +46,7 @@ class Partition:
             target
             for sweep in self.sweeps + pieces
             for target in sweep.references.jumps
-            if target % FUNCTION_ALIGNMENT == 0
-            and not sweep.function.start <= target < sweep.function.end
+            if target % FUNCTION_ALIGNMENT == 0 and target not in sweep.function
         }
         self.sweeps += self._cut(
             [range(p.function.start, p.function.end) for p in pieces], sorted(tail_calls)

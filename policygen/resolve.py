@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from policygen import known_libraries
 from policygen.facts import Function, Site
 from policygen.reach import Reachability, Reference
-from policygen.values import Incoming, Pointer, Value, constants, exactly
+from policygen.values import Incoming, Pointer, Value, constants
 from policygen.world import Module, Place
 from policygen.x86_64.dataflow import Dataflow
 
@@ -26,24 +26,23 @@ class Resolver:
     def at_site(self, module: Module, function: Function, site: Site, register: int) -> Resolution:
         """The register's low 32 bits."""
         value = self._dataflow(module, function).sites[site.address].registers[register]
-        resolution = self._resolve(module, site.instruction, value)
+        resolution = Resolution()
+        self._resolve([(module, site.instruction, value)], resolution, wide=False)
         resolution.unknown_at |= resolution.pointers
         resolution.numbers = {number & 0xFFFFFFFF for number in resolution.numbers}
         return resolution
 
     def strings_passed(
-        self, callee: Place, register: int
-    ) -> tuple[set[tuple[Module, str]], set[Place]]:
-        """The constant strings with the module of each, and the places that pass any other."""
-        module, entry = callee
-        resolution = self._resolve(module, entry, exactly(Incoming(entry, register)), wide=True)
-        strings, unknown = set(), resolution.unknown_at
-        for holder, address in resolution.pointers:
-            if (text := holder.elf.constant_string(address)) is not None:
-                strings.add((holder, text))
-            else:
-                unknown.add((holder, address))
-        return strings, unknown
+        self, call: Reference, entry: int, register: int
+    ) -> tuple[set[str], set[Place]]:
+        """The constant strings that one caller passes, and the places where it gets any other."""
+        result = Resolution()
+        self._resolve(
+            list(self._passed_by(call, Incoming(entry, register), result)), result, wide=True
+        )
+        strings = {place: place[0].elf.constant_string(place[1]) for place in result.pointers}
+        variables = {place for place, text in strings.items() if text is None}
+        return set(filter(None, strings.values())), result.unknown_at | variables
 
     def _dataflow(self, module: Module, function: Function) -> Dataflow:
         place = (module, function.start)
@@ -53,10 +52,9 @@ class Resolver:
         return self._dataflows[place]
 
     def _resolve(
-        self, module: Module, address: int, value: Value, wide: bool = False
-    ) -> Resolution:
-        result = Resolution()
-        pending = [(module, address, value)]
+        self, pending: list[tuple[Module, int, Value]], result: Resolution, wide: bool
+    ) -> None:
+        """A `wide` value is a pointer, so all 64 bits count, and only zero is a number."""
         seen: set[tuple[Module, Incoming]] = set()
         while pending:
             module, address, value = pending.pop()
@@ -72,7 +70,6 @@ class Resolver:
                 elif (module, possibility) not in seen:
                     seen.add((module, possibility))
                     pending += self._sources(module, address, possibility, result)
-        return result
 
     def _sources(
         self, module: Module, address: int, wanted: Incoming, result: Resolution

@@ -50,7 +50,7 @@ class Tables:
         """Each table that the function names, with each place that it may lead to."""
         function, references = sweep.function, sweep.references
         # Offsets count from the table, or from a label whose address the function takes.
-        labels = [p for p in references.pointers if function.start <= p < function.end]
+        labels = [p for p in references.pointers if p in function]
         for table in references.pointers:
             for base in (table, *labels):
                 yield from ((table, target) for target in self._offsets(sweep, table, base))
@@ -86,7 +86,7 @@ class Tables:
         address = table
         while len(entry := self._elf.read(address, 4)) == 4:
             target = base + int.from_bytes(entry, "little", signed=True)
-            is_own = sweep.function.start <= target < sweep.function.end
+            is_own = target in sweep.function
             # Past the next address that code names, this is probably another function's table.
             if not (is_own or address < next_named) or not self._partition.sweep_at(target):
                 return
@@ -101,7 +101,9 @@ class Tables:
         while (target := self._pointers.get(address)) is not None:
             # Anything else, a pointer to this very function included, stays a root.
             if function.start < target < function.end:
-                self.explained.add(address)
+                # Without known bounds it may be several functions, and this one of them.
+                if function.described:
+                    self.explained.add(address)
                 yield target
             elif not self._partition.sweep_at(target):
                 return

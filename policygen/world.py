@@ -98,11 +98,11 @@ class World:
         for definer in self._definers.get(name, ()):
             addresses = definer.definitions(name, version)
             places += [(definer, address) for address in addresses if definer is not module]
-            if (
-                addresses
-                and definer.role in (Role.PROGRAM, Role.STARTUP)
-                and definer is not self.loader
-            ):
+            # A late library may have been opened with RTLD_DEEPBIND, and prefer any later one.
+            is_final = (
+                self.late_role not in (module.role, definer.role) and definer is not self.loader
+            )
+            if addresses and is_final:
                 break
         return places
 

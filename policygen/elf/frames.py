@@ -43,7 +43,7 @@ class _Reader:
             value = self.leb128(signed=form == _SLEB128)
         else:
             value = self.fixed(_SIZES[form & 7], signed=bool(form & _SIGNED))
-        return value + origin if value and encoding & 0x70 == _PC_RELATIVE else value
+        return (value + origin) % 2**64 if value and encoding & 0x70 == _PC_RELATIVE else value
 
 
 def _encodings(reader: _Reader) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """What the dynamic loader reads from a file: dependencies, symbols and relocations."""
 
 import os
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _RELOCATION = lief.ELF.Relocation.TYPE
 _SYMBOL = lief.ELF.Symbol
 _SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
+_AUDIT_TAGS: tuple[object, ...] = (0x6FFFFEFB, 0x6FFFFEFC)  # DT_DEPAUDIT, DT_AUDIT
 _DF_1_NODEFLIB, _DF_1_PIE = 0x800, 0x8000000
 
 
@@ -40,7 +42,7 @@ def _version(symbol: lief.ELF.Symbol) -> str:
     return _text(auxiliary.name) if auxiliary else ""
 
 
-def _dependencies(binary: lief.ELF.Binary) -> Dependencies:
+def _dependencies(elf: ElfFile, binary: lief.ELF.Binary) -> Dependencies:
     needed, soname, rpath, runpath, flags = [], "", "", None, 0
     for entry in binary.dynamic_entries:
         if isinstance(
@@ -58,8 +60,12 @@ def _dependencies(binary: lief.ELF.Binary) -> Dependencies:
             runpath = _text(entry.runpath)
         elif entry.tag == _TAG.FLAGS_1:
             flags = entry.value
+    strings = next((e.value for e in binary.dynamic_entries if e.tag == _TAG.STRTAB), 0)
+    lists = (e.value for e in binary.dynamic_entries if e.tag in _AUDIT_TAGS)
+    auditors = ":".join(elf.constant_string(strings + offset) or "" for offset in lists)
     return Dependencies(
         needed=tuple(needed),
+        auditors=tuple(filter(None, auditors.split(":"))),
         soname=soname,
         rpath=rpath if runpath is None else "",
         runpath=runpath,
@@ -97,6 +103,12 @@ def _got_ranges(elf: ElfFile) -> list[range]:
 
 
 def read_linkage(elf: ElfFile) -> Linkage:
+    # LIEF warns of each tag or type that it has no name for, and then gives the number.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return _read(elf)
+
+
+def _read(elf: ElfFile) -> Linkage:
     config = lief.ELF.ParserConfig()
     config.parse_notes = config.parse_overlay = False
     binary = lief.ELF.parse(elf.data, config)
@@ -126,7 +138,7 @@ def read_linkage(elf: ElfFile) -> Linkage:
         (slots if is_slot else pointers)[address] = target
     exported_data = {s.value: s.size for s in binary.dynamic_symbols if s.shndx and s.is_variable}
     return Linkage(
-        _dependencies(binary),
+        _dependencies(elf, binary),
         _exports(binary),
         exported_data,
         _symbols(binary),

@@ -9,13 +9,23 @@ from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
 from policygen.facts import Function, Target
 from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, exactly
 from policygen.x86_64 import lift as r
-from policygen.x86_64.flow import Flow, Text, is_call, walk
+from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 from policygen.x86_64.lift import lift, register_number
 from policygen.x86_64.machine import FIRST_ARGUMENT, Machine, State, overwrite
 
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
 C_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.RCX, r.R8, r.R9)
+_ALL_BUT_THE_STACK = tuple(register for register in range(16) if register != r.RSP)
+
+_JUMPS = (
+    FlowControl.UNCONDITIONAL_BRANCH,
+    FlowControl.CONDITIONAL_BRANCH,
+    FlowControl.INDIRECT_BRANCH,
+)
+_NARROW_LEAS = (Code.LEA_R32_M, Code.LEA_R16_M)
+# A value that still grows after this many visits to its block is a loop's counter.
+_PATIENCE = 12
 
 
 @dataclass(frozen=True)
@@ -68,7 +78,7 @@ class Dataflow:
         self.sites: dict[int, State] = {}  # by the address after the instruction
         self.transfers: dict[tuple[int, Target], Transfer] = {}
         self.computed_calls: dict[int, State] = {}  # and jumps, to no target that is known
-        self._loaded: set[Target] = set()
+        self._loaded: set[Target | None] = set()
         self._machine = Machine(frame_is_private=False)
         self._run()
 
@@ -97,32 +107,51 @@ class Dataflow:
         )
 
     def _run(self) -> None:
-        flow, machine = self._flow, self._machine
-        states = {entry: State.at_entry(entry) for entry in self._function.entries}
-        states |= {stray: State.unknown() for stray in flow.strays}
+        flow = self._flow
+        self._states = {entry: State.at_entry(entry) for entry in self._function.entries}
+        self._states |= {stray: State.unknown() for stray in flow.strays}
+        self._across_calls: dict[int, Value] = {}
+        self._pending = sorted(self._states)
+        self._visits: Counter[int] = Counter()
         arrivals = Counter(a for successors in flow.successors.values() for a in successors)
-        heads = states.keys() | {address for address, count in arrivals.items() if count > 1}
-        pending = sorted(states)
-        while pending:
-            address = heapq.heappop(pending)
-            state, previous = states[address].copy(), None
-            while True:
-                instruction = flow.instructions[address]
+        heads = {*self._states, DISPATCH, *(a for a, count in arrivals.items() if count > 1)}
+        while self._pending:
+            address = heapq.heappop(self._pending)
+            self._visits[address] += 1
+            state, previous, instruction = self._states[address].copy(), None, None
+            while address != DISPATCH:
+                previous, instruction = instruction, flow.instructions[address]
                 self._step(state, instruction)
                 successors = flow.successors[address]
                 if len(successors) != 1 or successors[0] in heads:
                     break
-                address, previous = successors[0], instruction
-            if not machine.frame_is_private:
+                address = successors[0]
+            if not self._machine.frame_is_private:
                 state.forget_stack()
-            for successor in successors:
-                arriving = _on_edge(state, previous, instruction, successor)
-                if successor not in states:
-                    states[successor] = arriving
-                elif not machine.join(states[successor], arriving):
-                    continue
-                if successor not in pending:
-                    heapq.heappush(pending, successor)
+            for successor in flow.successors[address]:
+                self._arrive(successor, _on_edge(state, previous, instruction, successor))
+
+    def _arrive(self, address: int, state: State) -> None:
+        gives_up = self._visits[address] > _PATIENCE
+        if address not in self._states:
+            self._states[address] = state
+        elif not self._machine.join(self._states[address], state, gives_up):
+            return
+        if address not in self._pending:
+            heapq.heappush(self._pending, address)
+
+    def _carry_to_pads(self, state: State) -> None:
+        """An exception resumes elsewhere, with the pointers that the preserved registers held."""
+        for register, value in enumerate(state.registers):
+            pointers: Value = frozenset(p for p in value if isinstance(p, Pointer))
+            if self._function.jumps_far:
+                self._machine.escape(pointers)
+            if not pointers <= (known := self._across_calls.get(register, UNKNOWN)):
+                self._across_calls[register] = known | pointers
+                carried = State.unknown()
+                carried.registers[register] |= pointers
+                for stray in self._flow.strays:
+                    self._arrive(stray, carried)
 
     def _step(self, state: State, instruction: Instruction) -> None:
         registers, machine = state.registers, self._machine
@@ -139,7 +168,11 @@ class Dataflow:
             self._note_transfers(state, instruction)
             # Rust calls through whichever register is free, which hands the pointer to no one else.
             passed = tuple(set(self._convention.passed) - {self._through_register(instruction)})
+            if self._text.is_retpoline(instruction):
+                passed = _ALL_BUT_THE_STACK
             self._leave(state, passed, self._convention.clobbered)
+            if self._flow.strays or self._function.jumps_far:
+                self._carry_to_pads(state)
             self._after_call(state)
             # The callee's result is all that is left for code which this call falls into.
             return self._note_falling_out(state, instruction)
@@ -168,7 +201,7 @@ class Dataflow:
             register = register_number(instruction.op0_register)
             if register is not None and (target is not None or instruction.code in _NARROW_LEAS):
                 state.registers[register] = UNKNOWN if target is None else exactly(Pointer(target))
-                self._loaded.add(target or 0)
+                self._loaded.add(target)
                 return
         code = self._text.elf.read(instruction.ip, instruction.len)
         self._machine.execute(state, lift(code), instruction.ip)
@@ -221,23 +254,18 @@ class Dataflow:
         if is_computed and keeps_frame and self._function.labels and not self._function.jumps_far:
             return  # a switch
         # Nothing says which registers the code at the other end reads.
-        spared = (r.RSP, self._through_register(instruction))
-        self._leave(state, tuple(n for n in range(16) if n not in spared), ())
+        self._leave(
+            state, tuple(set(_ALL_BUT_THE_STACK) - {self._through_register(instruction)}), ()
+        )
         self._machine.frame_escaped |= keeps_frame
 
 
-_JUMPS = (
-    FlowControl.UNCONDITIONAL_BRANCH,
-    FlowControl.CONDITIONAL_BRANCH,
-    FlowControl.INDIRECT_BRANCH,
-)
-_NARROW_LEAS = (Code.LEA_R32_M, Code.LEA_R16_M)
-
-
-def _on_edge(state: State, test: Instruction | None, jump: Instruction, successor: int) -> State:
+def _on_edge(
+    state: State, test: Instruction | None, jump: Instruction | None, successor: int
+) -> State:
     """Compilers reuse a register that was just found to be zero, also as read's number."""
     state = state.copy()
-    if test and test.code == Code.TEST_RM64_R64 and test.op0_register == test.op1_register:
+    if test and jump and test.code == Code.TEST_RM64_R64 and test.op0_register == test.op1_register:
         targets = {Mnemonic.JE: jump.near_branch_target, Mnemonic.JNE: jump.next_ip}
         register = register_number(test.op0_register)
         is_zero = (

@@ -12,6 +12,9 @@ from policygen.facts import Function, Target
 from policygen.x86_64.references import decode, is_padding
 from policygen.x86_64.syscalls import with_trait
 
+# Stands between all computed jumps and all labels, which would otherwise take n * m edges.
+DISPATCH = 1 << 64
+
 _LONGEST_INSTRUCTION = 15
 _LOOKAHEAD = 512
 _FINAL_CALLS = with_trait("final")
@@ -84,6 +87,14 @@ class Text:
             return self.behind_stub(instruction.near_branch_target)
         return self.slot_of(instruction)
 
+    def is_retpoline(self, call: Instruction) -> bool:
+        """Whether this direct call really jumps to the address in some register."""
+        first = self.instruction_at(call.near_branch_target) if call.is_call_near else call
+        return any(
+            i.is_call_near and self.instruction_at(i.next_ip).mnemonic == Mnemonic.PAUSE
+            for i in (call, first)
+        )
+
     def returns(self, target: Target | None) -> bool:
         if isinstance(target, str):
             return target.partition("@")[0] not in _NO_RETURN_NAMES
@@ -108,9 +119,7 @@ def _destinations(
 ) -> list[int]:
     """The addresses that may run next, not counting a callee."""
     destinations: list[int] = []
-    if instruction.flow_control == FlowControl.INDIRECT_BRANCH:
-        destinations += set().union(*function.labels.values())
-    elif instruction.flow_control != FlowControl.CALL and instruction.near_branch_target:
+    if instruction.flow_control != FlowControl.CALL and instruction.near_branch_target:
         destinations.append(instruction.near_branch_target)
 
     is_last = instruction.next_ip >= function.end
@@ -140,11 +149,16 @@ def _follow(text: Text, function: Function, starts: Iterable[int], known: Contai
         if instruction.flow_control != FlowControl.NEXT and (callee := text.callee(instruction)):
             flow.transfers[address] = [callee]
         for destination in _destinations(text, function, instruction, previous):
-            if function.start <= destination < function.end:
+            if destination in function:
                 inside.append(destination)
             else:
                 flow.transfers.setdefault(address, []).append(text.behind_stub(destination))
         pending += inside
+        if instruction.flow_control == FlowControl.INDIRECT_BRANCH and function.labels:
+            inside.append(DISPATCH)
+            if DISPATCH not in flow.successors:
+                flow.successors[DISPATCH] = list(set().union(*function.labels.values()))
+                pending += flow.successors[DISPATCH]
         previous = instruction
     return flow
 
@@ -229,7 +243,7 @@ def walk(text: Text, function: Function) -> Flow:
     pads = set()
     if function.exception_table:
         pads = set(landing_pads(text.elf, function.start, function.exception_table))
-        pads = {pad for pad in pads if function.start <= pad < function.end}
+        pads = {pad for pad in pads if pad in function}
     flow = _follow(text, function, function.entries | pads, ())
     flow.strays = pads
     # Without known bounds, what lies behind the last reached instruction is another function.

@@ -96,26 +96,27 @@ class Machine:
                 self.escaped.add(possibility)
         return UNKNOWN
 
-    def union(self, first: Value, second: Value) -> Value:
-        both = first | second
-        if None in both or len(both) > MAX_POSSIBILITIES:
-            followed = frozenset(p for p in both if isinstance(p, StackAddress | Pointer))
-            if sum(isinstance(p, StackAddress) for p in followed) > 1:
-                self.frame_escaped = True
-                followed = frozenset(p for p in followed if isinstance(p, Pointer))
-            return followed | UNKNOWN
-        return both
+    def bounded(self, value: Value) -> Value:
+        """Keeps a value small. A stack address is followed only while it is the one possibility."""
+        if len(value) == 1:
+            return value
+        kinds = set(map(type, value))
+        self.frame_escaped |= StackAddress in kinds
+        if StackAddress in kinds or None in value or len(value) > MAX_POSSIBILITIES:
+            return frozenset(p for p in value if isinstance(p, Pointer)) | UNKNOWN
+        return value
 
-    def join(self, into: State, other: State) -> bool:
+    def join(self, into: State, other: State, gives_up: bool) -> bool:
         """Widens `into` to cover `other`, and says if that changed it."""
-        changed = False
-        for number, (old, new) in enumerate(zip(into.registers, other.registers, strict=True)):
-            if old is not new and (both := self._widen(old, new)) != old:
-                into.registers[number] = both
-                changed = True
+
+        def widen(old: Value, new: Value) -> Value:
+            return old if new <= old else self.bounded(old | new | (UNKNOWN if gives_up else old))
+
+        registers = list(map(widen, into.registers, other.registers))
+        changed, into.registers = registers != into.registers, registers
         for address in into.slots.keys() | other.slots.keys():
             (old_size, old), (new_size, new) = into.slot(address), other.slot(address)
-            both = self._widen(old, new) if old_size == new_size else UNKNOWN
+            both = widen(old, new) if old_size == new_size else UNKNOWN
             if both != old:
                 into.slots[address] = (old_size, both)
                 changed = True
@@ -123,13 +124,6 @@ class Machine:
             into.arguments_intact = False
             changed = True
         return changed
-
-    def _widen(self, old: Value, new: Value) -> Value:
-        both = self.union(old, new)
-        if any(isinstance(p, StackAddress) for p in both) and len(both) > 1:
-            self.frame_escaped = True
-            return frozenset(p for p in both if isinstance(p, Pointer)) | UNKNOWN
-        return both
 
     def store_anywhere(self, state: State) -> None:
         if not self.frame_is_private:
@@ -163,7 +157,7 @@ class Machine:
                 if output.size < 4:
                     result = self._insert(old, result, output.size)
                 state.registers[output.key] = (
-                    self.union(old, result) if operation.conditional else result
+                    self.bounded(old | result) if operation.conditional else result
                 )
 
     def _read(
@@ -184,7 +178,7 @@ class Machine:
         if rest is None or parts is None:
             return self.escape(old)
         merged = frozenset(a >> 8 * size << 8 * size | b for a in rest for b in parts)
-        return self.union(merged, frozenset())
+        return self.bounded(merged)
 
     def _truncate(self, value: Value, size: int) -> Value:
         if size == 8 or value is UNKNOWN:
@@ -222,7 +216,7 @@ class Machine:
             ):
                 return exactly(0)
             results = (self._combine(opcode, a, b, size) for a in inputs[0] for b in inputs[1])
-            return self.union(frozenset(results), frozenset())
+            return self.bounded(frozenset(results))
         for value in inputs:
             self.escape(value)
         return UNKNOWN
