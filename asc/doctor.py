@@ -29,7 +29,7 @@ _PROBES = {
 _DROP_IN = """\
 [Service]
 # Only for a unit that has a SystemCallFilter. On its own, this line would allow nothing else.
-#SystemCallFilter=seccomp ptrace capset process_vm_writev pidfd_getfd
+#SystemCallFilter=seccomp ptrace capset process_vm_readv process_vm_writev pidfd_getfd
 # The log and the digest cache.
 ReadWritePaths=-{store}
 # If the unit limits its capabilities and the service changes user by itself, the tracer needs:
@@ -67,6 +67,8 @@ def _store(store: Store) -> Finding:
     subject = f"the store {store.path} is usable"
     try:
         store.check_trust()
+        if (store.path / "key.pub").exists():
+            store.check_verifier()
     except AscError as error:
         return Finding(subject, str(error))
     existing = next(path for path in (store.path, *store.path.parents) if path.exists())
@@ -74,8 +76,6 @@ def _store(store: Store) -> Finding:
         return Finding(subject, "its file system is mounted noexec; set ASC_HOME to another")
     if not os.access(existing, os.W_OK):
         return Finding(subject, f"you can't write to {existing}; set ASC_HOME to a folder of yours")
-    if (store.path / "key").exists() and not store.verifier.exists():
-        return Finding(subject, "its verifier is missing; any asc-install restores it")
     if existing == store.path and not store.is_open_to_all():
         return Finding(f"{subject}, but other users can't reach it to run what you harden")
     return Finding(subject)

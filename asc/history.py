@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from asc.output import warn
 from rewriter.events import FIELDS, LOG_NAME
 from rewriter.store import Store, state_folder
 
@@ -33,6 +34,9 @@ def _is_event(event: object) -> bool:
 def _events_in(path: Path) -> Iterator[Event]:
     try:
         lines = path.read_bytes().splitlines()
+    except PermissionError:
+        warn(f"only its owner can read {path}, so its events are left out")
+        return
     except OSError:
         return
     for line in lines:

@@ -15,12 +15,11 @@
 #define ASC_PROCESS_FD 1
 
 /*
- * prctl(ASC_HELLO, preamble's address, message buffer) asks a tracer that is already attached to
- * admit this process. The kernel knows no such option, so without one the call fails.
+ * prctl(ASC_HELLO, preamble's address, reply buffer, whether a filter has been added) asks a tracer
+ * that is already attached to admit this process, and returns ASC_HELLO plus an asc_answer. The
+ * kernel knows no such option, so without a tracer the call fails.
  */
-#define ASC_HELLO 0x61736321
-#define ASC_HELLO_ADMITTED 0x61736301
-#define ASC_HELLO_REFUSED 0x61736302
+#define ASC_HELLO 0x61736320
 
 #define ASC_MESSAGE_SIZE 1024
 
@@ -54,7 +53,12 @@ struct asc_context {
 };
 _Static_assert(sizeof(struct asc_context) == ASC_PAGE_SIZE, "the context fills one page");
 
-enum asc_answer { ASC_REFUSED, ASC_ADMITTED, ASC_ADMITTED_AND_TRACED };
+enum asc_answer {
+    ASC_REFUSED,
+    ASC_ADMITTED,
+    ASC_ADMITTED_AND_TRACED,
+    ASC_ADD_FILTER_AND_ASK_AGAIN, /* to ASC_HELLO only */
+};
 
 /* Followed by the filter's instructions. */
 struct asc_reply {
@@ -68,7 +72,7 @@ struct asc_reply {
 
 /*
  * Could only root or `user` have altered this part of the store? A user namespace hides root's
- * id, so the owner of / counts as root.
+ * id, so the owner of /proc counts as root.
  */
 static inline bool asc_is_trusted(uint32_t owner, uint32_t mode, uint32_t user, uint32_t root) {
     return (owner == 0 || owner == root || owner == user) && !(mode & 0022);

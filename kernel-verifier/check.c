@@ -19,14 +19,18 @@ const struct asc_guard asc_guards[] = {
 };
 const size_t asc_guard_count = ASC_COUNT(asc_guards);
 
-static enum asc_verdict check_guards(const struct asc_policy *policy, const struct asc_call *call) {
+static enum asc_verdict check_guards(const struct asc_call *call, bool of_filter, bool of_tracer) {
     for (size_t i = 0; i < asc_guard_count; i++) {
         const struct asc_guard *guard = &asc_guards[i];
-        if (guard->number == call->number && (policy->traced || !guard->only_when_traced) &&
+        if (guard->number == call->number && (guard->only_when_traced ? of_tracer : of_filter) &&
             (!guard->mask || call->arguments[guard->argument] & guard->mask))
             return guard->verdict;
     }
     return ASC_ALLOWED;
+}
+
+enum asc_verdict asc_check_plain(const struct asc_call *call) {
+    return check_guards(call, false, call->architecture == ASC_NATIVE_ARCHITECTURE);
 }
 
 static bool arguments_match(const struct asc_grant *grant, const struct asc_call *call) {
@@ -70,7 +74,7 @@ enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_cal
             return ASC_VIOLATES_ABI;
         if (!grant->reporter && asc_is_denied(policy->header, call->number))
             return ASC_VIOLATES_DENY;
-        return check_guards(policy, call);
+        return check_guards(call, true, policy->traced);
     }
     return miss;
 }

@@ -52,4 +52,6 @@ static inline bool asc_is_denied(const struct asc_header *header, uint32_t numbe
     return number < ASC_NUMBER_COUNT && header->denied[number / 8] >> number % 8 & 1;
 }
 
+/* For a traced program that has no policy: only the tracer's own guards apply. */
+enum asc_verdict asc_check_plain(const struct asc_call *call);
 enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call);

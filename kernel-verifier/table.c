@@ -5,7 +5,8 @@
 static const char *check_objects(const struct asc_table *table) {
     for (uint32_t i = 0; i < table->header->object_count; i++) {
         const struct asc_object *object = &table->objects[i];
-        if (object->path >= table->header->strings_size)
+        if (object->path >= table->header->strings_size ||
+            object->real_path >= table->header->strings_size)
             return "an object's path is out of bounds";
         if (object->kind > ASC_OBJECT_DETACHED || (object->kind == ASC_OBJECT_PROGRAM) != (i == 0))
             return "an object is of the wrong kind";

@@ -10,6 +10,7 @@
 
 #include "enforce.h"
 #include "filter.h"
+#include "inspect.h"
 #include "reporter.h"
 #include "tracer.h"
 
@@ -34,10 +35,11 @@ static void prepare_to_linger(void) {
     umask(0022);
     signal(SIGCHLD, SIG_DFL);
     /* The program's limits were not meant for a process that serves its whole tree. */
-    static const int limits[] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_FSIZE};
+    static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_FSIZE};
     for (size_t i = 0; i < ASC_COUNT(limits); i++) {
         struct rlimit limit;
-        if (getrlimit(limits[i], &limit) == 0)
+        if (setrlimit(limits[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0 &&
+            getrlimit(limits[i], &limit) == 0)
             setrlimit(limits[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
     }
 }
@@ -50,7 +52,10 @@ static bool admit(struct image *image, struct asc_reply *reply, const struct soc
         request.version != ASC_FORMAT_VERSION)
         return fail(failure, "the store's verifier doesn't know this program's format; upgrade "
                              "asc, or " REINSTALL);
-    if (!image_admit(image, ASC_PROCESS_FD, request.preamble, geteuid(), failure))
+    if (getppid() == 1)
+        return fail(failure, "the program's first child becomes PID 1 of a new namespace, and that "
+                             "would be the verifier; start the program inside it (unshare --fork)");
+    if (!inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), failure))
         return false;
 
     if (!image->needs_tracer) {
@@ -95,7 +100,7 @@ int admit_main(void) {
     if (reply.answer == ASC_ADMITTED_AND_TRACED) {
         close(ASC_CHANNEL_FD);
         close(ASC_PROCESS_FD);
-        image_release(image);
+        enforce_begin(image);
         tracer_run(enforce_call);
     }
     return EXIT_SUCCESS;

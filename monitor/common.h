@@ -10,6 +10,7 @@
 static inline void close_descriptor(int *fd) {
     if (*fd >= 0)
         close(*fd);
+    *fd = -1;
 }
 
 static inline void free_pointer(void *pointer) {

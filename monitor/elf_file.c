@@ -25,7 +25,6 @@ bool elf_open(struct elf_file *elf, int folder, const char *path) {
 
 void elf_close(struct elf_file *elf) {
     close_descriptor(&elf->fd);
-    elf->fd = -1;
 }
 
 const Elf64_Phdr *elf_last_load(const struct elf_file *elf) {

@@ -2,50 +2,31 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <string.h>
-#include <sys/uio.h>
 
-#include "abi_x86_64.h"
 #include "explain.h"
 #include "filter.h"
+#include "hello.h"
+#include "inspect.h"
 #include "tracee.h"
 
 #define MAX_AUDITED 4096
 
-static bool is_hello(const struct asc_call *call) {
-    return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&
-           call->arguments[0] == ASC_HELLO;
-}
+static const struct image *ancestor;
 
-/* Admission only ever turns a plain image into a bound one, so anyone may ask. */
-static void admit_child(struct task *task, const struct asc_call *call) {
-    struct image *plain = task->image;
-    if (plain->admitted)
-        return tracee_answer(task->tid, ASC_HELLO_ADMITTED);
-
-    SCOPED_FD process = process_open(task->tid);
-    struct stat owner = {0};
-    fstat(process, &owner);
-    struct image *bound = image_new();
-    struct failure failure;
-    if (image_admit(bound, process, call->arguments[1], owner.st_uid, &failure)) {
-        bound->policy.traced = true;
-        image_swap(plain, bound);
-    } else {
-        struct iovec message = {failure.message, strlen(failure.message) + 1};
-        struct iovec buffer = {(void *)call->arguments[2], message.iov_len};
-        process_vm_writev(task->tid, &message, 1, &buffer, 1, 0);
-    }
-    image_release(bound);
-    tracee_answer(task->tid, plain->admitted ? ASC_HELLO_ADMITTED : ASC_HELLO_REFUSED);
+void enforce_begin(const struct image *first) {
+    ancestor = first;
 }
 
 static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
+    if (!task->image->admitted)
+        return asc_check_plain(call);
     enum asc_verdict verdict = asc_check(&task->image->policy, call);
-    if (verdict != ASC_VIOLATES_SITE)
+    if (verdict != ASC_VIOLATES_SITE && verdict != ASC_VIOLATES_NUMBER &&
+        verdict != ASC_VIOLATES_ARGUMENT)
         return verdict;
+    /* A library may have been loaded there since, perhaps in the place of another. */
     SCOPED_FD process = process_open(task->tid);
-    verdict = image_place_late(task->image, process, call->site);
+    verdict = inspect_site(task->image, process, call->site);
     return verdict == ASC_ALLOWED ? asc_check(&task->image->policy, call) : verdict;
 }
 
@@ -71,16 +52,17 @@ static void kill_process(const struct task *task) {
 }
 
 static void refuse(struct task *task, const struct asc_call *call, enum asc_verdict verdict) {
-    uint32_t flags = task->image->policy.header->flags;
+    const struct image *image = task->image->admitted ? task->image : ancestor;
+    uint32_t flags = image->policy.header->flags;
     if (flags & ASC_FLAG_AUDIT && verdict != ASC_VIOLATES_ESCAPE) {
         if (is_news(task->image, call))
-            explain(task, call, verdict, ASC_AUDITED);
+            explain(task, image, call, verdict, ASC_AUDITED);
         return;
     }
     bool survives = verdict == ASC_VIOLATES_ESCAPE ||
                     (verdict == ASC_VIOLATES_DENY && !(flags & ASC_FLAG_KILL_DENIED));
     tracee_answer(task->tid, -EACCES);
-    explain(task, call, verdict, survives ? ASC_FAILED : ASC_KILLED);
+    explain(task, image, call, verdict, survives ? ASC_FAILED : ASC_KILLED);
     if (!survives)
         kill_process(task);
 }
@@ -90,10 +72,10 @@ void enforce_call(struct task *task) {
     uint32_t filter_data;
     if (!tracee_read_request(task->tid, &call, &filter_data))
         return tracee_answer(task->tid, -ENOSYS);
-    if (is_hello(&call))
-        return admit_child(task, &call);
+    if (hello_is(&call))
+        return hello_answer(task, &call, ancestor);
 
-    enum asc_verdict verdict = task->image->admitted ? judge(task, &call) : ASC_ALLOWED;
+    enum asc_verdict verdict = judge(task, &call);
     /* A filter of the program's own asked for a tracer, and the original has none. */
     if (verdict == ASC_UNAVAILABLE || (verdict == ASC_ALLOWED && filter_data != ASC_FILTER_MARK))
         tracee_answer(task->tid, -ENOSYS);

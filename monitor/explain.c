@@ -1,23 +1,21 @@
 #include "explain.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 #include "log.h"
 
 /* Borrowed each time, since holding it would keep a daemon's pipe to its parent open. */
-static int borrow_standard_error(int process, int pid) {
-    SCOPED_FD handle = (int)syscall(SYS_pidfd_open, pid, 0);
-    int fd = (int)syscall(SYS_pidfd_getfd, handle, STDERR_FILENO, 0);
+static int borrow_standard_error(int process) {
+    int fd = process_borrow(process, STDERR_FILENO);
     /* Containers often refuse that call. Opening anew works for all but sockets. */
     return fd >= 0 ? fd : openat(process, "fd/2", O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
 }
 
-static void write_line(const struct image *image, int process, int pid,
-                       const struct asc_text *line) {
-    SCOPED_FD fd = borrow_standard_error(process, pid);
+static void write_line(const struct image *image, int process, const struct asc_text *line) {
+    SCOPED_FD fd = borrow_standard_error(process);
     struct stat status;
     if (fstat(fd, &status) < 0 || status.st_dev != image->standard_error.device ||
         status.st_ino != image->standard_error.inode)
@@ -27,18 +25,19 @@ static void write_line(const struct image *image, int process, int pid,
         (void)!write(fd, line->bytes, line->length);
 }
 
-void explain(const struct task *task, const struct asc_call *call, enum asc_verdict violation,
-             enum asc_action action) {
-    const struct image *image = task->image;
-    const struct placement *placement = image_placement_at(image, call->site);
+void explain(const struct task *task, const struct image *image, const struct asc_call *call,
+             enum asc_verdict violation, enum asc_action action) {
+    const struct placement *placement = image_placement_at(task->image, call->site);
     SCOPED_FD process = process_open(task->tid);
     int pid = process_status_field(process, "Tgid");
+    char executable[PATH_MAX] = "";
+    (void)!readlinkat(process, "exe", executable, sizeof executable - 1);
     const struct asc_event event = {
         .call = *call,
         .violation = violation,
         .action = action,
-        .program = image->program,
-        .object = placement ? placement->path : NULL,
+        .program = task->image->admitted ? image->program : executable,
+        .object = placement ? placement->mapping.path : NULL,
         .object_bias = placement ? placement->bias : 0,
         .time = (uint64_t)time(NULL),
         .pid = (uint32_t)pid,
@@ -49,5 +48,5 @@ void explain(const struct task *task, const struct asc_call *call, enum asc_verd
     asc_put_event_json(&json, &event);
     log_append(&image->sealed.store, &json);
     asc_put_event_line(&line, &event);
-    write_line(image, process, pid, &line);
+    write_line(image, process, &line);
 }

@@ -4,5 +4,6 @@
 #include "event.h"
 #include "tasks.h"
 
-void explain(const struct task *task, const struct asc_call *call, enum asc_verdict violation,
-             enum asc_action action);
+/* `image` says where the log is. For a plain child it is an ancestor's. */
+void explain(const struct task *task, const struct image *image, const struct asc_call *call,
+             enum asc_verdict violation, enum asc_action action);

@@ -6,8 +6,9 @@
 #include "sealed.h"
 
 struct placement {
-    uint64_t start, end, bias;
-    char *path;
+    struct mapping mapping; /* which owns its path here */
+    uint64_t bias;
+    uint32_t object; /* or NO_OBJECT */
     bool has_sites;
 };
 
@@ -18,6 +19,8 @@ struct image {
     struct sealed sealed;
     struct asc_policy policy;
     bool needs_tracer;
+    bool expects_libraries; /* with sites that admission could not place */
+    int maps;               /* then kept open, in case the process closes itself to the tracer */
     struct placement *placements;
     size_t placement_count;
     struct asc_file_identity standard_error;
@@ -32,15 +35,12 @@ void image_release(struct image *image);
 /* Exchanges their contents, for all the tasks that share them. */
 void image_swap(struct image *a, struct image *b);
 
-/* Checks the program that holds `preamble`, and all that is mapped beside it. */
-bool image_admit(struct image *image, int process, uint64_t preamble, uint32_t user,
-                 struct failure *failure);
-
-/*
- * Looks for a library that was loaded at `site` after admission, and grants its sites. Returns
- * ASC_ALLOWED if the call should be checked again, and otherwise why not.
- */
-enum asc_verdict image_place_late(struct image *image, int process, uint64_t site);
-
+/* `grants` must be sorted. */
 void image_grant(struct image *image, const struct asc_grant *grants, size_t count);
+/* Grants those of an object's descriptors that land in `mapping`, and says if there were any. */
+bool image_grant_object(struct image *image, uint32_t object, uint64_t bias,
+                        const struct mapping *mapping);
+/* Puts an object in place of whatever was known at these addresses. */
+void image_place(struct image *image, uint32_t object, uint64_t bias,
+                 const struct mapping *mapping);
 const struct placement *image_placement_at(const struct image *image, uint64_t site);

@@ -14,8 +14,9 @@
 
 static bool try_proc(void) {
     SCOPED_FD process = process_open(getpid());
+    SCOPED_FD maps = mappings_open(process);
     SCOPED(mappings_free) struct mappings mappings;
-    return mappings_read(&mappings, process);
+    return mappings_read(&mappings, maps);
 }
 
 static bool try_seccomp(void) {

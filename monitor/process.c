@@ -1,8 +1,10 @@
 #include "process.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #define DELETED " (deleted)"
 
@@ -12,13 +14,12 @@ int process_open(int pid) {
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static char *read_text(int process, const char *name) {
-    SCOPED_FD fd = openat(process, name, O_RDONLY | O_CLOEXEC);
+static char *read_text(int fd) {
     char *text = NULL;
     for (size_t length = 0, capacity = 0;;) {
         if (capacity - length < ASC_PAGE_SIZE)
             text = resize(text, capacity = 2 * capacity + 2 * ASC_PAGE_SIZE, 1);
-        ssize_t got = read(fd, text + length, capacity - length - 1);
+        ssize_t got = pread(fd, text + length, capacity - length - 1, (off_t)length);
         if (got < 0) {
             free(text);
             return NULL;
@@ -27,6 +28,21 @@ static char *read_text(int process, const char *name) {
         if (got == 0)
             return text;
     }
+}
+
+static bool starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+static void classify(struct mapping *mapping) {
+    /* The kernel gives some anonymous memory a file's name. */
+    static const char *const disguises[] = {"/dev/zero", "/SYSV", "/anon_hugepage"};
+    mapping->kind = starts_with(mapping->path, "/memfd:") ? MAPPED_MEMFD
+                    : starts_with(mapping->path, "/")     ? MAPPED_FILE
+                                                          : MAPPED_ANONYMOUS;
+    for (size_t i = 0; i < ASC_COUNT(disguises); i++)
+        if (starts_with(mapping->path, disguises[i]))
+            mapping->kind = MAPPED_ANONYMOUS;
 }
 
 /* "start-end rwxp offset major:minor inode   path" */
@@ -46,11 +62,16 @@ static bool parse_executable(char *line, struct mapping *mapping) {
     mapping->deleted = length > suffix && strcmp(line + length - suffix, DELETED) == 0;
     if (mapping->deleted)
         line[length - suffix] = '\0';
+    classify(mapping);
     return true;
 }
 
-bool mappings_read(struct mappings *mappings, int process) {
-    *mappings = (struct mappings){.text = read_text(process, "maps")};
+int mappings_open(int process) {
+    return openat(process, "maps", O_RDONLY | O_CLOEXEC);
+}
+
+bool mappings_read(struct mappings *mappings, int maps) {
+    *mappings = (struct mappings){.text = read_text(maps)};
     for (char *rest = mappings->text; rest;) {
         struct mapping mapping;
         if (!parse_executable(strsep(&rest, "\n"), &mapping))
@@ -73,18 +94,10 @@ const struct mapping *mapping_at(const struct mappings *mappings, uint64_t addre
     return NULL;
 }
 
-bool mapping_is_file(const struct mapping *mapping) {
-    static const char *const anonymous[] = {"/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"};
-    for (size_t i = 0; i < ASC_COUNT(anonymous); i++)
-        if (strncmp(mapping->path, anonymous[i], strlen(anonymous[i])) == 0)
-            return false;
-    return mapping->path[0] == '/';
-}
-
 bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf) {
     elf->fd = -1;
     /* The kernel names a file from the reader's root where it can, and else from the process's. */
-    return !mapping->deleted &&
+    return mapping->kind == MAPPED_FILE && !mapping->deleted &&
            (elf_open(elf, root, mapping->path + 1) || elf_open(elf, AT_FDCWD, mapping->path));
 }
 
@@ -94,10 +107,34 @@ struct asc_file_identity process_standard_error(int process) {
     return (struct asc_file_identity){status.st_dev, status.st_ino};
 }
 
-int process_status_field(int process, const char *name) {
-    SCOPED_MEMORY char *status = read_text(process, "status");
+static uint64_t read_status(int process, const char *name, int base) {
+    SCOPED_FD fd = openat(process, "status", O_RDONLY | O_CLOEXEC);
+    SCOPED_MEMORY char *status = read_text(fd);
     char label[32];
     snprintf(label, sizeof label, "\n%s:", name);
     const char *line = status ? strstr(status, label) : NULL;
-    return line ? atoi(line + strlen(label)) : -1;
+    return line ? strtoull(line + strlen(label), NULL, base) : UINT64_MAX;
+}
+
+int process_status_field(int process, const char *name) {
+    return (int)read_status(process, name, 10);
+}
+
+bool process_shares_our_pids(int process) {
+    struct stat theirs, ours;
+    return fstatat(process, "ns/pid", &theirs, 0) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
+           theirs.st_ino == ours.st_ino;
+}
+
+bool process_ignores(int process, int signal) {
+    uint64_t bit = 1ull << (signal - 1);
+    bool by_default =
+        signal == SIGCHLD || signal == SIGWINCH || signal == SIGURG || signal == SIGCONT;
+    return !(read_status(process, "SigCgt", 16) & bit) &&
+           (by_default || read_status(process, "SigIgn", 16) & bit);
+}
+
+int process_borrow(int process, int fd) {
+    SCOPED_FD handle = (int)syscall(SYS_pidfd_open, process_status_field(process, "Tgid"), 0);
+    return (int)syscall(SYS_pidfd_getfd, handle, fd, 0);
 }

@@ -6,8 +6,9 @@
 struct mapping {
     uint64_t start, end, offset, inode;
     bool writable;
-    bool deleted;     /* its file has been replaced or removed */
-    const char *path; /* empty for anonymous memory */
+    bool deleted; /* its file has been replaced or removed */
+    enum { MAPPED_ANONYMOUS, MAPPED_MEMFD, MAPPED_FILE } kind;
+    char *path;
 };
 
 /* The executable mappings only. */
@@ -19,14 +20,17 @@ struct mappings {
 
 /* `process` is a descriptor of /proc/PID throughout. */
 int process_open(int pid);
-bool mappings_read(struct mappings *mappings, int process);
+int mappings_open(int process);
+bool mappings_read(struct mappings *mappings, int maps);
 void mappings_free(struct mappings *mappings);
 const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
 
-/* False for anonymous memory, also where the kernel gives it a file's name. */
-bool mapping_is_file(const struct mapping *mapping);
 bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf);
 
 struct asc_file_identity process_standard_error(int process);
 /* A number from /proc/PID/status, such as "Tgid", or -1. */
 int process_status_field(int process, const char *name);
+bool process_shares_our_pids(int process);
+bool process_ignores(int process, int signal);
+/* A duplicate of one of its descriptors, or -1. */
+int process_borrow(int process, int fd);

@@ -1,92 +1,70 @@
 #include "restart.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/ptrace.h>
-#include <time.h>
 
 #include "abi_x86_64.h"
+#include "process.h"
+#include "remainder.h"
 #include "tracee.h"
 
-/* The kernel's own code for "EINTR if a handler runs, and otherwise make the call again". */
-#define ERESTARTNOHAND 514
+/* The kernel's own codes for "interrupted", from ERESTARTSYS on. Only tracers see them. */
+#define FIRST_RESTART_CODE 512
 
-#define NANOSECONDS 1000000000ull
-#define MILLISECOND 1000000ull
-
-/* A restart begins these calls' timeouts afresh. `expired` is how each says that time is up. */
-static const struct wait {
-    uint32_t number;
-    unsigned timeout_argument;
-    bool in_milliseconds; /* else it points to a timespec */
-    int expired;
-} waits[] = {
-    {ASC_NR_epoll_wait, 3, true, 0},
-    {ASC_NR_epoll_pwait, 3, true, 0},
-    {ASC_NR_epoll_pwait2, 3, false, 0},
-    {ASC_NR_io_getevents, 4, false, 0},
-    {ASC_NR_rt_sigtimedwait, 2, false, -EAGAIN},
-    {ASC_NR_semtimedop, 3, false, -EAGAIN},
-};
-
-static const struct wait *timed_wait(uint32_t number) {
-    for (size_t i = 0; i < ASC_COUNT(waits); i++)
-        if (waits[i].number == number)
-            return &waits[i];
-    return NULL;
+static void finish(struct restart *restart, int tid, int64_t result) {
+    tracee_finish_call(tid, &restart->original, restart->done ? (int64_t)restart->done : result);
+    restart->active = false;
 }
 
-/* In nanoseconds. False if the call waits for ever. */
-static bool read_timeout(int tid, const struct wait *wait, const struct asc_call *call,
-                         uint64_t *timeout) {
-    uint64_t argument = call->arguments[wait->timeout_argument];
-    if (wait->in_milliseconds) {
-        *timeout = (uint32_t)argument * MILLISECOND;
-        return (int32_t)argument >= 0;
-    }
-    uint64_t seconds = (uint64_t)ptrace(PTRACE_PEEKDATA, tid, argument, NULL);
-    *timeout = seconds * NANOSECONDS + (uint64_t)ptrace(PTRACE_PEEKDATA, tid, argument + 8, NULL);
-    return argument != 0 && seconds <= UINT32_MAX;
+static void go_on(struct restart *restart, int tid) {
+    struct asc_call next = restart->original;
+    int64_t expired = 0;
+    if (restart->done ? rest_of_transfer(tid, &next, restart->done)
+                      : rest_of_wait(&next, restart->deadline, &expired))
+        tracee_make_call(tid, &next);
+    else
+        finish(restart, tid, expired);
 }
 
-static uint64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * NANOSECONDS + (uint64_t)time.tv_nsec;
+static bool was_cut_short(int tid, const struct call_state *state) {
+    struct asc_call rest = state->call;
+    if (state->result > 0)
+        return rest_of_transfer(tid, &rest, (uint64_t)state->result);
+    /* The descriptor is closed, whatever close returns. */
+    return state->result == -EINTR && rest.number != UINT32_MAX && rest.number != ASC_NR_close;
 }
 
-void restart_on_signal(struct task *task, int signal) {
+int restart_on_signal(struct restart *restart, int tid, int signal) {
     struct call_state state;
-    if (!tracee_read_state(task->tid, &state) || state.call.number == UINT32_MAX ||
-        state.result != -EINTR || state.call.number == ASC_NR_close)
-        return;
-    /* Stopping a process gives the original EINTR too. */
-    if (signal == SIGSTOP)
-        return;
-
-    const struct wait *wait = timed_wait(state.call.number);
-    uint64_t timeout;
-    if (wait && read_timeout(task->tid, wait, &state.call, &timeout)) {
-        if (!task->restart.deadline)
-            task->restart.deadline = now() + timeout;
-        task->restart.site = state.call.site;
+    if (!restart->active && !(tracee_read_state(tid, &state) && was_cut_short(tid, &state)))
+        return signal;
+    SCOPED_FD process = process_open(tid);
+    if (!process_ignores(process, signal)) {
+        if (restart->active)
+            finish(restart, tid, -EINTR);
+        return signal;
     }
-    tracee_set_result(task->tid, -ERESTARTNOHAND);
+    if (!restart->active) {
+        *restart = (struct restart){.active = true, .original = state.call};
+        if (state.result > 0)
+            restart->done = (uint64_t)state.result;
+        else
+            restart->deadline = deadline_of(tid, &state.call);
+        go_on(restart, tid);
+    }
+    return 0;
 }
 
-/* Comes only while a deadline is kept: as the restarted call begins, and as it ends. */
-void restart_on_call_stop(struct task *task) {
+void restart_on_call_stop(struct restart *restart, int tid) {
     struct call_state state;
-    const struct wait *wait = NULL;
-    if (tracee_read_state(task->tid, &state) && state.call.site == task->restart.site)
-        wait = timed_wait(state.call.number);
-    if (wait && state.result == -ENOSYS) /* what the result's register holds at entry */
+    restart->inside = !restart->inside;
+    if (restart->inside || !tracee_read_state(tid, &state))
         return;
-    if (wait && state.result == -EINTR) {
-        /* A steady stream of ignored signals must not put the timeout off for ever. */
-        if (now() < task->restart.deadline)
-            return;
-        tracee_set_result(task->tid, wait->expired);
-    }
-    task->restart.deadline = 0;
+    bool has_advanced = restart->done && state.result > 0;
+    if (has_advanced)
+        restart->done += (uint64_t)state.result;
+    /* If a signal did this, its stop comes before the call is made again, and decides. */
+    if (has_advanced || state.result == -EINTR || state.result <= -FIRST_RESTART_CODE)
+        go_on(restart, tid);
+    else
+        finish(restart, tid, state.result);
 }

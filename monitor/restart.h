@@ -1,11 +1,20 @@
 /*
  * The kernel drops an ignored signal at once, unless its target is traced. Then the signal wakes
- * it, and calls such as epoll_wait fail with an EINTR that the original program never sees. This
- * restarts them.
+ * it: a wait fails with EINTR, or a transfer stops half way, as they never would in the original
+ * program. This continues such a call, and hands back the result that it would have had.
  */
 #pragma once
 
-#include "tasks.h"
+#include "check.h"
 
-void restart_on_signal(struct task *task, int signal);
-void restart_on_call_stop(struct task *task);
+struct restart {
+    bool active; /* then the thread must be resumed with PTRACE_SYSCALL */
+    bool inside; /* between the stops at a call's entry and at its exit */
+    struct asc_call original;
+    uint64_t done;     /* the bytes transferred so far, or zero for a wait */
+    uint64_t deadline; /* of a wait, or zero */
+};
+
+/* Returns the signal to deliver. */
+int restart_on_signal(struct restart *restart, int tid, int signal);
+void restart_on_call_stop(struct restart *restart, int tid);

@@ -49,7 +49,8 @@ void sealed_free(struct sealed *sealed) {
 
 bool fail_as_stale(struct failure *failure, const char *library) {
     return fail(failure,
-                "the policy is stale: %s has changed since the program was hardened; " REINSTALL,
+                "the policy is stale: %s has changed since the program was hardened; " REINSTALL
+                " (`asc undo` gives it back)",
                 library);
 }
 
@@ -64,4 +65,38 @@ bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root
                fail_as_stale(failure, path);
     return store_file_matches(&sealed->store, &library, record->digest) ||
            fail_as_stale(failure, path);
+}
+
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+uint32_t sealed_library_named(const struct sealed *sealed, const char *path) {
+    uint32_t found = NO_OBJECT;
+    for (uint32_t i = 0; i < sealed->table.header->object_count; i++) {
+        if (sealed->table.objects[i].kind < ASC_OBJECT_STARTUP)
+            continue;
+        const char *known = sealed->table.strings + sealed->table.objects[i].real_path;
+        if (strcmp(known, path) == 0)
+            return i;
+        if (strcmp(base_name(known), base_name(path)) == 0)
+            found = i;
+    }
+    return found;
+}
+
+uint32_t sealed_identify(const struct sealed *sealed, const struct elf_file *elf,
+                         const char *path) {
+    const struct asc_object *objects = sealed->table.objects;
+    uint32_t guess = sealed_library_named(sealed, path);
+    if (guess != NO_OBJECT && store_remembers(&sealed->store, elf, objects[guess].digest))
+        return guess;
+    uint8_t digest[ASC_DIGEST_SIZE];
+    if (store_hash(&sealed->store, elf, digest))
+        for (uint32_t i = 0; i < sealed->table.header->object_count; i++)
+            if (objects[i].kind >= ASC_OBJECT_STARTUP &&
+                asc_equal(digest, objects[i].digest, sizeof digest))
+                return i;
+    return NO_OBJECT;
 }

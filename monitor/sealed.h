@@ -27,4 +27,11 @@ static inline const char *sealed_path(const struct sealed *sealed, uint32_t obje
 bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,
                           struct failure *failure);
 
+#define NO_OBJECT UINT32_MAX
+
+/* `path` is a mapping's, so it has no symlinks. */
+uint32_t sealed_library_named(const struct sealed *sealed, const char *path);
+/* A library is known by its content. Its name is only the first guess. */
+uint32_t sealed_identify(const struct sealed *sealed, const struct elf_file *elf, const char *path);
+
 bool fail_as_stale(struct failure *failure, const char *library);

@@ -22,7 +22,7 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
     snprintf(store->path, sizeof store->path, "%s", path);
     struct stat top, status;
     store->folder = openat(root, path + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (store->folder < 0 || fstat(root, &top) < 0 || fstat(store->folder, &status) < 0)
+    if (store->folder < 0 || stat("/proc", &top) < 0 || fstat(store->folder, &status) < 0)
         return fail(failure, "can't open the store %s: %m; restore it, or " REINSTALL, path);
     store->root = top.st_uid;
     if (!asc_is_trusted(status.st_uid, status.st_mode, user, store->root))

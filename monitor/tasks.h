@@ -2,15 +2,13 @@
 #pragma once
 
 #include "image.h"
+#include "restart.h"
 
 struct task {
     int tid;
     struct image *image; /* NULL until its parent reports it */
     int first_stop;      /* the wait status that it is held in meanwhile, or zero */
-    struct {
-        uint64_t deadline; /* of a timed wait that is being restarted, or zero */
-        uint64_t site;
-    } restart;
+    struct restart restart;
     struct task *next;
 };
 

@@ -15,4 +15,9 @@ void tracee_answer(int tid, int64_t result);
 
 /* At any stop. */
 bool tracee_read_state(int tid, struct call_state *state);
-void tracee_set_result(int tid, int64_t result);
+/* Once resumed, the thread makes this call from its site. */
+void tracee_make_call(int tid, const struct asc_call *call);
+/* Once resumed, the thread finds that this call has returned `result`. */
+void tracee_finish_call(int tid, const struct asc_call *call, int64_t result);
+bool tracee_read_memory(int tid, uint64_t address, void *buffer, size_t size);
+bool tracee_write_memory(int tid, uint64_t address, const void *buffer, size_t size);

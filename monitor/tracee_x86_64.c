@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 
 #include "abi_x86_64.h"
@@ -24,7 +25,7 @@ bool tracee_read_request(int tid, struct asc_call *call, uint32_t *filter_data) 
 
 void tracee_answer(int tid, int64_t result) {
     ptrace(PTRACE_POKEUSER, tid, REGISTER(orig_rax), -1L);
-    tracee_set_result(tid, result);
+    ptrace(PTRACE_POKEUSER, tid, REGISTER(rax), result);
 }
 
 bool tracee_read_state(int tid, struct call_state *state) {
@@ -41,6 +42,31 @@ bool tracee_read_state(int tid, struct call_state *state) {
     return true;
 }
 
-void tracee_set_result(int tid, int64_t result) {
-    ptrace(PTRACE_POKEUSER, tid, REGISTER(rax), result);
+static void set_registers(int tid, const struct asc_call *call, uint64_t rip, uint64_t rax) {
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
+        return;
+    const uint64_t *a = call->arguments;
+    r.rdi = a[0], r.rsi = a[1], r.rdx = a[2], r.r10 = a[3], r.r8 = a[4], r.r9 = a[5];
+    r.rip = rip, r.rax = rax;
+    r.orig_rax = UINT64_MAX; /* so that the kernel restarts nothing by itself */
+    ptrace(PTRACE_SETREGS, tid, NULL, &r);
+}
+
+void tracee_make_call(int tid, const struct asc_call *call) {
+    set_registers(tid, call, call->site - ASC_SYSCALL_INSTRUCTION_SIZE, call->number);
+}
+
+void tracee_finish_call(int tid, const struct asc_call *call, int64_t result) {
+    set_registers(tid, call, call->site, (uint64_t)result);
+}
+
+bool tracee_read_memory(int tid, uint64_t address, void *buffer, size_t size) {
+    struct iovec here = {buffer, size}, there = {(void *)address, size};
+    return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
+}
+
+bool tracee_write_memory(int tid, uint64_t address, const void *buffer, size_t size) {
+    struct iovec here = {(void *)buffer, size}, there = {(void *)address, size};
+    return process_vm_writev(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }

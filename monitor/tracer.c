@@ -7,11 +7,13 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "abi_x86_64.h"
 #include "restart.h"
+#include "tracee.h"
 
 #define OPTIONS                                                                                    \
     (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |      \
-     PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
+     PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
 #define CALL_STOP (SIGTRAP | 0x80)
 
 /* New tasks that wait for their parents to report them. */
@@ -56,7 +58,7 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
 }
 
 static void resume(const struct task *task, int signal) {
-    ptrace(task->restart.deadline ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, NULL, signal);
+    ptrace(task->restart.active ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, NULL, signal);
 }
 
 /* A task's first stop, or job control. LISTEN leaves it stopped, as its parent expects. */
@@ -73,15 +75,32 @@ static int event_message(int tid) {
     return (int)message;
 }
 
-static void on_birth(const struct task *parent) {
-    int tid = event_message(parent->tid);
+static bool is_traced(int tid) {
+    return waitid(P_PID, (id_t)tid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static void on_birth(const struct task *parent, int tid) {
     struct task *child = task_find(tid);
-    if (!child || child->image) {
+    if (!child && is_traced(tid)) {
         task_add(tid, image_share(parent->image));
-    } else {
+    } else if (child && !child->image) {
         held--;
         child->image = image_share(parent->image);
         on_pause(child, child->first_stop);
+    }
+}
+
+/* A thread that is killed inside a fork reports no birth, but its registers name the child. */
+static void on_last_stop(const struct task *task) {
+    struct call_state state;
+    if (!tracee_read_state(task->tid, &state) || state.result <= 0)
+        return;
+    uint32_t number = state.call.number;
+    if (number == ASC_NR_clone || number == ASC_NR_fork || number == ASC_NR_vfork) {
+        /* In another PID namespace, that number would mean some other task. */
+        SCOPED_FD process = process_open(task->tid);
+        if (process_shares_our_pids(process))
+            on_birth(task, (int)state.result);
     }
 }
 
@@ -93,6 +112,8 @@ static struct task *on_exec(int tid) {
 
 static void on_stop(int tid, int status, call_hook *on_call) {
     struct task *task = task_find(tid);
+    if ((!task || !task->image) && status >> 16 == PTRACE_EVENT_EXIT)
+        return (void)ptrace(PTRACE_CONT, tid, NULL, 0); /* killed before it ever ran */
     if (!task) {
         /* It must not run before we know whose policy binds it. */
         task_add(tid, NULL)->first_stop = status;
@@ -105,21 +126,26 @@ static void on_stop(int tid, int status, call_hook *on_call) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);
     case PTRACE_EVENT_SECCOMP:
-        on_call(task);
+        /* A call that is being continued has been judged already. */
+        if (!task->restart.active)
+            on_call(task);
         break;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
-        on_birth(task);
+        on_birth(task, event_message(tid));
+        break;
+    case PTRACE_EVENT_EXIT:
+        on_last_stop(task);
         break;
     case PTRACE_EVENT_EXEC:
         task = on_exec(tid);
         break;
     default:
         if (WSTOPSIG(status) == CALL_STOP)
-            restart_on_call_stop(task);
+            restart_on_call_stop(&task->restart, tid);
         else
-            restart_on_signal(task, signal = WSTOPSIG(status));
+            signal = restart_on_signal(&task->restart, tid, WSTOPSIG(status));
     }
     resume(task, signal);
 }
@@ -131,7 +157,7 @@ static void on_exit_of(int tid) {
     task_remove(tid);
 }
 
-/* Its parent was killed in the middle of the fork, which may as well not have happened. */
+/* The last resort, for a child whose parent died without naming it. */
 static void kill_if_unclaimed(struct task *task) {
     if (!task->image)
         kill(task->tid, SIGKILL);

@@ -49,11 +49,15 @@ RULES = {
     ),
     "escape": Explanation(
         "this call would get past the tracer",
-        "a program that needs it can't be hardened together with a tracer",
+        "run what needs it, such as LeakSanitizer, outside a hardened program's process tree",
     ),
     "library": Explanation(
         "this library is not part of the policy",
         "list it under `libraries` and install again",
+    ),
+    "hidden": Explanation(
+        "the process is closed to the tracer, which can't tell what is loaded at this address",
+        "preload the library, or start the program with CAP_SYS_PTRACE",
     ),
     "stale": Explanation(
         "this library has changed, so the policy is stale",

@@ -106,8 +106,10 @@ class Object(Record):
     _fields_ = (
         ("digest", c_uint8 * DIGEST_SIZE),
         ("code_shift", c_uint64),  # its code's file offset minus its address, modulo 2**64
-        ("path", c_uint32),
+        ("path", c_uint32),  # by which the loader finds it
+        ("real_path", c_uint32),  # without symlinks, as /proc shows it
         ("kind", c_uint32),
+        ("reserved", c_uint32),
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from policygen.errors import AscError
@@ -59,9 +59,16 @@ def _copy_identity(source: Path, target: Path, replaces: bool) -> Iterator[str]:
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def write_like(source: Path, output: Path, content: bytes, replaces: bool) -> list[str]:
-    """Writes `output` with the identity of `source`, and returns warnings."""
+def write_like(
+    source: Path,
+    output: Path,
+    content: bytes,
+    replaces: bool,
+    check: Callable[[Path], None] = lambda _: None,
+) -> list[str]:
+    """Writes `output` with the identity of `source`, if it passes `check`. Returns warnings."""
     with staged(output, content, 0o700) as temporary:
+        check(temporary)
         warnings = list(_copy_identity(source, temporary, replaces))
         temporary.replace(output)
     return warnings

@@ -1,8 +1,10 @@
 """One program's way from its file to a hardened file."""
 
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from policygen.analyse import analyse
@@ -16,7 +18,7 @@ from rewriter.append import Extension
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened
 from rewriter.identity import refuse_privileged, write_like
-from rewriter.store import Store, run_verifier
+from rewriter.store import Store, check_seal, run_verifier
 
 # The verifier remembers a file's digest only once the clock has moved on from its last change.
 _CLOCK_TICK = 0.011
@@ -50,6 +52,8 @@ def _placement_warnings(elf: ElfFile, policy: Policy, output: Path) -> Iterator[
     origin = elf.path.resolve().parent
     if policy.uses_origin and output.absolute().parent.resolve() != origin:
         yield f"it finds libraries through $ORIGIN, so it may only start once it is put in {origin}"
+    if output.resolve() == Path(sys.executable).resolve():
+        yield "asc itself runs on it, so `asc undo` won't start once it is stale; keep a copy"
     if Extension(elf).moved_headers_size:
         yield (
             "it had no spare program header, so the table was moved: the result needs Linux 5.18, "
@@ -69,12 +73,9 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     cache.prune()
 
     content = harden(elf, policy, settings.audit, settings.store.path, keys)
-    warnings = [
-        *_placement_warnings(elf, policy, target),
-        *write_like(source, target, content, not output),
-    ]
+    warnings = list(_placement_warnings(elf, policy, target))
+    warnings += write_like(source, target, content, not output, partial(check_seal, name=source))
     # Users who can't write the store then find every digest there, and start as fast as its owner.
     time.sleep(_CLOCK_TICK)
-    if (check := run_verifier("check", target)).returncode:
-        warnings.append(f"the result won't start: {check.stderr.strip()}")
+    run_verifier("check", target)
     return replace(policy, warnings=(*policy.warnings, *warnings))

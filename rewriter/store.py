@@ -52,17 +52,32 @@ class Store:
 
     def check_trust(self) -> None:
         """The runtime's own test, made early, so that no install yields a file that can't start."""
-        owners = (0, os.geteuid(), Path("/").stat().st_uid)
-        for part in (*self.path.parents, self.path, self.facts, self.path / "key"):
-            if not part.exists():
+        owners = {0, os.geteuid(), Path("/proc").stat().st_uid}
+        folders = list(reversed(self.path.parents))
+        for part in (*folders, self.path, self.verifier, self.path / "key", self.facts.resolve()):
+            if not os.path.lexists(part):
                 continue
-            status = part.stat()
-            is_shared = part in self.path.parents and status.st_mode & stat.S_ISVTX
-            if status.st_uid not in owners or (status.st_mode & 0o022 and not is_shared):
+            status = part.lstat()
+            is_shared = status.st_mode & 0o022
+            is_sticky = part in folders and status.st_mode & stat.S_ISVTX
+            if status.st_uid not in owners or (is_shared and not is_sticky):
                 raise AscError(
                     f"another user could alter {part}, so the store can't be trusted",
-                    "make it yours and `chmod go-w` it, or set ASC_HOME to another folder",
+                    "it must be no symlink, belong to root or to you, and be writable by its "
+                    "owner only",
                 )
+            if is_shared:
+                owners = {0, os.geteuid()}
+
+    def check_verifier(self) -> None:
+        self.check_trust()
+        if not self.verifier.is_file():
+            raise AscError(f"{self.verifier} is missing", "any asc-install restores it")
+        if not os.access(self.verifier, os.X_OK):
+            raise AscError(
+                f"{self.verifier} can't be executed",
+                "give it mode 0755, or set ASC_HOME to a file system that is not mounted noexec",
+            )
 
     def is_open_to_all(self) -> bool:
         return all(part.stat().st_mode & stat.S_IXOTH for part in (self.path, *self.path.parents))
@@ -84,6 +99,7 @@ class Store:
         except OSError as error:
             cause = write_failure(self.path, error).cause
             raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
+        self.check_verifier()
         return keys
 
     def _keys(self) -> Keys:
@@ -120,3 +136,10 @@ def run_verifier(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [verifier_path(), *arguments], capture_output=True, text=True, check=False, env={}
     )
+
+
+def check_seal(path: Path, name: Path) -> None:
+    """Checks a hardened file as its next start will. `name` is what to call it."""
+    if (check := run_verifier("check", path.absolute())).returncode:
+        cause, _, remedy = check.stderr.strip().partition("; ")
+        raise AscError(f"{name}: {cause}", remedy)

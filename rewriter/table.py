@@ -59,8 +59,13 @@ def build_table(policy: Policy, audit: bool, program_digest: bytes, keys: Keys) 
     for index, item in enumerate(policy.objects):
         digest = item.digest if index else program_digest
         kind = ObjectKind[item.role.name]
-        objects += Object(octets(digest), item.code_shift % 2**64, len(strings), kind)
-        strings += os.fsencode(item.path if index else item.path.name) + b"\0"
+        paths = (
+            (item.path, item.path.resolve()) if kind >= ObjectKind.STARTUP else [item.path.name] * 2
+        )
+        path, real_path = (os.fsencode(path) + b"\0" for path in paths)
+        offsets = (len(strings), len(strings) + len(path))
+        objects += Object(octets(digest), item.code_shift % 2**64, *offsets, kind)
+        strings += path + real_path
 
         for grant in sorted(item.grants, key=lambda grant: (grant.site, _number(grant))):
             own = [Rule(value, c.argument, c.bits) for c in grant.constraints for value in c.values]

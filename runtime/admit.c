@@ -4,7 +4,6 @@
 #include <linux/filter.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
-#include <linux/wait.h>
 
 #define MSG_NOSIGNAL 0x4000
 
@@ -12,58 +11,6 @@ struct admission {
     struct asc_reply reply;
     struct sock_filter filter[BPF_MAXINSNS];
 };
-
-static _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
-    message[ASC_MESSAGE_SIZE - 1] = '\0';
-    refuse("", message, 0, "");
-}
-
-/* A process has one tracer, so one that an ancestor started has to do the admitting. */
-static bool admitted_by_tracer(void) {
-    char message[ASC_MESSAGE_SIZE];
-    message[0] = '\0';
-    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, message);
-    if (answer == ASC_HELLO_REFUSED && !message[0])
-        refuse("", "the tracer of an ancestor can't read this process", 0,
-               "make the program's file readable");
-    if (answer == ASC_HELLO_REFUSED)
-        pass_on_refusal(message);
-    return answer == ASC_HELLO_ADMITTED;
-}
-
-static void ask_verifier(struct admission *admission, const char *path, char **environment) {
-    /* No handler may run in a child that borrows our memory. The verifier keeps this mask. */
-    uint64_t all = ~0ull, original;
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
-    struct verifier verifier = spawn_verifier(path, environment);
-
-    /* Yama lets only ancestors trace a process, unless it names its tracer. */
-    SYSCALL(prctl, PR_SET_PTRACER, verifier.pid);
-    struct asc_request request = {
-        .version = ASC_FORMAT_VERSION,
-        .pid = (int32_t)SYSCALL(getpid),
-        .preamble = (uintptr_t)&preamble,
-        .context = (uintptr_t)&context,
-        .reporter_site = (uintptr_t)reporter_site,
-    };
-    SYSCALL(sendto, verifier.channel, &request, sizeof request, MSG_NOSIGNAL);
-    long size = SYSCALL(read, verifier.channel, admission, sizeof *admission);
-    SYSCALL(close, verifier.channel);
-    SYSCALL(prctl, PR_SET_PTRACER, 0);
-
-    struct asc_reply *reply = &admission->reply;
-    if (size < (long)sizeof *reply ||
-        (size_t)size != sizeof *reply + reply->filter_length * sizeof *admission->filter)
-        refuse(path, " ended without an answer", 0, "run `asc doctor` to find out why");
-    if (reply->answer == ASC_REFUSED)
-        pass_on_refusal(reply->message);
-    if (reply->answer == ASC_ADMITTED) {
-        install_reporter(&reply->context);
-        if (verifier.keeper)
-            SYSCALL(wait4, verifier.keeper, NULL, __WCLONE, NULL);
-    }
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &original, NULL, sizeof original);
-}
 
 static long set_filter(const struct sock_fprog *program) {
     /* Kernels before 5.16 would otherwise slow the program with Spectre mitigations. */
@@ -82,14 +29,84 @@ static void install_filter(struct admission *admission) {
                "run `asc doctor`; a service or container must allow the seccomp call");
 }
 
+static _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
+    message[ASC_MESSAGE_SIZE - 1] = '\0';
+    refuse("", message, 0, "");
+}
+
+/* A process has one tracer, so one that an ancestor started has to do the admitting. */
+static bool admitted_by_tracer(struct admission *admission) {
+    char *message = admission->reply.message;
+    message[0] = '\0';
+    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, false) - ASC_HELLO;
+    if (answer == ASC_ADD_FILTER_AND_ASK_AGAIN) {
+        install_filter(admission);
+        answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, true) - ASC_HELLO;
+    }
+    if (answer == ASC_REFUSED && !message[0])
+        refuse("", "the tracer of an ancestor can't read this process", 0,
+               "make the program's file readable, or give that ancestor CAP_SYS_PTRACE");
+    if (answer == ASC_REFUSED)
+        pass_on_refusal(message);
+    return answer == ASC_ADMITTED_AND_TRACED;
+}
+
+static void ask(const struct verifier *verifier, struct admission *admission) {
+    /* Yama lets only ancestors trace a process, unless it names the tracer or one of its. */
+    SYSCALL(prctl, PR_SET_PTRACER, verifier->keeper);
+    struct asc_request request = {
+        .version = ASC_FORMAT_VERSION,
+        .pid = (int32_t)SYSCALL(getpid),
+        .preamble = (uintptr_t)&preamble,
+        .context = (uintptr_t)&context,
+        .reporter_site = (uintptr_t)reporter_site,
+    };
+    SYSCALL(sendto, verifier->channel, &request, sizeof request, MSG_NOSIGNAL);
+    long size = SYSCALL(read, verifier->channel, admission, sizeof *admission);
+    SYSCALL(close, verifier->channel);
+    SYSCALL(prctl, PR_SET_PTRACER, 0);
+
+    struct asc_reply *reply = &admission->reply;
+    if (verifier->error == -EAGAIN || verifier->error == -EMFILE)
+        refuse("", "can't start the verifier", verifier->error,
+               "it takes two more processes (ulimit -u, TasksMax) and five free descriptors");
+    if (verifier->error < 0)
+        refuse(verifier->path, " can't be executed", verifier->error, "run `asc doctor`");
+    if (size < (long)sizeof *reply ||
+        (size_t)size != sizeof *reply + reply->filter_length * sizeof *admission->filter)
+        refuse(verifier->path, " ended without an answer", 0, "run `asc doctor` to find out why");
+    if (reply->answer == ASC_REFUSED) {
+        reap_verifier(verifier);
+        pass_on_refusal(reply->message);
+    }
+}
+
+static void admit_by_verifier(struct admission *admission, const char *path, char **environment) {
+    /* No handler may run in a child that shares our memory. The verifier keeps this mask. */
+    uint64_t all = ~0ull, original;
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
+    struct verifier verifier;
+    spawn_verifier(&verifier, path, environment);
+    ask(&verifier, admission);
+
+    bool is_traced = admission->reply.answer == ASC_ADMITTED_AND_TRACED;
+    if (is_traced)
+        leave_verifier(&verifier);
+    else
+        install_reporter(&admission->reply.context);
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &original, NULL, sizeof original);
+    install_filter(admission);
+    /* Last, so that the verifier exits while the kernel compiles the filter. */
+    if (!is_traced)
+        reap_verifier(&verifier);
+}
+
 uintptr_t admit(uintptr_t *initial_stack) {
     char **environment = (char **)&initial_stack[1 + initial_stack[0] + 1];
     char path[VERIFIER_PATH_SIZE];
+    struct admission admission;
     find_verifier(path);
-    if (!admitted_by_tracer()) {
-        struct admission admission;
-        ask_verifier(&admission, path, environment);
-        install_filter(&admission);
-    }
+    if (!admitted_by_tracer(&admission))
+        admit_by_verifier(&admission, path, environment);
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;
 }

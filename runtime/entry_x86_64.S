@@ -38,8 +38,7 @@ reporter_site:
 
 /* The child never returns, so it only writes below the return address that the parent needs. */
 run_in_child:
-    mov r9, rsi
-    xor esi, esi
+    mov r9, rcx
     mov eax, ASC_NR_clone
     syscall
     test rax, rax

@@ -20,8 +20,8 @@ extern const char reporter_site[];
 #define SYSCALL(...) CALL_PADDED(system_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define REPORTER_SYSCALL(...) CALL_PADDED(reporter_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-/* Runs `body` in a child made with these clone flags, on what is left of the caller's stack. */
-long run_in_child(unsigned long flags, int (*body)(void *), void *argument);
+/* Runs `body` in a child. With no `stack`, it uses what is left of the caller's. */
+long run_in_child(unsigned long flags, void *stack, void *argument, int (*body)(void *));
 
 struct kernel_sigaction {
     void *handler;

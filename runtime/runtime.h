@@ -23,11 +23,20 @@ _Noreturn void refuse(const char *subject, const char *cause, long result, const
 void find_verifier(char path[VERIFIER_PATH_SIZE]);
 
 struct verifier {
-    long channel;
-    long pid;
-    long keeper; /* a child that stays as the verifier's parent, or zero */
+    const char *path;
+    char *environment[3];
+    long channel;        /* our end of the socket */
+    long keeper;         /* our child, and the verifier's parent */
+    bool is_init;        /* this process is PID 1 */
+    long inherited[2];   /* by the verifier, as ASC_CHANNEL_FD and ASC_PROCESS_FD */
+    volatile long error; /* written by the children, which share this memory */
+    _Alignas(16) char keeper_stack[1024];
 };
 
-struct verifier spawn_verifier(const char *path, char **environment);
+void spawn_verifier(struct verifier *verifier, const char *path, char **environment);
+/* Parts from a verifier that stays as the tracer. */
+void leave_verifier(const struct verifier *verifier);
+/* Waits for one that exits. This works under the filter too. */
+void reap_verifier(const struct verifier *verifier);
 
 void install_reporter(const struct asc_context *prepared);

@@ -9,7 +9,7 @@ struct owners {
     uint32_t user, root;
 };
 
-static void require_trusted(const char *path, struct owners owners, bool may_be_shared) {
+static void require_trusted(const char *path, struct owners *owners, bool may_be_shared) {
     struct stat status;
     long result = SYSCALL(lstat, path, &status);
     if (result == -EACCES)
@@ -21,10 +21,13 @@ static void require_trusted(const char *path, struct owners owners, bool may_be_
 
     /* In a sticky folder such as /tmp, others can't replace what isn't theirs. */
     uint32_t mode = may_be_shared && status.st_mode & S_ISVTX ? 0 : status.st_mode;
-    if (!asc_is_trusted(status.st_uid, mode, owners.user, owners.root))
+    if (!asc_is_trusted(status.st_uid, mode, owners->user, owners->root))
         refuse(
             path, " could be altered by another user, so the store is not trusted", 0,
             "it must be no symlink, belong to root or to you, and be writable by its owner only");
+    /* Here anyone may have made the next part, and all unmapped users look like root. */
+    if (status.st_mode & 0022)
+        owners->root = 0;
 }
 
 void find_verifier(char path[VERIFIER_PATH_SIZE]) {
@@ -38,14 +41,14 @@ void find_verifier(char path[VERIFIER_PATH_SIZE]) {
     path[text.length] = '\0';
 
     struct stat top = {0};
-    SYSCALL(stat, "/", &top);
+    SYSCALL(stat, "/proc", &top);
     struct owners owners = {(uint32_t)SYSCALL(geteuid), top.st_uid};
     for (size_t end = 1; end <= store_end; end++) {
         if (path[end] != '/')
             continue;
         path[end] = '\0';
-        require_trusted(path, owners, end < store_end);
+        require_trusted(path, &owners, end < store_end);
         path[end] = '/';
     }
-    require_trusted(path, owners, false);
+    require_trusted(path, &owners, false);
 }

@@ -135,6 +135,14 @@ def test_deny_binds_a_site_that_takes_any_number(lab, response):
     lab.check(original, "83")
 
 
+def test_deny_binds_a_child_at_the_same_addresses_as_its_laxer_parent(lab):
+    source = 'int main(int c, char **v) { return c > 1 ? execv(v[1], v + 1) : !!mkdir("loot", 0); }'
+    original, lax = lab.pair(source, "-static")
+    strict = lab.harden(original, "deny: [mkdir]", output=lab / "strict")
+    assert (lab.run(lax, strict).status, (lab / "loot").exists()) == (1, False)
+    lab.check(lax, lax)
+
+
 def test_denying_exec_closes_the_way_out(lab):
     original, hardened = lab.pair(
         'int main(void) { return system("mkdir loot") != 0; }', meta="deny: [exec]"

@@ -1,11 +1,12 @@
 """The verifier and the tracer stay out of the program's sight, and hold no more than they need."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.support import assert_one_line, eventually, has_ended, status_field
+from tests.support import assert_one_line, eventually, has_ended, need, status_field
 
 WAITS = 'int main(void) { SAY("ready"); return getchar() != EOF; }'
 LOOKS_AROUND = """
@@ -72,6 +73,17 @@ def test_the_tracer_holds_little_and_leaves_with_the_last_process(lab, root):
         assert Path(f"/proc/{tracer}/cwd").readlink() == Path("/")
     assert process.returncode == 0
     eventually(lambda: has_ended(tracer))
+
+
+def test_a_start_hashes_nothing_that_install_has_seen(lab, unprivileged):
+    """Not even a library behind a symlink, and not for a user who can't write the store."""
+    (lab / "libanswer.so.1").symlink_to(
+        lab.library("libanswer.so.1.2", "int answer, ballast[1 << 18] = {1};")
+    )
+    source = "extern int answer; int main(void) { return answer; }"
+    _, hardened = lab.pair(source, lab / "libanswer.so.1")
+    calls = lab.run(need("strace"), "-f", "-e", "pread64", hardened, user=unprivileged).err
+    assert 10_000 < sum(map(int, re.findall(r"= (\d+)$", calls, re.M))) < 100_000
 
 
 def test_started_through_the_loader(lab, traced):

@@ -139,6 +139,21 @@ def test_a_store_that_another_user_owns(lab, program, root):
     assert_one_line(lab.run(program), 126, "another user")
 
 
+def test_a_user_namespace_does_not_disguise_a_strangers_store(lab, program, root):
+    """There root and all other strangers look alike, and anyone can make a folder in /tmp."""
+    for path in (lab.store.path, *lab.store.path.iterdir()):
+        os.chown(path, 4321, 4321, follow_symlinks=False)
+    assert lab.check("unshare", "--user", "--map-root-user", "true", user=1234) == ""
+    assert_one_line(lab.run("unshare", "--user", "--map-root-user", program, user=1234), 126)
+
+
+def test_verify_and_doctor_agree_with_a_start_about_the_verifier(lab, program):
+    lab.store.verifier.chmod(0o644)
+    assert_one_line(lab.run(program), 126, "can't be executed")
+    assert_one_line(lab.asc("verify", program), 1, "can't be executed")
+    assert "can't be executed" in lab.asc("doctor").out
+
+
 def test_the_environment_cannot_choose_the_store(lab, program):
     lab.store.path.rename(lab / "elsewhere")
     assert_one_line(lab.run(program, env={"ASC_HOME": str(lab / "elsewhere")}), 126, "missing")

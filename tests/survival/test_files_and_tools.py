@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from policygen.elf.file import read_elf
 from tests.support import KILLED, assert_one_line, need
 
 FAULTY = """
@@ -27,9 +28,9 @@ def assert_still_enforced(lab, original, hardened):
 @pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static"])
 def test_stripping(lab, tool, linking):
     original, hardened = lab.pair(FAULTY, "-g", linking)
-    assert "landmark" in lab.run("nm", hardened).out
+    assert read_elf(hardened).section(".debug_info")
     assert lab.run(need(tool), hardened).err == ""
-    assert "landmark" not in lab.run("nm", hardened).out
+    assert not read_elf(hardened).section(".debug_info")
     assert_still_enforced(lab, original, hardened)
 
 

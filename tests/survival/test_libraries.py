@@ -111,3 +111,88 @@ def test_constant_names_are_followed(lab):
     original, hardened = lab.pair(source, f"-Wl,-rpath,{lab.folder}")
     assert (lab.same(original, hardened), lab.warnings) == ("7 1", "")
     assert "execve" not in policy_of(hardened)["syscalls"]
+
+
+ASKS = (
+    'long ask(void *library) { CHECK(library); return ((long (*)())dlsym(library, "answer"))(); }'
+)
+
+
+def test_a_constant_name_that_exists_only_at_run_time(lab):
+    pair = lab.pair(ASKS + 'int main(void) { return !ask(dlopen("libanswer.so", RTLD_NOW)); }')
+    assert "libanswer.so, which can't be found now" in lab.warnings
+    lab.library("libanswer.so", OWN_CALL % 7)
+    lab.same(*pair, env={"LD_LIBRARY_PATH": str(lab.folder)})
+
+
+def test_a_name_is_searched_for_from_the_library_that_opens_it(lab):
+    (lab / "private").mkdir()
+    lab.library("private/libanswer.so", OWN_CALL % 7)
+    source = ASKS + "long use(const char *name) { return ask(dlopen(name, RTLD_NOW)); }"
+    opener = lab.library("libopener.so", source, "-Wl,-rpath,$ORIGIN/private")
+    lab.works('int main(void) { return !use("libanswer.so"); }', opener)
+    assert lab.warnings == ""
+
+
+def test_a_listed_library_that_is_linked_as_well(lab):
+    library = lab.library("libanswer.so", OWN_CALL % 7)
+    source = "int main(int c, char **v) { return !((long (*)())dlsym(RTLD_DEFAULT, v[1]))(); }"
+    pair = lab.pair(source, "-Wl,--no-as-needed", library, meta=f"libraries: [{library}]")
+    lab.same(*pair, "answer")
+
+
+def test_another_namespace_with_a_libc_of_its_own(lab):
+    library = lab.library("libanswer.so", "long answer(void) { return getsid(0) >= 0; }")
+    lab.works(ASKS + f'int main(void) {{ return !ask(dlmopen(LM_ID_NEWLM, "{library}", 2)); }}')
+
+
+def test_a_plug_in_that_prefers_its_own_dependency(lab):
+    ours = lab.library("libours.so", "long helper(void) { return 0; }")
+    theirs = lab.library("libtheirs.so", "long helper(void) { return getsid(0) >= 0; }")
+    library = lab.library("libanswer.so", "long answer(void) { return helper(); }", theirs)
+    source = (
+        f'int main(void) {{ return helper() || !ask(dlopen("{library}", 2 | RTLD_DEEPBIND)); }}'
+    )
+    lab.works(ASKS + source, ours)
+
+
+def test_an_auditor(lab):
+    auditor = lab.library("libaudit.so", "unsigned la_version(unsigned known) { return known; }")
+    assert lab.works('int main(void) { SAY("done"); }', f"-Wl,--audit={auditor}") == "done\n"
+
+
+LOADS_EACH = """
+int main(int count, char **names) {
+    %s;
+    while (*++names) {
+        void *library = dlopen(*names, RTLD_NOW);
+        printf("%%p ", dlsym(library, "answer"));
+        ask(library);
+        dlclose(library);
+    }
+}
+"""
+
+
+def test_one_plug_in_in_the_place_of_another(lab):
+    plug_ins = [
+        lab.library(f"{call}.so", f"long answer(void) {{ return RAW_CALL(SYS_{call}, 0, 0); }}")
+        for call in ("getuid", "getgid")
+    ]
+    _, hardened = lab.pair(ASKS + LOADS_EACH % "", meta="libraries: ['get*.so']")
+    assert len(set(lab.check(hardened, *plug_ins, *plug_ins).split())) == 1
+
+
+def test_a_plug_in_in_a_process_that_has_closed_itself(lab, unprivileged):
+    library = lab.library("libanswer.so", OWN_CALL % 7)
+    source = ASKS + LOADS_EACH % "prctl(PR_SET_DUMPABLE, 0)"
+    lab.check(lab.pair(source, meta=f"libraries: [{library}]")[1], library, user=unprivileged)
+
+
+def test_a_plug_in_from_memory(lab):
+    copy = """
+        int fd = memfd_create("plug-in", 0);
+        sendfile(fd, open(names[1], O_RDONLY), NULL, 1 << 20);
+        asprintf(&names[1], "/proc/self/fd/%d", fd)
+    """
+    lab.check(lab.pair(ASKS + LOADS_EACH % copy)[1], lab.library("libanswer.so", OWN_CALL % 7))

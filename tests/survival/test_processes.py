@@ -150,3 +150,66 @@ def test_a_read_only_store(lab, traced):
     assert (
         lab.check(*container("--ro-bind", lab.store.path, lab.store.path), hardened) == "child 1\n"
     )
+
+
+def test_a_chroot_that_carries_the_verifier_and_the_public_key(lab, traced):
+    _, hardened = lab.pair(CHILD, "-static", compiler="musl-gcc", traced=traced)
+    files = (hardened, lab.store.verifier, lab.store.path / "key.pub")
+    mounts = [word for path in files for word in ("--ro-bind", path, path)]
+    assert lab.check(need("bwrap"), *mounts, "--proc", "/proc", hardened) == "child 1\n"
+
+
+def test_a_pid_1_that_reaps_nothing_collects_no_zombies(lab):
+    source = """
+    int main(int count, char **arguments) {
+        CHECK(system(arguments[1]) == 0);
+        printf("%d", waitpid(-1, NULL, WNOHANG));
+    }
+    """
+    init, (_, hardened) = lab.compile(source, name="init"), lab.pair(CHILD)
+    options = container("--unshare-pid", "--as-pid-1", "--proc", "/proc")
+    assert lab.check(*options, init, hardened) == "child 1\n-1"
+
+
+def test_a_start_just_outside_a_new_pid_namespace_is_told_so(lab, root):
+    assert_one_line(lab.run("unshare", "--pid", lab.pair(CHILD)[1]), 126, "unshare --fork")
+
+
+def test_a_process_that_exits_while_its_other_threads_fork(lab):
+    """Every child that was born runs to its end, even one whose birth was never reported."""
+    source = """
+    static void *breed(void *unused) {
+        for (int i = 0; i < 100; i++)
+            if (!fork())
+                _exit(0);
+    }
+    int main(void) {
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        for (int status, turn = 0; turn < 40; turn++) {
+            if (!fork()) {
+                pthread_create(&(pthread_t){0}, NULL, breed, NULL);
+                usleep(1000 + 50 * turn);
+                _exit(0);
+            }
+            while (wait(&status) > 0)
+                CHECK(status == 0);
+        }
+    }
+    """
+    lab.check(lab.pair(source, traced=True)[1])
+
+
+def test_many_hardened_children_need_no_descriptors_of_the_tracers(lab, unprivileged):
+    _, parent = lab.pair("int main(int c, char **v) { return system(v[1]) != 0; }")
+    _, child = lab.pair('int main(void) { SAY("up"); sleep(1); }', name="child")
+    script = f"for i in $(seq 40); do {child} & done; wait"
+    result = lab.run("prlimit", "--nofile=24", parent, script, user=unprivileged)
+    assert (result.out, result.err) == ("up\n" * 40, "")
+
+
+def test_leak_sanitizer_is_warned_of_and_never_hangs(lab):
+    original, hardened = lab.pair("int main(void) {}", "-fsanitize=address", compiler="clang")
+    assert "detect_leaks=0" in lab.warnings
+    lab.same(original, hardened, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    _, parent = lab.pair("int main(int c, char **v) { execv(v[1], v + 1); }", name="parent")
+    assert lab.run(parent, original).err.startswith("asc: denied clone(")

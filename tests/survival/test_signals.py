@@ -1,6 +1,8 @@
 import os
 import signal
 
+import pytest
+
 from tests.support import status_field
 
 
@@ -42,6 +44,7 @@ def test_a_fast_timer_causes_no_eintr(lab):
 def test_ignored_signals_neither_interrupt_a_wait_nor_prolong_it_for_ever(lab, traced):
     source = """
     #include <sys/epoll.h>
+    #include <sys/socket.h>
     int main(void) {
         int parent = getpid(), child = fork();
         while (!child && kill(parent, SIGWINCH) == 0)
@@ -52,6 +55,10 @@ def test_ignored_signals_neither_interrupt_a_wait_nor_prolong_it_for_ever(lab, t
         sigemptyset(&none);
         CHECK(epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, 100) == 0);
         CHECK(sigtimedwait(&none, NULL, &(struct timespec){0, 100000000}) < 0 && errno == EAGAIN);
+        int ends[2];
+        socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+        setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 100000}, 16);
+        CHECK(read(ends[0], ends, 1) < 0 && errno == EAGAIN);
         return kill(child, SIGKILL);
     }
     """
@@ -107,3 +114,62 @@ def test_a_service_manager_terminates_every_process_at_once(lab):
             os.kill(int(status_field(process.pid, "TracerPid")), number)
         process.terminate()
         assert (process.stdout.read(), process.wait()) == ("shut down in good order\n", 0)
+
+
+PESTERED = """
+#include <sys/socket.h>
+static char data[1 << 20], copy[1 << 20];
+int main(void) {
+    int ends[2], parent = getpid(), status;
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    for (int i = 0; i < sizeof data; i++)
+        data[i] = i %% 251;
+    struct iovec parts[] = {{data, 9}, {data + 9, 0}, {data + 9, 700000}, {data + 700009, 348567}};
+    if (!fork()) {
+        for (int done = 0; done < sizeof data;) {
+            usleep(500);
+            kill(parent, SIGWINCH);
+            done += %s;
+        }
+        return 0;
+    }
+    CHECK(%s == sizeof data);
+    CHECK(wait(&status) > 0 && status == 0);
+}
+"""
+READS = "({ int n = read(ends[1], copy, 16384); CHECK(!memcmp(copy, data + done, n)); n; })"
+
+
+@pytest.mark.parametrize(
+    ("peer", "transfer"),
+    [
+        (READS, "write(ends[0], data, sizeof data)"),
+        (READS, "writev(ends[0], parts, 4)"),
+        (READS, "sendmsg(ends[0], &(struct msghdr){.msg_iov = parts, .msg_iovlen = 4}, 0)"),
+        ("write(ends[1], data + done, 16384)", "recv(ends[0], copy, sizeof copy, MSG_WAITALL)"),
+    ],
+    ids=["write", "writev", "sendmsg", "recv"],
+)
+def test_ignored_signals_cut_no_transfer_short(lab, peer, transfer):
+    lab.works(PESTERED % (peer, transfer), traced=True)
+
+
+def test_a_handled_signal_still_cuts_a_transfer_short(lab):
+    source = """
+    static char data[1 << 20];
+    static void handle(int number) {}
+    int main(void) {
+        int ends[2];
+        pipe(ends);
+        signal(SIGUSR1, handle);
+        for (int parent = getpid(), turn = fork() ? 99 : 0; turn < 99; turn++) {
+            poll(&(struct pollfd){ends[0], POLLIN}, 1, -1);
+            usleep(5000);
+            kill(parent, turn < 5 ? SIGWINCH : SIGUSR1);
+            if (turn == 5)
+                return 0;
+        }
+        printf("%ld", write(ends[1], data, sizeof data));
+    }
+    """
+    assert 0 < int(lab.works(source, traced=True)) < 1 << 20

@@ -1,0 +1,63 @@
+#include "hello.h"
+
+#include <string.h>
+
+#include "abi_x86_64.h"
+#include "filter.h"
+#include "inspect.h"
+#include "tracee.h"
+
+bool hello_is(const struct asc_call *call) {
+    return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&
+           call->arguments[0] == ASC_HELLO;
+}
+
+/* Where addresses aren't random, the inherited filter would let calls past another policy. */
+static bool inherits_grants(const struct image *image, const struct image *ancestor) {
+    if (asc_equal(image->sealed.table.seal, ancestor->sealed.table.seal, sizeof(struct asc_seal)))
+        return false;
+    for (size_t i = 0; i < ancestor->policy.grant_count; i++)
+        if (image_placement_at(image, ancestor->policy.grants[i].site))
+            return true;
+    return false;
+}
+
+static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image *image) {
+    static struct asc_compiler compiler;
+    const struct sock_filter *filter;
+    uint32_t length = (uint32_t)asc_compile_filter(&compiler, &image->policy, &filter);
+    bool sent = tracee_write_memory(tid, buffer + sizeof(struct asc_reply), filter,
+                                    length * sizeof *filter) &&
+                tracee_write_memory(tid, buffer + offsetof(struct asc_reply, filter_length),
+                                    &length, sizeof length);
+    return sent ? ASC_ADD_FILTER_AND_ASK_AGAIN : ASC_REFUSED;
+}
+
+/* Admission only ever turns a plain image into a bound one, so anyone may ask. */
+static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound,
+                             const struct image *ancestor) {
+    uint64_t preamble = call->arguments[1], buffer = call->arguments[2];
+    bool has_added_filter = call->arguments[3];
+    SCOPED_FD process = process_open(task->tid);
+    struct stat owner = {0};
+    fstat(process, &owner);
+    struct failure failure;
+    if (!inspect_at_start(bound, process, preamble, owner.st_uid, &failure)) {
+        tracee_write_memory(task->tid, buffer + offsetof(struct asc_reply, message),
+                            failure.message, strlen(failure.message) + 1);
+        return ASC_REFUSED;
+    }
+    bound->policy.traced = true;
+    if (!has_added_filter && inherits_grants(bound, ancestor))
+        return send_filter(task->tid, buffer, bound);
+    image_swap(task->image, bound);
+    return ASC_ADMITTED_AND_TRACED;
+}
+
+void hello_answer(struct task *task, const struct asc_call *call, const struct image *ancestor) {
+    struct image *spare = image_new();
+    enum asc_answer answer =
+        task->image->admitted ? ASC_ADMITTED_AND_TRACED : admit(task, call, spare, ancestor);
+    image_release(spare);
+    tracee_answer(task->tid, ASC_HELLO + (int64_t)answer);
+}

@@ -1,0 +1,181 @@
+#include "inspect.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "abi_x86_64.h"
+
+/* The kernel maps the same vDSO into every process, so this one's copy shows where its sites are.
+ */
+static void place_vdso(struct image *image, uint32_t object, const struct mapping *mapping) {
+    image_place(image, NO_OBJECT, mapping->start, mapping);
+    const char *own = (const char *)getauxval(AT_SYSINFO_EHDR);
+    if (!own)
+        return;
+    const char *end = own + (mapping->end - mapping->start);
+    for (const char *at = own; (at = memmem(at, (size_t)(end - at), ASC_SYSCALL_INSTRUCTION,
+                                            ASC_SYSCALL_INSTRUCTION_SIZE));) {
+        at += ASC_SYSCALL_INSTRUCTION_SIZE;
+        image_grant_object(image, object, mapping->start + (uint64_t)(at - own), mapping);
+    }
+}
+
+static bool has_descriptors(const struct asc_table *table, uint32_t object) {
+    for (uint32_t i = 0; i < table->header->descriptor_count; i++)
+        if (table->descriptors[i].object == object)
+            return true;
+    return false;
+}
+
+/* A process on its way in. */
+struct applicant {
+    int root;
+    const struct mapping *runtime;
+    const struct elf_file *program;
+    bool *mapped;         /* by object */
+    const char *stranger; /* a mapped library that the table doesn't know */
+};
+
+static bool place_at_start(struct image *image, struct applicant *applicant,
+                           const struct mapping *mapping, struct failure *failure) {
+    const struct asc_table *table = &image->sealed.table;
+    uint64_t bias;
+    if (strcmp(mapping->path, applicant->runtime->path) == 0) {
+        if (elf_find_bias(applicant->program, mapping->offset, mapping->start, &bias))
+            image_place(image, 0, bias, mapping);
+    } else if (strcmp(mapping->path, "[vdso]") == 0) {
+        for (uint32_t i = 0; i < table->header->object_count; i++)
+            if (table->objects[i].kind == ASC_OBJECT_VDSO)
+                place_vdso(image, i, mapping);
+    } else if (mapping->kind == MAPPED_FILE) {
+        SCOPED(elf_close) struct elf_file library;
+        if (!mapping_open(mapping, applicant->root, &library))
+            return mapping->deleted
+                       ? fail_as_stale(failure, mapping->path)
+                       : fail(failure, "can't read %s to check it: %m; make it readable",
+                              mapping->path);
+        uint32_t object = sealed_identify(&image->sealed, &library, mapping->path);
+        if (object == NO_OBJECT) {
+            applicant->stranger = mapping->path;
+        } else if (elf_find_bias(&library, mapping->offset, mapping->start, &bias)) {
+            applicant->mapped[object] = true;
+            image_place(image, object, bias, mapping);
+        }
+    }
+    return true;
+}
+
+static bool check_libraries(struct image *image, const struct applicant *applicant,
+                            struct failure *failure) {
+    const struct sealed *sealed = &image->sealed;
+    for (uint32_t i = 0; i < sealed->table.header->object_count; i++) {
+        uint32_t kind = sealed->table.objects[i].kind;
+        if (kind < ASC_OBJECT_STARTUP || applicant->mapped[i])
+            continue;
+        /* With the expected library absent, a stranger is most likely its new version. */
+        if (kind == ASC_OBJECT_STARTUP && applicant->stranger)
+            return fail_as_stale(failure, sealed_path(sealed, i));
+        if (kind == ASC_OBJECT_LATE && !sealed_check_library(sealed, i, applicant->root, failure))
+            return false;
+        /* Its address is unknown until it is loaded, so the filter can't hold its sites. */
+        if (kind != ASC_OBJECT_STARTUP && has_descriptors(&sealed->table, i))
+            image->expects_libraries = true;
+    }
+    return !applicant->stranger ||
+           fail(failure,
+                "%s is loaded but is not part of the policy; take it out of LD_PRELOAD, or list it "
+                "under `libraries` in the meta-policy and install again",
+                applicant->stranger);
+}
+
+bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
+                      struct failure *failure) {
+    SCOPED_FD maps = mappings_open(process);
+    SCOPED(mappings_free) struct mappings mappings;
+    bool readable = mappings_read(&mappings, maps);
+    SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const struct mapping *runtime = mapping_at(&mappings, preamble);
+    /* Started as `ld.so program`, the process's executable is the loader. */
+    SCOPED(elf_close) struct elf_file program = {.fd = -1};
+    if (!readable || root < 0 || !runtime ||
+        !((mapping_open(runtime, root, &program)) || elf_open(&program, process, "exe")))
+        return fail(failure,
+                    "can't inspect the program through /proc: %m; it must be readable, and "
+                    "neither setuid nor started with differing real and effective ids");
+    if (!sealed_load(&image->sealed, &program, root, user, failure))
+        return false;
+
+    const struct asc_header *header = image->policy.header = image->sealed.table.header;
+    image->expects_libraries = header->flags & ASC_FLAG_PLUGINS;
+    image->program = copy_string(runtime->path);
+    image->standard_error = process_standard_error(process);
+
+    SCOPED_MEMORY bool *mapped = allocate(header->object_count * sizeof *mapped);
+    struct applicant applicant = {root, runtime, &program, mapped, NULL};
+    for (size_t i = 0; i < mappings.count; i++)
+        if (!place_at_start(image, &applicant, &mappings.items[i], failure))
+            return false;
+    if (!check_libraries(image, &applicant, failure))
+        return false;
+
+    image->needs_tracer =
+        image->expects_libraries || header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
+    if (image->expects_libraries)
+        image->maps = mappings_open(process);
+    /* One tracer may hold thousands of images. */
+    store_close(&image->sealed.store);
+    return image->admitted = true;
+}
+
+static bool is_placed(const struct placement *known, const struct mapping *mapping) {
+    return known && known->mapping.inode == mapping->inode &&
+           known->mapping.start - known->mapping.offset == mapping->start - mapping->offset &&
+           strcmp(known->mapping.path, mapping->path) == 0;
+}
+
+static bool place_late(struct image *image, int process, const struct mapping *mapping) {
+    const struct sealed *sealed = &image->sealed;
+    SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED(elf_close) struct elf_file library;
+    uint32_t object;
+    uint64_t bias = mapping->start - mapping->offset;
+    if (mapping_open(mapping, root, &library)) {
+        object = sealed_identify(sealed, &library, mapping->path);
+        elf_find_bias(&library, mapping->offset, mapping->start, &bias);
+    } else if (mapping->deleted) {
+        /* Upgraded under a running process. Its old file can't be read, so its name must do. */
+        object = sealed_library_named(sealed, mapping->path);
+        bias += object == NO_OBJECT ? 0 : sealed->table.objects[object].code_shift;
+    } else {
+        return false;
+    }
+    image_place(image, object, bias, mapping);
+    return true;
+}
+
+enum asc_verdict inspect_site(struct image *image, int process, uint64_t site) {
+    SCOPED_FD maps = mappings_open(process);
+    SCOPED(mappings_free) struct mappings mappings;
+    mappings_read(&mappings, maps >= 0 ? maps : image->maps);
+    const struct mapping *mapping = mapping_at(&mappings, site - 1);
+    const struct placement *known = image_placement_at(image, site);
+    if (!mapping && !known && maps < 0 && image->expects_libraries)
+        return ASC_VIOLATES_HIDDEN;
+
+    const struct sealed *sealed = &image->sealed;
+    bool plugins = sealed->table.header->flags & ASC_FLAG_PLUGINS;
+    if (!mapping || mapping->writable || mapping->kind < (plugins ? MAPPED_MEMFD : MAPPED_FILE) ||
+        !(is_placed(known, mapping) || place_late(image, process, mapping)) ||
+        image_placement_at(image, site)->object != NO_OBJECT)
+        return ASC_ALLOWED;
+
+    uint32_t named = sealed_library_named(sealed, mapping->path);
+    if (!plugins || (named != NO_OBJECT && sealed->table.objects[named].kind == ASC_OBJECT_STARTUP))
+        return named == NO_OBJECT ? ASC_VIOLATES_LIBRARY : ASC_VIOLATES_STALE;
+    if (asc_check(&image->policy,
+                  &(struct asc_call){site, .architecture = ASC_NATIVE_ARCHITECTURE}) ==
+        ASC_VIOLATES_SITE)
+        image_grant(image, &(struct asc_grant){.site = site, .number = ASC_ANY_NUMBER}, 1);
+    return ASC_ALLOWED;
+}

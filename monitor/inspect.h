@@ -1,0 +1,14 @@
+/* Holds what a process has mapped against its sealed table. */
+#pragma once
+
+#include "image.h"
+
+/* Checks the program that holds `preamble` and all that is mapped beside it, and places them. */
+bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
+                      struct failure *failure);
+
+/*
+ * Looks at what is mapped at `site` now, which may have been loaded since admission. Returns
+ * ASC_ALLOWED if the image is up to date and its grants decide, and otherwise what is wrong.
+ */
+enum asc_verdict inspect_site(struct image *image, int process, uint64_t site);
