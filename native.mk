@@ -30,7 +30,7 @@ $(NATIVE)/asc-verifier: $(MONITOR_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
 $(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(HEADERS) native.mk
 	$(CC) $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \
 		-fno-jump-tables -fno-asynchronous-unwind-tables -fcf-protection=branch \
-		-mgeneral-regs-only -U_FORTIFY_SOURCE -nostdlib -static -no-pie \
+		-mgeneral-regs-only -U_FORTIFY_SOURCE -nostdlib -static \
 		-Wl,-T,runtime/runtime.ld,--build-id=none,--no-relax -o $@ $(RUNTIME_SOURCES)
 
 $(NATIVE)/runtime.bin: $(BUILD)/runtime.elf
