@@ -47,7 +47,7 @@ def analyse(
         kills_denied=meta.kills_denied,
         allows_plugins=loading.allows_plugins,
         # Go takes every signal, and would turn a refusal into a panic of its own.
-        keeps_sigsys=any(module.facts.is_go for module in world.modules),
+        keeps_sigsys=any(module.facts.go.code for module in world.modules),
         tracer_reasons=tuple(findings.tracer_reasons()),
         warnings=(*meta.warnings, *findings.warnings()),
         uses_origin=any(

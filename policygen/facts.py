@@ -57,6 +57,14 @@ class Function:
 
 
 @dataclass(frozen=True)
+class GoFacts:
+    code: range  # follows Go's calling convention; empty in other programs
+    argument_sizes: dict[int, int] = field(default_factory=dict)  # on the caller's stack
+    constants: dict[int, int] = field(default_factory=dict)  # variables that never change
+    repeaters: set[int] = field(default_factory=set)  # only repeat system calls that others make
+
+
+@dataclass(frozen=True)
 class Facts:
     digest: bytes
     dependencies: Dependencies
@@ -66,9 +74,7 @@ class Facts:
     functions: list[Function]  # sorted and disjoint
     roots: set[Target]  # called by the loader, or pointed to by data
     no_return: set[int]
-    is_go: bool
-    go_code: range  # follows Go's calling convention
-    repeaters: set[int]  # functions that only repeat system calls which others make
+    go: GoFacts
 
     @cached_property
     def _starts(self) -> list[int]:

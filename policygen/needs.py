@@ -42,7 +42,7 @@ class Findings:
             signal.SIGSYS
             in self.resolver.at_site(module, function, site, SYSTEM_CALL_ARGUMENTS[0]).numbers
             for module, function, site in live_sites(self.reach)
-            if site.numbers == (NUMBERS["rt_sigaction"],) and not module.facts.is_go
+            if site.numbers == (NUMBERS["rt_sigaction"],) and not module.facts.go.code
         )
 
     def tracer_reasons(self) -> list[str]:
@@ -51,7 +51,7 @@ class Findings:
             reasons.append("it can execute other programs")
         if self.loading.allows_plugins:
             reasons.append("it can load libraries that were not analysed")
-        elif any(map(self.reach.is_live, self.world.definitions_of("dlmopen"))):
+        elif self.reach.references.keys() & self.world.definitions_of("dlmopen"):
             reasons.append("it can load its libraries again, in another namespace")
         refused = self.meta.denied.keys() & (
             self.meta.denied if self.grants.open_sites else self._named()

@@ -57,10 +57,6 @@ class Reachability:
             for address in versions.values():
                 self.expose(module, address)
 
-    def is_live(self, place: Place) -> bool:
-        function = place[0].facts.function_at(place[1])
-        return function is not None and (place[0], function.start) in self.live
-
     def propagate(self) -> None:
         """Takes in the modules that have been loaded since the last time."""
         modules = self._world.modules

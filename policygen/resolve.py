@@ -47,8 +47,7 @@ class Resolver:
     def _dataflow(self, module: Module, function: Function) -> Dataflow:
         place = (module, function.start)
         if place not in self._dataflows:
-            is_go = function.start in module.facts.go_code
-            self._dataflows[place] = Dataflow(module.text, function, is_go).follow_stack()
+            self._dataflows[place] = Dataflow(module.text, function).follow_stack()
         return self._dataflows[place]
 
     def _resolve(
@@ -83,7 +82,7 @@ class Resolver:
         elif place in self._reach.exposed:
             result.unknown_at.add((module, address))
         for reference in references:
-            if reference.function.start not in reference.module.facts.repeaters:
+            if reference.function.start not in reference.module.facts.go.repeaters:
                 yield from self._passed_by(reference, wanted, result)
 
     def _passed_through_pointers(

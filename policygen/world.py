@@ -27,7 +27,7 @@ class Module:
 
     @cached_property
     def text(self) -> Text:
-        return Text(self.elf, self.facts.slots, self.facts.no_return)
+        return Text(self.elf, self.facts.slots, self.facts.no_return, self.facts.go)
 
     def describe(self, address: int) -> str:
         function = self.facts.function_at(address)

@@ -12,6 +12,7 @@ from policygen.elf.linkage import Linkage
 _TABLE_HEADERS = (b"\xf1\xff\xff\xff\0\0\x01\x08", b"\xf0\xff\xff\xff\0\0\x01\x08")
 _BUILD_INFO = b"\xff Go buildinf:\x08"
 _TEXT_FIELD = 22 * 8  # of runtime.moduledata, whose first field points to the table
+_RECORD = struct.Struct("<2Ii")  # how runtime._func begins
 _NO_RETURN = re.compile(r"runtime\.(throw|fatal|gopanic|goPanic\w+|panic(Index|Slice|Bounds)\w*)")
 
 
@@ -20,6 +21,7 @@ class GoFunction:
     start: int
     end: int
     name: str
+    arguments_size: int  # of its arguments and results on the caller's stack; negative if unknown
 
     @property
     def may_be_a_method(self) -> bool:
@@ -29,6 +31,11 @@ class GoFunction:
     @property
     def never_returns(self) -> bool:
         return _NO_RETURN.fullmatch(self.name) is not None
+
+    @property
+    def is_system_code(self) -> bool:
+        """Such code keeps fcntl's number in a variable, which only 32-bit builds ever set."""
+        return self.name.startswith(("syscall.", "internal/", "golang.org/x/sys/unix."))
 
     @property
     def only_repeats_calls(self) -> bool:
@@ -62,8 +69,12 @@ def read_go_functions(elf: ElfFile, linkage: Linkage) -> list[GoFunction]:
         entries = list(struct.iter_unpack("<2I", rows))
         functions = []
         for (start, record), (end, _) in pairwise(entries):
-            offset = int.from_bytes(elf.read(table + index + record + 4, 4), "little")
-            name = elf.read(table + names + offset, 256).partition(b"\0")[0]
-            functions.append(GoFunction(text + start, text + end, name.decode(errors="replace")))
+            _, offset, size = _RECORD.unpack(
+                elf.read(table + index + record, _RECORD.size).ljust(_RECORD.size)
+            )
+            name = (
+                elf.read(table + names + offset, 256).partition(b"\0")[0].decode(errors="replace")
+            )
+            functions.append(GoFunction(text + start, text + end, name, size))
         return functions
     return []

@@ -31,6 +31,10 @@ class Linkage:
     pointers: dict[int, Target]  # all other relocated words, by address
     initialisers: tuple[int, ...]  # what the loader calls: DT_INIT, DT_FINI, IFUNC resolvers
 
+    @property
+    def exported(self) -> set[int]:
+        return {address for versions in self.exports.values() for address in versions.values()}
+
 
 def _text(name: str | bytes) -> str:
     return os.fsdecode(name)

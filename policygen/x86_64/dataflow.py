@@ -23,7 +23,6 @@ _JUMPS = (
     FlowControl.CONDITIONAL_BRANCH,
     FlowControl.INDIRECT_BRANCH,
 )
-_NARROW_LEAS = (Code.LEA_R32_M, Code.LEA_R16_M)
 # A value that still grows after this many visits to its block is a loop's counter.
 _PATIENCE = 12
 
@@ -68,17 +67,15 @@ class Dataflow:
     asks for a second run that trusts it longer, if the first showed that the frame is private.
     """
 
-    def __init__(
-        self, text: Text, function: Function, is_go: bool, flow: Flow | None = None
-    ) -> None:
-        self._text, self._function, self._is_go = text, function, is_go
-        self._convention = _GO if is_go else _C
+    def __init__(self, text: Text, function: Function, flow: Flow | None = None) -> None:
+        self._text, self._function, self._is_go = text, function, function.start in text.go.code
+        self._convention = _GO if self._is_go else _C
         self._flow = flow or walk(text, function)
         self._rewritten: list[tuple[StackAddress, int]] = []
         self.sites: dict[int, State] = {}  # by the address after the instruction
         self.transfers: dict[tuple[int, Target], Transfer] = {}
         self.computed_calls: dict[int, State] = {}  # and jumps, to no target that is known
-        self._loaded: set[Target | None] = set()
+        self._loaded: set[Target] = set()
         self._machine = Machine(frame_is_private=False)
         self._run()
 
@@ -173,7 +170,7 @@ class Dataflow:
             self._leave(state, passed, self._convention.clobbered)
             if self._flow.strays or self._function.jumps_far:
                 self._carry_to_pads(state)
-            self._after_call(state)
+            self._after_call(state, instruction)
             # The callee's result is all that is left for code which this call falls into.
             return self._note_falling_out(state, instruction)
         elif instruction.is_loop or instruction.is_loopcc:
@@ -188,23 +185,27 @@ class Dataflow:
         return None
 
     def _execute(self, state: State, instruction: Instruction) -> None:
-        # P-code gives a relative address as a number, which it is not once the file is loaded.
-        if instruction.is_ip_rel_memory_operand:
-            target: Target | None = None
-            if instruction.code == Code.LEA_R64_M:
-                target = self._text.behind_stub(instruction.memory_displacement)
-            elif instruction.code == Code.MOV_R64_RM64:
-                target = self._text.slot_of(instruction)
-            else:
-                other = self._text.slot_of(instruction) or instruction.memory_displacement
-                self._machine.escaped.add(Pointer(other))
-            register = register_number(instruction.op0_register)
-            if register is not None and (target is not None or instruction.code in _NARROW_LEAS):
-                state.registers[register] = UNKNOWN if target is None else exactly(Pointer(target))
-                self._loaded.add(target)
-                return
-        code = self._text.elf.read(instruction.ip, instruction.len)
-        self._machine.execute(state, lift(code), instruction.ip)
+        value = self._relative(instruction) if instruction.is_ip_rel_memory_operand else None
+        if value and (register := register_number(instruction.op0_register)) is not None:
+            state.registers[register] = value
+        else:
+            code = self._text.elf.read(instruction.ip, instruction.len)
+            self._machine.execute(state, lift(code), instruction.ip)
+
+    def _relative(self, instruction: Instruction) -> Value | None:
+        """P-code gives a relative address as a number, which it is not once the file is loaded."""
+        text, address = self._text, instruction.memory_displacement
+        slot = text.slot_of(instruction)
+        if instruction.code == Code.MOV_R64_RM64 and address in text.go.constants:
+            return exactly(text.go.constants[address])
+        if instruction.code == Code.LEA_R64_M or (instruction.code == Code.MOV_R64_RM64 and slot):
+            target = (
+                slot if slot and instruction.code != Code.LEA_R64_M else text.behind_stub(address)
+            )
+            self._loaded.add(target)
+            return exactly(Pointer(target))
+        self._machine.escaped.add(Pointer(slot or address))
+        return UNKNOWN if instruction.mnemonic == Mnemonic.LEA else None
 
     def _leave(self, state: State, passed: tuple[int, ...], clobbered: tuple[int, ...]) -> None:
         for register in passed:
@@ -212,11 +213,14 @@ class Dataflow:
         for register in clobbered:
             state.registers[register] = UNKNOWN
 
-    def _after_call(self, state: State) -> None:
+    def _after_call(self, state: State, call: Instruction) -> None:
         self._machine.store_anywhere(state)
         if self._is_go:
-            # A Go callee writes its results into the caller's frame.
-            state.slots = {a: v for a, v in state.slots.items() if a.offset >= FIRST_ARGUMENT}
+            # A Go callee writes its results to the bottom of the caller's frame.
+            top = next(iter(state.registers[r.RSP]))
+            size = self._text.go.argument_sizes.get(call.near_branch_target)
+            end = top.offset + size if isinstance(top, StackAddress) and size is not None else 0
+            state.slots = {a: v for a, v in state.slots.items() if a.offset >= min(end, 0)}
         else:
             # The callee may be setjmp or vfork, and return again after any later store.
             for address, size in self._rewritten:

@@ -8,7 +8,7 @@ from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import landing_pads
-from policygen.facts import Function, Target
+from policygen.facts import Function, GoFacts, Target
 from policygen.x86_64.references import decode, is_padding
 from policygen.x86_64.syscalls import with_trait
 
@@ -59,6 +59,7 @@ class Text:
     elf: ElfFile
     slots: dict[int, Target]
     no_return: Container[int]
+    go: GoFacts
     _stubs: dict[int, Target] = field(default_factory=dict)
 
     def instruction_at(self, address: int) -> Instruction:

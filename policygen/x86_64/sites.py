@@ -50,8 +50,8 @@ def _repeats_setid(flow: Flow, site: int, siblings: set[int]) -> bool:
     return fields == _MUSL_SETID and siblings >= {NUMBERS["getpid"], NUMBERS["kill"]}
 
 
-def find_sites(text: Text, function: Function, flow: Flow, is_go: bool) -> tuple[Site, ...]:
-    dataflow = Dataflow(text, function, is_go, flow)
+def find_sites(text: Text, function: Function, flow: Flow) -> tuple[Site, ...]:
+    dataflow = Dataflow(text, function, flow)
     if any(None in state.registers[NUMBER_REGISTER] for state in dataflow.sites.values()):
         dataflow.follow_stack()
     numbers = {a: _sorted(state.registers[NUMBER_REGISTER]) for a, state in dataflow.sites.items()}

@@ -1,0 +1,117 @@
+"""Gives each function its entries and its edges, which depend on each other."""
+
+from collections.abc import Iterable
+
+from policygen import landmarks
+from policygen.elf.frames import has_distant_pads, landing_pads
+from policygen.facts import Function, Target
+from policygen.partition import Partition, Sweep
+from policygen.tables import Tables
+from policygen.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
+from policygen.x86_64.references import References, collect_references
+
+
+class Linker:
+    def __init__(self, text: Text, partition: Partition, tables: Tables) -> None:
+        self._text, self._partition, self._tables = text, partition, tables
+        self._landmarks = {
+            address: landmark
+            for landmark in landmarks.ALL
+            for address in text.elf.addresses_of(landmark.encode() + b"\0")
+        }
+        self._verdicts: dict[int, Target | None] = {}
+        self._pending = {s.function.start: s for s in partition.sweeps if s.function.described}
+        self._through_tables: dict[int, set[int]] = {}
+        self.flows: dict[int, Flow] = {}  # of the functions with system calls
+
+    def enter(self, targets: Iterable[Target]) -> None:
+        for target in targets:
+            sweep = self._partition.sweep_at(target) if isinstance(target, int) else None
+            if sweep and target not in sweep.function.entries:
+                sweep.function.entries.add(int(target))
+                if self._needs_walk(sweep):
+                    self._pending[sweep.function.start] = sweep
+
+    def as_code(self, pointer: Target) -> Target | None:
+        """What calling this pointer would run, or None if it points to data."""
+        if isinstance(pointer, str):
+            return pointer
+        sweep = self._partition.sweep_at(pointer)
+        if not sweep:
+            return None
+        if pointer not in self._verdicts:
+            is_function = sweep.function.described and sweep.function.start == pointer
+            is_data = not is_function and looks_like_data(self._text, pointer)
+            self._verdicts[pointer] = None if is_data else self._text.behind_stub(pointer)
+        return self._verdicts[pointer]
+
+    def take(self, function: Function, targets: set[int]) -> None:
+        self._through_tables.setdefault(function.start, set()).update(targets)
+        function.takes |= targets
+        self.enter(targets)
+
+    def run(self) -> None:
+        while self._pending:
+            self._link(self._pending.pop(next(reversed(self._pending))))
+
+    def _needs_walk(self, sweep: Sweep) -> bool:
+        """The linear decoding will do for a function in which nothing contradicts it."""
+        function, references = sweep.function, sweep.references
+        targets = function.entries | references.jumps
+        return (
+            not function.described
+            or references.invalid
+            or references.system_call
+            or any(address in function for address in targets - self._partition.instructions)
+        )
+
+    def _link(self, sweep: Sweep) -> None:
+        function, references, text = sweep.function, sweep.references, self._text
+        distant: set[int] = set()
+        if references.computed_jump or references.computed_call:
+            for table, target in self._tables.targets(sweep):
+                if references.computed_jump and function.start < target < function.end:
+                    function.labels.setdefault(table, set()).add(target)
+                else:
+                    distant.add(target)
+        if function.exception_table and has_distant_pads(text.elf, function.exception_table):
+            distant.update(landing_pads(text.elf, function.start, function.exception_table))
+        function.jumps_far = bool(distant)
+        takes_label = any(function.start < p < function.end for p in references.pointers)
+        if references.computed_jump and takes_label and function.described and not function.labels:
+            # It adds offsets of some unknown kind to a label, so it may land on any instruction.
+            function.labels[0] = self._partition.instructions.intersection(
+                range(function.start, function.end)
+            )
+
+        if self._needs_walk(sweep):
+            flow = walk(text, function)
+            references = collect_references(flow.instructions.values(), text.elf)
+            function.calls = {target for targets in flow.transfers.values() for target in targets}
+            if references.system_call:
+                self.flows[function.start] = flow
+        else:
+            function.calls = self._linear_calls(sweep)
+
+        function.takes = (
+            self._taken(references) | distant | self._through_tables.get(function.start, set())
+        )
+        function.has_legacy_call = references.legacy_call and not references.invalid
+        function.mentions = tuple(
+            self._landmarks[address] for address in references.pointers & self._landmarks.keys()
+        )
+        self.enter(function.calls | function.takes)
+
+    def _linear_calls(self, sweep: Sweep) -> set[Target]:
+        function, references, text = sweep.function, sweep.references, self._text
+        direct = references.calls | {jump for jump in references.jumps if jump not in function}
+        if sweep.last and goes_on(sweep.last, sweep.before_last) and not is_call(sweep.last):
+            direct.add(function.end)
+        through = (references.calls_through | references.jumps_through) & text.slots.keys()
+        return {text.behind_stub(address) for address in direct} | {text.slots[s] for s in through}
+
+    def _taken(self, references: References) -> set[Target]:
+        slots = self._text.slots
+        named = (references.accesses | references.pointers) & slots.keys()
+        taken = map(self.as_code, references.pointers | {slots[slot] for slot in named})
+        return {target for target in taken if target is not None}
