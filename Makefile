@@ -27,8 +27,8 @@ lint: packages-test all $(VENV)/.developer
 	$(MAKE) -s -B -f native.mk WERROR=1 BUILD=build/clang NATIVE=build/clang CC=clang
 
 format: packages-test all $(VENV)/.developer
+	ruff check --fix --exit-zero .
 	ruff format .
-	ruff check --fix .
 	clang-format -i $(C_FILES)
 
 bench: packages-bench all

@@ -75,6 +75,7 @@ void enforce_call(struct task *task) {
     if (hello_is(&call))
         return hello_answer(task, &call, ancestor);
 
+    call = restart_origin(&task->restart, &call);
     enum asc_verdict verdict = judge(task, &call);
     /* A filter of the program's own asked for a tracer, and the original has none. */
     if (verdict == ASC_UNAVAILABLE || (verdict == ASC_ALLOWED && filter_data != ASC_FILTER_MARK))

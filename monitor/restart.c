@@ -16,11 +16,12 @@ static void finish(struct restart *restart, int tid, int64_t result) {
 }
 
 static void go_on(struct restart *restart, int tid) {
-    struct asc_call next = restart->original;
+    struct asc_call *next = &restart->current;
+    *next = restart->original;
     int64_t expired = 0;
-    if (restart->done ? rest_of_transfer(tid, &next, restart->done)
-                      : rest_of_wait(&next, restart->deadline, &expired))
-        tracee_make_call(tid, &next);
+    if (restart->done ? rest_of_transfer(tid, next, restart->done)
+                      : rest_of_wait(next, restart->deadline, &expired))
+        tracee_make_call(tid, next);
     else
         finish(restart, tid, expired);
 }
@@ -31,6 +32,11 @@ static bool was_cut_short(int tid, const struct call_state *state) {
         return rest_of_transfer(tid, &rest, (uint64_t)state->result);
     /* The descriptor is closed, whatever close returns. */
     return state->result == -EINTR && rest.number != UINT32_MAX && rest.number != ASC_NR_close;
+}
+
+struct asc_call restart_origin(const struct restart *restart, const struct asc_call *call) {
+    bool is_ours = restart->active && asc_equal(call, &restart->current, sizeof *call);
+    return is_ours ? restart->original : *call;
 }
 
 int restart_on_signal(struct restart *restart, int tid, int signal) {

@@ -10,10 +10,13 @@
 struct restart {
     bool active; /* then the thread must be resumed with PTRACE_SYSCALL */
     bool inside; /* between the stops at a call's entry and at its exit */
-    struct asc_call original;
+    struct asc_call original, current;
     uint64_t done;     /* the bytes transferred so far, or zero for a wait */
     uint64_t deadline; /* of a wait, or zero */
 };
+
+/* The call to judge: the program's own, if `call` is just the continuation that we set up. */
+struct asc_call restart_origin(const struct restart *restart, const struct asc_call *call);
 
 /* Returns the signal to deliver. */
 int restart_on_signal(struct restart *restart, int tid, int signal);

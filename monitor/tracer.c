@@ -126,9 +126,7 @@ static void on_stop(int tid, int status, call_hook *on_call) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);
     case PTRACE_EVENT_SECCOMP:
-        /* A call that is being continued has been judged already. */
-        if (!task->restart.active)
-            on_call(task);
+        on_call(task);
         break;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:

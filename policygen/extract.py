@@ -1,6 +1,5 @@
 """From one ELF file to its facts."""
 
-
 from policygen import known_libraries
 from policygen.edges import Linker
 from policygen.elf.digest import content_digest

@@ -167,6 +167,31 @@ def test_a_child_that_escapes_the_tracer(lab, fork, errno):
     assert attack(lab, statement, traced=True).status == errno
 
 
+def test_hijacking_a_wait_that_the_tracer_continues(lab):
+    """While a thread waits, its site is replaced by a jump, and an ignored signal wakes it."""
+    helpers = """
+    __attribute__((naked, noinline)) void wait_here(int fd, void *events, int count, void *exit) {
+        asm("mov %rcx, %r9; mov $232, %eax; mov $500, %r10d; syscall; ret; ret");
+    }
+    static void *hijack(void *unused) {
+        usleep(100000);
+        char *site = site_in(wait_here);
+        mprotect((void *)((long)site & ~4095L), 4096, PROT_READ | PROT_WRITE | PROT_EXEC);
+        memcpy(site, "\\x41\\x51\\xc3", 3); /* push r9; ret */
+        syscall(SYS_tgkill, getpid(), getpid(), SIGWINCH);
+    }
+    static void steal(void) { _exit(enter(page, SYS_mkdir, (long)"loot", 0700)); }
+    """
+    statement = """
+        page = inject("\\x0f\\x05\\xc3");
+        pthread_create(&(pthread_t){0}, NULL, hijack, NULL);
+        wait_here(epoll_create1(0), &(long[2]){0}, 1, steal);
+        steal()
+    """
+    result = attack(lab, statement, helpers="static void *page;" + helpers, traced=True)
+    assert_killed_for(lab, result, "site")
+
+
 def test_killing_the_tracer(lab):
     statement = """
         int tracer = tracer_pid();
