@@ -24,12 +24,18 @@ _PROBES = {
         "allow the seccomp call, in a kernel with CONFIG_SECCOMP_FILTER",
     ),
     "ptrace": ("ptrace works, for programs that need the tracer", "allow the ptrace call"),
+    "openat2": ("openat2 works, for path rules", "allow that call, in Linux 5.6 or later"),
+    "landlock": ("Landlock works, for `paths: landlock`", "use Linux 5.19 or later, with it on"),
 }
 
 _DROP_IN = """\
 [Service]
 # Only for a unit that has a SystemCallFilter. On its own, this line would allow nothing else.
 #SystemCallFilter=seccomp ptrace capset process_vm_readv process_vm_writev pidfd_getfd
+# With `paths: landlock`, that filter also needs:
+#SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self
+# Path rules need openat2, so a unit that has them can't set this to yes:
+#RestrictSUIDSGID=no
 # The log and the digest cache.
 ReadWritePaths=-{store}
 # If the unit limits its capabilities and the service changes user by itself, the tracer needs:

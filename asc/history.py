@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -28,10 +29,19 @@ def _is_event(event: object) -> bool:
         and 0 <= event["time"] < _LAST_TIME
         and isinstance(event["number"], int)
         and isinstance(event["arguments"], list)
+        and isinstance(event["access"], list)
     )
 
 
-def _events_in(path: Path) -> Iterator[Event]:
+def _as_text(value: object) -> str | None:
+    """The log has bytes, and most names are UTF-8."""
+    try:
+        return os.fsdecode(os.fsencode(value)) if isinstance(value, str) else None
+    except UnicodeEncodeError:
+        return None
+
+
+def events_in(path: Path) -> Iterator[Event]:
     try:
         lines = path.read_bytes().splitlines()
     except PermissionError:
@@ -45,6 +55,7 @@ def _events_in(path: Path) -> Iterator[Event]:
         except (ValueError, RecursionError):
             continue
         if _is_event(event):
+            event |= {name: _as_text(event[name]) for name in ("target", "source", "state")}
             # By content, so that it stays the same when the log rotates.
             yield {**event, "id": hashlib.blake2b(line, digest_size=4).hexdigest()}
 
@@ -52,7 +63,7 @@ def _events_in(path: Path) -> Iterator[Event]:
 def read_events() -> list[Event]:
     """Oldest first."""
     paths = [folder / name for folder in log_folders() for name in (f"{LOG_NAME}.1", LOG_NAME)]
-    return sorted((e for path in paths for e in _events_in(path)), key=lambda event: event["time"])
+    return sorted((e for path in paths for e in events_in(path)), key=lambda event: event["time"])
 
 
 def when(event: Event) -> str:
@@ -63,3 +74,9 @@ def where(event: Event) -> str:
     return (
         f"{event['object']}+{event['site']}" if event["object"] else f"{event['site']}, in no file"
     )
+
+
+def what(event: Event) -> str:
+    """The path or address that a deep rule refused, if there is one."""
+    access = [str(word) for word in event["access"] if word != "reach"]
+    return (event["target"] or "") + (f" ({', '.join(access)})" if access else "")

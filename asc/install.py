@@ -13,6 +13,9 @@ from policygen.errors import AscError
 from policygen.meta import MetaPolicy, read_meta_policy
 from rewriter.install import Settings, install
 from rewriter.store import Store
+from rewriter.templates import TemplateWrittenError
+
+_NEEDS_FILLING = 3
 
 
 def _outputs(programs: tuple[Path, ...], output: Path | None, in_place: bool) -> list[Path | None]:
@@ -45,7 +48,9 @@ def _install_one(program: Path, output: Path | None, settings: Settings) -> dict
 
 @click.command("install", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("programs", metavar="APP...", nargs=-1, required=True, type=FILE)
-@click.option("--meta", type=FILE, metavar="FILE", help="Apply this meta-policy.")
+@click.option(
+    "--meta", type=FILE, metavar="FILE", help="Apply this meta-policy, or a shipped one by name."
+)
 @click.option("-o", "--output", type=FILE, metavar="OUT", help="Write here, not to ./APP.asc.")
 @click.option("--in-place", is_flag=True, help="Replace APP. `asc undo` restores it.")
 @click.option(
@@ -71,13 +76,15 @@ def command(
     )
     # The analysis makes millions of objects that all stay alive, and collecting would scan them.
     gc.disable()
-    results = []
+    results: list[dict[str, Any]] = []
     for program, target in zip(programs, outputs, strict=True):
         try:
             results.append(result := _install_one(program, target, settings))
         except AscError as error:
             complain(error)
             results.append({"input": str(program), "error": error.cause, "remedy": error.remedy})
+            if isinstance(error, TemplateWrittenError):
+                results[-1] |= {"template": str(error.template), "holes": error.holes}
             continue
         finally:
             if len(programs) > 1:
@@ -89,5 +96,5 @@ def command(
             )
     if as_json:
         say_json(results)
-    if any("error" in result for result in results):
-        raise SystemExit(1)
+    if failures := [result for result in results if "error" in result]:
+        raise SystemExit(_NEEDS_FILLING if all("template" in f for f in failures) else 1)

@@ -2,7 +2,7 @@
 
 import click
 
-from asc.history import log_folders, read_events, when, where
+from asc.history import log_folders, read_events, what, when, where
 from asc.output import Command, json_option, say, say_json
 
 
@@ -17,7 +17,8 @@ def command(as_json: bool) -> None:
         say(f"no refusals in {' or '.join(map(str, log_folders()))}")
     else:
         for event in events:
+            call = f"{event['call']} {what(event)}".rstrip()
             say(
                 f"{event['id']}  {when(event)}  {event['program']}[{event['pid']}]  "
-                f"{event['call']} at {where(event)}: {event['rule']}, {event['action']}"
+                f"{call} at {where(event)}: {event['rule']}, {event['action']}"
             )

@@ -4,11 +4,11 @@ import importlib
 
 import click
 
-_SUBCOMMANDS = ("install", "show", "verify", "undo", "log", "why", "doctor")
+_SUBCOMMANDS = ("install", "learn", "show", "verify", "undo", "log", "why", "doctor")
 
 
 class _LazyGroup(click.Group):
-    """Only `install` should wait for the analysis libraries to load."""
+    """Only `install` and `learn` should wait for the analysis libraries to load."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_SUBCOMMANDS)

@@ -2,16 +2,37 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from asc.output import FILE, Command, json_option, say, say_json
-from asc.summary import allowed_calls, enforcement, site_count, tracer_reasons
+from asc.summary import allowed_calls, describe_rule, enforcement, site_count, tracer_reasons
 from policygen.policy import Grant, ObjectPolicy, Role
+from policygen.rules.compiled import RuleNote
 from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
 from rewriter.hardened import Hardened, read_hardened
+
+_COSTS = {
+    "filter": "tens of nanoseconds for each call",
+    "landlock": "about a microsecond for each call that takes a path; refusals are silent",
+    "tracer": "tens of microseconds for each call that a rule names, allowed or not",
+}
+
+
+def _rules(hardened: Hardened) -> list[RuleNote]:
+    policy = hardened.policy
+    denier = "tracer" if tracer_reasons(policy, hardened.audit) else "filter"
+    denied: dict[str, list[str]] = {}
+    for number, source in policy.denied.items():
+        denied.setdefault(source, []).append(name_of(number))
+    denials = (
+        RuleNote("deny", " ".join(sorted(calls)), "", "", "", source, denier)
+        for source, calls in denied.items()
+    )
+    return [*denials, *policy.rules.notes]
 
 
 def _site(item: ObjectPolicy, grant: Grant, hardened: Hardened) -> dict[str, Any]:
@@ -42,6 +63,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
             for item in policy.objects
         ],
         "sites": [_site(item, grant, hardened) for item in policy.objects for grant in item.grants],
+        "rules": [{**asdict(r), "cost": _COSTS.get(r.enforced_by)} for r in _rules(hardened)],
         "warnings": list(policy.warnings),
     }
 
@@ -51,12 +73,26 @@ def _paragraph(title: str, words: list[str]) -> list[str]:
     return [f"{title} ({len(words)}):", *lines] if words else []
 
 
+def _rule_lines(hardened: Hardened, shows_base: bool) -> Iterator[str]:
+    rules = _rules(hardened)
+    for enforcer in dict.fromkeys(rule.enforced_by for rule in rules):
+        own = [rule for rule in rules if rule.enforced_by == enforcer]
+        yield f"rules enforced by {enforcer}, at {_COSTS.get(enforcer)}:"
+        listed = [rule for rule in own if shows_base or rule.kind != "base"]
+        for rule in listed:
+            text = textwrap.shorten(rule.call, 60) if rule.kind == "deny" else describe_rule(rule)
+            yield f"  {enforcer:8} {rule.kind:8} {text}  [{Path(rule.source).name}]"
+        if hidden := len(own) - len(listed):
+            yield f"  {enforcer:8} {'base':8} {hidden} more for libc, which --rules lists"
+
+
 def _overview(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
     yield f"{report['file']}: {site_count(hardened.policy)} sites, {enforcement(report['tracer'])}"
     yield f"mode: {report['mode']}"
     yield f"store: {report['store']}"
     yield from _paragraph("system calls allowed", report["syscalls"])
     yield from _paragraph(f"denied with {report['on_violation']}", report["denied"])
+    yield from _rule_lines(hardened, shows_base=False)
     yield "objects:"
     for item in hardened.policy.objects:
         sites = len({grant.site for grant in item.grants})
@@ -74,13 +110,16 @@ def _site_line(site: dict[str, Any]) -> str:
 @click.command("show", cls=Command)
 @click.argument("file", type=FILE)
 @click.option("--sites", "list_sites", is_flag=True, help="List each site's calls and arguments.")
+@click.option("--rules", "list_rules", is_flag=True, help="List every rule, libc's own too.")
 @json_option
-def command(file: Path, list_sites: bool, as_json: bool) -> None:
+def command(file: Path, list_sites: bool, list_rules: bool, as_json: bool) -> None:
     """Print the policy that a hardened FILE carries."""
     hardened = read_hardened(file)
     report = describe(hardened)
     if as_json:
         say_json(report)
+    elif list_rules:
+        say(*_rule_lines(hardened, shows_base=True))
     elif list_sites:
         say(*map(_site_line, report["sites"]))
     else:

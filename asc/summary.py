@@ -1,6 +1,7 @@
-"""What `install` and `show` both say about a policy."""
+"""What several commands say about a policy."""
 
 from policygen.policy import Policy
+from policygen.rules.compiled import RuleNote
 from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, name_of
 
 
@@ -27,3 +28,8 @@ def tracer_reasons(policy: Policy, audit: bool) -> list[str]:
 
 def enforcement(reasons: list[str]) -> str:
     return f"with a tracer ({'; '.join(reasons)})" if reasons else "by the filter alone"
+
+
+def describe_rule(note: RuleNote) -> str:
+    access, caller = note.access and f"({note.access})", note.caller and f"from {note.caller}"
+    return " ".join(filter(None, (note.call, note.target, access, caller)))

@@ -1,14 +1,17 @@
 """asc why."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import click
 
-from asc.history import Event, read_events, when, where
+from asc.history import Event, read_events, what, when, where
 from asc.output import Command, say
+from asc.summary import describe_rule
 from policygen.errors import AscError
 from policygen.policy import Grant, Policy, Role
+from policygen.rules.compiled import RuleNote
 from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
 from rewriter.hardened import read_hardened
 
@@ -44,6 +47,29 @@ def _allowance(grant: Grant) -> str:
     return name + (f" with {', '.join(limits)}" if limits else "")
 
 
+def _nearest_rule(policy: Policy, event: Event) -> Iterator[str]:
+    """The entry that shares the most with the target is the one that its author had in mind."""
+
+    def likeness(note: RuleNote) -> tuple[int, bool]:
+        pairs = zip(note.target.rpartition(" -> ")[2], event["target"], strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        return shared, any(str(word) in note.access for word in event["access"])
+
+    entries = [note for note in policy.rules.notes if note.kind == "allow"]
+    if entries and likeness(nearest := max(entries, key=likeness))[0] > 1:
+        yield f"nearest:   {nearest.source}: {describe_rule(nearest)}"
+
+
+def _from_details(event: Event) -> Iterator[str]:
+    details = {
+        "target": what(event),
+        "caller": event["caller"] and f"the call that returns to {event['caller']}",
+        "state": event["state"],
+        "denied by": event["source"],
+    }
+    yield from (f"{label + ':':10} {value}" for label, value in details.items() if value)
+
+
 def _from_policy(event: Event) -> Iterator[str]:
     try:
         policy = read_hardened(Path(str(event["program"]))).policy
@@ -56,6 +82,10 @@ def _from_policy(event: Event) -> Iterator[str]:
         yield f"site has:  {'; '.join(map(_allowance, grants))}"
     if event["rule"] == "deny" and event["number"] in policy.denied:
         yield f"denied by: {policy.denied[event['number']]}"
+    if event["rule"] in ("path", "address") and event["target"]:
+        yield from _nearest_rule(policy, event)
+    if name := policy.rules.caller_names.get(str(event["caller"])):
+        yield f"asked by:  {name}"
 
 
 @click.command("why", cls=Command)
@@ -69,6 +99,7 @@ def command(identifier: str | None) -> None:
         f"call:      {event['call']}({', '.join(map(str, event['arguments']))})",
         f"site:      {where(event)}",
         f"rule:      {event['rule']}: {event['reason']}",
+        *_from_details(event),
         *_from_policy(event),
         f"outcome:   {_OUTCOMES.get(str(event['action']), event['action'])}",
         f"next step: {event['next']}",

@@ -25,6 +25,25 @@ def calls(shop: Workshop) -> Iterator[Comparison]:
     yield Comparison("getppid, against a libseccomp list", "ns", listed, filtered, "≤ 1.12")
 
 
+def rules(shop: Workshop) -> Iterator[Comparison]:
+    (file := shop.folder / "data/file").parent.mkdir()
+    file.touch()
+    entry = f'call: open, path: "{file.parent}/**"'
+    variants = {
+        "`paths: landlock`": f"paths: landlock\nallow: [{{{entry}}}]",
+        "a traced path rule": f"allow: [{{{entry}}}]",
+        "a traced rule with a caller": f"allow: [{{{entry}, caller: main}}]",
+        "the open-then-close rule": f"""states: [{{name: n, start: a, moves: [
+            {{in: a, {entry}, to: b}}, {{in: b, {entry.replace("open", "close", 1)}, to: a}}]}}]""",
+    }
+    program = shop.compile("open_close")
+    pairs = [shop.pair(program, program.name, text) for text in variants.values()]
+    programs = [pairs[0][0], *(hardened for _, hardened in pairs)]
+    original, *results = interleave(15, *(partial(_number, path, file) for path in programs))
+    for name, hardened in zip(variants, results, strict=True):
+        yield Comparison(f"open and close, {name}", "µs", original, hardened)
+
+
 def starts(shop: Workshop) -> Iterator[Comparison]:
     timer = shop.compile("start")
     for name, note, goal in (("gzip", "", "≤ 3"), ("sort", ", with the tracer", "")):

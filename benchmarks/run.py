@@ -7,6 +7,7 @@ from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
     "calls": micro.calls,
+    "rules": micro.rules,
     "starts": micro.starts,
     "nginx": servers.nginx,
     "redis": servers.redis,

@@ -95,11 +95,26 @@ def nginx(shop: Workshop) -> Iterator[Comparison]:
     (shop.folder / "site").mkdir()
     (shop.folder / "site/index.html").write_text("x" * 1024)
     arguments = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
-    pair = shop.pair(debian_program("nginx"), "nginx")
-    original, hardened = interleave(
-        _ROUNDS, *(partial(_throughput, p, arguments, _wrk) for p in pair)
+    rules = f"""
+deny: [exec]
+allow:
+  - {{call: open, path: "{shop.folder}/**", access: [read, write]}}
+  - {{call: open, path: /etc/ssl/openssl.cnf}}
+  - {{call: bind, address: "127.0.0.1:*"}}
+  - {{call: connect, address: none}}
+"""
+    variants = {
+        "": ("", "≥ 0.96"),
+        ", `paths: landlock`": (f"paths: landlock{rules}", "≥ 0.93"),
+        ", `paths: exact`": (rules, ""),
+    }
+    pairs = [shop.pair(debian_program("nginx"), "nginx", text) for text, _ in variants.values()]
+    programs = [pairs[0][0], *(hardened for _, hardened in pairs)]
+    original, *results = interleave(
+        _ROUNDS, *(partial(_throughput, program, arguments, _wrk) for program in programs)
     )
-    yield Comparison("nginx under wrk", "req/s", original, hardened, "≥ 0.96")
+    for (note, (_, goal)), hardened in zip(variants.items(), results, strict=True):
+        yield Comparison(f"nginx under wrk{note}", "req/s", original, hardened, goal)
 
 
 def redis(shop: Workshop) -> Iterator[Comparison]:

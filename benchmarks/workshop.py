@@ -33,13 +33,16 @@ class Workshop:
     def install_command(self, program: Path, output: Path) -> list[str | Path]:
         return [Path(sys.executable).with_name("asc-install"), "--json", "-o", output, program]
 
-    def pair(self, program: Path, name: str) -> tuple[Path, Path]:
+    def pair(self, program: Path, name: str, rules: str = "") -> tuple[Path, Path]:
         """The original and the hardened program, under one name on one file system."""
-        original, hardened = (self.folder / kind / name for kind in ("original", "hardened"))
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        original, hardened = (folder / kind / name for kind in ("original", "hardened"))
+        (meta := folder / "meta.yaml").write_text(f"version: 1\n{rules}")
         for path in (original, hardened):
             path.parent.mkdir(exist_ok=True)
         shutil.copy(program, original)
-        subprocess.run(self.install_command(original, hardened), check=True, capture_output=True)
+        command = [*self.install_command(original, hardened), "--meta", meta]
+        subprocess.run(command, check=True, capture_output=True)
         return original, hardened
 
     def compile(self, name: str, *flags: str) -> Path:

@@ -1,4 +1,4 @@
-/* The rule check: may this call run? filter.c compiles the same decision to BPF. */
+/* The site check: may this call run? filter.c compiles the same decision to BPF. */
 #pragma once
 
 #include "asc_events.h"
@@ -34,6 +34,7 @@ enum asc_verdict {
 #define ASC_ENUMERATOR(id, name, reason, next) ASC_VIOLATES_##id,
     ASC_VIOLATIONS(ASC_ENUMERATOR)
 #undef ASC_ENUMERATOR
+        ASC_VERDICT_COUNT
 };
 
 /* A call that would get round the enforcement itself, whatever the program's code does. */
@@ -48,8 +49,12 @@ struct asc_guard {
 extern const struct asc_guard asc_guards[];
 extern const size_t asc_guard_count;
 
+static inline bool asc_has_number(const uint8_t set[ASC_NUMBER_COUNT / 8], uint32_t number) {
+    return number < ASC_NUMBER_COUNT && set[number / 8] >> number % 8 & 1;
+}
+
 static inline bool asc_is_denied(const struct asc_header *header, uint32_t number) {
-    return number < ASC_NUMBER_COUNT && header->denied[number / 8] >> number % 8 & 1;
+    return asc_has_number(header->denied, number);
 }
 
 /* For a traced program that has no policy: only the tracer's own guards apply. */

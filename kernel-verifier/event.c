@@ -67,12 +67,39 @@ static void put_arguments(struct asc_text *text, const struct asc_call *call, un
     }
 }
 
+static void put_access(struct asc_text *text, uint32_t access, const char *quote) {
+    /* In the order of the ASC_ACCESS_ bits. */
+    const char *name = "read\0write\0execute\0reach\0subtree\0";
+    for (; *name && access; name = after(name), access >>= 1)
+        if (access & 1) {
+            asc_put(text, quote);
+            asc_put(text, name);
+            asc_put(text, quote);
+            asc_put(text, access > 1 ? ", " : "");
+        }
+}
+
+static void put_target(struct asc_text *text, const struct asc_details *details) {
+    asc_put(text, "\"");
+    asc_put_escaped(text, details->target, PATH_LIMIT);
+    asc_put(text, details->access & ~(uint32_t)ASC_ACCESS_REACH ? "\", " : "\"");
+    put_access(text, details->access & ~(uint32_t)ASC_ACCESS_REACH, "");
+}
+
+static void put_aside(struct asc_text *text, const char *before, const char *value) {
+    asc_put(text, value ? before : "");
+    asc_put_escaped(text, value ? value : "", PATH_LIMIT);
+}
+
 void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     struct explanation explanation = explain(event->violation);
     asc_put(text, "asc: denied ");
     unsigned arguments = put_call_name(text, &event->call);
     asc_put(text, "(");
-    put_arguments(text, &event->call, arguments, "");
+    if (event->details.target)
+        put_target(text, &event->details);
+    else
+        put_arguments(text, &event->call, arguments, "");
     asc_put(text, ") at ");
     if (event->object) {
         asc_put_escaped(text, event->object, PATH_LIMIT);
@@ -81,6 +108,8 @@ void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     put_site(text, event);
     asc_put(text, ": ");
     asc_put(text, explanation.reason);
+    put_aside(text, ", in ", event->details.state);
+    put_aside(text, ", by ", event->details.source);
     asc_put(text, event->action == ASC_KILLED   ? " (killed); "
                   : event->action == ASC_FAILED ? " (the call failed); "
                                                 : " (audit mode let it run); ");
@@ -90,11 +119,27 @@ void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
 
 #define KEY(field) ", \"" ASC_FIELD_##field "\": "
 
-static void put_string(struct asc_text *text, const char *key, const char *value) {
+static void put_long_string(struct asc_text *text, const char *key, const char *value,
+                            size_t limit) {
     asc_put(text, key);
     asc_put(text, value ? "\"" : "null");
-    asc_put_escaped(text, value ? value : "", PATH_LIMIT);
+    asc_put_escaped(text, value ? value : "", limit);
     asc_put(text, value ? "\"" : "");
+}
+
+static void put_string(struct asc_text *text, const char *key, const char *value) {
+    put_long_string(text, key, value, PATH_LIMIT);
+}
+
+static void put_details(struct asc_text *text, const struct asc_details *details) {
+    put_long_string(text, KEY(TARGET), details->target, ASC_TARGET_LIMIT);
+    asc_put(text, KEY(ACCESS) "[");
+    put_access(text, details->access, "\"");
+    char caller[24] = "";
+    asc_put_hex(&ASC_TEXT(caller), details->caller);
+    put_string(text, "]" KEY(CALLER), details->caller ? caller : NULL);
+    put_string(text, KEY(SOURCE), details->source);
+    put_string(text, KEY(STATE), details->state);
 }
 
 static void put_integer(struct asc_text *text, const char *key, uint64_t value) {
@@ -121,6 +166,7 @@ void asc_put_event_json(struct asc_text *text, const struct asc_event *event) {
     put_string(text, KEY(REASON), explanation.reason);
     put_string(text, KEY(ACTION), action_name(event->action));
     put_string(text, KEY(NEXT), explanation.next);
+    put_details(text, &event->details);
     asc_put(text, "}");
     asc_end_line(text);
 }

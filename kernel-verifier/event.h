@@ -4,10 +4,22 @@
 #include "check.h"
 #include "text.h"
 
-/* Holds any event, since each text in it is cut to length. */
-#define ASC_EVENT_SIZE 2048
+/* Holds any event of the site check, since each text in it is cut to length. */
+#define ASC_EVENT_SIZE 2560
+/* The log has a target in full, and escaping makes each byte up to six. */
+#define ASC_TARGET_LIMIT (6 * ASC_PAGE_SIZE)
+#define ASC_DEEP_EVENT_SIZE (2 * ASC_EVENT_SIZE + ASC_TARGET_LIMIT)
 
 enum asc_action { ASC_KILLED, ASC_FAILED, ASC_AUDITED };
+
+/* What a deep rule adds to an event. All zero for the others. */
+struct asc_details {
+    const char *target; /* the path or address */
+    uint32_t access;    /* that was asked for and not granted */
+    uint64_t caller;
+    const char *source; /* the rule's file and line */
+    const char *state;
+};
 
 struct asc_event {
     struct asc_call call;
@@ -18,6 +30,7 @@ struct asc_event {
     uint64_t object_bias;
     uint64_t time;
     uint32_t pid;
+    struct asc_details details;
 };
 
 void asc_put_event_line(struct asc_text *text, const struct asc_event *event);

@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 
 #include "abi_x86_64.h"
+#include "watch.h"
 
 #define FIELD(name) offsetof(struct seccomp_data, name)
 #define ARGUMENT(index) ((uint32_t)(FIELD(args) + (index) * sizeof(uint64_t)))
@@ -54,6 +55,31 @@ static asc_label keep_sigsys(struct asc_compiler *compiler) {
     return branch_on(compiler, ARGUMENT(0), BPF_JEQ, SIGSYS, next, allow);
 }
 
+/* Any verdict but ASC_ALLOWED sends a call to the tracer. */
+static asc_label send_up(struct asc_compiler *compiler) {
+    return answer(compiler, ASC_VIOLATES_PATH);
+}
+
+/* Compiles asc_is_watched, for the calls that matter only with some arguments. */
+static asc_label check_watches(struct asc_compiler *compiler, uint32_t number, asc_label next) {
+    for (size_t i = 0; i < asc_watch_count; i++) {
+        const struct asc_watch *watch = &asc_watches[i];
+        if (watch->number != number || !(watch->families & compiler->policy->header->inspected))
+            continue;
+        asc_label test = send_up(compiler);
+        if (watch->address != ASC_NO_ARGUMENT) {
+            uint32_t address = ARGUMENT(watch->address);
+            test = branch_on(compiler, address, BPF_JGE, ASC_WINDOW_END, next, test);
+            test = branch_on(compiler, address + HIGH_WORD, BPF_JSET,
+                             (uint32_t)(ASC_UNTAGGED_BITS >> 32), next, test);
+        }
+        if (watch->mask)
+            test = branch_on(compiler, ARGUMENT(watch->flags), BPF_JSET, watch->mask, test, next);
+        next = test;
+    }
+    return next;
+}
+
 /* What becomes of a call once its site, number and arguments have matched. */
 static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
     const struct asc_policy *policy = compiler->policy;
@@ -62,6 +88,8 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
     if (number == ASC_NR_rt_sigaction && !policy->traced &&
         policy->header->flags & ASC_FLAG_KEEP_SIGSYS)
         return keep_sigsys(compiler);
+    if (policy->traced && asc_is_always_watched(policy->header, number))
+        return send_up(compiler);
 
     asc_label allow = answer(compiler, ASC_ALLOWED);
     for (size_t i = 0; i < asc_guard_count; i++) {
@@ -73,7 +101,7 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
             return refuse;
         return branch_on(compiler, ARGUMENT(guard->argument), BPF_JSET, guard->mask, refuse, allow);
     }
-    return allow;
+    return policy->traced ? check_watches(compiler, number, allow) : allow;
 }
 
 static asc_label check_any_number(struct asc_compiler *compiler) {

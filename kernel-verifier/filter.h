@@ -11,7 +11,7 @@
 /* Scratch space, and the result. */
 struct asc_compiler {
     const struct asc_policy *policy;
-    asc_label returns[16]; /* by verdict; zero until first used */
+    asc_label returns[ASC_VERDICT_COUNT]; /* by verdict; zero until first used */
     size_t shared_count;
     struct {
         const struct asc_grant *grants;

@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from policygen.x86_64 import operations
 from policygen.x86_64.syscalls import SYSCALLS
 from rewriter import events
 from rewriter import format as stored
@@ -17,6 +18,7 @@ _C_TYPES: dict[Any, str] = {
     ctypes.c_uint8: "uint8_t",
     ctypes.c_uint32: "uint32_t",
     ctypes.c_uint64: "uint64_t",
+    ctypes.c_int32: "int32_t",
     ctypes.c_int64: "int64_t",
 }
 
@@ -49,11 +51,19 @@ def _list_macro(name: str, rows: list[tuple[Any, ...]]) -> str:
     return " \\\n    ".join([f"#define {name}(X)", *(f"X({call})" for call in calls)])
 
 
+def _initialiser(operation: operations.Operation) -> str:
+    operands = ", ".join(f"{{{o.use:d}, {o.position}, {o.folder}}}" for o in operation.operands)
+    return f"{{{operation.number}, {operation.family:d}, {operation.flags}, {{{operands}}}}},"
+
+
 def format_header() -> Iterator[str]:
     yield "#include <stdint.h>"
     yield from _constants(vars(stored))
     yield from _enumeration("FLAG", stored.Flag)
     yield from _enumeration("OBJECT", stored.ObjectKind)
+    yield from _enumeration("CLAUSE", stored.ClauseKind)
+    yield from _enumeration("FAMILY", operations.Family)
+    yield from _enumeration("ACCESS", operations.Access)
     for record in stored.Record.__subclasses__():
         yield from _structure(record)
 
@@ -61,6 +71,12 @@ def format_header() -> Iterator[str]:
 def syscalls_header() -> Iterator[str]:
     yield from (f"#define ASC_NR_{call.name} {call.number}" for call in SYSCALLS)
     yield _list_macro("ASC_SYSCALLS", [(c.name, c.number, len(c.arguments)) for c in SYSCALLS])
+    yield from _enumeration("USE", operations.Use)
+    yield from _constants({"NO_ARGUMENT": operations.NO_ARGUMENT, "MOVERS": operations.MOVERS})
+    yield f"#define ASC_BYPASSES {', '.join(map(str, sorted(operations.BYPASSES)))}"
+    yield " \\\n    ".join(
+        ["#define ASC_OPERATIONS", *map(_initialiser, operations.OPERATIONS.values())]
+    )
 
 
 def events_header() -> Iterator[str]:

@@ -51,6 +51,40 @@ static const char *check_descriptors(const struct asc_table *table) {
     return NULL;
 }
 
+static const char *check_clauses(const struct asc_table *table) {
+    const struct asc_header *header = table->header;
+    for (size_t i = 0; i < ASC_COUNT(header->restricted_at); i++)
+        if (header->restricted_at[i] >= header->strings_size)
+            return "a family's source is out of bounds";
+    for (uint32_t i = 0; i < header->allowance_count + header->move_count; i++) {
+        const struct asc_clause *clause = &table->allowances[i];
+        if (clause->text >= header->strings_size || clause->literal >= header->strings_size ||
+            clause->source >= header->strings_size ||
+            (uint64_t)clause->first_span + clause->span_count > header->span_count)
+            return "a clause is out of bounds";
+        if (clause->kind > ASC_CLAUSE_NETWORK || clause->prefix_bits > 8 * sizeof clause->host)
+            return "a clause is impossible";
+    }
+    for (uint32_t i = 0; i < header->move_count; i++) {
+        const struct asc_move *move = &table->moves[i];
+        if (move->machine >= ASC_MAX_MACHINES || move->state_names >= header->strings_size ||
+            (move->to_state >= ASC_MAX_STATES && move->to_state != ASC_SAME_STATE))
+            return "a move is out of bounds";
+    }
+    return NULL;
+}
+
+/* Sums in 64 bits, which no count of 32 can overflow. */
+static uint64_t size_by_counts(const struct asc_header *header) {
+    return sizeof *header + header->object_count * sizeof(struct asc_object) +
+           header->descriptor_count * sizeof(struct asc_descriptor) +
+           header->rule_count * sizeof(struct asc_rule) +
+           header->allowance_count * sizeof(struct asc_clause) +
+           header->move_count * (sizeof(struct asc_clause) + sizeof(struct asc_move)) +
+           header->span_count * sizeof(struct asc_span) +
+           header->frame_count * sizeof(struct asc_frame) + header->strings_size;
+}
+
 const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t size) {
     if (size < sizeof(struct asc_seal) + sizeof(struct asc_header) || size > ASC_MAX_TABLE_SIZE)
         return "the table's size is impossible";
@@ -63,20 +97,25 @@ const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t s
     if (header->version != ASC_FORMAT_VERSION)
         return "the table's version is unknown";
     if (header->object_count == 0 || header->object_count > ASC_MAX_OBJECTS ||
-        header->descriptor_count > ASC_MAX_DESCRIPTORS)
+        header->descriptor_count > ASC_MAX_DESCRIPTORS ||
+        header->allowance_count > ASC_MAX_ALLOWANCES || header->move_count > ASC_MAX_MOVES)
         return "the table's counts are impossible";
-    if (table->sealed_size != sizeof *header + header->object_count * sizeof *table->objects +
-                                  header->descriptor_count * sizeof *table->descriptors +
-                                  header->rule_count * sizeof *table->rules + header->strings_size)
+    if (table->sealed_size != size_by_counts(header))
         return "the table's counts don't add up to its size";
 
     table->objects = (const void *)(header + 1);
     table->descriptors = (const void *)(table->objects + header->object_count);
     table->rules = (const void *)(table->descriptors + header->descriptor_count);
-    table->strings = (const void *)(table->rules + header->rule_count);
+    table->allowances = (const void *)(table->rules + header->rule_count);
+    table->move_clauses = table->allowances + header->allowance_count;
+    table->moves = (const void *)(table->move_clauses + header->move_count);
+    table->spans = (const void *)(table->moves + header->move_count);
+    table->frames = (const void *)(table->spans + header->span_count);
+    table->strings = (const void *)(table->frames + header->frame_count);
     if (header->notes >= header->strings_size || table->strings[header->strings_size - 1] != '\0')
         return "the table's strings are out of bounds";
 
     const char *fault = check_objects(table);
-    return fault ? fault : check_descriptors(table);
+    fault = fault ? fault : check_descriptors(table);
+    return fault ? fault : check_clauses(table);
 }

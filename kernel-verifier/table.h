@@ -12,6 +12,11 @@ struct asc_table {
     const struct asc_object *objects;
     const struct asc_descriptor *descriptors;
     const struct asc_rule *rules;
+    const struct asc_clause *allowances;
+    const struct asc_clause *move_clauses;
+    const struct asc_move *moves;
+    const struct asc_span *spans;
+    const struct asc_frame *frames;
     const char *strings;
 };
 

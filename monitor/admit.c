@@ -100,8 +100,7 @@ int admit_main(void) {
     if (reply.answer == ASC_ADMITTED_AND_TRACED) {
         close(ASC_CHANNEL_FD);
         close(ASC_PROCESS_FD);
-        enforce_begin(image);
-        tracer_run(enforce_call);
+        enforce(image);
     }
     return EXIT_SUCCESS;
 }

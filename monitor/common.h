@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,6 +35,10 @@ __attribute__((format(printf, 2, 3))) bool fail(struct failure *failure, const c
 void *allocate(size_t size);
 void *resize(void *memory, size_t count, size_t size);
 char *copy_string(const char *string);
+
+static inline bool starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
 
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset);
 

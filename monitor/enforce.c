@@ -1,21 +1,15 @@
 #include "enforce.h"
 
 #include <errno.h>
-#include <signal.h>
 
-#include "explain.h"
+#include "deep/deep.h"
 #include "filter.h"
 #include "hello.h"
 #include "inspect.h"
+#include "refuse.h"
 #include "tracee.h"
 
-#define MAX_AUDITED 4096
-
-static const struct image *ancestor;
-
-void enforce_begin(const struct image *first) {
-    ancestor = first;
-}
+static struct image *ancestor;
 
 static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
     if (!task->image->admitted)
@@ -30,56 +24,42 @@ static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
     return verdict == ASC_ALLOWED ? asc_check(&task->image->policy, call) : verdict;
 }
 
-/* Audit mode explains each call from each site once. */
-static bool is_news(struct image *image, const struct asc_call *call) {
-    uint64_t key = call->site << 16 ^ call->number;
-    for (size_t i = 0; i < image->audited_count; i++)
-        if (image->audited[i] == key)
-            return false;
-    if (image->audited_count < MAX_AUDITED) {
-        image->audited = resize(image->audited, image->audited_count + 1, sizeof key);
-        image->audited[image->audited_count++] = key;
-    }
-    return true;
+static enum next_step answer(const struct task *task, int error) {
+    tracee_answer(task->tid, -error);
+    return GO_ON;
 }
 
-static void kill_process(const struct task *task) {
-    /* PID 1 is deaf to a kill from its own namespace, but not to its tracer's exit. */
-    SCOPED_FD process = process_open(task->tid);
-    if (process_status_field(process, "Tgid") == 1 ||
-        (kill(task->tid, SIGKILL) < 0 && errno != ESRCH))
-        _exit(EXIT_FAILURE);
-}
-
-static void refuse(struct task *task, const struct asc_call *call, enum asc_verdict verdict) {
-    const struct image *image = task->image->admitted ? task->image : ancestor;
-    uint32_t flags = image->policy.header->flags;
-    if (flags & ASC_FLAG_AUDIT && verdict != ASC_VIOLATES_ESCAPE) {
-        if (is_news(task->image, call))
-            explain(task, image, call, verdict, ASC_AUDITED);
-        return;
-    }
-    bool survives = verdict == ASC_VIOLATES_ESCAPE ||
-                    (verdict == ASC_VIOLATES_DENY && !(flags & ASC_FLAG_KILL_DENIED));
-    tracee_answer(task->tid, -EACCES);
-    explain(task, image, call, verdict, survives ? ASC_FAILED : ASC_KILLED);
-    if (!survives)
-        kill_process(task);
-}
-
-void enforce_call(struct task *task) {
+static enum next_step on_call(struct task *task) {
     struct asc_call call;
     uint32_t filter_data;
     if (!tracee_read_request(task->tid, &call, &filter_data))
-        return tracee_answer(task->tid, -ENOSYS);
-    if (hello_is(&call))
-        return hello_answer(task, &call, ancestor);
+        return answer(task, ENOSYS);
+    enum next_step step = deep_set_up_window(task, &call);
+    if (step != GO_ON)
+        return step;
+    if (hello_is(&call)) {
+        hello_answer(task, &call, ancestor);
+        return GO_ON;
+    }
 
-    call = restart_origin(&task->restart, &call);
-    enum asc_verdict verdict = judge(task, &call);
+    struct refusal refusal = {.call = restart_origin(&task->restart, &call)};
+    refusal.violation = judge(task, &refusal.call);
     /* A filter of the program's own asked for a tracer, and the original has none. */
-    if (verdict == ASC_UNAVAILABLE || (verdict == ASC_ALLOWED && filter_data != ASC_FILTER_MARK))
-        tracee_answer(task->tid, -ENOSYS);
-    else if (verdict != ASC_ALLOWED)
-        refuse(task, &call, verdict);
+    if (refusal.violation == ASC_UNAVAILABLE ||
+        (refusal.violation == ASC_ALLOWED && filter_data != ASC_FILTER_MARK))
+        return answer(task, ENOSYS);
+    if (refusal.violation != ASC_ALLOWED &&
+        refuse(task, task->image->admitted ? task->image : ancestor, &refusal))
+        return GO_ON;
+    return deep_called(task, &call);
+}
+
+static void bind_to_ancestor(struct task *task) {
+    bindings_add(task->group, ancestor);
+}
+
+void enforce(struct image *first) {
+    ancestor = first;
+    tasks_for_each(bind_to_ancestor);
+    tracer_run(&(struct tracer_hooks){on_call, deep_returned, deep_born, deep_executed, deep_gone});
 }

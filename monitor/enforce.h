@@ -1,8 +1,8 @@
-/* The tracer's hook that applies site policies, and admits hardened children. */
+/* The tracer's hooks: the site check, then the admission of hardened children, or the deep rules.
+ */
 #pragma once
 
-#include "tasks.h"
+#include "image.h"
 
-/* `first` is the image whose filter the whole tree inherits. */
-void enforce_begin(const struct image *first);
-void enforce_call(struct task *task);
+/* `first` is the image whose filter the whole tree inherits. Returns after the last process. */
+void enforce(struct image *first);

@@ -25,28 +25,31 @@ static void write_line(const struct image *image, int process, const struct asc_
         (void)!write(fd, line->bytes, line->length);
 }
 
-void explain(const struct task *task, const struct image *image, const struct asc_call *call,
-             enum asc_verdict violation, enum asc_action action) {
-    const struct placement *placement = image_placement_at(task->image, call->site);
+void explain(const struct task *task, const struct image *image, const struct refusal *refusal,
+             enum asc_action action) {
+    const struct placement *placement = image_placement_at(task->image, refusal->call.site);
     SCOPED_FD process = process_open(task->tid);
     int pid = process_status_field(process, "Tgid");
     char executable[PATH_MAX] = "";
     (void)!readlinkat(process, "exe", executable, sizeof executable - 1);
     const struct asc_event event = {
-        .call = *call,
-        .violation = violation,
+        .call = refusal->call,
+        .violation = refusal->violation,
         .action = action,
-        .program = task->image->admitted ? image->program : executable,
+        .program = task->image->admitted ? task->image->program : executable,
         .object = placement ? placement->mapping.path : NULL,
         .object_bias = placement ? placement->bias : 0,
         .time = (uint64_t)time(NULL),
         .pid = (uint32_t)pid,
+        .details = refusal->details,
     };
 
-    char buffer[ASC_EVENT_SIZE];
+    static char buffer[ASC_DEEP_EVENT_SIZE];
     struct asc_text json = ASC_TEXT(buffer), line = ASC_TEXT(buffer);
     asc_put_event_json(&json, &event);
-    log_append(&image->sealed.store, &json);
+    bool is_learning = image->policy.header->flags & ASC_FLAG_LEARN;
+    log_append(&image->sealed.store, &json, !is_learning);
     asc_put_event_line(&line, &event);
-    write_line(image, process, &line);
+    if (!is_learning)
+        write_line(image, process, &line);
 }

@@ -4,6 +4,12 @@
 #include "event.h"
 #include "tasks.h"
 
-/* `image` says where the log is. For a plain child it is an ancestor's. */
-void explain(const struct task *task, const struct image *image, const struct asc_call *call,
-             enum asc_verdict violation, enum asc_action action);
+struct refusal {
+    struct asc_call call;
+    enum asc_verdict violation;
+    struct asc_details details;
+};
+
+/* `image` is the one whose policy is violated, and says where the log is. */
+void explain(const struct task *task, const struct image *image, const struct refusal *refusal,
+             enum asc_action action);

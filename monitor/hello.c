@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "abi_x86_64.h"
+#include "deep/bindings.h"
 #include "filter.h"
 #include "inspect.h"
 #include "tracee.h"
@@ -14,12 +15,20 @@ bool hello_is(const struct asc_call *call) {
 
 /* Where addresses aren't random, the inherited filter would let calls past another policy. */
 static bool inherits_grants(const struct image *image, const struct image *ancestor) {
-    if (asc_equal(image->sealed.table.seal, ancestor->sealed.table.seal, sizeof(struct asc_seal)))
-        return false;
     for (size_t i = 0; i < ancestor->policy.grant_count; i++)
         if (image_placement_at(image, ancestor->policy.grants[i].site))
             return true;
     return false;
+}
+
+static bool needs_own_filter(const struct task *task, const struct image *image,
+                             const struct image *ancestor) {
+    /* Its deep rules must see calls that the inherited filter lets through. */
+    if (bindings_lack(task->group, image))
+        return true;
+    /* The runtime enters Landlock along with its filter. */
+    return !image_has_same_seal(image, ancestor) &&
+           (image->policy.header->landlocked || inherits_grants(image, ancestor));
 }
 
 static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image *image) {
@@ -42,15 +51,17 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     struct stat owner = {0};
     fstat(process, &owner);
     struct failure failure;
-    if (!inspect_at_start(bound, process, preamble, owner.st_uid, &failure)) {
+    if (!inspect_at_start(bound, process, preamble, owner.st_uid, &failure) ||
+        !bindings_have_room(task->group, bound, &failure)) {
         tracee_write_memory(task->tid, buffer + offsetof(struct asc_reply, message),
                             failure.message, strlen(failure.message) + 1);
         return ASC_REFUSED;
     }
     bound->policy.traced = true;
-    if (!has_added_filter && inherits_grants(bound, ancestor))
+    if (!has_added_filter && needs_own_filter(task, bound, ancestor))
         return send_filter(task->tid, buffer, bound);
     image_swap(task->image, bound);
+    bindings_add(task->group, task->image);
     return ASC_ADMITTED_AND_TRACED;
 }
 

@@ -1,8 +1,12 @@
 #include "image.h"
 
+#include "deep/window.h"
+
 struct image *image_new(void) {
+    static uint64_t serial;
     struct image *image = allocate(sizeof *image);
-    *image = (struct image){.references = 1, .sealed = SEALED_INIT, .maps = -1};
+    *image = (struct image){
+        .references = 1, .sealed = SEALED_INIT, .maps = -1, .serial = serial++, .root = -1};
     return image;
 }
 
@@ -19,7 +23,8 @@ void image_release(struct image *image) {
     free(image->placements);
     free(image->policy.grants);
     free(image->program);
-    free(image->audited);
+    window_free(image->window);
+    close_descriptor(&image->root);
     close_descriptor(&image->maps);
     sealed_free(&image->sealed);
     free(image);
@@ -29,8 +34,14 @@ void image_swap(struct image *a, struct image *b) {
     struct image old_a = *a, old_b = *b;
     *a = old_b;
     *b = old_a;
-    a->references = old_a.references;
-    b->references = old_b.references;
+    a->references = old_a.references, a->window = old_a.window;
+    b->references = old_b.references, b->window = old_b.window;
+}
+
+bool image_has_same_seal(const struct image *a, const struct image *b) {
+    return a == b ||
+           (a->admitted && b->admitted &&
+            asc_equal(a->sealed.table.seal, b->sealed.table.seal, sizeof(struct asc_seal)));
 }
 
 void image_grant(struct image *image, const struct asc_grant *grants, size_t count) {

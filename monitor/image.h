@@ -25,15 +25,19 @@ struct image {
     size_t placement_count;
     struct asc_file_identity standard_error;
     char *program;
-    uint64_t *audited; /* what audit mode has explained already */
-    size_t audited_count;
+    uint64_t serial;       /* no two images ever have the same */
+    int root;              /* its root folder at admission, if it has rules on paths */
+    struct window *window; /* or NULL */
 };
 
 struct image *image_new(void);
 struct image *image_share(struct image *image);
 void image_release(struct image *image);
-/* Exchanges their contents, for all the tasks that share them. */
+/* Exchanges their policies, for all the tasks that share them. */
 void image_swap(struct image *a, struct image *b);
+
+/* Do both come from one install? */
+bool image_has_same_seal(const struct image *a, const struct image *b);
 
 /* `grants` must be sorted. */
 void image_grant(struct image *image, const struct asc_grant *grants, size_t count);

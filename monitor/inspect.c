@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "abi_x86_64.h"
+#include "watch.h"
 
 /* The kernel maps the same vDSO into every process, so this one's copy shows where its sites are.
  */
@@ -119,10 +119,12 @@ bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint3
     if (!check_libraries(image, &applicant, failure))
         return false;
 
-    image->needs_tracer =
-        image->expects_libraries || header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
+    image->needs_tracer = image->expects_libraries || asc_has_deep_rules(header) ||
+                          header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
     if (image->expects_libraries)
         image->maps = mappings_open(process);
+    if (header->inspected)
+        image->root = fcntl(root, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     /* One tracer may hold thousands of images. */
     store_close(&image->sealed.store);
     return image->admitted = true;

@@ -31,22 +31,26 @@ static void list_missing_folders(struct asc_context *context) {
     }
 }
 
-void log_prepare(const struct store *store, struct asc_context *context) {
+static void prepare(const struct store *store, struct asc_context *context, bool rotates) {
     struct stat status;
     if (!choose_path(store, context->log)) {
         context->log[0] = '\0';
     } else if (lstat(context->log, &status) < 0) {
         list_missing_folders(context);
-    } else if (status.st_size >= ASC_LOG_LIMIT) {
+    } else if (rotates && status.st_size >= ASC_LOG_LIMIT) {
         char previous[ASC_LOG_PATH_SIZE + 2];
         snprintf(previous, sizeof previous, "%s.1", context->log);
         rename(context->log, previous);
     }
 }
 
-void log_append(const struct store *store, const struct asc_text *event) {
+void log_prepare(const struct store *store, struct asc_context *context) {
+    prepare(store, context, true);
+}
+
+void log_append(const struct store *store, const struct asc_text *event, bool rotates) {
     struct asc_context context = {0};
-    log_prepare(store, &context);
+    prepare(store, &context, rotates);
     for (size_t i = 0; i < ASC_LOG_FOLDERS && context.missing_folders[i][0]; i++)
         mkdir(context.missing_folders[i], 0755);
     SCOPED_FD log = open(context.log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE);

@@ -6,4 +6,4 @@
 
 /* Fills in the context's `log` and `missing_folders`, and rotates a log that is full. */
 void log_prepare(const struct store *store, struct asc_context *context);
-void log_append(const struct store *store, const struct asc_text *event);
+void log_append(const struct store *store, const struct asc_text *event, bool rotates);

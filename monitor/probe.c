@@ -1,7 +1,10 @@
 #include "probe.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/landlock.h>
+#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -47,8 +50,21 @@ static bool try_ptrace(void) {
     return (errno = outcome_of(try_to_trace_parent)) == 0;
 }
 
+static bool try_landlock(void) {
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version == 1) /* It forbids every rename between folders. */
+        errno = EOPNOTSUPP;
+    return version > 1;
+}
+
+static bool try_openat2(void) {
+    return syscall(SYS_openat2, AT_FDCWD, "/", &(struct open_how){.flags = O_PATH},
+                   sizeof(struct open_how)) >= 0;
+}
+
 int probe_main(void) {
     int proc = outcome_of(try_proc), seccomp = outcome_of(try_seccomp);
     printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, outcome_of(try_ptrace));
+    printf("openat2 %d\nlandlock %d\n", outcome_of(try_openat2), outcome_of(try_landlock));
     return EXIT_SUCCESS;
 }

@@ -6,8 +6,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#define DELETED " (deleted)"
-
 int process_open(int pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
@@ -30,8 +28,13 @@ static char *read_text(int fd) {
     }
 }
 
-static bool starts_with(const char *string, const char *prefix) {
-    return strncmp(string, prefix, strlen(prefix)) == 0;
+bool strip_deleted(char *path) {
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path), suffix = sizeof mark - 1;
+    bool is_marked = length > suffix && strcmp(path + length - suffix, mark) == 0;
+    if (is_marked)
+        path[length - suffix] = '\0';
+    return is_marked;
 }
 
 static void classify(struct mapping *mapping) {
@@ -58,10 +61,7 @@ static bool parse_executable(char *line, struct mapping *mapping) {
     mapping->inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
     mapping->path = line += strspn(line, " ");
 
-    size_t length = strlen(line), suffix = strlen(DELETED);
-    mapping->deleted = length > suffix && strcmp(line + length - suffix, DELETED) == 0;
-    if (mapping->deleted)
-        line[length - suffix] = '\0';
+    mapping->deleted = strip_deleted(line);
     classify(mapping);
     return true;
 }
@@ -118,6 +118,14 @@ static uint64_t read_status(int process, const char *name, int base) {
 
 int process_status_field(int process, const char *name) {
     return (int)read_status(process, name, 10);
+}
+
+uint32_t process_file_system_user(int process) {
+    SCOPED_FD fd = openat(process, "status", O_RDONLY | O_CLOEXEC);
+    SCOPED_MEMORY char *status = read_text(fd);
+    const char *line = status ? strstr(status, "\nUid:") : NULL;
+    uint32_t user;
+    return line && sscanf(line, " Uid: %*u %*u %*u %u", &user) == 1 ? user : UINT32_MAX;
 }
 
 bool process_shares_our_pids(int process) {

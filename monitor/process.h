@@ -18,6 +18,9 @@ struct mappings {
     char *text;
 };
 
+/* Takes off the mark that /proc puts after a file that has lost its name, if there is one. */
+bool strip_deleted(char *path);
+
 /* `process` is a descriptor of /proc/PID throughout. */
 int process_open(int pid);
 int mappings_open(int process);
@@ -30,6 +33,7 @@ bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf)
 struct asc_file_identity process_standard_error(int process);
 /* A number from /proc/PID/status, such as "Tgid", or -1. */
 int process_status_field(int process, const char *name);
+uint32_t process_file_system_user(int process);
 bool process_shares_our_pids(int process);
 bool process_ignores(int process, int signal);
 /* A duplicate of one of its descriptors, or -1. */

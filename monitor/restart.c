@@ -39,6 +39,22 @@ struct asc_call restart_origin(const struct restart *restart, const struct asc_c
     return is_ours ? restart->original : *call;
 }
 
+static void begin(struct restart *restart, int tid, const struct call_state *state) {
+    *restart = (struct restart){.active = true, .original = state->call};
+    if (state->result > 0)
+        restart->done = (uint64_t)state->result;
+    else
+        restart->deadline = deadline_of(tid, &state->call);
+    go_on(restart, tid);
+}
+
+void restart_on_interruption(struct restart *restart, int tid) {
+    struct call_state state;
+    /* If a signal did this too, its stop comes before the call is made again, and decides. */
+    if (!restart->active && tracee_read_state(tid, &state) && was_cut_short(tid, &state))
+        begin(restart, tid, &state);
+}
+
 int restart_on_signal(struct restart *restart, int tid, int signal) {
     struct call_state state;
     if (!restart->active && !(tracee_read_state(tid, &state) && was_cut_short(tid, &state)))
@@ -49,14 +65,8 @@ int restart_on_signal(struct restart *restart, int tid, int signal) {
             finish(restart, tid, -EINTR);
         return signal;
     }
-    if (!restart->active) {
-        *restart = (struct restart){.active = true, .original = state.call};
-        if (state.result > 0)
-            restart->done = (uint64_t)state.result;
-        else
-            restart->deadline = deadline_of(tid, &state.call);
-        go_on(restart, tid);
-    }
+    if (!restart->active)
+        begin(restart, tid, &state);
     return 0;
 }
 

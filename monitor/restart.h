@@ -20,4 +20,6 @@ struct asc_call restart_origin(const struct restart *restart, const struct asc_c
 
 /* Returns the signal to deliver. */
 int restart_on_signal(struct restart *restart, int tid, int signal);
+/* The tracer itself has woken the task. */
+void restart_on_interruption(struct restart *restart, int tid);
 void restart_on_call_stop(struct restart *restart, int tid);

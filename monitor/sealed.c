@@ -22,7 +22,8 @@ static bool read_table(struct sealed *sealed, struct elf_file *program,
 
     uint64_t size = program->table_size = segment->p_filesz - preamble->table_offset;
     if (preamble->table_offset >= segment->p_filesz || size > ASC_MAX_TABLE_SIZE ||
-        preamble->store[0] != '/' || preamble->store[sizeof preamble->store - 1] != '\0')
+        size != preamble->table_size || preamble->store[0] != '/' ||
+        preamble->store[sizeof preamble->store - 1] != '\0')
         return fail_as_damaged(failure, "its preamble is impossible");
     sealed->table_bytes = resize(NULL, size, 1);
     if (!read_exactly(program->fd, sealed->table_bytes, size,

@@ -13,18 +13,39 @@ struct task *task_find(int tid) {
     return *link_to(tid);
 }
 
-struct task *task_add(int tid, struct image *image) {
-    task_remove(tid);
+struct task *task_add(int tid) {
     struct task *task = *link_to(tid) = allocate(sizeof *task);
-    *task = (struct task){.tid = tid, .image = image};
+    task->tid = tid;
     return task;
 }
 
-void task_remove(int tid) {
-    struct task **link = link_to(tid), *task = *link;
-    if (!task)
-        return;
-    *link = task->next;
+void task_join(struct task *task, struct image *image, struct group *group) {
+    task->image = image_share(image);
+    task->group = group ? group : allocate(sizeof *group);
+    task->next_member = task->group->members;
+    task->group->members = task;
+}
+
+void task_rename(struct task *task, int tid) {
+    *link_to(task->tid) = task->next;
+    task->tid = tid;
+    task->next = NULL;
+    *link_to(tid) = task;
+}
+
+static void leave_group(struct task *task) {
+    struct task **link = &task->group->members;
+    while (*link != task)
+        link = &(*link)->next_member;
+    *link = task->next_member;
+    if (!task->group->members)
+        free(task->group);
+}
+
+void task_remove(struct task *task) {
+    *link_to(task->tid) = task->next;
+    if (task->group)
+        leave_group(task);
     image_release(task->image);
     free(task);
 }

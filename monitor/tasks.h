@@ -4,15 +4,38 @@
 #include "image.h"
 #include "restart.h"
 
+/* Tasks that share their descriptors or their working folder: as a rule, a process's threads. */
+struct group {
+    struct task *members;
+    struct task *holder;       /* for which all the others stand still */
+    struct bindings *bindings; /* the deep rules that apply, or NULL */
+};
+
 struct task {
     int tid;
-    struct image *image; /* NULL until its parent reports it */
-    int first_stop;      /* the wait status that it is held in meanwhile, or zero */
+    struct image *image; /* NULL until its parent reports it, and so is `group` */
+    struct group *group;
+    int first_stop; /* the wait status that it is held in meanwhile, or zero */
     struct restart restart;
-    struct task *next;
+
+    enum {
+        TASK_RUNNING,
+        TASK_DEFERRED, /* stopped at a call that has yet to be judged */
+        TASK_PARKED,   /* stopped for its group's holder */
+        TASK_ABSENT,   /* exiting or under job control, so it stops again before it does anything */
+    } activity;
+    int parked_signal;
+    bool was_interrupted;
+    bool awaits_return;
+
+    struct errand *errand; /* the deep rules' notes on its current call, or NULL */
+    struct task *next, *next_member, *next_deferred;
 };
 
 struct task *task_find(int tid);
-struct task *task_add(int tid, struct image *image);
-void task_remove(int tid);
+struct task *task_add(int tid);
+/* With no `group`, the task gets a new one. */
+void task_join(struct task *task, struct image *image, struct group *group);
+void task_rename(struct task *task, int tid);
+void task_remove(struct task *task);
 void tasks_for_each(void (*visit)(struct task *));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check.h"
+#include "unwind.h"
 
 struct call_state {
     struct asc_call call; /* `number` is UINT32_MAX outside a call */
@@ -12,6 +13,8 @@ struct call_state {
 bool tracee_read_request(int tid, struct asc_call *call, uint32_t *filter_data);
 /* At a seccomp stop: the call doesn't run, and returns `result`. */
 void tracee_answer(int tid, int64_t result);
+/* At a seccomp stop, this call runs instead. At a call's return, it seems to have been this one. */
+void tracee_replace_call(int tid, const struct asc_call *call);
 
 /* At any stop. */
 bool tracee_read_state(int tid, struct call_state *state);
@@ -19,5 +22,8 @@ bool tracee_read_state(int tid, struct call_state *state);
 void tracee_make_call(int tid, const struct asc_call *call);
 /* Once resumed, the thread finds that this call has returned `result`. */
 void tracee_finish_call(int tid, const struct asc_call *call, int64_t result);
+bool tracee_read_cursor(int tid, struct asc_cursor *cursor);
+/* Returns zero, or an errno value: EPERM if the process is closed to us. */
+int tracee_read_string(int tid, uint64_t address, char *buffer, size_t size);
 bool tracee_read_memory(int tid, uint64_t address, void *buffer, size_t size);
 bool tracee_write_memory(int tid, uint64_t address, const void *buffer, size_t size);

@@ -1,5 +1,6 @@
 #include "tracee.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -9,6 +10,7 @@
 
 #define REGISTER(name) offsetof(struct user, regs.name)
 #define USER_CODE_SEGMENT 0x33
+#define STRING_PIECE 1024
 
 bool tracee_read_request(int tid, struct asc_call *call, uint32_t *filter_data) {
     struct __ptrace_syscall_info info = {0};
@@ -42,12 +44,25 @@ bool tracee_read_state(int tid, struct call_state *state) {
     return true;
 }
 
+static void set_arguments(struct user_regs_struct *r, const struct asc_call *call) {
+    const uint64_t *a = call->arguments;
+    r->rdi = a[0], r->rsi = a[1], r->rdx = a[2], r->r10 = a[3], r->r8 = a[4], r->r9 = a[5];
+}
+
+void tracee_replace_call(int tid, const struct asc_call *call) {
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
+        return;
+    set_arguments(&r, call);
+    r.orig_rax = call->number;
+    ptrace(PTRACE_SETREGS, tid, NULL, &r);
+}
+
 static void set_registers(int tid, const struct asc_call *call, uint64_t rip, uint64_t rax) {
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
         return;
-    const uint64_t *a = call->arguments;
-    r.rdi = a[0], r.rsi = a[1], r.rdx = a[2], r.r10 = a[3], r.r8 = a[4], r.r9 = a[5];
+    set_arguments(&r, call);
     r.rip = rip, r.rax = rax;
     r.orig_rax = UINT64_MAX; /* so that the kernel restarts nothing by itself */
     ptrace(PTRACE_SETREGS, tid, NULL, &r);
@@ -59,6 +74,26 @@ void tracee_make_call(int tid, const struct asc_call *call) {
 
 void tracee_finish_call(int tid, const struct asc_call *call, int64_t result) {
     set_registers(tid, call, call->site, (uint64_t)result);
+}
+
+bool tracee_read_cursor(int tid, struct asc_cursor *cursor) {
+    struct user_regs_struct r = {0};
+    bool stopped = ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0;
+    *cursor = (struct asc_cursor){r.rip, r.rsp, r.rbp};
+    return stopped;
+}
+
+int tracee_read_string(int tid, uint64_t address, char *buffer, size_t size) {
+    /* In pieces that never cross a page, since the next one may not exist. */
+    for (size_t done = 0, piece; done < size; done += piece) {
+        piece = STRING_PIECE - (address + done) % STRING_PIECE;
+        piece = piece < size - done ? piece : size - done;
+        if (!tracee_read_memory(tid, address + done, buffer + done, piece))
+            return errno == EPERM ? EPERM : EFAULT;
+        if (memchr(buffer + done, '\0', piece))
+            return 0;
+    }
+    return ENAMETOOLONG;
 }
 
 bool tracee_read_memory(int tid, uint64_t address, void *buffer, size_t size) {

@@ -3,12 +3,14 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include "abi_x86_64.h"
 #include "restart.h"
+#include "schedule.h"
 #include "tracee.h"
 
 #define OPTIONS                                                                                    \
@@ -17,7 +19,8 @@
 #define CALL_STOP (SIGTRAP | 0x80)
 
 /* New tasks that wait for their parents to report them. */
-static size_t held;
+static size_t unclaimed;
+static const struct tracer_hooks *hooks;
 
 static bool fail_to_attach(int process, struct failure *failure) {
     int cause = errno, other = process_status_field(process, "TracerPid");
@@ -32,6 +35,7 @@ static bool fail_to_attach(int process, struct failure *failure) {
 }
 
 bool tracer_attach(int process, struct image *image, struct failure *failure) {
+    struct group *group = allocate(sizeof *group);
     /* A library's constructor may have started threads, and those may be starting more. */
     for (bool found = true; found;) {
         found = false;
@@ -43,9 +47,9 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
             if (tid <= 0 || task_find(tid))
                 continue;
             if (ptrace(PTRACE_SEIZE, tid, NULL, OPTIONS) == 0) {
-                task_add(tid, image_share(image));
+                task_join(task_add(tid), image, group);
                 found = true;
-            } else if (image->references == 1) {
+            } else if (!group->members) {
                 /* Only the first must succeed: a later one has exited, or its parent brought it. */
                 fail_to_attach(process, failure);
                 closedir(threads);
@@ -57,16 +61,17 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
     return true;
 }
 
-static void resume(const struct task *task, int signal) {
-    ptrace(task->restart.active ? PTRACE_SYSCALL : PTRACE_CONT, task->tid, NULL, signal);
-}
-
-/* A task's first stop, or job control. LISTEN leaves it stopped, as its parent expects. */
-static void on_pause(const struct task *task, int status) {
-    if (WSTOPSIG(status) == SIGTRAP)
-        resume(task, 0);
-    else
+/* A task's first stop, an interruption, or job control. */
+static void on_pause(struct task *task, int status) {
+    if (WSTOPSIG(status) == SIGTRAP) {
+        restart_on_interruption(&task->restart, task->tid);
+        task->was_interrupted = false;
+        schedule_resume(task, 0);
+    } else {
+        /* This leaves it stopped, as its parent expects. */
+        task->activity = TASK_ABSENT;
         ptrace(PTRACE_LISTEN, task->tid, NULL, NULL);
+    }
 }
 
 static int event_message(int tid) {
@@ -79,19 +84,28 @@ static bool is_traced(int tid) {
     return waitid(P_PID, (id_t)tid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-static void on_birth(const struct task *parent, int tid) {
+static bool is_making_a_sibling(const struct task *parent) {
+    struct call_state state;
+    return !tracee_read_state(parent->tid, &state) ||
+           (state.call.number == ASC_NR_clone &&
+            state.call.arguments[0] & (CLONE_THREAD | CLONE_FILES | CLONE_FS));
+}
+
+static void on_birth(struct task *parent, int tid) {
     struct task *child = task_find(tid);
-    if (!child && is_traced(tid)) {
-        task_add(tid, image_share(parent->image));
-    } else if (child && !child->image) {
-        held--;
-        child->image = image_share(parent->image);
+    if (child ? child->image != NULL : !is_traced(tid))
+        return;
+    child = child ? child : task_add(tid);
+    task_join(child, parent->image, is_making_a_sibling(parent) ? parent->group : NULL);
+    hooks->born(parent, child);
+    if (child->first_stop) {
+        unclaimed--;
         on_pause(child, child->first_stop);
     }
 }
 
 /* A thread that is killed inside a fork reports no birth, but its registers name the child. */
-static void on_last_stop(const struct task *task) {
+static void on_last_stop(struct task *task) {
     struct call_state state;
     if (!tracee_read_state(task->tid, &state) || state.result <= 0)
         return;
@@ -104,55 +118,99 @@ static void on_last_stop(const struct task *task) {
     }
 }
 
-static struct task *on_exec(int tid) {
-    /* A thread that execs takes over its leader's id. */
-    task_remove(event_message(tid));
-    return task_add(tid, image_new());
+static void on_exit_of(int tid) {
+    struct task *task = task_find(tid);
+    if (!task)
+        return;
+    if (task->image)
+        hooks->gone(task);
+    else
+        unclaimed--;
+    schedule_forget(task);
+    schedule_release_siblings(task);
+    task_remove(task);
 }
 
-static void on_stop(int tid, int status, call_hook *on_call) {
+/* A thread that execs takes over its leader's id. */
+static struct task *on_exec(struct task *leader) {
+    int tid = leader->tid;
+    struct task *task = task_find(event_message(tid));
+    if (task && task != leader) {
+        on_exit_of(tid);
+        task_rename(task, tid);
+    }
+    task = task_find(tid);
+    hooks->executed(task);
+    image_release(task->image);
+    task->image = image_new();
+    task->restart = (struct restart){0};
+    task->awaits_return = false;
+    schedule_release_siblings(task);
+    return task;
+}
+
+static bool try_call(struct task *task) {
+    enum next_step step = schedule_is_held(task) ? ASK_AGAIN_LATER : hooks->called(task);
+    if (step == ASK_AGAIN_LATER)
+        return false;
+    task->awaits_return = step == REPORT_RETURN;
+    if (!task->awaits_return)
+        schedule_release_siblings(task);
+    schedule_resume(task, 0);
+    return true;
+}
+
+static void on_call_stop(struct task *task) {
+    bool has_returned = !task->awaits_return || hooks->returned(task);
+    if (!has_returned)
+        task->restart.inside = false;
+    else if (task->restart.active)
+        restart_on_call_stop(&task->restart, task->tid);
+    else if (task->was_interrupted)
+        restart_on_interruption(&task->restart, task->tid);
+    task->awaits_return = task->was_interrupted = false;
+    schedule_release_siblings(task);
+}
+
+static void on_stop(int tid, int status) {
     struct task *task = task_find(tid);
     if ((!task || !task->image) && status >> 16 == PTRACE_EVENT_EXIT)
         return (void)ptrace(PTRACE_CONT, tid, NULL, 0); /* killed before it ever ran */
     if (!task) {
         /* It must not run before we know whose policy binds it. */
-        task_add(tid, NULL)->first_stop = status;
-        held++;
+        task_add(tid)->first_stop = status;
+        unclaimed++;
         return;
     }
 
+    schedule_forget(task);
     int signal = 0;
     switch (status >> 16) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);
     case PTRACE_EVENT_SECCOMP:
-        on_call(task);
-        break;
+        if (!try_call(task))
+            schedule_defer(task);
+        return;
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
         on_birth(task, event_message(tid));
         break;
     case PTRACE_EVENT_EXIT:
+        /* Never held: a sibling's exec waits for it. */
         on_last_stop(task);
-        break;
+        return (void)ptrace(PTRACE_CONT, tid, NULL, 0);
     case PTRACE_EVENT_EXEC:
-        task = on_exec(tid);
+        task = on_exec(task);
         break;
     default:
         if (WSTOPSIG(status) == CALL_STOP)
-            restart_on_call_stop(&task->restart, tid);
+            on_call_stop(task);
         else
             signal = restart_on_signal(&task->restart, tid, WSTOPSIG(status));
     }
-    resume(task, signal);
-}
-
-static void on_exit_of(int tid) {
-    const struct task *task = task_find(tid);
-    if (task && !task->image)
-        held--;
-    task_remove(tid);
+    schedule_resume(task, signal);
 }
 
 /* The last resort, for a child whose parent died without naming it. */
@@ -165,7 +223,7 @@ static int next_event(int *status) {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    while (held > 0) {
+    while (unclaimed > 0) {
         int tid = waitpid(-1, status, __WALL | WNOHANG);
         if (tid != 0)
             return tid;
@@ -175,11 +233,13 @@ static int next_event(int *status) {
     return waitpid(-1, status, __WALL);
 }
 
-void tracer_run(call_hook *on_call) {
+void tracer_run(const struct tracer_hooks *decisions) {
+    hooks = decisions;
     for (int tid, status; (tid = next_event(&status)) > 0;) {
         if (WIFSTOPPED(status))
-            on_stop(tid, status, on_call);
+            on_stop(tid, status);
         else
             on_exit_of(tid);
+        schedule_run_deferred(try_call);
     }
 }

@@ -1,5 +1,6 @@
 """From a program and a meta-policy to a policy."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from policygen.cache import FactCache
@@ -11,6 +12,9 @@ from policygen.needs import Findings
 from policygen.policy import Grant, ObjectPolicy, Policy, Role
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
+from policygen.rules.compile import Compilation, compile_rules
+from policygen.rules.compiled import Frame
+from policygen.rules.origins import Analysis
 from policygen.world import Module, Progress, World
 from policygen.x86_64.syscalls import with_trait
 
@@ -20,28 +24,36 @@ _VDSO = ObjectPolicy(
 )
 
 
-def _object_policy(module: Module, grants: list[Grant]) -> ObjectPolicy:
+@dataclass(frozen=True)
+class Outcome:
+    policy: Policy
+    compilation: Compilation  # with the holes, if there are any
+
+
+def _object_policy(module: Module, grants: list[Grant], frames: tuple[Frame, ...]) -> ObjectPolicy:
     code = next((load for load in module.elf.loads if load.flags & PF_X), module.elf.loads[0])
-    return ObjectPolicy(
-        module.path, module.role, module.facts.digest, code.offset - code.vaddr, tuple(grants)
-    )
+    shift = code.offset - code.vaddr
+    return ObjectPolicy(module.path, module.role, module.facts.digest, shift, tuple(grants), frames)
 
 
 def analyse(
     program: ElfFile, meta: MetaPolicy, cache: FactCache, progress: Progress = lambda _: None
-) -> Policy:
+) -> Outcome:
     world = World(program, cache, progress)
     reach = Reachability(world)
     resolver = Resolver(reach)
     loading = Loader(world, reach, resolver).run(meta.libraries)
     grants = derive_grants(reach, resolver)
+    compilation = compile_rules(meta, Analysis(world, reach, resolver, loading, grants))
 
     # Hundreds of charset converters would slow each start, and libc's digest vouches for them.
     recorded = [m for m in world.modules if grants.by_module[m] or m not in loading.parts_of_libc]
-    program_policy, *libraries = (_object_policy(m, grants.by_module[m]) for m in recorded)
-    findings = Findings(meta, world, reach, resolver, loading, grants)
+    program_policy, *libraries = (
+        _object_policy(m, grants.by_module[m], compilation.frames.get(m, ())) for m in recorded
+    )
+    findings = Findings(meta, world, reach, resolver, loading, grants, compilation.rules)
     dependencies = world.program.facts.dependencies
-    return Policy(
+    policy = Policy(
         objects=(program_policy, _VDSO, *libraries),
         denied=meta.denied,
         kills_denied=meta.kills_denied,
@@ -49,7 +61,8 @@ def analyse(
         # Go takes every signal, and would turn a refusal into a panic of its own.
         keeps_sigsys=any(module.facts.go.code for module in world.modules),
         tracer_reasons=tuple(findings.tracer_reasons()),
-        warnings=(*meta.warnings, *findings.warnings()),
+        warnings=(*meta.warnings, *findings.warnings(), *compilation.warnings),
+        rules=compilation.rules,
         uses_origin=any(
             "ORIGIN" in text
             for text in (
@@ -60,3 +73,4 @@ def analyse(
             )
         ),
     )
+    return Outcome(policy, compilation)

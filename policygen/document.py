@@ -2,7 +2,10 @@
 
 import codecs
 import difflib
+import os
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ruamel.yaml import YAML, events
@@ -13,6 +16,7 @@ from policygen.errors import AscError
 
 MAX_SIZE = 256 << 10
 MAX_DEPTH = 16
+MAX_NODES = 100_000  # with every alias expanded
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
@@ -35,13 +39,30 @@ def _read_text(path: Path) -> str:
         raise AscError(f"{path}:{line}: this is not UTF-8", "save the file as UTF-8") from error
 
 
+@dataclass(frozen=True)
+class Line:
+    """Where something was written, for messages that come long after the reading."""
+
+    path: Path
+    number: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path.absolute()}:{self.number}"
+
+    def error(self, cause: str, remedy: str) -> AscError:
+        shown = f" in `{self.text.strip()[:80]}`" if self.text.strip() else ""
+        return AscError(f"{self.path}:{self.number}: {cause}{shown}", remedy)
+
+
 class Document:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str | None = None) -> None:
+        """`text` stands in for the file's content."""
         self.path = path
-        text = _read_text(path)
-        self._lines = text.splitlines()
+        self.content = text = _read_text(path) if text is None else text
+        self._lines = re.split(r"\r\n?|\n", text)
         try:
-            self._check_depth(text)
+            self._check_size(text)
             root = YAML(typ="safe", pure=True).compose(text)
         except MarkedYAMLError as error:
             line = error.problem_mark.line
@@ -49,20 +70,22 @@ class Document:
             remedy = "check its quotes and indentation"
             if any(character.isspace() and character != " " for character in nearby):
                 remedy = "use plain spaces, not tabs or no-break spaces"
-            raise self._error_at(
-                line, f"this is not valid YAML ({error.problem})", remedy
-            ) from error
-        except YAMLError as error:
-            raise AscError(f"{path} holds control characters", "save it as plain text") from error
+            elif "alias" in str(error.problem) or "flow" in str(error.context):
+                remedy = "check its brackets, and put quotes around any path or address"
+            cause = f"this is not valid YAML ({error.problem})"
+            raise self._line(line).error(cause, remedy) from error
+        except (YAMLError, ValueError, OverflowError) as error:
+            cause = f"{path} holds control characters, or escapes that stand for no character"
+            raise AscError(cause, "save it as plain text") from error
         if root is None:
             raise AscError(f"{path} is empty", "begin it with `version: 1`")
         self.root: Node = root
 
-    def position(self, node: Node) -> str:
-        return f"{self.path.absolute()}:{node.start_mark.line + 1}"
+    def line(self, node: Node) -> Line:
+        return self._line(node.start_mark.line)
 
     def error(self, node: Node, cause: str, remedy: str) -> AscError:
-        return self._error_at(node.start_mark.line, cause, remedy)
+        return self.line(node).error(cause, remedy)
 
     def mapping(self, node: Node, keys: Sequence[str]) -> dict[str, Node]:
         if not isinstance(node, MappingNode):
@@ -83,25 +106,55 @@ class Document:
             raise self.error(node, "expected a list", "write it as [first, second], or as []")
         return list(node.value)
 
+    def one_or_more(self, node: Node) -> list[Node]:
+        if isinstance(node, SequenceNode) and not node.value:
+            raise self.error(node, "this list is empty", "name at least one, or take it out")
+        return list(node.value) if isinstance(node, SequenceNode) else [node]
+
+    def required(self, parent: Node, keys: dict[str, Node], key: str, example: str) -> Node:
+        if key not in keys:
+            raise self.error(parent, f"`{key}` is missing", f"add `{key}: {example}`")
+        return keys[key]
+
+    def choice(self, node: Node, choices: Sequence[str]) -> str:
+        if (word := self.word(node)) not in choices:
+            listing = " or ".join(f"`{choice}`" for choice in choices)
+            raise self.error(node, f"`{word}` means nothing here", f"write {listing}")
+        return word
+
     def text(self, node: Node) -> str:
         if not isinstance(node, ScalarNode) or not node.value or "\0" in node.value:
             raise self.error(node, "expected one value", "write a single name here")
+        try:
+            os.fsencode(node.value)
+        except UnicodeEncodeError as error:
+            cause = "an escape here stands for no character or byte"
+            raise self.error(node, cause, "write the character itself") from error
         return str(node.value)
 
     def word(self, node: Node) -> str:
         """A name, in which letter case means nothing."""
         return self.text(node).strip().lower()
 
-    def _check_depth(self, text: str) -> None:
-        depth = 0
+    def _check_size(self, text: str) -> None:
+        """Counts each alias as all that it stands for."""
+        total, sizes = 0, dict[str, int]()
+        open_collections: list[tuple[str, int]] = []
         for event in YAML(typ="safe", pure=True).parse(text):
-            depth += isinstance(event, events.CollectionStartEvent)
-            depth -= isinstance(event, events.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise self._error_at(event.start_mark.line, "nested too deeply", "flatten it")
+            is_alias = isinstance(event, events.AliasEvent)
+            total += sizes.get(event.anchor, 1) if is_alias else isinstance(event, events.NodeEvent)
+            if isinstance(event, events.CollectionStartEvent):
+                open_collections.append((event.anchor, total - 1))
+            elif isinstance(event, events.CollectionEndEvent):
+                anchor, before = open_collections.pop()
+                sizes[anchor] = total - before
+            if len(open_collections) > MAX_DEPTH:
+                raise self._line(event.start_mark.line).error("nested too deeply", "flatten it")
+            if total > MAX_NODES:
+                raise self._line(event.start_mark.line).error(
+                    f"with its aliases expanded, it has more than {MAX_NODES:,} values",
+                    "use fewer aliases",
+                )
 
-    def _error_at(self, line: int, cause: str, remedy: str) -> AscError:
-        shown = "".join(self._lines[line : line + 1]).strip()[:80]
-        return AscError(
-            f"{self.path}:{line + 1}: {cause}" + (f" in `{shown}`" if shown else ""), remedy
-        )
+    def _line(self, index: int) -> Line:
+        return Line(self.path, index + 1, "".join(self._lines[index : index + 1]))

@@ -23,6 +23,7 @@ class Loading:
     missing_libraries: set[str] = field(default_factory=set)  # named, and perhaps there at run time
     unknown_symbols: set[Place] = field(default_factory=set)  # callers of dlsym
     parts_of_libc: set[Module] = field(default_factory=set)  # upgraded only together with it
+    loaded_by_libc: set[Module] = field(default_factory=set)
     names: set[str] = field(default_factory=set)  # all the constant ones that go to dlopen
     is_closed: bool = False  # the meta-policy says what may be loaded
 
@@ -80,7 +81,9 @@ class Loader:
             for landmark in function.mentions:
                 if landmark not in self._seen_landmarks:
                     self._seen_landmarks.add(landmark)
+                    known = len(self._world.modules)
                     self._load_for(landmark, module)
+                    self._result.loaded_by_libc.update(self._world.modules[known:])
 
     def _load_for(self, landmark: str, libc: Module) -> None:
         if landmark == landmarks.NSS_LOADER:

@@ -6,11 +6,15 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import Node
 
-from policygen.document import Document, suggestion
+from policygen.document import Document, Line, suggestion
+from policygen.rules.entries import Entry, Requirement, read_entries, read_requirements
+from policygen.rules.machines import Machine, read_machines
+from policygen.x86_64.operations import NO_FAMILY, Family, numbers_in
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS
 
 META_VERSION = 1
-_KEYS = ("version", "deny", "libraries", "on_violation")
+KEYS = ("version", "require", "deny", "allow", "on_violation", "paths", "libraries", "states")
+SHIPPED = Path(__file__).with_name("meta-policies")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,27 @@ class MetaPolicy:
     kills_denied: bool = False
     libraries: tuple[str, ...] | None = None  # None leaves open what may be loaded
     warnings: tuple[str, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    entries: tuple[Entry, ...] = ()
+    machines: tuple[Machine, ...] = ()
+    landlock: Line | None = None  # that asks for it
+    document: Document | None = None
+
+    @property
+    def restrictions(self) -> list[Requirement | Entry]:
+        return [*self.requirements, *self.entries]
+
+    @property
+    def restricted(self) -> dict[Family, Line]:
+        """Each family that needs an allowance, with the first line that says so."""
+        return {f: item.line for item in reversed(self.restrictions) for f in item.families}
+
+    @property
+    def needs_caller(self) -> Family:
+        families = NO_FAMILY
+        for requirement in self.requirements:
+            families |= requirement.families if requirement.binds_caller else NO_FAMILY
+        return families
 
 
 def _denied(document: Document, node: Node) -> dict[int, str]:
@@ -32,7 +57,7 @@ def _denied(document: Document, node: Node) -> dict[int, str]:
                 suggestion(name, [*FAMILIES, *NUMBERS], "`asc show` lists a program's calls"),
             )
         for number in FAMILIES.get(name) or [NUMBERS[name]]:
-            denied.setdefault(number, document.position(item))
+            denied.setdefault(number, str(document.line(item)))
     return denied
 
 
@@ -50,35 +75,58 @@ def _libraries(document: Document, node: Node, warnings: list[str]) -> tuple[str
         if not files and not is_glob:
             raise document.error(item, f"{pattern} is no file", "correct the path, or take it out")
         if not files:
-            warnings.append(
-                f"{document.position(item)}: {pattern} matches no file, so it allows none"
-            )
+            warnings.append(f"{document.line(item)}: {pattern} matches no file, so it allows none")
         names += files
     return tuple(names)
 
 
-def read_meta_policy(path: Path) -> MetaPolicy:
-    document = Document(path)
-    keys = document.mapping(document.root, _KEYS)
-    if "version" not in keys:
-        raise document.error(
-            document.root, "`version` is missing", f"add `version: {META_VERSION}`"
+def _check_entries(meta: MetaPolicy, may_have_holes: bool) -> None:
+    holes = [entry for entry in meta.entries if entry.is_hole]
+    if holes and not may_have_holes:
+        others = f", and {len(holes) - 1} more" if len(holes) > 1 else ""
+        raise holes[0].line.error(
+            f"this hole is not filled{others},",
+            "write what it may use, or `none`, or let `asc learn` fill the file",
         )
-    if document.text(keys["version"]) != str(META_VERSION):
+    for entry in meta.entries:
+        if entry.allows_something and numbers_in(entry.families) <= meta.denied.keys():
+            line = meta.denied[min(numbers_in(entry.families))]
+            raise entry.line.error(
+                f"this rule can never match, since {line} denies `{entry.call}`,",
+                "take out one of the two",
+            )
+
+
+def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaPolicy:
+    keys = document.mapping(document.root, KEYS)
+    version = document.required(document.root, keys, "version", str(META_VERSION))
+    if document.text(version) != str(META_VERSION):
         raise document.error(
-            keys["version"], "this version is unknown", f"write {META_VERSION}, or upgrade asc"
+            version, "this version is unknown", f"write {META_VERSION}, or upgrade asc"
         )
-    response = document.word(keys["on_violation"]) if "on_violation" in keys else "errno"
-    if response not in ("errno", "kill"):
-        raise document.error(
-            keys["on_violation"], f"`{response}` is no response", "write `errno` or `kill`"
-        )
+
+    def is_set_to(key: str, default: str, other: str) -> bool:
+        return key in keys and document.choice(keys[key], (default, other)) == other
+
     warnings: list[str] = []
-    return MetaPolicy(
+    libraries = _libraries(document, keys["libraries"], warnings) if "libraries" in keys else None
+    meta = MetaPolicy(
         denied=_denied(document, keys["deny"]) if "deny" in keys else {},
-        kills_denied=response == "kill",
-        libraries=_libraries(document, keys["libraries"], warnings)
-        if "libraries" in keys
-        else None,
+        kills_denied=is_set_to("on_violation", "errno", "kill"),
+        libraries=libraries,
+        requirements=read_requirements(document, keys["require"]) if "require" in keys else (),
+        entries=read_entries(document, keys["allow"], warnings) if "allow" in keys else (),
+        machines=read_machines(document, keys["states"], warnings) if "states" in keys else (),
+        landlock=document.line(keys["paths"]) if is_set_to("paths", "exact", "landlock") else None,
         warnings=tuple(warnings),
+        document=document,
     )
+    _check_entries(meta, may_have_holes)
+    return meta
+
+
+def read_meta_policy(path: Path) -> MetaPolicy:
+    """A bare name that is no file here, such as `strict`, means the one that asc ships."""
+    shipped = SHIPPED / f"{path}.yaml"
+    is_name = len(path.parts) == 1 and not path.is_file() and shipped.is_file()
+    return parse_meta_policy(Document(shipped.resolve() if is_name else path))

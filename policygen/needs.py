@@ -10,8 +10,10 @@ from policygen.meta import MetaPolicy
 from policygen.policy import Role
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
+from policygen.rules.compiled import RuleSet
 from policygen.world import Place, World
 from policygen.x86_64.dataflow import SYSTEM_CALL_ARGUMENTS
+from policygen.x86_64.operations import Family
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
 
 
@@ -28,6 +30,7 @@ class Findings:
     resolver: Resolver
     loading: Loading
     grants: Grants
+    rules: RuleSet
 
     def _named(self) -> set[int]:
         modules = self.grants.by_module.values()
@@ -46,7 +49,7 @@ class Findings:
         )
 
     def tracer_reasons(self) -> list[str]:
-        reasons = []
+        reasons = ["it has path, address or state rules"] if self.rules.needs_tracer else []
         if self._allows(FAMILIES["exec"]):
             reasons.append("it can execute other programs")
         if self.loading.allows_plugins:
@@ -88,7 +91,7 @@ class Findings:
                 + (f", by way of {_listing(others)}" if others else "")
                 + ", so that site may make any call"
             )
-        if self._allows(FAMILIES["exec"]):
+        if self._allows(FAMILIES["exec"]) and Family.EXEC not in self.meta.restricted:
             yield (
                 "it can execute other programs, which is a way out, even past `deny`, and "
                 "setuid ones gain no privilege unless root started it; `deny: [exec]` forbids this"

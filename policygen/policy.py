@@ -1,8 +1,10 @@
 """The result of the analysis: which calls each site may make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
+
+from policygen.rules.compiled import Frame, RuleSet
 
 
 class Role(Enum):
@@ -35,6 +37,7 @@ class ObjectPolicy:
     digest: bytes
     code_shift: int  # its code's file offset minus its address
     grants: tuple[Grant, ...]
+    frames: tuple[Frame, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Policy:
     keeps_sigsys: bool
     tracer_reasons: tuple[str, ...]
     warnings: tuple[str, ...]
+    rules: RuleSet = field(default_factory=RuleSet)
     uses_origin: bool = False  # for the installer alone: it is not stored
 
     def numbers(self) -> set[int | None]:

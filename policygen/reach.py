@@ -34,6 +34,7 @@ class Reachability:
         self.live: dict[tuple[Module, int], Function] = {}  # by start, in order of discovery
         self.references: dict[Place, list[Reference]] = defaultdict(list)
         self.exposed: set[Place] = set()  # callable from anywhere, with any arguments
+        self.shared: set[Place] = set()  # those of them that code in other objects can get at
         self._pending: list[tuple[Module, Function]] = []
         self._unbound: list[Reference] = []
         self._rooted = 0
@@ -46,16 +47,20 @@ class Reachability:
     def expose(self, module: Module, target: Target) -> None:
         for place in self._world.bind(module, target):
             self.exposed.add(place)
+            if place[0] is not module:
+                self.shared.add(place)
             self._reach(place)
 
     def expose_name(self, name: str) -> None:
         for module, address in self._world.definitions_of(name):
             self.expose(module, address)
+            self.shared.add((module, address))
 
     def expose_exports(self, module: Module) -> None:
         for versions in module.facts.exports.values():
             for address in versions.values():
                 self.expose(module, address)
+                self.shared.add((module, address))
 
     def propagate(self) -> None:
         """Takes in the modules that have been loaded since the last time."""

@@ -25,7 +25,7 @@ class Resolver:
 
     def at_site(self, module: Module, function: Function, site: Site, register: int) -> Resolution:
         """The register's low 32 bits."""
-        value = self._dataflow(module, function).sites[site.address].registers[register]
+        value = self.dataflow(module, function).sites[site.address].registers[register]
         resolution = Resolution()
         self._resolve([(module, site.instruction, value)], resolution, wide=False)
         resolution.unknown_at |= resolution.pointers
@@ -44,7 +44,7 @@ class Resolver:
         variables = {place for place, text in strings.items() if text is None}
         return set(filter(None, strings.values())), result.unknown_at | variables
 
-    def _dataflow(self, module: Module, function: Function) -> Dataflow:
+    def dataflow(self, module: Module, function: Function) -> Dataflow:
         place = (module, function.start)
         if place not in self._dataflows:
             self._dataflows[place] = Dataflow(module.text, function).follow_stack()
@@ -91,7 +91,7 @@ class Resolver:
         """The constants at the library's own indirect calls. Its other ones pass no constant."""
         for function in module.facts.functions:
             if (module, function.start) in self._reach.live and wanted.register is not None:
-                for address, state in self._dataflow(module, function).computed_calls.items():
+                for address, state in self.dataflow(module, function).computed_calls.items():
                     if constants(value := state.registers[wanted.register]):
                         yield module, address, value
 
@@ -99,7 +99,7 @@ class Resolver:
         self, reference: Reference, wanted: Incoming, result: Resolution
     ) -> Iterator[tuple[Module, int, Value]]:
         caller, function, target, is_call = reference
-        dataflow = self._dataflow(caller, function)
+        dataflow = self.dataflow(caller, function)
         if not is_call and not dataflow.only_calls(target):
             result.unknown_at.add((caller, function.start))
         for transfer in dataflow.transfers.values():

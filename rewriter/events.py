@@ -21,6 +21,11 @@ FIELDS = (
     "reason",
     "action",
     "next",
+    "target",
+    "access",
+    "caller",
+    "source",
+    "state",
 )
 
 
@@ -62,5 +67,25 @@ RULES = {
     "stale": Explanation(
         "this library has changed, so the policy is stale",
         "run asc-install on the original program again",
+    ),
+    "path": Explanation(
+        "no rule allows this use of this path",
+        "to allow it, add an entry under `allow`, or run `asc learn`, and install again",
+    ),
+    "address": Explanation(
+        "no rule allows this address",
+        "to allow it, add an entry under `allow`, or run `asc learn`, and install again",
+    ),
+    "state": Explanation(
+        "a state rule has no move for this call now",
+        "if the program was behaving, add a move or raise its limit, and install again",
+    ),
+    "bypass": Explanation(
+        "this call would get round the path and address rules",
+        "do it before the program starts, or take out those rules",
+    ),
+    "unreadable": Explanation(
+        "the tracer can't inspect this process, so no path or address can be checked",
+        "start the program with CAP_SYS_PTRACE, or use `paths: landlock`",
     ),
 }

@@ -3,9 +3,10 @@
 The C build imports this module, so it needs the standard library alone.
 """
 
-from ctypes import LittleEndianStructure, c_char, c_int64, c_uint8, c_uint32, c_uint64
+from ctypes import LittleEndianStructure, c_char, c_int32, c_int64, c_uint8, c_uint32, c_uint64
 from enum import IntEnum, IntFlag
 
+from policygen import limits
 from policygen.x86_64.syscalls import NUMBER_LIMIT
 
 FORMAT_VERSION = 1
@@ -24,6 +25,12 @@ MAX_DESCRIPTORS = 65536
 MAX_RULES = 48  # of one descriptor: eight values for each of six arguments
 ANY_NUMBER = 0xFFFFFFFE
 NUMBER_COUNT = NUMBER_LIMIT
+FAMILY_COUNT = 16
+MAX_ALLOWANCES = limits.MAX_ALLOWANCES
+MAX_MACHINES = limits.MAX_MACHINES
+MAX_MOVES = limits.MAX_MOVES
+MAX_STATES = limits.MAX_STATES
+SAME_STATE = 0xFFFFFFFF
 
 # Each use of the key hashes under its own label, so no tag can stand in for another.
 MAC_KEY_LABEL = b"asc mac key 1"
@@ -38,6 +45,8 @@ class Flag(IntFlag):
     KILL_DENIED = 4  # a denied call kills, instead of failing with EACCES
     PLUGINS = 8  # libraries that were not analysed may be loaded, and may make calls
     KEEP_SIGSYS = 16  # the language runtime may not replace the reporter's handler
+    LEARN = 32  # for `asc learn`: audit in silence, into a log that is never rotated
+    CALLERS = 64  # calls under deep rules are traced back to their place in the program
 
 
 class ObjectKind(IntEnum):
@@ -46,6 +55,13 @@ class ObjectKind(IntEnum):
     STARTUP = 2  # mapped before the entry point
     LATE = 3  # may be loaded later; a changed file makes a start stale
     DETACHED = 4  # may be loaded later by a static program; checked only then
+
+
+class ClauseKind(IntEnum):
+    ANYTHING = 0
+    PATTERN = 1  # for the name that a path resolves to
+    CONSTANT = 2  # for the path as the program spells it
+    NETWORK = 3
 
 
 class Record(LittleEndianStructure):
@@ -61,7 +77,7 @@ class Preamble(Record):
         ("table_offset", c_uint32),
         ("original_entry", c_int64),
         ("undo_offset", c_uint32),
-        ("reserved", c_uint32),
+        ("table_size", c_uint32),
         ("store", c_char * STORE_PATH_SIZE),
     )
 
@@ -85,7 +101,7 @@ class Seal(Record):
 
 
 class Header(Record):
-    """Followed by the objects, the descriptors, the rules and the strings."""
+    """Followed by the objects, descriptors, rules, clauses, moves, spans, frames and strings."""
 
     _fields_ = (
         ("magic", c_char * 8),
@@ -96,9 +112,17 @@ class Header(Record):
         ("rule_count", c_uint32),
         ("strings_size", c_uint32),
         ("notes", c_uint32),  # a string: JSON for `asc show`, which no verifier reads
-        ("reserved", c_uint32),
+        ("allowance_count", c_uint32),
+        ("move_count", c_uint32),
+        ("span_count", c_uint32),
+        ("frame_count", c_uint32),
+        ("restricted", c_uint32),  # families whose calls need an allowance
+        ("inspected", c_uint32),  # families whose paths and addresses the verifier must see
+        ("landlocked", c_uint32),  # families that the runtime has Landlock restrict
+        ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
         ("denied", c_uint8 * (NUMBER_COUNT // 8)),
+        ("tracked", c_uint8 * (NUMBER_COUNT // 8)),  # the calls that may move a state
     )
 
 
@@ -130,3 +154,57 @@ class Rule(Record):
     """One value of one argument. Sorted by argument; rules on one argument are alternatives."""
 
     _fields_ = (("value", c_uint64), ("argument", c_uint32), ("bits", c_uint32))
+
+
+class Clause(Record):
+    """Which objects, and for which callers. First the allowances, then one for each move."""
+
+    _fields_ = (
+        ("kind", c_uint32),
+        ("families", c_uint32),
+        ("access", c_uint32),
+        ("text", c_uint32),  # a string: the pattern or the constant
+        ("literal", c_uint32),  # a string: the file or folder, for Landlock
+        ("source", c_uint32),  # a string: a file and line
+        ("first_span", c_uint32),
+        ("span_count", c_uint32),  # zero for any caller
+        ("host", c_uint8 * 16),  # IPv6, into which IPv4 is mapped
+        ("prefix_bits", c_uint32),
+        ("first_port", c_uint32),
+        ("last_port", c_uint32),
+        ("reserved", c_uint32),
+    )
+
+
+class Move(Record):
+    _fields_ = (
+        ("calls", c_uint8 * (NUMBER_COUNT // 8)),
+        ("machine", c_uint32),
+        ("from_states", c_uint32),  # a bit for each; a machine starts in state 0
+        ("to_state", c_uint32),
+        ("limit", c_uint32),  # on how often a process may take it, or zero
+        ("closes", c_uint32),  # its clause is for the path that a descriptor was opened with
+        ("state_names", c_uint32),  # a string: one on each line
+    )
+
+
+class Span(Record):
+    """Return addresses in the program, both ends included."""
+
+    _fields_ = (("first", c_uint64), ("last", c_uint64))
+
+
+class Frame(Record):
+    """How to unwind from some return addresses. Sorted by object and address.
+
+    The program has one only where a function passes on a value that it was given.
+    """
+
+    _fields_ = (
+        ("first", c_uint64),
+        ("last", c_uint64),
+        ("object", c_uint32),
+        ("uses_frame_pointer", c_uint32),  # else `size` counts from the stack pointer
+        ("size", c_int32),  # up to the caller's stack pointer
+        ("saved_frame_pointer", c_int32),  # from there, or zero if the register still holds it
+    )

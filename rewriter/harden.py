@@ -13,7 +13,8 @@ from rewriter.append import Extension, align
 from rewriter.format import Patch, Preamble, Undo
 from rewriter.keys import Keys
 from rewriter.native import runtime_image
-from rewriter.table import build_table, octets
+from rewriter.rule_records import octets
+from rewriter.table import Mode, build_table
 
 
 def file_hash(data: bytes) -> bytes:
@@ -26,25 +27,26 @@ def _undo_record(data: bytes, overwritten: list[range]) -> bytes:
     return b"".join([bytes(record), *patches])
 
 
-def harden(elf: ElfFile, policy: Policy, audit: bool, store: Path, keys: Keys) -> bytes:
+def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys) -> bytes:
     extension = Extension(elf)
     runtime, undo = runtime_image(), _undo_record(elf.data, extension.overwritten)
     headers_at = align(len(runtime) + len(undo), 8)
+    table_size = len(build_table(policy, mode, bytes(stored.DIGEST_SIZE), keys))
     preamble = Preamble(
         magic=stored.PREAMBLE_MAGIC,
         version=stored.FORMAT_VERSION,
         table_offset=headers_at + extension.moved_headers_size,
         original_entry=elf.header.entry - extension.address,
         undo_offset=len(runtime),
+        table_size=table_size,
         store=os.fsencode(store),
     )
     front = (bytes(preamble) + runtime[sizeof(preamble) :] + undo).ljust(
         preamble.table_offset, b"\0"
     )
 
-    table_size = len(build_table(policy, audit, bytes(stored.DIGEST_SIZE), keys))
     # The runtime's entry point follows the preamble.
     draft = extension.apply(front + bytes(table_size), sizeof(preamble), headers_at)
-    table = build_table(policy, audit, content_digest(ElfFile(elf.path, draft), table_size), keys)
+    table = build_table(policy, mode, content_digest(ElfFile(elf.path, draft), table_size), keys)
     start = extension.offset + preamble.table_offset
     return draft[:start] + table + draft[start + table_size :]

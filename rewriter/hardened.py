@@ -10,6 +10,7 @@ from typing import TypeVar
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role
+from policygen.rules.compiled import RuleNote, RuleSet
 from rewriter import format as stored
 from rewriter.format import (
     Descriptor,
@@ -76,6 +77,7 @@ class _TableReader:
         self.objects = self._take(Object, self.header.object_count)
         self.descriptors = self._take(Descriptor, self.header.descriptor_count)
         self.rules = self._take(Rule, self.header.rule_count)
+        self._position = len(table) - self.header.strings_size
 
     def _take(self, kind: type[_Record], count: int) -> list[_Record]:
         start, self._position = self._position, self._position + count * sizeof(kind)
@@ -126,6 +128,10 @@ class _TableReader:
             keeps_sigsys=bool(flags & Flag.KEEP_SIGSYS),
             tracer_reasons=tuple(map(str, notes["tracer"])),
             warnings=tuple(map(str, notes["warnings"])),
+            rules=RuleSet(
+                notes=tuple(RuleNote(*map(str, fields)) for fields in notes["rules"]),
+                caller_names=dict(notes["callers"]),
+            ),
         )
 
 

@@ -19,6 +19,8 @@ from rewriter.harden import harden
 from rewriter.hardened import is_hardened
 from rewriter.identity import refuse_privileged, write_like
 from rewriter.store import Store, check_seal, run_verifier
+from rewriter.table import Mode
+from rewriter.templates import write_template
 
 # The verifier remembers a file's digest only once the clock has moved on from its last change.
 _CLOCK_TICK = 0.011
@@ -69,10 +71,15 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     target = output or source.resolve()
     keys = settings.store.prepare()
     cache = FactCache(settings.store.facts)
-    policy = analyse(elf, settings.meta, cache, progress)
+    # Landlock can neither explain a refusal nor let it pass.
+    meta = replace(settings.meta, landlock=None) if settings.audit else settings.meta
+    outcome = analyse(elf, meta, cache, progress)
     cache.prune()
+    if outcome.compilation.holes and meta.document:
+        raise write_template(source, target, meta.document, outcome.compilation.holes)
 
-    content = harden(elf, policy, settings.audit, settings.store.path, keys)
+    policy, mode = outcome.policy, Mode.AUDIT if settings.audit else Mode.ENFORCE
+    content = harden(elf, policy, mode, settings.store.path, keys)
     warnings = list(_placement_warnings(elf, policy, target))
     warnings += write_like(source, target, content, not output, partial(check_seal, name=source))
     # Users who can't write the store then find every digest there, and start as fast as its owner.

@@ -1,30 +1,35 @@
 """A policy as a sealed table. kernel-verifier/mac.c checks the same tags."""
 
 import json
-import os
 import struct
-from ctypes import Array, c_uint8
+from ctypes import c_uint32
+from dataclasses import astuple
+from enum import Enum
 
 from policygen.errors import AscError
 from policygen.policy import Grant, Policy
+from policygen.x86_64.operations import Family
 from rewriter import format as stored
 from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule
 from rewriter.keys import Keys
+from rewriter.rule_records import RuleRecords, Strings, number_set, octets
 
 
-def octets(content: bytes) -> "Array[c_uint8]":
-    return (c_uint8 * len(content)).from_buffer_copy(content)
+class Mode(Enum):
+    ENFORCE = Flag(0)
+    AUDIT = Flag.AUDIT
+    LEARN = Flag.AUDIT | Flag.LEARN
 
 
-def _flags(policy: Policy, audit: bool) -> Flag:
+def _flags(policy: Policy, mode: Mode) -> Flag:
     wanted = {
-        Flag.AUDIT: audit,
         Flag.TRACER: bool(policy.tracer_reasons),
         Flag.KILL_DENIED: policy.kills_denied,
         Flag.PLUGINS: policy.allows_plugins,
         Flag.KEEP_SIGSYS: policy.keeps_sigsys,
+        Flag.CALLERS: policy.rules.has_callers,
     }
-    return Flag(sum(flag for flag, is_set in wanted.items() if is_set))
+    return Flag(mode.value | sum(flag for flag, is_set in wanted.items() if is_set))
 
 
 def _notes(policy: Policy) -> bytes:
@@ -32,6 +37,8 @@ def _notes(policy: Policy) -> bytes:
         "warnings": policy.warnings,
         "tracer": policy.tracer_reasons,
         "denied": policy.denied,
+        "rules": [astuple(note) for note in policy.rules.notes],
+        "callers": policy.rules.caller_names,
         "functions": [{g.site: g.function for g in o.grants if g.function} for o in policy.objects],
     }
     return json.dumps(notes, sort_keys=True, separators=(",", ":")).encode()
@@ -51,10 +58,11 @@ def _check_limits(policy: Policy) -> None:
         )
 
 
-def build_table(policy: Policy, audit: bool, program_digest: bytes, keys: Keys) -> bytes:
+def build_table(policy: Policy, mode: Mode, program_digest: bytes, keys: Keys) -> bytes:
     """Its size doesn't depend on the digest, which in turn covers that size."""
     _check_limits(policy)
-    strings = bytearray(_notes(policy) + b"\0")
+    strings = Strings()
+    strings.add("")
     objects, descriptors, rules = bytearray(), list[bytes](), list[Rule]()
     for index, item in enumerate(policy.objects):
         digest = item.digest if index else program_digest
@@ -62,10 +70,7 @@ def build_table(policy: Policy, audit: bool, program_digest: bytes, keys: Keys) 
         paths = (
             (item.path, item.path.resolve()) if kind >= ObjectKind.STARTUP else [item.path.name] * 2
         )
-        path, real_path = (os.fsencode(path) + b"\0" for path in paths)
-        offsets = (len(strings), len(strings) + len(path))
-        objects += Object(octets(digest), item.code_shift % 2**64, *offsets, kind)
-        strings += path + real_path
+        objects += Object(octets(digest), item.code_shift % 2**64, *map(strings.add, paths), kind)
 
         for grant in sorted(item.grants, key=lambda grant: (grant.site, _number(grant))):
             own = [Rule(value, c.argument, c.bits) for c in grant.constraints for value in c.values]
@@ -76,19 +81,32 @@ def build_table(policy: Policy, audit: bool, program_digest: bytes, keys: Keys) 
             descriptors.append(fields + keys.tag(*context, fields, *map(bytes, own)))
             rules += own
 
-    denied = sum(1 << number for number in policy.denied)
+    deep, records = policy.rules, RuleRecords(policy, strings)
+    sources = [strings.add(deep.restricted.get(family, "")) for family in Family]
+    notes = strings.add(_notes(policy))
     header = Header(
         magic=stored.TABLE_MAGIC,
         version=stored.FORMAT_VERSION,
-        flags=_flags(policy, audit),
+        flags=_flags(policy, mode),
         object_count=len(policy.objects),
         descriptor_count=len(descriptors),
         rule_count=len(rules),
-        strings_size=len(strings),
+        strings_size=len(strings.content),
+        notes=notes,
+        allowance_count=len(deep.allowances),
+        move_count=len(deep.moves),
+        span_count=len(records.spans),
+        frame_count=len(records.frames),
+        restricted=sum(deep.restricted),
+        inspected=deep.inspected,
+        landlocked=deep.landlocked,
+        restricted_at=(c_uint32 * stored.FAMILY_COUNT)(*sources),
         public_key=octets(keys.public),
-        denied=octets(denied.to_bytes(stored.NUMBER_COUNT // 8, "little")),
+        denied=number_set(frozenset(policy.denied)),
+        tracked=number_set(deep.tracked),
     )
-    body = b"".join([bytes(header), objects, *descriptors, *map(bytes, rules), strings])
+    parts = [bytes(header), bytes(objects), *descriptors, *map(bytes, rules), bytes(records)]
+    body = b"".join([*parts, strings.content])
     if len(body) >= stored.MAX_TABLE_SIZE:
         raise AscError("the policy is larger than the limit of 16 MiB", "list fewer `libraries`")
     signature = keys.sign(body)

@@ -12,6 +12,10 @@ struct admission {
     struct sock_filter filter[BPF_MAXINSNS];
 };
 
+bool give_up_new_privileges(void) {
+    return SYSCALL(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0;
+}
+
 static long set_filter(const struct sock_fprog *program) {
     /* Kernels before 5.16 would otherwise slow the program with Spectre mitigations. */
     return SYSCALL(seccomp, SECCOMP_SET_MODE_FILTER,
@@ -19,10 +23,11 @@ static long set_filter(const struct sock_fprog *program) {
 }
 
 static void install_filter(struct admission *admission) {
+    bool has_reporter = admission->reply.answer == ASC_ADMITTED;
+    enter_landlock(has_reporter ? admission->reply.context.log : NULL);
     struct sock_fprog program = {(unsigned short)admission->reply.filter_length, admission->filter};
     long result = set_filter(&program);
-    /* Only where it is needed, since it disarms setuid children. */
-    if (result == -EACCES && SYSCALL(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0)
+    if (result == -EACCES && give_up_new_privileges())
         result = set_filter(&program);
     if (result != 0)
         refuse("", "the kernel refused the seccomp filter", result,
@@ -38,6 +43,7 @@ static _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
 static bool admitted_by_tracer(struct admission *admission) {
     char *message = admission->reply.message;
     message[0] = '\0';
+    admission->reply.answer = ASC_REFUSED;
     long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, false) - ASC_HELLO;
     if (answer == ASC_ADD_FILTER_AND_ASK_AGAIN) {
         install_filter(admission);
@@ -108,5 +114,9 @@ uintptr_t admit(uintptr_t *initial_stack) {
     find_verifier(path);
     if (!admitted_by_tracer(&admission))
         admit_by_verifier(&admission, path, environment);
+    /* The tracer sets up its window at the next call that it sees, which must come before `main`.
+     */
+    if (own_header()->inspected)
+        SYSCALL(prctl, ASC_HELLO, &preamble, &admission, true);
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;
 }

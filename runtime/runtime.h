@@ -11,6 +11,21 @@ extern const struct asc_preamble preamble;
 extern struct asc_context context;
 _Static_assert(sizeof preamble == 512, "runtime.ld reserves this much");
 
+/* To be believed only once the verifier has checked the file. */
+static inline const struct asc_seal *own_table(void) {
+    return (const void *)((uintptr_t)&preamble + preamble.table_offset);
+}
+
+static inline const struct asc_header *own_header(void) {
+    return (const void *)(own_table() + 1);
+}
+
+static inline bool starts_with(const char *string, const char *prefix) {
+    while (*prefix && *string == *prefix)
+        string++, prefix++;
+    return !*prefix;
+}
+
 /* Returns the program's own entry point once the policy is in force, or never. */
 uintptr_t admit(uintptr_t *initial_stack);
 
@@ -38,5 +53,10 @@ void spawn_verifier(struct verifier *verifier, const char *path, char **environm
 void leave_verifier(const struct verifier *verifier);
 /* Waits for one that exits. This works under the filter too. */
 void reap_verifier(const struct verifier *verifier);
+
+/* Only where it is needed, since it disarms setuid children. */
+bool give_up_new_privileges(void);
+/* Does nothing unless the table asks for it. `log` stays open to the reporter. */
+void enter_landlock(const char *log);
 
 void install_reporter(const struct asc_context *prepared);

@@ -54,12 +54,6 @@ static int keep(void *argument) {
     return 0;
 }
 
-static bool starts_with(const char *string, const char *prefix) {
-    while (*prefix && *string == *prefix)
-        string++, prefix++;
-    return !*prefix;
-}
-
 void spawn_verifier(struct verifier *verifier, const char *path, char **environment) {
     *verifier = (struct verifier){.path = path, .is_init = SYSCALL(getpid) == 1};
     /* These say where a user who can't write the store keeps a log, and nothing else. */

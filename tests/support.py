@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,7 +122,9 @@ class Lab:
         return self.compile(source, "-shared", "-fPIC", *flags, name=name)
 
     def meta(self, text):
-        return self.write("meta.yaml", f"version: 1\n{text}\n")
+        """`$LAB` stands for this folder."""
+        body = textwrap.dedent(text).replace("$LAB", str(self.folder))
+        return self.write("meta.yaml", f"version: 1\n{body}\n")
 
     def harden(self, program, meta=None, audit=False, output=None):
         output = output or self / f"{program.name}.asc"

@@ -24,9 +24,8 @@ def test_pip_install(lab, unprivileged, source):
 
     home = lab.workspace(unprivileged)
     env = {"HOME": str(home), "ASC_HOME": "", "XDG_STATE_HOME": ""}
-    script = (
-        f"{lab / 'venv/bin/asc-install'} /usr/bin/gzip >&2; echo text | ./gzip.asc | ./gzip.asc -d"
-    )
+    install = f"{lab / 'venv/bin/asc-install'} --meta gzip /usr/bin/gzip >&2"
+    script = f"{install}; echo text | ./gzip.asc | ./gzip.asc -d"
     assert lab.check("sh", "-ec", script, user=unprivileged, cwd=home, env=env) == "text\n"
     assert (home / ".local/state/asc/key").exists()
 
@@ -35,3 +34,4 @@ def test_the_demo(lab):
     output = lab.check(CHECKOUT / "samples/demo", env={"PATH": f"{ASC.parent}:/usr/bin:/bin"})
     assert "the round trip is exact\n\n" in output
     assert "stopped, with status 159" in output
+    assert "stopped, with status 137" in output

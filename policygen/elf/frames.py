@@ -80,6 +80,17 @@ def _locate(elf: ElfFile) -> _Reader:
     return _Reader(b"", 0)
 
 
+def eh_frame(elf: ElfFile) -> tuple[bytes, int]:
+    """Its bytes, up to the entry that ends it, and their address."""
+    try:
+        reader, end = _locate(elf), 0
+    except LookupError:
+        return b"", 0
+    while length := int.from_bytes(reader.data[end : end + 4], "little"):
+        end += 4 + length
+    return reader.data[:end], reader.address
+
+
 def read_frames(elf: ElfFile) -> Iterator[Frame]:
     """Ends early at damage: code without a frame is still found, by following its callers."""
     cies: dict[int, tuple[int, int]] = {}

@@ -6,7 +6,8 @@
 #include "abi_x86_64.h"
 #include "event.h"
 #include "filter.h"
-#include "table.h"
+#include "rules.h"
+#include "unwind.h"
 
 /* Reads every byte that a tag would cover. */
 static void fold(const void *key, const struct asc_bytes *parts, size_t count, uint8_t *tag) {
@@ -33,12 +34,28 @@ static void explain(const struct asc_table *table, const struct asc_policy *poli
     assert(buffer[text.length - 2] == '}');
 }
 
+static void apply_rules(const struct asc_table *table) {
+    const char *name = table->strings + table->objects[0].path;
+    const struct asc_deed deeds[] = {
+        {ASC_FAMILY_OPEN, ASC_ACCESS_READ, name, name, .caller = 0x1000},
+        {ASC_FAMILY_CONNECT, ASC_ACCESS_REACH, .port = 80},
+    };
+    asc_access_gained(table, &deeds[0], &deeds[1]);
+    asc_missing_access(table, &deeds[1]);
+    struct asc_state state = {0};
+    asc_step(table, &state, asc_moves_of(table, ASC_NR_openat, 0x1000, deeds, ASC_COUNT(deeds)));
+    asc_step(table, &state, asc_moves_of_closing(table, &deeds[0]));
+    asc_step(table, &state, ~0ull);
+    asc_frame_at(table, 1, 0x1000);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct asc_compiler compiler;
     struct asc_table table;
     if (asc_table_parse(&table, data, size))
         return 0;
     asc_header_is_authentic(&table, fold, NULL);
+    apply_rules(&table);
 
     uint32_t count = table.header->descriptor_count;
     struct asc_policy policy = {table.header, calloc(count + 1, sizeof *policy.grants), 0,

@@ -17,6 +17,7 @@
 
 #include "abi_x86_64.h"
 #include "filter.h"
+#include "watch.h"
 
 /* Stubs of `syscall; ret` lie on both sides of a 4 GiB boundary. */
 #define STUBS 4096
@@ -25,10 +26,24 @@
 #define RAN 77
 #define PICK(array) (array)[rand() % ASC_COUNT(array)]
 
-static const uint32_t numbers[] = {
-    0,    39,   ASC_NR_clone, ASC_NR_seccomp, ASC_NR_clone3, ASC_NR_io_uring_setup,
-    1023, 5000, UINT32_MAX};
-static const uint64_t values[] = {0, 1, 8, 0x800000, 0xffffff9c, -100ull, 1ull << 32};
+static const uint32_t numbers[] = {0,
+                                   39,
+                                   ASC_NR_clone,
+                                   ASC_NR_seccomp,
+                                   ASC_NR_clone3,
+                                   ASC_NR_io_uring_setup,
+                                   ASC_NR_openat,
+                                   ASC_NR_sendto,
+                                   ASC_NR_mmap,
+                                   ASC_NR_mremap,
+                                   ASC_NR_brk,
+                                   ASC_NR_chroot,
+                                   1023,
+                                   5000,
+                                   UINT32_MAX};
+static const uint64_t values[] = {
+    0,        1,          8,       0x12,       ASC_WINDOW_END - 1, ASC_WINDOW_END,
+    0x800000, 0xffffff9c, -100ull, 1ull << 32, 1ull << 60};
 static volatile long trapped;
 
 static void on_trap(int number, siginfo_t *signal, void *context) {
@@ -66,11 +81,14 @@ static struct asc_policy random_policy(int sites) {
     header.denied[39 / 8] = rand() % 2 ? 1 << 39 % 8 : 0;
     struct asc_policy policy = {&header, calloc(STUBS * ASC_COUNT(numbers), sizeof *policy.grants)};
     policy.traced = sites > 200 || rand() % 2;
+    header.inspected =
+        policy.traced ? rand() % 2 * ASC_FAMILY_OPEN | rand() % 2 * ASC_FAMILY_CONNECT : 0;
+    header.tracked[0] = policy.traced && rand() % 2;
     for (size_t stub = 0; stub < STUBS; stub++) {
         if (rand() % STUBS >= sites)
             continue;
         for (size_t i = 0; i < ASC_COUNT(numbers); i++)
-            if (rand() % 7 == 0)
+            if (rand() % 12 == 0)
                 add_grant(&policy, site_of(stub), numbers[i]);
         if (rand() % 20 == 0)
             add_grant(&policy, site_of(stub), ASC_ANY_NUMBER);
@@ -127,14 +145,15 @@ static void try_policy(int sites) {
     for (int i = 0; i < 3000; i++) {
         struct asc_call call = random_call(&policy);
         enum asc_verdict verdict = asc_check(&policy, &call);
+        bool passes = verdict == ASC_ALLOWED && !asc_is_watched(policy.header, &call);
         trapped = 0;
         long result = make_call(&call);
         if (!trapped && result == -RAN) {
-            assert(verdict == ASC_ALLOWED);
+            assert(passes);
             ran++;
         } else if (policy.traced) {
             /* Only a policy that overflows the filter may leave allowed calls to the tracer. */
-            assert(trapped == ASC_FILTER_MARK && (verdict != ASC_ALLOWED || sites > 200));
+            assert(trapped == ASC_FILTER_MARK && (!passes || sites > 200));
         } else if (trapped) {
             assert(trapped == (ASC_FILTER_MARK | verdict));
         } else {

@@ -1,11 +1,14 @@
 """The C code under AddressSanitizer and UndefinedBehaviorSanitizer."""
 
 import os
+import random
+import re
 import shutil
 import sys
 
 import pytest
 
+from policygen.rules.patterns import matches
 from rewriter.hardened import read_hardened
 from tests.support import CHECKOUT, KILLED, need
 
@@ -32,10 +35,69 @@ def test_the_kernel_runs_each_filter_as_the_rule_check_decides(lab, sanitized):
     assert lab.check(sanitized(HERE / "test_filter.c")) == "agreed\n"
 
 
+def plain_reference(pattern, path):
+    names = [
+        "(/[^/]*)*" if name == "**" else "/" + re.sub(r"\\.|.", _as_regex, name)
+        for name in pattern.split("/")[1:]
+    ]
+    return bool(re.fullmatch("".join(names), path))
+
+
+def _as_regex(token):
+    return "[^/]*" if token[0] == "*" else re.escape(token[0][-1])
+
+
+def test_the_matcher_agrees_with_a_plain_reference(lab, sanitized):
+    source = lab.write(
+        "match.c",
+        r"""
+        #include <stdio.h>
+        #include "pattern.h"
+        int main(void) {
+            static char pattern[5000], path[5000];
+            while (scanf("%4999s %4999s", pattern, path) == 2)
+                printf("%d", asc_pattern_matches(pattern, path));
+        }""",
+    )
+    chance = random.Random(1)
+
+    def name(pieces):
+        return "".join(chance.choices(pieces, k=chance.randint(1, 4)))
+
+    def pattern_name():
+        if chance.random() < 0.3:
+            return "**"
+        return re.sub(r"(?<!\\)\*\*+", "*", name(["a", "a", "b", "*", "*", "\\*", "\\\\"]))
+
+    def path_name():
+        return name("aaaaaabbb*\\")
+
+    def joined(make, most):
+        return "/" + "/".join(make() for _ in range(chance.randint(0, most)))
+
+    cases = [(joined(pattern_name, 4), joined(path_name, 5)) for _ in range(50_000)]
+    expected = [plain_reference(*case) for case in cases]
+    assert 0.05 < sum(expected) / len(cases) < 0.95
+    # These would take a regular expression for ever.
+    cases += [
+        ("/**/a*a*a*a*b" * 6 + "/**/c", "/aaaaaaaab" * 400),
+        ("/" + "*a" * 100, "/" + "a" * 255),
+    ]
+    expected += [False, True]
+    answers = lab.check(sanitized(source), input="".join(f"{a} {b}\n" for a, b in cases))
+    for case, answer, wanted in zip(cases, answers, expected, strict=True):
+        assert (answer == "1") == matches(*case) == wanted, case
+
+
 def test_fuzz_the_table(lab, sanitized):
     corpus = lab.workspace()
-    for linking in ("-static", "-pie"):
-        hardened = read_hardened(lab.pair("int main(void) {}", linking, compiler="musl-gcc")[1])
+    rules = """
+    allow: [{call: open, path: "/a/**/*.b", caller: main}, {call: connect, address: "[::1]:80"}]
+    states: [{name: n, start: a, moves: [{call: open, path: /c, to: b}, {call: close, path: /c}]}]
+    """
+    source = 'int main(int n, char **a) { return !fopen(a[1], "r"); }'
+    for linking, meta in (("-static", rules), ("-pie", None)):
+        hardened = read_hardened(lab.pair(source, linking, compiler="musl-gcc", meta=meta)[1])
         segment = hardened.elf.loads[-1]
         table = hardened.elf.read(segment.vaddr + hardened.preamble.table_offset, segment.filesz)
         (corpus / linking).write_bytes(table)
@@ -54,18 +116,31 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     int main(int count, char **arguments) {
         CHECK(((long (*)(void))dlsym(dlopen("./late.so", RTLD_NOW), "answer"))() > 0);
         CHECK(system("./busy.asc && ./busy && ! ./altered") == 0 && rmdir("x") == -1);
+        CHECK(fchmod(open(arguments[1], O_RDONLY), 0644) == -1 && close(3) == 0);
+        CHECK(symlink("/dev/fd/1", "link") == 0 && open("./link", O_WRONLY) == 3);
         SAY("survived");
         injected_mkdir("loot");
     }
     """
+    rules = """
+    deny: [rmdir]
+    libraries: [./late.so]
+    allow:
+      - {call: open, path: ["$LAB", "$LAB/busy*", "$LAB/altered"], access: [read, execute]}
+      - {call: open, path: ["$LAB/link", "$LAB/file"], access: [read, write]}
+      - {call: open, path: $LAB/readable, caller: main}
+      - {call: exec, path: /bin/sh}
+    states: [{name: n, moves: [{call: fork, limit: 1}, {call: close, path: $LAB/readable}]}]
+    """
     lab.use_own_store().library("late.so", "long answer(void) { return RAW_CALL(39, 0, 0); }")
     _, busy = lab.pair(CHECKOUT / "tests/programs/busy.c", name="busy")
-    _, parent = lab.pair(source, meta="deny: [rmdir]\nlibraries: [./late.so]")
+    _, parent = lab.pair(source, meta=rules)
     shutil.copy(busy, lab / "altered").write_bytes(
         busy.read_bytes().replace(b"signalled", b"SIGNALLED")
     )
     monitor = [
-        *CHECKOUT.glob("monitor/*.c"),
+        *CHECKOUT.glob("monitor/**/*.c"),
+        f"-I{CHECKOUT}/monitor",
         HERE / "sanitizer_options.c",
         "-D_GNU_SOURCE",
         "-lsodium",
@@ -73,6 +148,6 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     shutil.copy(sanitized(*monitor), lab.store.verifier)
 
     assert lab.check(busy).startswith("signalled")
-    result = lab.run(parent)
+    result = lab.run(parent, lab.write("readable", ""))
     assert (result.status in KILLED, result.out.splitlines()[-1]) == (True, "survived")
-    assert [event["rule"] for event in lab.events()] == ["deny", "site"]
+    assert [event["rule"] for event in lab.events()] == ["deny", "path", "site"]

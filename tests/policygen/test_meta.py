@@ -25,6 +25,100 @@ def test_spellings_that_mean_the_same(lab, content):
     assert (meta.kills_denied, meta.libraries) == (True, (str(plug_in),))
 
 
+RULES = """\
+version: 1
+require: {open: [caller, path]}
+allow:
+  - {call: open, path: "/srv/my files/caf\u00e9/**", access: [read, write], caller: Load}
+  - {call: connect, address: "10.0.0.0/8:443"}
+states:
+  - name: once
+    start: early
+    moves: [{in: early, call: listen, to: late}]
+"""
+
+
+def meaning(meta):
+    entries = [(e.families, e.access, e.targets, e.caller, e.line.number) for e in meta.entries]
+    moves = [(m.numbers, m.from_states, m.to_state) for m in meta.machines[0].moves]
+    return meta.needs_caller, entries, meta.machines[0].states, moves
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        RULES.replace("\n", "\r\n").encode("utf-8-sig"),
+        RULES.replace("open", "OPEN").replace("listen", "Listen").replace("read", "Read").encode(),
+        RULES.replace('"/srv', "/srv").replace('**"', "**").replace("call: o", "Call: o").encode(),
+        RULES.replace("\u00e9", r"\u00e9").replace("call: open", "call: openat").encode(),
+    ],
+)
+def test_rules_that_mean_the_same(lab, content):
+    clean = meaning(read_meta_policy(lab.write("clean.yaml", RULES)))
+    assert clean[1][0][2] == ("/srv/my files/caf\u00e9/**",)
+    (lab / "meta.yaml").write_bytes(content)
+    assert meaning(read_meta_policy(lab / "meta.yaml")) == clean
+
+
+BOMB = "x:\n- &a0 [a, a]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "phrases"),
+    [
+        ("require: {opne: [path]}", 2, ["did you mean `open`?"]),
+        ("require: {open: [address]}", 2, ["`path` or `caller`"]),
+        ("require: {open: [path], OPEN: [path]}", 2, ["twice"]),
+        ("require: {stat: [path]}", 2, ["only looks at a path"]),
+        ("require: {setuid: [caller]}", 2, ["takes no path", "`deny` or `states`"]),
+        ("allow:\n- {call: open}", 3, ["`path` is missing"]),
+        ("allow:\n- {call: open, path: }", 3, ["not filled"]),
+        ("allow:\n- {call: open, path: fill-in}", 3, ["not filled"]),
+        ("allow:\n- {call: open, paht: /a}", 3, ["did you mean `path`?"]),
+        ("allow:\n- {call: open, path: /a, path: /b}", 3, ["twice"]),
+        ("allow:\n- {call: open, path: *.log}", 3, ["quotes"]),
+        ("allow:\n- {call: open, path: ~/a}", 3, ["can never match", "not absolute"]),
+        ("allow:\n- {call: open, path: /a/../b}", 3, ["can never match", "write `/b`"]),
+        ("allow:\n- {call: open, path: /a/}", 3, ["can never match", "`/a/**`"]),
+        ("allow:\n- {call: open, path: /a/**.log}", 3, ["`**/*.log`"]),
+        ("allow:\n- {call: open, path: '/a\\b'}", 3, ["escapes nothing"]),
+        ('allow:\n- {call: open, path: "/\\ud800"}', 3, ["no character"]),
+        ("allow:\n- {call: open, address: /a}", 3, ["can never match", "`call: connect`"]),
+        ("allow:\n- {call: exec, path: /a, access: read}", 3, ["`execute`"]),
+        ("deny: [exec]\nallow:\n- {call: exec, path: /a}", 4, ["can never match", "meta.yaml:2"]),
+        ("allow:\n- {call: bind, address: '1.2.3.4:99999'}", 3, ["is no port"]),
+        ("allow:\n- {call: bind, address: '1.2.3.999:1'}", 3, ["no host"]),
+        ("allow:\n- {call: bind, address: '::1:80'}", 3, ["brackets"]),
+        ("allow:\n- {call: bind, address: '10.1.2.3/8:1'}", 3, ["write 10.0.0.0/8"]),
+        ("paths: fast", 2, ["`exact` or `landlock`"]),
+        ("states:\n- {name: a, moves: [{call: open, to: b}]}", 3, ["`start` is missing"]),
+        ("states:\n- {name: a, moves: [{call: lisen}]}", 3, ["did you mean `listen`?"]),
+        ("states:\n- {name: a, moves: [{call: listen, path: /a}]}", 3, ["can never match"]),
+        ("states:\n- {name: a, moves: [{call: exit_group}]}", 3, ["can never match"]),
+        ("states:\n- {name: a, moves: [{call: fork, limit: 0}]}", 3, ["no limit", "`deny`"]),
+        ("states:\n- {name: a, moves: [{call: close, limit: 1}]}", 3, ["never refused"]),
+        (
+            "states:\n- name: a\n  start: closed\n  moves:\n"
+            "  - {in: closed, call: open, to: opened}"
+            "\n  - {in: opend, call: close, to: closed}",
+            7,
+            ["`opend` is unreachable", "did you mean `opened`?"],
+        ),
+        (
+            "states:\n- name: a\n  moves:\n  - {call: open}\n  - {call: open, path: /a, limit: 1}",
+            6,
+            ["can never match", "line 5 comes first"],
+        ),
+        pytest.param(BOMB, 17, ["aliases expanded"], id="bomb"),
+    ],
+)
+def test_mistakes_in_rules(lab, text, line, phrases):
+    with pytest.raises(AscError) as caught:
+        read_meta_policy(lab.write("meta.yaml", f"version: 1\n{text}"))
+    for phrase in [f"meta.yaml:{line}:", *phrases]:
+        assert phrase in str(caught.value)
+
+
 def test_an_empty_list_of_libraries_differs_from_none(lab):
     assert read_meta_policy(lab.meta("libraries: []")).libraries == ()
     assert read_meta_policy(lab.meta("deny: []")).libraries is None

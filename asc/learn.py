@@ -1,0 +1,110 @@
+"""asc learn."""
+
+import difflib
+import os
+import shutil
+import stat
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+
+import click
+
+from asc.history import events_in
+from asc.output import FILE, Command, printable, warn
+from asc.progress import analysis_progress
+from asc.supervise import run_to_the_end
+from policygen.document import Document
+from policygen.errors import AscError
+from policygen.learning.observations import Run, read_run
+from policygen.learning.update import learn_from
+from policygen.meta import MetaPolicy, parse_meta_policy
+from policygen.x86_64.operations import Family
+from rewriter.files import replace_file
+from rewriter.rehearsal import rehearsal
+from rewriter.store import Store
+
+_NOT_ADMITTED = 126
+_NEW_FILE = """\
+version: 1
+require:
+  open: [path]
+  exec: [path]
+  connect: [address]
+  bind: [address]
+"""
+
+
+def _read(path: Path) -> Document:
+    return Document(path) if os.path.lexists(path) else Document(path, _NEW_FILE)
+
+
+def _find_program(name: str) -> Path:
+    if found := name if "/" in name else shutil.which(name):
+        return Path(found)
+    raise AscError(f"there is no {name} on the PATH", "give the program's path")
+
+
+def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> Run:
+    program = _find_program(arguments[0])
+    with ExitStack() as stack:
+        with analysis_progress() as progress:
+            copy = stack.enter_context(rehearsal(program, meta, Store.default(), progress))
+        pid, status = run_to_the_end(copy.executable, arguments)
+        if status == _NOT_ADMITTED and not copy.log.exists():
+            raise AscError(
+                f"{program} didn't start, so nothing was learned", "see its message above"
+            )
+        if status:
+            ending = f"status {status}" if status > 0 else f"signal {-status}"
+            warn(f"{program.name} ended with {ending}; what it did until then is learned")
+
+        # What it does with its own file, it will do with the real one.
+        real = {str(copy.executable.resolve()): str(program.resolve())}
+        events = (
+            {**e, "target": real.get(str(e["target"]), e["target"])} for e in events_in(copy.log)
+        )
+        name_at = cache(partial(copy.compilation.callers.name_at, origins=copy.compilation.origins))
+        run = read_run(events, Family(sum(meta.restricted)), meta.needs_caller, name_at)
+    run.pids.add(pid)
+    return run
+
+
+def _show_difference(path: Path, old: str, new: str) -> None:
+    lines = difflib.unified_diff(
+        old.splitlines(), new.splitlines(), str(path), str(path), lineterm="", n=1
+    )
+    for line in lines:
+        click.secho(printable(line), fg={"+": "green", "-": "red"}.get(line[0]))
+
+
+@click.command("learn", cls=Command, context_settings={"allow_interspersed_args": False})
+@click.option("--meta", "path", type=FILE, metavar="FILE", required=True, help="Update this file.")
+@click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True)
+def command(path: Path, arguments: tuple[str, ...]) -> None:
+    """Run CMD unconfined, and add what it uses to a meta-policy or a template."""
+    meta = parse_meta_policy(_read(path), may_have_holes=True)
+    if not meta.restricted:
+        raise AscError(
+            f"{path} restricts no path and no address, so there is nothing to learn",
+            "add `require: {open: [path]}`, or name a new file",
+        )
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise AscError(
+            f"can't write to {path.resolve().parent}", "copy the file to a folder of yours"
+        )
+
+    run = _observe(meta, arguments)
+    # A service may run for long, and the file may have been edited meanwhile.
+    document, exists = _read(path), path.exists()
+    lesson = learn_from(document, run)
+    if not exists or lesson.text != document.content:
+        mode = stat.S_IMODE(path.stat().st_mode) if exists else 0o644
+        replace_file(path.resolve(), lesson.text.encode(), mode)
+        _show_difference(path, document.content if exists else "", lesson.text)
+    else:
+        click.echo(printable(f"{path}: nothing new"))
+    for decision in lesson.decisions:
+        warn(f"not added, but marked DECIDE in {path}: {decision}")
+    for refusal in sorted(run.other_refusals):
+        warn(f"no entry can allow {refusal}")

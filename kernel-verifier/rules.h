@@ -1,0 +1,46 @@
+/*
+ * The deep rules: paths, addresses, callers and state. The host finds out what a call is about to
+ * do, and this decides. Nothing here allocates or recurses, and the table's limits bound each loop.
+ */
+#pragma once
+
+#include "check.h"
+#include "table.h"
+
+#define ASC_UNKNOWN_CALLER 0
+#define ASC_ANY_CALLER UINT64_MAX
+
+/* What a call does to one object. */
+struct asc_deed {
+    uint32_t family, access;
+    const char *name;     /* without symlinks, or NULL for a network address */
+    const char *spelling; /* as the program gave it, or NULL if no constant may vouch for it */
+    uint8_t host[16];
+    uint16_t port;
+    uint64_t caller; /* a return address in the program, before relocation */
+};
+
+/* The part of the deed's access that no allowance gives. Zero lets it be done. */
+uint32_t asc_missing_access(const struct asc_table *table, const struct asc_deed *deed);
+/* A file that gets a new name must not become readable through it. Returns what `from` lacks. */
+uint32_t asc_access_gained(const struct asc_table *table, const struct asc_deed *from,
+                           const struct asc_deed *to);
+
+typedef uint64_t asc_move_set;
+
+/* One for each process. All zero at the start. */
+struct asc_state {
+    uint8_t current[ASC_MAX_MACHINES];
+    uint32_t taken[ASC_MAX_MOVES]; /* counted only for moves with a limit */
+};
+
+/* The moves that this call matches, whatever the state. */
+asc_move_set asc_moves_of(const struct asc_table *table, uint32_t number, uint64_t caller,
+                          const struct asc_deed *deeds, size_t count);
+/* The moves that closing this object will match. */
+asc_move_set asc_moves_of_closing(const struct asc_table *table, const struct asc_deed *opened);
+
+#define ASC_NO_MOVE UINT32_MAX
+
+/* Takes each machine's first possible move. Returns one that it matched in vain, if it has none. */
+uint32_t asc_step(const struct asc_table *table, struct asc_state *state, asc_move_set matched);

@@ -1,0 +1,78 @@
+#include "watch.h"
+
+#include <linux/mman.h>
+
+#define SHM_REMAP 040000
+#define ALL UINT32_MAX
+#define NONE ASC_NO_ARGUMENT
+
+static const struct asc_operation operations[] = {ASC_OPERATIONS};
+static const uint32_t bypasses[] = {ASC_BYPASSES};
+
+const struct asc_watch asc_watches[] = {
+    /* `send` is sendto with an address of no length, and far too common to stop. */
+    {ASC_NR_sendto, ASC_FAMILY_CONNECT, 5, ALL, NONE, NONE},
+    {ASC_NR_mmap, ALL, 3, MAP_FIXED, 0, 1},
+    {ASC_NR_munmap, ALL, 0, 0, 0, 1},
+    {ASC_NR_mremap, ALL, 0, 0, 0, 1},
+    {ASC_NR_mremap, ALL, 3, MREMAP_FIXED, 4, 2},
+    {ASC_NR_shmat, ALL, 2, SHM_REMAP, 1, NONE},
+    {ASC_NR_remap_file_pages, ALL, 0, 0, 0, 1},
+    /* With MADV_DONTFORK, a child would find the place free. */
+    {ASC_NR_madvise, ALL, 0, 0, 0, 1},
+    /* With PR_SET_MM, a shrinking heap can be made to cover any range. */
+    {ASC_NR_brk, ALL, 0, ALL, 0, NONE},
+    /* mprotect needs no watch: the window's file is sealed against writing. */
+};
+const size_t asc_watch_count = ASC_COUNT(asc_watches);
+
+const struct asc_operation *asc_operation_of(uint32_t number) {
+    for (size_t i = 0; i < ASC_COUNT(operations); i++)
+        if (operations[i].number == number)
+            return &operations[i];
+    return NULL;
+}
+
+static bool is_always_bypass(const struct asc_header *header, uint32_t number) {
+    for (size_t i = 0; header->inspected && i < ASC_COUNT(bypasses); i++)
+        if (bypasses[i] == number)
+            return true;
+    return false;
+}
+
+bool asc_is_always_watched(const struct asc_header *header, uint32_t number) {
+    const struct asc_operation *operation = header->inspected ? asc_operation_of(number) : NULL;
+    return asc_has_number(header->tracked, number) || is_always_bypass(header, number) ||
+           (operation && operation->family & header->inspected && number != ASC_NR_sendto);
+}
+
+static uint64_t address_in(const struct asc_watch *watch, const struct asc_call *call) {
+    return call->arguments[watch->address] & ASC_UNTAGGED_BITS;
+}
+
+static bool applies(const struct asc_watch *watch, const struct asc_header *header,
+                    const struct asc_call *call) {
+    return watch->number == call->number && watch->families & header->inspected &&
+           (!watch->mask || call->arguments[watch->flags] & watch->mask) &&
+           (watch->address == NONE || address_in(watch, call) < ASC_WINDOW_END);
+}
+
+bool asc_is_watched(const struct asc_header *header, const struct asc_call *call) {
+    for (size_t i = 0; i < ASC_COUNT(asc_watches); i++)
+        if (applies(&asc_watches[i], header, call))
+            return true;
+    return asc_is_always_watched(header, call->number);
+}
+
+bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call) {
+    for (size_t i = 0; i < ASC_COUNT(asc_watches); i++) {
+        const struct asc_watch *watch = &asc_watches[i];
+        if (watch->address == NONE || !applies(watch, header, call))
+            continue;
+        uint64_t start = address_in(watch, call);
+        if (start >= ASC_WINDOW_START || watch->length == NONE ||
+            call->arguments[watch->length] > ASC_WINDOW_START - start)
+            return true;
+    }
+    return is_always_bypass(header, call->number);
+}

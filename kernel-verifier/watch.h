@@ -1,0 +1,48 @@
+/* Which calls the deep rules must see, although their site allows them. */
+#pragma once
+
+#include "abi_x86_64.h"
+#include "check.h"
+
+/*
+ * The window: memory that only the tracer can write, from which the kernel reads a checked path.
+ * It lies below every program, so that one comparison tells a filter whether a range may touch it.
+ */
+#define ASC_WINDOW_START 0x100000u
+#define ASC_WINDOW_END 0x200000u
+
+#define ASC_MAX_OPERANDS 2
+
+/* What a call does to the paths and addresses that it takes. Numbers are argument positions. */
+struct asc_operation {
+    uint32_t number;
+    uint32_t family;
+    uint8_t flags;
+    struct asc_operand {
+        uint8_t use, position, folder;
+    } operands[ASC_MAX_OPERANDS];
+};
+
+const struct asc_operation *asc_operation_of(uint32_t number);
+
+/* A call that matters only with some arguments. */
+struct asc_watch {
+    uint32_t number;
+    uint32_t families; /* of which one must be inspected */
+    uint8_t flags;
+    uint32_t mask;   /* one of these bits must be set in `flags`, unless it is zero */
+    uint8_t address; /* of memory that the call may replace, which must be low */
+    uint8_t length;
+};
+
+extern const struct asc_watch asc_watches[];
+extern const size_t asc_watch_count;
+
+static inline bool asc_has_deep_rules(const struct asc_header *header) {
+    return header->inspected || header->move_count;
+}
+
+bool asc_is_always_watched(const struct asc_header *header, uint32_t number);
+bool asc_is_watched(const struct asc_header *header, const struct asc_call *call);
+/* Would the call change what a path means, or take the window away? */
+bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call);

@@ -1,0 +1,63 @@
+# What the loader and libc use by themselves. This always applies, and only ever adds to what a
+# restricted call may do. Its `open` entries let a file be opened, but not removed or replaced.
+# Each path is a file or a whole subtree, so that `paths: landlock` can express it too.
+version: 1
+allow:
+  # Libraries, with libc's own modules, charset tables and locale archive.
+  - call: open
+    path:
+      - /etc/ld.so.cache
+      - /etc/ld.so.preload
+      - /etc/ld-musl-x86_64.path
+      - /lib/**
+      - /lib64/**
+      - /usr/lib/**
+      - /usr/lib64/**
+      - /usr/local/lib/**
+
+  # Time zones and locales.
+  - call: open
+    path:
+      - /etc/localtime
+      - /etc/locale.alias
+      - /usr/share/zoneinfo/**
+      - /usr/share/locale/**
+      - /usr/share/locale-langpack/**
+
+  # Name services. The shadow files are left out on purpose.
+  - call: open
+    path:
+      - /etc/nsswitch.conf
+      - /etc/passwd
+      - /etc/group
+      - /etc/hosts
+      - /etc/host.conf
+      - /etc/resolv.conf
+      - /etc/gai.conf
+      - /etc/networks
+      - /etc/protocols
+      - /etc/services
+      - /run/systemd/userdb/**
+      - /var/lib/sss/mc/**
+      # initgroups sizes its list by this.
+      - /proc/sys/kernel/ngroups_max
+  - call: connect
+    address:
+      - nameservers
+      - /var/run/nscd/socket
+      - /run/systemd/userdb/*
+      - /run/systemd/resolve/io.systemd.Resolve
+      - /var/lib/sss/pipes/nss
+
+  # malloc, sysconf and pthread_getattr_np look at the machine and at the process itself.
+  - call: open
+    path:
+      - /proc/self/maps
+      - /proc/meminfo
+      - /proc/stat
+      - /proc/sys/vm/overcommit_memory
+      - /sys/devices/system/cpu/**
+      - /sys/kernel/mm/transparent_hugepage/**
+
+  - {call: open, path: /dev/null, access: [read, write]}
+  - {call: open, path: [/dev/zero, /dev/random, /dev/urandom]}

@@ -1,0 +1,55 @@
+#include "bindings.h"
+
+bool bindings_lack(const struct group *group, const struct image *image) {
+    FOR_EACH_BINDING (binding, group)
+        if (image_has_same_seal(binding->image, image))
+            return false;
+    return asc_has_deep_rules(image->policy.header);
+}
+
+bool bindings_have_room(const struct group *group, const struct image *image,
+                        struct failure *failure) {
+    return !group->bindings || group->bindings->count < MAX_BINDINGS ||
+           !bindings_lack(group, image) ||
+           fail(failure,
+                "%d of its ancestors have path, address or state rules already, which is the "
+                "limit; start it from outside their process tree",
+                MAX_BINDINGS);
+}
+
+void bindings_add(struct group *group, struct image *image) {
+    if (!bindings_lack(group, image))
+        return;
+    if (!group->bindings)
+        group->bindings = allocate(sizeof *group->bindings);
+    group->bindings->items[group->bindings->count++].image = image_share(image);
+}
+
+void bindings_copy(struct group *to, const struct group *from) {
+    to->bindings = memcpy(allocate(sizeof *to->bindings), from->bindings, sizeof *to->bindings);
+    FOR_EACH_BINDING (binding, to) {
+        const struct tracked_file *files = binding->files;
+        binding->files = resize(NULL, binding->file_count, sizeof *files);
+        for (size_t i = 0; i < binding->file_count; i++)
+            binding->files[i] = files[i];
+        image_share(binding->image);
+    }
+}
+
+void bindings_free(struct group *group) {
+    FOR_EACH_BINDING (binding, group) {
+        image_release(binding->image);
+        free(binding->files);
+    }
+    free(group->bindings);
+}
+
+uint32_t bindings_inspected(const struct group *group, bool only_enforced) {
+    uint32_t families = 0;
+    FOR_EACH_BINDING (binding, group) {
+        const struct asc_header *header = binding_table(binding)->header;
+        if (!only_enforced || !(header->flags & ASC_FLAG_AUDIT))
+            families |= header->inspected;
+    }
+    return families;
+}

@@ -1,0 +1,195 @@
+/* From a call's stop to its verdict. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "caller.h"
+#include "deep.h"
+#include "names.h"
+#include "permit.h"
+#include "redirect.h"
+#include "refuse.h"
+#include "schedule.h"
+#include "states.h"
+#include "tracee.h"
+
+static bool refuse_outright(struct task *task, const struct binding *binding,
+                            const struct asc_call *call, enum asc_verdict violation) {
+    const struct refusal refusal = {*call, violation, {.source = permit_source(binding, ~0u)}};
+    return refuse(task, binding->image, &refusal);
+}
+
+/* Returns whether the rules have any more to say. */
+static bool passes_guards(struct task *task, const struct asc_call *call) {
+    bool is_foreign = call->architecture != ASC_NATIVE_ARCHITECTURE || asc_is_foreign(call->number);
+    bool is_watched = false;
+    FOR_EACH_BINDING (binding, task->group) {
+        const struct asc_header *header = binding_table(binding)->header;
+        if (header->inspected && (is_foreign || asc_is_bypass(header, call)) &&
+            refuse_outright(task, binding, call,
+                            is_foreign ? ASC_VIOLATES_ABI : ASC_VIOLATES_BYPASS))
+            return false;
+        is_watched |= asc_is_watched(header, call);
+    }
+    return is_watched && !is_foreign;
+}
+
+static void refuse_as_unreadable(struct task *task, const struct asc_call *call, uint32_t family) {
+    FOR_EACH_BINDING (binding, task->group)
+        if (binding_table(binding)->header->inspected & family &&
+            refuse_outright(task, binding, call, ASC_VIOLATES_UNREADABLE))
+            return;
+}
+
+/* From the first of these on, nobody can change it. */
+static int root_of(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (binding_table(binding)->header->inspected)
+            return binding->image->root;
+    return -1;
+}
+
+static bool has_our_user(int tid) {
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d", tid);
+    return stat(path, &status) < 0 || status.st_uid == geteuid();
+}
+
+/* We may search folders that the task may not. Where the kernel won't see those, it has a try. */
+static bool probes(struct task *task, const struct request *request, int error) {
+    struct errand *errand = task->errand;
+    for (size_t i = 0; i < request->count; i++) {
+        const struct subject *subject = &request->subjects[i];
+        bool is_unseen = subject->is_path && !subject->is_descriptor &&
+                         (error || subject->destination.is_indirect) && !subject->viewpoint.resolve;
+        if (!is_unseen || errand->probed >> i & 1 || has_our_user(task->tid))
+            continue;
+        struct slot *slot = &errand->slot;
+        size_t size = strlen(subject->spelling) + 1;
+        if (!slot_reserve(slot, task->image->window, size))
+            return false;
+        /* With no buffer, a lookup that succeeds ends in EFAULT. */
+        struct asc_call probe = {
+            .number = ASC_NR_newfstatat,
+            .arguments = {(uint64_t)subject->viewpoint.folder,
+                          slot_put(slot, subject->spelling, size), 0,
+                          subject->viewpoint.last == FOLLOW_LAST ? 0 : AT_SYMLINK_NOFOLLOW}};
+        tracee_replace_call(task->tid, &probe);
+        errand->probed |= 1u << i;
+        errand->stage = PROBING;
+        return true;
+    }
+    return false;
+}
+
+static enum next_step fail_call(const struct task *task, int error) {
+    tracee_answer(task->tid, -error);
+    return GO_ON;
+}
+
+/* REPORT_RETURN here means only that the call may run. */
+static enum next_step judge(struct task *task, struct request *request) {
+    uint64_t caller = caller_of(task);
+    FOR_EACH_BINDING (binding, task->group)
+        if (!permit(task, binding, request,
+                    binding_is_own(binding, task) ? caller : ASC_UNKNOWN_CALLER))
+            return GO_ON;
+
+    /* The rest of a transfer is part of a call that has moved already. */
+    bool is_remainder = task->restart.active && task->restart.done;
+    FOR_EACH_BINDING (binding, task->group) {
+        if (is_remainder || !binding_is_own(binding, task))
+            continue;
+        struct refusal refusal = {.call = task->errand->call, .details.caller = caller};
+        enum standing standing = states_plan(task, binding, request, caller, &refusal);
+        if (request->count && request->subjects[0].name[0])
+            refusal.details.target = request->subjects[0].name;
+        if (standing == MUST_WAIT)
+            return ASK_AGAIN_LATER;
+        if (standing == MAY_NOT_MOVE && refuse(task, binding->image, &refusal))
+            return GO_ON;
+    }
+    return REPORT_RETURN;
+}
+
+static enum next_step run_unchanged(struct task *task, struct request *request) {
+    enum next_step step = judge(task, request);
+    if (step != REPORT_RETURN || !states_await(task))
+        return step == REPORT_RETURN ? GO_ON : step;
+    task->errand->stage = RUNNING;
+    return REPORT_RETURN;
+}
+
+static enum next_step run_redirected(struct task *task, struct request *request) {
+    struct errand *errand = task->errand;
+    if (request->operation->family & ASC_MOVERS && names_are_in_use(request))
+        return ASK_AGAIN_LATER;
+    enum next_step step = judge(task, request);
+    if (step != REPORT_RETURN)
+        return step;
+
+    struct redirection plan;
+    struct asc_call replacement;
+    int error = redirect_plan(&plan, request, errand->takes_routes);
+    if (error)
+        return fail_call(task, error);
+    /* Siblings that stand still now did so all through this stop, so what we have read holds. */
+    if ((plan.needs_still_siblings && !schedule_hold_siblings(task)) ||
+        !redirect_apply(&plan, request, task->image->window, &errand->slot, &replacement))
+        return ASK_AGAIN_LATER;
+    if (!plan.needs_still_siblings)
+        schedule_release_siblings(task);
+
+    names_take(errand, request, plan.needs_still_names);
+    errand->is_redirected = true;
+    errand->has_other_route = plan.has_other_route;
+    errand->may_be_outdated = request->operation->family == ASC_FAMILY_OPEN;
+    errand->stage = RUNNING;
+    tracee_replace_call(task->tid, &replacement);
+    return REPORT_RETURN;
+}
+
+static void begin_errand(struct task *task, const struct asc_call *call) {
+    struct errand *errand = errand_of(task);
+    if (!errand->is_repeating || !asc_equal(call, &errand->call, sizeof *call))
+        *errand = (struct errand){.call = *call, .spawner = errand->spawner};
+    memset(errand->progress, 0, sizeof errand->progress);
+    errand->is_redirected = false;
+}
+
+static enum next_step decide(struct task *task, const struct asc_call *call) {
+    static struct request request;
+    const struct asc_operation *operation = asc_operation_of(call->number);
+    uint32_t family = operation ? operation->family : 0;
+    request.count = 0;
+    if (!(family & bindings_inspected(task->group, false)))
+        return run_unchanged(task, &request);
+    if (!names_are_still())
+        return ASK_AGAIN_LATER;
+
+    /* Audit mode only looks on. */
+    bool is_enforced = family & bindings_inspected(task->group, true);
+    int error = request_read(&request, task->tid, root_of(task->group), call);
+    if (error == EPERM ||
+        (is_enforced && request.count && task->image->window->stage != WINDOW_READY)) {
+        refuse_as_unreadable(task, call, family);
+        return GO_ON;
+    }
+    if (is_enforced && probes(task, &request, error))
+        return REPORT_RETURN;
+    if (error)
+        return is_enforced ? fail_call(task, error) : GO_ON;
+    permit_distrust_own_links(task->group, &request);
+    return is_enforced && request.count ? run_redirected(task, &request)
+                                        : run_unchanged(task, &request);
+}
+
+enum next_step deep_called(struct task *task, const struct asc_call *call) {
+    if (!task->group->bindings || !passes_guards(task, call))
+        return GO_ON;
+    begin_errand(task, call);
+    enum next_step step = decide(task, call);
+    task->errand->is_repeating = step == ASK_AGAIN_LATER;
+    return step;
+}

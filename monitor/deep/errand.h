@@ -1,0 +1,37 @@
+/* A call that the deep rules follow from its check to its return. */
+#pragma once
+
+#include "bindings.h"
+#include "window.h"
+
+/* What a call will do to one binding's state if it succeeds. */
+struct progress {
+    asc_move_set moves;
+    asc_move_set moves_of_closing; /* of the file that it opens */
+};
+
+struct errand {
+    enum { IDLE, SETTING_UP, PROBING, RUNNING } stage;
+    struct asc_call call; /* as the program made it */
+
+    /* What earlier attempts at this call have shown. */
+    bool is_repeating;
+    unsigned probed; /* a bit for each operand */
+    unsigned attempts;
+    bool takes_routes;
+
+    /* While it runs. */
+    struct slot slot;
+    bool is_redirected, has_other_route, may_be_outdated;
+    bool moves_names, needs_still_names;
+    char *socket_path;
+    struct progress progress[MAX_BINDINGS];
+    uint64_t file_serial; /* it can close only files that are older */
+    struct errand *next_on_names;
+
+    uint64_t spawner; /* the caller in the parent, for a child that runs on a stack of its own */
+};
+
+static inline struct errand *errand_of(struct task *task) {
+    return task->errand ? task->errand : (task->errand = allocate(sizeof *task->errand));
+}

@@ -1,0 +1,13 @@
+/* Holds a request against one binding's allowances. */
+#pragma once
+
+#include "bindings.h"
+#include "request.h"
+
+/* A symlink that the program may replace says nothing about where a path was meant to lead. */
+void permit_distrust_own_links(const struct group *group, struct request *request);
+/* False once the call has been refused. */
+bool permit(struct task *task, const struct binding *binding, struct request *request,
+            uint64_t caller);
+/* The file and line that first restrict one of these families. */
+const char *permit_source(const struct binding *binding, uint32_t families);

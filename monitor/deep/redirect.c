@@ -1,0 +1,122 @@
+#include "redirect.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/un.h>
+
+#define LONGEST_SOCKET_PATH sizeof((struct sockaddr_un){0}.sun_path)
+
+static bool is_socket_call(const struct request *request) {
+    return request->operation->family & (ASC_FAMILY_CONNECT | ASC_FAMILY_BIND);
+}
+
+/* A script gets this path as its $0, a process as its name, and a socket as its address. */
+static bool keeps_its_spelling(const struct request *request, const struct subject *subject) {
+    return subject->is_descriptor ||
+           (request->operation->family & (ASC_FAMILY_EXEC | ASC_FAMILY_BIND) &&
+            !subject->destination.is_unsettled && subject->destination.naming == NAMED);
+}
+
+static bool needs_route(const struct request *request, const struct subject *subject) {
+    const struct destination *destination = &subject->destination;
+    /* A descriptor may be of a symlink itself, which its name would lead through. */
+    return destination->naming != NAMED ||
+           (S_ISLNK(destination->type) && subject->viewpoint.last == FOLLOW_LAST) ||
+           (is_socket_call(request) && strlen(destination->name) >= LONGEST_SOCKET_PATH);
+}
+
+int redirect_plan(struct redirection *plan, struct request *request, bool takes_routes) {
+    *plan = (struct redirection){0};
+    for (size_t i = 0; i < request->count; i++) {
+        struct subject *subject = &request->subjects[i];
+        struct destination *destination = &subject->destination;
+        if (!subject->is_path) {
+            plan->paths[i] = is_socket_call(request) ? NULL : subject->spelling;
+            continue;
+        }
+        plan->needs_still_names |= request->operation->family != ASC_FAMILY_OPEN;
+        if (keeps_its_spelling(request, subject)) {
+            bool has_pointer = subject->operand->use != ASC_USE_CHANGE_OPEN_FILE &&
+                               request->call.arguments[subject->operand->position];
+            plan->paths[i] = has_pointer ? subject->spelling : NULL;
+            plan->needs_still_siblings |= destination->is_personal;
+            continue;
+        }
+
+        /* Opening a FIFO may wait for one of the siblings. */
+        bool has_route = destination->route[0] && !S_ISFIFO(destination->type);
+        char *path = destination->name;
+        if (needs_route(request, subject) || (takes_routes && has_route)) {
+            path = destination->route;
+            plan->needs_still_siblings = plan->needs_still_names = true;
+        } else {
+            plan->has_other_route |= has_route;
+        }
+        if (!path[0])
+            return EACCES;
+        if ((destination->ends_in_slash || destination->final_dots) && strcmp(path, "/") != 0)
+            strcat(path, "/");
+        if (is_socket_call(request) && strlen(path) > LONGEST_SOCKET_PATH)
+            return ENAMETOOLONG;
+        plan->paths[i] = path;
+    }
+    return 0;
+}
+
+static void redirect_opening(struct request *request, const char *path, struct slot *slot,
+                             struct asc_call *call) {
+    const struct subject *subject = &request->subjects[0];
+    struct open_how how = request->how;
+    if (subject->is_path) {
+        bool has_link = path == subject->destination.route && subject->destination.route_has_link;
+        how.resolve = has_link ? 0 : RESOLVE_NO_SYMLINKS;
+    }
+    call->number = ASC_NR_openat2;
+    call->arguments[0] = (uint64_t)subject->viewpoint.folder;
+    call->arguments[1] = slot_put(slot, path, strlen(path) + 1);
+    call->arguments[2] = slot_put(slot, &how, sizeof how);
+    call->arguments[3] = sizeof how;
+}
+
+static void redirect_address(struct request *request, const char *path, struct slot *slot,
+                             struct asc_call *call) {
+    const struct subject *subject = &request->subjects[0];
+    if (path && path != subject->spelling) {
+        size_t start = offsetof(struct sockaddr_un, sun_path);
+        memcpy((char *)&request->address + start, path, strlen(path));
+        request->address_size = (socklen_t)(start + strlen(path));
+    }
+    uint64_t address = slot_put(slot, &request->address, request->address_size);
+    uint64_t *arguments = call->arguments + subject->operand->position;
+    if (subject->operand->use == ASC_USE_ADDRESS) {
+        arguments[0] = address, arguments[1] = request->address_size;
+        return;
+    }
+    request->message.msg_name = request->address_size ? (void *)address : NULL;
+    request->message.msg_namelen = request->address_size;
+    arguments[0] = slot_put(slot, &request->message, sizeof request->message);
+    /* The kernel would write into a batch, so only its first message goes, as is always allowed. */
+    if (subject->operand->use == ASC_USE_MESSAGES)
+        call->number = ASC_NR_sendmsg, arguments[1] = arguments[2];
+}
+
+bool redirect_apply(const struct redirection *plan, struct request *request, struct window *window,
+                    struct slot *slot, struct asc_call *replacement) {
+    size_t size = sizeof request->address + sizeof request->message + sizeof request->how;
+    for (size_t i = 0; i < request->count; i++)
+        size += plan->paths[i] ? strlen(plan->paths[i]) + sizeof(uint64_t) : 0;
+    if (!slot_reserve(slot, window, size))
+        return false;
+
+    *replacement = request->call;
+    if (request->operation->family == ASC_FAMILY_OPEN)
+        redirect_opening(request, plan->paths[0], slot, replacement);
+    else if (is_socket_call(request))
+        redirect_address(request, plan->paths[0], slot, replacement);
+    else
+        for (size_t i = 0; i < request->count; i++)
+            if (plan->paths[i])
+                replacement->arguments[request->subjects[i].operand->position] =
+                    slot_put(slot, plan->paths[i], strlen(plan->paths[i]) + 1);
+    return true;
+}

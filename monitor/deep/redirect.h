@@ -1,0 +1,21 @@
+/*
+ * Makes a call use the very object that was checked. Each path is replaced by a copy in the window,
+ * as a rule by the name that it resolved to, in which no symlink is left to swap.
+ */
+#pragma once
+
+#include "request.h"
+#include "window.h"
+
+struct redirection {
+    const char *paths[ASC_MAX_OPERANDS]; /* NULL where the call has none */
+    bool needs_still_siblings;           /* some path depends on a descriptor or the folder */
+    bool needs_still_names;              /* the kernel would follow a symlink that appeared on it */
+    bool has_other_route; /* to try if the task may not search its way from the root */
+};
+
+/* Returns zero, or an errno value if there is no safe way to the object. */
+int redirect_plan(struct redirection *plan, struct request *request, bool takes_routes);
+/* False while the window is full. */
+bool redirect_apply(const struct redirection *plan, struct request *request, struct window *window,
+                    struct slot *slot, struct asc_call *replacement);

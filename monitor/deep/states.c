@@ -1,0 +1,152 @@
+#include "states.h"
+
+#include <errno.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <stdio.h>
+
+#define MAX_ERRNO 4095
+
+static uint64_t file_serial;
+
+static bool closes(const struct errand *errand, const struct tracked_file *file) {
+    uint32_t first = (uint32_t)errand->call.arguments[0],
+             second = (uint32_t)errand->call.arguments[1];
+    if (file->serial >= errand->file_serial)
+        return false;
+    switch (errand->call.number) {
+    case ASC_NR_close:
+        return file->fd == first;
+    case ASC_NR_dup2:
+    case ASC_NR_dup3:
+        return file->fd == second && first != second;
+    case ASC_NR_close_range:
+        return file->fd >= first && file->fd <= second &&
+               !(errand->call.arguments[2] & CLOSE_RANGE_CLOEXEC);
+    }
+    return false;
+}
+
+/* Changes `state` as the errand's success would. Returns a move that it violates. */
+static uint32_t advance(const struct binding *binding, struct asc_state *state,
+                        const struct errand *errand, size_t index) {
+    const struct asc_table *table = binding_table(binding);
+    asc_move_set moves = errand->progress[index].moves;
+    uint32_t violated = ASC_NO_MOVE;
+    /* Each file that it closes is a step, and its own moves go with the first. */
+    for (size_t i = 0; i < binding->file_count; i++)
+        if (closes(errand, &binding->files[i])) {
+            uint32_t move = asc_step(table, state, moves | binding->files[i].moves);
+            violated = moves ? move : violated;
+            moves = 0;
+        }
+    return moves ? asc_step(table, state, moves) : violated;
+}
+
+static bool same_state(const struct asc_state *a, const struct asc_state *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+static void describe(const struct binding *binding, uint32_t index, struct refusal *refusal) {
+    static char state[256];
+    const struct asc_table *table = binding_table(binding);
+    const char *name = table->strings + table->moves[index].state_names;
+    for (unsigned i = binding->state.current[table->moves[index].machine]; i > 0; i--)
+        name = strchr(name, '\n') ? strchr(name, '\n') + 1 : "";
+    snprintf(state, sizeof state, "%.*s", (int)strcspn(name, "\n"), name);
+    refusal->violation = ASC_VIOLATES_STATE;
+    refusal->details.state = state;
+    refusal->details.source = table->strings + table->move_clauses[index].source;
+}
+
+/* To a policy, making a process is `fork`, whichever call libc uses for it. */
+static uint32_t number_for_moves(const struct asc_call *call) {
+    bool forks = call->number == ASC_NR_clone && !(call->arguments[0] & CLONE_THREAD);
+    return forks ? ASC_NR_fork : call->number;
+}
+
+enum standing states_plan(struct task *task, struct binding *binding, const struct request *request,
+                          uint64_t caller, struct refusal *refusal) {
+    const struct asc_table *table = binding_table(binding);
+    struct errand *errand = task->errand;
+    size_t index = (size_t)(binding - task->group->bindings->items);
+    struct progress *progress = &errand->progress[index];
+    errand->file_serial = ++file_serial;
+    progress->moves = asc_moves_of(table, number_for_moves(&errand->call), caller, request->deeds,
+                                   request->count);
+    if (request->count && request->deeds[0].family == ASC_FAMILY_OPEN)
+        progress->moves_of_closing = asc_moves_of_closing(table, &request->deeds[0]);
+
+    struct asc_state alone = binding->state, after_siblings = binding->state;
+    uint32_t violated = advance(binding, &alone, errand, index);
+    if (violated == ASC_NO_MOVE && same_state(&alone, &binding->state))
+        return MAY_MOVE;
+    for (struct task *sibling = task->group->members; sibling; sibling = sibling->next_member)
+        if (sibling != task && sibling->errand && sibling->errand->stage == RUNNING)
+            advance(binding, &after_siblings, sibling->errand, index);
+
+    /* It goes ahead, or fails, only if it would whatever becomes of the siblings' calls. */
+    bool is_violation = violated != ASC_NO_MOVE;
+    if (is_violation != (advance(binding, &after_siblings, errand, index) != ASC_NO_MOVE))
+        return MUST_WAIT;
+    if (is_violation) {
+        describe(binding, violated, refusal);
+        *progress = (struct progress){0};
+    }
+    return is_violation ? MAY_NOT_MOVE : MAY_MOVE;
+}
+
+bool states_await(const struct task *task) {
+    const struct progress *progress = task->errand->progress;
+    FOR_EACH_BINDING (binding, task->group) {
+        if (progress->moves || progress->moves_of_closing)
+            return true;
+        for (size_t i = 0; i < binding->file_count; i++)
+            if (closes(task->errand, &binding->files[i]))
+                return true;
+        progress++;
+    }
+    return false;
+}
+
+static bool has_succeeded(const struct asc_call *call, int64_t result) {
+    /* close frees its descriptor even if it fails, and a connection goes on in the background. */
+    return result >= 0 || result < -MAX_ERRNO ||
+           (call->number == ASC_NR_close && result != -EBADF) ||
+           (call->number == ASC_NR_connect && result == -EINPROGRESS);
+}
+
+void states_settle(struct group *group, const struct errand *errand, int64_t result) {
+    if (!has_succeeded(&errand->call, result))
+        return;
+    FOR_EACH_BINDING (binding, group) {
+        size_t index = (size_t)(binding - group->bindings->items), kept = 0;
+        advance(binding, &binding->state, errand, index);
+        for (size_t i = 0; i < binding->file_count; i++)
+            if (!closes(errand, &binding->files[i]))
+                binding->files[kept++] = binding->files[i];
+        binding->file_count = kept;
+
+        asc_move_set moves = errand->progress[index].moves_of_closing;
+        if (moves) {
+            binding->files = resize(binding->files, kept + 1, sizeof *binding->files);
+            binding->files[binding->file_count++] =
+                (struct tracked_file){(uint32_t)result, file_serial++, moves};
+        }
+    }
+}
+
+void states_after_exec(struct task *task) {
+    FOR_EACH_BINDING (binding, task->group) {
+        size_t kept = 0;
+        for (size_t i = 0; i < binding->file_count; i++) {
+            char link[64];
+            snprintf(link, sizeof link, "/proc/%d/fd/%u", task->tid, binding->files[i].fd);
+            if (lstat(link, &(struct stat){0}) < 0 && errno == ENOENT)
+                asc_step(binding_table(binding), &binding->state, binding->files[i].moves);
+            else
+                binding->files[kept++] = binding->files[i];
+        }
+        binding->file_count = kept;
+    }
+}

@@ -1,0 +1,22 @@
+/* State machines, for calls that take time and may fail, in threads that run side by side. */
+#pragma once
+
+#include "errand.h"
+#include "explain.h"
+#include "request.h"
+
+enum standing {
+    MAY_MOVE,
+    MUST_WAIT, /* it depends on whether a sibling's call succeeds */
+    MAY_NOT_MOVE,
+};
+
+/* Notes in the task's errand what its call would do. `refusal` is for MAY_NOT_MOVE. */
+enum standing states_plan(struct task *task, struct binding *binding, const struct request *request,
+                          uint64_t caller, struct refusal *refusal);
+/* Does the errand's result matter to any state? */
+bool states_await(const struct task *task);
+/* Makes the errand's moves in `group`, if `result` means success. */
+void states_settle(struct group *group, const struct errand *errand, int64_t result);
+/* Exec closes descriptors too. */
+void states_after_exec(struct task *task);

@@ -1,0 +1,25 @@
+/* Which stopped tasks go on, and when. The tracer itself never waits for any one of them. */
+#pragma once
+
+#include "tasks.h"
+
+/* Lets the task run, as soon as no sibling holds it. */
+void schedule_resume(struct task *task, int signal);
+
+/*
+ * Keeps the task's siblings from changing its descriptors and working folder. Returns true once
+ * they all stand still; until then, the task's call has to be deferred.
+ */
+bool schedule_hold_siblings(struct task *task);
+void schedule_release_siblings(struct task *task);
+
+/* Queues a task that is stopped at a call. */
+void schedule_defer(struct task *task);
+/* For a task that has stopped again, or has gone, although we never resumed it. */
+void schedule_forget(struct task *task);
+/* Offers each queued task to `try_call`, which returns false to keep it queued. */
+void schedule_run_deferred(bool (*try_call)(struct task *));
+
+static inline bool schedule_is_held(const struct task *task) {
+    return task->group->holder && task->group->holder != task;
+}

@@ -1,0 +1,51 @@
+"""Source lines, from a file's own DWARF or from its debug file."""
+
+import contextlib
+import io
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+from policygen.elf.file import ElfFile
+
+_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
+_NOTE_HEADER_SIZE = 16
+
+
+def _with_dwarf(elf: ElfFile) -> bytes | None:
+    if elf.section(".debug_line"):
+        return elf.data
+    note = elf.section(".note.gnu.build-id")
+    build = elf.read(note.addr, note.size)[_NOTE_HEADER_SIZE:].hex() if note else ""
+    separate = _DEBUG_FILES / build[:2] / f"{build[2:]}.debug"
+    return separate.read_bytes() if build and separate.is_file() else None
+
+
+def _lines_of(program: Any, wanted: list[int]) -> Iterator[tuple[int, str]]:
+    rows = [entry.state for entry in program.get_entries() if entry.state]
+    for row, following in pairwise(rows):
+        inside = wanted[bisect_left(wanted, row.address) : bisect_left(wanted, following.address)]
+        for address in inside if not row.end_sequence else ():
+            # Files count from one before DWARF 5.
+            name = program["file_entry"][row.file - (program["version"] < 5)].name
+            yield address, f"{os.fsdecode(name)}:{row.line}"
+
+
+def source_lines(elf: ElfFile, addresses: Iterable[int]) -> dict[int, str]:
+    wanted, found = sorted(addresses), dict[int, str]()
+    # A line is only a hint, and pyelftools has no one exception for damage.
+    with contextlib.suppress(Exception):
+        if data := _with_dwarf(elf):
+            dwarf: Any = ELFFile(io.BytesIO(data)).get_dwarf_info(False, follow_links=False)
+            index = dwarf.get_aranges()
+            offsets = {index.cu_offset_at_addr(address) for address in wanted} if index else {None}
+            for unit in dwarf.iter_CUs():
+                if None in offsets or unit.cu_offset in offsets:
+                    program = dwarf.line_program_for_CU(unit)
+                    found |= _lines_of(program, wanted) if program else ()
+    return found

@@ -1,0 +1,1 @@
+"""From what a program did to entries of its meta-policy."""

@@ -1,0 +1,80 @@
+"""What a program used beyond its rules, out of the log of a run in audit mode."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from policygen.rules.holes import rule_name
+from policygen.x86_64.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Family
+from policygen.x86_64.syscalls import NUMBERS
+
+_PRIVATE_FILE, _PRIVATE_FOLDER = 0o600, 0o700
+_LIKE_MKSTEMP = os.O_RDWR | os.O_CREAT | os.O_EXCL
+
+
+@dataclass(frozen=True, order=True)
+class Scope:
+    """Entries that differ only in their target and access."""
+
+    call: str
+    families: Family
+    caller: str  # empty for the whole program
+
+
+@dataclass(frozen=True)
+class Observation:
+    scope: Scope
+    target: str
+    access: Access
+
+
+@dataclass
+class Run:
+    observations: set[Observation] = field(default_factory=set)
+    pids: set[int] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    made_privately: set[str] = field(default_factory=set)  # as mkstemp and mkdtemp do it
+    other_refusals: set[str] = field(default_factory=set)  # that no entry can cure
+
+
+def _is_made_privately(number: int, arguments: list[int], target: str) -> bool:
+    operation = OPERATIONS[number]
+    if operation.family == Family.MKDIR:
+        return arguments[-1] & 0o777 == _PRIVATE_FOLDER and not os.path.lexists(target)
+    if operation.family != Family.OPEN or operation.flags == NO_ARGUMENT:
+        return False
+    flags, mode = arguments[operation.flags :]
+    return flags & _LIKE_MKSTEMP == _LIKE_MKSTEMP and mode & 0o777 == _PRIVATE_FILE
+
+
+def read_run(
+    events: Iterable[Mapping[str, Any]],
+    restricted: Family,
+    needs_caller: Family,
+    name_caller: Callable[[int], str | None],
+) -> Run:
+    run = Run()
+    for event in events:
+        if event["rule"] not in ("path", "address"):
+            run.other_refusals.add(f"{event['call']}: {event['reason']}")
+            continue
+        # The program can write to this log too, so a line may be anything.
+        try:
+            number, target = NUMBERS[event["call"]], event["target"] + ""
+            family = OPERATIONS[number].family
+            access = Access(sum({Access[word.upper()] for word in event["access"]}) or NO_ACCESS)
+            is_private = _is_made_privately(
+                number, [int(a, 16) for a in event["arguments"]], target
+            )
+            address = int(event["caller"] or "0", 16) if family & needs_caller else 0
+            run.pids.add(int(event["pid"]))
+        except (LookupError, TypeError, ValueError, AttributeError):
+            continue
+        caller = (address and name_caller(address)) or ""
+        run.observations.add(
+            Observation(Scope(*rule_name(family, restricted), caller), target, access)
+        )
+        run.written |= {target} if access & Access.WRITE else set()
+        run.made_privately |= {target} if is_private else set()
+    return run

@@ -1,0 +1,7 @@
+"""Bounds on a meta-policy's rules, which keep every loop of the rule check short."""
+
+MAX_ALLOWANCES = 8192
+MAX_MACHINES = 16
+MAX_MOVES = 64  # of all machines together: a bit for each
+MAX_STATES = 32  # of one machine: a bit for each
+MAX_PATTERN_SIZE = 4095

@@ -1,0 +1,130 @@
+"""All that a restricted call may use: by the meta-policy, by constants, and by base.yaml."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from policygen.document import Line
+from policygen.errors import AscError
+from policygen.limits import MAX_ALLOWANCES
+from policygen.meta import SHIPPED, MetaPolicy, read_meta_policy
+from policygen.rules import landlock
+from policygen.rules.compiled import Clause, Constant, Network, RuleNote, Span, access_words
+from policygen.rules.entries import Entry
+from policygen.rules.links import LinkResolver
+from policygen.rules.origins import Origin
+from policygen.rules.patterns import escape, is_subtree, matches
+from policygen.world import World
+from policygen.x86_64.operations import FILES, MOVERS, NO_ACCESS, Access, Family
+
+
+def link_resolver(meta: MetaPolicy) -> LinkResolver:
+    planting = (e for e in meta.entries if e.families & MOVERS and e.access & Access.WRITE)
+    return LinkResolver(t for entry in planting for t in entry.targets if isinstance(t, str))
+
+
+class Allowances:
+    def __init__(self, meta: MetaPolicy, landlocked: Family) -> None:
+        self._meta, self._landlocked = meta, landlocked
+        self._restricted = Family(sum(meta.restricted))
+        self._links = link_resolver(meta)
+        self.clauses: list[Clause] = []
+        self.notes: list[RuleNote] = []
+
+    def add_entry(self, entry: Entry, callers: tuple[Span, ...]) -> None:
+        targets = [found for target in entry.targets for found in self._resolve(target, entry.line)]
+        if targets and isinstance(targets[0], str) and entry.families & self._landlocked:
+            landlock.check_expressible(targets[0], entry.line)
+        clause = Clause(None, str(entry.line), entry.families, entry.access, callers)
+        patterns = [target for target in targets if isinstance(target, str)]
+        shown = entry.written
+        if patterns and patterns[0] != shown.removeprefix("unix:"):
+            shown += f" -> {patterns[0]}"
+        self._add(clause, targets, "allow", entry.call, shown, entry.caller or "")
+
+    def add_constants(self, origin: Origin, caller: str | None) -> None:
+        """Those that Landlock can't express are left in `origin` as unknown values."""
+        family, knowledge = origin.family, origin.knowledge
+        callers = tuple((a, a) for a in sorted(origin.returns)) if caller else ()
+        source = origin.point.module.describe(origin.point.address)
+        for text, access in sorted(knowledge.constants.items()):
+            targets: list[str | Constant | Network] = [Constant(text)]
+            if family & self._landlocked:
+                if landlock.is_unseen(family):
+                    continue
+                if not landlock.can_express_constant(text, family, Access.WRITE in access):
+                    knowledge.open_access |= access
+                    continue
+                targets = self._resolve_quietly(escape(os.path.normpath(text)))
+            clause = Clause(None, source, family, access, callers)
+            self._add(clause, targets, "constant", str(family.name).lower(), text, caller or "")
+
+    def add_base(self, world: World) -> None:
+        base = read_meta_policy((SHIPPED / "base.yaml").resolve())
+        for entry in base.entries:
+            # To read and write a file, not to remove or replace it.
+            families = entry.families & ~(FILES ^ Family.OPEN)
+            targets = [
+                found
+                for target in entry.targets
+                for found in (
+                    self._resolve_quietly(target) if isinstance(target, str) else [target]
+                )
+            ]
+            if families & self._landlocked:
+                targets = [t for t in targets if isinstance(t, str) and landlock.landlock_path(t)]
+            clause = Clause(None, str(entry.line), families, entry.access)
+            self._add(clause, targets, "base", entry.call, entry.written, "")
+        self._add_libraries(world)
+        if len(self.clauses) > MAX_ALLOWANCES:
+            raise AscError(
+                f"the policy has {len(self.clauses)} allowances, and the limit is {MAX_ALLOWANCES}",
+                "cover more paths with one pattern",
+            )
+
+    def _add_libraries(self, world: World) -> None:
+        readable = [
+            clause.target
+            for clause in self.clauses
+            if isinstance(clause.target, str)
+            and clause.families & Family.OPEN
+            and clause.access & Access.READ
+            and not clause.callers
+        ]
+        for module in world.modules[1:]:
+            path = str(module.path.resolve())
+            clause = Clause(None, "the analysis", Family.OPEN, Access.READ)
+            if not any(matches(pattern, path) for pattern in readable):
+                self._add(clause, [escape(path)], "library", "open", path, "")
+        # To Landlock, running a dynamic program is also running its loader.
+        if world.loader and Family.EXEC & self._landlocked:
+            path = str(world.loader.path.resolve())
+            clause = Clause(None, "the analysis", Family.EXEC, Access.EXECUTE)
+            self._add(clause, [escape(path)], "library", "exec", path, "")
+
+    def _resolve(self, target: str | Network, line: Line) -> Iterator[str | Constant | Network]:
+        yield from self._links.resolve(target, line) if isinstance(target, str) else [target]
+
+    def _resolve_quietly(self, pattern: str) -> list[str | Constant | Network]:
+        with contextlib.suppress(AscError):
+            return list(self._resolve(pattern, Line(SHIPPED, 0, "")))
+        return [pattern]
+
+    def _add(
+        self,
+        clause: Clause,
+        targets: list[str | Constant | Network],
+        kind: str,
+        call: str,
+        shown: str,
+        caller: str,
+    ) -> None:
+        if not clause.families & self._restricted or (not targets and kind != "allow"):
+            return
+        for target in targets:
+            whole = Access.SUBTREE if isinstance(target, str) and is_subtree(target) else NO_ACCESS
+            self.clauses.append(replace(clause, target=target, access=clause.access | whole))
+        enforcer = "landlock" if clause.families & self._landlocked else "tracer"
+        access = ", ".join(access_words(clause.access))
+        self.notes.append(RuleNote(kind, call, shown, access, caller, clause.source, enforcer))

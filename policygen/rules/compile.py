@@ -1,0 +1,188 @@
+"""From a meta-policy and a program's analysis to the rules that its table holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from policygen.limits import MAX_MOVES
+from policygen.meta import MetaPolicy
+from policygen.rules.allowances import Allowances, link_resolver
+from policygen.rules.callers import Callers
+from policygen.rules.compiled import Clause, CompiledMove, Frame, RuleNote, RuleSet, access_words
+from policygen.rules.entries import Entry
+from policygen.rules.frames import Frames
+from policygen.rules.holes import Hole, find_holes
+from policygen.rules.landlock import is_unseen, landlock_warnings, landlocked_families
+from policygen.rules.machines import Machine, Move
+from policygen.rules.origins import Analysis, Origin, OriginFinder
+from policygen.rules.sensitive import why_sensitive
+from policygen.world import Module
+from policygen.x86_64.operations import BYPASSES, MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
+from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS, name_of
+
+_CLOSERS = frozenset(NUMBERS[name] for name in ("close", "close_range", "dup2", "dup3"))
+
+
+@dataclass
+class Compilation:
+    callers: Callers
+    rules: RuleSet = field(default_factory=RuleSet)
+    frames: dict[Module, tuple[Frame, ...]] = field(default_factory=dict)
+    origins: list[Origin] = field(default_factory=list)
+    holes: list[Hole] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _families_of(move: Move) -> Family:
+    return Family(sum({OPERATIONS[n].family for n in move.numbers if n in OPERATIONS}))
+
+
+def _watched_by(move: Move) -> frozenset[int]:
+    if move.closes and move.targets:
+        return _CLOSERS
+    return move.numbers | ({NUMBERS["clone"]} if NUMBERS["fork"] in move.numbers else set())
+
+
+def _move_note(machine: Machine, move: Move) -> RuleNote:
+    states = f"{' or '.join(move.from_states) or 'any state'} -> {move.to_state or 'the same'}"
+    limit = f", at most {move.limit} times" if move.limit else ""
+    call, access = f"{machine.name}: {states}{limit}: {move.call}", access_words(move.access)
+    return RuleNote(
+        "state", call, move.written, ", ".join(access), move.caller or "", str(move.line), "tracer"
+    )
+
+
+class _Compiler:
+    def __init__(self, meta: MetaPolicy, analysis: Analysis) -> None:
+        self._meta, self._analysis = meta, analysis
+        self._moves = [move for machine in meta.machines for move in machine.moves]
+        self._result = Compilation(Callers(analysis.world.program, analysis.reach))
+        self._landlocked = landlocked_families(meta)
+
+    def run(self) -> Compilation:
+        meta, result = self._meta, self._result
+        self._find_origins()
+        allowances = Allowances(meta, self._landlocked)
+        for entry in meta.entries:
+            allowances.add_entry(entry, self._spans(entry, entry.families))
+        for origin in result.origins:
+            if origin.family in meta.restricted and not origin.numbers <= meta.denied.keys():
+                is_bound = origin.family & meta.needs_caller and origin.returns
+                caller = result.callers.name_of(origin.point) if is_bound else None
+                allowances.add_constants(origin, caller)
+        allowances.add_base(self._analysis.world)
+        seen = [o for o in result.origins if not is_unseen(o.family & self._landlocked)]
+        result.holes = find_holes(meta, seen, result.callers)
+
+        restricted = {
+            f: str(line) for f, line in meta.restricted.items() if not f & self._landlocked
+        }
+        inspected = Family(sum({*restricted, *(f for move in self._moves for f in move.inspects)}))
+        moves = [_move_note(machine, move) for machine in meta.machines for move in machine.moves]
+        result.rules = RuleSet(
+            restricted=restricted,
+            inspected=inspected and inspected | MOVERS,
+            landlocked=self._landlocked,
+            tracked=frozenset(number for move in self._moves for number in _watched_by(move)),
+            allowances=tuple(allowances.clauses),
+            moves=tuple(self._compile_moves()),
+            has_callers=bool(result.frames),
+            notes=(*moves, *dict.fromkeys(allowances.notes)),
+            caller_names={
+                hex(address): result.callers.name_of(origin.point)
+                for origin in result.origins
+                for address in (origin.returns if result.frames else ())
+            },
+        )
+        result.warnings += self._warnings()
+        return result
+
+    def _find_origins(self) -> None:
+        meta, result = self._meta, self._result
+        by_caller, numbers = meta.needs_caller, set(numbers_in(meta.needs_caller))
+        items: list[Entry | Move] = [*meta.entries, *self._moves]
+        for item in items:
+            if item.caller and not (isinstance(item, Entry) and item.is_hole):
+                result.callers.declare(item.caller, item.line)
+                by_caller |= item.families if isinstance(item, Entry) else _families_of(item)
+                numbers |= numbers_in(item.families) if isinstance(item, Entry) else item.numbers
+
+        frames = Frames(self._analysis)
+        finder = OriginFinder(
+            self._analysis, result.callers.naming, lambda at: not numbers or bool(frames.at(at))
+        )
+        result.origins = finder.find(Family(sum(meta.restricted)) | by_caller, by_caller)
+        if numbers:
+            result.frames = frames.for_calls(numbers, finder.wrappers)
+
+    def _spans(self, item: Entry | Move, families: Family) -> tuple[tuple[int, int], ...]:
+        if not item.caller or (isinstance(item, Entry) and not item.allows_something):
+            return ()
+        result = self._result
+        return result.callers.spans(
+            item.caller, families, result.origins, item.line, result.warnings
+        )
+
+    def _compile_moves(self) -> Iterator[CompiledMove]:
+        links, count = link_resolver(self._meta), 0
+        for index, machine in enumerate(self._meta.machines):
+            for move in machine.moves:
+                targets = [
+                    found
+                    for target in move.targets
+                    for found in (
+                        links.resolve(target, move.line) if isinstance(target, str) else [target]
+                    )
+                ]
+                if (count := count + (len(targets) or 1)) > MAX_MOVES or (
+                    move.limit and targets[1:]
+                ):
+                    raise move.line.error(
+                        f"a policy has at most {MAX_MOVES} moves, one for each path or address, "
+                        f"and a limit counts only one of them,",
+                        "use one pattern or network for several",
+                    )
+                source, spans = (
+                    f"{move.line} ({machine.name})",
+                    self._spans(move, _families_of(move)),
+                )
+                for target in targets or (None,):
+                    yield CompiledMove(
+                        frozenset() if move.closes and target else move.numbers,
+                        Clause(target, source, NO_FAMILY, move.access, spans),
+                        index,
+                        machine.states,
+                        frozenset(map(machine.states.index, move.from_states or machine.states)),
+                        machine.states.index(move.to_state) if move.to_state else None,
+                        move.limit,
+                        move.closes,
+                    )
+
+    def _warnings(self) -> Iterator[str]:
+        analysis, rules = self._analysis, self._result.rules
+        named = {grant.number for grants in analysis.grants.by_module.values() for grant in grants}
+        allowed = {n for n in BY_NUMBER if n in named or None in named} - self._meta.denied.keys()
+        yield from landlock_warnings(self._landlocked, allowed)
+        for move in self._moves:
+            if not _watched_by(move) & allowed:
+                yield f"{move.line}: the program never calls `{move.call}`, so this move is idle"
+        bypasses = sorted(map(name_of, BYPASSES & allowed & named))
+        if rules.inspected and bypasses and not analysis.loading.exposes_everything:
+            yield f"it can call {', '.join(bypasses)}, which path and address rules refuse"
+        for note in rules.notes:
+            if note.kind != "constant":
+                continue
+            if reason := why_sensitive(note.target, "write" in note.access):
+                yield f"its own code names {note.target}, so it may use it: {reason}"
+        if relative := {
+            n.target for n in rules.notes if n.kind == "constant" and n.target[0] != "/"
+        }:
+            yield (
+                f"its own code names {', '.join(sorted(relative)[:4])} without a folder, so it may "
+                f"use such a name in whichever folder it changes to"
+            )
+
+
+def compile_rules(meta: MetaPolicy, analysis: Analysis) -> Compilation:
+    if not meta.restricted and not meta.machines:
+        return Compilation(Callers(analysis.world.program, analysis.reach))
+    return _Compiler(meta, analysis).run()

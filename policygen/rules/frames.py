@@ -1,0 +1,52 @@
+"""The frames that the verifier needs in order to get from a system call to its caller."""
+
+from policygen.rules.compiled import Frame
+from policygen.rules.origins import Analysis
+from policygen.rules.trails import Point
+from policygen.world import Module, Place
+from policygen.x86_64.syscalls import NUMBERS
+from policygen.x86_64.unwinding import Unwinder
+
+
+class Frames:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._unwinders = {m: Unwinder(m, analysis.resolver) for m in analysis.world.modules}
+
+    def at(self, point: Point) -> Frame | None:
+        if point.returns_to is None:
+            return None
+        return self._unwinders[point.module].frame_at(point.function, point.returns_to)
+
+    def for_calls(self, numbers: set[int], wrappers: set[Point]) -> dict[Module, tuple[Frame, ...]]:
+        """All of the libraries' live code, since calls through pointers may lead anywhere."""
+        analysis = self._analysis
+        # posix_spawn's child finds its caller in its parent.
+        near = self._leading_to(numbers | {NUMBERS["clone"]})
+        passed = sorted(filter(None, map(self.at, wrappers)), key=lambda frame: frame.first)
+        frames = {analysis.world.program: tuple(passed)}
+        for module in analysis.world.modules[1:]:
+            if module not in analysis.loading.parts_of_libc:
+                live = (
+                    f for f in module.facts.functions if (module, f.start) in analysis.reach.live
+                )
+                functions = ((f, (module, f.start) in near) for f in live)
+                frames[module] = tuple(self._unwinders[module].frames(functions))
+        return frames
+
+    def _leading_to(self, numbers: set[int]) -> set[Place]:
+        pending = [
+            (module, function)
+            for module, grants in self._analysis.grants.by_module.items()
+            for grant in grants
+            if (grant.number is None or grant.number in numbers)
+            and (function := module.facts.function_at(grant.site - 1))
+        ]
+        found = {(module, function.start) for module, function in pending}
+        for module, function in pending:
+            for entry in function.entries:
+                for reference in self._analysis.reach.references.get((module, entry), ()):
+                    if (place := (reference.module, reference.function.start)) not in found:
+                        found.add(place)
+                        pending.append((reference.module, reference.function))
+        return found

@@ -1,0 +1,106 @@
+"""Required values that neither the analysis nor the meta-policy supplies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from policygen.elf.lines import source_lines
+from policygen.meta import MetaPolicy
+from policygen.rules.callers import Callers
+from policygen.rules.compiled import access_words
+from policygen.rules.entries import Entry
+from policygen.rules.origins import Origin
+from policygen.x86_64.operations import FILES, NO_ACCESS, Access, Family
+from policygen.x86_64.syscalls import name_of
+
+
+@dataclass(frozen=True)
+class Hole:
+    call: str  # as a rule names it
+    families: Family
+    access: Access
+    caller: str | None  # if one is required, and the stack can show it
+    description: tuple[str, ...]
+
+
+def rule_name(family: Family, restricted: Family) -> tuple[str, Family]:
+    """The call by which a new rule should go, so that it restricts nothing more."""
+    if family & FILES and Family.OPEN & restricted:
+        return "open", FILES
+    return str(family.name).lower(), family
+
+
+def _fills(entry: Entry, origin: Origin, needs_caller: bool, callers: Callers) -> bool:
+    if entry.is_hole or not entry.families & origin.family:
+        return False
+    if not origin.returns:
+        return True
+    return callers.owns(entry.caller, origin) if entry.caller else not needs_caller
+
+
+def _listing(items: set[str]) -> str:
+    names = sorted(items)
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if names[6:] else "")
+
+
+def _describe(origin: Origin, line: str | None, callers: Callers) -> Iterator[str]:
+    module, knowledge = origin.point.module, origin.knowledge
+    calls, place = (
+        _listing(set(map(name_of, origin.numbers))),
+        module.describe(origin.point.address),
+    )
+    if origin.through_pointer:
+        yield f"{calls}, by whoever calls {place} or the like through a pointer"
+        return
+    through = f" through {_listing(origin.callees)}" if origin.callees - {calls} else ""
+    yield f"{calls}{through}, at {place}" + (f", {line}" if line else "")
+
+    known = []
+    if knowledge.is_access_known and (words := access_words(knowledge.open_access)):
+        known.append(f"it needs {' and '.join(words)}")
+    if knowledge.constants:
+        known.append(f"it also uses {_listing({repr(text) for text in knowledge.constants})}")
+    if outer := {callers.name_of(point) for point in origin.outer if point.module is module}:
+        known.append(f"the value comes from {_listing(outer)}")
+    yield f"known: {'; '.join(known) or 'nothing'}"
+
+
+def find_holes(meta: MetaPolicy, origins: list[Origin], callers: Callers) -> list[Hole]:
+    required = Family(sum({family for r in meta.requirements for family in r.families}))
+    unmet = [
+        origin
+        for origin in origins
+        if origin.knowledge.open_access
+        and origin.family & required
+        and not origin.numbers <= meta.denied.keys()
+        and not any(
+            _fills(entry, origin, bool(origin.family & meta.needs_caller), callers)
+            for entry in meta.entries
+        )
+    ]
+    lines = {
+        module: source_lines(
+            module.elf, [o.point.address for o in unmet if o.point.module is module]
+        )
+        for module in {origin.point.module for origin in unmet if not origin.through_pointer}
+    }
+    holes, pointed_to = [], set()
+    for origin in unmet:
+        call, families = rule_name(origin.family, Family(sum(meta.restricted)))
+        # Where every export can be called, a hole for each would say nothing.
+        if origin.through_pointer and call in pointed_to:
+            continue
+        pointed_to |= {call} if origin.through_pointer else set()
+        knowledge, point = origin.knowledge, origin.point
+        access = knowledge.open_access if knowledge.is_access_known else Access.READ
+        needs_caller = origin.family & meta.needs_caller and origin.returns
+        line = lines.get(point.module, {}).get(point.address)
+        holes.append(
+            Hole(
+                call,
+                families,
+                access if families == FILES else NO_ACCESS,
+                callers.name_of(point) if needs_caller else None,
+                tuple(_describe(origin, line, callers)),
+            )
+        )
+    return sorted(holes, key=lambda hole: hole.families & -hole.families)

@@ -1,0 +1,75 @@
+"""What `paths: landlock` can express: files and whole subtrees that exist, for any caller."""
+
+import os
+from collections.abc import Iterator
+
+from policygen.document import Line
+from policygen.meta import MetaPolicy
+from policygen.rules.patterns import ANY_NAMES, is_subtree, literal
+from policygen.x86_64.operations import FILES, NO_FAMILY, Family, numbers_in
+from policygen.x86_64.syscalls import name_of
+
+_UNSEEN = Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
+
+
+def _refusal(line: Line, what: str, remedy: str) -> Exception:
+    return line.error(f"Landlock can't express {what},", f"{remedy}, or use `paths: exact`")
+
+
+def landlock_path(pattern: str) -> str | None:
+    """The file, or the top of the subtree."""
+    return literal(pattern.removesuffix(f"/{ANY_NAMES}") or "/")
+
+
+def landlocked_families(meta: MetaPolicy) -> Family:
+    if not meta.landlock:
+        return NO_FAMILY
+    families = Family(sum(meta.restricted)) & (FILES | Family.EXEC)
+    if families and meta.kills_denied:
+        raise _refusal(meta.landlock, "`on_violation: kill`", "write `on_violation: errno`")
+    for item in meta.restrictions:
+        if item.families & FILES and item.families != FILES:
+            raise _refusal(item.line, "a rule for a part of `open`", "name `open`")
+    for requirement in meta.requirements:
+        if requirement.families & families and requirement.binds_caller:
+            raise _refusal(requirement.line, "callers", "take out `caller`")
+    for entry in meta.entries:
+        if entry.families & families and entry.caller:
+            raise _refusal(entry.line, "callers", "take out `caller`")
+    return families
+
+
+def check_expressible(pattern: str, line: Line) -> None:
+    path = landlock_path(pattern)
+    if path is None:
+        raise _refusal(line, "a wildcard, except a final `/**`", "name a file or a whole folder")
+    if path.startswith("/proc/self"):
+        raise _refusal(line, "a path that differs for each process", "write `/proc/**`")
+    if not os.path.exists(path):
+        raise _refusal(line, f"{path}, which doesn't exist", "create it first")
+    if os.path.isdir(path) and not is_subtree(pattern):
+        raise _refusal(line, "a folder without its contents", f"write `{path.rstrip('/')}/**`")
+
+
+def can_express_constant(path: str, families: Family, writes: bool) -> bool:
+    """A file that is only read may be missing: then there is nothing to allow."""
+    return (
+        path.startswith("/")
+        and not os.path.isdir(path)
+        and families in (Family.OPEN, Family.TRUNCATE, Family.EXEC)
+        and (os.path.exists(path) or not writes)
+    )
+
+
+def is_unseen(family: Family) -> bool:
+    return bool(family & _UNSEEN)
+
+
+def landlock_warnings(families: Family, allowed: set[int]) -> Iterator[str]:
+    unseen = sorted(map(name_of, numbers_in(families & _UNSEEN) & allowed))
+    if unseen:
+        listing = ", ".join(unseen[:6]) + (f" and {len(unseen) - 6} more" if unseen[6:] else "")
+        yield (
+            f"Landlock lets {listing} through on any path; `deny` those that it doesn't need, "
+            f"or use `paths: exact`"
+        )

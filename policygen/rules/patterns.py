@@ -1,0 +1,101 @@
+"""Path patterns. kernel-verifier/pattern.c matches them when the program runs."""
+
+import os
+import re
+from functools import cache
+
+from policygen.document import Line
+from policygen.limits import MAX_PATTERN_SIZE
+
+ANY_NAMES = "**"
+_TOKENS = re.compile(r"\\(.)|(/\*\*(?=/|\Z))|(\*)|(.)", re.DOTALL)
+
+
+def escape(name: str) -> str:
+    return re.sub(r"([*\\])", r"\\\1", name)
+
+
+def literal(pattern: str) -> str | None:
+    """The one name that a pattern matches, if it has no wildcard."""
+    tokens = _TOKENS.findall(pattern)
+    if any(names or star for _, names, star, _ in tokens):
+        return None
+    return "".join(escaped or plain for escaped, _, _, plain in tokens)
+
+
+def is_subtree(pattern: str) -> bool:
+    return pattern.endswith(f"/{ANY_NAMES}")
+
+
+def split_literal(pattern: str) -> tuple[list[str], list[str]]:
+    """The leading names that have no wildcard, unescaped, and the rest as they are."""
+    rest, names = pattern.split("/")[1:], []
+    while rest and (name := literal(rest[0])) is not None:
+        names.append(name)
+        del rest[0]
+    return names, rest
+
+
+@cache
+def _pieces(name_pattern: str) -> list[str]:
+    """The literal texts between the stars."""
+    pieces = [""]
+    for escaped, _, star, plain in _TOKENS.findall(name_pattern):
+        pieces += [""] * bool(star)
+        pieces[-1] += escaped or plain
+    return pieces
+
+
+def _name_matches(name_pattern: str, name: str) -> bool:
+    first, *others = _pieces(name_pattern)
+    if not others or not name.startswith(first):
+        return name == first
+    position = len(first)
+    for piece in others[:-1]:
+        if (position := name.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return name[position:].endswith(others[-1])
+
+
+def matches(pattern: str, path: str) -> bool:
+    """Takes no longer than their lengths multiplied, as a regular expression might."""
+    names, reached = path.split("/"), {0}
+    for part in pattern.split("/"):
+        if part == ANY_NAMES:
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {i + 1 for i in reached if i < len(names) and _name_matches(part, names[i])}
+        if not reached:
+            return False
+    return len(names) in reached
+
+
+def check_pattern(pattern: str, line: Line) -> str:
+    """Rules see a path after it has been resolved, so most ways to spell it would never match."""
+
+    def never(reason: str, remedy: str) -> Exception:
+        return line.error(f"this rule can never match, since {reason},", remedy)
+
+    names = pattern.split("/")[1:]
+    if pattern != pattern.strip():
+        raise never("its path begins or ends with a space", "take it out, or write `*` for it")
+    if not pattern.startswith("/"):
+        raise never("its path is not absolute", "spell it out from `/`, with no `~` or variable")
+    if len(os.fsencode(pattern)) > MAX_PATTERN_SIZE:
+        raise never(f"no path is longer than {MAX_PATTERN_SIZE} bytes", "shorten it")
+    if pattern != "/" and {"", ".", ".."} & set(names):
+        clean = "/" + os.path.normpath(pattern).lstrip("/")
+        below = f", or `{clean.rstrip('/')}/**` for all that is in it" * pattern.endswith("/")
+        raise never("rules see paths without dots or spare slashes", f"write `{clean}`{below}")
+    for name in names:
+        bare = re.sub(r"\\[*\\]", "x", name)
+        if "\\" in bare:
+            raise line.error(
+                "a backslash here escapes nothing", r"write \\ for one, or \* for a star"
+            )
+        if ANY_NAMES in bare and name != ANY_NAMES:
+            raise line.error(
+                "`**` stands for whole names only", f"write `**/{name.replace('**', '*')}`"
+            )
+    return pattern

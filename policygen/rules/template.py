@@ -1,0 +1,24 @@
+"""The meta-policy again, with an entry to fill in for each hole."""
+
+from policygen.document import Document
+from policygen.rules.editing import Editor, entry_text, in_block_style, printable
+from policygen.rules.entries import HOLE, NOTHING
+from policygen.rules.holes import Hole
+
+
+def template_text(document: Document, holes: list[Hole], program: str, is_moved: bool) -> str:
+    editor = Editor(in_block_style(document))
+    if is_moved:
+        editor.anchor_libraries()
+    editor.append(
+        [
+            f"# The analysis of {printable(program)} can't tell what these calls will use.",
+            f"# Give each a pattern, an address or `{NOTHING}`, and delete those that another",
+            "# entry serves. Or let `asc learn` do it all.",
+        ]
+    )
+    for hole in holes:
+        comments = (f"# {printable(line)}" for line in hole.description)
+        entry = entry_text(hole.call, hole.families, HOLE, hole.access, hole.caller)
+        editor.append(["", *comments, entry])
+    return editor.text()

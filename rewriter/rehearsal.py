@@ -1,0 +1,58 @@
+"""A throw-away hardened copy of a program, which notes what its rules would refuse."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policygen.analyse import analyse
+from policygen.cache import FactCache
+from policygen.elf.file import ElfFile, read_elf
+from policygen.meta import MetaPolicy
+from policygen.rules.compile import Compilation
+from policygen.world import Progress
+from rewriter.events import LOG_NAME
+from rewriter.files import staged
+from rewriter.harden import harden
+from rewriter.hardened import is_hardened, read_hardened
+from rewriter.identity import refuse_privileged
+from rewriter.store import Store
+from rewriter.table import Mode
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    executable: Path
+    log: Path
+    compilation: Compilation
+
+
+def _original(program: Path) -> ElfFile:
+    elf = read_elf(program)
+    refuse_privileged(program)
+    return ElfFile(program, read_hardened(program).original()) if is_hardened(elf) else elf
+
+
+@contextmanager
+def rehearsal(
+    program: Path, meta: MetaPolicy, store: Store, progress: Progress
+) -> Iterator[Rehearsal]:
+    elf = _original(program)
+    store.prepare()
+    outcome = analyse(elf, replace(meta, landlock=None), FactCache(store.facts), progress)
+    with ExitStack() as stack:
+        # A store of its own keeps its log apart. It lies in the real one, since /tmp may be noexec.
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="learn-", dir=store.path))
+        )
+        folder.chmod(0o755)
+        scratch = Store(folder / "store")
+        content = harden(elf, outcome.policy, Mode.LEARN, scratch.path, scratch.prepare())
+        if outcome.policy.uses_origin:
+            executable = stack.enter_context(staged(program.resolve(), content, 0o755))
+        else:
+            executable = folder / "bin" / program.name
+            executable.parent.mkdir()
+            stack.enter_context(staged(executable, content, 0o755)).replace(executable)
+        yield Rehearsal(executable, scratch.path / LOG_NAME, outcome.compilation)

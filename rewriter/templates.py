@@ -1,0 +1,45 @@
+"""Where a template goes, without losing one that somebody has worked on."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+from policygen.document import Document
+from policygen.errors import AscError
+from policygen.rules.holes import Hole
+from policygen.rules.template import template_text
+from rewriter.files import replace_file, write_failure
+
+
+class TemplateWrittenError(AscError):
+    def __init__(self, program: Path, template: Path, holes: int, backup: Path | None) -> None:
+        kept = f" (the earlier one is now {backup})" if backup else ""
+        unknown = f"{holes} required value{'s' * (holes > 1)} that the analysis can't derive"
+        super().__init__(
+            f"{program.name} has {unknown}, so the template {template} was written{kept}",
+            f"fill it in, or run `asc learn --meta {template} -- COMMAND`, and pass it as --meta",
+        )
+        self.template, self.holes = template, holes
+
+
+def write_template(
+    program: Path, output: Path, meta: Document, holes: list[Hole]
+) -> TemplateWrittenError:
+    template = output.with_name(f"{output.name}.template.yaml")
+    is_moved = template.absolute().parent != meta.path.absolute().parent
+    content = template_text(meta, holes, program.name, is_moved).encode()
+    backup = None
+    try:
+        # As the meta-policy itself, it only gains entries.
+        if (
+            template.exists()
+            and not template.samefile(meta.path)
+            and template.read_bytes() != content
+        ):
+            names = (template.with_name(f"{template.name}.~{n}~") for n in count(1))
+            backup = next(name for name in names if not os.path.lexists(name))
+            replace_file(backup, template.read_bytes(), 0o644)
+    except OSError as error:
+        raise write_failure(template, error) from error
+    replace_file(template, content, 0o644)
+    return TemplateWrittenError(program, template, len(holes), backup)

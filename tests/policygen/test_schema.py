@@ -1,0 +1,56 @@
+"""The JSON Schema, the reader and the manual describe one language."""
+
+import json
+import re
+
+import pytest
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML
+
+from policygen.errors import AscError
+from policygen.meta import KEYS, SHIPPED, read_meta_policy
+from policygen.rules.entries import ENTRY_KEYS
+from policygen.rules.machines import MACHINE_KEYS, MOVE_KEYS
+from tests.support import CHECKOUT
+
+SCHEMA = json.loads((SHIPPED / "schema.json").read_text())
+FILES = [*SHIPPED.glob("*.yaml"), *CHECKOUT.glob("samples/*.yaml")]
+EXAMPLES = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/meta-policy.md").read_text(), re.S)
+
+
+def is_valid(text):
+    return Draft202012Validator(SCHEMA).is_valid(YAML(typ="safe").load(text))
+
+
+def test_it_has_the_readers_keys():
+    Draft202012Validator.check_schema(SCHEMA)
+    assert set(SCHEMA["properties"]) == set(KEYS)
+    for name, keys in (("entry", ENTRY_KEYS), ("machine", MACHINE_KEYS), ("move", MOVE_KEYS)):
+        assert set(SCHEMA["$defs"][name]["properties"]) == set(keys)
+
+
+def test_both_accept_every_shipped_policy_and_example(lab):
+    assert len(FILES) >= 7
+    for text in [*(path.read_text() for path in FILES), *EXAMPLES]:
+        whole = text if "version:" in text else f"version: 1\n{text}"
+        assert is_valid(whole), text
+        read_meta_policy(lab.write("meta.yaml", whole))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "allow: [{call: open, path: FILL-IN}]",
+        "allow: [{call: bind, address: FILL-IN}]",
+        "allow: [{call: open}]",
+        "allow: [{call: open, path: a}]",
+        "allow: [{call: open, path: /a, access: append}]",
+        "require: {open: [flags]}",
+        "states: [{name: a, moves: [{call: fork, limit: 0}]}]",
+        "rules: []",
+    ],
+)
+def test_both_refuse(lab, text):
+    assert not is_valid(f"version: 1\n{text}")
+    with pytest.raises(AscError):
+        read_meta_policy(lab.meta(text))

@@ -1,0 +1,135 @@
+"""Rules on exec, and what binds a child afterwards."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.rules.actor import EMPTY_PATH
+
+RUNNER = "int main(int n, char **a) { execv(a[1], a + 1); return errno; }"
+EACCES = 13
+
+
+def test_exec_goes_by_the_file_that_would_run(stage):
+    script = '#!/bin/sh\necho "ran $0"\n'
+    tree = stage.fresh("t", {"ok/a": script, "no/b": script, "ok/b": Path("../no/b")})
+    for path in (tree / "ok/a", tree / "no/b"):
+        path.chmod(0o755)
+    stage.harden('allow: [{call: exec, path: "$LAB/t/ok/*"}]')
+    for path in ("t/no/b", "t/ok/b", "t/ok/../no/b"):
+        with stage.run(hardened=False) as original, stage.run() as hardened:
+            assert original.execve(path, [path], 0) == f"ran {path}"
+            assert hardened.execve(path, [path], 0) == "EACCES"
+            assert hardened.execveat(hardened.open(path, 0), "", [path], 0, EMPTY_PATH) == "EACCES"
+    with stage.run(threads=True) as actor:
+        assert actor.execve("t/ok/a", ["a"], 0) == "ran t/ok/a"
+
+
+def test_a_memfd_is_no_way_to_run_anything(stage):
+    stage.harden("allow: [{call: exec, path: /bin/true}]")
+    for hardened, result in ((False, "ran"), (True, "EACCES")):
+        with stage.run(hardened) as actor:
+            fd = actor.memfd_create("x", 0)
+            assert actor.write(fd, "#!/bin/sh\necho ran\n", 19) == 19
+            assert actor.execveat(fd, "", ["x"], 0, EMPTY_PATH) == result
+
+
+def test_a_script_keeps_the_name_of_a_link_that_only_root_can_change(lab, root):
+    lab.write("bin/real", '#!/bin/sh\nbasename "$0"\n').chmod(0o755)
+    (lab / "bin/alias").symlink_to("real")
+    meta = 'allow: [{call: exec, path: ["$LAB/bin/real", "/usr/bin/basename"]}]'
+    assert lab.same(*lab.pair(RUNNER, meta=meta), lab / "bin/alias") == "alias\n"
+
+
+def test_plain_children_are_bound_by_path_rules(lab, user):
+    lab.write("ok/file", "public\n"), lab.write("secret", "secret\n")
+    original, hardened = lab.pair(RUNNER, meta='allow: [{call: open, path: "$LAB/ok/**"}]')
+    script = "cat ok/file | cat; (cd ok; cat ../secret); sh -c 'exec cat secret'"
+    assert lab.check(original, "/bin/sh", "-c", script, user=user) == "public\nsecret\nsecret\n"
+    result = lab.run(hardened, "/bin/sh", "-c", script, user=user)
+    assert (result.out, result.err.count("asc: denied")) == ("public\n", 2)
+
+
+@pytest.mark.parametrize("paths", ["exact", "landlock"])
+@pytest.mark.parametrize("parent_has_rules", [False, True])
+def test_a_hardened_child_is_bound_by_its_own_rules_too(lab, paths, parent_has_rules):
+    for name in ("both", "parent", "child"):
+        lab.write(name, f"{name}\n")
+    cat = Path(shutil.copy(shutil.which("cat"), lab / "cat"))
+    child = lab.harden(
+        cat, f"paths: {paths}\nallow: [{{call: open, path: [$LAB/both, $LAB/child]}}]"
+    )
+    rules = "allow: [{call: open, path: [$LAB/both, $LAB/parent]}]"
+    _, parent = lab.pair(RUNNER, meta=rules if parent_has_rules else None)
+    expected = "both\n" if parent_has_rules else "both\nchild\n"
+    assert lab.run(parent, child, "both", "parent", "child").out == expected
+
+
+def test_a_thread_that_execs_stays_bound(lab):
+    source = """
+    static void *run(void *a) { execv(((char **)a)[1], (char **)a + 1); exit(1); }
+    int main(int n, char **a) { pthread_create(&(pthread_t){0}, NULL, run, a); pause(); }
+    """
+    lab.write("ok", "public\n"), lab.write("secret", "secret\n")
+    meta = "allow: [{call: open, path: $LAB/ok}, {call: exec, path: /bin/cat}]"
+    outputs = [lab.run(p, "/bin/cat", "ok", "secret").out for p in lab.pair(source, meta=meta)]
+    assert outputs == ["public\nsecret\n", "public\n"]
+
+
+def test_a_blocked_call_holds_up_nobody_else(lab):
+    source = """
+    static void *open_fifo(void *unused) { return (void *)(long)open("t/fifo", O_RDONLY); }
+    static void on_alarm(int number) {}
+    int main(void) {
+        pthread_t thread;
+        void *fd;
+        CHECK(mkfifo("t/fifo", 0600) == 0);
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
+        ualarm(20000, 20000);
+        CHECK(open("t/fifo", O_RDONLY) == -1 && errno == EINTR);
+        ualarm(0, 0);
+        pthread_create(&thread, NULL, open_fifo, NULL);
+        for (int i = 0; i < 200; i++) {
+            int file = open("t/a", O_CREAT | O_RDONLY, 0600);
+            CHECK(fchmod(file, 0640) == 0 && close(file) == 0 && rename("t/a", "t/b") == 0);
+        }
+        CHECK(open("t/fifo", O_WRONLY) >= 0 && pthread_join(thread, &fd) == 0 && (long)fd >= 0);
+        return unlink("t/fifo");
+    }"""
+    os.mkdir(lab / "t")
+    lab.works(source, meta='allow: [{call: open, path: "$LAB/t/*", access: [read, write]}]')
+
+
+def test_libcs_own_files_need_no_rule(lab, user):
+    source = """
+    #include <grp.h>
+    #include <iconv.h>
+    #include <locale.h>
+    #include <netdb.h>
+    #include <pwd.h>
+    static int compare(const void *a, const void *b) { return *(int *)a - *(int *)b; }
+    static void *churn(void *unused) {
+        for (int round = 0; round < 4; round++) {
+            static void *volatile blocks[2000];
+            for (int i = 0; i < 2000; i++) blocks[i] = malloc(60000);
+            for (int i = 0; i < 2000; i++) free(blocks[i]);
+        }
+        pthread_exit(NULL);
+    }
+    int main(void) {
+        static int numbers[4096];
+        pthread_t thread;
+        pthread_attr_t attributes;
+        gid_t groups[9];
+        qsort(numbers, 4096, sizeof *numbers, compare);
+        CHECK(pthread_create(&thread, NULL, churn, NULL) == 0 && pthread_join(thread, NULL) == 0);
+        CHECK(pthread_getattr_np(pthread_self(), &attributes) == 0);
+        CHECK(setlocale(LC_ALL, "C.UTF-8") && iconv_open("UTF-16", "KOI8-R") != (iconv_t)-1);
+        CHECK(getgrouplist("root", 0, groups, &(int){9}) > 0);
+        printf("%s %s %d %ld %s\\n", getpwuid(0)->pw_name, localtime(&(time_t){0})->tm_zone,
+               !gethostbyname("localhost"), sysconf(_SC_NPROCESSORS_ONLN), strerror(EPERM));
+    }"""
+    meta = "on_violation: kill\nrequire: {open: [caller, path], exec: [path], network: [address]}"
+    lab.same(*lab.pair(source, meta=meta), user=user, env={"TZ": "Europe/Paris"})
