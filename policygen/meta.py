@@ -1,6 +1,7 @@
 """The administrator's meta-policy: what its keys mean."""
 
 import glob
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -126,7 +127,8 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
 
 
 def read_meta_policy(path: Path) -> MetaPolicy:
-    """A bare name that is no file here, such as `strict`, means the one that asc ships."""
+    """A bare name, such as `nginx`, means the one that asc ships, unless a text here has it."""
     shipped = SHIPPED / f"{path}.yaml"
-    is_name = len(path.parts) == 1 and not path.is_file() and shipped.is_file()
+    is_text_here = os.path.isfile(path) and not os.access(path, os.X_OK)
+    is_name = len(path.parts) == 1 and os.path.isfile(shipped) and not is_text_here
     return parse_meta_policy(Document(shipped.resolve() if is_name else path))
