@@ -195,6 +195,8 @@ class Tracker:
             is_unknown = (trail.access == Access.REACH and possibility != 0) or (
                 trail.searches and "/" not in (text or "")
             )
+            # Dots alone say nothing of which folder is meant.
+            is_unknown |= bool(text and text[0] == "." and not text.strip("./"))
             knowledge.add(None if is_unknown else text, trail.needed_access)
 
     def note_all(self, first: Trail, knowledge: Knowledge) -> None:

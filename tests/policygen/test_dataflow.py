@@ -33,7 +33,7 @@ def build(lab, body, *flags):
 
 def grants_of(lab, body, *flags):
     program = read_elf(build(lab, body, *flags))
-    grants = analyse(program, MetaPolicy(), FactCache(lab / "facts")).objects[0].grants
+    grants = analyse(program, MetaPolicy(), FactCache(lab / "facts")).policy.objects[0].grants
     return [grant for grant in grants if grant.number != 60]
 
 

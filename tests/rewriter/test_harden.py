@@ -15,7 +15,7 @@ from policygen.policy import Grant
 from rewriter.format import MAX_DESCRIPTORS
 from rewriter.hardened import read_hardened
 from rewriter.store import Store
-from rewriter.table import build_table
+from rewriter.table import Mode, build_table
 from tests.support import CHECKOUT, policy_of
 
 BUSY = CHECKOUT / "tests/programs/busy.c"
@@ -34,7 +34,7 @@ def test_only_the_headers_change_and_they_can_be_restored(lab, compiler):
 def test_the_table_holds_the_whole_policy_and_is_reproducible(lab):
     original, hardened = lab.pair(BUSY)
     assert lab.harden(original, output=lab / "again").read_bytes() == hardened.read_bytes()
-    derived = analyse(read_elf(original), MetaPolicy(), FactCache(lab.store.facts))
+    derived = analyse(read_elf(original), MetaPolicy(), FactCache(lab.store.facts)).policy
     stored = read_hardened(hardened).policy
     assert [set(item.grants) for item in stored.objects] == [set(i.grants) for i in derived.objects]
 
@@ -44,7 +44,7 @@ def test_too_many_descriptors_are_refused(lab):
     grants = tuple(Grant(site, 39) for site in range(MAX_DESCRIPTORS + 1))
     policy = replace(policy, objects=(replace(policy.objects[0], grants=grants),))
     with pytest.raises(AscError, match="limits"):
-        build_table(policy, False, bytes(32), lab.store.prepare())
+        build_table(policy, Mode.ENFORCE, bytes(32), lab.store.prepare())
 
 
 def test_rival_installs_end_up_with_one_private_key(lab):
