@@ -4,7 +4,7 @@ import difflib
 import os
 import shutil
 import stat
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,9 +18,10 @@ from policygen.document import Document
 from policygen.errors import AscError
 from policygen.learning.observations import Run, read_run
 from policygen.learning.update import learn_from
-from policygen.meta import MetaPolicy, parse_meta_policy
+from policygen.meta import MetaPolicy, parse_meta_policy, shipped_policy
+from policygen.rules.holes import Hole
 from policygen.x86_64.operations import Family
-from rewriter.files import replace_file
+from rewriter.files import replace_file, staged
 from rewriter.rehearsal import rehearsal
 from rewriter.store import Store
 
@@ -36,6 +37,8 @@ require:
 
 
 def _read(path: Path) -> Document:
+    if shipped := shipped_policy(path):
+        raise AscError(f"`{path}` means a shipped meta-policy", f"learn into a copy of {shipped}")
     return Document(path) if os.path.lexists(path) else Document(path, _NEW_FILE)
 
 
@@ -45,7 +48,7 @@ def _find_program(name: str) -> Path:
     raise AscError(f"there is no {name} on the PATH", "give the program's path")
 
 
-def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> Run:
+def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> tuple[Run, list[Hole]]:
     program = _find_program(arguments[0])
     with ExitStack() as stack:
         with analysis_progress() as progress:
@@ -67,7 +70,24 @@ def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> Run:
         name_at = cache(partial(copy.compilation.callers.name_at, origins=copy.compilation.origins))
         run = read_run(events, Family(sum(meta.restricted)), meta.needs_caller, name_at)
     run.pids.add(pid)
-    return run
+    run.ids = range(pid, int(Path("/proc/loadavg").read_text().split()[-1]) + 1)
+    return run, copy.compilation.holes
+
+
+def _save(path: Path, text: str) -> None:
+    """Keeps the file's owner and mode, and never leaves a file that can't be read again."""
+    try:
+        parse_meta_policy(Document(path, text), may_have_holes=True)
+    except AscError as error:
+        replace_file(spare := path.with_name(f"{path.name}.learned"), text.encode(), 0o600)
+        remedy = f"{path} is unchanged, and the new text is in {spare}"
+        raise AscError(f"what was learned would spoil the file ({error})", remedy) from error
+    target = path.resolve()
+    old = target.stat() if target.exists() else None
+    with staged(target, text.encode(), stat.S_IMODE(old.st_mode) if old else 0o644) as temporary:
+        with suppress(PermissionError):
+            os.chown(temporary, old.st_uid if old else -1, old.st_gid if old else -1)
+        temporary.replace(target)
 
 
 def _show_difference(path: Path, old: str, new: str) -> None:
@@ -94,17 +114,16 @@ def command(path: Path, arguments: tuple[str, ...]) -> None:
             f"can't write to {path.resolve().parent}", "copy the file to a folder of yours"
         )
 
-    run = _observe(meta, arguments)
+    run, holes = _observe(meta, arguments)
     # A service may run for long, and the file may have been edited meanwhile.
     document, exists = _read(path), path.exists()
-    lesson = learn_from(document, run)
+    lesson = learn_from(document, run, holes)
     if not exists or lesson.text != document.content:
-        mode = stat.S_IMODE(path.stat().st_mode) if exists else 0o644
-        replace_file(path.resolve(), lesson.text.encode(), mode)
+        _save(path, lesson.text)
         _show_difference(path, document.content if exists else "", lesson.text)
     else:
         click.echo(printable(f"{path}: nothing new"))
-    for decision in lesson.decisions:
-        warn(f"not added, but marked DECIDE in {path}: {decision}")
+    for question in lesson.questions:
+        warn(f"not added, but marked DECIDE in {path}: {question.pattern}: {question.reason}")
     for refusal in sorted(run.other_refusals):
         warn(f"no entry can allow {refusal}")

@@ -1,5 +1,6 @@
 """asc why."""
 
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -50,13 +51,14 @@ def _allowance(grant: Grant) -> str:
 def _nearest_rule(policy: Policy, event: Event) -> Iterator[str]:
     """The entry that shares the most with the target is the one that its author had in mind."""
 
-    def likeness(note: RuleNote) -> tuple[int, bool]:
-        pairs = zip(note.target.rpartition(" -> ")[2], event["target"], strict=False)
-        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-        return shared, any(str(word) in note.access for word in event["access"])
+    def likeness(note: RuleNote) -> tuple[int, bool, bool]:
+        names = (re.split("[/.:]", t) for t in (note.target.rpartition(" -> ")[2], event["target"]))
+        shared = list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False)))
+        is_alike = any(str(word) in note.access for word in event["access"])
+        return sum(bool(name) for name, _ in shared), is_alike, "*" in note.target
 
     entries = [note for note in policy.rules.notes if note.kind == "allow"]
-    if entries and likeness(nearest := max(entries, key=likeness))[0] > 1:
+    if entries and likeness(nearest := max(entries, key=likeness))[0]:
         yield f"nearest:   {nearest.source}: {describe_rule(nearest)}"
 
 

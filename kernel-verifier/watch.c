@@ -70,7 +70,8 @@ bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call)
         if (watch->address == NONE || !applies(watch, header, call))
             continue;
         uint64_t start = address_in(watch, call);
-        if (start >= ASC_WINDOW_START || watch->length == NONE ||
+        /* At zero, a mapping of any length may be rounded up to a huge page. */
+        if (start >= ASC_WINDOW_START || watch->length == NONE || (start == 0 && watch->mask) ||
             call->arguments[watch->length] > ASC_WINDOW_START - start)
             return true;
     }

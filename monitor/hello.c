@@ -15,20 +15,12 @@ bool hello_is(const struct asc_call *call) {
 
 /* Where addresses aren't random, the inherited filter would let calls past another policy. */
 static bool inherits_grants(const struct image *image, const struct image *ancestor) {
+    if (image_has_same_seal(image, ancestor))
+        return false;
     for (size_t i = 0; i < ancestor->policy.grant_count; i++)
         if (image_placement_at(image, ancestor->policy.grants[i].site))
             return true;
     return false;
-}
-
-static bool needs_own_filter(const struct task *task, const struct image *image,
-                             const struct image *ancestor) {
-    /* Its deep rules must see calls that the inherited filter lets through. */
-    if (bindings_lack(task->group, image))
-        return true;
-    /* The runtime enters Landlock along with its filter. */
-    return !image_has_same_seal(image, ancestor) &&
-           (image->policy.header->landlocked || inherits_grants(image, ancestor));
 }
 
 static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image *image) {
@@ -58,7 +50,10 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
         return ASC_REFUSED;
     }
     bound->policy.traced = true;
-    if (!has_added_filter && needs_own_filter(task, bound, ancestor))
+    /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.
+     */
+    if (!has_added_filter &&
+        (bindings_lack(task->group, bound) || inherits_grants(bound, ancestor)))
         return send_filter(task->tid, buffer, bound);
     image_swap(task->image, bound);
     bindings_add(task->group, task->image);

@@ -16,7 +16,7 @@ bool schedule_hold_siblings(struct task *task) {
     bool is_new = task->group->holder != task, all_still = true;
     task->group->holder = task;
     for (struct task *sibling = task->group->members; sibling; sibling = sibling->next_member) {
-        if (sibling == task || sibling->activity != TASK_RUNNING)
+        if (sibling == task || sibling->activity != TASK_RUNNING || sibling->is_in_vfork)
             continue;
         all_still = false;
         if (is_new) {

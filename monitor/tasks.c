@@ -1,6 +1,7 @@
 #include "tasks.h"
 
 static struct task *buckets[1024];
+static size_t count;
 
 static struct task **link_to(int tid) {
     struct task **link = &buckets[(unsigned)tid % ASC_COUNT(buckets)];
@@ -16,6 +17,7 @@ struct task *task_find(int tid) {
 struct task *task_add(int tid) {
     struct task *task = *link_to(tid) = allocate(sizeof *task);
     task->tid = tid;
+    count++;
     return task;
 }
 
@@ -48,6 +50,11 @@ void task_remove(struct task *task) {
         leave_group(task);
     image_release(task->image);
     free(task);
+    count--;
+}
+
+size_t tasks_count(void) {
+    return count;
 }
 
 void tasks_for_each(void (*visit)(struct task *)) {

@@ -25,6 +25,7 @@ struct task {
         TASK_ABSENT,   /* exiting or under job control, so it stops again before it does anything */
     } activity;
     int parked_signal;
+    bool is_in_vfork; /* it can't be interrupted, but stops when its child lets it go */
     bool was_interrupted;
     bool awaits_return;
 
@@ -38,4 +39,5 @@ struct task *task_add(int tid);
 void task_join(struct task *task, struct image *image, struct group *group);
 void task_rename(struct task *task, int tid);
 void task_remove(struct task *task);
+size_t tasks_count(void);
 void tasks_for_each(void (*visit)(struct task *));

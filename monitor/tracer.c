@@ -15,7 +15,8 @@
 
 #define OPTIONS                                                                                    \
     (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |      \
-     PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
+     PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD |   \
+     PTRACE_O_EXITKILL)
 #define CALL_STOP (SIGTRAP | 0x80)
 
 /* New tasks that wait for their parents to report them. */
@@ -184,6 +185,7 @@ static void on_stop(int tid, int status) {
     }
 
     schedule_forget(task);
+    task->is_in_vfork = status >> 16 == PTRACE_EVENT_VFORK;
     int signal = 0;
     switch (status >> 16) {
     case PTRACE_EVENT_STOP:
@@ -196,6 +198,8 @@ static void on_stop(int tid, int status) {
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
         on_birth(task, event_message(tid));
+        break;
+    case PTRACE_EVENT_VFORK_DONE:
         break;
     case PTRACE_EVENT_EXIT:
         /* Never held: a sibling's exec waits for it. */
@@ -233,13 +237,38 @@ static int next_event(int *status) {
     return waitpid(-1, status, __WALL);
 }
 
+struct event {
+    int tid, status;
+};
+
+/* waitpid favours the youngest tasks, so busy ones would starve the others if we took one event. */
+static size_t collect_events(struct event **events) {
+    static size_t capacity;
+    size_t count = 0;
+    struct event event;
+    for (event.tid = next_event(&event.status); event.tid > 0;
+         event.tid = tasks_count() > 1 ? waitpid(-1, &event.status, __WALL | WNOHANG) : 0) {
+        /* A task that has been killed since is no longer at its earlier stop. */
+        size_t at = 0;
+        while (at < count && !((*events)[at].tid == event.tid && WIFSTOPPED((*events)[at].status)))
+            at++;
+        if (at == capacity)
+            *events = resize(*events, capacity = 2 * capacity + 16, sizeof event);
+        (*events)[at] = event;
+        count += at == count;
+    }
+    return count;
+}
+
 void tracer_run(const struct tracer_hooks *decisions) {
     hooks = decisions;
-    for (int tid, status; (tid = next_event(&status)) > 0;) {
-        if (WIFSTOPPED(status))
-            on_stop(tid, status);
-        else
-            on_exit_of(tid);
-        schedule_run_deferred(try_call);
-    }
+    SCOPED_MEMORY struct event *events = NULL;
+    for (size_t count; (count = collect_events(&events)) > 0;)
+        for (const struct event *event = events; event < events + count; event++) {
+            if (WIFSTOPPED(event->status))
+                on_stop(event->tid, event->status);
+            else
+                on_exit_of(event->tid);
+            schedule_run_deferred(try_call);
+        }
 }

@@ -14,7 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from policygen.errors import AscError
 
-MAX_SIZE = 256 << 10
+MAX_SIZE = 1 << 20
 MAX_DEPTH = 16
 MAX_NODES = 100_000  # with every alias expanded
 
@@ -24,12 +24,16 @@ def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
     return f"did you mean `{close[0]}`?" if close else otherwise
 
 
+def _check_length(path: Path, data: bytes) -> None:
+    if len(data) > MAX_SIZE:
+        raise AscError(f"{path} is larger than the limit of 1 MiB", "use patterns, not many paths")
+
+
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_SIZE + 1)
-        if len(data) > MAX_SIZE:
-            raise AscError(f"{path} is larger than the limit of 256 KiB", "name a meta-policy")
+        _check_length(path, data)
         is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return data.decode("utf-16" if is_wide else "utf-8-sig")
     except OSError as error:
@@ -60,6 +64,8 @@ class Document:
         """`text` stands in for the file's content."""
         self.path = path
         self.content = text = _read_text(path) if text is None else text
+        _check_length(path, text.encode())
+        self._blanks: dict[int, Node] = {}  # the key of each absent value
         self._lines = re.split(r"\r\n?|\n", text)
         try:
             self._check_size(text)
@@ -72,6 +78,8 @@ class Document:
                 remedy = "use plain spaces, not tabs or no-break spaces"
             elif "alias" in str(error.problem) or "flow" in str(error.context):
                 remedy = "check its brackets, and put quotes around any path or address"
+            elif "another document" in str(error.problem):
+                remedy = "keep one meta-policy in a file, with no second `---`"
             cause = f"this is not valid YAML ({error.problem})"
             raise self._line(line).error(cause, remedy) from error
         except (YAMLError, ValueError, OverflowError) as error:
@@ -82,7 +90,7 @@ class Document:
         self.root: Node = root
 
     def line(self, node: Node) -> Line:
-        return self._line(node.start_mark.line)
+        return self._line(self._blanks.get(id(node), node).start_mark.line)
 
     def error(self, node: Node, cause: str, remedy: str) -> AscError:
         return self.line(node).error(cause, remedy)
@@ -99,6 +107,8 @@ class Document:
             if name in found:
                 raise self.error(key, f"`{name}` appears twice", "merge the two")
             found[name] = value
+            if value.value == "":
+                self._blanks[id(value)] = key
         return found
 
     def sequence(self, node: Node) -> list[Node]:
@@ -123,7 +133,7 @@ class Document:
         return word
 
     def text(self, node: Node) -> str:
-        if not isinstance(node, ScalarNode) or not node.value or "\0" in node.value:
+        if not isinstance(node, ScalarNode) or not node.value.strip() or "\0" in node.value:
             raise self.error(node, "expected one value", "write a single name here")
         try:
             os.fsencode(node.value)

@@ -81,6 +81,13 @@ def _libraries(document: Document, node: Node, warnings: list[str]) -> tuple[str
     return tuple(names)
 
 
+def _essential_calls(families: Family) -> frozenset[int]:
+    """Those without which a rule for these families has nothing left to allow."""
+    if families & Family.CONNECT:
+        return frozenset((NUMBERS["socket"], NUMBERS["connect"]))
+    return numbers_in(families & Family.OPEN or families)
+
+
 def _check_entries(meta: MetaPolicy, may_have_holes: bool) -> None:
     holes = [entry for entry in meta.entries if entry.is_hole]
     if holes and not may_have_holes:
@@ -90,8 +97,9 @@ def _check_entries(meta: MetaPolicy, may_have_holes: bool) -> None:
             "write what it may use, or `none`, or let `asc learn` fill the file",
         )
     for entry in meta.entries:
-        if entry.allows_something and numbers_in(entry.families) <= meta.denied.keys():
-            line = meta.denied[min(numbers_in(entry.families))]
+        needed = _essential_calls(entry.families)
+        if entry.allows_something and needed <= meta.denied.keys():
+            line = meta.denied[min(needed)]
             raise entry.line.error(
                 f"this rule can never match, since {line} denies `{entry.call}`,",
                 "take out one of the two",
@@ -126,9 +134,13 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
     return meta
 
 
-def read_meta_policy(path: Path) -> MetaPolicy:
+def shipped_policy(path: Path) -> Path | None:
     """A bare name, such as `nginx`, means the one that asc ships, unless a text here has it."""
     shipped = SHIPPED / f"{path}.yaml"
     is_text_here = os.path.isfile(path) and not os.access(path, os.X_OK)
     is_name = len(path.parts) == 1 and os.path.isfile(shipped) and not is_text_here
-    return parse_meta_policy(Document(shipped.resolve() if is_name else path))
+    return shipped.resolve() if is_name else None
+
+
+def read_meta_policy(path: Path) -> MetaPolicy:
+    return parse_meta_policy(Document(shipped_policy(path) or path))

@@ -85,7 +85,7 @@ RULES = {
         "do it before the program starts, or take out those rules",
     ),
     "unreadable": Explanation(
-        "the tracer can't inspect this process, so no path or address can be checked",
-        "start the program with CAP_SYS_PTRACE, or use `paths: landlock`",
+        "the tracer can't read this process or map its window, so nothing can be checked",
+        "give the program CAP_SYS_PTRACE and a `ulimit -f` of 12 KiB, or use `paths: landlock`",
     ),
 }

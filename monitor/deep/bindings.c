@@ -4,7 +4,7 @@ bool bindings_lack(const struct group *group, const struct image *image) {
     FOR_EACH_BINDING (binding, group)
         if (image_has_same_seal(binding->image, image))
             return false;
-    return asc_has_deep_rules(image->policy.header);
+    return asc_has_deep_rules(image->policy.header) || image->policy.header->landlocked;
 }
 
 bool bindings_have_room(const struct group *group, const struct image *image,

@@ -39,7 +39,7 @@ static inline bool binding_is_own(const struct binding *binding, const struct ta
     return image_has_same_seal(binding->image, task->image);
 }
 
-/* Does the image have deep rules that don't bind the group yet? */
+/* Does the image have deep rules, or Landlock's, that don't bind the group yet? */
 bool bindings_lack(const struct group *group, const struct image *image);
 bool bindings_have_room(const struct group *group, const struct image *image,
                         struct failure *failure);

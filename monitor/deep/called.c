@@ -34,11 +34,13 @@ static bool passes_guards(struct task *task, const struct asc_call *call) {
     return is_watched && !is_foreign;
 }
 
-static void refuse_as_unreadable(struct task *task, const struct asc_call *call, uint32_t family) {
+static enum next_step refuse_uncheckable(struct task *task, const struct request *request,
+                                         enum asc_verdict violation) {
     FOR_EACH_BINDING (binding, task->group)
-        if (binding_table(binding)->header->inspected & family &&
-            refuse_outright(task, binding, call, ASC_VIOLATES_UNREADABLE))
-            return;
+        if (binding_table(binding)->header->inspected & request->operation->family &&
+            refuse_outright(task, binding, &request->call, violation))
+            break;
+    return GO_ON;
 }
 
 /* From the first of these on, nobody can change it. */
@@ -123,7 +125,7 @@ static enum next_step run_unchanged(struct task *task, struct request *request) 
 
 static enum next_step run_redirected(struct task *task, struct request *request) {
     struct errand *errand = task->errand;
-    if (request->operation->family & ASC_MOVERS && names_are_in_use(request))
+    if (request->operation->family & ASC_MOVERS && !names_may_move(errand, request))
         return ASK_AGAIN_LATER;
     enum next_step step = judge(task, request);
     if (step != REPORT_RETURN)
@@ -131,9 +133,10 @@ static enum next_step run_redirected(struct task *task, struct request *request)
 
     struct redirection plan;
     struct asc_call replacement;
-    int error = redirect_plan(&plan, request, errand->takes_routes);
+    int error = redirect_plan(&plan, request, task);
     if (error)
-        return fail_call(task, error);
+        return error == EPERM ? refuse_uncheckable(task, request, ASC_VIOLATES_BYPASS)
+                              : fail_call(task, error);
     /* Siblings that stand still now did so all through this stop, so what we have read holds. */
     if ((plan.needs_still_siblings && !schedule_hold_siblings(task)) ||
         !redirect_apply(&plan, request, task->image->window, &errand->slot, &replacement))
@@ -156,6 +159,7 @@ static void begin_errand(struct task *task, const struct asc_call *call) {
         *errand = (struct errand){.call = *call, .spawner = errand->spawner};
     memset(errand->progress, 0, sizeof errand->progress);
     errand->is_redirected = false;
+    names_release(errand);
 }
 
 static enum next_step decide(struct task *task, const struct asc_call *call) {
@@ -165,17 +169,15 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
     request.count = 0;
     if (!(family & bindings_inspected(task->group, false)))
         return run_unchanged(task, &request);
-    if (!names_are_still())
+    if (!names_are_still(task))
         return ASK_AGAIN_LATER;
 
     /* Audit mode only looks on. */
     bool is_enforced = family & bindings_inspected(task->group, true);
     int error = request_read(&request, task->tid, root_of(task->group), call);
     if (error == EPERM ||
-        (is_enforced && request.count && task->image->window->stage != WINDOW_READY)) {
-        refuse_as_unreadable(task, call, family);
-        return GO_ON;
-    }
+        (is_enforced && request.count && task->image->window->stage != WINDOW_READY))
+        return refuse_uncheckable(task, &request, ASC_VIOLATES_UNREADABLE);
     if (is_enforced && probes(task, &request, error))
         return REPORT_RETURN;
     if (error)

@@ -1,6 +1,7 @@
 /* Operands that are paths or open files. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "request.h"
 #include "tracee.h"
@@ -55,9 +56,13 @@ static uint32_t access_for(uint64_t flags) {
 static bool is_held_already(const struct destination *destination, uint32_t access) {
     mode_t needed =
         (access & ASC_ACCESS_READ ? S_IRUSR : 0) | (access & ASC_ACCESS_WRITE ? S_IWUSR : 0);
-    return destination->descriptor >= 0 &&
-           (destination->naming == NAMELESS ||
-            (destination->descriptor <= STDERR_FILENO && !(needed & ~destination->held_for)));
+    if (destination->descriptor < 0 || !destination->held_for)
+        return false;
+    /* Many open a pipe for both reading and writing, as they would any file. */
+    if (destination->naming == NAMELESS && !S_ISREG(destination->type))
+        return true;
+    return (destination->naming == NAMELESS || destination->descriptor <= STDERR_FILENO) &&
+           !(needed & ~destination->held_for);
 }
 
 static int read_opening(struct request *request, struct subject *subject, struct asc_deed *deed) {
@@ -71,6 +76,8 @@ static int read_opening(struct request *request, struct subject *subject, struct
     mode_t type = subject->destination.type;
     if (error || (!type && !(flags & O_CREAT)))
         return error ? error : ENOENT;
+    if (flags & O_CREAT && subject->destination.ends_in_slash && !subject->destination.final_dots)
+        return EISDIR;
     if (type && is_exclusive)
         return EEXIST;
     if (type && !S_ISDIR(type) && flags & O_DIRECTORY)
@@ -87,8 +94,11 @@ static int read_opening(struct request *request, struct subject *subject, struct
 }
 
 /* The kernel refuses these itself, but we hand it a path that has lost its dots. */
-static int error_for_dots(const struct request *request, unsigned dots) {
+static int error_for_dots(const struct request *request, uint8_t use, unsigned dots) {
     const struct asc_call *call = &request->call;
+    if (use == ASC_USE_MOVE_TO && call->number == ASC_NR_renameat2 &&
+        call->arguments[4] & RENAME_NOREPLACE)
+        return EEXIST;
     if (request->operation->family == ASC_FAMILY_RENAME)
         return EBUSY;
     bool removes_folder = call->number == ASC_NR_rmdir ||
@@ -104,7 +114,7 @@ static int read_entry(struct request *request, struct subject *subject, struct a
     if (error || use == ASC_USE_CREATE)
         error = error ? error : destination->type ? EEXIST : 0;
     else if (destination->final_dots)
-        error = error_for_dots(request, destination->final_dots);
+        error = error_for_dots(request, use, destination->final_dots);
     else if (!destination->type && (use != ASC_USE_MOVE_TO || request->exchanges))
         error = ENOENT;
 
@@ -126,9 +136,9 @@ static int read_existing(struct subject *subject, struct asc_deed *deed, uint32_
         return error ? error : ENOENT;
 
     /* Whoever holds a file for writing was allowed to write it, perhaps through a constant. */
-    bool is_held = destination->descriptor >= 0 &&
-                   (destination->naming == NAMELESS ||
-                    (S_ISREG(destination->type) && destination->held_for & S_IWUSR));
+    bool is_held = S_ISREG(destination->type)
+                       ? destination->held_for & S_IWUSR
+                       : destination->held_for && destination->naming == NAMELESS;
     if (use == ASC_USE_EXECUTE)
         deed->access = ASC_ACCESS_EXECUTE;
     else if (use == ASC_USE_LINK_FROM || !is_held)

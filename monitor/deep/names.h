@@ -8,9 +8,9 @@
 #include "request.h"
 
 /* Would a path that is resolved now still lead there when its call runs? */
-bool names_are_still(void);
-/* Could this rename or link mislead a call that is running? */
-bool names_are_in_use(const struct request *request);
+bool names_are_still(const struct task *task);
+/* False if this rename or link could mislead a running call. Later calls then wait their turn. */
+bool names_may_move(const struct errand *errand, const struct request *request);
 
 void names_take(struct errand *errand, const struct request *request, bool needs_still_names);
 void names_release(struct errand *errand);

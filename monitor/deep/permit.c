@@ -27,18 +27,34 @@ static bool may_replace(const struct asc_table *table, const char *link) {
     return false;
 }
 
+static bool anyone_lets_replace(const struct group *group, const char *name) {
+    FOR_EACH_BINDING (binding, group)
+        if (may_replace(binding_table(binding), name))
+            return true;
+    return false;
+}
+
+static bool restricts_names(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (binding_table(binding)->header->restricted & ASC_FAMILY_OPEN)
+            return true;
+    return false;
+}
+
 void permit_distrust_own_links(const struct group *group, struct request *request) {
     for (size_t i = 0; i < request->count; i++) {
-        struct destination *destination = &request->subjects[i].destination;
+        struct destination *at = &request->subjects[i].destination;
         if (!request->subjects[i].is_path)
             continue;
-        bool is_doubtful = destination->has_more_links;
-        for (size_t at = 0; at < destination->links_size; at += strlen(destination->links + at) + 1)
-            FOR_EACH_BINDING (binding, group)
-                is_doubtful =
-                    is_doubtful || may_replace(binding_table(binding), destination->links + at);
-        if (is_doubtful)
-            destination->is_unsettled = true, request->deeds[i].spelling = NULL;
+        bool is_own = at->has_more_links;
+        for (size_t next = 0; next < at->links_size; next += strlen(at->links + next) + 1)
+            is_own = is_own || anyone_lets_replace(group, at->links + next);
+        if (is_own)
+            request->deeds[i].spelling = NULL;
+        /* Whoever can replace the file itself gains nothing by replacing a link to it. */
+        at->is_unsettled |= restricts_names(group)
+                                ? is_own && !anyone_lets_replace(group, at->name)
+                                : is_own || (at->link_keeper && at->link_keeper != at->owner);
     }
 }
 

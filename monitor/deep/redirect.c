@@ -22,19 +22,50 @@ static bool needs_route(const struct request *request, const struct subject *sub
     /* A descriptor may be of a symlink itself, which its name would lead through. */
     return destination->naming != NAMED ||
            (S_ISLNK(destination->type) && subject->viewpoint.last == FOLLOW_LAST) ||
-           (is_socket_call(request) && strlen(destination->name) >= LONGEST_SOCKET_PATH);
+           (is_socket_call(request) && strlen(destination->name) >= LONGEST_SOCKET_PATH &&
+            destination->route[0]);
 }
 
-int redirect_plan(struct redirection *plan, struct request *request, bool takes_routes) {
+/* A process of the tree could be an accomplice, and we can't hold it still. */
+static bool has_safe_route(const struct destination *destination) {
+    int owner = destination->route_owner;
+    return destination->route[0] && (owner == 0 || (owner > 0 && !task_find(owner)));
+}
+
+static char *choose_path(struct redirection *plan, const struct request *request,
+                         struct subject *subject, const struct task *task) {
+    struct destination *destination = &subject->destination;
+    mode_t type = destination->type;
+    /* Opening a FIFO or a device may wait for a task that we hold up. */
+    bool may_block =
+        request->operation->family == ASC_FAMILY_OPEN && (S_ISFIFO(type) || S_ISCHR(type));
+    bool has_route = has_safe_route(destination);
+    if (needs_route(request, subject) ||
+        (task->errand->takes_routes && has_route && !S_ISFIFO(type))) {
+        plan->needs_still_siblings = plan->needs_still_names = true;
+        return has_route ? destination->route : NULL;
+    }
+    /* From its own folder it finds the same object, even if that folder is renamed meanwhile. */
+    bool is_alone = task->group->members == task && !task->next_member;
+    if (is_alone && has_route && !destination->route_has_link)
+        return destination->route;
+    plan->needs_still_names |= destination->is_personal && !may_block;
+    plan->has_other_route |= has_route;
+    return destination->name;
+}
+
+int redirect_plan(struct redirection *plan, struct request *request, const struct task *task) {
     *plan = (struct redirection){0};
     for (size_t i = 0; i < request->count; i++) {
         struct subject *subject = &request->subjects[i];
-        struct destination *destination = &subject->destination;
+        const struct destination *destination = &subject->destination;
         if (!subject->is_path) {
             plan->paths[i] = is_socket_call(request) ? NULL : subject->spelling;
             continue;
         }
         plan->needs_still_names |= request->operation->family != ASC_FAMILY_OPEN;
+        /* It needs no rule only while that descriptor is what we saw. */
+        plan->needs_still_siblings |= destination->descriptor >= 0 && !request->deeds[i].access;
         if (keeps_its_spelling(request, subject)) {
             bool has_pointer = subject->operand->use != ASC_USE_CHANGE_OPEN_FILE &&
                                request->call.arguments[subject->operand->position];
@@ -43,17 +74,9 @@ int redirect_plan(struct redirection *plan, struct request *request, bool takes_
             continue;
         }
 
-        /* Opening a FIFO may wait for one of the siblings. */
-        bool has_route = destination->route[0] && !S_ISFIFO(destination->type);
-        char *path = destination->name;
-        if (needs_route(request, subject) || (takes_routes && has_route)) {
-            path = destination->route;
-            plan->needs_still_siblings = plan->needs_still_names = true;
-        } else {
-            plan->has_other_route |= has_route;
-        }
-        if (!path[0])
-            return EACCES;
+        char *path = choose_path(plan, request, subject, task);
+        if (!path)
+            return EPERM;
         if ((destination->ends_in_slash || destination->final_dots) && strcmp(path, "/") != 0)
             strcat(path, "/");
         if (is_socket_call(request) && strlen(path) > LONGEST_SOCKET_PATH)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "errand.h"
 #include "request.h"
-#include "window.h"
 
 struct redirection {
     const char *paths[ASC_MAX_OPERANDS]; /* NULL where the call has none */
@@ -14,8 +14,8 @@ struct redirection {
     bool has_other_route; /* to try if the task may not search its way from the root */
 };
 
-/* Returns zero, or an errno value if there is no safe way to the object. */
-int redirect_plan(struct redirection *plan, struct request *request, bool takes_routes);
+/* Returns zero, or an errno value: EPERM if there is no safe way to the object. */
+int redirect_plan(struct redirection *plan, struct request *request, const struct task *task);
 /* False while the window is full. */
 bool redirect_apply(const struct redirection *plan, struct request *request, struct window *window,
                     struct slot *slot, struct asc_call *replacement);

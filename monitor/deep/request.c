@@ -11,7 +11,9 @@ int walk_subject(struct subject *subject, struct asc_deed *deed) {
                     : walk_path(destination, &subject->viewpoint, subject->spelling);
     name_for_rules(subject->name, destination->name, subject->viewpoint.tid);
     deed->name = subject->name;
-    deed->spelling = subject->is_descriptor ? NULL : subject->spelling;
+    bool means_one_thing = !subject->is_descriptor && !destination->is_redirectable &&
+                           !(subject->viewpoint.resolve & RESOLVE_IN_ROOT);
+    deed->spelling = means_one_thing ? subject->spelling : NULL;
     return error;
 }
 

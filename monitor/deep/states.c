@@ -53,7 +53,10 @@ static void describe(const struct binding *binding, uint32_t index, struct refus
     const char *name = table->strings + table->moves[index].state_names;
     for (unsigned i = binding->state.current[table->moves[index].machine]; i > 0; i--)
         name = strchr(name, '\n') ? strchr(name, '\n') + 1 : "";
-    snprintf(state, sizeof state, "%.*s", (int)strcspn(name, "\n"), name);
+    uint32_t limit = table->moves[index].limit;
+    snprintf(state, sizeof state,
+             limit && binding->state.taken[index] >= limit ? "%.*s, at the limit of %u" : "%.*s",
+             (int)strcspn(name, "\n"), name, limit);
     refusal->violation = ASC_VIOLATES_STATE;
     refusal->details.state = state;
     refusal->details.source = table->strings + table->move_clauses[index].source;
@@ -63,6 +66,50 @@ static void describe(const struct binding *binding, uint32_t index, struct refus
 static uint32_t number_for_moves(const struct asc_call *call) {
     bool forks = call->number == ASC_NR_clone && !(call->arguments[0] & CLONE_THREAD);
     return forks ? ASC_NR_fork : call->number;
+}
+
+#define FOR_EACH_RUNNING_SIBLING(sibling, task)                                                    \
+    for (const struct task *sibling = (task)->group->members; sibling;                             \
+         sibling = sibling->next_member)                                                           \
+        if (sibling != (task) && sibling->errand && sibling->errand->stage == RUNNING)
+
+/* The states of one machine that the siblings' running calls may lead to, in any order. */
+static uint32_t possible_states(const struct task *task, const struct binding *binding,
+                                size_t index, size_t machine) {
+    uint32_t found = 1u << binding->state.current[machine];
+    for (uint32_t done = 0; found != done;) {
+        uint8_t from = (uint8_t)__builtin_ctz(found & ~done);
+        done |= 1u << from;
+        FOR_EACH_RUNNING_SIBLING (sibling, task) {
+            struct asc_state state = binding->state;
+            state.current[machine] = from;
+            advance(binding, &state, sibling->errand, index);
+            found |= 1u << state.current[machine];
+        }
+    }
+    return found;
+}
+
+/* Would the verdict be the same, whichever of the siblings' running calls succeed? */
+static bool is_certain(const struct task *task, const struct binding *binding, size_t index,
+                       bool is_violation) {
+    const struct asc_table *table = binding_table(binding);
+    struct asc_state extremes[] = {binding->state, binding->state};
+    FOR_EACH_RUNNING_SIBLING (sibling, task)
+        for (uint32_t move = 0; move < table->header->move_count; move++)
+            if (sibling->errand->progress[index].moves >> move & 1 &&
+                extremes[1].taken[move] < table->moves[move].limit)
+                extremes[1].taken[move]++;
+
+    for (size_t machine = 0; machine < ASC_MAX_MACHINES; machine++)
+        for (uint32_t left = possible_states(task, binding, index, machine); left; left &= left - 1)
+            for (size_t i = 0; i < ASC_COUNT(extremes); i++) {
+                struct asc_state state = extremes[i];
+                state.current[machine] = (uint8_t)__builtin_ctz(left);
+                if ((advance(binding, &state, task->errand, index) != ASC_NO_MOVE) != is_violation)
+                    return false;
+            }
+    return true;
 }
 
 enum standing states_plan(struct task *task, struct binding *binding, const struct request *request,
@@ -77,17 +124,12 @@ enum standing states_plan(struct task *task, struct binding *binding, const stru
     if (request->count && request->deeds[0].family == ASC_FAMILY_OPEN)
         progress->moves_of_closing = asc_moves_of_closing(table, &request->deeds[0]);
 
-    struct asc_state alone = binding->state, after_siblings = binding->state;
+    struct asc_state alone = binding->state;
     uint32_t violated = advance(binding, &alone, errand, index);
     if (violated == ASC_NO_MOVE && same_state(&alone, &binding->state))
         return MAY_MOVE;
-    for (struct task *sibling = task->group->members; sibling; sibling = sibling->next_member)
-        if (sibling != task && sibling->errand && sibling->errand->stage == RUNNING)
-            advance(binding, &after_siblings, sibling->errand, index);
-
-    /* It goes ahead, or fails, only if it would whatever becomes of the siblings' calls. */
     bool is_violation = violated != ASC_NO_MOVE;
-    if (is_violation != (advance(binding, &after_siblings, errand, index) != ASC_NO_MOVE))
+    if (!(table->header->flags & ASC_FLAG_AUDIT) && !is_certain(task, binding, index, is_violation))
         return MUST_WAIT;
     if (is_violation) {
         describe(binding, violated, refusal);

@@ -11,6 +11,7 @@
 #include "process.h"
 
 #define MAX_LINKS 40
+#define ROOM_TO_APPEND sizeof "//#0"
 #define CONFINED (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
 
 struct walker {
@@ -24,7 +25,7 @@ struct walker {
     /* The last object that the task reached through a descriptor of its own, and not by name. */
     int anchor;
     char anchor_name[PATH_MAX];
-    char anchor_route[64]; /* empty if it is another process's */
+    char anchor_route[64]; /* empty if there is none */
 
     char *rest; /* what is left to walk, at the end of `pending` */
     char pending[MAX_LINKS * PATH_MAX];
@@ -39,8 +40,7 @@ static int examine(int folder, const char *path, struct statx *status) {
     return statx(folder, path, flags, STATX_BASIC_STATS | STATX_MNT_ID, status) < 0 ? errno : 0;
 }
 
-/* What follows `folder` in `name`, or NULL if `name` is elsewhere. */
-static const char *below(const char *folder, const char *name) {
+const char *path_below(const char *folder, const char *name) {
     size_t length = strlen(folder);
     if (strncmp(name, folder, length) != 0 || (name[length] && name[length] != '/'))
         return NULL;
@@ -49,7 +49,7 @@ static const char *below(const char *folder, const char *name) {
 
 /* A task may be deep inside folders that it can't search, and then neither can we. */
 static int locate(const struct walker *walker, const char **path) {
-    *path = walker->anchor < 0 ? NULL : below(walker->anchor_name, walker->at->name);
+    *path = walker->anchor < 0 ? NULL : path_below(walker->anchor_name, walker->at->name);
     if (*path)
         return walker->anchor;
     *path = walker->at->name + (walker->length > 0);
@@ -99,7 +99,7 @@ void name_for_rules(char name[PATH_MAX], const char *actual, int tid) {
     if (starts_with(actual, "/proc/") && isdigit(actual[strlen("/proc/")])) {
         char own[32];
         snprintf(own, sizeof own, "/proc/%d", thread_group_of(tid));
-        rest = below(own, actual);
+        rest = path_below(own, actual);
     }
     if (rest)
         snprintf(name, PATH_MAX, "/proc/self%s%s", *rest ? "/" : "", rest);
@@ -121,18 +121,19 @@ static int jump(struct walker *walker, int folder, const char *link, const char 
     walker->anchor = fd;
     snprintf(walker->anchor_route, sizeof walker->anchor_route, "%s", route);
     at->is_personal = true;
-    at->is_unsettled |= !*route;
 
     char root[PATH_MAX], name[PATH_MAX];
     if (error || (error = name_of_open_file(fd, name)) ||
         (error = name_of_open_file(walker->viewpoint->root, root)))
         return error;
+    if (strlen(name) + ROOM_TO_APPEND > PATH_MAX)
+        return ENAMETOOLONG;
     if (name[0] && name[0] != '/') {
         at->naming = NAMELESS;
         return 0;
     }
     struct statx by_name;
-    const char *inside = below(root, name);
+    const char *inside = path_below(root, name);
     error = inside ? examine(walker->viewpoint->root, inside, &by_name) : ENOENT;
     if (error != EACCES && (error || !same_file(&by_name, &walker->status))) {
         /* It is under a later mount or outside the root, and its name would be another's. */
@@ -165,13 +166,23 @@ static int follow_magic_link(struct walker *walker, int folder, const char *link
         return walker->viewpoint->resolve & RESOLVE_NO_MAGICLINKS ? ELOOP : EXDEV;
     char name[PATH_MAX];
     name_for_rules(name, at->name, walker->viewpoint->tid);
-    bool is_own = below("/proc/self", name) && walker->length < sizeof walker->anchor_route;
-    if (is_own && !*walker->rest && strstr(name, "/fd/")) {
+    bool is_own = path_below("/proc/self", name), is_descriptor = strstr(name, "/fd/");
+    if (is_own && !*walker->rest && is_descriptor) {
         at->descriptor = atoi(strrchr(name, '/') + 1);
         at->held_for = walker->status.stx_mode & (S_IRUSR | S_IWUSR);
     }
+    /* These two lead wherever their process likes. */
+    if (is_descriptor || strcmp(strrchr(name, '/'), "/cwd") == 0) {
+        at->is_redirectable = true;
+        at->route_owner = is_own                        ? 0
+                          : starts_with(name, "/proc/") ? atoi(name + strlen("/proc/"))
+                                                        : -1;
+    } else {
+        at->route_owner = 0;
+    }
+    at->is_unsettled |= !is_own;
     at->route_has_link = true;
-    return jump(walker, folder, link, is_own ? at->name : "");
+    return jump(walker, folder, link, walker->length < sizeof walker->anchor_route ? at->name : "");
 }
 
 /* The kernel's fs.protected_symlinks, which would not see a link that we have resolved. */
@@ -191,6 +202,13 @@ static void note_link(struct destination *at) {
     at->has_more_links |= size > sizeof at->links - at->links_size;
     if (!at->has_more_links)
         memcpy(at->links + at->links_size, at->name, size), at->links_size += size;
+}
+
+static void note_keeper(struct destination *at, const struct statx *folder) {
+    bool is_shared = folder->stx_mode & (S_IWGRP | S_IWOTH) ||
+                     (folder->stx_uid && at->link_keeper && at->link_keeper != folder->stx_uid);
+    if (is_shared || folder->stx_uid)
+        at->link_keeper = is_shared ? SEVERAL_USERS : folder->stx_uid;
 }
 
 static int go_to_root(struct walker *walker) {
@@ -230,7 +248,7 @@ static int follow_link(struct walker *walker) {
         return error;
     if (!walker->rest[strspn(walker->rest, "/")] && is_trap(walker, &parent))
         return EACCES;
-    walker->at->is_unsettled |= parent.stx_uid != 0 || parent.stx_mode & (S_IWGRP | S_IWOTH);
+    note_keeper(walker->at, &parent);
     walker->status = parent;
 
     size_t length = strlen(target);
@@ -252,6 +270,10 @@ static int follow_dots(struct walker *walker, unsigned dots) {
         return error;
 
     walker->at->is_unsettled = true;
+    if (walker->at->naming == DELETED && !(walker->viewpoint->resolve & CONFINED)) {
+        walker->at->naming = NAMED;
+        return jump(walker, walker->anchor, "..", "");
+    }
     if (walker->length > walker->floor)
         shorten(walker, parent_length(walker));
     else if (walker->viewpoint->resolve & RESOLVE_BENEATH)
@@ -260,7 +282,7 @@ static int follow_dots(struct walker *walker, unsigned dots) {
 }
 
 static int go_down(struct walker *walker, const char *name, size_t length) {
-    if (walker->length + length + sizeof "//#0" > PATH_MAX)
+    if (walker->length + length + ROOM_TO_APPEND > PATH_MAX)
         return ENAMETOOLONG;
     walker->at->name[walker->length] = '/';
     memcpy(walker->at->name + walker->length + 1, name, length);
@@ -292,7 +314,7 @@ static int walk_on(struct walker *walker) {
             return ENOTDIR;
         walker->rest += name + length - walker->rest;
         at->final_dots = length <= 2 && strspn(name, ".") == length ? (unsigned)length : 0;
-        if (at->naming != NAMED && at->final_dots != 1)
+        if (at->naming != NAMED && !at->final_dots)
             return ENOENT;
         int error =
             at->final_dots ? follow_dots(walker, at->final_dots) : go_down(walker, name, length);
@@ -305,7 +327,7 @@ static void finish(struct walker *walker) {
     struct destination *at = walker->at;
     const char *rest = at->naming != NAMED  ? ""
                        : walker->anchor < 0 ? NULL
-                                            : below(walker->anchor_name, at->name);
+                                            : path_below(walker->anchor_name, at->name);
     bool is_plain = strcmp(walker->anchor_route, ".") == 0 && rest && *rest;
     if (!rest || !walker->anchor_route[0] ||
         snprintf(at->route, PATH_MAX, "%s%s%s", is_plain ? "" : walker->anchor_route,
@@ -314,6 +336,7 @@ static void finish(struct walker *walker) {
     if (walker->length == 0)
         strcpy(at->name, "/");
     at->type = walker->status.stx_mode & S_IFMT;
+    at->owner = at->type ? walker->status.stx_uid : 0;
 }
 
 static struct walker *begin(struct destination *at, const struct viewpoint *viewpoint) {

@@ -17,6 +17,8 @@ struct viewpoint {
     } last;
 };
 
+#define SEVERAL_USERS UINT32_MAX
+
 struct destination {
     mode_t type; /* zero if the last name doesn't exist */
     enum {
@@ -29,10 +31,14 @@ struct destination {
     int descriptor;      /* the task's own, if the path ends in its link, or else -1 */
     mode_t held_for;     /* S_IRUSR and S_IWUSR, as that descriptor is open */
 
-    bool is_personal;  /* the way depends on the task's folder or descriptors */
-    bool is_indirect;  /* it has a symlink or dots */
-    bool is_unsettled; /* someone other than root could lead it elsewhere */
+    bool is_personal;     /* the way depends on the task's folder or descriptors */
+    bool is_redirectable; /* even if the path is absolute, since it has a link to one of those */
+    bool is_indirect;     /* it has a symlink or dots */
+    bool is_unsettled;    /* its spelling can't be relied on to lead there again */
+    uint32_t owner;
+    uint32_t link_keeper; /* who, besides root, may replace a symlink on the way */
     bool route_has_link;
+    int route_owner;     /* another process that can change where the route leads, or zero */
     bool has_more_links; /* than `links` has room for */
     size_t links_size;
 
@@ -46,6 +52,9 @@ struct destination {
 int walk_path(struct destination *destination, const struct viewpoint *viewpoint, const char *path);
 /* To the viewpoint's `folder` itself, which may be any open file. */
 int walk_to_descriptor(struct destination *destination, const struct viewpoint *viewpoint);
+
+/* What follows `folder` in `name`, or NULL if `name` is elsewhere. */
+const char *path_below(const char *folder, const char *name);
 
 /* The name that rules see, in which the task's own folder in /proc is /proc/self. */
 void name_for_rules(char name[PATH_MAX], const char *actual, int tid);

@@ -3,10 +3,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "common.h"
 #include "tracee.h"
 
+/* Holds the two longest paths. */
+#define SMALLEST_SIZE (3 * ASC_PAGE_SIZE)
 #define NAME "asc"
 /* Past the red zone, where a signal's frame would go. */
 #define SCRATCH_DEPTH 256
@@ -20,8 +23,13 @@ static int reopen(const struct window *window, int tid, struct stat *status) {
 static bool adopt(struct window *window, int tid) {
     struct stat status;
     SCOPED_FD fd = reopen(window, tid, &status);
-    if (fd < 0 || ftruncate(fd, WINDOW_SIZE) < 0)
+    /* Under `ulimit -f`, only a part of it can be used. */
+    struct rlimit limit = {WINDOW_SIZE, WINDOW_SIZE};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    size_t size = limit.rlim_cur < WINDOW_SIZE ? limit.rlim_cur : WINDOW_SIZE;
+    if (fd < 0 || size < SMALLEST_SIZE || ftruncate(fd, (off_t)size) < 0)
         return false;
+    memset(window->taken + size / WINDOW_UNIT, true, sizeof window->taken - size / WINDOW_UNIT);
     void *bytes = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     window->bytes = bytes == MAP_FAILED ? NULL : bytes;
     window->file = (struct asc_file_identity){status.st_dev, status.st_ino};

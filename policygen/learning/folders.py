@@ -2,40 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import islice
-from pathlib import Path
 
-from policygen.rules.patterns import ANY_NAMES, literal, matches
-from policygen.rules.sensitive import why_sensitive
-from policygen.x86_64.operations import Access
+from policygen.learning.caution import is_shared, why_too_wide
+from policygen.rules.patterns import ANY_NAMES, covers, literal
+from policygen.x86_64.operations import NO_ACCESS, Access
 
 MANY_FILES = 8
 _MANY_BRANCHES = 3
-_SCAN_LIMIT = 20_000
-
-# Many programs keep their files in these, and so in any folder directly below the root.
-_SHARED = (
-    *("/", "/*", "/home/*", "/var/*", "/usr/*", "/usr/local/*", "/run/user", "/run/user/*"),
-    *("/dev/shm", "/proc/*", "/home/*/.config", "/home/*/.cache", "/home/*/.local/**"),
-)
-
-
-def _is_shared(folder: str) -> bool:
-    is_web_root = folder == "/var/www"
-    above_home = Path.home().is_relative_to(folder or "/")
-    return above_home or (not is_web_root and any(matches(s, folder or "/") for s in _SHARED))
-
-
-def _covers_a_secret(pattern: str, folder: str, access: Access, secrets: Iterable[str]) -> bool:
-    top = literal(folder)
-    walk = os.walk(top) if top else iter(())
-    levels = walk if pattern.endswith(ANY_NAMES) else islice(walk, 1)
-    present = (f"{at}/{name}" for at, folders, files in levels for name in (*folders, *files))
-    return any(
-        matches(pattern, path) and why_sensitive(path, Access.WRITE in access)
-        for path in (*secrets, *islice(present, _SCAN_LIMIT))
-    )
 
 
 def _candidate(folder: str, inside: list[str]) -> str | None:
@@ -52,13 +25,7 @@ def _candidate(folder: str, inside: list[str]) -> str | None:
     return f"{folder}/*{suffix if suffix[1:].isalnum() else ''}"
 
 
-def covers(pattern: str, other: str) -> bool:
-    """A wildcard in `other` is taken as a literal star, which only another wildcard matches."""
-    is_wider = ANY_NAMES not in other.split("/") or pattern.endswith(ANY_NAMES)
-    return pattern == other or (is_wider and matches(pattern, literal(other) or other))
-
-
-def _merge(patterns: set[str], is_safe: Callable[[str, str], bool]) -> set[str]:
+def _merge(patterns: set[str], access: Access, secrets: set[str]) -> set[str]:
     deepest = max((pattern.count("/") for pattern in patterns), default=0)
     for depth in range(deepest, 1, -1):
         below: dict[str, list[str]] = defaultdict(list)
@@ -68,23 +35,25 @@ def _merge(patterns: set[str], is_safe: Callable[[str, str], bool]) -> set[str]:
                 below["/".join(names)].append(rest)
         for folder, inside in below.items():
             wide = _candidate(folder, inside)
-            if wide and not _is_shared(folder) and is_safe(wide, folder):
+            if wide and not is_shared(folder) and not why_too_wide(wide, access, secrets):
                 patterns = {p for p in patterns if not covers(wide, p)} | {wide}
     return patterns
 
 
 def merge_folders(uses: dict[str, Access], secrets: set[str]) -> dict[str, Access]:
     """Each kind of access is widened by itself, so that much reading never widens writing."""
-    merged: dict[str, Access] = defaultdict(lambda: Access(0))
+    merged: dict[str, Access] = defaultdict(lambda: NO_ACCESS)
     for access in (Access.READ, Access.WRITE, Access.EXECUTE, Access.REACH):
         patterns = {pattern for pattern, used in uses.items() if used & access}
-
-        def is_safe(wide: str, folder: str, access: Access = access) -> bool:
-            return not _covers_a_secret(wide, folder, access, secrets)
-
-        patterns = patterns if access == Access.EXECUTE else _merge(patterns, is_safe)
-        wild = [pattern for pattern in patterns if literal(pattern) is None]
-        for pattern in patterns:
-            if not any(other != pattern and covers(other, pattern) for other in wild):
-                merged[pattern] |= access
+        for pattern in patterns if access == Access.EXECUTE else _merge(patterns, access, secrets):
+            merged[pattern] |= access
     return dict(merged)
+
+
+def without_covered(uses: dict[str, Access]) -> dict[str, Access]:
+    left = dict(uses)
+    for wide in (pattern for pattern in uses if literal(pattern) is None):
+        for pattern in left:
+            if pattern != wide and covers(wide, pattern):
+                left[pattern] &= ~left[wide]
+    return {pattern: access for pattern, access in left.items() if access}

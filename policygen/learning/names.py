@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from policygen.learning.observations import Run
 from policygen.rules.patterns import ANY_NAMES, escape
@@ -9,20 +10,26 @@ from policygen.x86_64.operations import Access
 
 # mkstemp fills in six characters, and other libraries more.
 _RANDOM_SIZE = 6
-_KEPT_PREFIX = 3
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _UNNAMED_FILE = "#0"
+# In a container, ids are as small as the numbers in ordinary names.
+_LOWEST_TELLING_ID = 100
+_PORT_RANGE = Path("/proc/sys/net/ipv4/ip_local_port_range")
 
 
 def _without_random_part(name: str, is_certain: bool) -> str | None:
+    if uuid := _UUID.search(name):
+        return f"{escape(name[: uuid.start()])}*{escape(name[uuid.end() :])}"
     words = [word for word in re.finditer(r"[A-Za-z0-9_]+", name) if len(word[0]) >= _RANDOM_SIZE]
     random = [word for word in words if re.search(r"[0-9]|.[A-Z]", word[0])]
     if not (candidates := random or (words if is_certain else [])):
         return None
     word = candidates[-1]
-    fixed = word[0][:-_RANDOM_SIZE]
+    kept, fixed = name[: word.start()], word[0][:-_RANDOM_SIZE]
     # A separator shows where the fixed part ends. Without one, little of it is certain.
-    prefix = re.match(rf"[a-z]{{2,}}_(?=.{{2}}|$)|[a-z]{{0,{_KEPT_PREFIX}}}", fixed)
-    kept = name[: word.start()] + (prefix[0] if prefix else "")
+    prefix = re.match(r"te?mp|[a-z]{2,3}(?=[a-z]*(_|$))", fixed)
+    if prefix and not kept.strip("."):
+        kept += prefix[0]
     return f"{escape(kept)}*{escape(name[word.end() :])}"
 
 
@@ -32,19 +39,35 @@ def _pattern_for_last_name(path: str, run: Run) -> str:
         return "#*"
     if name.isdigit() and re.fullmatch(r"/proc(/\w+/(task|fd|fdinfo))?|/dev/pts", folder):
         return "*"
-    without_pids = re.sub(r"[0-9]+", lambda n: "*" if int(n[0]) in run.pids else n[0], escape(name))
-    if without_pids != escape(name):
-        return without_pids
-    is_certain = path in run.made_privately
-    is_fleeting = is_certain or (path in run.written and not os.path.lexists(path))
+    is_new, is_certain = path in run.created, path in run.made_privately
+    is_fleeting = is_certain or (is_new and not os.path.lexists(path))
+
+    def without_id(number: re.Match[str]) -> str:
+        value = int(number[0]) if len(number[0]) < 10 and number[0][0] != "0" else 0
+        signs = (is_new, value in run.pids, value >= _LOWEST_TELLING_ID)
+        return "*" if (value in run.pids or value in run.ids) and sum(signs) >= 2 else number[0]
+
+    without_ids = re.sub(r"(?<![A-Za-z0-9])[0-9]+|[0-9]+(?![A-Za-z0-9])", without_id, escape(name))
+    if without_ids != escape(name) and not _UUID.search(name):
+        return without_ids
     return (is_fleeting and _without_random_part(name, is_certain)) or escape(name)
+
+
+def _pattern_for_address(address: str, run: Run) -> str:
+    """A program that lets the kernel choose its port may then connect to that port."""
+    host, _, port = address.rpartition(":")
+    chooses = any(seen.target.endswith(":0") for seen in run.observations)
+    if chooses and host in ("127.0.0.1", "[::1]") and port.isdigit():
+        low, high = map(int, _PORT_RANGE.read_text().split())
+        return f"{host}:{low}-{high}" if low <= int(port) <= high else address
+    return address
 
 
 def pattern_for(target: str, access: Access, run: Run) -> str:
     if target.startswith("@"):
         return _pattern_for_last_name(f"/{target}", run) if "/" not in target else escape(target)
     if not target.startswith("/"):
-        return target
+        return _pattern_for_address(target, run)
     ends = [match.end() for match in re.finditer(r"/[^/]+", target)]
     names = [_pattern_for_last_name(target[:end], run) for end in ends]
     return "/" + "/".join([*names, *([ANY_NAMES] if access & Access.SUBTREE else [])])

@@ -10,6 +10,7 @@ from policygen.x86_64.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Acce
 from policygen.x86_64.syscalls import NUMBERS
 
 _PRIVATE_FILE, _PRIVATE_FOLDER = 0o600, 0o700
+_CREATORS = Family.OPEN | Family.MKDIR | Family.MKNOD | Family.LINK | Family.BIND
 _LIKE_MKSTEMP = os.O_RDWR | os.O_CREAT | os.O_EXCL
 
 
@@ -33,9 +34,17 @@ class Observation:
 class Run:
     observations: set[Observation] = field(default_factory=set)
     pids: set[int] = field(default_factory=set)
-    written: set[str] = field(default_factory=set)
+    ids: range = range(0)  # of all the processes and threads that began meanwhile
+    created: set[str] = field(default_factory=set)
     made_privately: set[str] = field(default_factory=set)  # as mkstemp and mkdtemp do it
     other_refusals: set[str] = field(default_factory=set)  # that no entry can cure
+
+
+def _creates(number: int, arguments: list[int]) -> bool:
+    operation = OPERATIONS[number]
+    if operation.family == Family.OPEN and operation.flags != NO_ARGUMENT:
+        return bool(arguments[operation.flags] & os.O_CREAT)
+    return bool(operation.family & _CREATORS)
 
 
 def _is_made_privately(number: int, arguments: list[int], target: str) -> bool:
@@ -64,9 +73,9 @@ def read_run(
             number, target = NUMBERS[event["call"]], event["target"] + ""
             family = OPERATIONS[number].family
             access = Access(sum({Access[word.upper()] for word in event["access"]}) or NO_ACCESS)
-            is_private = _is_made_privately(
-                number, [int(a, 16) for a in event["arguments"]], target
-            )
+            arguments = [int(argument, 16) for argument in event["arguments"]]
+            creates = _creates(number, arguments)
+            is_private = _is_made_privately(number, arguments, target)
             address = int(event["caller"] or "0", 16) if family & needs_caller else 0
             run.pids.add(int(event["pid"]))
         except (LookupError, TypeError, ValueError, AttributeError):
@@ -75,6 +84,6 @@ def read_run(
         run.observations.add(
             Observation(Scope(*rule_name(family, restricted), caller), target, access)
         )
-        run.written |= {target} if access & Access.WRITE else set()
+        run.created |= {target} if creates else set()
         run.made_privately |= {target} if is_private else set()
     return run

@@ -14,6 +14,7 @@ from policygen.rules.patterns import check_pattern
 _LAST_PORT = 65535
 _DNS_PORT = 53
 _RESOLVER_CONFIGURATION = Path("/etc/resolv.conf")
+_FAMILIES_WITH_FORMS = (socket.AF_UNSPEC, socket.AF_UNIX, socket.AF_INET, socket.AF_INET6)
 _FORMS = "write HOST:PORT, 10.0.0.0/8:443, [::1]:80, *:8000-8099, /a/unix.socket or @abstract"
 
 
@@ -72,8 +73,14 @@ def _hosts(host: str, line: Line, warnings: list[str]) -> list[IPv6Network]:
 def read_address(text: str, line: Line, warnings: list[str]) -> str | tuple[Network, ...]:
     """Networks, or else a pattern for the name of a unix socket or of another family."""
     text = text.removeprefix("unix:")
-    if text.startswith("@") or re.fullmatch(r"family:[0-9]+", text):
+    if text.startswith("@"):
         return text
+    if match := re.fullmatch(r"family:([0-9]{1,5})", text):
+        if int(match[1]) in _FAMILIES_WITH_FORMS:
+            raise line.error("this rule can never match, since that family has a form,", _FORMS)
+        return f"family:{int(match[1])}"
+    if "://" in text:
+        raise line.error("an address has no scheme", _FORMS)
     if text.startswith(("/", ".", "~")):
         return check_pattern(text, line)
     text = text.strip()

@@ -43,9 +43,9 @@ class Allowances:
             shown += f" -> {patterns[0]}"
         self._add(clause, targets, "allow", entry.call, shown, entry.caller or "")
 
-    def add_constants(self, origin: Origin, caller: str | None) -> None:
-        """Those that Landlock can't express are left in `origin` as unknown values."""
-        family, knowledge = origin.family, origin.knowledge
+    def add_constants(self, origin: Origin, caller: str | None) -> dict[str, Access]:
+        """Returns those that Landlock can't express, and that no entry covers."""
+        family, knowledge, left_out = origin.family, origin.knowledge, dict[str, Access]()
         callers = tuple((a, a) for a in sorted(origin.returns)) if caller else ()
         source = origin.point.module.describe(origin.point.address)
         for text, access in sorted(knowledge.constants.items()):
@@ -54,11 +54,12 @@ class Allowances:
                 if landlock.is_unseen(family):
                     continue
                 if not landlock.can_express_constant(text, family, Access.WRITE in access):
-                    knowledge.open_access |= access
+                    left_out |= {} if self._covers(text, family, access) else {text: access}
                     continue
                 targets = self._resolve_quietly(escape(os.path.normpath(text)))
             clause = Clause(None, source, family, access, callers)
             self._add(clause, targets, "constant", str(family.name).lower(), text, caller or "")
+        return left_out
 
     def add_base(self, world: World) -> None:
         base = read_meta_policy((SHIPPED / "base.yaml").resolve())
@@ -77,25 +78,22 @@ class Allowances:
             clause = Clause(None, str(entry.line), families, entry.access)
             self._add(clause, targets, "base", entry.call, entry.written, "")
         self._add_libraries(world)
-        if len(self.clauses) > MAX_ALLOWANCES:
-            raise AscError(
-                f"the policy has {len(self.clauses)} allowances, and the limit is {MAX_ALLOWANCES}",
-                "cover more paths with one pattern",
-            )
+
+    def _covers(self, path: str, family: Family, access: Access) -> bool:
+        resolved = os.path.realpath(path) if path.startswith("/") else ""
+        for clause in reversed(self.clauses):
+            is_for_all = clause.families & family and not clause.callers
+            if is_for_all and isinstance(clause.target, str) and matches(clause.target, resolved):
+                access &= ~clause.access
+            if not access:
+                return True
+        return False
 
     def _add_libraries(self, world: World) -> None:
-        readable = [
-            clause.target
-            for clause in self.clauses
-            if isinstance(clause.target, str)
-            and clause.families & Family.OPEN
-            and clause.access & Access.READ
-            and not clause.callers
-        ]
-        for module in world.modules[1:]:
+        for module in world.modules[1:] if Family.OPEN & self._restricted else ():
             path = str(module.path.resolve())
             clause = Clause(None, "the analysis", Family.OPEN, Access.READ)
-            if not any(matches(pattern, path) for pattern in readable):
+            if not self._covers(path, Family.OPEN, Access.READ):
                 self._add(clause, [escape(path)], "library", "open", path, "")
         # To Landlock, running a dynamic program is also running its loader.
         if world.loader and Family.EXEC & self._landlocked:
@@ -125,6 +123,11 @@ class Allowances:
         for target in targets:
             whole = Access.SUBTREE if isinstance(target, str) and is_subtree(target) else NO_ACCESS
             self.clauses.append(replace(clause, target=target, access=clause.access | whole))
+        if len(self.clauses) > MAX_ALLOWANCES:
+            raise AscError(
+                f"the policy has more allowances than the limit of {MAX_ALLOWANCES:,}",
+                "cover more paths with one pattern",
+            )
         enforcer = "landlock" if clause.families & self._landlocked else "tracer"
         access = ", ".join(access_words(clause.access))
         self.notes.append(RuleNote(kind, call, shown, access, caller, clause.source, enforcer))

@@ -1,6 +1,7 @@
 """The names that a meta-policy has for places in the program, and their return addresses."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 
 from iced_x86 import FlowControl, Instruction
@@ -38,6 +39,7 @@ class Callers:
     def __init__(self, program: Module, reach: Reachability) -> None:
         self._program, self._reach = program, reach
         self._named: dict[str, Caller] = {}
+        self._labels: dict[Point, str] = {}
         self._symbols: dict[str, list[int]] = {}
         for address, symbol in program.facts.names.items():
             self._symbols.setdefault(_plain(symbol), []).append(address)
@@ -59,7 +61,22 @@ class Callers:
     def owns(self, name: str, origin: Origin) -> bool:
         return origin.point.module is self._program and origin.point in self._named[name]
 
+    def tell_apart(self, origins: list[Origin]) -> None:
+        """In a static program, one function may be the origin for several that it calls."""
+        by_function: dict[tuple[int, Family], list[Origin]] = defaultdict(list)
+        for origin in origins if not self._program.elf.interpreter else ():
+            by_function[origin.point.start, origin.family].append(origin)
+        for siblings in by_function.values():
+            for origin in siblings if len(siblings) > 1 else ():
+                callee = _plain(min(origin.callees, default=""))
+                users = {o.point.start for o in origins if callee in map(_plain, o.callees)}
+                is_telling = callee in self._symbols and len(users) == 1
+                if not self.naming(origin.point):
+                    self._labels[origin.point] = callee if is_telling else hex(origin.point.address)
+
     def name_of(self, point: Point) -> str:
+        if point in self._labels:
+            return self._labels[point]
         symbol = self._program.facts.names.get(point.start)
         return _plain(symbol) if symbol else hex(point.address)
 

@@ -63,13 +63,12 @@ class _Compiler:
         self._find_origins()
         allowances = Allowances(meta, self._landlocked)
         for entry in meta.entries:
-            allowances.add_entry(entry, self._spans(entry, entry.families))
+            if not entry.is_hole:
+                allowances.add_entry(entry, self._spans(entry, entry.families))
+        allowances.add_base(self._analysis.world)
         for origin in result.origins:
             if origin.family in meta.restricted and not origin.numbers <= meta.denied.keys():
-                is_bound = origin.family & meta.needs_caller and origin.returns
-                caller = result.callers.name_of(origin.point) if is_bound else None
-                allowances.add_constants(origin, caller)
-        allowances.add_base(self._analysis.world)
+                self._add_constants(allowances, origin)
         seen = [o for o in result.origins if not is_unseen(o.family & self._landlocked)]
         result.holes = find_holes(meta, seen, result.callers)
 
@@ -96,6 +95,21 @@ class _Compiler:
         result.warnings += self._warnings()
         return result
 
+    def _add_constants(self, allowances: Allowances, origin: Origin) -> None:
+        is_bound = origin.family & self._meta.needs_caller and origin.returns
+        caller = self._result.callers.name_of(origin.point) if is_bound else None
+        for text, access in allowances.add_constants(origin, caller).items():
+            origin.knowledge.add(None, access)
+            self._result.warnings.append(
+                f"its own code names {text}, which Landlock can't express and will refuse; allow "
+                f"its folder, or use `paths: exact`"
+            )
+        if origin.callees & {"system", "popen"}:
+            self._result.warnings.append(
+                f"it starts a shell at {origin.point.module.describe(origin.point.address)}, and "
+                f"each program that the shell runs needs an `exec` entry"
+            )
+
     def _find_origins(self) -> None:
         meta, result = self._meta, self._result
         by_caller, numbers = meta.needs_caller, set(numbers_in(meta.needs_caller))
@@ -111,6 +125,7 @@ class _Compiler:
             self._analysis, result.callers.naming, lambda at: not numbers or bool(frames.at(at))
         )
         result.origins = finder.find(Family(sum(meta.restricted)) | by_caller, by_caller)
+        result.callers.tell_apart(result.origins)
         if numbers:
             result.frames = frames.for_calls(numbers, finder.wrappers)
 
@@ -133,14 +148,12 @@ class _Compiler:
                         links.resolve(target, move.line) if isinstance(target, str) else [target]
                     )
                 ]
-                if (count := count + (len(targets) or 1)) > MAX_MOVES or (
-                    move.limit and targets[1:]
-                ):
-                    raise move.line.error(
-                        f"a policy has at most {MAX_MOVES} moves, one for each path or address, "
-                        f"and a limit counts only one of them,",
-                        "use one pattern or network for several",
-                    )
+                if move.limit and len(targets) > 1:
+                    cause = "a limit counts the uses of one path or address, and this has several,"
+                    raise move.line.error(cause, "write one pattern, with no symlink in it")
+                if (count := count + (len(targets) or 1)) > MAX_MOVES:
+                    cause = f"a policy has at most {MAX_MOVES} moves, one for each path or address,"
+                    raise move.line.error(cause, "use one pattern or network for several")
                 source, spans = (
                     f"{move.line} ({machine.name})",
                     self._spans(move, _families_of(move)),

@@ -143,9 +143,10 @@ def _read_entry(document: Document, item: Node, warnings: list[str]) -> list[Ent
             targets = read_targets(document, node, families, warnings) if is_value else ()
             name, line = document.word(call), document.line(node)
             entries += (
-                Entry(name, family, part, written, targets, caller, line, item, node)
+                Entry(
+                    name, family, part, written, targets if part else (), caller, line, item, node
+                )
                 for family, part in parts.items()
-                if part
             )
     return entries
 

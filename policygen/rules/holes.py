@@ -103,4 +103,4 @@ def find_holes(meta: MetaPolicy, origins: list[Origin], callers: Callers) -> lis
                 tuple(_describe(origin, line, callers)),
             )
         )
-    return sorted(holes, key=lambda hole: hole.families & -hole.families)
+    return sorted(holes, key=lambda hole: min(hole.families))

@@ -55,6 +55,7 @@ def can_express_constant(path: str, families: Family, writes: bool) -> bool:
     """A file that is only read may be missing: then there is nothing to allow."""
     return (
         path.startswith("/")
+        and not path.startswith("/proc/self")
         and not os.path.isdir(path)
         and families in (Family.OPEN, Family.TRUNCATE, Family.EXEC)
         and (os.path.exists(path) or not writes)

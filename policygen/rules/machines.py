@@ -14,6 +14,7 @@ from policygen.rules.entries import (
     read_targets,
     target_node,
 )
+from policygen.rules.patterns import covers
 from policygen.x86_64.operations import (
     FILES,
     NO_ACCESS,
@@ -28,7 +29,7 @@ from policygen.x86_64.syscalls import FAMILIES, NUMBERS, with_trait
 
 MACHINE_KEYS = ("name", "start", "moves")
 MOVE_KEYS = ("in", *ENTRY_KEYS, "to", "limit")
-_ONLY_STATE = "any"
+_ONLY_STATE = "its only state"
 _MAX_LIMIT = 2**32 - 1
 
 _FORKS = frozenset((NUMBERS["fork"], NUMBERS["vfork"]))
@@ -113,6 +114,11 @@ def _read_move(document: Document, item: Node, warnings: list[str]) -> Move:
     if value and families & SOCKETS and name in CALLS:
         numbers = numbers_in(CALLS[name])
 
+    access = read_access(document, keys["access"], families) if "access" in keys else NO_ACCESS
+    if families == FILES and access & Access.EXECUTE:
+        cause = "this move can never match, since opening executes nothing,"
+        raise document.error(keys["access"], cause, "write `call: exec`")
+
     values = document.one_or_more(value) if value else []
     return Move(
         call=name,
@@ -124,7 +130,7 @@ def _read_move(document: Document, item: Node, warnings: list[str]) -> Move:
         limit=_limit(document, keys["limit"]) if "limit" in keys else 0,
         written=", ".join(map(document.text, values)),
         targets=tuple(t for v in values for t in read_targets(document, v, families, warnings)),
-        access=read_access(document, keys["access"], families) if "access" in keys else NO_ACCESS,
+        access=access,
         caller=document.text(keys["caller"]).strip() if "caller" in keys else None,
         line=document.line(item),
     )
@@ -141,11 +147,17 @@ def _reachable_states(start: str, moves: tuple[Move, ...]) -> tuple[str, ...]:
 
 
 def _shadows(earlier: Move, later: Move) -> bool:
+    def is_covered(target: object) -> bool:
+        patterns = [wide for wide in earlier.targets if isinstance(wide, str)]
+        return target in earlier.targets or (
+            isinstance(target, str) and any(covers(wide, target) for wide in patterns)
+        )
+
     return (
         not earlier.limit
         and earlier.numbers >= later.numbers
         and (not earlier.from_states or set(earlier.from_states) >= set(later.from_states or [""]))
-        and earlier.targets in ((), later.targets)
+        and (not earlier.targets or (bool(later.targets) and all(map(is_covered, later.targets))))
         and earlier.access in (NO_ACCESS, later.access)
         and earlier.caller in (None, later.caller)
     )

@@ -71,6 +71,12 @@ def matches(pattern: str, path: str) -> bool:
     return len(names) in reached
 
 
+def covers(pattern: str, other: str) -> bool:
+    """A wildcard in `other` is taken as a literal star, which only another wildcard matches."""
+    is_wider = ANY_NAMES not in other.split("/") or is_subtree(pattern)
+    return pattern == other or (is_wider and matches(pattern, literal(other) or other))
+
+
 def check_pattern(pattern: str, line: Line) -> str:
     """Rules see a path after it has been resolved, so most ways to spell it would never match."""
 
@@ -88,6 +94,8 @@ def check_pattern(pattern: str, line: Line) -> str:
         clean = "/" + os.path.normpath(pattern).lstrip("/")
         below = f", or `{clean.rstrip('/')}/**` for all that is in it" * pattern.endswith("/")
         raise never("rules see paths without dots or spare slashes", f"write `{clean}`{below}")
+    if names[:2] == ["proc", "thread-self"]:
+        raise never("rules see where that link leads", "write `/proc/self/task/*` for it")
     for name in names:
         bare = re.sub(r"\\[*\\]", "x", name)
         if "\\" in bare:

@@ -1,13 +1,13 @@
 """The meta-policy again, with an entry to fill in for each hole."""
 
 from policygen.document import Document
-from policygen.rules.editing import Editor, entry_text, in_block_style, printable
+from policygen.rules.editing import Editor, entry_text, printable
 from policygen.rules.entries import HOLE, NOTHING
 from policygen.rules.holes import Hole
 
 
 def template_text(document: Document, holes: list[Hole], program: str, is_moved: bool) -> str:
-    editor = Editor(in_block_style(document))
+    editor = Editor(document)
     if is_moved:
         editor.anchor_libraries()
     editor.append(

@@ -60,6 +60,11 @@ def test_rules_that_mean_the_same(lab, content):
     assert meaning(read_meta_policy(lab / "meta.yaml")) == clean
 
 
+def test_open_is_restricted_once_it_is_named_even_for_execute_alone(lab):
+    meta = read_meta_policy(lab.meta("allow: [{call: open, path: /a, access: execute}]"))
+    assert {family.name for family in meta.restricted} >= {"OPEN", "UNLINK", "EXEC"}
+
+
 BOMB = "x:\n- &a0 [a, a]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
@@ -90,6 +95,14 @@ BOMB = "x:\n- &a0 [a, a]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in r
         ("allow:\n- {call: bind, address: '1.2.3.999:1'}", 3, ["no host"]),
         ("allow:\n- {call: bind, address: '::1:80'}", 3, ["brackets"]),
         ("allow:\n- {call: bind, address: '10.1.2.3/8:1'}", 3, ["write 10.0.0.0/8"]),
+        ("deny: [open, network]\nallow:\n- {call: open, path: /a}", 4, ["can never match"]),
+        ("deny: [network]\nallow:\n- {call: connect, address: /a}", 4, ["can never match"]),
+        ("allow:\n- {call: bind, address: 'family:2'}", 3, ["can never match"]),
+        ("allow:\n- {call: bind, address: 'tcp://a:1'}", 3, ["no scheme"]),
+        ("allow:\n- {call: open, path: /proc/thread-self/x}", 3, ["/proc/self/task/*"]),
+        ("allow:\n- {call: open, path: /a, caller: ' '}", 3, ["expected one value"]),
+        ("states:\n- {name: a, moves: [{call: open, access: execute}]}", 3, ["`call: exec`"]),
+        ("states:\n\ndeny: []", 2, ["expected a list"]),
         ("paths: fast", 2, ["`exact` or `landlock`"]),
         ("states:\n- {name: a, moves: [{call: open, to: b}]}", 3, ["`start` is missing"]),
         ("states:\n- {name: a, moves: [{call: lisen}]}", 3, ["did you mean `listen`?"]),
@@ -105,7 +118,8 @@ BOMB = "x:\n- &a0 [a, a]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in r
             ["`opend` is unreachable", "did you mean `opened`?"],
         ),
         (
-            "states:\n- name: a\n  moves:\n  - {call: open}\n  - {call: open, path: /a, limit: 1}",
+            "states:\n- name: a\n  moves:\n"
+            "  - {call: open, path: /a/**}\n  - {call: open, path: /a/b, limit: 1}",
             6,
             ["can never match", "line 5 comes first"],
         ),
@@ -143,7 +157,7 @@ def test_an_empty_list_of_libraries_differs_from_none(lab):
         ("version: 1\ndeny: " + "[" * 5000, ["nested too deeply"]),
         ("version: 1\ndeny: &a [*a, *a]", [":2:", "expected one value"]),
         ("version: 1\n\x00", ["control characters"]),
-        pytest.param("#" * 300000, ["limit"], id="huge"),
+        pytest.param("#" * 1100000, ["limit"], id="huge"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )

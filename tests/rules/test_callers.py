@@ -165,6 +165,21 @@ def test_a_constant_gives_only_its_own_access_and_follows_no_planted_link(lab):
     assert lab.run(original, lab / "secret").out == "1 1 1"
 
 
+def test_a_constant_follows_no_descriptor_and_no_other_root(lab):
+    source = """
+    #include <linux/openat2.h>
+    int main(int count, char **a) {
+        struct open_how how = {.resolve = RESOLVE_IN_ROOT};
+        printf("%d", open("/dev/stdin", O_RDONLY) >= 0 && open("/etc/shells", O_RDONLY) >= 0);
+        printf("%d", syscall(SYS_openat2, open(a[1], O_PATH), a[3], &how, sizeof how) >= 0);
+        dup2(open(a[2], O_PATH), 0);
+        printf("%d", open("/dev/stdin", O_RDONLY) >= 0);
+    }"""
+    arguments = [lab / "private", lab.write("private/etc/shells", ""), "/etc/shells"]
+    programs = lab.pair(source, meta="allow: [{call: open, path: none}]")
+    assert [lab.run(program, *arguments).out for program in programs] == ["111", "100"]
+
+
 @pytest.mark.parametrize(
     ("caller", "phrases"),
     [

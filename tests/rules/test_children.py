@@ -1,6 +1,5 @@
 """Rules on exec, and what binds a child afterwards."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -36,11 +35,20 @@ def test_a_memfd_is_no_way_to_run_anything(stage):
             assert actor.execveat(fd, "", ["x"], 0, EMPTY_PATH) == result
 
 
-def test_a_script_keeps_the_name_of_a_link_that_only_root_can_change(lab, root):
+@pytest.mark.parametrize(
+    ("writable", "name"), [("none", "alias"), ("$LAB/**", "alias"), ("$LAB/links/*", "real")]
+)
+def test_a_script_keeps_its_links_name_unless_that_could_be_swapped(lab, writable, name):
     lab.write("bin/real", '#!/bin/sh\nbasename "$0"\n').chmod(0o755)
-    (lab / "bin/alias").symlink_to("real")
-    meta = 'allow: [{call: exec, path: ["$LAB/bin/real", "/usr/bin/basename"]}]'
-    assert lab.same(*lab.pair(RUNNER, meta=meta), lab / "bin/alias") == "alias\n"
+    (lab / "links").mkdir()
+    (lab / "links/alias").symlink_to(lab / "bin/real")
+    meta = f"""
+    allow:
+      - {{call: open, path: [$LAB/bin/real, /usr/bin/basename], access: [read, execute]}}
+      - {{call: open, path: "{writable}", access: write}}
+    """
+    programs = lab.pair(RUNNER, meta=meta)
+    assert [lab.check(program, "links/alias") for program in programs] == ["alias\n", f"{name}\n"]
 
 
 def test_plain_children_are_bound_by_path_rules(lab, user):
@@ -76,30 +84,6 @@ def test_a_thread_that_execs_stays_bound(lab):
     meta = "allow: [{call: open, path: $LAB/ok}, {call: exec, path: /bin/cat}]"
     outputs = [lab.run(p, "/bin/cat", "ok", "secret").out for p in lab.pair(source, meta=meta)]
     assert outputs == ["public\nsecret\n", "public\n"]
-
-
-def test_a_blocked_call_holds_up_nobody_else(lab):
-    source = """
-    static void *open_fifo(void *unused) { return (void *)(long)open("t/fifo", O_RDONLY); }
-    static void on_alarm(int number) {}
-    int main(void) {
-        pthread_t thread;
-        void *fd;
-        CHECK(mkfifo("t/fifo", 0600) == 0);
-        sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
-        ualarm(20000, 20000);
-        CHECK(open("t/fifo", O_RDONLY) == -1 && errno == EINTR);
-        ualarm(0, 0);
-        pthread_create(&thread, NULL, open_fifo, NULL);
-        for (int i = 0; i < 200; i++) {
-            int file = open("t/a", O_CREAT | O_RDONLY, 0600);
-            CHECK(fchmod(file, 0640) == 0 && close(file) == 0 && rename("t/a", "t/b") == 0);
-        }
-        CHECK(open("t/fifo", O_WRONLY) >= 0 && pthread_join(thread, &fd) == 0 && (long)fd >= 0);
-        return unlink("t/fifo");
-    }"""
-    os.mkdir(lab / "t")
-    lab.works(source, meta='allow: [{call: open, path: "$LAB/t/*", access: [read, write]}]')
 
 
 def test_libcs_own_files_need_no_rule(lab, user):

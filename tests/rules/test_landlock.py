@@ -115,5 +115,7 @@ def test_a_constant_that_it_cannot_express_is_a_hole(lab):
     program = lab.compile('int main(void) { return !fopen(FILE_NAME, "a"); }', flag)
     with pytest.raises(TemplateWrittenError):
         lab.harden(program, meta)
+    lab.harden(program, f"{meta}\nallow: [{{call: open, path: $LAB/app.c}}]")
+    assert f"{lab / 'log'}, which Landlock can't express" in lab.warnings
     lab.write("log", "")
     lab.check(lab.harden(program, meta))

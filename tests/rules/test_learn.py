@@ -1,5 +1,7 @@
+import random
 import signal
 import socket
+import string
 
 import pytest
 from hypothesis import example, given
@@ -11,7 +13,7 @@ from policygen.learning.names import pattern_for
 from policygen.learning.observations import Observation, Run, Scope
 from policygen.learning.update import learn_from
 from policygen.meta import parse_meta_policy, read_meta_policy
-from policygen.rules.patterns import escape
+from policygen.rules.patterns import escape, matches
 from policygen.x86_64.operations import FILES, Access
 from tests.support import ASC, assert_one_line, eventually
 
@@ -76,10 +78,87 @@ def test_sensitive_paths_are_left_for_a_decision(lab):
         result = lab.asc("learn", "--meta", policy, "--", "cat", key)
         assert (result.status, result.out[:3]) == (0, "key")
         assert f"DECIDE in {policy}: {key}: it holds private keys" in result.err
-    assert (policy.read_text().count("DECIDE"), entries_of(policy)) == (1, set())
+    assert policy.read_text().count("DECIDE") == 1
+    assert {written for written, *_ in entries_of(policy)} <= {"none"}
 
     policy.write_text(policy.read_text().replace("# - {", "- {"))
-    assert entries_of(policy) == {(str(key), READ, None)}
+    assert (str(key), READ, None) in entries_of(policy)
+
+
+@pytest.mark.parametrize(
+    ("command", "doubtful"),
+    [
+        (["gzip", "home/20241225"], None),
+        (["mktemp", "-p", "home", ".XXXXXX"], "home/.*"),
+        (["mv", "home", "house"], "home/**"),
+    ],
+)
+def test_no_wildcard_takes_in_a_secret(lab, command, doubtful):
+    lab.write("home/.netrc", ""), lab.write("home/20241225", "")
+    result = lab.asc("learn", "--meta", "new.yaml", "--", *command)
+    assert not any("*" in written for written, *_ in entries_of(lab / "new.yaml"))
+    assert (f"{doubtful}: it covers {lab / 'home/.netrc'}" in result.err) == bool(doubtful)
+
+
+@pytest.mark.parametrize("paths", ["exact", "landlock"])
+def test_one_run_is_enough_to_install(lab, paths):
+    program, work = lab.compile(SOURCE), lab.workspace()
+    meta = lab.meta(f"paths: {paths}\nrequire: {{open: [path], exec: [path]}}")
+    meta.chmod(0o640)
+    lab.check(ASC, "learn", "--meta", meta, "--", program, work, "app.c")
+    lab.check(ASC, "install", "--meta", meta, program)
+    lab.check(lab / "app.asc", work, "app.c")
+    assert (lab.run(lab / "app.asc", work, "app").status, meta.stat().st_mode & 0o777) == (1, 0o640)
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+def test_learned_callers_tell_functions_apart(lab, linking):
+    source = """
+    int first(const char *path) { return !fopen(path, "r"); }
+    int second(const char *path) { return !fopen(path, "r"); }
+    int main(int count, char **a) { return first(a[1]) + second(a[2]); }
+    """
+    program = lab.compile(source, "-O0", linking, compiler="musl-gcc")
+    meta = lab.meta("require: {open: [caller, path]}")
+    lab.check(ASC, "learn", "--meta", meta, "--", program, "app", "app.c")
+    lab.check(ASC, "install", "--meta", meta, program)
+    lab.check(lab / "app.asc", "app", "app.c")
+    assert [lab.run(p, "app.c", "app").status for p in (program, lab / "app.asc")] == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "allow:\n- # read-only, note 1\n  call: open\n  path: FILL-IN  # note 2\n",
+        "require:\n  open: &p [path]  # note 1\n  exec: *p  # note 2",
+        "allow:\n- {call: exec, path: &p /a}  # note 1\n- call: open  # note 2\n  path: *p\n",
+        "allow:  # note 1\n  - call: open\n    path: >-\n      /a\n# note 2\ndeny: []\n",
+        "allow:\r- {call: open, path: /a}  # note 1\r# note 2\r",
+        "allow: [ # note 1\n  {call: open,\n   path: /a}, # note 2\n]\ndeny: []",
+        "allow: [\n  # note 1\n]  # note 2\nrequire: {open: path}",
+        "allow:\n- {call: open, path: [/a, /b], caller: FILL-IN}  # note 1\n# note 2",
+    ],
+)
+def test_any_layout_keeps_its_comments_and_entries(lab, text):
+    run = Run({Observation(Scope("open", FILES, ""), "/srv/new", READ)})
+    document = Document(lab / "meta.yaml", f"version: 1\n{text}")
+    changed = Document(document.path, learn_from(document, run).text)
+    before, after = (
+        [entry.written for entry in parse_meta_policy(d, may_have_holes=True).entries]
+        for d in (document, changed)
+    )
+    assert after == [*(written for written in before if written != "FILL-IN"), "/srv/new"]
+    assert changed.content.count("note") == 2
+
+
+def test_a_second_random_name_matches_the_first_ones_pattern():
+    chance, letters = random.Random(1), string.ascii_letters + string.digits
+    styles = [("tmp.", letters, 10), ("sort", letters, 6), (".file.", letters, 6)]
+    styles += [(p, f"{string.ascii_lowercase}{string.digits}_", 8) for p in ("tmp", "app-", "job")]
+    for prefix, alphabet, size in styles * 200:
+        first, second = (f"/gone/{prefix}{''.join(chance.choices(alphabet, k=size))}" for _ in "ab")
+        run = Run(created={first}, made_privately={first})
+        assert matches(pattern_for(first, WRITE, run), second), first
 
 
 def test_a_daemon_is_followed_until_an_interrupt(lab):
@@ -119,6 +198,7 @@ def test_what_cannot_be_learned(lab):
     assert_one_line(lab.asc("learn", "--meta", meta, "--", "true"), 1, "nothing to learn")
     assert_one_line(lab.asc("learn", "--meta", "new.yaml", "--", "no-such-program"), 1, "PATH")
     assert_one_line(lab.asc("learn", "--meta", "new.yaml", "--", script), 1, "is a script")
+    assert_one_line(lab.asc("learn", "--meta", "nginx", "--", "true"), 1, "a copy of")
     assert not (lab / "new.yaml").exists()
 
 
@@ -127,17 +207,25 @@ def test_what_cannot_be_learned(lab):
     [
         ("/gone/sortAb3xYz", True, "/gone/sor*"),
         ("/gone/tmpabcdef", True, "/gone/tmp*"),
-        ("/gone/my_app_a1b2c3d4.json", False, "/gone/my_*.json"),
+        ("/gone/my_app_a1b2c3d4.json", False, "/gone/my*.json"),
         ("/gone/0000000012", False, "/gone/*"),
         ("/gone/temp-4242.rdb", False, "/gone/temp-*.rdb"),
         ("/gone/42420/a*b", False, r"/gone/42420/a\*b"),
         ("/gone/settings.lock", False, "/gone/settings.lock"),
         ("/proc/self/task/77/comm", False, "/proc/self/task/*/comm"),
+        ("/gone/tmp.dx9Kq2LmZp", True, "/gone/tmp.*"),
+        ("/gone/job-0b9e6f1c-7a52-4c1e-9d3f-2a6b8c4e5f70.part", False, "/gone/job-*.part"),
+        ("/gone/thread.4250", False, "/gone/thread.*"),
         ("/gone/#0", False, "/gone/#*"),
     ],
 )
 def test_names_that_will_differ(path, is_private, expected):
-    run = Run(pids={4242}, written={path}, made_privately={path} if is_private else set())
+    run = Run(
+        pids={4242},
+        ids=range(4242, 4260),
+        created={path},
+        made_privately={path} if is_private else set(),
+    )
     assert pattern_for(path, WRITE, run) == expected
 
 

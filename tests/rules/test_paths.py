@@ -1,7 +1,9 @@
 """Path rules in the tracer: no spelling and no call gets at a file outside them."""
 
 import os
+import resource
 import struct
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -140,6 +142,30 @@ def test_what_the_rules_allow(ruled, user):
     assert (tree / "rw/named").stat().st_mode & 0o777 == 0o640
 
 
+def test_another_processs_memory_file_is_not_its_own(ruled):
+    with os.fdopen(os.memfd_create("theirs")) as theirs:
+        link = f"/proc/{os.getpid()}/fd/{theirs.fileno()}"
+        for hardened, result in ((False, "ok"), (True, "EACCES")):
+            with ruled.run(hardened) as actor:
+                assert actor.opens(link) == result
+                assert actor.opens(f"/proc/self/fd/{actor.open(link, os.O_PATH)}") == result
+
+
+def test_a_pipe_of_a_process_outside_the_tree_goes_by_its_link(stage):
+    ends = os.pipe()
+    allowed, other = (f"/proc/{os.getpid()}/fd/{end}" for end in reversed(ends))
+    with stage.harden(f"allow: [{{call: open, path: {allowed}, access: write}}]").run() as actor:
+        assert (actor.opens(allowed, os.O_WRONLY), actor.opens(other)) == ("ok", "EACCES")
+    os.close(ends[0]), os.close(ends[1])
+
+
+def test_a_limit_on_file_sizes(ruled):
+    tree = ruled.fresh("t", TREE)
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20000, 20000))
+    with ruled.run(preexec_fn=limit) as actor:
+        assert (actor.opens(tree / "one"), actor.opens(tree / "out/secret")) == ("ok", "EACCES")
+
+
 def test_standard_streams_need_no_rule(ruled):
     tree = ruled.fresh("t", TREE)
     with (tree / "out/log").open("w") as log, ruled.run(stderr=log, threads=True) as actor:
@@ -249,6 +275,8 @@ def test_errors_are_the_kernels(ruled, hardened):
             *("ENAMETOOLONG", "ENAMETOOLONG"),
         ]
         assert (a.openat(99, "a", 0), a.openat(0, "a", 0)) == ("EBADF", "ENOTDIR")
+        assert a.renameat2(CWD, "a", CWD, "d/.", 1) == "EEXIST"
+        assert a.open("d/", os.O_CREAT | os.O_EXCL) == "EISDIR"
         assert a.open("lf", os.O_NOFOLLOW) == "ELOOP"
         assert a.open("gone", os.O_CREAT | os.O_EXCL) == "EEXIST"
         assert [a.rmdir(p) for p in ("d/d/.", "d/d/..", "ld/")] == [
@@ -262,3 +290,6 @@ def test_errors_are_the_kernels(ruled, hardened):
             "EBADF",
         )
         assert (a.fchmod(CWD, 0o755), a.openat2(CWD, "../x", *how(0, 8))) == ("EBADF", "EXDEV")
+        removed = a.open("d/d", 0)
+        assert (a.rmdir("d/d"), a.opens("b", folder=removed)) == (0, "ENOENT")
+        assert a.opens("../b", folder=removed) == "ok"

@@ -50,6 +50,7 @@ def race(stage, program, kind, use, tries):
         ("symlink", "chmod", 100_000),
         ("descriptor", "open", 10_000),
         ("descriptor", "fchmod", 10_000),
+        ("descriptor", "reopen", 10_000),
         ("folder", "chmod", 10_000),
     ],
 )

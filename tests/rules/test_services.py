@@ -33,7 +33,7 @@ def test_the_nginx_walk_through(lab, user):
                 os.kill(int(pid_file.read_text()), signal.SIGTERM)
     text = (lab / "output").read_text()
     assert status == 0, text
-    assert re.search(r"^hello\n.*^news\n.*403 Forbidden", text, re.S | re.M), text
+    assert re.search(r"^hello\n.*^news\n.*Forbidden.*next step.*Forbidden", text, re.S | re.M), text
     for line in page.rpartition("has the reason:\n\n```\n")[2].partition("```")[0].splitlines():
         assert line.replace("/tmp/try", str(folder)) in text
     assert (folder / "policy.yaml").read_text().splitlines()[2] == "  open: [path]"

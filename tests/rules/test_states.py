@@ -109,6 +109,28 @@ def test_threads_that_race_for_one_move_never_both_get_it(lab):
     assert [lab.run(program).out for program in lab.pair(source, meta=meta)] == ["100", "0"]
 
 
+def test_an_idle_sibling_doesnt_make_room_for_a_second_move(lab):
+    source = """
+    static void *open_fifo(void *unused) { open("fifo", O_RDONLY); pause(); }
+    static void *stay_idle(void *_) { sigtimedwait(&(sigset_t){0}, NULL, &(struct timespec){1}); }
+    int main(void) {
+        pthread_create(&(pthread_t){0}, NULL, open_fifo, NULL);
+        pthread_create(&(pthread_t){0}, NULL, stay_idle, NULL);
+        if (fork() == 0) _exit(usleep(600000) || open("fifo", O_RDWR) < 0);
+        usleep(300000);
+        open("app.c", O_RDONLY);
+        wait(NULL), usleep(300000);
+    }"""
+    meta = """
+    states:
+      - name: n
+        start: closed
+        moves: [{in: closed, call: open, to: opened}, {call: rt_sigtimedwait, to: closed}]
+    """
+    os.mkfifo(lab / "fifo")
+    assert [lab.run(p).status for p in lab.pair(source, meta=meta)] == [0, -signal.SIGKILL]
+
+
 def test_threads_that_take_turns_are_never_killed(lab):
     source = """
     static pthread_mutex_t lock;
