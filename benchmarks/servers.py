@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
 
-_ROUNDS = 31
+_ROUNDS = 61
 _NGINX_CONFIGURATION = """
 daemon off;
 worker_processes {workers};

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "text.h"
 
@@ -37,6 +38,12 @@ void *resize(void *memory, size_t count, size_t size) {
 
 char *copy_string(const char *string) {
     return or_exit(strdup(string));
+}
+
+uint64_t monotonic_nanoseconds(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset) {

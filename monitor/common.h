@@ -40,6 +40,8 @@ static inline bool starts_with(const char *string, const char *prefix) {
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+uint64_t monotonic_nanoseconds(void);
+
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset);
 
 /* Opens a regular file, and never waits on a FIFO or touches a terminal that took its place. */

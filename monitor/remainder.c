@@ -109,12 +109,6 @@ static uint64_t nanoseconds(struct timespec time) {
     return time.tv_sec > UINT32_MAX ? 0 : (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
-static uint64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return nanoseconds(time);
-}
-
 /* In nanoseconds, or zero for none. */
 static uint64_t timeout_of(int tid, const struct wait *wait, const struct asc_call *call) {
     struct timespec time = {0};
@@ -137,14 +131,14 @@ static uint64_t timeout_of(int tid, const struct wait *wait, const struct asc_ca
 uint64_t deadline_of(int tid, const struct asc_call *call) {
     const struct wait *wait = wait_of(call);
     uint64_t timeout = wait ? timeout_of(tid, wait, call) : 0;
-    return timeout ? now() + timeout : 0;
+    return timeout ? monotonic_nanoseconds() + timeout : 0;
 }
 
 bool rest_of_wait(struct asc_call *call, uint64_t deadline, int64_t *expired) {
     if (!deadline)
         return true;
     const struct wait *wait = wait_of(call);
-    uint64_t time = now();
+    uint64_t time = monotonic_nanoseconds();
     if (wait->form == MILLISECONDS && time < deadline)
         call->arguments[wait->place] = (deadline - time + MILLISECOND - 1) / MILLISECOND;
     *expired = wait->expired;

@@ -11,6 +11,7 @@
 #include "abi_x86_64.h"
 #include "restart.h"
 #include "schedule.h"
+#include "stops.h"
 #include "tracee.h"
 
 #define OPTIONS                                                                                    \
@@ -223,52 +224,19 @@ static void kill_if_unclaimed(struct task *task) {
         kill(task->tid, SIGKILL);
 }
 
-static int next_event(int *status) {
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
-    while (unclaimed > 0) {
-        int tid = waitpid(-1, status, __WALL | WNOHANG);
-        if (tid != 0)
-            return tid;
-        if (sigtimedwait(&child, NULL, &(struct timespec){.tv_sec = 5}) < 0 && errno == EAGAIN)
-            tasks_for_each(kill_if_unclaimed);
-    }
-    return waitpid(-1, status, __WALL);
-}
-
-struct event {
-    int tid, status;
-};
-
-/* waitpid favours the youngest tasks, so busy ones would starve the others if we took one event. */
-static size_t collect_events(struct event **events) {
-    static size_t capacity;
-    size_t count = 0;
-    struct event event;
-    for (event.tid = next_event(&event.status); event.tid > 0;
-         event.tid = tasks_count() > 1 ? waitpid(-1, &event.status, __WALL | WNOHANG) : 0) {
-        /* A task that has been killed since is no longer at its earlier stop. */
-        size_t at = 0;
-        while (at < count && !((*events)[at].tid == event.tid && WIFSTOPPED((*events)[at].status)))
-            at++;
-        if (at == capacity)
-            *events = resize(*events, capacity = 2 * capacity + 16, sizeof event);
-        (*events)[at] = event;
-        count += at == count;
-    }
-    return count;
+static void kill_unclaimed(void) {
+    tasks_for_each(kill_if_unclaimed);
 }
 
 void tracer_run(const struct tracer_hooks *decisions) {
     hooks = decisions;
-    SCOPED_MEMORY struct event *events = NULL;
-    for (size_t count; (count = collect_events(&events)) > 0;)
-        for (const struct event *event = events; event < events + count; event++) {
-            if (WIFSTOPPED(event->status))
-                on_stop(event->tid, event->status);
+    const struct stop *stops;
+    for (size_t count; (count = stops_collect(&stops, unclaimed ? kill_unclaimed : NULL)) > 0;)
+        for (const struct stop *stop = stops; stop < stops + count; stop++) {
+            if (WIFSTOPPED(stop->status))
+                on_stop(stop->tid, stop->status);
             else
-                on_exit_of(event->tid);
+                on_exit_of(stop->tid);
             schedule_run_deferred(try_call);
         }
 }

@@ -1,0 +1,15 @@
+/* Waits for traced tasks to stop or to end, so that each gets its turn. */
+#pragma once
+
+#include "base.h"
+
+struct stop {
+    int tid;
+    int status; /* as from waitpid */
+};
+
+/*
+ * All that are ready, with the latest only for each task. Returns their number, which is zero once
+ * no task is left. If `on_silence` is given, it is called whenever nothing has happened for long.
+ */
+size_t stops_collect(const struct stop **stops, void (*on_silence)(void));
