@@ -103,17 +103,14 @@ allow:
   - {{call: bind, address: "127.0.0.1:*"}}
   - {{call: connect, address: none}}
 """
-    variants = {
-        "": ("", "≥ 0.96"),
-        ", `paths: landlock`": (f"paths: landlock{rules}", "≥ 0.93"),
-        ", `paths: exact`": (rules, ""),
-    }
-    pairs = [shop.pair(debian_program("nginx"), "nginx", text) for text, _ in variants.values()]
-    programs = [pairs[0][0], *(hardened for _, hardened in pairs)]
-    original, *results = interleave(
-        _ROUNDS, *(partial(_throughput, program, arguments, _wrk) for program in programs)
-    )
-    for (note, (_, goal)), hardened in zip(variants.items(), results, strict=True):
+    for note, text, rounds, goal in (
+        ("", "", _ROUNDS, "≥ 0.96"),
+        (", `paths: landlock`", f"paths: landlock{rules}", _ROUNDS, "≥ 0.93"),
+        (", `paths: exact`", rules, _ROUNDS // 6, ""),
+    ):
+        pair = shop.pair(debian_program("nginx"), "nginx", text)
+        runs = (partial(_throughput, program, arguments, _wrk) for program in pair)
+        original, hardened = interleave(rounds, *runs)
         yield Comparison(f"nginx under wrk{note}", "req/s", original, hardened, goal)
 
 
