@@ -2,7 +2,7 @@
 
 import click
 
-from benchmarks import installing, micro, servers
+from benchmarks import installing, micro, servers, sharing
 from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
@@ -10,6 +10,7 @@ _BENCHMARKS = {
     "rules": micro.rules,
     "starts": micro.starts,
     "nginx": servers.nginx,
+    "sharing": sharing.nginx,
     "redis": servers.redis,
     "installs": installing.installs,
 }

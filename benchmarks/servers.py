@@ -67,19 +67,21 @@ def _throughput(
 ) -> float:
     """A new server for each round, so that no side keeps a lucky memory layout."""
     port = free_port()
-    with serving(["taskset", "-c", _core(0), program, *arguments(port)], port):
+    with serving(["taskset", "-c", core(0), program, *arguments(port)], port):
         return load(port)
 
 
-def _core(index: int) -> str:
+def core(index: int) -> str:
     """The server gets the first core, and its load the last."""
     return str(sorted(os.sched_getaffinity(0))[index])
 
 
+def wrk_command(port: int) -> list[str]:
+    return ["taskset", "-c", core(-1), "wrk", "-t1", "-c32", "-d1s", f"http://127.0.0.1:{port}/"]
+
+
 def _wrk(port: int) -> float:
-    report = output_of(
-        "taskset", "-c", _core(-1), "wrk", "-t1", "-c32", "-d1s", f"http://127.0.0.1:{port}/"
-    )
+    report = output_of(*wrk_command(port))
     if "Non-2xx" in report:
         raise RuntimeError(report)
     return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
@@ -87,15 +89,15 @@ def _wrk(port: int) -> float:
 
 def _redis_benchmark(port: int) -> float:
     options = ["-h", "127.0.0.1", "-p", str(port), "-t", "get", "-n", "60000", "--csv"]
-    report = output_of("taskset", "-c", _core(-1), "redis-benchmark", *options)
+    report = output_of("taskset", "-c", core(-1), "redis-benchmark", *options)
     return float(report.splitlines()[1].split(",")[1].strip('"'))
 
 
-def nginx(shop: Workshop) -> Iterator[Comparison]:
+def make_site(shop: Workshop) -> str:
+    """Returns the rules that confine nginx to it."""
     (shop.folder / "site").mkdir()
     (shop.folder / "site/index.html").write_text("x" * 1024)
-    arguments = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
-    rules = f"""
+    return f"""
 deny: [exec]
 allow:
   - {{call: open, path: "{shop.folder}/**", access: [read, write]}}
@@ -103,6 +105,11 @@ allow:
   - {{call: bind, address: "127.0.0.1:*"}}
   - {{call: connect, address: none}}
 """
+
+
+def nginx(shop: Workshop) -> Iterator[Comparison]:
+    rules = make_site(shop)
+    arguments = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
     for note, text, rounds, goal in (
         ("", "", _ROUNDS, "≥ 0.96"),
         (", `paths: landlock`", f"paths: landlock{rules}", _ROUNDS, "≥ 0.93"),

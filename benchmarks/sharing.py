@@ -1,0 +1,54 @@
+"""Two nginx servers on one core at the same time, so that a noisy machine slows both alike."""
+
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.servers import core, free_port, make_site, nginx_arguments, serving, wrk_command
+from benchmarks.workshop import Comparison, Workshop, debian_program
+
+_ROUNDS = 21
+
+
+def _worker_seconds(server: subprocess.Popen[bytes]) -> float:
+    (worker,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+    return int(Path(f"/proc/{worker}/schedstat").read_text().split()[0]) / 1e9
+
+
+def _round(shop: Workshop, commands: Sequence[Sequence[Path]]) -> list[float]:
+    """Each server's requests for a second of its worker's processor time."""
+    with ExitStack() as stack:
+        servers = {}
+        for index, command in enumerate(commands):
+            (folder := shop.folder / str(index)).mkdir(exist_ok=True)
+            arguments = nginx_arguments(folder, port := free_port(), "../site", 1, "off")
+            pinned: list[str | Path] = ["taskset", "-c", core(0), *command, *arguments]
+            servers[port] = stack.enter_context(serving(pinned, port))
+        loads = [
+            subprocess.Popen(wrk_command(p), stdout=subprocess.PIPE, text=True) for p in servers
+        ]
+        reports = [load.communicate()[0] for load in loads]
+        if any("Non-2xx" in report for report in reports):
+            raise RuntimeError("".join(reports))
+        return [
+            int(re.findall(r"(\d+) requests in", report)[0]) / _worker_seconds(server)
+            for report, server in zip(reports, servers.values(), strict=True)
+        ]
+
+
+def nginx(shop: Workshop) -> Iterator[Comparison]:
+    rules = make_site(shop)
+    original, hardened = shop.pair(debian_program("nginx"), "nginx")
+    rivals = {
+        "the original again": [original],
+        "a filter of two instructions": [shop.compile("least_filter"), original],
+        "asc": [hardened],
+        "`paths: landlock`": [shop.pair(original, "nginx", f"paths: landlock{rules}")[1]],
+    }
+    for name, rival in rivals.items():
+        orders = [(-1) ** turn for turn in range(_ROUNDS)]
+        rounds = [_round(shop, [[original], rival][::order])[::order] for order in orders]
+        baseline, measured = map(list, zip(*rounds, strict=True))
+        yield Comparison(f"nginx on a shared core, {name}", "req/s", baseline, measured)
