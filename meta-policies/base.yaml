@@ -59,5 +59,8 @@ allow:
       - /sys/devices/system/cpu/**
       - /sys/kernel/mm/transparent_hugepage/**
 
+  # libselinux, which most of coreutils links, looks at these as it is loaded.
+  - {call: open, path: [/proc/filesystems, /proc/self/mounts]}
+
   - {call: open, path: /dev/null, access: [read, write]}
   - {call: open, path: [/dev/zero, /dev/random, /dev/urandom]}
