@@ -138,8 +138,8 @@ class Document:
         try:
             os.fsencode(node.value)
         except UnicodeEncodeError as error:
-            cause = "an escape here stands for no character or byte"
-            raise self.error(node, cause, "write the character itself") from error
+            cause = "this has something that is no character, or that the locale can't encode,"
+            raise self.error(node, cause, "write it as it is, in a UTF-8 locale") from error
         return str(node.value)
 
     def word(self, node: Node) -> str:

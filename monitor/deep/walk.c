@@ -230,7 +230,8 @@ static int follow_link(struct walker *walker) {
     struct statfs file_system;
     char target[PATH_MAX];
     int error = link < 0 || fstatfs(link, &file_system) < 0 ? errno : read_link(link, "", target);
-    if (error) /* Unless it is gone, it has been replaced since we looked. */
+    /* What opens but can't be read as a link has been replaced since we looked. */
+    if (error)
         return error == ENOENT && link >= 0 && file_system.f_type != PROC_SUPER_MAGIC ? EAGAIN
                                                                                       : error;
     if (file_system.f_type != PROC_SUPER_MAGIC)
