@@ -1,4 +1,4 @@
-"""Compiles the verifier and the runtime into the package. The rest is in pyproject.toml."""
+"""Puts the verifier, the runtime and the meta-policies into the package. See pyproject.toml."""
 
 import subprocess
 import sys
@@ -13,6 +13,8 @@ from setuptools.command.build_py import build_py
 class BuildWithNativeParts(build_py):
     def run(self) -> None:
         super().run()
+        if not self.editable_mode:
+            self.copy_tree("meta-policies", str(Path(self.build_lib, "policygen/meta-policies")))
         package = Path("rewriter") if self.editable_mode else Path(self.build_lib, "rewriter")
         with tempfile.TemporaryDirectory() as scratch:
             settings = [f"PYTHON={sys.executable}", f"BUILD={scratch}", f"NATIVE={package / 'bin'}"]

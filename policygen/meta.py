@@ -15,7 +15,9 @@ from policygen.x86_64.syscalls import FAMILIES, NUMBERS
 
 META_VERSION = 1
 KEYS = ("version", "require", "deny", "allow", "on_violation", "paths", "libraries", "states")
-SHIPPED = Path(__file__).with_name("meta-policies")
+# A wheel carries them inside this package, and a checkout has them at its top.
+_PACKAGED = Path(__file__).with_name("meta-policies")
+SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKAGED.name)
 
 
 @dataclass(frozen=True)
