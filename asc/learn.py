@@ -20,7 +20,6 @@ from policygen.learning.observations import Run, read_run
 from policygen.learning.update import learn_from
 from policygen.meta import MetaPolicy, parse_meta_policy, shipped_policy
 from policygen.rules.holes import Hole
-from policygen.x86_64.operations import Family
 from rewriter.files import replace_file, staged
 from rewriter.rehearsal import rehearsal
 from rewriter.store import Store
@@ -68,7 +67,7 @@ def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> tuple[Run, list[Ho
             {**e, "target": real.get(str(e["target"]), e["target"])} for e in events_in(copy.log)
         )
         name_at = cache(partial(copy.compilation.callers.name_at, origins=copy.compilation.origins))
-        run = read_run(events, Family(sum(meta.restricted)), meta.needs_caller, name_at)
+        run = read_run(events, meta.restricted_families, meta.needs_caller, name_at)
     run.pids.add(pid)
     run.ids = range(pid, int(Path("/proc/loadavg").read_text().split()[-1]) + 1)
     return run, copy.compilation.holes

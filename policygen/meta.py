@@ -42,6 +42,10 @@ class MetaPolicy:
         return {f: item.line for item in reversed(self.restrictions) for f in item.families}
 
     @property
+    def restricted_families(self) -> Family:
+        return Family(sum(self.restricted))
+
+    @property
     def needs_caller(self) -> Family:
         families = NO_FAMILY
         for requirement in self.requirements:

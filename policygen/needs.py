@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from policygen.grants import Grants, live_sites
 from policygen.loading import Loading
 from policygen.meta import MetaPolicy
+from policygen.phrases import listing
 from policygen.policy import Role
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
@@ -18,8 +19,7 @@ from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
 
 
 def _listing(places: Iterable[Place]) -> str:
-    names = sorted({module.describe(address) for module, address in places})
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return listing({module.describe(address) for module, address in places}, shown=3)
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ def link_resolver(meta: MetaPolicy) -> LinkResolver:
 
 class Allowances:
     def __init__(self, meta: MetaPolicy, landlocked: Family) -> None:
-        self._meta, self._landlocked = meta, landlocked
-        self._restricted = Family(sum(meta.restricted))
+        self._landlocked = landlocked
+        self._restricted = meta.restricted_families
         self._links = link_resolver(meta)
         self.clauses: list[Clause] = []
         self.notes: list[RuleNote] = []

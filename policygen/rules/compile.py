@@ -124,7 +124,7 @@ class _Compiler:
         finder = OriginFinder(
             self._analysis, result.callers.naming, lambda at: not numbers or bool(frames.at(at))
         )
-        result.origins = finder.find(Family(sum(meta.restricted)) | by_caller, by_caller)
+        result.origins = finder.find(meta.restricted_families | by_caller, by_caller)
         result.callers.tell_apart(result.origins)
         if numbers:
             result.frames = frames.for_calls(numbers, finder.wrappers)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from policygen.elf.lines import source_lines
 from policygen.meta import MetaPolicy
+from policygen.phrases import listing
 from policygen.rules.callers import Callers
 from policygen.rules.compiled import access_words
 from policygen.rules.entries import Entry
@@ -37,30 +38,25 @@ def _fills(entry: Entry, origin: Origin, needs_caller: bool, callers: Callers) -
     return callers.owns(entry.caller, origin) if entry.caller else not needs_caller
 
 
-def _listing(items: set[str]) -> str:
-    names = sorted(items)
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if names[6:] else "")
-
-
 def _describe(origin: Origin, line: str | None, callers: Callers) -> Iterator[str]:
     module, knowledge = origin.point.module, origin.knowledge
     calls, place = (
-        _listing(set(map(name_of, origin.numbers))),
+        listing(set(map(name_of, origin.numbers))),
         module.describe(origin.point.address),
     )
     if origin.through_pointer:
         yield f"{calls}, by whoever calls {place} or the like through a pointer"
         return
-    through = f" through {_listing(origin.callees)}" if origin.callees - {calls} else ""
+    through = f" through {listing(origin.callees)}" if origin.callees - {calls} else ""
     yield f"{calls}{through}, at {place}" + (f", {line}" if line else "")
 
     known = []
     if knowledge.is_access_known and (words := access_words(knowledge.open_access)):
         known.append(f"it needs {' and '.join(words)}")
     if knowledge.constants:
-        known.append(f"it also uses {_listing({repr(text) for text in knowledge.constants})}")
+        known.append(f"it also uses {listing({repr(text) for text in knowledge.constants})}")
     if outer := {callers.name_of(point) for point in origin.outer if point.module is module}:
-        known.append(f"the value comes from {_listing(outer)}")
+        known.append(f"the value comes from {listing(outer)}")
     yield f"known: {'; '.join(known) or 'nothing'}"
 
 
@@ -85,7 +81,7 @@ def find_holes(meta: MetaPolicy, origins: list[Origin], callers: Callers) -> lis
     }
     holes, pointed_to = [], set()
     for origin in unmet:
-        call, families = rule_name(origin.family, Family(sum(meta.restricted)))
+        call, families = rule_name(origin.family, meta.restricted_families)
         # Where every export can be called, a hole for each would say nothing.
         if origin.through_pointer and call in pointed_to:
             continue

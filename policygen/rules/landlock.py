@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from policygen.document import Line
 from policygen.meta import MetaPolicy
+from policygen.phrases import listing
 from policygen.rules.patterns import ANY_NAMES, is_subtree, literal
 from policygen.x86_64.operations import FILES, NO_FAMILY, Family, numbers_in
 from policygen.x86_64.syscalls import name_of
@@ -24,7 +25,7 @@ def landlock_path(pattern: str) -> str | None:
 def landlocked_families(meta: MetaPolicy) -> Family:
     if not meta.landlock:
         return NO_FAMILY
-    families = Family(sum(meta.restricted)) & (FILES | Family.EXEC)
+    families = meta.restricted_families & (FILES | Family.EXEC)
     if families and meta.kills_denied:
         raise _refusal(meta.landlock, "`on_violation: kill`", "write `on_violation: errno`")
     for item in meta.restrictions:
@@ -67,10 +68,9 @@ def is_unseen(family: Family) -> bool:
 
 
 def landlock_warnings(families: Family, allowed: set[int]) -> Iterator[str]:
-    unseen = sorted(map(name_of, numbers_in(families & _UNSEEN) & allowed))
+    unseen = list(map(name_of, numbers_in(families & _UNSEEN) & allowed))
     if unseen:
-        listing = ", ".join(unseen[:6]) + (f" and {len(unseen) - 6} more" if unseen[6:] else "")
         yield (
-            f"Landlock lets {listing} through on any path; `deny` those that it doesn't need, "
-            f"or use `paths: exact`"
+            f"Landlock lets {listing(unseen)} through on any path; `deny` those that it doesn't "
+            f"need, or use `paths: exact`"
         )
