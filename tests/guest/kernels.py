@@ -1,0 +1,73 @@
+"""Debian's current kernels, unpacked and never installed."""
+
+import lzma
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.guest.errors import GuestError
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CACHE = CHECKOUT / "build/kernels"
+META_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
+# Each comes after those that it depends on.
+MODULES = (
+    "virtio_ring",
+    "virtio",
+    "virtio_pci_legacy_dev",
+    "virtio_pci_modern_dev",
+    "virtio_pci",
+    "virtio_console",
+    "fuse",
+    "virtiofs",
+)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    folder: Path
+
+    @property
+    def image(self):
+        return next(self.folder.glob("boot/vmlinuz-*"))
+
+    def modules(self):
+        """The contents of those that the guest needs, and that are not built in."""
+        files = {path.name.partition(".")[0]: path for path in self.folder.rglob("*.ko*")}
+        for path in filter(None, map(files.get, MODULES)):
+            content = path.read_bytes()
+            yield lzma.decompress(content) if path.suffix == ".xz" else content
+
+
+def debian_kernel(version):
+    dependencies = _output_of("apt-cache", "depends", META_PACKAGES[version])
+    if not (package := re.search(r"Depends: (linux-image-\S+)", dependencies)):
+        raise GuestError(f"apt knows no {META_PACKAGES[version]}; run `apt-get update`")
+    folder = CACHE / package[1]
+    if not folder.exists():
+        _unpack(package[1], folder)
+    return Kernel(folder)
+
+
+def _unpack(package, folder):
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as downloads:
+        _output_of("apt-get", "download", "-qq", package, cwd=downloads)
+        _output_of("dpkg-deb", "-x", *os.listdir(downloads), "root", cwd=downloads)
+        try:
+            Path(downloads, "root").rename(folder)
+        except OSError:
+            # Another run may have got there first.
+            if not folder.exists():
+                raise
+
+
+def _output_of(*command, cwd=None):
+    environment = {**os.environ, "LC_ALL": "C"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise GuestError(f"`{' '.join(command)}` failed:\n{done.stderr}")
+    return done.stdout

@@ -1,0 +1,109 @@
+"""One guest's life, from its boot to its verdict."""
+
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
+
+from tests.guest.errors import GuestError
+from tests.guest.export import VIRTIOFSD, file_server_command
+from tests.guest.initramfs import BUSYBOX, SYSTEM_PATH, initramfs
+from tests.guest.kernels import Kernel, debian_kernel
+from tests.guest.qemu import qemu_command
+
+DEFAULT_KERNEL = "6.1"
+DEFAULT_TIMEOUT = 3600
+_KERNEL_TROUBLE = re.compile(
+    r"^\[[ \d.]+\] (?:watchdog: )?"
+    r"((?:WARNING:|BUG:|kernel BUG|Oops|general protection fault|Kernel panic).*)",
+    re.M,
+)
+_CONSOLE_LINES = 80
+
+
+def run_in_guest(command, kernel=DEFAULT_KERNEL, timeout=DEFAULT_TIMEOUT, stdout=None, stderr=None):
+    """Returns the command's status. Its output goes to two binary streams, by default ours."""
+    for program in ("qemu-system-x86_64", "bwrap", "mke2fs", VIRTIOFSD, BUSYBOX):
+        if not (shutil.which(program) or shutil.which(program, path=SYSTEM_PATH)):
+            raise GuestError(f"{program} is missing; run `packaging/install-debian-packages test`")
+    if not isinstance(kernel, Kernel):
+        kernel = debian_kernel(kernel)
+    streams = {"stdout": stdout or sys.stdout.buffer, "stderr": stderr or sys.stderr.buffer}
+    with tempfile.TemporaryDirectory(prefix="asc-guest-") as name:
+        folder = Path(name)
+        _prepare(folder, kernel, command)
+        with _booted(folder, kernel) as qemu:
+            has_ended = _relay_output(folder, streams, qemu, timeout)
+        return _verdict(folder, None if has_ended else f"was still running after {timeout:g} s")
+
+
+def _prepare(folder, kernel, command):
+    (folder / "initramfs").write_bytes(initramfs(kernel, command))
+    for name in ("console", "stdout", "stderr", "status"):
+        (folder / name).touch()
+    subprocess.run(
+        ["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "scratch", "8G"],
+        cwd=folder,
+        env={"PATH": SYSTEM_PATH},
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+
+
+@contextmanager
+def _booted(folder, kernel):
+    with ExitStack() as stack:
+        with socket.socket(socket.AF_UNIX) as listener:
+            # The full path might be too long for a socket.
+            with chdir(folder):
+                listener.bind("files.sock")
+            listener.listen()
+            stack.enter_context(_running(file_server_command(listener), folder, listener))
+        _, guest_end = map(stack.enter_context, socket.socketpair())
+        yield stack.enter_context(_running(qemu_command(kernel, guest_end), folder, guest_end))
+
+
+@contextmanager
+def _running(command, folder, channel):
+    with (folder / "host-log").open("ab") as log:
+        files = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        process = subprocess.Popen(command, cwd=folder, pass_fds=[channel.fileno()], **files)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _relay_output(folder, streams, qemu, timeout):
+    """Returns whether the guest ended in time."""
+    deadline = time.monotonic() + timeout
+    with ExitStack() as stack:
+        sources = {name: stack.enter_context((folder / name).open("rb")) for name in streams}
+        while True:
+            has_ended = qemu.poll() is not None
+            for name, stream in streams.items():
+                stream.write(sources[name].read())
+                stream.flush()
+            if has_ended or time.monotonic() > deadline:
+                return has_ended
+            time.sleep(0.05)
+
+
+def _verdict(folder, failure):
+    console = (folder / "console").read_text(errors="replace")
+    status = (folder / "status").read_text().strip()
+    if trouble := _KERNEL_TROUBLE.search(console):
+        failure = f"logged `{trouble[1]}`"
+    elif not failure and not status.isdigit():
+        failure = "ended without a status"
+    if not failure:
+        return int(status)
+    lines = console.splitlines()[-_CONSOLE_LINES:]
+    lines += (folder / "host-log").read_text(errors="replace").splitlines()
+    raise GuestError("\n".join([f"the guest {failure}; its console ends with:", *lines]))
