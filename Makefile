@@ -6,7 +6,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: all demo test lint format bench sweep fuzz clean
+.PHONY: all demo test test-kernel lint format bench sweep fuzz clean
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -17,6 +17,21 @@ demo: all
 
 test: packages-test all $(VENV)/.developer
 	pytest -n auto $(TESTS)
+
+KERNELS ?= 6.1 6.12
+KERNEL_TESTS = $(or $(TESTS),$(wildcard tests/kernel) \
+	$(patsubst %,tests/rules/test_%.py,paths races callers states addresses children waiting) \
+	tests/rules/test_services.py::test_nginx)
+
+# A guest is slow to compile Python and can't keep the result, so the host does that first.
+test-kernel: packages-test all $(VENV)/.developer
+	@$(PYTHON) -m compileall -q asc policygen rewriter tests/guest
+	@pytest --back-end kernel --collect-only $(KERNEL_TESTS) >/dev/null || true
+	@status=0; for kernel in $(KERNELS); do \
+		echo "Linux $$kernel"; \
+		$(PYTHON) -m tests.guest --kernel $$kernel -- \
+			pytest --back-end kernel $(KERNEL_TESTS) || status=1; \
+	done; exit $$status
 
 lint: packages-test all $(VENV)/.developer
 	ruff check .

@@ -8,7 +8,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
+from rewriter.store import Store  # noqa: E402
+from tests.guest import IN_GUEST  # noqa: E402
+from tests.guest.daemon import Daemon  # noqa: E402
 from tests.support import NOBODY, Lab  # noqa: E402
+
+KERNEL_TESTS = Path(__file__).with_name("kernel")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -16,7 +21,29 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--back-end",
+        choices=("tracer", "kernel"),
+        default="tracer",
+        help="what enforces deep rules; kernel needs a guest (`make test-kernel`)",
+    )
+
+
+def uses_kernel(config):
+    return config.getoption("back_end") == "kernel"
+
+
 def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "tracer_only(reason): about the tracer's own mechanism, so not for the kernel"
+    )
+    if uses_kernel(config) and not (IN_GUEST or config.getoption("collectonly")):
+        raise pytest.UsageError("--back-end kernel runs only in a guest; use `make test-kernel`")
+    share_a_store(config)
+
+
+def share_a_store(config):
     """One store for all workers, so that libc is analysed once. Every user can reach it."""
     if hasattr(config, "workerinput"):
         return
@@ -26,6 +53,49 @@ def pytest_configure(config):
     os.environ.update(ASC_HOME=str(root / "store"), XDG_STATE_HOME=str(root / "state"))
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path.is_relative_to(KERNEL_TESTS) and not uses_kernel(config)) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_for_the_other_back_end(item):
+        if uses_kernel(config):
+            return item.get_closest_marker("tracer_only")
+        # A file that is named on the command line is collected regardless.
+        return item.path.is_relative_to(KERNEL_TESTS)
+
+    if others := list(filter(is_for_the_other_back_end, items)):
+        config.hook.pytest_deselected(items=others)
+        items[:] = [item for item in items if not is_for_the_other_back_end(item)]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def daemon(pytestconfig):
+    """The shared store's ascd, or None under the tracer."""
+    if not uses_kernel(pytestconfig):
+        yield None
+        return
+    store = Store.default()
+    store.prepare()
+    Lab.daemon = Daemon(store).start()
+    yield Lab.daemon
+    Lab.daemon.stop()
+
+
+@pytest.fixture(autouse=True)
+def _running_daemon_and_empty_log(daemon):
+    """A test may leave the daemon stopped. One under which it ends by itself fails."""
+    if daemon:
+        Lab().clear_log()
+    yield
+    if daemon and not daemon.process:
+        daemon.start()
+    elif daemon and daemon.process.poll() is not None:
+        status, output = daemon.stop(), daemon.output()
+        daemon.start()
+        pytest.fail(f"ascd ended with status {status}\n{output}", pytrace=False)
 
 
 @pytest.fixture

@@ -14,11 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from asc.show import describe
-from policygen.meta import MetaPolicy, read_meta_policy
-from rewriter.hardened import read_hardened
-from rewriter.install import Settings, install
-from rewriter.store import Store
+from rewriter.store import Store, run_verifier
+from tests.guest import IN_GUEST, SLOWDOWN
+from tests.guest.host import done_by_host, warm_analysis_cache
 
 CHECKOUT = Path(__file__).parent.parent
 ASC = Path(sys.executable).with_name("asc")
@@ -42,7 +40,7 @@ def as_user(user):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 30 * SLOWDOWN
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)
@@ -62,6 +60,10 @@ def has_ended(pid):
 
 
 def policy_of(hardened):
+    # Imported late, here and in `Lab`, because that takes seconds in a guest.
+    from asc.show import describe
+    from rewriter.hardened import read_hardened
+
     return describe(read_hardened(hardened))
 
 
@@ -75,6 +77,9 @@ def assert_one_line(result, status, *phrases):
 
 
 class Lab:
+    # The session's ascd, under the kernel back end.
+    daemon = None
+
     def __init__(self):
         self.store = Store.default()
         self.folder = Path(tempfile.mkdtemp(dir=self.store.path.parent))
@@ -85,6 +90,10 @@ class Lab:
 
     def use_own_store(self):
         """For a test that damages it or reads its log. Only the analysis cache is shared."""
+        if self.daemon:
+            # The kernel holds one store's key.
+            self.clear_log()
+            return self
         shared, self.store = self.store, Store(self / "store")
         self.store.prepare()
         shared.prepare()
@@ -104,6 +113,7 @@ class Lab:
             os.chown(folder, user, user)
         return folder
 
+    @done_by_host
     def compile(self, source, *flags, name="app", compiler="gcc", suffix=".c", traced=False):
         """`source` is text, or a file. A traced program gets an exec that it never makes."""
         if isinstance(source, str):
@@ -128,11 +138,24 @@ class Lab:
 
     def harden(self, program, meta=None, audit=False, output=None):
         output = output or self / f"{program.name}.asc"
+        if IN_GUEST:
+            # The host seals with this key.
+            self.store.prepare()
+        self._install(program, output, meta, audit)
+        if IN_GUEST:
+            # An install leaves the files' digests in the store, but the host's don't hold here.
+            run_verifier("check", output)
+        return output
+
+    @done_by_host
+    def _install(self, program, output, meta, audit):
+        from policygen.meta import MetaPolicy, read_meta_policy
+        from rewriter.install import Settings, install
+
         rules = read_meta_policy(self.meta(meta)) if meta else MetaPolicy()
         self.warnings = "\n".join(
             install(program, output, Settings(rules, self.store, audit), lambda _: None).warnings
         )
-        return output
 
     def pair(self, source, *flags, meta=None, traced=None, **options):
         original = self.compile(source, *flags, traced=bool(traced), **options)
@@ -146,12 +169,14 @@ class Lab:
         return {"cwd": self.folder, "env": environment, **as_user(user), **options}
 
     def run(self, *command, input="", **options):
+        if IN_GUEST and command[:2] == (ASC, "install"):
+            warm_analysis_cache(self, command)
         done = subprocess.run(
             command,
             input=input,
             capture_output=True,
             errors="backslashreplace",
-            timeout=200,
+            timeout=200 * SLOWDOWN,
             **self.options(**options),
         )
         return Result(done.returncode, done.stdout, done.stderr)
@@ -179,5 +204,17 @@ class Lab:
         return self.run(ASC, *arguments, **options)
 
     def events(self):
-        log = self.store.path / "log.jsonl"
+        log = self._current_log()
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+    def clear_log(self):
+        # Truncated, since the daemon may hold it open.
+        if (log := self._current_log()).exists():
+            os.truncate(log, 0)
+        log.with_name(f"{log.name}.1").unlink(missing_ok=True)
+
+    def _current_log(self):
+        if self.daemon:
+            # It answers once it has written all pending events.
+            self.daemon.status()
+        return self.store.path / "log.jsonl"

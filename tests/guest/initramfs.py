@@ -6,8 +6,8 @@ import stat
 import sys
 from pathlib import Path
 
-from tests.guest.export import OWN_FOLDERS
 from tests.guest.kernels import CHECKOUT
+from tests.guest.sandboxes import OWN_FOLDERS
 
 BUSYBOX = CHECKOUT / "build/debian/bin/busybox"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -16,6 +16,10 @@ ENVIRONMENT = {
     "HOME": "/tmp/home",
     "LANG": "C.UTF-8",
     "PATH": f"{Path(sys.executable).parent}:{SYSTEM_PATH}",
+    # The checkout is read-only, and each plug-in takes seconds to import.
+    "HYPOTHESIS_STORAGE_DIRECTORY": "/tmp/home/hypothesis",
+    "PYTEST_ADDOPTS": "-p no:cacheprovider -p pytest_timeout -o timeout=1200",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
 

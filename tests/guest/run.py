@@ -11,10 +11,10 @@ from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 from tests.guest.errors import GuestError
-from tests.guest.export import VIRTIOFSD, file_server_command
 from tests.guest.initramfs import BUSYBOX, SYSTEM_PATH, initramfs
 from tests.guest.kernels import Kernel, debian_kernel
 from tests.guest.qemu import qemu_command
+from tests.guest.sandboxes import VIRTIOFSD, file_server_command, worker_command
 
 DEFAULT_KERNEL = "6.1"
 DEFAULT_TIMEOUT = 3600
@@ -64,8 +64,11 @@ def _booted(folder, kernel):
                 listener.bind("files.sock")
             listener.listen()
             stack.enter_context(_running(file_server_command(listener), folder, listener))
-        _, guest_end = map(stack.enter_context, socket.socketpair())
-        yield stack.enter_context(_running(qemu_command(kernel, guest_end), folder, guest_end))
+        host_end, guest_end = socket.socketpair()
+        with host_end, guest_end:
+            stack.enter_context(_running(worker_command(host_end), folder, host_end))
+            qemu = stack.enter_context(_running(qemu_command(kernel, guest_end), folder, guest_end))
+        yield qemu
 
 
 @contextmanager

@@ -1,0 +1,34 @@
+import io
+import subprocess
+
+import pytest
+
+from tests.guest import IN_GUEST
+from tests.guest.errors import GuestError
+from tests.guest.kernels import CHECKOUT, Kernel
+from tests.guest.run import run_in_guest
+from tests.support import need
+
+pytestmark = pytest.mark.skipif(IN_GUEST, reason="needs the host")
+
+
+@pytest.fixture(autouse=True)
+def _tools():
+    need("qemu-system-x86_64"), need("apt-get")
+    if subprocess.run([need("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "true"]).returncode:
+        pytest.skip("needs namespaces")
+
+
+def test_output_and_status_come_back_and_no_file_changes():
+    out, err, probe = io.BytesIO(), io.BytesIO(), CHECKOUT / "build/written-by-a-guest"
+    script = 'pwd; mount -o remount,rw /; mount -o remount,rw,bind "$PWD" 2>&-; touch "$0"; exit 3'
+    assert run_in_guest(["sh", "-c", script, probe], timeout=200, stdout=out, stderr=err) == 3
+    assert out.getvalue().decode() == f"{CHECKOUT}\n"
+    assert b"Read-only file system" in err.getvalue()
+    assert not probe.exists()
+
+
+def test_a_guest_that_cannot_boot_is_an_error(lab):
+    lab.write("boot/vmlinuz-broken", "not a kernel")
+    with pytest.raises(GuestError, match=r"(?s)ended without a status.*qemu"):
+        run_in_guest(["true"], Kernel(lab.folder), timeout=60)

@@ -1,0 +1,62 @@
+"""The host's side of `host.py`. It runs in a sandbox, whose /tmp mirrors the guest's."""
+
+import contextlib
+import os
+import pickle
+import sys
+from multiprocessing.connection import Connection
+
+from tests.guest.mirror import read_files, replace_folder
+
+
+def call_method(lab, files, name, arguments, options):
+    """Returns the outcome, the lab's attributes, and the files that are new or changed."""
+    _mirror(lab, files)
+    outcome = _outcome_of(lambda: getattr(lab, name)(*arguments, **options))
+    changes = {
+        path: file
+        for path, file in read_files(lab.folder).items()
+        # A store remembers digests by inode, which mean nothing in the guest.
+        if file != files.get(path) and not path.is_relative_to(lab.store.path)
+    }
+    return outcome, vars(lab), changes
+
+
+def rehearse(lab, files, command, known_facts):
+    """Runs the command only for the analysis cache's sake, and returns the new entries."""
+    facts = _mirror(lab, files)
+    lab.run(*command)
+    return read_files(*(entry for entry in facts.iterdir() if entry.name not in known_facts))
+
+
+def _mirror(lab, files):
+    replace_folder(lab.folder, files)
+    facts = lab.store.facts.resolve()
+    facts.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return facts
+
+
+def _outcome_of(action):
+    try:
+        return action()
+    except BaseException as error:
+        # Importing pytest would delay every guest, even those that ask for nothing.
+        from tests.guest.failures import Failure
+
+        return Failure(error)
+
+
+def _answer(request):
+    name, arguments = pickle.loads(request)
+    return {"call_method": call_method, "rehearse": rehearse}[name](*arguments)
+
+
+def serve(guest):
+    os.umask(0o022)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while request := guest.recv_bytes():
+            guest.send(_outcome_of(lambda: _answer(request)))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))
