@@ -1,30 +1,53 @@
-# The two native parts that the Python package carries. setup.py and the Makefile both use this.
+# The native parts that the Python package carries. setup.py and the Makefile both use this.
 PYTHON ?= python3
+BPF_CC ?= clang
 BUILD ?= build
 NATIVE ?= rewriter/bin
 
 GENERATED := $(BUILD)/generated/asc_format.h
-HEADERS := $(GENERATED) $(wildcard kernel-verifier/*.h monitor/*.h monitor/*/*.h runtime/*.h)
+HEADERS := $(GENERATED) $(wildcard kernel-verifier/*.h kernel-verifier/*/*.h monitor/*.h monitor/*/*.h runtime/*.h)
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
 C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
-MONITOR_SOURCES := $(wildcard monitor/*.c monitor/*/*.c)
+MONITOR_SOURCES := $(wildcard monitor/*.c monitor/deep/*.c)
+DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
 RUNTIME_SOURCES := $(wildcard runtime/*.c runtime/*.S) $(addprefix kernel-verifier/,event.c table.c text.c)
 
 .PHONY: native
 native: $(NATIVE)/asc-verifier $(NATIVE)/runtime.bin
 
+# asc works without the daemon, so a host that can't build it gets the rest.
+ifeq ($(shell echo | $(BPF_CC) -fsyntax-only -include bpf/libbpf.h -x c - 2>&1),)
+native: $(NATIVE)/ascd
+else
+$(warning ascd is left out: it needs clang and libbpf-dev)
+endif
+
 $(GENERATED): kernel-verifier/generate.py rewriter/format.py rewriter/events.py \
-		policygen/limits.py policygen/x86_64/operations.py $(wildcard policygen/x86_64/syscalls.*)
+		policygen/limits.py $(addprefix policygen/x86_64/,hooks.py operations.py) \
+		 $(wildcard policygen/x86_64/syscalls.*)
 	PYTHONPATH=. $(PYTHON) kernel-verifier/generate.py $(@D)
+
+C_MONITOR := $(C_COMMON) -Imonitor -O2 -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 \
+	-fstack-protector-strong -fPIE -s -ffunction-sections -fdata-sections -Wl,--gc-sections
 
 # Static, since it must start fast and work in any image or chroot.
 $(NATIVE)/asc-verifier: $(MONITOR_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
 	@mkdir -p $(@D)
-	$(CC) $(C_COMMON) -Imonitor -O2 -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 \
-		-fstack-protector-strong -fPIE -static-pie -s -ffunction-sections -Wl,--gc-sections \
-		-o $@ $(filter %.c,$^) -lsodium
+	$(CC) $(C_MONITOR) -static-pie -o $@ $(filter %.c,$^) -lsodium
+
+# Its hooks all have the same shape, and so leave parameters unused.
+$(BUILD)/lsm.o: $(wildcard kernel-verifier/lsm/*.c) $(CORE_SOURCES) $(HEADERS) native.mk
+	$(BPF_CC) $(C_COMMON) -Wno-unused -Wno-unused-parameter -Wno-missing-field-initializers \
+		-target bpf -mcpu=v3 -O2 -g -ffreestanding -fno-strict-aliasing \
+		-fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -dumpmachine) \
+		-c -o $@ kernel-verifier/lsm/lsm.c
+
+$(NATIVE)/ascd: $(DAEMON_SOURCES) $(CORE_SOURCES) $(BUILD)/lsm.o $(HEADERS) native.mk
+	@mkdir -p $(@D)
+	$(CC) $(C_MONITOR) -pie -Wl,-z,now -DLSM_OBJECT='"$(BUILD)/lsm.o"' -o $@ $(filter %.c,$^) \
+		-lbpf -lsodium
 
 # It runs before libc and thread-local storage exist, and must leave vector registers alone.
 $(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(HEADERS) native.mk

@@ -33,7 +33,7 @@ class NativeDistribution(Distribution):
 
 
 class WheelForAnyPython(bdist_wheel):
-    """The native parts are static executables, so they tie the wheel to a platform alone."""
+    """The native parts are executables, so they tie the wheel to a platform alone."""
 
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]

@@ -2,13 +2,13 @@
 
 import os
 import platform
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
+from asc.back_end import back_end_of, kernel_version
 from asc.output import Command, say
 from policygen.errors import AscError
 from rewriter.store import Store, run_verifier
@@ -30,6 +30,8 @@ _PROBES = {
 
 _DROP_IN = """\
 [Service]
+# To reach ascd, a unit that limits its sockets needs:
+#RestrictAddressFamilies=AF_UNIX
 # Only for a unit that has a SystemCallFilter. On its own, this line would allow nothing else.
 #SystemCallFilter=seccomp ptrace capset process_vm_readv process_vm_writev pidfd_getfd
 # With `paths: landlock`, that filter also needs:
@@ -49,9 +51,8 @@ class Finding:
 
 
 def _kernel() -> Finding:
-    version = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
     subject = f"Linux {platform.release()} on {platform.machine()}"
-    if platform.machine() != "x86_64" or version < _OLDEST_KERNEL:
+    if platform.machine() != "x86_64" or kernel_version() < _OLDEST_KERNEL:
         return Finding(subject, "hardened programs need Linux 5.3 or later on x86-64")
     return Finding(subject)
 
@@ -103,7 +104,9 @@ def command(drop_in_only: bool) -> None:
             if finding.fault
             else f"ok       {finding.subject}"
         )
+    back_end = back_end_of(store)
     say(
+        f"note     the {back_end.name} enforces deep rules, since {back_end.reason}",
         "",
         "For a hardened service, save this as /etc/systemd/system/NAME.service.d/asc.conf:",
         "",

@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-_SUBCOMMANDS = ("install", "learn", "show", "verify", "undo", "log", "why", "doctor")
+_SUBCOMMANDS = ("install", "learn", "show", "verify", "undo", "log", "why", "status", "doctor")
 
 
 class _LazyGroup(click.Group):

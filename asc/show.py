@@ -9,7 +9,14 @@ from typing import Any
 import click
 
 from asc.output import FILE, Command, json_option, say, say_json
-from asc.summary import allowed_calls, describe_rule, enforcement, site_count, tracer_reasons
+from asc.summary import (
+    allowed_calls,
+    describe_rule,
+    enforcement,
+    kernel_obstacles,
+    site_count,
+    tracer_reasons,
+)
 from policygen.policy import Grant, ObjectPolicy, Role
 from policygen.rules.compiled import RuleNote
 from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
@@ -58,6 +65,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         "denied": sorted(map(name_of, policy.denied)),
         "on_violation": "kill" if policy.kills_denied else "errno",
         "tracer": tracer_reasons(policy, hardened.audit),
+        "kernel_obstacles": kernel_obstacles(policy, hardened.audit),
         "objects": [
             {"path": str(item.path), "role": item.role.name.lower(), "digest": item.digest.hex()}
             for item in policy.objects
@@ -93,6 +101,9 @@ def _overview(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
     yield from _paragraph("system calls allowed", report["syscalls"])
     yield from _paragraph(f"denied with {report['on_violation']}", report["denied"])
     yield from _rule_lines(hardened, shows_base=False)
+    yield from (f"ascd leaves it to the tracer: {cause}" for cause in report["kernel_obstacles"])
+    if any(r["enforced_by"] == "tracer" and r["kind"] != "deny" for r in report["rules"]):
+        yield "`asc status FILE` says whether the kernel takes the tracer's rules on this host"
     yield "objects:"
     for item in hardened.policy.objects:
         sites = len({grant.site for grant in item.grants})

@@ -18,12 +18,16 @@ def site_count(policy: Policy) -> int:
     return sum(len({grant.site for grant in item.grants}) for item in policy.objects)
 
 
-def tracer_reasons(policy: Policy, audit: bool) -> list[str]:
-    reasons = list(policy.tracer_reasons)
+def tracer_reasons(policy: Policy, audit: bool, beside_kernel: bool = False) -> list[str]:
+    reasons = list(policy.tracer_reasons_beside_kernel if beside_kernel else policy.tracer_reasons)
     if late := policy.late_libraries_with_sites():
         names = ", ".join(library.path.name for library in late)
         reasons.append(f"it can load {names} later, with sites of their own")
     return ["audit mode", *reasons] if audit else reasons
+
+
+def kernel_obstacles(policy: Policy, audit: bool) -> list[str]:
+    return ["audit mode is the tracer's"] if audit else list(policy.kernel_obstacles)
 
 
 def enforcement(reasons: list[str]) -> str:

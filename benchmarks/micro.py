@@ -25,17 +25,23 @@ def calls(shop: Workshop) -> Iterator[Comparison]:
     yield Comparison("getppid, against a libseccomp list", "ns", listed, filtered, "≤ 1.12")
 
 
-def rules(shop: Workshop) -> Iterator[Comparison]:
+def rule_variants(shop: Workshop) -> dict[str, tuple[str, str]]:
+    """Makes data/file, and returns a description and a meta-policy for each way to allow it."""
     (file := shop.folder / "data/file").parent.mkdir()
     file.touch()
     entry = f'call: open, path: "{file.parent}/**"'
-    variants = {
-        "`paths: landlock`": f"paths: landlock\nallow: [{{{entry}}}]",
-        "a traced path rule": f"allow: [{{{entry}}}]",
-        "a traced rule with a caller": f"allow: [{{{entry}, caller: main}}]",
-        "the open-then-close rule": f"""states: [{{name: n, start: a, moves: [
-            {{in: a, {entry}, to: b}}, {{in: b, {entry.replace("open", "close", 1)}, to: a}}]}}]""",
+    states = f"""states: [{{name: n, start: a, moves: [
+        {{in: a, {entry}, to: b}}, {{in: b, {entry.replace("open", "close", 1)}, to: a}}]}}]"""
+    return {
+        "landlock": ("`paths: landlock`", f"paths: landlock\nallow: [{{{entry}}}]"),
+        "path": ("a traced path rule", f"allow: [{{{entry}}}]"),
+        "caller": ("a traced rule with a caller", f"allow: [{{{entry}, caller: main}}]"),
+        "states": ("the open-then-close rule", states),
     }
+
+
+def rules(shop: Workshop) -> Iterator[Comparison]:
+    variants, file = dict(rule_variants(shop).values()), shop.folder / "data/file"
     program = shop.compile("open_close")
     pairs = [shop.pair(program, program.name, text) for text in variants.values()]
     programs = [pairs[0][0], *(hardened for _, hardened in pairs)]

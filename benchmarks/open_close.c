@@ -14,6 +14,8 @@ static double microseconds(void) {
 }
 
 int main(int count, char **arguments) {
+    if (count == 1) /* keeps its rules in force until its input ends */
+        return getchar() != EOF;
     double best = 1e9;
     for (int batch = 0; batch < BATCHES; batch++) {
         double start = microseconds();

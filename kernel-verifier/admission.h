@@ -15,11 +15,27 @@
 #define ASC_PROCESS_FD 1
 
 /*
- * prctl(ASC_HELLO, preamble's address, reply buffer, whether a filter has been added) asks a tracer
- * that is already attached to admit this process, and returns ASC_HELLO plus an asc_answer. The
- * kernel knows no such option, so without a tracer the call fails.
+ * prctl(ASC_HELLO, preamble's address, reply buffer, asc_news) asks a tracer that is already
+ * attached to admit this process, and returns ASC_HELLO plus an asc_answer. The kernel knows no
+ * such option, so without a tracer the call fails.
  */
 #define ASC_HELLO 0x61736320
+
+enum asc_news {
+    ASC_HAS_ADDED_FILTER = 1,
+    ASC_COULD_ASK_DAEMON = 2,
+    ASC_HAS_TICKET = 4, /* so the deep rules are the kernel's */
+};
+
+/*
+ * ascd listens in its store. It sends a random ticket, takes a request that repeats it, and
+ * replies. prctl(ASC_REDEEM, ticket) then puts the caller under the LSM, and fails with ASC_BOUND:
+ * the hook has no way to succeed. The ticket lapses with the connection.
+ */
+#define ASC_SOCKET_NAME "ascd.sock"
+#define ASC_DAEMON_PATIENCE 30 /* seconds, for either side */
+#define ASC_REDEEM 0x61736321
+#define ASC_BOUND EISCONN
 
 #define ASC_MESSAGE_SIZE 1024
 
@@ -29,6 +45,7 @@ struct asc_request {
     uint64_t preamble;      /* address */
     uint64_t context;       /* address of the reporter's struct asc_context */
     uint64_t reporter_site; /* where all of the reporter's calls are made */
+    uint64_t ticket;        /* or zero */
 };
 
 struct asc_file_identity {
@@ -58,6 +75,9 @@ enum asc_answer {
     ASC_ADMITTED,
     ASC_ADMITTED_AND_TRACED,
     ASC_ADD_FILTER_AND_ASK_AGAIN, /* to ASC_HELLO only */
+    ASC_ASK_DAEMON_FIRST,         /* likewise */
+    ASC_DECLINED,                 /* by ascd, which leaves the program to a verifier */
+    ASC_ADMITTED_TO_KERNEL,       /* by ascd, with no filter: that is for a tracer to make */
 };
 
 /* Followed by the filter's instructions. */

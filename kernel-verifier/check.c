@@ -29,8 +29,8 @@ static enum asc_verdict check_guards(const struct asc_call *call, bool of_filter
     return ASC_ALLOWED;
 }
 
-enum asc_verdict asc_check_plain(const struct asc_call *call) {
-    return check_guards(call, false, call->architecture == ASC_NATIVE_ARCHITECTURE);
+enum asc_verdict asc_check_plain(const struct asc_call *call, bool has_rules) {
+    return check_guards(call, has_rules, call->architecture == ASC_NATIVE_ARCHITECTURE);
 }
 
 static bool arguments_match(const struct asc_grant *grant, const struct asc_call *call) {

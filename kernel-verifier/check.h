@@ -37,6 +37,10 @@ enum asc_verdict {
         ASC_VERDICT_COUNT
 };
 
+/* Marks asc's RET_TRAP and RET_TRACE among those of a program's own filters. */
+#define ASC_FILTER_MARK 0xa500u
+#define ASC_FILTER_VERDICT_MASK 0xffu
+
 /* A call that would get round the enforcement itself, whatever the program's code does. */
 struct asc_guard {
     uint32_t number;
@@ -57,6 +61,6 @@ static inline bool asc_is_denied(const struct asc_header *header, uint32_t numbe
     return asc_has_number(header->denied, number);
 }
 
-/* For a traced program that has no policy: only the tracer's own guards apply. */
-enum asc_verdict asc_check_plain(const struct asc_call *call);
+/* For a traced program that has no policy: the tracer's guards apply, and all if it has rules. */
+enum asc_verdict asc_check_plain(const struct asc_call *call, bool has_rules);
 enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call);

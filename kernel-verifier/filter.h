@@ -4,10 +4,6 @@
 #include "assembler.h"
 #include "check.h"
 
-/* Marks asc's RET_TRAP and RET_TRACE among those of a program's own filters. */
-#define ASC_FILTER_MARK 0xa500u
-#define ASC_FILTER_VERDICT_MASK 0xffu
-
 /* Scratch space, and the result. */
 struct asc_compiler {
     const struct asc_policy *policy;

@@ -8,8 +8,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from policygen.x86_64 import operations
-from policygen.x86_64.syscalls import SYSCALLS
+from policygen.x86_64 import hooks, operations
+from policygen.x86_64.syscalls import SYSCALLS, name_of
 from rewriter import events
 from rewriter import format as stored
 
@@ -53,7 +53,7 @@ def _list_macro(name: str, rows: list[tuple[Any, ...]]) -> str:
 
 def _initialiser(operation: operations.Operation) -> str:
     operands = ", ".join(f"{{{o.use:d}, {o.position}, {o.folder}}}" for o in operation.operands)
-    return f"{{{operation.number}, {operation.family:d}, {operation.flags}, {{{operands}}}}},"
+    return f"[{operation.number}] = {{{operation.family:d}, {operation.flags}, {{{operands}}}}},"
 
 
 def format_header() -> Iterator[str]:
@@ -74,6 +74,8 @@ def syscalls_header() -> Iterator[str]:
     yield from _enumeration("USE", operations.Use)
     yield from _constants({"NO_ARGUMENT": operations.NO_ARGUMENT, "MOVERS": operations.MOVERS})
     yield f"#define ASC_BYPASSES {', '.join(map(str, sorted(operations.BYPASSES)))}"
+    yield f"#define ASC_UNHOOKED {hooks.UNHOOKED}"
+    yield _list_macro("ASC_OBSERVED", [(name_of(n),) for n in sorted(hooks.HOOKS)])
     yield " \\\n    ".join(
         ["#define ASC_OPERATIONS", *map(_initialiser, operations.OPERATIONS.values())]
     )

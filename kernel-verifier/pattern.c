@@ -1,43 +1,61 @@
 #include "pattern.h"
 
-/* Where to go on if a wildcard has to take one more byte. */
-struct retry {
+#include "dialect.h"
+
+/* Equal bytes are passed in runs, since a step costs the kernel a call. */
+#define RUN 16
+
+struct position {
     const char *pattern, *path;
+};
+
+/* Only the latest wildcard of each kind is retried: it can take whatever an earlier one could. */
+struct match {
+    struct position at;
+    struct position within_name, across_names; /* if that wildcard has to take one more byte */
+    uint64_t is_found;
 };
 
 static bool ends_name(char byte) {
     return byte == '/' || byte == '\0';
 }
 
-static bool at_any_names(const char *pattern) {
-    return pattern[0] == '/' && pattern[1] == '*' && pattern[2] == '*' && ends_name(pattern[3]);
+static size_t plain_run(const char *pattern, const char *path) {
+    size_t size = 0;
+    while (size < RUN && pattern[size] == path[size] && pattern[size] > '*' &&
+           pattern[size] != '\\' && pattern[size + 1] != '*')
+        size++;
+    return size;
 }
 
-/* Only the latest wildcard of each kind is ever retried: it can take whatever an earlier one could.
- */
-bool asc_pattern_matches(const char *pattern, const char *path) {
-    struct retry within_name = {0}, across_names = {0};
-    for (uint32_t step = 0; step < ASC_MATCH_STEPS; step++) {
-        const char *literal = pattern + (pattern[0] == '\\' && pattern[1]);
-        if (at_any_names(pattern) && ends_name(*path)) {
-            across_names = (struct retry){pattern += 3, path};
-            within_name.path = NULL;
-        } else if (*pattern == '*') {
-            within_name = (struct retry){++pattern, path};
-        } else if (*literal == *path) {
-            if (*path == '\0')
-                return true;
-            if (*path == '/')
-                within_name.path = NULL;
-            pattern = literal + 1, path++;
-        } else if (within_name.path && !ends_name(*within_name.path)) {
-            pattern = within_name.pattern, path = ++within_name.path;
-        } else if (across_names.path && *across_names.path) {
-            pattern = across_names.pattern, path = ++across_names.path;
-            within_name.path = NULL;
-        } else {
-            break;
-        }
+static long match_on(uint32_t step, struct match *match) {
+    (void)step;
+    struct position *at = &match->at, *within = &match->within_name, *across = &match->across_names;
+    size_t run = ASC_OPAQUE(within->path ? 0 : plain_run(ASC_AT(at->pattern), ASC_AT(at->path)));
+    const char *pattern = ASC_AT(at->pattern += run), byte = *ASC_AT(at->path += run);
+    bool is_escaped = pattern[0] == '\\' && pattern[1];
+    if (pattern[0] == '/' && pattern[1] == '*' && pattern[2] == '*' && ends_name(pattern[3]) &&
+        ends_name(byte)) {
+        match->is_found = !pattern[3];
+        at->pattern += 3, *across = *at, within->path = NULL;
+    } else if (pattern[0] == '*') {
+        at->pattern++, *within = *at;
+    } else if ((is_escaped ? pattern[1] : pattern[0]) == byte) {
+        match->is_found = !byte;
+        at->pattern += 1 + is_escaped, at->path++;
+        within->path = byte == '/' ? NULL : within->path;
+    } else if (within->path && !ends_name(*ASC_AT(within->path))) {
+        within->path++, *at = *within;
+    } else if (across->path && *ASC_AT(across->path)) {
+        across->path++, *at = *across, within->path = NULL;
+    } else {
+        return ASC_DONE;
     }
-    return false;
+    return match->is_found ? ASC_DONE : ASC_NEXT;
+}
+
+bool asc_pattern_matches(const char *pattern, const char *path) {
+    struct match match = {.at = {pattern, path}};
+    ASC_REPEAT(ASC_MATCH_STEPS, match_on, match, match);
+    return match.is_found;
 }

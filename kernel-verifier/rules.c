@@ -1,55 +1,106 @@
 #include "rules.h"
 
+#include "abi_x86_64.h"
+#include "dialect.h"
 #include "pattern.h"
 
+struct texts {
+    const char *a, *b;
+    uint64_t are_equal;
+};
+
+static long compare_byte(uint32_t i, struct texts *texts) {
+    char a = *ASC_AT(texts->a + i), b = *ASC_AT(texts->b + i);
+    texts->are_equal = !a && !b;
+    return a && a == b ? ASC_NEXT : ASC_DONE;
+}
+
 static bool same_text(const char *a, const char *b) {
-    for (size_t i = 0; i < ASC_PAGE_SIZE && a[i] == b[i]; i++)
-        if (a[i] == '\0')
-            return true;
-    return false;
+    struct texts texts = {a, b, false};
+    ASC_REPEAT(ASC_PAGE_SIZE, compare_byte, texts, texts.are_equal);
+    return texts.are_equal;
 }
 
 static bool in_network(const struct asc_clause *clause, const struct asc_deed *deed) {
-    for (uint32_t bit = 0; bit < clause->prefix_bits; bit++)
-        if ((clause->host[bit / 8] ^ deed->host[bit / 8]) & 0x80 >> bit % 8)
-            return false;
-    return deed->port >= clause->first_port && deed->port <= clause->last_port;
+    uint64_t ours[2], theirs[2], bits = clause->prefix_bits;
+    __builtin_memcpy(ours, clause->host, sizeof ours);
+    __builtin_memcpy(theirs, deed->host, sizeof theirs);
+    uint64_t high = __builtin_bswap64(ours[0] ^ theirs[0]);
+    uint64_t low = __builtin_bswap64(ours[1] ^ theirs[1]);
+    bool differs = bits > 64 ? high || low >> (128 - bits) : bits && high >> (64 - bits);
+    return !differs && deed->port >= clause->first_port && deed->port <= clause->last_port;
 }
 
 static bool covers_object(const struct asc_table *table, const struct asc_clause *clause,
                           const struct asc_deed *deed) {
+    uint32_t pattern = clause->text;
     switch (clause->kind) {
-    case ASC_CLAUSE_PATTERN:
-        return deed->name && asc_pattern_matches(table->strings + clause->text, deed->name);
-    case ASC_CLAUSE_CONSTANT:
-        return deed->spelling && same_text(table->strings + clause->text, deed->spelling);
+    case ASC_CLAUSE_ANYTHING:
+        return true;
     case ASC_CLAUSE_NETWORK:
         return !deed->name && in_network(clause, deed);
+    case ASC_CLAUSE_CONSTANT:
+        if (!deed->spelling || !same_text(table->strings + clause->text, deed->spelling))
+            return false;
+        if (!deed->is_hearsay)
+            return true;
+        pattern = clause->literal;
     }
-    return true;
+    return deed->name && asc_pattern_matches(table->strings + pattern, deed->name);
+}
+
+struct callers {
+    const struct asc_span *spans;
+    uint64_t caller, is_covered;
+};
+
+static long try_span(uint32_t i, struct callers *callers) {
+    const struct asc_span *span = ASC_AT(&callers->spans[i]);
+    callers->is_covered = callers->caller >= span->first && callers->caller <= span->last;
+    return callers->is_covered ? ASC_DONE : ASC_NEXT;
 }
 
 static bool covers_caller(const struct asc_table *table, const struct asc_clause *clause,
                           uint64_t caller) {
-    for (uint32_t i = 0; i < clause->span_count; i++) {
-        const struct asc_span *span = &table->spans[clause->first_span + i];
-        if (caller >= span->first && caller <= span->last)
-            return true;
-    }
-    return clause->span_count == 0 || caller == ASC_ANY_CALLER;
+    if (clause->span_count == 0 || caller == ASC_ANY_CALLER)
+        return true;
+    struct callers callers = {table->spans + clause->first_span, caller, false};
+    ASC_REPEAT(clause->span_count, try_span, callers, callers.is_covered);
+    return callers.is_covered;
+}
+
+struct search {
+    const struct asc_table *table;
+    const struct asc_deed *deed;
+    bool only_constants;
+    uint64_t missing;
+};
+
+static long try_allowance(uint32_t i, struct search *search) {
+    const struct asc_clause *clause = ASC_AT(&search->table->allowances[i]);
+    const struct asc_deed *deed = search->deed;
+    if (clause->families & deed->family && clause->access & search->missing &&
+        !(deed->access & ASC_ACCESS_SUBTREE & ~clause->access) &&
+        (!search->only_constants || clause->kind == ASC_CLAUSE_CONSTANT) &&
+        covers_caller(search->table, clause, deed->caller) &&
+        covers_object(search->table, clause, deed))
+        search->missing &= ~clause->access;
+    return search->missing ? ASC_NEXT : ASC_DONE;
+}
+
+static uint32_t missing_access(const struct asc_table *table, const struct asc_deed *deed,
+                               bool only_constants) {
+    const struct asc_header *header = ASC_AT(table->header);
+    uint32_t subtree = deed->access & ASC_ACCESS_SUBTREE;
+    struct search search = {table, deed, only_constants, deed->access ^ subtree};
+    if (!(deed->family & header->restricted))
+        return 0;
+    ASC_REPEAT(header->allowance_count, try_allowance, search, search.missing);
+    return search.missing ? (uint32_t)search.missing | subtree : 0;
 }
 
 uint32_t asc_missing_access(const struct asc_table *table, const struct asc_deed *deed) {
-    uint32_t subtree = deed->access & ASC_ACCESS_SUBTREE;
-    uint32_t missing = deed->family & table->header->restricted ? deed->access ^ subtree : 0;
-    for (uint32_t i = 0; missing && i < table->header->allowance_count; i++) {
-        const struct asc_clause *clause = &table->allowances[i];
-        if (clause->families & deed->family && clause->access & missing &&
-            (clause->access & subtree) == subtree && covers_caller(table, clause, deed->caller) &&
-            covers_object(table, clause, deed))
-            missing &= ~clause->access;
-    }
-    return missing ? missing | subtree : 0;
+    return missing_access(table, deed, false);
 }
 
 static uint32_t missing_for_anyone_to_read(const struct asc_table *table,
@@ -64,61 +115,119 @@ static uint32_t missing_for_anyone_to_read(const struct asc_table *table,
     return asc_missing_access(table, &reading);
 }
 
-uint32_t asc_access_gained(const struct asc_table *table, const struct asc_deed *from,
-                           const struct asc_deed *to) {
+uint32_t asc_missing_to_move(const struct asc_table *table, const struct asc_deed *deed,
+                             const struct asc_deed *to) {
+    /* A constant is the program's own word that this file is meant to be moved. */
+    if (!missing_access(table, deed, true))
+        return 0;
     /* Nothing says which of a folder's contents are readable there, or what will be learned. */
-    bool exposes = from->access & ASC_ACCESS_SUBTREE || table->header->flags & ASC_FLAG_LEARN ||
+    bool exposes = deed->access & ASC_ACCESS_SUBTREE ||
+                   ASC_AT(table->header)->flags & ASC_FLAG_LEARN ||
                    !missing_for_anyone_to_read(table, to);
-    return exposes ? missing_for_anyone_to_read(table, from) : 0;
+    return asc_missing_access(table, deed) |
+           (exposes ? missing_for_anyone_to_read(table, deed) : 0);
 }
 
-static bool covers_deed(const struct asc_table *table, const struct asc_clause *clause,
-                        const struct asc_deed *deed) {
-    return (!clause->access || clause->access & deed->access) && covers_object(table, clause, deed);
+struct replacing {
+    const struct asc_table *table;
+    char *link;
+    struct asc_deed deed;
+    uint64_t is_possible;
+};
+
+/* The link itself, or a folder above it. */
+static long try_prefix(uint32_t i, struct replacing *replacing) {
+    char *end = ASC_AT(replacing->link + i), byte = *end;
+    if (i > 0 && (byte == '/' || !byte)) {
+        *end = '\0';
+        replacing->is_possible = !asc_missing_access(replacing->table, &replacing->deed);
+        *end = byte;
+    }
+    return byte && !replacing->is_possible ? ASC_NEXT : ASC_DONE;
+}
+
+bool asc_may_replace(const struct asc_table *table, char *link) {
+    uint32_t movers = ASC_AT(table->header)->restricted & ASC_MOVERS;
+    struct replacing replacing = {
+        table, link, {movers, ASC_ACCESS_WRITE, link, link, .caller = ASC_ANY_CALLER}, false};
+    ASC_REPEAT(movers ? ASC_PAGE_SIZE : 0, try_prefix, replacing, replacing.is_possible);
+    return replacing.is_possible;
+}
+
+#define CLOSING UINT32_MAX
+
+struct matching {
+    const struct asc_table *table;
+    const struct asc_deed *deeds;
+    uint32_t count, number;
+    uint64_t caller;
+    asc_move_set matched;
+};
+
+static long try_move(uint32_t i, struct matching *call) {
+    const struct asc_move *move = ASC_AT(&call->table->moves[i]);
+    const struct asc_clause *clause = ASC_AT(&call->table->move_clauses[i]);
+    bool takes_anything = clause->kind == ASC_CLAUSE_ANYTHING;
+    if (!(call->number == CLOSING ? move->closes && !takes_anything
+                                  : asc_has_number(move->calls, call->number)) ||
+        !covers_caller(call->table, clause, call->caller))
+        return ASC_NEXT;
+    bool covered = takes_anything && !clause->access;
+    for (size_t at = 0; at < 2 && at < call->count && !covered; at++)
+        covered = (!clause->access || clause->access & call->deeds[at].access) &&
+                  covers_object(call->table, clause, &call->deeds[at]);
+    call->matched |= (asc_move_set)covered << i;
+    return ASC_NEXT;
 }
 
 asc_move_set asc_moves_of(const struct asc_table *table, uint32_t number, uint64_t caller,
                           const struct asc_deed *deeds, size_t count) {
-    asc_move_set matched = 0;
-    for (uint32_t i = 0; i < table->header->move_count; i++) {
-        const struct asc_clause *clause = &table->move_clauses[i];
-        if (!asc_has_number(table->moves[i].calls, number) || !covers_caller(table, clause, caller))
-            continue;
-        bool covered = clause->kind == ASC_CLAUSE_ANYTHING && !clause->access;
-        for (size_t deed = 0; deed < count; deed++)
-            covered |= covers_deed(table, clause, &deeds[deed]);
-        matched |= (asc_move_set)covered << i;
-    }
-    return matched;
+    struct matching call = {table, deeds, (uint32_t)count, number, caller, 0};
+    ASC_REPEAT(ASC_AT(table->header)->move_count, try_move, call, call.matched);
+    return call.matched;
 }
 
 asc_move_set asc_moves_of_closing(const struct asc_table *table, const struct asc_deed *opened) {
-    asc_move_set matched = 0;
-    for (uint32_t i = 0; i < table->header->move_count; i++)
-        if (table->moves[i].closes && table->move_clauses[i].kind != ASC_CLAUSE_ANYTHING &&
-            covers_deed(table, &table->move_clauses[i], opened))
-            matched |= 1ull << i;
-    return matched;
+    return asc_moves_of(table, CLOSING, ASC_ANY_CALLER, opened, 1);
 }
 
-static bool is_possible(const struct asc_move *move, uint32_t current, uint32_t taken) {
-    return move->from_states >> current & 1 && (!move->limit || taken < move->limit);
+struct stepping {
+    const struct asc_table *table;
+    struct asc_state *state;
+    asc_move_set matched;
+    struct {
+        uint64_t moved; /* a bit for each machine */
+        uint64_t violated;
+    } so_far;
+};
+
+static long take_move(uint32_t i, struct stepping *step) {
+    const struct asc_move *move = ASC_AT(&step->table->moves[i]);
+    uint32_t machine = move->machine % ASC_MAX_MACHINES;
+    uint32_t *taken = &step->state->taken[i % ASC_MAX_MOVES];
+    if (!(step->matched >> i & 1) || step->so_far.moved >> machine & 1 ||
+        !(move->from_states >> step->state->current[machine] & 1) ||
+        (move->limit && *taken >= move->limit))
+        return ASC_NEXT;
+    step->so_far.moved |= 1u << machine;
+    step->state->turns[machine]++;
+    *taken += move->limit > 0;
+    if (move->to_state != ASC_SAME_STATE)
+        step->state->current[machine] = (uint8_t)move->to_state;
+    return ASC_NEXT;
+}
+
+static long find_violation(uint32_t i, struct stepping *step) {
+    const struct asc_move *move = ASC_AT(&step->table->moves[i]);
+    if (!(step->matched >> i & 1) || step->so_far.moved >> move->machine & 1 || move->closes)
+        return ASC_NEXT;
+    step->so_far.violated = i;
+    return ASC_DONE;
 }
 
 uint32_t asc_step(const struct asc_table *table, struct asc_state *state, asc_move_set matched) {
-    uint32_t moved = 0; /* a bit for each machine */
-    for (uint32_t i = 0; i < table->header->move_count; i++) {
-        const struct asc_move *move = &table->moves[i];
-        if (!(matched >> i & 1) || moved >> move->machine & 1 ||
-            !is_possible(move, state->current[move->machine], state->taken[i]))
-            continue;
-        moved |= 1u << move->machine;
-        state->taken[i] += move->limit > 0;
-        if (move->to_state != ASC_SAME_STATE)
-            state->current[move->machine] = (uint8_t)move->to_state;
-    }
-    for (uint32_t i = 0; i < table->header->move_count; i++)
-        if (matched >> i & 1 && !(moved >> table->moves[i].machine & 1) && !table->moves[i].closes)
-            return i;
-    return ASC_NO_MOVE;
+    struct stepping step = {table, state, matched, {0, ASC_NO_MOVE}};
+    ASC_REPEAT(ASC_AT(table->header)->move_count, take_move, step, step.so_far);
+    ASC_REPEAT(ASC_AT(table->header)->move_count, find_violation, step, step.so_far);
+    return (uint32_t)step.so_far.violated;
 }

@@ -1,6 +1,6 @@
 /*
- * The deep rules: paths, addresses, callers and state. The host finds out what a call is about to
- * do, and this decides. Nothing here allocates or recurses, and the table's limits bound each loop.
+ * The deep rules: paths, addresses and callers. The host finds out what a call is about to do, and
+ * this decides. Nothing here allocates or recurses, and the table's limits bound each loop.
  */
 #pragma once
 
@@ -17,28 +17,32 @@ struct asc_deed {
     const char *spelling; /* as the program gave it, or NULL if no constant may vouch for it */
     uint8_t host[16];
     uint16_t port;
+    bool is_hearsay; /* the kernel may have read another spelling, so the name must bear it out */
     uint64_t caller; /* a return address in the program, before relocation */
 };
 
 /* The part of the deed's access that no allowance gives. Zero lets it be done. */
 uint32_t asc_missing_access(const struct asc_table *table, const struct asc_deed *deed);
-/* A file that gets a new name must not become readable through it. Returns what `from` lacks. */
-uint32_t asc_access_gained(const struct asc_table *table, const struct asc_deed *from,
-                           const struct asc_deed *to);
+/* The same, for a file that also gets the name of `to`, through which it may become readable. */
+uint32_t asc_missing_to_move(const struct asc_table *table, const struct asc_deed *deed,
+                             const struct asc_deed *to);
+/* Could the program put another link at this name? `link` is written to, and restored. */
+bool asc_may_replace(const struct asc_table *table, char *link);
 
 typedef uint64_t asc_move_set;
 
-/* One for each process. All zero at the start. */
-struct asc_state {
-    uint8_t current[ASC_MAX_MACHINES];
-    uint32_t taken[ASC_MAX_MOVES]; /* counted only for moves with a limit */
-};
-
-/* The moves that this call matches, whatever the state. */
+/* The moves that this call matches, whatever the state. It has at most two deeds. */
 asc_move_set asc_moves_of(const struct asc_table *table, uint32_t number, uint64_t caller,
                           const struct asc_deed *deeds, size_t count);
 /* The moves that closing this object will match. */
 asc_move_set asc_moves_of_closing(const struct asc_table *table, const struct asc_deed *opened);
+
+/* One for each process. All zero at the start. */
+struct asc_state {
+    uint8_t current[ASC_MAX_MACHINES];
+    uint32_t taken[ASC_MAX_MOVES];    /* counted only for moves with a limit */
+    uint32_t turns[ASC_MAX_MACHINES]; /* tells whether a machine has moved; no rule reads it */
+};
 
 #define ASC_NO_MOVE UINT32_MAX
 

@@ -88,9 +88,7 @@ static uint64_t size_by_counts(const struct asc_header *header) {
 const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t size) {
     if (size < sizeof(struct asc_seal) + sizeof(struct asc_header) || size > ASC_MAX_TABLE_SIZE)
         return "the table's size is impossible";
-    table->seal = bytes;
-    table->sealed_size = size - sizeof(struct asc_seal);
-    const struct asc_header *header = table->header = (const void *)(table->seal + 1);
+    const struct asc_header *header = (const void *)((const struct asc_seal *)bytes + 1);
 
     if (!asc_equal(header->magic, ASC_TABLE_MAGIC, sizeof header->magic))
         return "the table's magic is wrong";
@@ -100,18 +98,10 @@ const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t s
         header->descriptor_count > ASC_MAX_DESCRIPTORS ||
         header->allowance_count > ASC_MAX_ALLOWANCES || header->move_count > ASC_MAX_MOVES)
         return "the table's counts are impossible";
-    if (table->sealed_size != size_by_counts(header))
+    if (size - sizeof(struct asc_seal) != size_by_counts(header))
         return "the table's counts don't add up to its size";
 
-    table->objects = (const void *)(header + 1);
-    table->descriptors = (const void *)(table->objects + header->object_count);
-    table->rules = (const void *)(table->descriptors + header->descriptor_count);
-    table->allowances = (const void *)(table->rules + header->rule_count);
-    table->move_clauses = table->allowances + header->allowance_count;
-    table->moves = (const void *)(table->move_clauses + header->move_count);
-    table->spans = (const void *)(table->moves + header->move_count);
-    table->frames = (const void *)(table->spans + header->span_count);
-    table->strings = (const void *)(table->frames + header->frame_count);
+    asc_table_lay_out(table, bytes, size);
     if (header->notes >= header->strings_size || table->strings[header->strings_size - 1] != '\0')
         return "the table's strings are out of bounds";
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "asc_format.h"
-#include "base.h"
+#include "dialect.h"
 
 /* Views into the bytes that were parsed. */
 struct asc_table {
@@ -19,6 +19,22 @@ struct asc_table {
     const struct asc_frame *frames;
     const char *strings;
 };
+
+/* Believes the header's counts. */
+static inline void asc_table_lay_out(struct asc_table *table, const void *bytes, size_t size) {
+    table->seal = bytes;
+    table->sealed_size = size - sizeof(struct asc_seal);
+    const struct asc_header *header = ASC_AT(table->header = (const void *)(table->seal + 1));
+    table->objects = (const void *)(table->header + 1);
+    table->descriptors = (const void *)(table->objects + header->object_count);
+    table->rules = (const void *)(table->descriptors + header->descriptor_count);
+    table->allowances = (const void *)(table->rules + header->rule_count);
+    table->move_clauses = table->allowances + header->allowance_count;
+    table->moves = (const void *)(table->move_clauses + header->move_count);
+    table->spans = (const void *)(table->moves + header->move_count);
+    table->frames = (const void *)(table->spans + header->span_count);
+    table->strings = (const void *)(table->frames + header->frame_count);
+}
 
 /*
  * Takes untrusted, 8-byte aligned bytes. Returns NULL, and then every index and offset in the

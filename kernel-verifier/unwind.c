@@ -1,22 +1,42 @@
 #include "unwind.h"
 
+#include "dialect.h"
+
+struct bisection {
+    const struct asc_frame *frames;
+    uint64_t object, address;
+    struct {
+        uint64_t low, high;
+        const struct asc_frame *found;
+    } range;
+};
+
+static long halve(uint32_t step, struct bisection *search) {
+    (void)step;
+    if (search->range.low >= search->range.high)
+        return ASC_DONE;
+    uint64_t middle = (search->range.low + search->range.high) / 2, object = search->object;
+    const struct asc_frame *frame = ASC_AT(&search->frames[middle]);
+    if (frame->object < object || (frame->object == object && frame->last < search->address))
+        search->range.low = middle + 1;
+    else if (frame->object > object || frame->first > search->address)
+        search->range.high = middle;
+    else
+        search->range.found = &search->frames[middle];
+    return search->range.found ? ASC_DONE : ASC_NEXT;
+}
+
 const struct asc_frame *asc_frame_at(const struct asc_table *table, uint32_t object,
                                      uint64_t address) {
-    for (uint32_t low = 0, high = table->header->frame_count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        const struct asc_frame *frame = &table->frames[middle];
-        if (frame->object < object || (frame->object == object && frame->last < address))
-            low = middle + 1;
-        else if (frame->object > object || frame->first > address)
-            high = middle;
-        else
-            return frame;
-    }
-    return NULL;
+    struct bisection search = {
+        table->frames, object, address, {0, ASC_AT(table->header)->frame_count, NULL}};
+    ASC_REPEAT(33, halve, search, search.range);
+    return search.range.found;
 }
 
 bool asc_unwind(struct asc_cursor *cursor, const struct asc_frame *frame, asc_read_word *read,
                 void *context) {
+    frame = ASC_AT(frame);
     uint64_t base = frame->uses_frame_pointer ? cursor->frame_pointer : cursor->stack_pointer;
     uint64_t top = cursor->stack_pointer = base + (uint64_t)frame->size;
     return read(context, top - sizeof top, &cursor->address) &&

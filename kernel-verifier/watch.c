@@ -6,7 +6,6 @@
 #define ALL UINT32_MAX
 #define NONE ASC_NO_ARGUMENT
 
-static const struct asc_operation operations[] = {ASC_OPERATIONS};
 static const uint32_t bypasses[] = {ASC_BYPASSES};
 
 const struct asc_watch asc_watches[] = {
@@ -26,24 +25,16 @@ const struct asc_watch asc_watches[] = {
 };
 const size_t asc_watch_count = ASC_COUNT(asc_watches);
 
-const struct asc_operation *asc_operation_of(uint32_t number) {
-    for (size_t i = 0; i < ASC_COUNT(operations); i++)
-        if (operations[i].number == number)
-            return &operations[i];
-    return NULL;
-}
-
 static bool is_always_bypass(const struct asc_header *header, uint32_t number) {
-    for (size_t i = 0; header->inspected && i < ASC_COUNT(bypasses); i++)
+    for (size_t i = 0; asc_is_guarded(header) && i < ASC_COUNT(bypasses); i++)
         if (bypasses[i] == number)
             return true;
-    return false;
+    return header->flags & ASC_FLAG_GUARDED && number == ASC_UNHOOKED;
 }
 
 bool asc_is_always_watched(const struct asc_header *header, uint32_t number) {
-    const struct asc_operation *operation = header->inspected ? asc_operation_of(number) : NULL;
     return asc_has_number(header->tracked, number) || is_always_bypass(header, number) ||
-           (operation && operation->family & header->inspected && number != ASC_NR_sendto);
+           (asc_operation_of(number)->family & header->inspected && number != ASC_NR_sendto);
 }
 
 static uint64_t address_in(const struct asc_watch *watch, const struct asc_call *call) {

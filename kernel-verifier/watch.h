@@ -1,8 +1,8 @@
 /* Which calls the deep rules must see, although their site allows them. */
 #pragma once
 
-#include "abi_x86_64.h"
 #include "check.h"
+#include "operation.h"
 
 /*
  * The window: memory that only the tracer can write, from which the kernel reads a checked path.
@@ -10,20 +10,6 @@
  */
 #define ASC_WINDOW_START 0x100000u
 #define ASC_WINDOW_END 0x200000u
-
-#define ASC_MAX_OPERANDS 2
-
-/* What a call does to the paths and addresses that it takes. Numbers are argument positions. */
-struct asc_operation {
-    uint32_t number;
-    uint32_t family;
-    uint8_t flags;
-    struct asc_operand {
-        uint8_t use, position, folder;
-    } operands[ASC_MAX_OPERANDS];
-};
-
-const struct asc_operation *asc_operation_of(uint32_t number);
 
 /* A call that matters only with some arguments. */
 struct asc_watch {
@@ -40,6 +26,11 @@ extern const size_t asc_watch_count;
 
 static inline bool asc_has_deep_rules(const struct asc_header *header) {
     return header->inspected || header->move_count;
+}
+
+/* Are there paths or addresses to be true to, whether the tracer checks them or the kernel? */
+static inline bool asc_is_guarded(const struct asc_header *header) {
+    return header->inspected || header->flags & ASC_FLAG_GUARDED;
 }
 
 bool asc_is_always_watched(const struct asc_header *header, uint32_t number);

@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "enforce.h"
@@ -58,7 +57,10 @@ static bool admit(struct image *image, struct asc_reply *reply, const struct soc
     if (!inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), failure))
         return false;
 
-    if (!image->needs_tracer) {
+    /* ascd sends only those here that need a tracer. */
+    if (request.ticket)
+        image_leave_to_kernel(image);
+    else if (!image->needs_tracer) {
         reporter_prepare(image, &request, &reply->context);
         reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
         if (reply->filter_length > 0)
@@ -93,9 +95,7 @@ int admit_main(void) {
     if (reply.answer == ASC_ADMITTED_AND_TRACED)
         keep_only(TRACER_CAPABILITIES);
 
-    struct iovec parts[] = {{&reply, sizeof reply},
-                            {(void *)filter, reply.filter_length * sizeof *filter}};
-    if (sendmsg(ASC_CHANNEL_FD, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) < 0)
+    if (!send_reply(ASC_CHANNEL_FD, &reply, filter))
         return EXIT_FAILURE;
     if (reply.answer == ASC_ADMITTED_AND_TRACED) {
         close(ASC_CHANNEL_FD);

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <time.h>
 
 #include "text.h"
@@ -44,6 +46,12 @@ uint64_t monotonic_nanoseconds(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+bool send_reply(int channel, const struct asc_reply *reply, const struct sock_filter *filter) {
+    struct iovec parts[] = {{(void *)reply, sizeof *reply},
+                            {(void *)filter, reply->filter_length * sizeof *filter}};
+    return sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) >= 0;
 }
 
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset) {

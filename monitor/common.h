@@ -42,6 +42,9 @@ static inline bool starts_with(const char *string, const char *prefix) {
 
 uint64_t monotonic_nanoseconds(void);
 
+struct sock_filter;
+bool send_reply(int channel, const struct asc_reply *reply, const struct sock_filter *filter);
+
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset);
 
 /* Opens a regular file, and never waits on a FIFO or touches a terminal that took its place. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 bool elf_open(struct elf_file *elf, int folder, const char *path) {
@@ -21,6 +22,16 @@ bool elf_open(struct elf_file *elf, int folder, const char *path) {
     elf_close(elf);
     errno = ENOEXEC;
     return false;
+}
+
+bool elf_reopen(struct elf_file *elf, int handle) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
+    elf->fd = -1;
+    if (fstat(handle, &elf->status) < 0)
+        return false;
+    errno = ENOEXEC;
+    return S_ISREG(elf->status.st_mode) && elf_open(elf, AT_FDCWD, path);
 }
 
 void elf_close(struct elf_file *elf) {

@@ -17,6 +17,8 @@ struct elf_file {
 
 /* Sets errno on failure: ENOEXEC for a file that is not a 64-bit ELF. */
 bool elf_open(struct elf_file *elf, int folder, const char *path);
+/* The same for a descriptor, which may be of anything and opened with O_PATH. */
+bool elf_reopen(struct elf_file *elf, int handle);
 void elf_close(struct elf_file *elf);
 
 const Elf64_Phdr *elf_last_load(const struct elf_file *elf);

@@ -13,7 +13,7 @@ static struct image *ancestor;
 
 static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
     if (!task->image->admitted)
-        return asc_check_plain(call);
+        return asc_check_plain(call, bindings_are_guarded(task->group));
     enum asc_verdict verdict = asc_check(&task->image->policy, call);
     if (verdict != ASC_VIOLATES_SITE && verdict != ASC_VIOLATES_NUMBER &&
         verdict != ASC_VIOLATES_ARGUMENT)

@@ -38,13 +38,18 @@ static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image 
 static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound,
                              const struct image *ancestor) {
     uint64_t preamble = call->arguments[1], buffer = call->arguments[2];
-    bool has_added_filter = call->arguments[3];
+    uint64_t news = call->arguments[3];
+    /* Rules of ours would keep it from ascd's socket, and its state may be here. */
+    if (news & ASC_COULD_ASK_DAEMON && !bindings_are_traced(task->group))
+        return ASC_ASK_DAEMON_FIRST;
     SCOPED_FD process = process_open(task->tid);
     struct stat owner = {0};
     fstat(process, &owner);
     struct failure failure;
-    if (!inspect_at_start(bound, process, preamble, owner.st_uid, &failure) ||
-        !bindings_have_room(task->group, bound, &failure)) {
+    bool is_sound = inspect_at_start(bound, process, preamble, owner.st_uid, &failure);
+    if (is_sound && news & ASC_HAS_TICKET)
+        image_leave_to_kernel(bound);
+    if (!is_sound || !bindings_can_take(task->group, bound, &failure)) {
         tracee_write_memory(task->tid, buffer + offsetof(struct asc_reply, message),
                             failure.message, strlen(failure.message) + 1);
         return ASC_REFUSED;
@@ -52,7 +57,7 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     bound->policy.traced = true;
     /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.
      */
-    if (!has_added_filter &&
+    if (!(news & ASC_HAS_ADDED_FILTER) &&
         (bindings_lack(task->group, bound) || inherits_grants(bound, ancestor)))
         return send_filter(task->tid, buffer, bound);
     image_swap(task->image, bound);

@@ -1,6 +1,7 @@
 #include "image.h"
 
 #include "deep/window.h"
+#include "watch.h"
 
 struct image *image_new(void) {
     static uint64_t serial;
@@ -36,6 +37,14 @@ void image_swap(struct image *a, struct image *b) {
     *b = old_a;
     a->references = old_a.references, a->window = old_a.window;
     b->references = old_b.references, b->window = old_b.window;
+}
+
+void image_leave_to_kernel(struct image *image) {
+    struct asc_header *header = (struct asc_header *)image->sealed.table.header; /* our own copy */
+    image->has_rules_in_kernel = asc_has_deep_rules(header);
+    header->flags |= header->inspected ? ASC_FLAG_GUARDED : 0;
+    header->inspected = header->move_count = 0;
+    memset(header->tracked, 0, sizeof header->tracked);
 }
 
 bool image_has_same_seal(const struct image *a, const struct image *b) {

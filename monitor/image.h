@@ -19,6 +19,7 @@ struct image {
     struct sealed sealed;
     struct asc_policy policy;
     bool needs_tracer;
+    bool has_rules_in_kernel;
     bool expects_libraries; /* with sites that admission could not place */
     int maps;               /* then kept open, in case the process closes itself to the tracer */
     struct placement *placements;
@@ -35,6 +36,9 @@ struct image *image_share(struct image *image);
 void image_release(struct image *image);
 /* Exchanges their policies, for all the tasks that share them. */
 void image_swap(struct image *a, struct image *b);
+
+/* The LSM has its deep rules. What is left of them here is to refuse the bypasses. */
+void image_leave_to_kernel(struct image *image);
 
 /* Do both come from one install? */
 bool image_has_same_seal(const struct image *a, const struct image *b);

@@ -30,12 +30,20 @@ static bool has_descriptors(const struct asc_table *table, uint32_t object) {
 
 /* A process on its way in. */
 struct applicant {
-    int root;
+    int process, root;
+    const char *store; /* ascd's, which opens nothing by a name that the process has a say in */
+    uint32_t user;
     const struct mapping *runtime;
     const struct elf_file *program;
     bool *mapped;         /* by object */
     const char *stranger; /* a mapped library that the table doesn't know */
 };
+
+static bool open_mapped(const struct applicant *applicant, const struct mapping *mapping,
+                        struct elf_file *elf) {
+    return applicant->store ? mapping_open_linked(mapping, applicant->process, elf)
+                            : mapping_open(mapping, applicant->root, elf);
+}
 
 static bool place_at_start(struct image *image, struct applicant *applicant,
                            const struct mapping *mapping, struct failure *failure) {
@@ -50,7 +58,7 @@ static bool place_at_start(struct image *image, struct applicant *applicant,
                 place_vdso(image, i, mapping);
     } else if (mapping->kind == MAPPED_FILE) {
         SCOPED(elf_close) struct elf_file library;
-        if (!mapping_open(mapping, applicant->root, &library))
+        if (!open_mapped(applicant, mapping, &library))
             return mapping->deleted
                        ? fail_as_stale(failure, mapping->path)
                        : fail(failure, "can't read %s to check it: %m; make it readable",
@@ -89,21 +97,22 @@ static bool check_libraries(struct image *image, const struct applicant *applica
                 applicant->stranger);
 }
 
-bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
-                      struct failure *failure) {
+static bool inspect(struct image *image, struct applicant applicant, uint64_t preamble,
+                    struct failure *failure) {
+    int process = applicant.process, root = applicant.root;
     SCOPED_FD maps = mappings_open(process);
     SCOPED(mappings_free) struct mappings mappings;
     bool readable = mappings_read(&mappings, maps);
-    SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const struct mapping *runtime = mapping_at(&mappings, preamble);
+    const struct mapping *runtime = applicant.runtime = mapping_at(&mappings, preamble);
     /* Started as `ld.so program`, the process's executable is the loader. */
     SCOPED(elf_close) struct elf_file program = {.fd = -1};
     if (!readable || root < 0 || !runtime ||
-        !((mapping_open(runtime, root, &program)) || elf_open(&program, process, "exe")))
+        !(open_mapped(&applicant, runtime, &program) || elf_open(&program, process, "exe")))
         return fail(failure,
                     "can't inspect the program through /proc: %m; it must be readable, and "
                     "neither setuid nor started with differing real and effective ids");
-    if (!sealed_load(&image->sealed, &program, root, user, failure))
+    if (!(applicant.store ? sealed_load_in(&image->sealed, &program, applicant.store, root, failure)
+                          : sealed_load(&image->sealed, &program, root, applicant.user, failure)))
         return false;
 
     const struct asc_header *header = image->policy.header = image->sealed.table.header;
@@ -112,7 +121,7 @@ bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint3
     image->standard_error = process_standard_error(process);
 
     SCOPED_MEMORY bool *mapped = allocate(header->object_count * sizeof *mapped);
-    struct applicant applicant = {root, runtime, &program, mapped, NULL};
+    applicant.program = &program, applicant.mapped = mapped;
     for (size_t i = 0; i < mappings.count; i++)
         if (!place_at_start(image, &applicant, &mappings.items[i], failure))
             return false;
@@ -128,6 +137,18 @@ bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint3
     /* One tracer may hold thousands of images. */
     store_close(&image->sealed.store);
     return image->admitted = true;
+}
+
+bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
+                      struct failure *failure) {
+    SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return inspect(image, (struct applicant){process, root, .user = user}, preamble, failure);
+}
+
+bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
+                        struct failure *failure) {
+    SCOPED_FD root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return inspect(image, (struct applicant){process, root, .store = store}, preamble, failure);
 }
 
 static bool is_placed(const struct placement *known, const struct mapping *mapping) {

@@ -6,6 +6,9 @@
 /* Checks the program that holds `preamble` and all that is mapped beside it, and places them. */
 bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
                       struct failure *failure);
+/* The same for a process that has our root folder, against our own store. */
+bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
+                        struct failure *failure);
 
 /*
  * Looks at what is mapped at `site` now, which may have been loaded since admission. Returns

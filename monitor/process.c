@@ -101,6 +101,13 @@ bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf)
            (elf_open(elf, root, mapping->path + 1) || elf_open(elf, AT_FDCWD, mapping->path));
 }
 
+bool mapping_open_linked(const struct mapping *mapping, int process, struct elf_file *elf) {
+    char link[64];
+    snprintf(link, sizeof link, "map_files/%lx-%lx", mapping->start, mapping->end);
+    SCOPED_FD handle = openat(process, link, O_PATH | O_CLOEXEC);
+    return elf_reopen(elf, handle);
+}
+
 struct asc_file_identity process_standard_error(int process) {
     struct stat status = {0};
     fstatat(process, "fd/2", &status, 0);
@@ -126,6 +133,11 @@ uint32_t process_file_system_user(int process) {
     const char *line = status ? strstr(status, "\nUid:") : NULL;
     uint32_t user;
     return line && sscanf(line, " Uid: %*u %*u %*u %u", &user) == 1 ? user : UINT32_MAX;
+}
+
+bool process_has_capability(int process, unsigned capability) {
+    uint64_t held = read_status(process, "CapEff", 16);
+    return held != UINT64_MAX && held >> capability & 1;
 }
 
 bool process_shares_our_pids(int process) {

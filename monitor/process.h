@@ -29,11 +29,14 @@ void mappings_free(struct mappings *mappings);
 const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
 
 bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf);
+/* By the kernel's own link to the file, so with no name. That takes CAP_SYS_ADMIN. */
+bool mapping_open_linked(const struct mapping *mapping, int process, struct elf_file *elf);
 
 struct asc_file_identity process_standard_error(int process);
 /* A number from /proc/PID/status, such as "Tgid", or -1. */
 int process_status_field(int process, const char *name);
 uint32_t process_file_system_user(int process);
+bool process_has_capability(int process, unsigned capability);
 bool process_shares_our_pids(int process);
 bool process_ignores(int process, int signal);
 /* A duplicate of one of its descriptors, or -1. */

@@ -29,8 +29,11 @@ static void describe_code(const struct image *image, struct asc_context *context
         }
 }
 
+/* The last ones: to reap the keeper, to open the log, and to make its folders. */
+#define GRANTS_FOR_VERIFIER 3
+
 /* An attacker can reach this site too, so each call is pinned as far as registers allow. */
-static void grant_calls(struct image *image, const struct asc_request *request, bool may_mkdir) {
+static void grant_calls(struct image *image, const struct asc_request *request, size_t left_out) {
     static struct asc_rule open_log[3], make_folders[ASC_LOG_FOLDERS], reap_keeper[2];
     reap_keeper[0] = (struct asc_rule){(uint64_t)getppid(), 0, 32};
     reap_keeper[1] = (struct asc_rule){__WCLONE, 2, 32};
@@ -52,7 +55,7 @@ static void grant_calls(struct image *image, const struct asc_request *request, 
         {site, open_log, ASC_COUNT(open_log), ASC_NR_open, true},
         {site, make_folders, ASC_COUNT(make_folders), ASC_NR_mkdir, true},
     };
-    image_grant(image, grants, ASC_COUNT(grants) - !may_mkdir);
+    image_grant(image, grants, ASC_COUNT(grants) - left_out);
 }
 
 void reporter_prepare(struct image *image, const struct asc_request *request,
@@ -60,5 +63,12 @@ void reporter_prepare(struct image *image, const struct asc_request *request,
     context->standard_error = image->standard_error;
     log_prepare(&image->sealed.store, context);
     describe_code(image, context);
-    grant_calls(image, request, context->missing_folders[0][0] != '\0');
+    grant_calls(image, request, !context->missing_folders[0][0]);
+}
+
+void reporter_prepare_without_log(struct image *image, const struct asc_request *request,
+                                  struct asc_context *context) {
+    context->standard_error = image->standard_error;
+    describe_code(image, context);
+    grant_calls(image, request, GRANTS_FOR_VERIFIER);
 }

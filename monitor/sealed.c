@@ -33,14 +33,26 @@ static bool read_table(struct sealed *sealed, struct elf_file *program,
     return !fault || fail_as_damaged(failure, fault);
 }
 
+static bool check(struct sealed *sealed, const struct elf_file *program, int root,
+                  const char *store, uint32_t user, struct failure *failure) {
+    return store_open(&sealed->store, root, store, user, failure) &&
+           store_check_seal(&sealed->store, &sealed->table, failure) &&
+           (store_file_matches(&sealed->store, program, sealed->table.objects[0].digest) ||
+            fail_as_damaged(failure, "its code or data doesn't match its seal"));
+}
+
 bool sealed_load(struct sealed *sealed, struct elf_file *program, int root, uint32_t user,
                  struct failure *failure) {
     struct asc_preamble preamble;
     return read_table(sealed, program, &preamble, failure) &&
-           store_open(&sealed->store, root, preamble.store, user, failure) &&
-           store_check_seal(&sealed->store, &sealed->table, failure) &&
-           (store_file_matches(&sealed->store, program, sealed->table.objects[0].digest) ||
-            fail_as_damaged(failure, "its code or data doesn't match its seal"));
+           check(sealed, program, root, preamble.store, user, failure);
+}
+
+bool sealed_load_in(struct sealed *sealed, struct elf_file *program, const char *store, int root,
+                    struct failure *failure) {
+    struct asc_preamble preamble;
+    return read_table(sealed, program, &preamble, failure) &&
+           check(sealed, program, root, store, geteuid(), failure);
 }
 
 void sealed_free(struct sealed *sealed) {

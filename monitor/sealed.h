@@ -17,6 +17,9 @@ struct sealed {
 /* `root` is the folder that the store's path counts from. Free the result even on failure. */
 bool sealed_load(struct sealed *sealed, struct elf_file *program, int root, uint32_t user,
                  struct failure *failure);
+/* The same with a store of ours, whichever the file names. */
+bool sealed_load_in(struct sealed *sealed, struct elf_file *program, const char *store, int root,
+                    struct failure *failure);
 void sealed_free(struct sealed *sealed);
 
 static inline const char *sealed_path(const struct sealed *sealed, uint32_t object) {

@@ -57,18 +57,24 @@ static void blake2b(const void *key, const struct asc_bytes *parts, size_t count
     sodium_memzero(&state, sizeof state);
 }
 
-static bool tags_are_authentic(const struct asc_table *table, const uint8_t secret[ASC_KEY_SIZE]) {
-    uint8_t key[ASC_KEY_SIZE];
-    crypto_generichash(key, sizeof key, (const uint8_t *)ASC_MAC_KEY_LABEL,
-                       sizeof ASC_MAC_KEY_LABEL - 1, secret, ASC_KEY_SIZE);
+bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
+    uint8_t secret[ASC_KEY_SIZE];
+    if (!read_key(store, "key", secret))
+        return false;
+    crypto_generichash(key, ASC_KEY_SIZE, (const uint8_t *)ASC_MAC_KEY_LABEL,
+                       sizeof ASC_MAC_KEY_LABEL - 1, secret, sizeof secret);
+    sodium_memzero(secret, sizeof secret);
+    return true;
+}
+
+static bool tags_are_authentic(const struct asc_table *table, const uint8_t key[ASC_KEY_SIZE]) {
     crypto_generichash_state keyed;
-    crypto_generichash_init(&keyed, key, sizeof key, ASC_TAG_SIZE);
+    crypto_generichash_init(&keyed, key, ASC_KEY_SIZE, ASC_TAG_SIZE);
 
     bool authentic = asc_header_is_authentic(table, blake2b, &keyed);
     for (uint32_t i = 0; authentic && i < table->header->descriptor_count; i++)
         authentic = asc_descriptor_is_authentic(table, i, blake2b, &keyed);
     /* The tracer lingers, and has no use for the key. */
-    sodium_memzero(key, sizeof key);
     sodium_memzero(&keyed, sizeof keyed);
     return authentic;
 }
@@ -82,7 +88,7 @@ bool store_check_seal(const struct store *store, const struct asc_table *table,
                       struct failure *failure) {
     uint8_t key[ASC_KEY_SIZE];
     const char *name = "key";
-    if (read_key(store, name, key)) {
+    if (store_read_mac_key(store, key)) {
         bool authentic = tags_are_authentic(table, key);
         sodium_memzero(key, sizeof key);
         if (authentic)

@@ -16,6 +16,7 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
                 struct failure *failure);
 void store_close(struct store *store);
 
+bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]);
 /* Checks every tag if the key is readable, and the signature if it is not. */
 bool store_check_seal(const struct store *store, const struct asc_table *table,
                       struct failure *failure);

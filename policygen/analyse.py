@@ -14,6 +14,7 @@ from policygen.reach import Reachability
 from policygen.resolve import Resolver
 from policygen.rules.compile import Compilation, compile_rules
 from policygen.rules.compiled import Frame
+from policygen.rules.kernel import kernel_obstacles
 from policygen.rules.origins import Analysis
 from policygen.world import Module, Progress, World
 from policygen.x86_64.syscalls import with_trait
@@ -63,6 +64,8 @@ def analyse(
         tracer_reasons=tuple(findings.tracer_reasons()),
         warnings=(*meta.warnings, *findings.warnings(), *compilation.warnings),
         rules=compilation.rules,
+        kernel_obstacles=tuple(kernel_obstacles(compilation.rules)),
+        tracer_reasons_beside_kernel=tuple(findings.tracer_reasons(beside_kernel=True)),
         uses_origin=any(
             "ORIGIN" in text
             for text in (

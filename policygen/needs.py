@@ -14,7 +14,8 @@ from policygen.resolve import Resolver
 from policygen.rules.compiled import RuleSet
 from policygen.world import Place, World
 from policygen.x86_64.dataflow import SYSTEM_CALL_ARGUMENTS
-from policygen.x86_64.operations import Family
+from policygen.x86_64.hooks import UNHOOKED
+from policygen.x86_64.operations import BYPASSES, Family
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
 
 
@@ -48,8 +49,12 @@ class Findings:
             if site.numbers == (NUMBERS["rt_sigaction"],) and not module.facts.go.code
         )
 
-    def tracer_reasons(self) -> list[str]:
-        reasons = ["it has path, address or state rules"] if self.rules.needs_tracer else []
+    def tracer_reasons(self, beside_kernel: bool = False) -> list[str]:
+        reasons = []
+        if self.rules.needs_tracer and not beside_kernel:
+            reasons.append("it has path, address or state rules")
+        elif self.rules.inspected and self._allows(BYPASSES | {UNHOOKED}):
+            reasons.append("calls that would get round its rules must fail and be explained")
         if self._allows(FAMILIES["exec"]):
             reasons.append("it can execute other programs")
         if self.loading.allows_plugins:

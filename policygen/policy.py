@@ -50,6 +50,8 @@ class Policy:
     tracer_reasons: tuple[str, ...]
     warnings: tuple[str, ...]
     rules: RuleSet = field(default_factory=RuleSet)
+    kernel_obstacles: tuple[str, ...] = ()  # why ascd must leave it to the tracer
+    tracer_reasons_beside_kernel: tuple[str, ...] = ()
     uses_origin: bool = False  # for the installer alone: it is not stored
 
     def numbers(self) -> set[int | None]:

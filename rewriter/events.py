@@ -84,6 +84,26 @@ RULES = {
         "this call would get round the path and address rules",
         "do it before the program starts, or take out those rules",
     ),
+    "secret": Explanation(
+        "no confined program may reach the store's key or the kernel verifier's maps",
+        "do this from a program that is not hardened, nor started by one that is",
+    ),
+    "unnamed": Explanation(
+        "this file has no name below the process's root, or one that is too long to check",
+        "use it by a path of at most 4,095 bytes in the program's own mount namespace",
+    ),
+    "files": Explanation(
+        "the kernel verifier follows at most 100 open files of a process for its state rules",
+        "narrow the path of the move on `close`, or run the program without ascd",
+    ),
+    "protected": Explanation(
+        "only an intact hardened program may run from a path that ascd protects",
+        "run `asc verify` on the file and `asc status` for ascd, and harden the original again",
+    ),
+    "lost": Explanation(
+        "ascd has dropped events that came too fast; `target` says how many",
+        "look for a program that is refused again and again",
+    ),
     "unreadable": Explanation(
         "the tracer can't read this process or map its window, so nothing can be checked",
         "give the program CAP_SYS_PTRACE and a `ulimit -f` of 12 KiB, or use `paths: landlock`",

@@ -47,6 +47,9 @@ class Flag(IntFlag):
     KEEP_SIGSYS = 16  # the language runtime may not replace the reporter's handler
     LEARN = 32  # for `asc learn`: audit in silence, into a log that is never rotated
     CALLERS = 64  # calls under deep rules are traced back to their place in the program
+    KERNEL = 128  # the LSM can enforce all of its deep rules, so ascd may admit it
+    TRACER_BESIDE_KERNEL = 256  # it needs a tracer even then
+    GUARDED = 512  # never stored: the LSM has its path or address rules, so bypasses are refused
 
 
 class ObjectKind(IntEnum):
@@ -164,7 +167,7 @@ class Clause(Record):
         ("families", c_uint32),
         ("access", c_uint32),
         ("text", c_uint32),  # a string: the pattern or the constant
-        ("literal", c_uint32),  # a string: the file or folder, for Landlock
+        ("literal", c_uint32),  # a string: Landlock's file, or a pattern for a constant's name
         ("source", c_uint32),  # a string: a file and line
         ("first_span", c_uint32),
         ("span_count", c_uint32),  # zero for any caller

@@ -127,6 +127,8 @@ class _TableReader:
             allows_plugins=bool(flags & Flag.PLUGINS),
             keeps_sigsys=bool(flags & Flag.KEEP_SIGSYS),
             tracer_reasons=tuple(map(str, notes["tracer"])),
+            kernel_obstacles=tuple(map(str, notes["kernel_obstacles"])),
+            tracer_reasons_beside_kernel=tuple(map(str, notes["tracer_beside_kernel"])),
             warnings=tuple(map(str, notes["warnings"])),
             rules=RuleSet(
                 notes=tuple(RuleNote(*map(str, fields)) for fields in notes["rules"]),

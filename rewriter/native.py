@@ -1,19 +1,25 @@
-"""The two compiled parts that the package carries."""
+"""The compiled parts that the package carries."""
 
 from pathlib import Path
 
 from policygen.errors import AscError
 
 
-def _built(name: str) -> Path:
+def _built(name: str, needs: str = "") -> Path:
     path = Path(__file__).with_name("bin") / name
     if not path.is_file():
-        raise AscError(f"{path} has not been built", "run `make` in the checkout, or reinstall asc")
+        raise AscError(
+            f"{path} has not been built", f"run `make` in the checkout, or reinstall asc{needs}"
+        )
     return path
 
 
 def verifier_path() -> Path:
     return _built("asc-verifier")
+
+
+def daemon_path() -> Path:
+    return _built("ascd", " with clang and libbpf-dev present")
 
 
 def runtime_image() -> bytes:

@@ -66,8 +66,9 @@ class RuleRecords:
             case str(pattern):
                 record.kind, record.text = ClauseKind.PATTERN, self._strings.add(pattern)
                 record.literal = self._strings.add((for_landlock and landlock_path(pattern)) or "")
-            case compiled.Constant(text):
+            case compiled.Constant(text, pattern):
                 record.kind, record.text = ClauseKind.CONSTANT, self._strings.add(text)
+                record.literal = self._strings.add(pattern)
             case compiled.Network(hosts, first_port, last_port):
                 record.kind, record.prefix_bits = ClauseKind.NETWORK, hosts.prefixlen
                 record.host = octets(hosts.network_address.packed)

@@ -28,6 +28,8 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
         Flag.PLUGINS: policy.allows_plugins,
         Flag.KEEP_SIGSYS: policy.keeps_sigsys,
         Flag.CALLERS: policy.rules.has_callers,
+        Flag.KERNEL: mode == Mode.ENFORCE and not policy.kernel_obstacles,
+        Flag.TRACER_BESIDE_KERNEL: bool(policy.tracer_reasons_beside_kernel),
     }
     return Flag(mode.value | sum(flag for flag, is_set in wanted.items() if is_set))
 
@@ -36,6 +38,8 @@ def _notes(policy: Policy) -> bytes:
     notes = {
         "warnings": policy.warnings,
         "tracer": policy.tracer_reasons,
+        "kernel_obstacles": policy.kernel_obstacles,
+        "tracer_beside_kernel": policy.tracer_reasons_beside_kernel,
         "denied": policy.denied,
         "rules": [astuple(note) for note in policy.rules.notes],
         "callers": policy.rules.caller_names,

@@ -5,8 +5,6 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
-#define MSG_NOSIGNAL 0x4000
-
 struct admission {
     struct asc_reply reply;
     struct sock_filter filter[BPF_MAXINSNS];
@@ -24,7 +22,8 @@ static long set_filter(const struct sock_fprog *program) {
 
 static void install_filter(struct admission *admission) {
     bool has_reporter = admission->reply.answer == ASC_ADMITTED;
-    enter_landlock(has_reporter ? admission->reply.context.log : NULL);
+    enter_landlock(has_reporter && admission->reply.context.log[0] ? admission->reply.context.log
+                                                                   : NULL);
     struct sock_fprog program = {(unsigned short)admission->reply.filter_length, admission->filter};
     long result = set_filter(&program);
     if (result == -EACCES && give_up_new_privileges())
@@ -39,34 +38,59 @@ static _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
     refuse("", message, 0, "");
 }
 
+static struct asc_request own_request(uint64_t ticket) {
+    return (struct asc_request){
+        .version = ASC_FORMAT_VERSION,
+        .pid = (int32_t)SYSCALL(getpid),
+        .preamble = (uintptr_t)&preamble,
+        .context = (uintptr_t)&context,
+        .reporter_site = (uintptr_t)reporter_site,
+        .ticket = ticket,
+    };
+}
+
+static bool is_whole(const struct admission *admission, long size) {
+    return size >= (long)sizeof admission->reply &&
+           (size_t)size ==
+               sizeof admission->reply + admission->reply.filter_length * sizeof *admission->filter;
+}
+
 /* A process has one tracer, so one that an ancestor started has to do the admitting. */
-static bool admitted_by_tracer(struct admission *admission) {
+static long greet_tracer(struct admission *admission, enum asc_news news) {
     char *message = admission->reply.message;
     message[0] = '\0';
     admission->reply.answer = ASC_REFUSED;
-    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, false) - ASC_HELLO;
+    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, news) - ASC_HELLO;
     if (answer == ASC_ADD_FILTER_AND_ASK_AGAIN) {
         install_filter(admission);
-        answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, true) - ASC_HELLO;
+        news |= ASC_HAS_ADDED_FILTER;
+        answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, news) - ASC_HELLO;
     }
     if (answer == ASC_REFUSED && !message[0])
         refuse("", "the tracer of an ancestor can't read this process", 0,
                "make the program's file readable, or give that ancestor CAP_SYS_PTRACE");
     if (answer == ASC_REFUSED)
         pass_on_refusal(message);
-    return answer == ASC_ADMITTED_AND_TRACED;
+    return answer;
 }
 
-static void ask(const struct verifier *verifier, struct admission *admission) {
+/* An ascd that is gone, busy or silent leaves the program to a verifier, which is no weaker. */
+static void try_daemon(struct daemon *daemon, struct admission *admission) {
+    bool has_reply =
+        is_whole(admission, ask_daemon(daemon, own_request(0), admission, sizeof *admission));
+    if (has_reply && admission->reply.answer == ASC_REFUSED)
+        pass_on_refusal(admission->reply.message);
+    if (!has_reply || admission->reply.answer == ASC_DECLINED) {
+        daemon->ticket = 0;
+        leave_daemon(daemon);
+        daemon->channel = -1;
+    }
+}
+
+static void ask(const struct verifier *verifier, struct admission *admission, uint64_t ticket) {
     /* Yama lets only ancestors trace a process, unless it names the tracer or one of its. */
     SYSCALL(prctl, PR_SET_PTRACER, verifier->keeper);
-    struct asc_request request = {
-        .version = ASC_FORMAT_VERSION,
-        .pid = (int32_t)SYSCALL(getpid),
-        .preamble = (uintptr_t)&preamble,
-        .context = (uintptr_t)&context,
-        .reporter_site = (uintptr_t)reporter_site,
-    };
+    struct asc_request request = own_request(ticket);
     SYSCALL(sendto, verifier->channel, &request, sizeof request, MSG_NOSIGNAL);
     long size = SYSCALL(read, verifier->channel, admission, sizeof *admission);
     SYSCALL(close, verifier->channel);
@@ -78,8 +102,7 @@ static void ask(const struct verifier *verifier, struct admission *admission) {
                "it takes two more processes (ulimit -u, TasksMax) and five free descriptors");
     if (verifier->error < 0)
         refuse(verifier->path, " can't be executed", verifier->error, "run `asc doctor`");
-    if (size < (long)sizeof *reply ||
-        (size_t)size != sizeof *reply + reply->filter_length * sizeof *admission->filter)
+    if (!is_whole(admission, size))
         refuse(verifier->path, " ended without an answer", 0, "run `asc doctor` to find out why");
     if (reply->answer == ASC_REFUSED) {
         reap_verifier(verifier);
@@ -87,19 +110,22 @@ static void ask(const struct verifier *verifier, struct admission *admission) {
     }
 }
 
-static void admit_by_verifier(struct admission *admission, const char *path, char **environment) {
+static void admit_by_verifier(struct admission *admission, const struct daemon *daemon,
+                              const char *path, char **environment) {
     /* No handler may run in a child that shares our memory. The verifier keeps this mask. */
     uint64_t all = ~0ull, original;
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
     struct verifier verifier;
     spawn_verifier(&verifier, path, environment);
-    ask(&verifier, admission);
+    ask(&verifier, admission, daemon->ticket);
 
     bool is_traced = admission->reply.answer == ASC_ADMITTED_AND_TRACED;
     if (is_traced)
         leave_verifier(&verifier);
     else
         install_reporter(&admission->reply.context);
+    /* Not before: the verifier would have been born under the rules. */
+    leave_daemon(daemon);
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &original, NULL, sizeof original);
     install_filter(admission);
     /* Last, so that the verifier exits while the kernel compiles the filter. */
@@ -112,11 +138,24 @@ uintptr_t admit(uintptr_t *initial_stack) {
     char path[VERIFIER_PATH_SIZE];
     struct admission admission;
     find_verifier(path);
-    if (!admitted_by_tracer(&admission))
-        admit_by_verifier(&admission, path, environment);
-    /* The tracer sets up its window at the next call that it sees, which must come before `main`.
-     */
-    if (own_header()->inspected)
-        SYSCALL(prctl, ASC_HELLO, &preamble, &admission, true);
+    struct daemon daemon = {.channel = -1};
+    bool could_ask = has_daemon();
+    long greeting = greet_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);
+    if (could_ask && greeting != ASC_ADMITTED_AND_TRACED)
+        try_daemon(&daemon, &admission);
+
+    if (greeting == ASC_ASK_DAEMON_FIRST) {
+        leave_daemon(&daemon);
+        greet_tracer(&admission, daemon.ticket ? ASC_HAS_TICKET : 0);
+    } else if (daemon.ticket && admission.reply.answer == ASC_ADMITTED) {
+        leave_daemon(&daemon);
+        install_reporter(&admission.reply.context);
+        install_filter(&admission);
+    } else if (greeting != ASC_ADMITTED_AND_TRACED) {
+        admit_by_verifier(&admission, &daemon, path, environment);
+    }
+    /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
+    if (own_header()->inspected && !daemon.ticket)
+        SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;
 }

@@ -8,6 +8,10 @@
 #include "abi_x86_64.h"
 #include "check.h"
 
+#define AF_UNIX 1
+#define SOCK_SEQPACKET 5
+#define MSG_NOSIGNAL 0x4000
+
 /* Results are the kernel's own: minus errno on failure. */
 long system_call(long a, long b, long c, long d, long e, long f, long number);
 /* The same from a second site, the only one of the runtime's that the filter lets through. */

@@ -54,7 +54,8 @@ static void report(const siginfo_t *signal, const void *signal_context) {
         }
 
     char buffer[ASC_EVENT_SIZE];
-    write_log(&event, ASC_TEXT(buffer));
+    if (context.log[0])
+        write_log(&event, ASC_TEXT(buffer));
     write_line(&event, ASC_TEXT(buffer));
 }
 

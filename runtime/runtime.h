@@ -54,6 +54,18 @@ void leave_verifier(const struct verifier *verifier);
 /* Waits for one that exits. This works under the filter too. */
 void reap_verifier(const struct verifier *verifier);
 
+/* A connection to ascd, which lasts until the ticket has been redeemed. */
+struct daemon {
+    long channel;
+    uint64_t ticket; /* zero unless ascd has admitted the program */
+};
+
+bool has_daemon(void);
+/* Returns the size of the reply, or less if there is none. */
+long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, size_t size);
+/* Puts the process under the LSM if it has a ticket, and hangs up. */
+void leave_daemon(const struct daemon *daemon);
+
 /* Only where it is needed, since it disarms setuid children. */
 bool give_up_new_privileges(void);
 /* Does nothing unless the table asks for it. `log` stays open to the reporter. */

@@ -10,8 +10,6 @@
 #include <linux/sched.h>
 #include <linux/wait.h>
 
-#define AF_UNIX 1
-#define SOCK_SEQPACKET 5
 #define FIRST_SPARE_FD 3
 
 static void close_from(long first) {

@@ -4,11 +4,31 @@ bool bindings_lack(const struct group *group, const struct image *image) {
     FOR_EACH_BINDING (binding, group)
         if (image_has_same_seal(binding->image, image))
             return false;
-    return asc_has_deep_rules(image->policy.header) || image->policy.header->landlocked;
+    return asc_has_deep_rules(image->policy.header) || image->has_rules_in_kernel ||
+           image->policy.header->landlocked;
 }
 
-bool bindings_have_room(const struct group *group, const struct image *image,
-                        struct failure *failure) {
+bool bindings_are_guarded(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (asc_is_guarded(binding_table(binding)->header))
+            return true;
+    return false;
+}
+
+bool bindings_are_traced(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (asc_has_deep_rules(binding_table(binding)->header))
+            return true;
+    return false;
+}
+
+bool bindings_can_take(const struct group *group, const struct image *image,
+                       struct failure *failure) {
+    FOR_EACH_BINDING (binding, group)
+        if (image_has_same_seal(binding->image, image) && binding->image->has_rules_in_kernel &&
+            !image->has_rules_in_kernel)
+            return fail(failure, "the program has executed itself, and ascd, which has its rules "
+                                 "and state, doesn't answer; start ascd again");
     return !group->bindings || group->bindings->count < MAX_BINDINGS ||
            !bindings_lack(group, image) ||
            fail(failure,

@@ -41,8 +41,12 @@ static inline bool binding_is_own(const struct binding *binding, const struct ta
 
 /* Does the image have deep rules, or Landlock's, that don't bind the group yet? */
 bool bindings_lack(const struct group *group, const struct image *image);
-bool bindings_have_room(const struct group *group, const struct image *image,
-                        struct failure *failure);
+/* Has any of them path or address rules? */
+bool bindings_are_guarded(const struct group *group);
+/* Does the tracer check any of them itself? */
+bool bindings_are_traced(const struct group *group);
+bool bindings_can_take(const struct group *group, const struct image *image,
+                       struct failure *failure);
 /* A program that executes itself keeps the state that it had. */
 void bindings_add(struct group *group, struct image *image);
 void bindings_copy(struct group *to, const struct group *from);

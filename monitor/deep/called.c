@@ -5,6 +5,7 @@
 
 #include "caller.h"
 #include "deep.h"
+#include "describe.h"
 #include "names.h"
 #include "permit.h"
 #include "redirect.h"
@@ -15,7 +16,8 @@
 
 static bool refuse_outright(struct task *task, const struct binding *binding,
                             const struct asc_call *call, enum asc_verdict violation) {
-    const struct refusal refusal = {*call, violation, {.source = permit_source(binding, ~0u)}};
+    const struct refusal refusal = {
+        *call, violation, {.source = source_of_restriction(binding_table(binding), ~0u)}};
     return refuse(task, binding->image, &refusal);
 }
 
@@ -25,7 +27,7 @@ static bool passes_guards(struct task *task, const struct asc_call *call) {
     bool is_watched = false;
     FOR_EACH_BINDING (binding, task->group) {
         const struct asc_header *header = binding_table(binding)->header;
-        if (header->inspected && (is_foreign || asc_is_bypass(header, call)) &&
+        if (asc_is_guarded(header) && (is_foreign || asc_is_bypass(header, call)) &&
             refuse_outright(task, binding, call,
                             is_foreign ? ASC_VIOLATES_ABI : ASC_VIOLATES_BYPASS))
             return false;
@@ -164,8 +166,7 @@ static void begin_errand(struct task *task, const struct asc_call *call) {
 
 static enum next_step decide(struct task *task, const struct asc_call *call) {
     static struct request request;
-    const struct asc_operation *operation = asc_operation_of(call->number);
-    uint32_t family = operation ? operation->family : 0;
+    uint32_t family = asc_operation_of(call->number)->family;
     request.count = 0;
     if (!(family & bindings_inspected(task->group, false)))
         return run_unchanged(task, &request);

@@ -46,12 +46,6 @@ static int read_how(struct request *request) {
     return 0;
 }
 
-static uint32_t access_for(uint64_t flags) {
-    uint64_t mode = flags & O_ACCMODE;
-    return (mode != O_WRONLY ? ASC_ACCESS_READ : 0u) |
-           (mode != O_RDONLY || flags & (O_CREAT | O_TRUNC) ? ASC_ACCESS_WRITE : 0u);
-}
-
 /* Its own pipes and memfds are no files, and /dev/stdout is no more than it was started with. */
 static bool is_held_already(const struct destination *destination, uint32_t access) {
     mode_t needed =
@@ -88,8 +82,8 @@ static int read_opening(struct request *request, struct subject *subject, struct
     /* The kernel calls such a file by "#" and its inode's number. */
     if (makes_temporary_file(flags) && strlen(subject->name) + sizeof "/#0" <= PATH_MAX)
         strcat(subject->name, subject->name[1] ? "/#0" : "#0");
-    deed->access =
-        is_held_already(&subject->destination, access_for(flags)) ? 0 : access_for(flags);
+    uint32_t access = asc_access_to_open(flags);
+    deed->access = is_held_already(&subject->destination, access) ? 0 : access;
     return 0;
 }
 

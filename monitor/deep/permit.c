@@ -1,35 +1,11 @@
 #include "permit.h"
 
+#include "describe.h"
 #include "refuse.h"
 
-const char *permit_source(const struct binding *binding, uint32_t families) {
-    const struct asc_table *table = binding_table(binding);
-    families &= table->header->restricted & ((1u << ASC_FAMILY_COUNT) - 1);
-    return families ? table->strings + table->header->restricted_at[__builtin_ctz(families)] : NULL;
-}
-
-static bool may_replace(const struct asc_table *table, const char *link) {
-    char name[PATH_MAX];
-    struct asc_deed deed = {.access = ASC_ACCESS_WRITE,
-                            .name = strcpy(name, link),
-                            .spelling = name,
-                            .caller = ASC_ANY_CALLER};
-    /* Itself, or a folder above it. */
-    for (char *end = name + strlen(name); end && end > name; end = strrchr(name, '/')) {
-        *end = '\0';
-        for (uint32_t families = table->header->restricted & ASC_MOVERS; families;
-             families &= families - 1) {
-            deed.family = families & -families;
-            if (!asc_missing_access(table, &deed))
-                return true;
-        }
-    }
-    return false;
-}
-
-static bool anyone_lets_replace(const struct group *group, const char *name) {
+static bool anyone_lets_replace(const struct group *group, char *name) {
     FOR_EACH_BINDING (binding, group)
-        if (may_replace(binding_table(binding), name))
+        if (asc_may_replace(binding_table(binding), name))
             return true;
     return false;
 }
@@ -58,20 +34,12 @@ void permit_distrust_own_links(const struct group *group, struct request *reques
     }
 }
 
-/* A constant is the program's own word that this file is meant to be moved. */
-static bool is_constant(const struct asc_table *table, struct asc_deed deed) {
-    deed.name = NULL;
-    return deed.spelling && !asc_missing_access(table, &deed);
-}
-
 static uint32_t missing_access(const struct asc_table *table, const struct request *request,
                                size_t index) {
     const struct asc_deed *deed = &request->deeds[index];
-    uint32_t missing = asc_missing_access(table, deed);
-    bool gets_new_name = request->count == 2 && (index == 0 || request->exchanges);
-    if (gets_new_name && deed->family & table->header->restricted && !is_constant(table, *deed))
-        missing |= asc_access_gained(table, deed, &request->deeds[1 - index]);
-    return missing;
+    return request->count == 2 && (index == 0 || request->exchanges)
+               ? asc_missing_to_move(table, deed, &request->deeds[1 - index])
+               : asc_missing_access(table, deed);
 }
 
 bool permit(struct task *task, const struct binding *binding, struct request *request,
@@ -86,7 +54,7 @@ bool permit(struct task *task, const struct binding *binding, struct request *re
             {.target = request->subjects[i].name,
              .access = missing,
              .caller = caller,
-             .source = permit_source(binding, request->operation->family)},
+             .source = source_of_restriction(binding_table(binding), request->operation->family)},
         };
         if (missing && refuse(task, binding->image, &refusal))
             return false;

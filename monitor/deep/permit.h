@@ -9,5 +9,3 @@ void permit_distrust_own_links(const struct group *group, struct request *reques
 /* False once the call has been refused. */
 bool permit(struct task *task, const struct binding *binding, struct request *request,
             uint64_t caller);
-/* The file and line that first restrict one of these families. */
-const char *permit_source(const struct binding *binding, uint32_t families);

@@ -1,9 +1,9 @@
 /* Operands that are socket addresses. */
-#include <arpa/inet.h>
 #include <errno.h>
-#include <stdio.h>
 #include <sys/un.h>
 
+#include "address.h"
+#include "describe.h"
 #include "request.h"
 #include "tracee.h"
 
@@ -32,46 +32,10 @@ static int copy_address(struct request *request, const struct asc_operand *opera
     return copy_in(request, address, &request->address, (size_t)size);
 }
 
-static void read_network(const struct request *request, struct subject *subject,
-                         struct asc_deed *deed) {
-    union {
-        struct sockaddr_in four;
-        struct sockaddr_in6 six;
-    } address;
-    memcpy(&address, &request->address, sizeof address);
-    struct in6_addr host = {.s6_addr32 = {0, 0, htonl(0xffff), address.four.sin_addr.s_addr}};
-    if (request->address.ss_family == AF_INET6)
-        host = address.six.sin6_addr;
-    memcpy(deed->host, &host, sizeof deed->host);
-    deed->port = ntohs(address.four.sin_port);
-
-    char text[INET6_ADDRSTRLEN];
-    if (IN6_IS_ADDR_V4MAPPED(&host))
-        sprintf(subject->name, "%s:%u", inet_ntop(AF_INET, &host.s6_addr32[3], text, sizeof text),
-                deed->port);
-    else
-        sprintf(subject->name, "[%s]:%u", inet_ntop(AF_INET6, &host, text, sizeof text),
-                deed->port);
-}
-
-static int read_local(const struct request *request, struct subject *subject,
-                      struct asc_deed *deed) {
-    const char *path = (const char *)&request->address + offsetof(struct sockaddr_un, sun_path);
-    size_t size = request->address_size - offsetof(struct sockaddr_un, sun_path);
-    if (request->address_size > sizeof(struct sockaddr_un))
-        return EINVAL;
-    if (!path[0]) {
-        /* An abstract name, written as `ss` writes it. */
-        size = size ? size : 1;
-        for (size_t i = 0; i < size; i++)
-            subject->name[i] = path[i] ? path[i] : '@';
-        subject->name[size] = '\0';
-        deed->name = subject->name;
-        return 0;
-    }
-
+static int read_path(const struct request *request, struct subject *subject,
+                     struct asc_deed *deed) {
     bool binds = deed->family == ASC_FAMILY_BIND;
-    strcpy(subject->spelling, path);
+    strcpy(subject->spelling, (const char *)&request->address + sizeof(sa_family_t));
     subject->viewpoint.last = binds ? ENTRY_IN_FOLDER : FOLLOW_LAST;
     int error = walk_subject(subject, deed);
     if (!error && binds == (subject->destination.type != 0))
@@ -81,21 +45,23 @@ static int read_local(const struct request *request, struct subject *subject,
 
 int read_socket_operand(struct request *request, struct subject *subject, struct asc_deed *deed) {
     int error = copy_address(request, subject->operand);
-    sa_family_t family = request->address.ss_family;
-    /* Netlink goes to the kernel, and connect with no family dissolves an association. */
-    if (error || request->address_size < sizeof family || family == AF_NETLINK ||
-        (family == AF_UNSPEC && request->call.number == ASC_NR_connect))
+    if (error)
         return error;
-
-    deed->access = ASC_ACCESS_REACH;
-    if (family == AF_UNIX)
-        return read_local(request, subject, deed);
-    /* IPv4 sockets take an address with no family as their own. */
-    if (family == AF_INET || family == AF_INET6 || family == AF_UNSPEC) {
-        read_network(request, subject, deed);
-    } else {
-        sprintf(subject->name, "family:%u", family);
+    if (request->address.ss_family == AF_UNIX && request->address_size > sizeof(struct sockaddr_un))
+        return EINVAL;
+    struct asc_address address;
+    memcpy(&address, &request->address, sizeof address);
+    switch (asc_read_address(&address, request->address_size,
+                             request->call.number == ASC_NR_connect, deed, subject->name)) {
+    case ASC_ADDRESS_PATH:
+        return read_path(request, subject, deed);
+    case ASC_ADDRESS_NETWORK:
+        describe_network(subject->name, deed);
+        break;
+    case ASC_ADDRESS_NAMED:
         deed->name = subject->name;
+    case ASC_ADDRESS_FREE:
+        break;
     }
     return 0;
 }

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#define MAX_ERRNO 4095
+#include "describe.h"
 
 static uint64_t file_serial;
 
@@ -44,22 +44,7 @@ static uint32_t advance(const struct binding *binding, struct asc_state *state,
 }
 
 static bool same_state(const struct asc_state *a, const struct asc_state *b) {
-    return memcmp(a, b, sizeof *a) == 0;
-}
-
-static void describe(const struct binding *binding, uint32_t index, struct refusal *refusal) {
-    static char state[256];
-    const struct asc_table *table = binding_table(binding);
-    const char *name = table->strings + table->moves[index].state_names;
-    for (unsigned i = binding->state.current[table->moves[index].machine]; i > 0; i--)
-        name = strchr(name, '\n') ? strchr(name, '\n') + 1 : "";
-    uint32_t limit = table->moves[index].limit;
-    snprintf(state, sizeof state,
-             limit && binding->state.taken[index] >= limit ? "%.*s, at the limit of %u" : "%.*s",
-             (int)strcspn(name, "\n"), name, limit);
-    refusal->violation = ASC_VIOLATES_STATE;
-    refusal->details.state = state;
-    refusal->details.source = table->strings + table->move_clauses[index].source;
+    return memcmp(a, b, offsetof(struct asc_state, turns)) == 0;
 }
 
 /* To a policy, making a process is `fork`, whichever call libc uses for it. */
@@ -132,7 +117,8 @@ enum standing states_plan(struct task *task, struct binding *binding, const stru
     if (!(table->header->flags & ASC_FLAG_AUDIT) && !is_certain(task, binding, index, is_violation))
         return MUST_WAIT;
     if (is_violation) {
-        describe(binding, violated, refusal);
+        refusal->violation = ASC_VIOLATES_STATE;
+        describe_state(&refusal->details, table, &binding->state, violated);
         *progress = (struct progress){0};
     }
     return is_violation ? MAY_NOT_MOVE : MAY_MOVE;
@@ -151,15 +137,8 @@ bool states_await(const struct task *task) {
     return false;
 }
 
-static bool has_succeeded(const struct asc_call *call, int64_t result) {
-    /* close frees its descriptor even if it fails, and a connection goes on in the background. */
-    return result >= 0 || result < -MAX_ERRNO ||
-           (call->number == ASC_NR_close && result != -EBADF) ||
-           (call->number == ASC_NR_connect && result == -EINPROGRESS);
-}
-
 void states_settle(struct group *group, const struct errand *errand, int64_t result) {
-    if (!has_succeeded(&errand->call, result))
+    if (!asc_has_succeeded(errand->call.number, result))
         return;
     FOR_EACH_BINDING (binding, group) {
         size_t index = (size_t)(binding - group->bindings->items), kept = 0;

@@ -49,24 +49,31 @@ class Allowances:
         callers = tuple((a, a) for a in sorted(origin.returns)) if caller else ()
         source = origin.point.module.describe(origin.point.address)
         for text, access in sorted(knowledge.constants.items()):
-            targets: list[str | Constant | Network] = [Constant(text)]
+            targets: list[str | Constant | Network] = [*self._as_constants(text)]
             if family & self._landlocked:
                 if landlock.is_unseen(family):
                     continue
                 if not landlock.can_express_constant(text, family, Access.WRITE in access):
                     left_out |= {} if self._covers(text, family, access) else {text: access}
                     continue
-                targets = self._resolve_quietly(escape(os.path.normpath(text)))
+                targets = [*self._resolve_quietly(escape(os.path.normpath(text)))]
             clause = Clause(None, source, family, access, callers)
             self._add(clause, targets, "constant", str(family.name).lower(), text, caller or "")
         return left_out
+
+    def _as_constants(self, text: str) -> Iterator[Constant]:
+        names = [escape(name) for name in text.split("/") if name not in ("", ".")]
+        if text.startswith("/"):
+            yield from (Constant(text, p) for p in self._resolve_quietly("/" + "/".join(names)))
+        else:
+            yield Constant(text, f"/**/{names[-1]}" if names and names[-1] != ".." else "")
 
     def add_base(self, world: World) -> None:
         base = read_meta_policy((SHIPPED / "base.yaml").resolve())
         for entry in base.entries:
             # To read and write a file, not to remove or replace it.
             families = entry.families & ~(FILES ^ Family.OPEN)
-            targets = [
+            targets: list[str | Constant | Network] = [
                 found
                 for target in entry.targets
                 for found in (
@@ -104,9 +111,9 @@ class Allowances:
     def _resolve(self, target: str | Network, line: Line) -> Iterator[str | Constant | Network]:
         yield from self._links.resolve(target, line) if isinstance(target, str) else [target]
 
-    def _resolve_quietly(self, pattern: str) -> list[str | Constant | Network]:
+    def _resolve_quietly(self, pattern: str) -> list[str]:
         with contextlib.suppress(AscError):
-            return list(self._resolve(pattern, Line(SHIPPED, 0, "")))
+            return self._links.resolve(pattern, Line(SHIPPED, 0, ""))
         return [pattern]
 
     def _add(

@@ -19,6 +19,7 @@ from policygen.world import Module
 from policygen.x86_64.operations import BYPASSES, MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
 from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS, name_of
 
+_CLONES = frozenset((NUMBERS["clone"], NUMBERS["clone3"]))
 _CLOSERS = frozenset(NUMBERS[name] for name in ("close", "close_range", "dup2", "dup3"))
 
 
@@ -39,7 +40,7 @@ def _families_of(move: Move) -> Family:
 def _watched_by(move: Move) -> frozenset[int]:
     if move.closes and move.targets:
         return _CLOSERS
-    return move.numbers | ({NUMBERS["clone"]} if NUMBERS["fork"] in move.numbers else set())
+    return move.numbers | (_CLONES if NUMBERS["fork"] in move.numbers else set())
 
 
 def _move_note(machine: Machine, move: Move) -> RuleNote:

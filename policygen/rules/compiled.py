@@ -20,6 +20,7 @@ class Constant:
     """A path as the program's own code spells it."""
 
     text: str
+    pattern: str = ""  # for the name that it leads to, where the spelling can't be relied on
 
 
 @dataclass(frozen=True)

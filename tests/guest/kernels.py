@@ -23,6 +23,7 @@ MODULES = (
     "virtio_console",
     "fuse",
     "virtiofs",
+    "overlay",
 )
 
 

@@ -40,7 +40,7 @@ static void apply_rules(const struct asc_table *table) {
         {ASC_FAMILY_OPEN, ASC_ACCESS_READ, name, name, .caller = 0x1000},
         {ASC_FAMILY_CONNECT, ASC_ACCESS_REACH, .port = 80},
     };
-    asc_access_gained(table, &deeds[0], &deeds[1]);
+    asc_missing_to_move(table, &deeds[0], &deeds[1]);
     asc_missing_access(table, &deeds[1]);
     struct asc_state state = {0};
     asc_step(table, &state, asc_moves_of(table, ASC_NR_openat, 0x1000, deeds, ASC_COUNT(deeds)));

@@ -85,6 +85,21 @@ def test_cxx_streams(lab):
     )
 
 
+def test_a_caller_is_found_through_a_library_that_is_loaded_later(lab):
+    plugin = lab.library("plugin.so", 'int try(char *path) { return !fopen(path, "r"); }')
+    source = """
+    static int (*try)(char *);
+    __attribute__((noipa)) int first(char *p) { return try(p) + !fopen(p, "r"); }
+    __attribute__((noipa)) int second(char *p) { return try(p) * 3; }
+    int main(int count, char **a) {
+        try = dlsym(dlopen(PLUGIN, RTLD_NOW), "try");
+        printf("%d%d", first(a[1]), second(a[1]));
+    }"""
+    meta = "allow: [{call: open, path: $LAB/a, caller: first}]"
+    original, hardened = lab.pair(source, f'-DPLUGIN="{plugin}"', meta=meta)
+    assert (outputs(lab, original), outputs(lab, hardened)) == (["00"] * 4, ["03", *["23"] * 3])
+
+
 def test_the_caller_of_a_spawn_is_found_in_the_parent(lab):
     source = """
     __attribute__((noipa)) int helper(char **a) { return -posix_spawn(&(int){0}, *a, 0, 0, a, 0); }

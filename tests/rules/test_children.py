@@ -57,7 +57,9 @@ def test_plain_children_are_bound_by_path_rules(lab, user):
     script = "cat ok/file | cat; (cd ok; cat ../secret); sh -c 'exec cat secret'"
     assert lab.check(original, "/bin/sh", "-c", script, user=user) == "public\nsecret\nsecret\n"
     result = lab.run(hardened, "/bin/sh", "-c", script, user=user)
-    assert (result.out, result.err.count("asc: denied")) == ("public\n", 2)
+    # The LSM writes no line of its own.
+    refusals = len(lab.events()) if lab.daemon else result.err.count("asc: denied")
+    assert (result.out, refusals) == ("public\n", 2)
 
 
 @pytest.mark.parametrize("paths", ["exact", "landlock"])

@@ -1,0 +1,59 @@
+"""Whether a store's programs go to ascd and the kernel, or to a verifier of their own, and why."""
+
+import json
+import platform
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policygen.errors import AscError
+from rewriter.native import daemon_path
+from rewriter.store import Store
+
+_OLDEST_KERNEL = (6, 1)
+_ACTIVE_MODULES = Path("/sys/kernel/security/lsm")
+_KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
+
+
+@dataclass(frozen=True)
+class BackEnd:
+    reason: str
+    daemon: dict[str, Any] | None = None  # its figures, if it answers
+
+    @property
+    def name(self) -> str:
+        return "kernel" if self.daemon else "tracer"
+
+
+def kernel_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+
+
+def _why_no_daemon(store: Store) -> str:
+    if kernel_version() < _OLDEST_KERNEL:
+        return "ascd needs Linux 6.1 or later"
+    if _ACTIVE_MODULES.exists() and "bpf" not in _ACTIVE_MODULES.read_text().strip().split(","):
+        return "ascd needs `bpf` among the kernel's LSMs; add it to the `lsm=` boot option"
+    if not _KERNEL_TYPES.exists():
+        return "ascd needs a kernel with CONFIG_DEBUG_INFO_BTF"
+    if not (store.path / "key.pub").exists():
+        return f"nothing has been hardened with the store {store.path}"
+    if store.path.stat().st_uid != 0:
+        return f"ascd serves only a store of root's, and {store.path} is not"
+    return f"no ascd serves {store.path}; start it as root (systemctl start ascd)"
+
+
+def back_end_of(store: Store) -> BackEnd:
+    if not (store.path / "ascd.sock").exists():
+        return BackEnd(_why_no_daemon(store))
+    try:
+        command: list[str | Path] = [daemon_path(), "--store", store.path, "--status"]
+    except AscError as error:
+        return BackEnd(f"an ascd may serve {store.path}, but {error}")
+    answer = subprocess.run(command, capture_output=True, text=True, check=False, env={})
+    if answer.returncode:
+        return BackEnd(answer.stderr.strip().removeprefix("ascd: "))
+    figures = json.loads(answer.stdout)
+    return BackEnd(f"ascd serves {store.path}, as process {figures['pid']}", figures)

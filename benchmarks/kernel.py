@@ -1,0 +1,129 @@
+"""Rules in the kernel, measured in an emulated guest. The host hardens, and the guest measures."""
+
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import click
+
+from benchmarks.micro import rule_variants
+from benchmarks.workshop import SOURCES, Comparison, interleave, output_of, workshop
+from rewriter.native import daemon_path
+
+_ROUNDS = 41
+_HEADING = (
+    "| Emulated, Linux {} | Baseline | asc | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|"
+)
+
+
+@contextmanager
+def _daemon(store: Path) -> Iterator[None]:
+    with subprocess.Popen([daemon_path(), "--store", store], stderr=subprocess.PIPE) as daemon:
+        try:
+            if b"serving" not in (line := daemon.stderr.readline() if daemon.stderr else b""):
+                raise RuntimeError(line.decode())
+            yield
+        finally:
+            daemon.terminate()
+
+
+def _detach_from_open() -> None:
+    """The only standing hook that open and close meet. The next ascd attaches it again."""
+    for link in Path("/sys/fs/bpf/asc").glob("*/*/link-on_open"):
+        link.unlink()
+    time.sleep(0.3)  # the kernel does it in the background
+
+
+def _measure(folder: Path) -> Iterator[Comparison]:
+    def cost(name: str) -> float:
+        return float(output_of("taskset", "-c", "1", folder / name, folder / "data/file"))
+
+    def without_lsm(name: str) -> float:
+        _detach_from_open()
+        return cost(name)
+
+    def with_lsm(name: str) -> float:
+        with _daemon(folder / "store"):
+            return cost(name)
+
+    def beside_states(name: str) -> float:
+        with (
+            _daemon(folder / "store"),
+            subprocess.Popen([folder / "states"], stdin=subprocess.PIPE),
+        ):
+            cost("states")
+            figure = cost(name)
+        for link in Path("/sys/fs/bpf/asc").glob("*/*/link-after_*"):
+            link.unlink()
+        time.sleep(2)
+        return figure
+
+    native = partial(without_lsm, "original")
+    for subject, baseline, measured, goal in (
+        ("a pattern rule", native, partial(with_lsm, "path"), "≤ 1.5"),
+        (
+            "that rule against the tracer",
+            partial(without_lsm, "path"),
+            partial(with_lsm, "path"),
+            "≤ 0.2",
+        ),
+        ("a rule with a caller", native, partial(with_lsm, "caller"), ""),
+        ("an unconfined process", native, partial(with_lsm, "original"), "≤ 1.05"),
+        ("the open-then-close rule", native, partial(beside_states, "states"), ""),
+        ("an unconfined process beside that rule", native, partial(beside_states, "original"), ""),
+    ):
+        rounds = _ROUNDS if goal and baseline is native else _ROUNDS // 4
+        before, after = interleave(rounds, baseline, measured)
+        yield Comparison(f"open and close, {subject}", "µs", before, after, goal)
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.argument("kernels", nargs=-1)
+def run(kernels: tuple[str, ...]) -> None:
+    """Print a table for each of Debian's KERNELS."""
+    # The guest has its own /tmp, and sees the checkout.
+    with workshop() as shop, tempfile.NamedTemporaryFile(dir=SOURCES.parent / "build") as archive:
+        program = shop.compile("open_close").rename(shop.folder / "original")
+        for name, (_, rules) in rule_variants(shop).items():
+            shop.pair(program, name, rules)[1].rename(shop.folder / name)
+        with tarfile.open(archive.name, "w") as packed:
+            packed.add(shop.folder, filter=lambda entry: None if "/facts" in entry.name else entry)
+        for kernel in kernels:
+            click.echo(_HEADING.format(kernel))
+            inside = [
+                sys.executable,
+                "-m",
+                __spec__.name,
+                "measure",
+                archive.name,
+                str(shop.folder),
+            ]
+            guest = [sys.executable, "-m", "tests.guest", "--kernel", kernel, "--"]
+            subprocess.run([*guest, "env", "ASC_BENCHMARK_GUEST=1", *inside], check=True)
+
+
+@main.command(hidden=True)
+@click.argument("archive")
+@click.argument("folder", type=Path)
+def measure(archive: str, folder: Path) -> None:
+    if not os.environ.get("ASC_BENCHMARK_GUEST"):
+        raise click.UsageError("this loads an LSM, so it runs only in the guest that `run` starts")
+    subprocess.run(["tar", "-C", "/", "-xf", archive], check=True)
+    for comparison in _measure(folder):
+        click.echo(comparison.row())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,244 @@
+/* The hooks for calls that take a path. Each gets the object that the kernel has resolved. */
+
+#define FILE_TYPE(dentry) (READ(dentry, d_inode, i_mode) & S_IFMT)
+
+VERIFIED_ONCE uint64_t name_subject(uint64_t offset, uint64_t link_dentry, uint64_t link_mount) {
+    struct subject *subject = reach(offset);
+    struct dentry *dentry = subject->place.dentry;
+    if (!is_nameless(&subject->place))
+        return (uint64_t)(name_of(&subject->place, subject->name) ?: UNNAMED);
+    /* A pipe goes by its link in /proc. A memfd's name has no leading slash, so nothing matches. */
+    struct place link = {(void *)link_mount, (void *)link_dentry};
+    if (link_dentry && FILE_TYPE(dentry) != S_IFREG)
+        return (uint64_t)(name_of(&link, subject->name) ?: UNNAMED);
+    bpf_probe_read_kernel_str(subject->name, NAME_MAX, READ(dentry, d_name.name));
+    return offset_of(subject->name);
+}
+
+/* The kernel's copy of the path is gone by now, and another thread may have changed the program's.
+ */
+static __always_inline struct subject *add_file(struct request *request, struct place place,
+                                                uint32_t access) {
+    uint64_t index = request->count % ASC_MAX_OPERANDS;
+    struct subject *subject = &request->subjects[index];
+    struct asc_deed *deed = add_deed(request, access);
+    subject->place = place;
+    subject->spelled_at = (char *)argument(request, request->operation.operands[index].position);
+    deed->name = (char *)name_subject(offset_of(subject), 0, 0);
+    deed->is_hearsay = true;
+    return subject;
+}
+
+/* How this descriptor is open, if it is for the subject's file. */
+static uint32_t held_for(uint64_t fd, const struct subject *subject) {
+    struct file *file = file_at((uint32_t)fd);
+    if (!file || READ(file, f_inode) != READ(subject->place.dentry, d_inode))
+        return 0;
+    _Static_assert(FMODE_READ == ASC_ACCESS_READ && FMODE_WRITE == ASC_ACCESS_WRITE, "alike");
+    return READ(file, f_mode) & (FMODE_READ | FMODE_WRITE);
+}
+
+/* Does this policy have the spelling as a constant, and also let the program replace the link? */
+VERIFIED_ONCE bool is_own_link(uint64_t policy, uint64_t offset) {
+    struct request *request = reach(offset);
+    const struct asc_table *table = &policy_at(policy)->table;
+    if (asc_missing_access(table, request->deeds) == request->deeds[0].access)
+        return false;
+    char *link = name_of(&request->subjects[0].place, request->subjects[0].name);
+    return !link || asc_may_replace(table, link);
+}
+
+SEC("lsm/inode_follow_link") int BPF_PROG(on_follow_link, struct dentry *dentry) {
+    ENTER(hook, ~0u);
+    struct subject *link = hook.request->subjects;
+    const struct nameidata *lookup = CURRENT->nameidata;
+    hook.thread->link = link->place = (struct place){lookup->path.mnt, dentry};
+    char first = 0;
+    bpf_probe_read_kernel(&first, 1, dentry->d_name.name);
+    /* A descriptor's link in /proc, and `cwd`, lead wherever the process likes. */
+    bool distrusts = dentry->d_sb->s_magic == PROC_SUPER_MAGIC && (first == 'c' || first <= '9');
+    hook.thread->link_fd = distrusts ? READ(in_proc(link->place.dentry), fd) : UINT32_MAX;
+    distrusts |= lookup->total_link_count > 1 && hook.thread->distrusts_links;
+
+    struct asc_deed *deed =
+        add_deed(hook.request, ASC_ACCESS_READ | ASC_ACCESS_WRITE | ASC_ACCESS_EXECUTE);
+    deed->caller = ASC_ANY_CALLER, link->spelled_at = READ(lookup, name, name);
+    if (deed->family & (ASC_FAMILY_OPEN | ASC_FAMILY_EXEC) && read_spelling(link, deed))
+        for (size_t i = 0; !distrusts && i < ASC_LSM_BINDINGS && i < hook.process->binding_count;
+             i++)
+            distrusts = is_own_link(hook.process->bindings[i].policy, offset_of(hook.request));
+    hook.thread->distrusts_links = distrusts;
+    return 0;
+}
+
+/* While the lookup lasts, it has the kernel's copy of the path, and says if it met a link. */
+static __always_inline const char *trusted_spelling(struct thread *thread) {
+    const struct nameidata *lookup = CURRENT->nameidata;
+    if (!lookup->total_link_count)
+        thread->link.dentry = NULL, thread->link_fd = UINT32_MAX, thread->distrusts_links = false;
+    const char *spelling = lookup->name->name;
+    barrier_var(spelling);
+    return thread->distrusts_links ? NULL : spelling;
+}
+
+SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
+    if (is_inode(file->f_inode, memory.key_device, memory.key_inode) && confined_thread())
+        return refuse_outright(ASC_VIOLATES_SECRET);
+    ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_EXEC);
+    struct thread *thread = hook.thread;
+    struct subject *subject = hook.request->subjects;
+    struct asc_deed *deed = add_deed(hook.request, asc_access_to_open(file->f_flags));
+    subject->spelled_at = trusted_spelling(thread);
+    if (deed->family == ASC_FAMILY_EXEC)
+        return 0;
+    /* openat2 may have started from another root. */
+    deed->is_hearsay = hook.request->event.call.number == ASC_NR_openat2;
+    subject->place = place_of(&file->f_path);
+    thread->opened = (uint64_t)file;
+    if (file->f_flags & O_TMPFILE)
+        deed->name =
+            (char *)climb_to_root(&subject->place, offset_of(subject->name), true) ?: UNNAMED;
+    else if (!(deed->name = quick_name_of(file, subject->name)))
+        deed->name = (char *)name_subject(offset_of(subject), (uint64_t)thread->link.dentry,
+                                          (uint64_t)thread->link.mount);
+
+    /* Its own pipes and memfds are no files, and /dev/stdout is no more than it was started with.
+     */
+    uint32_t held = thread->link.dentry ? held_for(thread->link_fd, subject) : 0;
+    bool is_special = held && is_nameless(&subject->place);
+    if ((is_special && (file->f_inode->i_mode & S_IFMT) != S_IFREG) ||
+        ((is_special || thread->link_fd <= 2) && !(deed->access & ~held)))
+        deed->access = 0;
+    return decide(&hook);
+}
+
+/* O_CREAT makes the file before file_open is asked, and a socket's file is made here too. */
+SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *folder, struct dentry *dentry) {
+    ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_MKNOD | ASC_FAMILY_BIND);
+    struct request *request = hook.request;
+    struct subject *subject =
+        add_file(request, (struct place){folder->mnt, dentry}, ASC_ACCESS_WRITE);
+    if (request->operation.family == ASC_FAMILY_BIND) {
+        request->deeds[0].access = ASC_ACCESS_REACH, subject->spelled_at = hook.thread->socket_path;
+    } else if (request->operation.family == ASC_FAMILY_OPEN) {
+        if (request->operation.flags != ASC_NO_ARGUMENT)
+            request->deeds[0].access |=
+                asc_access_to_open(argument(request, request->operation.flags));
+        request->deeds[0].is_hearsay = request->event.call.number == ASC_NR_openat2;
+        subject->spelled_at = trusted_spelling(hook.thread);
+    }
+    return decide(&hook);
+}
+
+SEC("lsm/bprm_creds_for_exec") int BPF_PROG(on_exec, struct linux_binprm *program) {
+    __attribute__((cleanup(leave))) struct hook hook = enter(ASC_FAMILY_EXEC);
+    /* no_new_privs belongs to a thread, and one without it could turn the rules on a setuid file.
+     */
+    if (hook.process && !hook.process->is_privileged && !(CURRENT->atomic_flags & NO_NEW_PRIVS))
+        return -EPERM;
+    if (!hook.request)
+        return hook.error;
+    struct subject *subject =
+        add_file(hook.request, place_of(&program->file->f_path), ASC_ACCESS_EXECUTE);
+    subject->spelled_at = hook.thread->distrusts_links ? NULL : program->filename;
+    hook.request->deeds[0].is_hearsay = false;
+    return decide(&hook);
+}
+
+static __always_inline int change_entry(uint32_t family, struct path *folder,
+                                        struct dentry *dentry) {
+    ENTER(hook, family);
+    add_file(hook.request, (struct place){folder->mnt, dentry}, ASC_ACCESS_WRITE);
+    return decide(&hook);
+}
+
+#define ON_ENTRY(name, family)                                                                     \
+    SEC("lsm/path_" #name) int BPF_PROG(on_##name, struct path *folder, struct dentry *dentry) {   \
+        return change_entry(ASC_FAMILY_##family, folder, dentry);                                  \
+    }
+ON_ENTRY(mkdir, MKDIR)
+ON_ENTRY(rmdir, UNLINK)
+ON_ENTRY(unlink, UNLINK)
+ON_ENTRY(symlink, LINK)
+
+SEC("lsm/path_link")
+int BPF_PROG(on_link, struct dentry *old, struct path *folder, struct dentry *new) {
+    ENTER(hook, ASC_FAMILY_LINK);
+    add_file(hook.request, (struct place){folder->mnt, old}, ASC_ACCESS_WRITE);
+    add_file(hook.request, (struct place){folder->mnt, new}, ASC_ACCESS_WRITE);
+    return decide(&hook);
+}
+
+static __always_inline uint32_t access_to_move(struct dentry *dentry) {
+    return ASC_ACCESS_WRITE | (FILE_TYPE(dentry) == S_IFDIR ? ASC_ACCESS_SUBTREE : 0);
+}
+
+SEC("lsm/path_rename")
+int BPF_PROG(on_rename, struct path *from, struct dentry *old, struct path *to,
+             struct dentry *new) {
+    ENTER(hook, ASC_FAMILY_RENAME);
+    struct request *request = hook.request;
+    request->exchanges =
+        request->event.call.number == ASC_NR_renameat2 && argument(request, 4) & RENAME_EXCHANGE;
+    add_file(request, (struct place){from->mnt, old}, access_to_move(old));
+    add_file(request, (struct place){to->mnt, new},
+             request->exchanges ? access_to_move(new) : ASC_ACCESS_WRITE);
+    return decide(&hook);
+}
+
+/* With no `mount`, it is the one that the call has just asked to write to. */
+static __always_inline int change(uint32_t family, struct vfsmount *mount, struct dentry *dentry) {
+    ENTER(hook, family);
+    struct subject *subject = add_file(
+        hook.request, (struct place){mount ?: hook.thread->mount, dentry}, ASC_ACCESS_WRITE);
+    const struct asc_operand *operand = hook.request->operation.operands;
+    uint64_t position =
+        operand->use == ASC_USE_CHANGE_OPEN_FILE ? operand->position : operand->folder;
+    /* Whoever holds a file for writing was allowed to write it, perhaps through a constant. */
+    uint32_t held = held_for(argument(hook.request, position), subject) |
+                    held_for(hook.thread->link_fd, subject);
+    if (FILE_TYPE(dentry) == S_IFREG ? held & FMODE_WRITE : held && is_nameless(&subject->place))
+        hook.request->deeds[0].access = 0;
+    return decide(&hook);
+}
+
+#define ON_CHANGE(name, family)                                                                    \
+    SEC("lsm/path_" #name) int BPF_PROG(on_##name, struct path *path) {                            \
+        return change(ASC_FAMILY_##family, path->mnt, path->dentry);                               \
+    }
+ON_CHANGE(truncate, TRUNCATE)
+ON_CHANGE(chmod, CHMOD)
+ON_CHANGE(chown, CHOWN)
+
+/* Linux 6.2 moved ACLs to hooks of their own. ascd loads those where they exist. */
+#define ON_ATTRIBUTE(name)                                                                         \
+    SEC("?lsm/inode_" #name) int BPF_PROG(on_##name, void *map, struct dentry *dentry) {           \
+        return change(ASC_FAMILY_XATTR, NULL, dentry);                                             \
+    }
+ON_ATTRIBUTE(setxattr)
+ON_ATTRIBUTE(removexattr)
+ON_ATTRIBUTE(set_acl)
+ON_ATTRIBUTE(remove_acl)
+
+/* Linux 6.9 put another argument first. */
+SEC("lsm/inode_setattr") int on_setattr(void *arguments) {
+    struct dentry *dentry = NULL;
+    bpf_get_func_arg(arguments, (uint32_t)bpf_get_func_arg_cnt(arguments) - 2, (void *)&dentry);
+    return change(ASC_FAMILY_UTIMES, NULL, dentry);
+}
+
+/* If one of these is missed, an older mount gives another true name of the file, or none. */
+static __always_inline int note_mount(struct vfsmount *mount) {
+    struct thread *thread = confined_thread();
+    if (thread)
+        thread->mount = mount;
+    return 0;
+}
+
+SEC("fentry/mnt_want_write") int BPF_PROG(on_write_to_mount, struct vfsmount *mount) {
+    return note_mount(mount);
+}
+
+SEC("fentry/mnt_want_write_file") int BPF_PROG(on_write_to_file, struct file *file) {
+    return note_mount(file->f_path.mnt);
+}

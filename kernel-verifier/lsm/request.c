@@ -1,0 +1,74 @@
+/* One hook's room to work in, and the event that it becomes if the call is refused. */
+
+struct request {
+    uint64_t is_busy;
+    struct asc_operation operation;
+    uint32_t count, exchanges;
+    struct asc_deed deeds[ASC_MAX_OPERANDS];
+    struct subject {
+        struct place place;
+        const char *spelled_at; /* in the kernel's memory or the program's, or NULL */
+        char name[NAME_ROOM], spelling[ASC_PAGE_SIZE];
+    } subjects[ASC_MAX_OPERANDS];
+    struct asc_address address;
+    struct asc_lsm_event event;
+};
+_Static_assert(sizeof(struct request) <= sizeof *memory.requests, "ASC_LSM_REQUESTS");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4 << 20);
+} asc_events SEC(".maps");
+
+/* A hook can be preempted, so a buffer for each processor would not be its own. */
+static long try_request(uint32_t i, uint64_t *found) {
+    uint64_t index = (bpf_get_smp_processor_id() + i) % ASC_LSM_REQUESTS;
+    if (__sync_val_compare_and_swap(memory.requests[index], 0, 1))
+        return ASC_NEXT;
+    *found = offset_of(memory.requests[index]);
+    return ASC_DONE;
+}
+
+static __always_inline struct request *begin_request(void) {
+    uint64_t found = 0;
+    ASC_REPEAT(16 * ASC_LSM_REQUESTS, try_request, found, found);
+    if (!found)
+        return NULL;
+    struct request *request = reach(found & -8ull);
+    read_call(&request->event.call);
+    request->count = request->exchanges = request->event.policy = request->event.own_policy = 0;
+    request->event.deed = (struct asc_deed){0};
+    return request;
+}
+
+static __always_inline void end_request(struct request **request) {
+    if (*request)
+        __sync_lock_test_and_set(&(*request)->is_busy, 0);
+}
+
+#define SCOPED_REQUEST __attribute__((cleanup(end_request))) struct request *
+
+VERIFIED_ONCE int report(uint64_t offset, uint32_t violation, uint32_t action) {
+    struct request *request = reach(offset);
+    struct asc_lsm_event *event = &request->event;
+    event->violation = violation, event->action = action;
+    event->pid = bpf_get_current_pid_tgid() >> 32,
+    event->user = (uint32_t)bpf_get_current_uid_gid();
+    const char *target = event->deed.name ? ASC_AT(event->deed.name) : "";
+    uint64_t size =
+        (uint64_t)bpf_probe_read_kernel_str(event->target, sizeof event->target, target);
+    request->subjects[0].place = place_of(&CURRENT->mm->exe_file->f_path);
+    const char *program = name_of(&request->subjects[0].place, request->subjects[0].name);
+    bpf_probe_read_kernel_str(event->program, sizeof event->program, ASC_AT(program));
+    size = offsetof(struct asc_lsm_event, target) + (size - 1) % sizeof event->target + 1;
+    if (bpf_ringbuf_output(&asc_events, event, size, 0))
+        __sync_fetch_and_add(&memory.lost_events, 1);
+    return 0;
+}
+
+static int refuse_outright(uint32_t violation) {
+    SCOPED_REQUEST request = begin_request();
+    if (request)
+        report(offset_of(request), violation, ASC_FAILED);
+    return -EACCES;
+}

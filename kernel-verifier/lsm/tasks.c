@@ -1,0 +1,142 @@
+/*
+ * Who is confined. Task storage would be simpler, but on Linux 6.1 its lookup fails while another
+ * task on the same processor is inside one, and that would let a call through.
+ */
+
+struct place {
+    struct vfsmount *mount;
+    struct dentry *dentry;
+};
+
+/* What one hook leaves for a later one of the same call. */
+struct thread {
+    uint64_t process;
+    struct place link; /* the last one followed */
+    uint32_t link_fd, distrusts_links;
+    struct vfsmount *mount; /* that it last asked to write to */
+    const char *socket_path;
+    int64_t verdict_on_peer;
+    asc_move_set matched, on_closing;
+    uint64_t opened;
+    struct asc_state before, after;
+};
+
+/* ascd sets their sizes. A thread goes by its task's address, and a process by a serial number. */
+MAP(asc_threads, HASH, uint64_t, struct thread, 1, BPF_F_NO_PREALLOC);
+MAP(asc_processes, HASH, uint64_t, struct asc_lsm_process, 1, BPF_F_NO_PREALLOC);
+
+static const union {
+    struct thread thread;
+    struct asc_lsm_process process;
+} blank;
+
+/* Stands in for a thread that found no memory. It has no process, so its calls fail. */
+static struct thread homeless = {.process = UINT64_MAX};
+
+static struct asc_lsm_policy *policy_at(uint64_t offset) {
+    return reach(offset & -8ull);
+}
+
+static const struct asc_header *header_of(uint64_t policy) {
+    return ASC_AT(policy_at(policy)->table.header);
+}
+
+static struct thread *thread_of(const struct task_struct *task) {
+    return bpf_map_lookup_elem(&asc_threads, &task);
+}
+
+static struct asc_lsm_process *process_of(const struct thread *thread) {
+    return bpf_map_lookup_elem(&asc_processes, &thread->process);
+}
+
+static struct asc_lsm_binding *binding_of(struct asc_lsm_process *process, uint64_t policy) {
+    for (size_t i = 0; policy && i < ASC_LSM_BINDINGS; i++)
+        if (process->bindings[i].policy == policy)
+            return &process->bindings[i];
+    return NULL;
+}
+
+static void count_user(uint64_t policy, int64_t change) {
+    if (policy)
+        __sync_fetch_and_add(&policy_at(policy)->users, change);
+}
+
+static void count_as_user(const struct asc_lsm_process *process, int64_t change) {
+    count_user(process->image.policy, change);
+    for (size_t i = 0; i < ASC_LSM_BINDINGS; i++)
+        count_user(process->bindings[i].policy, change);
+}
+
+static struct thread *new_thread(const struct task_struct *task, uint64_t serial) {
+    struct asc_lsm_process *process = bpf_map_lookup_elem(&asc_processes, &serial);
+    bpf_map_update_elem(&asc_threads, &task, &blank.thread, BPF_NOEXIST);
+    struct thread *thread = thread_of(task);
+    if (thread && process) {
+        thread->process = serial;
+        __sync_fetch_and_add(&process->threads, 1);
+    }
+    return thread;
+}
+
+static struct asc_lsm_process *new_process(const struct task_struct *leader,
+                                           const struct asc_lsm_process *model) {
+    uint64_t serial = __sync_fetch_and_add(&memory.next_process, 1);
+    bpf_map_update_elem(&asc_processes, &serial, model, BPF_NOEXIST);
+    struct asc_lsm_process *process = bpf_map_lookup_elem(&asc_processes, &serial);
+    if (!process)
+        return NULL;
+    process->threads = process->lock = 0;
+    if (!new_thread(leader, serial))
+        return bpf_map_delete_elem(&asc_processes, &serial), NULL;
+    count_as_user(process, 1);
+    return process;
+}
+
+/* Other threads join at their first hook, so those that began before admission are bound too. */
+static struct thread *own_thread(void) {
+    struct thread *thread = thread_of(CURRENT);
+    const struct thread *leader = thread ? NULL : thread_of(CURRENT->group_leader);
+    return leader ? new_thread(CURRENT, leader->process) ?: &homeless : thread;
+}
+
+/* Each admitted process has a filter, so this is all that most other processes pay. */
+static __always_inline struct thread *confined_thread(void) {
+    return CURRENT->seccomp.mode ? own_thread() : NULL;
+}
+
+static long try_lock(uint32_t step, struct asc_lsm_process **process) {
+    return __sync_val_compare_and_swap(&(*process)->lock, 0, 1) ? ASC_NEXT : ASC_DONE;
+}
+
+/* bpf_spin_lock allows no call while it is held. Whoever can't get this one fails its own call. */
+static bool lock(struct asc_lsm_process *process) {
+    enum { TRIES = 1 << 23 };
+    return bpf_loop(TRIES - 1, try_lock, &process, 0) < TRIES - 1;
+}
+
+static void unlock(struct asc_lsm_process *process) {
+    __sync_lock_test_and_set(&process->lock, 0);
+}
+
+SEC("lsm/bprm_committed_creds") int BPF_PROG(on_new_program) {
+    struct thread *thread = confined_thread();
+    struct asc_lsm_process *process = thread ? process_of(thread) : NULL;
+    if (process) {
+        count_user(process->image.policy, -1);
+        process->image.policy = process->image.placement_count = process->spawner = 0;
+    }
+    return 0;
+}
+
+SEC("lsm/task_free") int BPF_PROG(on_exit, struct task_struct *task) {
+    const struct thread *thread = thread_of(task);
+    if (!thread)
+        return 0;
+    struct asc_lsm_process *process = process_of(thread);
+    if (process && __sync_fetch_and_add(&process->threads, -1) == 1) {
+        count_as_user(process, -1);
+        bpf_map_delete_elem(&asc_processes, &thread->process);
+    }
+    bpf_map_delete_elem(&asc_threads, &(struct task_struct *){task});
+    return 0;
+}

@@ -1,0 +1,184 @@
+/* Admission, from ascd's side. Nothing that the client says is believed, or used as a path. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+
+#include "daemon.h"
+#include "filter.h"
+#include "inspect.h"
+#include "policies.h"
+#include "reporter.h"
+
+struct client {
+    int channel;
+    int process;
+    struct ucred peer;
+    struct asc_request request;
+};
+
+/*
+ * The pid might have passed to another process before we opened it. Not so if that pid then
+ * repeats a ticket which it could not have known before.
+ */
+static bool hear(struct client *client, uint64_t ticket) {
+    getsockopt(client->channel, SOL_SOCKET, SO_PEERCRED, &client->peer,
+               &(socklen_t){sizeof client->peer});
+    client->process = process_open(client->peer.pid);
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(struct ucred))];
+    } control = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){&client->request, sizeof client->request},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    return send(client->channel, &ticket, sizeof ticket, 0) == sizeof ticket &&
+           recvmsg(client->channel, &message, 0) == sizeof client->request &&
+           !(message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) &&
+           control.header.cmsg_type == SCM_CREDENTIALS &&
+           !memcmp(CMSG_DATA(&control.header), &client->peer.pid, sizeof client->peer.pid) &&
+           client->request.version == ASC_FORMAT_VERSION && client->request.ticket == ticket;
+}
+
+static bool has_our_root(const struct daemon *daemon, const struct client *client) {
+    struct stat ours, theirs;
+    return fstat(daemon->root, &ours) == 0 && fstatat(client->process, "root", &theirs, 0) == 0 &&
+           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+/* The same terms as for a filter: rules must not be turned on a setuid program. */
+static bool may_be_confined(const struct client *client) {
+    return process_status_field(client->process, "NoNewPrivs") == 1 ||
+           process_has_capability(client->process, CAP_SYS_ADMIN);
+}
+
+static bool is_within_quota(const struct daemon *daemon, uint32_t user) {
+    const struct kernel *kernel = &daemon->kernel;
+    if (user == 0 || policies_users(kernel) < daemon->processes_per_user)
+        return true;
+    static struct asc_lsm_process process;
+    size_t count = 0;
+    FOR_EACH_KEY (serial, kernel->processes)
+        count += !bpf_map_lookup_elem(kernel->processes, &serial, &process) && process.user == user;
+    return count < daemon->processes_per_user;
+}
+
+static bool add_placement(struct asc_lsm_image *to, uint32_t object, uint64_t start, uint64_t size,
+                          uint64_t address) {
+    if (to->placement_count == ASC_LSM_PLACEMENTS)
+        return false;
+    to->placements[to->placement_count++] =
+        (struct asc_lsm_placement){object % ASC_MAX_OBJECTS, start / ASC_PAGE_SIZE % (1ull << 52),
+                                   (uint32_t)size, (uint32_t)address};
+    return true;
+}
+
+/* False if there is no room for all that the search for a caller may meet. */
+static bool copy_placements(struct asc_lsm_image *to, const struct image *image) {
+    bool all_fit = true;
+    for (int with_sites = 1; with_sites >= 0; with_sites--)
+        for (size_t i = 0; i < image->placement_count; i++) {
+            const struct placement *from = &image->placements[i];
+            uint64_t start = from->mapping.start, end = from->mapping.end;
+            if (from->object != NO_OBJECT && from->has_sites == with_sites)
+                all_fit &= end - from->bias <= UINT32_MAX &&
+                           add_placement(to, from->object, start, end - start, start - from->bias);
+        }
+    const struct asc_table *table = &image->sealed.table;
+    for (uint32_t i = 0; i < table->header->frame_count; i++) {
+        uint32_t object = table->frames[i].object;
+        struct stat file;
+        if (object < table->header->object_count &&
+            table->objects[object].kind >= ASC_OBJECT_LATE &&
+            (i == 0 || table->frames[i - 1].object != object) &&
+            stat(sealed_path(&image->sealed, object), &file) == 0)
+            all_fit &= add_placement(to, object, ASC_LSM_LATE_START(file.st_ino), UINT32_MAX,
+                                     -table->objects[object].code_shift);
+    }
+    return all_fit || !(table->header->flags & ASC_FLAG_CALLERS);
+}
+
+static bool file_ticket(const struct kernel *kernel, const struct asc_table *table,
+                        struct asc_lsm_image *image, uint64_t ticket, struct failure *failure) {
+    SCOPED_FD lock = kernel_lock(kernel, LOCK_EX);
+    errno = lock < 0 ? errno
+                     : policies_add(kernel, table->seal, sizeof *table->seal + table->sealed_size,
+                                    &image->policy);
+    if (errno == EKEYREJECTED)
+        return fail(failure, "the kernel rejects the program's seal; restart ascd if the store's "
+                             "key has changed, or else " REINSTALL);
+    if (errno == ENOSPC)
+        return fail(failure, "the kernel verifier has no room for another policy; end some "
+                             "hardened programs");
+    return (!errno && policies_observe(kernel, table) &&
+            !bpf_map_update_elem(kernel->tickets, &ticket, image, BPF_NOEXIST)) ||
+           fail(failure, "ascd can't hand the policy to the kernel: %m; see ascd's journal");
+}
+
+static enum asc_answer consider(const struct daemon *daemon, const struct client *client,
+                                struct image *image, struct failure *failure) {
+    if (!has_our_root(daemon, client))
+        return ASC_DECLINED;
+    if (!may_be_confined(client))
+        return fail(failure, "ascd admits only a process with no_new_privs or CAP_SYS_ADMIN; "
+                             "allow the prctl call"),
+               ASC_REFUSED;
+    if (!inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
+                            failure))
+        return ASC_REFUSED;
+    static struct asc_lsm_image placed;
+    const struct asc_table *table = &image->sealed.table;
+    if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||
+        !copy_placements(&placed, image))
+        return ASC_DECLINED;
+    if (!is_within_quota(daemon, client->peer.uid))
+        return fail(failure,
+                    "this user has %u hardened processes already; end some, or raise "
+                    "ascd's --processes-per-user",
+                    daemon->processes_per_user),
+               ASC_REFUSED;
+    return file_ticket(&daemon->kernel, table, &placed, client->request.ticket, failure)
+               ? ASC_ADMITTED_TO_KERNEL
+               : ASC_REFUSED;
+}
+
+static const struct sock_filter *add_filter(struct asc_reply *reply, struct image *image,
+                                            const struct asc_request *request) {
+    static struct asc_compiler compiler;
+    const struct sock_filter *filter = NULL;
+    image_leave_to_kernel(image);
+    if (image->expects_libraries || image->policy.header->flags & ASC_FLAG_TRACER_BESIDE_KERNEL)
+        return NULL;
+    reporter_prepare_without_log(image, request, &reply->context);
+    reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, &filter);
+    reply->answer = reply->filter_length ? ASC_ADMITTED : reply->answer;
+    return filter;
+}
+
+void answer_client(const struct daemon *daemon, int channel, uint64_t ticket) {
+    struct client client = {.channel = channel};
+    static struct asc_reply reply;
+    struct failure failure;
+    struct image *image = image_new();
+    if (!hear(&client, ticket))
+        fail(&failure, "ascd can't make sense of this request; upgrade asc, or " REINSTALL);
+    else if (!client.request.preamble)
+        return send_status(daemon, channel);
+    else
+        reply.answer = consider(daemon, &client, image, &failure);
+
+    const struct sock_filter *filter = NULL;
+    tally(daemon, reply.answer == ASC_REFUSED    ? REFUSED
+                  : reply.answer == ASC_DECLINED ? DECLINED
+                                                 : ADMITTED);
+    if (reply.answer == ASC_REFUSED)
+        memcpy(reply.message, failure.message, strlen(failure.message));
+    else if (reply.answer == ASC_ADMITTED_TO_KERNEL)
+        filter = add_filter(&reply, image, &client.request);
+    /* The ticket lasts until the client hangs up. */
+    if (send_reply(channel, &reply, filter) && reply.answer != ASC_REFUSED)
+        (void)!read(channel, &ticket, 1);
+}

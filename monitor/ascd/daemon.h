@@ -1,0 +1,33 @@
+/* What all parts of ascd share. A worker has a copy, since it is a fork. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "kernel.h"
+#include "store.h"
+
+struct daemon {
+    struct kernel kernel;
+    struct store store;
+    struct sockaddr_un address;
+    int root;
+    int pid;
+    uint32_t patience; /* the seconds that a worker may take */
+    uint32_t starts_per_user, processes_per_user;
+};
+
+/* In the kernel's memory, so they outlast a restart. */
+enum tally { ADMITTED, DECLINED, REFUSED, LOSSES_LOGGED };
+
+static inline void tally(const struct daemon *daemon, enum tally which) {
+    __atomic_fetch_add(&daemon->kernel.memory->tallies[which], 1, __ATOMIC_RELAXED);
+}
+
+/* Returns after SIGTERM or SIGINT. `guard` is that of the protected paths. */
+struct guard;
+bool serve(struct daemon *daemon, struct guard *guard, struct failure *failure);
+
+/* A worker's job: one client, which may stall or send anything. */
+void answer_client(const struct daemon *daemon, int channel, uint64_t ticket);
+void send_status(const struct daemon *daemon, int channel);
+bool print_status(const struct sockaddr_un *address, struct failure *failure);

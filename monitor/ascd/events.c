@@ -1,0 +1,126 @@
+#include "events.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <time.h>
+
+#include "abi_x86_64.h"
+#include "describe.h"
+#include "log.h"
+#include "policies.h"
+
+#define EVENTS_AT_ONCE 4096
+/* One user's refusals must not push everyone else's out of a bounded log. */
+#define BURST 500
+#define NANOSECONDS_EACH (1000000000 / 20)
+
+static size_t taken;
+
+static bool is_within_quota(uint32_t user) {
+    static uint64_t paid_until[251];
+    uint64_t now = monotonic_nanoseconds(), *debt = &paid_until[user % ASC_COUNT(paid_until)];
+    if (*debt > now + BURST * (uint64_t)NANOSECONDS_EACH)
+        return false;
+    *debt = (*debt > now ? *debt : now) + NANOSECONDS_EACH;
+    return true;
+}
+
+static void write_event(const struct daemon *daemon, const struct asc_event *event) {
+    static char buffer[ASC_DEEP_EVENT_SIZE];
+    struct asc_text json = ASC_TEXT(buffer), line = ASC_TEXT(buffer);
+    asc_put_event_json(&json, event);
+    log_append(&daemon->store, &json, true);
+    asc_put(&line, getenv("JOURNAL_STREAM") ? "<4>" : ""); /* a warning */
+    asc_put_escaped(&line, event->program, PATH_MAX);
+    asc_put(&line, "[");
+    asc_put_decimal(&line, event->pid);
+    asc_put(&line, "]: ");
+    if (event->violation == ASC_VIOLATES_LOST) {
+        asc_put(&line, "lost ");
+        asc_put(&line, event->details.target);
+        asc_end_line(&line);
+    } else {
+        asc_put_event_line(&line, event);
+    }
+    (void)!write(STDERR_FILENO, line.bytes, line.length);
+}
+
+static struct asc_details details_of(const struct kernel *kernel,
+                                     const struct asc_lsm_event *sent) {
+    static char network[PATH_MAX];
+    struct asc_details details = {.target = sent->target[0] ? sent->target : NULL,
+                                  .access = sent->deed.access,
+                                  .caller = sent->deed.caller};
+    if (sent->violation == ASC_VIOLATES_ADDRESS && !sent->deed.name) {
+        describe_network(network, &sent->deed);
+        details.target = network;
+    }
+    struct asc_table table;
+    if (!policies_view(kernel, sent->policy, &table))
+        return details;
+    if (sent->violation == ASC_VIOLATES_STATE && sent->move < table.header->move_count)
+        describe_state(&details, &table, &sent->state, sent->move);
+    else
+        details.source = source_of_restriction(&table, sent->deed.family);
+    return details;
+}
+
+static int take(void *context, void *bytes, size_t size) {
+    (void)size;
+    const struct daemon *daemon = context;
+    const struct asc_lsm_event *sent = bytes;
+    struct asc_event event = {
+        .call = sent->call,
+        .violation = sent->violation,
+        .action = sent->action,
+        .program = sent->program,
+        .object_bias = sent->object_bias,
+        .time = (uint64_t)time(NULL),
+        .pid = sent->pid,
+        .details = details_of(&daemon->kernel, sent),
+    };
+    struct asc_table table;
+    if (policies_view(&daemon->kernel, sent->own_policy, &table) &&
+        sent->object < table.header->object_count)
+        event.object =
+            sent->object ? table.strings + table.objects[sent->object].real_path : sent->program;
+    if (is_within_quota(sent->user))
+        write_event(daemon, &event);
+    else
+        __atomic_fetch_add(&daemon->kernel.memory->lost_events, 1, __ATOMIC_RELAXED);
+    return ++taken < EVENTS_AT_ONCE ? 0 : -EAGAIN;
+}
+
+struct ring_buffer *events_open(const struct daemon *daemon) {
+    return ring_buffer__new(daemon->kernel.events, take, (void *)daemon, NULL);
+}
+
+static void account_for_losses(const struct daemon *daemon) {
+    static uint64_t next_time;
+    struct asc_lsm_memory *memory = daemon->kernel.memory;
+    uint64_t count = memory->lost_events - memory->tallies[LOSSES_LOGGED];
+    if (!count || monotonic_nanoseconds() < next_time)
+        return;
+    next_time = monotonic_nanoseconds() + 1000000000;
+    memory->tallies[LOSSES_LOGGED] += count;
+    char text[32];
+    snprintf(text, sizeof text, "%lu events", count);
+    write_event(daemon, &(struct asc_event){
+                            .call = {.site = ASC_SYSCALL_INSTRUCTION_SIZE, .number = UINT32_MAX},
+                            .violation = ASC_VIOLATES_LOST,
+                            .action = ASC_FAILED,
+                            .program = "ascd",
+                            .time = (uint64_t)time(NULL),
+                            .pid = (uint32_t)daemon->pid,
+                            .details.target = text});
+}
+
+void events_drain(const struct daemon *daemon, struct ring_buffer *ring) {
+    SCOPED_FD lock = kernel_lock(&daemon->kernel, LOCK_SH);
+    taken = 0;
+    ring_buffer__consume(ring);
+    account_for_losses(daemon);
+}

@@ -1,0 +1,211 @@
+/* The pins lie in /sys/fs/bpf/asc/STORE/BUILD, where both are hashes. */
+#include "kernel.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/vfs.h>
+
+#include "loader.h"
+
+#define PINS "/sys/fs/bpf"
+
+#define FOR_EACH_PATH(path, folder, pattern)                                                       \
+    for (SCOPED(globfree) glob_t found_ = find(folder, pattern); !found_.gl_offs;                  \
+         found_.gl_offs++)                                                                         \
+        for (char **each_ = found_.gl_pathv, *path; each_ && (path = *each_); each_++)
+
+static glob_t find(const char *folder, const char *pattern) {
+    char full[PATH_MAX];
+    snprintf(full, sizeof full, "%s/%s", folder, pattern);
+    glob_t found = {0};
+    glob(full, 0, NULL, &found);
+    return found;
+}
+
+static void append_hash(char *path, const void *bytes, size_t size) {
+    uint8_t hash[crypto_generichash_BYTES_MIN];
+    crypto_generichash(hash, sizeof hash, bytes, size, NULL, 0);
+    path += strlen(path);
+    *path++ = '/';
+    sodium_bin2hex(path, 2 * sizeof hash + 1, hash, sizeof hash);
+}
+
+static const char *pin_path(const char *folder, const char *prefix, const char *name) {
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s%s", folder, prefix, name);
+    return path;
+}
+
+static int pinned(const char *folder, const char *name) {
+    return bpf_obj_get(pin_path(folder, "", name));
+}
+
+static bool is_in_use(const char *folder) {
+    SCOPED_FD processes = pinned(folder, "map-processes");
+    return kernel_count(processes) > 0;
+}
+
+static void remove_all(const char *folder, const char *pattern) {
+    FOR_EACH_PATH (path, folder, pattern)
+        unlink(path);
+}
+
+static void remove_build(const char *folder) {
+    remove_all(folder, "*");
+    rmdir(folder);
+}
+
+/* An older build goes on for the programs that it binds, but nobody vouches for files to it. */
+static void retire_others(const char *home, const char *kept) {
+    FOR_EACH_PATH (folder, home, "*") {
+        if (strcmp(folder, kept) == 0)
+            continue;
+        remove_all(folder, "link-protect_*");
+        if (!is_in_use(folder))
+            remove_build(folder);
+    }
+}
+
+static bool take_home(char *home, int *lock, const char *store, struct failure *failure) {
+    struct statfs system;
+    if (statfs(PINS, &system) < 0 || system.f_type != BPF_FS_MAGIC)
+        return fail(failure, "there is nowhere to pin the LSM; run `mount -t bpf bpf " PINS "`");
+    mkdir(strcpy(home, PINS "/asc"), 0700);
+    append_hash(home, store, strlen(store));
+    mkdir(home, 0700);
+    *lock = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0)
+        return fail(failure, "can't use %s: %m; run ascd as root", home);
+
+    return flock(*lock, LOCK_EX | LOCK_NB) == 0 ||
+           fail(failure, "another ascd serves %s; stop it first", store);
+}
+
+static bool open_pins(struct kernel *kernel) {
+    const char *folder = kernel->folder;
+    SCOPED_FD memory = pinned(folder, "map-memory");
+    kernel->memory = mmap(NULL, ASC_LSM_MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    return kernel->memory != MAP_FAILED && (kernel->key = pinned(folder, "map-key")) >= 0 &&
+           (kernel->tickets = pinned(folder, "map-tickets")) >= 0 &&
+           (kernel->threads = pinned(folder, "map-threads")) >= 0 &&
+           (kernel->processes = pinned(folder, "map-processes")) >= 0 &&
+           (kernel->events = pinned(folder, "map-events")) >= 0 &&
+           (kernel->vouched = pinned(folder, "map-vouched")) >= 0 &&
+           (kernel->check_table = pinned(folder, "check_table")) >= 0 &&
+           (kernel->identify = pinned(folder, "identify")) >= 0;
+}
+
+static bool attach_standing_hooks(const struct kernel *kernel, struct failure *failure) {
+    FOR_EACH_PATH (path, kernel->folder, "on_*")
+        if (!kernel_attach(kernel, basename(path)))
+            return fail(failure,
+                        "the kernel refused to attach %s: %m; hardened programs use the "
+                        "tracer without ascd",
+                        basename(path));
+    return true;
+}
+
+/* A kernel that was booted without `bpf` among its LSMs attaches the hooks and never calls them. */
+static bool is_live(const struct kernel *kernel) {
+    static const struct asc_lsm_image no_policy;
+    uint64_t ticket;
+    randombytes_buf(&ticket, sizeof ticket);
+    bpf_map_update_elem(kernel->tickets, &ticket, &no_policy, BPF_ANY);
+    bool is_heard = prctl(ASC_REDEEM, ticket, 0, 0, 0) < 0 && errno != EINVAL;
+    bpf_map_delete_elem(kernel->tickets, &ticket);
+    return is_heard;
+}
+
+bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
+                 struct failure *failure) {
+    char home[sizeof kernel->folder], loading[PATH_MAX];
+    if (!take_home(home, &kernel->home, store, failure))
+        return false;
+    append_hash(strcpy(kernel->folder, home), lsm_object, (size_t)(lsm_object_end - lsm_object));
+    if (access(kernel->folder, F_OK) < 0) {
+        remove_build(strcpy(loading, pin_path(home, "", "loading")));
+        mkdir(loading, 0700);
+        if (!load_and_pin(loading, capacity, failure))
+            return remove_build(loading), rmdir(home), false;
+        rename(loading, kernel->folder);
+    }
+    if (!open_pins(kernel))
+        return fail(failure, "the pins in %s are damaged: %m; run `ascd --unload`", kernel->folder);
+    if (!attach_standing_hooks(kernel, failure))
+        return false;
+    if (!is_live(kernel))
+        return remove_build(kernel->folder),
+               fail(failure,
+                    "this kernel doesn't call BPF LSM hooks; add `bpf` to its `lsm=` option");
+    retire_others(home, kernel->folder);
+    return true;
+}
+
+bool kernel_unload(const char *store, struct failure *failure) {
+    char home[PATH_MAX];
+    SCOPED_FD lock = -1;
+    if (!take_home(home, &lock, store, failure))
+        return false;
+    FOR_EACH_PATH (folder, home, "*")
+        if (is_in_use(folder))
+            return fail(failure,
+                        "programs are running that would lose their rules; end them first");
+    retire_others(home, "");
+    rmdir(home);
+    return true;
+}
+
+bool kernel_is_attached(const struct kernel *kernel, const char *name) {
+    return access(pin_path(kernel->folder, "link-", name), F_OK) == 0;
+}
+
+bool kernel_attach(const struct kernel *kernel, const char *name) {
+    if (kernel_is_attached(kernel, name))
+        return true;
+    SCOPED_FD program = pinned(kernel->folder, name);
+    if (program < 0)
+        return errno == ENOENT;
+    SCOPED_FD link = bpf_raw_tracepoint_open(NULL, program);
+    return link >= 0 && bpf_obj_pin(link, pin_path(kernel->folder, "link-", name)) == 0;
+}
+
+void kernel_detach(const struct kernel *kernel, const char *name) {
+    unlink(pin_path(kernel->folder, "link-", name));
+}
+
+int kernel_run(int program, void *context, size_t size) {
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = context, .ctx_size_in = (uint32_t)size);
+    return bpf_prog_test_run_opts(program, &run) < 0 ? errno : (int)run.retval;
+}
+
+bool kernel_set_key(const struct kernel *kernel, const uint8_t key[ASC_KEY_SIZE]) {
+    /* The key comes first in the hash's state. */
+    uint8_t state[ASC_PAGE_SIZE] = {0};
+    memcpy(state, key, ASC_KEY_SIZE);
+    bool is_set = bpf_map_update_elem(kernel->key, &(uint32_t){0}, state, BPF_ANY) == 0;
+    sodium_memzero(state, ASC_KEY_SIZE);
+    return is_set;
+}
+
+int kernel_lock(const struct kernel *kernel, int operation) {
+    int lock = open(kernel->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (flock(lock, operation) < 0)
+        close_descriptor(&lock);
+    return lock;
+}
+
+size_t kernel_count(int map) {
+    size_t count = 0;
+    FOR_EACH_KEY (key, map)
+        count++;
+    return count;
+}

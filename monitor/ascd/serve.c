@@ -1,0 +1,193 @@
+/* ascd's loop. It waits for nobody: each client and each file gets a worker with a deadline. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "events.h"
+#include "policies.h"
+#include "protect.h"
+
+#define MAX_WORKERS 1024
+#define KEPT_FOR_ROOT 128
+#define TIDY_MILLISECONDS 5000
+
+static struct worker {
+    int pid;
+    int file; /* that it checks, or -1 if it has a client */
+    uint32_t user;
+    uint64_t ticket;
+} workers[MAX_WORKERS];
+static size_t worker_count;
+
+struct server {
+    struct daemon *daemon;
+    struct guard *guard;
+    struct ring_buffer *ring;
+    int listener, signals;
+};
+
+/* Like fork. A worker that outlives the daemon must not stand in the next one's way. */
+static int start_worker(struct server *server, struct worker worker) {
+    worker.pid = worker_count < MAX_WORKERS ? fork() : -1;
+    if (worker.pid > 0)
+        workers[worker_count++] = worker;
+    if (worker.pid == 0) {
+        close(server->listener);
+        close(server->guard->executions);
+        close(server->daemon->kernel.home);
+        alarm(server->daemon->patience);
+    }
+    return worker.pid;
+}
+
+static bool has_room_for(const struct daemon *daemon, uint32_t user) {
+    size_t count = 0;
+    for (size_t i = 0; i < worker_count; i++)
+        count += workers[i].file < 0 && workers[i].user == user;
+    return count < daemon->starts_per_user &&
+           worker_count < MAX_WORKERS - (user ? KEPT_FOR_ROOT : 0);
+}
+
+/* One that is hung up on starts a verifier of its own, as it would without ascd. */
+static void take_client(struct server *server) {
+    SCOPED_FD channel = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+    struct ucred peer;
+    if (getsockopt(channel, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return;
+    struct worker worker = {.file = -1, .user = peer.uid};
+    randombytes_buf(&worker.ticket, sizeof worker.ticket);
+    int pid = has_room_for(server->daemon, peer.uid) ? start_worker(server, worker) : -1;
+    if (pid < 0)
+        tally(server->daemon, DECLINED);
+    if (pid == 0) {
+        answer_client(server->daemon, channel, worker.ticket);
+        _exit(EXIT_SUCCESS);
+    }
+}
+
+static void take_execution(struct server *server) {
+    int file = guard_next(server->guard);
+    int pid = file < 0 ? 1 : start_worker(server, (struct worker){.file = file});
+    if (pid < 0)
+        guard_release(server->guard, file);
+    if (pid == 0) {
+        guard_vouch(server->daemon, file);
+        _exit(EXIT_SUCCESS);
+    }
+}
+
+static void reap_workers(const struct server *server) {
+    for (int pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+        for (struct worker *worker = workers; worker < workers + worker_count; worker++) {
+            if (worker->pid != pid)
+                continue;
+            if (worker->file >= 0)
+                guard_release(server->guard, worker->file);
+            else
+                bpf_map_delete_elem(server->daemon->kernel.tickets, &worker->ticket);
+            *worker = workers[--worker_count];
+            break;
+        }
+}
+
+static bool is_outstanding(uint64_t ticket) {
+    for (size_t i = 0; i < worker_count; i++)
+        if (workers[i].ticket == ticket)
+            return true;
+    return false;
+}
+
+/* The clients of an ascd that was killed have had their time by now. */
+static void tidy(const struct kernel *kernel) {
+    FOR_EACH_KEY (ticket, kernel->tickets)
+        if (!is_outstanding(ticket))
+            bpf_map_delete_elem(kernel->tickets, &ticket);
+    SCOPED_FD lock = kernel_lock(kernel, LOCK_EX | LOCK_NB);
+    if (lock >= 0)
+        policies_stop_observing(kernel);
+}
+
+static bool listen_at(int listener, const struct sockaddr_un *address) {
+    unlink(address->sun_path);
+    mode_t mask = umask(0111);
+    bool is_bound = bind(listener, (const struct sockaddr *)address, sizeof *address) == 0;
+    umask(mask);
+    return is_bound && setsockopt(listener, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0 &&
+           listen(listener, SOMAXCONN) == 0;
+}
+
+/* sd_notify's protocol, so that hardened services can wait for ascd. */
+static void say_ready(void) {
+    const char *name = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = name ? strlen(name) : 0;
+    if (size == 0 || size > sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, name, size);
+    address.sun_path[0] = name[0] == '@' ? '\0' : name[0];
+    SCOPED_FD manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(manager, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size));
+}
+
+static int open_signals(void) {
+    /* A client that has gone, a lease that is broken and a closed terminal are no reason to end. */
+    signal(SIGPIPE, SIG_IGN), signal(SIGIO, SIG_IGN), signal(SIGHUP, SIG_IGN);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD), sigaddset(&signals, SIGTERM), sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static void run(struct server *server) {
+    enum { SIGNALS, EVENTS, CLIENTS, EXECUTIONS, CHANGES };
+    struct pollfd sources[] = {{server->signals, POLLIN, 0},
+                               {server->daemon->kernel.events, POLLIN, 0},
+                               {server->listener, POLLIN, 0},
+                               {server->guard->executions, POLLIN, 0},
+                               {server->guard->changes, POLLIN, 0}};
+    struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
+    for (uint64_t tidied = monotonic_nanoseconds(); signal.ssi_signo == SIGCHLD;) {
+        poll(sources, ASC_COUNT(sources), TIDY_MILLISECONDS);
+        if (sources[SIGNALS].revents && read(server->signals, &signal, sizeof signal) > 0)
+            reap_workers(server);
+        events_drain(server->daemon, server->ring);
+        if (sources[CHANGES].revents)
+            guard_notice_changes(server->guard);
+        if (sources[CLIENTS].revents)
+            take_client(server);
+        if (sources[EXECUTIONS].revents)
+            take_execution(server);
+        if (monotonic_nanoseconds() - tidied >= TIDY_MILLISECONDS * 1000000ull) {
+            tidy(&server->daemon->kernel);
+            tidied = monotonic_nanoseconds();
+        }
+    }
+}
+
+bool serve(struct daemon *daemon, struct guard *guard, struct failure *failure) {
+    struct server server = {daemon, guard, events_open(daemon),
+                            socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                            open_signals()};
+    if (!server.ring || server.signals < 0)
+        return fail(failure, "can't wait for events: %m; allow epoll and signalfd");
+    if (!listen_at(server.listener, &daemon->address))
+        return fail(failure, "can't listen at %s: %m; make the store writable",
+                    daemon->address.sun_path);
+    say_ready();
+    fprintf(stderr, "%sascd: serving %s\n", getenv("JOURNAL_STREAM") ? "<6>" : "",
+            daemon->store.path);
+    run(&server);
+    unlink(daemon->address.sun_path);
+    return true;
+}

@@ -1,0 +1,13 @@
+/* The words for a deep rule's refusal, whether the tracer made it or the kernel. */
+#pragma once
+
+#include "event.h"
+#include "rules.h"
+
+/* `text` has room for a path. */
+void describe_network(char *text, const struct asc_deed *deed);
+/* The file and line that restrict one of these families, or NULL. */
+const char *source_of_restriction(const struct asc_table *table, uint32_t families);
+/* For a call that matched `move` in vain. The text lasts until the next call. */
+void describe_state(struct asc_details *details, const struct asc_table *table,
+                    const struct asc_state *state, uint32_t move);

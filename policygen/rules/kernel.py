@@ -1,0 +1,51 @@
+"""Which deep rules the LSM can take. The tracer takes a policy whole if it can't."""
+
+import os
+from collections.abc import Iterator
+
+from policygen.phrases import listing
+from policygen.rules.compiled import CompiledMove, Constant, RuleSet
+from policygen.rules.patterns import literal
+from policygen.x86_64.hooks import AFTERWARDS, HOOKS
+from policygen.x86_64.operations import Access, Family
+from policygen.x86_64.syscalls import name_of
+
+
+def _unseen_calls(move: CompiledMove) -> set[str]:
+    """Only `close` can do with a hook that follows the call, since it is never refused."""
+    too_late = () if move.closes and not move.clause.callers else (AFTERWARDS,)
+    return {name_of(n) for n in move.numbers if HOOKS.get(n) in (None, *too_late)}
+
+
+def _may_be_script(pattern: str) -> bool:
+    if (path := literal(pattern)) is None:
+        return True
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return file.read(4) != b"\x7fELF"
+    except OSError:
+        return True
+
+
+def _scripts(rules: RuleSet) -> Iterator[str]:
+    """An interpreter opens its script by name again, and only the tracer can settle that name."""
+    for clause in rules.allowances if Family.EXEC in rules.restricted else ():
+        target = clause.target.pattern if isinstance(clause.target, Constant) else clause.target
+        executes = clause.families & Family.EXEC and clause.access & Access.EXECUTE
+        if executes and isinstance(target, str) and _may_be_script(target):
+            yield target
+
+
+def kernel_obstacles(rules: RuleSet) -> Iterator[str]:
+    if calls := {name for move in rules.moves for name in _unseen_calls(move)}:
+        yield f"the kernel has no hook for a move on {listing(calls, shown=3)}"
+    if nameless := {
+        clause.target.text
+        for clause in rules.allowances
+        if isinstance(clause.target, Constant)
+        and not clause.target.pattern
+        and clause.families & ~(Family.OPEN | Family.EXEC)
+    }:
+        yield f"the kernel can't tell where the constant {listing(nameless, shown=3)} leads"
+    if scripts := set(_scripts(rules)):
+        yield f"{listing(scripts, shown=3)} may be a script, whose name could be swapped after exec"

@@ -1,0 +1,42 @@
+"""Where the LSM sees each call that a deep rule can name.
+
+The C build imports this too, so it needs the standard library alone.
+"""
+
+from policygen.x86_64.operations import OPERATIONS, Family
+from policygen.x86_64.syscalls import NUMBERS
+
+# No security hook comes before these, so they are only seen to return.
+AFTERWARDS = "fexit"
+
+_BY_FAMILY = {
+    Family.OPEN: "file_open",
+    Family.TRUNCATE: "path_truncate",
+    Family.LINK: "path_link",
+    Family.RENAME: "path_rename",
+    Family.UNLINK: "path_unlink",
+    Family.MKDIR: "path_mkdir",
+    Family.MKNOD: "path_mknod",
+    Family.CHMOD: "path_chmod",
+    Family.CHOWN: "path_chown",
+    Family.UTIMES: "inode_setattr",
+    Family.XATTR: "inode_setxattr",
+    Family.EXEC: "bprm_creds_for_exec",
+    Family.CONNECT: "socket_sendmsg",
+    Family.BIND: "socket_bind",
+}
+_BY_NAME = {
+    "path_symlink": "symlink symlinkat",
+    "path_rmdir": "rmdir",
+    "inode_removexattr": "removexattr lremovexattr fremovexattr removexattrat",
+    "socket_connect": "connect",
+    "socket_listen": "listen",
+    "task_alloc": "fork vfork clone clone3",
+    AFTERWARDS: "close close_range dup2 dup3",
+}
+
+# The kernels that asc is tested on have no hook for it, so beside the LSM it counts as a bypass.
+UNHOOKED = NUMBERS["file_setattr"]
+
+HOOKS = {n: _BY_FAMILY[operation.family] for n, operation in OPERATIONS.items() if n != UNHOOKED}
+HOOKS |= {NUMBERS[name]: hook for hook, names in _BY_NAME.items() for name in names.split()}

@@ -1,0 +1,20 @@
+import pytest
+
+from tests.guest.daemon import Daemon
+from tests.rules.conftest import actor, shared_stage, stage  # noqa: F401
+
+
+@pytest.fixture
+def restart(daemon):
+    """Runs the store's ascd with other options until the test ends."""
+    others = []
+
+    def start(*options):
+        for running in (daemon, *others):
+            running.stop()
+        others.append(Daemon(daemon.store_path, *options))
+        return others[-1].start()
+
+    yield start
+    for other in others:
+        other.stop()

@@ -1,0 +1,211 @@
+"""What the LSM follows, what outlasts ascd, and what it leaves alone."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.kernel.clients import ONE_FILE, READER, ask, wait_until_idle
+from tests.rules.test_states import ONE_AT_A_TIME
+from tests.support import CHECKOUT, eventually, need
+
+
+@pytest.fixture(scope="module")
+def ruled(shared_stage):
+    shared_stage.fresh("data", {"a": "", "b": ""})
+    shared_stage.lab.write("secret", "")
+    return shared_stage.harden(f'allow: [{{call: open, path: "$LAB/data/**"}}]{ONE_AT_A_TIME}')
+
+
+@pytest.mark.parametrize("end", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+@pytest.mark.parametrize("returns", [False, True], ids=["for good", "restarted"])
+def test_rules_and_state_outlast_the_daemon(ruled, daemon, end, returns):
+    with ruled.run() as actor:
+        assert actor.open("data/a", 0) == 3
+        daemon.stop(end)
+        assert actor.opens("secret") == "EACCES"
+        if returns:
+            daemon.start()
+        assert (actor.close(3), actor.open("data/b", 0)) == (0, 3)
+        assert actor.open("data/a", 0) == "ended"
+    if not returns:
+        daemon.start()
+    events = [(event["rule"], event["state"]) for event in ruled.lab.events()]
+    assert events == [("path", None), ("state", "opened")]
+
+
+def test_executing_itself_without_the_daemon_is_no_way_to_a_new_state(ruled, daemon):
+    for is_running in (True, False):
+        with ruled.run(stderr=-1) as actor:
+            assert actor.open("data/a", 0) == 3
+            if not is_running:
+                daemon.stop()
+            path = os.fsencode(ruled.hardened).hex()
+            actor.process.stdin.write(f"59 b{path} v{path}00 0\n")
+            assert actor.open("data/b", 0) == "ended"
+            assert actor.process.wait() == (-signal.SIGKILL if is_running else 126)
+
+
+def test_a_call_that_fails_after_its_hook_gives_its_move_back(stage, unprivileged):
+    stage.lab.workspace(unprivileged).rename(stage.lab / "own")
+    stage.harden("states: [{name: once, moves: [{call: mkdir, limit: 1}]}]")
+    with stage.run(user=unprivileged) as actor:
+        assert [actor.mkdir(path, 0o700) for path in ("a", "b", "own/a", "own/b")] == [
+            *("EACCES", "EACCES", 0, "ended")
+        ]
+
+
+def test_a_move_on_any_close(stage):
+    stage.lab.write("a", "")
+    stage.harden("""
+    states:
+      - name: n
+        start: closed
+        moves: [{in: closed, call: open, to: opened}, {in: opened, call: close, to: closed}]
+    """)
+    with stage.run() as a:
+        assert (a.opens("a"), a.open("a", 0), a.close(9), a.open("a", 0)) == (
+            "ok",
+            3,
+            "EBADF",
+            "ended",
+        )
+
+
+def test_a_thread_from_before_admission_is_bound(lab):
+    source = """
+    static volatile char *path;
+    static pthread_t thread;
+    static void *try(void *unused) {
+        while (!path) usleep(1000);
+        return (void *)(long)(open((char *)path, O_RDONLY) >= 0);
+    }
+    __attribute__((constructor)) static void start(void) { pthread_create(&thread, 0, try, 0); }
+    void *in_thread(char *given) { return path = given, pthread_join(thread, &given), given; }
+    """
+    library = lab.library("libearly.so", source)
+    lab.write("ok/a", ""), lab.write("secret", "")
+    main = 'int main(int count, char **a) { printf("%d", in_thread(a[1])); }'
+    programs = lab.pair(main, library, meta=ONE_FILE)
+    assert [lab.check(p, path) for p in programs for path in ("ok/a", "secret")] == [*"1110"]
+
+
+def test_no_confined_program_reads_the_key_or_the_maps(stage, daemon):
+    key, alias = daemon.store_path / "key", stage.lab / "alias"
+    alias.hardlink_to(key)
+    (pin,) = Path("/sys/fs/bpf/asc").glob("*/*/map-key")
+    stage.harden(None)
+
+    def gets_map(actor):
+        text = actor.mmap(0, 4096, 3, 0x22, -1, 0)
+        source = actor.memfd_create("", 0)
+        actor.write(source, pin, len(str(pin))), actor.pread64(source, text, 4096, 0)
+        return isinstance(actor.bpf(7, text.to_bytes(16, "little"), 16), int)  # BPF_OBJ_GET
+
+    for hardened, expected in ((False, ("ok", "ok", True)), (True, ("EACCES", "EACCES", False))):
+        with stage.run(hardened) as actor:
+            assert (actor.opens(key), actor.opens(alias), gets_map(actor)) == expected
+    assert [event["rule"] for event in stage.lab.events()] == ["secret"] * 3
+    alias.unlink()
+
+
+def test_a_file_of_another_mount_namespace_has_no_name(stage):
+    stage.lab.write("ok/a", "public"), stage.lab.write("private/a", "secret")
+    stage.harden(ONE_FILE)
+    script = "mount --bind private ok; echo; read line"
+    with stage.lab.start("unshare", "--mount", "sh", "-c", script) as other:
+        other.stdout.readline()
+        path = f"/proc/{other.pid}/root{stage.lab / 'ok/a'}"
+        for hardened, result in ((False, "ok"), (True, "EACCES")):
+            with stage.run(hardened) as actor:
+                assert actor.opens(path) == result
+
+
+def test_overlayfs_is_judged_by_the_name_on_top(stage):
+    lab = stage.lab
+    stage.fresh("o", {"lower/ok/a": "", "lower/no": "", "upper": None, "work": None, "top": None})
+    stage.harden('allow: [{call: open, path: "$LAB/o/top/ok/**", access: [read, write]}]')
+    layers = "lowerdir=o/lower,upperdir=o/upper,workdir=o/work"
+    lab.check("mount", "-t", "overlay", "-o", layers, "overlay", "o/top")
+    try:
+        with stage.run() as a:
+            assert a.opens("o/top/ok/a", os.O_RDWR) == a.opens("o/top/ok/b", os.O_CREAT) == "ok"
+            assert a.rename("o/top/ok/a", "o/top/ok/c") == a.utimes("o/top/ok/c", 0) == 0
+            assert a.opens("o/top/no") == a.opens("o/upper/ok/c") == "EACCES"
+    finally:
+        lab.check("umount", "o/top")
+
+
+def test_a_constant_that_is_rewritten_meanwhile_vouches_for_nothing_else(lab):
+    source = """
+    static volatile char path[64];
+    static char *other;
+    static void *flip(void *unused) {
+        for (int i = 0;; i++) strcpy((char *)path, i % 2 ? "draft" : other), sched_yield();
+    }
+    int main(int count, char **a) {
+        CHECK(unlink("draft") == 0);
+        other = a[1], pthread_create(&(pthread_t){0}, NULL, flip, NULL);
+        for (int i = 0; i < 20000; i++) if (unlink((char *)path) == 0) return 1;
+    }"""
+    for program, status in zip(
+        lab.pair(source, meta="require: {unlink: [path]}\nallow: [{call: unlink, path: none}]"),
+        (1, 0),
+        strict=True,
+    ):
+        lab.write("draft", ""), lab.write("other", "")
+        assert lab.run(program, "other").status == status
+
+
+def test_events_that_come_too_fast_are_counted(lab, daemon, unprivileged):
+    source = "int main(int n, char **a) { for (int i = 0; i < 5000; i++) open(a[1], O_RDONLY); }"
+    _, hardened = lab.pair(source, meta=ONE_FILE)
+    lost_before = daemon.status()["lost_events"]
+    lab.check(hardened, "app.c", user=unprivileged - 7)  # whose quota no other test has used
+    logged = sum(event["rule"] == "path" for event in lab.events())
+    lost = daemon.status()["lost_events"] - lost_before
+    assert (logged + lost, logged >= 500, lost > 0) == (5000, True, True)
+
+    def admitted_losses():
+        return sum(int(e["target"].split()[0]) for e in lab.events() if e["rule"] == "lost")
+
+    eventually(lambda: admitted_losses() >= lost)
+
+
+def test_other_processes_meet_no_hook_on_their_calls(ruled, daemon):
+    wait_until_idle(daemon)
+    eventually(lambda: not daemon.status()["observed"])
+    with ruled.run() as actor:
+        assert actor.getpid() == actor.process.pid
+        assert set(daemon.status()["observed"]) == {
+            *("open", "openat", "openat2", "creat", "execve", "execveat"),
+            *("close", "close_range", "dup2", "dup3"),
+        }
+        with ruled.run(hardened=False) as other:
+            assert [other.open(path, 0) for path in ("data/a", "data/b", "secret")] == [3, 4, 5]
+        assert daemon.status()["processes"] == 1
+    assert b"sys_enter" not in (CHECKOUT / "rewriter/bin/ascd").read_bytes()
+
+
+def test_the_units_capabilities_are_enough(lab, daemon, unprivileged):
+    unit = (CHECKOUT / "packaging/ascd.service").read_text()
+    names = unit.partition("CapabilityBoundingSet=")[2].partition("\n")[0].lower().split()
+    kept = ",".join(["-all", *(name.replace("cap_", "+") for name in names)])
+    lab.write("ok/a", ""), lab.write("secret", "")
+    (lab / "bin").mkdir()
+    hardened = lab.harden(lab.compile(READER), ONE_FILE, output=lab / "bin/app")
+    wait_until_idle(daemon)
+    daemon.stop()
+    ascd = [CHECKOUT / "rewriter/bin/ascd", "--store", daemon.store_path]
+    lab.check(*ascd, "--unload")
+    limited = [need("setpriv"), "--no-new-privs", f"--bounding-set={kept}", *ascd]
+    with lab.start(*limited, "--protect", "bin") as service:
+        try:
+            assert "serving" in service.stderr.readline()
+            assert "another ascd serves" in lab.run(*ascd).err
+            with lab.start(hardened, user=unprivileged) as reader:
+                assert ask(reader, "ok/a") + ask(reader, "secret") == "10"
+                assert daemon.status()["processes"] == 1
+        finally:
+            service.terminate()

@@ -1,0 +1,131 @@
+"""Under a protected path, only an intact hardened program runs."""
+
+import mmap
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from rewriter.format import PREAMBLE_MAGIC
+from tests.support import eventually
+
+ENTRY = slice(24, 32)
+
+
+@pytest.fixture(scope="module")
+def programs(shared_lab):
+    return shared_lab.pair('int main(void) { SAY("genuine"); }')
+
+
+@pytest.fixture
+def guarded(lab, restart):
+    (lab / "safe").mkdir()
+    return restart("--protect", lab / "safe")
+
+
+def put(path, content):
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
+    path.chmod(0o755)
+    return path
+
+
+def outcome(lab, path, **options):
+    try:
+        result = lab.run(path, **options)
+    except PermissionError:
+        return "refused"
+    return result.out.strip() or result.status
+
+
+def without_runtime(original, hardened):
+    content = bytearray(hardened.read_bytes())
+    content[ENTRY] = original.read_bytes()[ENTRY]
+    return content
+
+
+FORGERIES = {
+    "the original": lambda original, hardened: original.read_bytes(),
+    "its runtime skipped": without_runtime,
+    "altered, and its runtime skipped": lambda *both: without_runtime(*both).replace(
+        b"genuine", b"altered"
+    ),
+    "a script": lambda *_: b"#!/bin/sh\necho script\n",
+}
+
+
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_a_replaced_file_cant_run(lab, programs, guarded, forgery, user):
+    content = FORGERIES[forgery](*programs)
+    assert outcome(lab, put(lab / "safe-not", content), user=user) in (
+        "genuine",
+        "altered",
+        "script",
+    )
+    assert outcome(lab, put(lab / "safe/app", programs[1].read_bytes()), user=user) == "genuine"
+    assert outcome(lab, put(lab / "safe/app", content), user=user) == "refused"
+    assert [(e["rule"], e["target"]) for e in lab.events()] == [
+        ("protected", str(lab / "safe/app"))
+    ]
+
+
+def rewrite(path, content):
+    with path.open("r+b") as file:
+        file.write(content)
+
+
+def through_a_mapping(path, content):
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        mapping[:] = content
+
+
+def through_another_name(path, content):
+    (alias := path.parent.with_name("alias")).hardlink_to(path)
+    rewrite(alias, content)
+
+
+def cut_short(path, content):
+    os.truncate(path, content.rindex(PREAMBLE_MAGIC + b"\1"))
+
+
+@pytest.mark.parametrize("change", [rewrite, through_a_mapping, through_another_name, cut_short])
+@pytest.mark.parametrize("is_served", [True, False], ids=["served", "ascd killed"])
+def test_a_file_that_is_changed_in_place_cant_run(lab, programs, guarded, change, is_served):
+    path = put(lab / "safe/app", programs[1].read_bytes())
+    assert outcome(lab, path) == "genuine"
+    if not is_served:
+        guarded.stop(signal.SIGKILL)
+        assert outcome(lab, path) == "genuine"
+    change(path, without_runtime(*programs))
+    assert outcome(lab, path) == "refused"
+    assert outcome(lab, Path(shutil.copy(path, lab / "copy"))) != "refused"
+
+
+def test_a_link_leads_to_nothing_else(lab, programs, guarded):
+    put(lab / "safe/app", programs[1].read_bytes())
+    for name, target in (("alias", "app"), ("out", programs[0]), ("folder", programs[0].parent)):
+        (lab / "safe" / name).symlink_to(target)
+    (lab / "free").symlink_to(programs[0])
+    names = ("safe/alias", "safe/out", "safe/folder/app", "./free")
+    assert [outcome(lab, name) for name in names] == ["genuine", "refused", "refused", "genuine"]
+    # A search that merely passes through such a link is not held against the next folder.
+    search = f"{lab / 'safe/folder'}:/usr/bin"
+    assert lab.check("/usr/bin/env", "echo", "found", env={"PATH": search}) == "found\n"
+
+
+def test_new_folders_are_protected_too(lab, programs, guarded):
+    (folder := lab / "safe/new/deeper").mkdir(parents=True)
+    assert outcome(lab, put(folder / "plain", programs[0].read_bytes())) == "refused"
+    put(folder / "app", programs[1].read_bytes())
+    eventually(lambda: outcome(lab, folder / "app") == "genuine")
+
+
+def test_a_restart_without_the_path_frees_it(lab, programs, guarded, restart):
+    path = put(lab / "safe/app", programs[0].read_bytes())
+    assert (outcome(lab, path), guarded.status()["protected"]) == (
+        "refused",
+        [f"{lab / 'safe'}/**"],
+    )
+    assert (restart().status()["protected"], outcome(lab, path)) == ([], "genuine")
