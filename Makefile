@@ -6,7 +6,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: all demo test test-kernel lint format bench sweep fuzz clean
+.PHONY: all demo test test-kernel lint format bench bench-kernel sweep fuzz clean
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -48,6 +48,9 @@ format: packages-test all $(VENV)/.developer
 
 bench: packages-bench all
 	$(PYTHON) -m benchmarks.run $(ONLY)
+
+bench-kernel: packages-bench all
+	$(PYTHON) -m benchmarks.kernel run $(KERNELS)
 
 sweep: packages-bench all
 	$(PYTHON) -m benchmarks.sweep $(SWEEP)

@@ -20,6 +20,9 @@ def _program(path: Path) -> dict[str, Any]:
     hardened = read_hardened(path)
     back_end = _back_end_of(Store(hardened.store))
     obstacles = kernel_obstacles(hardened.policy, hardened.audit) if back_end.daemon else []
+    has_states = any(note.kind == "state" for note in hardened.policy.rules.notes)
+    if back_end.daemon and has_states and not back_end.daemon["takes_states"]:
+        obstacles.append("state rules need a kernel that is booted with preempt=voluntary or none")
     in_kernel = bool(back_end.daemon) and not obstacles
     tracer = tracer_reasons(hardened.policy, hardened.audit, beside_kernel=in_kernel)
     return {

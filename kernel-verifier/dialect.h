@@ -16,7 +16,7 @@ enum { ASC_NEXT, ASC_DONE };
 /* For a number that the kernel's verifier would otherwise follow through all its values. */
 #define ASC_OPAQUE(number) (number)
 
-/* Calls `step(index, &loop)`. `changing` is all of `loop` that a step may change. */
+/* Calls `step(index, &loop)`. `changing`, in whole words, is all that a step changes in `loop`. */
 #define ASC_REPEAT(count, step, loop, changing)                                                    \
     for (uint32_t index_ = 0, end_ = (count); index_ < end_ && !step(index_, &(loop));)            \
     index_++

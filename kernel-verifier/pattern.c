@@ -56,6 +56,6 @@ static long match_on(uint32_t step, struct match *match) {
 
 bool asc_pattern_matches(const char *pattern, const char *path) {
     struct match match = {.at = {pattern, path}};
-    ASC_REPEAT(ASC_MATCH_STEPS, match_on, match, match);
+    ASC_REPEAT(path ? ASC_MATCH_STEPS : 0, match_on, match, match);
     return match.is_found;
 }

@@ -9,4 +9,5 @@
 /* A match takes one loop, of at most this many steps. A pattern that needs more doesn't match. */
 #define ASC_MATCH_STEPS (1u << 20)
 
+/* No pattern matches a null path. */
 bool asc_pattern_matches(const char *pattern, const char *path);

@@ -4,23 +4,6 @@
 #include "dialect.h"
 #include "pattern.h"
 
-struct texts {
-    const char *a, *b;
-    uint64_t are_equal;
-};
-
-static long compare_byte(uint32_t i, struct texts *texts) {
-    char a = *ASC_AT(texts->a + i), b = *ASC_AT(texts->b + i);
-    texts->are_equal = !a && !b;
-    return a && a == b ? ASC_NEXT : ASC_DONE;
-}
-
-static bool same_text(const char *a, const char *b) {
-    struct texts texts = {a, b, false};
-    ASC_REPEAT(ASC_PAGE_SIZE, compare_byte, texts, texts.are_equal);
-    return texts.are_equal;
-}
-
 static bool in_network(const struct asc_clause *clause, const struct asc_deed *deed) {
     uint64_t ours[2], theirs[2], bits = clause->prefix_bits;
     __builtin_memcpy(ours, clause->host, sizeof ours);
@@ -33,20 +16,14 @@ static bool in_network(const struct asc_clause *clause, const struct asc_deed *d
 
 static bool covers_object(const struct asc_table *table, const struct asc_clause *clause,
                           const struct asc_deed *deed) {
-    uint32_t pattern = clause->text;
-    switch (clause->kind) {
-    case ASC_CLAUSE_ANYTHING:
-        return true;
-    case ASC_CLAUSE_NETWORK:
+    const char *text = table->strings + clause->text;
+    if (clause->kind == ASC_CLAUSE_NETWORK)
         return !deed->name && in_network(clause, deed);
-    case ASC_CLAUSE_CONSTANT:
-        if (!deed->spelling || !same_text(table->strings + clause->text, deed->spelling))
-            return false;
-        if (!deed->is_hearsay)
-            return true;
-        pattern = clause->literal;
-    }
-    return deed->name && asc_pattern_matches(table->strings + pattern, deed->name);
+    if (clause->kind == ASC_CLAUSE_CONSTANT)
+        return asc_pattern_matches(text, deed->spelling) &&
+               (!deed->is_hearsay ||
+                asc_pattern_matches(table->strings + clause->literal, deed->name));
+    return clause->kind == ASC_CLAUSE_ANYTHING || asc_pattern_matches(text, deed->name);
 }
 
 struct callers {
@@ -154,8 +131,6 @@ bool asc_may_replace(const struct asc_table *table, char *link) {
     return replacing.is_possible;
 }
 
-#define CLOSING UINT32_MAX
-
 struct matching {
     const struct asc_table *table;
     const struct asc_deed *deeds;
@@ -168,8 +143,8 @@ static long try_move(uint32_t i, struct matching *call) {
     const struct asc_move *move = ASC_AT(&call->table->moves[i]);
     const struct asc_clause *clause = ASC_AT(&call->table->move_clauses[i]);
     bool takes_anything = clause->kind == ASC_CLAUSE_ANYTHING;
-    if (!(call->number == CLOSING ? move->closes && !takes_anything
-                                  : asc_has_number(move->calls, call->number)) ||
+    if (!(call->number == ASC_CLOSING ? move->closes && !takes_anything
+                                      : asc_has_number(move->calls, call->number)) ||
         !covers_caller(call->table, clause, call->caller))
         return ASC_NEXT;
     bool covered = takes_anything && !clause->access;
@@ -185,10 +160,6 @@ asc_move_set asc_moves_of(const struct asc_table *table, uint32_t number, uint64
     struct matching call = {table, deeds, (uint32_t)count, number, caller, 0};
     ASC_REPEAT(ASC_AT(table->header)->move_count, try_move, call, call.matched);
     return call.matched;
-}
-
-asc_move_set asc_moves_of_closing(const struct asc_table *table, const struct asc_deed *opened) {
-    return asc_moves_of(table, CLOSING, ASC_ANY_CALLER, opened, 1);
 }
 
 struct stepping {

@@ -34,8 +34,8 @@ typedef uint64_t asc_move_set;
 /* The moves that this call matches, whatever the state. It has at most two deeds. */
 asc_move_set asc_moves_of(const struct asc_table *table, uint32_t number, uint64_t caller,
                           const struct asc_deed *deeds, size_t count);
-/* The moves that closing this object will match. */
-asc_move_set asc_moves_of_closing(const struct asc_table *table, const struct asc_deed *opened);
+/* As that number: the moves that closing an opened object will match. */
+#define ASC_CLOSING (ASC_ANY_NUMBER - 1)
 
 /* One for each process. All zero at the start. */
 struct asc_state {

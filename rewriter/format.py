@@ -166,7 +166,7 @@ class Clause(Record):
         ("kind", c_uint32),
         ("families", c_uint32),
         ("access", c_uint32),
-        ("text", c_uint32),  # a string: the pattern or the constant
+        ("text", c_uint32),  # a string: the pattern, or the constant escaped as one
         ("literal", c_uint32),  # a string: Landlock's file, or a pattern for a constant's name
         ("source", c_uint32),  # a string: a file and line
         ("first_span", c_uint32),

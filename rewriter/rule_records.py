@@ -6,6 +6,7 @@ from ctypes import Array, c_uint8
 from policygen.policy import Policy
 from policygen.rules import compiled
 from policygen.rules.landlock import landlock_path
+from policygen.rules.patterns import escape
 from rewriter import format as stored
 from rewriter.format import Clause, ClauseKind, Frame, Move, Span
 
@@ -67,7 +68,7 @@ class RuleRecords:
                 record.kind, record.text = ClauseKind.PATTERN, self._strings.add(pattern)
                 record.literal = self._strings.add((for_landlock and landlock_path(pattern)) or "")
             case compiled.Constant(text, pattern):
-                record.kind, record.text = ClauseKind.CONSTANT, self._strings.add(text)
+                record.kind, record.text = ClauseKind.CONSTANT, self._strings.add(escape(text))
                 record.literal = self._strings.add(pattern)
             case compiled.Network(hosts, first_port, last_port):
                 record.kind, record.prefix_bits = ClauseKind.NETWORK, hosts.prefixlen

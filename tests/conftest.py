@@ -38,6 +38,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "tracer_only(reason): about the tracer's own mechanism, so not for the kernel"
     )
+    config.addinivalue_line("markers", "left_to_the_tracer: ascd declines one of its programs")
     if uses_kernel(config) and not (IN_GUEST or config.getoption("collectonly")):
         raise pytest.UsageError("--back-end kernel runs only in a guest; use `make test-kernel`")
     share_a_store(config)
@@ -85,11 +86,16 @@ def daemon(pytestconfig):
 
 
 @pytest.fixture(autouse=True)
-def _running_daemon_and_empty_log(daemon):
+def _running_daemon_and_empty_log(daemon, request):
     """A test may leave the daemon stopped. One under which it ends by itself fails."""
     if daemon:
+        declined = daemon.status()["declined"]
         Lab().clear_log()
     yield
+    if daemon and daemon.process and daemon.process.poll() is None:
+        # Otherwise a test could pass without ever meeting the kernel's rules.
+        is_expected = request.node.get_closest_marker("left_to_the_tracer")
+        assert is_expected or daemon.status()["declined"] <= declined, "left to the tracer"
     if daemon and not daemon.process:
         daemon.start()
     elif daemon and daemon.process.poll() is not None:

@@ -20,10 +20,8 @@ SEC("syscall") int check_table(struct asc_lsm_table *given) {
     struct asc_table table;
     struct checking check = {&table, bpf_map_lookup_elem(&asc_key, &(uint32_t){0}), 0};
     asc_table_lay_out(&table, (void *)(uint64_t)given->offset, given->size);
-    if (!check.key || (uint64_t)given->offset + given->size > ASC_LSM_MEMORY_SIZE ||
-        given->size < sizeof *table.seal + sizeof *table.header)
-        return EINVAL;
-    if (!asc_header_is_authentic(&table, blake2b, check.key))
+    if (!check.key || given->size < sizeof *table.seal + sizeof *table.header ||
+        !asc_header_is_authentic(&table, blake2b, check.key))
         return EKEYREJECTED;
     uint32_t count = ASC_AT(table.header)->descriptor_count;
     ASC_REPEAT(count, check_descriptor, check, check.authentic_count);
@@ -40,17 +38,25 @@ SEC("syscall") int identify(struct asc_lsm_identity *file) {
     return 0;
 }
 
+/* The kernel's mode of preemption, or an error if it was fixed when the kernel was built. */
+SEC("syscall") int preemption(void *unused) {
+    const char name[] = "preempt_dynamic_mode";
+    uint64_t address = 0;
+    int mode = (int)bpf_kallsyms_lookup_name(name, sizeof name, 0, (void *)&address);
+    return mode ?: (int)bpf_probe_read_kernel(&mode, sizeof mode, (void *)address) ?: mode;
+}
+
 static int bind(struct asc_lsm_process *process, const struct asc_lsm_image *image) {
     const struct asc_header *header = header_of(image->policy);
     if (process->image.policy)
         return -EALREADY;
     /* A program that executes itself keeps the state that it had. */
     if ((header->inspected || header->move_count) && !binding_of(process, image->policy)) {
-        if (process->binding_count >= ASC_LSM_BINDINGS)
+        uint64_t index = process->binding_count;
+        if (index >= ASC_LSM_BINDINGS)
             return -E2BIG;
-        struct asc_lsm_binding *binding =
-            &process->bindings[process->binding_count % ASC_LSM_BINDINGS];
-        binding->policy = image->policy, binding->index = process->binding_count++;
+        process->bindings[index].policy = image->policy;
+        process->bindings[index].index = process->binding_count++;
         count_user(image->policy, 1);
         process->inspected |= header->inspected;
     }
@@ -73,10 +79,9 @@ SEC("lsm/task_prctl") int BPF_PROG(on_redeem, int option, uint64_t ticket) {
     if (!policy_at(image->policy)->table.seal)
         return -EKEYREJECTED;
 
-    struct thread *thread = own_thread();
-    if (!thread && new_process(CURRENT->group_leader, &blank.process))
-        thread = own_thread();
-    struct asc_lsm_process *process = thread ? process_of(thread) : NULL;
+    if (!own_thread(CURRENT))
+        new_process(CURRENT->group_leader, &blank.process);
+    struct asc_lsm_process *process = process_of(own_thread(CURRENT));
     if (!process || !lock(process))
         return -ENOSPC;
     process->is_privileged = is_privileged;
@@ -90,7 +95,7 @@ SEC("lsm/task_prctl") int BPF_PROG(on_redeem, int option, uint64_t ticket) {
 /* The maps hold the key, and all that keeps a program confined. */
 SEC("lsm/bpf_map") int BPF_PROG(on_map, struct bpf_map *map) {
     const char *name = map->name;
-    if (!asc_equal(name, "asc", 3) || (name[3] != '_' && name[3] != '.') || !confined_thread())
+    if (!asc_equal(name, "asc", 3) || (name[3] != '_' && name[3] != '.') || !confined(CURRENT))
         return 0;
     return refuse_outright(ASC_VIOLATES_SECRET);
 }
@@ -102,12 +107,11 @@ SEC("tp_btf/signal_generate") int BPF_PROG(on_trap, int signal, void *informatio
         uint64_t site;
         uint32_t number, architecture;
     } info = {0};
-    struct thread *thread = signal == SIGSYS ? confined_thread() : NULL;
-    struct asc_lsm_process *process = thread ? process_of(thread) : NULL;
+    struct asc_lsm_process *process = signal == SIGSYS ? process_of(confined(CURRENT)) : NULL;
     if (!process || bpf_probe_read_kernel(&info, sizeof info, information) ||
         (info.data & ~ASC_FILTER_VERDICT_MASK) != ASC_FILTER_MARK || process->has_trapped++)
         return 0;
-    SCOPED_REQUEST request = begin_request();
+    REQUEST(request);
     if (request) {
         request->event.call.architecture = info.architecture;
         place_site(request, process);

@@ -19,9 +19,7 @@ static const uint64_t schedule[12] = {0x0123456789abcdef, 0xea489fd61c02b753, 0x
                                       0xa2847615fb9e3cd0, 0x0123456789abcdef, 0xea489fd61c02b753};
 static const uint64_t lanes[8] = {0x048c, 0x159d, 0x26ae, 0x37bf, 0x05af, 0x16bc, 0x278d, 0x349e};
 
-static uint64_t rotate(uint64_t word, unsigned bits) {
-    return word >> bits | word << (64 - bits);
-}
+#define rotate __builtin_rotateright64
 
 VERIFIED_ONCE int compress(struct blake2b *state, bool is_last) {
     if (!state)

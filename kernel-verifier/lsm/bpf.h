@@ -1,35 +1,44 @@
-/* ../dialect.h for eBPF, whose verifier must see that each access is in bounds and each loop ends.
- */
+/* ../dialect.h for eBPF, whose verifier must see each access in bounds, and each loop end. */
 #pragma once
 
 #include <linux/bpf.h>
-#include <linux/errno.h>
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
-#include "base.h"
+#define ASC_AT(pointer) ((typeof(&*(pointer)))reach((unsigned long)(pointer)))
+static void *reach(unsigned long offset);
 
-/* A masked offset is always in bounds, and the memory's slack holds what is read from there. */
-#define ASC_AT(pointer) ((typeof(&*(pointer)))reach((uint64_t)(pointer)))
-#define OFFSET_OF(pointer) ((typeof(&*(pointer)))offset_of(pointer))
-static void *reach(uint64_t offset);
-static uint64_t offset_of(const void *pointer);
+#include "memory.h"
+
+union {
+    struct asc_lsm_memory shared;
+    char bytes[ASC_LSM_MEMORY_SIZE + 16 * ASC_PAGE_SIZE];
+} block;
+#define memory (block.shared)
+
+/* A masked offset is always in bounds, and the block's slack holds what is read from there. */
+static __always_inline void *reach(uint64_t offset) {
+    barrier_var(offset);
+    return block.bytes + offset % ASC_LSM_MEMORY_SIZE;
+}
+
+#define offset_of(pointer) ((uint64_t)((const char *)(pointer)-block.bytes))
+#define ASC_OPAQUE(number) ((number) ^ *(volatile uint64_t *)&memory.zero)
 
 /*
  * Linux 6.1 follows a step once, and cuts out the branches that the first round can't take. Later
  * kernels follow it until nothing new is known. Both need to know nothing of what changes.
  */
 #define ASC_REPEAT(count, step, loop, changing)                                                    \
-    do {                                                                                           \
-        _Static_assert(sizeof(changing) % sizeof(uint64_t) == 0, "whole words");                   \
-        obscure((uint64_t *)&(changing), sizeof(changing) / sizeof(uint64_t));                     \
-        bpf_loop((uint32_t)(count), step, &(loop), 0);                                             \
-    } while (0)
-#define ASC_OPAQUE(number) ((number) ^ unknown_zero())
-static void obscure(uint64_t *words, size_t count);
-static uint64_t unknown_zero(void);
+    (obscure((uint64_t *)&(changing), sizeof(changing)),                                           \
+     bpf_loop((uint32_t)(count), step, &(loop), 0))
+
+static __always_inline void obscure(uint64_t *words, size_t size) {
+    for (uint64_t i = 0, zero = ASC_OPAQUE(0); i < size / sizeof *words; i++)
+        words[i] ^= zero;
+}
 
 /* The kernel verifies a function with this mark once, and all others at each of their calls. */
 #define VERIFIED_ONCE __noinline

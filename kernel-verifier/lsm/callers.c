@@ -16,7 +16,7 @@ static long try_placement(uint64_t i, struct locating *search) {
     uint64_t offset = search->found.address - placement->page * ASC_PAGE_SIZE;
     if (offset - 1 >= placement->size)
         return ASC_NEXT;
-    search->found.address = (uint32_t)(placement->address + offset),
+    search->found.address = (uint32_t)(placement->address + offset);
     search->found.object = placement->object;
     return ASC_DONE;
 }
@@ -65,17 +65,14 @@ static long unwind(uint32_t step, struct unwinding *stack) {
                                                  (uint32_t)at.found.object, at.found.address);
     if (!frame && at.found.object == 0)
         stack->now.caller = at.found.address;
-    return frame && ++stack->now.depth < ASC_MAX_FRAMES &&
-                   asc_unwind(&stack->now.cursor, frame, read_word, NULL)
-               ? ASC_NEXT
-               : ASC_DONE;
+    bool goes_on = frame && ++stack->now.depth < ASC_MAX_FRAMES;
+    return goes_on && asc_unwind(&stack->now.cursor, frame, read_word, NULL) ? ASC_NEXT : ASC_DONE;
 }
 
 VERIFIED_ONCE uint64_t caller_of(const struct asc_lsm_process *process) {
-    if (!process || !process->image.policy ||
-        !(header_of(process->image.policy)->flags & ASC_FLAG_CALLERS))
+    if (!process || !process->image.policy)
         return ASC_UNKNOWN_CALLER;
-    const struct pt_regs *at = registers();
+    const struct pt_regs *at = registers(CURRENT);
     struct unwinding stack = {&process->image, {{at->ip, at->sp, at->bp}, process->spawner}};
     ASC_REPEAT(1 << 18, unwind, stack, stack.now);
     return stack.now.caller;

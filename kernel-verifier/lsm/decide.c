@@ -1,11 +1,11 @@
 /* From a hook to its verdict. */
 
 struct hook {
+    struct task_struct *task;
     struct thread *thread;           /* NULL if the process is not confined */
     struct asc_lsm_process *process; /* with a thread, NULL only for lack of memory */
     struct request *request;         /* NULL if no rule is about this call */
     int error;                       /* to return then */
-    bool is_tracked;
 };
 
 /*
@@ -13,16 +13,17 @@ struct hook {
  * gives none. A file system that works through another does so under credentials of its own.
  */
 static __always_inline struct hook enter(uint32_t families) {
-    struct hook hook = {confined_thread()};
-    if (!hook.thread || !(hook.process = process_of(hook.thread)))
+    struct hook hook = {CURRENT};
+    if (!(hook.process = process_of(hook.thread = confined(hook.task))))
         return (struct hook){.error = hook.thread ? -ENOMEM : 0};
-    uint64_t number = (uint32_t)registers()->orig_ax, policy = hook.process->image.policy;
+    const struct pt_regs *at = registers(hook.task);
+    uint32_t number = (uint32_t)at->orig_ax, policy = hook.process->image.policy;
     const struct asc_operation *operation = asc_operation_of(number);
-    hook.is_tracked = policy && asc_has_number(header_of(policy)->tracked, (uint32_t)number);
-    if ((families && !(operation->family & families)) || CURRENT->cred != CURRENT->real_cred ||
-        !(operation->family & hook.process->inspected || hook.is_tracked))
+    bool is_tracked = policy && asc_has_number(header_of(policy)->tracked, number);
+    if ((families && !(operation->family & families)) || hook.task->cred != hook.task->real_cred ||
+        !(operation->family & hook.process->inspected || is_tracked))
         return hook;
-    if ((hook.request = begin_request()))
+    if ((hook.request = begin_request(at)))
         hook.request->operation = *operation;
     hook.error = hook.request ? 0 : -ENOMEM;
     return hook;
@@ -32,10 +33,10 @@ static __always_inline void leave(struct hook *hook) {
     end_request(&hook->request);
 }
 
-#define ENTER(hook, families)                                                                      \
-    __attribute__((cleanup(leave))) struct hook hook = enter(families);                            \
-    if (!hook.request)                                                                             \
-    return hook.error
+// clang-format off
+#define HOOK(hook, families) __attribute__((cleanup(leave))) struct hook hook = enter(families)
+#define ENTER(hook, families) HOOK(hook, families); if (!hook.request) return hook.error
+// clang-format on
 
 static __always_inline uint64_t argument(const struct request *request, uint64_t position) {
     return position < 6 ? request->event.call.arguments[position] : UINT64_MAX;
@@ -52,7 +53,7 @@ static __always_inline struct asc_deed *add_deed(struct request *request, uint32
 static bool read_spelling(struct subject *subject, struct asc_deed *deed) {
     if (!subject->spelled_at || deed->spelling)
         return false;
-    deed->spelling = OFFSET_OF(subject->spelling);
+    deed->spelling = (char *)offset_of(subject->spelling);
     if ((int64_t)subject->spelled_at < 0)
         return bpf_probe_read_kernel_str(subject->spelling, ASC_PAGE_SIZE, subject->spelled_at) > 0;
     return bpf_probe_read_user_str(subject->spelling, ASC_PAGE_SIZE, subject->spelled_at) > 0;
@@ -76,31 +77,29 @@ VERIFIED_ONCE uint32_t permit(uint64_t policy, uint64_t offset, uint64_t caller)
         if (missing && read_spelling(&request->subjects[i], deed))
             missing = missing_for(policy, offset, i);
         /* A name that couldn't be found might be one that a move is about. */
-        bool is_unnamed =
-            deed->name == UNNAMED && deed->access && deed->family & header_of(policy)->inspected;
-        if (missing || is_unnamed) {
+        if (deed->name == UNNAMED && deed->access && deed->family & header_of(policy)->inspected)
+            return ASC_VIOLATES_UNNAMED;
+        if (missing) {
             request->event.deed = *deed, request->event.deed.access = missing;
-            return is_unnamed                   ? ASC_VIOLATES_UNNAMED
-                   : missing & ASC_ACCESS_REACH ? ASC_VIOLATES_ADDRESS
-                                                : ASC_VIOLATES_PATH;
+            return missing & ASC_ACCESS_REACH ? ASC_VIOLATES_ADDRESS : ASC_VIOLATES_PATH;
         }
     }
     return ASC_ALLOWED;
 }
 
-/* `number` is the call as a move names it. */
-static __always_inline int decide_as(struct hook *hook, uint32_t number) {
+static __always_inline int decide(struct hook *hook) {
     struct request *request = hook->request;
     struct asc_lsm_process *process = hook->process;
-    uint64_t caller = request->count || hook->is_tracked ? caller_of(process) : ASC_UNKNOWN_CALLER;
     uint32_t verdict = ASC_ALLOWED, own = process->image.policy;
+    uint64_t caller =
+        own && header_of(own)->flags & ASC_FLAG_CALLERS ? caller_of(process) : ASC_UNKNOWN_CALLER;
     for (size_t i = 0; !verdict && i < ASC_LSM_BINDINGS && i < process->binding_count; i++) {
         uint32_t policy = request->event.policy = process->bindings[i].policy;
         verdict = permit(policy, offset_of(request), policy == own ? caller : ASC_UNKNOWN_CALLER);
     }
-    if (!verdict && own) {
+    if (!verdict && own && header_of(own)->move_count) {
         request->deeds[0].caller = caller;
-        verdict = claim(request, hook->thread, process, number);
+        verdict = claim(request, hook->thread, process);
         request->event.policy = own, request->event.deed.caller = caller;
         request->event.deed.name = request->count ? request->deeds[0].name : NULL;
     }
@@ -116,23 +115,18 @@ static __always_inline int decide_as(struct hook *hook, uint32_t number) {
     return -EACCES;
 }
 
-static __always_inline int decide(struct hook *hook) {
-    return decide_as(hook, hook->request->event.call.number);
-}
-
 SEC("lsm/task_alloc") int BPF_PROG(on_fork, struct task_struct *task, uint64_t flags) {
-    __attribute__((cleanup(leave))) struct hook hook = enter(0);
-    int error = hook.request ? decide_as(&hook, flags & CLONE_THREAD ? ASC_NR_clone : ASC_NR_fork)
-                             : hook.error;
+    HOOK(hook, 0);
+    if (hook.request)
+        hook.request->number = flags & CLONE_THREAD ? ASC_NR_clone : ASC_NR_fork;
+    int error = hook.request ? decide(&hook) : hook.error;
     if (error || !hook.process || flags & CLONE_THREAD)
         return error;
+    /* The child of posix_spawn has a stack of its own, which doesn't lead to the program. */
+    uint64_t spawner = flags & CLONE_VFORK ? caller_of(hook.process) : ASC_UNKNOWN_CALLER;
     if (!lock(hook.process))
         return -EAGAIN;
     struct asc_lsm_process *child = new_process(task, hook.process);
     unlock(hook.process);
-    if (!child)
-        return -EAGAIN;
-    /* The child of posix_spawn has a stack of its own, which doesn't lead to the program. */
-    child->spawner = flags & CLONE_VFORK ? caller_of(hook.process) : ASC_UNKNOWN_CALLER;
-    return 0;
+    return child ? (child->spawner = spawner, 0) : -EAGAIN;
 }

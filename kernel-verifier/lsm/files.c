@@ -2,39 +2,34 @@
 
 #define FILE_TYPE(dentry) (READ(dentry, d_inode, i_mode) & S_IFMT)
 
-VERIFIED_ONCE uint64_t name_subject(uint64_t offset, uint64_t link_dentry, uint64_t link_mount) {
+VERIFIED_ONCE uint64_t name_subject(uint64_t offset, const struct place *link) {
     struct subject *subject = reach(offset);
     struct dentry *dentry = subject->place.dentry;
-    if (!is_nameless(&subject->place))
-        return (uint64_t)(name_of(&subject->place, subject->name) ?: UNNAMED);
     /* A pipe goes by its link in /proc. A memfd's name has no leading slash, so nothing matches. */
-    struct place link = {(void *)link_mount, (void *)link_dentry};
-    if (link_dentry && FILE_TYPE(dentry) != S_IFREG)
-        return (uint64_t)(name_of(&link, subject->name) ?: UNNAMED);
+    bool has_name = !is_nameless(&subject->place);
+    if (has_name || (link && link->dentry && FILE_TYPE(dentry) != S_IFREG))
+        return (uint64_t)name_of(has_name ? &subject->place : link, subject->name);
     bpf_probe_read_kernel_str(subject->name, NAME_MAX, READ(dentry, d_name.name));
     return offset_of(subject->name);
 }
 
-/* The kernel's copy of the path is gone by now, and another thread may have changed the program's.
- */
-static __always_inline struct subject *add_file(struct request *request, struct place place,
-                                                uint32_t access) {
+/* The kernel's copy of the path is gone by now, and a sibling may have changed the program's. */
+static __always_inline void add_file(struct request *request, struct vfsmount *mount,
+                                     struct dentry *dentry, uint32_t access) {
     uint64_t index = request->count % ASC_MAX_OPERANDS;
     struct subject *subject = &request->subjects[index];
     struct asc_deed *deed = add_deed(request, access);
-    subject->place = place;
-    subject->spelled_at = (char *)argument(request, request->operation.operands[index].position);
-    deed->name = (char *)name_subject(offset_of(subject), 0, 0);
-    deed->is_hearsay = true;
-    return subject;
+    subject->place = (struct place){mount, dentry};
+    uint64_t path = argument(request, request->operation.operands[index].position);
+    subject->spelled_at = (char *)(path & ASC_UNTAGGED_BITS);
+    deed->name = (char *)name_subject(offset_of(subject), NULL), deed->is_hearsay = true;
 }
 
-/* How this descriptor is open, if it is for the subject's file. */
+/* How this descriptor is open, if it is for the subject's file. The bits are those of an access. */
 static uint32_t held_for(uint64_t fd, const struct subject *subject) {
     struct file *file = file_at((uint32_t)fd);
     if (!file || READ(file, f_inode) != READ(subject->place.dentry, d_inode))
         return 0;
-    _Static_assert(FMODE_READ == ASC_ACCESS_READ && FMODE_WRITE == ASC_ACCESS_WRITE, "alike");
     return READ(file, f_mode) & (FMODE_READ | FMODE_WRITE);
 }
 
@@ -42,10 +37,10 @@ static uint32_t held_for(uint64_t fd, const struct subject *subject) {
 VERIFIED_ONCE bool is_own_link(uint64_t policy, uint64_t offset) {
     struct request *request = reach(offset);
     const struct asc_table *table = &policy_at(policy)->table;
-    if (asc_missing_access(table, request->deeds) == request->deeds[0].access)
+    if (!policy || asc_missing_access(table, request->deeds) == request->deeds[0].access)
         return false;
     char *link = name_of(&request->subjects[0].place, request->subjects[0].name);
-    return !link || asc_may_replace(table, link);
+    return link == UNNAMED || asc_may_replace(table, link);
 }
 
 SEC("lsm/inode_follow_link") int BPF_PROG(on_follow_link, struct dentry *dentry) {
@@ -60,20 +55,19 @@ SEC("lsm/inode_follow_link") int BPF_PROG(on_follow_link, struct dentry *dentry)
     hook.thread->link_fd = distrusts ? READ(in_proc(link->place.dentry), fd) : UINT32_MAX;
     distrusts |= lookup->total_link_count > 1 && hook.thread->distrusts_links;
 
-    struct asc_deed *deed =
-        add_deed(hook.request, ASC_ACCESS_READ | ASC_ACCESS_WRITE | ASC_ACCESS_EXECUTE);
+    struct asc_deed *deed = add_deed(hook.request, UINT32_MAX & ~(uint32_t)ASC_ACCESS_SUBTREE);
     deed->caller = ASC_ANY_CALLER, link->spelled_at = READ(lookup, name, name);
     if (deed->family & (ASC_FAMILY_OPEN | ASC_FAMILY_EXEC) && read_spelling(link, deed))
-        for (size_t i = 0; !distrusts && i < ASC_LSM_BINDINGS && i < hook.process->binding_count;
-             i++)
+        for (size_t i = 0; !distrusts && i < ASC_LSM_BINDINGS; i++)
             distrusts = is_own_link(hook.process->bindings[i].policy, offset_of(hook.request));
     hook.thread->distrusts_links = distrusts;
     return 0;
 }
 
 /* While the lookup lasts, it has the kernel's copy of the path, and says if it met a link. */
-static __always_inline const char *trusted_spelling(struct thread *thread) {
-    const struct nameidata *lookup = CURRENT->nameidata;
+static __always_inline const char *trusted_spelling(const struct hook *hook) {
+    const struct nameidata *lookup = hook->task->nameidata;
+    struct thread *thread = hook->thread;
     if (!lookup->total_link_count)
         thread->link.dentry = NULL, thread->link_fd = UINT32_MAX, thread->distrusts_links = false;
     const char *spelling = lookup->name->name;
@@ -82,28 +76,25 @@ static __always_inline const char *trusted_spelling(struct thread *thread) {
 }
 
 SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
-    if (is_inode(file->f_inode, memory.key_device, memory.key_inode) && confined_thread())
+    if (is_inode(file->f_inode, memory.key_device, memory.key_inode) && confined(CURRENT))
         return refuse_outright(ASC_VIOLATES_SECRET);
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_EXEC);
     struct thread *thread = hook.thread;
     struct subject *subject = hook.request->subjects;
     struct asc_deed *deed = add_deed(hook.request, asc_access_to_open(file->f_flags));
-    subject->spelled_at = trusted_spelling(thread);
+    subject->spelled_at = trusted_spelling(&hook);
     if (deed->family == ASC_FAMILY_EXEC)
         return 0;
     /* openat2 may have started from another root. */
-    deed->is_hearsay = hook.request->event.call.number == ASC_NR_openat2;
+    deed->is_hearsay = hook.request->number == ASC_NR_openat2;
     subject->place = place_of(&file->f_path);
     thread->opened = (uint64_t)file;
     if (file->f_flags & O_TMPFILE)
-        deed->name =
-            (char *)climb_to_root(&subject->place, offset_of(subject->name), true) ?: UNNAMED;
-    else if (!(deed->name = quick_name_of(file, subject->name)))
-        deed->name = (char *)name_subject(offset_of(subject), (uint64_t)thread->link.dentry,
-                                          (uint64_t)thread->link.mount);
+        deed->name = (char *)climb_to_root(&subject->place, offset_of(subject->name), true);
+    else if (!(deed->name = quick_name_of(file, &hook.task->fs->root, subject->name)))
+        deed->name = (char *)name_subject(offset_of(subject), &thread->link);
 
-    /* Its own pipes and memfds are no files, and /dev/stdout is no more than it was started with.
-     */
+    /* Its own pipes and memfds are no files, and /dev/stdout is only what it was started with. */
     uint32_t held = thread->link.dentry ? held_for(thread->link_fd, subject) : 0;
     bool is_special = held && is_nameless(&subject->place);
     if ((is_special && (file->f_inode->i_mode & S_IFMT) != S_IFREG) ||
@@ -116,45 +107,37 @@ SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
 SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *folder, struct dentry *dentry) {
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_MKNOD | ASC_FAMILY_BIND);
     struct request *request = hook.request;
-    struct subject *subject =
-        add_file(request, (struct place){folder->mnt, dentry}, ASC_ACCESS_WRITE);
-    if (request->operation.family == ASC_FAMILY_BIND) {
-        request->deeds[0].access = ASC_ACCESS_REACH, subject->spelled_at = hook.thread->socket_path;
-    } else if (request->operation.family == ASC_FAMILY_OPEN) {
+    struct asc_deed *deed = request->deeds;
+    add_file(request, folder->mnt, dentry, ASC_ACCESS_WRITE);
+    if (deed->family == ASC_FAMILY_BIND) {
+        deed->access = ASC_ACCESS_REACH, request->subjects->spelled_at = hook.thread->socket_path;
+    } else if (deed->family == ASC_FAMILY_OPEN) {
         if (request->operation.flags != ASC_NO_ARGUMENT)
-            request->deeds[0].access |=
-                asc_access_to_open(argument(request, request->operation.flags));
-        request->deeds[0].is_hearsay = request->event.call.number == ASC_NR_openat2;
-        subject->spelled_at = trusted_spelling(hook.thread);
+            deed->access |= asc_access_to_open(argument(request, request->operation.flags));
+        deed->is_hearsay = request->number == ASC_NR_openat2;
+        request->subjects->spelled_at = trusted_spelling(&hook);
     }
     return decide(&hook);
 }
 
 SEC("lsm/bprm_creds_for_exec") int BPF_PROG(on_exec, struct linux_binprm *program) {
-    __attribute__((cleanup(leave))) struct hook hook = enter(ASC_FAMILY_EXEC);
-    /* no_new_privs belongs to a thread, and one without it could turn the rules on a setuid file.
-     */
+    HOOK(hook, ASC_FAMILY_EXEC);
+    /* no_new_privs is a thread's own, and one without it could turn the rules on a setuid file. */
     if (hook.process && !hook.process->is_privileged && !(CURRENT->atomic_flags & NO_NEW_PRIVS))
         return -EPERM;
     if (!hook.request)
         return hook.error;
-    struct subject *subject =
-        add_file(hook.request, place_of(&program->file->f_path), ASC_ACCESS_EXECUTE);
-    subject->spelled_at = hook.thread->distrusts_links ? NULL : program->filename;
-    hook.request->deeds[0].is_hearsay = false;
-    return decide(&hook);
-}
-
-static __always_inline int change_entry(uint32_t family, struct path *folder,
-                                        struct dentry *dentry) {
-    ENTER(hook, family);
-    add_file(hook.request, (struct place){folder->mnt, dentry}, ASC_ACCESS_WRITE);
+    const struct path *path = &program->file->f_path;
+    add_file(hook.request, path->mnt, path->dentry, ASC_ACCESS_EXECUTE);
+    hook.request->subjects->spelled_at = hook.thread->distrusts_links ? NULL : program->filename;
+    hook.request->deeds->is_hearsay = false;
     return decide(&hook);
 }
 
 #define ON_ENTRY(name, family)                                                                     \
     SEC("lsm/path_" #name) int BPF_PROG(on_##name, struct path *folder, struct dentry *dentry) {   \
-        return change_entry(ASC_FAMILY_##family, folder, dentry);                                  \
+        ENTER(hook, ASC_FAMILY_##family);                                                          \
+        return add_file(hook.request, folder->mnt, dentry, ASC_ACCESS_WRITE), decide(&hook);       \
     }
 ON_ENTRY(mkdir, MKDIR)
 ON_ENTRY(rmdir, UNLINK)
@@ -164,39 +147,33 @@ ON_ENTRY(symlink, LINK)
 SEC("lsm/path_link")
 int BPF_PROG(on_link, struct dentry *old, struct path *folder, struct dentry *new) {
     ENTER(hook, ASC_FAMILY_LINK);
-    add_file(hook.request, (struct place){folder->mnt, old}, ASC_ACCESS_WRITE);
-    add_file(hook.request, (struct place){folder->mnt, new}, ASC_ACCESS_WRITE);
+    add_file(hook.request, folder->mnt, old, ASC_ACCESS_WRITE);
+    add_file(hook.request, folder->mnt, new, ASC_ACCESS_WRITE);
     return decide(&hook);
 }
 
-static __always_inline uint32_t access_to_move(struct dentry *dentry) {
-    return ASC_ACCESS_WRITE | (FILE_TYPE(dentry) == S_IFDIR ? ASC_ACCESS_SUBTREE : 0);
-}
+#define TO_MOVE(dentry) (ASC_ACCESS_WRITE | (FILE_TYPE(dentry) == S_IFDIR ? ASC_ACCESS_SUBTREE : 0))
 
 SEC("lsm/path_rename")
-int BPF_PROG(on_rename, struct path *from, struct dentry *old, struct path *to,
-             struct dentry *new) {
+int BPF_PROG(on_rename, struct path *from, struct dentry *a, struct path *to, struct dentry *b) {
     ENTER(hook, ASC_FAMILY_RENAME);
     struct request *request = hook.request;
-    request->exchanges =
-        request->event.call.number == ASC_NR_renameat2 && argument(request, 4) & RENAME_EXCHANGE;
-    add_file(request, (struct place){from->mnt, old}, access_to_move(old));
-    add_file(request, (struct place){to->mnt, new},
-             request->exchanges ? access_to_move(new) : ASC_ACCESS_WRITE);
+    request->exchanges = request->number == ASC_NR_renameat2 && argument(request, 4) & EXCHANGE;
+    add_file(request, from->mnt, a, TO_MOVE(a));
+    add_file(request, to->mnt, b, request->exchanges ? TO_MOVE(b) : ASC_ACCESS_WRITE);
     return decide(&hook);
 }
 
 /* With no `mount`, it is the one that the call has just asked to write to. */
 static __always_inline int change(uint32_t family, struct vfsmount *mount, struct dentry *dentry) {
     ENTER(hook, family);
-    struct subject *subject = add_file(
-        hook.request, (struct place){mount ?: hook.thread->mount, dentry}, ASC_ACCESS_WRITE);
-    const struct asc_operand *operand = hook.request->operation.operands;
-    uint64_t position =
-        operand->use == ASC_USE_CHANGE_OPEN_FILE ? operand->position : operand->folder;
+    add_file(hook.request, mount ?: hook.thread->mount, dentry, ASC_ACCESS_WRITE);
+    const struct subject *subject = hook.request->subjects;
+    const struct asc_operand *by = hook.request->operation.operands;
+    uint64_t fd =
+        argument(hook.request, by->use == ASC_USE_CHANGE_OPEN_FILE ? by->position : by->folder);
     /* Whoever holds a file for writing was allowed to write it, perhaps through a constant. */
-    uint32_t held = held_for(argument(hook.request, position), subject) |
-                    held_for(hook.thread->link_fd, subject);
+    uint32_t held = held_for(fd, subject) | held_for(hook.thread->link_fd, subject);
     if (FILE_TYPE(dentry) == S_IFREG ? held & FMODE_WRITE : held && is_nameless(&subject->place))
         hook.request->deeds[0].access = 0;
     return decide(&hook);
@@ -228,17 +205,10 @@ SEC("lsm/inode_setattr") int on_setattr(void *arguments) {
 }
 
 /* If one of these is missed, an older mount gives another true name of the file, or none. */
-static __always_inline int note_mount(struct vfsmount *mount) {
-    struct thread *thread = confined_thread();
-    if (thread)
-        thread->mount = mount;
-    return 0;
-}
-
-SEC("fentry/mnt_want_write") int BPF_PROG(on_write_to_mount, struct vfsmount *mount) {
-    return note_mount(mount);
-}
-
-SEC("fentry/mnt_want_write_file") int BPF_PROG(on_write_to_file, struct file *file) {
-    return note_mount(file->f_path.mnt);
-}
+#define ON_WRITE(name, type, its_mount)                                                            \
+    SEC("fentry/mnt_" #name) int BPF_PROG(on_##name, type *object) {                               \
+        struct thread *thread = confined(CURRENT);                                                 \
+        return thread ? (thread->mount = its_mount, 0) : 0;                                        \
+    }
+ON_WRITE(want_write, struct vfsmount, object)
+ON_WRITE(want_write_file, struct file, object->f_path.mnt)

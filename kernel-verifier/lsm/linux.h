@@ -36,34 +36,21 @@ struct task_struct {
     const struct cred *cred, *real_cred; struct seccomp seccomp; struct mm_struct *mm;
     struct fs_struct *fs; struct files_struct *files; struct nameidata *nameidata;
 };
-// clang-format on
 #pragma clang attribute pop
 
-#define OUTER(pointer, type, field)                                                                \
-    ((type *)((uint64_t)(pointer)-bpf_core_field_offset(type, field)))
-/* The copy keeps libbpf from looking for our own types in the kernel. */
-#define READ(from, ...)                                                                            \
-    ({                                                                                             \
-        typeof(from) from_ = (from);                                                               \
-        BPF_CORE_READ(from_, __VA_ARGS__);                                                         \
-    })
 #define CURRENT bpf_get_current_task_btf()
+#define OUTER(inner, type, field) ((type *)((uint64_t)(inner) - bpf_core_field_offset(type, field)))
+/* The copy keeps libbpf from looking for our own types in the kernel. */
+#define READ(from, ...) ({ typeof(from) from_ = (from); BPF_CORE_READ(from_, __VA_ARGS__); })
+// clang-format on
 
 enum { S_IFMT = 0170000, S_IFREG = 0100000, S_IFDIR = 0040000, PROC_SUPER_MAGIC = 0x9fa0 };
 enum { FMODE_READ = 1, FMODE_WRITE = 2, FMODE_EXEC = 0x20, O_TMPFILE = 020000000 };
-enum { CLONE_VFORK = 0x4000, CLONE_THREAD = 0x10000, RENAME_EXCHANGE = 2, CAP_SYS_ADMIN = 21 };
+enum { CLONE_VFORK = 0x4000, CLONE_THREAD = 0x10000, EXCHANGE = 2, CAP_SYS_ADMIN = 21 };
 enum { NO_NEW_PRIVS = 1, SIGKILL = 9, SIGSYS = 31 };
 
-static struct pt_regs *registers(void) {
-    return (struct pt_regs *)bpf_task_pt_regs(CURRENT);
-}
-
-static void read_call(struct asc_call *call) {
-    const struct pt_regs *r = registers();
-    *call = (struct asc_call){r->ip,
-                              {r->di, r->si, r->dx, r->r10, r->r8, r->r9},
-                              (uint32_t)r->orig_ax,
-                              ASC_NATIVE_ARCHITECTURE};
+static struct pt_regs *registers(struct task_struct *task) {
+    return (struct pt_regs *)bpf_task_pt_regs(task);
 }
 
 static struct file *file_at(uint64_t fd) {

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include "admission.h"
 #include "event.h"
+#include "operation.h"
 #include "rules.h"
 
 #define ASC_LSM_MEMORY_SIZE (16u << 20)
@@ -59,12 +61,10 @@ struct asc_lsm_image {
 struct asc_lsm_process {
     int64_t threads;
     uint64_t lock;
-    uint64_t spawner; /* the caller that made it with vfork, until it executes */
-    uint32_t user;
+    uint64_t spawner;       /* the caller that made it with vfork, until it executes */
     uint32_t is_privileged; /* it was admitted without no_new_privs */
     uint32_t inspected;     /* by any binding */
-    uint32_t has_trapped;
-    uint32_t binding_count, file_count;
+    uint32_t user, has_trapped, binding_count, file_count;
     struct asc_lsm_image image;
     struct asc_lsm_binding {
         uint32_t policy, index;

@@ -5,9 +5,7 @@
 /* An empty text, for a name that is too long or leads out of the root. */
 #define UNNAMED ((char *)offsetof(struct asc_lsm_memory, unnamed))
 
-static struct place place_of(const struct path *path) {
-    return (struct place){path->mnt, path->dentry};
-}
+#define place_of(path) ((struct place){(path)->mnt, (path)->dentry})
 
 static struct vfsmount *mount_above(const struct vfsmount *mount) {
     return (void *)((uint64_t)READ(OUTER(mount, struct mount, mnt), mnt_parent) +
@@ -18,10 +16,6 @@ static struct vfsmount *mount_above(const struct vfsmount *mount) {
 static bool is_nameless(const struct place *place) {
     return READ(place->dentry, d_parent) == place->dentry &&
            READ(place->mount, mnt_root) != place->dentry;
-}
-
-static bool is_in_proc(const struct dentry *dentry) {
-    return READ(dentry, d_sb, s_magic) == PROC_SUPER_MAGIC;
 }
 
 static struct proc_inode *in_proc(const struct dentry *dentry) {
@@ -46,7 +40,7 @@ static long go_up(uint32_t step, struct climb *climb) {
     }
     unsigned version = READ(dentry, d_seq.seqcount.sequence);
     struct dentry *parent = READ(dentry, d_parent);
-    bool is_self = parent == top && is_in_proc(dentry) &&
+    bool is_self = parent == top && READ(dentry, d_sb, s_magic) == PROC_SUPER_MAGIC &&
                    READ(in_proc(dentry), pid) == CURRENT->group_leader->thread_pid;
     uint64_t size = is_self ? sizeof "self" - 1 : READ(dentry, d_name.len);
     if (parent == dentry || size > NAME_MAX || size >= climb->room)
@@ -62,8 +56,7 @@ static long go_up(uint32_t step, struct climb *climb) {
     return ASC_NEXT;
 }
 
-/* Returns an offset within `buffer`, which is one too. Zero if the name is too long, or leads out.
- */
+/* Returns an offset within `buffer`, which is one too, or UNNAMED. */
 VERIFIED_ONCE uint64_t climb_to_root(const struct place *place, uint64_t buffer,
                                      bool is_temporary) {
     if (!place)
@@ -77,7 +70,7 @@ VERIFIED_ONCE uint64_t climb_to_root(const struct place *place, uint64_t buffer,
     ASC_REPEAT(2 * ASC_PAGE_SIZE, go_up, climb, climb);
     if (!is_temporary)
         *ASC_AT(end + (climb.name == end)) = '\0';
-    return climb.has_arrived ? (uint64_t)climb.name : 0;
+    return climb.has_arrived ? (uint64_t)climb.name : (uint64_t)UNNAMED;
 }
 
 static char *name_of(const struct place *place, char *buffer) {
@@ -85,8 +78,8 @@ static char *name_of(const struct place *place, char *buffer) {
 }
 
 /* The kernel's own routine is faster, but doesn't say when a name has left the process's root. */
-static __always_inline char *quick_name_of(struct file *file, char *buffer) {
-    const struct path *root = &CURRENT->fs->root;
+static __always_inline char *quick_name_of(struct file *file, const struct path *root,
+                                           char *buffer) {
     struct vfsmount *mount = file->f_path.mnt;
     for (int depth = 0; depth < 3 && mount != root->mnt; depth++)
         mount = mount_above(mount);
@@ -94,5 +87,5 @@ static __always_inline char *quick_name_of(struct file *file, char *buffer) {
                     file->f_inode->i_sb->s_magic != PROC_SUPER_MAGIC &&
                     bpf_d_path(&file->f_path, buffer, ASC_PAGE_SIZE) > (long)sizeof "/";
     /* It also marks a file that has been deleted, perhaps just now. */
-    return is_plain && file->f_path.dentry->d_hash.pprev ? OFFSET_OF(buffer) : NULL;
+    return is_plain && file->f_path.dentry->d_hash.pprev ? (char *)offset_of(buffer) : NULL;
 }

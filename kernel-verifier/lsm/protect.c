@@ -15,7 +15,7 @@ static __always_inline bool is_protected(struct request *request, struct place p
     request->event.deed = (struct asc_deed){.access = ASC_ACCESS_EXECUTE, .name = name};
     if (!is_inode(CURRENT->fs->root.dentry->d_inode, memory.root_device, memory.root_inode))
         return false;
-    for (size_t i = 0; name && i < ASC_LSM_PROTECTED && i < memory.protected_count; i++)
+    for (size_t i = 0; name != UNNAMED && i < ASC_LSM_PROTECTED && i < memory.protected_count; i++)
         if (matches(offset_of(memory.protected[i]), (uint64_t)name))
             return true;
     return false;
@@ -35,11 +35,11 @@ SEC("lsm/path_truncate") int BPF_PROG(protect_truncate, struct path *path) {
 }
 
 SEC("lsm/inode_follow_link") int BPF_PROG(protect_link, struct dentry *dentry) {
-    if (asc_operation_of((uint32_t)registers()->orig_ax)->family != ASC_FAMILY_EXEC)
+    if (asc_operation_of((uint32_t)registers(CURRENT)->orig_ax)->family != ASC_FAMILY_EXEC)
         return 0;
     if (CURRENT->nameidata->total_link_count == 1)
         bpf_task_storage_delete(&asc_by_link, CURRENT);
-    SCOPED_REQUEST request = begin_request();
+    REQUEST(request);
     if (!request)
         return -ENOMEM;
     if (!is_protected(request, (struct place){CURRENT->nameidata->path.mnt, dentry}))
@@ -52,7 +52,7 @@ SEC("lsm/inode_follow_link") int BPF_PROG(protect_link, struct dentry *dentry) {
 SEC("lsm/bprm_check_security") int BPF_PROG(protect_exec, struct linux_binprm *program) {
     if (bpf_inode_storage_get(&asc_vouched, program->file->f_inode, NULL, 0))
         return 0;
-    SCOPED_REQUEST request = begin_request();
+    REQUEST(request);
     if (!request)
         return -ENOMEM;
     if (!is_protected(request, place_of(&program->file->f_path)) &&

@@ -1,8 +1,9 @@
 /* One hook's room to work in, and the event that it becomes if the call is refused. */
 
 struct request {
-    uint64_t is_busy;
+    uint64_t lock;
     struct asc_operation operation;
+    uint32_t number; /* of the call, as a move names it */
     uint32_t count, exchanges;
     struct asc_deed deeds[ASC_MAX_OPERANDS];
     struct subject {
@@ -29,13 +30,17 @@ static long try_request(uint32_t i, uint64_t *found) {
     return ASC_DONE;
 }
 
-static __always_inline struct request *begin_request(void) {
+static __always_inline struct request *begin_request(const struct pt_regs *at) {
     uint64_t found = 0;
     ASC_REPEAT(16 * ASC_LSM_REQUESTS, try_request, found, found);
     if (!found)
         return NULL;
     struct request *request = reach(found & -8ull);
-    read_call(&request->event.call);
+    request->number = (uint32_t)at->orig_ax;
+    request->event.call = (struct asc_call){at->ip,
+                                            {at->di, at->si, at->dx, at->r10, at->r8, at->r9},
+                                            request->number,
+                                            ASC_NATIVE_ARCHITECTURE};
     request->count = request->exchanges = request->event.policy = request->event.own_policy = 0;
     request->event.deed = (struct asc_deed){0};
     return request;
@@ -43,31 +48,30 @@ static __always_inline struct request *begin_request(void) {
 
 static __always_inline void end_request(struct request **request) {
     if (*request)
-        __sync_lock_test_and_set(&(*request)->is_busy, 0);
+        unlock(*request);
 }
 
-#define SCOPED_REQUEST __attribute__((cleanup(end_request))) struct request *
+#define REQUEST(name)                                                                              \
+    __attribute__((cleanup(end_request))) struct request *name = begin_request(registers(CURRENT))
 
 VERIFIED_ONCE int report(uint64_t offset, uint32_t violation, uint32_t action) {
     struct request *request = reach(offset);
     struct asc_lsm_event *event = &request->event;
     event->violation = violation, event->action = action;
-    event->pid = bpf_get_current_pid_tgid() >> 32,
+    event->pid = bpf_get_current_pid_tgid() >> 32;
     event->user = (uint32_t)bpf_get_current_uid_gid();
-    const char *target = event->deed.name ? ASC_AT(event->deed.name) : "";
-    uint64_t size =
-        (uint64_t)bpf_probe_read_kernel_str(event->target, sizeof event->target, target);
+    long size = bpf_probe_read_kernel_str(event->target, ASC_PAGE_SIZE,
+                                          ASC_AT(event->deed.name ?: UNNAMED));
     request->subjects[0].place = place_of(&CURRENT->mm->exe_file->f_path);
     const char *program = name_of(&request->subjects[0].place, request->subjects[0].name);
     bpf_probe_read_kernel_str(event->program, sizeof event->program, ASC_AT(program));
-    size = offsetof(struct asc_lsm_event, target) + (size - 1) % sizeof event->target + 1;
-    if (bpf_ringbuf_output(&asc_events, event, size, 0))
+    if (bpf_ringbuf_output(&asc_events, event, sizeof *event - (uint64_t)-size % ASC_PAGE_SIZE, 0))
         __sync_fetch_and_add(&memory.lost_events, 1);
     return 0;
 }
 
 static int refuse_outright(uint32_t violation) {
-    SCOPED_REQUEST request = begin_request();
+    REQUEST(request);
     if (request)
         report(offset_of(request), violation, ASC_FAILED);
     return -EACCES;

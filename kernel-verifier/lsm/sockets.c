@@ -8,15 +8,15 @@ static __always_inline int reach_out(uint32_t family, const char *address, uint3
     barrier_var(size);
     bpf_probe_read_kernel(&request->address, size & 0xff, address);
     struct asc_deed *deed = add_deed(request, 0);
-    char *name = OFFSET_OF(request->subjects[0].name);
-    enum asc_address_kind kind = asc_read_address(
-        &request->address, size, request->event.call.number == ASC_NR_connect, deed, name);
+    char *name = (char *)offset_of(request->subjects[0].name);
+    enum asc_address_kind kind =
+        asc_read_address(&request->address, size, request->number == ASC_NR_connect, deed, name);
     deed->name = kind == ASC_ADDRESS_NAMED ? name : NULL;
     request->count = kind != ASC_ADDRESS_FREE;
 
     /* A path is judged once it has been resolved. If that is missed, the refusal stands. */
     hook.thread->socket_path = address;
-    barrier();
+    barrier(); /* the verifier lets a number be moved like this, but not a typed pointer */
     hook.thread->socket_path += offsetof(struct asc_address, data);
     hook.thread->verdict_on_peer = kind == ASC_ADDRESS_PATH ? -EACCES : 0;
     return kind == ASC_ADDRESS_PATH ? 0 : decide(&hook);
@@ -42,12 +42,11 @@ SEC("lsm/socket_listen") int BPF_PROG(on_listen) {
 /* A socket knows only the name that it was bound to, perhaps in another mount namespace. */
 SEC("fexit/kern_path")
 int BPF_PROG(on_socket_path, char *spelling, int flags, struct path *path, int error) {
-    if (error)
+    HOOK(hook, ASC_FAMILY_CONNECT);
+    if (error || !hook.request)
         return 0;
-    __attribute__((cleanup(leave))) struct hook hook = enter(ASC_FAMILY_CONNECT);
-    if (!hook.request)
-        return 0;
-    add_file(hook.request, place_of(path), ASC_ACCESS_REACH)->spelled_at = spelling;
+    add_file(hook.request, path->mnt, path->dentry, ASC_ACCESS_REACH);
+    hook.request->subjects->spelled_at = spelling;
     /* A hardened child must be able to ask for its own admission. */
     bool is_asking = !hook.process->image.policy &&
                      matches(offset_of(memory.socket), (uint64_t)hook.request->deeds[0].name);
@@ -55,15 +54,10 @@ int BPF_PROG(on_socket_path, char *spelling, int flags, struct path *path, int e
     return 0;
 }
 
-static __always_inline int reach_peer(void) {
-    ENTER(hook, ASC_FAMILY_CONNECT);
-    return hook.thread->verdict_on_peer ? -EACCES : 0;
-}
-
-SEC("lsm/unix_stream_connect") int BPF_PROG(on_local_connect) {
-    return reach_peer();
-}
-
-SEC("lsm/unix_may_send") int BPF_PROG(on_local_send) {
-    return reach_peer();
-}
+#define ON_PEER(name)                                                                              \
+    SEC("lsm/" #name) int BPF_PROG(on_##name) {                                                    \
+        ENTER(hook, ASC_FAMILY_CONNECT);                                                           \
+        return hook.thread->verdict_on_peer ? -EACCES : 0;                                         \
+    }
+ON_PEER(unix_stream_connect)
+ON_PEER(unix_may_send)

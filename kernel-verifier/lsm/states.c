@@ -13,25 +13,19 @@ VERIFIED_ONCE asc_move_set moves_of(uint64_t policy, uint64_t offset, uint32_t n
                         request->count);
 }
 
-VERIFIED_ONCE asc_move_set moves_of_closing(uint64_t policy, uint64_t offset) {
-    return asc_moves_of_closing(&policy_at(policy)->table,
-                                ((struct request *)reach(offset))->deeds);
-}
-
 /* Returns ASC_ALLOWED or what is violated. A call with several hooks takes each move once. */
-static __always_inline enum asc_verdict claim(struct request *request, struct thread *thread,
-                                              struct asc_lsm_process *process, uint32_t number) {
+static __always_inline uint32_t claim(struct request *request, struct thread *thread,
+                                      struct asc_lsm_process *process) {
     uint64_t policy = process->image.policy;
-    struct asc_lsm_binding *own =
-        header_of(policy)->move_count ? binding_of(process, policy) : NULL;
+    struct asc_lsm_binding *own = binding_of(process, policy);
     if (!own)
         return ASC_ALLOWED;
     if (request->operation.family == ASC_FAMILY_OPEN) {
-        thread->on_closing = moves_of_closing(policy, offset_of(request));
+        thread->on_closing = moves_of(policy, offset_of(request), ASC_CLOSING);
         if (thread->on_closing && process->file_count >= ASC_LSM_FILES)
             return ASC_VIOLATES_FILES;
     }
-    asc_move_set moves = moves_of(policy, offset_of(request), number) & ~thread->matched;
+    asc_move_set moves = moves_of(policy, offset_of(request), request->number) & ~thread->matched;
     if (!moves || !lock(process))
         return moves ? ASC_UNAVAILABLE : ASC_ALLOWED;
     struct asc_state *next = &request->event.state;
@@ -88,8 +82,8 @@ static long notice_closing(uint32_t i, struct settling *call) {
 }
 
 static int returned(uint32_t number, int64_t result) {
-    struct thread *thread = confined_thread();
-    struct asc_lsm_process *process = thread ? process_of(thread) : NULL;
+    struct thread *thread = confined(CURRENT);
+    struct asc_lsm_process *process = process_of(thread);
     if (!process || !process->binding_count || !lock(process))
         return 0;
     struct settling call = {thread, process, binding_of(process, process->image.policy)};

@@ -17,7 +17,7 @@ struct thread {
     const char *socket_path;
     int64_t verdict_on_peer;
     asc_move_set matched, on_closing;
-    uint64_t opened;
+    uint64_t opened; /* the file */
     struct asc_state before, after;
 };
 
@@ -46,7 +46,7 @@ static struct thread *thread_of(const struct task_struct *task) {
 }
 
 static struct asc_lsm_process *process_of(const struct thread *thread) {
-    return bpf_map_lookup_elem(&asc_processes, &thread->process);
+    return thread ? bpf_map_lookup_elem(&asc_processes, &thread->process) : NULL;
 }
 
 static struct asc_lsm_binding *binding_of(struct asc_lsm_process *process, uint64_t policy) {
@@ -93,15 +93,15 @@ static struct asc_lsm_process *new_process(const struct task_struct *leader,
 }
 
 /* Other threads join at their first hook, so those that began before admission are bound too. */
-static struct thread *own_thread(void) {
-    struct thread *thread = thread_of(CURRENT);
-    const struct thread *leader = thread ? NULL : thread_of(CURRENT->group_leader);
-    return leader ? new_thread(CURRENT, leader->process) ?: &homeless : thread;
+static struct thread *own_thread(const struct task_struct *task) {
+    struct thread *thread = thread_of(task);
+    const struct thread *leader = thread ? NULL : thread_of(task->group_leader);
+    return leader ? new_thread(task, leader->process) ?: &homeless : thread;
 }
 
 /* Each admitted process has a filter, so this is all that most other processes pay. */
-static __always_inline struct thread *confined_thread(void) {
-    return CURRENT->seccomp.mode ? own_thread() : NULL;
+static __always_inline struct thread *confined(const struct task_struct *task) {
+    return task->seccomp.mode ? own_thread(task) : NULL;
 }
 
 static long try_lock(uint32_t step, struct asc_lsm_process **process) {
@@ -114,13 +114,10 @@ static bool lock(struct asc_lsm_process *process) {
     return bpf_loop(TRIES - 1, try_lock, &process, 0) < TRIES - 1;
 }
 
-static void unlock(struct asc_lsm_process *process) {
-    __sync_lock_test_and_set(&process->lock, 0);
-}
+#define unlock(process) __sync_lock_test_and_set(&(process)->lock, 0)
 
 SEC("lsm/bprm_committed_creds") int BPF_PROG(on_new_program) {
-    struct thread *thread = confined_thread();
-    struct asc_lsm_process *process = thread ? process_of(thread) : NULL;
+    struct asc_lsm_process *process = process_of(confined(CURRENT));
     if (process) {
         count_user(process->image.policy, -1);
         process->image.policy = process->image.placement_count = process->spawner = 0;
@@ -130,13 +127,12 @@ SEC("lsm/bprm_committed_creds") int BPF_PROG(on_new_program) {
 
 SEC("lsm/task_free") int BPF_PROG(on_exit, struct task_struct *task) {
     const struct thread *thread = thread_of(task);
-    if (!thread)
-        return 0;
     struct asc_lsm_process *process = process_of(thread);
     if (process && __sync_fetch_and_add(&process->threads, -1) == 1) {
         count_as_user(process, -1);
         bpf_map_delete_elem(&asc_processes, &thread->process);
     }
-    bpf_map_delete_elem(&asc_threads, &(struct task_struct *){task});
+    if (thread)
+        bpf_map_delete_elem(&asc_threads, &(struct task_struct *){task});
     return 0;
 }

@@ -132,6 +132,7 @@ static enum asc_answer consider(const struct daemon *daemon, const struct client
     static struct asc_lsm_image placed;
     const struct asc_table *table = &image->sealed.table;
     if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||
+        (table->header->move_count && !kernel_sees_each_return(&daemon->kernel)) ||
         !copy_placements(&placed, image))
         return ASC_DECLINED;
     if (!is_within_quota(daemon, client->peer.uid))

@@ -12,6 +12,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 
 #include "loader.h"
@@ -101,7 +102,8 @@ static bool open_pins(struct kernel *kernel) {
            (kernel->events = pinned(folder, "map-events")) >= 0 &&
            (kernel->vouched = pinned(folder, "map-vouched")) >= 0 &&
            (kernel->check_table = pinned(folder, "check_table")) >= 0 &&
-           (kernel->identify = pinned(folder, "identify")) >= 0;
+           (kernel->identify = pinned(folder, "identify")) >= 0 &&
+           (kernel->preemption = pinned(folder, "preemption")) >= 0;
 }
 
 static bool attach_standing_hooks(const struct kernel *kernel, struct failure *failure) {
@@ -194,6 +196,17 @@ bool kernel_set_key(const struct kernel *kernel, const uint8_t key[ASC_KEY_SIZE]
     bool is_set = bpf_map_update_elem(kernel->key, &(uint32_t){0}, state, BPF_ANY) == 0;
     sodium_memzero(state, ASC_KEY_SIZE);
     return is_set;
+}
+
+bool kernel_sees_each_return(const struct kernel *kernel) {
+    enum { NONE, VOLUNTARY };
+    struct utsname system;
+    uname(&system);
+    if (!strstr(system.version, "PREEMPT"))
+        return true;
+    LIBBPF_OPTS(bpf_test_run_opts, run);
+    return !strstr(system.version, "PREEMPT_RT") &&
+           bpf_prog_test_run_opts(kernel->preemption, &run) == 0 && run.retval <= VOLUNTARY;
 }
 
 int kernel_lock(const struct kernel *kernel, int operation) {

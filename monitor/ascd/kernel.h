@@ -9,7 +9,7 @@ struct kernel {
     int home;         /* locked for as long as this ascd runs */
     struct asc_lsm_memory *memory;
     int key, tickets, threads, processes, events, vouched; /* maps */
-    int check_table, identify;                             /* programs that ascd runs */
+    int check_table, identify, preemption;                 /* programs that ascd runs */
 };
 
 /* Takes up the LSM that this store has, or loads it with room for `capacity` processes. */
@@ -25,6 +25,12 @@ bool kernel_is_attached(const struct kernel *kernel, const char *name);
 /* Returns the program's errno value. */
 int kernel_run(int program, void *context, size_t size);
 bool kernel_set_key(const struct kernel *kernel, const uint8_t key[ASC_KEY_SIZE]);
+
+/*
+ * Where a hook on a call's return can be preempted, the kernel skips it for other tasks on that
+ * processor meanwhile. State rules can't allow that.
+ */
+bool kernel_sees_each_return(const struct kernel *kernel);
 
 /* Held while the policies change or are read. Close the result to let go. */
 int kernel_lock(const struct kernel *kernel, int operation);

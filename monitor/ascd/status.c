@@ -37,6 +37,8 @@ void send_status(const struct daemon *daemon, int channel) {
     put_number(&text, "threads", kernel_count(kernel->threads));
     put_number(&text, "tickets", kernel_count(kernel->tickets));
     put_number(&text, "policies", policies_count(kernel));
+    asc_put(&text, ", \"takes_states\": ");
+    asc_put(&text, kernel_sees_each_return(kernel) ? "true" : "false");
     asc_put(&text, ", \"protected\": [");
     for (size_t i = 0; i < memory->protected_count; i++)
         put_item(&text, memory->protected[i]);

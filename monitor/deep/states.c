@@ -107,7 +107,7 @@ enum standing states_plan(struct task *task, struct binding *binding, const stru
     progress->moves = asc_moves_of(table, number_for_moves(&errand->call), caller, request->deeds,
                                    request->count);
     if (request->count && request->deeds[0].family == ASC_FAMILY_OPEN)
-        progress->moves_of_closing = asc_moves_of_closing(table, &request->deeds[0]);
+        progress->moves_of_closing = asc_moves_of(table, ASC_CLOSING, caller, request->deeds, 1);
 
     struct asc_state alone = binding->state;
     uint32_t violated = advance(binding, &alone, errand, index);

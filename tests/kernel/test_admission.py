@@ -41,6 +41,7 @@ def test_the_same_file_uses_the_kernel_or_the_tracer(shared_lab, readers, daemon
     assert is_traced()
 
 
+@pytest.mark.left_to_the_tracer
 def test_status_and_doctor_say_which_and_why(shared_lab, readers, daemon):
     lab, hardened = shared_lab, readers[1]
     unhooked = lab.harden(
@@ -171,6 +172,7 @@ def test_nonsense_refuses_that_start_alone(shared_lab, readers, daemon):
     eventually(lambda: len(os.listdir(f"/proc/{daemon.pid}/fd")) == descriptors)
 
 
+@pytest.mark.left_to_the_tracer
 def test_stalling_clients_hold_up_nobody(shared_lab, readers, restart):
     daemon = restart("--starts-per-user", "3")
 

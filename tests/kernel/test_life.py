@@ -56,6 +56,22 @@ def test_a_call_that_fails_after_its_hook_gives_its_move_back(stage, unprivilege
         ]
 
 
+@pytest.mark.left_to_the_tracer
+def test_a_kernel_that_preempts_leaves_states_to_the_tracer(ruled, daemon):
+    wait_until_idle(daemon)
+    debug = ruled.lab.workspace()
+    ruled.lab.check("mount", "-t", "debugfs", "debugfs", debug)
+    (debug / "sched/preempt").write_text("full")
+    try:
+        with ruled.run() as actor:
+            assert (actor.open("data/a", 0), daemon.status()["takes_states"]) == (3, False)
+            assert not daemon.status()["processes"]
+            assert actor.open("data/b", 0) == "ended"
+    finally:
+        (debug / "sched/preempt").write_text("voluntary")
+        ruled.lab.check("umount", debug)
+
+
 def test_a_move_on_any_close(stage):
     stage.lab.write("a", "")
     stage.harden("""
@@ -185,7 +201,6 @@ def test_other_processes_meet_no_hook_on_their_calls(ruled, daemon):
         with ruled.run(hardened=False) as other:
             assert [other.open(path, 0) for path in ("data/a", "data/b", "secret")] == [3, 4, 5]
         assert daemon.status()["processes"] == 1
-    assert b"sys_enter" not in (CHECKOUT / "rewriter/bin/ascd").read_bytes()
 
 
 def test_the_units_capabilities_are_enough(lab, daemon, unprivileged):

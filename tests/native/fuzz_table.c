@@ -44,7 +44,7 @@ static void apply_rules(const struct asc_table *table) {
     asc_missing_access(table, &deeds[1]);
     struct asc_state state = {0};
     asc_step(table, &state, asc_moves_of(table, ASC_NR_openat, 0x1000, deeds, ASC_COUNT(deeds)));
-    asc_step(table, &state, asc_moves_of_closing(table, &deeds[0]));
+    asc_step(table, &state, asc_moves_of(table, ASC_CLOSING, ASC_ANY_CALLER, deeds, 1));
     asc_step(table, &state, ~0ull);
     asc_frame_at(table, 1, 0x1000);
 }

@@ -11,6 +11,7 @@ RUNNER = "int main(int n, char **a) { execv(a[1], a + 1); return errno; }"
 EACCES = 13
 
 
+@pytest.mark.left_to_the_tracer
 def test_exec_goes_by_the_file_that_would_run(stage):
     script = '#!/bin/sh\necho "ran $0"\n'
     tree = stage.fresh("t", {"ok/a": script, "no/b": script, "ok/b": Path("../no/b")})
@@ -38,6 +39,7 @@ def test_a_memfd_is_no_way_to_run_anything(stage):
 @pytest.mark.parametrize(
     ("writable", "name"), [("none", "alias"), ("$LAB/**", "alias"), ("$LAB/links/*", "real")]
 )
+@pytest.mark.left_to_the_tracer
 def test_a_script_keeps_its_links_name_unless_that_could_be_swapped(lab, writable, name):
     lab.write("bin/real", '#!/bin/sh\nbasename "$0"\n').chmod(0o755)
     (lab / "links").mkdir()

@@ -109,6 +109,7 @@ def test_threads_that_race_for_one_move_never_both_get_it(lab):
     assert [lab.run(program).out for program in lab.pair(source, meta=meta)] == ["100", "0"]
 
 
+@pytest.mark.left_to_the_tracer
 def test_an_idle_sibling_doesnt_make_room_for_a_second_move(lab):
     source = """
     static void *open_fifo(void *unused) { open("fifo", O_RDONLY); pause(); }
