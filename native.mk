@@ -41,7 +41,7 @@ $(NATIVE)/asc-verifier: $(MONITOR_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
 $(BUILD)/lsm.o: $(wildcard kernel-verifier/lsm/*.c) $(CORE_SOURCES) $(HEADERS) native.mk
 	$(BPF_CC) $(C_COMMON) -Wno-unused -Wno-unused-parameter -Wno-missing-field-initializers \
 		-target bpf -mcpu=v3 -O2 -g -ffreestanding -fno-strict-aliasing \
-		-fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(shell $(CC) -dumpmachine) \
+		-fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/x86_64-linux-gnu \
 		-c -o $@ kernel-verifier/lsm/lsm.c
 
 $(NATIVE)/ascd: $(DAEMON_SOURCES) $(CORE_SOURCES) $(BUILD)/lsm.o $(HEADERS) native.mk
