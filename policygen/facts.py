@@ -75,6 +75,9 @@ class Facts:
     roots: set[Target]  # called by the loader, or pointed to by data
     no_return: set[int]
     go: GoFacts
+    # From Ghidra, by the address of a system call, call or jump and then by register: every
+    # constant that all 64 bits can hold just before that instruction.
+    second_opinion: dict[int, dict[int, frozenset[int]]] = field(default_factory=dict)
 
     @cached_property
     def _starts(self) -> list[int]:
