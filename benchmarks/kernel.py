@@ -17,7 +17,7 @@ from benchmarks.micro import rule_variants
 from benchmarks.workshop import SOURCES, Comparison, interleave, output_of, workshop
 from rewriter.native import daemon_path
 
-_ROUNDS = 41
+_ROUNDS = 121  # the goal of 5% needs that many
 _HEADING = (
     "| Emulated, Linux {} | Baseline | asc | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|"
 )
@@ -79,7 +79,7 @@ def _measure(folder: Path) -> Iterator[Comparison]:
         ("the open-then-close rule", native, partial(beside_states, "states"), ""),
         ("an unconfined process beside that rule", native, partial(beside_states, "original"), ""),
     ):
-        rounds = _ROUNDS if goal and baseline is native else _ROUNDS // 4
+        rounds = _ROUNDS if goal and baseline is native else _ROUNDS // 8
         before, after = interleave(rounds, baseline, measured)
         yield Comparison(f"open and close, {subject}", "µs", before, after, goal)
 

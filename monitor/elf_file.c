@@ -58,6 +58,26 @@ bool elf_find_bias(const struct elf_file *elf, uint64_t offset, uint64_t address
     return false;
 }
 
+static const Elf64_Phdr *load_holding(const struct elf_file *elf, uint64_t offset, uint64_t size) {
+    for (const Elf64_Phdr *load = elf->segments; load < elf->segments + elf->header.e_phnum; load++)
+        if (load->p_type == PT_LOAD && offset >= load->p_offset && size <= load->p_filesz &&
+            offset - load->p_offset <= load->p_filesz - size)
+            return load;
+    return NULL;
+}
+
+bool elf_headers_are_loaded(const struct elf_file *elf) {
+    const Elf64_Ehdr *header = &elf->header;
+    for (const Elf64_Phdr *part = elf->segments; part < elf->segments + header->e_phnum; part++) {
+        const Elf64_Phdr *load = load_holding(elf, part->p_offset, part->p_filesz);
+        if (part->p_type == PT_INTERP &&
+            !(load && part->p_vaddr - part->p_offset == load->p_vaddr - load->p_offset))
+            return false;
+    }
+    return load_holding(elf, 0, sizeof *header) &&
+           load_holding(elf, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
+}
+
 struct chunk {
     uint64_t offset;
     size_t size;

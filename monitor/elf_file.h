@@ -26,5 +26,8 @@ const Elf64_Phdr *elf_last_load(const struct elf_file *elf);
 /* The load bias, given that the file's code at `offset` is mapped at `address`. */
 bool elf_find_bias(const struct elf_file *elf, uint64_t offset, uint64_t address, uint64_t *bias);
 
+/* Whether all that exec reads by file offset lies in the loadable content, and so in the digest. */
+bool elf_headers_are_loaded(const struct elf_file *elf);
+
 /* The digest of the loadable content. policygen/elf/digest.py computes the same. */
 bool elf_digest(const struct elf_file *elf, uint8_t digest[ASC_DIGEST_SIZE]);

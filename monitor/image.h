@@ -19,6 +19,7 @@ struct image {
     struct sealed sealed;
     struct asc_policy policy;
     bool needs_tracer;
+    bool is_unreadable; /* why it was not admitted: a file of its own could not be opened */
     bool has_rules_in_kernel;
     bool expects_libraries; /* with sites that admission could not place */
     int maps;               /* then kept open, in case the process closes itself to the tracer */

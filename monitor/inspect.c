@@ -58,7 +58,7 @@ static bool place_at_start(struct image *image, struct applicant *applicant,
                 place_vdso(image, i, mapping);
     } else if (mapping->kind == MAPPED_FILE) {
         SCOPED(elf_close) struct elf_file library;
-        if (!open_mapped(applicant, mapping, &library))
+        if ((image->is_unreadable = !open_mapped(applicant, mapping, &library)))
             return mapping->deleted
                        ? fail_as_stale(failure, mapping->path)
                        : fail(failure, "can't read %s to check it: %m; make it readable",
@@ -106,8 +106,10 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
     const struct mapping *runtime = applicant.runtime = mapping_at(&mappings, preamble);
     /* Started as `ld.so program`, the process's executable is the loader. */
     SCOPED(elf_close) struct elf_file program = {.fd = -1};
-    if (!readable || root < 0 || !runtime ||
-        !(open_mapped(&applicant, runtime, &program) || elf_open(&program, process, "exe")))
+    bool is_found = readable && root >= 0 && runtime;
+    image->is_unreadable = is_found && !open_mapped(&applicant, runtime, &program) &&
+                           !elf_open(&program, process, "exe");
+    if (!is_found || image->is_unreadable)
         return fail(failure,
                     "can't inspect the program through /proc: %m; it must be readable, and "
                     "neither setuid nor started with differing real and effective ids");

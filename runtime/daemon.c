@@ -57,6 +57,11 @@ long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, 
     return PATIENTLY(SYSCALL(read, channel, reply, size));
 }
 
+void close_unseen(long fd) {
+    if (!own_header()->move_count || SYSCALL(close_range, fd, fd, 0) < 0)
+        SYSCALL(close, fd);
+}
+
 void leave_daemon(const struct daemon *daemon) {
     long result = daemon->ticket ? SYSCALL(prctl, ASC_REDEEM, daemon->ticket) : -ASC_BOUND;
     if (result == -ENOSPC)
@@ -69,5 +74,5 @@ void leave_daemon(const struct daemon *daemon) {
         refuse("", "the kernel verifier didn't take ascd's ticket", result,
                "try again, or run `asc status`");
     if (daemon->channel >= 0)
-        SYSCALL(close, daemon->channel);
+        close_unseen(daemon->channel);
 }

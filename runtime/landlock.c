@@ -40,7 +40,7 @@ static void add_rule(const struct ruleset *ruleset, long fd, uint64_t rights, bo
         struct landlock_path_beneath_attr rule = {rights, (int32_t)fd};
         SYSCALL(landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule);
     }
-    SYSCALL(close, fd);
+    close_unseen(fd);
 }
 
 static void add_allowance(const struct ruleset *ruleset, const struct asc_clause *clause,
@@ -103,5 +103,5 @@ void enter_landlock(const char *log) {
         add_rule(&ruleset, SYSCALL(open, log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE),
                  FS(WRITE_FILE), false);
     restrict_self(ruleset.fd, version);
-    SYSCALL(close, ruleset.fd);
+    close_unseen(ruleset.fd);
 }

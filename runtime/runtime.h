@@ -65,6 +65,8 @@ bool has_daemon(void);
 long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, size_t size);
 /* Puts the process under the LSM if it has a ticket, and hangs up. */
 void leave_daemon(const struct daemon *daemon);
+/* For a descriptor of the runtime's, whose closing must not count as a move of the program's. */
+void close_unseen(long fd);
 
 /* Only where it is needed, since it disarms setuid children. */
 bool give_up_new_privileges(void);

@@ -108,6 +108,9 @@ SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *folder, struct dentry 
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_MKNOD | ASC_FAMILY_BIND);
     struct request *request = hook.request;
     struct asc_deed *deed = request->deeds;
+    /* The kernel asks before it knows that the name exists, as it does for /dev/stdout. */
+    if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
+        return 0;
     add_file(request, folder->mnt, dentry, ASC_ACCESS_WRITE);
     if (deed->family == ASC_FAMILY_BIND) {
         deed->access = ASC_ACCESS_REACH, request->subjects->spelled_at = hook.thread->socket_path;

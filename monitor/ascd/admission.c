@@ -126,9 +126,10 @@ static enum asc_answer consider(const struct daemon *daemon, const struct client
         return fail(failure, "ascd admits only a process with no_new_privs or CAP_SYS_ADMIN; "
                              "allow the prctl call"),
                ASC_REFUSED;
+    /* On FUSE or NFS, the user's own verifier may read what root can't. */
     if (!inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
                             failure))
-        return ASC_REFUSED;
+        return image->is_unreadable ? ASC_DECLINED : ASC_REFUSED;
     static struct asc_lsm_image placed;
     const struct asc_table *table = &image->sealed.table;
     if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||

@@ -120,7 +120,8 @@ static bool is_intact(const struct daemon *daemon, struct elf_file *program, boo
     struct failure failure;
     uint8_t digest[ASC_DIGEST_SIZE];
     /* The digest cache goes by timestamps, which a write through a mapping may not change. */
-    return sealed_load_in(&sealed, program, daemon->store.path, daemon->root, &failure) &&
+    return elf_headers_are_loaded(program) &&
+           sealed_load_in(&sealed, program, daemon->store.path, daemon->root, &failure) &&
            (is_unwritten || (elf_digest(program, digest) &&
                              asc_equal(digest, sealed.table.objects[0].digest, sizeof digest)));
 }

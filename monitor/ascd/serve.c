@@ -106,10 +106,11 @@ static bool is_outstanding(uint64_t ticket) {
     return false;
 }
 
-/* The clients of an ascd that was killed have had their time by now. */
-static void tidy(const struct kernel *kernel) {
+static void tidy(const struct daemon *daemon, uint64_t uptime) {
+    const struct kernel *kernel = &daemon->kernel;
+    /* The clients of an ascd that was killed get their full time too. */
     FOR_EACH_KEY (ticket, kernel->tickets)
-        if (!is_outstanding(ticket))
+        if (uptime / 1000000000 >= daemon->patience && !is_outstanding(ticket))
             bpf_map_delete_elem(kernel->tickets, &ticket);
     SCOPED_FD lock = kernel_lock(kernel, LOCK_EX | LOCK_NB);
     if (lock >= 0)
@@ -157,7 +158,8 @@ static void run(struct server *server) {
                                {server->guard->executions, POLLIN, 0},
                                {server->guard->changes, POLLIN, 0}};
     struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
-    for (uint64_t tidied = monotonic_nanoseconds(); signal.ssi_signo == SIGCHLD;) {
+    const uint64_t started = monotonic_nanoseconds();
+    for (uint64_t tidied = started; signal.ssi_signo == SIGCHLD;) {
         poll(sources, ASC_COUNT(sources), TIDY_MILLISECONDS);
         if (sources[SIGNALS].revents && read(server->signals, &signal, sizeof signal) > 0)
             reap_workers(server);
@@ -169,8 +171,8 @@ static void run(struct server *server) {
         if (sources[EXECUTIONS].revents)
             take_execution(server);
         if (monotonic_nanoseconds() - tidied >= TIDY_MILLISECONDS * 1000000ull) {
-            tidy(&server->daemon->kernel);
             tidied = monotonic_nanoseconds();
+            tidy(server->daemon, tidied - started);
         }
     }
 }

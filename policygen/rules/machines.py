@@ -37,7 +37,8 @@ MOVE_CALLS = {name: frozenset([number]) for name, number in NUMBERS.items()} | F
 # An unlink is not the `open` that a `close` answers.
 MOVE_CALLS |= dict.fromkeys(("open", "openat", "openat2", "creat"), numbers_in(Family.OPEN))
 MOVE_CALLS |= dict.fromkeys(("clone", "clone3"), _FORKS | {NUMBERS["clone"]})
-MOVE_CALLS |= {"fork": _FORKS, "execve": FAMILIES["exec"], "xattr": numbers_in(Family.XATTR)}
+MOVE_CALLS |= dict.fromkeys(("fork", "vfork"), _FORKS)
+MOVE_CALLS |= {"execve": FAMILIES["exec"], "xattr": numbers_in(Family.XATTR)}
 
 
 @dataclass(frozen=True)

@@ -219,6 +219,7 @@ def test_the_units_capabilities_are_enough(lab, daemon, unprivileged):
         try:
             assert "serving" in service.stderr.readline()
             assert "another ascd serves" in lab.run(*ascd).err
+            assert daemon.status()["takes_states"]
             with lab.start(hardened, user=unprivileged) as reader:
                 assert ask(reader, "ok/a") + ask(reader, "secret") == "10"
                 assert daemon.status()["processes"] == 1

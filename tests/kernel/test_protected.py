@@ -4,10 +4,12 @@ import mmap
 import os
 import shutil
 import signal
+from ctypes import sizeof
 from pathlib import Path
 
 import pytest
 
+from policygen.elf.file import PT_INTERP, PT_LOAD, Segment, read_elf
 from rewriter.format import PREAMBLE_MAGIC
 from tests.support import eventually
 
@@ -69,6 +71,36 @@ def test_a_replaced_file_cant_run(lab, programs, guarded, forgery, user):
     assert [(e["rule"], e["target"]) for e in lab.events()] == [
         ("protected", str(lab / "safe/app"))
     ]
+
+
+def with_offset(hardened, kind, tail):
+    """File offsets are outside the digest, since `strip` changes them."""
+    elf = read_elf(hardened)
+    content = bytearray(elf.data + bytes(-len(elf.data) % 4096))
+    index = [segment.type for segment in elf.segments].index(kind)
+    field = elf.header.phoff + index * sizeof(Segment) + Segment.offset.offset
+    content[field : field + 8] = len(content).to_bytes(8, "little")
+    return content + tail
+
+
+def test_another_interpreter_cant_be_slipped_in(lab, programs, guarded):
+    (lab / "other").symlink_to(interpreter := read_elf(programs[1]).interpreter)
+    content = with_offset(programs[1], PT_INTERP, b"./other".ljust(len(interpreter) + 1, b"\0"))
+    assert outcome(lab, put(lab / "safe-not", content)) == "genuine"
+    assert outcome(lab, put(lab / "safe/app", content)) == "refused"
+
+
+def test_the_header_cant_be_moved_out_of_the_digest(lab, programs, guarded):
+    elf = read_elf(programs[1])
+    copy = bytearray(elf.data[: elf.loads[0].filesz])
+    copy[40:48], copy[58:64] = bytes(8), bytes(6)
+    for index in range(elf.header.phnum):
+        field = elf.header.phoff + index * sizeof(Segment) + Segment.offset.offset
+        copy[field : field + 8] = bytes(8)
+    content = with_offset(programs[1], PT_LOAD, copy)
+    content[ENTRY] = programs[0].read_bytes()[ENTRY]
+    assert outcome(lab, put(lab / "safe-not", content)) != "refused"
+    assert outcome(lab, put(lab / "safe/app", content)) == "refused"
 
 
 def rewrite(path, content):

@@ -139,7 +139,8 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
         busy.read_bytes().replace(b"signalled", b"SIGNALLED")
     )
     monitor = [
-        *CHECKOUT.glob("monitor/**/*.c"),
+        *CHECKOUT.glob("monitor/*.c"),
+        *CHECKOUT.glob("monitor/deep/*.c"),
         f"-I{CHECKOUT}/monitor",
         HERE / "sanitizer_options.c",
         "-D_GNU_SOURCE",

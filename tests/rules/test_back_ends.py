@@ -48,10 +48,16 @@ def test_the_lsm_has_each_of_those_hooks():
 
 def test_the_trusted_base_is_small_and_listed():
     shared = re.findall(r'#include "\.\./(.*)"', (LSM / "lsm.c").read_text())
-    files = [*LSM.iterdir(), *(LSM.parent / name for name in shared)]
-    code = re.sub(r"/\*.*?\*/|//.*?$", "", "".join(f.read_text() for f in files), flags=re.S | re.M)
-    assert sum(bool(line.strip()) for line in code.splitlines()) < 1500
-    assert [file.name for file in files if f"{file.name}`" not in MANUAL] == []
+    sources = {f.name: f.read_text() for f in [*LSM.iterdir(), *(LSM.parent / n for n in shared)]}
+    program = (CHECKOUT / "build/lsm.o").read_bytes()
+    for header in LSM.parent.glob("*.h"):
+        inline = re.finditer(r"^static inline .*?(\w+)\(.*?^}$", header.read_text(), re.S | re.M)
+        if used := [found[0] for found in inline if f"\0{found[1]}\0".encode() in program]:
+            sources[header.name] = "\n".join(used)
+    assert "base.h" in sources
+    code = re.sub(r"/\*.*?\*/|//.*?$", "", "".join(sources.values()), flags=re.S | re.M)
+    assert len(re.findall(r"^(?!#include|#pragma) *\S", code, re.M)) < 1500
+    assert [name for name in sources if f"{name}`" not in MANUAL] == []
 
 
 @pytest.mark.parametrize(
@@ -61,8 +67,8 @@ def test_the_trusted_base_is_small_and_listed():
         ("execv(a[1], a)", 'allow: [{call: exec, path: "/bin/*"}]', "/usr/bin/* may be a script"),
         ("execv(a[1], a)", "allow: [{call: exec, path: $LAB/app.c}]", "app.c may be a script"),
         ('chmod("a/b", 0)', "require: {chmod: [path]}", None),
-        ('chmod("..", 0)', "require: {chmod: [path]}", "where the constant .. leads"),
-        ('open("..", 0)', "require: {open: [path]}", None),
+        ('chmod("a/..", 0)', "require: {chmod: [path]}", "where the constant a/.. leads"),
+        ('open("a/..", 0)', "require: {open: [path]}", None),
         ("dup(0)", "states: [{name: n, moves: [{call: dup, limit: 1}]}]", "for a move on dup"),
     ],
 )

@@ -174,6 +174,12 @@ def test_standard_streams_need_no_rule(ruled):
         assert actor.opens("/dev/stderr", os.O_RDONLY) == "EACCES"
 
 
+def test_creating_a_standard_stream_is_no_violation(lab):
+    source = 'int main(int count, char **a) { return fputs("written", fopen(a[1], "w")) < 0; }'
+    meta = "on_violation: kill\nallow: [{call: open, path: $LAB/log, access: write}]"
+    assert lab.same(*lab.pair(source, meta=meta), "/dev/stdout") == "written"
+
+
 def test_a_file_that_is_replaced_by_rename_stays_allowed(ruled):
     tree = ruled.fresh("t", TREE)
     with ruled.run() as actor:

@@ -191,3 +191,32 @@ def test_a_limit_counts_processes_but_not_threads_and_outlives_exec(lab):
     meta = "states: [{name: few, moves: [{call: fork, limit: 3}]}]"
     results = [lab.run(program) for program in lab.pair(source, meta=meta)]
     assert [(r.status, r.out) for r in results] == [(0, "two\ntwo\n"), (-signal.SIGKILL, "two\n")]
+
+
+def test_a_limit_on_vfork(lab):
+    source = """
+    int main(void) {
+        for (int i = 0; i < 3; i++) {
+            if (vfork() == 0) _exit(0);
+            wait(NULL), write(1, "x", 1);
+        }
+    }
+    """
+    pair = lab.pair(source, meta="states: [{name: n, moves: [{call: vfork, limit: 1}]}]")
+    assert lab.check(pair[0]) == "xxx"
+    result = lab.run(pair[1])
+    assert (result.status, result.out) == (-signal.SIGKILL, "x")
+
+
+def test_executing_itself_is_no_close(lab):
+    source = """
+    int main(int count, char **a) {
+        CHECK(open("app", O_RDONLY) > 0 && write(1, "x", 1));
+        if (count == 1) execl(a[0], a[0], "again", NULL);
+    }
+    """
+    moves = "[{in: closed, call: open, to: opened}, {in: opened, call: close, to: closed}]"
+    pair = lab.pair(source, meta=f"states: [{{name: n, start: closed, moves: {moves}}}]")
+    assert lab.check(pair[0]) == "xx"
+    result = lab.run(pair[1])
+    assert (result.status, result.out) == (-signal.SIGKILL, "x")
