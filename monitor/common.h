@@ -18,7 +18,7 @@ static inline void free_pointer(void *pointer) {
     free(*(void **)pointer);
 }
 
-#define SCOPED(cleanup_function) __attribute__((cleanup(cleanup_function)))
+#define SCOPED(cleanup_function) __attribute__((cleanup(cleanup_function), unused))
 #define SCOPED_FD SCOPED(close_descriptor) int
 #define SCOPED_MEMORY SCOPED(free_pointer)
 
