@@ -6,7 +6,7 @@ from pathlib import Path
 from policygen.cache import FactCache
 from policygen.elf.file import PF_X, ElfFile
 from policygen.grants import derive_grants
-from policygen.loading import Loader
+from policygen.loading import Loader, Loading
 from policygen.meta import MetaPolicy
 from policygen.needs import Findings
 from policygen.policy import Grant, ObjectPolicy, Policy, Role
@@ -16,13 +16,15 @@ from policygen.rules.compile import Compilation, compile_rules
 from policygen.rules.compiled import Frame
 from policygen.rules.kernel import kernel_obstacles
 from policygen.rules.origins import Analysis
-from policygen.world import Module, Progress, World
+from policygen.splitting import split_functions
+from policygen.world import Module, Place, Progress, World
 from policygen.x86_64.syscalls import with_trait
 
 # Its code is the running kernel's, so the verifier finds its sites at each start.
 _VDSO = ObjectPolicy(
     Path("[vdso]"), Role.VDSO, bytes(32), 0, tuple(Grant(0, n) for n in sorted(with_trait("vdso")))
 )
+_MAX_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,28 @@ def _object_policy(module: Module, grants: list[Grant], frames: tuple[Frame, ...
     return ObjectPolicy(module.path, module.role, module.facts.digest, shift, tuple(grants), frames)
 
 
+def _explore(world: World, meta: MetaPolicy) -> tuple[Reachability, Resolver, Loading]:
+    """Each round leaves out what the one before it ruled out, so any round's result is sound."""
+    dead: dict[Place, frozenset[int]] = {}
+    for rounds_left in reversed(range(_MAX_ROUNDS)):
+        world.close_libraries()
+        reach = Reachability(world, dead)
+        loading = Loader(world, reach, Resolver(reach)).run(meta.libraries)
+        resolver = Resolver(reach)
+        found = split_functions(reach, resolver) if rounds_left else {}
+        if all(addresses <= dead.get(place, set()) for place, addresses in found.items()):
+            break
+        dead = dead | {place: found[place].union(dead.get(place, ())) for place in found}
+    return reach, resolver, loading
+
+
 def analyse(
     program: ElfFile, meta: MetaPolicy, cache: FactCache, progress: Progress = lambda _: None
 ) -> Outcome:
     world = World(program, cache, progress)
-    reach = Reachability(world)
-    resolver = Resolver(reach)
-    loading = Loader(world, reach, resolver).run(meta.libraries)
+    reach, resolver, loading = _explore(world, meta)
     grants = derive_grants(reach, resolver)
-    compilation = compile_rules(meta, Analysis(world, reach, resolver, loading, grants))
+    compilation = compile_rules(meta, Analysis(world, reach, loading, grants))
 
     # Hundreds of charset converters would slow each start, and libc's digest vouches for them.
     recorded = [m for m in world.modules if grants.by_module[m] or m not in loading.parts_of_libc]
@@ -76,4 +91,5 @@ def analyse(
             )
         ),
     )
+    cache.keep_summaries()
     return Outcome(policy, compilation)

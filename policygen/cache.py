@@ -27,6 +27,7 @@ class FactCache:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._lent: list[tuple[Path, Facts, int]] = []  # with the number of summaries they had
 
     def entry_for(self, elf: ElfFile) -> Path:
         name = hashlib.blake2b(elf.data, key=_engine_version(), digest_size=20).hexdigest()
@@ -34,13 +35,16 @@ class FactCache:
 
     def facts_of(self, elf: ElfFile) -> Facts:
         entry = self.entry_for(elf)
-        if facts := _read(entry):
-            return facts
-        facts = extract_facts(elf)
-        # A full disk costs the next install some time, and this one nothing.
-        with contextlib.suppress(OSError):
-            _write(entry, facts)
+        if not (facts := _read(entry)):
+            _try_to_write(entry, facts := extract_facts(elf))
+        self._lent.append((entry, facts, len(facts.summaries)))
         return facts
+
+    def keep_summaries(self) -> None:
+        for entry, facts, count in self._lent:
+            if len(facts.summaries) > count:
+                _try_to_write(entry, facts)
+        self._lent.clear()
 
     def prune(self) -> None:
         """Drops the least recently used entries beyond the size limit."""
@@ -61,6 +65,12 @@ def _read(entry: Path) -> Facts | None:
         return None
     facts = pickle.loads(content) if checksum == _checksum(content) else None
     return facts if isinstance(facts, Facts) else None
+
+
+def _try_to_write(entry: Path, facts: Facts) -> None:
+    # A full disk costs the next install some time, and this one nothing.
+    with contextlib.suppress(OSError):
+        _write(entry, facts)
 
 
 def _write(entry: Path, facts: Facts) -> None:

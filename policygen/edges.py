@@ -1,10 +1,11 @@
 """Gives each function its entries and its edges, which depend on each other."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from policygen import landmarks
+from policygen.data_objects import DataObjects
 from policygen.elf.frames import has_distant_pads, landing_pads
-from policygen.facts import Function, Target
+from policygen.facts import Target
 from policygen.partition import Partition, Sweep
 from policygen.tables import Tables
 from policygen.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
@@ -12,8 +13,8 @@ from policygen.x86_64.references import References, collect_references
 
 
 class Linker:
-    def __init__(self, text: Text, partition: Partition, tables: Tables) -> None:
-        self._text, self._partition, self._tables = text, partition, tables
+    def __init__(self, text: Text, partition: Partition, tables: Tables, data: DataObjects) -> None:
+        self._text, self._partition, self._tables, self._data = text, partition, tables, data
         self._landmarks = {
             address: landmark
             for landmark in landmarks.ALL
@@ -21,7 +22,6 @@ class Linker:
         }
         self._verdicts: dict[int, Target | None] = {}
         self._pending = {s.function.start: s for s in partition.sweeps if s.function.described}
-        self._through_tables: dict[int, set[int]] = {}
         self.flows: dict[int, Flow] = {}  # of the functions with system calls
 
     def enter(self, targets: Iterable[Target]) -> None:
@@ -45,10 +45,10 @@ class Linker:
             self._verdicts[pointer] = None if is_data else self._text.behind_stub(pointer)
         return self._verdicts[pointer]
 
-    def take(self, function: Function, targets: set[int]) -> None:
-        self._through_tables.setdefault(function.start, set()).update(targets)
-        function.takes |= targets
-        self.enter(targets)
+    def behind(self, pointers: Collection[Target]) -> set[Target]:
+        """The code and the data objects that these pointers lead to."""
+        code = {target for target in map(self.as_code, pointers) if target is not None}
+        return code | self._data.reached_by([p for p in pointers if isinstance(p, int)])
 
     def run(self) -> None:
         while self._pending:
@@ -93,9 +93,7 @@ class Linker:
         else:
             function.calls = self._linear_calls(sweep)
 
-        function.takes = (
-            self._taken(references) | distant | self._through_tables.get(function.start, set())
-        )
+        function.takes = self._taken(references) | distant
         function.has_legacy_call = references.legacy_call and not references.invalid
         function.mentions = tuple(
             self._landmarks[address] for address in references.pointers & self._landmarks.keys()
@@ -113,5 +111,6 @@ class Linker:
     def _taken(self, references: References) -> set[Target]:
         slots = self._text.slots
         named = (references.accesses | references.pointers) & slots.keys()
-        taken = map(self.as_code, references.pointers | {slots[slot] for slot in named})
-        return {target for target in taken if target is not None}
+        read = references.accesses | references.calls_through | references.jumps_through
+        pointers = references.pointers | {slots[slot] for slot in named}
+        return self.behind(pointers) | self._data.reached_by((), read)

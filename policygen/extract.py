@@ -1,13 +1,15 @@
 """From one ELF file to its facts."""
 
-from policygen import known_libraries
+from collections import defaultdict
+
+from policygen.data_objects import DataObjects
 from policygen.edges import Linker
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import Frame, read_frames
 from policygen.elf.go import GoFunction, is_go, read_go_functions
 from policygen.elf.linkage import Linkage, read_linkage
-from policygen.facts import Facts, GoFacts, Target
+from policygen.facts import DataObject, Facts, Function, GoFacts, Target
 from policygen.no_return import find_no_return
 from policygen.partition import FUNCTION_ALIGNMENT, Partition
 from policygen.tables import Tables, words_into_code
@@ -65,6 +67,14 @@ def _hides_references(elf: ElfFile, partition: Partition) -> bool:
     )
 
 
+def _unnamed(
+    objects: dict[int, DataObject], takers: list[Function], exported: dict[int, DataObject]
+) -> set[int]:
+    """An object that nothing names must be reached in some way that the analysis can't see."""
+    named = {item.start for item in exported.values()}
+    return objects.keys() - named.union(*(taker.takes - {taker.start} for taker in takers))
+
+
 def extract_facts(elf: ElfFile) -> Facts:
     linkage = read_linkage(elf)
     go_functions = read_go_functions(elf, linkage) if is_go(elf) else []
@@ -80,14 +90,13 @@ def extract_facts(elf: ElfFile) -> Facts:
 
     relocated = {at: target for at, target in linkage.pointers.items() if isinstance(target, int)}
     tables = Tables(elf, partition, guessed | relocated)
-    linker = Linker(text, partition, tables)
+    is_opaque = (bool(go.code) and not go_functions) or _hides_references(elf, partition)
+    data = DataObjects(elf, linkage, partition, cuts=not (elf.is_fixed or go.code or is_opaque))
+    linker = Linker(text, partition, tables, data)
     linker.enter([elf.header.entry, *linkage.initialisers, *linkage.symbols])
     linker.enter(address for address in linkage.exported if linker.as_code(address) is not None)
     linker.run()
-    if linkage.dependencies.soname == known_libraries.GLIBC:
-        tables.attach_method_tables(linkage, linker.take)
 
-    # Any pointer in data that no table has accounted for may be called at any time.
     pointers: dict[int, Target] = {
         address: word
         for address, word in guessed.items()
@@ -95,20 +104,24 @@ def extract_facts(elf: ElfFile) -> Facts:
         if _may_be_pointer(partition, address, word) and not (address % 8 and word in go.code)
     }
     pointers |= linkage.pointers
-    found = (
-        linker.as_code(target) for at, target in pointers.items() if at not in tables.explained
-    )
-    roots = {target for target in found if target is not None} | set(linkage.initialisers)
+    held: dict[int | None, list[Target]] = defaultdict(list)
+    for address in pointers.keys() - tables.explained:
+        held[data.holding(address)].append(pointers[address])
+    # A pointer that is in no switch table and in no known object may be called at any time.
+    roots = linker.behind(held.pop(None, ())) | set(linkage.initialisers)
+    objects = {a: DataObject(a, a, takes=linker.behind(own)) for a, own in held.items() if a}
     roots |= {function.start for function in go_functions if function.may_be_a_method}
-    if (go.code and not go_functions) or _hides_references(elf, partition):
+    if is_opaque:
         roots |= {sweep.function.start for sweep in partition.sweeps} | set(linkage.slots.values())
-    linker.enter(roots)
+    linker.enter(roots.union(*(item.takes for item in objects.values())))
     linker.run()
 
     functions = [sweep.function for sweep in partition.sweeps if sweep.function.entries]
     for function in functions:
         if flow := linker.flows.get(function.start):
             function.sites = find_sites(text, function, flow)
+    exported = {a: objects[own] for a in linkage.exported if (own := data.holding(a)) in objects}
+    roots |= _unnamed(objects, [*functions, *objects.values()], exported)
     names = {address: name for address, (name, _) in linkage.symbols.items()}
     return Facts(
         digest=content_digest(elf),
@@ -117,7 +130,9 @@ def extract_facts(elf: ElfFile) -> Facts:
         names=names | {function.start: function.name for function in go_functions},
         slots=linkage.slots,
         functions=functions,
+        data_objects=objects | exported,
         roots=roots,
+        copies=linkage.copies,
         no_return=no_return,
         go=go,
     )

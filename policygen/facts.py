@@ -26,7 +26,6 @@ class Dependencies:
 class Site:
     address: int  # after the instruction, as the kernel reports it
     numbers: tuple[int, ...] | None  # None if they depend on the callers, or on data
-    arguments: tuple[tuple[int, ...] | None, ...]
     repeats_setid: bool = False  # libc's way to apply a set*id call to every thread
 
     @property
@@ -47,13 +46,18 @@ class Function:
     labels: dict[int, set[int]] = field(default_factory=dict)  # switch table -> its targets
     jumps_far: bool = False  # some labels or landing pads lie elsewhere, as in a cold part
     calls: set[Target] = field(default_factory=set)  # and jumps out of it
-    takes: set[Target] = field(default_factory=set)  # code whose address it takes
+    takes: set[Target] = field(default_factory=set)  # code and data objects that it names
     mentions: tuple[str, ...] = ()  # the landmarks among the strings that it refers to
     sites: tuple[Site, ...] = ()
     has_legacy_call: bool = False
 
     def __contains__(self, address: int) -> bool:
         return self.start <= address < self.end
+
+
+@dataclass(slots=True)
+class DataObject(Function):
+    """It has no code, and takes all that it points to."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +76,16 @@ class Facts:
     names: dict[int, str]
     slots: dict[int, Target]
     functions: list[Function]  # sorted and disjoint
-    roots: set[Target]  # called by the loader, or pointed to by data
+    data_objects: dict[int, DataObject]  # by each address under which they are taken or exported
+    roots: set[Target]  # called by the loader, or pointed to by data outside those objects
+    copies: tuple[str, ...]
     no_return: set[int]
     go: GoFacts
     # From Ghidra, by the address of a system call, call or jump and then by register: every
     # constant that all 64 bits can hold just before that instruction.
     second_opinion: dict[int, dict[int, frozenset[int]]] = field(default_factory=dict)
+    # Pickled, by the function's start. An install adds those that it needs.
+    summaries: dict[int, bytes] = field(default_factory=dict, compare=False)
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from policygen.facts import Function, Site
+from policygen.facts import Function
 from policygen.policy import Constraint, Grant
 from policygen.reach import Reachability
-from policygen.resolve import Resolver
+from policygen.resolve import Request, Resolver
 from policygen.world import Module, Place
-from policygen.x86_64.dataflow import NUMBER_REGISTER
 from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS, is_foreign, with_trait
 
 # A longer list costs more room in the filter than it is worth.
-MAX_VALUES = 8
+MAX_VALUES = 24
 _RESUMABLE = with_trait("resumable")
 
 
@@ -23,19 +22,17 @@ class Grants:
     open_sites: dict[Place, set[Place]] = field(default_factory=dict)  # and who is to blame
 
 
-def live_sites(reach: Reachability) -> Iterator[tuple[Module, Function, Site]]:
-    for (module, _), function in reach.live.items():
-        for site in function.sites:
-            yield module, function, site
-
-
-def _constraints(site: Site, number: int) -> tuple[Constraint, ...]:
+def _constraints(number: int, requests: list[Request], resolver: Resolver) -> Iterator[Constraint]:
     scalars = BY_NUMBER[number].scalar_arguments() if number in BY_NUMBER else {}
-    return tuple(
-        Constraint(position, bits, tuple(sorted({value & (1 << bits) - 1 for value in values})))
-        for position, bits in scalars.items()
-        if (values := site.arguments[position]) and len(values) <= MAX_VALUES
-    )
+    for position, bits in scalars.items():
+        values: set[int] = set()
+        for request in requests:
+            if not (numbers := resolver.numbers(request.module, request.arguments[position])):
+                break
+            values |= {value & (1 << bits) - 1 for value in numbers}
+        else:
+            if 0 < len(values) <= MAX_VALUES:
+                yield Constraint(position, bits, tuple(sorted(values)))
 
 
 def _setid_numbers(module: Module, reach: Reachability) -> frozenset[int]:
@@ -51,26 +48,27 @@ def _setid_numbers(module: Module, reach: Reachability) -> frozenset[int]:
 
 def derive_grants(reach: Reachability, resolver: Resolver) -> Grants:
     grants = Grants()
-    for module, function, site in live_sites(reach):
+    for module, function, site in reach.sites():
         name = module.facts.names.get(function.start, "")
-        if site.numbers is not None:
-            numbers = {number & 0xFFFFFFFF for number in site.numbers}
-        elif site.repeats_setid:
-            numbers = set(_setid_numbers(module, reach))
+        requests: dict[int | None, list[Request]] = defaultdict(list)
+        if site.repeats_setid:
+            requests |= {number: [] for number in _setid_numbers(module, reach)}
         else:
-            resolution = resolver.at_site(module, function, site, NUMBER_REGISTER)
-            numbers = resolution.numbers
-            if resolution.unknown_at:
-                grants.open_sites[module, site.instruction] = resolution.unknown_at
-                grants.by_module[module].append(Grant(site.address, None, (), name))
-                continue
+            for request in resolver.requests(module, function, site):
+                requests[request.number].append(request)
+        if None in requests:
+            grants.open_sites[module, site.instruction] = {
+                request[1:3] for request in requests[None]
+            }
+            grants.by_module[module].append(Grant(site.address, None, (), name))
+            continue
 
         # After a stop, the kernel continues such a call under another number.
-        if numbers & _RESUMABLE:
-            numbers.add(NUMBERS["restart_syscall"])
+        if requests.keys() & _RESUMABLE:
+            requests[NUMBERS["restart_syscall"]] = []
         grants.by_module[module] += (
-            Grant(site.address, number, _constraints(site, number), name)
-            for number in numbers
-            if not is_foreign(number)
+            Grant(site.address, number, tuple(_constraints(number, own, resolver)), name)
+            for number, own in requests.items()
+            if number is not None and not is_foreign(number)
         )
     return grants

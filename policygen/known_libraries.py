@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from policygen.facts import Facts
 from policygen.x86_64.operations import Access
 
-# In glibc, a run of function pointers that code names by its first word is an object of its own.
-# Elsewhere it may be the middle of an array, so there every pointer in data counts as reachable.
-# The tests hold this against glibc's debug symbols.
 GLIBC = "libc.so.6"
+# In these sections of glibc, an address with this alignment that anything names begins an object.
+# Elsewhere it may be the middle of an array. The tests hold this against glibc's debug symbols.
+GLIBC_TABLE_SECTIONS = (".data.rel.ro", "__libc_IO_vtables", "__libc_subfreeres")
+GLIBC_TABLE_ALIGNMENT = 32
 
 _LIBCAP = "libcap.so.2"
 

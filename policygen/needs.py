@@ -4,16 +4,15 @@ import signal
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from policygen.grants import Grants, live_sites
+from policygen.grants import Grants
 from policygen.loading import Loading
 from policygen.meta import MetaPolicy
 from policygen.phrases import listing
 from policygen.policy import Role
 from policygen.reach import Reachability
-from policygen.resolve import Resolver
+from policygen.resolve import Resolver, Spot
 from policygen.rules.compiled import RuleSet
 from policygen.world import Place, World
-from policygen.x86_64.dataflow import SYSTEM_CALL_ARGUMENTS
 from policygen.x86_64.hooks import UNHOOKED
 from policygen.x86_64.operations import BYPASSES, Family
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
@@ -42,11 +41,17 @@ class Findings:
         return bool(reachable - self.meta.denied.keys())
 
     def _handles_sigsys(self) -> bool:
-        return any(
-            signal.SIGSYS
-            in self.resolver.at_site(module, function, site, SYSTEM_CALL_ARGUMENTS[0]).numbers
-            for module, function, site in live_sites(self.reach)
+        requests = (
+            request
+            for module, function, site in self.reach.sites()
             if site.numbers == (NUMBERS["rt_sigaction"],) and not module.facts.go.code
+            for request in self.resolver.requests(module, function, site)
+        )
+        return any(
+            isinstance(number, int) and number & 0xFFFFFFFF == signal.SIGSYS
+            for _, module, address, arguments in requests
+            for origin in self.resolver.origins(Spot(module, address, arguments[0]))
+            for number in origin.value
         )
 
     def tracer_reasons(self, beside_kernel: bool = False) -> list[str]:
@@ -107,6 +112,8 @@ class Findings:
             yield "it uses ptrace, which fails on any process that asc's tracer holds"
         if self.world.definitions_of("__lsan_do_leak_check"):
             yield "LeakSanitizer can't trace it while asc does; set ASAN_OPTIONS=detect_leaks=0"
+        if places := self.resolver.disagreements:
+            yield f"Ghidra and the built-in engine differ at {_listing(places)}, so both count"
         legacy = [(m, f.start) for (m, _), f in self.reach.live.items() if f.has_legacy_call]
         if legacy:
             yield f"{_listing(legacy)} may use int 0x80, which kills the hardened program"

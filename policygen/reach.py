@@ -1,11 +1,14 @@
 """Which functions can run after admission."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
 from typing import NamedTuple
 
 from policygen import landmarks
-from policygen.facts import Function, Target
+from policygen.facts import Function, Site, Target
 from policygen.world import Module, Place, World
+from policygen.x86_64.dataflow import Transfer
 
 # glibc's loader finds these in libc by name.
 _LOADER_LOOKUPS = (
@@ -26,59 +29,113 @@ class Reference(NamedTuple):
     is_call: bool  # else it takes the address
 
 
+class Root(Enum):
+    """Why a function is reachable, where no other function leads to it."""
+
+    ENTRY = "the entry point"
+    POINTER = "data points to it, or the loader runs it"
+    LOOKUP = "it is looked up by name"
+    EXPORT = "it is exported, and code that is loaded later may call it"
+
+
+def _startup(loader: Module) -> set[int]:
+    mains = (f for f in loader.facts.functions if set(f.mentions) & set(landmarks.LOADER_MAIN))
+    return {loader.elf.header.entry, *(main.start for main in mains)}
+
+
 class Reachability:
     """Grows as roots are added. Any function whose address reachable code takes is reachable."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self.live: dict[tuple[Module, int], Function] = {}  # by start, in order of discovery
+    def __init__(self, world: World, dead: Mapping[Place, frozenset[int]]) -> None:
+        """`dead` has, by function, the calls, jumps and sites that its arguments rule out."""
+        self._world, self._dead = world, dead
+        self.live: dict[Place, Function] = {}  # by start, in order of discovery
+        # By start too. A reference from code that is not live comes from the loader's start-up.
+        self.first_reached: dict[Place, Reference | Root] = {}
         self.references: dict[Place, list[Reference]] = defaultdict(list)
         self.exposed: set[Place] = set()  # callable from anywhere, with any arguments
         self.shared: set[Place] = set()  # those of them that code in other objects can get at
         self._pending: list[tuple[Module, Function]] = []
         self._unbound: list[Reference] = []
+        self._held: dict[Place, list[tuple[Place, Reference | Root]]] = {}
         self._rooted = 0
-        self._once: set[Place] = set()
+        self._once = {(world.loader, a) for a in _startup(world.loader)} if world.loader else set()
+        self.expose(world.program, world.program.elf.header.entry, Root.ENTRY)
 
-        self.expose(world.program, world.program.elf.header.entry)
-        if world.loader:
-            self._expose_what_startup_leaves(world.loader)
-
-    def expose(self, module: Module, target: Target) -> None:
+    def expose(self, module: Module, target: Target, cause: Root) -> None:
         for place in self._world.bind(module, target):
             self.exposed.add(place)
             if place[0] is not module:
                 self.shared.add(place)
-            self._reach(place)
+            self._reach(place, cause)
 
     def expose_name(self, name: str) -> None:
         for module, address in self._world.definitions_of(name):
-            self.expose(module, address)
+            self.expose(module, address, Root.LOOKUP)
             self.shared.add((module, address))
 
     def expose_exports(self, module: Module) -> None:
         for versions in module.facts.exports.values():
             for address in versions.values():
-                self.expose(module, address)
+                self.expose(module, address, Root.EXPORT)
                 self.shared.add((module, address))
+
+    def hold(self, functions: Iterable[Place]) -> None:
+        """These don't run, whatever leads to them, until they are released."""
+        self._held |= {place: [] for place in functions}
+
+    def release(self, functions: Iterable[Place]) -> None:
+        for function in functions:
+            for place, cause in self._held.pop(function, ()):
+                self._reach(place, cause)
 
     def propagate(self) -> None:
         """Takes in the modules that have been loaded since the last time."""
+        self._drain()
         modules = self._world.modules
-        if self._rooted < len(modules):
-            for module in modules[self._rooted :]:
-                for root in module.facts.roots:
-                    self.expose(module, root)
-            for name in _LOADER_LOOKUPS:
+        if self._rooted == len(modules):
+            return
+        for module in modules[self._rooted :]:
+            for root in module.facts.roots:
+                self.expose(module, root, Root.POINTER)
+            for name in module.facts.copies:
                 self.expose_name(name)
-            self._rooted = len(modules)
-            unbound, self._unbound = self._unbound, []
-            for reference in unbound:
-                self._follow(reference)
+            if module is self._world.loader:
+                self._expose_what_startup_leaves(module)
+        for name in _LOADER_LOOKUPS:
+            self.expose_name(name)
+        self._rooted = len(modules)
+        unbound, self._unbound = self._unbound, []
+        for reference in unbound:
+            self._follow(reference)
+        self._drain()
 
+    def sites(self) -> Iterator[tuple[Module, Function, Site]]:
+        for place, function in self.live.items():
+            for site in function.sites:
+                if site.instruction not in self._dead.get(place, ()):
+                    yield place[0], function, site
+
+    def transfers(self, reference: Reference) -> list[Transfer]:
+        """The calls and jumps that the reference stands for."""
+        module, function, target, _ = reference
+        dead = self._dead.get((module, function.start), ())
+        found = module.summary(function).transfers.get(target, ())
+        return [transfer for transfer in found if transfer.address not in dead]
+
+    def lets_go(self, reference: Reference) -> bool:
+        """Whether the reference may lead to a call that is not among its transfers."""
+        module, function, target, is_call = reference
+        summary = module.summary(function)
+        return target not in (summary.transfers if is_call else summary.only_called)
+
+    def _drain(self) -> None:
         for module, function in self._pending:
+            is_split = (module, function.start) in self._dead
             for target in function.calls:
-                self._follow(Reference(module, function, target, True))
+                reference = Reference(module, function, target, True)
+                if not is_split or self.transfers(reference) or self.lets_go(reference):
+                    self._follow(reference)
             for target in function.takes:
                 self._follow(Reference(module, function, target, False))
         self._pending = []
@@ -92,24 +149,24 @@ class Reachability:
             if place in self._once and not reference.is_call:
                 continue
             self.references[place].append(reference)
-            self._reach(place)
+            self._reach(place, reference)
 
-    def _reach(self, place: Place) -> None:
+    def _reach(self, place: Place, cause: Reference | Root) -> None:
         module, address = place
-        function = module.facts.function_at(address)
-        if function and (module, function.start) not in self.live:
-            self.live[module, function.start] = function
+        function = module.facts.function_at(address) or module.facts.data_objects.get(address)
+        if not function or (start := (module, function.start)) in self.live:
+            return
+        if start in self._held:
+            self._held[start].append((place, cause))
+        else:
+            self.live[start], self.first_reached[start] = function, cause
             self._pending.append((module, function))
 
     def _expose_what_startup_leaves(self, loader: Module) -> None:
         """The loader's start-up is over by admission, but it has stored pointers for later."""
-        facts = loader.facts
-        mains = [f for f in facts.functions if set(f.mentions) & set(landmarks.LOADER_MAIN)]
-        once = {loader.elf.header.entry, *(main.start for main in mains)}
-        self._once = {(loader, address) for address in once}
-        pending, seen = list(once), set()
+        pending, seen = [address for _, address in self._once], set()
         while pending:
-            function = facts.function_at(pending.pop())
+            function = loader.facts.function_at(pending.pop())
             if function is None or function.start in seen:
                 continue
             seen.add(function.start)

@@ -1,107 +1,180 @@
 """Follows a value that a function receives back into every reachable caller."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from policygen import known_libraries
 from policygen.facts import Function, Site
 from policygen.reach import Reachability, Reference
-from policygen.values import Incoming, Pointer, Value, constants
+from policygen.values import UNKNOWN, Incoming, Pointer, Value, after, constants, exactly
 from policygen.world import Module, Place
-from policygen.x86_64.dataflow import Dataflow
+from policygen.x86_64.dataflow import (
+    LOST_IN_BINDING,
+    NUMBER_REGISTER,
+    SYSTEM_CALL_ARGUMENTS,
+    Transfer,
+)
+from policygen.x86_64.machine import State
 
 
-@dataclass
-class Resolution:
-    numbers: set[int] = field(default_factory=set)
-    pointers: set[Place] = field(default_factory=set)
-    unknown_at: set[Place] = field(default_factory=set)  # where the trail was lost
+class Spot(NamedTuple):
+    """A value as one instruction sees it."""
+
+    module: Module
+    address: int
+    value: Value
+
+
+class Caller(NamedTuple):
+    module: Module
+    address: int
+    transfer: Transfer | None  # None stands for callers that can't be listed
+
+
+class Request(NamedTuple):
+    """One way to make a system call: the place that chooses its number, and the arguments there."""
+
+    number: int | None
+    module: Module
+    address: int
+    arguments: tuple[Value, ...]
 
 
 class Resolver:
     def __init__(self, reach: Reachability) -> None:
         self._reach = reach
-        self._dataflows: dict[Place, Dataflow] = {}
+        self._numbers: dict[tuple[Module, Value], frozenset[int] | None] = {}
+        self.disagreements: set[Place] = set()  # between the two engines
 
-    def at_site(self, module: Module, function: Function, site: Site, register: int) -> Resolution:
-        """The register's low 32 bits."""
-        value = self.dataflow(module, function).sites[site.address].registers[register]
-        resolution = Resolution()
-        self._resolve([(module, site.instruction, value)], resolution, wide=False)
-        resolution.unknown_at |= resolution.pointers
-        resolution.numbers = {number & 0xFFFFFFFF for number in resolution.numbers}
-        return resolution
+    def numbers(self, module: Module, value: Value) -> frozenset[int] | None:
+        """All that the value can be, if those are all constants."""
+        if (module, value) not in self._numbers:
+            self._numbers[module, value] = None  # also for recursion
+            found: set[int] = set()
+            for spot in self.origins(Spot(module, 0, value), through_stack=False):
+                if (numbers := constants(spot.value)) is None:
+                    return None
+                found |= numbers
+            self._numbers[module, value] = frozenset(found) or None
+        return self._numbers[module, value]
+
+    def origins(self, first: Spot, through_stack: bool = True) -> Iterator[Spot]:
+        """The places that make up the value themselves, each with what it contributes."""
+        pending, seen = [iter([first])], set()
+        while pending:
+            if (spot := next(pending[-1], None)) is None:
+                pending.pop()
+                continue
+            received = {p for p in spot.value if isinstance(p, Incoming)}
+            # A caller may leave out an argument that the call ignores. A register still holds what
+            # the analysis says, but an earlier callee may have changed a word of the stack.
+            followed = {p for p in received if through_stack or p.register is not None}
+            if own := spot.value - followed:
+                yield spot._replace(value=own)
+            for wanted in followed:
+                if (spot.module, wanted) not in seen:
+                    seen.add((spot.module, wanted))
+                    pending.append(self._sources(spot.module, wanted))
+
+    def requests(self, module: Module, function: Function, site: Site) -> Iterator[Request]:
+        """Keeps each number with its own arguments, through wrappers such as syscall()."""
+        state = module.summary(function).sites[site.address]
+        registers = (NUMBER_REGISTER, *SYSTEM_CALL_ARGUMENTS)
+        values = tuple(self._held(module, site.instruction, state, r) for r in registers)
+        pending, seen = [(module, site.instruction, values)], set()
+        for module, address, (selector, *arguments) in pending:
+            for choice in selector:
+                if not isinstance(choice, Incoming):
+                    number = choice & 0xFFFFFFFF if isinstance(choice, int) else None
+                    yield Request(number, module, address, tuple(arguments))
+                elif (key := (module, choice, *arguments)) not in seen:
+                    seen.add(key)
+                    pending += (
+                        (c.module, c.address, self._substitute(c, choice, arguments))
+                        for c in self._choosers(module, choice)
+                    )
 
     def strings_passed(
         self, call: Reference, entry: int, register: int
     ) -> tuple[set[str], set[Place]]:
         """The constant strings that one caller passes, and the places where it gets any other."""
-        result = Resolution()
-        self._resolve(
-            list(self._passed_by(call, Incoming(entry, register), result)), result, wide=True
-        )
-        strings = {place: place[0].elf.constant_string(place[1]) for place in result.pointers}
-        variables = {place for place, text in strings.items() if text is None}
-        return set(filter(None, strings.values())), result.unknown_at | variables
+        strings: set[str] = set()
+        others: set[Place] = set()
+        for caller in self._callers_in(call):
+            given = Spot(*caller[:2], self._passed(caller, Incoming(entry, register)))
+            for module, address, value in self.origins(given):
+                for possibility in value - {0}:
+                    target = possibility.target if isinstance(possibility, Pointer) else None
+                    if isinstance(possibility, int) and module.elf.is_fixed:
+                        target = possibility
+                    if not isinstance(target, int):
+                        others.add((module, address))
+                    elif (text := module.elf.constant_string(target)) is None:
+                        others.add((module, target))
+                    elif text:
+                        strings.add(text)
+        return strings, others
 
-    def dataflow(self, module: Module, function: Function) -> Dataflow:
-        place = (module, function.start)
-        if place not in self._dataflows:
-            self._dataflows[place] = Dataflow(module.text, function).follow_stack()
-        return self._dataflows[place]
+    def _sources(self, module: Module, wanted: Incoming) -> Iterator[Spot]:
+        for caller in self._callers(module, wanted.entry):
+            yield Spot(caller.module, caller.address, self._passed(caller, wanted))
 
-    def _resolve(
-        self, pending: list[tuple[Module, int, Value]], result: Resolution, wide: bool
-    ) -> None:
-        """A `wide` value is a pointer, so all 64 bits count, and only zero is a number."""
-        seen: set[tuple[Module, Incoming]] = set()
-        while pending:
-            module, address, value = pending.pop()
-            for possibility in value:
-                if isinstance(possibility, int) and not (wide and possibility):
-                    result.numbers.add(possibility)
-                elif isinstance(possibility, int) and module.elf.is_fixed:
-                    result.pointers.add((module, possibility))
-                elif isinstance(possibility, Pointer) and isinstance(possibility.target, int):
-                    result.pointers.add((module, possibility.target))
-                elif not isinstance(possibility, Incoming) or (wide and possibility.narrowed):
-                    result.unknown_at.add((module, address))
-                elif (module, possibility) not in seen:
-                    seen.add((module, possibility))
-                    pending += self._sources(module, address, possibility, result)
-
-    def _sources(
-        self, module: Module, address: int, wanted: Incoming, result: Resolution
-    ) -> Iterator[tuple[Module, int, Value]]:
-        place = (module, wanted.entry)
-        references = self._reach.references.get(place, [])
-        is_pointed_to = place in self._reach.exposed or not all(r.is_call for r in references)
-        if is_pointed_to and known_libraries.keeps_pointer(module.facts, wanted.entry):
-            yield from self._passed_through_pointers(module, wanted)
-            references = [reference for reference in references if reference.is_call]
-        elif place in self._reach.exposed:
-            result.unknown_at.add((module, address))
-        for reference in references:
+    def _callers(self, module: Module, entry: int) -> Iterator[Caller]:
+        if (module, entry) in self._reach.exposed:
+            yield Caller(module, entry, None)
+        for reference in self._reach.references.get((module, entry), ()):
             if reference.function.start not in reference.module.facts.go.repeaters:
-                yield from self._passed_by(reference, wanted, result)
+                yield from self._callers_in(reference)
 
-    def _passed_through_pointers(
-        self, module: Module, wanted: Incoming
-    ) -> Iterator[tuple[Module, int, Value]]:
-        """The constants at the library's own indirect calls. Its other ones pass no constant."""
+    def _callers_in(self, reference: Reference) -> Iterator[Caller]:
+        module, function = reference[:2]
+        if self._reach.lets_go(reference):
+            yield Caller(module, function.start, None)
+        for transfer in self._reach.transfers(reference):
+            yield Caller(module, transfer.address, transfer)
+
+    def _choosers(self, module: Module, number: Incoming) -> Iterator[Caller]:
+        callers = list(self._callers(module, number.entry))
+        listed = [caller for caller in callers if caller.transfer]
+        if listed == callers or not known_libraries.keeps_pointer(module.facts, number.entry):
+            yield from callers
+            return
+        yield from listed
+        # The constants at the library's own indirect calls. Its other ones pass no constant.
         for function in module.facts.functions:
-            if (module, function.start) in self._reach.live and wanted.register is not None:
-                for address, state in self.dataflow(module, function).computed_calls.items():
-                    if constants(value := state.registers[wanted.register]):
-                        yield module, address, value
+            if (module, function.start) in self._reach.live and number.register is not None:
+                for address, state in module.summary(function).computed_calls.items():
+                    if constants(state.registers[number.register]):
+                        yield Caller(module, address, Transfer(address, number.entry, True, state))
 
-    def _passed_by(
-        self, reference: Reference, wanted: Incoming, result: Resolution
-    ) -> Iterator[tuple[Module, int, Value]]:
-        caller, function, target, is_call = reference
-        dataflow = self.dataflow(caller, function)
-        if not is_call and not dataflow.only_calls(target):
-            result.unknown_at.add((caller, function.start))
-        for transfer in dataflow.transfers.values():
-            if transfer.target == target:
-                yield caller, transfer.address, transfer.passes(wanted)
+    def _substitute(
+        self, caller: Caller, number: Incoming, arguments: list[Value]
+    ) -> tuple[Value, ...]:
+        def as_given(possibility: object) -> Value:
+            if isinstance(possibility, Incoming) and possibility.register is not None:
+                is_this_way = possibility.entry == number.entry
+                return self._passed(caller, possibility) if is_this_way else frozenset()
+            return exactly(possibility) if isinstance(possibility, int) else UNKNOWN
+
+        given = (frozenset().union(*map(as_given, value)) or UNKNOWN for value in arguments)
+        return self._passed(caller, number), *given
+
+    def _passed(self, caller: Caller, wanted: Incoming) -> Value:
+        module, address, transfer = caller
+        if not transfer or (
+            isinstance(transfer.target, str) and wanted.register in LOST_IN_BINDING
+        ):
+            return after(wanted.steps, UNKNOWN)
+        if wanted.register is None:
+            return transfer.passes(wanted)
+        return after(wanted.steps, self._held(module, address, transfer.state, wanted.register))
+
+    def _held(self, module: Module, address: int, state: State, register: int) -> Value:
+        """Where only one engine resolves a register, its answer. Where both do, their union."""
+        value = state.registers[register]
+        if not (opinion := module.facts.second_opinion.get(address, {}).get(register)):
+            return value
+        own = self.numbers(module, value)
+        if own not in (None, opinion):
+            self.disagreements.add((module, address))
+        return opinion.union(own or ())

@@ -2,11 +2,9 @@
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from policygen.elf.file import PF_X, ElfFile
-from policygen.elf.linkage import Linkage
-from policygen.facts import Function
 from policygen.partition import Partition, Sweep
 
 
@@ -56,29 +54,6 @@ class Tables:
                 yield from ((table, target) for target in self._offsets(sweep, table, base))
         for table in references.pointers | references.accesses if references.computed_jump else ():
             yield from ((table, target) for target in self._addresses(sweep, table))
-
-    def attach_method_tables(
-        self, linkage: Linkage, take: Callable[[Function, set[int]], None]
-    ) -> None:
-        """Makes each table of function pointers count only for the functions that name it."""
-        sweeps = self._partition.sweeps
-        starts = set().union(*(sweep.references.pointers for sweep in sweeps))
-        shared = set(self._pointers.values()) | set(linkage.slots.values())
-        for address, size in linkage.exported_data.items():
-            shared.update(range(address, address + size, 8))
-        for start in (starts & self._pointers.keys()) - shared:
-            end = start
-            while self._partition.sweep_at(self._pointers.get(end, 0)) and end not in shared:
-                end += 8
-                if end in starts:
-                    break
-            words = range(start, end, 8)
-            self.explained.update(words)
-            for sweep in sweeps:
-                if start in sweep.references.pointers or not sweep.references.accesses.isdisjoint(
-                    words
-                ):
-                    take(sweep.function, {self._pointers[word] for word in words})
 
     def _offsets(self, sweep: Sweep, table: int, base: int) -> Iterator[int]:
         index = bisect_right(self._named, table)

@@ -1,31 +1,85 @@
-"""What the analysis can know about a register: a small set of possibilities."""
+"""What a register can hold, as a set of possibilities."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TypeAlias
+import operator
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
 
 # Beyond this many, a value counts as unknown. It also makes every loop converge.
 MAX_POSSIBILITIES = 64
+_MAX_STEPS = 4
+# A mask with so few bits leaves a short list of results, whatever it is applied to.
+_MAX_LISTED_BITS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Incoming:
+def signed(number: int, size: int) -> int:
+    return number - (1 << 8 * size) if number >> 8 * size - 1 else number
+
+
+def mask_of(size: int) -> int:
+    return (1 << 8 * size) - 1
+
+
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "<<": lambda number, count: number << min(count, 64),
+    ">>": operator.rshift,
+    "extend": lambda number, size: signed(number & mask_of(size), size),
+}
+
+
+class Step(NamedTuple):
+    """Arithmetic with a constant, on the low `size` bytes of a number."""
+
+    operation: str
+    operand: int
+    size: int
+
+    def __call__(self, number: int) -> int:
+        mask = mask_of(self.size)
+        return ARITHMETIC[self.operation](number & mask, self.operand) & mask
+
+
+def low_bytes(size: int) -> Step:
+    return Step("|", 0, size)
+
+
+class Incoming(NamedTuple):
     """Whatever a register, or a word of the stack, held when control arrived at `entry`."""
 
     entry: int
     register: int | None
     stack_offset: int = 0
-    narrowed: bool = False  # only the low 32 bits are still that value's
+    steps: tuple[Step, ...] = ()  # what has been done to it since
+
+    @property
+    def original(self) -> "Incoming":
+        return Incoming(self.entry, self.register, self.stack_offset)
+
+    def given(self, number: int) -> int:
+        for step in self.steps:
+            number = step(number)
+        return number
+
+    def then(self, step: Step) -> "Incoming | None":
+        steps = self.steps
+        if steps and step == low_bytes(step.size) and steps[-1].size <= step.size:
+            return self
+        if steps and steps[-1] == low_bytes(steps[-1].size) and step.size <= steps[-1].size:
+            steps = steps[:-1]
+        return self._replace(steps=(*steps, step)) if len(steps) < _MAX_STEPS else None
 
 
-@dataclass(frozen=True, slots=True)
-class StackAddress:
+class StackAddress(NamedTuple):
     entry: int
     offset: int  # from the stack pointer at `entry`
 
 
-@dataclass(frozen=True, slots=True)
-class Pointer:
+class Pointer(NamedTuple):
     """To an address in the same object, or to an imported symbol."""
 
     target: int | str
@@ -46,3 +100,22 @@ def constants(value: Iterable[object]) -> frozenset[int] | None:
     """The value's possibilities, if they are all numbers."""
     numbers = [possibility for possibility in value if isinstance(possibility, int)]
     return frozenset(numbers) if numbers and all(isinstance(p, int) for p in value) else None
+
+
+def _results(step: Step, possibility: Possibility) -> Iterable[Possibility]:
+    if isinstance(possibility, int):
+        return (step(possibility),)
+    if isinstance(possibility, Incoming) and (followed := possibility.then(step)):
+        return (followed,)
+    if step.operation != "&" or step.operand.bit_count() > _MAX_LISTED_BITS:
+        return UNKNOWN
+    numbers = [0]
+    for bit in (1 << i for i in range(8 * step.size) if step.operand >> i & 1):
+        numbers += [number | bit for number in numbers]
+    return numbers
+
+
+def after(steps: Iterable[Step], value: Value) -> Value:
+    for step in steps:
+        value = frozenset(result for p in value for result in _results(step, p))
+    return value

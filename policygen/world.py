@@ -1,7 +1,8 @@
 """The objects that one program may have in memory, and how their symbols bind."""
 
+import pickle
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -10,9 +11,10 @@ from policygen.cache import FactCache
 from policygen.elf.file import ElfFile, damaged, read_elf
 from policygen.elf.search import Requester, find_library, system_preloads
 from policygen.errors import AscError
-from policygen.facts import Facts, Target
+from policygen.facts import DataObject, Facts, Function, Target
 from policygen.policy import Role
 from policygen.x86_64.flow import Text
+from policygen.x86_64.summary import Summary, summarise
 
 Progress: TypeAlias = Callable[[Path], None]
 
@@ -24,10 +26,22 @@ class Module:
     facts: Facts
     role: Role
     requester: Requester
+    _summaries: dict[int, Summary] = field(default_factory=dict)
 
     @cached_property
     def text(self) -> Text:
         return Text(self.elf, self.facts.slots, self.facts.no_return, self.facts.go)
+
+    def summary(self, function: Function) -> Summary:
+        start, kept = function.start, self.facts.summaries
+        if isinstance(function, DataObject):
+            return Summary()
+        if start not in kept:
+            self._summaries[start] = summarise(self.text, function)
+            kept[start] = pickle.dumps(self._summaries[start], pickle.HIGHEST_PROTOCOL)
+        elif start not in self._summaries:
+            self._summaries[start] = pickle.loads(kept[start])
+        return self._summaries[start]
 
     def describe(self, address: int) -> str:
         function = self.facts.function_at(address)
@@ -80,6 +94,16 @@ class World:
             self.loader = self._add(read_elf(self._loader_path), Role.STARTUP, self.program)
             preloads = (self._load(n, self.program, Role.STARTUP) for n in system_preloads())
             self._load_needed([self.program, *filter(None, preloads)], Role.STARTUP)
+        self._at_start = (len(self.modules), dict(self._by_name))
+
+    def close_libraries(self) -> None:
+        """Goes back to the modules that are there at the start."""
+        count, by_name = self._at_start
+        for module in self.modules[count:]:
+            for name in module.facts.exports:
+                self._definers[name].remove(module)
+        del self.modules[count:]
+        self._by_name = dict(by_name)
 
     def open_library(self, name: str, requester: Module) -> Module | None:
         """As dlopen does. None if there is no such library."""
@@ -115,11 +139,15 @@ class World:
         # The kernel resolves the program's symlinks, and the loader leaves a library's alone.
         path = elf.path.absolute() if parent else elf.path.resolve()
         requester = Requester(path.parent, facts.dependencies, parent.requester if parent else None)
-        module = Module(path, elf, facts, role, requester)
-        self.modules.append(module)
-        self._by_file[path.resolve()] = self._by_name[facts.dependencies.soname] = module
-        for name in facts.exports:
-            self._definers.setdefault(name, []).append(module)
+        module = self._by_file[path.resolve()] = Module(path, elf, facts, role, requester)
+        return self._enter(module)
+
+    def _enter(self, module: Module) -> Module:
+        if module not in self.modules:
+            self.modules.append(module)
+            self._by_name[module.facts.dependencies.soname] = module
+            for name in module.facts.exports:
+                self._definers.setdefault(name, []).append(module)
         return module
 
     def _load(self, name: str, requester: Module, role: Role) -> Module | None:
@@ -132,7 +160,8 @@ class World:
         path = find_library(name, requester.requester, self._loader_path)
         if path is None:
             return self._by_name.get(name) if name else None
-        module = self._by_file.get(path.resolve()) or self._add(read_elf(path), role, requester)
+        known = self._by_file.get(path.resolve())
+        module = self._enter(known) if known else self._add(read_elf(path), role, requester)
         self._by_name.setdefault(name, module)
         return module
 

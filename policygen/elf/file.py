@@ -164,11 +164,14 @@ class ElfFile:
                 offset = self.data.find(needle, offset + 1, end + shift)
         return found
 
+    def is_read_only(self, address: int) -> bool:
+        return any(
+            s.vaddr <= address < s.vaddr + s.filesz for s in self.loads if not s.flags & PF_W
+        )
+
     def constant_string(self, address: int) -> str | None:
         """The C string at `address`, unless the program could change it."""
-        if not any(
-            s.vaddr <= address < s.vaddr + s.filesz for s in self.loads if not s.flags & PF_W
-        ):
+        if not self.is_read_only(address):
             return None
         text, terminator, _ = self.read(address, PAGE_SIZE).partition(b"\0")
         return os.fsdecode(text) if terminator else None

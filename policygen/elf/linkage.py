@@ -30,6 +30,7 @@ class Linkage:
     slots: dict[int, Target]  # GOT entries, which only the code that names them can reach
     pointers: dict[int, Target]  # all other relocated words, by address
     initialisers: tuple[int, ...]  # what the loader calls: DT_INIT, DT_FINI, IFUNC resolvers
+    copies: tuple[str, ...]  # the libraries' variables that the loader copies into this file
 
     @property
     def exported(self) -> set[int]:
@@ -124,6 +125,7 @@ def _read(elf: ElfFile) -> Linkage:
     if elf.is_fixed:
         slots = {address: elf.word(address) for part in got for address in part}
     pointers: dict[int, Target] = {}
+    copies = []
     initialisers = [e.value for e in binary.dynamic_entries if e.tag in (_TAG.INIT, _TAG.FINI)]
     for relocation in binary.relocations:
         address, kind = relocation.address, relocation.type
@@ -138,6 +140,8 @@ def _read(elf: ElfFile) -> Linkage:
             if not symbol or relocation.purpose == lief.ELF.Relocation.PURPOSE.OBJECT:
                 continue
             target = f"{_text(symbol.name)}@{_version(symbol)}"
+            if kind == _RELOCATION.X86_64_COPY:
+                copies.append(_text(symbol.name))
         is_slot = kind in _SLOT_RELOCATIONS or any(address in part for part in got)
         (slots if is_slot else pointers)[address] = target
     exported_data = {s.value: s.size for s in binary.dynamic_symbols if s.shndx and s.is_variable}
@@ -149,4 +153,5 @@ def _read(elf: ElfFile) -> Linkage:
         slots,
         pointers,
         tuple(initialisers),
+        tuple(copies),
     )

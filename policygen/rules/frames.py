@@ -11,7 +11,7 @@ from policygen.x86_64.unwinding import Unwinder
 class Frames:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self._unwinders = {m: Unwinder(m, analysis.resolver) for m in analysis.world.modules}
+        self._unwinders = {m: Unwinder(m) for m in analysis.world.modules}
 
     def at(self, point: Point) -> Frame | None:
         if point.returns_to is None:

@@ -8,7 +8,6 @@ from policygen.grants import Grants
 from policygen.known_libraries import GLIBC, SHORTCUTS
 from policygen.loading import Loading
 from policygen.reach import Reachability
-from policygen.resolve import Resolver
 from policygen.rules.trails import Knowledge, Point, Tracker, Trail
 from policygen.values import UNKNOWN, StackAddress
 from policygen.world import Module, World
@@ -44,7 +43,6 @@ class Origin:
 class Analysis:
     world: World
     reach: Reachability
-    resolver: Resolver
     loading: Loading
     grants: Grants
 
@@ -69,7 +67,7 @@ class OriginFinder:
     ) -> None:
         self._analysis, self._naming, self._can_unwind = analysis, naming, can_unwind
         self._program, self._reach = analysis.world.program, analysis.reach
-        self._tracker = Tracker(analysis.reach, analysis.resolver)
+        self._tracker = Tracker(analysis.reach)
         self._origins: dict[tuple[Point, Family], Origin] = {}
         self._stops: set[Point] = set()
         self._direct: set[tuple[int, Family]] = set()  # functions that call a library themselves

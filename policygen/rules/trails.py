@@ -10,7 +10,6 @@ from operator import or_
 from policygen.facts import Function
 from policygen.known_libraries import OPENERS, SHORTCUTS, Shortcut
 from policygen.reach import Reachability, Reference
-from policygen.resolve import Resolver
 from policygen.values import UNKNOWN, Incoming, Pointer, Value, constants, exactly
 from policygen.world import Module
 from policygen.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS, Transfer
@@ -81,7 +80,7 @@ class Knowledge:
 
 
 def _is_followed(possibility: object) -> bool:
-    return isinstance(possibility, Incoming) and not possibility.narrowed
+    return isinstance(possibility, Incoming) and not possibility.steps
 
 
 def _access_for(flags: int) -> Access:
@@ -117,11 +116,11 @@ def _flags_beside(path: Incoming, module: Module, state: State, callee: str) -> 
 
 
 class Tracker:
-    def __init__(self, reach: Reachability, resolver: Resolver) -> None:
-        self._reach, self._resolver = reach, resolver
+    def __init__(self, reach: Reachability) -> None:
+        self._reach = reach
 
     def from_site(self, module: Module, function: Function, site: int, number: int) -> list[Trail]:
-        registers = self._resolver.dataflow(module, function).sites[site].registers
+        registers = module.summary(function).sites[site].registers
         arguments = [registers[register] for register in SYSTEM_CALL_ARGUMENTS]
         operation = OPERATIONS[number]
 
@@ -155,19 +154,17 @@ class Tracker:
             )
 
     def calls(self, reference: Reference) -> Iterator[tuple[Point, Transfer]]:
-        module, function, target, _ = reference
-        for transfer in self._resolver.dataflow(module, function).transfers.values():
-            if transfer.target == target:
-                after = module.text.instruction_at(transfer.address).next_ip
-                point = Point(module, function.start, transfer.address, after)
-                yield (point if transfer.is_call else replace(point, returns_to=None)), transfer
+        module, function = reference[:2]
+        for transfer in self._reach.transfers(reference):
+            after = module.text.instruction_at(transfer.address).next_ip
+            point = Point(module, function.start, transfer.address, after)
+            yield (point if transfer.is_call else replace(point, returns_to=None)), transfer
 
     def takes_pointer(self, reference: Reference) -> bool:
-        module, function, target, is_call = reference
-        return not is_call and not self._resolver.dataflow(module, function).only_calls(target)
+        return not reference.is_call and self._reach.lets_go(reference)
 
     def entries(self, trail: Trail) -> set[int]:
-        return {p.entry for p in trail.value if isinstance(p, Incoming) and not p.narrowed}
+        return {p.entry for p in trail.value if isinstance(p, Incoming) and not p.steps}
 
     def is_pointed_to(self, module: Module, entry: int) -> bool:
         references = self._reach.references.get((module, entry), ())
@@ -231,7 +228,7 @@ def _substitute(
     selector = passed(trail.selector)
     if (numbers := constants(selector)) and trail.number not in {n & 0xFFFFFFFF for n in numbers}:
         return None
-    paths = [p for p in trail.value if isinstance(p, Incoming) and not p.narrowed]
+    paths = [p for p in trail.value if isinstance(p, Incoming) and not p.steps]
     flags = passed(trail.flags)
     is_settled = len(flags) == 1 and None not in flags
     if not trail.access and not is_settled and len(paths) == 1:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
 
 from policygen.facts import Function, Target
-from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, exactly
+from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, after, exactly
 from policygen.x86_64 import lift as r
 from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 from policygen.x86_64.lift import lift, register_number
@@ -16,6 +16,7 @@ from policygen.x86_64.machine import FIRST_ARGUMENT, Machine, State, overwrite
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
 C_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.RCX, r.R8, r.R9)
+LOST_IN_BINDING = (r.R10, r.R11)  # which the first call of an imported function goes through
 _ALL_BUT_THE_STACK = tuple(register for register in range(16) if register != r.RSP)
 
 _JUMPS = (
@@ -25,6 +26,8 @@ _JUMPS = (
 )
 # A value that still grows after this many visits to its block is a loop's counter.
 _PATIENCE = 12
+# What a branch may go by: the flags that these set, or the entry of a table that one loads.
+_TESTS = frozenset((Mnemonic.CMP, Mnemonic.TEST, Mnemonic.SUB, Mnemonic.AND, Mnemonic.MOVSXD))
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,15 @@ class Transfer:
 
     def passes(self, wanted: Incoming) -> Value:
         if wanted.register is not None:
-            return self.state.registers[wanted.register]
+            return after(wanted.steps, self.state.registers[wanted.register])
         top = next(iter(self.state.registers[r.RSP]))
         # A jump that keeps its frame goes to a function's cold part, which shares that frame.
         if not isinstance(top, StackAddress) or not (self.is_call or top.offset == 0):
             return UNKNOWN
         offset = top.offset + wanted.stack_offset - (FIRST_ARGUMENT if self.is_call else 0)
         size, value = self.state.slot(StackAddress(top.entry, offset))
-        return value if size == 8 or (size == 4 and wanted.narrowed) else UNKNOWN
+        size_read = wanted.steps[0].size if wanted.steps else 8
+        return after(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
 
 
 class Dataflow:
@@ -70,11 +74,12 @@ class Dataflow:
     def __init__(self, text: Text, function: Function, flow: Flow | None = None) -> None:
         self._text, self._function, self._is_go = text, function, function.start in text.go.code
         self._convention = _GO if self._is_go else _C
-        self._flow = flow or walk(text, function)
+        self.flow = flow or walk(text, function)
         self._rewritten: list[tuple[StackAddress, int]] = []
         self.sites: dict[int, State] = {}  # by the address after the instruction
         self.transfers: dict[tuple[int, Target], Transfer] = {}
         self.computed_calls: dict[int, State] = {}  # and jumps, to no target that is known
+        self.before_tests: dict[int, State] = {}
         self._loaded: set[Target] = set()
         self._machine = Machine(frame_is_private=False)
         self._run()
@@ -99,12 +104,12 @@ class Dataflow:
         kinds = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
         return any(
             instruction.op_kind(index) in kinds and instruction.immediate(index) == target
-            for instruction in self._flow.instructions.values()
+            for instruction in self.flow.instructions.values()
             for index in range(instruction.op_count)
         )
 
     def _run(self) -> None:
-        flow = self._flow
+        flow = self.flow
         self._states = {entry: State.at_entry(entry) for entry in self._function.entries}
         self._states |= {stray: State.unknown() for stray in flow.strays}
         self._across_calls: dict[int, Value] = {}
@@ -147,13 +152,15 @@ class Dataflow:
                 self._across_calls[register] = known | pointers
                 carried = State.unknown()
                 carried.registers[register] |= pointers
-                for stray in self._flow.strays:
+                for stray in self.flow.strays:
                     self._arrive(stray, carried)
 
     def _step(self, state: State, instruction: Instruction) -> None:
         registers, machine = state.registers, self._machine
         kind = instruction.flow_control
         if kind == FlowControl.NEXT:
+            if instruction.mnemonic in _TESTS:
+                self.before_tests[instruction.ip] = state.copy()
             self._execute(state, instruction)
         elif instruction.code == Code.SYSCALL:
             self.sites[instruction.next_ip] = state.copy()
@@ -168,7 +175,7 @@ class Dataflow:
             if self._text.is_retpoline(instruction):
                 passed = _ALL_BUT_THE_STACK
             self._leave(state, passed, self._convention.clobbered)
-            if self._flow.strays or self._function.jumps_far:
+            if self.flow.strays or self._function.jumps_far:
                 self._carry_to_pads(state)
             self._after_call(state, instruction)
             # The callee's result is all that is left for code which this call falls into.
@@ -231,7 +238,7 @@ class Dataflow:
         return register_number(instruction.op0_register) if indirect else None
 
     def _note_transfers(self, state: State, instruction: Instruction) -> bool:
-        targets = self._flow.transfers.get(instruction.ip, [])
+        targets = self.flow.transfers.get(instruction.ip, [])
         if (register := self._through_register(instruction)) is not None:
             pointers = state.registers[register]
             targets = targets + [p.target for p in pointers if isinstance(p, Pointer)]
@@ -246,7 +253,7 @@ class Dataflow:
     def _note_falling_out(self, state: State, instruction: Instruction) -> None:
         if instruction.next_ip >= self._function.end:
             target = self._text.behind_stub(instruction.next_ip)
-            if target in self._flow.transfers.get(instruction.ip, ()):
+            if target in self.flow.transfers.get(instruction.ip, ()):
                 self.transfers[instruction.ip, target] = Transfer(
                     instruction.ip, target, False, State.unknown()
                 )
@@ -254,7 +261,7 @@ class Dataflow:
     def _jump_out(self, state: State, instruction: Instruction) -> None:
         top = next(iter(state.registers[r.RSP]))
         keeps_frame = not (isinstance(top, StackAddress) and top.offset == 0)
-        is_computed = instruction.ip not in self._flow.transfers
+        is_computed = instruction.ip not in self.flow.transfers
         if is_computed and keeps_frame and self._function.labels and not self._function.jumps_far:
             return  # a switch
         # Nothing says which registers the code at the other end reads.

@@ -1,21 +1,24 @@
 """Registers and stack slots that hold sets of possibilities, and P-code's effect on them."""
 
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pypcode import OpCode
 
 from policygen.values import (
+    ARITHMETIC,
     MAX_POSSIBILITIES,
     UNKNOWN,
     Incoming,
     Pointer,
     Possibility,
     StackAddress,
+    Step,
     Value,
+    after,
     constants,
     exactly,
+    low_bytes,
+    signed,
 )
 from policygen.x86_64.lift import (
     CONSTANT,
@@ -31,20 +34,17 @@ from policygen.x86_64.lift import (
 # Stack arguments begin here, above the return address.
 FIRST_ARGUMENT = 8
 
-_ARITHMETIC: dict[OpCode, Callable[[int, int], int]] = {
-    OpCode.INT_ADD: operator.add,
-    OpCode.INT_SUB: operator.sub,
-    OpCode.INT_MULT: operator.mul,
-    OpCode.INT_AND: operator.and_,
-    OpCode.INT_OR: operator.or_,
-    OpCode.INT_XOR: operator.xor,
-    OpCode.INT_LEFT: lambda value, count: value << min(count, 64),
-    OpCode.INT_RIGHT: operator.rshift,
+_OPERATIONS = {
+    OpCode.INT_ADD: "+",
+    OpCode.INT_SUB: "-",
+    OpCode.INT_MULT: "*",
+    OpCode.INT_AND: "&",
+    OpCode.INT_OR: "|",
+    OpCode.INT_XOR: "^",
+    OpCode.INT_LEFT: "<<",
+    OpCode.INT_RIGHT: ">>",
 }
-
-
-def _signed(value: int, size: int) -> int:
-    return value - (1 << 8 * size) if value >> 8 * size - 1 else value
+_COMMUTATIVE = "+*&|^"
 
 
 @dataclass(slots=True)
@@ -102,7 +102,8 @@ class Machine:
             return value
         kinds = set(map(type, value))
         self.frame_escaped |= StackAddress in kinds
-        if StackAddress in kinds or None in value or len(value) > MAX_POSSIBILITIES:
+        is_long = len(value) > MAX_POSSIBILITIES or (Incoming in kinds and _is_counting(value))
+        if StackAddress in kinds or None in value or is_long:
             return frozenset(p for p in value if isinstance(p, Pointer)) | UNKNOWN
         return value
 
@@ -183,54 +184,37 @@ class Machine:
     def _truncate(self, value: Value, size: int) -> Value:
         if size == 8 or value is UNKNOWN:
             return value
-        return frozenset(self._low_part(possibility, size) for possibility in value)
-
-    def _low_part(self, possibility: Possibility, size: int) -> Possibility:
-        if isinstance(possibility, int):
-            return possibility & (1 << 8 * size) - 1
-        if isinstance(possibility, Incoming) and size == 4:
-            return replace(possibility, narrowed=True)
         # Half of a pointer is the whole of it in a program that is linked low.
-        self.escape(exactly(possibility))
-        return None
+        self.escape(value)
+        return after([low_bytes(size)], value)
 
     def _compute(self, state: State, operation: Operation, inputs: list[Value], size: int) -> Value:
         opcode = operation.opcode
         if size <= 8 and opcode in (OpCode.COPY, OpCode.INT_ZEXT):
             return inputs[0]
         if size <= 8 and opcode == OpCode.INT_SEXT:
-            width, mask = operation.inputs[0].size, (1 << 8 * size) - 1
-            return frozenset(
-                _signed(p, width) & mask if isinstance(p, int) else p for p in inputs[0]
-            )
+            return after([Step("extend", operation.inputs[0].size, size)], inputs[0])
         if opcode == OpCode.SUBPIECE and operation.inputs[1].key == 0:
             return self._truncate(inputs[0], size)
         if opcode == OpCode.LOAD:
             return self._load(state, inputs[0], size)
-        if size <= 8 and opcode in _ARITHMETIC:
+        if size <= 8 and (symbol := _OPERATIONS.get(opcode)):
             first, second = operation.inputs
-            if (
-                opcode in (OpCode.INT_XOR, OpCode.INT_SUB)
-                and first == second
-                and first.space == REGISTER
-            ):
+            if symbol in "^-" and first == second and first.space == REGISTER:
                 return exactly(0)
-            results = (self._combine(opcode, a, b, size) for a in inputs[0] for b in inputs[1])
-            return self.bounded(frozenset(results))
+            results = (self._combine(symbol, a, b, size) for a in inputs[0] for b in inputs[1])
+            return self.bounded(frozenset().union(*results))
         for value in inputs:
             self.escape(value)
         return UNKNOWN
 
-    def _combine(self, opcode: OpCode, a: Possibility, b: Possibility, size: int) -> Possibility:
-        if isinstance(a, int) and isinstance(b, int):
-            return _ARITHMETIC[opcode](a, b) & (1 << 8 * size) - 1
-        if opcode == OpCode.INT_ADD and isinstance(a, int):
+    def _combine(self, symbol: str, a: Possibility, b: Possibility, size: int) -> Value:
+        if symbol in _COMMUTATIVE and isinstance(a, int):
             a, b = b, a
-        is_offset = opcode in (OpCode.INT_ADD, OpCode.INT_SUB)
-        if is_offset and isinstance(a, StackAddress) and isinstance(b, int):
-            return StackAddress(a.entry, _ARITHMETIC[opcode](a.offset, _signed(b, 8)))
+        if symbol in "+-" and isinstance(a, StackAddress) and isinstance(b, int):
+            return exactly(StackAddress(a.entry, ARITHMETIC[symbol](a.offset, signed(b, 8))))
         self.escape(frozenset((a, b)))
-        return None
+        return after([Step(symbol, b, size)], exactly(a)) if isinstance(b, int) else UNKNOWN
 
     def _load(self, state: State, pointer: Value, size: int) -> Value:
         address = next(iter(pointer))
@@ -249,6 +233,12 @@ class Machine:
         self.stores[at] = (address, size)
         overwrite(state, address, size)
         state.slots[address] = (size, value)
+
+
+def _is_counting(value: Value) -> bool:
+    """Several results of adding to one argument are what a loop leaves."""
+    sums = [p for p in value if isinstance(p, Incoming) and p.steps and p.steps[-1][0] in "+-"]
+    return len({possibility.original for possibility in sums}) < len(sums)
 
 
 def overwrite(state: State, address: StackAddress, size: int) -> None:

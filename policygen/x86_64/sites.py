@@ -1,10 +1,10 @@
-"""A function's system call sites, with the constants that the function itself gives them."""
+"""A function's system call sites, with the numbers that the function itself gives them."""
 
 from iced_x86 import Code, Instruction, OpKind, Register
 
 from policygen.facts import Function, Site
 from policygen.values import Value, constants
-from policygen.x86_64.dataflow import NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS, Dataflow
+from policygen.x86_64.dataflow import NUMBER_REGISTER, Dataflow
 from policygen.x86_64.flow import Flow, Text
 from policygen.x86_64.lift import RAX, RDI, RDX, RSI, register_number
 from policygen.x86_64.syscalls import NUMBERS
@@ -60,8 +60,7 @@ def find_sites(text: Text, function: Function, flow: Flow) -> tuple[Site, ...]:
         Site(
             address,
             numbers[address],
-            tuple(_sorted(state.registers[register]) for register in SYSTEM_CALL_ARGUMENTS),
             repeats_setid=numbers[address] is None and _repeats_setid(flow, address, siblings),
         )
-        for address, state in sorted(dataflow.sites.items())
+        for address in sorted(dataflow.sites)
     )

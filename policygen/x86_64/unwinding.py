@@ -13,7 +13,6 @@ from iced_x86 import FlowControl
 
 from policygen.elf.frames import eh_frame
 from policygen.facts import Function
-from policygen.resolve import Resolver
 from policygen.rules.compiled import Frame
 from policygen.values import Incoming, StackAddress
 from policygen.world import Module
@@ -63,8 +62,8 @@ def _from_state(state: State, function: Function, address: int) -> Frame | None:
 class Unwinder:
     """By .eh_frame where it covers the code. Elsewhere, as in musl, by the data flow."""
 
-    def __init__(self, module: Module, resolver: Resolver) -> None:
-        self._module, self._resolver = module, resolver
+    def __init__(self, module: Module) -> None:
+        self._module = module
 
     def frame_at(self, function: Function, address: int, may_analyse: bool = True) -> Frame | None:
         entries = self._entries
@@ -92,9 +91,10 @@ class Unwinder:
                 yield run
 
     def _states(self, function: Function) -> dict[int, State]:
-        dataflow, text = self._resolver.dataflow(self._module, function), self._module.text
-        calls = {t.address: t.state for t in dataflow.transfers.values()} | dataflow.computed_calls
-        return {text.instruction_at(a).next_ip: s for a, s in calls.items()} | dataflow.sites
+        summary, text = self._module.summary(function), self._module.text
+        calls = {t.address: t.state for transfers in summary.transfers.values() for t in transfers}
+        calls |= summary.computed_calls
+        return {text.instruction_at(a).next_ip: s for a, s in calls.items()} | summary.sites
 
     @cached_property
     def _entries(self) -> list[Any]:

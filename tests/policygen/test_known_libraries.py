@@ -3,36 +3,28 @@ from pathlib import Path
 
 import pytest
 
-from policygen.cache import FactCache
+from policygen.data_objects import DataObjects
 from policygen.elf.file import read_elf
+from policygen.elf.frames import read_frames
 from policygen.elf.linkage import read_linkage
-from policygen.x86_64.references import collect_references, decode
+from policygen.partition import Partition
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
 
 
-def test_glibcs_tables_against_its_debug_symbols(lab):
-    """Whoever names any part of an object can reach every function that the object points to."""
+@pytest.fixture
+def debug_symbols(lab):
     build = re.search(r"Build ID: (\w\w)(\w+)", lab.check("readelf", "-n", LIBC))
     symbols = Path(f"/usr/lib/debug/.build-id/{build[1]}/{build[2]}.debug")
     if not symbols.exists():
         pytest.skip("needs libc6-dbg")
-    lab.store.prepare()
+    listed = re.findall(r"^(\w+) (\w+) \w (\S+)", lab.check("nm", "-S", symbols), re.M)
+    return [(range(int(at, 16), int(at, 16) + int(size, 16)), name) for at, size, name in listed]
+
+
+def test_no_cut_in_glibcs_data_goes_through_an_object(debug_symbols):
     elf = read_elf(LIBC)
-    facts, pointers = FactCache(lab.store.facts).facts_of(elf), read_linkage(elf).pointers
-
-    objects = []
-    for start, size in re.findall(r"^(\w+) (\w+) [bB] ", lab.check("nm", "-S", symbols), re.M):
-        extent = range(int(start, 16), int(start, 16) + int(size, 16))
-        targets = {pointers.get(word) for word in extent[::8]} - facts.roots
-        if pruned := {t for t in targets if isinstance(t, int) and facts.function_at(t)}:
-            objects.append((extent, pruned))
-    assert len(objects) > 10
-
-    for function in facts.functions:
-        named = collect_references(decode(elf, function.start, function.end), elf).pointers
-        for extent, pruned in objects:
-            if any(address in extent for address in named):
-                assert pruned <= function.takes, hex(extent.start)
-    for extent, _ in objects:
-        assert not any(target in extent for target in pointers.values() if isinstance(target, int))
+    data = DataObjects(elf, read_linkage(elf), Partition(elf, read_frames(elf), set()), cuts=True)
+    parts = {name: set(map(data.holding, extent[::8])) for extent, name in debug_symbols}
+    assert len(set().union(*parts.values())) > 30
+    assert [name for name, holders in parts.items() if len(holders) > 1] == []

@@ -1,0 +1,139 @@
+"""Stretches of data whose pointers count only once something reachable names them.
+
+A stripped file doesn't say where an object ends, and code may run on from any address that it
+names. So data is cut only where a symbol, the C++ ABI or glibc's source vouches for the bounds.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from policygen import known_libraries
+from policygen.elf.file import PF_W, SHF_ALLOC, SHT_PROGBITS, ElfFile
+from policygen.elf.linkage import Linkage
+from policygen.facts import Target
+from policygen.partition import Partition
+
+_WORD = 8
+_CONSTANTS, _VARIABLES = ".data.rel.ro", ".data"
+_CLASS_TYPE_INFO = ("__class_type_info", "__si_class_type_info", "__vmi_class_type_info")
+_TYPE_INFO_VTABLES = tuple(f"_ZTVN10__cxxabiv1{len(name)}{name}E@" for name in _CLASS_TYPE_INFO)
+
+
+def _extent(elf: ElfFile, name: str) -> range:
+    section = elf.section(name)
+    is_loaded = section and section.type == SHT_PROGBITS and section.flags & SHF_ALLOC
+    return range(section.addr, section.addr + section.size) if section and is_loaded else range(0)
+
+
+def _within(addresses: list[int], extent: range) -> list[int]:
+    return addresses[bisect_left(addresses, extent.start) : bisect_left(addresses, extent.stop)]
+
+
+class _Cutter:
+    def __init__(self, elf: ElfFile, linkage: Linkage, partition: Partition) -> None:
+        self._elf, self._linkage, self._partition = elf, linkage, partition
+        self._pointers, self._constants = linkage.pointers, _extent(elf, _CONSTANTS)
+        relocated = (*linkage.pointers.values(), *linkage.slots.values())
+        by_code = (sweep.references.pointers for sweep in partition.sweeps)
+        self._names = sorted({t for t in relocated if isinstance(t, int)}.union(*by_code))
+
+    def glibcs(self) -> Iterator[range]:
+        for section in (_extent(self._elf, name) for name in known_libraries.GLIBC_TABLE_SECTIONS):
+            starts = {*_within(self._names, section), *self._linkage.exported_data}
+            alignment = known_libraries.GLIBC_TABLE_ALIGNMENT
+            cuts = sorted(a for a in starts if a in section and a % alignment == 0)
+            yield from (range(a, b) for a, b in pairwise([section.start, *cuts, section.stop]))
+
+    def exported(self) -> Iterator[range]:
+        """Another file may define these in their place, so even their own reaches them by name."""
+        variables = _extent(self._elf, _VARIABLES)
+        for address, size in self._linkage.exported_data.items():
+            extent = range(address, address + size)
+            is_ordinary = address in self._constants or address in variables
+            if is_ordinary and not _within(self._names, extent):
+                yield extent
+
+    def vtables(self) -> Iterator[range]:
+        """Code names the first function of each, which follows a zero and the class's type."""
+        types = {
+            address
+            for address, target in self._pointers.items()
+            if isinstance(target, str) and target.startswith(_TYPE_INFO_VTABLES)
+        }
+        firsts = {
+            name
+            for name in _within(self._names, self._constants)
+            if self._pointers.get(name - _WORD) in types and self._is_zero(name - 2 * _WORD)
+        }
+        neighbours = {first - 2 * _WORD for first in firsts} | types | {self._constants.stop}
+        for first in firsts:
+            start, end = first - 2 * _WORD, self._end_of_functions(first)
+            # Offsets of virtual bases come before the zero.
+            while start - _WORD in self._constants and start - _WORD not in self._pointers:
+                start -= _WORD
+            # Another name means that an object follows, which only looks like more functions.
+            if not _within(self._names, range(first + 1, end + (end not in neighbours))):
+                yield range(start, end)
+
+    def _end_of_functions(self, first: int) -> int:
+        """An abstract class has zeros in place of its destructors."""
+        end = address = first
+        while address in self._constants and (self._is_zero(address) or self._is_function(address)):
+            address += _WORD
+            end = address if address - _WORD in self._pointers else end
+        return end
+
+    def _is_function(self, address: int) -> bool:
+        target = self._pointers.get(address)
+        if isinstance(target, str):
+            return not target.startswith(("_ZTI", "_ZTV"))
+        return target is not None and self._partition.sweep_at(target) is not None
+
+    def _is_zero(self, address: int) -> bool:
+        return address not in self._pointers and self._elf.word(address) == 0
+
+
+class DataObjects:
+    """Each goes by one address inside it. The constants that are left over are one more object."""
+
+    def __init__(self, elf: ElfFile, linkage: Linkage, partition: Partition, cuts: bool) -> None:
+        self._extents: list[range] = []
+        self._constants = self._near_constants = range(0)
+        if cuts and linkage.dependencies.soname == known_libraries.GLIBC:
+            self._extents = _disjoint(_Cutter(elf, linkage, partition).glibcs())
+        elif cuts:
+            cutter = _Cutter(elf, linkage, partition)
+            self._extents = _disjoint([*cutter.exported(), *cutter.vtables()])
+            self._constants = _extent(elf, _CONSTANTS)
+            # Compilers also name the end of an array, and places a little before its start.
+            writable = min((load.vaddr for load in elf.loads if load.flags & PF_W), default=0)
+            end = max(_extent(elf, _VARIABLES).start, self._constants.stop + 1)
+            self._near_constants = range(writable - _WORD * _WORD, end)
+        self._starts = [extent.start for extent in self._extents]
+        self._rest: int | None = None
+        left_over = (a for a in linkage.pointers if a in self._constants and not self.holding(a))
+        self._rest = min(left_over, default=None)
+
+    def holding(self, address: int) -> int | None:
+        index = bisect_right(self._starts, address) - 1
+        if index >= 0 and address in self._extents[index]:
+            return self._starts[index]
+        return self._rest if address in self._constants else None
+
+    def reached_by(self, pointers: Iterable[int], accesses: Iterable[int] = ()) -> set[Target]:
+        found = {self.holding(address) for address in (*pointers, *accesses)}
+        if any(address in self._near_constants for address in pointers):
+            found.add(self._rest)
+        return {address for address in found if address is not None}
+
+
+def _disjoint(extents: Iterable[range]) -> list[range]:
+    """Those that overlap become one."""
+    merged: list[range] = []
+    for extent in sorted(filter(None, extents), key=lambda extent: extent.start):
+        if merged and extent.start < merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, extent.stop))
+        else:
+            merged.append(extent)
+    return merged

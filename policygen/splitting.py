@@ -1,0 +1,42 @@
+"""The parts of a function that the constants which its callers pass never lead to."""
+
+from collections.abc import Iterator
+
+from policygen.facts import Function
+from policygen.reach import Reachability, Reference
+from policygen.resolve import Resolver
+from policygen.values import exactly
+from policygen.world import Module, Place
+
+
+def _on_the_way_to_calls(reach: Reachability) -> Iterator[tuple[Module, Function]]:
+    """Splitting any other function would take time, and leave every site reachable."""
+    pending = [
+        place for place, function in reach.live.items() if function.sites or function.mentions
+    ]
+    seen = set(pending)
+    for place in pending:
+        yield place[0], reach.live[place]
+        cause = reach.first_reached[place]
+        if isinstance(cause, Reference):
+            caller = (cause.module, cause.function.start)
+            if caller in reach.live and caller not in seen:
+                seen.add(caller)
+                pending.append(caller)
+
+
+def split_functions(reach: Reachability, resolver: Resolver) -> dict[Place, frozenset[int]]:
+    """By function, the calls, jumps and sites that can't run."""
+    found = {}
+    for module, function in _on_the_way_to_calls(reach):
+        # Go resumes functions in ways that no instruction shows.
+        if function.start in module.facts.go.code or (module, function.start) in reach.exposed:
+            continue
+        if branching := module.summary(function).branching:
+            dead: frozenset[int] = frozenset()
+            for argument in branching.forks:
+                if values := resolver.numbers(module, exactly(argument)):
+                    dead |= branching.unreached(argument, values)
+            if dead:
+                found[module, function.start] = dead
+    return found

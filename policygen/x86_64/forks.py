@@ -1,0 +1,219 @@
+"""The branches that a function takes by one of its arguments alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from iced_x86 import Code, ConditionCode, Instruction, MemorySizeExt, Mnemonic, OpKind, Register
+from iced_x86 import RegisterExt as Registers
+
+from policygen.facts import Function
+from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, mask_of, signed
+from policygen.x86_64.dataflow import Dataflow
+from policygen.x86_64.flow import Text, is_call
+from policygen.x86_64.lift import register_number
+from policygen.x86_64.machine import State
+
+if TYPE_CHECKING:
+    from iced_x86._iced_x86_py import Register as RegisterName
+
+_HIGH_BYTES = (Register.AH, Register.BH, Register.CH, Register.DH)
+_SUBTRACTIONS = (Mnemonic.CMP, Mnemonic.SUB)
+
+
+class Flags(NamedTuple):
+    zero: bool
+    below: bool
+    negative: bool
+    less: bool
+
+
+_CONDITIONS: dict[int, Callable[[Flags], bool]] = {
+    ConditionCode.E: lambda f: f.zero,
+    ConditionCode.NE: lambda f: not f.zero,
+    ConditionCode.B: lambda f: f.below,
+    ConditionCode.AE: lambda f: not f.below,
+    ConditionCode.BE: lambda f: f.below or f.zero,
+    ConditionCode.A: lambda f: not (f.below or f.zero),
+    ConditionCode.S: lambda f: f.negative,
+    ConditionCode.NS: lambda f: not f.negative,
+    ConditionCode.L: lambda f: f.less,
+    ConditionCode.GE: lambda f: not f.less,
+    ConditionCode.LE: lambda f: f.less or f.zero,
+    ConditionCode.G: lambda f: not (f.less or f.zero),
+}
+
+
+class Comparison(NamedTuple):
+    tested: Incoming
+    subtracts: bool  # else it masks
+    constant: int
+    size: int
+    condition: int
+    taken: int
+    otherwise: int
+
+    def destination(self, argument: int) -> int | None:
+        mask, size = mask_of(self.size), self.size
+        left, right = self.tested.given(argument) & mask, self.constant & mask
+        result = signed((left - right) & mask if self.subtracts else left & right, size)
+        flags = Flags(
+            zero=result == 0,
+            below=self.subtracts and left < right,
+            negative=result < 0,
+            less=signed(left, size) < signed(right, size) if self.subtracts else result < 0,
+        )
+        return self.taken if _CONDITIONS[self.condition](flags) else self.otherwise
+
+
+class Switch(NamedTuple):
+    tested: Incoming
+    targets: tuple[int, ...]
+
+    def destination(self, argument: int) -> int | None:
+        index = self.tested.given(argument)
+        return self.targets[index] if index < len(self.targets) else None
+
+
+@dataclass(frozen=True)
+class Branching:
+    starts: frozenset[int]
+    successors: dict[int, list[int]]
+    effects: frozenset[int]  # the instructions that call, jump out, or make a system call
+    forks: dict[Incoming, dict[int, Comparison | Switch]]  # by argument, and then by jump
+
+    def unreached(self, argument: Incoming, values: Iterable[int]) -> frozenset[int]:
+        """The effects that can't happen while the argument has one of these values."""
+        forks = self.forks[argument]
+        courses = {tuple(fork.destination(value) for fork in forks.values()) for value in values}
+        walks = (self._walk(dict(zip(forks, course, strict=True))) for course in courses)
+        return self.effects.difference(*walks)
+
+    def _walk(self, decided: dict[int, int | None]) -> Iterator[int]:
+        pending, seen = list(self.starts), set(self.starts)
+        for address in pending:
+            successors, destination = self.successors[address], decided.get(address)
+            if destination is not None:
+                successors = [destination] if destination in self.successors else []
+            # A jump that stays in the function does nothing else.
+            if destination is None or not successors:
+                yield address
+            pending += (successor for successor in successors if successor not in seen)
+            seen.update(successors)
+
+
+def _argument_in(value: Value) -> Incoming | None:
+    possibility = next(iter(value))
+    return possibility if len(value) == 1 and isinstance(possibility, Incoming) else None
+
+
+def _register(state: State, register: "RegisterName") -> Value:
+    number = None if register in _HIGH_BYTES else register_number(register)
+    return UNKNOWN if number is None else state.registers[number]
+
+
+def _first_operand(instruction: Instruction, state: State) -> tuple[Value, int]:
+    if instruction.op0_kind == OpKind.REGISTER:
+        return _register(state, instruction.op0_register), Registers.size(instruction.op0_register)
+    size = MemorySizeExt.size(instruction.memory_size)
+    base = _register(state, instruction.memory_base)
+    frame = next(iter(base))
+    if len(base) > 1 or not isinstance(frame, StackAddress) or instruction.memory_index:
+        return UNKNOWN, size
+    offset = frame.offset + signed(instruction.memory_displacement, 8)
+    stored_size, value = state.slot(StackAddress(frame.entry, offset))
+    return value if size <= stored_size else UNKNOWN, size
+
+
+def _comparison(jump: Instruction, test: Instruction, state: State) -> Comparison | None:
+    value, size = _first_operand(test, state)
+    subtracts = test.mnemonic in _SUBTRACTIONS
+    if test.op1_kind not in (OpKind.REGISTER, OpKind.MEMORY):
+        constant = test.immediate(1)
+    elif not subtracts and test.op0_register == test.op1_register != Register.NONE:
+        constant = -1
+    else:
+        return None
+    if not (tested := _argument_in(value)) or jump.condition_code not in _CONDITIONS:
+        return None
+    return Comparison(
+        tested,
+        subtracts,
+        constant,
+        size,
+        jump.condition_code,
+        jump.near_branch_target,
+        jump.next_ip,
+    )
+
+
+class _Finder:
+    def __init__(self, text: Text, starts: frozenset[int], dataflow: Dataflow) -> None:
+        self._text, self._flow, self._states = text, dataflow.flow, dataflow.before_tests
+        sources = defaultdict(list)
+        for address, successors in self._flow.successors.items():
+            for successor in successors:
+                sources[successor].append(self._flow.instructions.get(address))
+        self._only_way_to = {
+            address: found[0]
+            for address, found in sources.items()
+            if len(found) == 1 and address not in starts
+        }
+
+    def comparison(self, jump: Instruction) -> Comparison | None:
+        test = self._only_way_to.get(jump.ip)
+        while test and test is not jump and not (test.rflags_modified or is_call(test)):
+            test = None if test.code == Code.SYSCALL else self._only_way_to.get(test.ip)
+        if not test or test.mnemonic == Mnemonic.MOVSXD or test.ip not in self._states:
+            return None
+        return _comparison(jump, test, self._states[test.ip])
+
+    def switch(self, jump: Instruction) -> Switch | None:
+        """`movsxd to, [table + index * 4]; add to, table; jmp to`."""
+        add = self._only_way_to.get(jump.ip)
+        load = add and self._only_way_to.get(add.ip)
+        if not (add and load and load.code == Code.MOVSXD_R64_RM32 and load.ip in self._states):
+            return None
+        state = self._states[load.ip]
+        table, *others = _register(state, load.memory_base)
+        tested = _argument_in(_register(state, load.memory_index))
+        matches = (
+            (add.mnemonic, load.memory_index_scale, load.memory_displacement)
+            == (Mnemonic.ADD, 4, 0)
+            and load.op0_register == add.op0_register == jump.op0_register != load.memory_base
+            and add.op1_register == load.memory_base
+            and Registers.is_gpr64(load.memory_index)
+        )
+        if not (matches and tested and isinstance(table, Pointer)) or others:
+            return None
+        return Switch(tested, tuple(self._targets(table.target)))
+
+    def _targets(self, table: int | str) -> Iterator[int]:
+        """A table has no length, so this goes on while its entries lead to code."""
+        elf = self._text.elf
+        if isinstance(table, int) and elf.is_read_only(address := table):
+            while entry := elf.read(address, 4):
+                target = table + int.from_bytes(entry, "little", signed=True)
+                if not self._text.is_code(target):
+                    return
+                yield target
+                address += 4
+
+
+def find_branching(text: Text, function: Function, dataflow: Dataflow) -> Branching | None:
+    flow = dataflow.flow
+    starts = frozenset(function.entries | flow.strays)
+    finder = _Finder(text, starts, dataflow)
+    forks: dict[Incoming, dict[int, Comparison | Switch]] = {}
+    for jump in flow.instructions.values():
+        fork: Comparison | Switch | None = None
+        if jump.is_jcc_short_or_near:
+            fork = finder.comparison(jump)
+        elif jump.is_jmp_near_indirect:
+            fork = finder.switch(jump)
+        if fork:
+            forks.setdefault(fork.tested.original, {})[jump.ip] = fork
+    sites = (i.ip for i in flow.instructions.values() if i.code == Code.SYSCALL)
+    effects = frozenset(address for address, _ in dataflow.transfers).union(sites)
+    return Branching(starts, flow.successors, effects, forks) if forks else None
