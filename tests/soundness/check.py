@@ -1,0 +1,105 @@
+"""Holds a generated program's policy against what the program really does."""
+
+import random
+import re
+import shlex
+import shutil
+
+from policygen.elf.file import read_elf
+from tests.soundness.generator.build import choose_build
+from tests.soundness.generator.program import generate
+from tests.support import ASC, CHECKOUT, need, policy_of
+
+TIGHT = "libraries: []"
+FAILED_SEEDS = CHECKOUT / "build/failed-seeds"
+_TRACED_CALL = re.compile(r"^\d+ +(\w+)\(", re.MULTILINE)
+_BREAKPOINT = 0xCC
+
+
+class Specimen:
+    """The program of one seed, built in a lab."""
+
+    def __init__(self, lab, seed, **choices):
+        self.lab, self.seed = lab, seed
+        generator = random.Random(seed)
+        self.build = choose_build(seed, generator, **choices)
+        self.program = generate(generator, self.build.features)
+        for tool in (*self.build.tools, "strace"):
+            need(tool)
+        self.files = {
+            **self.program.files,
+            "build.sh": self.build.script(self.program.files),
+            "run.sh": f'"${{1:-./app}}" {shlex.join(self.program.inputs)}\n',
+        }
+        for name, text in self.files.items():
+            lab.write(name, text)
+        self.original = lab / "app"
+
+    def compile(self):
+        self.lab.check("sh", "-e", "build.sh")
+
+    def harden(self, *options):
+        """`options` are those of `asc install`. Without any, it saves starting the command."""
+        if not options:
+            return self.lab.harden(self.original, TIGHT)
+        meta, output = self.lab.meta(TIGHT), self.lab / "app.asc"
+        self.lab.check(ASC, "install", *options, "--meta", meta, "-o", output, self.original)
+        return output
+
+    def assert_sound(self, *options):
+        try:
+            self.compile()
+            faults = list(self.faults(self.harden(*options)))
+            assert not faults, "\n".join(faults)
+        except Exception as error:
+            error.add_note(self._keep())
+            raise
+
+    def _trace(self, program):
+        log = self.lab / "strace.log"
+        result = self.lab.run("strace", "-f", "-o", log, program, *self.program.inputs)
+        return result, _TRACED_CALL.findall(log.read_text())
+
+    def _calls_before_entry(self):
+        """Those of a copy that stops at its first instruction."""
+        elf, copy = read_elf(self.original), self.lab / "stopped"
+        data = bytearray(elf.data)
+        load = next(load for load in elf.loads if 0 <= elf.header.entry - load.vaddr < load.filesz)
+        data[elf.header.entry - load.vaddr + load.offset] = _BREAKPOINT
+        copy.write_bytes(data)
+        copy.chmod(0o755)
+        return self._trace(copy)[1]
+
+    def observe(self):
+        """The original's result, and the calls that it makes from its entry point on."""
+        result, calls = self._trace(self.original)
+        ends = [line.partition(":")[0] for line in result.out.splitlines()]
+        assert (result.status, ends) == (0, self.program.ends), "the generator is at fault"
+        early = self._calls_before_entry()
+        assert calls[: len(early)] == early
+        return result, set(calls[len(early) :])
+
+    def faults(self, hardened):
+        expected, calls = self.observe()
+        if lacking := calls - set(policy_of(hardened)["syscalls"]):
+            yield f"the policy lacks {', '.join(sorted(lacking))}"
+        actual = self.lab.run(hardened, *self.program.inputs)
+        if actual != expected:
+            yield f"the hardened copy differs{self._where(actual, expected)}: {actual.err.strip()}"
+
+    def _where(self, actual, expected):
+        lines = [*actual.out.splitlines(), None]
+        for keys, line, wanted in zip(
+            self.program.inputs, lines, expected.out.splitlines(), strict=False
+        ):
+            if line != wanted:
+                return f" on input {keys}, which sets `reached = {wanted.split()[0]}`"
+        return ""
+
+    def _keep(self):
+        """Saves the program where it outlives the lab, and says how to find it."""
+        folder = FAILED_SEEDS / str(self.seed)
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self.lab.folder, folder, ignore=shutil.ignore_patterns("*.o", "stopped"))
+        flags = " ".join([self.build.compiler, self.build.linking, *self.build.flags])
+        return f"seed {self.seed}, built with {flags}; its source and scripts are in {folder}"

@@ -1,0 +1,66 @@
+"""Generated programs keep working.
+
+SEEDS=500 tries more of them, and SEEDS=100-120 those alone. INSTALL_OPTIONS go to `asc install`.
+"""
+
+import os
+import re
+import shlex
+from dataclasses import replace
+
+import pytest
+
+import rewriter.install
+from policygen.policy import Role
+from policygen.x86_64.syscalls import NUMBERS
+from tests.soundness.check import Specimen
+
+
+def seeds():
+    first, _, last = (os.environ.get("SEEDS") or "20").rpartition("-")
+    return range(int(first), int(last) + 1) if first else range(int(last))
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_seed(lab, seed):
+    Specimen(lab, seed).assert_sound(*shlex.split(os.environ.get("INSTALL_OPTIONS", "")))
+
+
+def faults_with(lab, monkeypatch, change):
+    """`change` turns each grant into another, or into None, just before the policy is sealed."""
+    harden = rewriter.install.harden
+
+    def harden_changed(elf, policy, *rest):
+        objects = tuple(
+            replace(item, grants=tuple(filter(None, (change(item, g) for g in item.grants))))
+            for item in policy.objects
+        )
+        return harden(elf, replace(policy, objects=objects), *rest)
+
+    monkeypatch.setattr(rewriter.install, "harden", harden_changed)
+    specimen = Specimen(lab, 0)
+    specimen.compile()
+    return list(specimen.faults(specimen.harden()))
+
+
+def test_a_missing_call_is_noticed(lab, monkeypatch):
+    def change(_, grant):
+        return None if grant.number in (None, NUMBERS["exit_group"]) else grant
+
+    assert re.match("the policy lacks .*exit_group", faults_with(lab, monkeypatch, change)[0])
+
+
+def test_a_missing_site_is_noticed(lab, monkeypatch):
+    def change(item, grant):
+        return None if item.role == Role.PROGRAM else grant
+
+    assert "asc: denied" in faults_with(lab, monkeypatch, change)[-1]
+
+
+def test_a_missing_value_is_noticed(lab, monkeypatch):
+    def change(item, grant):
+        others = (replace(c, values=tuple(v ^ 64 for v in c.values)) for c in grant.constraints)
+        return replace(grant, constraints=tuple(others)) if item.role == Role.PROGRAM else grant
+
+    (fault,) = faults_with(lab, monkeypatch, change)
+    assert "asc: denied" in fault
