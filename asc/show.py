@@ -8,6 +8,9 @@ from typing import Any
 
 import click
 
+from asc.explain import reasons
+from asc.explain.symbolic import spell_all
+from asc.explain.ways import Chains
 from asc.output import FILE, Command, json_option, say, say_json
 from asc.summary import (
     allowed_calls,
@@ -50,6 +53,7 @@ def _site(item: ObjectPolicy, grant: Grant, hardened: Hardened) -> dict[str, Any
         "call": "*" if grant.number is None else name_of(grant.number),
         "number": grant.number,
         "arguments": {str(c.argument): [hex(v) for v in c.values] for c in grant.constraints},
+        "symbolic": spell_all(grant.number, grant.constraints),
         "denied": grant.number in hardened.policy.denied,
     }
 
@@ -113,21 +117,33 @@ def _overview(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
 
 def _site_line(site: dict[str, Any]) -> str:
     place = Path(site["object"]).name + (f"+{site['address']}" if site["address"] else "")
-    arguments = "".join(f" arg{n}={'|'.join(values)}" for n, values in site["arguments"].items())
+    arguments = "".join(f" arg{n}={','.join(values)}" for n, values in site["symbolic"].items())
     function = f"  in {site['function']}" if site["function"] else ""
     return f"{place:32} {site['call']}{arguments}{' (denied)' * site['denied']}{function}"
+
+
+def _explain(hardened: Hardened, call: str, as_json: bool) -> None:
+    found, chains = reasons.answers(hardened, reasons.numbers_for(call)), Chains(hardened)
+    if as_json:
+        calls = [reasons.as_json(chains, answer) for answer in found]
+        say_json({"file": str(hardened.elf.path), "why": call, "calls": calls})
+    else:
+        say(*reasons.as_lines(chains, found))
 
 
 @click.command("show", cls=Command)
 @click.argument("file", type=FILE)
 @click.option("--sites", "list_sites", is_flag=True, help="List each site's calls and arguments.")
 @click.option("--rules", "list_rules", is_flag=True, help="List every rule, libc's own too.")
+@click.option("--why", metavar="CALL", help="Print the chains that lead to a call, or a family.")
 @json_option
-def command(file: Path, list_sites: bool, list_rules: bool, as_json: bool) -> None:
+def command(file: Path, list_sites: bool, list_rules: bool, why: str | None, as_json: bool) -> None:
     """Print the policy that a hardened FILE carries."""
     hardened = read_hardened(file)
     report = describe(hardened)
-    if as_json:
+    if why is not None:
+        _explain(hardened, why, as_json)
+    elif as_json:
         say_json(report)
     elif list_rules:
         say(*_rule_lines(hardened, shows_base=True))

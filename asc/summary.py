@@ -14,6 +14,10 @@ def allowed_calls(policy: Policy) -> list[str]:
     return sorted(map(name_of, numbers - policy.denied.keys() - FAMILIES["io_uring"]))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def site_count(policy: Policy) -> int:
     return sum(len({grant.site for grant in item.grants}) for item in policy.objects)
 

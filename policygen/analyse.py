@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from policygen.cache import FactCache
+from policygen.chains import with_chains
 from policygen.elf.file import PF_X, ElfFile
 from policygen.grants import derive_grants
 from policygen.loading import Loader, Loading
@@ -91,5 +92,6 @@ def analyse(
             )
         ),
     )
+    policy = with_chains(policy, world, reach, resolver)
     cache.keep_summaries()
     return Outcome(policy, compilation)

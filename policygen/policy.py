@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from policygen.rules.compiled import Frame, RuleSet
 
@@ -22,12 +23,33 @@ class Constraint:
     values: tuple[int, ...]
 
 
+class Link(NamedTuple):
+    """A function, or a table of pointers, on the way to a site."""
+
+    before: int | None  # the index of the link that leads here, which is always lower
+    object: str  # as `ObjectPolicy.path` is read back
+    address: int
+    name: str
+    is_data: bool
+    is_called: bool  # by the link before it, which otherwise has its address
+    root: str  # why it is reachable, if no link leads here
+
+
+class Route(NamedTuple):
+    """One way to a site."""
+
+    link: int  # the index of the last one, which holds the site
+    argument: int | None = None
+    values: tuple[int, ...] = ()  # of that argument: those that are chosen on this way
+
+
 @dataclass(frozen=True)
 class Grant:
     site: int  # the address after the instruction
     number: int | None  # None for any
     constraints: tuple[Constraint, ...] = ()
     function: str = ""
+    routes: tuple[Route, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,7 @@ class Policy:
     rules: RuleSet = field(default_factory=RuleSet)
     kernel_obstacles: tuple[str, ...] = ()  # why ascd must leave it to the tracer
     tracer_reasons_beside_kernel: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
     uses_origin: bool = False  # for the installer alone: it is not stored
 
     def numbers(self) -> set[int | None]:

@@ -9,9 +9,11 @@ from typing import TypeVar
 
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
-from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role
+from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role, Route
 from policygen.rules.compiled import RuleNote, RuleSet
+from policygen.x86_64.operations import Family
 from rewriter import format as stored
+from rewriter.chain_notes import unpack_chains
 from rewriter.format import (
     Descriptor,
     Flag,
@@ -88,7 +90,9 @@ class _TableReader:
         start = self._position + offset
         return self._table[start : self._table.index(b"\0", start)]
 
-    def grant(self, descriptor: Descriptor, functions: dict[str, str]) -> Grant:
+    def grant(
+        self, descriptor: Descriptor, functions: dict[str, str], routes: tuple[Route, ...]
+    ) -> Grant:
         values: dict[tuple[int, int], list[int]] = {}
         for rule in self.rules[descriptor.first_rule :][: descriptor.rule_count]:
             values.setdefault((rule.argument, rule.bits), []).append(rule.value)
@@ -97,14 +101,16 @@ class _TableReader:
             None if descriptor.number == stored.ANY_NUMBER else descriptor.number,
             tuple(Constraint(*argument, tuple(choices)) for argument, choices in values.items()),
             str(functions.get(str(descriptor.site), "")),
+            routes,
         )
 
     def policy(self) -> Policy:
         notes, flags = json.loads(self.string(self.header.notes)), self.header.flags
         grants: list[list[Grant]] = [[] for _ in self.objects]
-        for descriptor in self.descriptors:
+        links, routes = unpack_chains(notes["chains"])
+        for descriptor, own_routes in zip(self.descriptors, routes, strict=True):
             functions = notes["functions"][descriptor.object]
-            grants[descriptor.object].append(self.grant(descriptor, functions))
+            grants[descriptor.object].append(self.grant(descriptor, functions, own_routes))
         objects = (
             ObjectPolicy(
                 Path(os.fsdecode(self.string(record.path))),
@@ -130,7 +136,15 @@ class _TableReader:
             kernel_obstacles=tuple(map(str, notes["kernel_obstacles"])),
             tracer_reasons_beside_kernel=tuple(map(str, notes["tracer_beside_kernel"])),
             warnings=tuple(map(str, notes["warnings"])),
+            links=links,
             rules=RuleSet(
+                restricted={
+                    family: os.fsdecode(self.string(source))
+                    for family, source in zip(Family, self.header.restricted_at, strict=False)
+                    if family & self.header.restricted
+                },
+                inspected=Family(self.header.inspected),
+                landlocked=Family(self.header.landlocked),
                 notes=tuple(RuleNote(*map(str, fields)) for fields in notes["rules"]),
                 caller_names=dict(notes["callers"]),
             ),

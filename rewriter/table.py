@@ -7,9 +7,10 @@ from dataclasses import astuple
 from enum import Enum
 
 from policygen.errors import AscError
-from policygen.policy import Grant, Policy
+from policygen.policy import Grant, ObjectPolicy, Policy
 from policygen.x86_64.operations import Family
 from rewriter import format as stored
+from rewriter.chain_notes import pack_chains
 from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule
 from rewriter.keys import Keys
 from rewriter.rule_records import RuleRecords, Strings, number_set, octets
@@ -35,7 +36,9 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
 
 
 def _notes(policy: Policy) -> bytes:
+    grants = (grant for item in policy.objects for grant in _in_order(item))
     notes = {
+        "chains": pack_chains(policy.links, [grant.routes for grant in grants]),
         "warnings": policy.warnings,
         "tracer": policy.tracer_reasons,
         "kernel_obstacles": policy.kernel_obstacles,
@@ -50,6 +53,10 @@ def _notes(policy: Policy) -> bytes:
 
 def _number(grant: Grant) -> int:
     return stored.ANY_NUMBER if grant.number is None else grant.number
+
+
+def _in_order(item: ObjectPolicy) -> list[Grant]:
+    return sorted(item.grants, key=lambda grant: (grant.site, _number(grant)))
 
 
 def _check_limits(policy: Policy) -> None:
@@ -76,7 +83,7 @@ def build_table(policy: Policy, mode: Mode, program_digest: bytes, keys: Keys) -
         )
         objects += Object(octets(digest), item.code_shift % 2**64, *map(strings.add, paths), kind)
 
-        for grant in sorted(item.grants, key=lambda grant: (grant.site, _number(grant))):
+        for grant in _in_order(item):
             own = [Rule(value, c.argument, c.bits) for c in grant.constraints for value in c.values]
             descriptor = Descriptor(grant.site, index, _number(grant), len(rules), len(own))
             fields = bytes(descriptor)[: Descriptor.tag.offset]

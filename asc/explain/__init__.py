@@ -1,0 +1,1 @@
+"""What `asc show` makes of a policy."""

@@ -1,0 +1,171 @@
+"""asc show --why: whether a call is allowed, and the chains that make it so."""
+
+import difflib
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from typing import Any
+
+from asc.explain.refusals import refusal, ruled_family
+from asc.explain.symbolic import spell_all
+from asc.explain.ways import Chains, Step, Way, all_ways
+from asc.summary import counted
+from policygen.errors import AscError
+from policygen.policy import Role
+from policygen.x86_64.syscalls import FAMILIES, NUMBER_LIMIT, NUMBERS, name_of, with_trait
+from rewriter.hardened import Hardened
+
+_VERBS = {"root": "from", "call": "calls", "pointer": "points to"}
+_VALUES_WIDTH = 76
+_VDSO = "the kernel's vDSO may fall back to it, so every program gets it there"
+_RESTART = "the kernel uses it to resume a call after a stop, so it is allowed at the sites of"
+_PLUGINS = (
+    "a library that is loaded later, and was not analysed, may make any call; `libraries` in a "
+    "meta-policy, even empty, would prevent that"
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    call: str
+    allowed: bool
+    verdict: str
+    notes: list[str]
+    ways: list[Way]
+
+
+def numbers_for(word: str) -> list[int]:
+    """A name that is both a call and a family means the family, as in a meta-policy."""
+    name = word.lower().removeprefix("sys_")
+    if name in FAMILIES or name in NUMBERS:
+        return sorted(FAMILIES.get(name) or [NUMBERS[name]], key=name_of)
+    digits = name.removeprefix("syscall_")
+    if digits.isdecimal() and len(digits) < 5 and int(digits) < NUMBER_LIMIT:
+        return [int(digits)]
+    close = difflib.get_close_matches(name, sorted({*FAMILIES, *NUMBERS}))
+    raise AscError(
+        f"`{word}` is no system call and no family of calls",
+        f"did you mean {' or '.join(f'`{name}`' for name in close)}?"
+        if close
+        else f"`asc show` lists a program's calls, and the families are {', '.join(FAMILIES)}",
+    )
+
+
+def _site_count(ways: list[Way]) -> str:
+    return counted(len({(way.item.path, way.grant.site) for way in ways}), "site")
+
+
+def _alike(call: str, ways: list[Way]) -> list[str]:
+    """Such as newfstatat for stat, and pipe2 for pipe."""
+    stem = {"fork": "clone", "vfork": "clone", "lstat": "stat"}.get(call, call)
+    pattern = re.compile(f"(newf?|[fp])?{stem}(at)?[0-9]*")
+    return sorted({way.call for way in ways if pattern.fullmatch(way.call)})
+
+
+def _answer(hardened: Hardened, ways: list[Way], number: int) -> Answer:
+    policy, call, notes = hardened.policy, name_of(number), []
+    own = [way for way in ways if way.grant.number == number]
+    wide = [way for way in ways if way.grant.number is None]
+    is_reached = bool(own or wide or policy.allows_plugins)
+    cause = refusal(hardened, number)
+    if cause or not is_reached:
+        if own:
+            notes.append(f"the program's code reaches it at {_site_count(own)}")
+        elif not cause and (others := _alike(call, ways)):
+            notes.append(f"libc may use another call for that: see {', '.join(others)}")
+        if hardened.audit:
+            notes.append("audit mode logs a violation, and lets it run")
+        verdict = f"not allowed: {cause or 'no code that the program can reach makes it'}"
+        return Answer(call, False, verdict, notes, own)
+
+    if own:
+        verdict = f"allowed at {_site_count(own)}"
+        notes += [f"{_site_count(wide)} may also make any call"] if wide else []
+    elif wide:
+        verdict = f"allowed only through {_site_count(wide)} that may make any call"
+        notes.append("the number there is no constant, so the analysis can't rule this one out")
+    else:
+        verdict = "allowed only for plug-ins"
+    if any(way.item.role == Role.VDSO for way in own):
+        notes.append(_VDSO)
+    if own and call == "restart_syscall":
+        resumable = {way.call for way in ways if way.grant.number in with_trait("resumable")}
+        notes.append(f"{_RESTART} {', '.join(sorted(resumable))}")
+    if policy.allows_plugins:
+        notes.append(_PLUGINS)
+    if ruled_family(hardened, number) and not hardened.audit:
+        notes.append("it may use only the paths or addresses that `asc show --rules` lists")
+    return Answer(call, True, verdict, notes, own or wide)
+
+
+def answers(hardened: Hardened, numbers: list[int]) -> list[Answer]:
+    ways = all_ways(hardened.policy)
+    return [_answer(hardened, ways, number) for number in numbers]
+
+
+def as_json(chains: Chains, answer: Answer) -> dict[str, Any]:
+    sites = []
+    for _, group in groupby(answer.ways, lambda way: (way.item.path, way.grant.site)):
+        first, *_ = ways = list(group)
+        number = first.grant.number
+        own = [
+            {"symbolic": spell_all(number, w.constraints), "steps": [*map(asdict, chains.steps(w))]}
+            for w in ways
+            if w.link is not None
+        ]
+        sites.append(
+            {
+                "object": str(first.item.path),
+                "address": first.address,
+                "call": "*" if number is None else first.call,
+                "symbolic": spell_all(number, first.grant.constraints),
+                "chains": own,
+            }
+        )
+    fields = ("call", "allowed", "verdict", "notes")
+    return {name: getattr(answer, name) for name in fields} | {"sites": sites}
+
+
+def _step_line(step: Step) -> str:
+    words = (step.name, step.kind == "data" and "(a table)", step.root and f"({step.root})")
+    return f"  {_VERBS[step.reached_by]:10} {step.place:30} {' '.join(w for w in words if w)}"
+
+
+def _way_lines(way: Way) -> Iterator[str]:
+    yield f"  {'makes':10} {way.place:30} {way.call}"
+    for position, values in spell_all(way.grant.number, way.constraints).items():
+        is_short = len(line := " or ".join(values)) <= _VALUES_WIDTH
+        first, *others = [line] if is_short else values
+        yield f"{'':13}arg{position} = {first}"
+        yield from (f"{'':17}or {value}" for value in others)
+
+
+def _verdict_lines(found: list[Answer]) -> Iterator[str]:
+    """Most calls of a family have the same answer."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for answer in found:
+        alike.setdefault((answer.verdict, *answer.notes), []).append(answer.call)
+    for (verdict, *notes), calls in alike.items():
+        yield from textwrap.wrap(f"{', '.join(calls)}: {verdict}", 100, subsequent_indent="  ")
+        yield from (f"  {note}" for note in notes)
+
+
+def as_lines(chains: Chains, found: list[Answer]) -> Iterator[str]:
+    """Sites in one function share a chain, and so do the calls that only an open site allows."""
+    groups: dict[tuple[Way, ...], list[Answer]] = {}
+    for answer in sorted(found, key=lambda answer: not answer.ways):
+        groups.setdefault(tuple(answer.ways), []).append(answer)
+    for index, (own, group) in enumerate(groups.items()):
+        if index:
+            yield ""
+        yield from _verdict_lines(group)
+        by_link: dict[int, list[Way]] = {}
+        for way in own:
+            if way.link is not None:
+                by_link.setdefault(way.link, []).append(way)
+        for ways in by_link.values():
+            yield ""
+            yield from (_step_line(step).rstrip() for step in chains.steps(ways[0]))
+            yield from (line for way in ways for line in _way_lines(way))

@@ -1,0 +1,188 @@
+"""The part of the call graph that leads to sites, so that a hardened file can explain itself."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import TypeAlias
+
+from policygen.facts import DataObject, Function, Site
+from policygen.policy import Grant, Link, Policy, Role, Route
+from policygen.reach import Reachability, Reference, Root
+from policygen.resolve import Resolver, Spot
+from policygen.world import Module, Place, World
+from policygen.x86_64.syscalls import name_of
+
+# A call will run, a pointer only may, and a root says the least of all.
+_CALL_COST, _POINTER_COST, _ROOT_COST = 1, 10, 100
+_LEFT_BY_LOADER = "the loader keeps a pointer to it"
+# The argument that decides what the call does. Each of its values gets a chain of its own.
+_DECIDING = {
+    **dict.fromkeys(("socket", "clone", "prctl"), 0),
+    **dict.fromkeys(("open", "ioctl"), 1),
+    **dict.fromkeys(("openat", "mmap", "mprotect"), 2),
+}
+
+# A module's index above an address. A number is quick to hash, and breaks ties alike in every run.
+_Node: TypeAlias = int
+_ADDRESS_BITS = 48
+_NO_NODE = -1
+
+
+class _Graph:
+    """The cheapest way to each function that leads to a site, and links for the ways in use."""
+
+    def __init__(self, world: World, reach: Reachability) -> None:
+        self._modules, self._reach = world.modules, reach
+        self._bases = {m: index << _ADDRESS_BITS for index, m in enumerate(world.modules)}
+        self._callers: dict[_Node, dict[_Node, bool]] = {}  # and whether by a call
+        self._best: dict[_Node, tuple[int, _Node]] = {}  # the cost, and the node before
+        self._indexes: dict[tuple[int | None, _Node], int] = {}
+        self.links: list[Link] = []
+        self._search(self._connect())
+
+    def node(self, module: Module, address: int) -> _Node:
+        holder = module.facts.function_at(address) or module.facts.data_objects.get(address)
+        return self._bases[module] + (holder.start if holder else address)
+
+    def chain(self, end: _Node, choosers: Iterable[Place] = ()) -> int:
+        """The last link of a chain to `end`, by way of one of `choosers` if any leads there."""
+        starts = (self.node(*place) for place in choosers)
+        nodes = self._way_up(end, {node for node in starts if node in self._best})
+        while (before := self._best[nodes[-1]][1]) != _NO_NODE:
+            nodes.append(before)
+        index = self._link(None, _NO_NODE, nodes[-1])
+        for before, node in pairwise(reversed(nodes)):
+            index = self._link(index, before, node)
+        return index
+
+    def _place(self, node: _Node) -> Place:
+        index, address = divmod(node, 1 << _ADDRESS_BITS)
+        return self._modules[index], address
+
+    def _connect(self) -> dict[_Node, list[_Node]]:
+        """Walks up from the sites, since most functions lead to none."""
+        bases, live = self._bases, self._reach.live
+        incoming: dict[_Node, list[Reference]] = defaultdict(list)
+        for place, references in self._reach.references.items():
+            node = bases[place[0]] + place[1] if place in live else self.node(*place)
+            incoming[node] += references
+        pending = [bases[m] + start for (m, start), function in live.items() if function.sites]
+        callees: dict[_Node, list[_Node]] = {node: [] for node in pending}
+        for node in pending:
+            callers = self._callers[node] = {}
+            for module, function, _, is_call in incoming[node]:
+                caller = bases[module] + function.start
+                if caller not in callees:
+                    callees[caller] = []
+                    pending.append(caller)
+                callees[caller].append(node)
+                callers[caller] = is_call or callers.get(caller, False)
+        return callees
+
+    def _roots(self) -> Iterator[tuple[int, _Node, _Node]]:
+        reach = self._reach
+        for node in self._callers:
+            cause = reach.first_reached.get(self._place(node))
+            if isinstance(cause, Root):
+                yield 0 if cause is Root.ENTRY else _ROOT_COST, node, _NO_NODE
+            elif cause and (cause.module, cause.function.start) not in reach.live:
+                yield _ROOT_COST, node, _NO_NODE
+
+    def _search(self, callees: dict[_Node, list[_Node]]) -> None:
+        queue, best = sorted(self._roots()), self._best
+        while queue:
+            cost, node, before = heapq.heappop(queue)
+            if node in best:
+                continue
+            best[node] = cost, before
+            for callee in callees[node]:
+                if callee not in best:
+                    # The entry point hands `main` to libc, which is as good as a call.
+                    is_sure = self._callers[callee][node] or not cost
+                    step = _CALL_COST if is_sure else _POINTER_COST
+                    heapq.heappush(queue, (cost + step, callee, node))
+
+    def _way_up(self, end: _Node, starts: set[_Node]) -> list[_Node]:
+        """From `end` to the nearest of `starts`, or else just `end`."""
+        after, level = {end: end}, [end]
+        while starts and level and starts.isdisjoint(level):
+            above = {c: node for node in level for c in self._callers[node] if c not in after}
+            level = sorted(node for node in above if node in self._best)
+            after |= above
+        way = [min(starts.intersection(level), key=lambda n: (self._best[n][0], n), default=end)]
+        while way[-1] != end:
+            way.append(after[way[-1]])
+        return way[::-1]
+
+    def _link(self, index: int | None, before: _Node, node: _Node) -> int:
+        if (index, node) not in self._indexes:
+            self._indexes[index, node] = len(self.links)
+            module, start = place = self._place(node)
+            cause = self._reach.first_reached[place]
+            root = cause.value if isinstance(cause, Root) else _LEFT_BY_LOADER
+            link = Link(
+                before=index,
+                object=module.path.name if module.role == Role.PROGRAM else str(module.path),
+                address=start,
+                name=module.facts.names.get(start, ""),
+                is_data=isinstance(self._reach.live[place], DataObject),
+                is_called=self._callers[node].get(before, False),
+                root=root if index is None else "",
+            )
+            self.links.append(link)
+        return self._indexes[index, node]
+
+
+def _routes(
+    graph: _Graph, resolver: Resolver, grant: Grant, module: Module, function: Function, site: Site
+) -> Iterator[Route]:
+    """The shortest chain to a wrapper may well ask it for another call, or another value."""
+    end = graph.node(module, function.start)
+    if site.repeats_setid:
+        functions = module.facts.functions
+        wrappers = (f for f in functions for s in f.sites if s.numbers == (grant.number,))
+        yield Route(graph.chain(end, ((module, wrapper.start) for wrapper in wrappers)))
+        return
+    position = None if grant.number is None else _DECIDING.get(name_of(grant.number))
+    deciding = next((c for c in grant.constraints if c.argument == position), None)
+    if not deciding and site.numbers is not None:
+        yield Route(graph.chain(end))
+        return
+
+    requests = [r for r in resolver.requests(module, function, site) if r.number == grant.number]
+    if not deciding:
+        yield Route(graph.chain(end, ((r.module, r.address) for r in requests)))
+        return
+    choosers: dict[int, list[Place]] = defaultdict(list)
+    for request in requests:
+        given = Spot(request.module, request.address, request.arguments[deciding.argument])
+        for spot in resolver.origins(given, through_stack=False):
+            for value in spot.value:
+                if isinstance(value, int):
+                    choosers[value % (1 << deciding.bits)].append((spot.module, spot.address))
+    values: dict[int, list[int]] = defaultdict(list)
+    for value in deciding.values:
+        values[graph.chain(end, choosers[value])].append(value)
+    for link, own in values.items():
+        yield Route(link, deciding.argument, tuple(own)) if len(values) > 1 else Route(link)
+
+
+def with_chains(policy: Policy, world: World, reach: Reachability, resolver: Resolver) -> Policy:
+    graph = _Graph(world, reach)
+    by_module: dict[Module, dict[int, tuple[Module, Function, Site]]] = defaultdict(dict)
+    for module, function, site in reach.sites():
+        by_module[module][site.address] = module, function, site
+    by_path = {module.path: sites for module, sites in by_module.items()}
+    objects = []
+    for item in policy.objects:
+        sites = by_path.get(item.path, {})
+        grants = (
+            replace(grant, routes=tuple(_routes(graph, resolver, grant, *found)))
+            if (found := sites.get(grant.site))
+            else grant
+            for grant in sorted(item.grants, key=lambda grant: (grant.site, grant.number or 0))
+        )
+        objects.append(replace(item, grants=tuple(grants)))
+    return replace(policy, objects=tuple(objects), links=tuple(graph.links))
