@@ -1,5 +1,6 @@
 """Holds a generated program's policy against what the program really does."""
 
+import os
 import random
 import re
 import shlex
@@ -14,6 +15,25 @@ TIGHT = "libraries: []"
 FAILED_SEEDS = CHECKOUT / "build/failed-seeds"
 _TRACED_CALL = re.compile(r"^\d+ +(\w+)\(", re.MULTILINE)
 _BREAKPOINT = 0xCC
+
+
+def seeds():
+    """SEEDS=500 asks for that many, and SEEDS=100-120 for those alone."""
+    first, _, last = (os.environ.get("SEEDS") or "20").rpartition("-")
+    return range(int(first), int(last) + 1) if first else range(int(last))
+
+
+def install_options():
+    return shlex.split(os.environ.get("INSTALL_OPTIONS", ""))
+
+
+def harden(lab, program, *options):
+    """`options` are those of `asc install`. Without any, it saves starting the command."""
+    if not options:
+        return lab.harden(program, TIGHT)
+    output = lab / f"{program.name}.asc"
+    lab.check(ASC, "install", *options, "--meta", lab.meta(TIGHT), "-o", output, program)
+    return output
 
 
 class Specimen:
@@ -38,18 +58,10 @@ class Specimen:
     def compile(self):
         self.lab.check("sh", "-e", "build.sh")
 
-    def harden(self, *options):
-        """`options` are those of `asc install`. Without any, it saves starting the command."""
-        if not options:
-            return self.lab.harden(self.original, TIGHT)
-        meta, output = self.lab.meta(TIGHT), self.lab / "app.asc"
-        self.lab.check(ASC, "install", *options, "--meta", meta, "-o", output, self.original)
-        return output
-
     def assert_sound(self, *options):
         try:
             self.compile()
-            faults = list(self.faults(self.harden(*options)))
+            faults = list(self.faults(harden(self.lab, self.original, *options)))
             assert not faults, "\n".join(faults)
         except Exception as error:
             error.add_note(self._keep())

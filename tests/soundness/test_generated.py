@@ -1,11 +1,6 @@
-"""Generated programs keep working.
+"""Generated programs keep working, and the check notices when a policy is too tight."""
 
-SEEDS=500 tries more of them, and SEEDS=100-120 those alone. INSTALL_OPTIONS go to `asc install`.
-"""
-
-import os
 import re
-import shlex
 from dataclasses import replace
 
 import pytest
@@ -13,34 +8,29 @@ import pytest
 import rewriter.install
 from policygen.policy import Role
 from policygen.x86_64.syscalls import NUMBERS
-from tests.soundness.check import Specimen
-
-
-def seeds():
-    first, _, last = (os.environ.get("SEEDS") or "20").rpartition("-")
-    return range(int(first), int(last) + 1) if first else range(int(last))
+from tests.soundness.check import Specimen, harden, install_options, seeds
 
 
 @pytest.mark.parametrize("seed", seeds())
 def test_seed(lab, seed):
-    Specimen(lab, seed).assert_sound(*shlex.split(os.environ.get("INSTALL_OPTIONS", "")))
+    Specimen(lab, seed).assert_sound(*install_options())
 
 
 def faults_with(lab, monkeypatch, change):
     """`change` turns each grant into another, or into None, just before the policy is sealed."""
-    harden = rewriter.install.harden
+    seal = rewriter.install.harden
 
     def harden_changed(elf, policy, *rest):
         objects = tuple(
             replace(item, grants=tuple(filter(None, (change(item, g) for g in item.grants))))
             for item in policy.objects
         )
-        return harden(elf, replace(policy, objects=objects), *rest)
+        return seal(elf, replace(policy, objects=objects), *rest)
 
     monkeypatch.setattr(rewriter.install, "harden", harden_changed)
     specimen = Specimen(lab, 0)
     specimen.compile()
-    return list(specimen.faults(specimen.harden()))
+    return list(specimen.faults(harden(lab, specimen.original)))
 
 
 def test_a_missing_call_is_noticed(lab, monkeypatch):
