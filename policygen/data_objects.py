@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from policygen import known_libraries
-from policygen.elf.file import PF_W, SHF_ALLOC, SHT_PROGBITS, ElfFile
+from policygen.elf.file import SHF_ALLOC, SHT_PROGBITS, ElfFile
 from policygen.elf.linkage import Linkage
 from policygen.facts import Target
 from policygen.partition import Partition
 
 _WORD = 8
-_CONSTANTS, _VARIABLES = ".data.rel.ro", ".data"
+_CONSTANTS, _VARIABLES, _PLAIN_CONSTANTS = ".data.rel.ro", ".data", ".rodata"
 _CLASS_TYPE_INFO = ("__class_type_info", "__si_class_type_info", "__vmi_class_type_info")
 _TYPE_INFO_VTABLES = tuple(f"_ZTVN10__cxxabiv1{len(name)}{name}E@" for name in _CLASS_TYPE_INFO)
 
@@ -30,13 +30,30 @@ def _within(addresses: list[int], extent: range) -> list[int]:
     return addresses[bisect_left(addresses, extent.start) : bisect_left(addresses, extent.stop)]
 
 
+def _offset_tables(elf: ElfFile, names: list[int]) -> Iterator[tuple[int, set[int]]]:
+    """clang turns a table of pointers to constants into one of offsets, which has no relocation."""
+    plain, constants = _extent(elf, _PLAIN_CONSTANTS), _extent(elf, _CONSTANTS)
+    for table, end in pairwise([*_within(names, plain), plain.stop]):
+        targets = set()
+        for entry in range(table, end, 4) if table % 4 == 0 else ():
+            target = table + int.from_bytes(elf.read(entry, 4), "little", signed=True)
+            if target in constants:
+                targets.add(target)
+            elif target not in plain or table <= target < end:
+                break
+        if targets:
+            yield table, targets
+
+
 class _Cutter:
     def __init__(self, elf: ElfFile, linkage: Linkage, partition: Partition) -> None:
         self._elf, self._linkage, self._partition = elf, linkage, partition
         self._pointers, self._constants = linkage.pointers, _extent(elf, _CONSTANTS)
         relocated = (*linkage.pointers.values(), *linkage.slots.values())
         by_code = (sweep.references.pointers for sweep in partition.sweeps)
-        self._names = sorted({t for t in relocated if isinstance(t, int)}.union(*by_code))
+        names = sorted({t for t in relocated if isinstance(t, int)}.union(*by_code))
+        self.offset_tables = dict(_offset_tables(elf, names))
+        self._names = sorted(set(names).union(*self.offset_tables.values()))
 
     def glibcs(self) -> Iterator[range]:
         for section in (_extent(self._elf, name) for name in known_libraries.GLIBC_TABLE_SECTIONS):
@@ -46,12 +63,18 @@ class _Cutter:
             yield from (range(a, b) for a, b in pairwise([section.start, *cuts, section.stop]))
 
     def exported(self) -> Iterator[range]:
-        """Another file may define these in their place, so even their own reaches them by name."""
+        """Another file may define these in their place, so their own library reaches them by name.
+
+        A program's always win, so its code may name them by any address.
+        """
+        dependencies = self._linkage.dependencies
+        if dependencies.marked_as_program or (self._elf.interpreter and not dependencies.soname):
+            return
         variables = _extent(self._elf, _VARIABLES)
         for address, size in self._linkage.exported_data.items():
             extent = range(address, address + size)
             is_ordinary = address in self._constants or address in variables
-            if is_ordinary and not _within(self._names, extent):
+            if is_ordinary and not _within(self._names, range(extent.start, extent.stop + 1)):
                 yield extent
 
     def vtables(self) -> Iterator[range]:
@@ -73,8 +96,15 @@ class _Cutter:
             while start - _WORD in self._constants and start - _WORD not in self._pointers:
                 start -= _WORD
             # Another name means that an object follows, which only looks like more functions.
-            if not _within(self._names, range(first + 1, end + (end not in neighbours))):
+            is_crowded = _within(self._names, range(first + 1, end + (end not in neighbours)))
+            if not is_crowded and not self._has_sequel(first, end):
                 yield range(start, end)
+
+    def _has_sequel(self, first: int, end: int) -> bool:
+        """Each further base has a table of the same type, from which code may count back."""
+        while end in self._constants and end not in self._pointers:
+            end += _WORD
+        return self._pointers.get(end) == self._pointers[first - _WORD]
 
     def _end_of_functions(self, first: int) -> int:
         """An abstract class has zeros in place of its destructors."""
@@ -99,17 +129,18 @@ class DataObjects:
 
     def __init__(self, elf: ElfFile, linkage: Linkage, partition: Partition, cuts: bool) -> None:
         self._extents: list[range] = []
-        self._constants = self._near_constants = range(0)
+        self._partition = partition
+        self._constants = self._plain = self._variables = range(0)
+        self._offset_tables: dict[int, set[int]] = {}
         if cuts and linkage.dependencies.soname == known_libraries.GLIBC:
             self._extents = _disjoint(_Cutter(elf, linkage, partition).glibcs())
         elif cuts:
             cutter = _Cutter(elf, linkage, partition)
             self._extents = _disjoint([*cutter.exported(), *cutter.vtables()])
-            self._constants = _extent(elf, _CONSTANTS)
-            # Compilers also name the end of an array, and places a little before its start.
-            writable = min((load.vaddr for load in elf.loads if load.flags & PF_W), default=0)
-            end = max(_extent(elf, _VARIABLES).start, self._constants.stop + 1)
-            self._near_constants = range(writable - _WORD * _WORD, end)
+            self._offset_tables = cutter.offset_tables
+            self._constants, self._plain = _extent(elf, _CONSTANTS), _extent(elf, _PLAIN_CONSTANTS)
+            start = max(_extent(elf, _VARIABLES).start, self._constants.stop + 1)
+            self._variables = range(start, max(load.vaddr + load.memsz for load in elf.loads) + 1)
         self._starts = [extent.start for extent in self._extents]
         self._rest: int | None = None
         left_over = (a for a in linkage.pointers if a in self._constants and not self.holding(a))
@@ -123,9 +154,16 @@ class DataObjects:
 
     def reached_by(self, pointers: Iterable[int], accesses: Iterable[int] = ()) -> set[Target]:
         found = {self.holding(address) for address in (*pointers, *accesses)}
-        if any(address in self._near_constants for address in pointers):
+        if self._rest is not None and any(map(self._may_mean_constants, pointers)):
             found.add(self._rest)
         return {address for address in found if address is not None}
+
+    def _may_mean_constants(self, address: int) -> bool:
+        """Compilers also name the end of an array, and places far before its start."""
+        if address in self._plain or address in self._variables:
+            return address in self._offset_tables
+        sweep = self._partition.sweep_at(address)
+        return not sweep or sweep.function.start != address
 
 
 def _disjoint(extents: Iterable[range]) -> list[range]:

@@ -15,6 +15,7 @@ lief.logging.disable()
 _TAG = lief.ELF.DynamicEntry.TAG
 _RELOCATION = lief.ELF.Relocation.TYPE
 _SYMBOL = lief.ELF.Symbol
+_VISIBILITY = lief.ELF.Symbol.VISIBILITY
 _SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
 _AUDIT_TAGS: tuple[object, ...] = (0x6FFFFEFB, 0x6FFFFEFC)  # DT_DEPAUDIT, DT_AUDIT
@@ -25,7 +26,7 @@ _DF_1_NODEFLIB, _DF_1_PIE = 0x800, 0x8000000
 class Linkage:
     dependencies: Dependencies
     exports: dict[str, dict[str, int]]  # name -> version, or "" -> address
-    exported_data: dict[int, int]  # address -> size
+    exported_data: dict[int, int]  # address -> size, of those that another file can replace
     symbols: dict[int, tuple[str, int]]  # address of a function -> name and size
     slots: dict[int, Target]  # GOT entries, which only the code that names them can reach
     pointers: dict[int, Target]  # all other relocated words, by address
@@ -144,7 +145,8 @@ def _read(elf: ElfFile) -> Linkage:
                 copies.append(_text(symbol.name))
         is_slot = kind in _SLOT_RELOCATIONS or any(address in part for part in got)
         (slots if is_slot else pointers)[address] = target
-    exported_data = {s.value: s.size for s in binary.dynamic_symbols if s.shndx and s.is_variable}
+    variables = (s for s in binary.dynamic_symbols if s.shndx and s.is_variable)
+    exported_data = {s.value: s.size for s in variables if s.visibility == _VISIBILITY.DEFAULT}
     return Linkage(
         _dependencies(elf, binary),
         _exports(binary),

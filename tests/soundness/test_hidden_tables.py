@@ -1,0 +1,95 @@
+"""Tables that running code never names by an address inside them, while dead code does."""
+
+import pytest
+
+from tests.soundness.check import TIGHT
+
+STEPS = """
+typedef long (*step)(void);
+static long first(void) { return RAW_CALL(SYS_getppid, 0, 0); }
+static long second(void) { return RAW_CALL(SYS_getpgrp, 0, 0); }
+static long third(void) { return RAW_CALL(SYS_getegid, 0, 0); }
+"""
+TABLE = f"""{STEPS}
+%s step table[] = {{first, second, third}};
+"""
+DEAD = "__attribute__((used)) static const void *dead(void) { return table; }"
+MAIN = """
+long run(long, long);
+int main(int count, char **words) { run(count, count + 2); SAY("done"); }
+"""
+
+
+def from_the_end(name="table"):
+    return f"""
+long run(long from, long to) {{
+    const step *end = {name} + 3;
+    __asm__("" : "+r"(end));
+    return end[-from]();
+}}"""
+
+
+def counting_from(bias):
+    """gcc takes the bias from the table's address before the loop."""
+    return f"""
+__attribute__((noipa)) static long each(long from, long to) {{
+    long sum = 0;
+    for (long i = from; i < to; i++) sum += table[i - {bias}]();
+    return sum;
+}}
+long run(long from, long to) {{ return each(from + {bias}, to + {bias}); }}"""
+
+
+def works_as_a_library(lab, source, *flags, **options):
+    library = lab.compile(source, "-shared", "-fPIC", *flags, name="libown.so", **options)
+    return lab.works(MAIN, library, meta=TIGHT) == "done\n"
+
+
+@pytest.mark.parametrize("bias", [1, 97, 100000])
+def test_an_address_before_the_table(lab, bias):
+    assert works_as_a_library(lab, TABLE % "static const" + DEAD + counting_from(bias))
+
+
+@pytest.mark.parametrize("const", ["const", ""])
+@pytest.mark.parametrize("run", [from_the_end(), counting_from(97)], ids=["end", "before"])
+def test_a_table_that_the_program_exports(lab, const, run):
+    assert lab.works(TABLE % const + run + MAIN, "-rdynamic", meta=TIGHT) == "done\n"
+
+
+@pytest.mark.parametrize("flag", ["-fvisibility=protected", "-fno-semantic-interposition"])
+@pytest.mark.parametrize(
+    ("compiler", "run"),
+    [("clang", from_the_end()), ("gcc", counting_from(97))],
+    ids=["end", "before"],
+)
+def test_an_exported_table_that_binds_locally(lab, compiler, flag, run):
+    assert works_as_a_library(lab, TABLE % "const" + run, flag, compiler=compiler)
+
+
+def test_a_private_alias_of_an_exported_table(lab):
+    alias = 'static const step own[3] __attribute__((alias("table")));'
+    assert works_as_a_library(lab, TABLE % "const" + alias + from_the_end("own"))
+
+
+def test_offsets_in_place_of_pointers(lab):
+    """clang saves the relocations of a table of constants."""
+    source = f"""{STEPS}
+    static const step table[] = {{first}}, next[] = {{second}}, last[] = {{third}};
+    static const step *const all[] = {{table, next, last}};
+    long run(long from, long to) {{ return (*all[from])(); }}
+    {DEAD}"""
+    assert works_as_a_library(lab, source, compiler="clang")
+
+
+def test_a_vtable_that_is_found_from_that_of_a_second_base(lab):
+    """At -O2, g++ takes the address of the later one and subtracts."""
+    source = f"""
+    struct Left {{ virtual long left() {{ return 0; }} }};
+    struct Right {{ virtual long right() {{ return 0; }} long member; }};
+    struct Both : Left, Right {{ long left() override {{ return RAW_CALL(SYS_getppid, 0, 0); }} }};
+    __attribute__((used, optimize("O1"))) Left *dead() {{ return new Both; }}
+    __attribute__((noipa)) Left *make() {{ return new Both; }}
+    extern "C" __attribute__((visibility("default"))) long run(long, long) {{
+        return make()->left();
+    }}"""
+    assert works_as_a_library(lab, source, "-fvisibility=hidden", compiler="g++", suffix=".cc")
