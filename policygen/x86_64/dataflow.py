@@ -170,8 +170,7 @@ class Dataflow:
             self._leave(state, self._convention.returned, ())
         elif is_call(instruction):
             self._note_transfers(state, instruction)
-            # Rust calls through whichever register is free, which hands the pointer to no one else.
-            passed = tuple(set(self._convention.passed) - {self._through_register(instruction)})
+            passed = tuple(set(self._convention.passed) - self._only_target(state, instruction))
             if self._text.is_retpoline(instruction):
                 passed = _ALL_BUT_THE_STACK
             self._leave(state, passed, self._convention.clobbered)
@@ -237,6 +236,16 @@ class Dataflow:
         indirect = instruction.is_call_near_indirect or instruction.is_jmp_near_indirect
         return register_number(instruction.op0_register) if indirect else None
 
+    def _only_target(self, state: State, instruction: Instruction) -> set[int]:
+        """Rust calls one function through any free register, which hands no one the pointer.
+
+        Where there is a choice of functions, that register may well be an argument too.
+        """
+        register = self._through_register(instruction)
+        if register is None or (register in C_ARGUMENTS and len(state.registers[register]) > 1):
+            return set()
+        return {register}
+
     def _note_transfers(self, state: State, instruction: Instruction) -> bool:
         targets = self.flow.transfers.get(instruction.ip, [])
         if (register := self._through_register(instruction)) is not None:
@@ -266,7 +275,7 @@ class Dataflow:
             return  # a switch
         # Nothing says which registers the code at the other end reads.
         self._leave(
-            state, tuple(set(_ALL_BUT_THE_STACK) - {self._through_register(instruction)}), ()
+            state, tuple(set(_ALL_BUT_THE_STACK) - self._only_target(state, instruction)), ()
         )
         self._machine.frame_escaped |= keeps_frame
 
