@@ -83,13 +83,13 @@ def test_offsets_in_place_of_pointers(lab):
 
 def test_a_vtable_that_is_found_from_that_of_a_second_base(lab):
     """At -O2, g++ takes the address of the later one and subtracts."""
-    source = f"""
-    struct Left {{ virtual long left() {{ return 0; }} }};
-    struct Right {{ virtual long right() {{ return 0; }} long member; }};
-    struct Both : Left, Right {{ long left() override {{ return RAW_CALL(SYS_getppid, 0, 0); }} }};
-    __attribute__((used, optimize("O1"))) Left *dead() {{ return new Both; }}
-    __attribute__((noipa)) Left *make() {{ return new Both; }}
-    extern "C" __attribute__((visibility("default"))) long run(long, long) {{
+    source = """
+    struct Left { virtual long left() { return 0; } };
+    struct Right { virtual long right() { return 0; } long member; };
+    struct Both : Left, Right { long left() override { return RAW_CALL(SYS_getppid, 0, 0); } };
+    __attribute__((used, optimize("O1"))) Left *dead() { return new Both; }
+    __attribute__((noipa)) Left *make() { return new Both; }
+    extern "C" __attribute__((visibility("default"))) long run(long, long) {
         return make()->left();
-    }}"""
+    }"""
     assert works_as_a_library(lab, source, "-fvisibility=hidden", compiler="g++", suffix=".cc")
