@@ -10,6 +10,7 @@ import click
 
 from asc.explain import reasons
 from asc.explain.symbolic import spell_all
+from asc.explain.verdicts import CAVEAT, Finding, assess
 from asc.explain.ways import Chains
 from asc.output import FILE, Command, json_option, say, say_json
 from asc.summary import (
@@ -58,6 +59,18 @@ def _site(item: ObjectPolicy, grant: Grant, hardened: Hardened) -> dict[str, Any
     }
 
 
+def _ability(finding: Finding) -> dict[str, Any]:
+    ability = finding.ability
+    return {
+        "name": ability.name,
+        "group": finding.group,
+        "title": ability.title,
+        "verdict": finding.verdict,
+        "calls": finding.calls,
+        "detail": finding.detail,
+    }
+
+
 def describe(hardened: Hardened) -> dict[str, Any]:
     policy = hardened.policy
     return {
@@ -66,6 +79,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         "mode": "audit" if hardened.audit else "enforce",
         "store": str(hardened.store),
         "syscalls": allowed_calls(policy),
+        "abilities": [_ability(finding) for finding in assess(hardened)],
         "denied": sorted(map(name_of, policy.denied)),
         "on_violation": "kill" if policy.kills_denied else "errno",
         "tracer": tracer_reasons(policy, hardened.audit),
@@ -98,10 +112,25 @@ def _rule_lines(hardened: Hardened, shows_base: bool) -> Iterator[str]:
             yield f"  {enforcer:8} {'base':8} {hidden} more for libc, which --rules lists"
 
 
+def _ability_lines(abilities: list[dict[str, Any]]) -> Iterator[str]:
+    yield "what it can do:"
+    for ability in abilities:
+        start = f"  {ability['verdict']:9}{ability['title']:29}"
+        yield from textwrap.wrap(
+            start + ability["detail"],
+            100,
+            subsequent_indent=" " * len(start),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    yield f"  {CAVEAT}"
+
+
 def _overview(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
     yield f"{report['file']}: {site_count(hardened.policy)} sites, {enforcement(report['tracer'])}"
     yield f"mode: {report['mode']}"
     yield f"store: {report['store']}"
+    yield from _ability_lines(report["abilities"])
     yield from _paragraph("system calls allowed", report["syscalls"])
     yield from _paragraph(f"denied with {report['on_violation']}", report["denied"])
     yield from _rule_lines(hardened, shows_base=False)
@@ -136,18 +165,34 @@ def _explain(hardened: Hardened, call: str, as_json: bool) -> None:
 @click.option("--sites", "list_sites", is_flag=True, help="List each site's calls and arguments.")
 @click.option("--rules", "list_rules", is_flag=True, help="List every rule, libc's own too.")
 @click.option("--why", metavar="CALL", help="Print the chains that lead to a call, or a family.")
+@click.option("--html", type=FILE, metavar="OUT", help="Write a report, with call graphs, to OUT.")
 @json_option
-def command(file: Path, list_sites: bool, list_rules: bool, why: str | None, as_json: bool) -> None:
+def command(
+    file: Path,
+    list_sites: bool,
+    list_rules: bool,
+    why: str | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
     """Print the policy that a hardened FILE carries."""
+    if sum((list_sites, list_rules, why is not None, html is not None)) > 1:
+        raise click.UsageError("give only one of --sites, --rules, --why and --html")
+    if html and as_json:
+        raise click.UsageError("give either --html or --json")
     hardened = read_hardened(file)
-    report = describe(hardened)
     if why is not None:
         _explain(hardened, why, as_json)
+    elif html:
+        # Imported late, so that no other use waits for the template engine.
+        from asc.explain.report import write_report
+
+        write_report(html, hardened, describe(hardened))
     elif as_json:
-        say_json(report)
+        say_json(describe(hardened))
     elif list_rules:
         say(*_rule_lines(hardened, shows_base=True))
     elif list_sites:
-        say(*map(_site_line, report["sites"]))
+        say(*map(_site_line, describe(hardened)["sites"]))
     else:
-        say(*_overview(hardened, report))
+        say(*_overview(hardened, describe(hardened)))

@@ -81,28 +81,26 @@ class _Graph:
                 callers[caller] = is_call or callers.get(caller, False)
         return callees
 
-    def _roots(self) -> Iterator[tuple[int, _Node, _Node]]:
-        reach = self._reach
-        for node in self._callers:
-            cause = reach.first_reached.get(self._place(node))
-            if isinstance(cause, Root):
-                yield 0 if cause is Root.ENTRY else _ROOT_COST, node, _NO_NODE
-            elif cause and (cause.module, cause.function.start) not in reach.live:
-                yield _ROOT_COST, node, _NO_NODE
+    def _root_cost(self, node: _Node) -> int | None:
+        cause = self._reach.first_reached.get(self._place(node))
+        if isinstance(cause, Reference):
+            is_live = (cause.module, cause.function.start) in self._reach.live
+            return None if is_live else _ROOT_COST
+        return cause and (0 if cause is Root.ENTRY else _ROOT_COST)
 
     def _search(self, callees: dict[_Node, list[_Node]]) -> None:
-        queue, best = sorted(self._roots()), self._best
+        best, callers = self._best, self._callers
+        queue = sorted((c, node) for node in callers if (c := self._root_cost(node)) is not None)
+        best |= {node: (cost, _NO_NODE) for cost, node in queue}
         while queue:
-            cost, node, before = heapq.heappop(queue)
-            if node in best:
-                continue
-            best[node] = cost, before
-            for callee in callees[node]:
-                if callee not in best:
-                    # The entry point hands `main` to libc, which is as good as a call.
-                    is_sure = self._callers[callee][node] or not cost
-                    step = _CALL_COST if is_sure else _POINTER_COST
-                    heapq.heappush(queue, (cost + step, callee, node))
+            cost, node = heapq.heappop(queue)
+            for callee in callees.pop(node, ()):
+                # The entry point hands `main` to libc, which is as good as a call.
+                is_sure = callers[callee][node] or not cost
+                total = cost + (_CALL_COST if is_sure else _POINTER_COST)
+                if callee not in best or total < best[callee][0]:
+                    best[callee] = total, node
+                    heapq.heappush(queue, (total, callee))
 
     def _way_up(self, end: _Node, starts: set[_Node]) -> list[_Node]:
         """From `end` to the nearest of `starts`, or else just `end`."""

@@ -162,7 +162,7 @@ def as_lines(chains: Chains, found: list[Answer]) -> Iterator[str]:
             yield ""
         yield from _verdict_lines(group)
         by_link: dict[int, list[Way]] = {}
-        for way in own:
+        for way in sorted(own, key=lambda way: -chains.own_steps(way)):
             if way.link is not None:
                 by_link.setdefault(way.link, []).append(way)
         for ways in by_link.values():

@@ -7,6 +7,8 @@ from rewriter.hardened import Hardened
 
 # Landlock sees truncate only from Linux 6.2 on, and the others never.
 _PAST_LANDLOCK = Family.TRUNCATE | Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
+# The tracer refuses these, and Landlock sees the files that they open.
+_OTHER_OPENERS = (NUMBERS["open_by_handle_at"], NUMBERS["fanotify_init"])
 
 
 def refusal(hardened: Hardened, number: int) -> str | None:
@@ -29,4 +31,6 @@ def ruled_family(hardened: Hardened, number: int) -> Family:
     """The call's family, if it may use only the paths or addresses that a rule gives it."""
     rules = hardened.policy.rules
     ruled = Family(sum(rules.restricted)) | rules.landlocked & ~_PAST_LANDLOCK
+    if number in _OTHER_OPENERS:
+        return rules.landlocked & Family.OPEN
     return OPERATIONS[number].family & ruled if number in OPERATIONS else NO_FAMILY

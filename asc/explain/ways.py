@@ -85,3 +85,7 @@ class Chains:
 
     def steps(self, way: Way) -> list[Step]:
         return [self.step(index) for index in self.indexes(way.link)]
+
+    def own_steps(self, way: Way) -> int:
+        program = str(self._hardened.policy.objects[0].path)
+        return sum(self._links[index].object == program for index in self.indexes(way.link))

@@ -41,8 +41,10 @@ def test_each_vocabulary_is_for_a_scalar_argument():
 
 
 def test_the_listed_constants_are_the_kernels(lab):
-    headers = ["prctl", "sched", "futex", "fcntl", "mman", "sockios", "fs", "time"]
-    lines = [f"#include <linux/{name}.h>" for name in headers] + ["#include <asm/prctl.h>"]
+    kernels = ("prctl", "sched", "futex", "fcntl", "mman", "sockios", "fs", "personality", "shm")
+    # libc has what the kernel keeps to itself, and its time.h clashes with the kernel's.
+    headers = ["sys/socket", "time", "asm/prctl", *(f"linux/{name}" for name in kernels)]
+    lines = [f"#include <{name}.h>" for name in headers]
     listed = [line.split() for line in symbolic._LINES if not line.startswith("#")]
     lines += (f'_Static_assert({name} == {value}, "{name}");' for name, value in listed)
     result = lab.run("gcc", "-fsyntax-only", "-xc", "-", input="\n".join(lines))

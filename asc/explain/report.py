@@ -1,0 +1,73 @@
+"""asc show --html: one page that needs no other file, no network and no script."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from asc.explain.call_graph import call_graph
+from asc.explain.symbolic import spell_all
+from asc.explain.verdicts import CAVEAT, Finding, assess
+from asc.explain.ways import Chains, Way, all_ways
+from asc.output import printable
+from asc.summary import counted, site_count
+from policygen.errors import AscError
+from rewriter.files import replace_file
+from rewriter.hardened import Hardened
+
+_GRAVITY = ("code", "system", "network", "processes", "files")
+
+
+def _visible(value: object) -> object:
+    """Names come from binaries, and may hold control characters or bytes that are no text."""
+    return value if isinstance(value, Markup) else printable(str(value))
+
+
+def _by_graph(findings: list[Finding]) -> list[list[Finding]]:
+    """The gravest first. Abilities that have the same sites share a graph."""
+    alike: dict[tuple[Way, ...], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: _GRAVITY.index(finding.group)):
+        alike.setdefault(tuple(finding.ways), []).append(finding)
+    return [group for ways, group in alike.items() if ways]
+
+
+def render(hardened: Hardened, report: dict[str, Any]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "file_name": os.path.basename}
+    chains, findings = Chains(hardened), assess(hardened)
+    return environment.get_template("report.html").render(
+        report=report,
+        policy=hardened.policy,
+        site_count=site_count(hardened.policy),
+        findings=findings,
+        graphs=_by_graph(findings),
+        open_ways=[way for way in all_ways(hardened.policy) if way.grant.number is None],
+        call_graph=lambda ways: call_graph(chains, ways),
+        spell_all=spell_all,
+        caveat=CAVEAT,
+    )
+
+
+def _check_replaceable(path: Path) -> None:
+    """With its two names swapped, the command would otherwise destroy a program."""
+    if path.exists() and not path.is_file():
+        raise AscError(f"{path} is not a regular file", "name a file for the report")
+    if path.exists():
+        with path.open("rb") as stream:
+            if stream.read(4) == b"\x7fELF":
+                raise AscError(f"{path} is a program", "name another file for the report")
+
+
+def write_report(path: Path, hardened: Hardened, report: dict[str, Any]) -> None:
+    _check_replaceable(path)
+    os.umask(umask := os.umask(0))
+    replace_file(path, render(hardened, report).encode(), 0o666 & ~umask)
