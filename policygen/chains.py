@@ -12,11 +12,12 @@ from policygen.policy import Grant, Link, Policy, Role, Route
 from policygen.reach import Reachability, Reference, Root
 from policygen.resolve import Resolver, Spot
 from policygen.world import Module, Place, World
-from policygen.x86_64.syscalls import name_of
+from policygen.x86_64.syscalls import NUMBERS, name_of, with_trait
 
 # A call will run, a pointer only may, and a root says the least of all.
 _CALL_COST, _POINTER_COST, _ROOT_COST = 1, 10, 100
 _LEFT_BY_LOADER = "the loader keeps a pointer to it"
+_RESUMABLE = with_trait("resumable")
 # The argument that decides what the call does. Each of its values gets a chain of its own.
 _DECIDING = {
     **dict.fromkeys(("socket", "clone", "prctl"), 0),
@@ -50,7 +51,8 @@ class _Graph:
         """The last link of a chain to `end`, by way of one of `choosers` if any leads there."""
         starts = (self.node(*place) for place in choosers)
         nodes = self._way_up(end, {node for node in starts if node in self._best})
-        while (before := self._best[nodes[-1]][1]) != _NO_NODE:
+        # A function has no root if the start-up code that points to it is live only through it.
+        while nodes[-1] in self._best and (before := self._best[nodes[-1]][1]) != _NO_NODE:
             nodes.append(before)
         index = self._link(None, _NO_NODE, nodes[-1])
         for before, node in pairwise(reversed(nodes)):
@@ -149,7 +151,8 @@ def _routes(
         yield Route(graph.chain(end))
         return
 
-    requests = [r for r in resolver.requests(module, function, site) if r.number == grant.number]
+    wanted = _RESUMABLE if grant.number == NUMBERS["restart_syscall"] else {grant.number}
+    requests = [r for r in resolver.requests(module, function, site) if r.number in wanted]
     if not deciding:
         yield Route(graph.chain(end, ((r.module, r.address) for r in requests)))
         return
