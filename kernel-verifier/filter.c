@@ -118,24 +118,35 @@ static asc_label check_any_number(struct asc_compiler *compiler) {
     return asc_emit_load(assembler, FIELD(nr), next);
 }
 
+static bool differ_in_low_word_only(const struct asc_rule *a, const struct asc_rule *b) {
+    return a->argument == b->argument && a->bits == b->bits && a->value >> 32 == b->value >> 32;
+}
+
+/* Takes the last values before `*end` that share their high word, and loads each word once. */
+static asc_label check_values(struct asc_compiler *compiler, const struct asc_rule *first,
+                              const struct asc_rule **end, asc_label passed, asc_label failed) {
+    const struct asc_rule *last = *end - 1;
+    asc_label next = failed;
+    for (; *end > first && differ_in_low_word_only(*end - 1, last); --*end)
+        next = asc_emit_branch(&compiler->assembler, BPF_JEQ, (uint32_t)(*end)[-1].value, passed,
+                               next);
+    next = asc_emit_load(&compiler->assembler, ARGUMENT(last->argument), next);
+    if (last->bits == 64)
+        next = branch_on(compiler, ARGUMENT(last->argument) + HIGH_WORD, BPF_JEQ,
+                         (uint32_t)(last->value >> 32), next, failed);
+    return next;
+}
+
 static asc_label check_arguments(struct asc_compiler *compiler, const struct asc_grant *grant,
                                  asc_label passed) {
-    asc_label next = passed;
-    for (uint32_t i = grant->rule_count; i-- > 0;) {
-        const struct asc_rule *rule = &grant->rules[i];
-        asc_label failed = next;
-        if (i + 1 == grant->rule_count || rule[1].argument != rule->argument) {
-            passed = next;
-            failed = answer(compiler, ASC_VIOLATES_ARGUMENT);
-        }
-        next = passed;
-        if (rule->bits == 64)
-            next = branch_on(compiler, ARGUMENT(rule->argument) + HIGH_WORD, BPF_JEQ,
-                             (uint32_t)(rule->value >> 32), next, failed);
-        next = branch_on(compiler, ARGUMENT(rule->argument), BPF_JEQ, (uint32_t)rule->value, next,
-                         failed);
+    const struct asc_rule *first = grant->rules, *end = first + grant->rule_count;
+    while (end > first) {
+        asc_label next = answer(compiler, ASC_VIOLATES_ARGUMENT);
+        for (unsigned argument = end[-1].argument; end > first && end[-1].argument == argument;)
+            next = check_values(compiler, first, &end, passed, next);
+        passed = next;
     }
-    return next;
+    return passed;
 }
 
 static asc_label check_numbers(struct asc_compiler *compiler, struct span site) {

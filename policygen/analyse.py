@@ -1,16 +1,17 @@
 """From a program and a meta-policy to a policy."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from policygen.arguments import Arguments
 from policygen.cache import FactCache
 from policygen.chains import with_chains
 from policygen.elf.file import PF_X, ElfFile
+from policygen.gates import unused_features
 from policygen.grants import derive_grants
 from policygen.loading import Loader, Loading
 from policygen.meta import MetaPolicy
 from policygen.needs import Findings
-from policygen.policy import Grant, ObjectPolicy, Policy, Role
+from policygen.policy import Grant, ObjectPolicy, Policy
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
 from policygen.rules.compile import Compilation, compile_rules
@@ -18,13 +19,9 @@ from policygen.rules.compiled import Frame
 from policygen.rules.kernel import kernel_obstacles
 from policygen.rules.origins import Analysis
 from policygen.splitting import split_functions
+from policygen.vdso import vdso_policy
 from policygen.world import Module, Place, Progress, World
-from policygen.x86_64.syscalls import with_trait
 
-# Its code is the running kernel's, so the verifier finds its sites at each start.
-_VDSO = ObjectPolicy(
-    Path("[vdso]"), Role.VDSO, bytes(32), 0, tuple(Grant(0, n) for n in sorted(with_trait("vdso")))
-)
 _MAX_ROUNDS = 8
 
 
@@ -46,12 +43,13 @@ def _explore(world: World, meta: MetaPolicy) -> tuple[Reachability, Resolver, Lo
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         world.close_libraries()
         reach = Reachability(world, dead)
-        loading = Loader(world, reach, Resolver(reach)).run(meta.libraries)
+        loading = Loader(world, reach, meta).run()
         resolver = Resolver(reach)
         found = split_functions(reach, resolver) if rounds_left else {}
         if all(addresses <= dead.get(place, set()) for place, addresses in found.items()):
             break
         dead = dead | {place: found[place].union(dead.get(place, ())) for place in found}
+    reach.drop_sites(list(unused_features(world, reach)))
     return reach, resolver, loading
 
 
@@ -60,7 +58,7 @@ def analyse(
 ) -> Outcome:
     world = World(program, cache, progress)
     reach, resolver, loading = _explore(world, meta)
-    grants = derive_grants(reach, resolver)
+    grants = derive_grants(reach, resolver, Arguments(world, reach, resolver, loading))
     compilation = compile_rules(meta, Analysis(world, reach, loading, grants))
 
     # Hundreds of charset converters would slow each start, and libc's digest vouches for them.
@@ -71,7 +69,7 @@ def analyse(
     findings = Findings(meta, world, reach, resolver, loading, grants, compilation.rules)
     dependencies = world.program.facts.dependencies
     policy = Policy(
-        objects=(program_policy, _VDSO, *libraries),
+        objects=(program_policy, vdso_policy(world, grants, loading), *libraries),
         denied=meta.denied,
         kills_denied=meta.kills_denied,
         allows_plugins=loading.allows_plugins,

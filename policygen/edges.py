@@ -72,7 +72,7 @@ class Linker:
             for table, target in self._tables.targets(sweep):
                 if references.computed_jump and function.start < target < function.end:
                     function.labels.setdefault(table, set()).add(target)
-                else:
+                elif references.computed_jump or self._may_be_called(target):
                     distant.add(target)
         if function.exception_table and has_distant_pads(text.elf, function.exception_table):
             distant.update(landing_pads(text.elf, function.start, function.exception_table))
@@ -99,6 +99,10 @@ class Linker:
             self._landmarks[address] for address in references.pointers & self._landmarks.keys()
         )
         self.enter(function.calls | function.takes)
+
+    def _may_be_called(self, address: int) -> bool:
+        sweep = self._partition.sweep_at(address)
+        return not (sweep and sweep.function.described and sweep.function.start != address)
 
     def _linear_calls(self, sweep: Sweep) -> set[Target]:
         function, references, text = sweep.function, sweep.references, self._text

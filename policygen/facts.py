@@ -20,6 +20,7 @@ class Dependencies:
     runpath: str | None
     skips_default_folders: bool
     marked_as_program: bool
+    relocates_code: bool
 
 
 @dataclass(frozen=True, slots=True)

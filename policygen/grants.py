@@ -1,10 +1,11 @@
 """From reachable sites to grants: each number that a site can have, with its constant arguments."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from policygen.facts import Function
+from policygen.arguments import Arguments
+from policygen.facts import Site
 from policygen.policy import Constraint, Grant
 from policygen.reach import Reachability
 from policygen.resolve import Request, Resolver
@@ -12,7 +13,7 @@ from policygen.world import Module, Place
 from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS, is_foreign, with_trait
 
 # A longer list costs more room in the filter than it is worth.
-MAX_VALUES = 24
+MAX_VALUES = 32
 _RESUMABLE = with_trait("resumable")
 
 
@@ -22,12 +23,14 @@ class Grants:
     open_sites: dict[Place, set[Place]] = field(default_factory=dict)  # and who is to blame
 
 
-def _constraints(number: int, requests: list[Request], resolver: Resolver) -> Iterator[Constraint]:
+def _constraints(
+    number: int, requests: list[Request], arguments: Arguments
+) -> Iterator[Constraint]:
     scalars = BY_NUMBER[number].scalar_arguments() if number in BY_NUMBER else {}
     for position, bits in scalars.items():
         values: set[int] = set()
         for request in requests:
-            if not (numbers := resolver.numbers(request.module, request.arguments[position])):
+            if not (numbers := arguments.values(request, position)):
                 break
             values |= {value & (1 << bits) - 1 for value in numbers}
         else:
@@ -38,15 +41,15 @@ def _constraints(number: int, requests: list[Request], resolver: Resolver) -> It
 def _setid_numbers(module: Module, reach: Reachability) -> frozenset[int]:
     """glibc's wrappers also have sites of their own, for a lone thread. musl's don't."""
 
-    def numbers(functions: list[Function]) -> frozenset[int]:
-        return FAMILIES["setid"] & {n for f in functions for s in f.sites for n in s.numbers or ()}
+    def numbers(sites: Iterable[Site]) -> frozenset[int]:
+        return FAMILIES["setid"] & {number for site in sites for number in site.numbers or ()}
 
-    functions = module.facts.functions
-    live = [function for function in functions if (module, function.start) in reach.live]
-    return numbers(live) if numbers(functions) >= FAMILIES["setid"] else FAMILIES["setid"]
+    if numbers(s for f in module.facts.functions for s in f.sites) < FAMILIES["setid"]:
+        return FAMILIES["setid"]
+    return numbers(site for owner, _, site in reach.sites() if owner is module)
 
 
-def derive_grants(reach: Reachability, resolver: Resolver) -> Grants:
+def derive_grants(reach: Reachability, resolver: Resolver, arguments: Arguments) -> Grants:
     grants = Grants()
     for module, function, site in reach.sites():
         name = module.facts.names.get(function.start, "")
@@ -67,7 +70,7 @@ def derive_grants(reach: Reachability, resolver: Resolver) -> Grants:
         if requests.keys() & _RESUMABLE:
             requests[NUMBERS["restart_syscall"]] = []
         grants.by_module[module] += (
-            Grant(site.address, number, tuple(_constraints(number, own, resolver)), name)
+            Grant(site.address, number, tuple(_constraints(number, own, arguments)), name)
             for number, own in requests.items()
             if number is not None and not is_foreign(number)
         )

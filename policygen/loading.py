@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from policygen import landmarks
-from policygen.elf.search import find_library, installed_libraries
+from policygen.elf.search import find_library
 from policygen.errors import AscError
+from policygen.gates import Gates
+from policygen.meta import MetaPolicy
+from policygen.name_services import modules_for
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
 from policygen.world import Module, Place, World
@@ -15,6 +18,8 @@ from policygen.x86_64.dataflow import C_ARGUMENTS
 # The position of the name among each function's arguments.
 _OPENERS = {"dlopen": 0, "dlmopen": 1}
 _FINDERS = {"dlsym": 1, "dlvsym": 1}
+# The loader calls it in each copy of glibc that it loads.
+_LIBC_SETUP = "__libc_early_init"
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Loading:
     parts_of_libc: set[Module] = field(default_factory=set)  # upgraded only together with it
     loaded_by_libc: set[Module] = field(default_factory=set)
     names: set[str] = field(default_factory=set)  # all the constant ones that go to dlopen
+    uses_name_services: bool = False
     is_closed: bool = False  # the meta-policy says what may be loaded
 
     @property
@@ -39,15 +45,18 @@ class Loading:
 class Loader:
     """Loads what reachable code may load, which makes more code reachable, and so on."""
 
-    def __init__(self, world: World, reach: Reachability, resolver: Resolver) -> None:
-        self._world, self._reach, self._resolver = world, reach, resolver
+    def __init__(self, world: World, reach: Reachability, meta: MetaPolicy) -> None:
+        self._world, self._reach, self._meta = world, reach, meta
+        self._resolver = Resolver(reach)
+        self._gates = Gates(world, reach, self._resolver)
+        self._name_services: list[Module] = []
         self._seen_landmarks: set[str] = set()
         self._result = Loading()
 
-    def run(self, listed: tuple[str, ...] | None) -> Loading:
+    def run(self) -> Loading:
         world, reach, result = self._world, self._reach, self._result
-        result.is_closed = listed is not None
-        for name in listed or ():
+        result.is_closed = self._meta.libraries is not None
+        for name in self._meta.libraries or ():
             if not (library := self._open(name, world.program)):
                 raise AscError(
                     f"`libraries` lists {name}, which is no x86-64 library that can be found",
@@ -61,7 +70,12 @@ class Loader:
             before = (len(world.modules), len(reach.live), len(reach.exposed))
             reach.propagate()
             self._follow_libc()
+            self._gates.update(self._seen_landmarks)
+            for module in self._name_services:
+                reach.expose_exports(module, skips=self._gates.keeps_out)
             self._follow_names()
+            if self._may_load_libc():
+                reach.expose_name(_LIBC_SETUP)
             if not world.loader:
                 result.unknown_libraries |= self._static_dlopen()
             for module in world.modules if result.exposes_everything else ():
@@ -76,6 +90,11 @@ class Loader:
             self._reach.expose_exports(library)
         return library
 
+    def _may_load_libc(self) -> bool:
+        world = self._world
+        is_late = any(m.role == world.late_role for m, _ in world.definitions_of(_LIBC_SETUP))
+        return is_late or not self._reach.live.keys().isdisjoint(world.definitions_of("dlmopen"))
+
     def _follow_libc(self) -> None:
         for (module, _), function in list(self._reach.live.items()):
             for landmark in function.mentions:
@@ -87,9 +106,10 @@ class Loader:
 
     def _load_for(self, landmark: str, libc: Module) -> None:
         if landmark == landmarks.NSS_LOADER:
-            # All that are installed, so that editing nsswitch.conf breaks nothing.
-            for name in installed_libraries("libnss_*.so.2"):
-                self._open(name, libc)
+            self._result.uses_name_services = True
+            names = modules_for(self._meta.name_services)
+            libraries = (self._world.open_library(n, libc) for n in names)
+            self._name_services += filter(None, libraries)
         elif landmark == landmarks.GCONV_LOADER:
             for path in self._converters(libc):
                 self._result.parts_of_libc.update(filter(None, [self._open(str(path), libc)]))

@@ -8,13 +8,17 @@ from pathlib import Path
 from ruamel.yaml.nodes import Node
 
 from policygen.document import Document, Line, suggestion
+from policygen.name_services import read_name_services
 from policygen.rules.entries import Entry, Requirement, read_entries, read_requirements
 from policygen.rules.machines import Machine, read_machines
 from policygen.x86_64.operations import NO_FAMILY, Family, numbers_in
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS
 
 META_VERSION = 1
-KEYS = ("version", "require", "deny", "allow", "on_violation", "paths", "libraries", "states")
+KEYS = (
+    *("version", "require", "deny", "allow", "on_violation", "paths"),
+    *("libraries", "name_services", "states"),
+)
 # A wheel carries them inside this package, and a checkout has them at its top.
 _PACKAGED = Path(__file__).with_name("meta-policies")
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKAGED.name)
@@ -25,6 +29,7 @@ class MetaPolicy:
     denied: dict[int, str] = field(default_factory=dict)  # number -> file and line
     kills_denied: bool = False
     libraries: tuple[str, ...] | None = None  # None leaves open what may be loaded
+    name_services: tuple[str, ...] | None = None  # None for all that are installed
     warnings: tuple[str, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     entries: tuple[Entry, ...] = ()
@@ -129,6 +134,9 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
         denied=_denied(document, keys["deny"]) if "deny" in keys else {},
         kills_denied=is_set_to("on_violation", "errno", "kill"),
         libraries=libraries,
+        name_services=read_name_services(document, keys["name_services"])
+        if "name_services" in keys
+        else None,
         requirements=read_requirements(document, keys["require"]) if "require" in keys else (),
         entries=read_entries(document, keys["allow"], warnings) if "allow" in keys else (),
         machines=read_machines(document, keys["states"], warnings) if "states" in keys else (),

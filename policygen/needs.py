@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from policygen.grants import Grants
 from policygen.loading import Loading
 from policygen.meta import MetaPolicy
+from policygen.name_services import CONFIGURATION, configured_besides
 from policygen.phrases import listing
 from policygen.policy import Role
 from policygen.reach import Reachability
@@ -112,6 +113,11 @@ class Findings:
             yield "it uses ptrace, which fails on any process that asc's tracer holds"
         if self.world.definitions_of("__lsan_do_leak_check"):
             yield "LeakSanitizer can't trace it while asc does; set ASAN_OPTIONS=detect_leaks=0"
+        if loading.uses_name_services and (more := configured_besides(self.meta.name_services)):
+            yield (
+                f"{CONFIGURATION} also names {listing(more, shown=3)}, and a lookup that gets "
+                f"that far may kill the program; add to `name_services`, or take that key out"
+            )
         if places := self.resolver.disagreements:
             yield f"Ghidra and the built-in engine differ at {_listing(places)}, so both count"
         legacy = [(m, f.start) for (m, _), f in self.reach.live.items() if f.has_legacy_call]

@@ -1,7 +1,7 @@
 """Which functions can run after admission."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ _LOADER_LOOKUPS = (
     "free",
     "pthread_mutex_lock",
     "pthread_mutex_unlock",
-    "__libc_early_init",
 )
 
 
@@ -48,7 +47,7 @@ class Reachability:
 
     def __init__(self, world: World, dead: Mapping[Place, frozenset[int]]) -> None:
         """`dead` has, by function, the calls, jumps and sites that its arguments rule out."""
-        self._world, self._dead = world, dead
+        self._world, self._dead = world, dict(dead)
         self.live: dict[Place, Function] = {}  # by start, in order of discovery
         # By start too. A reference from code that is not live comes from the loader's start-up.
         self.first_reached: dict[Place, Reference | Root] = {}
@@ -58,6 +57,7 @@ class Reachability:
         self._pending: list[tuple[Module, Function]] = []
         self._unbound: list[Reference] = []
         self._held: dict[Place, list[tuple[Place, Reference | Root]]] = {}
+        self._held_against: set[Module] = set()
         self._rooted = 0
         self._once = {(world.loader, a) for a in _startup(world.loader)} if world.loader else set()
         self.expose(world.program, world.program.elf.header.entry, Root.ENTRY)
@@ -74,14 +74,15 @@ class Reachability:
             self.expose(module, address, Root.LOOKUP)
             self.shared.add((module, address))
 
-    def expose_exports(self, module: Module) -> None:
-        for versions in module.facts.exports.values():
-            for address in versions.values():
+    def expose_exports(self, module: Module, skips: Callable[[str], bool] | None = None) -> None:
+        for name, versions in module.facts.exports.items():
+            for address in () if skips and skips(name) else versions.values():
                 self.expose(module, address, Root.EXPORT)
                 self.shared.add((module, address))
 
-    def hold(self, functions: Iterable[Place]) -> None:
-        """These don't run, whatever leads to them, until they are released."""
+    def hold(self, functions: Iterable[Place], against: Iterable[Module]) -> None:
+        """Those modules' references to these functions don't count until they are released."""
+        self._held_against = set(against)
         self._held |= {place: [] for place in functions}
 
     def release(self, functions: Iterable[Place]) -> None:
@@ -109,6 +110,10 @@ class Reachability:
         for reference in unbound:
             self._follow(reference)
         self._drain()
+
+    def drop_sites(self, sites: Iterable[tuple[Place, int]]) -> None:
+        for function, address in sites:
+            self._dead[function] = self._dead.get(function, frozenset()) | {address}
 
     def sites(self) -> Iterator[tuple[Module, Function, Site]]:
         for place, function in self.live.items():
@@ -156,7 +161,11 @@ class Reachability:
         function = module.facts.function_at(address) or module.facts.data_objects.get(address)
         if not function or (start := (module, function.start)) in self.live:
             return
-        if start in self._held:
+        if (
+            start in self._held
+            and isinstance(cause, Reference)
+            and cause.module in self._held_against
+        ):
             self._held[start].append((place, cause))
         else:
             self.live[start], self.first_reached[start] = function, cause

@@ -94,26 +94,30 @@ class Resolver:
                         for c in self._choosers(module, choice)
                     )
 
+    def strings(self, *spots: Spot) -> tuple[set[str], set[Place]]:
+        """The constant strings that these point to, and the places where they get any other."""
+        strings: set[str] = set()
+        others: set[Place] = set()
+        for module, address, value in (o for spot in spots for o in self.origins(spot)):
+            for possibility in value - {0}:
+                target = possibility.target if isinstance(possibility, Pointer) else None
+                if isinstance(possibility, int) and module.elf.is_fixed:
+                    target = possibility
+                if not isinstance(target, int):
+                    others.add((module, address))
+                elif (text := module.elf.constant_string(target)) is None:
+                    others.add((module, target))
+                elif text:
+                    strings.add(text)
+        return strings, others
+
     def strings_passed(
         self, call: Reference, entry: int, register: int
     ) -> tuple[set[str], set[Place]]:
-        """The constant strings that one caller passes, and the places where it gets any other."""
-        strings: set[str] = set()
-        others: set[Place] = set()
-        for caller in self._callers_in(call):
-            given = Spot(*caller[:2], self._passed(caller, Incoming(entry, register)))
-            for module, address, value in self.origins(given):
-                for possibility in value - {0}:
-                    target = possibility.target if isinstance(possibility, Pointer) else None
-                    if isinstance(possibility, int) and module.elf.is_fixed:
-                        target = possibility
-                    if not isinstance(target, int):
-                        others.add((module, address))
-                    elif (text := module.elf.constant_string(target)) is None:
-                        others.add((module, target))
-                    elif text:
-                        strings.add(text)
-        return strings, others
+        wanted = Incoming(entry, register)
+        return self.strings(
+            *(Spot(*c[:2], self._passed(c, wanted)) for c in self._callers_in(call))
+        )
 
     def _sources(self, module: Module, wanted: Incoming) -> Iterator[Spot]:
         for caller in self._callers(module, wanted.entry):

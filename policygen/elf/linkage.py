@@ -19,7 +19,7 @@ _VISIBILITY = lief.ELF.Symbol.VISIBILITY
 _SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
 _AUDIT_TAGS: tuple[object, ...] = (0x6FFFFEFB, 0x6FFFFEFC)  # DT_DEPAUDIT, DT_AUDIT
-_DF_1_NODEFLIB, _DF_1_PIE = 0x800, 0x8000000
+_DF_TEXTREL, _DF_1_NODEFLIB, _DF_1_PIE = 4, 0x800, 0x8000000
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,10 @@ def _dependencies(elf: ElfFile, binary: lief.ELF.Binary) -> Dependencies:
         runpath=runpath,
         skips_default_folders=bool(flags & _DF_1_NODEFLIB),
         marked_as_program=bool(flags & _DF_1_PIE),
+        relocates_code=any(
+            e.tag == _TAG.TEXTREL or (e.tag == _TAG.FLAGS and e.value & _DF_TEXTREL)
+            for e in binary.dynamic_entries
+        ),
     )
 
 

@@ -11,7 +11,7 @@ from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, af
 from policygen.x86_64 import lift as r
 from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 from policygen.x86_64.lift import lift, register_number
-from policygen.x86_64.machine import FIRST_ARGUMENT, Machine, State, overwrite
+from policygen.x86_64.machine import FIRST_ARGUMENT, INTO_FRAME, Machine, State, overwrite
 
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
@@ -85,7 +85,7 @@ class Dataflow:
         self._run()
 
     def follow_stack(self) -> "Dataflow":
-        if not self._machine.frame_escaped and not self._machine.frame_is_private:
+        if not self._machine.frame_may_be_shared and not self._machine.frame_is_private:
             self._rewritten = _rewritten_slots(list(self._machine.stores.values()))
             self._machine = Machine(frame_is_private=True)
             self._run()
@@ -249,7 +249,7 @@ class Dataflow:
     def _note_transfers(self, state: State, instruction: Instruction) -> bool:
         targets = self.flow.transfers.get(instruction.ip, [])
         if (register := self._through_register(instruction)) is not None:
-            pointers = state.registers[register]
+            pointers = state.registers[register] - {INTO_FRAME}
             targets = targets + [p.target for p in pointers if isinstance(p, Pointer)]
         if not targets and (instruction.is_call_near_indirect or instruction.is_jmp_near_indirect):
             self.computed_calls[instruction.ip] = state.copy()

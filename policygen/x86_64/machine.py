@@ -33,6 +33,10 @@ from policygen.x86_64.lift import (
 
 # Stack arguments begin here, above the return address.
 FIRST_ARGUMENT = 8
+# What is left of a stack address after a join. The frame escapes only if that is then used.
+INTO_FRAME = Pointer("")
+# A va_list begins with the bytes that the named arguments take among the saved registers.
+_REGISTERS_USED = frozenset(range(8, 56, 8))
 
 _OPERATIONS = {
     OpCode.INT_ADD: "+",
@@ -87,10 +91,25 @@ class Machine:
     escaped: set[Pointer] = field(default_factory=set)
     frame_escaped: bool = False
     stores: dict[int, tuple[StackAddress, int]] = field(default_factory=dict)  # by instruction
+    # Slots that the frame's own addresses are stored in, and slots that could begin a va_list.
+    _parked: set[tuple[StackAddress, StackAddress]] = field(default_factory=set)
+    _counters: set[StackAddress] = field(default_factory=set)
+
+    @property
+    def frame_may_be_shared(self) -> bool:
+        """A va_list holds two addresses in the frame, but nothing is written through them."""
+        lists = {
+            start.offset
+            for start in self._counters
+            for slot, address in self._parked
+            if slot.offset == start.offset + 8 and address.offset >= FIRST_ARGUMENT
+        }
+        others = (s for s, _ in self._parked if lists.isdisjoint((s.offset - 8, s.offset - 16)))
+        return self.frame_escaped or any(others)
 
     def escape(self, value: Value) -> Value:
         for possibility in value:
-            if isinstance(possibility, StackAddress):
+            if isinstance(possibility, StackAddress) or possibility == INTO_FRAME:
                 self.frame_escaped = True
             elif isinstance(possibility, Pointer):
                 self.escaped.add(possibility)
@@ -101,10 +120,10 @@ class Machine:
         if len(value) == 1:
             return value
         kinds = set(map(type, value))
-        self.frame_escaped |= StackAddress in kinds
         is_long = len(value) > MAX_POSSIBILITIES or (Incoming in kinds and _is_counting(value))
         if StackAddress in kinds or None in value or is_long:
-            return frozenset(p for p in value if isinstance(p, Pointer)) | UNKNOWN
+            pointers = (INTO_FRAME if isinstance(p, StackAddress) else p for p in value)
+            return frozenset(p for p in pointers if isinstance(p, Pointer)) | UNKNOWN
         return value
 
     def join(self, into: State, other: State, gives_up: bool) -> bool:
@@ -224,12 +243,17 @@ class Machine:
         return self._truncate(value, size) if size <= stored_size <= 8 else UNKNOWN
 
     def _store(self, state: State, pointer: Value, size: int, value: Value, at: int) -> None:
-        self.escape(value)
-        address = next(iter(pointer))
+        address, first = next(iter(pointer)), next(iter(value))
         if len(pointer) > 1 or not isinstance(address, StackAddress):
-            self.escape(pointer)
+            self.escape(pointer | value)
             self.store_anywhere(state)
             return
+        if len(value) == 1 and isinstance(first, StackAddress):
+            self._parked.add((address, first))
+        elif size == 4 and value <= _REGISTERS_USED:
+            self._counters.add(address)
+        else:
+            self.escape(value)
         self.stores[at] = (address, size)
         overwrite(state, address, size)
         state.slots[address] = (size, value)

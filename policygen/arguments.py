@@ -1,0 +1,110 @@
+"""The values of a system call's arguments, with those that glibc takes from data."""
+
+import os
+from collections.abc import Iterable
+from mmap import PROT_EXEC, PROT_READ, PROT_WRITE
+
+from policygen import glibc
+from policygen.elf.file import PF_W, PF_X, PT_GNU_STACK
+from policygen.gates import known_glibc
+from policygen.loading import Loading
+from policygen.reach import Reachability
+from policygen.resolve import Request, Resolver, Spot
+from policygen.values import Incoming, constants, exactly
+from policygen.world import Module, World
+from policygen.x86_64.dataflow import C_ARGUMENTS
+from policygen.x86_64.syscalls import NUMBERS
+
+_MMAP, _MPROTECT, _OPENAT = NUMBERS["mmap"], NUMBERS["mprotect"], NUMBERS["openat"]
+_FLAGS = 2  # the position in all three
+_DATA = frozenset((0, PROT_READ, PROT_WRITE, PROT_READ | PROT_WRITE))
+_CODE = frozenset((PROT_EXEC, PROT_READ | PROT_EXEC))
+_MODES = {
+    "r": os.O_RDONLY,
+    "w": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
+    "a": os.O_WRONLY | os.O_CREAT | os.O_APPEND,
+}
+_MODIFIERS = {"+": os.O_RDWR, "x": os.O_EXCL, "e": os.O_CLOEXEC}
+
+
+def _writes_to_code(module: Module) -> bool:
+    """Whether loading it makes some memory both writable and executable, if only for a moment."""
+    stack = module.elf.segment(PT_GNU_STACK)
+    code = (load for load in module.elf.loads if load.flags & PF_X)
+    return bool(
+        (not stack or stack.flags & PF_X)
+        or module.facts.dependencies.relocates_code
+        or any(load.flags & PF_W or load.memsz > load.filesz for load in code)
+    )
+
+
+def _is_in(spot: Spot, exports: Iterable[str]) -> bool:
+    function = spot.module.facts.function_at(spot.address)
+    starts = (start for name in exports for start in spot.module.definitions(name, ""))
+    return function is not None and function.start in starts
+
+
+def _flags_for(mode: str) -> set[int]:
+    """Versions differ in how much of a mode they read, so each beginning of it counts."""
+    if mode[0] not in _MODES:
+        return set()
+    found = {flags := _MODES[mode[0]]}
+    for letter in mode[1:]:
+        flags = flags & ~(os.O_ACCMODE if letter == "+" else 0) | _MODIFIERS.get(letter, 0)
+        found.add(flags)
+    return found
+
+
+class Arguments:
+    def __init__(self, world: World, reach: Reachability, resolver: Resolver, loading: Loading):
+        self._reach, self._resolver = reach, resolver
+        self._libc, self._loader = known_glibc(world), world.loader
+        self._loads_ordinary_files = not (
+            loading.allows_plugins or any(map(_writes_to_code, world.modules))
+        )
+
+    def values(self, request: Request, position: int) -> frozenset[int] | None:
+        value = request.arguments[position]
+        if (
+            not self._libc
+            or position != _FLAGS
+            or request.number not in (_MMAP, _MPROTECT, _OPENAT)
+        ):
+            return self._resolver.numbers(request.module, value)
+        found: set[int] = set()
+        first = Spot(request.module, request.address, value)
+        for origin in self._resolver.origins(first, through_stack=False):
+            numbers = constants(origin.value)
+            if (
+                origin.module in (self._libc, self._loader)
+                and origin[:2] not in self._reach.exposed
+            ):
+                if request.number == _OPENAT:
+                    numbers = self._open_flags(origin) or numbers
+                else:
+                    numbers = self._protections(request, origin) or numbers
+            if numbers is None:
+                return None
+            found |= numbers
+        return frozenset(found)
+
+    def _protections(self, request: Request, origin: Spot) -> frozenset[int] | None:
+        """They come from the files' headers: libc's for stacks, and the loader's for segments."""
+        if not self._loads_ordinary_files or _is_in(origin, glibc.PASS_PROTECTIONS):
+            return None
+        maps_code = origin.module is self._loader and request.number == _MMAP
+        possible = _DATA | _CODE if maps_code else _DATA
+        numbers = constants(origin.value) or possible
+        return frozenset(
+            number if number in possible else number & ~PROT_EXEC for number in numbers
+        )
+
+    def _open_flags(self, origin: Spot) -> frozenset[int] | None:
+        """Those of a stream come from its mode, such as "r+"."""
+        if not _is_in(origin, [glibc.STREAM_OPENER]):
+            return None
+        entry, *_ = origin.module.definitions(glibc.STREAM_OPENER, "")
+        mode = exactly(Incoming(entry, C_ARGUMENTS[2]))
+        modes, others = self._resolver.strings(Spot(origin.module, entry, mode))
+        flags: frozenset[int] = frozenset().union(*map(_flags_for, modes))
+        return flags if not others and flags <= origin.value else None

@@ -1,0 +1,106 @@
+"""Applies what is known of glibc's source to one program."""
+
+from collections.abc import Iterable, Iterator
+
+from policygen import glibc
+from policygen.facts import Function
+from policygen.known_libraries import GLIBC
+from policygen.reach import Reachability, Root
+from policygen.resolve import Resolver
+from policygen.world import Module, Place, World
+from policygen.x86_64.dataflow import C_ARGUMENTS
+from policygen.x86_64.syscalls import name_of
+
+
+def known_glibc(world: World) -> Module | None:
+    """None in a static program, where nothing shows which of libc's functions it uses."""
+    name, version = glibc.FIRST_KNOWN_VERSION
+    found = (m for m, _ in world.definitions_of(name) if version in m.facts.exports[name])
+    libc = next((module for module in found if module.facts.dependencies.soname == GLIBC), None)
+    return libc if world.loader else None
+
+
+def _exported(module: Module, names: Iterable[str]) -> set[Place]:
+    return {(module, address) for name in names for address in module.definitions(name, "")}
+
+
+class Gates:
+    def __init__(self, world: World, reach: Reachability, resolver: Resolver) -> None:
+        self._reach, self._resolver = reach, resolver
+        self._libc = known_glibc(world)
+        self._closed: dict[glibc.Gate, set[Place]] = {}
+        if self._libc and world.loader:
+            modules = (self._libc, world.loader)
+            self._closed = {g: {p for m in modules for p in _behind(g, m)} for g in glibc.GATES}
+            reach.hold(set().union(*self._closed.values()), against=modules)
+
+    def keeps_out(self, export: str) -> bool:
+        """Whether libc never asks a name service for this function."""
+        pattern = glibc.HOST_LOOKUPS.exports
+        return bool(glibc.HOST_LOOKUPS in self._closed and pattern and pattern.fullmatch(export))
+
+    def update(self, landmarks_seen: set[str]) -> None:
+        for gate, functions in list(self._closed.items()):
+            if self._libc and (
+                (_exported(self._libc, gate.opened_by) | functions) & self._reach.live.keys()
+                or landmarks_seen.intersection(gate.opened_by_landmarks)
+                or (gate is glibc.CONVERTERS and self._may_name_a_charset(self._libc))
+            ):
+                self._reach.release(self._closed.pop(gate))
+
+    def _may_name_a_charset(self, libc: Module) -> bool:
+        for place in _exported(libc, glibc.TAKE_CHARSETS):
+            if place in self._reach.exposed:
+                return True
+            for call in self._reach.references.get(place, ()):
+                modes, unknown = self._resolver.strings_passed(call, place[1], C_ARGUMENTS[1])
+                # libc's own modes name none, and the callers of setmntent count by themselves.
+                if call.module is not libc and (
+                    unknown or any(glibc.CHARSET_MARK in mode for mode in modes)
+                ):
+                    return True
+        return False
+
+
+def _behind(gate: glibc.Gate, module: Module) -> Iterator[Place]:
+    if gate.exports:
+        yield from _exported(module, filter(gate.exports.fullmatch, module.facts.exports))
+    for function in module.facts.functions:
+        if function.mentions and set(function.mentions).intersection(gate.mentioning):
+            yield module, function.start
+
+
+def _is_used(reach: Reachability, place: Place) -> bool:
+    references = reach.references.get(place, ())
+    return place in reach.exposed or any(r.module is not place[0] for r in references)
+
+
+def _only_through(reach: Reachability, libc: Module, site: Function, makers: set[Place]) -> bool:
+    pending, seen = [site], {site.start}
+    for function in pending:
+        if (libc, function.start) in makers:
+            continue
+        for place in ((libc, entry) for entry in function.entries | {function.start}):
+            if _is_used(reach, place) or isinstance(reach.first_reached.get(place), Root):
+                return False
+            for reference in reach.references.get(place, ()):
+                if reference.function.start not in seen:
+                    seen.add(reference.function.start)
+                    pending.append(reference.function)
+    return True
+
+
+def unused_features(world: World, reach: Reachability) -> Iterator[tuple[Place, int]]:
+    """libc's sites that serve only features which the program never asks for, by function."""
+    if not (libc := known_glibc(world)):
+        return
+    makers: dict[str, set[Place]] = {}
+    for feature in glibc.FEATURES:
+        if not any(_is_used(reach, place) for place in _exported(libc, feature.asked_by)):
+            for call in feature.calls:
+                makers.setdefault(call, set()).update(_exported(libc, feature.made_by))
+    for module, function, site in reach.sites():
+        if module is libc and site.numbers and len(site.numbers) == 1:
+            own = makers.get(name_of(site.numbers[0]))
+            if own and _only_through(reach, libc, function, own):
+                yield (libc, function.start), site.instruction

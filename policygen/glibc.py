@@ -1,0 +1,113 @@
+"""Code in glibc that runs only if the program has asked for it, by a flag in memory.
+
+No data flow shows this, so these are facts about glibc's source, from version 2.34 on.
+"""
+
+import re
+from dataclasses import dataclass
+
+from policygen import landmarks
+
+# Since then the threads, the timers and dlopen are all in libc itself.
+FIRST_KNOWN_VERSION = ("dlopen", "GLIBC_2.34")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+@dataclass(frozen=True)
+class Feature:
+    """System calls that some of libc's functions make only for a program that uses `asked_by`."""
+
+    calls: tuple[str, ...]
+    made_by: tuple[str, ...]
+    asked_by: tuple[str, ...]
+
+
+_SPAWN = _names("posix_spawn posix_spawnp pidfd_spawn pidfd_spawnp")
+_SCHEDULING = _names(
+    "sched_get_priority_max sched_get_priority_min sched_getparam sched_getscheduler "
+    "sched_setparam sched_setscheduler"
+)
+FEATURES = (
+    # A mutex with a priority ceiling. One in shared memory may have got it from another program.
+    Feature(
+        _SCHEDULING,
+        _names(
+            "pthread_mutex_init pthread_mutex_lock pthread_mutex_trylock pthread_mutex_timedlock "
+            "pthread_mutex_clocklock pthread_mutex_unlock pthread_cond_wait pthread_cond_timedwait "
+            "pthread_cond_clockwait"
+        ),
+        _names(
+            "pthread_mutexattr_setprotocol pthread_mutexattr_setpshared pthread_mutex_consistent "
+            "shm_open shmat"
+        ),
+    ),
+    Feature(
+        (*_SCHEDULING, "sched_setaffinity"),
+        ("pthread_create",),
+        _names(
+            "pthread_attr_setinheritsched pthread_attr_setschedparam pthread_attr_setschedpolicy "
+            "pthread_attr_setaffinity_np pthread_getattr_np"
+        ),
+    ),
+    # system() sets flags too, but only those for signals.
+    Feature(
+        (*_SCHEDULING, *_names("setsid setpgid getuid getgid setresuid setresgid")),
+        _SPAWN,
+        ("posix_spawnattr_setflags",),
+    ),
+    Feature(("chdir",), _SPAWN, ("posix_spawn_file_actions_addchdir_np",)),
+    Feature(("fchdir",), _SPAWN, ("posix_spawn_file_actions_addfchdir_np",)),
+    Feature(("close_range",), _SPAWN, ("posix_spawn_file_actions_addclosefrom_np",)),
+    Feature(("getpgid",), _SPAWN, ("posix_spawn_file_actions_addtcsetpgrp_np",)),
+    # For translations in a folder with a relative name.
+    Feature(("getcwd",), _names("dcgettext dcngettext"), ("bindtextdomain",)),
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Functions that libc and its loader refer to, but run only once one of `opened_by` can."""
+
+    opened_by: tuple[str, ...]
+    exports: re.Pattern[str] | None = None
+    mentioning: tuple[str, ...] = ()  # landmarks, for those that have no name
+    opened_by_landmarks: tuple[str, ...] = ()
+
+
+# The C locale has its converters built in.
+CONVERTERS = Gate(_names("setlocale newlocale iconv_open"), mentioning=(landmarks.GCONV_LOADER,))
+# They load a converter for a mode such as "r,ccs=UTF-16", which is their second argument.
+TAKE_CHARSETS = _names("fopen fopen64 freopen freopen64 setmntent _IO_fopen")
+CHARSET_MARK = ",ccs="
+# It turns each stream's mode, its third argument, into the flags of an open.
+STREAM_OPENER = "_IO_file_fopen"
+# Only these ask for a memory protection that their caller has chosen.
+PASS_PROTECTIONS = _names("mmap mprotect pkey_mprotect syscall")
+
+HOST_LOOKUPS = Gate(
+    _names(
+        "getaddrinfo gethostbyname_r gethostbyname2_r gethostbyaddr_r getnetbyname_r "
+        "getnetbyaddr_r __nss_hosts_lookup2"
+    ),
+    re.compile(r"_nss_\w+_get((host|net)by\w+|canonname_r)"),
+)
+GATES = (
+    CONVERTERS,
+    HOST_LOOKUPS,
+    # An exception that passes through libc needs it too. Any unwinder uses one of the last two.
+    Gate(
+        _names("pthread_cancel pthread_exit backtrace dl_iterate_phdr _dl_find_object"),
+        mentioning=(landmarks.UNWINDER,),
+    ),
+    Gate(
+        ("dlopen", "dlmopen"),
+        re.compile("__nptl_change_stack_perm"),  # for a library that needs executable stacks
+        mentioning=landmarks.LOADER_STEPS,
+        opened_by_landmarks=(landmarks.NSS_LOADER, landmarks.GCONV_LOADER, *landmarks.LIBC_HELPERS),
+    ),
+    # Each thread that ends takes back the RPC services that it has offered.
+    Gate(("svc_register",), re.compile("svc_unregister")),
+)

@@ -1,0 +1,25 @@
+"""The calls that the vDSO may fall back to. The verifier finds its sites at each start."""
+
+from pathlib import Path
+
+from policygen.gates import known_glibc
+from policygen.grants import Grants
+from policygen.loading import Loading
+from policygen.policy import Grant, ObjectPolicy, Role
+from policygen.world import World
+from policygen.x86_64.syscalls import with_trait
+
+# Whoever finds the vDSO's functions needs their names, or their version.
+_MARKS = (b"__vdso_", b"LINUX_2.6", b"linux-vdso")
+
+
+def vdso_policy(world: World, grants: Grants, loading: Loading) -> ObjectPolicy:
+    numbers = with_trait("vdso")
+    libc = known_glibc(world)
+    others = (module for module in world.modules if module not in (libc, world.loader))
+    is_only_for_libc = libc and not any(mark in m.elf.data for m in others for mark in _MARKS)
+    # Beside each of its uses of the vDSO, glibc has a site of its own for the same call.
+    if is_only_for_libc and not loading.allows_plugins:
+        numbers &= {grant.number for own in grants.by_module.values() for grant in own}
+    granted = tuple(Grant(0, number) for number in sorted(numbers))
+    return ObjectPolicy(Path("[vdso]"), Role.VDSO, bytes(32), 0, granted)
