@@ -122,14 +122,14 @@ static bool differ_in_low_word_only(const struct asc_rule *a, const struct asc_r
     return a->argument == b->argument && a->bits == b->bits && a->value >> 32 == b->value >> 32;
 }
 
-/* Takes the last values before `*end` that share their high word, and loads each word once. */
-static asc_label check_values(struct asc_compiler *compiler, const struct asc_rule *first,
-                              const struct asc_rule **end, asc_label passed, asc_label failed) {
-    const struct asc_rule *last = *end - 1;
+/* Takes the last of `*count` values that share their high word, and loads each word once. */
+static asc_label check_values(struct asc_compiler *compiler, const struct asc_rule *rules,
+                              uint32_t *count, asc_label passed, asc_label failed) {
+    const struct asc_rule *last = &rules[*count - 1];
     asc_label next = failed;
-    for (; *end > first && differ_in_low_word_only(*end - 1, last); --*end)
-        next = asc_emit_branch(&compiler->assembler, BPF_JEQ, (uint32_t)(*end)[-1].value, passed,
-                               next);
+    while (*count && differ_in_low_word_only(&rules[*count - 1], last))
+        next = asc_emit_branch(&compiler->assembler, BPF_JEQ, (uint32_t)rules[--*count].value,
+                               passed, next);
     next = asc_emit_load(&compiler->assembler, ARGUMENT(last->argument), next);
     if (last->bits == 64)
         next = branch_on(compiler, ARGUMENT(last->argument) + HIGH_WORD, BPF_JEQ,
@@ -139,11 +139,11 @@ static asc_label check_values(struct asc_compiler *compiler, const struct asc_ru
 
 static asc_label check_arguments(struct asc_compiler *compiler, const struct asc_grant *grant,
                                  asc_label passed) {
-    const struct asc_rule *first = grant->rules, *end = first + grant->rule_count;
-    while (end > first) {
+    for (uint32_t count = grant->rule_count; count;) {
+        unsigned argument = grant->rules[count - 1].argument;
         asc_label next = answer(compiler, ASC_VIOLATES_ARGUMENT);
-        for (unsigned argument = end[-1].argument; end > first && end[-1].argument == argument;)
-            next = check_values(compiler, first, &end, passed, next);
+        while (count && grant->rules[count - 1].argument == argument)
+            next = check_values(compiler, grant->rules, &count, passed, next);
         passed = next;
     }
     return passed;
