@@ -237,14 +237,16 @@ class Dataflow:
         return register_number(instruction.op0_register) if indirect else None
 
     def _only_target(self, state: State, instruction: Instruction) -> set[int]:
-        """Rust calls one function through any free register, which hands no one the pointer.
+        """The register that a call goes through, unless it may be an argument as well.
 
-        Where there is a choice of functions, that register may well be an argument too.
+        Rust calls an imported function through whichever register is free.
         """
-        register = self._through_register(instruction)
-        if register is None or (register in C_ARGUMENTS and len(state.registers[register]) > 1):
+        if (register := self._through_register(instruction)) is None:
             return set()
-        return {register}
+        pointer, *others = state.registers[register]
+        is_import = isinstance(pointer, Pointer) and isinstance(pointer.target, str) and not others
+        is_free = register not in C_ARGUMENTS or (is_import and register != r.RDI)
+        return {register} if is_free else set()
 
     def _note_transfers(self, state: State, instruction: Instruction) -> bool:
         targets = self.flow.transfers.get(instruction.ip, [])
