@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import product
 
 from policygen.elf.file import PF_X, ElfFile
 from policygen.partition import Partition, Sweep
@@ -46,14 +47,24 @@ class Tables:
 
     def targets(self, sweep: Sweep) -> Iterator[tuple[int, int]]:
         """Each table that the function names, with each place that it may lead to."""
-        function, references = sweep.function, sweep.references
+        references = sweep.references
         # Offsets count from the table, or from a label whose address the function takes.
-        labels = [p for p in references.pointers if p in function]
+        labels = [p for p in references.pointers if self._may_be_label(sweep, p)]
         for table in references.pointers:
             for base in (table, *labels):
                 yield from ((table, target) for target in self._offsets(sweep, table, base))
+        indexed = references.accesses if references.computed_jump else ()
+        for table, label in product(indexed, labels):
+            yield from ((table, target) for target in self._offsets(sweep, table, label))
         for table in references.pointers | references.accesses if references.computed_jump else ():
             yield from ((table, target) for target in self._addresses(sweep, table))
+
+    def _may_be_label(self, sweep: Sweep, address: int) -> bool:
+        """Code without known bounds has been cut at its labels."""
+        if sweep.function.described or not sweep.references.computed_jump:
+            return address in sweep.function
+        piece = self._partition.sweep_at(address)
+        return piece is not None and not piece.function.described
 
     def _offsets(self, sweep: Sweep, table: int, base: int) -> Iterator[int]:
         index = bisect_right(self._named, table)

@@ -1,21 +1,38 @@
-"""Calls through a pointer, whose arguments the analysis must not take for the only ones."""
+"""Calls that no instruction spells out, whose arguments count as well."""
+
+import pytest
 
 from tests.soundness.check import TIGHT
 
+HANDED_ITS_OWN_ADDRESS = """
+typedef long (*state)(void *, long);
+__attribute__((used)) static long ask(void *self, long n) {
+    return RAW_CALL(SYS_flock, -1, n) + (n == 1 ? ((state)self)(self, 2) : 0);
+}
+static long rest(void *self, long n) { return n; }
+__attribute__((naked)) static void only_ask(void) {
+    __asm__("lea ask(%%rip), %%rdi; mov $1, %%esi; jmp *%%rdi");
+}
+int main(int count, char **words) { %s; SAY("done"); }
+"""
 
-def test_a_function_that_is_handed_its_own_address(lab):
+
+@pytest.mark.parametrize("call", ["state s = count == 1 ? ask : rest; s(s, 1)", "only_ask()"])
+def test_a_function_that_is_handed_its_own_address(lab, call):
     """One register is both the call's target and its first argument."""
+    assert lab.works(HANDED_ITS_OWN_ADDRESS % call, compiler="clang", meta=TIGHT) == "done\n"
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-no-pie -fno-pie"])
+def test_offsets_from_a_label_in_code_without_bounds(lab, linking):
+    """Such code is cut at the label, so the jump and its targets seem to be two functions."""
     source = """
-    typedef long (*state)(void *, long);
-    static long ask(void *self, long n) {
-        return RAW_CALL(SYS_flock, -1, n) + (getenv("AGAIN") && !unsetenv("AGAIN")
-                                                 ? ((state)self)(self, 2) : 0);
+    __attribute__((noipa)) long choose(long index) {
+        static const int offsets[] = {0, &&second - &&first};
+        goto *(&&first + offsets[index]);
+        first: return RAW_CALL(SYS_getppid, 0, 0);
+        second: return RAW_CALL(SYS_getpgrp, 0, 0);
     }
-    static long rest(void *self, long n) { return n; }
-    int main(int count, char **words) {
-        putenv("AGAIN=1");
-        state next = count == 1 ? ask : rest;
-        next(next, 1);
-        SAY("done");
-    }"""
-    assert lab.works(source, compiler="clang", meta=TIGHT) == "done\n"
+    int main(void) { choose(0), choose(1); SAY("done"); }"""
+    flags = ["-fno-asynchronous-unwind-tables", "-O1", "-s", *linking.split()]
+    assert lab.works(source, *flags, meta=TIGHT) == "done\n"
