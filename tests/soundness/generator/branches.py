@@ -146,6 +146,27 @@ def later_turn(source, children):
     return _routine(source, "later_turn", children, values, body)
 
 
+def changed_in_cold_part(source, children):
+    """gcc moves the change to another section, from where it jumps back to the comparisons."""
+    cold = source.helper(
+        "rare", "scratch[7]++;", "void", "void", attributes="__attribute__((cold, noinline)) "
+    )
+    change = f"if (x >= 100) {{ {cold}(); x -= 100; }}"
+    body = _chain(source, children, [f"x == {index}" for index in range(len(children))])
+    values = [index + source.pick(0, 100, 100) for index in range(len(children))]
+    parameter = source.pick("long x", "int x", "volatile long x")
+    return _routine(source, "cold_part", children, values, f"{change}\n{body}", parameter)
+
+
+def second_return(source, children):
+    """The comparisons come after `setjmp`, and the value changes before it returns again."""
+    place = source.variable("place", "jmp_buf @", "{0}")
+    jump = source.helper("jump", f"longjmp({place}, 1);", "void", "void")
+    chain = _chain(source, children, [f"y == {index + 1}" for index in range(len(children))])
+    body = f"volatile long y = x;\nif (!setjmp({place})) {{ y++; {jump}(); return 0; }}\n{chain}"
+    return _routine(source, "second_return", children, range(len(children)), body)
+
+
 def two_arguments(source, children):
     limit = source.pick(-1, 0, 5)
     conditions = [f"x - y == {index}" for index in range(len(children))]
@@ -182,6 +203,8 @@ BRANCHERS = (
     indexed,
     changed_first,
     later_turn,
+    changed_in_cold_part,
+    second_return,
     two_arguments,
     verdict,
     optional_pointer,

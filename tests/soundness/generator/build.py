@@ -82,6 +82,7 @@ def choose_build(seed, random, compiler=None, linking=None):
     if has_glibc:
         linkers = ["-Wl,-z,pack-relative-relocs", *["-fuse-ld=gold -Wl,--icf=safe"] * is_dynamic]
         options += ["-D_FORTIFY_SOURCE=2", random.choice(linkers)]
+    options += ["-rdynamic"] * 2 * is_dynamic
     chosen = [option for option in options if random.random() < 0.15]
     if any("gold" in option for option in chosen):
         chosen = [option for option in chosen if "noseparate-code" not in option]
@@ -95,6 +96,7 @@ def choose_build(seed, random, compiler=None, linking=None):
         "library": is_dynamic * 0.5,
         "c++": has_glibc * 0.15,
         "classes in library": 0.4,
+        "one table": (linking == "-pie") * 0.4,
     }
     features = frozenset(name for name, chance in odds.items() if random.random() < chance)
     return Build(

@@ -2,6 +2,8 @@
 
 from tests.soundness.generator.source import CLASSES, keyed, letter, needs
 
+_OTHERWISE_COMPILED = '__attribute__((used, optimize("O1")))'
+
 
 def _routine(source, stem, children, classes, statements):
     if source.chance(0.5):
@@ -33,6 +35,8 @@ def virtual_call(source, children):
     for name in names:
         # Only data points to the table of a global object.
         text += f"{name} the_{name};\n"
+        # Dead code may name another place in the table than the live code does.
+        text += f"{_OTHERWISE_COMPILED} void *dead_{name}() {{ return new {name}; }}\n"
         instance = source.pick(f"new {name}", f"&the_{name}")
         statements.append(f"return HIDE(({base} *){instance})->run(v);")
     return _routine(source, "virtual_call", children, text, statements)

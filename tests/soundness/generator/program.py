@@ -89,7 +89,11 @@ def _add_main(source, root):
 def generate(random, features):
     source = Source(random, features)
     tree = _Tree(source)
-    root = tree.choosing([tree.fixed(depth) for depth in (0, 1, 2, 2, 3, 3, 4, 5)])
+    depths = (0, 1, 2, 2, 3, 3, 4, 5)
+    if "one table" in features:
+        # Among many tables, one that the analysis finds keeps its neighbours reachable too.
+        source.unit, depths = source.units[-1], (0, 0, 0)
+    root = tree.choosing([tree.fixed(depth) for depth in depths])
     _add_main(source, root)
     return Program(
         {**source.files(), _HEADER.name: _HEADER.read_text()},

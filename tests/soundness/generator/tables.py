@@ -1,7 +1,7 @@
 """Routines that pick a child by the next letter of the input, and pass their argument on."""
 
 from tests.soundness.generator.calls import decoy
-from tests.soundness.generator.source import LIBRARY, MAIN, OTHER, keyed, letter, needs
+from tests.soundness.generator.source import LIBRARY, MAIN, OTHER, keyed, letter, literal, needs
 
 _KEPT = "__attribute__((used)) "
 
@@ -152,6 +152,28 @@ def counted_loop(source, children):
     return source.routine("counted_loop", body, keyed(children))
 
 
+def biased_loop(source, children):
+    """gcc takes the bias from the table's address before the loop."""
+    table, bias = array(source, "step", _names(children)), source.pick(1, 2, 97, -5)
+    body = f"""
+    long first = HIDE(INDEX() + {bias}L), end = HIDE(first + 1), sum = 0;
+    for (long i = first; i < end; i++) sum += {table}[i - {literal(bias)}](v);
+    return sum;
+    """
+    return source.routine("biased_loop", body, keyed(children))
+
+
+def table_of_constants(source, children):
+    """clang may store offsets in place of its pointers."""
+    items = [
+        source.variable("constant", "const step @[1]", f"{{{child.name}}}", source.unit)
+        for child in children
+    ]
+    source.function("dead", f"return (long){items[0]};", attributes=_KEPT)
+    table = f"static const step *const all[] = {{{', '.join(items)}}};"
+    return _calling(source, "table_of_constants", children, "*HIDE(all[INDEX()])", table)
+
+
 def records(source, children):
     kind, items = _records(source, children)
     table = array(source, kind, items)
@@ -296,6 +318,8 @@ DISPATCHERS = (
     biased_index,
     inner_pointer,
     counted_loop,
+    biased_loop,
+    table_of_constants,
     records,
     named_commands,
     binary_search,

@@ -216,6 +216,15 @@ def callback(source, child):
     return _detour(source, "callback", child, f"{apply}({child.name}, v, 1)", before)
 
 
+def own_address(source, child):
+    """It gets itself as an argument, and calls that with the value that matters."""
+    body = f"if (last) return {child.name}(v);\nreturn ((long (*)())self)(self, ~v, 1L);"
+    parameters = "void *self, long v, long last"
+    state, other = (source.helper("state", text, parameters) for text in (body, "return 0;"))
+    before = f"long (*next)() = HIDE(1) ? {state} : {other};"
+    return _detour(source, "own_address", child, "next(next, ~v, 0L)", before)
+
+
 # The callback's type and parameters, and code that makes libc call it once.
 _LIBC_CALLBACKS = (
     ("int", "const void *a, const void *b", "qsort(scratch, 2, 8, {});"),
@@ -296,6 +305,7 @@ WRAPPERS = (
     after_longjmp,
     never_returning,
     callback,
+    own_address,
     called_by_libc,
     overriding,
     indirect_function,
