@@ -1,0 +1,23 @@
+"""A place for programs that look up names or open sockets, from which nothing else is in reach."""
+
+from pathlib import Path
+
+from tests.support import need
+
+_RESOLVER = Path("/etc/resolv.conf")
+
+
+def sandboxed(lab, *command):
+    """Only loopback, and no /dev/vsock, which no network namespace confines."""
+    servers = lab / "resolv.conf"
+    if not servers.exists():
+        servers.write_text("nameserver 127.0.0.1\n")
+    return [
+        need("bwrap"),
+        *("--unshare-net", "--unshare-uts", "--unshare-ipc", "--unshare-pid", "--die-with-parent"),
+        *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+        *("--tmpfs", "/run", "--perms", "1777", "--tmpfs", "/tmp"),
+        *("--ro-bind", servers, _RESOLVER.resolve()) * _RESOLVER.exists(),
+        *("--bind", lab.folder.parent, lab.folder.parent),
+        *command,
+    ]
