@@ -6,7 +6,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: all demo test test-kernel lint format bench bench-kernel sweep fuzz clean
+.PHONY: all demo test test-kernel lint format bench bench-kernel tightness sweep fuzz clean
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -51,6 +51,9 @@ bench: packages-bench all
 
 bench-kernel: packages-bench all
 	$(PYTHON) -m benchmarks.kernel run $(KERNELS)
+
+tightness: packages-bench all
+	$(PYTHON) -m benchmarks.tightness $(ONLY)
 
 sweep: packages-bench all
 	$(PYTHON) -m benchmarks.sweep $(SWEEP)

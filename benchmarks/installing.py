@@ -50,3 +50,22 @@ def installs(shop: Workshop) -> Iterator[Comparison]:
             yield Comparison(
                 f"install {name}, peak memory", "MB", next(peaks), next(peaks), "< 1,500 MB"
             )
+
+
+def _code_megabytes(program: Path) -> float:
+    files = (program, *map(Path, re.findall(r"/\S+", output_of("ldd", program))))
+    return sum(len(code) for file in files for code in read_elf(file).code_ranges) / 2**20
+
+
+def scaling(shop: Workshop) -> Iterator[Comparison]:
+    """Cold installs of a small program and of the compiler, each with its libraries."""
+    small, large = debian_program("ls"), Path(output_of("gcc", "-print-prog-name=cc1").strip())
+    runs: dict[Path, list[tuple[float, float]]] = {small: [], large: []}
+    for program in [small, large, large, small]:
+        shutil.rmtree(Store.default().facts, ignore_errors=True)
+        runs[program].append(_run(shop.install_command(program, shop.folder / "installed")))
+    subject = f"{large.name} against {small.name}, with {{:.1f}} times the code"
+    subject = subject.format(_code_megabytes(large) / _code_megabytes(small))
+    for index, unit in enumerate(("s", "MB")):
+        before, after = ([run[index] for run in runs[program]] for program in (small, large))
+        yield Comparison(f"install {subject}", unit, before, after, "≤ 15")

@@ -13,6 +13,7 @@ _BENCHMARKS = {
     "sharing": sharing.nginx,
     "redis": servers.redis,
     "installs": installing.installs,
+    "scaling": installing.scaling,
 }
 
 

@@ -1,0 +1,72 @@
+"""How many calls and arguments the policies of Debian's programs leave open."""
+
+import gc
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from benchmarks.workshop import debian_program, output_of, workshop
+from policygen.analyse import analyse
+from policygen.cache import FactCache
+from policygen.elf.file import read_elf
+from policygen.meta import MetaPolicy
+from policygen.policy import Policy
+from policygen.x86_64.syscalls import BY_NUMBER
+
+_GOALS = {"gzip": 45, "ls": 55, "sqlite3": 90, "nginx": 108, "redis-server": 110, "coreutils": 45}
+_POLICIES = (MetaPolicy(libraries=()), MetaPolicy(libraries=(), name_services=("files", "dns")))
+
+
+@dataclass(frozen=True)
+class Tightness:
+    calls: int
+    constrained: int
+    scalars: int  # the arguments that are no pointers, for each call of each site
+
+    @staticmethod
+    def of(policy: Policy) -> "Tightness":
+        grants = [grant for item in policy.objects for grant in item.grants]
+        numbers = policy.numbers()
+        calls = (BY_NUMBER[grant.number] for grant in grants if grant.number in BY_NUMBER)
+        return Tightness(
+            len(BY_NUMBER if None in numbers else numbers),
+            sum(len(grant.constraints) for grant in grants),
+            sum(len(call.scalar_arguments()) for call in calls),
+        )
+
+
+def _programs(name: str) -> list[Path]:
+    if name != "coreutils":
+        return [debian_program(name)]
+    listed = map(Path, output_of("dpkg", "--listfiles", name).splitlines())
+    return sorted({path.resolve() for path in listed if path.parent.name in ("bin", "sbin")})
+
+
+def _measure(program: Path, meta: MetaPolicy, cache: FactCache) -> Tightness:
+    result = Tightness.of(analyse(read_elf(program), meta, cache).policy)
+    gc.collect()
+    return result
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(_GOALS)))
+def main(names: tuple[str, ...]) -> None:
+    """Print the table of docs/analysis.md, or the rows for NAMES."""
+    click.echo("| | Calls | With `name_services: [files, dns]` | Goal | Constrained arguments |")
+    click.echo("|---|--:|--:|--:|--:|")
+    gc.disable()
+    with workshop() as shop:
+        cache = FactCache(shop.folder / "facts")
+        for name in names or _GOALS:
+            programs = _programs(name)
+            wide, narrow = ([_measure(p, meta, cache) for p in programs] for meta in _POLICIES)
+            calls = (f"{statistics.mean(t.calls for t in own):.3g}" for own in (wide, narrow))
+            share = sum(t.constrained for t in wide) / sum(t.scalars for t in wide)
+            subject = f"{name}, the mean of {len(programs)}" if len(programs) > 1 else name
+            click.echo(f"| {subject} | {' | '.join(calls)} | {_GOALS[name]} | {share:.0%} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""A pointer in data counts only if something reachable names what holds it."""
+
+import pytest
+
+TABLES = """
+static long user(void) { return getuid(); }
+static long group(void) { return getgid(); }
+struct operations { const char *name; long (*run)(void); };
+const struct operations users = {"users", user}, groups = {"groups", group};
+"""
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pic")], ids=["by name", "by a copy"])
+def test_a_librarys_exported_tables(lab, derive, flags):
+    source = "extern const struct { char *name; long (*run)(); } users; main() { users.run(); }"
+    derived = derive(source, lab.library("lib.so", TABLES), *flags)
+    assert derived.calls & {"getuid", "getgid"} == {"getuid"}
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_stripped_files_constant_tables(derive, is_named):
+    source = f"""
+    static long user(void) {{ return getuid(); }}
+    static long group(void) {{ return getgid(); }}
+    static long (*const table[])(void) = {{user, group}};
+    __attribute__((noinline)) long pick(int index) {{ return table[index](); }}
+    int main(int count) {{ {"pick(count);" * is_named} }}
+    """
+    calls = derive(source).calls
+    assert ("getuid" in calls) == ("getgid" in calls) == is_named
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_the_vtable_of_a_class_that_is_never_made(derive, compiler):
+    source = """
+    struct Job { virtual long run() = 0; virtual ~Job() {} };
+    struct User : Job { long run() override { return getuid(); } };
+    struct Group : Job { long run() override { return getgid(); } };
+    __attribute__((noinline)) Job *user() { return new User; }
+    __attribute__((noinline)) Job *group() { return new Group; }
+    int main() { Job *volatile job = user(); job->run(); delete job; }
+    """
+    calls = derive(source, compiler=compiler, suffix=".cc").calls
+    assert calls & {"getuid", "getgid"} == {"getuid"}

@@ -1,0 +1,102 @@
+"""What glibc does only on request is in the policy of the programs that make that request."""
+
+import pytest
+
+from policygen import name_services
+from policygen.elf.search import installed_libraries
+
+HEADERS = "".join(
+    f"#include <{name}.h>\n" for name in ("execinfo", "locale", "netdb", "pwd", "wchar")
+)
+MUTEX = """
+pthread_mutexattr_t kind; pthread_mutex_t mutex;
+pthread_mutexattr_init(&kind); ASK; pthread_mutex_init(&mutex, &kind); pthread_mutex_lock(&mutex);
+"""
+THREAD = """
+pthread_attr_t kind; pthread_t thread; cpu_set_t all; memset(&all, -1, sizeof all);
+pthread_attr_init(&kind); ASK;
+CHECK(!pthread_create(&thread, &kind, (void *)getpid, NULL) && !pthread_join(thread, NULL));
+"""
+SPAWN = """
+posix_spawnattr_t kind; posix_spawn_file_actions_t actions; int status;
+posix_spawnattr_init(&kind); posix_spawn_file_actions_init(&actions); ASK;
+CHECK(!posix_spawn(NULL, "/bin/true", &actions, &kind, (char *[]){"true", NULL}, NULL));
+CHECK(wait(&status) > 0 && status == 0 && system(":") == 0);
+"""
+CALLS = {
+    "sched_getparam": (MUTEX, "pthread_mutexattr_setprotocol(&kind, PTHREAD_PRIO_PROTECT)"),
+    "sched_setaffinity": (THREAD, "pthread_attr_setaffinity_np(&kind, sizeof all, &all)"),
+    "sched_setscheduler": (THREAD, "pthread_attr_setinheritsched(&kind, PTHREAD_EXPLICIT_SCHED)"),
+    "setsid": (SPAWN, "posix_spawnattr_setflags(&kind, POSIX_SPAWN_SETSID | POSIX_SPAWN_RESETIDS)"),
+    "chdir": (SPAWN, 'posix_spawn_file_actions_addchdir_np(&actions, "/")'),
+    "fchdir": (SPAWN, 'posix_spawn_file_actions_addfchdir_np(&actions, open("/", O_PATH))'),
+    "close_range": (SPAWN, "posix_spawn_file_actions_addclosefrom_np(&actions, 3)"),
+    "sendmmsg": ("CHECK(getpwuid(0)); ASK;", 'CHECK(gethostbyname("localhost"))'),
+    "clock_getres": ("ASK;", "clock_getres(CLOCK_PROCESS_CPUTIME_ID, NULL)"),
+}
+LOADS = {
+    "a locale": 'setlocale(LC_ALL, "")',
+    "a charset in a mode": 'CHECK(fputwc(1078, fopen("out", "w,ccs=KOI8-R")) == 1078)',
+    "a mode from data": """
+        char *volatile mode = "w,ccs=KOI8-R"; static char *volatile kept; kept = mode;
+        CHECK(fputwc(1078, fopen("out", kept)) == 1078)
+    """,
+    "an exit from a thread": "pthread_exit(NULL)",
+    "a backtrace": "CHECK(backtrace((void *[9]){0}, 9) > 1)",
+}
+
+
+def program(body):
+    return f"{HEADERS}int main(void) {{ {body}; }}"
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_call_comes_with_its_feature(derive, call):
+    body, request = CALLS[call]
+    for asks in (False, True):
+        derived = derive(program(body.replace("ASK", request * asks)), meta="name_services: []")
+        assert (call in derived.calls) == asks
+
+
+def maps_code(derived):
+    return any(protection & 4 for protection in derived.values("mmap", 2))
+
+
+@pytest.mark.parametrize("reason", LOADS)
+def test_libc_loads_its_modules(derive, reason):
+    assert maps_code(derive(program(LOADS[reason])))
+
+
+def test_a_program_with_no_such_reason_cant_load_anything(derive):
+    assert not maps_code(derive(program('fprintf(fopen("out", "w"), "%ls", L"wide")')))
+
+
+def test_an_exception_passes_through_libc(derive):
+    source = """
+    int main() {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        try { pthread_once(&once, [] { throw 1; }); } catch (int) { puts("caught"); }
+    }
+    """
+    flags = ("-static-libgcc", "-static-libstdc++")
+    assert derive(source, *flags, compiler="g++", suffix=".cc").output == "caught\n"
+
+
+def test_name_services_leaves_out_the_other_modules(lab, derive, monkeypatch):
+    assert installed_libraries("libnss_hesiod.so.2")
+    source = program("CHECK(getpwuid(0))")
+    assert "libnss_hesiod.so.2" in derive(source).objects
+
+    configuration = lab.write("nsswitch.conf", "passwd: files [NOTFOUND=continue] hesiod # compat")
+    monkeypatch.setattr(name_services, "CONFIGURATION", configuration)
+    assert not any("libnss" in name for name in derive(source, meta="name_services: []").objects)
+    assert "also names hesiod, and a lookup" in lab.warnings
+    derive(source, meta="name_services: [files, hesiod]")
+    assert not lab.warnings
+
+
+def test_a_name_service_that_is_not_installed(lab):
+    result = lab.asc("install", "--meta", lab.meta("name_services: [file]"), "/bin/true")
+    assert result.status == 1
+    assert "no name service called `file`" in result.err
+    assert "files" in result.err
