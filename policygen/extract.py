@@ -121,7 +121,9 @@ def extract_facts(elf: ElfFile) -> Facts:
         if flow := linker.flows.get(function.start):
             function.sites = find_sites(text, function, flow)
     exported = {a: objects[own] for a in linkage.exported if (own := data.holding(a)) in objects}
-    roots |= _unnamed(objects, [*functions, *objects.values()], exported)
+    roots |= _unnamed(
+        objects, [*(s.function for s in partition.sweeps), *objects.values()], exported
+    )
     names = {address: name for address, (name, _) in linkage.symbols.items()}
     return Facts(
         digest=content_digest(elf),

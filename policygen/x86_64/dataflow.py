@@ -11,7 +11,7 @@ from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, af
 from policygen.x86_64 import lift as r
 from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 from policygen.x86_64.lift import lift, register_number
-from policygen.x86_64.machine import FIRST_ARGUMENT, INTO_FRAME, Machine, State, overwrite
+from policygen.x86_64.machine import BOOLEAN, FIRST_ARGUMENT, INTO_FRAME, Machine, State, overwrite
 
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
@@ -124,6 +124,8 @@ class Dataflow:
             while address != DISPATCH:
                 previous, instruction = instruction, flow.instructions[address]
                 self._step(state, instruction)
+                if (register := _widened_flag(previous, instruction)) is not None:
+                    state.registers[register] = BOOLEAN
                 successors = flow.successors[address]
                 if len(successors) != 1 or successors[0] in heads:
                     break
@@ -280,6 +282,18 @@ class Dataflow:
             state, tuple(set(_ALL_BUT_THE_STACK) - self._only_target(state, instruction)), ()
         )
         self._machine.frame_escaped |= keeps_frame
+
+
+def _widened_flag(first: Instruction | None, second: Instruction) -> int | None:
+    """The register that `setcc al; movzx eax, al` fills. In between, most of it is unknown."""
+    is_pair = (
+        second.code == Code.MOVZX_R32_RM8
+        and first
+        and Code.SETO_RM8 <= first.code <= Code.SETG_RM8
+        and first.op0_kind == OpKind.REGISTER
+        and first.op0_register == second.op1_register
+    )
+    return register_number(second.op0_register) if is_pair else None
 
 
 def _on_edge(

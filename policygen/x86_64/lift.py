@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 = range(16)
 _NAMES = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for n in range(8, 16)))
 
-CONSTANT, REGISTER, TEMPORARY, ELSEWHERE = range(4)
+CONSTANT, REGISTER, TEMPORARY, FLAG, ELSEWHERE = range(5)
 
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _BRANCHES = (OpCode.BRANCH, OpCode.CBRANCH, OpCode.BRANCHIND, OpCode.CALL, OpCode.CALLOTHER)
@@ -73,6 +73,8 @@ def _operand(varnode: pypcode.Varnode) -> Operand:
         return Operand(TEMPORARY, offset, varnode.size)
     if space == "register" and offset in _registers():
         return Operand(REGISTER, _registers()[offset], varnode.size)
+    if space == "register" and offset in _flags():
+        return Operand(FLAG, offset, varnode.size)
     return Operand(ELSEWHERE, offset if space == "register" else -1, varnode.size)
 
 

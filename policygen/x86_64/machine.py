@@ -23,6 +23,7 @@ from policygen.values import (
 from policygen.x86_64.lift import (
     CONSTANT,
     ELSEWHERE,
+    FLAG,
     REGISTER,
     RSP,
     TEMPORARY,
@@ -48,6 +49,11 @@ _OPERATIONS = {
     OpCode.INT_LEFT: "<<",
     OpCode.INT_RIGHT: ">>",
 }
+_PREDICATES = {
+    *(OpCode.BOOL_AND, OpCode.BOOL_OR, OpCode.BOOL_XOR, OpCode.BOOL_NEGATE),
+    *(OpCode.INT_EQUAL, OpCode.INT_NOTEQUAL),
+}
+BOOLEAN: Value = frozenset((0, 1))
 _COMMUTATIVE = "+*&|^"
 
 
@@ -190,7 +196,7 @@ class Machine:
         if operand.space == TEMPORARY:
             size, value = temporaries.get(operand.key, (0, UNKNOWN))
             return value if size == operand.size else self.escape(value)
-        return UNKNOWN
+        return BOOLEAN if operand.space == FLAG else UNKNOWN
 
     def _insert(self, old: Value, low: Value, size: int) -> Value:
         """Writes of one or two bytes leave the rest of the register as it was."""
@@ -225,7 +231,7 @@ class Machine:
             return self.bounded(frozenset().union(*results))
         for value in inputs:
             self.escape(value)
-        return UNKNOWN
+        return BOOLEAN if opcode in _PREDICATES else UNKNOWN
 
     def _combine(self, symbol: str, a: Possibility, b: Possibility, size: int) -> Value:
         if symbol in _COMMUTATIVE and isinstance(a, int):

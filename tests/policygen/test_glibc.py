@@ -78,8 +78,7 @@ def test_an_exception_passes_through_libc(derive):
         try { pthread_once(&once, [] { throw 1; }); } catch (int) { puts("caught"); }
     }
     """
-    flags = ("-static-libgcc", "-static-libstdc++")
-    assert derive(source, *flags, compiler="g++", suffix=".cc").output == "caught\n"
+    assert derive(source, compiler="g++", suffix=".cc").output == "caught\n"
 
 
 def test_name_services_leaves_out_the_other_modules(lab, derive, monkeypatch):
