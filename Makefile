@@ -6,7 +6,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: all demo test test-kernel lint format bench bench-kernel tightness sweep fuzz clean
+.PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -17,6 +17,9 @@ demo: all
 
 test: packages-test all $(VENV)/.developer
 	pytest -n auto $(TESTS)
+
+test-soundness: packages-test all $(VENV)/.developer
+	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" pytest -n auto tests/soundness
 
 KERNELS ?= 6.1 6.12
 KERNEL_TESTS = $(or $(TESTS),$(wildcard tests/kernel) \

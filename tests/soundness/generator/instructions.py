@@ -38,6 +38,7 @@ _FORMS = (
     "cmp {r}, {n}; cmov{condition} {r4}, {other4}",
     "cmp {r}, {n}; cmov{condition} {r8}, {other8}",
     "cmp {r}, {n}; set{condition} {r1}",
+    "cmp {r}, {n}; set{condition} {r1}; movzx {other4}, {r1}",
     "cmp {r}, {n}; sbb {r}, {r}",
     "cmp {r}, {n}; adc {r}, {n}",
     "{bit} {wide}, {count}",
