@@ -10,7 +10,7 @@ from policygen.errors import AscError
 from policygen.gates import Gates
 from policygen.meta import MetaPolicy
 from policygen.name_services import modules_for
-from policygen.reach import Reachability
+from policygen.reach import Reachability, Root
 from policygen.resolve import Resolver
 from policygen.world import Module, Place, World
 from policygen.x86_64.dataflow import C_ARGUMENTS
@@ -72,7 +72,7 @@ class Loader:
             self._follow_libc()
             self._gates.update(self._seen_landmarks)
             for module in self._name_services:
-                reach.expose_exports(module, skips=self._gates.keeps_out)
+                reach.expose_exports(module, Root.SERVICE, skips=self._gates.keeps_out)
             self._follow_names()
             if self._may_load_libc():
                 reach.expose_name(_LIBC_SETUP)

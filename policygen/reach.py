@@ -34,6 +34,7 @@ class Root(Enum):
     ENTRY = "the entry point"
     POINTER = "data points to it, or the loader runs it"
     LOOKUP = "it is looked up by name"
+    SERVICE = "libc may ask this name service"
     EXPORT = "it is exported, and code that is loaded later may call it"
 
 
@@ -74,10 +75,12 @@ class Reachability:
             self.expose(module, address, Root.LOOKUP)
             self.shared.add((module, address))
 
-    def expose_exports(self, module: Module, skips: Callable[[str], bool] | None = None) -> None:
+    def expose_exports(
+        self, module: Module, cause: Root = Root.EXPORT, skips: Callable[[str], bool] | None = None
+    ) -> None:
         for name, versions in module.facts.exports.items():
             for address in () if skips and skips(name) else versions.values():
-                self.expose(module, address, Root.EXPORT)
+                self.expose(module, address, cause)
                 self.shared.add((module, address))
 
     def hold(self, functions: Iterable[Place], against: Iterable[Module]) -> None:

@@ -85,8 +85,8 @@ def test_same_results(lab, debian, user, name):
 
 def test_gzips_policy_is_small(debian):
     policy = policy_of(debian("gzip")[1] / "gzip")
-    assert len(policy["syscalls"]) <= 80
-    assert not {"execve", "execveat", "ptrace"} & set(policy["syscalls"])
+    assert len(policy["syscalls"]) <= 45
+    assert not {"execve", "execveat", "ptrace", "socket"} & set(policy["syscalls"])
     assert not policy["tracer"]
 
 
