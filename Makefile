@@ -7,6 +7,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
+.PHONY: bench-engines ghidra
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -15,7 +16,7 @@ all: packages-build $(VENV)/.user
 demo: all
 	@samples/demo
 
-test: packages-test all $(VENV)/.developer
+test: packages-test all $(VENV)/.developer ghidra
 	pytest -n auto $(TESTS)
 
 test-soundness: packages-test all $(VENV)/.developer
@@ -52,6 +53,9 @@ format: packages-test all $(VENV)/.developer
 bench: packages-bench all
 	$(PYTHON) -m benchmarks.run $(ONLY)
 
+bench-engines: packages-bench all ghidra
+	$(PYTHON) -m benchmarks.engines $(ONLY)
+
 bench-kernel: packages-bench all
 	$(PYTHON) -m benchmarks.kernel run $(KERNELS)
 
@@ -63,6 +67,9 @@ sweep: packages-bench all
 
 fuzz: packages-test all $(VENV)/.developer
 	FUZZ_SECONDS=$(or $(SECONDS),60) pytest -s --timeout=0 tests/native -k fuzz
+
+ghidra: packages-ghidra all
+	@$(PYTHON) -m policygen.ghidra.maven build/ghidra
 
 clean:
 	rm -rf $(VENV) build dist rewriter/bin *.egg-info

@@ -10,6 +10,9 @@ from asc.output import FILE, Command, as_asc_error, complain, json_option, say, 
 from asc.progress import analysis_progress
 from asc.summary import allowed_calls, enforcement, site_count, tracer_reasons
 from policygen.errors import AscError
+from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
+from policygen.ghidra.locate import locate
+from policygen.ghidra.maven import MEGABYTES
 from policygen.meta import MetaPolicy, read_meta_policy
 from rewriter.install import Settings, install
 from rewriter.store import Store
@@ -29,6 +32,17 @@ def _outputs(programs: tuple[Path, ...], output: Path | None, in_place: bool) ->
     if len(set(outputs)) < len(outputs):
         raise click.UsageError("two programs have the same name; install them one by one with -o")
     return outputs
+
+
+def _ghidra(store: Store, wanted: bool, fetch: bool, seconds: int | None) -> GhidraSettings | None:
+    if not (wanted or fetch):
+        if seconds:
+            raise click.UsageError("--ghidra-timeout needs --ghidra")
+        return None
+    if fetch:
+        store.prepare()
+    with analysis_progress("fetching Ghidra" if fetch else "looking for Ghidra"):
+        return GhidraSettings(locate(store.ghidra, fetch), seconds or DEFAULT_TIME_LIMIT)
 
 
 def _install_one(program: Path, output: Path | None, settings: Settings) -> dict[str, Any]:
@@ -59,6 +73,18 @@ def _install_one(program: Path, output: Path | None, settings: Settings) -> dict
     default="enforce",
     help="Audit explains violations, and lets them run.",
 )
+@click.option("--ghidra", is_flag=True, help="Analyse with headless Ghidra too. It is slower.")
+@click.option(
+    "--fetch-ghidra",
+    is_flag=True,
+    help=f"As --ghidra, but download it ({MEGABYTES} MB) if there is none.",
+)
+@click.option(
+    "--ghidra-timeout",
+    type=click.IntRange(min=1, max=1_000_000),
+    metavar="SECONDS",
+    help=f"Fail if Ghidra needs longer for one file. The default is {DEFAULT_TIME_LIMIT}.",
+)
 @json_option
 @click.version_option(package_name="asc")
 def command(
@@ -67,12 +93,16 @@ def command(
     output: Path | None,
     in_place: bool,
     mode: str,
+    ghidra: bool,
+    fetch_ghidra: bool,
+    ghidra_timeout: int | None,
     as_json: bool,
 ) -> None:
     """Write a copy of APP that can make only its own system calls."""
     outputs = _outputs(programs, output, in_place)
+    rules, store = read_meta_policy(meta) if meta else MetaPolicy(), Store.default()
     settings = Settings(
-        read_meta_policy(meta) if meta else MetaPolicy(), Store.default(), mode == "audit"
+        rules, store, mode == "audit", _ghidra(store, ghidra, fetch_ghidra, ghidra_timeout)
     )
     # The analysis makes millions of objects that all stay alive, and collecting would scan them.
     gc.disable()

@@ -9,7 +9,7 @@ from asc.output import printable
 
 
 @contextmanager
-def analysis_progress() -> Iterator[Callable[[Path], None]]:
+def analysis_progress(first: str = "reading") -> Iterator[Callable[[Path], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -17,5 +17,5 @@ def analysis_progress() -> Iterator[Callable[[Path], None]]:
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status("reading") as status:
+    with Console(stderr=True).status(first) as status:
         yield lambda path: status.update(Text(printable(f"analysing {path}")))

@@ -36,9 +36,12 @@ class FactCache:
     def facts_of(self, elf: ElfFile) -> Facts:
         entry = self.entry_for(elf)
         if not (facts := _read(entry)):
-            _try_to_write(entry, facts := extract_facts(elf))
+            _try_to_write(entry, facts := self._extract(elf))
         self._lent.append((entry, facts, len(facts.summaries)))
         return facts
+
+    def _extract(self, elf: ElfFile) -> Facts:
+        return extract_facts(elf)
 
     def keep_summaries(self) -> None:
         for entry, facts, count in self._lent:

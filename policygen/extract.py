@@ -1,6 +1,7 @@
 """From one ELF file to its facts."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from policygen.data_objects import DataObjects
 from policygen.edges import Linker
@@ -33,7 +34,11 @@ def _may_be_pointer(partition: Partition, address: int, word: int) -> bool:
 
 
 def _partition(
-    elf: ElfFile, linkage: Linkage, go: list[GoFunction], guessed: dict[int, int]
+    elf: ElfFile,
+    linkage: Linkage,
+    go: list[GoFunction],
+    guessed: dict[int, int],
+    more: Collection[int],
 ) -> Partition:
     frames = [
         *read_frames(elf),
@@ -44,7 +49,7 @@ def _partition(
     starts = {elf.header.entry, *linkage.initialisers, *linkage.symbols, *linkage.exported}
     starts |= {target for target in pointed_to if isinstance(target, int)}
     starts |= {word for at, word in guessed.items() if at % 8 == word % FUNCTION_ALIGNMENT == 0}
-    return Partition(elf, frames, starts)
+    return Partition(elf, frames, starts.union(more))
 
 
 def _go_facts(elf: ElfFile, functions: list[GoFunction], partition: Partition) -> GoFacts:
@@ -75,12 +80,12 @@ def _unnamed(
     return objects.keys() - named.union(*(taker.takes - {taker.start} for taker in takers))
 
 
-def extract_facts(elf: ElfFile) -> Facts:
+def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     linkage = read_linkage(elf)
     go_functions = read_go_functions(elf, linkage) if is_go(elf) else []
     guessed = words_into_code(elf) if elf.is_fixed else {}
     guessed = {address: word for address, word in guessed.items() if address not in linkage.slots}
-    partition = _partition(elf, linkage, go_functions, guessed)
+    partition = _partition(elf, linkage, go_functions, guessed, more_entries)
 
     go = _go_facts(elf, go_functions, partition)
     no_return = {function.start for function in go_functions if function.never_returns}
@@ -93,7 +98,7 @@ def extract_facts(elf: ElfFile) -> Facts:
     is_opaque = (bool(go.code) and not go_functions) or _hides_references(elf, partition)
     data = DataObjects(elf, linkage, partition, cuts=not (elf.is_fixed or go.code or is_opaque))
     linker = Linker(text, partition, tables, data)
-    linker.enter([elf.header.entry, *linkage.initialisers, *linkage.symbols])
+    linker.enter([elf.header.entry, *linkage.initialisers, *linkage.symbols, *more_entries])
     linker.enter(address for address in linkage.exported if linker.as_code(address) is not None)
     linker.run()
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from policygen.analyse import analyse
+from policygen.analyse import Outcome, analyse
 from policygen.cache import FactCache
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
+from policygen.ghidra.cache import GhidraCache, GhidraSettings
 from policygen.meta import MetaPolicy
 from policygen.policy import Policy
 from policygen.world import Progress
@@ -31,6 +32,7 @@ class Settings:
     meta: MetaPolicy
     store: Store
     audit: bool = False
+    ghidra: GhidraSettings | None = None
 
 
 def _read_program(path: Path) -> ElfFile:
@@ -63,6 +65,19 @@ def _placement_warnings(elf: ElfFile, policy: Policy, output: Path) -> Iterator[
         )
 
 
+def _analyse(
+    elf: ElfFile, meta: MetaPolicy, settings: Settings, progress: Progress
+) -> tuple[Outcome, list[str]]:
+    cache = FactCache(settings.store.facts)
+    if settings.ghidra:
+        with GhidraCache(settings.store.facts, settings.ghidra) as second:
+            outcome, warnings = analyse(elf, meta, second, progress), second.warnings
+    else:
+        outcome, warnings = analyse(elf, meta, cache, progress), []
+    cache.prune()
+    return outcome, warnings
+
+
 def install(source: Path, output: Path | None, settings: Settings, progress: Progress) -> Policy:
     """With no `output`, replaces the file that `source` leads to."""
     elf = _read_program(source)
@@ -70,17 +85,15 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
         _check_output(source, output)
     target = output or source.resolve()
     keys = settings.store.prepare()
-    cache = FactCache(settings.store.facts)
     # Landlock can neither explain a refusal nor let it pass.
     meta = replace(settings.meta, landlock=None) if settings.audit else settings.meta
-    outcome = analyse(elf, meta, cache, progress)
-    cache.prune()
+    outcome, warnings = _analyse(elf, meta, settings, progress)
     if outcome.compilation.holes and meta.document:
         raise write_template(source, target, meta.document, outcome.compilation.holes)
 
     policy, mode = outcome.policy, Mode.AUDIT if settings.audit else Mode.ENFORCE
     content = harden(elf, policy, mode, settings.store.path, keys)
-    warnings = list(_placement_warnings(elf, policy, target))
+    warnings += _placement_warnings(elf, policy, target)
     warnings += write_like(source, target, content, not output, partial(check_seal, name=source))
     # Users who can't write the store then find every digest there, and start as fast as its owner.
     time.sleep(_CLOCK_TICK)

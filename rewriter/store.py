@@ -50,6 +50,10 @@ class Store:
     def facts(self) -> Path:
         return self.path / "facts"
 
+    @property
+    def ghidra(self) -> Path:
+        return self.path / "ghidra"
+
     def check_trust(self) -> None:
         """The runtime's own test, made early, so that no install yields a file that can't start."""
         owners = {0, os.geteuid(), Path("/proc").stat().st_uid}

@@ -7,6 +7,7 @@ import shlex
 import shutil
 
 from policygen.elf.file import read_elf
+from tests.ghidra.fetched import lend_ghidra
 from tests.soundness.generator.build import choose_build
 from tests.soundness.generator.program import generate
 from tests.support import ASC, CHECKOUT, need, policy_of
@@ -31,6 +32,8 @@ def harden(lab, program, *options):
     """`options` are those of `asc install`. Without any, it saves starting the command."""
     if not options:
         return lab.harden(program, TIGHT)
+    if "--ghidra" in options:
+        lend_ghidra(lab.store)
     output = lab / f"{program.name}.asc"
     lab.check(ASC, "install", *options, "--meta", lab.meta(TIGHT), "-o", output, program)
     return output

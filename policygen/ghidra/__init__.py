@@ -1,0 +1,1 @@
+"""A second opinion from headless Ghidra, for `asc-install --ghidra`."""

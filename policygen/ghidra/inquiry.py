@@ -1,0 +1,84 @@
+"""Puts the questions about one file's values to Ghidra's decompiler."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from policygen.elf.file import ElfFile
+from policygen.facts import Facts, Function
+from policygen.ghidra.evaluation import Decompiled, Evaluation
+from policygen.ghidra.memory import ConstantMemory
+from policygen.ghidra.operations import Values, numbers
+from policygen.ghidra.questions import find_questions
+from policygen.ghidra.session import Session
+from policygen.ghidra.survey import text_of
+from policygen.ghidra.x86_64.reduction import reduce
+from policygen.ghidra.x86_64.returns import returns_plainly
+from policygen.x86_64.flow import DISPATCH, walk
+
+# The decompiler's time grows faster than a function's size.
+_MAX_INSTRUCTIONS = 4000
+_MAX_DEPTH = 3  # of calls whose results are followed
+
+
+class Inquiry:
+    def __init__(self, session: Session, elf: ElfFile, facts: Facts, uncharted: Iterable[int]) -> None:
+        self._session, self._facts, self._text = session, facts, text_of(elf, facts)
+        self._memory = ConstantMemory(elf, facts.dependencies)
+        # A jump that may land anywhere in a function may bring any value there.
+        functions = filter(None, map(facts.function_at, uncharted))
+        self._decompiled: dict[int, Decompiled | None] = {f.start: None for f in functions}
+        self._returning: dict[int, Decompiled | None] = {}
+        self._results: dict[object, Values] = {}
+
+    def run(self) -> dict[int, dict[int, frozenset[int]]]:
+        """What `Facts.second_opinion` holds."""
+        opinion: dict[int, dict[int, frozenset[int]]] = {}
+        questions = find_questions(self._text, self._facts)
+        for function in self._facts.functions:
+            if function.start in questions and (decompiled := self._decompile(function)):
+                evaluation = Evaluation(decompiled, self._memory, {}, partial(self._result_of, 1))
+                for address, register in sorted(questions[function.start]):
+                    store = decompiled.reduced.probes.get(address, {}).get(register)
+                    if store is not None and (values := numbers(evaluation.stored_at([store]))):
+                        opinion.setdefault(address, {})[register] = values
+        return opinion
+
+    def _result_of(self, depth: int, start: int, arguments: Mapping[int, Values]) -> Values:
+        if depth > _MAX_DEPTH or not (callee := self._returning_function(start)):
+            return None
+        if (key := (depth, start, *arguments.items())) not in self._results:
+            deeper = partial(self._result_of, depth + 1)
+            evaluation = Evaluation(callee, self._memory, arguments, deeper)
+            self._results[key] = evaluation.stored_at(callee.reduced.results)
+        return self._results[key]
+
+    def _returning_function(self, start: int) -> Decompiled | None:
+        if start not in self._returning:
+            self._returning[start] = None
+            function = self._facts.function_at(start)
+            if (
+                function
+                and function.start == start
+                and start not in self._facts.go.code
+                and returns_plainly(function, walk(self._text, function))
+            ):
+                self._returning[start] = self._decompile(function)
+        return self._returning[start]
+
+    def _decompile(self, function: Function) -> Decompiled | None:
+        if function.start not in self._decompiled:
+            self._decompiled[function.start] = self._ask(function)
+        return self._decompiled[function.start]
+
+    def _ask(self, function: Function) -> Decompiled | None:
+        flow = walk(self._text, function)
+        if len(flow.instructions) + len(flow.successors.get(DISPATCH, ())) > _MAX_INSTRUCTIONS:
+            return None
+        reduced = reduce(function, flow, self._text)
+        if not (graph := self._session.data_flow(function.start, bytes(reduced.code))):
+            return None
+        # Where it can't decode, the decompiler ends the flow and carries on.
+        if not graph.returns <= reduced.ends:
+            self._session.failures[function.start] = "it lost part of the control flow"
+            return None
+        return Decompiled(reduced, graph)

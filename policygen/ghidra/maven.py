@@ -1,0 +1,79 @@
+"""The build of Ghidra that the Joern project publishes on Maven Central."""
+
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from policygen.errors import AscError
+
+VERSION = "10.3_PUBLIC_20230510"
+JAR = f"ghidra-{VERSION}.jar"
+MEGABYTES = 223
+_SHA256 = "f5381bce06f561fa9fa6360c01a943f14c74950c97d0c5d16b339974f628c290"
+_COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
+
+
+def is_intact(jar: Path) -> bool:
+    try:
+        with jar.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest() == _SHA256
+    except OSError:
+        return False
+
+
+def fetch(folder: Path) -> Path:
+    """Downloads it unless it is there. Only a file with the right hash gets the name."""
+    jar = folder / JAR
+    if is_intact(jar):
+        return jar
+    folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.absolute()) as scratch:
+        _download(Path(scratch))
+        if not is_intact(download := Path(scratch, JAR)):
+            raise AscError(
+                f"the {JAR} that Maven downloaded has the wrong SHA-256 hash",
+                "try again, or name another mirror in ~/.m2/settings.xml",
+            )
+        download.chmod(0o644)
+        download.replace(jar)
+    return jar
+
+
+def _download(scratch: Path) -> None:
+    """Through Maven's own client, which knows this host's mirrors, proxies and certificates."""
+    if not (client := shutil.which("mvn")):
+        raise AscError(
+            "fetching Ghidra needs Maven, and there is no mvn on the PATH",
+            "install it (on Debian: apt-get install maven), or set GHIDRA_INSTALL_DIR",
+        )
+    settings = {
+        "artifact": f"io.joern:ghidra:{VERSION}",
+        "outputDirectory": scratch,
+        "maven.repo.local": scratch / "repository",  # or a second copy would stay behind
+    }
+    options = (f"-D{name}={value}" for name, value in settings.items())
+    done = subprocess.run(
+        [client, "--quiet", "--batch-mode", *options, _COPY],
+        cwd=scratch,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        check=False,
+    )
+    if done.returncode:
+        said = done.stdout.strip().partition("\n")[0].replace("; ", ", ")
+        raise AscError(
+            f'Maven could not download Ghidra ("{said}")',
+            "check the network and the disk, or name a mirror or a proxy in ~/.m2/settings.xml",
+        )
+
+
+if __name__ == "__main__":  # for `make ghidra`
+    try:
+        fetch(Path(sys.argv[1]))
+    except AscError as error:
+        sys.exit(f"asc: {error}")

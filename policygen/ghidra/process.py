@@ -1,0 +1,111 @@
+"""A running headless Ghidra, in which scripts/AscExport.java answers requests."""
+
+import contextlib
+import json
+import os
+import re
+import resource
+import selectors
+import signal
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+from policygen.ghidra.locate import Ghidra
+
+SCRIPT = Path(__file__).with_name("scripts") / "AscExport.java"
+_ANSWER = b"asc-answer "
+_IMPORT = ("-loader", "BinaryLoader", "-processor", "x86:LE:64:default", "-cspec", "gcc")
+_COMPLAINT = re.compile(r"ERROR|error:|Exception|Error\b")
+_LONGEST_QUOTE = 300
+# For each process. A decompiler that runs away then fails on one function, and is started again.
+_MAX_MEMORY = 4 << 30
+
+
+class NoAnswerError(Exception):
+    """Says what happened instead."""
+
+
+def _limit_memory() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if soft == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, hard))
+
+
+class Process:
+    def __init__(self, ghidra: Ghidra, scratch: Path) -> None:
+        # A script runs only on something imported. It loads the real files by itself.
+        (placeholder := scratch / "placeholder").write_bytes(bytes(1))
+        command: list[str | Path] = [
+            *ghidra.command(scratch),
+            *(scratch, "asc", "-import", placeholder, *_IMPORT, "-noanalysis", "-readOnly"),
+            *("-max-cpu", "1", "-scriptPath", SCRIPT.parent, "-postScript", SCRIPT.name),
+        ]
+        self._child = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=scratch,
+            process_group=0,
+            preexec_fn=_limit_memory,
+        )
+        assert self._child.stdin
+        assert self._child.stdout
+        self._input, self._output = self._child.stdin.fileno(), self._child.stdout.fileno()
+        os.set_blocking(self._input, False)
+        self._unread = b""
+        self._log: list[str] = []
+
+    def exchange(self, request: dict[str, object], deadline: float) -> Any:
+        """Raises TimeoutError rather than block past the deadline."""
+        unsent = json.dumps(request).encode() + b"\n"
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._output, selectors.EVENT_READ)
+            selector.register(self._input, selectors.EVENT_WRITE)
+            while (answer := self._next_answer()) is None:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError
+                for key, _ in selector.select(left):
+                    if key.fd == self._input:
+                        if not (unsent := self._send(unsent)):
+                            selector.unregister(self._input)
+                    elif chunk := os.read(self._output, 1 << 16):
+                        self._unread += chunk
+                    else:
+                        raise NoAnswerError(self._ending(left))
+        return json.loads(answer)
+
+    def stop(self) -> None:
+        """The launcher, Java and the decompiler. None of them has anything to save."""
+        with self._child:
+            if self._child.returncode is None:
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+    def _next_answer(self) -> bytes | None:
+        while b"\n" in self._unread:
+            line, _, self._unread = self._unread.partition(b"\n")
+            if line.startswith(_ANSWER):
+                return line.removeprefix(_ANSWER)
+            if line.strip():
+                self._log.append(line.decode(errors="replace").strip())
+        return None
+
+    def _send(self, unsent: bytes) -> bytes:
+        try:
+            return unsent[os.write(self._input, unsent) :]
+        except BrokenPipeError:
+            return b""  # its output says why
+
+    def _ending(self, patience: float) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(patience)
+        # Ghidra exits with 0 even when a script throws.
+        what = "it ended without an answer"
+        if status := self._child.returncode:
+            what = f"it exited with status {status}" if status > 0 else f"signal {-status} ended it"
+        lines = [*self._log, *self._unread.decode(errors="replace").splitlines()]
+        quote = "".join([line for line in lines if _COMPLAINT.search(line)][:1] or lines[-1:])
+        quote = quote[:_LONGEST_QUOTE].replace("; ", ", ")
+        return f'{what} ("{quote}")' if quote else what

@@ -1,0 +1,92 @@
+"""The registers that a system call's number or scalar arguments may come from.
+
+The decompiler is slow, so it sees no function that has none of these.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from policygen.facts import Facts, Function, Site, Target
+from policygen.values import Incoming, Value
+from policygen.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
+from policygen.x86_64.flow import Text
+from policygen.x86_64.summary import Summary, summarise
+from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS
+
+# A file is analysed by itself, so libc's wrappers are known by name. A miss only costs tightness.
+_DECORATION = re.compile(r"^_+|(64)?(_2|_chk)?(@.*)?$")
+_SAME_ARGUMENTS = {"send": "sendto", "recv": "recvfrom", "waitpid": "wait4"}
+
+Question = tuple[int, int]  # an instruction's address, and a register
+
+
+def _site_registers(site: Site) -> set[int]:
+    if site.numbers is None:
+        return {NUMBER_REGISTER, *SYSTEM_CALL_ARGUMENTS}
+    calls = filter(None, (BY_NUMBER.get(number & 0xFFFFFFFF) for number in site.numbers))
+    positions = (position for call in calls for position in call.scalar_arguments())
+    return {NUMBER_REGISTER, *(SYSTEM_CALL_ARGUMENTS[position] for position in positions)}
+
+
+def _wrapper_registers(symbol: str) -> set[int]:
+    name = _DECORATION.sub("", symbol)
+    if name == "syscall":
+        return set(C_ARGUMENTS)
+    number = NUMBERS.get(_SAME_ARGUMENTS.get(name, name))
+    positions = () if number is None else BY_NUMBER[number].scalar_arguments()
+    return {C_ARGUMENTS[position] for position in positions}
+
+
+class _Search:
+    """From the sites outwards, as the resolver will go."""
+
+    def __init__(self, text: Text, facts: Facts) -> None:
+        self._text = text
+        self._passed_to: dict[Target, set[int]] = defaultdict(set)
+        self._callers: dict[Target, list[Function]] = defaultdict(list)
+        self._summaries: dict[int, Summary] = {}
+        # A Go callee preserves no register, and Go passes much on the stack.
+        functions = [f for f in facts.functions if f.start not in facts.go.code]
+        self._pending = {function.start: function for function in functions if function.sites}
+        for function in functions:
+            for target in function.calls:
+                self._callers[target].append(function)
+        for symbol in [target for target in self._callers if isinstance(target, str)]:
+            self._ask_callers(symbol, _wrapper_registers(symbol))
+
+    def run(self) -> dict[int, set[Question]]:
+        questions: dict[int, set[Question]] = defaultdict(set)
+        while self._pending:
+            start, function = self._pending.popitem()
+            for question, value in self._values_in(function):
+                # The built-in engine follows such a value into the callers, which know it best.
+                received = [p for p in value if isinstance(p, Incoming)]
+                for argument in received:
+                    if argument.register in C_ARGUMENTS:
+                        self._ask_callers(argument.entry, {argument.register})
+                if not received:
+                    questions[start].add(question)
+        return questions
+
+    def _values_in(self, function: Function) -> Iterator[tuple[Question, Value]]:
+        if function.start not in self._summaries:
+            self._summaries[function.start] = summarise(self._text, function)
+        summary = self._summaries[function.start]
+        for site in function.sites:
+            for register in _site_registers(site):
+                yield (site.instruction, register), summary.sites[site.address].registers[register]
+        for target, transfers in summary.transfers.items():
+            for transfer in transfers:
+                for register in list(self._passed_to[target]):
+                    yield (transfer.address, register), transfer.state.registers[register]
+
+    def _ask_callers(self, target: Target, registers: set[int]) -> None:
+        if not registers <= self._passed_to[target]:
+            self._passed_to[target] |= registers
+            self._pending |= {caller.start: caller for caller in self._callers[target]}
+
+
+def find_questions(text: Text, facts: Facts) -> dict[int, set[Question]]:
+    """By the function's start."""
+    return _Search(text, facts).run()

@@ -1,0 +1,82 @@
+"""The functions and switch tables that Ghidra finds where the built-in engine sees no way on.
+
+Here Ghidra reads the real code, and its bounds on a table are a guess. So it only ever adds.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from policygen.elf.file import ElfFile
+from policygen.extract import extract_facts
+from policygen.facts import Facts, Function
+from policygen.ghidra.export import Outline
+from policygen.ghidra.session import Session
+from policygen.ghidra.x86_64.sums import transfers_to_sums
+from policygen.x86_64.flow import Text, looks_like_data, walk
+from policygen.x86_64.sites import find_sites
+
+
+def text_of(elf: ElfFile, facts: Facts) -> Text:
+    return Text(elf, facts.slots, facts.no_return, facts.go)
+
+
+class Survey:
+    def __init__(self, session: Session, elf: ElfFile) -> None:
+        self._session, self._elf = session, elf
+        self._seen: set[int] = set()
+        # Both by the address of the jump or call.
+        self._labels: dict[int, tuple[int, set[int]]] = {}
+        self._entries: dict[int, set[int]] = defaultdict(set)
+        self.uncharted: set[int] = set()  # jumps that neither engine can follow
+
+    def extend(self, facts: Facts) -> Facts:
+        known: set[int] = set()
+        while True:
+            text = text_of(self._elf, facts)
+            for function in facts.functions:
+                self._look_at(text, function)
+            if (entries := set().union(*self._entries.values())) == known:
+                return self._with_findings(text, facts)
+            # The new functions have callees and jumps of their own.
+            facts, known = extract_facts(self._elf, entries), entries
+
+    def _look_at(self, text: Text, function: Function) -> None:
+        start = function.start
+        is_explained = function.labels or function.jumps_far or start in text.go.code
+        if is_explained or start in self._seen:
+            return
+        self._seen.add(start)
+        if not (transfers := transfers_to_sums(self._elf, function)):
+            return
+        outline = self._session.outline(start) or Outline({}, {})
+        # Without known bounds, a target may as well be another function.
+        instructions = set(walk(text, function).instructions if function.described else ())
+        for transfer in transfers:
+            targets = {outline.callees[transfer.ip]} if transfer.ip in outline.callees else set()
+            if switch := outline.switches.get(transfer.ip):
+                if inside := instructions & switch.targets:
+                    self._labels[transfer.ip] = (switch.table, inside)
+                targets |= switch.targets - inside
+            elif transfer.is_jmp_near_indirect:
+                self.uncharted.add(transfer.ip)
+            self._entries[transfer.ip] |= {
+                target
+                for target in targets - function.takes
+                if text.is_code(target) and not looks_like_data(text, target)
+            }
+
+    def _with_findings(self, text: Text, facts: Facts) -> Facts:
+        changed: dict[int, Function] = {}
+        for address in self._entries:
+            if original := facts.function_at(address):
+                function = changed.get(original.start, original)
+                labels = function.labels.copy()
+                if address in self._labels:
+                    table, targets = self._labels[address]
+                    labels[table] = targets.union(labels.get(table, ()))
+                takes = function.takes.union(map(text.behind_stub, self._entries[address]))
+                changed[function.start] = replace(function, labels=labels, takes=takes)
+        for function in changed.values():
+            if function.sites:
+                function.sites = find_sites(text, function, walk(text, function))
+        return replace(facts, functions=[changed.get(f.start, f) for f in facts.functions])

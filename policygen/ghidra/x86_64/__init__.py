@@ -1,0 +1,1 @@
+"""What the work with Ghidra has to know about x86-64."""

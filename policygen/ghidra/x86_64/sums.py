@@ -1,0 +1,38 @@
+"""Jumps and calls to an address that the code adds up, which no relocation or operand names."""
+
+import re
+
+from iced_x86 import Instruction, Mnemonic
+
+from policygen.elf.file import ElfFile
+from policygen.facts import Function
+from policygen.x86_64.lift import register_number
+from policygen.x86_64.references import decode
+
+_THROUGH_A_REGISTER = re.compile(rb"\xff[\xd0-\xd7\xe0-\xe7]")
+_ONLY_READING = (Mnemonic.CMP, Mnemonic.TEST, Mnemonic.PUSH)
+
+
+def _adds(instruction: Instruction) -> bool:
+    if instruction.mnemonic == Mnemonic.LEA:
+        return not instruction.is_ip_rel_memory_operand
+    return instruction.mnemonic in (Mnemonic.ADD, Mnemonic.SUB)
+
+
+def transfers_to_sums(elf: ElfFile, function: Function) -> list[Instruction]:
+    """By one pass in the order of addresses, since every function of the file gets it."""
+    if not _THROUGH_A_REGISTER.search(elf.read(function.start, function.end - function.start)):
+        return []
+    sums: set[int] = set()
+    found = []
+    for instruction in decode(elf, function.start, function.end):
+        if (register := register_number(instruction.op0_register)) is None:
+            continue
+        if instruction.is_jmp_near_indirect or instruction.is_call_near_indirect:
+            if register in sums:
+                found.append(instruction)
+        elif _adds(instruction):
+            sums.add(register)
+        elif instruction.mnemonic not in _ONLY_READING:
+            sums.discard(register)
+    return found

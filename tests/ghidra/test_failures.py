@@ -1,0 +1,149 @@
+"""Finding, fetching and running Ghidra, with stand-ins that go wrong in one way each."""
+
+import os
+import shlex
+
+import pytest
+
+from policygen.ghidra.maven import JAR
+from tests.ghidra.fetched import fetched_jar
+from tests.support import assert_one_line, eventually, has_ended, policy_of
+
+PROGRAM = 'void _start(void) { __asm__("syscall" : : "a"(60), "D"(0)); }'
+
+
+class Host:
+    """With a store of its own, and nothing on the PATH but what a test puts there."""
+
+    def __init__(self, lab):
+        self.lab = lab.use_own_store()
+        self.program = lab.compile(PROGRAM, "-static", "-nostdlib", "-s")
+        # The stores share their facts, so no two tests may have the same file.
+        self.program.write_bytes(self.program.read_bytes() + os.fsencode(lab.folder))
+        (lab / "tmp").mkdir()
+
+    def provide(self, name, script):
+        text = f"#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"
+        self.lab.write(f"bin/{name}", text).chmod(0o755)
+
+    def install(self, *options, **env):
+        folders = {"PATH": str(self.lab / "bin"), "TMPDIR": str(self.lab / "tmp")}
+        env = {"GHIDRA_INSTALL_DIR": "", "JAVA_HOME": "", **folders, **env}
+        return self.lab.asc("install", *options, self.program, env=env)
+
+    def refuses(self, options, *phrases, **env):
+        assert_one_line(self.install(*options.split(), **env), 1, *phrases)
+        assert not (self.lab / "app.asc").exists()
+        assert not list((self.lab / "tmp").iterdir())
+
+
+@pytest.fixture
+def host(lab):
+    return Host(lab)
+
+
+def answering(answer):
+    return f"while read -r request; do echo {shlex.quote(f'asc-answer {answer}')}; done"
+
+
+def downloading(command):
+    """A Maven that runs `command` with the name of the file that it is to write."""
+    folder = "for a; do case $a in -DoutputDirectory=*) folder=${a#*=};; esac; done"
+    return f'{folder}\n{command} "$folder/{JAR}"'
+
+
+def test_nothing_is_fetched_unasked(host):
+    host.provide("mvn", f"touch {host.lab / 'ran'}")
+    host.refuses("--ghidra", "can't find Ghidra", "GHIDRA_INSTALL_DIR", "--fetch-ghidra")
+    assert not (host.lab / "ran").exists()
+
+
+def test_a_wrong_folder_is_not_passed_over(host):
+    host.provide("analyzeHeadless", answering('{"failure": "no"}'))
+    host.refuses("--ghidra", "GHIDRA_INSTALL_DIR is /usr, which has no", GHIDRA_INSTALL_DIR="/usr")
+
+
+@pytest.mark.parametrize("options", ["--ghidra-timeout 5", "--ghidra --ghidra-timeout 0"])
+def test_wrong_usage(host, options):
+    result = host.install(*options.split())
+    assert result.status == 2
+    assert "--ghidra-timeout" in result.err
+
+
+@pytest.mark.parametrize(
+    ("script", "phrase"),
+    [
+        ("echo 'ERROR SCRIPT ERROR: x'; echo INFO done", 'without an answer ("ERROR SCRIPT ERROR'),
+        ("printf 'no JDK'; exit 3", 'it exited with status 3 ("no JDK")'),
+        ("kill -9 $$", "signal 9 ended it"),
+        (answering("{"), "its answer can't be read"),
+        (answering('{"nodes": 1}'), "its answer can't be read"),
+    ],
+    ids=["a script throws", "a status", "a signal", "no JSON", "other JSON"],
+)
+def test_a_failure_is_reported_and_not_cached(host, script, phrase):
+    host.provide("analyzeHeadless", script)
+    for _ in range(2):
+        host.refuses("--ghidra", f"Ghidra failed on {host.program}", phrase, "without --ghidra")
+
+
+def test_the_time_limit_ends_all_that_ghidra_started(host):
+    record = host.lab / "pid"
+    host.provide("analyzeHeadless", f"sleep 1000 & echo $! >{record}; wait")
+    host.refuses("--ghidra --ghidra-timeout 3", "took more than 3 s", "raise --ghidra-timeout")
+    assert eventually(lambda: has_ended(int(record.read_text())))
+
+
+@pytest.mark.parametrize(
+    ("answer", "phrase"),
+    [
+        ('{"failure": "Low-level Error"}', "Low-level Error"),
+        ('{"nodes": [], "stores": [], "returns": [1]}', "it lost part of the control flow"),
+    ],
+    ids=["it says so", "it doesn't"],
+)
+def test_a_function_that_defeats_the_decompiler(host, answer, phrase):
+    started = host.lab / "started"
+    host.provide("analyzeHeadless", f"echo once >>{started}\n{answering(answer)}")
+    for _ in range(2):
+        result = host.install("--ghidra")
+        assert result.status == 0
+        assert "warning: app: Ghidra could not decompile app+0x" in result.err
+        assert phrase in result.err
+    assert started.read_text() == "once\n"
+    assert "exit" in policy_of(host.lab / "app.asc")["syscalls"]
+
+
+def test_another_version_is_asked_again(host):
+    for version in ("11.0", "11.1"):
+        host.lab.write("Ghidra/application.properties", f"application.version={version}\n")
+        host.provide("analyzeHeadless", answering(f'{{"failure": "from {version}"}}'))
+        assert f"from {version}" in host.install("--ghidra").err
+
+
+def test_what_fetching_lacks(host):
+    host.refuses("--fetch-ghidra", "Ghidra needs a JDK")
+    host.provide("javac", "")
+    host.refuses("--fetch-ghidra", "no mvn on the PATH")
+    host.provide("mvn", "echo '[ERROR] no route'; exit 1")
+    host.refuses("--fetch-ghidra", "Maven could not download Ghidra", "no route")
+
+
+def test_a_download_with_a_bad_hash_is_not_kept(host):
+    host.provide("javac", "")
+    host.provide("mvn", downloading("echo altered >"))
+    host.refuses("--fetch-ghidra", "downloaded has the wrong SHA-256 hash")
+    assert not list(host.lab.store.ghidra.iterdir())
+
+
+def test_a_jar_with_a_bad_hash_never_runs_and_can_be_replaced(host):
+    ran = host.lab / "ran"
+    host.provide("javac", "")
+    host.provide("java", f"touch {ran}\n" + answering('{"failure": "no"}'))
+    host.lab.write(f"store/ghidra/{JAR}", "altered")
+    host.refuses("--ghidra", "has the wrong SHA-256 hash", "--fetch-ghidra")
+    assert not ran.exists()
+
+    host.provide("mvn", downloading(f"ln -s {shlex.quote(str(fetched_jar()))}"))
+    assert host.install("--fetch-ghidra").status == 0
+    assert ran.exists()

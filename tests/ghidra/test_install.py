@@ -1,0 +1,111 @@
+"""asc-install --ghidra, with real Ghidra, on small stripped static programs."""
+
+import shlex
+
+import pytest
+
+from tests.ghidra.fetched import fetched_jar, lend_ghidra
+from tests.soundness.check import Specimen
+from tests.support import KILLED, Lab, assert_one_line, policy_of
+
+# With an argument, it does to itself what an attacker would: the table then leads to mkdir.
+TABLE_OF_CALLS = """
+static const int calls[1024] __attribute__((aligned(4096))) = {SYS_getuid, SYS_getgid};
+
+__attribute__((noipa)) static long choose(int which) { return calls[which & 1]; }
+
+int main(int count, char **arguments) {
+    if (count > 1) {
+        CHECK(mprotect((void *)calls, sizeof calls, PROT_READ | PROT_WRITE) == 0);
+        *(volatile int *)calls = SYS_mkdir;
+    }
+    for (int i = 0; i < 2; i++)
+        printf("%ld\\n", RAW_CALL(choose(i), arguments[1], 0700));
+}
+"""
+
+# The number is 0 or 64, and only the built-in engine sees that the test rules out 64.
+DISPUTED = """
+int main(void) {
+    long number;
+    __asm__ volatile("mov %1, %%eax; and $64, %%eax; test %%rax, %%rax; jne 1f; syscall; 1:"
+                     : "=&a"(number) : "m"(errno), "D"(-1) : "rcx", "r11");
+    printf("%ld\\n", number);
+}
+"""
+
+
+def small_program(lab, source):
+    return lab.compile(source, "-static", "-s", compiler="musl-gcc")
+
+
+def install(lab, program, output, *options, **env):
+    result = lab.asc("install", *options, "-o", output, program, env=env)
+    assert result.status == 0, result
+    return lab / output, result.err
+
+
+@pytest.fixture(scope="module")
+def installed(shared_lab):
+    lend_ghidra(shared_lab.store)
+    original = small_program(shared_lab, TABLE_OF_CALLS)
+    hardened, warnings = install(shared_lab, original, "tight", "--ghidra")
+    assert warnings == ""
+    return original, hardened
+
+
+def test_a_tighter_policy(shared_lab, installed):
+    lab, (original, tight) = shared_lab, installed
+    # Second, to show that the cache keeps the two engines' facts apart.
+    loose, warnings = install(lab, original, "loose")
+    assert "that site may make any call" in warnings
+    calls = set(policy_of(tight)["syscalls"])
+    assert {"getuid", "getgid"} <= calls < set(policy_of(loose)["syscalls"])
+    lab.same(original, tight)
+
+    for program in (original, loose):
+        lab.check(program, f"by-{program.name}")
+        assert (lab / f"by-{program.name}").is_dir()
+    assert lab.run(tight, "by-tight").status in KILLED
+    assert not (lab / "by-tight").exists()
+
+
+def test_a_second_install_needs_no_run(shared_lab, installed):
+    lab, (original, first) = shared_lab, installed
+    lab.write("jdk/bin/javac", "").chmod(0o755)
+    lab.write("jdk/bin/java", "#!/bin/sh\nexit 9\n").chmod(0o755)
+    broken = {"JAVA_HOME": str(lab / "jdk")}
+    second, _ = install(lab, original, "second", "--ghidra", **broken)
+    assert policy_of(second)["sites"] == policy_of(first)["sites"]
+
+    (lab / "changed").write_bytes(original.read_bytes() + b"\0")
+    assert_one_line(lab.asc("install", "--ghidra", "changed", env=broken), 1, "Ghidra failed")
+
+
+def test_a_disagreement_from_an_installed_ghidra(lab):
+    options = f"-XX:TieredStopAtLevel=1 -Duser.home={lab.folder} -Djava.io.tmpdir={lab.folder}"
+    # As in a release, the launcher stays as Java's parent.
+    launcher = f'#!/bin/sh\njava {options} -cp {shlex.quote(str(fetched_jar()))} ghidra.JarRun "$@"'
+    lab.write("ghidra/support/analyzeHeadless", f"{launcher}\nexit $?\n").chmod(0o755)
+    original = small_program(lab, DISPUTED)
+    hardened, warnings = install(
+        lab, original, "both", "--ghidra", GHIDRA_INSTALL_DIR=str(lab / "ghidra")
+    )
+    assert "Ghidra and the built-in engine differ at app+0x" in warnings
+    assert {"read", "semget"} <= set(policy_of(hardened)["syscalls"])
+    lab.same(original, hardened)
+
+
+def test_real_ghidra_without_the_memory_that_it_needs(lab):
+    lend_ghidra(lab.store)
+    program = small_program(lab, "int main(void) { return getppid() < 0; }")
+    result = lab.asc("install", "--ghidra", program, env={"_JAVA_OPTIONS": "-Xmx6m"})
+    assert_one_line(result, 1, f"Ghidra failed on {program}", "OutOfMemoryError")
+    assert not (lab / "app.asc").exists()
+
+
+@pytest.mark.timeout(900)
+def test_generated_programs():
+    """In one test, so that glibc is decompiled once."""
+    for seed in range(4):
+        Specimen(Lab(), seed).assert_sound("--ghidra")
