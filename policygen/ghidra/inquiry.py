@@ -21,7 +21,9 @@ _MAX_DEPTH = 3  # of calls whose results are followed
 
 
 class Inquiry:
-    def __init__(self, session: Session, elf: ElfFile, facts: Facts, uncharted: Iterable[int]) -> None:
+    def __init__(
+        self, session: Session, elf: ElfFile, facts: Facts, uncharted: Iterable[int]
+    ) -> None:
         self._session, self._facts, self._text = session, facts, text_of(elf, facts)
         self._memory = ConstantMemory(elf, facts.dependencies)
         # A jump that may land anywhere in a function may bring any value there.

@@ -17,7 +17,7 @@ from policygen.ghidra.locate import Ghidra
 SCRIPT = Path(__file__).with_name("scripts") / "AscExport.java"
 _ANSWER = b"asc-answer "
 _IMPORT = ("-loader", "BinaryLoader", "-processor", "x86:LE:64:default", "-cspec", "gcc")
-_COMPLAINT = re.compile(r"ERROR|error:|Exception|Error\b")
+_COMPLAINT = re.compile(r"ERROR|error:|Exception|\wError\b")
 _LONGEST_QUOTE = 300
 # For each process. A decompiler that runs away then fails on one function, and is started again.
 _MAX_MEMORY = 4 << 30

@@ -1,0 +1,87 @@
+"""The table of docs/ghidra.md: the built-in engine alone, and with Ghidra."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from benchmarks.tightness import Tightness
+from benchmarks.workshop import SOURCES, Workshop, debian_program, workshop
+from policygen.analyse import analyse
+from policygen.cache import FactCache
+from policygen.elf.file import read_elf
+from policygen.ghidra.cache import GhidraCache, GhidraSettings
+from policygen.ghidra.locate import Ghidra, locate
+from policygen.meta import read_meta_policy
+
+_CHECKOUT = SOURCES.parent
+_PROGRAMS = ("gzip", "busybox", "musl")
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def _program(shop: Workshop, name: str) -> Path:
+    if name != "musl":
+        return debian_program(name)
+    sources, output = _CHECKOUT / "tests/programs", shop.folder / name
+    flags = ("-O2", "-w", "-static", "-s", "-include", sources / "prelude.h")
+    subprocess.run(["musl-gcc", *flags, sources / "busy.c", "-o", output], check=True)
+    return output
+
+
+def _processor_time() -> float:
+    """Of this process and all that it has started."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return sum(os.times()[:4])
+
+
+def _measure(program: Path, folder: Path, ghidra: Ghidra | None) -> list[str]:
+    # The decompiler outlives Java by a moment, and its time would go uncounted.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    gc.disable()
+    meta = replace(read_meta_policy(Path("strict")), libraries=())
+    times = [_processor_time()]
+    for _ in ("cold", "cached"):
+        with contextlib.ExitStack() as cleanup:
+            cache = FactCache(folder)
+            if ghidra:
+                cache = cleanup.enter_context(GhidraCache(folder, GhidraSettings(ghidra)))
+            outcome = analyse(read_elf(program), meta, cache)
+        times.append(_processor_time())
+    for warning in cache.warnings if isinstance(cache, GhidraCache) else ():
+        click.echo(f"warning: {warning}", err=True)
+    tightness = Tightness.of(outcome.policy)
+    return [
+        str(tightness.calls),
+        f"{tightness.constrained} of {tightness.scalars}",
+        str(len(outcome.compilation.holes)),
+        f"{times[1] - times[0]:.1f} s",
+        f"{times[2] - times[1]:.1f} s",
+    ]
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(_PROGRAMS))
+def main(names: tuple[str, ...]) -> None:
+    """Print the table of docs/ghidra.md, or the rows for NAMES."""
+    ghidra = locate(_CHECKOUT / "build/ghidra")
+    click.echo(f"Ghidra {ghidra.version}\n")
+    click.echo("| Program | Engine | Calls | Constrained arguments | Holes | Time | Cached |")
+    click.echo("|---|---|--:|--:|--:|--:|--:|")
+    for name in names or _PROGRAMS:
+        for label, engine in (("built-in", None), ("`--ghidra`", ghidra)):
+            # A new process and a new cache, so that no row gains from the one before it.
+            with workshop() as shop, ProcessPoolExecutor(1) as pool:
+                row = pool.submit(_measure, _program(shop, name), shop.folder / "facts", engine)
+                click.echo(f"| {' | '.join([name, label, *row.result()])} |")
+
+
+if __name__ == "__main__":
+    main()
