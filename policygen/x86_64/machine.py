@@ -24,7 +24,12 @@ from policygen.x86_64.lift import (
     CONSTANT,
     ELSEWHERE,
     FLAG,
+    R8,
+    R9,
+    RCX,
+    RDX,
     REGISTER,
+    RSI,
     RSP,
     TEMPORARY,
     Opaque,
@@ -37,7 +42,7 @@ FIRST_ARGUMENT = 8
 # What is left of a stack address after a join. The frame escapes only if that is then used.
 INTO_FRAME = Pointer("")
 # A va_list begins with the bytes that the named arguments take among the saved registers.
-_REGISTERS_USED = frozenset(range(8, 56, 8))
+_NEXT_REGISTER = {8: RSI, 16: RDX, 24: RCX, 32: R8, 40: R9}
 
 _OPERATIONS = {
     OpCode.INT_ADD: "+",
@@ -99,19 +104,24 @@ class Machine:
     stores: dict[int, tuple[StackAddress, int]] = field(default_factory=dict)  # by instruction
     # Slots that the frame's own addresses are stored in, and slots that could begin a va_list.
     _parked: set[tuple[StackAddress, StackAddress]] = field(default_factory=set)
-    _counters: set[StackAddress] = field(default_factory=set)
+    _counters: set[tuple[StackAddress, int]] = field(default_factory=set)
+    _saved: set[tuple[int, int | None]] = field(default_factory=set)  # offset and register
 
     @property
     def frame_may_be_shared(self) -> bool:
         """A va_list holds two addresses in the frame, but nothing is written through them."""
-        lists = {
-            start.offset
-            for start in self._counters
-            for slot, address in self._parked
-            if slot.offset == start.offset + 8 and address.offset >= FIRST_ARGUMENT
-        }
+        lists = {start.offset for start, used in self._counters if self._is_list(start, used)}
         others = (s for s, _ in self._parked if lists.isdisjoint((s.offset - 8, s.offset - 16)))
         return self.frame_escaped or any(others)
+
+    def _is_list(self, start: StackAddress, used: int) -> bool:
+        """Its addresses lead to the arguments on the stack, and to the next one's register."""
+        fields = {slot.offset - start.offset: address.offset for slot, address in self._parked}
+        return (
+            fields.get(8, 0) >= FIRST_ARGUMENT
+            and 16 in fields
+            and (fields[16] + used, _NEXT_REGISTER[used]) in self._saved
+        )
 
     def escape(self, value: Value) -> Value:
         for possibility in value:
@@ -256,8 +266,10 @@ class Machine:
             return
         if len(value) == 1 and isinstance(first, StackAddress):
             self._parked.add((address, first))
-        elif size == 4 and value <= _REGISTERS_USED:
-            self._counters.add(address)
+        elif len(value) == 1 and isinstance(first, Incoming) and not first.steps:
+            self._saved.add((address.offset, first.register))
+        elif (len(value), size) == (1, 4) and isinstance(first, int) and first in _NEXT_REGISTER:
+            self._counters.add((address, first))
         else:
             self.escape(value)
         self.stores[at] = (address, size)

@@ -36,3 +36,19 @@ def test_offsets_from_a_label_in_code_without_bounds(lab, linking):
     int main(void) { choose(0), choose(1); SAY("done"); }"""
     flags = ["-fno-asynchronous-unwind-tables", "-O1", "-s", *linking.split()]
     assert lab.works(source, *flags, meta=TIGHT) == "done\n"
+
+
+def test_a_structure_that_looks_like_a_list_of_arguments(lab):
+    """Unlike those of a va_list, its addresses are written through."""
+    source = """
+    struct large { long words[3]; };
+    void put(long *place) { *place = 2; }
+    long ask(struct large given) {
+        long value = 1;
+        struct { int size; struct large *in; long *out; } request = {16, &given, &value};
+        getpid();
+        put(request.out);
+        return RAW_CALL(SYS_flock, -1, value);
+    }
+    int main(void) { ask((struct large){0}); SAY("done"); }"""
+    assert lab.works(source, "-O0", meta=TIGHT) == "done\n"
