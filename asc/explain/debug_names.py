@@ -4,14 +4,12 @@ import contextlib
 import os
 from pathlib import Path
 
+from policygen.elf.debug_file import debug_file_of
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.policy import Role
 from rewriter.hardened import Hardened
-
-DEBUG_FILES = Path("/usr/lib/debug/.build-id")
-_NOTE_HEADER_SIZE = 16
 
 
 def _on_disk(hardened: Hardened, holder: str) -> ElfFile | None:
@@ -42,8 +40,6 @@ def _symbols(path: Path) -> dict[int, str]:
 
 def debug_names(hardened: Hardened, holder: str) -> dict[int, str]:
     with contextlib.suppress(AscError, OSError, ValueError):
-        if (elf := _on_disk(hardened, holder)) and (note := elf.section(".note.gnu.build-id")):
-            build = elf.read(note.addr, note.size)[_NOTE_HEADER_SIZE:].hex()
-            if (path := DEBUG_FILES / build[:2] / f"{build[2:]}.debug").is_file():
-                return _symbols(path)
+        if (elf := _on_disk(hardened, holder)) and (path := debug_file_of(elf)):
+            return _symbols(path)
     return {}

@@ -6,24 +6,19 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
+from policygen.elf.debug_file import debug_file_of
 from policygen.elf.file import ElfFile
-
-_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
-_NOTE_HEADER_SIZE = 16
 
 
 def _with_dwarf(elf: ElfFile) -> bytes | None:
     if elf.section(".debug_line"):
         return elf.data
-    note = elf.section(".note.gnu.build-id")
-    build = elf.read(note.addr, note.size)[_NOTE_HEADER_SIZE:].hex() if note else ""
-    separate = _DEBUG_FILES / build[:2] / f"{build[2:]}.debug"
-    return separate.read_bytes() if build and separate.is_file() else None
+    separate = debug_file_of(elf)
+    return separate.read_bytes() if separate else None
 
 
 def _lines_of(program: Any, wanted: list[int]) -> Iterator[tuple[int, str]]:

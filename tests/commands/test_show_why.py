@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from asc.explain import debug_names
 from asc.explain.ways import Chains, all_ways
 from policygen.policy import Role
 from rewriter.hardened import read_hardened
@@ -169,7 +168,7 @@ def test_debug_files_name_stripped_code_only_while_it_is_unchanged(lab, monkeypa
         return Chains(hardened).steps(way)[-1].name
 
     assert last_name() is None
-    monkeypatch.setattr(debug_names, "DEBUG_FILES", lab / "debug")
+    monkeypatch.setattr("policygen.elf.debug_file.DEBUG_FILES", lab / "debug")
     assert last_name() == "secret"
     lab.library("libown.so", source % 2, build_id)
     assert last_name() is None

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from policygen.data_objects import DataObjects
+from policygen.elf.debug_file import debug_file_of
 from policygen.elf.file import read_elf
 from policygen.elf.frames import read_frames
 from policygen.elf.linkage import read_linkage
@@ -14,9 +15,7 @@ LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
 
 @pytest.fixture
 def debug_symbols(lab):
-    build = re.search(r"Build ID: (\w\w)(\w+)", lab.check("readelf", "-n", LIBC))
-    symbols = Path(f"/usr/lib/debug/.build-id/{build[1]}/{build[2]}.debug")
-    if not symbols.exists():
+    if not (symbols := debug_file_of(read_elf(LIBC))):
         pytest.skip("needs libc6-dbg")
     listed = re.findall(r"^(\w+) (\w+) \w (\S+)", lab.check("nm", "-S", symbols), re.M)
     return [(range(int(at, 16), int(at, 16) + int(size, 16)), name) for at, size, name in listed]
