@@ -22,6 +22,8 @@ def test_pip_install(lab, unprivileged, source):
     lab.check("/usr/bin/python3", "-m", "venv", "venv")
     lab.check(lab / "venv/bin/pip", "install", "-q", "--no-compile", source(lab))
 
+    assert list(lab.folder.glob("venv/lib/*/site-packages/policygen/ghidra/scripts/*.java"))
+
     home = lab.workspace(unprivileged)
     env = {"HOME": str(home), "ASC_HOME": "", "XDG_STATE_HOME": ""}
     install = f"{lab / 'venv/bin/asc-install'} --meta gzip /usr/bin/gzip >&2"
