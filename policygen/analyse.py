@@ -80,6 +80,9 @@ def analyse(
         rules=compilation.rules,
         kernel_obstacles=tuple(kernel_obstacles(compilation.rules)),
         tracer_reasons_beside_kernel=tuple(findings.tracer_reasons(beside_kernel=True)),
+        starts_with_writable_code=any(
+            m.elf.has_writable_code for m in world.modules if m.role != world.late_role
+        ),
         uses_origin=any(
             "ORIGIN" in text
             for text in (

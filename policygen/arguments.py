@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from mmap import PROT_EXEC, PROT_READ, PROT_WRITE
 
 from policygen import glibc
-from policygen.elf.file import PF_W, PF_X, PT_GNU_STACK
+from policygen.elf.file import PF_X
 from policygen.gates import known_glibc
 from policygen.loading import Loading
 from policygen.reach import Reachability
@@ -29,12 +29,11 @@ _MODIFIERS = {"+": os.O_RDWR, "x": os.O_EXCL, "e": os.O_CLOEXEC}
 
 def _writes_to_code(module: Module) -> bool:
     """Whether loading it makes some memory both writable and executable, if only for a moment."""
-    stack = module.elf.segment(PT_GNU_STACK)
     code = (load for load in module.elf.loads if load.flags & PF_X)
     return bool(
-        (not stack or stack.flags & PF_X)
+        module.elf.has_writable_code
         or module.facts.dependencies.relocates_code
-        or any(load.flags & PF_W or load.memsz > load.filesz for load in code)
+        or any(load.memsz > load.filesz for load in code)
     )
 
 
@@ -60,7 +59,9 @@ class Arguments:
         self._reach, self._resolver = reach, resolver
         self._libc, self._loader = known_glibc(world), world.loader
         self._loads_ordinary_files = not (
-            loading.allows_plugins or any(map(_writes_to_code, world.modules))
+            loading.allows_plugins
+            or any(map(_writes_to_code, world.modules))
+            or (world.loader and glibc.STACK_TUNABLE in world.loader.elf.data)
         )
 
     def values(self, request: Request, position: int) -> frozenset[int] | None:

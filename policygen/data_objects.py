@@ -54,6 +54,9 @@ class _Cutter:
         names = sorted({t for t in relocated if isinstance(t, int)}.union(*by_code))
         self.offset_tables = dict(_offset_tables(elf, names))
         self._names = sorted(set(names).union(*self.offset_tables.values()))
+        imports = {t.partition("@")[0] for t in relocated if isinstance(t, str)}
+        # The exports that the file itself is seen to reach by name.
+        self.bound = {a for name in imports for a in linkage.exports.get(name, {}).values()}
 
     def glibcs(self) -> Iterator[range]:
         for section in (_extent(self._elf, name) for name in known_libraries.GLIBC_TABLE_SECTIONS):
@@ -73,7 +76,9 @@ class _Cutter:
         variables = _extent(self._elf, _VARIABLES)
         for address, size in self._linkage.exported_data.items():
             extent = range(address, address + size)
-            is_ordinary = address in self._constants or address in variables
+            is_ordinary = address in self._constants or (
+                address in variables and address in self.bound
+            )
             if is_ordinary and not _within(self._names, range(extent.start, extent.stop + 1)):
                 yield extent
 
@@ -132,30 +137,35 @@ class DataObjects:
         self._partition = partition
         self._constants = self._plain = self._variables = range(0)
         self._offset_tables: dict[int, set[int]] = {}
+        aliased: list[int] = []  # their library may use them under a hidden name
         if cuts and linkage.dependencies.soname == known_libraries.GLIBC:
             self._extents = _disjoint(_Cutter(elf, linkage, partition).glibcs())
         elif cuts:
             cutter = _Cutter(elf, linkage, partition)
-            self._extents = _disjoint([*cutter.exported(), *cutter.vtables()])
+            exported = list(cutter.exported())
+            self._extents = _disjoint([*exported, *cutter.vtables()])
+            aliased = [extent.start for extent in exported if extent.start not in cutter.bound]
             self._offset_tables = cutter.offset_tables
             self._constants, self._plain = _extent(elf, _CONSTANTS), _extent(elf, _PLAIN_CONSTANTS)
             start = max(_extent(elf, _VARIABLES).start, self._constants.stop + 1)
             self._variables = range(start, max(load.vaddr + load.memsz for load in elf.loads) + 1)
         self._starts = [extent.start for extent in self._extents]
-        self._rest: int | None = None
+        self.rest: int | None = None
         left_over = (a for a in linkage.pointers if a in self._constants and not self.holding(a))
-        self._rest = min(left_over, default=None)
+        self.rest = min(left_over, default=None)
+        # What an address near the constants leads to, besides the rest itself.
+        self.behind_rest = {start for start in map(self.holding, aliased) if start}
 
     def holding(self, address: int) -> int | None:
         index = bisect_right(self._starts, address) - 1
         if index >= 0 and address in self._extents[index]:
             return self._starts[index]
-        return self._rest if address in self._constants else None
+        return self.rest if address in self._constants else None
 
     def reached_by(self, pointers: Iterable[int], accesses: Iterable[int] = ()) -> set[Target]:
         found = {self.holding(address) for address in (*pointers, *accesses)}
-        if self._rest is not None and any(map(self._may_mean_constants, pointers)):
-            found.add(self._rest)
+        if self._constants and any(map(self._may_mean_constants, pointers)):
+            found |= {self.rest} if self.rest else self.behind_rest
         return {address for address in found if address is not None}
 
     def _may_mean_constants(self, address: int) -> bool:

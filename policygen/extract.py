@@ -115,6 +115,8 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     # A pointer that is in no switch table and in no known object may be called at any time.
     roots = linker.behind(held.pop(None, ())) | set(linkage.initialisers)
     objects = {a: DataObject(a, a, takes=linker.behind(own)) for a, own in held.items() if a}
+    if data.rest:
+        objects.setdefault(data.rest, DataObject(data.rest, data.rest)).takes |= data.behind_rest
     roots |= {function.start for function in go_functions if function.may_be_a_method}
     if is_opaque:
         roots |= {sweep.function.start for sweep in partition.sweeps} | set(linkage.slots.values())

@@ -62,8 +62,6 @@ FEATURES = (
     Feature(("fchdir",), _SPAWN, ("posix_spawn_file_actions_addfchdir_np",)),
     Feature(("close_range",), _SPAWN, ("posix_spawn_file_actions_addclosefrom_np",)),
     Feature(("getpgid",), _SPAWN, ("posix_spawn_file_actions_addtcsetpgrp_np",)),
-    # For translations in a folder with a relative name.
-    Feature(("getcwd",), _names("dcgettext dcngettext"), ("bindtextdomain",)),
 )
 
 
@@ -86,6 +84,8 @@ CHARSET_MARK = ",ccs="
 STREAM_OPENER = "_IO_file_fopen"
 # Only these ask for a memory protection that their caller has chosen.
 PASS_PROTECTIONS = _names("mmap mprotect pkey_mprotect syscall")
+# With a loader that knows this tunable, the environment can ask for executable stacks.
+STACK_TUNABLE = b"glibc.rtld.execstack"
 
 HOST_LOOKUPS = Gate(
     _names(

@@ -145,6 +145,11 @@ class Loader:
                 result.missing_libraries.add(name)
         for _, name in self._names_passed(_FINDERS, result.unknown_symbols):
             self._reach.expose_name(name)
+        # A library that stands in for another's functions looks up the real ones by their names.
+        for module in {module for module, _ in result.unknown_symbols}:
+            for name in module.facts.exports:
+                if any(other is not module for other, _ in self._world.definitions_of(name)):
+                    self._reach.expose_name(name)
 
     def _names_passed(
         self, functions: dict[str, int], unknown: set[Place]

@@ -75,6 +75,7 @@ class Policy:
     kernel_obstacles: tuple[str, ...] = ()  # why ascd must leave it to the tracer
     tracer_reasons_beside_kernel: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
+    starts_with_writable_code: bool = False  # a stack or a segment, of any file
     uses_origin: bool = False  # for the installer alone: it is not stored
 
     def numbers(self) -> set[int | None]:

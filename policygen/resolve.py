@@ -16,6 +16,9 @@ from policygen.x86_64.dataflow import (
 )
 from policygen.x86_64.machine import State
 
+# Arithmetic at each level of calls multiplies the trails. Past this many, it counts as unknown.
+_MAX_TRAILS = 1000
+
 
 class Spot(NamedTuple):
     """A value as one instruction sees it."""
@@ -60,7 +63,7 @@ class Resolver:
 
     def origins(self, first: Spot, through_stack: bool = True) -> Iterator[Spot]:
         """The places that make up the value themselves, each with what it contributes."""
-        pending, seen = [iter([first])], set()
+        pending, seen = [iter([first])], set[tuple[Module, Incoming]]()
         while pending:
             if (spot := next(pending[-1], None)) is None:
                 pending.pop()
@@ -69,6 +72,8 @@ class Resolver:
             # A caller may leave out an argument that the call ignores. A register still holds what
             # the analysis says, but an earlier callee may have changed a word of the stack.
             followed = {p for p in received if through_stack or p.register is not None}
+            if len(seen) > _MAX_TRAILS:
+                followed = {p for p in followed if not p.steps}
             if own := spot.value - followed:
                 yield spot._replace(value=own)
             for wanted in followed:

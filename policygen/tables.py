@@ -43,6 +43,7 @@ class Tables:
         self._named = sorted(
             set().union(*(s.references.pointers | s.references.accesses for s in partition.sweeps))
         )
+        self._called = sorted(set().union(*(s.references.calls for s in partition.sweeps)))
         self.explained: set[int] = set()  # words that only the code which names them reaches
 
     def targets(self, sweep: Sweep) -> Iterator[tuple[int, int]]:
@@ -64,7 +65,9 @@ class Tables:
         if sweep.function.described or not sweep.references.computed_jump:
             return address in sweep.function
         piece = self._partition.sweep_at(address)
-        return piece is not None and not piece.function.described
+        # Nothing calls into the middle of a function, so it ends before the next that is called.
+        own, other = (bisect_right(self._called, a) for a in (sweep.function.start, address))
+        return piece is not None and not piece.function.described and own == other
 
     def _offsets(self, sweep: Sweep, table: int, base: int) -> Iterator[int]:
         index = bisect_right(self._named, table)

@@ -135,6 +135,7 @@ class _TableReader:
             tracer_reasons=tuple(map(str, notes["tracer"])),
             kernel_obstacles=tuple(map(str, notes["kernel_obstacles"])),
             tracer_reasons_beside_kernel=tuple(map(str, notes["tracer_beside_kernel"])),
+            starts_with_writable_code=bool(notes["writable_code"]),
             warnings=tuple(map(str, notes["warnings"])),
             links=links,
             rules=RuleSet(

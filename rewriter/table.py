@@ -43,6 +43,7 @@ def _notes(policy: Policy) -> bytes:
         "tracer": policy.tracer_reasons,
         "kernel_obstacles": policy.kernel_obstacles,
         "tracer_beside_kernel": policy.tracer_reasons_beside_kernel,
+        "writable_code": policy.starts_with_writable_code,
         "denied": policy.denied,
         "rules": [astuple(note) for note in policy.rules.notes],
         "callers": policy.rules.caller_names,

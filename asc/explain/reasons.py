@@ -19,7 +19,7 @@ from rewriter.hardened import Hardened
 
 _VERBS = {"root": "from", "call": "calls", "pointer": "points to"}
 _VALUES_WIDTH = 76
-_VDSO = "the kernel's vDSO may fall back to it, so every program gets it there"
+_VDSO = "the kernel's vDSO may fall back to it, so it is allowed there"
 _RESTART = "the kernel uses it to resume a call after a stop, so it is allowed at the sites of"
 _PLUGINS = (
     "a library that is loaded later, and was not analysed, may make any call; `libraries` in a "

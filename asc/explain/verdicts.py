@@ -6,7 +6,6 @@ from enum import StrEnum, auto
 from asc.explain.abilities import GROUPS, Ability
 from asc.explain.refusals import refusal, ruled_family
 from asc.explain.ways import Way, all_ways
-from policygen.elf.file import PF_W, PF_X
 from policygen.phrases import listing
 from policygen.policy import Policy
 from policygen.rules.compiled import RuleNote, access_words
@@ -95,7 +94,7 @@ class _Judge:
         ruled = {n for n in every if ruled_family(hardened, n) and not hardened.audit}
         if own - ruled:
             return Verdict.YES, self._makers(ability, own - ruled, ways, bool(ruled))
-        if ability.name == "executable_memory" and self._starts_with_writable_code():
+        if ability.name == "executable_memory" and self._hardened.policy.starts_with_writable_code:
             return Verdict.YES, "its stack or its data is executable from the start"
 
         free, bound = self._detours(every - ruled), self._detours(ruled)
@@ -135,9 +134,6 @@ class _Judge:
             ),
         }
         return ", ".join([listing(map(name_of, numbers)), *filter(remarks.get, remarks)])
-
-    def _starts_with_writable_code(self) -> bool:
-        return any(s.flags & PF_W and s.flags & PF_X for s in self._hardened.elf.segments)
 
 
 def assess(hardened: Hardened) -> list[Finding]:

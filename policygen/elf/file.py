@@ -113,6 +113,12 @@ class ElfFile:
         """Linked for one address, so that any constant may be a pointer."""
         return bool(self.header.type == ET_EXEC)
 
+    @property
+    def has_writable_code(self) -> bool:
+        """A file that says nothing of its stack may get an executable one."""
+        segments = (*self.loads, self.segment(PT_GNU_STACK))
+        return any(s is None or s.flags & (PF_W | PF_X) == PF_W | PF_X for s in segments)
+
     @cached_property
     def interpreter(self) -> str | None:
         segment = self.segment(PT_INTERP)

@@ -1,13 +1,14 @@
 """What the dynamic loader reads from a file: dependencies, symbols and relocations."""
 
 import os
+import struct
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
 import lief
 
-from policygen.elf.file import ElfFile, damaged
+from policygen.elf.file import PT_DYNAMIC, ElfFile, damaged
 from policygen.facts import Dependencies, Target
 
 lief.logging.disable()
@@ -19,6 +20,7 @@ _VISIBILITY = lief.ELF.Symbol.VISIBILITY
 _SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
 _AUDIT_TAGS: tuple[object, ...] = (0x6FFFFEFB, 0x6FFFFEFC)  # DT_DEPAUDIT, DT_AUDIT
+_DT_TEXTREL, _DT_FLAGS, _DT_X86_64_PLT = 22, 30, 0x70000000
 _DF_TEXTREL, _DF_1_NODEFLIB, _DF_1_PIE = 4, 0x800, 0x8000000
 
 
@@ -46,6 +48,15 @@ def _version(symbol: lief.ELF.Symbol) -> str:
     version = symbol.symbol_version
     auxiliary = version.symbol_version_auxiliary if version else None
     return _text(auxiliary.name) if auxiliary else ""
+
+
+def _relocates_code(elf: ElfFile) -> bool:
+    """The loader may also rewrite a marked PLT. LIEF has no name for that tag."""
+    dynamic = elf.segment(PT_DYNAMIC)
+    content = elf.read(dynamic.vaddr, dynamic.filesz) if dynamic else b""
+    entries = dict(struct.iter_unpack("<QQ", content[: len(content) // 16 * 16]))
+    has_tag = _DT_TEXTREL in entries or _DT_X86_64_PLT in entries
+    return has_tag or bool(entries.get(_DT_FLAGS, 0) & _DF_TEXTREL)
 
 
 def _dependencies(elf: ElfFile, binary: lief.ELF.Binary) -> Dependencies:
@@ -77,10 +88,7 @@ def _dependencies(elf: ElfFile, binary: lief.ELF.Binary) -> Dependencies:
         runpath=runpath,
         skips_default_folders=bool(flags & _DF_1_NODEFLIB),
         marked_as_program=bool(flags & _DF_1_PIE),
-        relocates_code=any(
-            e.tag == _TAG.TEXTREL or (e.tag == _TAG.FLAGS and e.value & _DF_TEXTREL)
-            for e in binary.dynamic_entries
-        ),
+        relocates_code=_relocates_code(elf),
     )
 
 

@@ -162,8 +162,8 @@ class Callers:
         functions = tuple(filter(None, map(self._live_function_at, self._symbols[name])))
         if not functions:
             raise line.error(
-                f"this rule can never match, since nothing calls {name},",
-                "if it has been inlined, name the function that it is part of",
+                f"this rule can never match, since nothing reachable calls {name},",
+                "take it out, or if the function has been inlined, name the one that it is part of",
             )
         return Caller(functions)
 

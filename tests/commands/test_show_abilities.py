@@ -60,6 +60,12 @@ def test_calls_and_their_arguments_decide(lab, code, expected):
     assert with_verdict(found, "no") == found.keys() - expected
 
 
+def test_a_librarys_executable_stack(lab):
+    library = lab.library("lib.so", "void nothing(void) {}", "-zexecstack")
+    _, hardened = lab.pair("int main(void) { nothing(); }", library)
+    assert "executable from the start" in lab.asc("show", hardened).out
+
+
 def test_an_executable_stack(lab):
     assert with_verdict(abilities(lab, "", flags=["-zexecstack"]), "yes") == {"executable_memory"}
 

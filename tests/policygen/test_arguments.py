@@ -129,3 +129,27 @@ def test_the_loader_maps_modules_but_never_writable_code(derive):
     executable = {p for p in derive(source).values("mmap", 2) if p & PROT_EXEC}
     assert executable
     assert not any(protection & PROT_WRITE for protection in executable)
+
+
+def test_a_library_that_stands_in_for_a_function_may_change_its_arguments(lab, derive):
+    source = """
+    const char *volatile name = "umask";
+    mode_t umask(mode_t mask) { return ((mode_t(*)(mode_t))dlsym(RTLD_NEXT, name))(mask | 2); }
+    """
+    derived = derive("int main(void) { umask(070); }", lab.library("lib.so", source))
+    assert derived.values("umask", 0) is None
+
+
+def test_arithmetic_at_each_level_of_calls_is_given_up_in_time(derive):
+    levels = (
+        f"__attribute__((noipa)) void f{n}(int m) {{ "
+        + "".join(f"f{n - 1}(m ^ {step});" for step in range(1, 60))
+        + "}"
+        for n in range(1, 5)
+    )
+    source = "#define f0 umask\n" + "".join(levels) + "int main(int n) { if (n > 1) f4(0); }"
+    assert derive(source).values("umask", 0) is None
+
+
+def test_a_small_program_on_musls_loader_cant_execute_others(derive):
+    assert "execve" not in derive('int main(void) { puts("x"); }', compiler="musl-gcc").calls

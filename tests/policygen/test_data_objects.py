@@ -42,3 +42,14 @@ def test_the_vtable_of_a_class_that_is_never_made(derive, compiler):
     """
     calls = derive(source, compiler=compiler, suffix=".cc").calls
     assert calls & {"getuid", "getgid"} == {"getuid"}
+
+
+def test_an_exported_table_that_its_library_reaches_by_an_alias_and_a_bias(lab, derive):
+    source = """
+    static long user(void) { return getuid(); }
+    long (*const table[])(void) = {user, user, user};
+    extern long (*const own[3])(void) __attribute__((alias("table"), visibility("hidden")));
+    long each(long i, long end) { long sum = 0; while (i < end) sum += own[i++ - 1](); return sum; }
+    """
+    program = "long each(long, long); int main(int count) { each(count, count + 3); }"
+    assert "getuid" in derive(program, lab.library("lib.so", source)).calls

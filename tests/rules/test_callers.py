@@ -199,7 +199,7 @@ def test_a_constant_follows_no_descriptor_and_no_other_root(lab):
     ("caller", "phrases"),
     [
         ("dirct", ["has no function `dirct`", "did you mean `direct`?"]),
-        ("listing", ["can never match", "nothing calls listing"]),
+        ("listing", ["can never match", "nothing reachable calls listing"]),
         ("0x3", ["no reachable call or function at 0x3", "new template"]),
         ("pure", ["can never match", "the callers are", "direct"]),
     ],
