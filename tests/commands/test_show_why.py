@@ -99,7 +99,7 @@ def test_each_socket_family_has_its_own_chain(lab, hardened):
         ("37", True, ["alarm: allowed"]),
         ("getsid", False, ["meta.yaml:2 denies it", "EACCES", "asks_session"]),
         ("io_uring_setup", False, ["ENOSYS"]),
-        ("getcpu", True, ["vDSO"]),
+        ("clock_gettime", True, ["vDSO"]),
         ("restart_syscall", True, ["resume", "nanosleep", "waits"]),
         ("pgrp", None, ["did you mean `getpgrp`"]),
         ("", None, ["the families are", "network"]),
