@@ -24,8 +24,8 @@ def ruled(shared_stage):
     return shared_stage.harden(RULES)
 
 
-def race(stage, program, kind, use, tries):
-    tree = stage.fresh("t", TREE)
+def race(stage, program, kind, use, tries, tree=None):
+    tree = tree or stage.fresh("t", TREE)
     with (tree / "out/file").open() as secret:
         output = subprocess.run(
             [program, kind, use, str(tries), "in/dir/file", "in/dir"],
@@ -60,11 +60,13 @@ def test_a_thread_never_wins(shared_stage, racers, kind, use, tries):
 def test_another_process_never_wins_an_open(shared_stage, racers):
     swap = f"ctypes.CDLL(None).syscall({NUMBERS['renameat2']}, {CWD}, a, {CWD}, b, 2)"
     script = f"import ctypes, sys\na, b = map(str.encode, sys.argv[1:])\nwhile True: {swap}"
-    names = [shared_stage.lab / "t/in" / name for name in ("dir", "link")]
+    # Made once, since the swapper would get in the way of making it again.
+    tree = shared_stage.fresh("t", TREE)
+    names = [tree / "in" / name for name in ("dir", "link")]
     with subprocess.Popen([sys.executable, "-c", script, *names]) as swapper:
         try:
-            assert race(shared_stage, racers[0], "none", "open", 10**8)[0] == 1
-            assert race(shared_stage, racers[1], "none", "open", 30_000)[0] == 0
+            assert race(shared_stage, racers[0], "none", "open", 10**8, tree)[0] == 1
+            assert race(shared_stage, racers[1], "none", "open", 30_000, tree)[0] == 0
         finally:
             swapper.kill()
 
