@@ -5,14 +5,15 @@ BUILD ?= build
 NATIVE ?= rewriter/bin
 
 GENERATED := $(BUILD)/generated/asc_format.h
-HEADERS := $(GENERATED) $(wildcard kernel-verifier/*.h kernel-verifier/*/*.h monitor/*.h monitor/*/*.h runtime/*.h)
+HEADERS := $(GENERATED) $(wildcard kernel-verifier/*.h kernel-verifier/*/*.h monitor/*.h monitor/*/*.h runtime/*.h runtime/recorder/*.h)
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
 C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
 MONITOR_SOURCES := $(wildcard monitor/*.c monitor/deep/*.c)
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
-RUNTIME_SOURCES := $(wildcard runtime/*.c runtime/*.S) $(addprefix kernel-verifier/,event.c table.c text.c)
+RUNTIME_SOURCES := $(wildcard runtime/*.[cS] runtime/recorder/*.[cS]) \
+	$(addprefix kernel-verifier/,event.c table.c text.c trace.c)
 
 .PHONY: native
 native: $(NATIVE)/asc-verifier $(NATIVE)/runtime.bin
@@ -52,10 +53,10 @@ $(NATIVE)/ascd: $(DAEMON_SOURCES) $(CORE_SOURCES) $(BUILD)/lsm.o $(HEADERS) nati
 # It runs before libc and thread-local storage exist, and must leave vector registers alone.
 $(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(HEADERS) native.mk
 	$(CC) $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \
-		-fno-jump-tables -fno-asynchronous-unwind-tables -fcf-protection=branch \
+		-fno-jump-tables -fasynchronous-unwind-tables -fcf-protection=branch \
 		-mgeneral-regs-only -U_FORTIFY_SOURCE -nostdlib -static \
 		-Wl,-T,runtime/runtime.ld,--build-id=none,--no-relax -o $@ $(RUNTIME_SOURCES)
 
 $(NATIVE)/runtime.bin: $(BUILD)/runtime.elf
 	@mkdir -p $(@D)
-	objcopy -O binary -j .image $< $@
+	objcopy -O binary -j .image -j .eh_frame -j .pages $< $@

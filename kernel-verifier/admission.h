@@ -13,6 +13,8 @@
 /* A spawned verifier finds its socket, and the program's /proc folder, on these descriptors. */
 #define ASC_CHANNEL_FD 0
 #define ASC_PROCESS_FD 1
+/* A worker has the file with the traces in the folder's place. */
+#define ASC_TRACES_FD ASC_PROCESS_FD
 
 /*
  * prctl(ASC_HELLO, preamble's address, reply buffer, asc_news) asks a tracer that is already
@@ -36,6 +38,18 @@ enum asc_news {
 #define ASC_DAEMON_PATIENCE 30 /* seconds, for either side */
 #define ASC_REDEEM 0x61736321
 #define ASC_BOUND EISCONN
+
+/*
+ * prctl(ASC_RECORDING, asc_notice, ...) tells a tracer about a program that records its loads and
+ * stores. Like ASC_HELLO, it fails where there is none.
+ */
+#define ASC_RECORDING 0x61736322
+
+enum asc_notice {
+    ASC_ASKS_FOR_WORKER, /* returns ASC_RECORDING if an ancestor's rules might refuse one */
+    ASC_TRACE_IS_AT,     /* the trace, the held hook, and the recorder's site */
+    ASC_CHECK_HAS_FAILED /* the verdict, its struct asc_call, its struct asc_corruption or NULL */
+};
 
 #define ASC_MESSAGE_SIZE 1024
 

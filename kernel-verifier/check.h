@@ -61,6 +61,10 @@ static inline bool asc_is_denied(const struct asc_header *header, uint32_t numbe
     return asc_has_number(header->denied, number);
 }
 
+static inline bool asc_is_held(const struct asc_header *header, uint32_t number) {
+    return header->flags & ASC_FLAG_HOLDS && asc_has_number(header->sensitive, number);
+}
+
 /* For a traced program that has no policy: the tracer's guards apply, and all if it has rules. */
 enum asc_verdict asc_check_plain(const struct asc_call *call, bool has_rules);
 enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call);

@@ -91,6 +91,15 @@ static void put_aside(struct asc_text *text, const char *before, const char *val
     asc_put_escaped(text, value ? value : "", PATH_LIMIT);
 }
 
+static void put_corruption(struct asc_text *text, const struct asc_corruption *corruption) {
+    put_aside(text, ": ", corruption->variable);
+    asc_put(text, " was ");
+    asc_put_hex(text, corruption->stored);
+    put_aside(text, ", but the load at ", corruption->load);
+    asc_put(text, " read ");
+    asc_put_hex(text, corruption->loaded);
+}
+
 void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     struct explanation explanation = explain(event->violation);
     asc_put(text, "asc: denied ");
@@ -108,6 +117,8 @@ void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     put_site(text, event);
     asc_put(text, ": ");
     asc_put(text, explanation.reason);
+    if (event->details.corruption)
+        put_corruption(text, event->details.corruption);
     put_aside(text, ", in ", event->details.state);
     put_aside(text, ", by ", event->details.source);
     asc_put(text, event->action == ASC_KILLED   ? " (killed); "
@@ -131,15 +142,25 @@ static void put_string(struct asc_text *text, const char *key, const char *value
     put_long_string(text, key, value, PATH_LIMIT);
 }
 
+/* A string, because JSON readers round 64-bit numbers. */
+static void put_word(struct asc_text *text, const char *key, const uint64_t *value) {
+    char digits[24] = "";
+    asc_put_hex(&ASC_TEXT(digits), value ? *value : 0);
+    put_string(text, key, value ? digits : NULL);
+}
+
 static void put_details(struct asc_text *text, const struct asc_details *details) {
     put_long_string(text, KEY(TARGET), details->target, ASC_TARGET_LIMIT);
     asc_put(text, KEY(ACCESS) "[");
     put_access(text, details->access, "\"");
-    char caller[24] = "";
-    asc_put_hex(&ASC_TEXT(caller), details->caller);
-    put_string(text, "]" KEY(CALLER), details->caller ? caller : NULL);
+    put_word(text, "]" KEY(CALLER), details->caller ? &details->caller : NULL);
     put_string(text, KEY(SOURCE), details->source);
     put_string(text, KEY(STATE), details->state);
+    const struct asc_corruption *corruption = details->corruption;
+    put_long_string(text, KEY(VARIABLE), corruption ? corruption->variable : NULL, ASC_NAME_SIZE);
+    put_word(text, KEY(STORED), corruption ? &corruption->stored : NULL);
+    put_word(text, KEY(LOADED), corruption ? &corruption->loaded : NULL);
+    put_long_string(text, KEY(LOAD), corruption ? corruption->load : NULL, ASC_NAME_SIZE);
 }
 
 static void put_integer(struct asc_text *text, const char *key, uint64_t value) {
@@ -156,7 +177,6 @@ void asc_put_event_json(struct asc_text *text, const struct asc_event *event) {
     asc_put(text, KEY(CALL) "\"");
     unsigned arguments = put_call_name(text, &event->call);
     put_integer(text, "\"" KEY(NUMBER), event->call.number);
-    /* Strings, because JSON readers round 64-bit numbers. */
     asc_put(text, KEY(ARGUMENTS) "[");
     put_arguments(text, &event->call, arguments, "\"");
     put_string(text, "]" KEY(OBJECT), event->object);

@@ -5,20 +5,29 @@
 #include "text.h"
 
 /* Holds any event of the site check, since each text in it is cut to length. */
-#define ASC_EVENT_SIZE 2560
+#define ASC_EVENT_SIZE 3328
 /* The log has a target in full, and escaping makes each byte up to six. */
 #define ASC_TARGET_LIMIT (6 * ASC_PAGE_SIZE)
 #define ASC_DEEP_EVENT_SIZE (2 * ASC_EVENT_SIZE + ASC_TARGET_LIMIT)
 
 enum asc_action { ASC_KILLED, ASC_FAILED, ASC_AUDITED };
 
-/* What a deep rule adds to an event. All zero for the others. */
+#define ASC_NAME_SIZE 256
+
+/* A load that contradicts the last store. The runtime sends it to a tracer as it is. */
+struct asc_corruption {
+    uint64_t stored, loaded;
+    char variable[ASC_NAME_SIZE], load[ASC_NAME_SIZE];
+};
+
+/* What a deep rule or the trace adds to an event. All zero for the others. */
 struct asc_details {
     const char *target; /* the path or address */
     uint32_t access;    /* that was asked for and not granted */
     uint64_t caller;
     const char *source; /* the rule's file and line */
     const char *state;
+    const struct asc_corruption *corruption;
 };
 
 struct asc_event {

@@ -89,7 +89,7 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
         policy->header->flags & ASC_FLAG_KEEP_SIGSYS)
         return keep_sigsys(compiler);
     if ((policy->traced || policy->header->flags & ASC_FLAG_GUARDED) &&
-        asc_is_always_watched(policy->header, number))
+        (asc_is_always_watched(policy->header, number) || asc_is_held(policy->header, number)))
         return send_up(compiler);
 
     asc_label allow = answer(compiler, ASC_ALLOWED);

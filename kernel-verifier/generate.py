@@ -62,6 +62,7 @@ def format_header() -> Iterator[str]:
     yield from _enumeration("FLAG", stored.Flag)
     yield from _enumeration("OBJECT", stored.ObjectKind)
     yield from _enumeration("CLAUSE", stored.ClauseKind)
+    yield from _enumeration("EFFECT", stored.Effect)
     yield from _enumeration("FAMILY", operations.Family)
     yield from _enumeration("ACCESS", operations.Access)
     for record in stored.Record.__subclasses__():

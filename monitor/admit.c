@@ -2,46 +2,17 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "enforce.h"
 #include "filter.h"
 #include "inspect.h"
+#include "linger.h"
 #include "reporter.h"
 #include "tracer.h"
 
 /* To read, and to kill, a program that has changed its user. */
 #define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
-
-static void keep_only(uint32_t capabilities) {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct held[2] = {0}, kept[2] = {0};
-    syscall(SYS_capget, &header, held);
-    kept[0].permitted = kept[0].effective = held[0].permitted & capabilities;
-    /* A service's filter may forbid capset, and most services have nothing to drop. */
-    if ((held[0].permitted & ~capabilities || held[1].permitted) &&
-        syscall(SYS_capset, &header, kept) < 0)
-        _exit(EXIT_FAILURE);
-}
-
-/* Signals need nothing here: the runtime blocked them all, and they stay blocked. */
-static void prepare_to_linger(void) {
-    setsid();
-    (void)!chdir("/");
-    umask(0022);
-    signal(SIGCHLD, SIG_DFL);
-    /* The program's limits were not meant for a process that serves its whole tree. */
-    static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_FSIZE};
-    for (size_t i = 0; i < ASC_COUNT(limits); i++) {
-        struct rlimit limit;
-        if (setrlimit(limits[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0 &&
-            getrlimit(limits[i], &limit) == 0)
-            setrlimit(limits[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    }
-}
 
 static bool admit(struct image *image, struct asc_reply *reply, const struct sock_filter **filter,
                   struct failure *failure) {

@@ -6,6 +6,7 @@
 #include "filter.h"
 #include "hello.h"
 #include "inspect.h"
+#include "recording.h"
 #include "refuse.h"
 #include "tracee.h"
 
@@ -41,6 +42,10 @@ static enum next_step on_call(struct task *task) {
         hello_answer(task, &call, ancestor);
         return GO_ON;
     }
+    if (recording_is_notice(&call)) {
+        recording_answer(task, &call);
+        return GO_ON;
+    }
 
     struct refusal refusal = {.call = restart_origin(&task->restart, &call)};
     refusal.violation = judge(task, &refusal.call);
@@ -51,7 +56,7 @@ static enum next_step on_call(struct task *task) {
     if (refusal.violation != ASC_ALLOWED &&
         refuse(task, task->image->admitted ? task->image : ancestor, &refusal))
         return GO_ON;
-    return deep_called(task, &call);
+    return recording_holds(task, &call) ? GO_ON : deep_called(task, &call);
 }
 
 static void bind_to_ancestor(struct task *task) {

@@ -1,4 +1,4 @@
-/* asc-verifier: admits hardened programs, traces those that need it, and checks files at rest. */
+/* asc-verifier: admits hardened programs, serves as their tracer or worker, and checks files. */
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -7,6 +7,7 @@
 #include "admit.h"
 #include "probe.h"
 #include "sealed.h"
+#include "worker.h"
 
 static bool check_file(const char *path, struct failure *failure) {
     SCOPED_FD root = open("/", O_PATH | O_DIRECTORY);
@@ -38,11 +39,13 @@ int main(int count, char **arguments) {
         return EXIT_FAILURE;
     if (count == 2 && strcmp(arguments[1], "admit") == 0)
         return admit_main();
+    if (count == 2 && strcmp(arguments[1], "work") == 0)
+        return worker_main();
     if (count == 2 && strcmp(arguments[1], "probe") == 0)
         return probe_main();
     if (count == 3 && strcmp(arguments[1], "check") == 0)
         return check_main(arguments[2]);
-    fputs("usage: asc-verifier admit | probe | check FILE\n"
+    fputs("usage: asc-verifier admit | work | probe | check FILE\n"
           "Hardened programs and the asc command run this themselves.\n",
           stderr);
     return 2;

@@ -12,7 +12,9 @@ static bool is_news(const struct image *image, const struct refusal *refusal) {
     const struct asc_details *details = &refusal->details;
     const uint64_t facts[] = {image->serial,   refusal->call.site, refusal->call.number,
                               details->access, details->caller,    refusal->violation};
-    const char *target = details->target ? details->target : "";
+    const char *target = details->corruption ? details->corruption->load
+                         : details->target   ? details->target
+                                             : "";
     uint64_t hash[2];
     crypto_generichash((uint8_t *)hash, sizeof hash, (const uint8_t *)target, strlen(target),
                        (const uint8_t *)facts, sizeof facts);

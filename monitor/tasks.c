@@ -49,6 +49,7 @@ void task_remove(struct task *task) {
     if (task->group)
         leave_group(task);
     image_release(task->image);
+    free(task->held);
     free(task);
     count--;
 }

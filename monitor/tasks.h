@@ -30,6 +30,7 @@ struct task {
     bool awaits_return;
 
     struct errand *errand; /* the deep rules' notes on its current call, or NULL */
+    struct held *held;     /* the call that it was last sent back from, or NULL */
     struct task *next, *next_member, *next_deferred;
 };
 

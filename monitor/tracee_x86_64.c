@@ -72,6 +72,12 @@ void tracee_make_call(int tid, const struct asc_call *call) {
     set_registers(tid, call, call->site - ASC_SYSCALL_INSTRUCTION_SIZE, call->number);
 }
 
+void tracee_send_to_hook(int tid, const struct asc_call *call, uint64_t hook) {
+    set_registers(tid, call, hook, call->number);
+    /* The instruction overwrites this register anyway. */
+    ptrace(PTRACE_POKEUSER, tid, REGISTER(rcx), call->site - ASC_SYSCALL_INSTRUCTION_SIZE);
+}
+
 void tracee_finish_call(int tid, const struct asc_call *call, int64_t result) {
     set_registers(tid, call, call->site, (uint64_t)result);
 }

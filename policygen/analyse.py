@@ -12,6 +12,7 @@ from policygen.loading import Loader, Loading
 from policygen.meta import MetaPolicy
 from policygen.needs import Findings
 from policygen.policy import Grant, ObjectPolicy, Policy
+from policygen.protect.planning import with_protection
 from policygen.reach import Reachability
 from policygen.resolve import Resolver
 from policygen.rules.compile import Compilation, compile_rules
@@ -94,5 +95,6 @@ def analyse(
         ),
     )
     policy = with_chains(policy, world, reach, resolver)
+    policy = with_protection(policy, meta, world, loading, grants)
     cache.keep_summaries()
     return Outcome(policy, compilation)

@@ -9,6 +9,7 @@ from ruamel.yaml.nodes import Node
 
 from policygen.document import Document, Line, suggestion
 from policygen.name_services import read_name_services
+from policygen.protect.entries import Wish, read_wishes
 from policygen.rules.entries import Entry, Requirement, read_entries, read_requirements
 from policygen.rules.machines import Machine, read_machines
 from policygen.x86_64.operations import NO_FAMILY, Family, numbers_in
@@ -17,7 +18,7 @@ from policygen.x86_64.syscalls import FAMILIES, NUMBERS
 META_VERSION = 1
 KEYS = (
     *("version", "require", "deny", "allow", "on_violation", "paths"),
-    *("libraries", "name_services", "states"),
+    *("libraries", "name_services", "states", "protect", "sensitive_calls"),
 )
 # A wheel carries them inside this package, and a checkout has them at its top.
 _PACKAGED = Path(__file__).with_name("meta-policies")
@@ -35,6 +36,8 @@ class MetaPolicy:
     entries: tuple[Entry, ...] = ()
     machines: tuple[Machine, ...] = ()
     landlock: Line | None = None  # that asks for it
+    protect: tuple[Wish, ...] = ()
+    holds_calls: bool = False
     document: Document | None = None
 
     @property
@@ -141,6 +144,8 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
         entries=read_entries(document, keys["allow"], warnings) if "allow" in keys else (),
         machines=read_machines(document, keys["states"], warnings) if "states" in keys else (),
         landlock=document.line(keys["paths"]) if is_set_to("paths", "exact", "landlock") else None,
+        protect=read_wishes(document, keys["protect"]) if "protect" in keys else (),
+        holds_calls=is_set_to("sensitive_calls", "hooked", "held"),
         warnings=tuple(warnings),
         document=document,
     )

@@ -14,6 +14,7 @@ from policygen.errors import AscError
 from policygen.facts import DataObject, Facts, Function, Target
 from policygen.policy import Role
 from policygen.x86_64.flow import Text
+from policygen.x86_64.listing import Listing
 from policygen.x86_64.summary import Summary, summarise
 
 Progress: TypeAlias = Callable[[Path], None]
@@ -31,6 +32,10 @@ class Module:
     @cached_property
     def text(self) -> Text:
         return Text(self.elf, self.facts.slots, self.facts.no_return, self.facts.go)
+
+    @cached_property
+    def listing(self) -> Listing:
+        return Listing(self.text, self.facts)
 
     def summary(self, function: Function) -> Summary:
         start, kept = function.start, self.facts.summaries

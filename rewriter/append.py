@@ -1,12 +1,14 @@
 """Appends one segment to an ELF file. No original address or file offset moves."""
 
 from ctypes import sizeof
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 from policygen.elf.file import (
     PAGE_SIZE,
     PF_R,
     PF_X,
+    PT_GNU_EH_FRAME,
     PT_GNU_PROPERTY,
     PT_LOAD,
     PT_NOTE,
@@ -22,7 +24,8 @@ from policygen.elf.file import (
     Segment,
 )
 
-SECTION_NAME = b".asc"
+# The first covers the whole segment, unless the second has to lie within it.
+SECTION_NAMES = (b".asc", b".asc.eh_frame_hdr", b".asc.table")
 
 
 def align(value: int, boundary: int) -> int:
@@ -90,6 +93,8 @@ class Extension:
     """Where the new segment goes, and how the file comes to describe it."""
 
     elf: ElfFile
+    edits: dict[int, bytes] = field(default_factory=dict)  # to the original's code, by address
+    unwind_index: range | None = None  # within the segment: it replaces the original's
 
     @property
     def address(self) -> int:
@@ -111,7 +116,9 @@ class Extension:
         """The parts of the original file that `apply` may change."""
         header = self.elf.header
         segments = range(header.phoff, header.phoff + header.phnum * sizeof(Segment))
-        return [range(sizeof(header)), segments, self._loaded_section_table]
+        offsets = ((self.elf.offset_of(address), len(code)) for address, code in self.edits.items())
+        edited = (range(offset, offset + size) for offset, size in offsets)
+        return [range(sizeof(header)), segments, self._loaded_section_table, *edited]
 
     @property
     def _loaded_section_table(self) -> range:
@@ -123,6 +130,9 @@ class Extension:
     def apply(self, content: bytes, entry: int, headers_at: int) -> bytes:
         """`entry` and `headers_at` count from the start of `content`."""
         data = bytearray(self.elf.data.ljust(self.offset, b"\0") + content)
+        for address, code in self.edits.items():
+            offset = self.elf.offset_of(address)
+            data[offset : offset + len(code)] = code
         header = FileHeader.from_buffer_copy(data)
         header.entry = self.address + entry
         cleared = self._loaded_section_table
@@ -136,7 +146,7 @@ class Extension:
         data[header.phoff : header.phoff + len(table)] = table
 
         if self.elf.sections:
-            self._add_section(data, header, len(content))
+            self._add_sections(data, header, len(content))
         data[: sizeof(header)] = bytes(header)
         return bytes(data) + _trailer(self.elf)
 
@@ -153,30 +163,37 @@ class Extension:
                 segment_at(headers_at, moved, s.type, s.flags, s.align) if s.type == PT_PHDR else s
                 for s in segments
             ]
+        if index := self.unwind_index:
+            moved_index = segment_at(index.start, len(index), PT_GNU_EH_FRAME, PF_R, 4)
+            segments = [moved_index if s.type == PT_GNU_EH_FRAME else s for s in segments]
         # Loaders need the loadable segments in order of address.
         last = max(i for i, segment in enumerate(segments) if segment.type == PT_LOAD)
         flags = PF_R | PF_X
         segments.insert(last + 1, segment_at(0, size, PT_LOAD, flags, PAGE_SIZE))
         return segments
 
-    def _add_section(self, data: bytearray, header: FileHeader, size: int) -> None:
+    def _add_sections(self, data: bytearray, header: FileHeader, size: int) -> None:
         """`strip` and its like drop whatever no section covers."""
         sections = [Section.from_buffer_copy(section) for section in self.elf.sections]
         names = sections[header.shstrndx]
         text = self.elf.data[names.offset : names.offset + names.size]
-        sections.append(
-            Section(
-                name=len(text),
-                type=SHT_PROGBITS,
-                flags=SHF_ALLOC | SHF_EXECINSTR,
-                addr=self.address,
-                offset=self.offset,
-                size=size,
-                addralign=PAGE_SIZE,
+        index = self.unwind_index
+        bounds = (0, index.start, index.stop, size) if index else (0, size)
+        for name, (start, end) in zip(SECTION_NAMES, pairwise(bounds), strict=False):
+            sections.append(
+                Section(
+                    name=len(text),
+                    type=SHT_PROGBITS,
+                    flags=SHF_ALLOC | SHF_EXECINSTR,
+                    addr=self.address + start,
+                    offset=self.offset + start,
+                    size=end - start,
+                    addralign=4 if start else PAGE_SIZE,
+                )
             )
-        )
-        names.offset, names.size = len(data), len(text) + len(SECTION_NAME) + 1
-        data += text + SECTION_NAME + b"\0"
+            text += name + b"\0"
+        names.offset, names.size = len(data), len(text)
+        data += text
         data += bytes(-len(data) % 8)
         header.shoff, header.shnum = len(data), len(sections)
         data += b"".join(map(bytes, sections))

@@ -26,6 +26,10 @@ FIELDS = (
     "caller",
     "source",
     "state",
+    "variable",
+    "stored",
+    "loaded",
+    "load",
 )
 
 
@@ -103,6 +107,19 @@ RULES = {
     "lost": Explanation(
         "ascd has dropped events that came too fast; `target` says how many",
         "look for a program that is refused again and again",
+    ),
+    "data": Explanation(
+        "a protected variable has been corrupted",
+        "look for an overflow into it; if install warned that its address escapes, the store may "
+        "be a correct one, which has to be listed under `protect`",
+    ),
+    "capacity": Explanation(
+        "the program has recorded more words than can be remembered",
+        "have it call asc_forget on the memory that it frees",
+    ),
+    "worker": Explanation(
+        "the worker that checks the program's trace has died",
+        "start the program again, and let nothing kill asc-verifier",
     ),
     "unreadable": Explanation(
         "the tracer can't read this process or map its window, so nothing can be checked",

@@ -31,6 +31,7 @@ MAX_MACHINES = limits.MAX_MACHINES
 MAX_MOVES = limits.MAX_MOVES
 MAX_STATES = limits.MAX_STATES
 SAME_STATE = 0xFFFFFFFF
+REDIRECT_SIZE = 32
 
 # Each use of the key hashes under its own label, so no tag can stand in for another.
 MAC_KEY_LABEL = b"asc mac key 1"
@@ -50,6 +51,7 @@ class Flag(IntFlag):
     KERNEL = 128  # the LSM can enforce all of its deep rules, so ascd may admit it
     TRACER_BESIDE_KERNEL = 256  # it needs a tracer even then
     GUARDED = 512  # never stored: the LSM has its path or address rules, so bypasses are refused
+    HOLDS = 1024  # the tracer holds each sensitive call until the trace has passed
 
 
 class ObjectKind(IntEnum):
@@ -65,6 +67,15 @@ class ClauseKind(IntEnum):
     PATTERN = 1  # for the name that a path resolves to
     CONSTANT = 2  # for the path as the program spells it
     NETWORK = 3
+
+
+class Effect(IntFlag):
+    """What one call of the recorder reports."""
+
+    LOADS = 1
+    WILL_STORE = 2
+    HAS_STORED = 4
+    FORGETS = 8
 
 
 class Record(LittleEndianStructure):
@@ -122,10 +133,13 @@ class Header(Record):
         ("restricted", c_uint32),  # families whose calls need an allowance
         ("inspected", c_uint32),  # families whose paths and addresses the verifier must see
         ("landlocked", c_uint32),  # families that the runtime has Landlock restrict
+        ("recording", c_uint32),  # its offset from the preamble, or zero
+        ("reserved", c_uint32),
         ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
         ("denied", c_uint8 * (NUMBER_COUNT // 8)),
         ("tracked", c_uint8 * (NUMBER_COUNT // 8)),  # the calls that may move a state
+        ("sensitive", c_uint8 * (NUMBER_COUNT // 8)),  # those that wait for the trace's check
     )
 
 
@@ -210,4 +224,86 @@ class Frame(Record):
         ("uses_frame_pointer", c_uint32),  # else `size` counts from the stack pointer
         ("size", c_int32),  # up to the caller's stack pointer
         ("saved_frame_pointer", c_int32),  # from there, or zero if the register still holds it
+    )
+
+
+class Gates(Record):
+    """Offsets into the runtime. Its build leaves them where the preamble will be."""
+
+    _fields_ = (
+        ("record", c_uint32),
+        ("hook", c_uint32),
+        ("site", c_uint32),  # of the recorder's own system calls
+        ("frames", c_uint32),
+        ("frames_size", c_uint32),
+    )
+
+
+class Recording(Record):
+    """What the recorder needs. In it and its parts, all but a library's addresses count from the
+    preamble."""
+
+    _fields_ = (
+        ("debug_slot", c_int64),  # where the loader says how to find the libraries, or zero
+        ("capacity", c_uint32),  # in remembered words
+        ("held_hook", c_uint32),  # where the tracer sends a thread whose trace has yet to pass
+        ("variables", c_uint32),
+        ("variable_count", c_uint32),
+        ("accesses", c_uint32),
+        ("access_count", c_uint32),
+        ("libraries", c_uint32),
+        ("library_count", c_uint32),
+        ("slots", c_uint32),  # whole pages of addresses in those libraries
+        ("slots_size", c_uint32),
+        ("uses_spare_segment", c_uint32),  # so the recorder can't hide behind it
+        ("reserved", c_uint32),
+    )
+
+
+class Variable(Record):
+    """Memory whose content at the start is remembered."""
+
+    _fields_ = (
+        ("address", c_int64),
+        ("size", c_uint64),
+        ("points_to", c_int64),  # once the program has relocated itself, or zero
+    )
+
+
+class Access(Record):
+    """What a stub tells the recorder, besides the address."""
+
+    _fields_ = (
+        ("first", c_int64),
+        ("extent", c_uint64),  # only these bytes from `first` on count, or all if it is zero
+        ("size", c_uint32),
+        ("effects", c_uint32),
+        ("variable", c_uint32),  # a string
+        ("place", c_uint32),  # a string
+    )
+
+
+class Library(Record):
+    """One whose code is redirected in memory."""
+
+    _fields_ = (
+        ("dynamic", c_uint64),  # the address of that segment, by which it is recognised
+        ("code", c_uint64),
+        ("code_size", c_uint64),
+        ("redirects", c_uint32),
+        ("redirect_count", c_uint32),
+        ("slots", c_uint32),
+        ("slot_count", c_uint32),
+        ("path", c_uint32),  # a string
+        ("is_required", c_uint32),
+    )
+
+
+class Redirect(Record):
+    _fields_ = (
+        ("address", c_uint64),
+        ("size", c_uint32),
+        ("stub", c_uint32),  # a jump to it goes over the start of `replacement`, unless it is zero
+        ("original", c_uint8 * REDIRECT_SIZE),
+        ("replacement", c_uint8 * REDIRECT_SIZE),
     )

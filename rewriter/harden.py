@@ -28,10 +28,15 @@ def _undo_record(data: bytes, overwritten: list[range]) -> bytes:
 
 
 def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys) -> bytes:
-    extension = Extension(elf)
-    runtime, undo = runtime_image(), _undo_record(elf.data, extension.overwritten)
+    runtime, extension, recording = runtime_image(), Extension(elf), 0
+    if policy.protection and policy.protection.plan:
+        # Imported late, so that no other install waits for the assembler.
+        from rewriter.recording import add_recording
+
+        runtime, extension, recording = add_recording(runtime, extension, policy.protection.plan)
+    undo = _undo_record(elf.data, extension.overwritten)
     headers_at = align(len(runtime) + len(undo), 8)
-    table_size = len(build_table(policy, mode, bytes(stored.DIGEST_SIZE), keys))
+    table_size = len(build_table(policy, mode, bytes(stored.DIGEST_SIZE), keys, recording))
     preamble = Preamble(
         magic=stored.PREAMBLE_MAGIC,
         version=stored.FORMAT_VERSION,
@@ -47,6 +52,7 @@ def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys) ->
 
     # The runtime's entry point follows the preamble.
     draft = extension.apply(front + bytes(table_size), sizeof(preamble), headers_at)
-    table = build_table(policy, mode, content_digest(ElfFile(elf.path, draft), table_size), keys)
+    digest = content_digest(ElfFile(elf.path, draft), table_size)
+    table = build_table(policy, mode, digest, keys, recording)
     start = extension.offset + preamble.table_offset
     return draft[:start] + table + draft[start + table_size :]

@@ -5,11 +5,12 @@ import os
 from ctypes import sizeof
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role, Route
+from policygen.protect.planned import Covered, Protection
 from policygen.rules.compiled import RuleNote, RuleSet
 from policygen.x86_64.operations import Family
 from rewriter import format as stored
@@ -70,6 +71,20 @@ class Hardened:
 
 def _damaged(elf: ElfFile) -> AscError:
     return AscError(f"the policy in {elf.path} is damaged", "harden the original program again")
+
+
+def _protection(notes: dict[str, Any]) -> Protection:
+    def number(value: Any) -> int | None:
+        return None if value is None else int(value)
+
+    variables = (
+        Covered(str(name), number(address), number(size), int(loads), int(stores))
+        for name, address, size, loads, stores in notes["variables"]
+    )
+    left_out = {str(reason): int(count) for reason, count in notes["left_out"].items()}
+    return Protection(
+        tuple(variables), left_out, int(notes["hook_count"]), bool(notes["holds_calls"])
+    )
 
 
 class _TableReader:
@@ -138,6 +153,7 @@ class _TableReader:
             starts_with_writable_code=bool(notes["writable_code"]),
             warnings=tuple(map(str, notes["warnings"])),
             links=links,
+            protection=notes["protection"] and _protection(notes["protection"]),
             rules=RuleSet(
                 restricted={
                     family: os.fsdecode(self.string(source))

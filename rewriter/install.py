@@ -19,6 +19,7 @@ from rewriter.append import Extension
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened
 from rewriter.identity import refuse_privileged, write_like
+from rewriter.recorder_calls import with_recorder_calls
 from rewriter.store import Store, check_seal, run_verifier
 from rewriter.table import Mode
 from rewriter.templates import write_template
@@ -91,7 +92,8 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     if outcome.compilation.holes and meta.document:
         raise write_template(source, target, meta.document, outcome.compilation.holes)
 
-    policy, mode = outcome.policy, Mode.AUDIT if settings.audit else Mode.ENFORCE
+    policy = with_recorder_calls(outcome.policy, elf)
+    mode = Mode.AUDIT if settings.audit else Mode.ENFORCE
     content = harden(elf, policy, mode, settings.store.path, keys)
     warnings += _placement_warnings(elf, policy, target)
     warnings += write_like(source, target, content, not output, partial(check_seal, name=source))

@@ -41,6 +41,7 @@ def rehearsal(
     elf = _original(program)
     store.prepare()
     outcome = analyse(elf, replace(meta, landlock=None), FactCache(store.facts), progress)
+    policy = replace(outcome.policy, protection=None)
     with ExitStack() as stack:
         # A store of its own keeps its log apart. It lies in the real one, since /tmp may be noexec.
         folder = Path(
@@ -48,8 +49,8 @@ def rehearsal(
         )
         folder.chmod(0o755)
         scratch = Store(folder / "store")
-        content = harden(elf, outcome.policy, Mode.LEARN, scratch.path, scratch.prepare())
-        if outcome.policy.uses_origin:
+        content = harden(elf, policy, Mode.LEARN, scratch.path, scratch.prepare())
+        if policy.uses_origin:
             executable = stack.enter_context(staged(program.resolve(), content, 0o755))
         else:
             executable = folder / "bin" / program.name

@@ -3,11 +3,12 @@
 import json
 import struct
 from ctypes import c_uint32
-from dataclasses import astuple
+from dataclasses import asdict, astuple, replace
 from enum import Enum
 
 from policygen.errors import AscError
 from policygen.policy import Grant, ObjectPolicy, Policy
+from policygen.protect.hooks import SENSITIVE
 from policygen.x86_64.operations import Family
 from rewriter import format as stored
 from rewriter.chain_notes import pack_chains
@@ -31,6 +32,7 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
         Flag.CALLERS: policy.rules.has_callers,
         Flag.KERNEL: mode == Mode.ENFORCE and not policy.kernel_obstacles,
         Flag.TRACER_BESIDE_KERNEL: bool(policy.tracer_reasons_beside_kernel),
+        Flag.HOLDS: bool(policy.protection and policy.protection.holds_calls),
     }
     return Flag(mode.value | sum(flag for flag, is_set in wanted.items() if is_set))
 
@@ -46,6 +48,7 @@ def _notes(policy: Policy) -> bytes:
         "writable_code": policy.starts_with_writable_code,
         "denied": policy.denied,
         "rules": [astuple(note) for note in policy.rules.notes],
+        "protection": policy.protection and asdict(replace(policy.protection, plan=None)),
         "callers": policy.rules.caller_names,
         "functions": [{g.site: g.function for g in o.grants if g.function} for o in policy.objects],
     }
@@ -70,7 +73,9 @@ def _check_limits(policy: Policy) -> None:
         )
 
 
-def build_table(policy: Policy, mode: Mode, program_digest: bytes, keys: Keys) -> bytes:
+def build_table(
+    policy: Policy, mode: Mode, program_digest: bytes, keys: Keys, recording: int = 0
+) -> bytes:
     """Its size doesn't depend on the digest, which in turn covers that size."""
     _check_limits(policy)
     strings = Strings()
@@ -112,10 +117,12 @@ def build_table(policy: Policy, mode: Mode, program_digest: bytes, keys: Keys) -
         restricted=sum(deep.restricted),
         inspected=deep.inspected,
         landlocked=deep.landlocked,
+        recording=recording,
         restricted_at=(c_uint32 * stored.FAMILY_COUNT)(*sources),
         public_key=octets(keys.public),
         denied=number_set(frozenset(policy.denied)),
         tracked=number_set(deep.tracked),
+        sensitive=number_set(SENSITIVE if recording else frozenset()),
     )
     parts = [bytes(header), bytes(objects), *descriptors, *map(bytes, rules), bytes(records)]
     body = b"".join([*parts, strings.content])

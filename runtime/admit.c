@@ -1,6 +1,7 @@
 /* Admission, from the program's side. */
 #include "runtime.h"
 
+#include <linux/fcntl.h>
 #include <linux/filter.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
@@ -110,13 +111,19 @@ static void ask(const struct verifier *verifier, struct admission *admission, ui
     }
 }
 
-static void admit_by_verifier(struct admission *admission, const struct daemon *daemon,
+/* Returns whether it stays as the tracer. */
+static bool admit_by_verifier(struct admission *admission, const struct daemon *daemon,
                               const char *path, char **environment) {
+    long process = SYSCALL(open, "/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (process < 0)
+        refuse("/proc/self", " can't be opened", process,
+               "hardened programs need /proc to be mounted, and five free descriptors");
     /* No handler may run in a child that shares our memory. The verifier keeps this mask. */
     uint64_t all = ~0ull, original;
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
     struct verifier verifier;
-    spawn_verifier(&verifier, path, environment);
+    spawn_verifier(&verifier, path, "admit", environment, process);
+    SYSCALL(close, process);
     ask(&verifier, admission, daemon->ticket);
 
     bool is_traced = admission->reply.answer == ASC_ADMITTED_AND_TRACED;
@@ -131,6 +138,7 @@ static void admit_by_verifier(struct admission *admission, const struct daemon *
     /* Last, so that the verifier exits while the kernel compiles the filter. */
     if (!is_traced)
         reap_verifier(&verifier);
+    return is_traced;
 }
 
 uintptr_t admit(uintptr_t *initial_stack) {
@@ -138,12 +146,15 @@ uintptr_t admit(uintptr_t *initial_stack) {
     char path[VERIFIER_PATH_SIZE];
     struct admission admission;
     find_verifier(path);
+    if (own_header()->recording)
+        start_recording(path, environment);
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
     long greeting = greet_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);
     if (could_ask && greeting != ASC_ADMITTED_AND_TRACED)
         try_daemon(&daemon, &admission);
 
+    bool is_traced = true;
     if (greeting == ASC_ASK_DAEMON_FIRST) {
         leave_daemon(&daemon);
         greet_tracer(&admission, daemon.ticket ? ASC_HAS_TICKET : 0);
@@ -151,11 +162,14 @@ uintptr_t admit(uintptr_t *initial_stack) {
         leave_daemon(&daemon);
         install_reporter(&admission.reply.context);
         install_filter(&admission);
+        is_traced = false;
     } else if (greeting != ASC_ADMITTED_AND_TRACED) {
-        admit_by_verifier(&admission, &daemon, path, environment);
+        is_traced = admit_by_verifier(&admission, &daemon, path, environment);
     }
     /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
     if (own_header()->inspected && !daemon.ticket)
         SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
+    if (own_header()->recording && is_traced)
+        show_trace_to_tracer();
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;
 }

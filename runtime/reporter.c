@@ -9,7 +9,6 @@
 #include <linux/mman.h>
 #include <linux/time.h>
 
-#include "event.h"
 #include "filter.h"
 
 static void write_line(const struct asc_event *event, struct asc_text text) {
@@ -33,52 +32,58 @@ static void write_log(const struct asc_event *event, struct asc_text text) {
     REPORTER_SYSCALL(write, log, text.bytes, text.length);
 }
 
-static void report(const siginfo_t *signal, const void *signal_context) {
+void die(void) {
+    /* A refused call while SIGSYS is blocked kills even PID 1. */
+    for (;;)
+        SYSCALL(getpid);
+}
+
+void report_and_die(struct asc_event *event) {
     struct timespec now = {0};
     REPORTER_SYSCALL(clock_gettime, CLOCK_REALTIME, &now);
+    event->action = ASC_KILLED;
+    event->program = context.paths;
+    event->time = (uint64_t)now.tv_sec;
+    event->pid = (uint32_t)REPORTER_SYSCALL(getpid);
+    for (size_t i = 0; i < ASC_COUNT(context.code); i++)
+        if (event->call.site > context.code[i].start && event->call.site <= context.code[i].end) {
+            event->object = context.paths + context.code[i].path;
+            event->object_bias = context.code[i].bias;
+        }
+
+    char buffer[ASC_EVENT_SIZE];
+    if (context.log[0])
+        write_log(event, ASC_TEXT(buffer));
+    write_line(event, ASC_TEXT(buffer));
+    die();
+}
+
+static void on_sigsys(int number, siginfo_t *signal, void *signal_context) {
+    (void)number;
+    if (signal->si_code != SYS_SECCOMP ||
+        ((unsigned)signal->si_errno & ~ASC_FILTER_VERDICT_MASK) != ASC_FILTER_MARK)
+        die();
     struct asc_event event = {
         .call = {.site = (uintptr_t)signal->si_call_addr,
                  .number = (uint32_t)signal->si_syscall,
                  .architecture = signal->si_arch},
         .violation = (unsigned)signal->si_errno & ASC_FILTER_VERDICT_MASK,
-        .action = ASC_KILLED,
-        .program = context.paths,
-        .time = (uint64_t)now.tv_sec,
-        .pid = (uint32_t)REPORTER_SYSCALL(getpid),
     };
     read_call_arguments(&event.call, signal_context);
-    for (size_t i = 0; i < ASC_COUNT(context.code); i++)
-        if (event.call.site > context.code[i].start && event.call.site <= context.code[i].end) {
-            event.object = context.paths + context.code[i].path;
-            event.object_bias = context.code[i].bias;
-        }
-
-    char buffer[ASC_EVENT_SIZE];
-    if (context.log[0])
-        write_log(&event, ASC_TEXT(buffer));
-    write_line(&event, ASC_TEXT(buffer));
-}
-
-static void on_sigsys(int number, siginfo_t *signal, void *signal_context) {
-    (void)number;
-    if (signal->si_code == SYS_SECCOMP &&
-        ((unsigned)signal->si_errno & ~ASC_FILTER_VERDICT_MASK) == ASC_FILTER_MARK)
-        report(signal, signal_context);
-    /* A refused call while SIGSYS is blocked, as it is in here, kills even PID 1. */
-    for (;;)
-        SYSCALL(getpid);
+    report_and_die(&event);
 }
 
 void install_reporter(const struct asc_context *prepared) {
-    struct kernel_sigaction action;
-    SYSCALL(rt_sigaction, SIGSYS, NULL, &action, sizeof action.mask);
-    /* An ignored SIGSYS stays ignored, and a refusal then kills in silence. */
-    if (action.handler != (void *)SIG_DFL ||
-        SYSCALL(mprotect, &context, sizeof context, PROT_READ | PROT_WRITE) < 0)
+    if (SYSCALL(mprotect, &context, sizeof context, PROT_READ | PROT_WRITE) < 0)
         return;
     context = *prepared;
     SYSCALL(mprotect, &context, sizeof context, PROT_READ);
 
+    struct kernel_sigaction action;
+    SYSCALL(rt_sigaction, SIGSYS, NULL, &action, sizeof action.mask);
+    /* An ignored SIGSYS stays ignored, and a refusal then kills in silence. */
+    if (action.handler != (void *)SIG_DFL)
+        return;
     /* The kernel insists on a restorer, though the handler never returns. */
     action.handler = action.restorer = on_sigsys;
     action.flags = SA_SIGINFO | SA_ONSTACK | SA_RESTORER;

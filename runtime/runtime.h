@@ -4,6 +4,7 @@
 #pragma GCC visibility push(hidden)
 
 #include "admission.h"
+#include "event.h"
 #include "linux_x86_64.h"
 
 /* Placed by runtime.ld. */
@@ -38,7 +39,7 @@ _Noreturn void refuse(const char *subject, const char *cause, long result, const
 void find_verifier(char path[VERIFIER_PATH_SIZE]);
 
 struct verifier {
-    const char *path;
+    const char *path, *job;
     char *environment[3];
     long channel;        /* our end of the socket */
     long keeper;         /* our child, and the verifier's parent */
@@ -48,8 +49,10 @@ struct verifier {
     _Alignas(16) char keeper_stack[1024];
 };
 
-void spawn_verifier(struct verifier *verifier, const char *path, char **environment);
-/* Parts from a verifier that stays as the tracer. */
+/* `subject` is the descriptor of what it is to admit or work on. */
+void spawn_verifier(struct verifier *verifier, const char *path, const char *job,
+                    char **environment, long subject);
+/* Parts from a verifier that stays, as the tracer or a worker. */
 void leave_verifier(const struct verifier *verifier);
 /* Waits for one that exits. This works under the filter too. */
 void reap_verifier(const struct verifier *verifier);
@@ -74,3 +77,10 @@ bool give_up_new_privileges(void);
 void enter_landlock(const char *log);
 
 void install_reporter(const struct asc_context *prepared);
+/* These two need SIGSYS to be blocked. The event lacks what any event of this process has. */
+_Noreturn void report_and_die(struct asc_event *event);
+_Noreturn void die(void);
+
+/* For a program with protected variables: before admission, and after it if there is a tracer. */
+void start_recording(const char *verifier, char **environment);
+void show_trace_to_tracer(void);

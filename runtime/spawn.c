@@ -33,7 +33,7 @@ static int become_verifier(void *argument) {
     SYSCALL(dup2, channel, ASC_CHANNEL_FD);
     SYSCALL(dup2, process, ASC_PROCESS_FD);
     close_from(ASC_PROCESS_FD + 1);
-    const char *arguments[] = {verifier->path, "admit", NULL};
+    const char *arguments[] = {verifier->path, verifier->job, NULL};
     verifier->error = SYSCALL(execve, verifier->path, arguments, verifier->environment);
     return 1;
 }
@@ -52,17 +52,14 @@ static int keep(void *argument) {
     return 0;
 }
 
-void spawn_verifier(struct verifier *verifier, const char *path, char **environment) {
-    *verifier = (struct verifier){.path = path, .is_init = SYSCALL(getpid) == 1};
+void spawn_verifier(struct verifier *verifier, const char *path, const char *job,
+                    char **environment, long subject) {
+    *verifier = (struct verifier){.path = path, .job = job, .is_init = SYSCALL(getpid) == 1};
     /* These say where a user who can't write the store keeps a log, and nothing else. */
     for (size_t count = 0; *environment && count < 2; environment++)
         if (starts_with(*environment, "HOME=") || starts_with(*environment, "XDG_STATE_HOME="))
             verifier->environment[count++] = *environment;
 
-    long process = SYSCALL(open, "/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (process < 0)
-        refuse("/proc/self", " can't be opened", process,
-               "hardened programs need /proc to be mounted, and five free descriptors");
     int ends[2];
     long result = SYSCALL(socketpair, AF_UNIX, SOCK_SEQPACKET | O_CLOEXEC, 0, ends);
     if (result < 0)
@@ -70,7 +67,7 @@ void spawn_verifier(struct verifier *verifier, const char *path, char **environm
                "allow socketpair, and leave five descriptors free");
     verifier->channel = ends[0];
     verifier->inherited[ASC_CHANNEL_FD] = ends[1];
-    verifier->inherited[ASC_PROCESS_FD] = process;
+    verifier->inherited[ASC_PROCESS_FD] = subject;
 
     /* With no exit signal, so only __WCLONE waits for it. */
     verifier->keeper =
@@ -79,7 +76,6 @@ void spawn_verifier(struct verifier *verifier, const char *path, char **environm
     if (verifier->keeper < 0)
         verifier->error = verifier->keeper;
     SYSCALL(close, ends[1]);
-    SYSCALL(close, process);
 }
 
 void leave_verifier(const struct verifier *verifier) {

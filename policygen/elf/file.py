@@ -17,7 +17,7 @@ PAGE_SIZE = 4096
 
 ET_EXEC, ET_DYN = 2, 3
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
-PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_PROPERTY = 0x6474E550, 0x6474E551, 0x6474E553
+PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_RELRO, PT_GNU_PROPERTY = range(0x6474E550, 0x6474E554)
 PF_X, PF_W, PF_R = 1, 2, 4
 SHT_PROGBITS, SHT_NOBITS = 1, 8
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
@@ -157,6 +157,9 @@ class ElfFile:
             if start <= address < end:
                 return self.data[address + shift : min(address + size, end) + shift]
         return b""
+
+    def offset_of(self, address: int) -> int:
+        return next(address + shift for start, end, shift in self._spans if start <= address < end)
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little")

@@ -14,6 +14,7 @@ class Frame:
     start: int
     end: int
     exception_table: int = 0
+    entry: int = 0  # the address of its FDE
 
 
 class _Reader:
@@ -92,17 +93,22 @@ def eh_frame(elf: ElfFile) -> tuple[bytes, int]:
 
 
 def read_frames(elf: ElfFile) -> Iterator[Frame]:
+    return frames_in(*eh_frame(elf))
+
+
+def frames_in(content: bytes, loaded_at: int) -> Iterator[Frame]:
     """Ends early at damage: code without a frame is still found, by following its callers."""
     cies: dict[int, tuple[int, int]] = {}
+    reader = _Reader(content, loaded_at)
     try:
-        reader = _locate(elf)
         while length := reader.fixed(4):
             start = reader.position
             if back := reader.fixed(4):
                 code, table = cies[start - back + 4]
                 address, size = reader.pointer(code), reader.pointer(code & 0xF)
                 has_table = table != _OMIT and reader.leb128()
-                yield Frame(address, address + size, reader.pointer(table) if has_table else 0)
+                own_table = reader.pointer(table) if has_table else 0
+                yield Frame(address, address + size, own_table, loaded_at + start - 4)
             else:
                 cies[start] = _encodings(reader)
             reader.position = start + length

@@ -14,11 +14,12 @@ from policygen.elf.debug_file import debug_file_of
 from policygen.elf.file import ElfFile
 
 
-def _with_dwarf(elf: ElfFile) -> bytes | None:
-    if elf.section(".debug_line"):
-        return elf.data
-    separate = debug_file_of(elf)
-    return separate.read_bytes() if separate else None
+def read_dwarf(elf: ElfFile) -> Any:
+    """As pyelftools has it, or None."""
+    separate = None if elf.section(".debug_line") else debug_file_of(elf)
+    parsed = ELFFile(io.BytesIO(separate.read_bytes() if separate else elf.data))
+    has_any = parsed.has_dwarf_info(strict=True)
+    return parsed.get_dwarf_info(False, follow_links=False) if has_any else None
 
 
 def _lines_of(program: Any, wanted: list[int]) -> Iterator[tuple[int, str]]:
@@ -35,8 +36,7 @@ def source_lines(elf: ElfFile, addresses: Iterable[int]) -> dict[int, str]:
     wanted, found = sorted(addresses), dict[int, str]()
     # A line is only a hint, and pyelftools has no one exception for damage.
     with contextlib.suppress(Exception):
-        if data := _with_dwarf(elf):
-            dwarf: Any = ELFFile(io.BytesIO(data)).get_dwarf_info(False, follow_links=False)
+        if dwarf := read_dwarf(elf):
             index = dwarf.get_aranges()
             offsets = {index.cu_offset_at_addr(address) for address in wanted} if index else {None}
             for unit in dwarf.iter_CUs():

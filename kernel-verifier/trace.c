@@ -1,0 +1,250 @@
+#include "trace.h"
+
+/* A longer tail is worth the two system calls that taking the lock costs. */
+#define SHORT_TAIL 256
+
+struct checker {
+    struct asc_trace *trace;
+    uint32_t capacity;
+};
+
+/* Neighbours stay neighbours, so that a program's globals touch few pages. */
+static uint32_t *bucket_of(struct checker checker, uint64_t address) {
+    return &checker.trace->buckets[(address / 8 + (address >> 21) * 40503) % ASC_BUCKETS];
+}
+
+static struct asc_word *word_at(struct checker checker, uint32_t link) {
+    return link - 1 < checker.capacity ? &checker.trace->words[link - 1] : NULL;
+}
+
+/* The link that leads to this word. */
+static uint32_t *link_to(struct checker checker, uint64_t address) {
+    uint32_t *link = bucket_of(checker, address);
+    struct asc_word *word;
+    for (uint32_t left = checker.capacity; left && (word = word_at(checker, ASC_READ(*link)));
+         left--, link = &word->next)
+        if (word->address == address)
+            return link;
+    return NULL;
+}
+
+static struct asc_word *find(struct checker checker, uint64_t address) {
+    uint32_t *link = link_to(checker, address);
+    return link ? word_at(checker, ASC_READ(*link)) : NULL;
+}
+
+static void raise_alarm(struct asc_trace *trace, struct asc_alarm alarm) {
+    struct asc_alarm *first = &trace->progress.alarm;
+    if (first->cause != ASC_QUIET)
+        return;
+    first->access = alarm.access, first->address = alarm.address;
+    first->stored = alarm.stored, first->loaded = alarm.loaded;
+    ASC_PUBLISH(first->cause, alarm.cause);
+}
+
+static struct asc_word *add(struct checker checker, uint64_t address) {
+    struct asc_trace *trace = checker.trace;
+    uint32_t reused = ASC_READ(trace->first_free), link = reused ? reused : trace->word_count + 1;
+    struct asc_word *word = word_at(checker, link);
+    if (!word) {
+        raise_alarm(trace, (struct asc_alarm){.cause = ASC_FULL});
+        return NULL;
+    }
+    trace->first_free = reused ? word->next : 0;
+    trace->word_count += !reused;
+    uint32_t *bucket = bucket_of(checker, address);
+    *word = (struct asc_word){.address = address, .next = *bucket};
+    ASC_PUBLISH(*bucket, link);
+    return word;
+}
+
+static struct asc_word *find_or_add(struct checker checker, uint64_t address) {
+    struct asc_word *word = find(checker, address);
+    return word ? word : add(checker, address);
+}
+
+static void set_bits(struct asc_word *word, uint64_t value, uint64_t mask) {
+    word->value = (word->value & ~mask) | (value & mask);
+    ASC_PUBLISH(word->known, word->known | mask);
+}
+
+void asc_trace_remember(struct asc_trace *trace, uint32_t capacity, uint64_t address,
+                        uint64_t value, uint64_t mask) {
+    struct asc_word *word = find_or_add((struct checker){trace, capacity}, address);
+    if (word)
+        set_bits(word, value, mask);
+}
+
+static void forget_word(struct checker checker, uint64_t address, uint64_t start, uint64_t end) {
+    uint32_t *link = address + 8 > start && address < end ? link_to(checker, address) : NULL;
+    uint32_t own = link ? ASC_READ(*link) : 0;
+    struct asc_word *word = word_at(checker, own);
+    if (!word)
+        return;
+    unsigned first = start > address ? (unsigned)(start - address) : 0;
+    unsigned last = end - address < 8 ? (unsigned)(end - address) : 8;
+    word->known &= ~asc_byte_mask(first, last - first);
+    if (word->known || word->stores_under_way)
+        return;
+    *link = word->next;
+    *word = (struct asc_word){.next = checker.trace->first_free};
+    checker.trace->first_free = own;
+}
+
+static void forget(struct checker checker, uint64_t start, uint64_t size) {
+    uint32_t count = ASC_READ(checker.trace->word_count);
+    count = count < checker.capacity ? count : checker.capacity;
+    if (size / 8 < count)
+        for (uint64_t i = 0; size && i < size / 8 + 2; i++)
+            forget_word(checker, (start & ~7ull) + 8 * i, start, start + size);
+    else
+        for (uint32_t i = 0; size && i < count; i++)
+            forget_word(checker, checker.trace->words[i].address, start, start + size);
+}
+
+static void begin_store(struct asc_word *word, const struct asc_trace_event *event) {
+    /* At one depth there can't be two, so a signal handler has jumped out of the earlier one. */
+    word->stores_under_way += word->depth != event->value;
+    word->depth = event->value;
+}
+
+static void end_store(struct asc_word *word, const struct asc_trace_event *event, uint64_t mask) {
+    word->stores_under_way -= word->stores_under_way > 0;
+    word->depth = 0;
+    if (event->stamp < word->stamp) {
+        /* Its thread was held up, and a later store may or may not have covered these bytes. */
+        word->known &= ~mask;
+    } else {
+        set_bits(word, event->value, mask);
+        word->stamp = event->stamp;
+    }
+}
+
+static uint32_t count_lanes(const struct asc_trace *trace) {
+    uint32_t count = ASC_READ(trace->progress.lane_count);
+    return count < ASC_LANES ? count : ASC_LANES;
+}
+
+static uint64_t next_stamp(const struct asc_trace *trace, uint32_t lane) {
+    uint64_t position = trace->progress.lanes[lane].checked;
+    return position == trace->progress.lanes[lane].limit
+               ? UINT64_MAX
+               : trace->events[lane][position % ASC_LANE_EVENTS].stamp;
+}
+
+static void take_in_new_events(struct asc_trace *trace) {
+    for (uint32_t i = 0; i < count_lanes(trace); i++) {
+        struct asc_lane *lane = &trace->progress.lanes[i];
+        uint64_t passed = asc_lane_passed(lane), limit = lane->limit = ASC_READ(lane->written);
+        /* A fork in a signal handler leaves the child to finish an event of its parent's. */
+        ASC_PUBLISH(lane->checked,
+                    limit - passed > ASC_LANE_EVENTS ? limit - ASC_LANE_EVENTS : passed);
+    }
+}
+
+/* A store may have begun after we looked at its lane, and before we looked at the load's. */
+static bool has_missed_events_before(struct asc_trace *trace, uint32_t own, uint64_t stamp) {
+    bool has_missed = false;
+    for (uint32_t i = 0; i < count_lanes(trace); i++) {
+        struct asc_lane *lane = &trace->progress.lanes[i];
+        lane->limit = i == own ? lane->limit : ASC_READ(lane->written);
+        has_missed |= i != own && next_stamp(trace, i) < stamp;
+    }
+    return has_missed;
+}
+
+/* False if other events have to go first. */
+static bool judge_load(struct asc_trace *trace, uint32_t lane, struct asc_word *word,
+                       const struct asc_trace_event *event, uint64_t mask) {
+    bool differs = (word->value ^ event->value) & mask & word->known;
+    if ((!differs && !(mask & ~word->known)) || word->stores_under_way ||
+        word->stamp > event->stamp)
+        return true;
+    if (differs && has_missed_events_before(trace, lane, event->stamp))
+        return false;
+    unsigned shift = 8 * (event->first_byte % 8u);
+    if (differs)
+        raise_alarm(trace, (struct asc_alarm){ASC_CORRUPTED, event->access, event->word + shift / 8,
+                                              (word->value & mask) >> shift,
+                                              (event->value & mask) >> shift});
+    /* What was never seen to be stored counts from its first load. */
+    set_bits(word, event->value, mask);
+    return true;
+}
+
+static bool apply(struct checker checker, uint32_t lane, const struct asc_trace_event *event) {
+    uint64_t mask = asc_byte_mask(event->first_byte, event->byte_count);
+    bool names_word = event->deed != ASC_FORGET && event->deed != ASC_NOTHING;
+    struct asc_word *word = names_word ? find_or_add(checker, event->word) : NULL;
+    if (event->deed == ASC_LOAD)
+        return !word || judge_load(checker.trace, lane, word, event, mask);
+    if (event->deed == ASC_FORGET)
+        forget(checker, event->word, event->value);
+    else if (word && event->deed == ASC_BEGIN_STORE)
+        begin_store(word, event);
+    else if (word)
+        end_store(word, event, mask);
+    if (event->stamp > checker.trace->applied)
+        ASC_PUBLISH(checker.trace->applied, event->stamp);
+    return true;
+}
+
+static void check_lane(struct checker checker, uint32_t index, uint64_t last_stamp) {
+    struct asc_lane *lane = &checker.trace->progress.lanes[index];
+    uint64_t position = lane->checked, limit = lane->limit;
+    for (; position != limit; position++) {
+        const struct asc_trace_event *event =
+            &checker.trace->events[index][position % ASC_LANE_EVENTS];
+        if (event->stamp > last_stamp || !apply(checker, index, event))
+            break;
+    }
+    ASC_PUBLISH(lane->checked, position);
+}
+
+void asc_trace_check(struct asc_trace *trace, uint32_t capacity) {
+    /* Read first: then all that had ended before an event up to here began is in its lane. */
+    uint64_t horizon = ASC_READ(trace->progress.clock) | 1;
+    take_in_new_events(trace);
+    /* Each round takes an event, so only a trace that is being tampered with needs more. */
+    for (uint32_t left = 2 * ASC_LANES * ASC_LANE_EVENTS; left; left--) {
+        uint32_t earliest = 0;
+        uint64_t least = UINT64_MAX, next_least = horizon;
+        for (uint32_t i = 0; i < count_lanes(trace); i++) {
+            uint64_t stamp = next_stamp(trace, i), other = stamp < least ? least : stamp;
+            if (stamp < least)
+                least = stamp, earliest = i;
+            next_least = other < next_least ? other : next_least;
+        }
+        if (least > horizon)
+            return;
+        check_lane((struct checker){trace, capacity}, earliest, next_least);
+    }
+}
+
+static bool is_matching_load(struct checker checker, const struct asc_trace_event *event,
+                             uint64_t clock) {
+    const struct asc_word *word = event->stamp == (clock | 1) ? find(checker, event->word) : NULL;
+    uint64_t mask = asc_byte_mask(event->first_byte, event->byte_count);
+    return word && !(mask & (~ASC_READ(word->known) | (word->value ^ event->value)));
+}
+
+bool asc_trace_skim(struct asc_trace *trace, uint32_t capacity) {
+    uint64_t clock = ASC_READ(trace->progress.clock);
+    for (uint32_t i = 0; i < count_lanes(trace); i++) {
+        struct asc_lane *lane = &trace->progress.lanes[i];
+        uint64_t skimmed = ASC_READ(lane->skimmed);
+        uint64_t position = asc_lane_passed(lane), end = ASC_READ(lane->written);
+        if (position == end)
+            continue;
+        if (end - position > SHORT_TAIL || ASC_READ(trace->applied) != clock)
+            return false;
+        for (; position != end; position++)
+            if (!is_matching_load((struct checker){trace, capacity},
+                                  &trace->events[i][position % ASC_LANE_EVENTS], clock))
+                return false;
+        /* The words change only with the clock, so they have stood still for us. */
+        if (ASC_READ(trace->progress.clock) != clock || !ASC_SWAP(lane->skimmed, skimmed, end))
+            return false;
+    }
+    return ASC_READ(trace->progress.alarm.cause) == ASC_QUIET;
+}

@@ -1,0 +1,91 @@
+#include "recording.h"
+
+#include <errno.h>
+
+#include "abi_x86_64.h"
+#include "deep/bindings.h"
+#include "refuse.h"
+#include "trace.h"
+#include "tracee.h"
+
+/* Other threads never stop writing, so a call waits only for what was there when it was made. */
+struct held {
+    struct asc_call call;
+    uint64_t written[ASC_LANES];
+};
+
+bool recording_is_notice(const struct asc_call *call) {
+    return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&
+           call->arguments[0] == ASC_RECORDING;
+}
+
+/* All of this is the program's word, but it can only get itself killed by it. */
+static void explain_failure(struct task *task, const struct asc_call *notice) {
+    uint64_t verdict = notice->arguments[2];
+    struct asc_corruption corruption;
+    struct refusal refusal = {.violation =
+                                  verdict == ASC_VIOLATES_WORKER || verdict == ASC_VIOLATES_CAPACITY
+                                      ? (enum asc_verdict)verdict
+                                      : ASC_VIOLATES_DATA};
+    if (!tracee_read_memory(task->tid, notice->arguments[3], &refusal.call, sizeof refusal.call))
+        refusal.call = *notice;
+    if (tracee_read_memory(task->tid, notice->arguments[4], &corruption, sizeof corruption)) {
+        corruption.variable[ASC_NAME_SIZE - 1] = corruption.load[ASC_NAME_SIZE - 1] = '\0';
+        refusal.details.corruption = &corruption;
+    }
+    if (!refuse(task, task->image, &refusal))
+        tracee_answer(task->tid, ASC_RECORDING);
+}
+
+void recording_answer(struct task *task, const struct asc_call *call) {
+    struct image *image = task->image;
+    bool records = image->admitted && image->policy.header->recording;
+    uint64_t notice = call->arguments[1];
+    if (records && notice == ASC_CHECK_HAS_FAILED)
+        return explain_failure(task, call);
+    /* Only the first counts, which comes before `main`. */
+    if (records && notice == ASC_TRACE_IS_AT && !image->recorder.trace) {
+        image->recorder.trace = call->arguments[2];
+        image->recorder.held_hook = call->arguments[3];
+        image->recorder.site = call->arguments[4];
+    }
+    bool objects = notice == ASC_ASKS_FOR_WORKER && bindings_are_guarded(task->group);
+    tracee_answer(task->tid, objects ? ASC_RECORDING : -EINVAL);
+}
+
+static bool has_passed(const struct asc_progress *progress, const struct held *held) {
+    for (size_t i = 0; i < ASC_LANES; i++)
+        if (asc_lane_passed(&progress->lanes[i]) <
+            (held ? held->written[i] : progress->lanes[i].written))
+            return false;
+    return true;
+}
+
+bool recording_holds(struct task *task, const struct asc_call *call) {
+    const struct image *image = task->image;
+    if (!image->recorder.trace || call->site == image->recorder.site || task->restart.active ||
+        !asc_has_number(image->policy.header->sensitive, call->number))
+        return false;
+    static struct asc_progress progress;
+    /* The alarm is raised before a lane moves on, so it is read after them. */
+    if (!tracee_read_memory(task->tid, image->recorder.trace, &progress, sizeof progress) ||
+        !tracee_read_memory(task->tid, image->recorder.trace + offsetof(struct asc_progress, alarm),
+                            &progress.alarm, sizeof progress.alarm))
+        return image->policy.header->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
+               refuse(task, image, &(struct refusal){*call, ASC_VIOLATES_UNREADABLE, {0}});
+
+    SCOPED_MEMORY struct held *earlier = task->held;
+    task->held = NULL;
+    bool is_back = earlier && asc_equal(&earlier->call, call, sizeof *call);
+    if (progress.alarm.cause == ASC_QUIET &&
+        (has_passed(&progress, NULL) || (is_back && has_passed(&progress, earlier))))
+        return false;
+
+    /* The thread does the checking, so that the tracer never waits for the trace's lock. */
+    task->held = allocate(sizeof *task->held);
+    task->held->call = *call;
+    for (size_t i = 0; i < ASC_LANES; i++)
+        task->held->written[i] = progress.lanes[i].written;
+    tracee_send_to_hook(task->tid, call, image->recorder.held_hook);
+    return true;
+}

@@ -1,0 +1,95 @@
+"""Where a program's variables lie, as far as its symbols and sections tell."""
+
+import os
+import warnings
+from bisect import bisect_right
+from collections import defaultdict
+from typing import NamedTuple
+
+import lief
+
+from policygen.elf.debug_file import debug_file_of
+from policygen.elf.file import PF_W, PT_DYNAMIC, PT_GNU_RELRO, SHF_ALLOC, ElfFile
+
+_LOADERS_SECTIONS = (".got", ".got.plt", ".init_array", ".fini_array", ".preinit_array")
+_TYPE = lief.ELF.Symbol.TYPE
+
+
+class Region(NamedTuple):
+    """A pointer into it may lead to any other part of it, and to nothing outside."""
+
+    extent: range
+    names: tuple[str, ...]  # none for the stretch between two symbols
+
+
+def overlap(one: range, other: range) -> bool:
+    return max(one.start, other.start) < min(one.stop, other.stop)
+
+
+def _symbols(elf: ElfFile) -> list[tuple[str, range, bool]]:
+    separate = None if elf.section(".symtab") else debug_file_of(elf)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        binaries = [lief.ELF.parse(elf.data), lief.ELF.parse(separate) if separate else None]
+        return [
+            (
+                os.fsdecode(symbol.name).partition("@")[0],
+                range(symbol.value, symbol.value + symbol.size),
+                symbol.type == _TYPE.TLS,
+            )
+            for binary in filter(None, binaries)
+            for symbol in binary.symbols
+            if symbol.shndx and symbol.size and symbol.type in (_TYPE.OBJECT, _TYPE.TLS)
+        ]
+
+
+class Layout:
+    def __init__(self, elf: ElfFile) -> None:
+        symbols = _symbols(elf)
+        self.thread_locals = {name for name, _, is_local in symbols if is_local}
+        self.symbols: dict[str, set[range]] = defaultdict(set)
+        self._regions: list[Region] = []
+        for name, extent, is_local in sorted(symbols, key=lambda s: (s[1].start, len(s[0]))):
+            if not is_local:
+                self.symbols[name].add(extent)
+                self._add(name, extent)
+
+        self.writable = [range(s.vaddr, s.vaddr + s.memsz) for s in elf.loads if s.flags & PF_W]
+        segments = filter(None, map(elf.segment, (PT_GNU_RELRO, PT_DYNAMIC)))
+        sections = filter(None, map(elf.section, _LOADERS_SECTIONS))
+        self._loaders = [range(s.vaddr, s.vaddr + s.memsz) for s in segments]
+        self._loaders += (range(s.addr, s.addr + s.size) for s in sections)
+        parts = [*self.writable, *self._loaders, *(region.extent for region in self._regions)]
+        starts = {section.addr for section in elf.sections if section.flags & SHF_ALLOC}
+        self._bounds = sorted(starts.union({0, 1 << 64}, *({p.start, p.stop} for p in parts)))
+
+    def _add(self, name: str, extent: range) -> None:
+        if self._regions and overlap(self._regions[-1].extent, extent):
+            last, names = self._regions.pop()
+            both = range(last.start, max(last.stop, extent.stop))
+            self._regions.append(Region(both, tuple(dict.fromkeys((*names, name)))))
+        else:
+            self._regions.append(Region(extent, (name,)))
+
+    def is_variable(self, extent: range) -> bool:
+        """Whether the program can write there, and the loader has no more business there."""
+        is_inside = any(extent.start in part and extent.stop <= part.stop for part in self.writable)
+        return is_inside and not any(overlap(part, extent) for part in self._loaders)
+
+    def region_at(self, address: int) -> Region:
+        index = bisect_right(self._regions, address, key=lambda region: region.extent.start) - 1
+        if index >= 0 and address in self._regions[index].extent:
+            return self._regions[index]
+        index = bisect_right(self._bounds, address)
+        return Region(range(self._bounds[index - 1], self._bounds[index]), ())
+
+    def regions_of(self, extent: range) -> list[Region]:
+        regions = [self.region_at(extent.start)]
+        while regions[-1].extent.stop < extent.stop:
+            regions.append(self.region_at(regions[-1].extent.stop))
+        return regions
+
+    def name_of(self, address: int) -> str:
+        extent, names = self.region_at(address)
+        if not names:
+            return f"the pointer at {address:#x}"
+        return names[0] + (f"+{address - extent.start:#x}" if address > extent.start else "")

@@ -1,0 +1,114 @@
+"""Every instruction that touches a global, or makes a pointer to one."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from iced_x86 import Code, Instruction, Mnemonic, OpKind, Register
+
+from policygen.facts import Target
+from policygen.x86_64.listing import Listing
+from policygen.x86_64.operands import Operand, fixed_address, memory_operand
+from policygen.x86_64.pointers import Pointers, Trail
+
+_WIDEST_OPERAND = 64
+_WIDE_IMMEDIATES = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
+
+
+class Touch(NamedTuple):
+    address: int | None  # None if it varies
+    site: int
+    operand: Operand
+    origin: int  # the address that the code names, and goes on from
+
+
+class Origin(NamedTuple):
+    address: int
+    instruction: Instruction
+
+
+@dataclass
+class Traffic:
+    touches: list[Touch] = field(default_factory=list)
+    escapes: list[tuple[int, int]] = field(default_factory=list)  # an origin, and an instruction
+
+
+class Globals:
+    def __init__(self, listing: Listing) -> None:
+        self.listing, self.pointers = listing, Pointers(listing)
+        self._trails: dict[int, Trail] = {}
+        self._direct: list[Touch] = []
+        self._origins: list[Origin] = []
+        for instruction in listing.instructions():
+            self._note(instruction)
+        self._direct.sort(key=lambda touch: touch.origin)
+        self._origins.sort(key=lambda origin: origin.address)
+
+    def _own_address(self, target: Target) -> Iterator[int]:
+        if isinstance(target, int):
+            yield target
+        else:
+            yield from self.listing.facts.exports.get(target.partition("@")[0], {}).values()
+
+    def _note(self, instruction: Instruction) -> None:
+        elf = self.listing.text.elf
+        if not elf.is_fixed and not instruction.is_ip_rel_memory_operand:
+            return
+        named, operand = [], memory_operand(instruction)
+        if (address := fixed_address(instruction)) and operand:
+            self._direct.append(Touch(address, instruction.ip, operand, address))
+            if (slot := self.listing.text.slot_of(instruction)) is not None:
+                named += self._own_address(slot)
+        elif operand or instruction.mnemonic == Mnemonic.LEA:
+            named.append(instruction.memory_displacement)
+        if elf.is_fixed and instruction.mnemonic not in (Mnemonic.CMP, Mnemonic.TEST):
+            positions = range(instruction.op_count)
+            wide = (p for p in positions if instruction.op_kind(p) in _WIDE_IMMEDIATES)
+            named += map(instruction.immediate, wide)
+        self._origins += (Origin(a, instruction) for a in named if a >= elf.loads[0].vaddr)
+
+    def origins(self, extent: range) -> list[Origin]:
+        first, last = (
+            bisect_left(self._origins, bound, key=lambda origin: origin.address)
+            for bound in (extent.start, extent.stop)
+        )
+        return self._origins[first:last]
+
+    def trail(self, origin: Origin) -> Trail:
+        instruction, value = origin.instruction, origin.address
+        is_indexed = fixed_address(instruction) is None and value == instruction.memory_displacement
+        if is_indexed and instruction.mnemonic != Mnemonic.LEA:
+            return Trail({instruction.ip: None})
+        if instruction.op0_kind != OpKind.REGISTER or instruction.code == Code.PUSH_RM64:
+            is_branch = instruction.is_call_near_indirect or instruction.is_jmp_near_indirect
+            return Trail(escapes=set() if is_branch else {instruction.ip})
+        if instruction.ip not in self._trails:
+            is_exact = instruction.mnemonic in (Mnemonic.LEA, Mnemonic.MOV) and not is_indexed
+            self._trails[instruction.ip] = self.pointers.follow(
+                instruction, value if is_exact else None, instruction.op0_register
+            )
+        return self._trails[instruction.ip]
+
+    def traffic(self, extent: range) -> Traffic:
+        """All that starts from an address in `extent`, and direct accesses that run into it."""
+        first, last = (
+            bisect_left(self._direct, bound, key=lambda touch: touch.origin)
+            for bound in (extent.start - _WIDEST_OPERAND, extent.stop)
+        )
+        near = self._direct[first:last]
+        traffic = Traffic([t for t in near if t.origin + t.operand.size > extent.start])
+        for origin in self.origins(extent):
+            trail = self.trail(origin)
+            traffic.escapes += ((origin.address, site) for site in sorted(trail.escapes))
+            for site, address in trail.accesses.items():
+                if operand := memory_operand(self.listing.text.instruction_at(site)):
+                    traffic.touches.append(Touch(address, site, operand, origin.address))
+        return traffic
+
+    def is_called(self, load: Instruction) -> bool:
+        """Whether the word that this instruction loads is then run."""
+        if load.is_call_near_indirect or load.is_jmp_near_indirect:
+            return True
+        is_plain = load.code == Code.MOV_R64_RM64 and load.op0_register != Register.RSP
+        return is_plain and self.pointers.follow(load, 0, load.op0_register, depth=0).is_called

@@ -1,0 +1,108 @@
+"""An object's instructions, and all the ways into each."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from iced_x86 import Code, Instruction, Register
+
+from policygen.facts import Facts, Function
+from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
+
+
+@dataclass(eq=False)
+class Body:
+    function: Function
+    flow: Flow
+
+    @cached_property
+    def predecessors(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = defaultdict(list)
+        for address, successors in self.flow.successors.items():
+            for successor in successors:
+                found[successor].append(address)
+        return dict(found)
+
+    @cached_property
+    def entered_unseen(self) -> set[int]:
+        """Where control arrives by a table, an unwinder, a return or the kernel."""
+        instructions = self.flow.instructions.values()
+        resumed = {i.next_ip for i in instructions if is_call(i) or i.code == Code.SYSCALL}
+        return resumed.union(self.flow.strays, *self.function.labels.values())
+
+    def only_follows(self, address: int) -> Instruction | None:
+        """The instruction just before this one, if there is no other way here."""
+        ways = self.predecessors.get(address, ())
+        if len(ways) != 1 or address in self.entered_unseen or address in self.function.entries:
+            return None
+        before = self.flow.instructions.get(ways[0])
+        return before if before is not None and before.next_ip == address else None
+
+    @cached_property
+    def may_use_red_zone(self) -> bool:
+        instructions = self.flow.instructions.values()
+        bases = (Register.RSP,) if any(map(is_call, instructions)) else (Register.RSP, Register.RBP)
+        return any(i.memory_base in bases and i.memory_displacement >> 63 for i in instructions)
+
+
+class Listing:
+    def __init__(self, text: Text, facts: Facts) -> None:
+        self.text, self.facts = text, facts
+        self._bodies: dict[int, Body] = {}
+
+    def body_at(self, address: int) -> Body | None:
+        if not (function := self.facts.function_at(address)):
+            return None
+        if function.start not in self._bodies:
+            self._bodies[function.start] = Body(function, walk(self.text, function))
+        return self._bodies[function.start]
+
+    def instruction_at(self, address: int) -> Instruction | None:
+        body = self.body_at(address)
+        return body.flow.instructions.get(address) if body else None
+
+    def instructions(self) -> Iterator[Instruction]:
+        for function in self.facts.functions:
+            if body := self.body_at(function.start):
+                yield from body.flow.instructions.values()
+
+    def successors(self, instruction: Instruction) -> list[int]:
+        """Within its function, and through its switch tables."""
+        body = self.body_at(instruction.ip)
+        successors = body.flow.successors if body else {}
+        direct = successors.get(instruction.ip, [])
+        return successors[DISPATCH] if DISPATCH in direct else direct
+
+    def is_taken(self, address: int) -> bool:
+        holders = (*self.facts.functions, *self.facts.data_objects.values())
+        exported = (versions.values() for versions in self.facts.exports.values())
+        return (
+            address in self.facts.roots
+            or any(address in holder.takes for holder in holders)
+            or any(address in addresses for addresses in exported)
+        )
+
+    def ways_from_outside(self, address: int) -> list[int]:
+        """The instructions that call, jump or run on to here from another function."""
+        callers = (self.body_at(f.start) for f in self.facts.functions if address in f.calls)
+        return [
+            source
+            for body in filter(None, callers)
+            for source, targets in body.flow.transfers.items()
+            if address in targets
+        ]
+
+    def ways_into(self, address: int) -> list[int] | None:
+        """The instructions that may run just before this one, or None if some can't be named."""
+        body = self.body_at(address)
+        if not body or address in body.entered_unseen:
+            return None
+        ways = body.predecessors.get(address, [])
+        if address not in body.function.entries:
+            return ways
+        outside = [self.text.instruction_at(a) for a in self.ways_from_outside(address)]
+        is_hidden = self.is_taken(address) or address == self.text.elf.header.entry
+        if is_hidden or any(is_call(i) or i.is_jmp_near_indirect for i in outside):
+            return None
+        return ways + [instruction.ip for instruction in outside]

@@ -1,0 +1,201 @@
+"""Follows one pointer from register to register, until it is dead or out of sight."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from iced_x86 import FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register, RegisterExt
+
+from policygen.x86_64.flow import is_call
+from policygen.x86_64.listing import Listing
+from policygen.x86_64.operands import INFO, READS, WRITES, memory_operand
+
+_R = Register
+_ARGUMENTS = (_R.RDI, _R.RSI, _R.RDX, _R.RCX, _R.R8, _R.R9)
+_KEPT_BY_CALLS = (_R.RBX, _R.RBP, _R.R12, _R.R13, _R.R14, _R.R15)
+_COMPARISONS = (Mnemonic.CMP, Mnemonic.TEST)
+_STEPS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1}
+_IMMEDIATES = (OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64)
+_MAX_DEPTH = 3
+_MAX_STEPS = 20_000
+
+
+class _Holder(NamedTuple):
+    """Before this instruction, this register may hold the pointer."""
+
+    address: int
+    register: int
+    returns: tuple[int, ...] = ()  # of the calls that it has been followed into
+
+
+class _Effects(NamedTuple):
+    read: set[int]  # as values, rather than to address the memory operand
+    overwritten: set[int]
+    changed: set[int]
+    touches_memory: bool
+
+
+@dataclass
+class Trail:
+    # Each instruction that uses it as an address, and that address if it is always the same.
+    accesses: dict[int, int | None] = field(default_factory=dict)
+    escapes: set[int] = field(default_factory=set)
+    is_called: bool = False
+
+
+def _signed(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def _effects_of(instruction: Instruction) -> _Effects:
+    info, full = INFO.info(instruction), RegisterExt.full_register
+    used = [(full(u.register), u.access) for u in info.used_registers()]
+    read = [register for register, access in used if access in READS]
+    if not instruction.is_string_instruction:
+        for register in map(full, (instruction.memory_base, instruction.memory_index)):
+            if register in read:
+                read.remove(register)
+    return _Effects(
+        set(read),
+        {register for register, access in used if access == OpAccess.WRITE},
+        {register for register, access in used if access in WRITES},
+        memory_operand(instruction) is not None,
+    )
+
+
+class Pointers:
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self._effects: dict[int, _Effects] = {}
+        self._pairs_are_used: bool | None = None
+
+    def follow(
+        self, source: Instruction, value: int | None, register: int, depth: int = _MAX_DEPTH
+    ) -> Trail:
+        """From just after `source`, which has put it in that register."""
+        trail, values = Trail(), dict[_Holder, int | None]()
+        register = RegisterExt.full_register(register)
+        pending = [(_Holder(address, register), value) for address in self._next(source)]
+        while pending:
+            holder, value = pending.pop()
+            if holder in values and values[holder] in (value, None):
+                continue
+            values[holder] = value = None if holder in values else value
+            instruction = self._listing.instruction_at(holder.address)
+            if instruction is None or len(values) > _MAX_STEPS or len(holder.returns) > depth:
+                trail.escapes.add(holder.address)
+                continue
+            for register, moved in self._step(instruction, holder.register, value, trail):
+                holders = self._pass_on(instruction, holder._replace(register=register), trail)
+                pending += ((following, moved) for following in holders)
+        return trail
+
+    def _next(self, instruction: Instruction) -> list[int]:
+        body = self._listing.body_at(instruction.ip)
+        leaving = body.flow.transfers.get(instruction.ip, []) if body else []
+        if is_call(instruction):
+            # The first is the callee. An exception restores the registers that a call keeps.
+            pads = body.flow.strays if body and body.function.exception_table else ()
+            leaving = [*(a for a in leaving if a == instruction.next_ip), *pads]
+        elsewhere = (target for target in leaving if isinstance(target, int))
+        return [*self._listing.successors(instruction), *elsewhere]
+
+    def _step(
+        self, instruction: Instruction, register: int, value: int | None, trail: Trail
+    ) -> Iterator[tuple[int, int | None]]:
+        """The registers that hold the pointer afterwards, with its value where that is known."""
+        if instruction.ip not in self._effects:
+            self._effects[instruction.ip] = _effects_of(instruction)
+        effects, full = self._effects[instruction.ip], RegisterExt.full_register
+        base, index = full(instruction.memory_base), full(instruction.memory_index)
+        result = full(instruction.op0_register)
+        if register in (base, index):
+            is_exact = value is not None and index == _R.NONE
+            address = (value or 0) + _signed(instruction.memory_displacement) if is_exact else None
+            if instruction.mnemonic == Mnemonic.LEA:
+                yield result, address
+            elif effects.touches_memory:
+                is_same = trail.accesses.get(instruction.ip, address) == address
+                trail.accesses[instruction.ip] = address if is_same else None
+
+        if register not in effects.read or instruction.mnemonic in _COMPARISONS:
+            if register not in effects.overwritten:
+                yield register, value
+            return
+        if register not in effects.changed:
+            yield register, value
+        if instruction.is_call_near_indirect or instruction.is_jmp_near_indirect:
+            trail.is_called = True
+        elif not RegisterExt.is_gpr64(result) or result == _R.RSP or effects.changed - {result}:
+            trail.escapes.add(instruction.ip)
+        elif instruction.mnemonic == Mnemonic.MOV or instruction.condition_code:
+            yield result, value
+        elif (
+            value is not None
+            and instruction.mnemonic in _STEPS
+            and instruction.op1_kind in _IMMEDIATES
+        ):
+            yield result, value + _STEPS[instruction.mnemonic] * _signed(instruction.immediate(1))
+        else:
+            yield result, None
+
+    def _pass_on(
+        self, instruction: Instruction, holder: _Holder, trail: Trail
+    ) -> Iterator[_Holder]:
+        _, register, returns = holder
+        flow, following = instruction.flow_control, self._next(instruction)
+        if flow == FlowControl.RETURN:
+            if returns:
+                yield _Holder(returns[-1], register, returns[:-1])
+            elif register == _R.RAX or (register == _R.RDX and self._may_return_pair(instruction)):
+                trail.escapes.add(instruction.ip)
+            return
+        calls = flow in (FlowControl.CALL, FlowControl.INDIRECT_CALL)
+        if calls and register not in _KEPT_BY_CALLS:
+            callee = self._listing.text.callee(instruction)
+            if isinstance(callee, int):
+                yield _Holder(callee, register, (*returns, instruction.next_ip))
+            elif register in _ARGUMENTS or (register == _R.R10 and not is_call(instruction)):
+                trail.escapes.add(instruction.ip)
+            # A system call keeps most registers.
+            following = [] if is_call(instruction) else following
+        elif register in _ARGUMENTS and self._leaves_for_the_unknown(instruction, following):
+            trail.escapes.add(instruction.ip)
+        yield from (_Holder(address, register, returns) for address in following)
+
+    def _leaves_for_the_unknown(self, instruction: Instruction, following: list[int]) -> bool:
+        body = self._listing.body_at(instruction.ip)
+        if instruction.flow_control == FlowControl.INDIRECT_BRANCH:
+            # A function with a switch may make a tail call too.
+            is_switch = instruction.op0_kind == OpKind.REGISTER or instruction.memory_index
+            return not (following and is_switch) or bool(body and body.function.jumps_far)
+        targets = body.flow.transfers.get(instruction.ip, ()) if body else ()
+        return any(isinstance(target, str) for target in targets)
+
+    def _may_return_pair(self, way_out: Instruction) -> bool:
+        """rdx is mostly a left-over. It is a result only if some caller reads it."""
+        listing = self._listing
+        body = listing.body_at(way_out.ip)
+        if not body or body.function.entries != {body.function.start}:
+            return True
+        callers = map(listing.text.instruction_at, listing.ways_from_outside(body.function.start))
+        if any(not is_call(i) or self._reads_pair(i) for i in callers):
+            return True
+        if self._pairs_are_used is None:
+            computed = (i for i in listing.instructions() if i.is_call_near_indirect)
+            self._pairs_are_used = any(map(self._reads_pair, computed))
+        return self._pairs_are_used and listing.is_taken(body.function.start)
+
+    def _reads_pair(self, call: Instruction) -> bool:
+        seen, pending = set(), self._listing.successors(call)[:]
+        while pending:
+            instruction = self._listing.instruction_at(pending.pop())
+            if instruction is None or instruction.ip in seen or is_call(instruction):
+                continue
+            seen.add(instruction.ip)
+            effects = _effects_of(instruction)
+            if _R.RDX in (*effects.read, instruction.memory_base, instruction.memory_index):
+                return True
+            if _R.RDX not in effects.changed:
+                pending += self._listing.successors(instruction)
+        return False

@@ -1,0 +1,45 @@
+"""The system calls that the recorder makes once the filter is in force, as part of the policy."""
+
+import mmap
+import signal
+from dataclasses import replace
+
+from policygen.elf.file import ElfFile
+from policygen.errors import AscError
+from policygen.policy import Constraint, Grant, Policy
+from policygen.x86_64.syscalls import NUMBERS
+from rewriter.append import Extension
+from rewriter.format import Gates
+from rewriter.native import runtime_image
+
+_FUTEX_WAIT, _FUTEX_WAKE = 0, 1
+_MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
+_WRITABLE = Constraint(2, 64, (mmap.PROT_READ | mmap.PROT_WRITE,))
+_PRIVATE_TRACE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED | _MAP_NORESERVE
+
+_CALLS = {
+    # To take the trace's lock, and to wake the worker.
+    "rt_sigprocmask": (Constraint(0, 32, (signal.SIG_SETMASK.value,)),),
+    "futex": (Constraint(1, 32, (_FUTEX_WAIT, _FUTEX_WAKE)),),
+    # To give a forked child a trace of its own.
+    "getpid": (),
+    "getppid": (),
+    "remap_file_pages": (),
+    "mmap": (_WRITABLE, Constraint(3, 64, (_PRIVATE_TRACE,))),
+    "pkey_mprotect": (_WRITABLE,),
+}
+
+
+def with_recorder_calls(policy: Policy, elf: ElfFile) -> Policy:
+    if not policy.protection:
+        return policy
+    for name in _CALLS:
+        if source := policy.denied.get(NUMBERS[name]):
+            raise AscError(
+                f"{source} denies {name}, which the recorder of protected variables needs",
+                "take it out of `deny`",
+            )
+    site = Extension(elf).address + Gates.from_buffer_copy(runtime_image()).site
+    grants = (Grant(site, NUMBERS[name], rules, "asc's recorder") for name, rules in _CALLS.items())
+    program, *others = policy.objects
+    return replace(policy, objects=(replace(program, grants=(*program.grants, *grants)), *others))

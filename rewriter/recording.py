@@ -1,0 +1,160 @@
+"""The part of the segment that protects variables: stubs, their unwinding data, and records."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from ctypes import sizeof
+from dataclasses import replace
+
+from policygen.elf.file import PAGE_SIZE, PF_X, PT_DYNAMIC
+from policygen.elf.frames import frames_in
+from policygen.protect.planned import Initial, Patches, Plan, Use
+from rewriter import format as stored
+from rewriter.append import Extension, align
+from rewriter.format import Access, Effect, Gates, Library, Recording, Redirect, Variable
+from rewriter.rule_records import octets
+from rewriter.x86_64.assembly import Assembly, Row
+from rewriter.x86_64.entrances import Entrance, as_edits, write_stubs
+from rewriter.x86_64.stubs import Recorder, Slots, Stubs
+from rewriter.x86_64.unwinding import Frames, merged_index
+
+_WORD = 8
+# For data whose addresses only the run knows. Memory is taken only as it is used.
+_RUN_TIME_WORDS = 1 << 20
+
+
+class _Builder:
+    """Accesses and slots come before the stubs, which must know where they are."""
+
+    def __init__(self, runtime: bytes, extension: Extension, plan: Plan) -> None:
+        self._content, self._base, self._plan = bytearray(runtime), extension.address, plan
+        self._gates = Gates.from_buffer_copy(runtime)
+        self._strings: dict[str, int] = {}
+        self._accesses: dict[tuple[Use, Effect], int] = {}
+        self._stretches: list[tuple[list[Row], int | None]] = []
+
+        moved = sum(len(d.code) + 1 for library in plan.libraries for d in library.detours)
+        self._slots_size = align((moved + len(plan.libraries)) * _WORD, PAGE_SIZE)
+        self._next_slot = self._slots = self._add(bytes(self._slots_size), PAGE_SIZE)
+        uses = [use for patches in (plan.program, *plan.libraries) for use in patches.uses]
+        self._first_access = self._add(bytes(sum(1 + u.stores for u in uses) * sizeof(Access)))
+        self._uses = uses
+
+    def _add(self, content: bytes, alignment: int = _WORD) -> int:
+        offset = align(len(self._content), alignment)
+        self._content[:] = self._content.ljust(offset, b"\0") + content
+        return offset
+
+    def _put(self, offset: int, content: bytes) -> None:
+        self._content[offset : offset + len(content)] = content
+
+    def _add_all(self, records: Iterable[stored.Record]) -> int:
+        return self._add(b"".join(map(bytes, list(records))))
+
+    def _string(self, text: str) -> int:
+        if text not in self._strings:
+            self._strings[text] = self._add(os.fsencode(text) + b"\0", 1)
+        return self._strings[text]
+
+    def _access_for(self, use: Use, effects: Effect) -> int:
+        index = self._accesses.setdefault((use, effects), len(self._accesses))
+        return self._base + self._first_access + index * sizeof(Access)
+
+    def _access(self, use: Use, effects: Effect) -> Access:
+        name, extent = use.variable
+        first, size = (extent.start - self._base, len(extent)) if extent else (0, 0)
+        return Access(first, size, use.size, effects, self._string(name), self._string(use.place))
+
+    def _stubs(self, patches: Patches, slots: Slots | None = None) -> tuple[list[Entrance], int]:
+        """Also returns the offset of the held hook, which the program's own stubs end with."""
+        base, code = self._base, Assembly(self._base + align(len(self._content), 16))
+        recorder = Recorder(base + self._gates.record, base + self._gates.hook, self._access_for)
+        stubs = Stubs(code, patches, recorder, slots)
+        entrances = list(write_stubs(stubs, patches.detours, is_far=slots is not None))
+        held_hook = 0 if slots else stubs.write_held_hook() - base
+        self._add(bytes(code.code), 16)
+        self._stretches.append((code.rows, slots.start if slots else None))
+        return entrances, held_hook
+
+    def _redirects(self, patches: Patches, entrances: list[Entrance]) -> Iterator[Redirect]:
+        size = stored.REDIRECT_SIZE
+        for address, code, stub in entrances:
+            for start in range(0, len(code), size):
+                part = code[start : start + size]
+                versions = (patches.elf.read(address + start, len(part)), part)
+                offset = stub - self._base if stub and not start else 0
+                padded = (octets(version.ljust(size, b"\0")) for version in versions)
+                yield Redirect(address + start, len(part), offset, *padded)
+
+    def _library(self, patches: Patches) -> Library:
+        elf, slots = patches.elf, Slots(self._base + self._next_slot)
+        redirects = list(self._redirects(patches, self._stubs(patches, slots)[0]))
+        self._put(self._next_slot, struct.pack(f"<{len(slots.addresses)}Q", *slots.addresses))
+        self._next_slot += len(slots.addresses) * _WORD
+        code = [load for load in elf.loads if load.flags & PF_X]
+        start, dynamic = code[0].vaddr // PAGE_SIZE * PAGE_SIZE, elf.segment(PT_DYNAMIC)
+        return Library(
+            dynamic=dynamic.vaddr if dynamic else 0,
+            code=start,
+            code_size=code[-1].vaddr + code[-1].memsz - start,
+            redirects=self._add_all(redirects),
+            redirect_count=len(redirects),
+            slots=slots.start - self._base,
+            slot_count=len(slots.addresses),
+            path=self._string(str(elf.path)),
+            is_required=patches.is_required,
+        )
+
+    def _variable(self, initial: Initial) -> Variable:
+        extent, target = initial
+        return Variable(
+            extent.start - self._base, len(extent), target - self._base if target else 0
+        )
+
+    def _capacity(self) -> int:
+        fixed = sum(len(initial.extent) // _WORD + 2 for initial in self._plan.initial)
+        return fixed + _RUN_TIME_WORDS * any(use.variable.extent is None for use in self._uses)
+
+    def _unwind_index(self) -> range | None:
+        address = self._base + align(len(self._content), _WORD)
+        frames = Frames(address)
+        for rows, bias_slot in self._stretches:
+            frames.add(rows, bias_slot)
+        self._add(bytes(frames))
+        runtimes = bytes(self._content[self._gates.frames :][: self._gates.frames_size])
+        added = (
+            *frames_in(runtimes, self._base + self._gates.frames),
+            *frames_in(bytes(frames), address),
+        )
+        offset, entries = align(len(self._content), _WORD), ((f.start, f.entry) for f in added)
+        index = merged_index(self._plan.program.elf, self._base + offset, entries)
+        return range(self._add(index), offset + len(index)) if index else None
+
+    def build(self, extension: Extension) -> tuple[bytes, Extension, int]:
+        plan = self._plan
+        entrances, held_hook = self._stubs(plan.program)
+        libraries = [self._library(patches) for patches in plan.libraries if patches.detours]
+        accesses = (self._access(*key) for key in self._accesses)
+        self._put(self._first_access, b"".join(map(bytes, accesses)))
+        recording = Recording(
+            debug_slot=plan.debug_slot - self._base if plan.debug_slot else 0,
+            capacity=self._capacity(),
+            held_hook=held_hook,
+            variables=self._add_all(map(self._variable, plan.initial)),
+            variable_count=len(plan.initial),
+            accesses=self._first_access,
+            access_count=len(self._accesses),
+            libraries=self._add_all(libraries),
+            library_count=len(libraries),
+            slots=self._slots,
+            slots_size=self._slots_size,
+            uses_spare_segment=plan.uses_spare_segment,
+        )
+        offset, index = self._add_all([recording]), self._unwind_index()
+        extension = replace(extension, edits=as_edits(iter(entrances)), unwind_index=index)
+        return bytes(self._content), extension, offset
+
+
+def add_recording(runtime: bytes, extension: Extension, plan: Plan) -> tuple[bytes, Extension, int]:
+    """Returns both of them enlarged, and the offset of the record that leads to all the rest."""
+    return _Builder(runtime, extension, plan).build(extension)

@@ -1,0 +1,52 @@
+"""What takes the place of moved instructions: the way into their stub."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from policygen.protect.planned import Detour
+from policygen.x86_64.detours import JUMP_SIZE, SHORT_JUMP_SIZE
+from rewriter.x86_64.assembly import Assembly, assemble
+from rewriter.x86_64.stubs import Stubs, can_be_called
+
+
+class Entrance(NamedTuple):
+    address: int
+    code: bytes
+    stub: int | None = None  # a jump to it has yet to be written over the start of `code`
+
+
+def _trap(size: int) -> bytes:
+    """A jump that the analysis missed then stops the program, and doesn't mislead it."""
+    return assemble("int3") * size
+
+
+def _branch(mnemonic: str, address: int, target: int) -> bytes:
+    code = Assembly(address)
+    code.branch(mnemonic, target)
+    return bytes(code.code)
+
+
+def write_stubs(stubs: Stubs, detours: Sequence[Detour], is_far: bool) -> Iterator[Entrance]:
+    islands = {detour.island for detour in detours}
+    for detour in detours:
+        start, end = detour.address, detour.address + len(detour.code)
+        own_size = next((a for a in range(start, end) if a in islands), end) - start
+        if detour.island is not None:
+            short_jump = assemble("jmp 0")[:1] + (detour.island - start - SHORT_JUMP_SIZE).to_bytes(
+                signed=True
+            )
+            yield Entrance(start, short_jump + _trap(own_size - SHORT_JUMP_SIZE))
+            yield Entrance(detour.island, _trap(JUMP_SIZE), stubs.write(detour))
+        elif not is_far and start + own_size == end and can_be_called(detour):
+            call = _branch("call", end - JUMP_SIZE, stubs.write(detour, is_called=True))
+            yield Entrance(start, assemble("nop") * (own_size - JUMP_SIZE) + call)
+        else:
+            yield Entrance(start, _trap(own_size), stubs.write(detour))
+
+
+def as_edits(entrances: Iterator[Entrance]) -> dict[int, bytes]:
+    """For the program's own code, from which a plain jump reaches the stubs."""
+    return {
+        address: code if stub is None else _branch("jmp", address, stub) + code[JUMP_SIZE:]
+        for address, code, stub in entrances
+    }

@@ -1,0 +1,91 @@
+"""Unwinding data for stubs, so that a signal may find a thread in one.
+
+A stub passes for a function that its original instruction has called. The unwinder then goes on with
+that instruction's own rules and exception table.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+
+from policygen.elf.file import PT_GNU_EH_FRAME, ElfFile
+from rewriter.x86_64.assembly import Row
+
+_RCX, _RSP, _RIP = 2, 7, 16
+_ADVANCE, _DEFINE_FRAME, _FRAME_OFFSET, _VALUE_EXPRESSION = 0x40, 0x0C, 0x0E, 0x16
+_DEREFERENCE, _PLUS_CONSTANT, _REGISTER_PLUS = 0x06, 0x23, 0x70
+_PC_RELATIVE_32 = 0x1B
+# Version, augmentation, both alignments, the return address's column, and how addresses are stored.
+_CIE = bytes([1, *b"zR\0", 1, 0x78, _RIP, 1, _PC_RELATIVE_32, _DEFINE_FRAME, _RSP, 0])
+# Version, and the only encodings with which unwinders search an index.
+_INDEX_FORM = bytes([1, _PC_RELATIVE_32, 0x03, 0x3B])
+_INDEX_HEADER_SIZE = 12
+
+
+def _leb128(value: int) -> bytes:
+    """In the signed form, which reads the same as an unsigned one where it is not negative."""
+    low, rest = value & 0x7F, value >> 7
+    return bytes([low]) if rest == -(low >> 6) else bytes([low | 0x80]) + _leb128(rest)
+
+
+def _entry(body: bytes) -> bytes:
+    padded = body + bytes(-(len(body) + 4) % 8)
+    return struct.pack("<I", len(padded)) + padded
+
+
+def _rule(row: Row, pointer: int, bias_slot: int | None) -> bytes:
+    """`pointer` is what rip holds. Unwinders look one byte before a return address."""
+    if row.origin is None:
+        expression = bytes([_REGISTER_PLUS + _RCX]) + _leb128(1)
+    elif bias_slot is None:
+        expression = bytes([_REGISTER_PLUS + _RIP]) + _leb128(row.origin + 1 - pointer)
+    else:
+        expression = bytes([_REGISTER_PLUS + _RIP]) + _leb128(bias_slot - pointer)
+        expression += bytes([_DEREFERENCE, _PLUS_CONSTANT]) + _leb128(row.origin + 1)
+    offset = bytes([_FRAME_OFFSET]) + _leb128(row.depth)
+    return offset + bytes([_VALUE_EXPRESSION, _RIP, len(expression)]) + expression
+
+
+def _program(rows: Sequence[Row], bias_slot: int | None) -> bytes:
+    program = bytearray()
+    for row in rows:
+        program += _rule(row, row.address, bias_slot)
+        if row.is_call:
+            program += bytes([_ADVANCE + 1]) + _rule(row, row.address + row.size, bias_slot)
+        program.append(_ADVANCE + row.size - row.is_call)
+    return bytes(program)
+
+
+class Frames:
+    """An .eh_frame of its own."""
+
+    def __init__(self, address: int) -> None:
+        self._address, self._content = address, bytearray(_entry(bytes(4) + _CIE))
+
+    def add(self, rows: Sequence[Row], bias_slot: int | None = None) -> None:
+        """An unwinder reads from an entry's start, so each covers only a few rows."""
+        for first in range(0, len(rows), 64):
+            some, position = rows[first : first + 64], len(self._content)
+            start, size = (
+                some[0].address - (self._address + position + 8),
+                sum(r.size for r in some),
+            )
+            head = struct.pack("<IiIB", position + 4, start, size, 0)
+            self._content += _entry(head + _program(some, bias_slot))
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._content) + bytes(4)
+
+
+def merged_index(elf: ElfFile, address: int, added: Iterable[tuple[int, int]]) -> bytes | None:
+    """The file's .eh_frame_hdr for a new `address`, with more code and entry addresses."""
+    old = elf.segment(PT_GNU_EH_FRAME)
+    content = elf.read(old.vaddr, old.filesz) if old else b""
+    if not old or len(content) < _INDEX_HEADER_SIZE or not content.startswith(_INDEX_FORM):
+        return None
+    frames, count = struct.unpack_from("<iI", content, len(_INDEX_FORM))
+    table = content[_INDEX_HEADER_SIZE:][: 8 * count]
+    pairs = [(old.vaddr + a, old.vaddr + b) for a, b in struct.iter_unpack("<ii", table)]
+    rows = [struct.pack("<ii", a - address, b - address) for a, b in sorted([*pairs, *added])]
+    return (
+        _INDEX_FORM + struct.pack("<iI", frames + old.vaddr - address, len(rows)) + b"".join(rows)
+    )

@@ -1,0 +1,146 @@
+/* Sets the recorder up, while no filter is in the way. */
+#include "recorder.h"
+
+#include <asm/hwcap2.h>
+#include <asm/prctl.h>
+#include <linux/auxvec.h>
+#include <linux/fcntl.h>
+#include <linux/memfd.h>
+#include <linux/mman.h>
+#include <linux/random.h>
+#include <linux/resource.h>
+
+/* Far from where the kernel puts programs and libraries. */
+#define HIDING_PLACE 0x200000000000ull
+#define HIDING_PLACE_SIZE 0x300000000000ull
+
+static bool has_thread_ids(char **environment) {
+    while (*environment++) {
+    }
+    for (const uint64_t *entry = (const uint64_t *)environment; entry[0] != AT_NULL; entry += 2)
+        if (entry[0] == AT_HWCAP2)
+            return entry[1] & HWCAP2_FSGSBASE;
+    return false;
+}
+
+/* Returns the file that the worker checks, or less than zero: the program then does without. */
+static long start_worker(struct asc_assignment *assignment, const char *path, char **environment) {
+    struct rlimit limit = {0};
+    SYSCALL(getrlimit, RLIMIT_FSIZE, &limit);
+    size_t trace_size = asc_trace_size(assignment->capacity);
+    size_t room = limit.rlim_cur / (trace_size + sizeof(struct asc_roster));
+    assignment->trace_count = room < ASC_MAX_TRACES ? (uint32_t)room : ASC_MAX_TRACES;
+    if (!room || SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER) == ASC_RECORDING)
+        return -1;
+
+    long file = SYSCALL(memfd_create, "asc-traces", MFD_CLOEXEC);
+    /* Each mapping keeps this lock alive, so the worker gets it once the last process has gone. */
+    if (SYSCALL(flock, file, LOCK_SH) < 0 ||
+        SYSCALL(ftruncate, file,
+                sizeof(struct asc_roster) + assignment->trace_count * trace_size)) {
+        close_unseen(file);
+        return -1;
+    }
+    struct verifier worker;
+    char is_ready = false;
+    spawn_verifier(&worker, path, "work", environment, file);
+    SYSCALL(sendto, worker.channel, assignment, sizeof *assignment, MSG_NOSIGNAL);
+    SYSCALL(read, worker.channel, &is_ready, sizeof is_ready);
+    close_unseen(worker.channel);
+    if (worker.keeper > 0)
+        is_ready ? leave_verifier(&worker) : reap_verifier(&worker);
+    if (!is_ready)
+        close_unseen(file);
+    return is_ready ? file : -1;
+}
+
+static void require(long result) {
+    if (result < 0)
+        refuse("", "can't map the memory in which protected variables are recorded", result,
+               "raise `ulimit -v`, and let a service use mmap, madvise and mprotect");
+}
+
+static struct recorder *map_recorder(uint32_t capacity, long file, size_t size) {
+    uint64_t random = 0;
+    SYSCALL(getrandom, &random, sizeof random, GRND_NONBLOCK);
+    long start = SYSCALL(mmap, HIDING_PLACE + random % HIDING_PLACE_SIZE / 4096 * 4096, size,
+                         PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    require(start);
+    struct recorder *recorder = (struct recorder *)start;
+    require(SYSCALL(madvise, &recorder->residence, ASC_PAGE_SIZE, MADV_WIPEONFORK));
+    if (file >= 0) {
+        require(SYSCALL(mmap, &recorder->roster, sizeof recorder->roster + asc_trace_size(capacity),
+                        PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file));
+        close_unseen(file);
+    }
+    recorder->roster.owners[0] = (int32_t)SYSCALL(getpid);
+    recorder->self = recorder;
+    recorder->capacity = capacity;
+    recorder->has_worker = file >= 0;
+    recorder->residence = AT_HOME;
+    recorder->bequest.words = (void *)((char *)&recorder->trace + asc_trace_size(capacity));
+    return recorder;
+}
+
+/* The program is trusted until it is admitted, so what its variables hold now is right. */
+static void remember_variable(struct recorder *recorder, const struct asc_variable *variable) {
+    uintptr_t first = (uintptr_t)from_preamble(variable->address), end = first + variable->size;
+    uint64_t pointer = (uintptr_t)from_preamble(variable->points_to);
+    for (uintptr_t word = first & ~7ul; word < end; word += 8) {
+        unsigned from = first > word ? (unsigned)(first - word) : 0;
+        unsigned to = end < word + 8 ? (unsigned)(end - word) : 8;
+        asc_trace_remember(&recorder->trace, recorder->capacity, word,
+                           variable->points_to ? pointer : *(const uint64_t *)word,
+                           asc_byte_mask(from, to - from));
+    }
+}
+
+/* A thread that a constructor has started would not get the segment. */
+static bool hide(struct recorder *recorder, const struct asc_recording *recording) {
+    struct stat threads;
+    uint64_t base = 0;
+    SYSCALL(arch_prctl, ARCH_GET_GS, &base);
+    return !recording->uses_spare_segment && !base &&
+           SYSCALL(stat, "/proc/self/task", &threads) == 0 && threads.st_nlink == 2 + 1 &&
+           SYSCALL(arch_prctl, ARCH_SET_GS, recorder) == 0;
+}
+
+static void switch_on(struct recorder *recorder, size_t size) {
+    long key = has_protection_keys() ? SYSCALL(pkey_alloc, 0, PKEY_DISABLE_ACCESS) : -1;
+    recorder->key = key < 0 ? -1 : (int)key;
+    require(SYSCALL(mprotect, &settings, ASC_PAGE_SIZE, PROT_READ | PROT_WRITE));
+    settings.key_bits = key < 0 ? 0 : bits_of_key(recorder->key);
+    settings.exposed = key < 0 && hide(recorder, own_recording()) ? NULL : recorder;
+    require(protect_with_key(recorder, recorder, size) ? 0 : -ENOMEM);
+    ASC_PUBLISH(settings.is_on, true);
+    require(SYSCALL(mprotect, &settings, ASC_PAGE_SIZE, PROT_READ));
+}
+
+void start_recording(const char *verifier, char **environment) {
+    const struct asc_recording *recording = own_recording();
+    redirect_libraries(recording);
+    struct asc_assignment assignment = {ASC_FORMAT_VERSION, recording->capacity, 0};
+    uint64_t mask = set_signal_mask(~0ull);
+    long file = start_worker(&assignment, verifier, environment);
+    set_signal_mask(mask);
+
+    size_t size = offsetof(struct recorder, trace) + asc_trace_size(recording->capacity) +
+                  recording->capacity * sizeof(struct asc_word);
+    struct recorder *recorder = map_recorder(recording->capacity, file, size);
+    recorder->accesses = from_preamble(recording->accesses);
+    recorder->trace_count = assignment.trace_count;
+    recorder->has_thread_ids = has_thread_ids(environment);
+    const struct asc_variable *variables = from_preamble(recording->variables);
+    for (uint32_t i = 0; i < recording->variable_count; i++)
+        remember_variable(recorder, &variables[i]);
+    bequeath(recorder);
+    switch_on(recorder, size);
+}
+
+void show_trace_to_tracer(void) {
+    struct visit visit = enter_recorder();
+    visit.recorder->is_traced = true;
+    SYSCALL(prctl, ASC_RECORDING, ASC_TRACE_IS_AT, &visit.recorder->trace,
+            from_preamble(own_recording()->held_hook), recorder_site);
+    leave_recorder(visit);
+}
