@@ -16,7 +16,7 @@ RUNTIME_SOURCES := $(wildcard runtime/*.[cS] runtime/recorder/*.[cS]) \
 	$(addprefix kernel-verifier/,event.c table.c text.c trace.c)
 
 .PHONY: native
-native: $(NATIVE)/asc-verifier $(NATIVE)/runtime.bin
+native: $(NATIVE)/asc-verifier $(NATIVE)/runtime.bin $(NATIVE)/include/asc_trace.h
 
 # asc works without the daemon, so a host that can't build it gets the rest.
 ifeq ($(shell echo | $(BPF_CC) -fsyntax-only -include bpf/libbpf.h -x c - 2>&1),)
@@ -60,3 +60,6 @@ $(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(HEADERS) native.mk
 $(NATIVE)/runtime.bin: $(BUILD)/runtime.elf
 	@mkdir -p $(@D)
 	objcopy -O binary -j .image -j .eh_frame -j .pages $< $@
+
+$(NATIVE)/include/asc_trace.h: runtime/include/asc_trace.h
+	install -D -m 644 $< $@

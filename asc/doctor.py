@@ -36,6 +36,8 @@ _DROP_IN = """\
 #SystemCallFilter=seccomp ptrace capset process_vm_readv process_vm_writev pidfd_getfd
 # With `paths: landlock`, that filter also needs:
 #SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self
+# With protected variables:
+#SystemCallFilter=@pkey
 # Path rules need openat2, so a unit that has them can't set this to yes:
 #RestrictSUIDSGID=no
 # The log and the digest cache.

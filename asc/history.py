@@ -15,6 +15,7 @@ from rewriter.store import Store, state_folder
 Event: TypeAlias = dict[str, Any]
 
 _LAST_TIME = 1 << 36
+_TEXTS = ("target", "source", "state", "variable", "load")
 
 
 def log_folders() -> list[Path]:
@@ -55,7 +56,7 @@ def events_in(path: Path) -> Iterator[Event]:
         except (ValueError, RecursionError):
             continue
         if _is_event(event):
-            event |= {name: _as_text(event[name]) for name in ("target", "source", "state")}
+            event |= {name: _as_text(event[name]) for name in _TEXTS}
             # By content, so that it stays the same when the log rotates.
             yield {**event, "id": hashlib.blake2b(line, digest_size=4).hexdigest()}
 
@@ -77,6 +78,6 @@ def where(event: Event) -> str:
 
 
 def what(event: Event) -> str:
-    """The path or address that a deep rule refused, if there is one."""
+    """The path or address that a deep rule refused, or the corrupted variable, if there is one."""
     access = [str(word) for word in event["access"] if word != "reach"]
-    return (event["target"] or "") + (f" ({', '.join(access)})" if access else "")
+    return (event["target"] or event["variable"] or "") + (f" ({', '.join(access)})" if access else "")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from asc.explain import protection
 from asc.output import FILE, Command, as_asc_error, complain, json_option, say, say_json, warn
 from asc.progress import analysis_progress
 from asc.summary import allowed_calls, enforcement, site_count, tracer_reasons
@@ -56,6 +57,7 @@ def _install_one(program: Path, output: Path | None, settings: Settings) -> dict
         "syscalls": allowed_calls(policy),
         "site_count": site_count(policy),
         "tracer": tracer_reasons(policy, settings.audit),
+        "protection": policy.protection and protection.describe(policy.protection),
         "warnings": list(policy.warnings),
     }
 
@@ -124,6 +126,8 @@ def command(
                 f"{result['output']}: {len(result['syscalls'])} system calls from "
                 f"{result['site_count']} sites, {enforcement(result['tracer'])}"
             )
+        if not as_json and result["protection"]:
+            say(f"{result['output']}: {protection.headline(result['protection'])}")
     if as_json:
         say_json(results)
     if failures := [result for result in results if "error" in result]:

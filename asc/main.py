@@ -4,7 +4,10 @@ import importlib
 
 import click
 
-_SUBCOMMANDS = ("install", "learn", "show", "verify", "undo", "log", "why", "status", "doctor")
+_SUBCOMMANDS = (
+    *("install", "learn", "show", "verify", "undo"),
+    *("log", "why", "status", "doctor", "cflags"),
+)
 
 
 class _LazyGroup(click.Group):

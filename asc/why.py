@@ -64,10 +64,13 @@ def _nearest_rule(policy: Policy, event: Event) -> Iterator[str]:
 
 def _from_details(event: Event) -> Iterator[str]:
     details = {
-        "target": what(event),
+        "target": event["target"] and what(event),
         "caller": event["caller"] and f"the call that returns to {event['caller']}",
         "state": event["state"],
         "denied by": event["source"],
+        "variable": event["variable"],
+        "stored": event["stored"],
+        "loaded": event["loaded"] and f"{event['loaded']}, at {event['load']}",
     }
     yield from (f"{label + ':':10} {value}" for label, value in details.items() if value)
 

@@ -22,5 +22,9 @@ def daemon_path() -> Path:
     return _built("ascd", " with clang and libbpf-dev present")
 
 
+def header_path() -> Path:
+    return _built("include/asc_trace.h")
+
+
 def runtime_image() -> bytes:
     return _built("runtime.bin").read_bytes()

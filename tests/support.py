@@ -123,6 +123,7 @@ class Lab:
             CHECKOUT / "tests/programs/prelude.h",
             f"-I{CHECKOUT}/samples",
             f"-I{CHECKOUT}/tests/programs",
+            f"-I{CHECKOUT}/runtime/include",
         ]
         command = [need(compiler), "-O2", "-w", *prelude, *["-DTRACED"] * traced, source]
         self.check(*command, "-o", self / name, *flags)

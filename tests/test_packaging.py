@@ -23,10 +23,12 @@ def test_pip_install(lab, unprivileged, source):
     lab.check(lab / "venv/bin/pip", "install", "-q", "--no-compile", source(lab))
 
     assert list(lab.folder.glob("venv/lib/*/site-packages/policygen/ghidra/scripts/*.java"))
+    assert (lab / "venv/include/asc_trace.h").exists()
 
     home = lab.workspace(unprivileged)
     env = {"HOME": str(home), "ASC_HOME": "", "XDG_STATE_HOME": ""}
     install = f"{lab / 'venv/bin/asc-install'} --meta gzip /usr/bin/gzip >&2"
+    install += f"; echo '#include <asc_trace.h>' | cc $({lab / 'venv/bin/asc'} cflags) -E - >&2"
     script = f"{install}; echo text | ./gzip.asc | ./gzip.asc -d"
     assert lab.check("sh", "-ec", script, user=unprivileged, cwd=home, env=env) == "text\n"
     assert (home / ".local/state/asc/key").exists()

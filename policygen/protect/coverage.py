@@ -1,5 +1,6 @@
 """The loads and stores of one global, and the reasons to fear that a correct store is missed."""
 
+import os
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,12 +37,18 @@ class Doubt(NamedTuple):
     words: str
 
 
+class _Leak(NamedTuple):
+    address: int
+    how: str
+    place: int
+
+
 @dataclass
 class Coverage:
     variable: Variable
     uses: list[Use]
     unrecordable: list[Use]
-    doubt: Doubt | None = None  # the gravest
+    doubt: Doubt | None = None
 
 
 def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> Use:
@@ -100,61 +107,69 @@ class Surveyor:
 
     def cover(self, name: str, extent: range) -> Coverage:
         regions = self.layout.regions_of(extent)
-        around = range(regions[0].extent.start, regions[-1].extent.stop)
-        # Code may run down from the end of an array.
-        is_aggregate = len(around) > WORD or not regions[0].names
-        near = range(around.start - _BIAS, around.stop + 1) if is_aggregate else around
-        touches = [t for t in self.traffic(near).touches if _is_meant_for(t, extent)]
-
+        touches = (t for t in self.traffic(_near(regions)).touches if _is_meant_for(t, extent))
         variable, operands = Variable(name, extent), {t.site: t.operand for t in touches}
-        coverage = Coverage(variable, [], [], next(self._doubts(extent, regions, near), None))
+        coverage = Coverage(variable, [], [], self._doubt(extent, regions))
         for site, operand in sorted(operands.items()):
             uses = coverage.uses if operand.is_recordable else coverage.unrecordable
             uses.append(use_at(self.program, site, operand, variable))
         return coverage
 
-    def _doubts(self, extent: range, regions: list[Region], near: range) -> Iterator[Doubt]:
-        around = range(regions[0].extent.start, regions[-1].extent.stop)
-        traffic, describe = self.traffic(near), self.program.describe
-        leaks = [(a, f"escapes at {describe(site)}") for a, site in traffic.escapes if a in around]
+    def _leaks(self, extent: range, regions: list[Region]) -> Iterator[_Leak]:
+        around, traffic = _around(regions), self.traffic(_near(regions))
+        yield from (_Leak(a, "escapes at", site) for a, site in traffic.escapes if a in around)
         first, last = (bisect_left(self.held_addresses, (a,)) for a in (around.start, around.stop))
-        leaks += ((a, f"is held at {at:#x}") for a, at in self.held_addresses[first:last])
-        leaks += (
-            (touch.origin, f"is indexed by the store at {describe(touch.site)}")
-            for touch in traffic.touches
-            if touch.address is None and touch.operand.stores and touch.origin not in extent
-            if touch.origin in around or self._may_be_biased(touch)
-        )
-        if own := [words for address, words in leaks if address in extent]:
-            yield Doubt(Reason.ESCAPES, f"its address {own[0]}")
-        yield from self._sharers(regions)
-        if leaks:
-            address, words = min(leaks, key=lambda leak: abs(leak[0] - extent.start))
-            if all(region.names for region in regions):
-                name = self.layout.name_of(address)
-                yield Doubt(Reason.ESCAPES, f"the address of {name} {words}")
-            else:
-                words = f"no symbol bounds it, and the address {address:#x} near it {words}"
-                yield Doubt(Reason.UNBOUNDED, words)
+        yield from (_Leak(a, "is held at", place) for a, place in self.held_addresses[first:last])
+        for touch in traffic.touches:
+            strays = touch.address is None and touch.operand.stores and touch.origin not in extent
+            if strays and (touch.origin in around or self._may_be_biased(touch)):
+                yield _Leak(touch.origin, "is indexed by the store at", touch.site)
+
+    def _doubt(self, extent: range, regions: list[Region]) -> Doubt | None:
+        def distance(leak: _Leak) -> int:
+            return 0 if leak.address in extent else abs(leak.address - extent.start)
+
+        leak = min(self._leaks(extent, regions), key=distance, default=None)
+        if not leak:
+            names = (name for region in regions for name in region.names)
+            return next(filter(None, map(self._sharer, names)), None)
+        words = f"{leak.how} {self.program.describe(leak.place)}"
+        if leak.address in extent:
+            return Doubt(Reason.ESCAPES, f"its address {words}")
+        if all(region.names for region in regions):
+            return Doubt(Reason.ESCAPES, f"the address of {self.layout.name_of(leak.address)} {words}")
+        words = f"no symbol bounds it, and the address {leak.address:#x} near it {words}"
+        return Doubt(Reason.UNBOUNDED, words)
 
     def _may_be_biased(self, touch: Touch) -> bool:
         """The start of another array is taken to mean that array."""
         extent, names = self.layout.region_at(touch.origin)
         return not names or touch.origin != extent.start or len(extent) <= WORD
 
-    def _sharers(self, regions: list[Region]) -> Iterator[Doubt]:
-        exports = self.program.facts.exports
-        for name in (name for region in regions for name in region.names if name in exports):
-            if self._loading.exposes_everything:
-                yield Doubt(Reason.SHARED, "it is exported, and `libraries` doesn't say to whom")
-            # An import or a name for dlsym.
-            spelling = name.encode(errors="surrogateescape") + b"\0"
-            for module in self._world.modules[1:]:
-                if spelling in module.elf.data:
-                    yield Doubt(Reason.SHARED, f"{module.path.name} can reach it by name")
-            elf = self.program.elf
-            if b"dlsym\0" in elf.data and len(elf.addresses_of(b"\0" + spelling)) > 1:
-                yield Doubt(Reason.SHARED, "the program may look it up by name")
+    def _sharer(self, name: str) -> Doubt | None:
+        if name not in self.program.facts.exports:
+            return None
+        if self._loading.exposes_everything:
+            return Doubt(Reason.SHARED, "it is exported, and `libraries` doesn't say to whom")
+        # An import, or a name for dlsym.
+        spelling, elf = os.fsencode(name) + b"\0", self.program.elf
+        for module in self._world.modules[1:]:
+            if spelling in module.elf.data:
+                return Doubt(Reason.SHARED, f"{module.path.name} can reach it by name")
+        if b"dlsym\0" in elf.data and len(elf.addresses_of(b"\0" + spelling)) > 1:
+            return Doubt(Reason.SHARED, "the program may look it up by name")
+        return None
+
+
+def _around(regions: list[Region]) -> range:
+    return range(regions[0].extent.start, regions[-1].extent.stop)
+
+
+def _near(regions: list[Region]) -> range:
+    """Where an address that is meant for these may lie. Code also runs down from an array's end."""
+    around = _around(regions)
+    is_scalar = len(around) <= WORD and regions[0].names
+    return around if is_scalar else range(around.start - _BIAS, around.stop + 1)
 
 
 def _is_meant_for(touch: Touch, extent: range) -> bool:

@@ -8,7 +8,7 @@ from ruamel.yaml.nodes import MappingNode, Node
 from policygen.document import Document, Line
 
 FUNCTION_POINTERS = "function-pointers"
-_KEYS = ("symbol", "address", "size", "loads", "stores", "name")
+WISH_KEYS = ("symbol", "address", "size", "loads", "stores", "name")
 _SITE = re.compile(r"(?:(?P<function>[^+\s]+)\s*\+\s*)?(?P<offset>0x[0-9a-fA-F]+|\d+)")
 
 
@@ -50,7 +50,7 @@ def _wish(document: Document, node: Node) -> Wish:
     if not isinstance(node, MappingNode):
         return Wish(line, document.text(node).strip(), document.text(node).strip())
 
-    keys = document.mapping(node, _KEYS)
+    keys = document.mapping(node, WISH_KEYS)
     sites = tuple(
         _site(document, item, key == "stores")
         for key in ("loads", "stores")

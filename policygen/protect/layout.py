@@ -91,5 +91,5 @@ class Layout:
     def name_of(self, address: int) -> str:
         extent, names = self.region_at(address)
         if not names:
-            return f"the pointer at {address:#x}"
+            return f"the word at {address:#x}"
         return names[0] + (f"+{address - extent.start:#x}" if address > extent.start else "")

@@ -55,7 +55,7 @@ class Globals:
         elf = self.listing.text.elf
         if not elf.is_fixed and not instruction.is_ip_rel_memory_operand:
             return
-        named, operand = [], memory_operand(instruction)
+        named, operand = list[int](), memory_operand(instruction)
         if (address := fixed_address(instruction)) and operand:
             self._direct.append(Touch(address, instruction.ip, operand, address))
             if (slot := self.listing.text.slot_of(instruction)) is not None:
@@ -86,7 +86,7 @@ class Globals:
         if instruction.ip not in self._trails:
             is_exact = instruction.mnemonic in (Mnemonic.LEA, Mnemonic.MOV) and not is_indexed
             self._trails[instruction.ip] = self.pointers.follow(
-                instruction, value if is_exact else None, instruction.op0_register
+                instruction, value if is_exact else None
             )
         return self._trails[instruction.ip]
 
@@ -111,4 +111,4 @@ class Globals:
         if load.is_call_near_indirect or load.is_jmp_near_indirect:
             return True
         is_plain = load.code == Code.MOV_R64_RM64 and load.op0_register != Register.RSP
-        return is_plain and self.pointers.follow(load, 0, load.op0_register, depth=0).is_called
+        return is_plain and self.pointers.follow(load, 0, depth=0).is_called

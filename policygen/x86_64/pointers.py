@@ -69,12 +69,10 @@ class Pointers:
         self._effects: dict[int, _Effects] = {}
         self._pairs_are_used: bool | None = None
 
-    def follow(
-        self, source: Instruction, value: int | None, register: int, depth: int = _MAX_DEPTH
-    ) -> Trail:
-        """From just after `source`, which has put it in that register."""
+    def follow(self, source: Instruction, value: int | None, depth: int = _MAX_DEPTH) -> Trail:
+        """From just after `source`, which has put it in a register."""
         trail, values = Trail(), dict[_Holder, int | None]()
-        register = RegisterExt.full_register(register)
+        register: int = RegisterExt.full_register(source.op0_register)
         pending = [(_Holder(address, register), value) for address in self._next(source)]
         while pending:
             holder, value = pending.pop()
@@ -125,7 +123,7 @@ class Pointers:
         if register not in effects.changed:
             yield register, value
         if instruction.is_call_near_indirect or instruction.is_jmp_near_indirect:
-            trail.is_called = True
+            trail.is_called |= value is not None
         elif not RegisterExt.is_gpr64(result) or result == _R.RSP or effects.changed - {result}:
             trail.escapes.add(instruction.ip)
         elif instruction.mnemonic == Mnemonic.MOV or instruction.condition_code:

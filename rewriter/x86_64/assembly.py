@@ -40,14 +40,15 @@ def text_of(instruction: Any) -> str:
 
 
 def _meaning(text: str) -> str:
-    text = re.sub(r"\b0x[0-9a-f]+\b", lambda number: str(int(number[0], 16)), text)
-    return re.sub(r"\*1\b| \+ 0(?=])", "", text)
+    """In hexadecimal, since Keystone may take any number for that."""
+    text = re.sub(r"\b(0x[0-9a-f]+|\d+)\b(?!\))", lambda number: hex(int(number[0], 0)), text)
+    return re.sub(r"\*0x1\b| \+ 0x0(?=])", "", text)
 
 
 @cache
 def assemble(text: str) -> bytes:
     try:
-        code = bytes(_assembler.asm(text)[0] or ())
+        code = bytes(_assembler.asm(_meaning(text))[0] or ())
     except keystone.KsError as error:
         raise AssemblyError(f"Keystone doesn't know `{text}`") from error
     if [_meaning(text_of(instruction)) for instruction in decode(code, 0)] != [_meaning(text)]:

@@ -1,7 +1,7 @@
 """Unwinding data for stubs, so that a signal may find a thread in one.
 
-A stub passes for a function that its original instruction has called. The unwinder then goes on with
-that instruction's own rules and exception table.
+A stub passes for a function that its original instruction has called. The unwinder then goes on
+with that instruction's own rules and exception table.
 """
 
 import struct

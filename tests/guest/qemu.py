@@ -9,7 +9,8 @@ def qemu_command(kernel, requests):
         ("-machine", "q35,memory-backend=memory,sata=off,smbus=off"),
         ("-accel", "tcg,thread=multi"),
         # Emulated AVX is slower than none. RDRAND spares the guest a wait for entropy.
-        ("-cpu", "Westmere,+rdrand"),
+        # The rest gives it protection keys, which the host may lack.
+        ("-cpu", "Westmere,+rdrand,+xsave,+pku,+fsgsbase"),
         ("-smp", "2"),
         ("-m", MEMORY),
         ("-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on"),

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from policygen.errors import AscError
 from policygen.meta import KEYS, SHIPPED, read_meta_policy
+from policygen.protect.entries import WISH_KEYS
 from policygen.rules.entries import ENTRY_KEYS
 from policygen.rules.machines import MACHINE_KEYS, MOVE_KEYS
 from tests.support import CHECKOUT
@@ -25,7 +26,8 @@ def is_valid(text):
 def test_it_has_the_readers_keys():
     Draft202012Validator.check_schema(SCHEMA)
     assert set(SCHEMA["properties"]) == set(KEYS)
-    for name, keys in (("entry", ENTRY_KEYS), ("machine", MACHINE_KEYS), ("move", MOVE_KEYS)):
+    kinds = {"entry": ENTRY_KEYS, "machine": MACHINE_KEYS, "move": MOVE_KEYS, "variable": WISH_KEYS}
+    for name, keys in kinds.items():
         assert set(SCHEMA["$defs"][name]["properties"]) == set(keys)
 
 
@@ -48,6 +50,11 @@ def test_both_accept_every_shipped_policy_and_example(lab):
         "require: {open: [flags]}",
         "states: [{name: a, moves: [{call: fork, limit: 0}]}]",
         "rules: []",
+        "protect: [{address: 0x4040}]",
+        "protect: [{symbol: a, address: 0x4040, size: 4}]",
+        "protect: [{loads: [0x1234]}]",
+        "protect: [{address: 0x4040, size: 0}]",
+        "sensitive_calls: strict",
     ],
 )
 def test_both_refuse(lab, text):

@@ -1,0 +1,31 @@
+"""The patcher alone: a stub that does nothing, at every load and store of a global."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from policygen.elf.file import PF_X, ElfFile
+from policygen.protect.planned import Detour, Patches
+from policygen.x86_64.globals import Globals
+from policygen.x86_64.listing import Listing
+from rewriter.append import Extension, align
+from rewriter.x86_64.assembly import Assembly
+from rewriter.x86_64.entrances import as_edits, write_stubs
+from rewriter.x86_64.stubs import Recorder, Stubs
+
+
+def global_accesses(listing: Listing) -> set[int]:
+    """Constants and the loader's tables count too."""
+    found, loads = Globals(listing), listing.text.elf.loads
+    data = (range(s.vaddr, s.vaddr + s.memsz) for s in loads if not s.flags & PF_X)
+    return {touch.site for extent in data for touch in found.traffic(extent).touches}
+
+
+def empty_stubs(elf: ElfFile, detours: Sequence[Detour]) -> bytes:
+    """The patched file, with no runtime and no policy."""
+    extension = Extension(elf)
+    code = Assembly(extension.address)
+    stubs = Stubs(code, Patches(elf, tuple(detours)), Recorder(0, 0, lambda _use, _effects: 0))
+    extension = replace(extension, edits=as_edits(write_stubs(stubs, detours, is_far=False)))
+    headers_at = align(len(code.code), 8)
+    content = bytes(code.code).ljust(headers_at + extension.moved_headers_size, b"\0")
+    return extension.apply(content, elf.header.entry - extension.address, headers_at)
