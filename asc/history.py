@@ -80,4 +80,6 @@ def where(event: Event) -> str:
 def what(event: Event) -> str:
     """The path or address that a deep rule refused, or the corrupted variable, if there is one."""
     access = [str(word) for word in event["access"] if word != "reach"]
-    return (event["target"] or event["variable"] or "") + (f" ({', '.join(access)})" if access else "")
+    return (event["target"] or event["variable"] or "") + (
+        f" ({', '.join(access)})" if access else ""
+    )

@@ -2,7 +2,7 @@
 
 import click
 
-from benchmarks import installing, micro, servers, sharing
+from benchmarks import installing, micro, recording, servers, sharing
 from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
@@ -12,6 +12,8 @@ _BENCHMARKS = {
     "nginx": servers.nginx,
     "sharing": sharing.nginx,
     "redis": servers.redis,
+    "events": recording.events,
+    "pointers": recording.servers,
     "installs": installing.installs,
     "scaling": installing.scaling,
 }

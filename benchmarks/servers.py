@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
 
-_ROUNDS = 61
+ROUNDS = 61
 _NGINX_CONFIGURATION = """
 daemon off;
 worker_processes {workers};
@@ -62,7 +62,7 @@ def serving(
             server.terminate()
 
 
-def _throughput(
+def throughput(
     program: Path, arguments: Callable[[int], list[str]], load: Callable[[int], float]
 ) -> float:
     """A new server for each round, so that no side keeps a lucky memory layout."""
@@ -80,14 +80,14 @@ def wrk_command(port: int) -> list[str]:
     return ["taskset", "-c", core(-1), "wrk", "-t1", "-c32", "-d1s", f"http://127.0.0.1:{port}/"]
 
 
-def _wrk(port: int) -> float:
+def run_wrk(port: int) -> float:
     report = output_of(*wrk_command(port))
     if "Non-2xx" in report:
         raise RuntimeError(report)
     return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
 
 
-def _redis_benchmark(port: int) -> float:
+def run_redis_benchmark(port: int) -> float:
     options = ["-h", "127.0.0.1", "-p", str(port), "-t", "get", "-n", "60000", "--csv"]
     report = output_of("taskset", "-c", core(-1), "redis-benchmark", *options)
     return float(report.splitlines()[1].split(",")[1].strip('"'))
@@ -111,12 +111,12 @@ def nginx(shop: Workshop) -> Iterator[Comparison]:
     rules = make_site(shop)
     arguments = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
     for note, text, rounds, goal in (
-        ("", "", _ROUNDS, "≥ 0.96"),
-        (", `paths: landlock`", f"paths: landlock{rules}", _ROUNDS, "≥ 0.93"),
-        (", `paths: exact`", rules, _ROUNDS // 6, ""),
+        ("", "", ROUNDS, "≥ 0.96"),
+        (", `paths: landlock`", f"paths: landlock{rules}", ROUNDS, "≥ 0.93"),
+        (", `paths: exact`", rules, ROUNDS // 6, ""),
     ):
         pair = shop.pair(debian_program("nginx"), "nginx", text)
-        runs = (partial(_throughput, program, arguments, _wrk) for program in pair)
+        runs = (partial(throughput, program, arguments, run_wrk) for program in pair)
         original, hardened = interleave(rounds, *runs)
         yield Comparison(f"nginx under wrk{note}", "req/s", original, hardened, goal)
 
@@ -124,6 +124,6 @@ def nginx(shop: Workshop) -> Iterator[Comparison]:
 def redis(shop: Workshop) -> Iterator[Comparison]:
     arguments = partial(redis_arguments, shop.folder)
     pair = shop.pair(debian_program("redis-server"), "redis-server")
-    runs = (partial(_throughput, program, arguments, _redis_benchmark) for program in pair)
-    original, hardened = interleave(_ROUNDS, *runs)
+    runs = (partial(throughput, program, arguments, run_redis_benchmark) for program in pair)
+    original, hardened = interleave(ROUNDS, *runs)
     yield Comparison("redis under redis-benchmark", "req/s", original, hardened, "≥ 0.96")

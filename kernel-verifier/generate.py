@@ -16,6 +16,7 @@ from rewriter import format as stored
 _C_TYPES: dict[Any, str] = {
     ctypes.c_char: "char",
     ctypes.c_uint8: "uint8_t",
+    ctypes.c_uint16: "uint16_t",
     ctypes.c_uint32: "uint32_t",
     ctypes.c_uint64: "uint64_t",
     ctypes.c_int32: "int32_t",
@@ -62,7 +63,7 @@ def format_header() -> Iterator[str]:
     yield from _enumeration("FLAG", stored.Flag)
     yield from _enumeration("OBJECT", stored.ObjectKind)
     yield from _enumeration("CLAUSE", stored.ClauseKind)
-    yield from _enumeration("EFFECT", stored.Effect)
+    yield from _enumeration("DEED", stored.Deed)
     yield from _enumeration("FAMILY", operations.Family)
     yield from _enumeration("ACCESS", operations.Access)
     for record in stored.Record.__subclasses__():

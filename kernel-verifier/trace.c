@@ -2,6 +2,8 @@
 
 /* A longer tail is worth the two system calls that taking the lock costs. */
 #define SHORT_TAIL 256
+/* They come from another core. */
+#define EVENTS_AHEAD 32
 
 struct checker {
     struct asc_trace *trace;
@@ -17,20 +19,11 @@ static struct asc_word *word_at(struct checker checker, uint32_t link) {
     return link - 1 < checker.capacity ? &checker.trace->words[link - 1] : NULL;
 }
 
-/* The link that leads to this word. */
-static uint32_t *link_to(struct checker checker, uint64_t address) {
-    uint32_t *link = bucket_of(checker, address);
-    struct asc_word *word;
-    for (uint32_t left = checker.capacity; left && (word = word_at(checker, ASC_READ(*link)));
-         left--, link = &word->next)
-        if (word->address == address)
-            return link;
-    return NULL;
-}
-
-static struct asc_word *find(struct checker checker, uint64_t address) {
-    uint32_t *link = link_to(checker, address);
-    return link ? word_at(checker, ASC_READ(*link)) : NULL;
+static inline struct asc_word *find(struct checker checker, uint64_t address) {
+    struct asc_word *word = word_at(checker, ASC_READ(*bucket_of(checker, address)));
+    for (uint32_t left = checker.capacity; word && word->address != address; left--)
+        word = left ? word_at(checker, ASC_READ(word->next)) : NULL;
+    return word;
 }
 
 static void raise_alarm(struct asc_trace *trace, struct asc_alarm alarm) {
@@ -76,9 +69,7 @@ void asc_trace_remember(struct asc_trace *trace, uint32_t capacity, uint64_t add
 }
 
 static void forget_word(struct checker checker, uint64_t address, uint64_t start, uint64_t end) {
-    uint32_t *link = address + 8 > start && address < end ? link_to(checker, address) : NULL;
-    uint32_t own = link ? ASC_READ(*link) : 0;
-    struct asc_word *word = word_at(checker, own);
+    struct asc_word *word = address + 8 > start && address < end ? find(checker, address) : NULL;
     if (!word)
         return;
     unsigned first = start > address ? (unsigned)(start - address) : 0;
@@ -86,6 +77,11 @@ static void forget_word(struct checker checker, uint64_t address, uint64_t start
     word->known &= ~asc_byte_mask(first, last - first);
     if (word->known || word->stores_under_way)
         return;
+    uint32_t *link = bucket_of(checker, address), own = (uint32_t)(word - checker.trace->words) + 1;
+    struct asc_word *before;
+    for (uint32_t left = checker.capacity;
+         left && (before = word_at(checker, *link)) && before != word; left--)
+        link = &before->next;
     *link = word->next;
     *word = (struct asc_word){.next = checker.trace->first_free};
     checker.trace->first_free = own;
@@ -100,6 +96,10 @@ static void forget(struct checker checker, uint64_t start, uint64_t size) {
     else
         for (uint32_t i = 0; size && i < count; i++)
             forget_word(checker, checker.trace->words[i].address, start, start + size);
+}
+
+static uint64_t mask_of(const struct asc_trace_event *event) {
+    return asc_byte_mask(event->address % 8, event->size);
 }
 
 static void begin_store(struct asc_word *word, const struct asc_trace_event *event) {
@@ -162,9 +162,9 @@ static bool judge_load(struct asc_trace *trace, uint32_t lane, struct asc_word *
         return true;
     if (differs && has_missed_events_before(trace, lane, event->stamp))
         return false;
-    unsigned shift = 8 * (event->first_byte % 8u);
+    unsigned shift = 8 * (event->address % 8);
     if (differs)
-        raise_alarm(trace, (struct asc_alarm){ASC_CORRUPTED, event->access, event->word + shift / 8,
+        raise_alarm(trace, (struct asc_alarm){ASC_CORRUPTED, event->access, event->address,
                                               (word->value & mask) >> shift,
                                               (event->value & mask) >> shift});
     /* What was never seen to be stored counts from its first load. */
@@ -173,14 +173,14 @@ static bool judge_load(struct asc_trace *trace, uint32_t lane, struct asc_word *
 }
 
 static bool apply(struct checker checker, uint32_t lane, const struct asc_trace_event *event) {
-    uint64_t mask = asc_byte_mask(event->first_byte, event->byte_count);
-    bool names_word = event->deed != ASC_FORGET && event->deed != ASC_NOTHING;
-    struct asc_word *word = names_word ? find_or_add(checker, event->word) : NULL;
-    if (event->deed == ASC_LOAD)
+    uint64_t mask = mask_of(event);
+    bool names_word = event->deed != ASC_DEED_FORGET && event->deed != ASC_DEED_NOTHING;
+    struct asc_word *word = names_word ? find_or_add(checker, asc_word_of(event)) : NULL;
+    if (event->deed == ASC_DEED_LOAD)
         return !word || judge_load(checker.trace, lane, word, event, mask);
-    if (event->deed == ASC_FORGET)
-        forget(checker, event->word, event->value);
-    else if (word && event->deed == ASC_BEGIN_STORE)
+    if (event->deed == ASC_DEED_FORGET)
+        forget(checker, event->address, event->value);
+    else if (word && event->deed == ASC_DEED_BEGIN_STORE)
         begin_store(word, event);
     else if (word)
         end_store(word, event, mask);
@@ -193,10 +193,13 @@ static void check_lane(struct checker checker, uint32_t index, uint64_t last_sta
     struct asc_lane *lane = &checker.trace->progress.lanes[index];
     uint64_t position = lane->checked, limit = lane->limit;
     for (; position != limit; position++) {
-        const struct asc_trace_event *event =
-            &checker.trace->events[index][position % ASC_LANE_EVENTS];
+        struct asc_trace_event *event = &checker.trace->events[index][position % ASC_LANE_EVENTS];
+        __builtin_prefetch(event + EVENTS_AHEAD);
         if (event->stamp > last_stamp || !apply(checker, index, event))
             break;
+        /* Takes the line from the writer's cache: it can prefetch a lost line, but no shared one.
+         */
+        event->access = 0;
     }
     ASC_PUBLISH(lane->checked, position);
 }
@@ -223,8 +226,9 @@ void asc_trace_check(struct asc_trace *trace, uint32_t capacity) {
 
 static bool is_matching_load(struct checker checker, const struct asc_trace_event *event,
                              uint64_t clock) {
-    const struct asc_word *word = event->stamp == (clock | 1) ? find(checker, event->word) : NULL;
-    uint64_t mask = asc_byte_mask(event->first_byte, event->byte_count);
+    const struct asc_word *word =
+        event->stamp == (clock | 1) ? find(checker, asc_word_of(event)) : NULL;
+    uint64_t mask = mask_of(event);
     return word && !(mask & (~ASC_READ(word->known) | (word->value ^ event->value)));
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "asc_format.h"
 #include "base.h"
 
 #define ASC_LANES 64
@@ -24,15 +25,17 @@
  * A store makes two events, one on each side of its instruction. A load that overlaps them may
  * see either value and is not judged. That is how atomics and signal handlers need no lock.
  */
-enum asc_trace_deed { ASC_NOTHING, ASC_LOAD, ASC_BEGIN_STORE, ASC_END_STORE, ASC_FORGET };
-
 struct asc_trace_event {
-    uint64_t word;  /* an aligned address; for ASC_FORGET, the first byte's */
-    uint64_t value; /* all of that word; for ASC_BEGIN_STORE the stack's depth, else a size */
+    uint64_t address;
+    uint64_t value; /* all of that word; the stack's depth as a store begins; a size to forget */
     uint64_t stamp; /* a load's is odd, and every other deed moves the clock on by two */
     uint32_t access;
-    uint8_t deed, first_byte, byte_count;
+    uint16_t size, deed;
 };
+
+static inline uint64_t asc_word_of(const struct asc_trace_event *event) {
+    return event->address & ~7ull;
+}
 
 /* A thread's two buffers. Positions count events from the start, and never wrap. */
 struct asc_lane {

@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -79,15 +80,21 @@ static void sleep_until_needed(void) {
     ASC_PUBLISH(roster->is_asleep, false);
 }
 
-static _Noreturn void work(void) {
+static _Noreturn void work(bool has_spare_core) {
     for (uint64_t last_work = 0, last_sweep = 0, polls_until = 0;;) {
         uint64_t now = monotonic_nanoseconds();
         if (check_full_buffers()) {
             /* Polling is only worth a core while buffers come in quick succession. */
-            polls_until = now - last_work < 4 * POLL_NANOSECONDS ? now + POLL_NANOSECONDS : 0;
+            polls_until = has_spare_core && now - last_work < 4 * POLL_NANOSECONDS
+                              ? now + POLL_NANOSECONDS
+                              : 0;
             last_work = now;
         } else if (now > polls_until) {
             sleep_until_needed();
+        } else {
+            /* The program may be on the other thread of this core. */
+            for (int i = 0; i < 64; i++)
+                __builtin_ia32_pause();
         }
         if (now - last_sweep >= SWEEP_NANOSECONDS) {
             free_traces_of_the_dead();
@@ -147,6 +154,8 @@ int worker_main(void) {
     close(ASC_TRACES_FD);
     prepare_to_linger();
     keep_only(0);
+    cpu_set_t cores = {0};
+    sched_getaffinity(0, sizeof cores, &cores);
     pthread_t watcher;
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || !(roster = map(0, sizeof *roster)) || !register_death() ||
         pthread_barrier_init(&is_running, NULL, 2) != 0 ||
@@ -156,5 +165,5 @@ int worker_main(void) {
     if (!confine() || write(ASC_CHANNEL_FD, &(char){true}, 1) != 1)
         _exit(EXIT_FAILURE);
     close(ASC_CHANNEL_FD);
-    work();
+    work(CPU_COUNT(&cores) > 1);
 }

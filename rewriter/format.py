@@ -3,7 +3,16 @@
 The C build imports this module, so it needs the standard library alone.
 """
 
-from ctypes import LittleEndianStructure, c_char, c_int32, c_int64, c_uint8, c_uint32, c_uint64
+from ctypes import (
+    LittleEndianStructure,
+    c_char,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+)
 from enum import IntEnum, IntFlag
 
 from policygen import limits
@@ -69,13 +78,14 @@ class ClauseKind(IntEnum):
     NETWORK = 3
 
 
-class Effect(IntFlag):
-    """What one call of the recorder reports."""
+class Deed(IntEnum):
+    """What a stub reports to the recorder."""
 
-    LOADS = 1
-    WILL_STORE = 2
-    HAS_STORED = 4
-    FORGETS = 8
+    NOTHING = 0
+    LOAD = 1
+    BEGIN_STORE = 2
+    END_STORE = 3
+    FORGET = 4
 
 
 class Record(LittleEndianStructure):
@@ -231,8 +241,8 @@ class Gates(Record):
     """Offsets into the runtime. Its build leaves them where the preamble will be."""
 
     _fields_ = (
-        ("record", c_uint32),
         ("hook", c_uint32),
+        ("deeds", c_uint32 * (len(Deed) - 1)),  # from the first that is one
         ("site", c_uint32),  # of the recorder's own system calls
         ("frames", c_uint32),
         ("frames_size", c_uint32),
@@ -276,8 +286,10 @@ class Access(Record):
     _fields_ = (
         ("first", c_int64),
         ("extent", c_uint64),  # only these bytes from `first` on count, or all if it is zero
-        ("size", c_uint32),
-        ("effects", c_uint32),
+        ("starts", c_uint64),  # how many addresses from `first` on put all of the operand there
+        ("index", c_uint32),
+        ("size", c_uint16),
+        ("deed", c_uint16),
         ("variable", c_uint32),  # a string
         ("place", c_uint32),  # a string
     )

@@ -11,7 +11,7 @@ from policygen.elf.frames import frames_in
 from policygen.protect.planned import Initial, Patches, Plan, Use
 from rewriter import format as stored
 from rewriter.append import Extension, align
-from rewriter.format import Access, Effect, Gates, Library, Recording, Redirect, Variable
+from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable
 from rewriter.rule_records import octets
 from rewriter.x86_64.assembly import Assembly, Row
 from rewriter.x86_64.entrances import Entrance, as_edits, write_stubs
@@ -30,14 +30,16 @@ class _Builder:
         self._content, self._base, self._plan = bytearray(runtime), extension.address, plan
         self._gates = Gates.from_buffer_copy(runtime)
         self._strings: dict[str, int] = {}
-        self._accesses: dict[tuple[Use, Effect], int] = {}
+        self._accesses: dict[tuple[Use, Deed], int] = {}
         self._stretches: list[tuple[list[Row], int | None]] = []
 
         moved = sum(len(d.code) + 1 for library in plan.libraries for d in library.detours)
         self._slots_size = align((moved + len(plan.libraries)) * _WORD, PAGE_SIZE)
         self._next_slot = self._slots = self._add(bytes(self._slots_size), PAGE_SIZE)
         uses = [use for patches in (plan.program, *plan.libraries) for use in patches.uses]
-        self._first_access = self._add(bytes(sum(1 + u.stores for u in uses) * sizeof(Access)))
+        self._first_access = self._add(
+            bytes(sum(u.loads + 2 * u.stores + u.forgets for u in uses) * sizeof(Access))
+        )
         self._uses = uses
 
     def _add(self, content: bytes, alignment: int = _WORD) -> int:
@@ -56,19 +58,28 @@ class _Builder:
             self._strings[text] = self._add(os.fsencode(text) + b"\0", 1)
         return self._strings[text]
 
-    def _access_for(self, use: Use, effects: Effect) -> int:
-        index = self._accesses.setdefault((use, effects), len(self._accesses))
+    def _access_for(self, use: Use, deed: Deed) -> int:
+        index = self._accesses.setdefault((use, deed), len(self._accesses))
         return self._base + self._first_access + index * sizeof(Access)
 
-    def _access(self, use: Use, effects: Effect) -> Access:
+    def _access(self, index: int, use: Use, deed: Deed) -> Access:
         name, extent = use.variable
-        first, size = (extent.start - self._base, len(extent)) if extent else (0, 0)
-        return Access(first, size, use.size, effects, self._string(name), self._string(use.place))
+        return Access(
+            first=extent.start - self._base if extent else 0,
+            extent=len(extent or ()),
+            starts=max(len(extent) - use.size + 1, 0) if extent else 2**64 - 1,
+            index=index,
+            size=use.size,
+            deed=deed,
+            variable=self._string(name),
+            place=self._string(use.place),
+        )
 
     def _stubs(self, patches: Patches, slots: Slots | None = None) -> tuple[list[Entrance], int]:
         """Also returns the offset of the held hook, which the program's own stubs end with."""
         base, code = self._base, Assembly(self._base + align(len(self._content), 16))
-        recorder = Recorder(base + self._gates.record, base + self._gates.hook, self._access_for)
+        deeds = {Deed(i): base + gate for i, gate in enumerate(self._gates.deeds, Deed.LOAD)}
+        recorder = Recorder(deeds, base + self._gates.hook, self._access_for)
         stubs = Stubs(code, patches, recorder, slots)
         entrances = list(write_stubs(stubs, patches.detours, is_far=slots is not None))
         held_hook = 0 if slots else stubs.write_held_hook() - base
@@ -134,7 +145,7 @@ class _Builder:
         plan = self._plan
         entrances, held_hook = self._stubs(plan.program)
         libraries = [self._library(patches) for patches in plan.libraries if patches.detours]
-        accesses = (self._access(*key) for key in self._accesses)
+        accesses = (self._access(index, *key) for key, index in self._accesses.items())
         self._put(self._first_access, b"".join(map(bytes, accesses)))
         recording = Recording(
             debug_slot=plan.debug_slot - self._base if plan.debug_slot else 0,

@@ -4,8 +4,8 @@ SECTIONS {
     .image 0 : {
         /* The rewriter reads struct asc_gates here, and then fills it in. */
         preamble = .;
-        LONG(record_gate) LONG(hook_gate) LONG(recorder_site)
-        LONG(frames) LONG(frames_end - frames)
+        LONG(hook_gate) LONG(load_gate) LONG(begin_store_gate) LONG(end_store_gate)
+        LONG(record_gate) LONG(recorder_site) LONG(frames) LONG(frames_end - frames)
         . = 512;
         KEEP(*(.text.entry))
         *(.text .text.* .rodata .rodata.*)

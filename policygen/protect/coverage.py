@@ -137,7 +137,9 @@ class Surveyor:
         if leak.address in extent:
             return Doubt(Reason.ESCAPES, f"its address {words}")
         if all(region.names for region in regions):
-            return Doubt(Reason.ESCAPES, f"the address of {self.layout.name_of(leak.address)} {words}")
+            return Doubt(
+                Reason.ESCAPES, f"the address of {self.layout.name_of(leak.address)} {words}"
+            )
         words = f"no symbol bounds it, and the address {leak.address:#x} near it {words}"
         return Doubt(Reason.UNBOUNDED, words)
 

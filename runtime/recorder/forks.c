@@ -70,6 +70,7 @@ void move_home(struct recorder *recorder) {
             !protect_with_key(recorder, &recorder->roster, sizeof recorder->roster + size))
             die();
         inherit(recorder);
+        recorder->threads_seen = 0;
         ASC_PUBLISH(recorder->residence, AT_HOME);
     }
     set_signal_mask(mask);

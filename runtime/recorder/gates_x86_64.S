@@ -1,52 +1,212 @@
+/*
+ * What the stubs call. Each gate takes rdi and rsi, returns a result in rdi, and keeps all else but
+ * rsi. The common case of `record` is written out here, at half the cost of the C.
+ */
+#include "offsets.h"
+
     .intel_syntax noprefix
 
-.macro save register
+.macro save registers:vararg
+    .irp register, \registers
     push \register
     .cfi_adjust_cfa_offset 8
     .cfi_rel_offset \register, 0
+    .endr
 .endm
 
-.macro restore register
+.macro restore registers:vararg
+    .irp register, \registers
     pop \register
     .cfi_adjust_cfa_offset -8
     .cfi_restore \register
+    .endr
 .endm
 
-/* Calls a C function on rdi and rsi, and returns its result in rdi. All else is kept but rsi. */
-.macro gate function
-    .globl \function\()_gate
-    .hidden \function\()_gate
-\function\()_gate:
-    .cfi_startproc
-    .irp register, rax, rcx, rdx, r8, r9, r10, r11
-    save \register
-    .endr
-    /* Several times faster than pushf and popf. */
+/* Through rax, which is several times faster than pushf and popf. They leave room for the mark. */
+#define MARK_ABOVE 4
+.macro save_flags
     lahf
     seto al
     push rax
     .cfi_adjust_cfa_offset 8
-    call \function
-    mov rdi, rax
+.endm
+
+.macro restore_flags
     pop rax
     .cfi_adjust_cfa_offset -8
     add al, 0x7f
     sahf
-    .irp register, r11, r10, r9, r8, rdx, rcx, rax
-    restore \register
-    .endr
+.endm
+
+.macro begin name
+    .globl \name
+    .hidden \name
+    .p2align 4
+\name:
+    .cfi_startproc
+.endm
+
+.macro gate function
+    begin \function\()_gate
+    save rax, rcx, rdx, r8
+    save_flags
+    lea rdx, [rsp + MARK_ABOVE]
+    save r9, r10, r11
+    call \function
+    mov rdi, rax
+    restore r11, r10, r9
+    restore_flags
+    restore r8, rdx, rcx, rax
     ret
     .cfi_endproc
 .endm
 
-    .text
-    gate record
-    gate hook
+/* The rights as they were lie just below the stack. */
+.macro close_key
+    cmp dword ptr [rip + settings + SETTINGS_KEY_BITS], 0
+    je .Lclosed\@
+    mov eax, [rsp - 8]
+    xor ecx, ecx
+    xor edx, edx
+    wrpkru
+.Lclosed\@:
+.endm
 
-    .globl recorder_call, recorder_site
-    .hidden recorder_call, recorder_site
-recorder_call:
-    .cfi_startproc
+/* As `append` does, where nothing is in the way. rdi is the address, and rsi the access. */
+.macro quick_gate deed
+    begin \deed\()_gate
+    save rax, rcx, rdx, r8
+    save_flags
+
+    /* All of the operand must count, and lie in one word. */
+    cmp byte ptr [rip + settings + SETTINGS_IS_QUICK], 0
+    je 9f
+    lea rcx, [rip + preamble]
+    add rcx, [rsi + ACCESS_FIRST]
+    mov rax, rdi
+    sub rax, rcx
+    cmp rax, [rsi + ACCESS_STARTS]
+    jae 9f
+    mov eax, edi
+    and eax, 7
+    add ax, [rsi + ACCESS_SIZE]
+    cmp eax, 8
+    ja 9f
+
+    /* r8 is the recorder. */
+    mov r8, [rip + settings + SETTINGS_EXPOSED]
+    test r8, r8
+    jnz 7f
+    mov r8, gs:0
+1:
+    /* rcx is the thread's lane, less RECORDER_LANES. A forked child has none yet. */
+    rdfsbase rcx
+    shr rcx, 12
+    imul ecx, ecx, THREAD_HASH
+    shr ecx, 32 - LANE_OF_BITS
+    movzx ecx, byte ptr [r8 + rcx + RECORDER_LANE_OF]
+    sub ecx, 1
+    jb 8f
+    shl ecx, LANE_SHIFT
+    add rcx, r8
+
+    /* Hold it, unless a buffer begins or ends with this event. */
+    lea rdx, [rsp + MARK_ABOVE]
+    mov dword ptr [rdx], MARK
+    xor eax, eax
+    lock cmpxchg [rcx + RECORDER_LANES + LANE_HOLDER], rdx
+    jne 8f
+    mov rdx, [rcx + RECORDER_LANES + LANE_WRITTEN]
+    lea eax, [rdx + 1]
+    test eax, LANE_EVENTS / 2 - 2
+    jz 6f
+
+    /* rdx is the event, less RECORDER_EVENTS. */
+    and edx, LANE_EVENTS - 1
+    shl edx, 5
+    mov rax, rcx
+    sub rax, r8
+    shl eax, EVENTS_SHIFT - LANE_SHIFT
+    add rdx, r8
+    add rdx, rax
+    /* The worker has read these lines since, and each locked instruction would wait for one. */
+    prefetchw [rdx + RECORDER_EVENTS + 1024]
+    mov rax, [rsi + ACCESS_TAG]
+    mov [rdx + RECORDER_EVENTS + 24], rax
+    mov [rdx + RECORDER_EVENTS], rdi
+
+    /* rax is the stamp, and rsi the value. */
+    .ifc \deed, begin_store
+    mov eax, 2
+    lock xadd [r8 + RECORDER_CLOCK], rax
+    add rax, 2
+    lea rsi, [rsp + MARK_ABOVE]
+    mov [rdx + RECORDER_EVENTS + 8], rsi
+    .else
+2:  mov rsi, rdi
+    and rsi, -8
+    mov rax, [r8 + RECORDER_CLOCK]
+    mov rsi, [rsi]
+    mov [rdx + RECORDER_EVENTS + 8], rsi
+    .ifc \deed, load
+    cmp rax, [r8 + RECORDER_CLOCK]
+    jne 2b
+    add rax, 1
+    .else
+    lea rsi, [rax + 2]
+    lock cmpxchg [r8 + RECORDER_CLOCK], rsi
+    jne 2b
+    mov rax, rsi
+    .endif
+    .endif
+    mov [rdx + RECORDER_EVENTS + 16], rax
+    add qword ptr [rcx + RECORDER_LANES + LANE_WRITTEN], 1
+    mov qword ptr [rcx + RECORDER_LANES + LANE_HOLDER], 0
+
+    .ifc \deed, begin_store
+    shr edi, 3
+    and edi, OUTDATED_FLAGS - 1
+    mov byte ptr [r8 + rdi + RECORDER_OUTDATED], 1
+    .else
+    lea ecx, [rdi * 8]
+    shr rsi, cl
+    mov rdi, rsi
+    .endif
+    close_key
+    .cfi_remember_state
+    restore_flags
+    restore r8, rdx, rcx, rax
+    ret
+    .cfi_restore_state
+
+7:  cmp dword ptr [rip + settings + SETTINGS_KEY_BITS], 0
+    je 1b
+    xor ecx, ecx
+    rdpkru
+    mov [rsp - 8], eax
+    or eax, [rip + settings + SETTINGS_KEY_BITS]
+    xor eax, [rip + settings + SETTINGS_KEY_BITS]
+    wrpkru
+    jmp 1b
+
+6:  mov qword ptr [rcx + RECORDER_LANES + LANE_HOLDER], 0
+8:  close_key
+9:  restore_flags
+    restore r8, rdx, rcx, rax
+    jmp record_gate
+    .cfi_endproc
+.endm
+
+    .text
+    gate hook
+    gate record
+    quick_gate load
+    quick_gate begin_store
+    quick_gate end_store
+
+    .globl recorder_site
+    .hidden recorder_site
+    begin recorder_call
     mov r10, rcx
     mov rax, [rsp + 8]
     syscall

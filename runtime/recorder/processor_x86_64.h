@@ -29,14 +29,14 @@ static inline uint32_t open_key(uint32_t bits) {
 /* Threads and forks inherit this segment's base, and no C library uses it. */
 static inline void *hidden_pointer(void) {
     void *pointer;
-    __asm__("mov %%gs:0, %0" : "=r"(pointer));
+    __asm__ volatile("mov %%gs:0, %0" : "=r"(pointer));
     return pointer;
 }
 
 /* Unlike a read of thread-local storage, this works before libc has set any up. */
 static inline uint64_t thread_id(void) {
     uint64_t base;
-    __asm__("rdfsbase %0" : "=r"(base));
+    __asm__ volatile("rdfsbase %0" : "=r"(base));
     return base;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "../runtime.h"
+#include "offsets.h"
 #include "processor_x86_64.h"
 #include "trace.h"
 
@@ -16,13 +17,11 @@ extern const char recorder_site[];
 /* One mapping, under a protection key if there are any. All that holds a pointer is private. */
 struct recorder {
     struct recorder *self;
-    const struct asc_access *accesses;
     uint32_t capacity;
-    bool has_thread_ids, is_traced, has_worker;
+    bool is_traced, has_worker;
     uint32_t trace_index, trace_count;
     int key; /* or -1 */
-    uint32_t threads_seen;
-    uint8_t lane_of[4096]; /* by a hash of the thread: its lane plus one */
+    uint32_t threads_seen, suspicions;
 
     /* What a forked child starts from. */
     struct {
@@ -30,11 +29,12 @@ struct recorder {
         uint32_t count;
         uint64_t clock;
         bool is_whole;
-        uint8_t is_outdated[4096]; /* by a hash of the word */
+        _Alignas(64) uint8_t is_outdated[OUTDATED_FLAGS]; /* by a hash of the word */
     } bequest;
 
     /* A fork wipes this page. */
     _Alignas(ASC_PAGE_SIZE) enum { AWAY, MOVING, AT_HOME } residence;
+    _Alignas(2048) uint8_t lane_of[1 << LANE_OF_BITS]; /* by a thread's hash: its lane plus one */
     /* Shared with the worker, if there is one. */
     struct asc_roster roster;
     struct asc_trace trace;
@@ -43,6 +43,7 @@ struct recorder {
 /* A page that runtime.ld places, and that is read-only once `main` runs. */
 extern struct settings {
     bool is_on;
+    bool has_thread_ids;      /* false until it is on */
     uint32_t key_bits;        /* in PKRU */
     struct recorder *exposed; /* NULL where only a segment register knows */
 } settings;
@@ -83,10 +84,8 @@ struct visit {
 static inline struct visit enter_recorder(void) {
     uint32_t rights = settings.key_bits ? open_key(settings.key_bits) : 0;
     struct recorder *recorder = settings.exposed ? settings.exposed : hidden_pointer();
-    if (__builtin_expect(ASC_READ(recorder->residence) != AT_HOME, 0)) {
+    if (ASC_READ(recorder->residence) != AT_HOME)
         move_home(recorder);
-        wipe_stack();
-    }
     return (struct visit){recorder, rights};
 }
 
@@ -99,7 +98,7 @@ static inline void leave_recorder(struct visit visit) {
 void catch_up(struct recorder *recorder, bool forks);
 
 /* What the stubs call, through their gates. `record` returns an operand of up to eight bytes. */
-uint64_t record(uintptr_t address, const struct asc_access *access);
+uint64_t record(uintptr_t address, const struct asc_access *access, volatile uint32_t *mark);
 void hook(struct asc_call *call);
 
 /* Points the libraries' sensitive sites at their stubs, or refuses the start. */

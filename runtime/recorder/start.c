@@ -105,7 +105,7 @@ static bool hide(struct recorder *recorder, const struct asc_recording *recordin
            SYSCALL(arch_prctl, ARCH_SET_GS, recorder) == 0;
 }
 
-static void switch_on(struct recorder *recorder, size_t size) {
+static void switch_on(struct recorder *recorder, size_t size, char **environment) {
     long key = has_protection_keys() ? SYSCALL(pkey_alloc, 0, PKEY_DISABLE_ACCESS) : -1;
     recorder->key = key < 0 ? -1 : (int)key;
     require(SYSCALL(mprotect, &settings, ASC_PAGE_SIZE, PROT_READ | PROT_WRITE));
@@ -113,6 +113,7 @@ static void switch_on(struct recorder *recorder, size_t size) {
     settings.exposed = key < 0 && hide(recorder, own_recording()) ? NULL : recorder;
     require(protect_with_key(recorder, recorder, size) ? 0 : -ENOMEM);
     ASC_PUBLISH(settings.is_on, true);
+    ASC_PUBLISH(settings.has_thread_ids, has_thread_ids(environment));
     require(SYSCALL(mprotect, &settings, ASC_PAGE_SIZE, PROT_READ));
 }
 
@@ -127,14 +128,12 @@ void start_recording(const char *verifier, char **environment) {
     size_t size = offsetof(struct recorder, trace) + asc_trace_size(recording->capacity) +
                   recording->capacity * sizeof(struct asc_word);
     struct recorder *recorder = map_recorder(recording->capacity, file, size);
-    recorder->accesses = from_preamble(recording->accesses);
     recorder->trace_count = assignment.trace_count;
-    recorder->has_thread_ids = has_thread_ids(environment);
     const struct asc_variable *variables = from_preamble(recording->variables);
     for (uint32_t i = 0; i < recording->variable_count; i++)
         remember_variable(recorder, &variables[i]);
     bequeath(recorder);
-    switch_on(recorder, size);
+    switch_on(recorder, size, environment);
 }
 
 void show_trace_to_tracer(void) {

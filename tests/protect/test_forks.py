@@ -135,7 +135,7 @@ def test_the_program_sees_no_child_and_no_descriptor(lab):
     assert lab.same(*build(lab, source, "state")) == "1 -1 3\n"
 
 
-@pytest.mark.parametrize("start", ["system(command)", "pclose(popen(command, \"w\"))"])
+@pytest.mark.parametrize("start", ["system(command)", 'pclose(popen(command, "w"))'])
 def test_a_hardened_child_of_a_hardened_parent(lab, start):
     source = r"""
         volatile int is_admin;

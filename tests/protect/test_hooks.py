@@ -94,7 +94,9 @@ def test_rust(lab):
             println!("{}", addr_of_mut!(LEVEL).read_volatile());
         } }"""
     lab.check("rustc", "-O", lab.write("app.rs", source))
-    assert_protects(lab, (lab / "app", lab.harden(lab / "app", "protect: [LEVEL]")), "LEVEL was 0x2")
+    assert_protects(
+        lab, (lab / "app", lab.harden(lab / "app", "protect: [LEVEL]")), "LEVEL was 0x2"
+    )
 
 
 def test_go_is_refused(lab):

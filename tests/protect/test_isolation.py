@@ -81,7 +81,9 @@ def test_a_key_stops_a_write_that_hiding_does_not(shared_lab, victim, without_ke
 
 
 def test_show_says_which_it_is(shared_lab, victim):
-    assert policy_of(victim)["protection"]["isolation"] == ("protection key" if HAS_KEYS else "hidden")
+    assert policy_of(victim)["protection"]["isolation"] == (
+        "protection key" if HAS_KEYS else "hidden"
+    )
     assert ("only hidden" in shared_lab.asc("show", victim).out) != HAS_KEYS
 
 
@@ -92,7 +94,8 @@ def pointers_to_trace(pid):
     with open(f"/proc/{pid}/mem", "rb") as memory:
         for extent, line in mappings(pid):
             is_own = extent.start in region or extent.stop in region
-            if line.split()[1].startswith("r") and "[v" not in line and not is_own:
+            # Among so many instructions, some would look like one by chance.
+            if line.split()[1][:3] in ("r--", "rw-") and "[v" not in line and not is_own:
                 content = os.pread(memory.fileno(), len(extent), extent.start)
                 found += (line for (word,) in struct.iter_unpack("<Q", content) if word in region)
     return found

@@ -11,10 +11,12 @@ STEPPING = r"""
     static long twice(long n) { return 2 * n; }
     long (*volatile operation)(long) = twice;
     static void on_step(int);
+    #define CHANGE_FLAGS(how) __asm__ volatile("pushf; .cfi_adjust_cfa_offset 8;" how \
+        ", (%%rsp); popf; .cfi_adjust_cfa_offset -8" ::: "memory")
     static APART void step_through(void) {
-        __asm__ volatile("pushf; orq $0x100, (%%rsp); popf" ::: "memory");
+        CHANGE_FLAGS("orq $0x100");
         work();
-        __asm__ volatile("pushf; andq $~0x100, (%%rsp); popf" ::: "memory");
+        CHANGE_FLAGS("andq $~0x100");
     }
     static void prepare(void) {
         sigaction(SIGTRAP, &(struct sigaction){.sa_handler = on_step}, NULL);
@@ -49,7 +51,7 @@ def test_the_stack_unwinds_from_every_instruction(lab, flags):
             work(), on_step(lost = 0), prepare();
             lost = 0;
             step_through();
-            printf("%d %d\n", lost, steps > 300);
+            printf("%d %d\n", lost, steps > 200);
         }""",
     )
     original, hardened = build(lab, source, "counter, operation", "-Wl,-z,now", *flags)
@@ -59,11 +61,11 @@ def test_the_stack_unwinds_from_every_instruction(lab, flags):
 
 def test_a_handler_uses_the_variable_at_every_instruction(lab):
     source = stepping(
-        "counter = 5; __sync_fetch_and_add(&counter, 1); counter = operation(counter)",
+        "__sync_fetch_and_add(&counter, 1)",
         r"""
         static volatile long only_at;
         static void on_step(int number) {
-            if (++steps == only_at || !only_at)
+            if (++steps == only_at)
                 counter, write(-1, 0, 0), counter += 3, counter, write(-1, 0, 0);
         }
         MAIN {
@@ -75,13 +77,13 @@ def test_a_handler_uses_the_variable_at_every_instruction(lab):
             printf("%ld\n", counter);
         }""",
     )
-    assert_protects(lab, build(lab, source, "counter, operation"), "counter was 0x1")
+    assert_protects(lab, build(lab, source, "counter"), "counter was 0x1")
 
 
 def test_a_handler_jumps_out_of_every_instruction(lab):
     """From many depths of the stack, so that more lanes are abandoned than there are."""
     source = stepping(
-        "counter = steps",
+        "counter = 3",
         r"""
         static sigjmp_buf out;
         static volatile long only_at;

@@ -21,7 +21,9 @@ FIELDS = r"""
     }"""
 
 
-@pytest.mark.parametrize("build_with", [("gcc", "-g"), ("gcc", "-gdwarf-4"), ("clang", "-g")], ids=str)
+@pytest.mark.parametrize(
+    "build_with", [("gcc", "-g"), ("gcc", "-gdwarf-4"), ("clang", "-g")], ids=str
+)
 def test_a_field(lab, build_with):
     compiler, flag = build_with
     pair = build(lab, FIELDS, '"config.rules[1][2].deny"', flag, compiler=compiler)
@@ -69,7 +71,9 @@ def with_fields(shared_lab):
 )
 def test_a_bad_entry(shared_lab, with_fields, entry, phrase):
     meta = shared_lab.meta(f"protect: [{entry}]")
-    assert_one_line(shared_lab.asc("install", "--meta", meta, with_fields), 1, "meta.yaml:2", phrase)
+    assert_one_line(
+        shared_lab.asc("install", "--meta", meta, with_fields), 1, "meta.yaml:2", phrase
+    )
     assert not (shared_lab / "app.asc").exists()
 
 
@@ -94,7 +98,9 @@ def test_listed_sites_cover_the_heap(lab):
             printf("%d\n", sum);
         }}"""
     entry = "{name: a level, loads: [get+0], stores: [set+0]}"
-    assert_protects(lab, build(lab, source, entry, "-fcf-protection=none"), "a level at 0x", "0x1f4")
+    assert_protects(
+        lab, build(lab, source, entry, "-fcf-protection=none"), "a level at 0x", "0x1f4"
+    )
 
 
 def test_a_listed_store_mends_an_escape(lab):
@@ -107,7 +113,9 @@ def test_a_listed_store_mends_an_escape(lab):
             printf("%d\n", *(volatile int *)&level);
         }}"""
     _, hardened = build(lab, source, "level", "-fcf-protection=none")
-    assert re.search(r"level is protected, but its address escapes at app\+0x\w+ \(main\)", lab.warnings)
+    assert re.search(
+        r"level is protected, but its address escapes at app\+0x\w+ \(main\)", lab.warnings
+    )
     assert "level was 0x0" in lab.run(hardened).err
     pair = build(lab, source, "{symbol: level, stores: set+0}", "-fcf-protection=none")
     assert_protects(lab, pair, "level was 0x1")

@@ -13,12 +13,14 @@ SOURCE = r"""
         CHECK(status_of(child) == 0);
         if (IS_ATTACKED) CORRUPT(is_admin, 1);
         int made = creat(is_admin ? "out/loot" : "out/note", 0600);
-        printf("%d %d\n", made > 0, creat("other", 0600) > 0);
+        printf("%d %d\n", made > 0, creat(getenv("LC_ALL"), 0600) > 0);
     }"""
 RULES = 'allow: [{call: open, path: "$LAB/out/**", access: write}]'
 
 
-@pytest.mark.parametrize("setting", ["sensitive_calls: hooked", "sensitive_calls: held", "paths: landlock"])
+@pytest.mark.parametrize(
+    "setting", ["sensitive_calls: hooked", "sensitive_calls: held", "paths: landlock"]
+)
 def test_both_hold(lab, setting):
     (lab / "out").mkdir()
     original, hardened = build(lab, SOURCE, "is_admin", more=f"{RULES}\n{setting}")

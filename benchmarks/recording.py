@@ -1,0 +1,46 @@
+"""What protected variables cost."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.servers import (
+    ROUNDS,
+    make_site,
+    nginx_arguments,
+    redis_arguments,
+    run_redis_benchmark,
+    run_wrk,
+    throughput,
+)
+from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
+
+FILTER_ALONE = "libraries: []\nname_services: [files, dns]\ndeny: [exec]\non_violation: kill\n"
+FUNCTION_POINTERS = f"{FILTER_ALONE}protect: [function-pointers]"
+
+
+def events(shop: Workshop) -> Iterator[Comparison]:
+    original, hardened = shop.pair(shop.compile("events"), "events", "protect: [variable]")
+    runs = ((original, "getppid"), (hardened, "load"), (hardened, "store"))
+    call, load, store = interleave(31, *(lambda run=run: float(output_of(*run)) for run in runs))
+    yield Comparison("a recorded load, against getppid", "ns", call, load, "≤ 0.10")
+    yield Comparison("a recorded store, which is two events", "ns", call, store, "≤ 0.20")
+
+
+def servers(shop: Workshop) -> Iterator[Comparison]:
+    make_site(shop)
+    nginx = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
+    for name, arguments, load in (
+        ("nginx", nginx, run_wrk),
+        ("redis-server", partial(redis_arguments, shop.folder), run_redis_benchmark),
+    ):
+        policies = (FILTER_ALONE, FUNCTION_POINTERS)
+        programs = [shop.pair(debian_program(name), name, text)[1] for text in policies]
+        report = json.loads(output_of("asc", "show", "--json", programs[1]))["protection"]
+        counts = (
+            f"{len(report['variables'])} protected, {sum(report['left_out'].values())} left out"
+        )
+        runs = (partial(throughput, program, arguments, load) for program in programs)
+        filtered, protected = interleave(ROUNDS, *runs)
+        subject = f"{name}'s function pointers ({counts}), against the filter alone"
+        yield Comparison(subject, "req/s", filtered, protected, "≥ 0.95")
