@@ -15,7 +15,7 @@ from benchmarks.servers import (
 )
 from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
 
-FILTER_ALONE = "libraries: []\nname_services: [files, dns]\ndeny: [exec]\non_violation: kill\n"
+FILTER_ALONE = "libraries: []\ndeny: [exec]\non_violation: kill\n"
 FUNCTION_POINTERS = f"{FILTER_ALONE}protect: [function-pointers]"
 
 

@@ -10,7 +10,7 @@ def qemu_command(kernel, requests):
         ("-accel", "tcg,thread=multi"),
         # Emulated AVX is slower than none. RDRAND spares the guest a wait for entropy.
         # The rest gives it protection keys, which the host may lack.
-        ("-cpu", "Westmere,+rdrand,+xsave,+pku,+fsgsbase"),
+        ("-cpu", "Westmere,+rdrand,level=13,+xsave,+xsaveopt,+pku,+fsgsbase"),
         ("-smp", "2"),
         ("-m", MEMORY),
         ("-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on"),

@@ -4,8 +4,6 @@ import shutil
 import signal
 import socket
 
-import pytest
-
 from benchmarks.recording import FUNCTION_POINTERS
 from benchmarks.servers import free_port, nginx_arguments, redis_arguments, serving
 from benchmarks.workshop import debian_program
@@ -28,12 +26,11 @@ def fetch(port, count):
     request = b"GET /%s HTTP/1.1\r\nHost: a\r\n%s\r\n"
     kinds = [(b"", b""), (b"missing", b""), (b"", b"Range: bytes=0-1\r\n"), (b"", b""), (b"", b"")]
     text = b"".join(request % kinds[i % len(kinds)] for i in range(count - 1))
-    with socket.create_connection(("127.0.0.1", port)) as connection:
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
         connection.sendall(text + request % (b"", b"Connection: close\r\n"))
         return connection.makefile("rb").read().count(b"HTTP/1.1 ")
 
 
-@pytest.mark.timeout(900)
 def test_nginx(lab):
     _, hardened, variables = protected(lab, "nginx")
     assert {"ngx_http_top_header_filter", "ngx_event_actions+0x38", "ngx_io"} <= variables.keys()
@@ -64,7 +61,6 @@ def redirect(pid, program, variable, target):
         memory.write((base + target).to_bytes(8, "little"))
 
 
-@pytest.mark.timeout(900)
 def test_redis(lab, root):
     original, hardened, variables = protected(lab, "redis-server")
     symbols = (
