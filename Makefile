@@ -7,7 +7,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
-.PHONY: bench-engines ghidra
+.PHONY: bench-engines ghidra patching
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -62,6 +62,9 @@ bench-kernel: packages-bench all
 
 tightness: packages-bench all
 	$(PYTHON) -m benchmarks.tightness $(ONLY)
+
+patching: packages-bench all
+	$(PYTHON) -m benchmarks.patching
 
 sweep: packages-bench all
 	$(PYTHON) -m benchmarks.sweep $(SWEEP)

@@ -2,15 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from policygen.elf.file import PF_X, ElfFile
+from benchmarks.workshop import debian_program
+from policygen.elf.file import PF_X, ElfFile, read_elf
+from policygen.extract import extract_facts
 from policygen.protect.planned import Detour, Patches
+from policygen.x86_64.detours import place_detours
+from policygen.x86_64.flow import Text
 from policygen.x86_64.globals import Globals
 from policygen.x86_64.listing import Listing
 from rewriter.append import Extension, align
 from rewriter.x86_64.assembly import Assembly
 from rewriter.x86_64.entrances import as_edits, write_stubs
 from rewriter.x86_64.stubs import Recorder, Stubs
+
+
+def listing_of(program: Path) -> Listing:
+    elf = read_elf(program)
+    facts = extract_facts(elf)
+    return Listing(Text(elf, facts.slots, facts.no_return, facts.go), facts)
 
 
 def global_accesses(listing: Listing) -> set[int]:
@@ -29,3 +40,16 @@ def empty_stubs(elf: ElfFile, detours: Sequence[Detour]) -> bytes:
     headers_at = align(len(code.code), 8)
     content = bytes(code.code).ljust(headers_at + extension.moved_headers_size, b"\0")
     return extension.apply(content, elf.header.entry - extension.address, headers_at)
+
+
+def main() -> None:
+    print("| Program | Accesses | Patched | Through an island |\n|---|--:|--:|--:|")
+    for name in ("gzip", "bzip2", "sqlite3", "nginx", "redis-server"):
+        listing = listing_of(debian_program(name))
+        placement = place_detours(listing, sites := global_accesses(listing))
+        islands = sum(detour.island is not None for detour in placement.detours)
+        print(f"| {name} | {len(sites):,} | {len(sites - placement.failed):,} | {islands:,} |")
+
+
+if __name__ == "__main__":
+    main()

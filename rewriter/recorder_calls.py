@@ -12,6 +12,8 @@ from rewriter.append import Extension
 from rewriter.format import Gates
 from rewriter.native import runtime_image
 
+RECORDER = "asc's recorder"  # in the place of a function's name
+
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 _WRITABLE = Constraint(2, 64, (mmap.PROT_READ | mmap.PROT_WRITE,))
@@ -40,6 +42,6 @@ def with_recorder_calls(policy: Policy, elf: ElfFile) -> Policy:
                 "take it out of `deny`",
             )
     site = Extension(elf).address + Gates.from_buffer_copy(runtime_image()).site
-    grants = (Grant(site, NUMBERS[name], rules, "asc's recorder") for name, rules in _CALLS.items())
+    grants = (Grant(site, NUMBERS[name], rules, RECORDER) for name, rules in _CALLS.items())
     program, *others = policy.objects
     return replace(policy, objects=(replace(program, grants=(*program.grants, *grants)), *others))

@@ -16,10 +16,12 @@ from policygen.errors import AscError
 from policygen.policy import Role
 from policygen.x86_64.syscalls import FAMILIES, NUMBER_LIMIT, NUMBERS, name_of, with_trait
 from rewriter.hardened import Hardened
+from rewriter.recorder_calls import RECORDER
 
 _VERBS = {"root": "from", "call": "calls", "pointer": "points to"}
 _VALUES_WIDTH = 76
 _VDSO = "the kernel's vDSO may fall back to it, so it is allowed there"
+_RECORDER = "asc's recorder of protected variables makes it"
 _RESTART = "the kernel uses it to resume a call after a stop, so it is allowed at the sites of"
 _PLUGINS = (
     "a library that is loaded later, and was not analysed, may make any call; `libraries` in a "
@@ -90,6 +92,8 @@ def _answer(hardened: Hardened, ways: list[Way], number: int) -> Answer:
         verdict = "allowed only for plug-ins"
     if any(way.item.role == Role.VDSO for way in own):
         notes.append(_VDSO)
+    if any(way.grant.function == RECORDER for way in own):
+        notes.append(_RECORDER)
     if own and call == "restart_syscall":
         resumable = {way.call for way in ways if way.grant.number in with_trait("resumable")}
         notes.append(f"{_RESTART} {', '.join(sorted(resumable))}")

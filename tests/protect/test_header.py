@@ -7,7 +7,9 @@ from tests.support import KILLED, policy_of
 
 HEAP = r"""
     #include <asc_trace.h>
-    struct __attribute__((packed)) user { char name[7]; uint8_t a; uint16_t b; uint32_t c; uint64_t d; };
+    struct __attribute__((packed)) user {
+        char name[7]; uint8_t a; uint16_t b; uint32_t c; uint64_t d;
+    };
     MAIN {
         struct user *user = (struct user *)malloc(sizeof *user);
         asc_store8(&user->a, 8), asc_store16(&user->b, 16);

@@ -16,14 +16,17 @@ HAS_KEYS = "ospke" in Path("/proc/cpuinfo").read_text().split()
 ATTACKER = r"""
     volatile long level = 0x1122334455;
     static sigjmp_buf out;
-    static void on_fault(int number, siginfo_t *fault, void *context) { siglongjmp(out, fault->si_code); }
+    static void on_fault(int number, siginfo_t *fault, void *context) {
+        siglongjmp(out, fault->si_code);
+    }
     static void *work(void *unused) { for (int i = 0; i < 9000; i++) level = level; }
     MAIN {
         pthread_t thread;
         START(thread, work, 0); pthread_join(thread, NULL);
         pid_t child = IS_ATTACKED ? fork() : 0;
         if (child) return -status_of(child);
-        sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, 0);
+        struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
+        sigaction(SIGSEGV, &action, NULL);
         work(NULL), printf("%d\n", getpid()), fflush(stdout);
         volatile long *word, *end;
         CHECK(scanf("%p-%p", &word, &end) == 2);

@@ -4,14 +4,10 @@ import random
 
 import pytest
 
-from benchmarks.patching import empty_stubs, global_accesses
+from benchmarks.patching import empty_stubs, global_accesses, listing_of
 from benchmarks.workshop import debian_program
-from policygen.elf.file import read_elf
 from policygen.errors import AscError
-from policygen.extract import extract_facts
 from policygen.x86_64.detours import place_detours
-from policygen.x86_64.flow import Text
-from policygen.x86_64.listing import Listing
 from rewriter.x86_64.assembly import assemble
 from tests.protect.guarded import assert_protects, build
 from tests.support import policy_of
@@ -34,12 +30,6 @@ SCRIPTS = {
     "bzip2": "$0 -c text | tee packed | $0 -dc | cksum; cksum packed; $0 -tv packed; $0 -t text",
     "sqlite3": "$0 :memory: <script.sql",
 }
-
-
-def listing_of(program):
-    elf = read_elf(program)
-    facts = extract_facts(elf)
-    return Listing(Text(elf, facts.slots, facts.no_return, facts.go), facts)
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
@@ -115,7 +105,8 @@ SHAPES = {
                             .irp r, rcx, rdx, rsi, r8, r9, r10, r11; imul rax, \\\\r; .endr; ret""",
     "between two targets": """lea rsi, [rip + value]; mov eax, 1; test edi, edi; jz 2f
                               mov ecx, 3; 1: add eax, [rsi]; 2: dec ecx; and ecx, 3; imul eax, edi
-                              test edi, edi; jz 3f; test ecx, ecx; jnz 1b; 3: add eax, [rsi]; ret""",
+                              test edi, edi; jz 3f; test ecx, ecx; jnz 1b
+                              3: add eax, [rsi]; ret""",
     "with a branch": """lea rsi, [rip + value]; xor eax, eax; test edi, edi; jmp 1f
                         1: mov eax, [rsi]; jz 2f; inc eax; 2: ret""",
     "exchange": "mov eax, 9; xchg [rip + value], rax; ret",
@@ -125,7 +116,8 @@ SHAPES = {
     "wider than the variable": """movdqu xmm0, [rip + value - 4]; movdqu [rip + value - 4], xmm0
                                   psrldq xmm0, 4; movq rax, xmm0; ret""",
     "unaligned": "mov rax, [rip + value - 3]; shr rax, 24; ret",
-    "floating point": "fild qword ptr [rip + value]; fistp qword ptr [rsp - 8]; mov rax, [rsp - 8]; ret",
+    "floating point": """fild qword ptr [rip + value]; fistp qword ptr [rsp - 8]
+                         mov rax, [rsp - 8]; ret""",
     "call": "push rax; call [rip + pointer]; pop rdx; inc rax; ret",
     "short call": "push rax; lea rax, [rip + pointer]; call [rax]; pop rdx; inc rax; ret",
     "tail call": "jmp [rip + pointer]",

@@ -48,6 +48,9 @@ def test_a_saved_uid(lab, user):
     result = lab.run(hardened, "4321", "--exploit", user=user)
     assert_caught(result, f"denied setuid({own:#x})", "saved_uid was 0x10e1", f"read {own:#x}")
     assert not lab.warnings
+    assert "asc's recorder" in lab.asc("show", "--why", "remap_file_pages", hardened).out
+    assert lab.asc("show", "--html", "report.html", hardened).status == 0
+    assert "<code>saved_uid</code>" in (lab / "report.html").read_text()
 
 
 def test_a_function_pointer(lab):

@@ -9,7 +9,7 @@ from tests.support import assert_one_line, policy_of
 
 FIELDS = r"""
     struct rule { char name[6]; short deny; unsigned flag : 1; };
-    struct { long first; union { struct rule rules[2][3]; long other; }; struct rule *next; } config;
+    struct { long first; union { struct rule rules[2][3]; long all; }; struct rule *next; } config;
     const int constant = 1;
     __thread int own;
     static APART int decide(void) { return config.rules[1][2].deny; }
