@@ -144,7 +144,7 @@ class _Builder:
     def build(self, extension: Extension) -> tuple[bytes, Extension, int]:
         plan = self._plan
         entrances, held_hook = self._stubs(plan.program)
-        libraries = [self._library(patches) for patches in plan.libraries if patches.detours]
+        libraries = [self._library(patches) for patches in plan.libraries]
         accesses = (self._access(index, *key) for key, index in self._accesses.items())
         self._put(self._first_access, b"".join(map(bytes, accesses)))
         recording = Recording(
@@ -162,7 +162,7 @@ class _Builder:
             uses_spare_segment=plan.uses_spare_segment,
         )
         offset, index = self._add_all([recording]), self._unwind_index()
-        extension = replace(extension, edits=as_edits(iter(entrances)), unwind_index=index)
+        extension = replace(extension, edits=as_edits(entrances), unwind_index=index)
         return bytes(self._content), extension, offset
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from policygen.elf.file import ElfFile
@@ -61,6 +62,10 @@ class Patches:
     uses: tuple[Use, ...] = ()
     hooks: tuple[Hook, ...] = ()
     is_required: bool = True  # else a library that may or may not be there at the start
+
+    @cached_property
+    def placed(self) -> frozenset[Use]:
+        return frozenset(self.uses)
 
 
 @dataclass(frozen=True)

@@ -60,3 +60,8 @@ def fixed_address(instruction: Instruction) -> int | None:
     if instruction.is_ip_rel_memory_operand or (is_absolute and is_plain):
         return instruction.memory_displacement or None
     return None
+
+
+def uses_spare_segment(instruction: Instruction) -> bool:
+    """The one that no C library needs, and behind which the recorder hides."""
+    return instruction.segment_prefix == Register.GS or instruction.mnemonic == Mnemonic.WRGSBASE

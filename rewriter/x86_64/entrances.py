@@ -1,6 +1,6 @@
 """What takes the place of moved instructions: the way into their stub."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from policygen.protect.planned import Detour
@@ -44,7 +44,7 @@ def write_stubs(stubs: Stubs, detours: Sequence[Detour], is_far: bool) -> Iterat
             yield Entrance(start, _trap(own_size), stubs.write(detour))
 
 
-def as_edits(entrances: Iterator[Entrance]) -> dict[int, bytes]:
+def as_edits(entrances: Iterable[Entrance]) -> dict[int, bytes]:
     """For the program's own code, from which a plain jump reaches the stubs."""
     return {
         address: code if stub is None else _branch("jmp", address, stub) + code[JUMP_SIZE:]

@@ -35,6 +35,10 @@ def test_the_kernel_runs_each_filter_as_the_rule_check_decides(lab, sanitized):
     assert lab.check(sanitized(HERE / "test_filter.c")) == "agreed\n"
 
 
+def test_the_trace_is_judged_rightly_in_any_interleaving(lab, sanitized):
+    assert lab.check(sanitized(HERE / "test_trace.c")) == "agreed\n"
+
+
 def plain_reference(pattern, path):
     names = [
         "(/[^/]*)*" if name == "**" else "/" + re.sub(r"\\.|.", _as_regex, name)

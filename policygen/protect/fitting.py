@@ -1,0 +1,105 @@
+"""Fits stubs and hooks into each object, and accounts for those that there is no room for."""
+
+import struct
+from collections.abc import Iterator
+
+from policygen.elf.file import PT_DYNAMIC, ElfFile
+from policygen.errors import AscError
+from policygen.grants import Grants
+from policygen.phrases import listing
+from policygen.policy import Role
+from policygen.protect.coverage import Coverage
+from policygen.protect.hooks import Need, needed_hooks
+from policygen.protect.planned import Patches, Timing, Use
+from policygen.protect.wishes import MARKED
+from policygen.world import Module, World
+from policygen.x86_64.detours import place_detours
+from policygen.x86_64.syscalls import SYSCALL_SIZE
+
+_DT_DEBUG = 21
+
+
+def debug_slot(elf: ElfFile) -> int | None:
+    """Where the loader says which libraries it has mapped."""
+    dynamic = elf.segment(PT_DYNAMIC)
+    content = elf.read(dynamic.vaddr, dynamic.filesz // 16 * 16) if dynamic else b""
+    tags = [tag for tag, _ in struct.iter_unpack("<QQ", content)]
+    return dynamic.vaddr + 16 * tags.index(_DT_DEBUG) + 8 if dynamic and _DT_DEBUG in tags else None
+
+
+def obstacle_to_stubs(module: Module) -> str | None:
+    if module.facts.go.code:
+        return f"{module.path.name} is written in Go, whose small stacks have no room for a stub"
+    if module.facts.dependencies.relocates_code:
+        return f"the loader rewrites the code of {module.path.name}, which would undo its stubs"
+    return None
+
+
+def misses_a_store(coverage: Coverage, patches: Patches) -> bool:
+    return any(use.stores or use.forgets for use in _missed(coverage, patches))
+
+
+def _missed(coverage: Coverage, patches: Patches) -> list[Use]:
+    return [*coverage.unrecordable, *(u for u in coverage.uses if u not in patches.placed)]
+
+
+class Fitter:
+    def __init__(self, world: World, grants: Grants) -> None:
+        self._world, self._grants = world, grants
+        self.warnings: list[str] = []
+        self.unhooked: dict[Module, set[str]] = {}
+
+    def _needs(self, module: Module) -> list[Need]:
+        return needed_hooks(module.listing, self._grants.by_module[module])
+
+    def _give_up(self, module: Module, needs: list[Need]) -> None:
+        # Without the hook after a fork, a child only moves to its own trace a little later.
+        sites = (need.hook.site for need in needs if need.hook.timing != Timing.AFTER_FORK)
+        self.unhooked[module] = {module.describe(site - SYSCALL_SIZE) for site in sites}
+
+    def fit(self, module: Module, uses: list[Use]) -> Patches:
+        """Leaves out each use and hook that there is no room for."""
+        needs = self._needs(module)
+        sites = [*(use.site for use in uses), *(a for need in needs for a in need.moved or ())]
+        placement = place_detours(module.listing, sites, is_far=module is not self._world.program)
+        failed = [n for n in needs if n.moved is None or placement.failed.intersection(n.moved)]
+        self._give_up(module, failed)
+        return Patches(
+            module.elf,
+            tuple(placement.detours),
+            tuple(use for use in uses if use.site not in placement.failed),
+            tuple(need.hook for need in needs if need not in failed),
+            is_required=module.role != Role.LATE,
+        )
+
+    def account_for(self, coverage: Coverage, patches: Patches) -> None:
+        """Keeps in `coverage` only the uses that have a stub."""
+        name = coverage.variable.name
+        places = listing({use.place for use in _missed(coverage, patches)}, shown=3)
+        if misses_a_store(coverage, patches):
+            raise AscError(
+                f"there is no way to record the store to {name} at {places}, so its next load "
+                f"would kill the program",
+                "leave that variable unprotected",
+            )
+        if places:
+            self.warnings.append(f"the load of {name} at {places} can't be recorded or checked")
+        coverage.uses = [use for use in coverage.uses if use in patches.placed]
+
+    def fit_libraries(self, marked: dict[Module, list[Use]]) -> Iterator[Patches]:
+        can_be_found = debug_slot(self._world.program.elf) is not None
+        for module in self._world.modules[1:]:
+            can_be_patched = can_be_found and not obstacle_to_stubs(module)
+            if marked[module] and not (module.role == Role.STARTUP and can_be_patched):
+                self.warnings.append(
+                    f"{module.path.name} uses asc_trace.h, but can't be patched at the start; its "
+                    f"stores would be taken for corruption"
+                )
+            # The tracer sees every call of a static program's libraries, and holds them.
+            if module.role == Role.DETACHED:
+                continue
+            if not can_be_patched:
+                self._give_up(module, self._needs(module))
+            elif (patches := self.fit(module, marked[module])).detours or marked[module]:
+                self.account_for(Coverage(MARKED, marked[module], []), patches)
+                yield patches
