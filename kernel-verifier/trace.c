@@ -103,14 +103,15 @@ static uint64_t mask_of(const struct asc_trace_event *event) {
 }
 
 static void begin_store(struct asc_word *word, const struct asc_trace_event *event) {
-    /* At one depth there can't be two, so a signal handler has jumped out of the earlier one. */
-    word->stores_under_way += word->depth != event->value;
-    word->depth = event->value;
+    /* If it has begun twice at one depth, a signal handler has jumped out of the first. */
+    uint64_t storer = event->value ^ (uint64_t)event->access << 48;
+    word->stores_under_way += word->storer != storer;
+    word->storer = storer;
 }
 
 static void end_store(struct asc_word *word, const struct asc_trace_event *event, uint64_t mask) {
     word->stores_under_way -= word->stores_under_way > 0;
-    word->depth = 0;
+    word->storer = 0;
     if (event->stamp < word->stamp) {
         /* Its thread was held up, and a later store may or may not have covered these bytes. */
         word->known &= ~mask;

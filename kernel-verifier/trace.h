@@ -10,8 +10,8 @@
 #include "asc_format.h"
 #include "base.h"
 
-#define ASC_LANES 64
-#define ASC_BUFFER_EVENTS 2048
+#define ASC_LANES 32
+#define ASC_BUFFER_EVENTS 1024
 #define ASC_LANE_EVENTS (2 * ASC_BUFFER_EVENTS)
 #define ASC_BUCKETS (1u << 18)
 #define ASC_CACHE_LINE 128 /* processors fetch lines in pairs */
@@ -51,7 +51,7 @@ struct asc_word {
     uint64_t address; /* zero while it is free */
     uint64_t value, known;
     uint64_t stamp; /* of its last store */
-    uint64_t depth; /* of the stack at the last store that has begun and not ended */
+    uint64_t storer; /* the access and stack depth of the last store, until any store ends */
     uint32_t stores_under_way;
     uint32_t next; /* an index plus one, or zero */
 };

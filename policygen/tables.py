@@ -20,12 +20,9 @@ def _data_ranges(elf: ElfFile) -> Iterator[range]:
         yield range(position, end)
 
 
-def words_into_code(elf: ElfFile) -> dict[int, int]:
-    """Each word, at any alignment, that could be a code address, by its own address."""
+def words_within(elf: ElfFile, low: int, high: int) -> dict[int, int]:
+    """Each word of data, at any alignment, that lies between these, by its own address."""
     found: dict[int, int] = {}
-    if not elf.code_ranges:
-        return found
-    low, high = elf.code_ranges[0].start, elf.code_ranges[-1].stop
     for data in _data_ranges(elf):
         content = elf.read(data.start, len(data))
         for shift in range(min(8, len(content))):
@@ -33,6 +30,11 @@ def words_into_code(elf: ElfFile) -> dict[int, int]:
             start = data.start + shift
             found |= {start + 8 * i: word for i, word in enumerate(words) if low <= word < high}
     return found
+
+
+def words_into_code(elf: ElfFile) -> dict[int, int]:
+    code = elf.code_ranges
+    return words_within(elf, code[0].start, code[-1].stop) if code else {}
 
 
 class Tables:

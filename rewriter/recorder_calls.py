@@ -33,7 +33,7 @@ _CALLS = {
 
 
 def with_recorder_calls(policy: Policy, elf: ElfFile) -> Policy:
-    if not policy.protection:
+    if not (policy.protection and policy.protection.plan):
         return policy
     for name in _CALLS:
         if source := policy.denied.get(NUMBERS[name]):

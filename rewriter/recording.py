@@ -123,7 +123,9 @@ class _Builder:
         )
 
     def _capacity(self) -> int:
-        fixed = sum(len(initial.extent) // _WORD + 2 for initial in self._plan.initial)
+        extents = {use.variable.extent or range(0) for use in self._uses}
+        extents.update(initial.extent for initial in self._plan.initial)
+        fixed = sum(len(extent) // _WORD + 2 for extent in extents)
         return fixed + _RUN_TIME_WORDS * any(use.variable.extent is None for use in self._uses)
 
     def _unwind_index(self) -> range | None:

@@ -54,6 +54,8 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
         uses = f"{counted(v['loads'], 'load')}, {counted(v['stores'], 'store')}"
         yield f"  {v['name']:40} {place:24} {uses}"
     yield from (f"  left out: {count}, since {why}" for why, count in report["left_out"].items())
+    if not report["variables"]:
+        return
     calls = _SENSITIVE_CALLS[report["sensitive_calls"]].format(report["hook_count"])
     yield f"sensitive calls: {calls}"
     yield f"trace and remembered values: {ISOLATION[report['isolation']]}"

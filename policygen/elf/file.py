@@ -141,11 +141,12 @@ class ElfFile:
         return next((segment for segment in self.segments if segment.type == kind), None)
 
     def section(self, name: str) -> Section | None:
-        for section in self.sections:
-            names = self.sections[self.header.shstrndx]
-            if self._until_nul(names.offset + section.name) == name.encode():
-                return section
-        return None
+        return next((section for section in self.sections if self.name_of(section) == name), None)
+
+    def name_of(self, section: Section) -> str:
+        return os.fsdecode(
+            self._until_nul(self.sections[self.header.shstrndx].offset + section.name)
+        )
 
     @cached_property
     def _spans(self) -> tuple[tuple[int, int, int], ...]:

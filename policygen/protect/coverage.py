@@ -8,18 +8,20 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from policygen.elf.file import PF_X
 from policygen.elf.linkage import Linkage, read_linkage
 from policygen.loading import Loading
 from policygen.protect.layout import Layout, Region, overlap
 from policygen.protect.planned import Use, Variable
+from policygen.tables import words_within
 from policygen.world import Module, World
 from policygen.x86_64.globals import Globals, Touch, Traffic
 from policygen.x86_64.operands import Operand
 
 WORD = 8
 # Compilers index an array from a place before its start, which lies in some other variable.
-_BIAS = 256
+# That takes an extra instruction in position-independent code, so there it is rare, and small.
+_BIAS = 256 * WORD
+_TABLES = (4, 11)  # SHT_RELA and SHT_DYNSYM
 
 
 class Reason(Enum):
@@ -49,6 +51,7 @@ class Coverage:
     uses: list[Use]
     unrecordable: list[Use]
     doubt: Doubt | None = None
+    ambiguous_stores: tuple[str, ...] = ()  # to a scalar, or from the end of what is before it
 
 
 def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> Use:
@@ -91,13 +94,11 @@ class Surveyor:
             else:
                 own = self.program.definitions(target.partition("@")[0], "")
                 held += ((address, place) for address in own)
-        top = elf.loads[-1].vaddr + elf.loads[-1].memsz
-        for load in elf.loads if elf.is_fixed else ():
+        if elf.is_fixed:
             # The tables of symbols and relocations name addresses too, and lead no code there.
-            if not load.flags & PF_X and (load.offset or not elf.interpreter):
-                places = range(-(-load.vaddr // WORD) * WORD, load.vaddr + load.filesz, WORD)
-                words = ((elf.word(place), place) for place in places)
-                held += (pair for pair in words if elf.loads[0].vaddr <= pair[0] <= top)
+            tables = [range(s.addr, s.addr + s.size) for s in elf.sections if s.type in _TABLES]
+            words = words_within(elf, elf.loads[0].vaddr, self.layout.end + 1).items()
+            held += ((word, at) for at, word in words if not any(at in t for t in tables))
         return sorted(pair for pair in held if pair[1] not in self.linkage.slots)
 
     def traffic(self, extent: range) -> Traffic:
@@ -105,24 +106,45 @@ class Surveyor:
             self._traffic[extent] = self.globals.traffic(extent)
         return self._traffic[extent]
 
+    @cached_property
+    def _indexed_stores(self) -> list[Touch]:
+        """Those that may mean another variable than the one they start from, by that start."""
+        elf = self.program.elf
+        first = 0 if elf.is_fixed else self.layout.writable[0].start - _BIAS
+        touches = self.traffic(range(first, self.layout.end + 1)).touches
+        indexed = (t for t in touches if t.address is None and t.operand.stores)
+        return sorted(filter(self._may_be_biased, indexed), key=lambda touch: touch.origin)
+
     def cover(self, name: str, extent: range) -> Coverage:
         regions = self.layout.regions_of(extent)
-        touches = (t for t in self.traffic(_near(regions)).touches if _is_meant_for(t, extent))
+        near = range(regions[0].extent.start - _BIAS, regions[-1].extent.stop + 1)
+        touches = [touch for touch in self.traffic(near).touches if _is_meant_for(touch, extent)]
         variable, operands = Variable(name, extent), {t.site: t.operand for t in touches}
         coverage = Coverage(variable, [], [], self._doubt(extent, regions))
         for site, operand in sorted(operands.items()):
             uses = coverage.uses if operand.is_recordable else coverage.unrecordable
             uses.append(use_at(self.program, site, operand, variable))
+        if len(extent) <= WORD:
+            varying = (t.site for t in touches if t.address is None and t.operand.stores)
+            coverage.ambiguous_stores = tuple(map(self.program.describe, varying))
         return coverage
 
     def _leaks(self, extent: range, regions: list[Region]) -> Iterator[_Leak]:
-        around, traffic = _around(regions), self.traffic(_near(regions))
-        yield from (_Leak(a, "escapes at", site) for a, site in traffic.escapes if a in around)
-        first, last = (bisect_left(self.held_addresses, (a,)) for a in (around.start, around.stop))
+        reach = _reach(regions)
+        traffic = self.traffic(reach)
+        for address, site, may_be_an_end in traffic.escapes:
+            if may_be_an_end or address < regions[-1].extent.stop:
+                yield _Leak(address, "escapes at", site)
+        first, last = (bisect_left(self.held_addresses, (a,)) for a in (reach.start, reach.stop))
         yield from (_Leak(a, "is held at", place) for a, place in self.held_addresses[first:last])
-        for touch in traffic.touches:
-            strays = touch.address is None and touch.operand.stores and touch.origin not in extent
-            if strays and (touch.origin in around or self._may_be_biased(touch)):
+
+        stores = [t for t in traffic.touches if t.address is None and t.operand.stores]
+        if len(reach) > WORD:
+            lowest = 0 if self.program.elf.is_fixed else reach.start - _BIAS
+            below = (t for t in self._indexed_stores if t.origin < reach.start)
+            stores += (touch for touch in below if touch.origin >= lowest)
+        for touch in stores:
+            if touch.origin not in extent:
                 yield _Leak(touch.origin, "is indexed by the store at", touch.site)
 
     def _doubt(self, extent: range, regions: list[Region]) -> Doubt | None:
@@ -163,15 +185,10 @@ class Surveyor:
         return None
 
 
-def _around(regions: list[Region]) -> range:
-    return range(regions[0].extent.start, regions[-1].extent.stop)
-
-
-def _near(regions: list[Region]) -> range:
-    """Where an address that is meant for these may lie. Code also runs down from an array's end."""
-    around = _around(regions)
-    is_scalar = len(around) <= WORD and regions[0].names
-    return around if is_scalar else range(around.start - _BIAS, around.stop + 1)
+def _reach(regions: list[Region]) -> range:
+    """The addresses that lead into these. Code runs down from an array's end, so that is one."""
+    start, stop = regions[0].extent.start, regions[-1].extent.stop
+    return range(start, stop if stop - start <= WORD and regions[0].names else stop + 1)
 
 
 def _is_meant_for(touch: Touch, extent: range) -> bool:

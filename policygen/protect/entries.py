@@ -9,7 +9,7 @@ from policygen.document import Document, Line
 
 FUNCTION_POINTERS = "function-pointers"
 WISH_KEYS = ("symbol", "address", "size", "loads", "stores", "name")
-_SITE = re.compile(r"(?:(?P<function>[^+\s]+)\s*\+\s*)?(?P<offset>0x[0-9a-fA-F]+|\d+)")
+_SITE = re.compile(r"(?:(?P<function>[^+\s]+)\s*\+\s*)?(?P<offset>0x[0-9a-fA-F]{1,16}|\d{1,19})")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Wish:
 
 
 def _number(document: Document, node: Node) -> int:
-    if not re.fullmatch(r"0x[0-9a-f]{1,16}|[1-9]\d{0,18}", text := document.word(node)):
+    if not re.fullmatch(
+        r"0x0*[1-9a-f][0-9a-f]{0,15}|[1-9][0-9]{0,18}", text := document.word(node)
+    ):
         raise document.error(node, f"`{text}` is no positive number", "write it as 0x4040, or as 8")
     return int(text, 0)
 
@@ -57,6 +59,10 @@ def _wish(document: Document, node: Node) -> Wish:
         for item in (document.one_or_more(keys[key]) if key in keys else ())
     )
     symbol, extent = document.text(keys["symbol"]).strip() if "symbol" in keys else "", None
+    if symbol == FUNCTION_POINTERS and len(keys) > 1:
+        raise line.error(
+            f"`{symbol}` takes no other key,", "name one variable in an entry of its own"
+        )
     if symbol and keys.keys() & {"address", "size"}:
         raise line.error("a symbol has its own address and size,", "give one or the other")
     if keys.keys() & {"address", "size"}:

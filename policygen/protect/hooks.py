@@ -12,12 +12,14 @@ from policygen.x86_64.syscalls import FAMILIES, NUMBERS, SYSCALL_SIZE
 
 _FORKS = frozenset(NUMBERS[name] for name in ("fork", "clone", "clone3"))
 _FAMILIES = ("open", "exec", "setid", "chmod", "chown", "kill", "mount", "modules", "ptrace")
+# Not the exit of one thread, which may have unmapped its stack by then.
 _CALLS = (
-    *("write", "writev", "pwrite64", "pwritev", "pwritev2", "ftruncate", "io_submit"),
+    *("write", "writev", "pwrite64", "pwritev", "pwritev2", "io_submit"),
     *("sendto", "sendmsg", "sendmmsg", "connect", "bind", "mq_timedsend", "msgsnd"),
-    *("sendfile", "splice", "tee", "vmsplice", "copy_file_range"),
-    *("mmap", "mprotect", "pkey_mprotect", "shmat"),
-    *("setfsuid", "setfsgid", "capset", "chroot", "vfork", "exit", "exit_group"),
+    *("sendfile", "splice", "tee", "vmsplice", "copy_file_range", "ftruncate", "fallocate"),
+    *(f"{kind}{verb}xattr" for kind in ("", "l", "f") for verb in ("set", "remove")),
+    *("mmap", "mremap", "mprotect", "pkey_mprotect", "shmat"),
+    *("setfsuid", "setfsgid", "capset", "chroot", "setns", "unshare", "vfork", "exit_group"),
 )
 SENSITIVE = _FORKS.union(map(NUMBERS.__getitem__, _CALLS), *map(FAMILIES.__getitem__, _FAMILIES))
 

@@ -4,6 +4,7 @@ import os
 import warnings
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import lief
@@ -42,17 +43,26 @@ def _symbols(elf: ElfFile) -> list[tuple[str, range, bool]]:
         ]
 
 
+def _sets(elf: ElfFile) -> Iterator[tuple[str, range]]:
+    """The linker gives code the bounds of a section with such a name, to run through it."""
+    for section in elf.sections:
+        if section.flags & SHF_ALLOC and (name := elf.name_of(section)).isidentifier():
+            yield name, range(section.addr, section.addr + section.size)
+
+
 class Layout:
     def __init__(self, elf: ElfFile) -> None:
         symbols = _symbols(elf)
         self.thread_locals = {name for name, _, is_local in symbols if is_local}
         self.symbols: dict[str, set[range]] = defaultdict(set)
         self._regions: list[Region] = []
-        for name, extent, is_local in sorted(symbols, key=lambda s: (s[1].start, len(s[0]))):
-            if not is_local:
-                self.symbols[name].add(extent)
-                self._add(name, extent)
+        named = [(name, extent) for name, extent, is_local in symbols if not is_local]
+        for name, extent in named:
+            self.symbols[name].add(extent)
+        for name, extent in sorted([*named, *_sets(elf)], key=lambda s: (s[1].start, len(s[0]))):
+            self._add(name, extent)
 
+        self.end = elf.loads[-1].vaddr + elf.loads[-1].memsz
         self.writable = [range(s.vaddr, s.vaddr + s.memsz) for s in elf.loads if s.flags & PF_W]
         segments = filter(None, map(elf.segment, (PT_GNU_RELRO, PT_DYNAMIC)))
         sections = filter(None, map(elf.section, _LOADERS_SECTIONS))

@@ -28,11 +28,20 @@ def _initial(surveyor: Surveyor, coverages: list[Coverage]) -> Iterator[Initial]
             if address and site in loads:
                 extents.add(range(address, address + operand.size))
     for extent in sorted(filter(surveyor.layout.is_variable, extents), key=lambda e: e.start):
-        yield Initial(extent)
-        # Without a loader, the program's own code relocates it after admission.
-        for place in () if surveyor.program.elf.interpreter else extent:
-            if isinstance(target := surveyor.linkage.pointers.get(place), int):
-                yield Initial(range(place, place + WORD), target)
+        yield from _as_relocated(surveyor, extent)
+
+
+def _as_relocated(surveyor: Surveyor, extent: range) -> Iterator[Initial]:
+    """Without a loader, the program's own code relocates it after admission."""
+    start, linkage = extent.start, surveyor.linkage
+    for place in () if surveyor.program.elf.interpreter else range(start - WORD + 1, extent.stop):
+        if isinstance(target := linkage.pointers.get(place), int):
+            yield Initial(range(start, max(start, place)))
+            start = place + WORD
+            # What a resolver will choose is not known, so that counts from its first load.
+            if target not in linkage.initialisers and place % WORD == 0:
+                yield Initial(range(place, start), target)
+    yield Initial(range(start, max(start, extent.stop)))
 
 
 def _summary(coverage: Coverage) -> Covered:
@@ -59,12 +68,20 @@ class _Planner:
                     f"{wish.name} is protected, but {coverage.doubt.words}; a correct store "
                     f"through a pointer would then be taken for corruption"
                 )
+            if places := listing(set(coverage.ambiguous_stores), shown=3):
+                self.warnings.append(
+                    f"the store at {places} runs from the address of {wish.name}, and counts as "
+                    f"its own; if it is meant for the data before it, an overflow there is missed"
+                )
             if not any(use.loads for use in coverage.uses):
                 self.warnings.append(f"no load of {wish.name} is seen, so nothing checks it")
             yield coverage
 
-    def _function_pointers(self) -> Iterator[Coverage]:
+    def _function_pointers(self, besides: list[Coverage]) -> Iterator[Coverage]:
+        named = [coverage.variable.extent or range(0) for coverage in besides]
         for extent in find_function_pointers(self._world, self._surveyor):
+            if any(extent.start in other for other in named):
+                continue
             coverage = self._surveyor.cover(self._surveyor.layout.name_of(extent.start), extent)
             if coverage.doubt:
                 self._left_out[coverage.doubt.reason] += 1
@@ -78,7 +95,7 @@ class _Planner:
     ) -> tuple[Patches, list[Coverage]]:
         """To leave one out moves the islands of others, so it takes another round."""
         uses = [use for coverage in (*needed, *optional) for use in coverage.uses]
-        patches = self._fitter.fit(self._world.program, uses)
+        patches = self._fitter.fit(self._world.program, list(dict.fromkeys(uses)))
         kept = [coverage for coverage in optional if not misses_a_store(coverage, patches)]
         if len(kept) == len(optional):
             return patches, [*needed, *optional]
@@ -90,16 +107,19 @@ class _Planner:
         wishes = [wish for wish in meta.protect if wish.symbol != FUNCTION_POINTERS]
         needed = [coverage for wish in wishes for coverage in self._named(wish)]
         needed += [Coverage(MARKED, marked[program], [])] if marked[program] else []
-        optional = list(self._function_pointers()) if len(wishes) < len(meta.protect) else []
+        optional = list(self._function_pointers(needed)) if len(wishes) < len(meta.protect) else []
         patches, coverages = self._fit(needed, optional)
         for coverage in coverages:
             fitter.account_for(coverage, patches)
+        left_out = {reason.value: count for reason, count in self._left_out.most_common()}
+        if not coverages and not any(marked.values()):
+            return Protection((), left_out, hook_count=0, holds_calls=False)
 
         libraries = tuple(fitter.fit_libraries(marked))
         plan = Plan(
             patches,
             libraries,
-            tuple(_initial(self._surveyor, coverages)),
+            tuple(initial for initial in _initial(self._surveyor, coverages) if initial.extent),
             debug_slot(program.elf),
             any(map(uses_spare_segment, program.listing.instructions())),
         )
@@ -107,7 +127,7 @@ class _Planner:
         hooks = (hook for own in (patches, *libraries) for hook in own.hooks)
         return Protection(
             variables=tuple(map(_summary, coverages)),
-            left_out={reason.value: count for reason, count in self._left_out.most_common()},
+            left_out=left_out,
             hook_count=sum(hook.timing != Timing.AFTER_FORK for hook in hooks),
             holds_calls=meta.holds_calls or any(fitter.unhooked.values()),
             plan=plan,

@@ -28,10 +28,16 @@ class Origin(NamedTuple):
     instruction: Instruction
 
 
+class Escape(NamedTuple):
+    origin: int
+    site: int
+    may_be_an_end: bool  # of the data before it; no code looks at what lies there
+
+
 @dataclass
 class Traffic:
     touches: list[Touch] = field(default_factory=list)
-    escapes: list[tuple[int, int]] = field(default_factory=list)  # an origin, and an instruction
+    escapes: list[Escape] = field(default_factory=list)
 
 
 class Globals:
@@ -66,7 +72,8 @@ class Globals:
             positions = range(instruction.op_count)
             wide = (p for p in positions if instruction.op_kind(p) in _WIDE_IMMEDIATES)
             named += map(instruction.immediate, wide)
-        self._origins += (Origin(a, instruction) for a in named if a >= elf.loads[0].vaddr)
+        # An index's bias may put an array's address below the program.
+        self._origins += (Origin(a, instruction) for a in named if a >= elf.loads[0].vaddr // 2)
 
     def origins(self, extent: range) -> list[Origin]:
         first, last = (
@@ -100,7 +107,10 @@ class Globals:
         traffic = Traffic([t for t in near if t.origin + t.operand.size > extent.start])
         for origin in self.origins(extent):
             trail = self.trail(origin)
-            traffic.escapes += ((origin.address, site) for site in sorted(trail.escapes))
+            may_be_an_end = origin.address not in trail.accesses.values()
+            traffic.escapes += (
+                Escape(origin.address, s, may_be_an_end) for s in sorted(trail.escapes)
+            )
             for site, address in trail.accesses.items():
                 if operand := memory_operand(self.listing.text.instruction_at(site)):
                     traffic.touches.append(Touch(address, site, operand, origin.address))

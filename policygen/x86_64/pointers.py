@@ -12,6 +12,7 @@ from policygen.x86_64.operands import INFO, READS, WRITES, memory_operand
 
 _R = Register
 _ARGUMENTS = (_R.RDI, _R.RSI, _R.RDX, _R.RCX, _R.R8, _R.R9)
+_RESULTS = (_R.RAX, _R.RDX)
 _KEPT_BY_CALLS = (_R.RBX, _R.RBP, _R.R12, _R.R13, _R.R14, _R.R15)
 _COMPARISONS = (Mnemonic.CMP, Mnemonic.TEST)
 _STEPS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1}
@@ -67,7 +68,6 @@ class Pointers:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self._effects: dict[int, _Effects] = {}
-        self._pairs_are_used: bool | None = None
 
     def follow(self, source: Instruction, value: int | None, depth: int = _MAX_DEPTH) -> Trail:
         """From just after `source`, which has put it in a register."""
@@ -145,13 +145,15 @@ class Pointers:
         if flow == FlowControl.RETURN:
             if returns:
                 yield _Holder(returns[-1], register, returns[:-1])
-            elif register == _R.RAX or (register == _R.RDX and self._may_return_pair(instruction)):
+            elif register in _RESULTS:
                 trail.escapes.add(instruction.ip)
             return
+        if self._goes_anywhere(instruction):
+            trail.escapes.add(instruction.ip)
         calls = flow in (FlowControl.CALL, FlowControl.INDIRECT_CALL)
         if calls and register not in _KEPT_BY_CALLS:
             callee = self._listing.text.callee(instruction)
-            if isinstance(callee, int):
+            if isinstance(callee, int) and not self._listing.text.is_retpoline(instruction):
                 yield _Holder(callee, register, (*returns, instruction.next_ip))
             elif register in _ARGUMENTS or (register == _R.R10 and not is_call(instruction)):
                 trail.escapes.add(instruction.ip)
@@ -166,34 +168,15 @@ class Pointers:
         if instruction.flow_control == FlowControl.INDIRECT_BRANCH:
             # A function with a switch may make a tail call too.
             is_switch = instruction.op0_kind == OpKind.REGISTER or instruction.memory_index
-            return not (following and is_switch) or bool(body and body.function.jumps_far)
+            return not (following and is_switch)
         targets = body.flow.transfers.get(instruction.ip, ()) if body else ()
         return any(isinstance(target, str) for target in targets)
 
-    def _may_return_pair(self, way_out: Instruction) -> bool:
-        """rdx is mostly a left-over. It is a result only if some caller reads it."""
-        listing = self._listing
-        body = listing.body_at(way_out.ip)
-        if not body or body.function.entries != {body.function.start}:
-            return True
-        callers = map(listing.text.instruction_at, listing.ways_from_outside(body.function.start))
-        if any(not is_call(i) or self._reads_pair(i) for i in callers):
-            return True
-        if self._pairs_are_used is None:
-            computed = (i for i in listing.instructions() if i.is_call_near_indirect)
-            self._pairs_are_used = any(map(self._reads_pair, computed))
-        return self._pairs_are_used and listing.is_taken(body.function.start)
-
-    def _reads_pair(self, call: Instruction) -> bool:
-        seen, pending = set(), self._listing.successors(call)[:]
-        while pending:
-            instruction = self._listing.instruction_at(pending.pop())
-            if instruction is None or instruction.ip in seen or is_call(instruction):
-                continue
-            seen.add(instruction.ip)
-            effects = _effects_of(instruction)
-            if _R.RDX in (*effects.read, instruction.memory_base, instruction.memory_index):
-                return True
-            if _R.RDX not in effects.changed:
-                pending += self._listing.successors(instruction)
-        return False
+    def _goes_anywhere(self, instruction: Instruction) -> bool:
+        """To code that shares all registers with this, and that no edge leads to."""
+        body, text = self._listing.body_at(instruction.ip), self._listing.text
+        is_far = bool(body and body.function.jumps_far)
+        if is_call(instruction):
+            is_thunk = text.instruction_at(instruction.next_ip).mnemonic == Mnemonic.PAUSE
+            return is_thunk or bool(is_far and body and body.function.exception_table)
+        return is_far and instruction.flow_control == FlowControl.INDIRECT_BRANCH

@@ -6,7 +6,8 @@
  *
  * Each is a plain access behind one no-op instruction, which asc-install finds. In the hardened
  * program, a load that reads anything but the last store's value kills the process before its next
- * sensitive call. So use the primitives for every store to such data, wherever it lives.
+ * sensitive call. So use the primitives for every store to such data. Each process remembers its
+ * own stores, so they are not for memory that another process writes.
  */
 #ifndef ASC_TRACE_H
 #define ASC_TRACE_H

@@ -14,15 +14,15 @@
 #define RECORDER_LANE_OF 0x2800
 #define RECORDER_CLOCK 0x5000
 #define RECORDER_LANES 0x5100
-#define RECORDER_EVENTS 0xa000
+#define RECORDER_EVENTS 0x8000
 #define OUTDATED_FLAGS 4096
 #define LANE_OF_BITS 11
 
 #define LANE_SHIFT 8
 #define LANE_HOLDER 0
 #define LANE_WRITTEN 8
-#define LANE_EVENTS 4096
-#define EVENTS_SHIFT 17
+#define LANE_EVENTS 2048
+#define EVENTS_SHIFT 16
 
 /* A lane's holder is the address of this mark on its stack. */
 #define MARK 0x6c616e65

@@ -92,7 +92,7 @@ def test_more_children_than_the_worker_has_room_for(lab):
             printf("%d\n", good);
         }"""
     original, hardened = build(lab, source, "own")
-    for blocks in ("60000", "1"):
+    for blocks in ("20000", "1"):
         limited = ("sh", "-c", f'ulimit -f {blocks}; exec "$@"', "sh")
         assert lab.check(*limited, hardened) == lab.check(*limited, original, "attack") == "8\n"
         assert lab.check(*limited, hardened, "attack") == "0\n"

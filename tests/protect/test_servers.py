@@ -33,7 +33,7 @@ def fetch(port, count):
 
 def test_nginx(lab):
     _, hardened, variables = protected(lab, "nginx")
-    assert {"ngx_http_top_header_filter", "ngx_event_actions+0x38", "ngx_io"} <= variables.keys()
+    assert {"ngx_http_top_header_filter", "ngx_event_actions+0x38"} <= variables.keys()
     lab.write("site/index.html", "hello")
     port = free_port()
     arguments = nginx_arguments(lab.folder, port, "site", workers=2, access_log="off")

@@ -80,6 +80,29 @@ def test_a_handler_uses_the_variable_at_every_instruction(lab):
     assert_protects(lab, build(lab, source, "counter"), "counter was 0x1")
 
 
+def test_one_store_covers_two_variables(lab):
+    """Its two ends must not close the store that a handler has interrupted."""
+    source = stepping(
+        "pair.both = 1",
+        r"""
+        static volatile long only_at;
+        static void on_step(int number) {
+            if (++steps == only_at) pair.both = 2;
+            else if (steps > only_at) pair.both;
+        }
+        MAIN {
+            prepare(), only_at = 1 << 30, step_through(), only_at = 0;
+            for (long last = steps; steps = 0, (only_at += 7) <= last;)
+                step_through(), write(-1, 0, 0);
+            SAY("done");
+        }""",
+    )
+    declaration = "volatile union { struct { int low, high; }; long both; } pair;"
+    assert (
+        lab.same(*build(lab, declaration + source, "pair.low, pair.high, pair", "-g")) == "done\n"
+    )
+
+
 def test_a_handler_jumps_out_of_every_instruction(lab):
     """From many depths of the stack, so that more lanes are abandoned than there are."""
     source = stepping(

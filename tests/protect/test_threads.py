@@ -110,3 +110,18 @@ def test_a_constructor_has_started_a_thread(lab):
         }"""
     flags = ("-rdynamic", "-Wl,--no-as-needed", lab / "libearly.so")
     assert_protects(lab, build(lab, source, "ticks, limit", *flags))
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=str)
+def test_a_thread_unmaps_its_own_stack(lab, flags):
+    source = r"""
+        volatile int count_of_threads;
+        static void *leave(void *unused) { pthread_detach(pthread_self()); count_of_threads++; }
+        MAIN {
+            pthread_t thread;
+            START(thread, leave, 0);
+            usleep(200000);
+            printf("%d\n", count_of_threads);
+        }"""
+    pair = build(lab, source, "count_of_threads", *flags, compiler="musl-gcc")
+    assert lab.same(*pair) == "1\n"

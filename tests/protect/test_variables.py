@@ -61,6 +61,9 @@ def with_fields(shared_lab):
         ("{address: 0xffffffffffffffff, size: 0xffffffffffffffff}", "writable data"),
         ("{address: 0x4040}", "`size` is missing"),
         ("{address: -4, size: 4}", "no positive number"),
+        ("{address: 0x4040, size: 0x0}", "no positive number"),
+        pytest.param(f"{{loads: {'9' * 5000}, stores: 1}}", "is no site", id="endless"),
+        ("{symbol: function-pointers, stores: 1}", "takes no other key"),
         ("{name: x}", "names no variable"),
         ("{loads: main+1x, stores: 1}", "is no site"),
         ("{loads: 1, stores: 1}", "no instruction starts at 0x1"),
@@ -145,45 +148,12 @@ def test_an_index_out_of_one_protected_array_into_the_next(lab, flags):
     assert_protects(lab, pair, "user.is_admin was 0x0")
 
 
-POINTERS = r"""
-    typedef int (*action)(const char *);
-    action initialised = puts, assigned, only_passed, never_loaded = puts, *holder;
-    action given_away, in_data, *volatile points_at = &in_data, for_library;
-    struct { char text[8]; action field; } with_buffer;
-    action table[4];
-    char *not_code = "text";
-    void set_from_library(void);
-    __attribute__((noipa)) void run(action one) { one("run"); }
-    MAIN {
-        assigned = only_passed = with_buffer.field = puts;
-        holder = &given_away;
-        __asm__("" ::: "memory");
-        *holder = *points_at = table[count] = puts;
-        sscanf("ab", "%s", with_buffer.text);
-        set_from_library();
-        __asm__("" ::: "memory");
-        initialised(not_code), assigned("b"), given_away("c"), in_data("d"), for_library("e");
-        with_buffer.field("f"), table[1]("g"), run(only_passed);
-    }"""
-
-
-@pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-fPIC",)], ids=str)
-def test_function_pointers_are_taken_only_where_that_is_sound(lab, flags):
-    library = "extern void *for_library; void set_from_library(void) { for_library = puts; }"
-    flags = (*flags, lab.library("libown.so", library))
-    pair = build(lab, POINTERS, "function-pointers", *flags)
-    lab.same(*pair)
-    report = policy_of(pair[1])["protection"]
-    names = {variable["name"] for variable in report["variables"]}
-    assert {"initialised", "assigned"} <= names <= {"initialised", "assigned", "only_passed"}
-    assert report["left_out"]["a library may write it"] == 1
-    assert report["left_out"]["its address escapes"] == 4
-    shown = lab.asc("show", pair[1]).out
-    assert f"{sum(report['left_out'].values())} function pointers left out" in shown
-
-
-def test_a_stripped_program_with_nothing_to_cover(lab):
-    source = "int (*f)(const char *) = puts; char text[9] = {1}; MAIN { gets(text); f(text); }"
-    pair = build(lab, source, "function-pointers", "-s")
-    assert "nothing is protected" in lab.warnings
-    lab.same(*pair, input="hello")
+def test_a_store_from_the_end_of_the_data_before_it_is_named(lab):
+    source = r"""
+        struct { char text[16]; int is_admin; } user;
+        APART void align_right(const char *word, long room) {
+            for (volatile char *p = user.text + sizeof user.text - room; *word;) *p++ = *word++;
+        }
+        MAIN { align_right("abc", count + 2); return user.is_admin; }"""
+    lab.same(*build(lab, source, "user.is_admin", "-g"))
+    assert "(align_right) runs from the address of user.is_admin" in lab.warnings
