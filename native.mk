@@ -12,11 +12,11 @@ C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
 MONITOR_SOURCES := $(wildcard monitor/*.c monitor/deep/*.c)
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
-RUNTIME_SOURCES := $(wildcard runtime/*.[cS] runtime/recorder/*.[cS]) \
-	$(addprefix kernel-verifier/,event.c table.c text.c trace.c)
+RUNTIME_SOURCES := $(wildcard runtime/*.[cS]) $(addprefix kernel-verifier/,event.c table.c text.c)
+RECORDER_SOURCES := $(wildcard runtime/recorder/*.[cS]) kernel-verifier/trace.c
 
 .PHONY: native
-native: $(NATIVE)/asc-verifier $(NATIVE)/runtime.bin $(NATIVE)/include/asc_trace.h
+native: $(addprefix $(NATIVE)/,asc-verifier runtime.bin runtime-recording.bin include/asc_trace.h)
 
 # asc works without the daemon, so a host that can't build it gets the rest.
 ifeq ($(shell echo | $(BPF_CC) -fsyntax-only -include bpf/libbpf.h -x c - 2>&1),)
@@ -51,13 +51,19 @@ $(NATIVE)/ascd: $(DAEMON_SOURCES) $(CORE_SOURCES) $(BUILD)/lsm.o $(HEADERS) nati
 		-lbpf -lsodium
 
 # It runs before libc and thread-local storage exist, and must leave vector registers alone.
-$(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(HEADERS) native.mk
-	$(CC) $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \
-		-fno-jump-tables -fasynchronous-unwind-tables -fcf-protection=branch \
-		-mgeneral-regs-only -U_FORTIFY_SOURCE -nostdlib -static \
-		-Wl,-T,runtime/runtime.ld,--build-id=none,--no-relax -o $@ $(RUNTIME_SOURCES)
+C_RUNTIME := $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \
+	-fno-jump-tables -fcf-protection=branch -mgeneral-regs-only -U_FORTIFY_SOURCE -nostdlib \
+	-static -Wl,-T,runtime/runtime.ld,--build-id=none,--no-relax
 
-$(NATIVE)/runtime.bin: $(BUILD)/runtime.elf
+$(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(HEADERS) native.mk
+	$(CC) $(C_RUNTIME) -DRECORDS=0 -fno-asynchronous-unwind-tables -o $@ $(filter %.c %.S,$^)
+
+# Only a program with protected variables carries the recorder, in which a signal may find it.
+$(BUILD)/runtime-recording.elf: $(RUNTIME_SOURCES) $(RECORDER_SOURCES) runtime/runtime.ld \
+		$(HEADERS) native.mk
+	$(CC) $(C_RUNTIME) -DRECORDS=1 -fasynchronous-unwind-tables -o $@ $(filter %.c %.S,$^)
+
+$(NATIVE)/%.bin: $(BUILD)/%.elf
 	@mkdir -p $(@D)
 	objcopy -O binary -j .image -j .eh_frame -j .pages $< $@
 

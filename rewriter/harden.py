@@ -33,7 +33,7 @@ def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys) ->
         # Imported late, so that no other install waits for the assembler.
         from rewriter.recording import add_recording
 
-        runtime, extension, recording = add_recording(runtime, extension, policy.protection.plan)
+        runtime, extension, recording = add_recording(extension, policy.protection.plan)
     undo = _undo_record(elf.data, extension.overwritten)
     headers_at = align(len(runtime) + len(undo), 8)
     table_size = len(build_table(policy, mode, bytes(stored.DIGEST_SIZE), keys, recording))

@@ -26,5 +26,5 @@ def header_path() -> Path:
     return _built("include/asc_trace.h")
 
 
-def runtime_image() -> bytes:
-    return _built("runtime.bin").read_bytes()
+def runtime_image(records: bool = False) -> bytes:
+    return _built("runtime-recording.bin" if records else "runtime.bin").read_bytes()

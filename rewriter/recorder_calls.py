@@ -41,7 +41,7 @@ def with_recorder_calls(policy: Policy, elf: ElfFile) -> Policy:
                 f"{source} denies {name}, which the recorder of protected variables needs",
                 "take it out of `deny`",
             )
-    site = Extension(elf).address + Gates.from_buffer_copy(runtime_image()).site
+    site = Extension(elf).address + Gates.from_buffer_copy(runtime_image(records=True)).site
     grants = (Grant(site, NUMBERS[name], rules, RECORDER) for name, rules in _CALLS.items())
     program, *others = policy.objects
     return replace(policy, objects=(replace(program, grants=(*program.grants, *grants)), *others))

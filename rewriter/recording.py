@@ -12,6 +12,7 @@ from policygen.protect.planned import Initial, Patches, Plan, Use
 from rewriter import format as stored
 from rewriter.append import Extension, align
 from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable
+from rewriter.native import runtime_image
 from rewriter.rule_records import octets
 from rewriter.x86_64.assembly import Assembly, Row
 from rewriter.x86_64.entrances import Entrance, as_edits, write_stubs
@@ -168,6 +169,6 @@ class _Builder:
         return bytes(self._content), extension, offset
 
 
-def add_recording(runtime: bytes, extension: Extension, plan: Plan) -> tuple[bytes, Extension, int]:
-    """Returns both of them enlarged, and the offset of the record that leads to all the rest."""
-    return _Builder(runtime, extension, plan).build(extension)
+def add_recording(extension: Extension, plan: Plan) -> tuple[bytes, Extension, int]:
+    """Returns the segment's start, the extension with its edits, and the offset of the record."""
+    return _Builder(runtime_image(records=True), extension, plan).build(extension)

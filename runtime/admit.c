@@ -146,7 +146,7 @@ uintptr_t admit(uintptr_t *initial_stack) {
     char path[VERIFIER_PATH_SIZE];
     struct admission admission;
     find_verifier(path);
-    if (own_header()->recording)
+    if (RECORDS)
         start_recording(path, environment);
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
@@ -169,7 +169,7 @@ uintptr_t admit(uintptr_t *initial_stack) {
     /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
     if (own_header()->inspected && !daemon.ticket)
         SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
-    if (own_header()->recording && is_traced)
+    if (RECORDS && is_traced)
         show_trace_to_tracer();
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;
 }

@@ -81,6 +81,6 @@ void install_reporter(const struct asc_context *prepared);
 _Noreturn void report_and_die(struct asc_event *event);
 _Noreturn void die(void);
 
-/* For a program with protected variables: before admission, and after it if there is a tracer. */
+/* Only in the build with RECORDS: before admission, and after it if there is a tracer. */
 void start_recording(const char *verifier, char **environment);
 void show_trace_to_tracer(void);

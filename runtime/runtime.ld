@@ -4,8 +4,7 @@ SECTIONS {
     .image 0 : {
         /* The rewriter reads struct asc_gates here, and then fills it in. */
         preamble = .;
-        LONG(hook_gate) LONG(load_gate) LONG(begin_store_gate) LONG(end_store_gate)
-        LONG(record_gate) LONG(recorder_site) LONG(frames) LONG(frames_end - frames)
+        KEEP(*(.gates))
         . = 512;
         KEEP(*(.text.entry))
         *(.text .text.* .rodata .rodata.*)
@@ -13,7 +12,7 @@ SECTIONS {
     .eh_frame : {
         frames = .;
         KEEP(*(.eh_frame))
-        frames_end = .;
+        frames_size = ABSOLUTE(. - frames);
     }
     /* Filled in at admission. */
     .pages : ALIGN(4096) {
@@ -21,7 +20,7 @@ SECTIONS {
         BYTE(0)
         . = 4096;
         settings = .;
-        . += 4096;
+        . += DEFINED(record_gate) ? 4096 : 0;
     } = 0
     .forbidden : { *(.data .data.* .bss .bss.* .got) }
     /DISCARD/ : { *(.note.* .comment) }

@@ -214,4 +214,9 @@ recorder_site:
     ret
     .cfi_endproc
 
+/* struct asc_gates. The image is linked at zero, so these addresses are offsets. */
+    .section .gates, "a"
+    .long hook_gate, load_gate, begin_store_gate, end_store_gate, record_gate
+    .long recorder_site, frames, frames_size
+
     .section .note.GNU-stack, "", @progbits
