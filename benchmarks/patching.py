@@ -12,6 +12,7 @@ from policygen.x86_64.detours import place_detours
 from policygen.x86_64.flow import Text
 from policygen.x86_64.globals import Globals
 from policygen.x86_64.listing import Listing
+from policygen.x86_64.pointers import THOROUGH
 from rewriter.append import Extension, align
 from rewriter.x86_64.assembly import Assembly
 from rewriter.x86_64.entrances import as_edits, write_stubs
@@ -28,7 +29,7 @@ def global_accesses(listing: Listing) -> set[int]:
     """Constants and the loader's tables count too."""
     found, loads = Globals(listing), listing.text.elf.loads
     data = (range(s.vaddr, s.vaddr + s.memsz) for s in loads if not s.flags & PF_X)
-    return {touch.site for extent in data for touch in found.traffic(extent).touches}
+    return {touch.site for extent in data for touch in found.traffic(extent, THOROUGH).touches}
 
 
 def empty_stubs(elf: ElfFile, detours: Sequence[Detour]) -> bytes:

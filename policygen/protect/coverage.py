@@ -16,6 +16,7 @@ from policygen.tables import words_within
 from policygen.world import Module, World
 from policygen.x86_64.globals import Globals, Touch, Traffic
 from policygen.x86_64.operands import Operand
+from policygen.x86_64.pointers import BRISK, Limits
 
 WORD = 8
 # Compilers index an array from a place before its start, which lies in some other variable.
@@ -70,7 +71,7 @@ def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> U
 class Surveyor:
     def __init__(self, world: World, loading: Loading) -> None:
         self.program, self._world, self._loading = world.program, world, loading
-        self._traffic: dict[range, Traffic] = {}
+        self._traffic: dict[tuple[range, Limits], Traffic] = {}
 
     @cached_property
     def layout(self) -> Layout:
@@ -101,10 +102,10 @@ class Surveyor:
             held += ((word, at) for at, word in words if not any(at in t for t in tables))
         return sorted(pair for pair in held if pair[1] not in self.linkage.slots)
 
-    def traffic(self, extent: range) -> Traffic:
-        if extent not in self._traffic:
-            self._traffic[extent] = self.globals.traffic(extent)
-        return self._traffic[extent]
+    def traffic(self, extent: range, limits: Limits = BRISK) -> Traffic:
+        if (extent, limits) not in self._traffic:
+            self._traffic[extent, limits] = self.globals.traffic(extent, limits)
+        return self._traffic[extent, limits]
 
     @cached_property
     def _indexed_stores(self) -> list[Touch]:
@@ -115,12 +116,21 @@ class Surveyor:
         indexed = (t for t in touches if t.address is None and t.operand.stores)
         return sorted(filter(self._may_be_biased, indexed), key=lambda touch: touch.origin)
 
-    def cover(self, name: str, extent: range) -> Coverage:
+    def has_escaped(self, extent: range) -> Reason | None:
+        """A quick answer for most words, which the thousands in a program's tables need."""
+        regions = self.layout.regions_of(extent)
+        if not next(self._leaks(extent, regions, BRISK), None):
+            return None
+        return Reason.ESCAPES if all(region.names for region in regions) else Reason.UNBOUNDED
+
+    def cover(self, name: str, extent: range, limits: Limits) -> Coverage:
         regions = self.layout.regions_of(extent)
         near = range(regions[0].extent.start - _BIAS, regions[-1].extent.stop + 1)
-        touches = [touch for touch in self.traffic(near).touches if _is_meant_for(touch, extent)]
+        touches = [
+            touch for touch in self.traffic(near, limits).touches if _is_meant_for(touch, extent)
+        ]
         variable, operands = Variable(name, extent), {t.site: t.operand for t in touches}
-        coverage = Coverage(variable, [], [], self._doubt(extent, regions))
+        coverage = Coverage(variable, [], [], self.doubt(extent, limits))
         for site, operand in sorted(operands.items()):
             uses = coverage.uses if operand.is_recordable else coverage.unrecordable
             uses.append(use_at(self.program, site, operand, variable))
@@ -129,14 +139,15 @@ class Surveyor:
             coverage.ambiguous_stores = tuple(map(self.program.describe, varying))
         return coverage
 
-    def _leaks(self, extent: range, regions: list[Region]) -> Iterator[_Leak]:
+    def _leaks(self, extent: range, regions: list[Region], limits: Limits) -> Iterator[_Leak]:
         reach = _reach(regions)
-        traffic = self.traffic(reach)
+        first, last = (bisect_left(self.held_addresses, (a,)) for a in (reach.start, reach.stop))
+        held = map(self.held_addresses.__getitem__, range(first, last))
+        yield from (_Leak(address, "is held at", place) for address, place in held)
+        traffic = self.traffic(reach, limits)
         for address, site, may_be_an_end in traffic.escapes:
             if may_be_an_end or address < regions[-1].extent.stop:
                 yield _Leak(address, "escapes at", site)
-        first, last = (bisect_left(self.held_addresses, (a,)) for a in (reach.start, reach.stop))
-        yield from (_Leak(a, "is held at", place) for a, place in self.held_addresses[first:last])
 
         stores = [t for t in traffic.touches if t.address is None and t.operand.stores]
         if len(reach) > WORD:
@@ -147,11 +158,13 @@ class Surveyor:
             if touch.origin not in extent:
                 yield _Leak(touch.origin, "is indexed by the store at", touch.site)
 
-    def _doubt(self, extent: range, regions: list[Region]) -> Doubt | None:
+    def doubt(self, extent: range, limits: Limits) -> Doubt | None:
+        regions = self.layout.regions_of(extent)
+
         def distance(leak: _Leak) -> int:
             return 0 if leak.address in extent else abs(leak.address - extent.start)
 
-        leak = min(self._leaks(extent, regions), key=distance, default=None)
+        leak = min(self._leaks(extent, regions, limits), key=distance, default=None)
         if not leak:
             names = (name for region in regions for name in region.names)
             return next(filter(None, map(self._sharer, names)), None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from policygen.protect.coverage import WORD, Surveyor
 from policygen.world import World
+from policygen.x86_64.pointers import NEARBY
 
 
 def _initialised(world: World, surveyor: Surveyor) -> Iterator[int]:
@@ -20,7 +21,7 @@ def _used_as_such(surveyor: Surveyor) -> Iterator[int]:
     program, found = surveyor.program, surveyor.globals
     code = (origin for extent in program.elf.code_ranges for origin in found.origins(extent))
     starts = {function.start for function in program.facts.functions}
-    stores = {site for o in code if o.address in starts for site in found.trail(o).escapes}
+    stores = {site for o in code if o.address in starts for site in found.trail(o, NEARBY).escapes}
     for extent in surveyor.layout.writable:
         for address, site, operand, _ in surveyor.traffic(extent).touches:
             if address is None or operand.size != WORD:

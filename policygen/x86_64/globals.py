@@ -10,7 +10,7 @@ from iced_x86 import Code, Instruction, Mnemonic, OpKind, Register
 from policygen.facts import Target
 from policygen.x86_64.listing import Listing
 from policygen.x86_64.operands import Operand, fixed_address, memory_operand
-from policygen.x86_64.pointers import Pointers, Trail
+from policygen.x86_64.pointers import NEARBY, Limits, Pointers, Trail
 
 _WIDEST_OPERAND = 64
 _WIDE_IMMEDIATES = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
@@ -43,7 +43,7 @@ class Traffic:
 class Globals:
     def __init__(self, listing: Listing) -> None:
         self.listing, self.pointers = listing, Pointers(listing)
-        self._trails: dict[int, Trail] = {}
+        self._trails: dict[tuple[int, Limits], Trail] = {}
         self._direct: list[Touch] = []
         self._origins: list[Origin] = []
         for instruction in listing.instructions():
@@ -82,7 +82,7 @@ class Globals:
         )
         return self._origins[first:last]
 
-    def trail(self, origin: Origin) -> Trail:
+    def trail(self, origin: Origin, limits: Limits) -> Trail:
         instruction, value = origin.instruction, origin.address
         is_indexed = fixed_address(instruction) is None and value == instruction.memory_displacement
         if is_indexed and instruction.mnemonic != Mnemonic.LEA:
@@ -90,14 +90,14 @@ class Globals:
         if instruction.op0_kind != OpKind.REGISTER or instruction.code == Code.PUSH_RM64:
             is_branch = instruction.is_call_near_indirect or instruction.is_jmp_near_indirect
             return Trail(escapes=set() if is_branch else {instruction.ip})
-        if instruction.ip not in self._trails:
+        if (key := (instruction.ip, limits)) not in self._trails:
             is_exact = instruction.mnemonic in (Mnemonic.LEA, Mnemonic.MOV) and not is_indexed
-            self._trails[instruction.ip] = self.pointers.follow(
-                instruction, value if is_exact else None
+            self._trails[key] = self.pointers.follow(
+                instruction, value if is_exact else None, limits
             )
-        return self._trails[instruction.ip]
+        return self._trails[key]
 
-    def traffic(self, extent: range) -> Traffic:
+    def traffic(self, extent: range, limits: Limits) -> Traffic:
         """All that starts from an address in `extent`, and direct accesses that run into it."""
         first, last = (
             bisect_left(self._direct, bound, key=lambda touch: touch.origin)
@@ -106,7 +106,7 @@ class Globals:
         near = self._direct[first:last]
         traffic = Traffic([t for t in near if t.origin + t.operand.size > extent.start])
         for origin in self.origins(extent):
-            trail = self.trail(origin)
+            trail = self.trail(origin, limits)
             may_be_an_end = origin.address not in trail.accesses.values()
             traffic.escapes += (
                 Escape(origin.address, s, may_be_an_end) for s in sorted(trail.escapes)
@@ -121,4 +121,4 @@ class Globals:
         if load.is_call_near_indirect or load.is_jmp_near_indirect:
             return True
         is_plain = load.code == Code.MOV_R64_RM64 and load.op0_register != Register.RSP
-        return is_plain and self.pointers.follow(load, 0, depth=0).is_called
+        return is_plain and self.pointers.follow(load, 0, NEARBY).is_called

@@ -67,12 +67,9 @@ class Listing:
             if body := self.body_at(function.start):
                 yield from body.flow.instructions.values()
 
-    def successors(self, instruction: Instruction) -> list[int]:
-        """Within its function, and through its switch tables."""
-        body = self.body_at(instruction.ip)
-        successors = body.flow.successors if body else {}
-        direct = successors.get(instruction.ip, [])
-        return successors[DISPATCH] if DISPATCH in direct else direct
+    def labels_of(self, address: int) -> list[int]:
+        body = self.body_at(address)
+        return body.flow.successors.get(DISPATCH, []) if body else []
 
     def is_taken(self, address: int) -> bool:
         holders = (*self.facts.functions, *self.facts.data_objects.values())

@@ -1,12 +1,13 @@
 """Follows one pointer from register to register, until it is dead or out of sight."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register, RegisterExt
 
-from policygen.x86_64.flow import is_call
+from policygen.x86_64.flow import DISPATCH, is_call
 from policygen.x86_64.listing import Listing
 from policygen.x86_64.operands import INFO, READS, WRITES, memory_operand
 
@@ -17,8 +18,20 @@ _KEPT_BY_CALLS = (_R.RBX, _R.RBP, _R.R12, _R.R13, _R.R14, _R.R15)
 _COMPARISONS = (Mnemonic.CMP, Mnemonic.TEST)
 _STEPS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1}
 _IMMEDIATES = (OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64)
-_MAX_DEPTH = 3
-_MAX_STEPS = 20_000
+
+
+class Limits(NamedTuple):
+    """Beyond the first two, the pointer counts as escaped."""
+
+    depth: int  # in calls
+    steps: int
+    steps_once_escaped: int
+
+
+THOROUGH = Limits(3, 20_000, 20_000)
+# For every pointer of a program, where one that escapes is of no more interest.
+BRISK = Limits(3, 1_000, 30)
+NEARBY = Limits(0, 30, 30)
 
 
 class _Holder(NamedTuple):
@@ -68,35 +81,51 @@ class Pointers:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self._effects: dict[int, _Effects] = {}
+        self._following: dict[int, list[int]] = {}
 
-    def follow(self, source: Instruction, value: int | None, depth: int = _MAX_DEPTH) -> Trail:
+    def follow(self, source: Instruction, value: int | None, limits: Limits) -> Trail:
         """From just after `source`, which has put it in a register."""
         trail, values = Trail(), dict[_Holder, int | None]()
         register: int = RegisterExt.full_register(source.op0_register)
-        pending = [(_Holder(address, register), value) for address in self._next(source)]
-        while pending:
-            holder, value = pending.pop()
+        pending = deque((_Holder(address, register), value) for address in self._next(source))
+        while pending and not (trail.escapes and len(values) > limits.steps_once_escaped):
+            holder, value = pending.popleft()
             if holder in values and values[holder] in (value, None):
                 continue
             values[holder] = value = None if holder in values else value
+            if holder.address >= DISPATCH:
+                labels = self._listing.labels_of(holder.address - DISPATCH)
+                pending += ((holder._replace(address=label), value) for label in labels)
+                continue
             instruction = self._listing.instruction_at(holder.address)
-            if instruction is None or len(values) > _MAX_STEPS or len(holder.returns) > depth:
+            is_too_far = len(values) > limits.steps or len(holder.returns) > limits.depth
+            if instruction is None or is_too_far:
                 trail.escapes.add(holder.address)
                 continue
             for register, moved in self._step(instruction, holder.register, value, trail):
-                holders = self._pass_on(instruction, holder._replace(register=register), trail)
+                holders = self._pass_on(
+                    instruction, _Holder(holder.address, register, holder.returns), trail
+                )
                 pending += ((following, moved) for following in holders)
         return trail
 
     def _next(self, instruction: Instruction) -> list[int]:
-        body = self._listing.body_at(instruction.ip)
-        leaving = body.flow.transfers.get(instruction.ip, []) if body else []
+        if instruction.ip not in self._following:
+            self._following[instruction.ip] = list(self._find_next(instruction))
+        return self._following[instruction.ip]
+
+    def _find_next(self, instruction: Instruction) -> Iterator[int]:
+        """All labels of a function's switches stand behind DISPATCH plus that function's start."""
+        if not (body := self._listing.body_at(instruction.ip)):
+            return
+        inside = body.flow.successors[instruction.ip]
+        yield from (a + body.function.start if a == DISPATCH else a for a in inside)
+        leaving = body.flow.transfers.get(instruction.ip, [])
         if is_call(instruction):
             # The first is the callee. An exception restores the registers that a call keeps.
-            pads = body.flow.strays if body and body.function.exception_table else ()
+            pads = body.flow.strays if body.function.exception_table else ()
             leaving = [*(a for a in leaving if a == instruction.next_ip), *pads]
-        elsewhere = (target for target in leaving if isinstance(target, int))
-        return [*self._listing.successors(instruction), *elsewhere]
+        yield from (target for target in leaving if isinstance(target, int))
 
     def _step(
         self, instruction: Instruction, register: int, value: int | None, trail: Trail
