@@ -50,7 +50,7 @@ struct asc_lane {
 struct asc_word {
     uint64_t address; /* zero while it is free */
     uint64_t value, known;
-    uint64_t stamp; /* of its last store */
+    uint64_t stamp;  /* of its last store */
     uint64_t storer; /* the access and stack depth of the last store, until any store ends */
     uint32_t stores_under_way;
     uint32_t next; /* an index plus one, or zero */

@@ -30,7 +30,7 @@ class Limits(NamedTuple):
 
 THOROUGH = Limits(3, 20_000, 20_000)
 # For every pointer of a program, where one that escapes is of no more interest.
-BRISK = Limits(3, 1_000, 30)
+BRISK = Limits(3, 1_000, 100)
 NEARBY = Limits(0, 30, 30)
 
 

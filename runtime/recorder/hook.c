@@ -7,9 +7,9 @@
 
 #include "event.h"
 
-void wipe_stack(void) {
-    volatile uint64_t frames[96];
-    for (size_t i = 0; !settings.exposed && i < ASC_COUNT(frames); i++)
+void wipe_stack(size_t size) {
+    volatile uint64_t frames[settings.exposed ? 1 : size / sizeof(uint64_t)];
+    for (size_t i = 0; i < ASC_COUNT(frames); i++)
         frames[i] = 0;
 }
 
@@ -117,6 +117,6 @@ static __attribute__((noinline)) void check_before(struct asc_call *call) {
 void hook(struct asc_call *call) {
     if (settings.is_on) {
         check_before(call);
-        wipe_stack();
+        wipe_stack(DEEPEST_CHECK);
     }
 }

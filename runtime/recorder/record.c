@@ -177,6 +177,6 @@ uint64_t record(uintptr_t address, const struct asc_access *access, volatile uin
         return record_words(NULL, address, access, mark);
     *mark = MARK;
     uint64_t operand = record_inside(address, access, mark);
-    wipe_stack();
+    wipe_stack(DEEPEST_CHECK);
     return operand;
 }

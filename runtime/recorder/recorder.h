@@ -73,8 +73,9 @@ void move_home(struct recorder *recorder);
 void bequeath(struct recorder *recorder);
 bool protect_with_key(const struct recorder *recorder, void *memory, size_t size);
 
-/* Overwrites what the caller's callees have left on the stack. */
-void wipe_stack(void);
+/* Overwrites what the caller's callees have left on the stack, which may show where we hide. */
+void wipe_stack(size_t size);
+#define DEEPEST_CHECK 768
 
 struct visit {
     struct recorder *recorder;

@@ -82,17 +82,18 @@ static struct recorder *map_recorder(uint32_t capacity, long file, size_t size) 
     return recorder;
 }
 
-/* The program is trusted until it is admitted, so what its variables hold now is right. */
-static void remember_variable(struct recorder *recorder, const struct asc_variable *variable) {
-    uintptr_t first = (uintptr_t)from_preamble(variable->address), end = first + variable->size;
-    uint64_t pointer = (uintptr_t)from_preamble(variable->points_to);
-    for (uintptr_t word = first & ~7ul; word < end; word += 8) {
-        unsigned from = first > word ? (unsigned)(first - word) : 0;
-        unsigned to = end < word + 8 ? (unsigned)(end - word) : 8;
-        asc_trace_remember(&recorder->trace, recorder->capacity, word,
-                           variable->points_to ? pointer : *(const uint64_t *)word,
-                           asc_byte_mask(from, to - from));
-    }
+/*
+ * The program is trusted until it is admitted, so what its variables hold now is right. A first
+ * load makes it known, and unlike a plain copy gets along with the stores of a constructor's
+ * thread.
+ */
+static void load_variable(const struct asc_variable *variable) {
+    uintptr_t first = (uintptr_t)from_preamble(variable->address);
+    const struct asc_access load = {variable->address, variable->size, .size = 8,
+                                    .deed = ASC_DEED_LOAD};
+    volatile uint32_t mark;
+    for (uintptr_t word = first & ~7ul; word < first + variable->size; word += 8)
+        record(word, &load, &mark);
 }
 
 /* A thread that a constructor has started would not get the segment. */
@@ -117,7 +118,7 @@ static void switch_on(struct recorder *recorder, size_t size, char **environment
     require(SYSCALL(mprotect, &settings, ASC_PAGE_SIZE, PROT_READ));
 }
 
-void start_recording(const char *verifier, char **environment) {
+static __attribute__((noinline)) void set_up(const char *verifier, char **environment) {
     const struct asc_recording *recording = own_recording();
     redirect_libraries(recording);
     struct asc_assignment assignment = {ASC_FORMAT_VERSION, recording->capacity, 0};
@@ -131,9 +132,24 @@ void start_recording(const char *verifier, char **environment) {
     recorder->trace_count = assignment.trace_count;
     const struct asc_variable *variables = from_preamble(recording->variables);
     for (uint32_t i = 0; i < recording->variable_count; i++)
-        remember_variable(recorder, &variables[i]);
-    bequeath(recorder);
+        if (variables[i].points_to)
+            asc_trace_remember(&recorder->trace, recorder->capacity,
+                               (uintptr_t)from_preamble(variables[i].address),
+                               (uintptr_t)from_preamble(variables[i].points_to), ~0ull);
     switch_on(recorder, size, environment);
+
+    for (uint32_t i = 0; i < recording->variable_count; i++)
+        if (!variables[i].points_to)
+            load_variable(&variables[i]);
+    /* A bequest, for a fork that no hook sees. */
+    struct visit visit = enter_recorder();
+    catch_up(recorder, true);
+    leave_recorder(visit);
+}
+
+void start_recording(const char *verifier, char **environment) {
+    set_up(verifier, environment);
+    wipe_stack(ASC_PAGE_SIZE);
 }
 
 void show_trace_to_tracer(void) {

@@ -93,7 +93,7 @@ def test_a_value_that_is_flipped_back_is_still_caught(lab):
 def test_a_constructor_has_started_a_thread(lab):
     library = r"""
         void tick(void);
-        static void *run(void *unused) { for (;;) tick(), write(-1, 0, 0), usleep(100); }
+        static void *run(void *unused) { for (;;) tick(), write(-1, 0, 0); }
         __attribute__((constructor)) static void start(void) {
             pthread_t thread;
             tick();
@@ -109,7 +109,9 @@ def test_a_constructor_has_started_a_thread(lab):
             printf("%ld\n", limit);
         }"""
     flags = ("-rdynamic", "-Wl,--no-as-needed", lab / "libearly.so")
-    assert_protects(lab, build(lab, source, "ticks, limit", *flags))
+    pair = build(lab, source, "ticks, limit", *flags)
+    assert_protects(lab, pair)
+    assert {lab.check(pair[1]) for _ in range(50)} == {"20\n"}
 
 
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=str)
