@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 from ctypes import LittleEndianStructure, c_uint8, c_uint16, c_uint32, c_uint64, sizeof
 from dataclasses import dataclass
 from functools import cached_property
@@ -136,6 +137,13 @@ class ElfFile:
             and any(s.addr in r and s.addr + s.size <= r.stop for r in segments)
         ]
         return tuple(sorted(sections or segments, key=lambda r: r.start))
+
+    @cached_property
+    def dynamic_entries(self) -> list[tuple[int, int]]:
+        """Each tag and its value, in order."""
+        dynamic = self.segment(PT_DYNAMIC)
+        content = self.read(dynamic.vaddr, dynamic.filesz) if dynamic else b""
+        return list(struct.iter_unpack("<QQ", content[: len(content) // 16 * 16]))
 
     def segment(self, kind: int) -> Segment | None:
         return next((segment for segment in self.segments if segment.type == kind), None)

@@ -1,14 +1,13 @@
 """What the dynamic loader reads from a file: dependencies, symbols and relocations."""
 
 import os
-import struct
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
 import lief
 
-from policygen.elf.file import PT_DYNAMIC, ElfFile, damaged
+from policygen.elf.file import ElfFile, damaged
 from policygen.facts import Dependencies, Target
 
 lief.logging.disable()
@@ -52,9 +51,7 @@ def _version(symbol: lief.ELF.Symbol) -> str:
 
 def _relocates_code(elf: ElfFile) -> bool:
     """The loader may also rewrite a marked PLT. LIEF has no name for that tag."""
-    dynamic = elf.segment(PT_DYNAMIC)
-    content = elf.read(dynamic.vaddr, dynamic.filesz) if dynamic else b""
-    entries = dict(struct.iter_unpack("<QQ", content[: len(content) // 16 * 16]))
+    entries = dict(elf.dynamic_entries)
     has_tag = _DT_TEXTREL in entries or _DT_X86_64_PLT in entries
     return has_tag or bool(entries.get(_DT_FLAGS, 0) & _DF_TEXTREL)
 

@@ -16,7 +16,7 @@ from policygen.tables import words_within
 from policygen.world import Module, World
 from policygen.x86_64.globals import Globals, Touch, Traffic
 from policygen.x86_64.operands import Operand
-from policygen.x86_64.pointers import BRISK, Limits
+from policygen.x86_64.pointers import BRISK, THOROUGH, Limits
 
 WORD = 8
 # Compilers index an array from a place before its start, which lies in some other variable.
@@ -113,7 +113,7 @@ class Surveyor:
         elf = self.program.elf
         first = 0 if elf.is_fixed else self.layout.writable[0].start - _BIAS
         touches = self.traffic(range(first, self.layout.end + 1)).touches
-        indexed = (t for t in touches if t.address is None and t.operand.stores)
+        indexed = (t for t in touches if t.is_indexed_store)
         return sorted(filter(self._may_be_biased, indexed), key=lambda touch: touch.origin)
 
     def has_escaped(self, extent: range) -> Reason | None:
@@ -123,19 +123,19 @@ class Surveyor:
             return None
         return Reason.ESCAPES if all(region.names for region in regions) else Reason.UNBOUNDED
 
-    def cover(self, name: str, extent: range, limits: Limits) -> Coverage:
+    def cover(self, name: str, extent: range) -> Coverage:
         regions = self.layout.regions_of(extent)
         near = range(regions[0].extent.start - _BIAS, regions[-1].extent.stop + 1)
         touches = [
-            touch for touch in self.traffic(near, limits).touches if _is_meant_for(touch, extent)
+            touch for touch in self.traffic(near, THOROUGH).touches if _is_meant_for(touch, extent)
         ]
         variable, operands = Variable(name, extent), {t.site: t.operand for t in touches}
-        coverage = Coverage(variable, [], [], self.doubt(extent, limits))
+        coverage = Coverage(variable, [], [], self._doubt(extent, regions))
         for site, operand in sorted(operands.items()):
             uses = coverage.uses if operand.is_recordable else coverage.unrecordable
             uses.append(use_at(self.program, site, operand, variable))
         if len(extent) <= WORD:
-            varying = (t.site for t in touches if t.address is None and t.operand.stores)
+            varying = (t.site for t in touches if t.is_indexed_store)
             coverage.ambiguous_stores = tuple(map(self.program.describe, varying))
         return coverage
 
@@ -149,7 +149,7 @@ class Surveyor:
             if may_be_an_end or address < regions[-1].extent.stop:
                 yield _Leak(address, "escapes at", site)
 
-        stores = [t for t in traffic.touches if t.address is None and t.operand.stores]
+        stores = [t for t in traffic.touches if t.is_indexed_store]
         if len(reach) > WORD:
             lowest = 0 if self.program.elf.is_fixed else reach.start - _BIAS
             below = (t for t in self._indexed_stores if t.origin < reach.start)
@@ -158,13 +158,11 @@ class Surveyor:
             if touch.origin not in extent:
                 yield _Leak(touch.origin, "is indexed by the store at", touch.site)
 
-    def doubt(self, extent: range, limits: Limits) -> Doubt | None:
-        regions = self.layout.regions_of(extent)
-
+    def _doubt(self, extent: range, regions: list[Region]) -> Doubt | None:
         def distance(leak: _Leak) -> int:
             return 0 if leak.address in extent else abs(leak.address - extent.start)
 
-        leak = min(self._leaks(extent, regions, limits), key=distance, default=None)
+        leak = min(self._leaks(extent, regions, THOROUGH), key=distance, default=None)
         if not leak:
             names = (name for region in regions for name in region.names)
             return next(filter(None, map(self._sharer, names)), None)

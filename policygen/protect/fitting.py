@@ -1,6 +1,5 @@
 """Fits stubs and hooks into each object, and accounts for those that there is no room for."""
 
-import struct
 from collections.abc import Iterator
 
 from policygen.elf.file import PT_DYNAMIC, ElfFile
@@ -21,9 +20,7 @@ _DT_DEBUG = 21
 
 def debug_slot(elf: ElfFile) -> int | None:
     """Where the loader says which libraries it has mapped."""
-    dynamic = elf.segment(PT_DYNAMIC)
-    content = elf.read(dynamic.vaddr, dynamic.filesz // 16 * 16) if dynamic else b""
-    tags = [tag for tag, _ in struct.iter_unpack("<QQ", content)]
+    dynamic, tags = elf.segment(PT_DYNAMIC), [tag for tag, _ in elf.dynamic_entries]
     return dynamic.vaddr + 16 * tags.index(_DT_DEBUG) + 8 if dynamic and _DT_DEBUG in tags else None
 
 

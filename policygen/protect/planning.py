@@ -18,7 +18,6 @@ from policygen.protect.planned import Covered, Initial, Patches, Plan, Protectio
 from policygen.protect.wishes import MARKED, cover_wish, marked_uses
 from policygen.world import Module, World
 from policygen.x86_64.operands import uses_spare_segment
-from policygen.x86_64.pointers import THOROUGH
 
 
 def _initial(surveyor: Surveyor, coverages: list[Coverage]) -> Iterator[Initial]:
@@ -87,7 +86,7 @@ class _Planner:
                 self._left_out[reason] += 1
                 continue
             name = self._surveyor.layout.name_of(extent.start)
-            coverage = self._surveyor.cover(name, extent, THOROUGH)
+            coverage = self._surveyor.cover(name, extent)
             if coverage.doubt:
                 self._left_out[coverage.doubt.reason] += 1
             elif not any(use.loads for use in coverage.uses):

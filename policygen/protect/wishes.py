@@ -10,7 +10,6 @@ from policygen.protect.fields import PATH, find_field
 from policygen.protect.planned import Use, Variable
 from policygen.world import Module
 from policygen.x86_64.operands import Operand, memory_operand
-from policygen.x86_64.pointers import THOROUGH
 from policygen.x86_64.primitives import marked_instructions, may_have_marks
 
 MARKED = Variable("the data", None)
@@ -68,7 +67,7 @@ def cover_wish(surveyor: Surveyor, wish: Wish) -> Iterator[Coverage]:
             )
         if len(extent) > _MAX_SIZE:
             raise wish.line.error("this is larger than the limit of 4 MiB", "name a part of it")
-        coverages.append(surveyor.cover(wish.name, extent, THOROUGH))
+        coverages.append(surveyor.cover(wish.name, extent))
     coverages.sort(key=lambda coverage: (coverage.variable.extent or range(0)).start)
     for coverage in coverages or [Coverage(Variable(wish.name, None), [], [])]:
         listed = (_listed_use(surveyor.program, site, coverage.variable) for site in wish.sites)

@@ -22,6 +22,10 @@ class Touch(NamedTuple):
     operand: Operand
     origin: int  # the address that the code names, and goes on from
 
+    @property
+    def is_indexed_store(self) -> bool:
+        return self.address is None and self.operand.stores
+
 
 class Origin(NamedTuple):
     address: int

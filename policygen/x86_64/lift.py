@@ -7,6 +7,8 @@ import pypcode
 from iced_x86 import Decoder, Instruction, InstructionInfoFactory, OpAccess, Register, RegisterExt
 from pypcode import OpCode
 
+from policygen.x86_64.operands import WRITES
+
 if TYPE_CHECKING:
     from iced_x86._iced_x86_py import Register as RegisterName
 
@@ -15,7 +17,6 @@ _NAMES = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for 
 
 CONSTANT, REGISTER, TEMPORARY, FLAG, ELSEWHERE = range(5)
 
-_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _BRANCHES = (OpCode.BRANCH, OpCode.CBRANCH, OpCode.BRANCHIND, OpCode.CALL, OpCode.CALLOTHER)
 _ORIGIN = 0x1000
 
@@ -85,9 +86,9 @@ def _footprint(instruction: Instruction) -> Opaque:
         if (number := register_number(used.register)) is not None:
             if used.access != OpAccess.WRITE:
                 reads.add(number)
-            if used.access in _WRITES:
+            if used.access in WRITES:
                 writes.add(number)
-    stores = any(memory.access in _WRITES for memory in info.used_memory())
+    stores = any(memory.access in WRITES for memory in info.used_memory())
     return Opaque(frozenset(reads), frozenset(writes), stores)
 
 

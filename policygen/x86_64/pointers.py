@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register, RegisterExt
 
+from policygen.values import signed
 from policygen.x86_64.flow import DISPATCH, is_call
 from policygen.x86_64.listing import Listing
 from policygen.x86_64.operands import INFO, READS, WRITES, memory_operand
@@ -55,10 +56,6 @@ class Trail:
     accesses: dict[int, int | None] = field(default_factory=dict)
     escapes: set[int] = field(default_factory=set)
     is_called: bool = False
-
-
-def _signed(value: int) -> int:
-    return (value + 2**63) % 2**64 - 2**63
 
 
 def _effects_of(instruction: Instruction) -> _Effects:
@@ -138,7 +135,9 @@ class Pointers:
         result = full(instruction.op0_register)
         if register in (base, index):
             is_exact = value is not None and index == _R.NONE
-            address = (value or 0) + _signed(instruction.memory_displacement) if is_exact else None
+            address = (
+                (value or 0) + signed(instruction.memory_displacement, 8) if is_exact else None
+            )
             if instruction.mnemonic == Mnemonic.LEA:
                 yield result, address
             elif effects.touches_memory:
@@ -162,7 +161,7 @@ class Pointers:
             and instruction.mnemonic in _STEPS
             and instruction.op1_kind in _IMMEDIATES
         ):
-            yield result, value + _STEPS[instruction.mnemonic] * _signed(instruction.immediate(1))
+            yield result, value + _STEPS[instruction.mnemonic] * signed(instruction.immediate(1), 8)
         else:
             yield result, None
 

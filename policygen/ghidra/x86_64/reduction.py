@@ -10,7 +10,6 @@ from iced_x86 import (
     InstructionInfoFactory,
     MemorySizeExt,
     Mnemonic,
-    OpAccess,
     OpKind,
     Register,
     RegisterExt,
@@ -21,6 +20,7 @@ from policygen.ghidra.reduced import Address, Argument, Contents, Reduced, Resul
 from policygen.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
 from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call
 from policygen.x86_64.lift import R10, R11, RAX, RCX, RSP, register_number
+from policygen.x86_64.operands import WRITES
 
 _CLOBBERED_BY_CALL = (*C_ARGUMENTS, R10, R11)
 _ALL = tuple(range(16))
@@ -38,7 +38,6 @@ _PLAIN = {
     )
 }
 _LOADS = (Mnemonic.MOV, Mnemonic.MOVZX, Mnemonic.MOVSX, Mnemonic.MOVSXD)
-_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _ORDINARY = (
     FlowControl.NEXT,
     FlowControl.UNCONDITIONAL_BRANCH,
@@ -179,7 +178,7 @@ class _Writer:
             self._code += _encode(instruction)
         else:
             used = InstructionInfoFactory().info(instruction).used_registers()
-            written = {register_number(u.register) for u in used if u.access in _WRITES}
+            written = {register_number(u.register) for u in used if u.access in WRITES}
             self._forget(register for register in _ALL if register in written)
 
     def _address(self, instruction: Instruction) -> int:
