@@ -10,7 +10,7 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERRO
 C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
-MONITOR_SOURCES := $(wildcard monitor/*.c monitor/deep/*.c)
+MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo))
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
 RUNTIME_SOURCES := $(wildcard runtime/*.[cS]) $(addprefix kernel-verifier/,event.c table.c text.c)
 RECORDER_SOURCES := $(wildcard runtime/recorder/*.[cS]) kernel-verifier/trace.c
@@ -23,6 +23,12 @@ ifeq ($(shell echo | $(BPF_CC) -fsyntax-only -include bpf/libbpf.h -x c - 2>&1),
 native: $(NATIVE)/ascd
 else
 $(warning ascd is left out: it needs clang and libbpf-dev)
+endif
+
+ifeq ($(shell echo | $(CC) -fsyntax-only -include yara.h -x c - 2>&1),)
+native: $(NATIVE)/asc-scanner
+else
+$(warning asc-scanner is left out: it needs libyara-dev)
 endif
 
 $(GENERATED): kernel-verifier/generate.py rewriter/format.py rewriter/events.py \
@@ -49,6 +55,10 @@ $(NATIVE)/ascd: $(DAEMON_SOURCES) $(CORE_SOURCES) $(BUILD)/lsm.o $(HEADERS) nati
 	@mkdir -p $(@D)
 	$(CC) $(C_MONITOR) -pie -Wl,-z,now -DLSM_OBJECT='"$(BUILD)/lsm.o"' -o $@ $(filter %.c,$^) \
 		-lbpf -lsodium
+
+$(NATIVE)/asc-scanner: $(wildcard monitor/scanner/*.c) monitor/pool/message.c $(HEADERS) native.mk
+	@mkdir -p $(@D)
+	$(CC) $(C_MONITOR) -pie -Wl,-z,now -o $@ $(filter %.c,$^) -lyara
 
 # It runs before libc and thread-local storage exist, and must leave vector registers alone.
 C_RUNTIME := $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \

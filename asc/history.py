@@ -15,7 +15,7 @@ from rewriter.store import Store, state_folder
 Event: TypeAlias = dict[str, Any]
 
 _LAST_TIME = 1 << 36
-_TEXTS = ("target", "source", "state", "variable", "load")
+_TEXTS = ("target", "source", "state", "variable", "load", "finding", "aftermath")
 
 
 def log_folders() -> list[Path]:

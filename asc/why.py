@@ -23,6 +23,13 @@ _OUTCOMES = {
 }
 
 
+def _outcome(event: Event) -> str:
+    if event["finding"] and event["action"] == "killed":
+        aftermath = event["aftermath"] or "there was nothing to undo"
+        return f"the process was killed before any later output; {aftermath}"
+    return _OUTCOMES.get(str(event["action"]), str(event["action"]))
+
+
 def _choose(identifier: str | None) -> Event:
     events = [e for e in read_events() if identifier is None or e["id"] == identifier.lower()]
     if events:
@@ -67,6 +74,7 @@ def _from_details(event: Event) -> Iterator[str]:
         "target": event["target"] and what(event),
         "caller": event["caller"] and f"the call that returns to {event['caller']}",
         "state": event["state"],
+        "finding": event["finding"],
         "denied by": event["source"],
         "variable": event["variable"],
         "stored": event["stored"],
@@ -106,6 +114,6 @@ def command(identifier: str | None) -> None:
         f"rule:      {event['rule']}: {event['reason']}",
         *_from_details(event),
         *_from_policy(event),
-        f"outcome:   {_OUTCOMES.get(str(event['action']), event['action'])}",
+        f"outcome:   {_outcome(event)}",
         f"next step: {event['next']}",
     )

@@ -2,6 +2,7 @@
 #include "event.h"
 
 #include "abi_x86_64.h"
+#include "table.h"
 
 #define PATH_LIMIT 600
 
@@ -9,19 +10,14 @@ struct explanation {
     const char *rule, *reason, *next;
 };
 
-static const char *after(const char *string) {
-    while (*string++) {
-    }
-    return string;
-}
-
 static struct explanation explain(enum asc_verdict violation) {
 #define WORDS(id, name, reason, next) name "\0" reason "\0" next "\0"
     const char *rule = ASC_VIOLATIONS(WORDS) "\0\0";
 #undef WORDS
     for (unsigned skipped = ASC_UNAVAILABLE + 1; skipped < violation && *rule; skipped++)
-        rule = after(after(after(rule)));
-    return (struct explanation){rule, after(rule), after(after(rule))};
+        rule = asc_next_string(asc_next_string(asc_next_string(rule)));
+    const char *reason = asc_next_string(rule);
+    return (struct explanation){rule, reason, asc_next_string(reason)};
 }
 
 static const char *action_name(enum asc_action action) {
@@ -70,7 +66,7 @@ static void put_arguments(struct asc_text *text, const struct asc_call *call, un
 static void put_access(struct asc_text *text, uint32_t access, const char *quote) {
     /* In the order of the ASC_ACCESS_ bits. */
     const char *name = "read\0write\0execute\0reach\0subtree\0";
-    for (; *name && access; name = after(name), access >>= 1)
+    for (; *name && access; name = asc_next_string(name), access >>= 1)
         if (access & 1) {
             asc_put(text, quote);
             asc_put(text, name);
@@ -119,11 +115,14 @@ void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     asc_put(text, explanation.reason);
     if (event->details.corruption)
         put_corruption(text, event->details.corruption);
+    put_aside(text, ": ", event->details.finding);
     put_aside(text, ", in ", event->details.state);
     put_aside(text, ", by ", event->details.source);
     asc_put(text, event->action == ASC_KILLED   ? " (killed); "
                   : event->action == ASC_FAILED ? " (the call failed); "
                                                 : " (audit mode let it run); ");
+    put_aside(text, "", event->details.aftermath);
+    asc_put(text, event->details.aftermath ? "; " : "");
     asc_put(text, "run `asc why` for the next step");
     asc_end_line(text);
 }
@@ -161,6 +160,8 @@ static void put_details(struct asc_text *text, const struct asc_details *details
     put_word(text, KEY(STORED), corruption ? &corruption->stored : NULL);
     put_word(text, KEY(LOADED), corruption ? &corruption->loaded : NULL);
     put_long_string(text, KEY(LOAD), corruption ? corruption->load : NULL, ASC_NAME_SIZE);
+    put_string(text, KEY(FINDING), details->finding);
+    put_string(text, KEY(AFTERMATH), details->aftermath);
 }
 
 static void put_integer(struct asc_text *text, const char *key, uint64_t value) {

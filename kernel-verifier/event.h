@@ -5,10 +5,10 @@
 #include "text.h"
 
 /* Holds any event of the site check, since each text in it is cut to length. */
-#define ASC_EVENT_SIZE 3328
+#define ASC_EVENT_SIZE 3392
 /* The log has a target in full, and escaping makes each byte up to six. */
 #define ASC_TARGET_LIMIT (6 * ASC_PAGE_SIZE)
-#define ASC_DEEP_EVENT_SIZE (2 * ASC_EVENT_SIZE + ASC_TARGET_LIMIT)
+#define ASC_DEEP_EVENT_SIZE (3 * ASC_EVENT_SIZE + ASC_TARGET_LIMIT)
 
 enum asc_action { ASC_KILLED, ASC_FAILED, ASC_AUDITED };
 
@@ -20,7 +20,7 @@ struct asc_corruption {
     char variable[ASC_NAME_SIZE], load[ASC_NAME_SIZE];
 };
 
-/* What a deep rule or the trace adds to an event. All zero for the others. */
+/* What a deep rule, the trace or a check adds to an event. All zero for the others. */
 struct asc_details {
     const char *target; /* the path or address */
     uint32_t access;    /* that was asked for and not granted */
@@ -28,6 +28,8 @@ struct asc_details {
     const char *source; /* the rule's file and line */
     const char *state;
     const struct asc_corruption *corruption;
+    const char *finding;   /* a check's answer, or why there is none */
+    const char *aftermath; /* what was undone and quarantined */
 };
 
 struct asc_event {

@@ -2,6 +2,7 @@
 
 #include <asm/signal.h>
 #include <linux/errno.h>
+#include <linux/mman.h>
 #include <linux/seccomp.h>
 
 #include "abi_x86_64.h"
@@ -60,8 +61,10 @@ static asc_label send_up(struct asc_compiler *compiler) {
     return answer(compiler, ASC_VIOLATES_PATH);
 }
 
-/* Compiles asc_is_watched, for the calls that matter only with some arguments. */
+/* Compiles asc_is_watched and asc_concerns_checks, where they depend on the arguments. */
 static asc_label check_watches(struct asc_compiler *compiler, uint32_t number, asc_label next) {
+    if (number == ASC_NR_mmap && compiler->policy->header->check_count)
+        next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_SHARED, send_up(compiler), next);
     for (size_t i = 0; i < asc_watch_count; i++) {
         const struct asc_watch *watch = &asc_watches[i];
         if (watch->number != number || !(watch->families & compiler->policy->header->inspected))
@@ -89,7 +92,8 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
         policy->header->flags & ASC_FLAG_KEEP_SIGSYS)
         return keep_sigsys(compiler);
     if ((policy->traced || policy->header->flags & ASC_FLAG_GUARDED) &&
-        (asc_is_always_watched(policy->header, number) || asc_is_held(policy->header, number)))
+        (asc_is_always_watched(policy->header, number) || asc_is_held(policy->header, number) ||
+         asc_concerns_checks(policy->header, &(struct asc_call){.number = number})))
         return send_up(compiler);
 
     asc_label allow = answer(compiler, ASC_ALLOWED);
@@ -107,12 +111,12 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
 
 static asc_label check_any_number(struct asc_compiler *compiler) {
     struct asc_assembler *assembler = &compiler->assembler;
-    asc_label allow = answer(compiler, ASC_ALLOWED), foreign = answer(compiler, ASC_VIOLATES_ABI);
-    asc_label next = asc_emit_branch(assembler, BPF_JEQ, UINT32_MAX, allow, foreign);
-    next = asc_emit_branch(assembler, BPF_JSET, ASC_FOREIGN_NUMBER_BIT, next, allow);
+    asc_label usual = outcome(compiler, UINT32_MAX), foreign = answer(compiler, ASC_VIOLATES_ABI);
+    asc_label next = asc_emit_branch(assembler, BPF_JEQ, UINT32_MAX, usual, foreign);
+    next = asc_emit_branch(assembler, BPF_JSET, ASC_FOREIGN_NUMBER_BIT, next, usual);
     for (uint32_t number = 0; number < ASC_NUMBER_COUNT; number++) {
         asc_label special = outcome(compiler, number);
-        if (special != allow)
+        if (special != usual)
             next = asc_emit_branch(assembler, BPF_JEQ, number, special, next);
     }
     return asc_emit_load(assembler, FIELD(nr), next);

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from policygen.x86_64 import hooks, operations
-from policygen.x86_64.syscalls import SYSCALLS, name_of
+from policygen.x86_64.syscalls import SYSCALLS, name_of, with_trait
 from rewriter import events
 from rewriter import format as stored
 
@@ -64,6 +64,7 @@ def format_header() -> Iterator[str]:
     yield from _enumeration("OBJECT", stored.ObjectKind)
     yield from _enumeration("CLAUSE", stored.ClauseKind)
     yield from _enumeration("DEED", stored.Deed)
+    yield from _enumeration("WHEN", stored.Occasion)
     yield from _enumeration("FAMILY", operations.Family)
     yield from _enumeration("ACCESS", operations.Access)
     for record in stored.Record.__subclasses__():
@@ -76,6 +77,9 @@ def syscalls_header() -> Iterator[str]:
     yield from _enumeration("USE", operations.Use)
     yield from _constants({"NO_ARGUMENT": operations.NO_ARGUMENT, "MOVERS": operations.MOVERS})
     yield f"#define ASC_BYPASSES {', '.join(map(str, sorted(operations.BYPASSES)))}"
+    for trait in ("harmless", "reads"):
+        flags = ", ".join(f"[{number}] = true" for number in sorted(with_trait(trait)))
+        yield f"#define ASC_TRAIT_{trait.upper()} {flags}"
     yield f"#define ASC_UNHOOKED {hooks.UNHOOKED}"
     yield _list_macro("ASC_OBSERVED", [(name_of(n),) for n in sorted(hooks.HOOKS)])
     yield " \\\n    ".join(

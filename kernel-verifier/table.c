@@ -74,6 +74,24 @@ static const char *check_clauses(const struct asc_table *table) {
     return NULL;
 }
 
+static bool is_list(const struct asc_table *table, uint32_t offset) {
+    uint32_t size = table->header->strings_size, first = offset;
+    while (offset < size && table->strings[offset])
+        offset = (uint32_t)(asc_next_string(table->strings + offset) - table->strings);
+    return offset < size && offset > first;
+}
+
+static const char *check_checks(const struct asc_table *table) {
+    for (uint32_t i = 0; i < table->header->check_count; i++) {
+        const struct asc_check *check = &table->checks[i];
+        if (!is_list(table, check->command) || !is_list(table, check->patterns) ||
+            check->equipment >= table->header->strings_size ||
+            check->source >= table->header->strings_size || check->timeout > ASC_MAX_TIMEOUT)
+            return "a check is out of bounds";
+    }
+    return NULL;
+}
+
 /* Sums in 64 bits, which no count of 32 can overflow. */
 static uint64_t size_by_counts(const struct asc_header *header) {
     return sizeof *header + header->object_count * sizeof(struct asc_object) +
@@ -82,7 +100,8 @@ static uint64_t size_by_counts(const struct asc_header *header) {
            header->allowance_count * sizeof(struct asc_clause) +
            header->move_count * (sizeof(struct asc_clause) + sizeof(struct asc_move)) +
            header->span_count * sizeof(struct asc_span) +
-           header->frame_count * sizeof(struct asc_frame) + header->strings_size;
+           header->frame_count * sizeof(struct asc_frame) +
+           header->check_count * sizeof(struct asc_check) + header->strings_size;
 }
 
 const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t size) {
@@ -96,7 +115,8 @@ const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t s
         return "the table's version is unknown";
     if (header->object_count == 0 || header->object_count > ASC_MAX_OBJECTS ||
         header->descriptor_count > ASC_MAX_DESCRIPTORS ||
-        header->allowance_count > ASC_MAX_ALLOWANCES || header->move_count > ASC_MAX_MOVES)
+        header->allowance_count > ASC_MAX_ALLOWANCES || header->move_count > ASC_MAX_MOVES ||
+        header->check_count > ASC_MAX_CHECKS || header->worker_count > ASC_MAX_WORKERS)
         return "the table's counts are impossible";
     if (size - sizeof(struct asc_seal) != size_by_counts(header))
         return "the table's counts don't add up to its size";
@@ -107,5 +127,6 @@ const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t s
 
     const char *fault = check_objects(table);
     fault = fault ? fault : check_descriptors(table);
+    fault = fault ? fault : check_checks(table);
     return fault ? fault : check_clauses(table);
 }

@@ -17,6 +17,7 @@ struct asc_table {
     const struct asc_move *moves;
     const struct asc_span *spans;
     const struct asc_frame *frames;
+    const struct asc_check *checks;
     const char *strings;
 };
 
@@ -33,7 +34,15 @@ static inline void asc_table_lay_out(struct asc_table *table, const void *bytes,
     table->moves = (const void *)(table->move_clauses + header->move_count);
     table->spans = (const void *)(table->moves + header->move_count);
     table->frames = (const void *)(table->spans + header->span_count);
-    table->strings = (const void *)(table->frames + header->frame_count);
+    table->checks = (const void *)(table->frames + header->frame_count);
+    table->strings = (const void *)(table->checks + header->check_count);
+}
+
+/* The next string of a list. An empty one ends it. */
+static inline const char *asc_next_string(const char *string) {
+    while (*string++) {
+    }
+    return string;
 }
 
 /*

@@ -55,6 +55,24 @@ bool asc_is_watched(const struct asc_header *header, const struct asc_call *call
     return asc_is_always_watched(header, call->number);
 }
 
+bool asc_reads(uint32_t number) {
+    static const bool reads[ASC_NUMBER_COUNT] = {ASC_TRAIT_READS};
+    return number < ASC_NUMBER_COUNT && reads[number];
+}
+
+bool asc_is_harmless(uint32_t number) {
+    static const bool harmless[ASC_NUMBER_COUNT] = {ASC_TRAIT_HARMLESS};
+    return number < ASC_NUMBER_COUNT && harmless[number];
+}
+
+bool asc_concerns_checks(const struct asc_header *header, const struct asc_call *call) {
+    if (!header->check_count || asc_is_harmless(call->number))
+        return false;
+    if (call->number == ASC_NR_mmap)
+        return call->arguments[3] & MAP_SHARED;
+    return !asc_reads(call->number) || header->flags & ASC_FLAG_SCANS_OPENS;
+}
+
 bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call) {
     for (size_t i = 0; i < ASC_COUNT(asc_watches); i++) {
         const struct asc_watch *watch = &asc_watches[i];

@@ -35,5 +35,12 @@ static inline bool asc_is_guarded(const struct asc_header *header) {
 
 bool asc_is_always_watched(const struct asc_header *header, uint32_t number);
 bool asc_is_watched(const struct asc_header *header, const struct asc_call *call);
+/* Does it only fetch from its first argument, a descriptor? */
+bool asc_reads(uint32_t number);
+/* Can the call run unseen while a check is pending? Some of the others can too, on a closer look.
+ */
+bool asc_is_harmless(uint32_t number);
+/* Must the tracer see it for the sake of the policy's checks? */
+bool asc_concerns_checks(const struct asc_header *header, const struct asc_call *call);
 /* Would the call change what a path means, or take the window away? */
 bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call);

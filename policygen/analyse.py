@@ -84,6 +84,7 @@ def analyse(
         starts_with_writable_code=any(
             m.elf.has_writable_code for m in world.modules if m.role != world.late_role
         ),
+        checks=meta.checks,
         uses_origin=any(
             "ORIGIN" in text
             for text in (

@@ -5,3 +5,6 @@ MAX_MACHINES = 16
 MAX_MOVES = 64  # of all machines together: a bit for each
 MAX_STATES = 32  # of one machine: a bit for each
 MAX_PATTERN_SIZE = 4095
+MAX_CHECKS = 32  # a bit for each
+MAX_WORKERS = 64
+MAX_TIMEOUT = 86400  # seconds

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import Node
 
+from policygen.checks import Checks, read_checks
 from policygen.document import Document, Line, suggestion
 from policygen.name_services import read_name_services
 from policygen.protect.entries import Wish, read_wishes
@@ -19,6 +20,7 @@ META_VERSION = 1
 KEYS = (
     *("version", "require", "deny", "allow", "on_violation", "paths"),
     *("libraries", "name_services", "states", "protect", "sensitive_calls"),
+    *("checks", "speculate", "workers", "worker_user"),
 )
 # A wheel carries them inside this package, and a checkout has them at its top.
 _PACKAGED = Path(__file__).with_name("meta-policies")
@@ -38,6 +40,7 @@ class MetaPolicy:
     landlock: Line | None = None  # that asks for it
     protect: tuple[Wish, ...] = ()
     holds_calls: bool = False
+    checks: Checks | None = None
     document: Document | None = None
 
     @property
@@ -146,6 +149,7 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
         landlock=document.line(keys["paths"]) if is_set_to("paths", "exact", "landlock") else None,
         protect=read_wishes(document, keys["protect"]) if "protect" in keys else (),
         holds_calls=is_set_to("sensitive_calls", "hooked", "held"),
+        checks=read_checks(document, keys),
         warnings=tuple(warnings),
         document=document,
     )

@@ -61,6 +61,8 @@ class Findings:
             reasons.append("it has path, address or state rules")
         elif self.rules.inspected and self._allows(BYPASSES | {UNHOOKED}):
             reasons.append("calls that would get round its rules must fail and be explained")
+        if self.meta.checks:
+            reasons.append("its output must wait for its checks")
         if self._allows(FAMILIES["exec"]):
             reasons.append("it can execute other programs")
         if self.loading.allows_plugins:

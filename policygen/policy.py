@@ -5,6 +5,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from policygen.checks import Checks
 from policygen.protect.planned import Protection
 from policygen.rules.compiled import Frame, RuleSet
 
@@ -78,6 +79,7 @@ class Policy:
     links: tuple[Link, ...] = ()
     starts_with_writable_code: bool = False  # a stack or a segment, of any file
     protection: Protection | None = None
+    checks: Checks | None = None
     uses_origin: bool = False  # for the installer alone: it is not stored
 
     def numbers(self) -> set[int | None]:

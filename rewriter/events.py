@@ -30,6 +30,8 @@ FIELDS = (
     "stored",
     "loaded",
     "load",
+    "finding",
+    "aftermath",
 )
 
 
@@ -120,6 +122,16 @@ RULES = {
     "worker": Explanation(
         "the worker that checks the program's trace has died",
         "start the program again, and let nothing kill asc-verifier",
+    ),
+    "flagged": Explanation(
+        "a check has flagged this file",
+        "look at the file, which is in the quarantine if the program wrote it; if it is harmless, "
+        "mend the check's signatures",
+    ),
+    "unchecked": Explanation(
+        "a check could not be completed",
+        "mend what the finding names, and start the program again; a file that it had just "
+        "written is still in its place, unchecked",
     ),
     "unreadable": Explanation(
         "the tracer can't read this process or map its window, so nothing can be checked",

@@ -39,6 +39,10 @@ MAX_ALLOWANCES = limits.MAX_ALLOWANCES
 MAX_MACHINES = limits.MAX_MACHINES
 MAX_MOVES = limits.MAX_MOVES
 MAX_STATES = limits.MAX_STATES
+MAX_CHECKS = limits.MAX_CHECKS
+MAX_WORKERS = limits.MAX_WORKERS
+MAX_TIMEOUT = limits.MAX_TIMEOUT
+SCANNER_NAME = "asc-scanner"
 SAME_STATE = 0xFFFFFFFF
 REDIRECT_SIZE = 32
 
@@ -61,6 +65,8 @@ class Flag(IntFlag):
     TRACER_BESIDE_KERNEL = 256  # it needs a tracer even then
     GUARDED = 512  # never stored: the LSM has its path or address rules, so bypasses are refused
     HOLDS = 1024  # the tracer holds each sensitive call until the trace has passed
+    SPECULATES = 2048  # the program goes on while its checks are pending
+    SCANS_OPENS = 4096  # some check is for files that are opened
 
 
 class ObjectKind(IntEnum):
@@ -76,6 +82,11 @@ class ClauseKind(IntEnum):
     PATTERN = 1  # for the name that a path resolves to
     CONSTANT = 2  # for the path as the program spells it
     NETWORK = 3
+
+
+class Occasion(IntFlag):
+    OPEN = 1
+    CLOSE = 2
 
 
 class Deed(IntEnum):
@@ -125,7 +136,7 @@ class Seal(Record):
 
 
 class Header(Record):
-    """Followed by the objects, descriptors, rules, clauses, moves, spans, frames and strings."""
+    """Followed by objects, descriptors, rules, clauses, moves, spans, frames, checks, strings."""
 
     _fields_ = (
         ("magic", c_char * 8),
@@ -144,6 +155,10 @@ class Header(Record):
         ("inspected", c_uint32),  # families whose paths and addresses the verifier must see
         ("landlocked", c_uint32),  # families that the runtime has Landlock restrict
         ("recording", c_uint32),  # its offset from the preamble, or zero
+        ("check_count", c_uint32),
+        ("worker_count", c_uint32),  # or zero, for one on each core
+        ("worker_user", c_uint32),  # whom the workers become if root starts them
+        ("worker_group", c_uint32),
         ("reserved", c_uint32),
         ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
@@ -234,6 +249,19 @@ class Frame(Record):
         ("uses_frame_pointer", c_uint32),  # else `size` counts from the stack pointer
         ("size", c_int32),  # up to the caller's stack pointer
         ("saved_frame_pointer", c_int32),  # from there, or zero if the register still holds it
+    )
+
+
+class Check(Record):
+    """A list is a run of strings, and an empty one ends it."""
+
+    _fields_ = (
+        ("command", c_uint32),  # a list; a first word without a slash is a file in the store
+        ("patterns", c_uint32),  # a list
+        ("equipment", c_uint32),  # a string: a file to open for the command, or nothing
+        ("source", c_uint32),  # a string: a file and line
+        ("occasions", c_uint32),
+        ("timeout", c_uint32),  # in seconds
     )
 
 

@@ -15,6 +15,7 @@ from policygen.rules.compiled import RuleNote, RuleSet
 from policygen.x86_64.operations import Family
 from rewriter import format as stored
 from rewriter.chain_notes import unpack_chains
+from rewriter.check_records import checks_from_notes
 from rewriter.format import (
     Descriptor,
     Flag,
@@ -154,6 +155,7 @@ class _TableReader:
             warnings=tuple(map(str, notes["warnings"])),
             links=links,
             protection=notes["protection"] and _protection(notes["protection"]),
+            checks=notes["checks"] and checks_from_notes(notes["checks"]),
             rules=RuleSet(
                 restricted={
                     family: os.fsdecode(self.string(source))

@@ -16,6 +16,7 @@ from policygen.meta import MetaPolicy
 from policygen.policy import Policy
 from policygen.world import Progress
 from rewriter.append import Extension
+from rewriter.check_trial import try_checks
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened
 from rewriter.identity import refuse_privileged, write_like
@@ -85,7 +86,9 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     if output:
         _check_output(source, output)
     target = output or source.resolve()
-    keys = settings.store.prepare()
+    checks = settings.meta.checks
+    keys = settings.store.prepare(with_scanner=bool(checks and checks.needs_scanner))
+    try_checks(checks)
     # Landlock can neither explain a refusal nor let it pass.
     meta = replace(settings.meta, landlock=None) if settings.audit else settings.meta
     outcome, warnings = _analyse(elf, meta, settings, progress)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from policygen.errors import AscError
+from rewriter.format import SCANNER_NAME
 
 
 def _built(name: str, needs: str = "") -> Path:
@@ -20,6 +21,10 @@ def verifier_path() -> Path:
 
 def daemon_path() -> Path:
     return _built("ascd", " with clang and libbpf-dev present")
+
+
+def scanner_path() -> Path:
+    return _built(SCANNER_NAME, " with libyara-dev present")
 
 
 def header_path() -> Path:

@@ -40,7 +40,9 @@ def rehearsal(
 ) -> Iterator[Rehearsal]:
     elf = _original(program)
     store.prepare()
-    outcome = analyse(elf, replace(meta, landlock=None), FactCache(store.facts), progress)
+    outcome = analyse(
+        elf, replace(meta, landlock=None, checks=None), FactCache(store.facts), progress
+    )
     policy = replace(outcome.policy, protection=None)
     with ExitStack() as stack:
         # A store of its own keeps its log apart. It lies in the real one, since /tmp may be noexec.

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.files import replace_file, staged, write_failure
-from rewriter.format import KEY_SIZE, STORE_PATH_SIZE
+from rewriter.format import KEY_SIZE, SCANNER_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
-from rewriter.native import verifier_path
+from rewriter.native import scanner_path, verifier_path
 
 SYSTEM_STORE = Path("/var/lib/asc")
 
@@ -86,7 +86,7 @@ class Store:
     def is_open_to_all(self) -> bool:
         return all(part.stat().st_mode & stat.S_IXOTH for part in (self.path, *self.path.parents))
 
-    def prepare(self) -> Keys:
+    def prepare(self, with_scanner: bool = False) -> Keys:
         """Creates whatever is missing. Several installs may do so at once."""
         if len(os.fsencode(self.path)) >= STORE_PATH_SIZE:
             raise AscError(
@@ -98,6 +98,8 @@ class Store:
             keys = self._keys()
             self._keep_current(self.path / "key.pub", keys.public, 0o644)
             self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
+            if with_scanner:
+                self._keep_current(self.path / SCANNER_NAME, scanner_path().read_bytes(), 0o755)
             if not (digests := self.path / "digests").exists():
                 replace_file(digests, b"", 0o644)
         except OSError as error:

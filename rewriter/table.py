@@ -12,6 +12,7 @@ from policygen.protect.hooks import SENSITIVE
 from policygen.x86_64.operations import Family
 from rewriter import format as stored
 from rewriter.chain_notes import pack_chains
+from rewriter.check_records import check_records, pool_fields
 from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule
 from rewriter.keys import Keys
 from rewriter.rule_records import RuleRecords, Strings, number_set, octets
@@ -33,6 +34,8 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
         Flag.KERNEL: mode == Mode.ENFORCE and not policy.kernel_obstacles,
         Flag.TRACER_BESIDE_KERNEL: bool(policy.tracer_reasons_beside_kernel),
         Flag.HOLDS: bool(policy.protection and policy.protection.holds_calls),
+        Flag.SPECULATES: bool(policy.checks and policy.checks.speculates),
+        Flag.SCANS_OPENS: bool(policy.checks and policy.checks.scans_opens),
     }
     return Flag(mode.value | sum(flag for flag, is_set in wanted.items() if is_set))
 
@@ -49,6 +52,7 @@ def _notes(policy: Policy) -> bytes:
         "denied": policy.denied,
         "rules": [astuple(note) for note in policy.rules.notes],
         "protection": policy.protection and asdict(replace(policy.protection, plan=None)),
+        "checks": policy.checks and astuple(policy.checks),
         "callers": policy.rules.caller_names,
         "functions": [{g.site: g.function for g in o.grants if g.function} for o in policy.objects],
     }
@@ -100,6 +104,7 @@ def build_table(
 
     deep, records = policy.rules, RuleRecords(policy, strings)
     sources = [strings.add(deep.restricted.get(family, "")) for family in Family]
+    checks = check_records(policy.checks, strings)
     notes = strings.add(_notes(policy))
     header = Header(
         magic=stored.TABLE_MAGIC,
@@ -118,6 +123,7 @@ def build_table(
         inspected=deep.inspected,
         landlocked=deep.landlocked,
         recording=recording,
+        **pool_fields(policy.checks),
         restricted_at=(c_uint32 * stored.FAMILY_COUNT)(*sources),
         public_key=octets(keys.public),
         denied=number_set(frozenset(policy.denied)),
@@ -125,7 +131,7 @@ def build_table(
         sensitive=number_set(SENSITIVE if recording else frozenset()),
     )
     parts = [bytes(header), bytes(objects), *descriptors, *map(bytes, rules), bytes(records)]
-    body = b"".join([*parts, strings.content])
+    body = b"".join([*parts, *checks, strings.content])
     if len(body) >= stored.MAX_TABLE_SIZE:
         raise AscError("the policy is larger than the limit of 16 MiB", "list fewer `libraries`")
     signature = keys.sign(body)

@@ -84,6 +84,8 @@ static struct asc_policy random_policy(int sites) {
     header.inspected =
         policy.traced ? rand() % 2 * ASC_FAMILY_OPEN | rand() % 2 * ASC_FAMILY_CONNECT : 0;
     header.tracked[0] = policy.traced && rand() % 2;
+    header.check_count = policy.traced && rand() % 4 == 0;
+    header.flags |= rand() % 2 * ASC_FLAG_SCANS_OPENS;
     for (size_t stub = 0; stub < STUBS; stub++) {
         if (rand() % STUBS >= sites)
             continue;
@@ -145,7 +147,8 @@ static void try_policy(int sites) {
     for (int i = 0; i < 3000; i++) {
         struct asc_call call = random_call(&policy);
         enum asc_verdict verdict = asc_check(&policy, &call);
-        bool passes = verdict == ASC_ALLOWED && !asc_is_watched(policy.header, &call);
+        bool passes = verdict == ASC_ALLOWED && !asc_is_watched(policy.header, &call) &&
+                      !asc_concerns_checks(policy.header, &call);
         trapped = 0;
         long result = make_call(&call);
         if (!trapped && result == -RAN) {

@@ -7,6 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
+from policygen.checks import CHECK_KEYS
 from policygen.errors import AscError
 from policygen.meta import KEYS, SHIPPED, read_meta_policy
 from policygen.protect.entries import WISH_KEYS
@@ -27,7 +28,7 @@ def test_it_has_the_readers_keys():
     Draft202012Validator.check_schema(SCHEMA)
     assert set(SCHEMA["properties"]) == set(KEYS)
     kinds = {"entry": ENTRY_KEYS, "machine": MACHINE_KEYS, "move": MOVE_KEYS, "variable": WISH_KEYS}
-    for name, keys in kinds.items():
+    for name, keys in (kinds | {"check": CHECK_KEYS}).items():
         assert set(SCHEMA["$defs"][name]["properties"]) == set(keys)
 
 
@@ -55,6 +56,15 @@ def test_both_accept_every_shipped_policy_and_example(lab):
         "protect: [{loads: [0x1234]}]",
         "protect: [{address: 0x4040, size: 0}]",
         "sensitive_calls: strict",
+        "checks: [{check: yara}]",
+        "checks: [{check: clamav}]",
+        "checks: [{check: clamd, rules: a.yar}]",
+        "checks: [{check: clamd, when: write}]",
+        "checks: [{check: clamd, path: spool}]",
+        "checks: [{check: clamd, timeout: 0}]",
+        "checks: [{check: command, run: []}]",
+        "speculate: no",
+        "workers: 65",
     ],
 )
 def test_both_refuse(lab, text):

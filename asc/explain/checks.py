@@ -1,0 +1,37 @@
+"""What `asc show` says about a policy's checks."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from policygen.checks import Checks
+
+
+def describe(checks: Checks) -> dict[str, Any]:
+    return {
+        "speculate": checks.speculates,
+        "workers": checks.workers,
+        "worker_user": checks.user,
+        "checks": [
+            {
+                "check": check.kind,
+                "with": list(check.arguments),
+                "when": list(check.occasions),
+                "paths": list(check.patterns),
+                "timeout": check.timeout,
+                "source": check.source,
+            }
+            for check in checks.items
+        ],
+    }
+
+
+def lines(report: dict[str, Any]) -> Iterator[str]:
+    pace = "while the program goes on" if report["speculate"] else "while the program waits"
+    yield f"checks, {pace} (workers: {report['workers'] or 'one for each core'}):"
+    for check in report["checks"]:
+        yield (
+            f"  {check['check']:8} {shlex.join(check['with'])} at {' and '.join(check['when'])} "
+            f"of {', '.join(check['paths'])}  [{Path(check['source']).name}]"
+        )

@@ -1,0 +1,79 @@
+/* Hands each file to clamd, on a connection of its own, so that clamd may restart in between. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "pool/message.h"
+#include "scanner.h"
+
+#define REPLY_SIZE 1024
+
+static const char *socket_path;
+
+static bool connect_to(int channel, const char *path) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    errno = ENAMETOOLONG;
+    return strlen(path) < sizeof address.sun_path && strcpy(address.sun_path, path) &&
+           connect(channel, (struct sockaddr *)&address, sizeof address) == 0;
+}
+
+static bool reach(int channel) {
+    if (connect_to(channel, socket_path))
+        return true;
+    /* The socket has been opened for us, in case its path is of no use to our user. */
+    char opened[32];
+    snprintf(opened, sizeof opened, "/proc/self/fd/%d", CHECK_EQUIPMENT_FD);
+    int cause = errno;
+    if ((cause == EACCES || cause == ENAMETOOLONG) && connect_to(channel, opened))
+        return true;
+    note("can't reach clamd at %s: %s", socket_path, strerror(cause));
+    return false;
+}
+
+/* With a `z` before it, a command ends in a NUL, and so does its reply. */
+static bool converse(int channel, const char *command, int file, char reply[REPLY_SIZE]) {
+    bool is_sent = message_send(channel, command, strlen(command) + 1, -1, 0) &&
+                   (file < 0 || message_send(channel, "", 1, file, 0));
+    for (size_t length = 0; is_sent && length < REPLY_SIZE;) {
+        ssize_t got = read(channel, reply + length, REPLY_SIZE - length);
+        if (got <= 0)
+            break;
+        if (memchr(reply, '\0', length += (size_t)got))
+            return true;
+    }
+    note("clamd at %s has hung up without an answer", socket_path);
+    return false;
+}
+
+static bool ask(const char *command, int file, char reply[REPLY_SIZE]) {
+    int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool is_answered = reach(channel) && converse(channel, command, file, reply);
+    close(channel);
+    return is_answered;
+}
+
+static bool start(const char *path) {
+    char reply[REPLY_SIZE];
+    socket_path = path;
+    if (!ask("zPING", -1, reply))
+        return false;
+    return strcmp(reply, "PONG") == 0 || (note("%s is not clamd's socket", path), false);
+}
+
+/* "fd[10]: OK", "fd[10]: NAME FOUND", or an error. */
+static enum verdict scan(int file) {
+    char reply[REPLY_SIZE];
+    if (!ask("zFILDES", file, reply))
+        return FAILURE;
+    const char *result = strchrnul(reply, ' '), *last = strrchr(reply, ' ');
+    if (strcmp(result, " OK") == 0)
+        return PASS;
+    if (last && last > result && strcmp(last, " FOUND") == 0)
+        return note("%.*s", (int)(last - result - 1), result + 1), FLAG;
+    return note("clamd has answered `%s`", reply), FAILURE;
+}
+
+const struct scanner clamd_scanner = {"clamd", start, scan};
