@@ -5,7 +5,7 @@ import importlib
 import click
 
 _SUBCOMMANDS = (
-    *("install", "learn", "show", "verify", "undo"),
+    *("install", "learn", "show", "verify", "undo", "recover"),
     *("log", "why", "status", "doctor", "cflags"),
 )
 

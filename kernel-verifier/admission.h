@@ -46,7 +46,7 @@ enum asc_news {
 #define ASC_RECORDING 0x61736322
 
 enum asc_notice {
-    ASC_ASKS_FOR_WORKER, /* returns ASC_RECORDING if an ancestor's rules might refuse one */
+    ASC_ASKS_FOR_WORKER, /* ASC_RECORDING if an ancestor's rules might refuse one, or ASC_HELLO */
     ASC_TRACE_IS_AT,     /* the trace, the held hook, and the recorder's site */
     ASC_CHECK_HAS_FAILED /* the verdict, its struct asc_call, its struct asc_corruption or NULL */
 };
@@ -60,6 +60,7 @@ struct asc_request {
     uint64_t context;       /* address of the reporter's struct asc_context */
     uint64_t reporter_site; /* where all of the reporter's calls are made */
     uint64_t ticket;        /* or zero */
+    int64_t traces;         /* a descriptor for the checks' pool, or -1 */
 };
 
 struct asc_file_identity {

@@ -95,6 +95,11 @@ static inline uint64_t asc_lane_passed(const struct asc_lane *lane) {
     return checked > skimmed ? checked : skimmed;
 }
 
+/* Returns whether anyone waits for it, and has to be woken. */
+static inline bool asc_trace_unlock(struct asc_trace *trace) {
+    return __atomic_exchange_n(&trace->lock, ASC_UNLOCKED, __ATOMIC_SEQ_CST) != ASC_LOCKED;
+}
+
 /* With the lock: judges every event that was written before the call. */
 void asc_trace_check(struct asc_trace *trace, uint32_t capacity);
 /* Without it: true if all that is left are a few loads that match, and there is no alarm. */
@@ -105,15 +110,15 @@ void asc_trace_remember(struct asc_trace *trace, uint32_t capacity, uint64_t add
 
 #define ASC_MAX_TRACES 1024
 
+struct asc_assignment {
+    uint32_t version, capacity, trace_count;
+};
+
 /* Starts the file that a process tree shares with its worker. A trace for each process follows. */
 struct asc_roster {
-    _Alignas(ASC_PAGE_SIZE) uint32_t worker; /* a robust futex, which the kernel marks at a death */
+    _Alignas(ASC_PAGE_SIZE) struct asc_assignment assignment; /* read before admission */
+    uint32_t worker; /* a robust futex, which the kernel marks at a death */
     _Alignas(ASC_CACHE_LINE) uint32_t is_asleep;
     uint64_t full[ASC_MAX_TRACES / 64]; /* a bit for each trace with a full buffer */
     int32_t owners[ASC_MAX_TRACES];     /* a process, or zero */
-};
-
-/* What the runtime tells a new worker, which answers with one byte once it is ready. */
-struct asc_assignment {
-    uint32_t version, capacity, trace_count;
 };

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 
+#include "checks/setup.h"
 #include "enforce.h"
 #include "filter.h"
 #include "inspect.h"
@@ -13,6 +14,10 @@
 
 /* To read, and to kill, a program that has changed its user. */
 #define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
+/* To undo its changes with its own credentials, whatever those are. */
+#define UNDOING_CAPABILITIES                                                                       \
+    (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
+     1u << CAP_CHOWN | 1u << CAP_FSETID)
 
 static bool admit(struct image *image, struct asc_reply *reply, const struct sock_filter **filter,
                   struct failure *failure) {
@@ -44,7 +49,8 @@ static bool admit(struct image *image, struct asc_reply *reply, const struct soc
     image->policy.traced = true;
     reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
     prepare_to_linger();
-    return tracer_attach(ASC_PROCESS_FD, image, failure);
+    return checks_start_first(image, ASC_PROCESS_FD, (int)request.traces, failure) &&
+           tracer_attach(ASC_PROCESS_FD, image, failure);
 }
 
 int admit_main(void) {
@@ -64,7 +70,7 @@ int admit_main(void) {
     }
     /* Only after attaching: the kernel judges setuid children by the rights held at that time. */
     if (reply.answer == ASC_ADMITTED_AND_TRACED)
-        keep_only(TRACER_CAPABILITIES);
+        keep_only(TRACER_CAPABILITIES | (image->pool ? UNDOING_CAPABILITIES : 0));
 
     if (!send_reply(ASC_CHANNEL_FD, &reply, filter))
         return EXIT_FAILURE;

@@ -58,6 +58,14 @@ bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset) {
     return offset <= INT64_MAX && pread(fd, buffer, size, (off_t)offset) == (ssize_t)size;
 }
 
+int read_link(int folder, const char *path, char target[PATH_MAX]) {
+    ssize_t length = readlinkat(folder, path, target, PATH_MAX);
+    if (length < 0 || length == PATH_MAX)
+        return length < 0 ? errno : ENAMETOOLONG;
+    target[length] = '\0';
+    return 0;
+}
+
 int open_regular(int folder, const char *path, int flags, struct stat *status) {
     int fd = openat(folder, path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0644);
     if (fd < 0 || (fstat(fd, status) == 0 && S_ISREG(status->st_mode)))

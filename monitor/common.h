@@ -1,6 +1,7 @@
 /* Scoped cleanup, and how the monitor says what went wrong. */
 #pragma once
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -46,6 +47,9 @@ struct sock_filter;
 bool send_reply(int channel, const struct asc_reply *reply, const struct sock_filter *filter);
 
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset);
+
+/* Returns zero, or an errno value. */
+int read_link(int folder, const char *path, char target[PATH_MAX]);
 
 /* Opens a regular file, and never waits on a FIFO or touches a terminal that took its place. */
 int open_regular(int folder, const char *path, int flags, struct stat *status);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "checks/checks.h"
 #include "deep/deep.h"
 #include "filter.h"
 #include "hello.h"
@@ -14,7 +15,8 @@ static struct image *ancestor;
 
 static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
     if (!task->image->admitted)
-        return asc_check_plain(call, bindings_are_guarded(task->group));
+        return asc_check_plain(call, bindings_are_guarded(task->group) ||
+                                         bindings_have_checks(task->group));
     enum asc_verdict verdict = asc_check(&task->image->policy, call);
     if (verdict != ASC_VIOLATES_SITE && verdict != ASC_VIOLATES_NUMBER &&
         verdict != ASC_VIOLATES_ARGUMENT)
@@ -28,6 +30,19 @@ static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
 static enum next_step answer(const struct task *task, int error) {
     tracee_answer(task->tid, -error);
     return GO_ON;
+}
+
+/* The checks come first, since the deep rules can't take a step back. */
+static enum next_step run(struct task *task, const struct asc_call *call) {
+    enum gate gate = checks_called(task, call);
+    if (gate == GATE_SHUT || gate == GATE_REFUSED)
+        return gate == GATE_SHUT ? ASK_AGAIN_LATER : GO_ON;
+    enum next_step step = deep_called(task, call);
+    if (step == ASK_AGAIN_LATER)
+        checks_postponed(task);
+    else
+        checks_released(task);
+    return step == GO_ON && gate == GATE_OPEN_AND_WATCHED ? REPORT_RETURN : step;
 }
 
 static enum next_step on_call(struct task *task) {
@@ -56,7 +71,31 @@ static enum next_step on_call(struct task *task) {
     if (refusal.violation != ASC_ALLOWED &&
         refuse(task, task->image->admitted ? task->image : ancestor, &refusal))
         return GO_ON;
-    return recording_holds(task, &call) ? GO_ON : deep_called(task, &call);
+    return recording_holds(task, &call) ? GO_ON : run(task, &call);
+}
+
+static bool on_return(struct task *task) {
+    bool has_returned = deep_returned(task);
+    if (has_returned)
+        checks_returned(task);
+    else
+        checks_postponed(task);
+    return has_returned;
+}
+
+static void on_birth(struct task *parent, struct task *child) {
+    deep_born(parent, child);
+    checks_born(parent, child);
+}
+
+static void on_exec(struct task *task) {
+    deep_executed(task);
+    checks_executed(task);
+}
+
+static void on_end(struct task *task) {
+    checks_gone(task);
+    deep_gone(task);
 }
 
 static void bind_to_ancestor(struct task *task) {
@@ -66,5 +105,6 @@ static void bind_to_ancestor(struct task *task) {
 void enforce(struct image *first) {
     ancestor = first;
     tasks_for_each(bind_to_ancestor);
-    tracer_run(&(struct tracer_hooks){on_call, deep_returned, deep_born, deep_executed, deep_gone});
+    tracer_run(&(struct tracer_hooks){on_call, on_return, checks_let_go_on, on_birth, on_exec,
+                                      on_end, checks_take_news, checks_expect_news});
 }

@@ -1,5 +1,4 @@
-/* The tracer's hooks: the site check, then the admission of hardened children, or the deep rules.
- */
+/* The tracer's hooks: the admission of hardened children, the site check, checks and deep rules. */
 #pragma once
 
 #include "image.h"

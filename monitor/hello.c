@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "abi_x86_64.h"
+#include "checks/setup.h"
 #include "deep/bindings.h"
 #include "filter.h"
 #include "inspect.h"
@@ -34,6 +35,12 @@ static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image 
     return sent ? ASC_ADD_FILTER_AND_ASK_AGAIN : ASC_REFUSED;
 }
 
+static enum asc_answer send_refusal(int tid, uint64_t buffer, const struct failure *failure) {
+    tracee_write_memory(tid, buffer + offsetof(struct asc_reply, message), failure->message,
+                        strlen(failure->message) + 1);
+    return ASC_REFUSED;
+}
+
 /* Admission only ever turns a plain image into a bound one, so anyone may ask. */
 static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound,
                              const struct image *ancestor) {
@@ -49,17 +56,17 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     bool is_sound = inspect_at_start(bound, process, preamble, owner.st_uid, &failure);
     if (is_sound && news & ASC_HAS_TICKET)
         image_leave_to_kernel(bound);
-    if (!is_sound || !bindings_can_take(task->group, bound, &failure)) {
-        tracee_write_memory(task->tid, buffer + offsetof(struct asc_reply, message),
-                            failure.message, strlen(failure.message) + 1);
-        return ASC_REFUSED;
-    }
+    if (!is_sound || !bindings_can_take(task->group, bound, &failure))
+        return send_refusal(task->tid, buffer, &failure);
     bound->policy.traced = true;
     /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.
      */
     if (!(news & ASC_HAS_ADDED_FILTER) &&
         (bindings_lack(task->group, bound) || inherits_grants(bound, ancestor)))
         return send_filter(task->tid, buffer, bound);
+    if (bindings_lack(task->group, bound) &&
+        !checks_start_later(bound, ancestor, process, &failure))
+        return send_refusal(task->tid, buffer, &failure);
     image_swap(task->image, bound);
     bindings_add(task->group, task->image);
     return ASC_ADMITTED_AND_TRACED;

@@ -1,6 +1,7 @@
 #include "image.h"
 
 #include "deep/window.h"
+#include "pool/pool.h"
 #include "watch.h"
 
 struct image *image_new(void) {
@@ -25,6 +26,7 @@ void image_release(struct image *image) {
     free(image->policy.grants);
     free(image->program);
     window_free(image->window);
+    pool_free(image->pool);
     close_descriptor(&image->root);
     close_descriptor(&image->maps);
     sealed_free(&image->sealed);

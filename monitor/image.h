@@ -30,6 +30,7 @@ struct image {
     uint64_t serial;       /* no two images ever have the same */
     int root;              /* its root folder at admission, if it has rules on paths */
     struct window *window; /* or NULL */
+    struct pool *pool;     /* for its checks, or NULL */
     struct {
         uint64_t trace, held_hook, site;
     } recorder; /* addresses, once the runtime has told them */

@@ -16,13 +16,26 @@ void keep_only(uint32_t capabilities) {
         _exit(EXIT_FAILURE);
 }
 
+bool use_only(uint64_t capabilities) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0};
+    syscall(SYS_capget, &header, sets);
+    sets[0].effective = sets[0].permitted & (uint32_t)capabilities;
+    sets[1].effective = sets[1].permitted & (uint32_t)(capabilities >> 32);
+    return syscall(SYS_capset, &header, sets) == 0;
+}
+
 /* Signals need nothing here: the runtime blocked them all, and they stay blocked. */
 void prepare_to_linger(void) {
     setsid();
     (void)!chdir("/");
     umask(0022);
     signal(SIGCHLD, SIG_DFL);
-    /* The program's limits were not meant for a process that serves its whole tree. */
+    raise_limits();
+}
+
+/* The program's limits were not meant for a process that serves its whole tree. */
+void raise_limits(void) {
     static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_FSIZE};
     for (size_t i = 0; i < ASC_COUNT(limits); i++) {
         struct rlimit limit;

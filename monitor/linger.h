@@ -4,5 +4,8 @@
 #include "common.h"
 
 void prepare_to_linger(void);
+void raise_limits(void);
 /* A bit for each. */
 void keep_only(uint32_t capabilities);
+/* Puts the others aside, until a later call. */
+bool use_only(uint64_t capabilities);

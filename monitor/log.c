@@ -6,7 +6,7 @@
 
 #include "asc_events.h"
 
-static bool choose_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]) {
+bool log_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]) {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     int length = ASC_LOG_PATH_SIZE;
     if (access(store->path, W_OK) == 0)
@@ -33,7 +33,7 @@ static void list_missing_folders(struct asc_context *context) {
 
 static void prepare(const struct store *store, struct asc_context *context, bool rotates) {
     struct stat status;
-    if (!choose_path(store, context->log)) {
+    if (!log_path(store, context->log)) {
         context->log[0] = '\0';
     } else if (lstat(context->log, &status) < 0) {
         list_missing_folders(context);

@@ -5,9 +5,10 @@
 #include <string.h>
 
 #include "admit.h"
+#include "pool/workers.h"
 #include "probe.h"
 #include "sealed.h"
-#include "worker.h"
+#include "undo/recover.h"
 
 static bool check_file(const char *path, struct failure *failure) {
     SCOPED_FD root = open("/", O_PATH | O_DIRECTORY);
@@ -40,12 +41,14 @@ int main(int count, char **arguments) {
     if (count == 2 && strcmp(arguments[1], "admit") == 0)
         return admit_main();
     if (count == 2 && strcmp(arguments[1], "work") == 0)
-        return worker_main();
+        return workers_main();
     if (count == 2 && strcmp(arguments[1], "probe") == 0)
         return probe_main();
     if (count == 3 && strcmp(arguments[1], "check") == 0)
         return check_main(arguments[2]);
-    fputs("usage: asc-verifier admit | work | probe | check FILE\n"
+    if (count == 3 && strcmp(arguments[1], "recover") == 0)
+        return recover_main(arguments[2]);
+    fputs("usage: asc-verifier admit | work | probe | check FILE | recover STORE\n"
           "Hardened programs and the asc command run this themselves.\n",
           stderr);
     return 2;

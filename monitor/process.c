@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -114,13 +115,22 @@ struct asc_file_identity process_standard_error(int process) {
     return (struct asc_file_identity){status.st_dev, status.st_ino};
 }
 
-static uint64_t read_status(int process, const char *name, int base) {
+char *process_status(int process) {
     SCOPED_FD fd = openat(process, "status", O_RDONLY | O_CLOEXEC);
-    SCOPED_MEMORY char *status = read_text(fd);
+    return read_text(fd);
+}
+
+const char *status_line(const char *status, const char *name) {
     char label[32];
     snprintf(label, sizeof label, "\n%s:", name);
     const char *line = status ? strstr(status, label) : NULL;
-    return line ? strtoull(line + strlen(label), NULL, base) : UINT64_MAX;
+    return line ? line + strlen(label) : NULL;
+}
+
+static uint64_t read_status(int process, const char *name, int base) {
+    SCOPED_MEMORY char *status = process_status(process);
+    const char *line = status_line(status, name);
+    return line ? strtoull(line, NULL, base) : UINT64_MAX;
 }
 
 int process_status_field(int process, const char *name) {
@@ -128,11 +138,10 @@ int process_status_field(int process, const char *name) {
 }
 
 uint32_t process_file_system_user(int process) {
-    SCOPED_FD fd = openat(process, "status", O_RDONLY | O_CLOEXEC);
-    SCOPED_MEMORY char *status = read_text(fd);
-    const char *line = status ? strstr(status, "\nUid:") : NULL;
+    SCOPED_MEMORY char *status = process_status(process);
+    const char *line = status_line(status, "Uid");
     uint32_t user;
-    return line && sscanf(line, " Uid: %*u %*u %*u %u", &user) == 1 ? user : UINT32_MAX;
+    return line && sscanf(line, "%*u %*u %*u %u", &user) == 1 ? user : UINT32_MAX;
 }
 
 bool process_has_capability(int process, unsigned capability) {
@@ -140,10 +149,15 @@ bool process_has_capability(int process, unsigned capability) {
     return held != UINT64_MAX && held >> capability & 1;
 }
 
-bool process_shares_our_pids(int process) {
+bool process_shares_our(int process, const char *namespace) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/ns/%s", namespace);
     struct stat theirs, ours;
-    return fstatat(process, "ns/pid", &theirs, 0) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
-           theirs.st_ino == ours.st_ino;
+    /* A kernel without this kind has just the one. */
+    return stat(path, &ours) < 0
+               ? errno == ENOENT
+               : fstatat(process, path + strlen("/proc/self/"), &theirs, 0) == 0 &&
+                     theirs.st_ino == ours.st_ino;
 }
 
 bool process_ignores(int process, int signal) {

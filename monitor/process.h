@@ -33,11 +33,15 @@ bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf)
 bool mapping_open_linked(const struct mapping *mapping, int process, struct elf_file *elf);
 
 struct asc_file_identity process_standard_error(int process);
+/* The caller frees it. */
+char *process_status(int process);
+/* What follows a label such as "Uid" in that text, or NULL. */
+const char *status_line(const char *status, const char *name);
 /* A number from /proc/PID/status, such as "Tgid", or -1. */
 int process_status_field(int process, const char *name);
 uint32_t process_file_system_user(int process);
 bool process_has_capability(int process, unsigned capability);
-bool process_shares_our_pids(int process);
+bool process_shares_our(int process, const char *namespace);
 bool process_ignores(int process, int signal);
 /* A duplicate of one of its descriptors, or -1. */
 int process_borrow(int process, int fd);

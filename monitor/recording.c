@@ -49,8 +49,9 @@ void recording_answer(struct task *task, const struct asc_call *call) {
         image->recorder.held_hook = call->arguments[3];
         image->recorder.site = call->arguments[4];
     }
-    bool objects = notice == ASC_ASKS_FOR_WORKER && bindings_are_guarded(task->group);
-    tracee_answer(task->tid, objects ? ASC_RECORDING : -EINVAL);
+    tracee_answer(task->tid, notice != ASC_ASKS_FOR_WORKER       ? -EINVAL
+                             : bindings_are_guarded(task->group) ? ASC_RECORDING
+                                                                 : ASC_HELLO);
 }
 
 static bool has_passed(const struct asc_progress *progress, const struct held *held) {

@@ -7,7 +7,7 @@
 #include "tracee.h"
 
 /* Audit mode explains each thing once. What this table forgets is merely explained again. */
-static bool is_news(const struct image *image, const struct refusal *refusal) {
+bool is_news(const struct image *image, const struct refusal *refusal) {
     static uint64_t seen[1 << 16];
     const struct asc_details *details = &refusal->details;
     const uint64_t facts[] = {image->serial,   refusal->call.site, refusal->call.number,
@@ -22,7 +22,7 @@ static bool is_news(const struct image *image, const struct refusal *refusal) {
     return (*slot = hash[1]) != previous;
 }
 
-static void kill_process(const struct task *task) {
+void kill_process(const struct task *task) {
     /* PID 1 is deaf to a kill from its own namespace, but not to its tracer's exit. */
     SCOPED_FD process = process_open(task->tid);
     if (process_status_field(process, "Tgid") == 1 ||

@@ -30,27 +30,39 @@ static int poll_briefly(int *status) {
     return tid;
 }
 
+static bool is_woken_within(time_t seconds) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGIO);
+    return sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = seconds}) > 0 ||
+           errno != EAGAIN;
+}
+
+/* No polling here: the workers need the cores. */
+static int wait_for_one_or_news(int *status) {
+    int tid = take_ready(status);
+    return tid > 0 ? tid : is_woken_within(1) ? take_ready(status) : 0;
+}
+
 static int wait_for_one(int *status, void (*on_silence)(void)) {
     int tid = poll_briefly(status);
-    sigset_t child;
-    sigemptyset(&child);
-    sigaddset(&child, SIGCHLD);
     while (tid == 0 && on_silence && (tid = take_ready(status)) == 0)
-        if (sigtimedwait(&child, NULL, &(struct timespec){.tv_sec = SILENT_SECONDS}) < 0 &&
-            errno == EAGAIN)
+        if (!is_woken_within(SILENT_SECONDS))
             on_silence();
     return tid ? tid : waitpid(-1, status, __WALL);
 }
 
 /* waitpid favours the youngest tasks, so if we took one at a time, busy ones could starve the rest.
  */
-size_t stops_collect(const struct stop **stops, void (*on_silence)(void)) {
+size_t stops_collect(const struct stop **stops, bool expects_news, void (*on_silence)(void)) {
     static struct stop *found;
     static size_t capacity;
     size_t count = 0;
     struct stop stop;
-    for (stop.tid = wait_for_one(&stop.status, on_silence); stop.tid > 0;
-         stop.tid = tasks_count() > 1 ? take_ready(&stop.status) : 0) {
+    stop.tid =
+        expects_news ? wait_for_one_or_news(&stop.status) : wait_for_one(&stop.status, on_silence);
+    for (; stop.tid > 0; stop.tid = tasks_count() > 1 ? take_ready(&stop.status) : 0) {
         /* A task that has been killed since is no longer at its earlier stop. */
         size_t at = 0;
         while (at < count && !(found[at].tid == stop.tid && WIFSTOPPED(found[at].status)))

@@ -7,8 +7,9 @@
 /* Tasks that share their descriptors or their working folder: as a rule, a process's threads. */
 struct group {
     struct task *members;
-    struct task *holder;       /* for which all the others stand still */
-    struct bindings *bindings; /* the deep rules that apply, or NULL */
+    struct task *holder;             /* for which all the others stand still */
+    struct bindings *bindings;       /* the deep rules that apply, or NULL */
+    struct speculation *speculation; /* once it has made a call that concerns checks */
 };
 
 struct task {
@@ -20,17 +21,20 @@ struct task {
 
     enum {
         TASK_RUNNING,
-        TASK_DEFERRED, /* stopped at a call that has yet to be judged */
+        TASK_DEFERRED, /* stopped at a call, a return or its end, until the hooks let it go */
         TASK_PARKED,   /* stopped for its group's holder */
         TASK_ABSENT,   /* exiting or under job control, so it stops again before it does anything */
     } activity;
+    enum { AT_CALL, AT_RETURN, AT_END } place; /* where it has been deferred, or is ending */
     int parked_signal;
-    bool is_in_vfork; /* it can't be interrupted, but stops when its child lets it go */
+    bool keeps_siblings; /* the checks need them still, whatever the deep rules do */
+    bool is_in_vfork;    /* it can't be interrupted, but stops when its child lets it go */
     bool was_interrupted;
     bool awaits_return;
 
-    struct errand *errand; /* the deep rules' notes on its current call, or NULL */
-    struct held *held;     /* the call that it was last sent back from, or NULL */
+    struct errand *errand;   /* the deep rules' notes on its current call, or NULL */
+    struct venture *venture; /* the checks' notes, or NULL */
+    struct held *held;       /* the call that it was last sent back from, or NULL */
     struct task *next, *next_member, *next_deferred;
 };
 

@@ -115,7 +115,7 @@ static void on_last_stop(struct task *task) {
     if (number == ASC_NR_clone || number == ASC_NR_fork || number == ASC_NR_vfork) {
         /* In another PID namespace, that number would mean some other task. */
         SCOPED_FD process = process_open(task->tid);
-        if (process_shares_our_pids(process))
+        if (process_shares_our(process, "pid"))
             on_birth(task, (int)state.result);
     }
 }
@@ -162,8 +162,29 @@ static bool try_call(struct task *task) {
     return true;
 }
 
+static bool try_to_go_on(struct task *task) {
+    if (task->place == AT_CALL)
+        return try_call(task);
+    if (!hooks->may_go_on(task))
+        return false;
+    if (task->place == AT_RETURN) {
+        schedule_resume(task, 0);
+    } else {
+        /* Never parked: a sibling's exec waits for it. */
+        task->activity = TASK_ABSENT;
+        ptrace(PTRACE_CONT, task->tid, NULL, 0);
+    }
+    return true;
+}
+
+static void go_on_or_defer(struct task *task, unsigned place) {
+    task->place = place;
+    if (!try_to_go_on(task))
+        schedule_defer(task);
+}
+
 static void on_call_stop(struct task *task) {
-    bool has_returned = !task->awaits_return || hooks->returned(task);
+    bool was_awaited = task->awaits_return, has_returned = !was_awaited || hooks->returned(task);
     if (!has_returned)
         task->restart.inside = false;
     else if (task->restart.active)
@@ -172,6 +193,10 @@ static void on_call_stop(struct task *task) {
         restart_on_interruption(&task->restart, task->tid);
     task->awaits_return = task->was_interrupted = false;
     schedule_release_siblings(task);
+    if (was_awaited)
+        go_on_or_defer(task, AT_RETURN);
+    else
+        schedule_resume(task, 0);
 }
 
 static void on_stop(int tid, int status) {
@@ -192,9 +217,7 @@ static void on_stop(int tid, int status) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);
     case PTRACE_EVENT_SECCOMP:
-        if (!try_call(task))
-            schedule_defer(task);
-        return;
+        return go_on_or_defer(task, AT_CALL);
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
@@ -203,17 +226,15 @@ static void on_stop(int tid, int status) {
     case PTRACE_EVENT_VFORK_DONE:
         break;
     case PTRACE_EVENT_EXIT:
-        /* Never held: a sibling's exec waits for it. */
         on_last_stop(task);
-        return (void)ptrace(PTRACE_CONT, tid, NULL, 0);
+        return go_on_or_defer(task, AT_END);
     case PTRACE_EVENT_EXEC:
         task = on_exec(task);
         break;
     default:
         if (WSTOPSIG(status) == CALL_STOP)
-            on_call_stop(task);
-        else
-            signal = restart_on_signal(&task->restart, tid, WSTOPSIG(status));
+            return on_call_stop(task);
+        signal = restart_on_signal(&task->restart, tid, WSTOPSIG(status));
     }
     schedule_resume(task, signal);
 }
@@ -230,13 +251,19 @@ static void kill_unclaimed(void) {
 
 void tracer_run(const struct tracer_hooks *decisions) {
     hooks = decisions;
-    const struct stop *stops;
-    for (size_t count; (count = stops_collect(&stops, unclaimed ? kill_unclaimed : NULL)) > 0;)
+    for (bool expects_news; (expects_news = hooks->expects_news()) || tasks_count() > 0;) {
+        const struct stop *stops;
+        size_t count = stops_collect(&stops, expects_news, unclaimed ? kill_unclaimed : NULL);
+        if (!count && !expects_news)
+            return;
         for (const struct stop *stop = stops; stop < stops + count; stop++) {
             if (WIFSTOPPED(stop->status))
                 on_stop(stop->tid, stop->status);
             else
                 on_exit_of(stop->tid);
-            schedule_run_deferred(try_call);
+            schedule_run_deferred(try_to_go_on);
         }
+        while (hooks->take_news())
+            schedule_run_deferred(try_to_go_on);
+    }
 }

@@ -39,7 +39,7 @@ static _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
     refuse("", message, 0, "");
 }
 
-static struct asc_request own_request(uint64_t ticket) {
+static struct asc_request own_request(uint64_t ticket, long traces) {
     return (struct asc_request){
         .version = ASC_FORMAT_VERSION,
         .pid = (int32_t)SYSCALL(getpid),
@@ -47,6 +47,7 @@ static struct asc_request own_request(uint64_t ticket) {
         .context = (uintptr_t)&context,
         .reporter_site = (uintptr_t)reporter_site,
         .ticket = ticket,
+        .traces = traces,
     };
 }
 
@@ -78,7 +79,7 @@ static long greet_tracer(struct admission *admission, enum asc_news news) {
 /* An ascd that is gone, busy or silent leaves the program to a verifier, which is no weaker. */
 static void try_daemon(struct daemon *daemon, struct admission *admission) {
     bool has_reply =
-        is_whole(admission, ask_daemon(daemon, own_request(0), admission, sizeof *admission));
+        is_whole(admission, ask_daemon(daemon, own_request(0, -1), admission, sizeof *admission));
     if (has_reply && admission->reply.answer == ASC_REFUSED)
         pass_on_refusal(admission->reply.message);
     if (!has_reply || admission->reply.answer == ASC_DECLINED) {
@@ -88,10 +89,10 @@ static void try_daemon(struct daemon *daemon, struct admission *admission) {
     }
 }
 
-static void ask(const struct verifier *verifier, struct admission *admission, uint64_t ticket) {
+static void ask(const struct verifier *verifier, struct admission *admission,
+                struct asc_request request) {
     /* Yama lets only ancestors trace a process, unless it names the tracer or one of its. */
     SYSCALL(prctl, PR_SET_PTRACER, verifier->keeper);
-    struct asc_request request = own_request(ticket);
     SYSCALL(sendto, verifier->channel, &request, sizeof request, MSG_NOSIGNAL);
     long size = SYSCALL(read, verifier->channel, admission, sizeof *admission);
     SYSCALL(close, verifier->channel);
@@ -113,7 +114,7 @@ static void ask(const struct verifier *verifier, struct admission *admission, ui
 
 /* Returns whether it stays as the tracer. */
 static bool admit_by_verifier(struct admission *admission, const struct daemon *daemon,
-                              const char *path, char **environment) {
+                              const char *path, char **environment, long traces) {
     long process = SYSCALL(open, "/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (process < 0)
         refuse("/proc/self", " can't be opened", process,
@@ -124,7 +125,9 @@ static bool admit_by_verifier(struct admission *admission, const struct daemon *
     struct verifier verifier;
     spawn_verifier(&verifier, path, "admit", environment, process);
     SYSCALL(close, process);
-    ask(&verifier, admission, daemon->ticket);
+    ask(&verifier, admission, own_request(daemon->ticket, traces));
+    if (traces >= 0)
+        SYSCALL(close, traces);
 
     bool is_traced = admission->reply.answer == ASC_ADMITTED_AND_TRACED;
     if (is_traced)
@@ -146,8 +149,7 @@ uintptr_t admit(uintptr_t *initial_stack) {
     char path[VERIFIER_PATH_SIZE];
     struct admission admission;
     find_verifier(path);
-    if (RECORDS)
-        start_recording(path, environment);
+    long traces = RECORDS ? start_recording(path, environment) : -1;
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
     long greeting = greet_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);
@@ -164,7 +166,7 @@ uintptr_t admit(uintptr_t *initial_stack) {
         install_filter(&admission);
         is_traced = false;
     } else if (greeting != ASC_ADMITTED_AND_TRACED) {
-        is_traced = admit_by_verifier(&admission, &daemon, path, environment);
+        is_traced = admit_by_verifier(&admission, &daemon, path, environment, traces);
     }
     /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
     if (own_header()->inspected && !daemon.ticket)

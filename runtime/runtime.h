@@ -81,6 +81,9 @@ void install_reporter(const struct asc_context *prepared);
 _Noreturn void report_and_die(struct asc_event *event);
 _Noreturn void die(void);
 
-/* Only in the build with RECORDS: before admission, and after it if there is a tracer. */
-void start_recording(const char *verifier, char **environment);
+/*
+ * Only in the build with RECORDS: before admission, and after it if there is a tracer. The first
+ * returns the descriptor of the traces if the verifier is to find them a worker, or else -1.
+ */
+long start_recording(const char *verifier, char **environment);
 void show_trace_to_tracer(void);

@@ -5,12 +5,19 @@ bool bindings_lack(const struct group *group, const struct image *image) {
         if (image_has_same_seal(binding->image, image))
             return false;
     return asc_has_deep_rules(image->policy.header) || image->has_rules_in_kernel ||
-           image->policy.header->landlocked;
+           image->policy.header->landlocked || image->policy.header->check_count;
 }
 
 bool bindings_are_guarded(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (asc_is_guarded(binding_table(binding)->header))
+            return true;
+    return false;
+}
+
+bool bindings_have_checks(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (binding->image->pool)
             return true;
     return false;
 }
@@ -32,8 +39,8 @@ bool bindings_can_take(const struct group *group, const struct image *image,
     return !group->bindings || group->bindings->count < MAX_BINDINGS ||
            !bindings_lack(group, image) ||
            fail(failure,
-                "%d of its ancestors have path, address or state rules already, which is the "
-                "limit; start it from outside their process tree",
+                "%d of its ancestors have rules or checks already, which is the limit; "
+                "start it from outside their process tree",
                 MAX_BINDINGS);
 }
 

@@ -39,10 +39,11 @@ static inline bool binding_is_own(const struct binding *binding, const struct ta
     return image_has_same_seal(binding->image, task->image);
 }
 
-/* Does the image have deep rules, or Landlock's, that don't bind the group yet? */
+/* Does the image have deep rules, Landlock's or checks that don't bind the group yet? */
 bool bindings_lack(const struct group *group, const struct image *image);
 /* Has any of them path or address rules? */
 bool bindings_are_guarded(const struct group *group);
+bool bindings_have_checks(const struct group *group);
 /* Does the tracer check any of them itself? */
 bool bindings_are_traced(const struct group *group);
 bool bindings_can_take(const struct group *group, const struct image *image,

@@ -143,7 +143,7 @@ static enum next_step run_redirected(struct task *task, struct request *request)
     if ((plan.needs_still_siblings && !schedule_hold_siblings(task)) ||
         !redirect_apply(&plan, request, task->image->window, &errand->slot, &replacement))
         return ASK_AGAIN_LATER;
-    if (!plan.needs_still_siblings)
+    if (!plan.needs_still_siblings && !task->keeps_siblings)
         schedule_release_siblings(task);
 
     names_take(errand, request, plan.needs_still_names);

@@ -62,6 +62,8 @@ static void finish_batch(int tid, const struct asc_call *call, int64_t sent) {
 
 bool deep_returned(struct task *task) {
     struct errand *errand = task->errand;
+    if (!errand || errand->stage == IDLE)
+        return true;
     struct call_state state;
     /* A task that has been killed is taken to have succeeded, for the sake of its siblings. */
     int64_t result = tracee_read_state(task->tid, &state) ? state.result : 0;

@@ -71,14 +71,6 @@ static size_t parent_length(const struct walker *walker) {
     return slash ? (size_t)(slash - walker->at->name) : 0;
 }
 
-static int read_link(int folder, const char *path, char target[PATH_MAX]) {
-    ssize_t length = readlinkat(folder, path, target, PATH_MAX);
-    if (length < 0 || length == PATH_MAX)
-        return length < 0 ? errno : ENAMETOOLONG;
-    target[length] = '\0';
-    return 0;
-}
-
 /* The kernel names an open file from our root, which may be above the task's. */
 static int name_of_open_file(int fd, char name[PATH_MAX]) {
     char link[32];

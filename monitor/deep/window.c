@@ -32,6 +32,8 @@ static bool adopt(struct window *window, int tid) {
     memset(window->taken + size / WINDOW_UNIT, true, sizeof window->taken - size / WINDOW_UNIT);
     void *bytes = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     window->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    /* The workers are our forks. */
+    madvise(bytes, WINDOW_SIZE, MADV_DONTFORK);
     window->file = (struct asc_file_identity){status.st_dev, status.st_ino};
     return window->bytes && fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK) == 0;
 }

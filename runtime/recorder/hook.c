@@ -33,7 +33,7 @@ static bool try_to_check(struct recorder *recorder, bool forks) {
         bequeath(recorder);
     else if (has_lock)
         asc_trace_check(trace, recorder->capacity);
-    if (has_lock && __atomic_exchange_n(&trace->lock, ASC_UNLOCKED, __ATOMIC_SEQ_CST) != ASC_LOCKED)
+    if (has_lock && asc_trace_unlock(trace))
         RECORDER_SYSCALL(futex, &trace->lock, FUTEX_WAKE, INT32_MAX);
     set_signal_mask(mask);
     return has_lock;

@@ -23,34 +23,41 @@ static bool has_thread_ids(char **environment) {
     return false;
 }
 
-/* Returns the file that the worker checks, or less than zero: the program then does without. */
-static long start_worker(struct asc_assignment *assignment, const char *path, char **environment) {
+/* Returns the file for a worker to check, or less than zero: the program then does without. */
+static long make_traces(struct asc_assignment *assignment) {
     struct rlimit limit = {0};
     SYSCALL(getrlimit, RLIMIT_FSIZE, &limit);
     size_t trace_size = asc_trace_size(assignment->capacity);
     size_t room = limit.rlim_cur / (trace_size + sizeof(struct asc_roster));
     assignment->trace_count = room < ASC_MAX_TRACES ? (uint32_t)room : ASC_MAX_TRACES;
-    if (!room || SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER) == ASC_RECORDING)
+    if (!room)
         return -1;
 
     long file = SYSCALL(memfd_create, "asc-traces", MFD_CLOEXEC);
     /* Each mapping keeps this lock alive, so the worker gets it once the last process has gone. */
     if (SYSCALL(flock, file, LOCK_SH) < 0 ||
-        SYSCALL(ftruncate, file,
-                sizeof(struct asc_roster) + assignment->trace_count * trace_size)) {
+        SYSCALL(ftruncate, file, sizeof(struct asc_roster) + assignment->trace_count * trace_size) <
+            0 ||
+        SYSCALL(write, file, assignment, sizeof *assignment) < 0) {
         close_unseen(file);
         return -1;
     }
+    return file;
+}
+
+/* Returns the file, unless no worker has come. */
+static long start_worker(long file, const char *path, char **environment) {
+    uint64_t mask = set_signal_mask(~0ull);
     struct verifier worker;
     char is_ready = false;
     spawn_verifier(&worker, path, "work", environment, file);
-    SYSCALL(sendto, worker.channel, assignment, sizeof *assignment, MSG_NOSIGNAL);
     SYSCALL(read, worker.channel, &is_ready, sizeof is_ready);
     close_unseen(worker.channel);
     if (worker.keeper > 0)
         is_ready ? leave_verifier(&worker) : reap_verifier(&worker);
     if (!is_ready)
         close_unseen(file);
+    set_signal_mask(mask);
     return is_ready ? file : -1;
 }
 
@@ -68,11 +75,9 @@ static struct recorder *map_recorder(uint32_t capacity, long file, size_t size) 
     require(start);
     struct recorder *recorder = (struct recorder *)start;
     require(SYSCALL(madvise, &recorder->residence, ASC_PAGE_SIZE, MADV_WIPEONFORK));
-    if (file >= 0) {
+    if (file >= 0)
         require(SYSCALL(mmap, &recorder->roster, sizeof recorder->roster + asc_trace_size(capacity),
                         PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file));
-        close_unseen(file);
-    }
     recorder->roster.owners[0] = (int32_t)SYSCALL(getpid);
     recorder->self = recorder;
     recorder->capacity = capacity;
@@ -118,18 +123,23 @@ static void switch_on(struct recorder *recorder, size_t size, char **environment
     require(SYSCALL(mprotect, &settings, ASC_PAGE_SIZE, PROT_READ));
 }
 
-static __attribute__((noinline)) void set_up(const char *verifier, char **environment) {
+static __attribute__((noinline)) long set_up(const char *verifier, char **environment) {
     const struct asc_recording *recording = own_recording();
     redirect_libraries(recording);
     struct asc_assignment assignment = {ASC_FORMAT_VERSION, recording->capacity, 0};
-    uint64_t mask = set_signal_mask(~0ull);
-    long file = start_worker(&assignment, verifier, environment);
-    set_signal_mask(mask);
+    long answer = SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER);
+    long file = answer == ASC_RECORDING ? -1 : make_traces(&assignment);
+    /* Our own tracer is about to start a pool for the checks, and that takes the traces too. */
+    bool shares_pool = own_header()->check_count && answer != ASC_HELLO;
+    if (file >= 0 && !shares_pool)
+        file = start_worker(file, verifier, environment);
 
     size_t size = offsetof(struct recorder, trace) + asc_trace_size(recording->capacity) +
                   recording->capacity * sizeof(struct asc_word);
     struct recorder *recorder = map_recorder(recording->capacity, file, size);
     recorder->trace_count = assignment.trace_count;
+    if (file >= 0 && !shares_pool)
+        close_unseen(file);
     const struct asc_variable *variables = from_preamble(recording->variables);
     for (uint32_t i = 0; i < recording->variable_count; i++)
         if (variables[i].points_to)
@@ -145,11 +155,13 @@ static __attribute__((noinline)) void set_up(const char *verifier, char **enviro
     struct visit visit = enter_recorder();
     catch_up(recorder, true);
     leave_recorder(visit);
+    return shares_pool ? file : -1;
 }
 
-void start_recording(const char *verifier, char **environment) {
-    set_up(verifier, environment);
+long start_recording(const char *verifier, char **environment) {
+    long traces = set_up(verifier, environment);
     wipe_stack(ASC_PAGE_SIZE);
+    return traces;
 }
 
 void show_trace_to_tracer(void) {

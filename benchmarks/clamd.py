@@ -1,0 +1,39 @@
+"""Debian's clamd on a socket of its own, with signatures of our own."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.workshop import debian_program
+
+
+def _answers(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(str(path)) == 0 and bool(
+            client.send(b"zPING\0") and client.recv(8)
+        )
+
+
+@contextmanager
+def clamd(folder: Path, signatures: Mapping[str, bytes]) -> Iterator["subprocess.Popen[bytes]"]:
+    """It listens on `socket` in the folder. With no cache, it scans all that it is sent."""
+    folder.mkdir(exist_ok=True)
+    lines = (f"{name}:0:*:{content.hex()}\n" for name, content in signatures.items())
+    (folder / "own.ndb").write_text("".join(lines))
+    (configuration := folder / "clamd.conf").write_text(
+        f"LocalSocket {folder}/socket\nDatabaseDirectory {folder}\nTemporaryDirectory {folder}\n"
+        "Foreground yes\nDisableCache yes\n"
+    )
+    command: list[str | Path] = [debian_program("clamd"), "-c", configuration]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            while not _answers(folder / "socket"):
+                if server.poll() is not None:
+                    raise subprocess.CalledProcessError(server.returncode, command)
+                time.sleep(0.01)
+            yield server
+        finally:
+            server.kill()

@@ -1,0 +1,13 @@
+/* A traced thread's descriptors, as /proc shows them. Failures set errno: ENOENT if it's closed. */
+#pragma once
+
+#include "undo/files.h"
+
+struct link link_in_task(int tid, int fd);
+
+bool descriptor_sight(int tid, int fd, struct sighting *sighting);
+/* S_IRUSR and S_IWUSR, as it is open. */
+bool descriptor_access(int tid, int fd, mode_t *access);
+bool descriptor_state(int tid, int fd, uint64_t *position, unsigned *flags);
+/* Those that are open, in order. The caller frees them. NULL if they can't be listed. */
+int *descriptors_of(int tid, size_t *count);

@@ -1,0 +1,204 @@
+#include "effects.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+
+#include "deep/request.h"
+#include "descriptors.h"
+#include "entries.h"
+#include "tracee.h"
+
+#define FORESEEABLE_FAMILIES                                                                       \
+    (ASC_FAMILY_OPEN | ASC_FAMILY_TRUNCATE | ASC_FAMILY_LINK | ASC_FAMILY_RENAME |                 \
+     ASC_FAMILY_UNLINK | ASC_FAMILY_MKDIR | ASC_FAMILY_CHMOD)
+
+bool writes_to_descriptor(uint32_t number) {
+    return number == ASC_NR_write || number == ASC_NR_pwrite64 || number == ASC_NR_writev ||
+           number == ASC_NR_pwritev || number == ASC_NR_ftruncate;
+}
+
+/* The other end of a pipe or a socket would notice. */
+static enum effect effect_of_closing(int tid, int fd) {
+    struct sighting file;
+    if (!descriptor_sight(tid, fd, &file))
+        return errno == ENOENT ? HARMLESS : FINAL;
+    return S_ISREG(file.mode) || S_ISDIR(file.mode) ? HARMLESS : FINAL;
+}
+
+/* Someone may be reading a standard stream, wherever it leads. */
+static enum effect effect_of_writing(int tid, int fd) {
+    struct sighting file;
+    return fd > STDERR_FILENO && descriptor_sight(tid, fd, &file) && S_ISREG(file.mode) ? UNCERTAIN
+                                                                                        : FINAL;
+}
+
+enum effect effect_at_a_glance(const struct task *task, const struct asc_call *call) {
+    int first = (int)call->arguments[0], second = (int)call->arguments[1];
+    switch (call->number) {
+    case ASC_NR_close:
+        return effect_of_closing(task->tid, first);
+    case ASC_NR_dup2:
+    case ASC_NR_dup3:
+        return effect_of_closing(task->tid, second);
+    case ASC_NR_fcntl:
+        return second == F_GETFL || second == F_GETFD || second == F_SETFD || second == F_DUPFD ||
+                       second == F_DUPFD_CLOEXEC
+                   ? HARMLESS
+                   : FINAL;
+    case ASC_NR_ioctl:
+        return second == TCGETS || second == TIOCGWINSZ || second == FIONREAD ||
+                       second == FIOCLEX || second == FIONCLEX
+                   ? HARMLESS
+                   : FINAL;
+    }
+    if (asc_reads(call->number))
+        return HARMLESS;
+    if (writes_to_descriptor(call->number))
+        return effect_of_writing(task->tid, first);
+    return asc_operation_of(call->number)->family & FORESEEABLE_FAMILIES ? UNCERTAIN : FINAL;
+}
+
+static bool read_length(int tid, const struct asc_call *call, uint64_t *length) {
+    static struct iovec parts[IOV_MAX];
+    uint64_t count = *length = call->arguments[2];
+    if (call->number == ASC_NR_write || call->number == ASC_NR_pwrite64)
+        return true;
+    if (count > IOV_MAX ||
+        !tracee_read_memory(tid, call->arguments[1], parts, count * sizeof *parts))
+        return false;
+    for (*length = 0; count > 0; count--)
+        *length += parts[count - 1].iov_len < UINT32_MAX ? parts[count - 1].iov_len : UINT32_MAX;
+    return true;
+}
+
+static bool foresee_writing(struct task *task, const struct asc_call *call) {
+    int fd = (int)call->arguments[0];
+    SCOPED_FD file = open(link_in_task(task->tid, fd).path, O_PATH | O_CLOEXEC);
+    if (call->number == ASC_NR_ftruncate)
+        return log_writing(task, file, call->arguments[1], UINT64_MAX);
+    uint64_t offset, length;
+    unsigned flags;
+    if (!descriptor_state(task->tid, fd, &offset, &flags) || !read_length(task->tid, call, &length))
+        return false;
+    if (call->number == ASC_NR_pwrite64 || call->number == ASC_NR_pwritev)
+        offset = call->arguments[3];
+    venture_of(task)->offset = flags & O_APPEND ? UINT64_MAX : offset;
+    return log_writing(task, file, venture_of(task)->offset, length);
+}
+
+static int hold(int root, const struct destination *at) {
+    return openat(root, at->name[1] ? at->name + 1 : ".", O_PATH | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static bool foresee_opening(struct task *task, const struct request *request, int root) {
+    const struct destination *at = &request->subjects[0].destination;
+    uint64_t flags = request->how.flags;
+    if (flags & O_PATH || S_ISDIR(at->type))
+        return true;
+    if (!at->type)
+        return log_creation(task, root, at->name);
+    /* Opening a FIFO or a device is an act in itself. */
+    if (!S_ISREG(at->type) || !(flags & O_TRUNC))
+        return S_ISREG(at->type);
+    SCOPED_FD file = hold(root, at);
+    return log_writing(task, file, 0, UINT64_MAX);
+}
+
+static bool foresee_renaming(struct task *task, const struct request *request, int root, int file) {
+    const struct destination *from = &request->subjects[0].destination;
+    const struct destination *to = &request->subjects[1].destination;
+    uint64_t flags = request->call.number == ASC_NR_renameat2 ? request->call.arguments[4] : 0;
+    SCOPED_FD replaced = to->type ? hold(root, to) : -1;
+    struct sighting moving, going;
+    if (flags & ~(uint64_t)RENAME_NOREPLACE)
+        return false;
+    /* The first will fail, and the second will succeed and do nothing. */
+    if ((flags && to->type) || (sight(file, "", &moving) && sight(replaced, "", &going) &&
+                                is_same_file(moving.identity, going.identity)))
+        return true;
+    return (!to->type || log_removal(task, replaced, root, to->name)) &&
+           log_move(task, file, root, from->name, to->name);
+}
+
+static bool foresee_on_paths(struct task *task, const struct asc_call *call) {
+    static struct request request;
+    SCOPED_FD process = process_open(task->tid);
+    SCOPED_FD root = openat(process, "root", O_PATH | O_CLOEXEC);
+    int error = root < 0 ? EPERM : request_read(&request, task->tid, root, call);
+    /* The call will fail in the same way. */
+    if (error || !request.count)
+        return !error || error == ENOENT || error == EEXIST || error == ENOTDIR;
+    for (size_t i = 0; i < request.count; i++)
+        if (request.subjects[i].destination.naming != NAMED)
+            return false;
+    if (request.operation->family == ASC_FAMILY_OPEN)
+        return foresee_opening(task, &request, root);
+
+    const struct destination *at = &request.subjects[0].destination;
+    SCOPED_FD file = hold(root, at);
+    switch (request.operation->family) {
+    case ASC_FAMILY_MKDIR:
+        return log_creation(task, root, at->name);
+    case ASC_FAMILY_TRUNCATE:
+        return log_writing(task, file, call->arguments[1], UINT64_MAX);
+    case ASC_FAMILY_CHMOD:
+        return log_mode(task, file);
+    case ASC_FAMILY_UNLINK:
+        return log_removal(task, file, root, at->name);
+    case ASC_FAMILY_RENAME:
+        return foresee_renaming(task, &request, root, file);
+    default: /* A symlink has only one subject. */
+        return request.count == 2 &&
+               log_link(task, file, root, request.subjects[1].destination.name);
+    }
+}
+
+enum effect foresee(struct task *task, const struct asc_call *call) {
+    bool is_foreseen =
+        credentials_of(task) && (writes_to_descriptor(call->number) ? foresee_writing(task, call)
+                                                                    : foresee_on_paths(task, call));
+    if (!is_foreseen)
+        settle(task, -1);
+    return is_foreseen ? FORESEEN : FINAL;
+}
+
+/* Another size than the call explains means that someone else wrote while it ran. */
+static bool is_all_our_work(const struct venture *venture, const struct change *change,
+                            uint64_t result) {
+    uint32_t number = venture->call.number;
+    if (change->kind == CREATED)
+        return S_ISDIR(change->after.mode) || change->after.size == 0;
+    if (change->kind != WRITTEN)
+        return true;
+    if (!writes_to_descriptor(number) || number == ASC_NR_ftruncate)
+        return asc_operation_of(number)->family == ASC_FAMILY_OPEN
+                   ? change->after.size == 0
+                   : change->after.size == venture->call.arguments[1];
+    uint64_t size = change->before.size;
+    uint64_t end = !result ? 0 : (venture->offset == UINT64_MAX ? size : venture->offset) + result;
+    return change->after.size == (end > size ? end : size);
+}
+
+void settle(struct task *task, int64_t result) {
+    struct speculation *speculation = speculation_of(task);
+    if (speculation->changer != task)
+        return;
+    struct journal *journal = &speculation->journal;
+    for (size_t i = journal->count - speculation->unsettled; result >= 0 && i < journal->count;
+         i++) {
+        struct entry *entry = journal->entries[i];
+        if (entry->change.kind == CREATED)
+            entry->file = openat(entry->folders[0], last_name(entry->names[0]),
+                                 O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        sight(entry->file, "", &entry->change.after);
+        if (!is_all_our_work(task->venture, &entry->change, (uint64_t)result))
+            entry->change.after.modified = INT64_MIN;
+        journal_settle(journal, entry);
+    }
+    journal_drop_newest(journal, result < 0 ? speculation->unsettled : 0);
+    speculation->unsettled = 0;
+    speculation->changer = NULL;
+}

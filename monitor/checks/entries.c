@@ -1,0 +1,167 @@
+#include "entries.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+
+#include "deep/walk.h"
+#include "setup.h"
+
+#define ZFS_SUPER_MAGIC 0x2fc12fc1
+#define LIKE_ROOT (1ull << CAP_CHOWN | 1ull << CAP_FOWNER | 1ull << CAP_FSETID)
+
+#define DRAFT(entry, kind, task)                                                                   \
+    SCOPED(entry_free) struct entry *entry = entry_new(kind, credentials_of(task))
+
+/* On any other, a write is a message to the kernel, a server or another machine. */
+static bool is_on_local_disk(int file) {
+    static const long kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,       BTRFS_SUPER_MAGIC,
+                                 F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, ZFS_SUPER_MAGIC,
+                                 TMPFS_MAGIC};
+    return is_on_one_of(file, kinds, ASC_COUNT(kinds));
+}
+
+static bool take_name(struct entry *entry, size_t index, const char *name) {
+    const char *home = checks_home()->path;
+    entry->names[index] = copy_string(name);
+    /* The log is no use if it can be changed by those whose changes it lists. */
+    return name[0] == '/' && !path_below(home, name) && !path_below(name, home);
+}
+
+static bool take_file(struct entry *entry, int file) {
+    return (entry->file = fcntl(file, F_DUPFD_CLOEXEC, 0)) >= 0 &&
+           sight(file, "", &entry->change.before) && is_on_local_disk(file);
+}
+
+/* If it has lost this name and kept another, a recovery would not find it. */
+static bool take_file_and_its_name(struct entry *entry, size_t index, int file) {
+    char name[PATH_MAX];
+    return take_file(entry, file) && name_of_descriptor(file, name) &&
+           (strip_deleted(name) ? !entry->change.before.links && !starts_with(name, "/memfd:")
+                                : true) &&
+           take_name(entry, index, name);
+}
+
+static bool take_place(struct entry *entry, size_t index, int root, const char *path) {
+    char folder_name[PATH_MAX], name[PATH_MAX];
+    struct sighting sighting;
+    int folder = entry->folders[index] = open_folder_of(root, path);
+    if (!sight(folder, "", &sighting) || !is_on_local_disk(folder) ||
+        !name_of_descriptor(folder, folder_name))
+        return false;
+    entry->change.folders[index] = sighting.identity;
+    return snprintf(name, sizeof name, "%s/%s", folder_name[1] ? folder_name : "",
+                    last_name(path)) < PATH_MAX &&
+           take_name(entry, index, name);
+}
+
+static bool can_act(const struct entry *entry) {
+    ACT_AS(is_acting, &entry->change.actor);
+    return is_acting;
+}
+
+static bool may_write(const struct entry *entry) {
+    ACT_AS(is_acting, &entry->change.actor);
+    return is_acting &&
+           syscall(SYS_faccessat2, entry->file, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
+}
+
+static int open_to_save(const struct entry *entry) {
+    ACT_AS(is_acting, &entry->change.actor);
+    return is_acting ? reopen(entry->file, O_RDONLY) : -1;
+}
+
+static bool add(struct task *task, struct entry **draft) {
+    struct speculation *speculation = speculation_of(task);
+    struct entry *entry = *draft;
+    if (!journal_has_room(&speculation->journal, entry->change.saved_size) || !can_act(entry))
+        return false;
+    SCOPED_FD source = entry->change.saved_size ? open_to_save(entry) : -1;
+    if (entry->change.saved_size && source < 0)
+        return false;
+    *draft = NULL;
+    entry->inquiry = speculation->latest;
+    if (!journal_add(&speculation->journal, entry, source)) {
+        speculation_abandon(task, NULL, "can't write the undo log in %s/undo: %m",
+                            checks_home()->path);
+        return false;
+    }
+    speculation->changer = task;
+    speculation->unsettled++;
+    return true;
+}
+
+/* A write or a new owner takes these bits away. */
+static bool is_plain_file(const struct sighting *file) {
+    return S_ISREG(file->mode) && !(file->mode & (S_ISUID | S_ISGID));
+}
+
+static bool has_capabilities(const struct entry *entry) {
+    return entry->change.before.mode & 0111 &&
+           getxattr(link_to_descriptor(entry->file).path, "security.capability", NULL, 0) >= 0;
+}
+
+bool log_writing(struct task *task, int file, uint64_t offset, uint64_t length) {
+    DRAFT(entry, WRITTEN, task);
+    struct change *change = &entry->change;
+    if (!take_file_and_its_name(entry, 0, file) || !is_plain_file(&change->before) ||
+        has_capabilities(entry) || !may_write(entry))
+        return false;
+    change->offset = offset < change->before.size ? offset : change->before.size;
+    uint64_t rest = change->before.size - change->offset;
+    change->saved_size = length < rest ? length : rest;
+    return add(task, &entry);
+}
+
+bool log_mode(struct task *task, int file) {
+    DRAFT(entry, MODE_SET, task);
+    const struct sighting *before = &entry->change.before;
+    return take_file_and_its_name(entry, 0, file) &&
+           (is_plain_file(before) || (S_ISDIR(before->mode) && !(before->mode & S_ISGID))) &&
+           add(task, &entry);
+}
+
+bool log_creation(struct task *task, int root, const char *path) {
+    DRAFT(entry, CREATED, task);
+    return take_place(entry, 0, root, path) && add(task, &entry);
+}
+
+/* Only an owner can give a file back its owner, and remove it from a sticky folder. */
+static bool is_its_own(const struct change *change) {
+    const struct credentials *actor = &change->actor;
+    return (actor->capabilities & LIKE_ROOT) == LIKE_ROOT ||
+           (change->before.user == actor->user &&
+            credentials_have_group(actor, change->before.group));
+}
+
+bool log_link(struct task *task, int file, int root, const char *path) {
+    DRAFT(entry, LINKED, task);
+    return take_file_and_its_name(entry, 1, file) && is_its_own(&entry->change) &&
+           take_place(entry, 0, root, path) && add(task, &entry);
+}
+
+/* SELinux labels a new file by itself. */
+static bool has_attributes(int file) {
+    char names[sizeof "security.selinux"];
+    ssize_t size = listxattr(link_to_descriptor(file).path, names, sizeof names);
+    return size < 0 ? errno != ENOTSUP : size > 0 && strcmp(names, "security.selinux") != 0;
+}
+
+bool log_removal(struct task *task, int file, int root, const char *path) {
+    DRAFT(entry, REMOVED, task);
+    if (!take_file(entry, file) || !is_plain_file(&entry->change.before) ||
+        !is_its_own(&entry->change) || has_attributes(file))
+        return false;
+    entry->change.saved_size = entry->change.before.size;
+    return take_place(entry, 0, root, path) && add(task, &entry);
+}
+
+bool log_move(struct task *task, int file, int root, const char *from, const char *to) {
+    DRAFT(entry, MOVED, task);
+    return take_file(entry, file) && is_its_own(&entry->change) &&
+           take_place(entry, 0, root, from) && take_place(entry, 1, root, to) && add(task, &entry);
+}

@@ -1,0 +1,15 @@
+/*
+ * Logs a change that the thread's call is about to make. Each returns false unless the thread's own
+ * credentials would suffice to undo it exactly. `file` is held with O_PATH, and paths count from
+ * `root`.
+ */
+#pragma once
+
+#include "speculation.h"
+
+bool log_writing(struct task *task, int file, uint64_t offset, uint64_t length);
+bool log_mode(struct task *task, int file);
+bool log_creation(struct task *task, int root, const char *path);
+bool log_link(struct task *task, int file, int root, const char *path);
+bool log_removal(struct task *task, int file, int root, const char *path);
+bool log_move(struct task *task, int file, int root, const char *from, const char *to);

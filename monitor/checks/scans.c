@@ -1,0 +1,244 @@
+#include "scans.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+
+#include "deep/bindings.h"
+#include "descriptors.h"
+#include "pattern.h"
+#include "setup.h"
+
+/* A larger snapshot goes to the disk. */
+#define LARGEST_IN_MEMORY (64 << 20)
+#define MAX_PENDING_SIZE (256 << 20)
+#define SEALS (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL)
+
+bool scans_opens(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (binding_table(binding)->header->flags & ASC_FLAG_SCANS_OPENS)
+            return true;
+    return false;
+}
+
+static bool has_room(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (binding->image->pool && pool_is_full(binding->image->pool))
+            return false;
+    return inquiries_size() < MAX_PENDING_SIZE;
+}
+
+static bool is_listed(const char *patterns, const char *path) {
+    while (*patterns && !asc_pattern_matches(patterns, path))
+        patterns = asc_next_string(patterns);
+    return *patterns;
+}
+
+/* A bit for each. */
+static uint32_t checks_for(const struct binding *binding, uint32_t occasion, const char *path) {
+    const struct asc_table *table = binding_table(binding);
+    uint32_t checks = 0;
+    for (uint32_t i = 0; binding->image->pool && i < table->header->check_count; i++)
+        if (table->checks[i].occasions & occasion &&
+            is_listed(table->strings + table->checks[i].patterns, path))
+            checks |= 1u << i;
+    return checks;
+}
+
+static bool is_wanted(const struct group *group, uint32_t occasion, const char *path) {
+    FOR_EACH_BINDING (binding, group)
+        if (checks_for(binding, occasion, path))
+            return true;
+    return false;
+}
+
+/* Its files are the kernel's controls, and reading one may act. */
+static bool holds_no_data(int file) {
+    static const long kinds[] = {PROC_SUPER_MAGIC,    SYSFS_MAGIC,   CGROUP_SUPER_MAGIC,
+                                 CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC,
+                                 SECURITYFS_MAGIC,    SELINUX_MAGIC};
+    return is_on_one_of(file, kinds, ASC_COUNT(kinds));
+}
+
+/* Returns a copy that nobody can change any more, or -1. */
+static int take_snapshot(int file, uint64_t size) {
+    bool is_large = size > LARGEST_IN_MEMORY;
+    SCOPED_FD source = reopen(file, O_RDONLY);
+    if (source < 0)
+        return -1;
+    /* Readable to all, since a check may open it anew. Only its holders have a way to it. */
+    SCOPED_FD copy = is_large
+                         ? openat(checks_home()->logs, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0444)
+                         : memfd_create("asc-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (copy < 0 || !copy_bytes(copy, 0, source, 0, size))
+        return -1;
+    if (is_large)
+        return reopen(copy, O_RDONLY);
+    return fcntl(copy, F_ADD_SEALS, SEALS) < 0 ? -1 : fcntl(copy, F_DUPFD_CLOEXEC, 0);
+}
+
+static struct entry *hold_for_quarantine(struct task *task, int file, const char *path,
+                                         const struct sighting *sighting) {
+    const struct credentials *actor = credentials_of(task);
+    if (!actor)
+        return NULL;
+    struct entry *entry = entry_new(WRITTEN, actor);
+    entry->change.before = *sighting;
+    entry->names[0] = copy_string(path);
+    entry->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
+    entry->folders[0] = open_folder_of(AT_FDCWD, path);
+    return entry;
+}
+
+static void submit(struct task *task, const struct binding *binding, struct job *job, int file,
+                   const struct sighting *sighting) {
+    int snapshot = take_snapshot(file, sighting->size);
+    if (snapshot < 0)
+        return speculation_abandon(task, job->path, "can't copy the file for its scan: %m");
+    struct inquiry *inquiry = inquiry_open(task, binding->image, job->path);
+    inquiry->snapshot = snapshot, inquiry->size = sighting->size;
+    if (job->occasion == ASC_WHEN_CLOSE)
+        inquiry->written = hold_for_quarantine(task, file, job->path, sighting);
+    job->number = inquiry->verdict.number;
+    pool_submit(binding->image->pool, job, snapshot);
+    inquiry_notice_breakdown(inquiry);
+}
+
+static void give_up_unless_closed(struct task *task, int fd) {
+    if (errno != ENOENT && errno != ESRCH)
+        speculation_abandon(task, NULL, "the tracer can't look at descriptor %d: %m", fd);
+}
+
+enum scanning { NOT_WANTED, SCANNED, NO_ROOM };
+
+static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
+    static struct job job;
+    mode_t access;
+    struct link link = link_in_task(task->tid, fd);
+    if (!descriptor_access(task->tid, fd, &access))
+        return give_up_unless_closed(task, fd), NOT_WANTED;
+    if (!(access & (occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
+        return NOT_WANTED;
+    if ((errno = read_link(AT_FDCWD, link.path, job.path)))
+        return give_up_unless_closed(task, fd), NOT_WANTED;
+    if (job.path[0] != '/')
+        return NOT_WANTED;
+
+    struct sighting sighting;
+    SCOPED_FD file = open(link.path, O_PATH | O_CLOEXEC);
+    if (file < 0 || !sight(file, "", &sighting))
+        return give_up_unless_closed(task, fd), NOT_WANTED;
+    if (!sighting.links && strip_deleted(job.path) && starts_with(job.path, "/memfd:"))
+        return NOT_WANTED;
+    if (!S_ISREG(sighting.mode) || !is_wanted(task->group, occasion, job.path) ||
+        holds_no_data(file))
+        return NOT_WANTED;
+    if (!has_room(task->group))
+        return NO_ROOM;
+    job.occasion = occasion;
+    FOR_EACH_BINDING (binding, task->group)
+        if ((job.checks = checks_for(binding, occasion, job.path)) &&
+            (sighting.size || occasion == ASC_WHEN_CLOSE))
+            submit(task, binding, &job, file, &sighting);
+    return SCANNED;
+}
+
+struct input *input_at(struct speculation *speculation, int fd) {
+    size_t count = (size_t)fd + 1, old_count = speculation->input_count;
+    if (count > old_count) {
+        speculation->inputs = resize(speculation->inputs, count, sizeof *speculation->inputs);
+        memset(speculation->inputs + old_count, 0, (count - old_count) * sizeof(struct input));
+        speculation->input_count = count;
+    }
+    return &speculation->inputs[fd];
+}
+
+bool input_is_current(const struct input *input, const struct sighting *now) {
+    return is_same_file(input->sighting.identity, now->identity) &&
+           have_same_content(&input->sighting, now) && input->sighting.changed == now->changed;
+}
+
+bool scan_input(struct task *task, int fd) {
+    struct sighting now;
+    if (!descriptor_sight(task->tid, fd, &now))
+        return give_up_unless_closed(task, fd), true;
+    struct input *input = input_at(speculation_of(task), fd);
+    if (input_is_current(input, &now))
+        return true;
+    enum scanning scanning = S_ISREG(now.mode) ? scan(task, fd, ASC_WHEN_OPEN) : NOT_WANTED;
+    if (scanning != NO_ROOM)
+        *input = (struct input){now, scanning == SCANNED};
+    return scanning != NO_ROOM;
+}
+
+static bool closes_at_exec(int tid, int fd) {
+    uint64_t position;
+    unsigned flags;
+    return !descriptor_state(tid, fd, &position, &flags) || flags & O_CLOEXEC;
+}
+
+/* Goes on where it left off, since each scan may have to wait for room. */
+static bool scan_closing(struct task *task, uint32_t first, uint32_t last, bool only_at_exec) {
+    size_t count = 1;
+    int one = (int)first;
+    SCOPED_MEMORY int *all = first == last ? NULL : descriptors_of(task->tid, &count);
+    struct venture *venture = venture_of(task);
+    if (first != last && !all && !venture->scanned_below++)
+        give_up_unless_closed(task, one);
+    for (const int *fd = all ? all : &one; count > 0; fd++, count--) {
+        if (*fd < venture->scanned_below || (uint32_t)*fd < first || (uint32_t)*fd > last ||
+            *fd == INT_MAX || (only_at_exec && !closes_at_exec(task->tid, *fd)))
+            continue;
+        if (scan(task, *fd, ASC_WHEN_CLOSE) == NO_ROOM)
+            return false;
+        venture->scanned_below = *fd + 1;
+    }
+    return true;
+}
+
+bool is_last_thread(const struct task *task) {
+    for (const struct task *other = task->group->members; other; other = other->next_member)
+        if (other != task && other->place != AT_END)
+            return false;
+    return true;
+}
+
+bool scan_at_end(struct task *task) {
+    return scan_closing(task, 0, UINT32_MAX, false);
+}
+
+/* Once for each call, or a file that keeps changing would hold it up for ever. */
+static bool scan_source(struct task *task, int fd) {
+    struct venture *venture = venture_of(task);
+    if (venture->scanned_below || !scans_opens(task->group))
+        return true;
+    return (venture->scanned_below = scan_input(task, fd));
+}
+
+bool scan_before(struct task *task, const struct asc_call *call) {
+    uint32_t first = (uint32_t)call->arguments[0], second = (uint32_t)call->arguments[1];
+    switch (call->number) {
+    case ASC_NR_close:
+        return scan_closing(task, first, first, false);
+    case ASC_NR_dup2:
+    case ASC_NR_dup3:
+        return first == second || scan_closing(task, second, second, false);
+    case ASC_NR_close_range:
+        return call->arguments[2] & CLOSE_RANGE_CLOEXEC || scan_closing(task, first, second, false);
+    case ASC_NR_execve:
+    case ASC_NR_execveat:
+        return scan_closing(task, 0, UINT32_MAX, true);
+    case ASC_NR_exit:
+        return !is_last_thread(task) || scan_at_end(task);
+    case ASC_NR_exit_group:
+        return scan_at_end(task);
+    case ASC_NR_sendfile:
+        return scan_source(task, (int)second);
+    case ASC_NR_splice:
+    case ASC_NR_copy_file_range:
+        return scan_source(task, (int)first);
+    }
+    return !asc_reads(call->number) || scan_source(task, (int)first);
+}

@@ -1,0 +1,48 @@
+#include "setup.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "pool/pool.h"
+#include "undo/files.h"
+#include "undo/recover.h"
+
+static struct home home;
+
+const struct home *checks_home(void) {
+    return &home;
+}
+
+static bool start(struct image *image, int traces, struct failure *failure) {
+    static bool has_home;
+    if (!(has_home = has_home || home_open(&home, &image->sealed.store, failure)))
+        return false;
+    /* Before the program can build on what an earlier run has left. */
+    recover(&home, &image->sealed.store, NULL);
+    return (image->pool = pool_start(&image->sealed, traces, failure));
+}
+
+bool checks_start_first(struct image *image, int process, int traces, struct failure *failure) {
+    if (!image->policy.header->check_count)
+        return true;
+    char link[32];
+    snprintf(link, sizeof link, "fd/%d", traces);
+    SCOPED_FD ours = openat(process, link, O_RDWR | O_CLOEXEC);
+    if (traces >= 0 && ours < 0)
+        return fail(failure, "can't open the program's traces: %m; run `asc doctor`");
+    return start(image, ours, failure);
+}
+
+bool checks_start_later(struct image *image, const struct image *ancestor, int process,
+                        struct failure *failure) {
+    if (!image->policy.header->check_count)
+        return true;
+    /* We run its commands with our rights, so only whoever could seal our own program may ask. */
+    if (!is_same_file(image->sealed.store.identity, ancestor->sealed.store.identity) ||
+        !process_shares_our(process, "mnt"))
+        return fail(failure,
+                    "this program has checks, and the tracer of %s runs only those from its own "
+                    "store and mount namespace; start it from outside that program's process tree",
+                    ancestor->program);
+    return start(image, -1, failure);
+}

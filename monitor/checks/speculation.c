@@ -1,0 +1,195 @@
+#include "speculation.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "deep/bindings.h"
+#include "refuse.h"
+#include "setup.h"
+#include "undo/rollback.h"
+
+static struct speculation *speculations;
+static uint64_t last_number;
+
+static struct image *first_with_checks(const struct group *group) {
+    FOR_EACH_BINDING (binding, group)
+        if (binding->image->pool)
+            return binding->image;
+    return NULL;
+}
+
+struct speculation *speculation_of(struct task *task) {
+    struct group *group = task->group;
+    if (!group->speculation) {
+        group->speculation = allocate(sizeof *group->speculation);
+        *group->speculation = (struct speculation){group, .next = speculations};
+        speculations = group->speculation;
+        journal_init(&speculations->journal, checks_home(), task->tid,
+                     first_with_checks(group)->program);
+    }
+    return group->speculation;
+}
+
+struct venture *venture_of(struct task *task) {
+    if (!task->venture) {
+        task->venture = allocate(sizeof *task->venture);
+        task->venture->input = task->venture->output = -1;
+    }
+    return task->venture;
+}
+
+const struct credentials *credentials_of(struct task *task) {
+    struct venture *venture = venture_of(task);
+    if (!venture->knows_credentials)
+        venture->knows_credentials = credentials_read(&venture->credentials, task->tid);
+    return venture->knows_credentials ? &venture->credentials : NULL;
+}
+
+struct inquiry *inquiry_open(struct task *task, struct image *owner, const char *path) {
+    struct speculation *speculation = speculation_of(task);
+    struct inquiry **link = &speculation->inquiries;
+    while (*link)
+        link = &(*link)->next;
+    *(*link = allocate(sizeof **link)) = (struct inquiry){
+        .verdict.number = speculation->latest = ++last_number,
+        .owner = image_share(owner),
+        .asker = {.tid = task->tid, .image = image_share(task->image)},
+        .call = venture_of(task)->call,
+        .path = path ? copy_string(path) : NULL,
+        .snapshot = -1,
+    };
+    speculation->is_draining |=
+        speculation->shares_memory || !(owner->policy.header->flags & ASC_FLAG_SPECULATES);
+    return *link;
+}
+
+void speculation_abandon(struct task *task, const char *path, const char *format, ...) {
+    struct verdict verdict = {.answer = UNCHECKED};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(verdict.finding, sizeof verdict.finding, format, arguments);
+    va_end(arguments);
+    struct inquiry *inquiry = inquiry_open(task, first_with_checks(task->group), path);
+    verdict.number = inquiry->verdict.number;
+    inquiry->verdict = verdict;
+    speculation_of(task)->is_draining = true;
+}
+
+uint64_t inquiries_size(void) {
+    uint64_t size = 0;
+    for (const struct speculation *each = speculations; each; each = each->next)
+        for (const struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
+            size += inquiry->size;
+    return size;
+}
+
+static void close_oldest(struct speculation *speculation) {
+    struct inquiry *inquiry = speculation->inquiries;
+    speculation->inquiries = inquiry->next;
+    image_release(inquiry->owner);
+    image_release(inquiry->asker.image);
+    close_descriptor(&inquiry->snapshot);
+    entry_free(&inquiry->written);
+    free(inquiry->path);
+    free(inquiry);
+}
+
+static struct refusal refusal_for(const struct inquiry *inquiry, const char *aftermath) {
+    const struct verdict *verdict = &inquiry->verdict;
+    const struct asc_table *table = &inquiry->owner->sealed.table;
+    uint32_t source = table->checks[verdict->check % table->header->check_count].source;
+    return (struct refusal){
+        inquiry->call,
+        verdict->answer == FLAGGED ? ASC_VIOLATES_FLAGGED : ASC_VIOLATES_UNCHECKED,
+        {.target = inquiry->path,
+         .source = inquiry->is_about_a_check ? table->strings + source : NULL,
+         .finding = verdict->finding,
+         .aftermath = aftermath && *aftermath ? aftermath : NULL},
+    };
+}
+
+/* Any thread will do to find the process's standard error, unless it has ended. */
+static const struct task *spokesman(const struct speculation *speculation,
+                                    struct inquiry *inquiry) {
+    for (const struct task *task = speculation->group ? speculation->group->members : NULL; task;
+         task = task->next_member)
+        if (task->place != AT_END || task->activity == TASK_DEFERRED)
+            inquiry->asker.tid = task->tid;
+    return &inquiry->asker;
+}
+
+/* The kill comes last, so that whoever sees the process die finds its files as they should be. */
+static void stop(struct speculation *speculation, struct inquiry *inquiry) {
+    struct failure account;
+    bool is_suspect = inquiry->verdict.answer == FLAGGED && inquiry->written;
+    roll_back(&speculation->journal,
+              is_suspect ? &(struct suspect){inquiry->written, inquiry->snapshot} : NULL, &account);
+    journal_close(&speculation->journal);
+    const struct refusal refusal = refusal_for(inquiry, account.message);
+    explain(spokesman(speculation, inquiry), inquiry->owner, &refusal, ASC_KILLED);
+    speculation->has_failed = true;
+    while (speculation->inquiries)
+        close_oldest(speculation);
+    for (const struct task *task = speculation->group ? speculation->group->members : NULL; task;
+         task = task->next_member)
+        kill_process(task);
+}
+
+static bool advance(struct speculation *speculation) {
+    bool has_advanced = false;
+    /* A running call's changes can be neither undone nor forgotten yet. */
+    for (struct inquiry *oldest; !speculation->changer && (oldest = speculation->inquiries) &&
+                                 oldest->verdict.answer != PENDING;
+         has_advanced = true) {
+        if (oldest->verdict.answer != PASSED) {
+            const struct refusal refusal = refusal_for(oldest, NULL);
+            if (!(oldest->owner->policy.header->flags & ASC_FLAG_AUDIT))
+                return stop(speculation, oldest), true;
+            if (is_news(oldest->asker.image, &refusal))
+                explain(spokesman(speculation, oldest), oldest->owner, &refusal, ASC_AUDITED);
+        }
+        journal_commit(&speculation->journal,
+                       oldest->next ? oldest->next->verdict.number : UINT64_MAX);
+        close_oldest(speculation);
+    }
+    speculation->is_draining &= speculation->inquiries != NULL;
+    return has_advanced;
+}
+
+static void conclude(struct inquiry *inquiry, struct verdict verdict) {
+    inquiry->is_about_a_check = verdict.number != 0;
+    verdict.number = inquiry->verdict.number;
+    inquiry->verdict = verdict;
+}
+
+void inquiry_notice_breakdown(struct inquiry *inquiry) {
+    if (inquiry->verdict.answer == PENDING && pool_is_broken(inquiry->owner->pool))
+        conclude(inquiry, inquiry->owner->pool->last_words);
+}
+
+static void hand_out(const struct verdict *verdict) {
+    for (const struct speculation *each = speculations; each; each = each->next)
+        for (struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
+            if (verdict->answer == BROKEN)
+                inquiry_notice_breakdown(inquiry);
+            else if (inquiry->verdict.number == verdict->number)
+                conclude(inquiry, *verdict);
+}
+
+bool speculations_advance(void) {
+    bool has_advanced = false;
+    for (struct verdict verdict; pools_collect(&verdict); has_advanced = true)
+        hand_out(&verdict);
+    for (struct speculation **link = &speculations, *each; (each = *link);) {
+        has_advanced |= advance(each);
+        if (each->group || each->inquiries) {
+            link = &each->next;
+            continue;
+        }
+        *link = each->next;
+        journal_close(&each->journal);
+        free(each->inputs);
+        free(each);
+    }
+    return has_advanced;
+}

@@ -1,0 +1,73 @@
+/* One process's pending checks, and the changes that it has made since the first of them. */
+#pragma once
+
+#include "pool/pool.h"
+#include "tasks.h"
+#include "undo/journal.h"
+
+/* One file's way through one program's checks. Or a failure that takes its turn like one. */
+struct inquiry {
+    struct verdict verdict;
+    struct image *owner; /* whose checks */
+    struct task asker;   /* a copy: the thread may be gone by the time of the verdict */
+    struct asc_call call;
+    char *path;            /* or NULL */
+    bool is_about_a_check; /* which the verdict names */
+    int snapshot;
+    uint64_t size;
+    struct entry *written; /* how to take the file away, if the process wrote it */
+    struct inquiry *next;
+};
+
+/* A file that is open for reading, as it was when it was last looked at. */
+struct input {
+    struct sighting sighting;
+    bool is_scanned;
+};
+
+struct speculation {
+    struct group *group;       /* NULL once the process has gone */
+    struct inquiry *inquiries; /* oldest first */
+    uint64_t latest;           /* the number of the last of them */
+    struct journal journal;
+    size_t unsettled; /* entries for a call that is running, in `changer` */
+    struct task *changer;
+
+    bool is_draining;   /* a call waits for all inquiries, so no other may add to them */
+    bool shares_memory; /* its stores are output that no call announces */
+    bool is_exiting;    /* and its open files have been scanned */
+    bool has_failed;
+
+    struct input *inputs; /* by descriptor */
+    size_t input_count;
+    struct speculation *next;
+};
+
+/* The checks' notes on one thread. */
+struct venture {
+    struct asc_call call;
+    bool knows_credentials;
+    struct credentials credentials;
+    int scanned_below; /* the call has had its descriptors up to here scanned, if it was put off */
+    int input;         /* to look at once the call has returned, or -1 */
+    int output;        /* a scanned input that the call writes, or -1 */
+    uint64_t offset;   /* where a logged write starts */
+};
+
+struct speculation *speculation_of(struct task *task);
+struct venture *venture_of(struct task *task);
+/* NULL if the thread has gone. */
+const struct credentials *credentials_of(struct task *task);
+
+/* For the thread's current call. It starts out pending, and without a job. */
+struct inquiry *inquiry_open(struct task *task, struct image *owner, const char *path);
+/* Has the process stopped, once the checks before this have passed. */
+__attribute__((format(printf, 3, 4))) void speculation_abandon(struct task *task, const char *path,
+                                                               const char *format, ...);
+/* Gives it its pool's last words, if that has broken. */
+void inquiry_notice_breakdown(struct inquiry *inquiry);
+/* Of all snapshots that are pending. */
+uint64_t inquiries_size(void);
+
+/* Acts on the verdicts that have come, in order. Returns whether there were any. */
+bool speculations_advance(void);

@@ -1,0 +1,189 @@
+#include "examiner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "confine.h"
+#include "message.h"
+
+#define FIRST_SPARE_FD (CHECK_EQUIPMENT_FD + 1)
+
+static int out_of_the_way(int fd) {
+    return fcntl(fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+}
+
+static _Noreturn void give_up(const char *format, const char *program) {
+    char text[CHECK_ANSWER_SIZE];
+    snprintf(text, sizeof text, format, program, strerror(errno));
+    message_send(CHECK_CHANNEL_FD, text, strlen(text), -1, 0);
+    _exit(EXIT_FAILURE);
+}
+
+static char **words_of(const char *list) {
+    char **words = NULL;
+    for (size_t count = 1;; list = asc_next_string(list)) {
+        words = resize(words, count, sizeof *words);
+        if (!(words[count++ - 1] = *list ? (char *)list : NULL))
+            return words;
+    }
+}
+
+static void open_equipment(const char *path) {
+    int fd = open_regular(AT_FDCWD, path, O_RDONLY, &(struct stat){0});
+    /* A socket can't be opened, but can be held. */
+    fd = out_of_the_way(fd < 0 && errno == ENXIO ? open(path, O_PATH | O_CLOEXEC) : fd);
+    close(CHECK_EQUIPMENT_FD);
+    dup2(fd, CHECK_EQUIPMENT_FD);
+}
+
+static _Noreturn void become(const struct sealed *sealed, const struct asc_check *check,
+                             int channel, int output) {
+    const struct asc_table *table = &sealed->table;
+    channel = out_of_the_way(channel), output = out_of_the_way(output);
+    dup2(channel, CHECK_CHANNEL_FD), dup2(output, STDOUT_FILENO), dup2(output, STDERR_FILENO);
+    open_equipment(table->strings + check->equipment);
+
+    char **words = words_of(table->strings + check->command), in_store[PATH_MAX];
+    snprintf(in_store, sizeof in_store, "%s/%s", sealed->store.path, words[0]);
+    words[0] = strchr(words[0], '/') ? words[0] : in_store;
+    int program = open(words[0], O_PATH | O_CLOEXEC);
+    if (!drop_privileges(table->header->worker_user, table->header->worker_group))
+        give_up("error %s can't become the workers' user (%s); `worker_user: root` would keep root",
+                words[0]);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+
+    char *environment[] = {"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", NULL};
+    execve(words[0], words, environment);
+    /* The workers' user may have no way into the store. */
+    if (errno == EACCES && fexecve(program, words, environment) < 0)
+        errno = EACCES;
+    give_up("error the workers' user can't execute %s: %s", words[0]);
+}
+
+void examiner_spawn(struct examiner *examiner, const struct sealed *sealed, uint32_t index) {
+    const struct asc_check *check = &sealed->table.checks[index];
+    *examiner =
+        (struct examiner){sealed->table.strings + check->command, check->timeout, -1, -1, ""};
+    int channel[2], output[2];
+    pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0 ||
+                          pipe2(output, O_CLOEXEC) < 0
+                      ? -1
+                      : fork();
+    if (child < 0)
+        return (void)snprintf(examiner->last_output, sizeof examiner->last_output, "%m");
+    if (child == 0)
+        become(sealed, check, channel[1], output[1]);
+    close(channel[1]), close(output[1]);
+    examiner->channel = channel[0], examiner->output = output[0];
+}
+
+__attribute__((format(printf, 3, 4))) static enum answer
+conclude(struct verdict *verdict, enum answer answer, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(verdict->finding, sizeof verdict->finding, format, arguments);
+    va_end(arguments);
+    return answer;
+}
+
+/* Only the end is kept, which is where a dying program says why. */
+static void take_output(struct examiner *examiner) {
+    char *text = examiner->last_output, bytes[sizeof examiner->last_output + ASC_PAGE_SIZE];
+    size_t length = strlen(strcpy(bytes, text)), room = sizeof examiner->last_output - 1;
+    ssize_t got = read(examiner->output, bytes + length, ASC_PAGE_SIZE);
+    if (got <= 0)
+        return close_descriptor(&examiner->output);
+    bytes[length += (size_t)got] = '\0';
+    strcpy(text, bytes + (length > room ? length - room : 0));
+}
+
+static const char *last_line(char *text) {
+    for (size_t length = strlen(text); length && text[length - 1] == '\n';)
+        text[--length] = '\0';
+    const char *newline = strrchr(text, '\n');
+    return newline ? newline + 1 : text;
+}
+
+static enum answer has_ended(struct examiner *examiner, struct verdict *verdict) {
+    const char *words = last_line(examiner->last_output);
+    return conclude(verdict, BROKEN, "%s has ended without an answer%s%s%s", examiner->name,
+                    *words ? " (" : "", words, *words ? ")" : "");
+}
+
+static enum answer listen_to(struct examiner *examiner, char text[CHECK_ANSWER_SIZE + 1],
+                             struct verdict *verdict) {
+    uint64_t deadline = monotonic_nanoseconds() / 1000000 + 1000ull * examiner->timeout;
+    for (uint64_t now; examiner->channel >= 0;) {
+        if ((now = monotonic_nanoseconds() / 1000000) >= deadline)
+            return conclude(verdict, BROKEN, "%s has not answered within its `timeout` of %u s",
+                            examiner->name, examiner->timeout);
+        struct pollfd ends[] = {{examiner->output, POLLIN, 0}, {examiner->channel, POLLIN, 0}};
+        poll(ends, ASC_COUNT(ends), (int)(deadline - now));
+        if (ends[0].revents)
+            take_output(examiner);
+        if (!ends[1].revents)
+            continue;
+        ssize_t size = read(examiner->channel, text, CHECK_ANSWER_SIZE);
+        if (size > 0) {
+            text[size - (text[size - 1] == '\n')] = '\0';
+            return PASSED;
+        }
+        if (!ends[0].revents)
+            break;
+    }
+    return has_ended(examiner, verdict);
+}
+
+/* What follows `word` and a space, or NULL if the text has another word. */
+static const char *after_word(const char *text, const char *word) {
+    const char *rest = text && starts_with(text, word) ? text + strlen(word) : "?";
+    return *rest == ' ' ? rest + 1 : *rest ? NULL : rest;
+}
+
+static enum answer is_nonsense(const struct examiner *examiner, const char *text,
+                               const char *expected, struct verdict *verdict) {
+    return conclude(verdict, BROKEN, "%s has answered `%.100s`, where the protocol has %s",
+                    examiner->name, text, expected);
+}
+
+enum answer examiner_await_greeting(struct examiner *examiner, struct verdict *verdict) {
+    char text[CHECK_ANSWER_SIZE + 1];
+    if (listen_to(examiner, text, verdict) != PASSED)
+        return BROKEN;
+    if (after_word(text, "error"))
+        return conclude(verdict, BROKEN, "%s", after_word(text, "error"));
+    return strcmp(text, CHECK_GREETING) == 0
+               ? PASSED
+               : is_nonsense(examiner, text, "`" CHECK_GREETING "`", verdict);
+}
+
+enum answer examiner_ask(struct examiner *examiner, const struct job *job, int file,
+                         struct verdict *verdict) {
+    char number[24], request[CHECK_REQUEST_SIZE], text[CHECK_ANSWER_SIZE + 1];
+    snprintf(number, sizeof number, "%" PRIu64, job->number);
+    snprintf(request, sizeof request, "%s %s %s", number,
+             job->occasion == ASC_WHEN_OPEN ? "open" : "close", job->path);
+    lseek(file, 0, SEEK_SET);
+    /* If it fails, the silence that follows says why. */
+    message_send(examiner->channel, request, strlen(request), file, MSG_DONTWAIT);
+    if (listen_to(examiner, text, verdict) != PASSED)
+        return BROKEN;
+
+    const char *rest = after_word(text, number), *finding;
+    if (rest && strcmp(rest, "pass") == 0)
+        return PASSED;
+    if ((finding = after_word(rest, "flag")))
+        return conclude(verdict, FLAGGED, "%s", *finding ? finding : "no reason is given");
+    if ((finding = after_word(rest, "error")))
+        return conclude(verdict, UNCHECKED, "%s", *finding ? finding : "no reason is given");
+    return is_nonsense(examiner, text, "the request's number and `pass`, `flag` or `error`",
+                       verdict);
+}

@@ -1,0 +1,181 @@
+#include "workers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "confine.h"
+#include "examiner.h"
+#include "linger.h"
+#include "message.h"
+#include "queue.h"
+#include "traces.h"
+
+/* Longer than a busy thread takes to fill a buffer, so that it never has to wake us. */
+#define POLL_NANOSECONDS 100000
+#define SWEEP_NANOSECONDS 1000000000
+#define STACK_SIZE (128 << 10)
+/* Each worker has its own copy of each check, and signatures take much memory. */
+#define MOST_WORKERS_UNASKED 16
+
+struct worker {
+    struct examiner examiners[ASC_MAX_CHECKS];
+};
+
+static struct worker workers[ASC_MAX_WORKERS];
+static uint32_t *is_asleep = &(uint32_t){false};
+static pthread_barrier_t are_running;
+static uint32_t core_count;
+
+static void tell_tracer(const struct verdict *verdict) {
+    if (!message_send(ASC_CHANNEL_FD, verdict, sizeof *verdict, -1, 0) || verdict->answer == BROKEN)
+        _exit(EXIT_FAILURE);
+}
+
+static void wake_a_worker(void) {
+    __atomic_store_n(is_asleep, false, __ATOMIC_SEQ_CST);
+    syscall(SYS_futex, is_asleep, FUTEX_WAKE, 1);
+}
+
+static bool do_a_job(struct worker *worker) {
+    struct job job;
+    SCOPED_FD file = queue_take(&job);
+    if (file < 0)
+        return false;
+    if (!queue_is_empty())
+        wake_a_worker();
+    struct verdict verdict = {job.number, PASSED, 0, ""};
+    for (uint32_t left = job.checks; left && verdict.answer == PASSED; left &= left - 1) {
+        verdict.check = (uint32_t)__builtin_ctz(left);
+        verdict.answer = examiner_ask(&worker->examiners[verdict.check], &job, file, &verdict);
+    }
+    tell_tracer(&verdict);
+    return true;
+}
+
+static void sleep_until_needed(void) {
+    __atomic_store_n(is_asleep, true, __ATOMIC_SEQ_CST);
+    if (!traces_check_full_buffers() && queue_is_empty())
+        syscall(SYS_futex, is_asleep, FUTEX_WAIT, true,
+                &(struct timespec){SWEEP_NANOSECONDS / 1000000000, 0});
+    ASC_PUBLISH(*is_asleep, false);
+}
+
+static void *work(void *worker) {
+    pthread_barrier_wait(&are_running);
+    for (uint64_t last_buffer = 0, last_sweep = 0, polls_until = 0;;) {
+        uint64_t now = monotonic_nanoseconds();
+        if (worker == workers && now - last_sweep >= SWEEP_NANOSECONDS) {
+            traces_free_those_of_the_dead();
+            last_sweep = now;
+        }
+        bool had_buffers = traces_check_full_buffers();
+        if (had_buffers) {
+            /* Polling is only worth a core while buffers come in quick succession. */
+            bool is_worth_it = core_count > 1 && now - last_buffer < 4 * POLL_NANOSECONDS;
+            polls_until = is_worth_it ? now + POLL_NANOSECONDS : 0;
+            last_buffer = now;
+        }
+        if (do_a_job(worker) || had_buffers)
+            continue;
+        if (now > polls_until)
+            sleep_until_needed();
+        else /* The program may be on the other thread of this core. */
+            for (int i = 0; i < 64; i++)
+                __builtin_ia32_pause();
+    }
+    return NULL;
+}
+
+static uint32_t count_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint32_t)CPU_COUNT(&cores)
+                                                           : MOST_WORKERS_UNASKED;
+}
+
+static bool start_workers(uint32_t count, int traces, bool has_checks) {
+    if (traces >= 0 && !(is_asleep = traces_adopt(traces)))
+        return false;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_barrier_init(&are_running, NULL, count + 1);
+    for (uint32_t i = 0; i < count; i++)
+        if ((errno = pthread_create(&(pthread_t){0}, &attributes, work, &workers[i])))
+            return false;
+    pthread_barrier_wait(&are_running);
+    return confine_workers(has_checks);
+}
+
+/* A trace is checked in order, so without scans one worker is enough. */
+int workers_main(void) {
+    /* Opened anew, since the descriptor that we were given holds the program's lock. */
+    _Static_assert(ASC_TRACES_FD == 1, "the path names it");
+    int traces = open("/proc/self/fd/1", O_RDWR);
+    close(ASC_TRACES_FD);
+    prepare_to_linger();
+    core_count = count_cores();
+    if (traces < 0 || !drop_privileges(geteuid(), getegid()) || !start_workers(1, traces, false) ||
+        write(ASC_CHANNEL_FD, &(char){true}, 1) != 1)
+        _exit(EXIT_FAILURE);
+    close(ASC_CHANNEL_FD);
+    /* We get the lock once the last process has gone. */
+    TEMP_FAILURE_RETRY(flock(traces, LOCK_EX));
+    _exit(EXIT_SUCCESS);
+}
+
+/* All start now: later, a speculating program could have changed what they load. */
+static void start_checks(const struct sealed *sealed, uint32_t worker_count,
+                         struct verdict *verdict) {
+    uint32_t check_count = sealed->table.header->check_count;
+    for (struct worker *worker = workers; worker < workers + worker_count; worker++)
+        for (uint32_t i = 0; i < check_count; i++)
+            examiner_spawn(&worker->examiners[i], sealed, i);
+    for (struct worker *worker = workers; worker < workers + worker_count; worker++)
+        for (verdict->check = 0; verdict->check < check_count; verdict->check++)
+            if ((verdict->answer = examiner_await_greeting(&worker->examiners[verdict->check],
+                                                           verdict)) != PASSED)
+                tell_tracer(verdict);
+}
+
+/* Returns the new descriptor of the traces. */
+static int close_all_but(int channel, int traces) {
+    int spare = fcntl(traces, F_DUPFD, ASC_TRACES_FD + 1);
+    dup2(channel, ASC_CHANNEL_FD);
+    close(ASC_TRACES_FD);
+    traces = dup3(spare, ASC_TRACES_FD, O_CLOEXEC);
+    closefrom(ASC_TRACES_FD + 1);
+    return traces;
+}
+
+_Noreturn void workers_serve(const struct sealed *sealed, int channel, int traces) {
+    const struct asc_header *header = sealed->table.header;
+    traces = close_all_but(channel, traces);
+    prctl(PR_SET_NAME, "asc-workers");
+    core_count = count_cores();
+    uint32_t count = header->worker_count                ? header->worker_count
+                     : core_count < MOST_WORKERS_UNASKED ? core_count
+                                                         : MOST_WORKERS_UNASKED;
+    struct verdict verdict = {0};
+    start_checks(sealed, count, &verdict);
+    verdict.check = 0;
+    if (!drop_privileges(header->worker_user, header->worker_group) ||
+        !start_workers(count, traces, true)) {
+        verdict.answer = BROKEN;
+        snprintf(verdict.finding, sizeof verdict.finding, "can't start %u workers: %m", count);
+    }
+    tell_tracer(&verdict);
+
+    static struct job job;
+    for (int file; message_receive(ASC_CHANNEL_FD, &job, sizeof job, &file) > 0 && file >= 0 &&
+                   queue_put(&job, file);)
+        wake_a_worker();
+    _exit(EXIT_SUCCESS);
+}

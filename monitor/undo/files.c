@@ -1,0 +1,78 @@
+#include "files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
+#include <sys/vfs.h>
+
+static int64_t nanoseconds(struct timespec time) {
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+struct sighting sighting_of(const struct stat *status) {
+    return (struct sighting){
+        .identity = {status->st_dev, status->st_ino},
+        .size = (uint64_t)status->st_size,
+        .modified = nanoseconds(status->st_mtim),
+        .changed = nanoseconds(status->st_ctim),
+        .mode = status->st_mode,
+        .user = status->st_uid,
+        .group = status->st_gid,
+        .links = (uint32_t)status->st_nlink,
+    };
+}
+
+bool sight(int folder, const char *name, struct sighting *sighting) {
+    struct stat status = {0};
+    bool exists = fstatat(folder, name, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
+    *sighting = sighting_of(&status);
+    return exists;
+}
+
+bool is_on_one_of(int file, const long *kinds, size_t count) {
+    struct statfs status = {0};
+    fstatfs(file, &status);
+    for (size_t i = 0; i < count; i++)
+        if (status.f_type == kinds[i])
+            return true;
+    return false;
+}
+
+struct link link_to_descriptor(int fd) {
+    struct link link;
+    snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", fd);
+    return link;
+}
+
+bool name_of_descriptor(int fd, char name[PATH_MAX]) {
+    return read_link(AT_FDCWD, link_to_descriptor(fd).path, name) == 0;
+}
+
+/* Never waits for someone's lease. */
+int reopen(int fd, int flags) {
+    return open(link_to_descriptor(fd).path, flags | O_NONBLOCK | O_CLOEXEC);
+}
+
+const char *last_name(const char *path) {
+    return strrchr(path, '/') + 1;
+}
+
+int open_folder_of(int root, const char *path) {
+    char folder[PATH_MAX + 1];
+    snprintf(folder, sizeof folder, "%s%.*s", root == AT_FDCWD ? "" : ".",
+             (int)(last_name(path) - path), path);
+    return openat(root, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint64_t size) {
+    if (size && lseek(to, (off_t)to_offset, SEEK_SET) < 0)
+        return false;
+    for (off_t position = (off_t)from_offset; size > 0;) {
+        ssize_t copied = sendfile(to, from, &position, size < INT_MAX ? size : INT_MAX);
+        if (copied <= 0)
+            return copied == 0;
+        size -= (uint64_t)copied;
+    }
+    return true;
+}

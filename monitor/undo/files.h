@@ -1,0 +1,43 @@
+/* Files that the tracer holds by descriptor, as a rule with O_PATH. */
+#pragma once
+
+#include <limits.h>
+
+#include "common.h"
+
+/* How a file was at one moment. Part of the undo log's format. */
+struct sighting {
+    struct asc_file_identity identity;
+    uint64_t size;
+    int64_t modified, changed; /* in nanoseconds */
+    uint32_t mode, user, group, links;
+};
+
+struct sighting sighting_of(const struct stat *status);
+/* An empty name means `folder` itself. Follows no symlink. */
+bool sight(int folder, const char *name, struct sighting *sighting);
+
+static inline bool is_same_file(struct asc_file_identity a, struct asc_file_identity b) {
+    return a.device == b.device && a.inode == b.inode;
+}
+
+static inline bool have_same_content(const struct sighting *a, const struct sighting *b) {
+    return a->size == b->size && a->modified == b->modified;
+}
+
+/* `kinds` are the magic numbers of file systems. */
+bool is_on_one_of(int file, const long *kinds, size_t count);
+
+struct link {
+    char path[48];
+};
+
+struct link link_to_descriptor(int fd);
+bool name_of_descriptor(int fd, char name[PATH_MAX]);
+int reopen(int fd, int flags);
+/* Both take an absolute path. */
+const char *last_name(const char *path);
+int open_folder_of(int root, const char *path);
+
+/* Stops early at the source's end. */
+bool copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint64_t size);

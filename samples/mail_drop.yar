@@ -1,0 +1,7 @@
+rule lottery_scam
+{
+    strings:
+        $claim = "You have won the lottery" nocase
+    condition:
+        $claim
+}

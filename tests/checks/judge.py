@@ -1,0 +1,28 @@
+"""A check that does what the file says. It holds back a SLOW one until `go` lies in its folder."""
+
+import os
+import socket
+import sys
+import time
+
+channel = socket.socket(fileno=0)
+channel.send(b"ready 1")
+while (received := socket.recv_fds(channel, 8192, 1))[0]:
+    number, occasion, path = received[0].split(b" ", 2)
+    with open(received[1][0], "rb") as file:
+        content = file.read()
+    office = path[: path.rindex(b"/work/")]
+    with open(office + b"/seen", "a") as seen:
+        print((occasion.decode(), path[len(office) + 6 :].decode(), content[-64:]), file=seen)
+    while b"SLOW" in content and not os.path.exists(office + b"/go"):
+        time.sleep(0.002)
+    if b"CRASH" in content:
+        sys.exit("out of luck")
+    answers = {
+        b"VIRUS": number + b" flag a virus",
+        b"TROUBLE": number + b" error no signatures",
+        b"NONSENSE": number + b" fine",
+        b"STALE": b"0 pass",
+        b"NOISE": b"\x1b[2J\xff" * 500,
+    }
+    channel.send(next((a for word, a in answers.items() if word in content), number + b" pass"))

@@ -1,0 +1,123 @@
+"""A folder in which the clerk works, under a check whose pace the test sets."""
+
+import ast
+import json
+import os
+import shutil
+import signal
+import stat
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support import CHECKOUT, Result, eventually, status_field
+
+PYTHON = "/usr/bin/python3"
+# A scan that fails, but not before the test says so.
+INFECT = "put|spool/mail|SLOW VIRUS"
+
+
+def harden_clerk(lab, name, more="", when="close", path="$LAB/*/work/spool/**", own="", **options):
+    if not (lab / "clerk").exists():
+        lab.compile(CHECKOUT / "tests/programs/clerk.c", "-D_GNU_SOURCE", name="clerk")
+        shutil.copy(Path(__file__).with_name("judge.py"), lab / "judge.py")
+    run = f"[{PYTHON}, -IS, $LAB/judge.py]"
+    check = f'{{check: command, run: {run}, when: {when}, path: "{path}", {own}}}'
+    return lab.harden(lab / "clerk", f"checks: [{check}]\n{more}", output=lab / name, **options)
+
+
+def tree(folder):
+    """Everything but times and inode numbers."""
+    paths = sorted(folder.rglob("*"))
+
+    def describe(path):
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode):
+            return oct(status.st_mode), status.st_uid
+        names = [str(p.relative_to(folder)) for p in paths if p.lstat().st_ino == status.st_ino]
+        return oct(status.st_mode), status.st_uid, path.read_bytes(), names
+
+    return {str(path.relative_to(folder)): describe(path) for path in paths}
+
+
+def children_of(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def tracer_of(process):
+    return eventually(lambda: int(status_field(process.pid, "TracerPid")))
+
+
+class Office:
+    def __init__(self, lab, user=None, files=()):
+        self.lab, self.user = lab, user
+        self.top = lab.workspace(user)
+        self.work = self.top / "work"
+        (self.work / "spool").mkdir(parents=True)
+        (self.top / "seen").touch()
+        (self.top / "seen").chmod(0o666)
+        for name, content in dict(files).items():
+            (self.work / name).parent.mkdir(exist_ok=True)
+            (self.work / name).write_text(content)
+        for path in self.top.rglob("*") if user else ():
+            os.chown(path, user, user)
+        self.home = self.top / "state/asc" if user else lab.store.path
+        self.options = {
+            "cwd": self.work,
+            "user": user,
+            "env": {"XDG_STATE_HOME": str(self.top / "state")},
+        }
+
+    def __truediv__(self, name):
+        return self.work / name
+
+    def release(self):
+        (self.top / "go").touch()
+
+    def run(self, program, *steps, **options):
+        self.release()
+        return self.lab.run(program, *steps, **self.options | options)
+
+    @contextmanager
+    def start(self, program, *steps, **options):
+        with self.lab.start(program, *steps, **self.options | options) as process:
+            try:
+                yield process
+            finally:
+                self.release()
+                process.kill()
+
+    @contextmanager
+    def ahead(self, program, *steps, **options):
+        """The clerk has taken all the steps, although their check is pending."""
+        with self.start(program, *steps, "mkdir|done", "say|ack", **options) as process:
+            eventually((self / "done").exists)
+            yield process
+
+    def finish(self, process):
+        self.release()
+        out, err = process.communicate(timeout=200)
+        return Result(process.returncode, out, err)
+
+    def seen(self):
+        return [ast.literal_eval(line) for line in (self.top / "seen").read_text().splitlines()]
+
+    def events(self):
+        return [json.loads(line) for line in (self.home / "log.jsonl").read_text().splitlines()]
+
+    def kept(self, kind):
+        """The quarantine's copies of this office's files."""
+        inside = str(self.work).lstrip("/")
+        return {
+            str(path.relative_to(folder)): path
+            for folder in self.home.glob(f"quarantine/{kind}-*/{inside}")
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+
+
+def assert_stopped(result, *phrases, out=""):
+    assert (result.status, result.out) == (-signal.SIGKILL, out), result
+    assert result.err.startswith("asc: denied")
+    assert result.err.count("\n") == 1, result.err
+    for phrase in phrases:
+        assert phrase in result.err

@@ -1,0 +1,231 @@
+"""After a failed check, the folder is as the sequential run leaves it."""
+
+import os
+import stat
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
+from tests.support import NOBODY, eventually
+
+FILES = {"a": "first file", "b": "the second file", "d/c": "third", "spool/old": "older mail"}
+
+
+def step(verb, *parts):
+    return st.tuples(st.just(verb), *parts).map(lambda words: "|".join(map(str, words)))
+
+
+names = st.sampled_from(["a", "b", "n", "d/c", "e/c", "spool/old", "spool/mail"])
+folders = st.sampled_from(["d", "e", "d/e", "spool/e"])
+slots, sizes, texts = st.integers(0, 1), st.integers(0, 24), st.text("xyz", max_size=12)
+modes = st.sampled_from(["600", "640", "755"])
+steps = st.lists(
+    st.one_of(
+        step("put", names, texts),
+        step("append", names, texts),
+        step("open", slots, names, st.sampled_from(["rw", "rwc", "wca", "wt", "wcx", "r"])),
+        step("write", slots, texts),
+        step("writev", slots, texts, texts),
+        step("pwrite", slots, sizes, texts),
+        step("seek", slots, sizes),
+        step("ftruncate", slots, sizes),
+        step("close", slots),
+        step("truncate", names, sizes),
+        step("rename", names, names),
+        step("move", folders, folders),
+        step("link", names, names),
+        step("unlink", names),
+        step("mkdir", folders),
+        step("chmod", names, modes),
+    ),
+    max_size=16,
+)
+HOLD_TWO = ["open|0|a|rw", "open|1|b|rw"]
+
+
+def has_its_answer(office, process):
+    """A few steps can't be undone, such as a write to a file that has lost one of two names."""
+    stops = []
+
+    def is_at_rest():
+        with open(f"/proc/{process.pid}/syscall") as file:
+            stops.append(file.read())
+        is_stuck = len(stops) > 20 and len(set(stops[-20:])) == 1 and "running" not in stops[-1]
+        return (office / "done").exists() or (is_stuck and office.seen())
+
+    eventually(is_at_rest)
+    return (office / "done").exists()
+
+
+def test_random_changes_around_a_failure(clerks, clerk, sequential, original, user):
+    ran_ahead = []
+
+    @settings(max_examples=60)
+    @given(before=steps, after=steps)
+    @example([], ["link|a|n", "unlink|a", "append|n|x", "unlink|n", "put|a|y"])
+    @example([], ["unlink|a", "write|0|xyz", "rename|b|a", "ftruncate|1|2", "rename|a|d/c"])
+    @example([], ["append|spool/mail|x", "rename|spool/mail|a", "unlink|a", "put|spool/mail|y"])
+    @example(["link|a|spool/mail"], ["move|d|e", "mkdir|d", "put|d/c|x", "chmod|e/c|600"])
+    def check(before, after):
+        script = [*HOLD_TWO, *before, INFECT, *after]
+        ahead, behind, plain = (Office(clerks, user, FILES) for _ in range(3))
+        with ahead.start(clerk, *script, "mkdir|done", "say|ack") as process:
+            ran_ahead.append(has_its_answer(ahead, process))
+            assert_stopped(ahead.finish(process), "a virus")
+        assert_stopped(behind.run(sequential, *script, "say|ack"), "a virus")
+        assert tree(ahead.work) == tree(behind.work)
+        assert not ahead.kept("earlier")
+
+        assert plain.run(original, *HOLD_TWO, *before, INFECT, "say|ack").out == "ack\n"
+        assert ahead.kept("flagged")["spool/mail"].read_text() == "SLOW VIRUS"
+        os.truncate(plain / "spool/mail", 0)
+        (plain / "spool/mail").unlink()
+        assert tree(ahead.work) == tree(plain.work)
+
+    check()
+    assert ran_ahead.count(True) > 0.9 * len(ran_ahead)
+
+
+@settings(max_examples=25)
+@given(script=steps)
+def test_random_changes_stay_when_the_checks_pass(clerks, clerk, original, script):
+    script = [*HOLD_TWO, "put|spool/first|SLOW", *script]
+    hardened, plain = Office(clerks, files=FILES), Office(clerks, files=FILES)
+    with hardened.start(clerk, *script, "mkdir|done", "say|ack") as process:
+        has_its_answer(hardened, process)
+        assert hardened.finish(process) == plain.run(original, *script, "mkdir|done", "say|ack")
+    assert tree(hardened.work) == tree(plain.work)
+
+
+def test_it_goes_back_to_the_earliest_failure(office, clerk):
+    script = ["put|kept|1", INFECT, "put|gone|2", "put|spool/later|VIRUS"]
+    with office.ahead(clerk, *script) as process:
+        eventually(lambda: len(office.seen()) == 2 or os.cpu_count() == 1)
+        assert_stopped(office.finish(process), "spool/mail")
+    assert set(tree(office.work)) == {"kept", "spool"}
+    assert set(office.kept("flagged")) == {"spool/mail"}
+
+
+def test_what_precedes_the_failure_stays_although_it_was_speculative(office, clerk):
+    with office.ahead(clerk, "put|spool/good|SLOW", "put|kept|1", "put|spool/bad|VIRUS") as process:
+        assert_stopped(office.finish(process), "spool/bad", "undid 1 change,")
+    assert set(tree(office.work)) == {"kept", "spool", "spool/good"}
+
+
+def test_times_come_back(clerks, clerk):
+    office = Office(clerks, files=FILES)
+    for name in FILES:
+        os.utime(office / name, ns=(1, 123_456_789_123))
+    with office.ahead(clerk, INFECT, "append|a|x", "unlink|b", "put|d/c|x") as process:
+        assert_stopped(office.finish(process))
+    assert {(office / name).stat().st_mtime_ns for name in FILES} == {123_456_789_123}
+
+
+def test_saved_contents_are_private(lab, user):
+    lab.use_own_store()
+    office = Office(lab, user, FILES)
+    with office.ahead(harden_clerk(lab, "hardened"), INFECT, "unlink|a") as process:
+        (log,) = (office.home / "undo").iterdir()
+        assert b"first file" in log.read_bytes()
+        assert stat.S_IMODE(log.stat().st_mode) == 0o600
+        assert_stopped(office.finish(process))
+    assert not log.exists()
+    assert stat.S_IMODE(office.kept("flagged")["spool/mail"].stat().st_mode) == 0o600
+    assert stat.S_IMODE((office.home / "quarantine").stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "earlier"),
+    [
+        ("put|a|ours", "a", "first file"),
+        ("append|a|ours", "a", "first file"),
+        ("unlink|a", "a", "first file"),
+        ("rename|b|a", "a", None),
+        ("put|n|ours", "n", None),
+    ],
+)
+def test_both_copies_are_kept_if_someone_else_has_written(clerks, clerk, change, name, earlier):
+    office = Office(clerks, files=FILES)
+    with office.ahead(clerk, INFECT, change) as process:
+        with (office / name).open("a") as file:
+            file.write(", and theirs")
+        theirs = (office / name).read_text()
+        result = office.finish(process)
+    assert_stopped(result)
+    in_place = {path.read_text() for path in office.work.rglob("*") if path.is_file()}
+    assert theirs in in_place
+    if earlier:
+        assert "someone else" in result.err
+        assert office.kept("earlier")[name].read_text() == earlier
+    else:
+        assert "first file" in in_place
+
+
+def test_someone_elses_write_between_two_of_its_own_is_kept(clerks, clerk):
+    office = Office(clerks, files=FILES)
+    with office.start(clerk, INFECT, "append|a|1", "await", "append|a|2", "mkdir|done") as process:
+        eventually(lambda: (office / "a").read_text().endswith("1"))
+        with (office / "a").open("a") as file:
+            file.write("theirs")
+        process.stdin.write("x")
+        process.stdin.flush()
+        eventually((office / "done").exists)
+        assert_stopped(office.finish(process))
+    assert (office / "a").read_text() == "first file1theirs"
+    assert office.kept("earlier")["a"].read_text() == "first file"
+
+
+def test_a_flagged_file_that_someone_has_added_to_stays(office, clerk):
+    with office.ahead(clerk, INFECT) as process:
+        (office / "spool/mail").write_text("a new message")
+        assert_stopped(office.finish(process), "left it in its place")
+    assert (office / "spool/mail").read_text() == "a new message"
+    assert office.kept("flagged")["spool/mail"].read_text() == "SLOW VIRUS"
+
+
+def test_a_folder_that_someone_has_filled_stays(office, clerk):
+    with office.ahead(clerk, INFECT, "mkdir|e") as process:
+        (office / "e/theirs").write_text("x")
+        assert_stopped(office.finish(process), "left 1 change")
+    assert (office / "e/theirs").exists()
+
+
+def test_undo_follows_descriptors_and_not_names(clerks, clerk):
+    office = Office(clerks, files=FILES | {"bystander/c": "not yours", "bystander/n": ""})
+    with office.ahead(clerk, INFECT, "put|d/c|x", "put|d/n|") as process:
+        (office / "d").rename(office / "moved")
+        (office / "d").symlink_to("bystander")
+        assert_stopped(office.finish(process))
+    assert {name: entry[2] for name, entry in tree(office / "moved").items()} == {"c": b"third"}
+    assert (office / "bystander/c").read_text() == "not yours"
+    assert (office / "bystander/n").exists()
+
+
+@pytest.mark.usefixtures("root")
+def test_undo_has_only_the_programs_rights(clerks, clerk):
+    """The tracer is root's, and the program has become nobody."""
+    office = Office(clerks, NOBODY, FILES)
+    office.home, office.options["user"] = clerks.store.path, None
+    with office.ahead(clerk, f"become|{NOBODY}", INFECT, "unlink|a", "put|d/n|x") as process:
+        for folder in ("d", "spool"):
+            os.chown(office / folder, 0, 0)
+        assert_stopped(office.finish(process), "left 1 change")
+    assert ((office / "a").read_text(), (office / "a").stat().st_uid) == ("first file", NOBODY)
+    assert (office / "d/n").read_text() == (office / "spool/mail").read_text() == ""
+    assert office.kept("flagged")["spool/mail"].read_text() == "SLOW VIRUS"
+
+
+def test_threads_changes_are_undone_together(office, clerk):
+    threads = [f"thread|log{n}" for n in range(3)]
+    result = office.run(clerk, *threads, "join", "say|ack")
+    assert (result.out, (office / "log2").read_text()) == ("ack\n", "line\n" * 200)
+
+    office = Office(office.lab)
+    with office.start(clerk, *threads, INFECT, "mkdir|done", "join", "say|ack") as process:
+        eventually(office.seen)
+        result = office.finish(process)
+    assert_stopped(result)
+    assert "someone else" not in result.err
+    assert not (office / "done").exists()
