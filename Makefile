@@ -7,6 +7,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
+.PHONY: bench-folder
 .PHONY: bench-engines ghidra patching
 .NOTPARALLEL:
 
@@ -51,8 +52,11 @@ format: packages-test all $(VENV)/.developer
 	ruff format .
 	clang-format -i $(C_FILES)
 
-bench: packages-bench all
+bench: packages-bench all $(VENV)/.developer
 	$(PYTHON) -m benchmarks.run $(ONLY)
+
+bench-folder: packages-bench all $(VENV)/.developer
+	$(PYTHON) -m benchmarks.folder $(OPTIONS) $(FOLDER) $(ONLY)
 
 bench-engines: packages-bench all ghidra
 	$(PYTHON) -m benchmarks.engines $(ONLY)

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
-from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
-
-
-def _number(*command: str | Path) -> float:
-    return float(output_of(*command))
+from benchmarks.workshop import (
+    Comparison,
+    Workshop,
+    debian_program,
+    interleave,
+    number_from,
+    output_of,
+)
 
 
 def calls(shop: Workshop) -> Iterator[Comparison]:
@@ -17,9 +19,9 @@ def calls(shop: Workshop) -> Iterator[Comparison]:
     names = json.loads(output_of("asc", "show", "--json", hardened))["syscalls"]
     native, listed, filtered = interleave(
         31,
-        partial(_number, original),
-        partial(_number, original, *names),
-        partial(_number, hardened),
+        partial(number_from, original),
+        partial(number_from, original, *names),
+        partial(number_from, hardened),
     )
     yield Comparison("getppid, against no filter", "ns", native, filtered)
     yield Comparison("getppid, against a libseccomp list", "ns", listed, filtered, "≤ 1.12")
@@ -45,7 +47,7 @@ def rules(shop: Workshop) -> Iterator[Comparison]:
     program = shop.compile("open_close")
     pairs = [shop.pair(program, program.name, text) for text in variants.values()]
     programs = [pairs[0][0], *(hardened for _, hardened in pairs)]
-    original, *results = interleave(15, *(partial(_number, path, file) for path in programs))
+    original, *results = interleave(15, *(partial(number_from, path, file) for path in programs))
     for name, hardened in zip(variants, results, strict=True):
         yield Comparison(f"open and close, {name}", "µs", original, hardened)
 
@@ -54,5 +56,5 @@ def starts(shop: Workshop) -> Iterator[Comparison]:
     timer = shop.compile("start")
     for name, note, goal in (("gzip", "", "≤ 3"), ("sort", ", with the tracer", "")):
         pair = shop.pair(debian_program(name), name)
-        original, hardened = interleave(31, *(partial(_number, timer, path) for path in pair))
+        original, hardened = interleave(31, *(partial(number_from, timer, path) for path in pair))
         yield Comparison(f"start of {name}{note}", "ms", original, hardened, goal)

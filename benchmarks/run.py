@@ -1,8 +1,11 @@
-"""Prints the table of docs/performance.md."""
+"""Prints the tables of docs/performance.md."""
+
+from pathlib import Path
 
 import click
 
-from benchmarks import installing, micro, recording, servers, sharing
+from asc.output import Command
+from benchmarks import evaluation, installing, micro, recording, servers, sharing
 from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
@@ -17,17 +20,29 @@ _BENCHMARKS = {
     "installs": installing.installs,
     "scaling": installing.scaling,
 }
+_EVALUATION = {
+    "table4": ("Single calls", evaluation.table4),
+    "table6": ("Whole programs", evaluation.table6),
+    "andrew": ("The Andrew-style run", evaluation.andrew),
+}
+_NAMES = (*_BENCHMARKS, *_EVALUATION)
 
 
-@click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(_BENCHMARKS)))
+@click.command(cls=Command)
+@click.argument("names", nargs=-1, type=click.Choice(_NAMES))
 def main(names: tuple[str, ...]) -> None:
     """Run the named benchmarks, or all of them, on an otherwise idle machine."""
-    click.echo("| | Baseline | asc | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|")
-    for name in names or _BENCHMARKS:
+    names = names or _NAMES
+    if comparisons := [_BENCHMARKS[name] for name in names if name in _BENCHMARKS]:
+        click.echo("| | Baseline | asc | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|")
+    for compare in comparisons:
         with workshop() as shop:
-            for comparison in _BENCHMARKS[name](shop):
+            for comparison in compare(shop):
                 click.echo(comparison.row())
+    if parts := [_EVALUATION[name] for name in names if name in _EVALUATION]:
+        with workshop() as shop:
+            tables = {title: measure(shop) for title, measure in parts}
+            evaluation.report(tables, Path("build/evaluation.svg"))
 
 
 if __name__ == "__main__":

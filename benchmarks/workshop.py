@@ -93,3 +93,7 @@ def interleave(rounds: int, *measurements: Callable[[], float]) -> list[list[flo
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def number_from(*command: str | Path) -> float:
+    return float(output_of(*command))

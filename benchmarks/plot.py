@@ -1,0 +1,35 @@
+"""Draws overheads with their intervals, one panel for each table."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from benchmarks.overhead import Overhead
+
+_INCHES_PER_ROW = 0.26
+_ROWS_PER_FRAME = 3
+
+
+def draw(tables: Mapping[str, Sequence[Overhead]], output: Path) -> None:
+    heights = [len(rows) for rows in tables.values()]
+    inches = _INCHES_PER_ROW * (sum(heights) + _ROWS_PER_FRAME * len(heights) + 1)
+    figure = Figure(figsize=(8, inches), layout="constrained")
+    panels = figure.subplots(len(tables), height_ratios=heights, squeeze=False)[:, 0]
+    for panel, (title, rows) in zip(panels, tables.items(), strict=True):
+        panel.barh(
+            [row.subject for row in rows],
+            [row.percent for row in rows],
+            xerr=[row.margin for row in rows],
+            color="#7fa6c9",
+            capsize=3,
+        )
+        panel.axvline(0, color="black", linewidth=0.8)
+        panel.set_title(title, loc="left")
+        panel.invert_yaxis()
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[-1].set_xlabel("overhead in percent, with its 95% interval")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(output)

@@ -1,0 +1,39 @@
+/* Runs a command, and writes its processor seconds and its elapsed seconds to a file. */
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static double seconds(struct timeval time) {
+    return time.tv_sec + time.tv_usec / 1e6;
+}
+
+int main(int count, char **arguments, char **environment) {
+    FILE *report = count > 2 ? fopen(arguments[1], "we") : NULL;
+    /* A tracer is an orphan, so `time` would leave out what it spends. */
+    if (!report || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return perror("spent REPORT COMMAND..."), 2;
+
+    double start = now(), end = start;
+    int command, result = 0;
+    int error = posix_spawnp(&command, arguments[2], NULL, NULL, arguments + 2, environment);
+    if (error)
+        return fprintf(stderr, "%s: %s\n", arguments[2], strerror(error)), 127;
+    for (int child, status; (child = waitpid(-1, &status, __WALL)) > 0;)
+        if (child == command)
+            end = now(), result = status;
+
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    fprintf(report, "%f %f\n", seconds(usage.ru_utime) + seconds(usage.ru_stime), end - start);
+    return WIFEXITED(result) ? WEXITSTATUS(result) : 128 + WTERMSIG(result);
+}
