@@ -9,6 +9,8 @@
 
 #define POLL_NANOSECONDS 100000
 #define WAITS_BETWEEN_VAIN_POLLS 64
+/* Many programs stop only to exit, and a vain poll would add to the cost of each start. */
+#define WAITS_BEFORE_FIRST_POLL 4
 #define SILENT_SECONDS 5
 
 static int take_ready(int *status) {
@@ -17,7 +19,7 @@ static int take_ready(int *status) {
 
 /* Waking an idle core can take longer than a call does, so in a burst of calls we stay awake. */
 static int poll_briefly(int *status) {
-    static unsigned waits_to_go;
+    static unsigned waits_to_go = WAITS_BEFORE_FIRST_POLL;
     if (waits_to_go > 0) {
         waits_to_go--;
         return 0;
