@@ -7,6 +7,7 @@ import click
 _SUBCOMMANDS = (
     *("install", "learn", "show", "verify", "undo", "recover"),
     *("log", "why", "status", "doctor", "cflags"),
+    "export",
 )
 
 

@@ -81,7 +81,9 @@ def _require_program(module: Module) -> None:
 
 
 class World:
-    def __init__(self, program: ElfFile, cache: FactCache, progress: Progress) -> None:
+    def __init__(
+        self, program: ElfFile, cache: FactCache, progress: Progress, is_loader: bool = False
+    ) -> None:
         self._cache, self._progress = cache, progress
         self.modules: list[Module] = []
         self._by_name: dict[str, Module] = {}
@@ -90,7 +92,8 @@ class World:
 
         self._loader_path = Path(program.interpreter) if program.interpreter else None
         self.program = self._add(program, Role.PROGRAM, None)
-        _require_program(self.program)
+        if not is_loader:
+            _require_program(self.program)
         self.loader: Module | None = None
         self.late_role = Role.LATE if self._loader_path else Role.DETACHED
         if self._loader_path:

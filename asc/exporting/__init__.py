@@ -1,0 +1,1 @@
+"""A policy in the formats of other sandboxes, which see no sites."""

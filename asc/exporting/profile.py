@@ -1,0 +1,112 @@
+"""A policy merged over its sites, with what must run before the program's entry point."""
+
+import errno
+import itertools
+import math
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from policygen.cache import FactCache
+from policygen.elf.digest import content_digest
+from policygen.elf.file import read_elf
+from policygen.errors import AscError
+from policygen.policy import Grant, Policy, Role
+from policygen.startup import loader_calls
+from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS
+from rewriter.hardened import Hardened
+
+# Each combination of values is a rule of its own.
+_MAX_COMBINATIONS = 64
+
+
+class Argument(NamedTuple):
+    position: int
+    bits: int
+    value: int
+
+
+# A call must match all the arguments of any one combination.
+Combinations = tuple[tuple[Argument, ...], ...]
+ANY_VALUES: Combinations = ((),)
+
+
+@dataclass(frozen=True)
+class Profile:
+    allowed: dict[str, Combinations]
+    refused: dict[str, int | None]  # with this errno, or else killed
+    for_start: list[str]  # allowed only because the launcher or the loader needs them
+    freed: list[str] = field(default_factory=list)  # of the policy's values, for those two
+    unnamed: list[int] = field(default_factory=list)  # numbers that can't be exported
+    allows_others: bool = False  # else they kill
+
+
+def _require_current(hardened: Hardened) -> None:
+    for item in hardened.policy.objects:
+        if item.role == Role.STARTUP and not (
+            item.path.exists() and content_digest(read_elf(item.path)) == item.digest
+        ):
+            raise AscError(
+                f"the policy in {hardened.elf.path} is stale: {item.path} has changed",
+                "install the original again, and export that",
+            )
+
+
+def _loader_calls(hardened: Hardened) -> set[int | None]:
+    if not hardened.elf.interpreter:
+        return set()
+    # An export leaves the store alone, and may be made by someone who has none.
+    with tempfile.TemporaryDirectory() as folder:
+        return loader_calls(read_elf(Path(hardened.elf.interpreter)), FactCache(Path(folder)))
+
+
+def _combinations(grants: list[Grant]) -> Combinations:
+    """An argument stays confined only if every site confines it."""
+    by_site = [{(c.argument, c.bits): c.values for c in grant.constraints} for grant in grants]
+    choices = [
+        sorted({Argument(*key, value) for site in by_site for value in site[key]})
+        for key in by_site[0]
+        if all(key in site for site in by_site)
+    ]
+    while math.prod(map(len, choices)) > _MAX_COMBINATIONS:
+        choices.remove(max(choices, key=len))
+    return tuple(itertools.product(*choices))
+
+
+def _refusals(policy: Policy) -> dict[int, int | None]:
+    refusals: dict[int, int | None] = dict.fromkeys(FAMILIES["io_uring"], errno.ENOSYS)
+    refusals.update(dict.fromkeys(policy.denied, None if policy.kills_denied else errno.EACCES))
+    return refusals
+
+
+def _names(numbers: Iterable[int | None]) -> list[str]:
+    return sorted(BY_NUMBER[number].name for number in numbers if number in BY_NUMBER)
+
+
+def flatten(hardened: Hardened, launcher_calls: Iterable[str]) -> Profile:
+    """A launcher installs the filter before it executes the program, so it is bound too."""
+    _require_current(hardened)
+    policy, grants = hardened.policy, defaultdict[int | None, list[Grant]](list)
+    for grant in (grant for item in policy.objects for grant in item.grants):
+        grants[grant.number].append(grant)
+    start = _loader_calls(hardened) | {NUMBERS[name] for name in launcher_calls}
+    refusals = _refusals(policy)
+
+    def refused(numbers: Set[int | None]) -> dict[str, int | None]:
+        return {name: refusals[NUMBERS[name]] for name in _names(numbers - start)}
+
+    if None in grants or None in start or policy.allows_plugins:
+        return Profile(
+            {}, refused(refusals.keys()), _names(start & refusals.keys()), allows_others=True
+        )
+    own = {n: _combinations(grants[NUMBERS[n]]) for n in _names(grants.keys() - refusals.keys())}
+    return Profile(
+        allowed=dict(sorted((own | dict.fromkeys(_names(start), ANY_VALUES)).items())),
+        refused=refused(grants.keys() & refusals.keys()),
+        for_start=[name for name in _names(start) if name not in own],
+        freed=[name for name in _names(start) if own.get(name, ANY_VALUES) != ANY_VALUES],
+        unnamed=sorted(number for number in grants if number and number not in BY_NUMBER),
+    )

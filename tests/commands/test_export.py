@@ -1,0 +1,205 @@
+"""Exported profiles, read by systemd and enforced by runc and by libseccomp."""
+
+import errno
+import json
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import jsonschema
+import pytest
+from referencing import Registry
+from referencing.jsonschema import DRAFT4
+
+from tests.support import CHECKOUT, assert_one_line, need, policy_of
+
+SCHEMAS = Path("/usr/share/gocode/src/github.com/opencontainers/runtime-spec/schema")
+RUNC = CHECKOUT / "build/debian/usr/sbin/runc"
+KILLED_IN_CONTAINER = 128 + signal.SIGSYS
+
+LAUNCHER = """
+#include <seccomp.h>
+int main(int count, char **arguments) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    for (char *name = strtok(arguments[1], " "); name; name = strtok(NULL, " "))
+        CHECK(!seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name), 0));
+    CHECK(!seccomp_load(filter));
+    CHECK(!execv(arguments[2], arguments + 2));
+}"""
+# Built twice: as the program that is analysed, and as one that has been taken over.
+SUBJECT = """
+#include <sys/socket.h>
+int main(void) {
+    printf("%d", syscall(SYS_socket, (long)(FAMILY), SOCK_DGRAM, 0) >= 0);
+    printf(" %d", syncfs(open("/dev/null", O_RDONLY)) ? errno : 0);
+    EXTRA;
+}"""
+
+
+def subject(lab, name="app", family="AF_UNIX", extra="0"):
+    return lab.compile(SUBJECT, f"-DFAMILY={family}", f"-DEXTRA={extra}", name=name)
+
+
+def export(lab, kind, hardened):
+    result = lab.asc("export", "--format", kind, hardened)
+    assert result.status == 0, result
+    return result
+
+
+def validate(config):
+    if not SCHEMAS.is_dir():
+        pytest.skip("needs golang-github-opencontainers-specs-dev")
+    schemas = {file.name: json.loads(file.read_text()) for file in SCHEMAS.glob("*.json")}
+    registry = Registry().with_resources(
+        (name, DRAFT4.create_resource(schema)) for name, schema in schemas.items()
+    )
+    jsonschema.Draft4Validator(schemas["config-schema.json"], registry=registry).validate(config)
+
+
+@pytest.fixture
+def contained(lab, unprivileged):
+    """Runs a command in a rootless container, which sees the host's programs and the lab."""
+    # The checkout may be out of that user's reach.
+    runc = shutil.copy(need(RUNC), lab.folder)
+
+    def run(profile, *command, **options):
+        bundle = lab.workspace(unprivileged)
+        (bundle / "rootfs").mkdir()
+        if unprivileged:
+            os.chown(bundle / "rootfs", unprivileged, unprivileged)
+        user, group = (unprivileged or own for own in (os.geteuid(), os.getegid()))
+        shared = ("/usr", "/bin", "/lib", "/lib64", str(lab.folder))
+        config = {
+            "ociVersion": "1.0.2",
+            "root": {"path": "rootfs"},
+            "process": {"cwd": "/", "args": list(map(str, command)), "noNewPrivileges": True},
+            "mounts": [
+                {"destination": "/proc", "type": "proc", "source": "proc"},
+                {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
+                *({"destination": p, "source": p, "options": ["rbind"]} for p in shared),
+            ],
+            "linux": {
+                "namespaces": [{"type": kind} for kind in ("user", "mount", "pid", "network")],
+                "uidMappings": [{"containerID": 0, "hostID": user, "size": 1}],
+                "gidMappings": [{"containerID": 0, "hostID": group, "size": 1}],
+                **({"seccomp": json.loads(profile)} if profile else {}),
+            },
+        }
+        validate(config)
+        (bundle / "config.json").write_text(json.dumps(config))
+        start = (runc, "--root", bundle / "state", "run", bundle.name)
+        return lab.run(*start, cwd=bundle, user=unprivileged, **options)
+
+    return run
+
+
+def read_by_systemd(lab, drop_in, level="info"):
+    lab.write("units/app.service", "[Service]\nExecStart=/bin/true\nSystemCallFilter=~read\n")
+    lab.write("units/app.service.d/asc.conf", drop_in)
+    verify = (need("systemd-analyze"), "verify", "--man=no", lab / "units/app.service")
+    result = lab.run(*verify, env={"SYSTEMD_LOG_LEVEL": level})
+    assert result.status == 0, result
+    return result.out + result.err
+
+
+def filter_of(lab, drop_in):
+    """As systemd has merged it with the unit's own."""
+    return re.findall(r"\tSystemCallFilter: (.*)", read_by_systemd(lab, drop_in, "debug"))[0]
+
+
+def test_gzip_runs_in_a_container(lab, contained):
+    gzip = Path(need("gzip"))
+    profile = export(lab, "oci", lab.harden(gzip)).out
+    text = lab.write("text", "some words\n" * 1000)
+    lab.check(gzip, "-k", text)
+    assert contained(profile, gzip, "-dc", f"{text}.gz").out == text.read_text()
+    assert contained(profile, gzip, "-c", text) == lab.run(gzip, "-c", text)
+
+
+def test_the_schema_refuses_a_wrong_profile():
+    with pytest.raises(jsonschema.ValidationError, match="SCMP_ACT_WRONG"):
+        validate({"ociVersion": "1.0.2", "linux": {"seccomp": {"defaultAction": "SCMP_ACT_WRONG"}}})
+
+
+@pytest.mark.parametrize("change", [{"family": "AF_INET"}, {"extra": "getsid(0)"}])
+def test_another_value_or_call_kills(lab, contained, change):
+    original, hijacked = subject(lab), subject(lab, "hijacked", **change)
+    profile = export(lab, "oci", lab.harden(original)).out
+    assert contained(profile, original).out == contained(None, hijacked).out == "1 0"
+    assert contained(profile, hijacked).status == KILLED_IN_CONTAINER
+
+
+def test_only_the_bits_that_the_kernel_reads_are_compared(lab, contained):
+    profile = export(lab, "oci", lab.harden(subject(lab))).out
+    assert contained(profile, subject(lab, "wide", family="AF_UNIX | 1l << 40")).out == "1 0"
+
+
+@pytest.mark.parametrize("extra", ["0", 'getenv("N") && syscall(atoi(getenv("N")))'])
+def test_denied_calls_fail_or_kill(lab, contained, extra):
+    """The second program can make any call, so its profile lists only what is refused."""
+    original = subject(lab, extra=extra)
+    assert contained(None, original).out == "1 0"
+    hardened = lab.harden(original, "deny: [syncfs, exec]")
+    failing = export(lab, "oci", hardened)
+    assert contained(failing.out, original).out == f"1 {errno.EACCES}"
+    assert ("loses the list of calls" in failing.err) == (extra != "0")
+    assert re.search("the start needs: .*execve", failing.err)
+    merged = filter_of(lab, export(lab, "systemd", hardened).out)
+    assert "syncfs:EACCES" in merged
+    assert merged.startswith("~") == (extra != "0")
+
+    killing = export(lab, "oci", lab.harden(original, "deny: [syncfs]\non_violation: kill"))
+    assert contained(killing.out, original).status == KILLED_IN_CONTAINER
+
+
+def test_systemd_accepts_the_drop_in(lab):
+    drop_in = export(lab, "systemd", lab.harden(Path(need("gzip")))).out
+    assert read_by_systemd(lab, drop_in) == ""
+    assert "nonsense" in read_by_systemd(lab, f"{drop_in}SystemCallFilter=nonsense\n")
+    calls = set(filter_of(lab, drop_in).split())
+    assert {"read", "unlinkat", "execve"} <= calls
+    assert not {"socket", "ptrace", "clone"} & calls
+
+
+@pytest.mark.parametrize("build", ["gcc -pie", "gcc -static", "musl-gcc -pie", "musl-gcc -static"])
+def test_the_loader_runs_under_the_list_alone(lab, build):
+    compiler, linking = build.split()
+    original = lab.compile('int main(void) { SAY("done"); }', linking, compiler=compiler)
+    hardened, launcher = lab.harden(original), lab.compile(LAUNCHER, "-lseccomp", name="launcher")
+    lists = re.findall("^SystemCallFilter=(.+)", export(lab, "systemd", hardened).out, re.M)
+    assert lab.check(launcher, " ".join(lists), original) == "done\n"
+    if linking == "-pie":
+        own = " ".join(["execve", *policy_of(hardened)["syscalls"]])
+        assert lab.run(launcher, own, original).status == -signal.SIGSYS
+
+
+def test_it_names_only_the_losses_that_apply(lab):
+    source = """
+    int is_admin;
+    int main(int count, char **names) { is_admin = count; return execv(names[1], names); }"""
+    rules = "allow: [{call: open, path: /srv/**}]\nprotect: [is_admin]"
+    rich = export(lab, "systemd", lab.harden(lab.compile(source), rules))
+    plain = export(lab, "systemd", lab.harden(subject(lab, "plain")))
+    for phrase in ("rules on paths", "protection of variables", "free children"):
+        assert phrase in rich.err
+        assert phrase in rich.out
+        assert phrase not in plain.err
+    assert "loses sites" in plain.err
+    assert "audit mode" in export(lab, "oci", lab.harden(lab / "plain", audit=True)).err
+
+    lab.write("rules.yar", 'rule word { strings: $word = "word" condition: $word }')
+    checks = "checks: [{check: yara, rules: rules.yar, when: close, path: /srv/**}]"
+    assert "policy's checks" not in plain.err
+    assert "policy's checks" in export(lab, "oci", lab.harden(lab / "plain", checks)).err
+
+
+def test_an_original_or_a_stale_policy_is_refused(lab):
+    library = lab.library("libpart.so", "int part(void) { return 0; }")
+    original = lab.compile("int main(void) { return part(); }", library)
+    assert_one_line(lab.asc("export", "--format=oci", original), 1, "is not hardened")
+    hardened = lab.harden(original)
+    export(lab, "oci", hardened)
+    lab.library("libpart.so", "int part(void) { return getsid(0); }")
+    assert_one_line(lab.asc("export", "--format=oci", hardened), 1, "stale", "libpart.so")
