@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from asc.output import Command
-from benchmarks import evaluation, installing, micro, recording, servers, sharing
+from benchmarks import checks, evaluation, installing, micro, recording, servers, sharing
 from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
@@ -17,6 +17,7 @@ _BENCHMARKS = {
     "redis": servers.redis,
     "events": recording.events,
     "pointers": recording.servers,
+    "checks": checks.postmark,
     "installs": installing.installs,
     "scaling": installing.scaling,
 }

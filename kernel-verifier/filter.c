@@ -63,11 +63,14 @@ static asc_label send_up(struct asc_compiler *compiler) {
 
 /* Compiles asc_is_watched and asc_concerns_checks, where they depend on the arguments. */
 static asc_label check_watches(struct asc_compiler *compiler, uint32_t number, asc_label next) {
-    if (number == ASC_NR_mmap && compiler->policy->header->check_count)
+    const struct asc_header *header = compiler->policy->header;
+    if (number == ASC_NR_mmap && header->check_count && header->flags & ASC_FLAG_SCANS_OPENS)
+        next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_ANONYMOUS, next, send_up(compiler));
+    if (number == ASC_NR_mmap && header->check_count)
         next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_SHARED, send_up(compiler), next);
     for (size_t i = 0; i < asc_watch_count; i++) {
         const struct asc_watch *watch = &asc_watches[i];
-        if (watch->number != number || !(watch->families & compiler->policy->header->inspected))
+        if (watch->number != number || !(watch->families & header->inspected))
             continue;
         asc_label test = send_up(compiler);
         if (watch->address != ASC_NO_ARGUMENT) {
@@ -93,7 +96,8 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
         return keep_sigsys(compiler);
     if ((policy->traced || policy->header->flags & ASC_FLAG_GUARDED) &&
         (asc_is_always_watched(policy->header, number) || asc_is_held(policy->header, number) ||
-         asc_concerns_checks(policy->header, &(struct asc_call){.number = number})))
+         (number != ASC_NR_mmap &&
+          asc_concerns_checks(policy->header, &(struct asc_call){.number = number}))))
         return send_up(compiler);
 
     asc_label allow = answer(compiler, ASC_ALLOWED);

@@ -69,7 +69,8 @@ bool asc_concerns_checks(const struct asc_header *header, const struct asc_call 
     if (!header->check_count || asc_is_harmless(call->number))
         return false;
     if (call->number == ASC_NR_mmap)
-        return call->arguments[3] & MAP_SHARED;
+        return call->arguments[3] & MAP_SHARED ||
+               (header->flags & ASC_FLAG_SCANS_OPENS && !(call->arguments[3] & MAP_ANONYMOUS));
     return !asc_reads(call->number) || header->flags & ASC_FLAG_SCANS_OPENS;
 }
 

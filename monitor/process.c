@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#define ANY_THREAD O_EXCL /* PIDFD_THREAD */
+
 int process_open(int pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
@@ -169,6 +171,10 @@ bool process_ignores(int process, int signal) {
 }
 
 int process_borrow(int process, int fd) {
-    SCOPED_FD handle = (int)syscall(SYS_pidfd_open, process_status_field(process, "Tgid"), 0);
+    /* The leader may have ended, but before Linux 6.9 no other thread can be asked. */
+    SCOPED_FD handle =
+        (int)syscall(SYS_pidfd_open, process_status_field(process, "Pid"), ANY_THREAD);
+    if (handle < 0)
+        handle = (int)syscall(SYS_pidfd_open, process_status_field(process, "Tgid"), 0);
     return (int)syscall(SYS_pidfd_getfd, handle, fd, 0);
 }

@@ -1,8 +1,11 @@
 #include "checks.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "deep/bindings.h"
 #include "descriptors.h"
@@ -40,10 +43,32 @@ static void notice_breakdowns(struct task *task) {
     }
 }
 
+/* Afterwards, not even the reason for its death could be told. */
+static void notice_hiding(struct task *task, const struct asc_call *call) {
+    if (call->number != ASC_NR_prctl || (int)call->arguments[0] != PR_SET_DUMPABLE ||
+        call->arguments[1] || task->venture->scanned_below++)
+        return;
+    SCOPED_FD tracer = process_open(getpid());
+    if (!process_has_capability(tracer, CAP_SYS_PTRACE))
+        speculation_abandon(task, NULL,
+                            "the process would close itself to the tracer, unless the program is "
+                            "started with CAP_SYS_PTRACE");
+}
+
+static bool ends_image(const struct asc_call *call) {
+    return call->number == ASC_NR_exit_group ||
+           asc_operation_of(call->number)->family == ASC_FAMILY_EXEC;
+}
+
+static enum gate shut(struct task *task) {
+    if (!task->keeps_siblings)
+        schedule_release_siblings(task);
+    return GATE_SHUT;
+}
+
 static enum gate wait_for_verdicts(struct task *task) {
     speculation_of(task)->is_draining = true;
-    schedule_release_siblings(task);
-    return GATE_SHUT;
+    return shut(task);
 }
 
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
@@ -55,12 +80,13 @@ static enum gate run_ahead(struct task *task, const struct asc_call *call) {
     if (foresee(task, call) == FINAL)
         return wait_for_verdicts(task);
     task->keeps_siblings = task->group->members->next_member != NULL;
-    return task->keeps_siblings || speculation_of(task)->changer ? GATE_OPEN_AND_WATCHED
-                                                                 : GATE_OPEN;
+    return speculation_of(task)->changer ? GATE_OPEN_AND_WATCHED : GATE_OPEN;
 }
 
 static bool shares_memory(const struct task *task, const struct asc_call *call) {
     mode_t access;
+    if (call->number == ASC_NR_mmap && !(call->arguments[3] & MAP_SHARED))
+        return false;
     if (call->number == ASC_NR_mmap && !(call->arguments[3] & MAP_ANONYMOUS))
         return descriptor_access(task->tid, (int)call->arguments[4], &access) && access & S_IWUSR;
     if (call->number == ASC_NR_clone)
@@ -99,21 +125,27 @@ enum gate checks_called(struct task *task, const struct asc_call *call) {
     struct speculation *speculation = speculation_of(task);
     struct venture *venture = venture_of(task);
     venture->call = *call;
-    if (speculation->is_draining || speculation->has_failed || !scan_before(task, call))
-        return schedule_release_siblings(task), GATE_SHUT;
+    /* No sibling may add to a file between its last scan and the end. */
+    task->keeps_siblings = ends_image(call) && task->group->members->next_member;
+    if ((task->keeps_siblings && !schedule_hold_siblings(task)) || speculation->is_draining ||
+        speculation->has_failed || !scan_before(task, call))
+        return shut(task);
+    notice_hiding(task, call);
     notice_breakdowns(task);
     enum gate gate = speculation->inquiries ? run_ahead(task, call) : GATE_OPEN;
     if (gate == GATE_SHUT)
         return gate;
 
     speculation->shares_memory |= shares_memory(task, call);
+    speculation->holds_leases |=
+        call->number == ASC_NR_fcntl && (int)call->arguments[1] == F_SETLEASE;
     speculation->is_exiting |=
         call->number == ASC_NR_exit_group || (call->number == ASC_NR_exit && is_last_thread(task));
     /* Only a call that we know nothing about can change them. */
     venture->knows_credentials &= speculation->inquiries || call->number == ASC_NR_close ||
                                   writes_to_descriptor(call->number) || asc_reads(call->number) ||
                                   asc_operation_of(call->number)->family;
-    return watch_inputs(task, call) ? GATE_OPEN_AND_WATCHED : gate;
+    return watch_inputs(task, call) || task->keeps_siblings ? GATE_OPEN_AND_WATCHED : gate;
 }
 
 void checks_postponed(struct task *task) {
@@ -125,7 +157,7 @@ void checks_postponed(struct task *task) {
 
 void checks_released(struct task *task) {
     if (task->venture)
-        task->venture->scanned_below = 0;
+        task->venture->scanned_below = 0, task->venture->has_closed = false;
 }
 
 void checks_returned(struct task *task) {
@@ -160,8 +192,10 @@ static bool may_end(struct task *task) {
         return true;
     struct venture *venture = venture_of(task);
     if (!speculation->is_exiting && venture->call.number != ASC_NR_exit_group) {
+        struct asc_cursor cursor;
+        tracee_read_cursor(task->tid, &cursor);
         venture->call =
-            (struct asc_call){venture->call.site, {0}, ASC_NR_exit_group, ASC_NATIVE_ARCHITECTURE};
+            (struct asc_call){cursor.address, {0}, ASC_NR_exit_group, ASC_NATIVE_ARCHITECTURE};
         venture->scanned_below = 0;
     }
     speculation->is_exiting = speculation->is_exiting || scan_at_end(task);

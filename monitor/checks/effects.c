@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "deep/request.h"
@@ -14,6 +15,8 @@
 #define FORESEEABLE_FAMILIES                                                                       \
     (ASC_FAMILY_OPEN | ASC_FAMILY_TRUNCATE | ASC_FAMILY_LINK | ASC_FAMILY_RENAME |                 \
      ASC_FAMILY_UNLINK | ASC_FAMILY_MKDIR | ASC_FAMILY_CHMOD)
+
+#define SET_ID_BITS (S_ISUID | S_ISGID)
 
 bool writes_to_descriptor(uint32_t number) {
     return number == ASC_NR_write || number == ASC_NR_pwrite64 || number == ASC_NR_writev ||
@@ -28,11 +31,9 @@ static enum effect effect_of_closing(int tid, int fd) {
     return S_ISREG(file.mode) || S_ISDIR(file.mode) ? HARMLESS : FINAL;
 }
 
-/* Someone may be reading a standard stream, wherever it leads. */
 static enum effect effect_of_writing(int tid, int fd) {
     struct sighting file;
-    return fd > STDERR_FILENO && descriptor_sight(tid, fd, &file) && S_ISREG(file.mode) ? UNCERTAIN
-                                                                                        : FINAL;
+    return descriptor_sight(tid, fd, &file) && S_ISREG(file.mode) ? UNCERTAIN : FINAL;
 }
 
 enum effect effect_at_a_glance(const struct task *task, const struct asc_call *call) {
@@ -43,6 +44,8 @@ enum effect effect_at_a_glance(const struct task *task, const struct asc_call *c
     case ASC_NR_dup2:
     case ASC_NR_dup3:
         return effect_of_closing(task->tid, second);
+    case ASC_NR_mmap:
+        return call->arguments[3] & MAP_SHARED ? FINAL : HARMLESS;
     case ASC_NR_fcntl:
         return second == F_GETFL || second == F_GETFD || second == F_SETFD || second == F_DUPFD ||
                        second == F_DUPFD_CLOEXEC
@@ -99,7 +102,7 @@ static bool foresee_opening(struct task *task, const struct request *request, in
     if (flags & O_PATH || S_ISDIR(at->type))
         return true;
     if (!at->type)
-        return log_creation(task, root, at->name);
+        return !(request->how.mode & SET_ID_BITS) && log_creation(task, root, at->name);
     /* Opening a FIFO or a device is an act in itself. */
     if (!S_ISREG(at->type) || !(flags & O_TRUNC))
         return S_ISREG(at->type);
@@ -145,7 +148,8 @@ static bool foresee_on_paths(struct task *task, const struct asc_call *call) {
     case ASC_FAMILY_TRUNCATE:
         return log_writing(task, file, call->arguments[1], UINT64_MAX);
     case ASC_FAMILY_CHMOD:
-        return log_mode(task, file);
+        return !(call->arguments[request.subjects[0].operand->position + 1] & SET_ID_BITS) &&
+               log_mode(task, file);
     case ASC_FAMILY_UNLINK:
         return log_removal(task, file, root, at->name);
     case ASC_FAMILY_RENAME:

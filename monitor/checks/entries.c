@@ -9,6 +9,7 @@
 #include <sys/xattr.h>
 
 #include "deep/walk.h"
+#include "descriptors.h"
 #include "setup.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
@@ -17,12 +18,15 @@
 #define DRAFT(entry, kind, task)                                                                   \
     SCOPED(entry_free) struct entry *entry = entry_new(kind, credentials_of(task))
 
-/* On any other, a write is a message to the kernel, a server or another machine. */
-static bool is_on_local_disk(int file) {
+static bool can_be_restored(int file) {
+    /* On any other, a write is a message to the kernel, a server or another machine. */
     static const long kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,       BTRFS_SUPER_MAGIC,
                                  F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, ZFS_SUPER_MAGIC,
                                  TMPFS_MAGIC};
-    return is_on_one_of(file, kinds, ASC_COUNT(kinds));
+    struct statx status;
+    return is_on_one_of(file, kinds, ASC_COUNT(kinds)) &&
+           statx(file, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+           !(status.stx_attributes & STATX_ATTR_APPEND);
 }
 
 static bool take_name(struct entry *entry, size_t index, const char *name) {
@@ -34,7 +38,7 @@ static bool take_name(struct entry *entry, size_t index, const char *name) {
 
 static bool take_file(struct entry *entry, int file) {
     return (entry->file = fcntl(file, F_DUPFD_CLOEXEC, 0)) >= 0 &&
-           sight(file, "", &entry->change.before) && is_on_local_disk(file);
+           sight(file, "", &entry->change.before) && can_be_restored(file);
 }
 
 /* If it has lost this name and kept another, a recovery would not find it. */
@@ -50,7 +54,7 @@ static bool take_place(struct entry *entry, size_t index, int root, const char *
     char folder_name[PATH_MAX], name[PATH_MAX];
     struct sighting sighting;
     int folder = entry->folders[index] = open_folder_of(root, path);
-    if (!sight(folder, "", &sighting) || !is_on_local_disk(folder) ||
+    if (!sight(folder, "", &sighting) || !can_be_restored(folder) ||
         !name_of_descriptor(folder, folder_name))
         return false;
     entry->change.folders[index] = sighting.identity;
@@ -105,11 +109,34 @@ static bool has_capabilities(const struct entry *entry) {
            getxattr(link_to_descriptor(entry->file).path, "security.capability", NULL, 0) >= 0;
 }
 
+/* Someone may be reading it, whichever way the program has to it. */
+static bool is_standard_stream(const struct task *task, const struct sighting *file) {
+    struct sighting stream;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (descriptor_sight(task->tid, fd, &stream) &&
+            is_same_file(stream.identity, file->identity))
+            return true;
+    return false;
+}
+
+/* To tell later whether someone else has moved the file. */
+static bool take_its_folder(struct entry *entry) {
+    struct sighting folder;
+    entry->folders[0] = open_folder_of(AT_FDCWD, entry->names[0]);
+    sight(entry->folders[0], "", &folder);
+    entry->change.folders[0] = folder.identity;
+    struct sighting named;
+    return !entry->change.before.links ||
+           (sight(entry->folders[0], last_name(entry->names[0]), &named) &&
+            is_same_file(named.identity, entry->change.before.identity));
+}
+
 bool log_writing(struct task *task, int file, uint64_t offset, uint64_t length) {
     DRAFT(entry, WRITTEN, task);
     struct change *change = &entry->change;
     if (!take_file_and_its_name(entry, 0, file) || !is_plain_file(&change->before) ||
-        has_capabilities(entry) || !may_write(entry))
+        has_capabilities(entry) || !may_write(entry) || is_standard_stream(task, &change->before) ||
+        !take_its_folder(entry))
         return false;
     change->offset = offset < change->before.size ? offset : change->before.size;
     uint64_t rest = change->before.size - change->offset;

@@ -13,7 +13,7 @@
 
 /* A larger snapshot goes to the disk. */
 #define LARGEST_IN_MEMORY (64 << 20)
-#define MAX_PENDING_SIZE (256 << 20)
+#define UNKNOWN_NAME "/(a file whose name is too long)"
 #define SEALS (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL)
 
 bool scans_opens(const struct group *group) {
@@ -27,7 +27,7 @@ static bool has_room(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (binding->image->pool && pool_is_full(binding->image->pool))
             return false;
-    return inquiries_size() < MAX_PENDING_SIZE;
+    return inquiries_have_room();
 }
 
 static bool is_listed(const char *patterns, const char *path) {
@@ -36,20 +36,29 @@ static bool is_listed(const char *patterns, const char *path) {
     return *patterns;
 }
 
+/* A file on its way to the checks. */
+struct candidate {
+    struct job job;
+    int fd, file;   /* the thread's descriptor, and ours */
+    bool is_astray; /* it has a name that we don't know, so every pattern may match */
+    struct sighting sighting;
+};
+
 /* A bit for each. */
-static uint32_t checks_for(const struct binding *binding, uint32_t occasion, const char *path) {
+static uint32_t checks_for(const struct binding *binding, const struct candidate *candidate) {
     const struct asc_table *table = binding_table(binding);
     uint32_t checks = 0;
     for (uint32_t i = 0; binding->image->pool && i < table->header->check_count; i++)
-        if (table->checks[i].occasions & occasion &&
-            is_listed(table->strings + table->checks[i].patterns, path))
+        if (table->checks[i].occasions & candidate->job.occasion &&
+            (candidate->is_astray ||
+             is_listed(table->strings + table->checks[i].patterns, candidate->job.path)))
             checks |= 1u << i;
     return checks;
 }
 
-static bool is_wanted(const struct group *group, uint32_t occasion, const char *path) {
+static bool is_wanted(const struct group *group, const struct candidate *candidate) {
     FOR_EACH_BINDING (binding, group)
-        if (checks_for(binding, occasion, path))
+        if (checks_for(binding, candidate))
             return true;
     return false;
 }
@@ -62,45 +71,59 @@ static bool holds_no_data(int file) {
     return is_on_one_of(file, kinds, ASC_COUNT(kinds));
 }
 
+static bool copy_from_task(struct task *task, const struct candidate *candidate, int copy) {
+    SCOPED_FD source = speculation_of(task)->holds_leases ? -1 : reopen(candidate->file, O_RDONLY);
+    if (source >= 0)
+        return copy_file(copy, source, candidate->sighting.size);
+    /* Its own descriptor works whatever the file's mode, but its position must not move. */
+    SCOPED_FD process = process_open(task->tid);
+    SCOPED_FD borrowed = process_borrow(process, candidate->fd);
+    return copy_bytes(copy, 0, borrowed, 0, candidate->sighting.size) ||
+           (errno = errno == EBADF ? EACCES : errno, false);
+}
+
 /* Returns a copy that nobody can change any more, or -1. */
-static int take_snapshot(int file, uint64_t size) {
+static int take_snapshot(struct task *task, const struct candidate *candidate) {
+    uint64_t size = candidate->sighting.size;
+    /* Under a hard `ulimit -f` there can be no copy, so the process must leave the file alone. */
+    if (size > largest_file_size())
+        return speculation_of(task)->is_draining = true, reopen(candidate->file, O_RDONLY);
     bool is_large = size > LARGEST_IN_MEMORY;
-    SCOPED_FD source = reopen(file, O_RDONLY);
-    if (source < 0)
-        return -1;
     /* Readable to all, since a check may open it anew. Only its holders have a way to it. */
     SCOPED_FD copy = is_large
                          ? openat(checks_home()->logs, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0444)
                          : memfd_create("asc-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (copy < 0 || !copy_bytes(copy, 0, source, 0, size))
+    if (copy < 0 || (size && !copy_from_task(task, candidate, copy)))
         return -1;
     if (is_large)
         return reopen(copy, O_RDONLY);
     return fcntl(copy, F_ADD_SEALS, SEALS) < 0 ? -1 : fcntl(copy, F_DUPFD_CLOEXEC, 0);
 }
 
-static struct entry *hold_for_quarantine(struct task *task, int file, const char *path,
-                                         const struct sighting *sighting) {
+static struct entry *hold_for_quarantine(struct task *task, const struct candidate *candidate) {
     const struct credentials *actor = credentials_of(task);
     if (!actor)
         return NULL;
     struct entry *entry = entry_new(WRITTEN, actor);
-    entry->change.before = *sighting;
-    entry->names[0] = copy_string(path);
-    entry->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
-    entry->folders[0] = open_folder_of(AT_FDCWD, path);
+    entry->change.before = candidate->sighting;
+    entry->names[0] = copy_string(candidate->job.path);
+    entry->file = fcntl(candidate->file, F_DUPFD_CLOEXEC, 0);
+    entry->folders[0] = open_folder_of(AT_FDCWD, candidate->job.path);
     return entry;
 }
 
-static void submit(struct task *task, const struct binding *binding, struct job *job, int file,
-                   const struct sighting *sighting) {
-    int snapshot = take_snapshot(file, sighting->size);
+static void submit(struct task *task, const struct binding *binding, struct candidate *candidate) {
+    struct job *job = &candidate->job;
+    int snapshot = take_snapshot(task, candidate);
     if (snapshot < 0)
         return speculation_abandon(task, job->path, "can't copy the file for its scan: %m");
     struct inquiry *inquiry = inquiry_open(task, binding->image, job->path);
-    inquiry->snapshot = snapshot, inquiry->size = sighting->size;
-    if (job->occasion == ASC_WHEN_CLOSE)
-        inquiry->written = hold_for_quarantine(task, file, job->path, sighting);
+    inquiry->snapshot = snapshot, inquiry->size = candidate->sighting.size;
+    if (job->occasion == ASC_WHEN_CLOSE) {
+        inquiry->written = hold_for_quarantine(task, candidate);
+        inquiry->joins_previous = task->venture->has_closed;
+        task->venture->has_closed = true;
+    }
     job->number = inquiry->verdict.number;
     pool_submit(binding->image->pool, job, snapshot);
     inquiry_notice_breakdown(inquiry);
@@ -111,37 +134,44 @@ static void give_up_unless_closed(struct task *task, int fd) {
         speculation_abandon(task, NULL, "the tracer can't look at descriptor %d: %m", fd);
 }
 
+/* False unless it is a regular file that is open in the way that the occasion is about. */
+static bool identify(struct task *task, struct candidate *candidate) {
+    char *path = candidate->job.path;
+    mode_t access;
+    if (!descriptor_access(task->tid, candidate->fd, &access))
+        return give_up_unless_closed(task, candidate->fd), false;
+    if (!(access & (candidate->job.occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
+        return false;
+    struct link link = link_in_task(task->tid, candidate->fd);
+    if ((candidate->is_astray = read_link(AT_FDCWD, link.path, path) != 0))
+        strcpy(path, UNKNOWN_NAME);
+    if (path[0] != '/')
+        return false;
+    candidate->file = open(link.path, O_PATH | O_CLOEXEC);
+    if (candidate->file < 0 || !sight(candidate->file, "", &candidate->sighting))
+        return give_up_unless_closed(task, candidate->fd), false;
+    bool has_lost_name = strip_deleted(path);
+    candidate->is_astray |= has_lost_name && candidate->sighting.links;
+    return S_ISREG(candidate->sighting.mode) && !(has_lost_name && starts_with(path, "/memfd:"));
+}
+
+static void let_go(struct candidate *candidate) {
+    close_descriptor(&candidate->file);
+}
+
 enum scanning { NOT_WANTED, SCANNED, NO_ROOM };
 
 static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
-    static struct job job;
-    mode_t access;
-    struct link link = link_in_task(task->tid, fd);
-    if (!descriptor_access(task->tid, fd, &access))
-        return give_up_unless_closed(task, fd), NOT_WANTED;
-    if (!(access & (occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
-        return NOT_WANTED;
-    if ((errno = read_link(AT_FDCWD, link.path, job.path)))
-        return give_up_unless_closed(task, fd), NOT_WANTED;
-    if (job.path[0] != '/')
-        return NOT_WANTED;
-
-    struct sighting sighting;
-    SCOPED_FD file = open(link.path, O_PATH | O_CLOEXEC);
-    if (file < 0 || !sight(file, "", &sighting))
-        return give_up_unless_closed(task, fd), NOT_WANTED;
-    if (!sighting.links && strip_deleted(job.path) && starts_with(job.path, "/memfd:"))
-        return NOT_WANTED;
-    if (!S_ISREG(sighting.mode) || !is_wanted(task->group, occasion, job.path) ||
-        holds_no_data(file))
+    SCOPED(let_go) struct candidate candidate = {.job.occasion = occasion, .fd = fd, .file = -1};
+    if (!identify(task, &candidate) || !is_wanted(task->group, &candidate) ||
+        holds_no_data(candidate.file))
         return NOT_WANTED;
     if (!has_room(task->group))
         return NO_ROOM;
-    job.occasion = occasion;
     FOR_EACH_BINDING (binding, task->group)
-        if ((job.checks = checks_for(binding, occasion, job.path)) &&
-            (sighting.size || occasion == ASC_WHEN_CLOSE))
-            submit(task, binding, &job, file, &sighting);
+        if ((candidate.job.checks = checks_for(binding, &candidate)) &&
+            (candidate.sighting.size || occasion == ASC_WHEN_CLOSE))
+            submit(task, binding, &candidate);
     return SCANNED;
 }
 
@@ -234,6 +264,8 @@ bool scan_before(struct task *task, const struct asc_call *call) {
         return !is_last_thread(task) || scan_at_end(task);
     case ASC_NR_exit_group:
         return scan_at_end(task);
+    case ASC_NR_mmap:
+        return call->arguments[3] & MAP_ANONYMOUS || scan_source(task, (int)call->arguments[4]);
     case ASC_NR_sendfile:
         return scan_source(task, (int)second);
     case ASC_NR_splice:

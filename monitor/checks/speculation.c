@@ -8,6 +8,9 @@
 #include "setup.h"
 #include "undo/rollback.h"
 
+#define MAX_INQUIRIES 1024
+#define MAX_SNAPSHOTS_SIZE (256 << 20)
+
 static struct speculation *speculations;
 static uint64_t last_number;
 
@@ -75,12 +78,18 @@ void speculation_abandon(struct task *task, const char *path, const char *format
     speculation_of(task)->is_draining = true;
 }
 
-uint64_t inquiries_size(void) {
-    uint64_t size = 0;
+bool inquiries_have_room(void) {
+    uint64_t count = 0, size = 0;
     for (const struct speculation *each = speculations; each; each = each->next)
         for (const struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
-            size += inquiry->size;
-    return size;
+            count++, size += inquiry->size;
+    return count < MAX_INQUIRIES && size < MAX_SNAPSHOTS_SIZE;
+}
+
+static void let_file_go(struct inquiry *inquiry) {
+    close_descriptor(&inquiry->snapshot);
+    entry_free(&inquiry->written);
+    inquiry->written = NULL, inquiry->size = 0;
 }
 
 static void close_oldest(struct speculation *speculation) {
@@ -88,8 +97,7 @@ static void close_oldest(struct speculation *speculation) {
     speculation->inquiries = inquiry->next;
     image_release(inquiry->owner);
     image_release(inquiry->asker.image);
-    close_descriptor(&inquiry->snapshot);
-    entry_free(&inquiry->written);
+    let_file_go(inquiry);
     free(inquiry->path);
     free(inquiry);
 }
@@ -118,15 +126,28 @@ static const struct task *spokesman(const struct speculation *speculation,
     return &inquiry->asker;
 }
 
-/* The kill comes last, so that whoever sees the process die finds its files as they should be. */
-static void stop(struct speculation *speculation, struct inquiry *inquiry) {
+static void undo_and_explain(struct speculation *speculation, struct inquiry *inquiry) {
     struct failure account;
     bool is_suspect = inquiry->verdict.answer == FLAGGED && inquiry->written;
     roll_back(&speculation->journal,
               is_suspect ? &(struct suspect){inquiry->written, inquiry->snapshot} : NULL, &account);
-    journal_close(&speculation->journal);
     const struct refusal refusal = refusal_for(inquiry, account.message);
     explain(spokesman(speculation, inquiry), inquiry->owner, &refusal, ASC_KILLED);
+}
+
+static bool is_whole_call_judged(const struct inquiry *inquiry) {
+    while (inquiry->verdict.answer != PENDING && inquiry->next && inquiry->next->joins_previous)
+        inquiry = inquiry->next;
+    return inquiry->verdict.answer != PENDING;
+}
+
+/* The kill comes last, so that whoever sees the process die finds its files as they should be. */
+static void stop(struct speculation *speculation, struct inquiry *inquiry) {
+    undo_and_explain(speculation, inquiry);
+    while ((inquiry = inquiry->next) && inquiry->joins_previous)
+        if (inquiry->verdict.answer == FLAGGED)
+            undo_and_explain(speculation, inquiry);
+    journal_close(&speculation->journal);
     speculation->has_failed = true;
     while (speculation->inquiries)
         close_oldest(speculation);
@@ -143,7 +164,10 @@ static bool advance(struct speculation *speculation) {
          has_advanced = true) {
         if (oldest->verdict.answer != PASSED) {
             const struct refusal refusal = refusal_for(oldest, NULL);
-            if (!(oldest->owner->policy.header->flags & ASC_FLAG_AUDIT))
+            bool is_fatal = !(oldest->owner->policy.header->flags & ASC_FLAG_AUDIT);
+            if (is_fatal && !is_whole_call_judged(oldest))
+                break;
+            if (is_fatal)
                 return stop(speculation, oldest), true;
             if (is_news(oldest->asker.image, &refusal))
                 explain(spokesman(speculation, oldest), oldest->owner, &refusal, ASC_AUDITED);
@@ -160,6 +184,9 @@ static void conclude(struct inquiry *inquiry, struct verdict verdict) {
     inquiry->is_about_a_check = verdict.number != 0;
     verdict.number = inquiry->verdict.number;
     inquiry->verdict = verdict;
+    /* It may have a long wait behind a slower one. */
+    if (verdict.answer != FLAGGED)
+        let_file_go(inquiry);
 }
 
 void inquiry_notice_breakdown(struct inquiry *inquiry) {

@@ -13,6 +13,7 @@ struct inquiry {
     struct asc_call call;
     char *path;            /* or NULL */
     bool is_about_a_check; /* which the verdict names */
+    bool joins_previous;   /* the same call has closed both files */
     int snapshot;
     uint64_t size;
     struct entry *written; /* how to take the file away, if the process wrote it */
@@ -36,6 +37,7 @@ struct speculation {
     bool is_draining;   /* a call waits for all inquiries, so no other may add to them */
     bool shares_memory; /* its stores are output that no call announces */
     bool is_exiting;    /* and its open files have been scanned */
+    bool holds_leases;  /* which would break if we opened its files */
     bool has_failed;
 
     struct input *inputs; /* by descriptor */
@@ -49,6 +51,7 @@ struct venture {
     bool knows_credentials;
     struct credentials credentials;
     int scanned_below; /* the call has had its descriptors up to here scanned, if it was put off */
+    bool has_closed;   /* a file that is being scanned, in this call */
     int input;         /* to look at once the call has returned, or -1 */
     int output;        /* a scanned input that the call writes, or -1 */
     uint64_t offset;   /* where a logged write starts */
@@ -66,8 +69,8 @@ __attribute__((format(printf, 3, 4))) void speculation_abandon(struct task *task
                                                                const char *format, ...);
 /* Gives it its pool's last words, if that has broken. */
 void inquiry_notice_breakdown(struct inquiry *inquiry);
-/* Of all snapshots that are pending. */
-uint64_t inquiries_size(void);
+/* Bounds their number and their snapshots' size, in all processes together. */
+bool inquiries_have_room(void);
 
 /* Acts on the verdicts that have come, in order. Returns whether there were any. */
 bool speculations_advance(void);

@@ -3,8 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/vfs.h>
+
+/* Up to here, looking for holes costs more than it saves. */
+#define SMALL_FILE_SIZE (1 << 20)
 
 static int64_t nanoseconds(struct timespec time) {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
@@ -75,4 +79,23 @@ bool copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint
         size -= (uint64_t)copied;
     }
     return true;
+}
+
+bool copy_file(int to, int from, uint64_t size) {
+    if (size <= SMALL_FILE_SIZE)
+        return copy_bytes(to, 0, from, 0, size);
+    off_t start, end = 0;
+    while ((start = lseek(from, end, SEEK_DATA)) >= 0 && (uint64_t)start < size &&
+           (end = lseek(from, start, SEEK_HOLE)) > start)
+        if (!copy_bytes(to, (uint64_t)start, from, (uint64_t)start,
+                        ((uint64_t)end < size ? (uint64_t)end : size) - (uint64_t)start))
+            return false;
+    return (start >= 0 || errno == ENXIO) && ftruncate(to, (off_t)size) == 0;
+}
+
+uint64_t largest_file_size(void) {
+    static struct rlimit limit;
+    if (!limit.rlim_cur)
+        getrlimit(RLIMIT_FSIZE, &limit);
+    return limit.rlim_cur;
 }

@@ -41,3 +41,7 @@ int open_folder_of(int root, const char *path);
 
 /* Stops early at the source's end. */
 bool copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint64_t size);
+/* Into an empty file. It keeps holes, and moves the source's position. */
+bool copy_file(int to, int from, uint64_t size);
+/* That we may write. */
+uint64_t largest_file_size(void);

@@ -72,10 +72,11 @@ bool journal_has_room(const struct journal *journal, uint64_t saved_size) {
     static struct rlimit limit;
     if (!limit.rlim_cur)
         getrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t end = journal->header.end + sizeof(struct change) + 2 * PATH_MAX + saved_size;
     /* Half of the descriptors are left for all else. */
     return entries_in_all < MAX_ENTRIES &&
            entries_in_all < limit.rlim_cur / 2 / DESCRIPTORS_TO_AN_ENTRY &&
-           saved_size <= MAX_SIZE && journal->header.end + saved_size <= MAX_SIZE;
+           saved_size <= MAX_SIZE && end <= MAX_SIZE && end <= largest_file_size();
 }
 
 /* After a short write, only another one says what is wrong. */

@@ -31,9 +31,14 @@ static bool put_saved_bytes(const struct rollback *rollback, const struct entry 
                       change->saved_size);
 }
 
+static bool copy_whole(int to, int from) {
+    struct sighting source;
+    return sight(from, "", &source) && copy_file(to, from, source.size);
+}
+
 static bool put_current_bytes(const struct object *object, int file) {
     SCOPED_FD source = reopen(object->fd, O_RDONLY);
-    return source >= 0 && copy_bytes(file, 0, source, 0, UINT64_MAX);
+    return source >= 0 && copy_whole(file, source);
 }
 
 /* Only an owner may. */
@@ -66,14 +71,24 @@ static int open_to_write(const struct entry *entry, const struct object *object)
     return is_acting ? reopen(object->fd, O_WRONLY) : -1;
 }
 
+static bool has_changed(const struct object *object, const struct change *change) {
+    return object->is_disputed || (change->is_settled && S_ISREG(change->after.mode) &&
+                                   !have_same_content(&object->content, &change->after));
+}
+
+/* Whoever has taken it relies on what it holds. */
+static bool has_been_taken(const struct object *object, const struct entry *entry) {
+    SCOPED_FD folder = folder_of(entry, 0);
+    return entry->change.before.links && !object_is_at(object, folder, entry->names[0]);
+}
+
 static enum outcome undo_writing(struct rollback *rollback, const struct entry *entry) {
     const struct change *change = &entry->change;
     struct object *object = object_of(&rollback->objects, entry, entry->names[0]);
     /* A file without a name has gone with its process. */
     if (!change->before.links && entry->file < 0)
         return UNDONE;
-    if (object->fd < 0 || object->is_disputed ||
-        (change->is_settled && !have_same_content(&object->content, &change->after)))
+    if (has_changed(object, change) || has_been_taken(object, entry))
         return undo_in_copy(rollback, entry, object);
     SCOPED_FD file = open_to_write(entry, object);
     if (file < 0)
@@ -124,11 +139,7 @@ static enum outcome undo_naming(struct rollback *rollback, const struct entry *e
         is_ours = now.user == change->actor.user && (S_ISDIR(now.mode) || !now.size);
     } else {
         const struct object *object = object_of(&rollback->objects, entry, entry->names[0]);
-        bool is_as_made =
-            change->kind == LINKED
-                ? now.links > 1
-                : S_ISDIR(now.mode) ||
-                      (!object->is_disputed && have_same_content(&object->content, &change->after));
+        bool is_as_made = change->kind == LINKED ? now.links > 1 : !has_changed(object, change);
         is_ours = is_as_made && object_is_at(object, folder, entry->names[0]);
     }
     return is_ours && remove_name(entry, folder, now.mode) ? UNDONE : LEFT;
@@ -190,8 +201,11 @@ static enum outcome undo_removal(struct rollback *rollback, const struct entry *
 static enum outcome undo_move(struct rollback *rollback, const struct entry *entry) {
     SCOPED_FD from = folder_of(entry, 0);
     SCOPED_FD to = folder_of(entry, 1);
-    if (!object_is_at(object_of(&rollback->objects, entry, entry->names[1]), to, entry->names[1]))
+    struct object *object = object_of(&rollback->objects, entry, entry->names[1]);
+    if (!object_is_at(object, to, entry->names[1]))
         return entry->change.is_settled ? LEFT : UNDONE;
+    if ((object->is_disputed = has_changed(object, &entry->change)))
+        return LEFT;
     ACT_AS(is_acting, &entry->change.actor);
     if (is_acting && renameat2(to, last_name(entry->names[1]), from, last_name(entry->names[0]),
                                RENAME_NOREPLACE) == 0)
@@ -235,7 +249,7 @@ static void quarantine(struct rollback *rollback, const struct suspect *suspect,
     char folder[PATH_MAX];
     SCOPED_FD copy =
         home_make_copy(rollback->journal->home, "flagged", suspect->entry->names[0], folder);
-    if (copy < 0 || !copy_bytes(copy, 0, suspect->snapshot, 0, UINT64_MAX) || fsync(copy) < 0) {
+    if (copy < 0 || !copy_whole(copy, suspect->snapshot) || fsync(copy) < 0) {
         tell(account, "left the file in its place, since the quarantine can't be written (%m)");
         (void)!ftruncate(copy, 0);
     } else if (take_away(rollback, suspect->entry)) {

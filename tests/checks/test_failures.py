@@ -112,3 +112,9 @@ def test_a_file_that_the_tracer_cannot_read(clerks, clerk, unprivileged):
     office = Office(clerks, unprivileged)
     steps = ["open|0|spool/mail|wc", "write|0|VIRUS", "fchmod|0|200", "close|0", "say|ack"]
     assert_stopped(office.run(clerk, *steps), "can't copy the file for its scan: Permission denied")
+
+
+def test_a_process_that_would_close_itself_to_the_tracer(clerks, clerk, original, unprivileged):
+    office = Office(clerks, unprivileged)
+    assert office.run(original, "hide", "say|ack").out == "ack\n"
+    assert_stopped(office.run(clerk, "hide", "say|ack"), "CAP_SYS_PTRACE")

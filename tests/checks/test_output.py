@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
-from tests.support import eventually, status_field
+from tests.support import eventually, need, status_field
 
 # Long enough for a call that isn't held to show its effect.
 MOMENT = 0.1
@@ -63,6 +63,7 @@ OUTPUTS = {
     "signal": (signal_output, "signal"),
     "exec": (file_output, "shell|: > out"),
     "fork": (file_output, "fork, mkdir|out, exit"),
+    "a setuid file": (file_output, "put|draft|x, chmod|draft|4755, rename|draft|out"),
     "a call that is not known to be safe": (file_output, "symlink|x|out"),
 }
 
@@ -97,11 +98,31 @@ def test_closing_a_pipe_and_exiting_wait(office, clerk):
     assert_stopped(Office(office.lab).run(clerk, INFECT, "exit"))
 
 
-def test_standard_output_waits_even_if_it_is_a_file(office, clerk):
-    with (office / "out").open("w") as out, office.ahead(clerk, INFECT, stdout=out) as process:
+@pytest.mark.parametrize("step", ["say|ack", "append|/dev/stdout|ack"])
+def test_standard_output_waits_even_if_it_is_a_file(office, clerk, step):
+    with (
+        (office / "out").open("w") as out,
+        office.start(clerk, INFECT, step, stdout=out) as process,
+    ):
+        eventually(office.seen)
         time.sleep(MOMENT)
         assert (office / "out").read_text() == ""
         assert office.finish(process).status == -signal.SIGKILL
+
+
+@pytest.mark.usefixtures("root")
+def test_an_append_only_file_waits(clerks, clerk):
+    office = Office(clerks, files={"log": ""})
+    if clerks.run(need("chattr"), "+a", office / "log").status:
+        pytest.skip("needs a file system with append-only files, and CAP_LINUX_IMMUTABLE")
+    try:
+        with office.start(clerk, INFECT, "append|log|x") as process:
+            eventually(office.seen)
+            time.sleep(MOMENT)
+            assert_stopped(office.finish(process))
+    finally:
+        clerks.check("chattr", "-a", office / "log")
+    assert (office / "log").read_text() == ""
 
 
 def test_the_kernels_files_are_not_speculated_on(office, clerk):

@@ -1,9 +1,11 @@
 """Which files are scanned, and which bytes the scan gets."""
 
+import time
+
 import pytest
 
 from tests.checks.office import Office, assert_stopped, harden_clerk, tree
-from tests.support import eventually
+from tests.support import CHECKOUT, Result, eventually
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +49,86 @@ def test_each_way_to_close_a_file(office, clerk, ending):
     assert set(tree(office.work)) == {"spool"}
 
 
-def test_a_file_that_has_lost_its_name(office, clerk):
-    steps = ["open|0|spool/mail|wc", "link|spool/mail|other", "write|0|VIRUS", "unlink|spool/mail"]
+def test_a_file_that_is_linked_in_before_its_close(office, clerk):
+    steps = ["open|0|draft|wc", "write|0|VIRUS", "link|draft|spool/mail", "unlink|draft"]
     assert_stopped(office.run(clerk, *steps, "close|0", "say|ack"))
-    assert (office / "other").read_text() == ""
+    assert (office / "spool/mail").read_text() == ""
+
+
+def test_each_flagged_file_of_one_call(office, clerk):
+    steps = ["open|0|spool/a|wc", "open|1|spool/b|wc", "write|0|VIRUS", "write|1|VIRUS", "exit"]
+    assert office.run(clerk, *steps).err.count("asc: denied") == 2
+    assert (set(tree(office.work)), set(office.kept("flagged"))) == (
+        {"spool"},
+        {"spool/a", "spool/b"},
+    )
+
+
+@pytest.mark.parametrize("ending", ["exit", "shell|true"])
+def test_no_thread_adds_to_a_file_after_its_last_scan(office, clerk, ending):
+    with office.start(
+        clerk, "open|0|spool/a|wce", "write|0|SLOW", "latecomer|VIRUS", ending
+    ) as process:
+        eventually(office.seen)
+        proceed(process)
+        time.sleep(0.1)
+        assert office.finish(process).status == 0
+    assert (office / "spool/a").read_text() == "SLOW"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["open|0|spool/placeholder|wc", "fchmod|0|0"],
+        ["open|0|spool/unreadable|rwc", "write|0|fine", "fchmod|0|200"],
+        ["open|0|spool/leased|rwc", "write|0|fine", "lease|0"],
+    ],
+    ids=["empty", "unreadable", "leased"],
+)
+def test_files_that_cannot_simply_be_opened(clerks, clerk, unprivileged, steps):
+    office = Office(clerks, unprivileged)
+    assert office.run(clerk, *steps, "close|0", "say|ack") == Result(0, "ack\n", "")
+    assert [content for *_, content in office.seen()] == [b"fine" * ("write|0|fine" in steps)]
+
+
+def test_a_name_that_is_too_long_to_tell(lab):
+    harden_clerk(lab, "unused")
+    rules = CHECKOUT / "samples/mail_drop.yar"
+    clerk = lab.harden(
+        lab / "clerk", f"checks: [{{check: yara, rules: {rules}, path: /elsewhere}}]"
+    )
+    down = [f"{verb}|{'x' * 200}" for verb in ("mkdir", "chdir")] * 25
+    assert lab.run(clerk, *down, "put|f|fine", "say|ack").out == "ack\n"
+    assert_stopped(lab.run(clerk, *down, "put|f|You have won the lottery", "say|ack"), "too long")
+    lab.check("rm", "-r", "x" * 200)
+
+
+def test_low_limits(clerks, unprivileged):
+    both = harden_clerk(clerks, "both", "workers: 2", when="[open, close]")
+    files = {"spool/large": "x" * 300_000, **dict.fromkeys("abcd", "x" * 80000)}
+    office = Office(clerks, unprivileged, files)
+    many = [f"put|spool/{n}|x" for n in range(400)]
+    steps = [
+        "open|0|spool/large|r",
+        "put|spool/first|SLOW",
+        *many,
+        *(f"unlink|{n}" for n in "abcd"),
+    ]
+    with office.start(
+        "prlimit", "--nofile=512", "--fsize=200000", both, *steps, "say|ack"
+    ) as process:
+        eventually(lambda: len(office.seen()) > 20)
+        time.sleep(0.3)
+        assert office.finish(process) == Result(0, "ack\n", "")
+
+
+def test_many_scans_pass_behind_a_slow_one(clerks, unprivileged):
+    reader = harden_clerk(clerks, "two-readers", "workers: 2", when="open")
+    office = Office(clerks, unprivileged, {"spool/slow": "SLOW", "spool/quick": "fine"})
+    steps = ["open|0|spool/slow|r", *["open|0|spool/quick|r"] * 600, "mkdir|done", "say|ack"]
+    with office.start("prlimit", "--nofile=256", reader, *steps) as process:
+        eventually(lambda: (office / "done").exists() or process.poll())
+        assert office.finish(process) == Result(0, "ack\n", "")
 
 
 def test_more_open_files_at_the_exit_than_the_queue_holds(office, clerk):
@@ -64,7 +142,7 @@ def test_a_large_file(office, clerk):
     assert_stopped(result, "a virus")
     copy = office.kept("flagged")["spool/mail"]
     assert copy.stat().st_size == (70 << 20) + len("VIRUS")
-    copy.unlink()
+    assert copy.stat().st_blocks < 1000
 
 
 @pytest.mark.parametrize("use", [["read|0", "say"], ["sendfile|0"]], ids=["read", "sendfile"])
@@ -94,11 +172,12 @@ def test_an_input_is_scanned_once_however_the_program_uses_it(clerks, reader):
     assert office.seen() == [("open", "spool/mail", b"fine")]
 
 
-def test_an_inherited_input_is_scanned_at_its_first_read(clerks, reader):
+@pytest.mark.parametrize("use", ["read|0", "view|0"])
+def test_an_inherited_input_is_scanned_at_its_first_use(clerks, reader, use):
     office = Office(clerks, files={"spool/mail": "VIRUS"})
     with (
         (office / "spool/mail").open() as mail,
-        office.start(reader, "await", "say|ack", stdin=mail) as process,
+        office.start(reader, "inherit|0|0", use, "say", stdin=mail) as process,
     ):
         assert_stopped(office.finish(process), "a virus")
 

@@ -142,8 +142,8 @@ def test_saved_contents_are_private(lab, user):
         ("put|a|ours", "a", "first file"),
         ("append|a|ours", "a", "first file"),
         ("unlink|a", "a", "first file"),
-        ("rename|b|a", "a", None),
-        ("put|n|ours", "n", None),
+        ("rename|b|a", "a", "first file"),
+        ("put|n|ours", "n", ""),
     ],
 )
 def test_both_copies_are_kept_if_someone_else_has_written(clerks, clerk, change, name, earlier):
@@ -154,13 +154,16 @@ def test_both_copies_are_kept_if_someone_else_has_written(clerks, clerk, change,
         theirs = (office / name).read_text()
         result = office.finish(process)
     assert_stopped(result)
-    in_place = {path.read_text() for path in office.work.rglob("*") if path.is_file()}
-    assert theirs in in_place
-    if earlier:
-        assert "someone else" in result.err
-        assert office.kept("earlier")[name].read_text() == earlier
-    else:
-        assert "first file" in in_place
+    assert (office / name).read_text() == theirs
+    assert "someone else" in result.err
+    assert office.kept("earlier")[name].read_text() == earlier
+
+
+def test_a_file_that_someone_has_taken_keeps_its_content(office, clerk):
+    with office.ahead(clerk, INFECT, "put|new|good mail") as process:
+        (office / "new").rename(office / "spool/new")
+        assert_stopped(office.finish(process), "someone else")
+    assert (office / "spool/new").read_text() == "good mail"
 
 
 def test_someone_elses_write_between_two_of_its_own_is_kept(clerks, clerk):

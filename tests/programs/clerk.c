@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -35,6 +36,12 @@ static void put(const char *path, const char *how, const char *content) {
 static void *keep_writing(void *name) {
     for (int i = 0; i < 200; i++)
         put(name, "wca", "line\n");
+    return NULL;
+}
+
+static void *write_late(void *content) {
+    read(STDIN_FILENO, text, 1);
+    write(slots[0], content, strlen(content));
     return NULL;
 }
 
@@ -67,6 +74,10 @@ static void on_descriptor(const char *verb, int *slot, char *second, char *third
         fchmod(*slot, strtol(second, NULL, 8));
     else if (IS("dup2"))
         dup2(STDIN_FILENO, *slot);
+    else if (IS("lease"))
+        fcntl(*slot, F_SETLEASE, F_WRLCK);
+    else if (IS("view"))
+        shared = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, *slot, 0), strcpy(text, shared);
     else if (IS("map"))
         shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, *slot, 0);
     else
@@ -119,6 +130,12 @@ static int step(char *verb, char *first, char *second, char *third) {
         _exit(0);
     else if (IS("thread"))
         pthread_create(&threads[thread_count++], NULL, keep_writing, first);
+    else if (IS("latecomer"))
+        pthread_create(&threads[thread_count++], NULL, write_late, first);
+    else if (IS("chdir"))
+        chdir(first);
+    else if (IS("hide"))
+        prctl(PR_SET_DUMPABLE, 0);
     else if (IS("join"))
         while (thread_count)
             pthread_join(threads[--thread_count], NULL);

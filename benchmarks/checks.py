@@ -1,0 +1,69 @@
+"""postmark with a scan at each close, as in the Speck paper."""
+
+import random
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.clamd import clamd
+from benchmarks.workshop import Comparison, Workshop, debian_program, interleave
+
+_SIGNATURES = 148_000
+_ROUNDS = 7
+_UNIT = "per s"
+
+
+def _signatures() -> dict[str, bytes]:
+    chance = random.Random(0)
+    return {f"Generated_{n}": chance.randbytes(chance.randint(16, 64)) for n in range(_SIGNATURES)}
+
+
+def _compile_for_yara(folder: Path, signatures: dict[str, bytes]) -> None:
+    rules = (
+        f"rule {name} {{ strings: $a = {{ {content.hex(' ')} }} condition: $a }}\n"
+        for name, content in signatures.items()
+    )
+    (folder / "rules.yar").write_text("".join(rules))
+    subprocess.run(["yarac", "-w", "rules.yar", "rules.yarc"], cwd=folder, check=True)
+
+
+def _throughput(program: Path, spool: Path, transactions: int) -> float:
+    """Over the whole run: postmark's own clock counts whole seconds."""
+    script = f"set location {spool}\nset transactions {transactions}\nrun\nquit\n"
+    start = time.perf_counter()
+    subprocess.run([program], input=script, text=True, stdout=subprocess.DEVNULL, check=True)
+    return transactions / (time.perf_counter() - start)
+
+
+def postmark(shop: Workshop) -> Iterator[Comparison]:
+    (spool := shop.folder / "spool").mkdir()
+
+    def measure(check: str, transactions: int) -> list[list[float]]:
+        """The original, the sequential run, and the speculative one."""
+        checks = f'checks: [{{check: {check}, when: close, path: "{spool}/**"}}]\n'
+        (original, sequential), (_, speculative) = (
+            shop.pair(debian_program("postmark"), "postmark", checks + pace)
+            for pace in ("speculate: false\nworkers: 1", "workers: 2")
+        )
+        programs = (original, sequential, speculative)
+        return interleave(
+            _ROUNDS, *(partial(_throughput, p, spool, transactions) for p in programs)
+        )
+
+    def compare(scanner: str, check: str) -> Comparison:
+        _, sequential, speculative = measure(check, 1000)
+        subject = f"postmark under {scanner}, two workers against sequential"
+        return Comparison(subject, _UNIT, sequential, speculative, "at least 1.7")
+
+    signatures = _signatures()
+    _compile_for_yara(shop.folder, signatures)
+    yield compare("YARA", f"yara, rules: {shop.folder}/rules.yarc")
+    with clamd(shop.folder / "clamd", signatures):
+        yield compare("clamd", f"clamd, socket: {shop.folder}/clamd/socket")
+
+    original, *both = measure(f"command, run: {shop.compile('empty_check')}", 10_000)
+    for pace, measured in zip(("sequential", "two workers"), both, strict=True):
+        subject = f"postmark with an empty check, {pace}, against the original"
+        yield Comparison(subject, _UNIT, original, measured)
