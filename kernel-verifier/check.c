@@ -57,6 +57,17 @@ static size_t first_grant_from(const struct asc_policy *policy, uint64_t site) {
     return low;
 }
 
+static enum asc_verdict check_number_alone(const struct asc_policy *policy,
+                                           const struct asc_call *call) {
+    if (asc_is_foreign(call->number))
+        return ASC_VIOLATES_ABI;
+    /* A newer library may try a newer call, and will fall back as on an older kernel. */
+    if (!asc_numbers_include(policy->numbers, call->number))
+        return ASC_UNAVAILABLE;
+    return asc_is_denied(policy->header, call->number) ? ASC_VIOLATES_DENY
+                                                       : check_guards(call, true, policy->traced);
+}
+
 enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call) {
     if (call->architecture != ASC_NATIVE_ARCHITECTURE)
         return ASC_VIOLATES_ABI;
@@ -76,5 +87,5 @@ enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_cal
             return ASC_VIOLATES_DENY;
         return check_guards(call, true, policy->traced);
     }
-    return miss;
+    return miss == ASC_VIOLATES_SITE && policy->numbers ? check_number_alone(policy, call) : miss;
 }

@@ -21,11 +21,20 @@ struct asc_grant {
     bool reporter; /* made for the runtime's reporter, which the `deny` list doesn't bind */
 };
 
+/* What a stale policy allows from any site that has no grant. */
+struct asc_numbers {
+    bool any;
+    uint8_t set[ASC_NUMBER_COUNT / 8];
+    /* Children inherit a traced filter, so it leaves other sites to the tracer. */
+    uint64_t first_site, last_site; /* these share their high word */
+};
+
 struct asc_policy {
     const struct asc_header *header;
     struct asc_grant *grants; /* sorted by site; a site's ASC_ANY_NUMBER comes last */
     size_t grant_count;
     bool traced;
+    struct asc_numbers *numbers; /* or NULL */
 };
 
 enum asc_verdict {
@@ -55,6 +64,10 @@ extern const size_t asc_guard_count;
 
 static inline bool asc_has_number(const uint8_t set[ASC_NUMBER_COUNT / 8], uint32_t number) {
     return number < ASC_NUMBER_COUNT && set[number / 8] >> number % 8 & 1;
+}
+
+static inline bool asc_numbers_include(const struct asc_numbers *numbers, uint32_t number) {
+    return numbers->any || asc_has_number(numbers->set, number);
 }
 
 static inline bool asc_is_denied(const struct asc_header *header, uint32_t number) {

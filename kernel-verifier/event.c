@@ -21,7 +21,10 @@ static struct explanation explain(enum asc_verdict violation) {
 }
 
 static const char *action_name(enum asc_action action) {
-    return action == ASC_KILLED ? "killed" : action == ASC_FAILED ? "errno" : "audited";
+    return action == ASC_KILLED    ? "killed"
+           : action == ASC_FAILED  ? "errno"
+           : action == ASC_AUDITED ? "audited"
+                                   : "numbers-only";
 }
 
 /* Writes the call's name, and returns how many arguments it takes. */

@@ -113,17 +113,42 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
     return policy->traced ? check_watches(compiler, number, allow) : allow;
 }
 
-static asc_label check_any_number(struct asc_compiler *compiler) {
+static asc_label check_number_set(struct asc_compiler *compiler,
+                                  const struct asc_numbers *numbers) {
     struct asc_assembler *assembler = &compiler->assembler;
-    asc_label usual = outcome(compiler, UINT32_MAX), foreign = answer(compiler, ASC_VIOLATES_ABI);
+    asc_label usual =
+        numbers->any ? outcome(compiler, UINT32_MAX) : answer(compiler, ASC_UNAVAILABLE);
+    asc_label foreign = answer(compiler, ASC_VIOLATES_ABI);
     asc_label next = asc_emit_branch(assembler, BPF_JEQ, UINT32_MAX, usual, foreign);
     next = asc_emit_branch(assembler, BPF_JSET, ASC_FOREIGN_NUMBER_BIT, next, usual);
     for (uint32_t number = 0; number < ASC_NUMBER_COUNT; number++) {
-        asc_label special = outcome(compiler, number);
-        if (special != usual)
-            next = asc_emit_branch(assembler, BPF_JEQ, number, special, next);
+        asc_label own = asc_numbers_include(numbers, number) ? outcome(compiler, number) : usual;
+        if (own != usual)
+            next = asc_emit_branch(assembler, BPF_JEQ, number, own, next);
     }
     return asc_emit_load(assembler, FIELD(nr), next);
+}
+
+static asc_label check_any_number(struct asc_compiler *compiler) {
+    static const struct asc_numbers all = {.any = true};
+    return check_number_set(compiler, &all);
+}
+
+static asc_label check_elsewhere(struct asc_compiler *compiler) {
+    const struct asc_numbers *numbers = compiler->policy->numbers;
+    if (!numbers)
+        return answer(compiler, ASC_VIOLATES_SITE);
+    asc_label next = check_number_set(compiler, numbers);
+    if (!compiler->policy->traced)
+        return next;
+    asc_label up = send_up(compiler);
+    uint32_t site = FIELD(instruction_pointer);
+    /* The runtime speaks to the tracer through prctl. */
+    next = branch_on(compiler, FIELD(nr), BPF_JEQ, ASC_NR_prctl, up, next);
+    next = branch_on(compiler, site, BPF_JGT, (uint32_t)numbers->last_site, up, next);
+    next = branch_on(compiler, site, BPF_JGE, (uint32_t)numbers->first_site, next, up);
+    return branch_on(compiler, site + HIGH_WORD, BPF_JEQ, (uint32_t)(numbers->last_site >> 32),
+                     next, up);
 }
 
 static bool differ_in_low_word_only(const struct asc_rule *a, const struct asc_rule *b) {
@@ -220,7 +245,7 @@ static asc_label search(struct asc_compiler *compiler, struct span span) {
     struct asc_assembler *assembler = &compiler->assembler;
     size_t sites = count_sites(span);
     if (sites <= LEAF_SITES) {
-        asc_label next = answer(compiler, ASC_VIOLATES_SITE);
+        asc_label next = compiler->elsewhere;
         while (span.end > span.first) {
             struct span site = take_last(&span, 0);
             next = asc_emit_branch(assembler, BPF_JEQ, (uint32_t)site.first->site,
@@ -243,7 +268,7 @@ static size_t compile(struct asc_compiler *compiler, struct span span) {
     for (size_t i = 0; i < ASC_COUNT(compiler->returns); i++)
         compiler->returns[i] = 0;
 
-    asc_label next = answer(compiler, ASC_VIOLATES_SITE);
+    asc_label next = compiler->elsewhere = check_elsewhere(compiler);
     while (span.end > span.first && assembler->length <= BPF_MAXINSNS) {
         struct span region = take_last(&span, 32);
         asc_label tree =

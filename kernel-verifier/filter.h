@@ -8,6 +8,7 @@
 struct asc_compiler {
     const struct asc_policy *policy;
     asc_label returns[ASC_VERDICT_COUNT]; /* by verdict; zero until first used */
+    asc_label elsewhere;                  /* for a site that has no grant */
     size_t shared_count;
     struct {
         const struct asc_grant *grants;

@@ -61,6 +61,7 @@ def format_header() -> Iterator[str]:
     yield "#include <stdint.h>"
     yield from _constants(vars(stored))
     yield from _enumeration("FLAG", stored.Flag)
+    yield from _enumeration("STANDING", stored.Standing)
     yield from _enumeration("OBJECT", stored.ObjectKind)
     yield from _enumeration("CLAUSE", stored.ClauseKind)
     yield from _enumeration("DEED", stored.Deed)

@@ -24,6 +24,7 @@ static inline void free_pointer(void *pointer) {
 #define SCOPED_MEMORY SCOPED(free_pointer)
 
 #define REINSTALL "run asc-install on the original program again"
+#define RESEAL "as the store's owner, run `asc seal` on the program"
 
 struct failure {
     char message[ASC_MESSAGE_SIZE]; /* "cause; remedy", safe to print */

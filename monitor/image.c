@@ -24,6 +24,8 @@ void image_release(struct image *image) {
         free(image->placements[i].mapping.path);
     free(image->placements);
     free(image->policy.grants);
+    free(image->policy.numbers);
+    free(image->fallback_cause);
     free(image->program);
     window_free(image->window);
     pool_free(image->pool);

@@ -18,6 +18,7 @@ struct image {
     bool admitted; /* false for a plain child, which no site rule binds */
     struct sealed sealed;
     struct asc_policy policy;
+    char *fallback_cause; /* the file because of which it runs by numbers only, or NULL */
     bool needs_tracer;
     bool is_unreadable; /* why it was not admitted: a file of its own could not be opened */
     bool has_rules_in_kernel;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "fallback.h"
 #include "watch.h"
 
 /* The kernel maps the same vDSO into every process, so this one's copy shows where its sites are.
@@ -45,6 +46,13 @@ static bool open_mapped(const struct applicant *applicant, const struct mapping 
                             : mapping_open(mapping, applicant->root, elf);
 }
 
+static bool go_stale(struct image *image, const char *library, struct failure *failure) {
+    if (!(image->sealed.table.header->flags & ASC_FLAG_NUMBERS_WHEN_STALE))
+        return fail_as_stale(failure, library);
+    fallback_begin(image, library);
+    return true;
+}
+
 static bool place_at_start(struct image *image, struct applicant *applicant,
                            const struct mapping *mapping, struct failure *failure) {
     const struct asc_table *table = &image->sealed.table;
@@ -60,12 +68,15 @@ static bool place_at_start(struct image *image, struct applicant *applicant,
         SCOPED(elf_close) struct elf_file library;
         if ((image->is_unreadable = !open_mapped(applicant, mapping, &library)))
             return mapping->deleted
-                       ? fail_as_stale(failure, mapping->path)
+                       ? go_stale(image, mapping->path, failure)
                        : fail(failure, "can't read %s to check it: %m; make it readable",
                               mapping->path);
         uint32_t object = sealed_identify(&image->sealed, &library, mapping->path);
         if (object == NO_OBJECT) {
             applicant->stranger = mapping->path;
+            bias = mapping->start - mapping->offset;
+            elf_find_bias(&library, mapping->offset, mapping->start, &bias);
+            image_place(image, NO_OBJECT, bias, mapping);
         } else if (elf_find_bias(&library, mapping->offset, mapping->start, &bias)) {
             applicant->mapped[object] = true;
             image_place(image, object, bias, mapping);
@@ -83,14 +94,14 @@ static bool check_libraries(struct image *image, const struct applicant *applica
             continue;
         /* With the expected library absent, a stranger is most likely its new version. */
         if (kind == ASC_OBJECT_STARTUP && applicant->stranger)
-            return fail_as_stale(failure, sealed_path(sealed, i));
+            return go_stale(image, sealed_path(sealed, i), failure);
         if (kind == ASC_OBJECT_LATE && !sealed_check_library(sealed, i, applicant->root, failure))
-            return false;
+            return go_stale(image, sealed_path(sealed, i), failure);
         /* Its address is unknown until it is loaded, so the filter can't hold its sites. */
         if (kind != ASC_OBJECT_STARTUP && has_descriptors(&sealed->table, i))
             image->expects_libraries = true;
     }
-    return !applicant->stranger ||
+    return !applicant->stranger || image->fallback_cause ||
            fail(failure,
                 "%s is loaded but is not part of the policy; take it out of LD_PRELOAD, or list it "
                 "under `libraries` in the meta-policy and install again",
@@ -121,6 +132,11 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
     image->expects_libraries = header->flags & ASC_FLAG_PLUGINS;
     image->program = copy_string(runtime->path);
     image->standard_error = process_standard_error(process);
+    if (sealed_is_pending(&image->sealed)) {
+        if (!(header->flags & ASC_FLAG_NUMBERS_WHEN_STALE))
+            return fail_as_pending(failure);
+        fallback_begin(image, image->program);
+    }
 
     SCOPED_MEMORY bool *mapped = allocate(header->object_count * sizeof *mapped);
     applicant.program = &program, applicant.mapped = mapped;
@@ -129,6 +145,7 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
             return false;
     if (!check_libraries(image, &applicant, failure))
         return false;
+    fallback_complete(image);
 
     image->needs_tracer = image->expects_libraries || asc_has_deep_rules(header) ||
                           header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);

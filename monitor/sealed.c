@@ -1,6 +1,7 @@
 #include "sealed.h"
 
 #include <errno.h>
+#include <sodium.h>
 #include <string.h>
 
 static bool fail_as_damaged(struct failure *failure, const char *fault) {
@@ -33,10 +34,43 @@ static bool read_table(struct sealed *sealed, struct elf_file *program,
     return !fault || fail_as_damaged(failure, fault);
 }
 
+/* It is filed under the hash of the table that it replaces, parts of which the runtime reads. */
+static bool prefer_later_seal(struct sealed *sealed, size_t size, struct failure *failure) {
+    SCOPED_FD file = store_open_later_seal(&sealed->store, sealed->table_bytes, size);
+    if (file < 0 && errno == ENOENT)
+        return true;
+    struct stat status;
+    const char *fault = "it is too large, or cut short";
+    if (file < 0 || fstat(file, &status) < 0) {
+        fault = errno == EPERM ? "another user could alter it" : strerror(errno);
+    } else if ((size = (size_t)status.st_size) <= ASC_MAX_TABLE_SIZE) {
+        sealed->table_bytes = resize(sealed->table_bytes, size + 1, 1);
+        if (read_exactly(file, sealed->table_bytes, size, 0))
+            fault = asc_table_parse(&sealed->table, sealed->table_bytes, size);
+    }
+    if (!fault && sealed_is_pending(sealed))
+        fault = "no key vouches for it";
+    return !fault ||
+           fail(failure, "can't use the program's seal in %s/" ASC_SEALS_NAME ": %s; " RESEAL,
+                sealed->store.path, fault);
+}
+
+/* Against damage alone. Whoever could forge this could as well replace the file. */
+static bool checksum_matches(const struct asc_table *table, struct failure *failure) {
+    struct asc_seal expected = {0};
+    crypto_generichash(expected.signature, sizeof expected.signature,
+                       (const uint8_t *)table->header, table->sealed_size, NULL, 0);
+    return asc_equal(&expected, table->seal, sizeof expected) ||
+           fail_as_damaged(failure, "its table doesn't match its checksum");
+}
+
 static bool check(struct sealed *sealed, const struct elf_file *program, int root,
                   const char *store, uint32_t user, struct failure *failure) {
     return store_open(&sealed->store, root, store, user, failure) &&
-           store_check_seal(&sealed->store, &sealed->table, failure) &&
+           prefer_later_seal(sealed, program->table_size, failure) &&
+           (sealed_is_pending(sealed)
+                ? checksum_matches(&sealed->table, failure)
+                : store_check_seal(&sealed->store, &sealed->table, failure)) &&
            (store_file_matches(&sealed->store, program, sealed->table.objects[0].digest) ||
             fail_as_damaged(failure, "its code or data doesn't match its seal"));
 }
@@ -62,9 +96,13 @@ void sealed_free(struct sealed *sealed) {
 
 bool fail_as_stale(struct failure *failure, const char *library) {
     return fail(failure,
-                "the policy is stale: %s has changed since the program was hardened; " REINSTALL
-                " (`asc undo` gives it back)",
+                "the policy is stale: %s has changed since the program was sealed; run "
+                "`asc refresh` on it, or " REINSTALL,
                 library);
+}
+
+bool fail_as_pending(struct failure *failure) {
+    return fail(failure, "the program has not been sealed on this host; " RESEAL);
 }
 
 bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,

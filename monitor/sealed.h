@@ -22,6 +22,11 @@ bool sealed_load_in(struct sealed *sealed, struct elf_file *program, const char 
                     struct failure *failure);
 void sealed_free(struct sealed *sealed);
 
+/* A package's file before its first seal: intact, but vouched for by no key. */
+static inline bool sealed_is_pending(const struct sealed *sealed) {
+    return sealed->table.header->flags & ASC_FLAG_UNSEALED;
+}
+
 static inline const char *sealed_path(const struct sealed *sealed, uint32_t object) {
     return sealed->table.strings + sealed->table.objects[object].path;
 }
@@ -38,3 +43,4 @@ uint32_t sealed_library_named(const struct sealed *sealed, const char *path);
 uint32_t sealed_identify(const struct sealed *sealed, const struct elf_file *elf, const char *path);
 
 bool fail_as_stale(struct failure *failure, const char *library);
+bool fail_as_pending(struct failure *failure);

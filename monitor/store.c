@@ -16,6 +16,13 @@ static int open_trusted(const struct store *store, const char *name, int flags) 
     return -1;
 }
 
+static bool read_key(const struct store *store, const char *name, uint8_t key[ASC_KEY_SIZE]) {
+    SCOPED_FD fd = open_trusted(store, name, O_RDONLY);
+    if (fd >= 0)
+        errno = EINVAL;
+    return fd >= 0 && read_exactly(fd, key, ASC_KEY_SIZE, 0);
+}
+
 bool store_open(struct store *store, int root, const char *path, uint32_t user,
                 struct failure *failure) {
     *store = (struct store){.folder = -1, .digests = -1, .user = user};
@@ -34,6 +41,8 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
     store->digests = open_trusted(store, "digests", O_RDWR | O_CREAT);
     if (store->digests < 0)
         store->digests = open_trusted(store, "digests", O_RDONLY);
+    /* Before the seal is read, since the rotation may replace that and end at any moment. */
+    store->is_rotating = read_key(store, ASC_RETIRING_KEY_NAME, store->retiring_key);
     return true;
 }
 
@@ -42,11 +51,17 @@ void store_close(struct store *store) {
     close_descriptor(&store->digests);
 }
 
-static bool read_key(const struct store *store, const char *name, uint8_t key[ASC_KEY_SIZE]) {
-    SCOPED_FD fd = open_trusted(store, name, O_RDONLY);
-    if (fd >= 0)
-        errno = EINVAL;
-    return fd >= 0 && read_exactly(fd, key, ASC_KEY_SIZE, 0);
+int store_open_later_seal(const struct store *store, const void *table, size_t size) {
+    struct stat status;
+    if (fstatat(store->folder, ASC_SEALS_NAME, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return -1;
+    if (!asc_is_trusted(status.st_uid, status.st_mode, store->user, store->root))
+        return errno = EPERM, -1;
+    uint8_t hash[ASC_DIGEST_SIZE];
+    crypto_generichash(hash, sizeof hash, table, size, NULL, 0);
+    char name[sizeof ASC_SEALS_NAME "/" + 2 * sizeof hash] = ASC_SEALS_NAME "/";
+    sodium_bin2hex(name + strlen(name), 2 * sizeof hash + 1, hash, sizeof hash);
+    return open_trusted(store, name, O_RDONLY);
 }
 
 static void blake2b(const void *key, const struct asc_bytes *parts, size_t count,
@@ -102,9 +117,13 @@ bool store_check_seal(const struct store *store, const struct asc_table *table,
                     errno == EPERM ? "another user could alter it" : strerror(errno));
     }
 
+    if ((store->is_rotating && signature_is_authentic(table, store->retiring_key)) ||
+        (read_key(store, ASC_RETIRING_KEY_NAME, key) && signature_is_authentic(table, key)))
+        return true;
+
     bool other_key =
         read_key(store, "key.pub", key) && !asc_equal(key, table->header->public_key, sizeof key);
-    return fail(failure, "the seal doesn't match %s/%s: %s; " REINSTALL, store->path, name,
-                other_key ? "the program was sealed with another key"
-                          : "the program's policy or the key has been altered");
+    return fail(failure, "the seal doesn't match %s/%s: %s", store->path, name,
+                other_key ? "the program was sealed with another key; " RESEAL
+                          : "the program's policy or the key has been altered; " REINSTALL);
 }

@@ -10,12 +10,17 @@ struct store {
     struct asc_file_identity identity;
     int digests; /* the cache, or -1 */
     uint32_t user, root;
+    bool is_rotating;
+    uint8_t retiring_key[ASC_KEY_SIZE]; /* public, and good until the rotation has ended */
 };
 
 /* `root` is the folder that `path` counts from, and `user` is who runs the program. */
 bool store_open(struct store *store, int root, const char *path, uint32_t user,
                 struct failure *failure);
 void store_close(struct store *store);
+
+/* The seal that was made to replace this table. ENOENT means that there is none. */
+int store_open_later_seal(const struct store *store, const void *table, size_t size);
 
 bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]);
 /* Checks every tag if the key is readable, and the signature if it is not. */

@@ -72,7 +72,11 @@ RULES = {
     ),
     "stale": Explanation(
         "this library has changed, so the policy is stale",
-        "run asc-install on the original program again",
+        "run `asc refresh` on the program, and start it again",
+    ),
+    "unsealed": Explanation(
+        "the program has not been sealed on this host",
+        "run `asc refresh` on it as the store's owner, and start it again",
     ),
     "path": Explanation(
         "no rule allows this use of this path",

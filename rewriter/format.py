@@ -27,6 +27,8 @@ KEY_SIZE = 32
 TAG_SIZE = 16
 SIGNATURE_SIZE = 64
 STORE_PATH_SIZE = 480
+SEALS_NAME = "seals"
+RETIRING_KEY_NAME = "key.old.pub"
 
 MAX_TABLE_SIZE = 16 << 20
 MAX_OBJECTS = 4096
@@ -67,6 +69,17 @@ class Flag(IntFlag):
     HOLDS = 1024  # the tracer holds each sensitive call until the trace has passed
     SPECULATES = 2048  # the program goes on while its checks are pending
     SCANS_OPENS = 4096  # some check is for files that are opened
+    NUMBERS_WHEN_STALE = 8192  # with no current seal, it starts with its calls' numbers alone
+    UNSEALED = 16384  # a package's: numbers without sites, and a checksum for a signature
+
+
+class Standing(IntEnum):
+    """The exit status of `asc-verifier check`."""
+
+    PASSED = 0
+    FAILED = 1
+    STALE = 3
+    UNSEALED = 4
 
 
 class ObjectKind(IntEnum):

@@ -34,8 +34,11 @@ static void write_log(const struct asc_event *event, struct asc_text text) {
 
 void die(void) {
     /* A refused call while SIGSYS is blocked kills even PID 1. */
-    for (;;)
+    for (;;) {
         SYSCALL(getpid);
+        /* A policy of numbers alone knows no other site. */
+        REPORTER_SYSCALL(getppid);
+    }
 }
 
 void report_and_die(struct asc_event *event) {

@@ -132,6 +132,9 @@ static enum asc_answer consider(const struct daemon *daemon, const struct client
         return image->is_unreadable ? ASC_DECLINED : ASC_REFUSED;
     static struct asc_lsm_image placed;
     const struct asc_table *table = &image->sealed.table;
+    /* The kernel knows neither a policy without sites nor the key that is being retired. */
+    if (image->fallback_cause || image->sealed.store.is_rotating)
+        return ASC_DECLINED;
     if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||
         (table->header->move_count && !kernel_sees_each_return(&daemon->kernel)) ||
         !copy_placements(&placed, image))

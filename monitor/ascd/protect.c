@@ -122,6 +122,7 @@ static bool is_intact(const struct daemon *daemon, struct elf_file *program, boo
     /* The digest cache goes by timestamps, which a write through a mapping may not change. */
     return elf_headers_are_loaded(program) &&
            sealed_load_in(&sealed, program, daemon->store.path, daemon->root, &failure) &&
+           !sealed_is_pending(&sealed) &&
            (is_unwritten || (elf_digest(program, digest) &&
                              asc_equal(digest, sealed.table.objects[0].digest, sizeof digest)));
 }

@@ -75,6 +75,22 @@ static void add_grant(struct asc_policy *policy, uint64_t site, uint32_t number)
     policy->grants[policy->grant_count++] = (struct asc_grant){site, rules, count, number, false};
 }
 
+static struct asc_numbers *random_numbers(void) {
+    static struct asc_numbers chosen;
+    chosen = (struct asc_numbers){.any = rand() % 4 == 0,
+                                  .first_site = site_of(STUBS * 5 / 8),
+                                  .last_site = site_of(STUBS * 7 / 8)};
+    for (size_t i = 0; i < ASC_COUNT(numbers); i++)
+        if (numbers[i] < ASC_NUMBER_COUNT && (i == 0 || rand() % 2))
+            chosen.set[numbers[i] / 8] |= 1 << numbers[i] % 8;
+    return &chosen;
+}
+
+static bool is_left_to_tracer(const struct asc_policy *policy, uint64_t site) {
+    return policy->traced && policy->numbers &&
+           (site < policy->numbers->first_site || site > policy->numbers->last_site);
+}
+
 static struct asc_policy random_policy(int sites) {
     static struct asc_header header;
     header.flags = rand() % 2 ? ASC_FLAG_KILL_DENIED : 0;
@@ -86,6 +102,8 @@ static struct asc_policy random_policy(int sites) {
     header.tracked[0] = policy.traced && rand() % 2;
     header.check_count = policy.traced && rand() % 4 == 0;
     header.flags |= rand() % 2 * ASC_FLAG_SCANS_OPENS;
+    if (sites <= 5 && rand() % 2)
+        policy.numbers = random_numbers();
     for (size_t stub = 0; stub < STUBS; stub++) {
         if (rand() % STUBS >= sites)
             continue;
@@ -156,14 +174,15 @@ static void try_policy(int sites) {
             ran++;
         } else if (policy.traced) {
             /* Only a policy that overflows the filter may leave allowed calls to the tracer. */
-            assert(trapped == ASC_FILTER_MARK && (!passes || sites > 200));
+            assert(trapped == ASC_FILTER_MARK &&
+                   (!passes || sites > 200 || is_left_to_tracer(&policy, call.site)));
         } else if (trapped) {
             assert(trapped == (ASC_FILTER_MARK | verdict));
         } else {
             assert(result == -ENOSYS ? verdict == ASC_UNAVAILABLE : verdict == ASC_VIOLATES_DENY);
         }
     }
-    assert(ran > 0 || sites < 30);
+    assert(ran > 0 || (sites < 30 && !policy.numbers));
 }
 
 int main(void) {
