@@ -6,6 +6,7 @@
 
 #include "checks/setup.h"
 #include "enforce.h"
+#include "fallback.h"
 #include "filter.h"
 #include "inspect.h"
 #include "linger.h"
@@ -32,6 +33,7 @@ static bool admit(struct image *image, struct asc_reply *reply, const struct soc
                              "would be the verifier; start the program inside it (unshare --fork)");
     if (!inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), failure))
         return false;
+    fallback_log(image, request.pid);
 
     /* ascd sends only those here that need a tracer. */
     if (request.ticket)

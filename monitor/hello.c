@@ -5,6 +5,7 @@
 #include "abi_x86_64.h"
 #include "checks/setup.h"
 #include "deep/bindings.h"
+#include "fallback.h"
 #include "filter.h"
 #include "inspect.h"
 #include "tracee.h"
@@ -21,7 +22,7 @@ static bool inherits_grants(const struct image *image, const struct image *ances
     for (size_t i = 0; i < ancestor->policy.grant_count; i++)
         if (image_placement_at(image, ancestor->policy.grants[i].site))
             return true;
-    return false;
+    return fallback_covers(ancestor, image);
 }
 
 static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image *image) {
@@ -67,6 +68,7 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     if (bindings_lack(task->group, bound) &&
         !checks_start_later(bound, ancestor, process, &failure))
         return send_refusal(task->tid, buffer, &failure);
+    fallback_log(bound, task->tid);
     image_swap(task->image, bound);
     bindings_add(task->group, task->image);
     return ASC_ADMITTED_AND_TRACED;

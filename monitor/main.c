@@ -10,29 +10,31 @@
 #include "sealed.h"
 #include "undo/recover.h"
 
-static bool check_file(const char *path, struct failure *failure) {
+static int check_file(const char *path, struct failure *failure) {
     SCOPED_FD root = open("/", O_PATH | O_DIRECTORY);
     SCOPED(sealed_free) struct sealed sealed = SEALED_INIT;
     SCOPED(elf_close) struct elf_file program;
     if (!elf_open(&program, AT_FDCWD, path))
-        return fail(failure, "can't read it: %m; name a hardened program");
+        return fail(failure, "can't read it: %m; name a hardened program"), ASC_STANDING_FAILED;
     if (!sealed_load(&sealed, &program, root, geteuid(), failure))
-        return false;
+        return ASC_STANDING_FAILED;
+    if (sealed_is_pending(&sealed))
+        return fail_as_pending(failure), ASC_STANDING_UNSEALED;
     for (uint32_t i = 0; i < sealed.table.header->object_count; i++) {
         uint32_t kind = sealed.table.objects[i].kind;
         if ((kind == ASC_OBJECT_STARTUP || kind == ASC_OBJECT_LATE) &&
             !sealed_check_library(&sealed, i, root, failure))
-            return false;
+            return ASC_STANDING_STALE;
     }
-    return true;
+    return ASC_STANDING_PASSED;
 }
 
 static int check_main(const char *path) {
     struct failure failure;
-    if (check_file(path, &failure))
-        return EXIT_SUCCESS;
-    fprintf(stderr, "%s\n", failure.message);
-    return EXIT_FAILURE;
+    int status = check_file(path, &failure);
+    if (status != ASC_STANDING_PASSED)
+        fprintf(stderr, "%s\n", failure.message);
+    return status;
 }
 
 int main(int count, char **arguments) {

@@ -169,7 +169,7 @@ uintptr_t admit(uintptr_t *initial_stack) {
         is_traced = admit_by_verifier(&admission, &daemon, path, environment, traces);
     }
     /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
-    if (own_header()->inspected && !daemon.ticket)
+    if (is_traced && !daemon.ticket)
         SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
     if (RECORDS && is_traced)
         show_trace_to_tracer();
