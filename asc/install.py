@@ -1,25 +1,43 @@
 """asc install, which is also asc-install."""
 
 import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
 from asc.explain import protection
-from asc.output import FILE, Command, as_asc_error, complain, json_option, say, say_json, warn
+from asc.output import (
+    FILE,
+    Command,
+    as_asc_error,
+    complain,
+    conclude,
+    json_option,
+    meta_option,
+    mode_option,
+    say,
+    warn,
+)
 from asc.progress import analysis_progress
 from asc.summary import allowed_calls, enforcement, site_count, tracer_reasons
+from policygen.elf.staging import staging
 from policygen.errors import AscError
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import MEGABYTES
 from policygen.meta import MetaPolicy, read_meta_policy
-from rewriter.install import Settings, install
-from rewriter.store import Store
-from rewriter.templates import TemplateWrittenError
+from policygen.policy import Policy
+from rewriter.files import replace_with_link
+from rewriter.install import Settings, install, install_unsealed
+from rewriter.store import SYSTEM_STORE, Store
+from rewriter.unsealed import build_cache, staged_programs
 
-_NEEDS_FILLING = 3
+Installer: TypeAlias = Callable[..., Policy]
 
 
 def _outputs(programs: tuple[Path, ...], output: Path | None, in_place: bool) -> list[Path | None]:
@@ -46,35 +64,68 @@ def _ghidra(store: Store, wanted: bool, fetch: bool, seconds: int | None) -> Ghi
         return GhidraSettings(locate(store.ghidra, fetch), seconds or DEFAULT_TIME_LIMIT)
 
 
-def _install_one(program: Path, output: Path | None, settings: Settings) -> dict[str, Any]:
-    with as_asc_error(), analysis_progress() as progress:
-        policy = install(program, output, settings, progress)
+def _check_packaging(
+    programs: tuple[Path, ...],
+    output: Path | None,
+    unsealed: bool,
+    roots: tuple[Path, ...],
+    store: Path | None,
+    excluded: tuple[str, ...],
+) -> None:
+    mistakes = {
+        "Missing argument 'APP...'.": not programs and (output or not roots),
+        "--root and --store are for a package's build, and need --unsealed; to seal programs in "
+        "an image, run asc inside it": (roots or store) and not unsealed,
+        "--exclude needs --root and no APP": excluded and programs,
+        "--store takes an absolute path": store
+        and (not store.is_absolute() or ".." in store.parts),
+    }
+    for mistake, is_made in mistakes.items():
+        if is_made:
+            raise click.UsageError(mistake)
+
+
+def _install_one(
+    work: Installer, program: Path, output: Path | None, links: Sequence[Path]
+) -> dict[str, Any]:
+    try:
+        with as_asc_error(), analysis_progress() as progress:
+            policy = work(program, output, progress=progress)
+            for link in links:
+                replace_with_link(link, program)
+    except AscError as error:
+        complain(error)
+        return {"input": str(program), **error.as_json()}
     for warning in policy.warnings:
         warn(f"{program.name}: {warning}")
     return {
         "input": str(program),
         "output": str(output or program),
+        "links": list(map(str, links)),
         "syscalls": allowed_calls(policy),
         "site_count": site_count(policy),
-        "tracer": tracer_reasons(policy, settings.audit),
+        "tracer": tracer_reasons(policy, policy.recipe.audit),
         "protection": policy.protection and protection.describe(policy.protection),
         "warnings": list(policy.warnings),
     }
 
 
+def _summary(result: dict[str, Any]) -> Iterator[str]:
+    calls = f"{result['output']}: {len(result['syscalls'])} system calls"
+    if result["site_count"]:
+        yield f"{calls} from {result['site_count']} sites, {enforcement(result['tracer'])}"
+    else:
+        yield f"{calls}, to be sealed on its host"
+    if result["protection"]:
+        yield f"{result['output']}: {protection.headline(result['protection'])}"
+
+
 @click.command("install", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
-@click.argument("programs", metavar="APP...", nargs=-1, required=True, type=FILE)
-@click.option(
-    "--meta", type=FILE, metavar="FILE", help="Apply this meta-policy, or a shipped one by name."
-)
+@click.argument("programs", metavar="APP...", nargs=-1, type=FILE)
+@meta_option
 @click.option("-o", "--output", type=FILE, metavar="OUT", help="Write here, not to ./APP.asc.")
 @click.option("--in-place", is_flag=True, help="Replace APP. `asc undo` restores it.")
-@click.option(
-    "--mode",
-    type=click.Choice(["enforce", "audit"]),
-    default="enforce",
-    help="Audit explains violations, and lets them run.",
-)
+@mode_option
 @click.option("--ghidra", is_flag=True, help="Analyse with headless Ghidra too. It is slower.")
 @click.option(
     "--fetch-ghidra",
@@ -87,6 +138,31 @@ def _install_one(program: Path, output: Path | None, settings: Settings) -> dict
     metavar="SECONDS",
     help=f"Fail if Ghidra needs longer for one file. The default is {DEFAULT_TIME_LIMIT}.",
 )
+@click.option(
+    "--unsealed", is_flag=True, help="For a package: use no key, and give the same bytes each time."
+)
+@click.option(
+    "--root",
+    "roots",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    multiple=True,
+    metavar="DIR",
+    help="Look for libraries in this package's tree first. With no APP, harden all programs in "
+    "the first DIR, in place.",
+)
+@click.option(
+    "--store",
+    type=FILE,
+    metavar="DIR",
+    help=f"The store on the package's hosts, if not {SYSTEM_STORE}.",
+)
+@click.option(
+    "--exclude",
+    "excluded",
+    multiple=True,
+    metavar="TEXT",
+    help="Leave out the programs whose paths have TEXT.",
+)
 @json_option
 @click.version_option(package_name="asc")
 def command(
@@ -94,41 +170,42 @@ def command(
     meta: Path | None,
     output: Path | None,
     in_place: bool,
-    mode: str,
+    mode: str | None,
     ghidra: bool,
     fetch_ghidra: bool,
     ghidra_timeout: int | None,
+    unsealed: bool,
+    roots: tuple[Path, ...],
+    store: Path | None,
+    excluded: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Write a copy of APP that can make only its own system calls."""
+    _check_packaging(programs, output, unsealed, roots, store, excluded)
+    if unsealed and (ghidra or fetch_ghidra):
+        raise click.UsageError("--unsealed keeps no sites, so --ghidra would add nothing")
     outputs = _outputs(programs, output, in_place)
-    rules, store = read_meta_policy(meta) if meta else MetaPolicy(), Store.default()
-    settings = Settings(
-        rules, store, mode == "audit", _ghidra(store, ghidra, fetch_ghidra, ghidra_timeout)
-    )
-    # The analysis makes millions of objects that all stay alive, and collecting would scan them.
-    gc.disable()
-    results: list[dict[str, Any]] = []
-    for program, target in zip(programs, outputs, strict=True):
-        try:
-            results.append(result := _install_one(program, target, settings))
-        except AscError as error:
-            complain(error)
-            results.append({"input": str(program), "error": error.cause, "remedy": error.remedy})
-            if isinstance(error, TemplateWrittenError):
-                results[-1] |= {"template": str(error.template), "holes": error.holes}
-            continue
-        finally:
-            if len(programs) > 1:
+    with ExitStack() as stack:
+        stack.enter_context(staging(roots))
+        rules, home = read_meta_policy(meta) if meta else MetaPolicy(), Store.default()
+        engine = _ghidra(home, ghidra, fetch_ghidra, ghidra_timeout)
+        settings = Settings(rules, home, mode == "audit", engine)
+        work: Installer = partial(install, settings=settings)
+        if unsealed:
+            settings = replace(settings, store=Store(store or SYSTEM_STORE))
+            settings.store.check_length()
+            facts = stack.enter_context(build_cache())
+            work = partial(install_unsealed, settings=settings, facts=facts)
+
+        links = {} if programs else staged_programs(roots[0], excluded, warn)
+        targets = [*zip(programs, outputs, strict=True), *((program, None) for program in links)]
+        # The analysis makes millions of objects that stay alive, and collecting would scan them.
+        gc.disable()
+        results = []
+        for program, target in targets:
+            results.append(_install_one(work, program, target, links.get(program, ())))
+            if "output" in results[-1] and not as_json:
+                say(*_summary(results[-1]))
+            if len(targets) > 1:
                 gc.collect()
-        if not as_json:
-            say(
-                f"{result['output']}: {len(result['syscalls'])} system calls from "
-                f"{result['site_count']} sites, {enforcement(result['tracer'])}"
-            )
-        if not as_json and result["protection"]:
-            say(f"{result['output']}: {protection.headline(result['protection'])}")
-    if as_json:
-        say_json(results)
-    if failures := [result for result in results if "error" in result]:
-        raise SystemExit(_NEEDS_FILLING if all("template" in f for f in failures) else 1)
+    conclude(results, as_json)

@@ -6,6 +6,7 @@ import click
 
 _SUBCOMMANDS = (
     *("install", "learn", "show", "verify", "undo", "recover"),
+    *("seal", "refresh", "rekey"),
     *("log", "why", "status", "doctor", "cflags"),
     "export",
 )

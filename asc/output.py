@@ -12,6 +12,15 @@ from policygen.errors import AscError
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 FILE = click.Path(path_type=Path, readable=False)
+meta_option = click.option(
+    "--meta", type=FILE, metavar="FILE", help="Apply this meta-policy, or a shipped one by name."
+)
+mode_option = click.option(
+    "--mode",
+    type=click.Choice(["enforce", "audit"]),
+    help="Audit explains violations, and lets them run.",
+)
+_NEEDS_FILLING = 3
 
 
 def printable(text: str) -> str:
@@ -34,6 +43,14 @@ def warn(text: str) -> None:
 
 def complain(error: AscError) -> None:
     click.echo(printable(f"asc: {error}"), err=True)
+
+
+def conclude(results: list[dict[str, Any]], as_json: bool) -> None:
+    """Ends a command that goes on past a file that fails."""
+    if as_json:
+        say_json(results)
+    if failures := [result for result in results if "error" in result]:
+        raise SystemExit(_NEEDS_FILLING if all("template" in f for f in failures) else 1)
 
 
 @contextmanager

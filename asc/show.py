@@ -18,10 +18,11 @@ from asc.summary import (
     describe_rule,
     enforcement,
     kernel_obstacles,
+    on_stale,
     site_count,
     tracer_reasons,
 )
-from policygen.policy import Grant, ObjectPolicy, Role
+from policygen.policy import Grant, ObjectPolicy
 from policygen.rules.compiled import RuleNote
 from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
 from rewriter.hardened import Hardened, read_hardened
@@ -30,6 +31,11 @@ _COSTS = {
     "filter": "tens of nanoseconds for each call",
     "landlock": "about a microsecond for each call that takes a path; refusals are silent",
     "tracer": "tens of microseconds for each call that a rule names, allowed or not",
+}
+_SEALS = {
+    "file": "in the file",
+    "store": "in the store, in the place of the file's own",
+    "none": "none yet, so it has its calls' numbers but no sites",
 }
 
 
@@ -49,7 +55,7 @@ def _rules(hardened: Hardened) -> list[RuleNote]:
 def _site(item: ObjectPolicy, grant: Grant, hardened: Hardened) -> dict[str, Any]:
     return {
         "object": str(item.path),
-        "address": None if item.role == Role.VDSO else hex(grant.site - SYSCALL_SIZE),
+        "address": hex(grant.site - SYSCALL_SIZE) if grant.site else None,
         "function": grant.function or None,
         "call": "*" if grant.number is None else name_of(grant.number),
         "number": grant.number,
@@ -78,6 +84,8 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         "format": hardened.preamble.version,
         "mode": "audit" if hardened.audit else "enforce",
         "store": str(hardened.store),
+        "seal": hardened.seal_place,
+        "on_stale": on_stale(policy),
         "syscalls": allowed_calls(policy),
         "abilities": [_ability(finding) for finding in assess(hardened)],
         "denied": sorted(map(name_of, policy.denied)),
@@ -132,6 +140,8 @@ def _overview(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
     yield f"{report['file']}: {site_count(hardened.policy)} sites, {enforcement(report['tracer'])}"
     yield f"mode: {report['mode']}"
     yield f"store: {report['store']}"
+    yield f"seal: {_SEALS[report['seal']]}"
+    yield f"on stale: {report['on_stale']}"
     yield from _ability_lines(report["abilities"])
     yield from _paragraph("system calls allowed", report["syscalls"])
     yield from _paragraph(f"denied with {report['on_violation']}", report["denied"])

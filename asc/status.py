@@ -1,5 +1,7 @@
 """asc status."""
 
+import contextlib
+import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -8,29 +10,81 @@ from typing import Any
 import click
 
 from asc.back_end import back_end_of
-from asc.output import FILE, Command, json_option, say, say_json
-from asc.summary import kernel_obstacles, tracer_reasons
-from rewriter.hardened import read_hardened
-from rewriter.store import Store
+from asc.output import FILE, Command, json_option, say, say_json, warn
+from asc.summary import kernel_obstacles, on_stale, tracer_reasons
+from policygen.errors import AscError
+from rewriter.condition import State, condition_of
+from rewriter.hardened import Hardened, read_hardened
+from rewriter.membership import belongs_to
+from rewriter.registry import Record, Registry, packaged_programs
+from rewriter.store import SYSTEM_STORE, Store
 
 _back_end_of = cache(back_end_of)
 
 
-def _program(path: Path) -> dict[str, Any]:
-    hardened = read_hardened(path)
+@cache
+def _records_of(store: Store) -> dict[Path, Record]:
+    records = (registry := Registry(store)).records()
+    for fault in registry.faults:
+        warn(str(fault))
+    return records
+
+
+def _enforcement(hardened: Hardened, state: State) -> dict[str, Any]:
     back_end = _back_end_of(Store(hardened.store))
     obstacles = kernel_obstacles(hardened.policy, hardened.audit) if back_end.daemon else []
     has_states = any(note.kind == "state" for note in hardened.policy.rules.notes)
     if back_end.daemon and has_states and not back_end.daemon["takes_states"]:
         obstacles.append("state rules need a kernel that is booted with preempt=voluntary or none")
+    if back_end.daemon and state != State.CURRENT:
+        obstacles.append("ascd takes only a program whose seal is current")
     in_kernel = bool(back_end.daemon) and not obstacles
     tracer = tracer_reasons(hardened.policy, hardened.audit, beside_kernel=in_kernel)
     return {
-        "file": str(path),
+        "mode": "audit" if hardened.audit else "enforce",
+        "on_stale": on_stale(hardened.policy),
+        "seal": hardened.seal_place,
         "back_end": "kernel" if in_kernel else "tracer" if tracer else "filter",
         "reason": "; ".join(obstacles) or back_end.reason,
         "tracer": tracer,
     }
+
+
+def _program(path: Path, store: Store) -> dict[str, Any]:
+    real = path.resolve()
+    condition = condition_of(real, store.path, _records_of(store))
+    entry = {
+        "file": str(path),
+        "store": str(store.path),
+        "state": condition.state,
+        "cause": condition.cause or None,
+    }
+    if condition.state in (State.CURRENT, State.STALE, State.UNSEALED):
+        with contextlib.suppress(AscError):
+            return entry | _enforcement(read_hardened(real), condition.state)
+    return (
+        entry | dict.fromkeys(("mode", "on_stale", "seal", "back_end", "reason")) | {"tracer": []}
+    )
+
+
+def _known_programs() -> Iterator[dict[str, Any]]:
+    """Anyone may run root's programs, so they are listed too."""
+    stores = [Store.default(), *([] if os.environ.get("ASC_HOME") else [Store(SYSTEM_STORE)])]
+    for store in dict.fromkeys(stores):
+        packaged = (path for path in packaged_programs() if belongs_to(path, store.path))
+        for path in sorted({*_records_of(store), *(path.resolve() for path in packaged)}):
+            yield _program(path, store)
+
+
+def _program_lines(program: dict[str, Any]) -> Iterator[str]:
+    mode, back_end = program["mode"] or "-", program["back_end"] or "-"
+    yield f"{program['state']:9}{mode:8}{back_end:9}{program['file']}"
+    if program["cause"]:
+        yield f"  {program['cause']}" + (f" (on_stale: {program['on_stale']})" * (mode != "-"))
+    if program["reason"] not in (None, _back_end_of(Store(Path(program["store"]))).reason):
+        yield f"  {back_end}, since {program['reason']}"
+    if back_end == "kernel" and program["tracer"]:
+        yield f"  with a tracer beside it ({'; '.join(program['tracer'])})"
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
@@ -41,25 +95,26 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
             "running: {processes} processes under {policies} policies; events lost: {lost_events}"
         ).format_map(daemon)
         yield from (f"protected: {pattern}" for pattern in daemon["protected"])
+    if report["programs"]:
+        yield f"{'STATE':9}{'MODE':8}{'BACK END':9}PROGRAM"
     for program in report["programs"]:
-        yield f"{program['file']}: {program['back_end']}, since {program['reason']}"
-        if program["back_end"] == "kernel" and program["tracer"]:
-            yield f"  with a tracer beside it ({'; '.join(program['tracer'])})"
+        yield from _program_lines(program)
 
 
 @click.command("status", cls=Command)
 @click.argument("files", metavar="[FILE]...", type=FILE, nargs=-1)
 @json_option
 def command(files: tuple[Path, ...], as_json: bool) -> None:
-    """Say whether the kernel or the tracer enforces deep rules, here and for each FILE."""
+    """List each hardened program, or each FILE: current or stale, its mode and its back end."""
     store = Store.default()
     back_end = _back_end_of(store)
+    programs = [_program(f, Store(read_hardened(f, later_seal=False).store)) for f in files]
     report = {
         "store": str(store.path),
         "back_end": back_end.name,
         "reason": back_end.reason,
         "daemon": back_end.daemon,
-        "programs": list(map(_program, files)),
+        "programs": programs or list(_known_programs()),
     }
     if as_json:
         say_json(report)

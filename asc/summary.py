@@ -19,6 +19,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def site_count(policy: Policy) -> int:
+    """An unsealed policy is the program's numbers alone, and has no other object."""
+    if len(policy.objects) == 1:
+        return 0
     return sum(len({grant.site for grant in item.grants}) for item in policy.objects)
 
 
@@ -32,6 +35,10 @@ def tracer_reasons(policy: Policy, audit: bool, beside_kernel: bool = False) -> 
 
 def kernel_obstacles(policy: Policy, audit: bool) -> list[str]:
     return ["audit mode is the tracer's"] if audit else list(policy.kernel_obstacles)
+
+
+def on_stale(policy: Policy) -> str:
+    return "numbers-only" if policy.numbers_when_stale else "refuse"
 
 
 def enforcement(reasons: list[str]) -> str:

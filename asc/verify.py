@@ -13,7 +13,7 @@ from rewriter.store import Store, check_seal
 @click.argument("file", type=FILE)
 def command(file: Path) -> None:
     """Check a hardened FILE's seal, content and libraries, as its next start will."""
-    store = Store(read_hardened(file).store)
+    store = Store(read_hardened(file, later_seal=False).store)
     store.check_verifier()
     check_seal(file, file)
     say(f"{file}: sealed by {store.path}, intact, and its libraries are current")

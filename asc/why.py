@@ -20,6 +20,7 @@ _OUTCOMES = {
     "killed": "the call never ran, and the process was killed",
     "errno": "the call never ran, and failed with EACCES",
     "audited": "audit mode let the call run",
+    "numbers-only": "the program started, and is held to its calls' numbers alone",
 }
 
 

@@ -9,6 +9,7 @@ from ruamel.yaml.nodes import Node
 
 from policygen.checks import Checks, read_checks
 from policygen.document import Document, Line, suggestion
+from policygen.elf.staging import staged_matches
 from policygen.name_services import read_name_services
 from policygen.protect.entries import Wish, read_wishes
 from policygen.rules.entries import Entry, Requirement, read_entries, read_requirements
@@ -18,7 +19,7 @@ from policygen.x86_64.syscalls import FAMILIES, NUMBERS
 
 META_VERSION = 1
 KEYS = (
-    *("version", "require", "deny", "allow", "on_violation", "paths"),
+    *("version", "require", "deny", "allow", "on_violation", "on_stale", "paths"),
     *("libraries", "name_services", "states", "protect", "sensitive_calls"),
     *("checks", "speculate", "workers", "worker_user"),
 )
@@ -31,6 +32,7 @@ SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKA
 class MetaPolicy:
     denied: dict[int, str] = field(default_factory=dict)  # number -> file and line
     kills_denied: bool = False
+    numbers_when_stale: bool | None = None  # None for a packaged program's yes, and another's no
     libraries: tuple[str, ...] | None = None  # None leaves open what may be loaded
     name_services: tuple[str, ...] | None = None  # None for all that are installed
     warnings: tuple[str, ...] = ()
@@ -89,6 +91,7 @@ def _libraries(document: Document, node: Node, warnings: list[str]) -> tuple[str
             continue
         folder = document.path.absolute().parent
         matches = sorted(folder / m for m in glob.glob(pattern, root_dir=folder, recursive=True))
+        matches = staged_matches(folder, pattern) or matches
         files = [str(match) for match in matches if match.is_file()]
         if not files and not is_glob:
             raise document.error(item, f"{pattern} is no file", "correct the path, or take it out")
@@ -139,6 +142,9 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
     meta = MetaPolicy(
         denied=_denied(document, keys["deny"]) if "deny" in keys else {},
         kills_denied=is_set_to("on_violation", "errno", "kill"),
+        numbers_when_stale=is_set_to("on_stale", "refuse", "numbers-only")
+        if "on_stale" in keys
+        else None,
         libraries=libraries,
         name_services=read_name_services(document, keys["name_services"])
         if "name_services" in keys

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from policygen.checks import Checks
 from policygen.protect.planned import Protection
+from policygen.recipe import Recipe
 from policygen.rules.compiled import Frame, RuleSet
 
 
@@ -80,6 +81,9 @@ class Policy:
     starts_with_writable_code: bool = False  # a stack or a segment, of any file
     protection: Protection | None = None
     checks: Checks | None = None
+    numbers_when_stale: bool = False
+    recipe: Recipe = field(default_factory=Recipe)
+    surroundings: str = ""
     uses_origin: bool = False  # for the installer alone: it is not stored
 
     def numbers(self) -> set[int | None]:

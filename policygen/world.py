@@ -10,8 +10,9 @@ from typing import TypeAlias
 from policygen.cache import FactCache
 from policygen.elf.file import ElfFile, damaged, read_elf
 from policygen.elf.search import Requester, find_library, system_preloads
+from policygen.elf.staging import staged_places
 from policygen.errors import AscError
-from policygen.facts import DataObject, Facts, Function, Target
+from policygen.facts import DataObject, Dependencies, Facts, Function, Target
 from policygen.policy import Role
 from policygen.x86_64.flow import Text
 from policygen.x86_64.listing import Listing
@@ -69,12 +70,16 @@ class MissingLibraryError(AscError):
         )
 
 
-def _require_program(module: Module) -> None:
-    elf, dependencies = module.elf, module.facts.dependencies
+def is_program(elf: ElfFile, dependencies: Dependencies) -> bool:
     is_marked = elf.is_fixed or dependencies.marked_as_program
     # Some libraries, libc among them, have an entry point that prints their version.
     has_library_name = ".so" in dependencies.soname
-    if not elf.header.entry or not (is_marked or (elf.interpreter and not has_library_name)):
+    return bool(elf.header.entry and (is_marked or (elf.interpreter and not has_library_name)))
+
+
+def _require_program(module: Module) -> None:
+    elf = module.elf
+    if not is_program(elf, module.facts.dependencies):
         raise AscError(f"{elf.path} is a library", "harden the programs that use it")
     if not module.facts.function_at(elf.header.entry):
         raise damaged(elf, "its entry point is not in its code")
@@ -97,9 +102,10 @@ class World:
         self.loader: Module | None = None
         self.late_role = Role.LATE if self._loader_path else Role.DETACHED
         if self._loader_path:
-            if not self._loader_path.exists():
+            places = (*staged_places(self._loader_path), self._loader_path)
+            if not (loader := next(filter(Path.exists, places), None)):
                 raise MissingLibraryError(str(self._loader_path), program.path)
-            self.loader = self._add(read_elf(self._loader_path), Role.STARTUP, self.program)
+            self.loader = self._add(read_elf(loader), Role.STARTUP, self.program)
             preloads = (self._load(n, self.program, Role.STARTUP) for n in system_preloads())
             self._load_needed([self.program, *filter(None, preloads)], Role.STARTUP)
         self._at_start = (len(self.modules), dict(self._by_name))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from policygen.errors import AscError
 
+_STAGED = ".asc-"
 _REMEDIES = {
     "No space left on device": "free some space, or write elsewhere",
     "Disk quota exceeded": "free some space, or write elsewhere",
@@ -27,7 +28,7 @@ def staged(path: Path, content: bytes, mode: int) -> Iterator[Path]:
     """Yields a temporary file beside `path`, for the caller to rename or to link."""
     temporary = None
     try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".asc-")
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_STAGED)
         temporary = Path(name)
         with os.fdopen(descriptor, "wb") as stream:
             stream.write(content)
@@ -42,6 +43,19 @@ def staged(path: Path, content: bytes, mode: int) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Of a process that was killed. No other may be writing there."""
+    for path in folder.glob(f"{_STAGED}*"):
+        path.unlink()
+
+
 def replace_file(path: Path, content: bytes, mode: int) -> None:
     with staged(path, content, mode) as temporary:
+        temporary.replace(path)
+
+
+def replace_with_link(path: Path, target: Path) -> None:
+    with staged(path, b"", 0o600) as temporary:
+        temporary.unlink()
+        temporary.hardlink_to(target)
         temporary.replace(path)

@@ -27,7 +27,7 @@ def _undo_record(data: bytes, overwritten: list[range]) -> bytes:
     return b"".join([bytes(record), *patches])
 
 
-def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys) -> bytes:
+def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys | None) -> bytes:
     runtime, extension, recording = runtime_image(), Extension(elf), 0
     if policy.protection and policy.protection.plan:
         # Imported late, so that no other install waits for the assembler.

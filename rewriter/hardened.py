@@ -4,13 +4,15 @@ import json
 import os
 from ctypes import sizeof
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role, Route
 from policygen.protect.planned import Covered, Protection
+from policygen.recipe import Recipe
 from policygen.rules.compiled import RuleNote, RuleSet
 from policygen.x86_64.operations import Family
 from rewriter import format as stored
@@ -29,6 +31,8 @@ from rewriter.format import (
     Undo,
 )
 from rewriter.harden import file_hash
+from rewriter.store import Store
+from rewriter.tags import table_name
 
 _Record = TypeVar("_Record", bound=stored.Record)
 
@@ -37,12 +41,24 @@ def is_hardened(elf: ElfFile) -> bool:
     return elf.data.startswith(stored.PREAMBLE_MAGIC, elf.loads[-1].offset)
 
 
+def own_table(elf: ElfFile) -> bytes:
+    content = elf.read(elf.loads[-1].vaddr, elf.loads[-1].filesz)
+    return content[Preamble.from_buffer_copy(content).table_offset :]
+
+
 @dataclass(frozen=True)
 class Hardened:
     elf: ElfFile
     preamble: Preamble
+    own_table: bytes
+    own_recipe: Recipe
     policy: Policy
     audit: bool
+    seal_place: Literal["file", "store", "none"]
+
+    @cached_property
+    def name(self) -> str:
+        return table_name(self.own_table)
 
     @property
     def store(self) -> Path:
@@ -120,8 +136,15 @@ class _TableReader:
             routes,
         )
 
+    @cached_property
+    def _notes(self) -> Any:
+        return json.loads(self.string(self.header.notes))
+
+    def recipe(self) -> Recipe:
+        return Recipe().overridden(self._notes["recipe"])
+
     def policy(self) -> Policy:
-        notes, flags = json.loads(self.string(self.header.notes)), self.header.flags
+        notes, flags = self._notes, self.header.flags
         grants: list[list[Grant]] = [[] for _ in self.objects]
         links, routes = unpack_chains(notes["chains"])
         for descriptor, own_routes in zip(self.descriptors, routes, strict=True):
@@ -154,6 +177,9 @@ class _TableReader:
             starts_with_writable_code=bool(notes["writable_code"]),
             warnings=tuple(map(str, notes["warnings"])),
             links=links,
+            numbers_when_stale=bool(flags & Flag.NUMBERS_WHEN_STALE),
+            recipe=self.recipe(),
+            surroundings=str(notes["surroundings"]),
             protection=notes["protection"] and _protection(notes["protection"]),
             checks=notes["checks"] and checks_from_notes(notes["checks"]),
             rules=RuleSet(
@@ -170,7 +196,8 @@ class _TableReader:
         )
 
 
-def read_hardened(path: Path) -> Hardened:
+def read_hardened(path: Path, later_seal: bool = True) -> Hardened:
+    """Its policy is that of its next start, or without `later_seal` the one in the file."""
     elf = read_elf(path)
     if not is_hardened(elf):
         raise AscError(f"{path} is not hardened", "run asc-install on it, and name the result")
@@ -182,7 +209,19 @@ def read_hardened(path: Path) -> Hardened:
             raise AscError(
                 f"{path} is in format {preamble.version}, which is unknown", "upgrade asc"
             )
-        table = _TableReader(content[preamble.table_offset :])
-        return Hardened(elf, preamble, table.policy(), bool(table.header.flags & Flag.AUDIT))
+        own = own_table(elf)
+        store = Store(Path(os.fsdecode(preamble.store)))
+        later = store.later_seal(table_name(own)) if later_seal else None
+        table = _TableReader(later or own)
+        flags = table.header.flags
+        return Hardened(
+            elf,
+            preamble,
+            own_table=own,
+            own_recipe=(_TableReader(own) if later else table).recipe(),
+            policy=table.policy(),
+            audit=bool(flags & Flag.AUDIT),
+            seal_place="store" if later else "none" if flags & Flag.UNSEALED else "file",
+        )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise _damaged(elf) from error

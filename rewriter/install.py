@@ -1,5 +1,6 @@
 """One program's way from its file to a hardened file."""
 
+import fcntl
 import sys
 import time
 from collections.abc import Iterator
@@ -7,26 +8,30 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from policygen.analyse import Outcome, analyse
-from policygen.cache import FactCache
+from policygen.analyse import Outcome
 from policygen.elf.file import ElfFile, read_elf
+from policygen.elf.search import lasting_library_path
 from policygen.errors import AscError
-from policygen.ghidra.cache import GhidraCache, GhidraSettings
+from policygen.ghidra.cache import GhidraSettings
 from policygen.meta import MetaPolicy
 from policygen.policy import Policy
+from policygen.recipe import Recipe, meta_fields
 from policygen.world import Progress
 from rewriter.append import Extension
 from rewriter.check_trial import try_checks
+from rewriter.derive import derive
 from rewriter.harden import harden
-from rewriter.hardened import is_hardened
+from rewriter.hardened import is_hardened, own_table
 from rewriter.identity import refuse_privileged, write_like
 from rewriter.recorder_calls import with_recorder_calls
-from rewriter.store import Store, check_seal, run_verifier
+from rewriter.registry import Record, Registry
+from rewriter.store import CLOCK_TICK, Store, check_seal, run_verifier
 from rewriter.table import Mode
+from rewriter.tags import table_name
 from rewriter.templates import write_template
+from rewriter.unsealed import numbers_alone, packaged_recipe, require_unprotected, without_rules
 
-# The verifier remembers a file's digest only once the clock has moved on from its last change.
-_CLOCK_TICK = 0.011
+_SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib64")
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,18 @@ class Settings:
     audit: bool = False
     ghidra: GhidraSettings | None = None
 
+    @property
+    def mode(self) -> Mode:
+        return Mode.AUDIT if self.audit else Mode.ENFORCE
 
-def _read_program(path: Path) -> ElfFile:
+
+def _read_program(path: Path, output: Path | None) -> ElfFile:
     elf = read_elf(path)
     if is_hardened(elf):
         raise AscError(f"{path} is hardened already", "name the original, or `asc undo` it first")
     refuse_privileged(path)
+    if output:
+        _check_output(path, output)
     return elf
 
 
@@ -60,6 +71,10 @@ def _placement_warnings(elf: ElfFile, policy: Policy, output: Path) -> Iterator[
         yield f"it finds libraries through $ORIGIN, so it may only start once it is put in {origin}"
     if output.resolve() == Path(sys.executable).resolve():
         yield "asc itself runs on it, so `asc undo` won't start once it is stale; keep a copy"
+    yield from _layout_warnings(elf)
+
+
+def _layout_warnings(elf: ElfFile) -> Iterator[str]:
     if Extension(elf).moved_headers_size:
         yield (
             "it had no spare program header, so the table was moved: the result needs Linux 5.18, "
@@ -67,40 +82,72 @@ def _placement_warnings(elf: ElfFile, policy: Policy, output: Path) -> Iterator[
         )
 
 
-def _analyse(
-    elf: ElfFile, meta: MetaPolicy, settings: Settings, progress: Progress
-) -> tuple[Outcome, list[str]]:
-    cache = FactCache(settings.store.facts)
-    if settings.ghidra:
-        with GhidraCache(settings.store.facts, settings.ghidra) as second:
-            outcome, warnings = analyse(elf, meta, second, progress), second.warnings
-    else:
-        outcome, warnings = analyse(elf, meta, cache, progress), []
-    cache.prune()
-    return outcome, warnings
+def _recipe(settings: Settings, is_packaged: bool) -> Recipe:
+    return Recipe(
+        **meta_fields(settings.meta),
+        audit=settings.audit,
+        ghidra=bool(settings.ghidra),
+        library_path=lasting_library_path(),
+        is_packaged=is_packaged,
+    )
+
+
+def _is_the_distributions(path: Path) -> bool:
+    return path.parts[1] in _SYSTEM_FOLDERS and not path.is_relative_to("/usr/local")
+
+
+def _complete_policy(outcome: Outcome, elf: ElfFile, target: Path, meta: MetaPolicy) -> Policy:
+    if outcome.compilation.holes and meta.document:
+        raise write_template(elf.path, target, meta.document, outcome.compilation.holes)
+    return outcome.policy
 
 
 def install(source: Path, output: Path | None, settings: Settings, progress: Progress) -> Policy:
     """With no `output`, replaces the file that `source` leads to."""
-    elf = _read_program(source)
-    if output:
-        _check_output(source, output)
-    target = output or source.resolve()
-    checks = settings.meta.checks
-    keys = settings.store.prepare(with_scanner=bool(checks and checks.needs_scanner))
-    try_checks(checks)
-    # Landlock can neither explain a refusal nor let it pass.
-    meta = replace(settings.meta, landlock=None) if settings.audit else settings.meta
-    outcome, warnings = _analyse(elf, meta, settings, progress)
-    if outcome.compilation.holes and meta.document:
-        raise write_template(source, target, meta.document, outcome.compilation.holes)
-
-    policy = with_recorder_calls(outcome.policy, elf)
-    mode = Mode.AUDIT if settings.audit else Mode.ENFORCE
-    content = harden(elf, policy, mode, settings.store.path, keys)
+    elf = _read_program(source, output)
+    target, meta, store = output or source.resolve(), settings.meta, settings.store
+    store.prepare(with_scanner=bool(meta.checks and meta.checks.needs_scanner))
+    try_checks(meta.checks)
+    recipe = _recipe(settings, is_packaged=not output and _is_the_distributions(target))
+    outcome, warnings = derive(elf, meta, recipe, store.facts, settings.ghidra, progress)
+    policy = with_recorder_calls(_complete_policy(outcome, elf, target, meta), elf)
     warnings += _placement_warnings(elf, policy, target)
-    warnings += write_like(source, target, content, not output, partial(check_seal, name=source))
+
+    with store.locked(fcntl.LOCK_SH) as keys:
+        content = harden(elf, policy, settings.mode, store.path, keys)
+        registry, name = Registry(store), table_name(own_table(ElfFile(target, content)))
+        place = target.parent.resolve() / target.name
+        registry.drop_seal(name, place)
+        warnings += write_like(
+            source, target, content, not output, partial(check_seal, name=source)
+        )
+        registry.keep(Record(place, name))
     # Users who can't write the store then find every digest there, and start as fast as its owner.
-    time.sleep(_CLOCK_TICK)
+    time.sleep(CLOCK_TICK)
     run_verifier("check", target)
     return replace(policy, warnings=(*policy.warnings, *warnings))
+
+
+def install_unsealed(
+    source: Path, output: Path | None, settings: Settings, facts: Path, progress: Progress
+) -> Policy:
+    """For a package. The store is that of its hosts, and is not touched."""
+    elf = _read_program(source, output)
+    target, meta = output or source.resolve(), settings.meta
+    recipe = packaged_recipe(_recipe(settings, is_packaged=True))
+    whole = derive(elf, replace(meta, landlock=None), recipe, facts, None, progress)[0]
+    policy = _complete_policy(whole, elf, target, meta)
+    warnings = [*policy.warnings, *_layout_warnings(elf)]
+    has_rules = meta.restricted or meta.machines or meta.checks
+    if (reduced := without_rules(meta, recipe)).denied or has_rules:
+        require_unprotected(policy)
+        policy = derive(elf, reduced, recipe, facts, None, progress)[0].policy
+    if policy.numbers_when_stale and has_rules:
+        warnings.append(
+            "its rules and checks apply from its first seal on; `on_stale: refuse` would keep it "
+            "from starting before"
+        )
+    policy = numbers_alone(policy, recipe)
+    content = harden(elf, policy, settings.mode, settings.store.path, None)
+    warnings += write_like(source, target, content, not output)
+    return replace(policy, warnings=tuple(warnings))

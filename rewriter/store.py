@@ -1,20 +1,24 @@
 """The store: a key that never leaves this host, a copy of the verifier, the caches and the log."""
 
 import contextlib
+import fcntl
 import os
 import secrets
 import stat
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.files import replace_file, staged, write_failure
-from rewriter.format import KEY_SIZE, SCANNER_NAME, STORE_PATH_SIZE
+from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, SCANNER_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
 from rewriter.native import scanner_path, verifier_path
 
 SYSTEM_STORE = Path("/var/lib/asc")
+# The verifier remembers a file's digest only once the clock has moved on from its last change.
+CLOCK_TICK = 0.011
 
 
 def state_folder() -> Path:
@@ -23,10 +27,10 @@ def state_folder() -> Path:
     return (Path(state) if state.startswith("/") else Path.home() / ".local/state") / "asc"
 
 
-def _make_folders(path: Path) -> None:
+def make_folders(path: Path) -> None:
     """With a fixed mode: a loose umask would spoil the trust, and a tight one lock users out."""
     if not path.exists():
-        _make_folders(path.parent)
+        make_folders(path.parent)
         with contextlib.suppress(FileExistsError):
             path.mkdir(mode=0o700)
             path.chmod(0o755)
@@ -54,11 +58,27 @@ class Store:
     def ghidra(self) -> Path:
         return self.path / "ghidra"
 
+    @property
+    def seals(self) -> Path:
+        return self.path / SEALS_NAME
+
+    @property
+    def programs(self) -> Path:
+        return self.path / "programs"
+
+    def later_seal(self, name: str) -> bytes | None:
+        """A stranger's file may name any folder as its store."""
+        if not os.path.isfile(seal := self.seals / name):
+            return None
+        with seal.open("rb") as stream:
+            return stream.read(MAX_TABLE_SIZE)
+
     def check_trust(self) -> None:
         """The runtime's own test, made early, so that no install yields a file that can't start."""
         owners = {0, os.geteuid(), Path("/proc").stat().st_uid}
         folders = list(reversed(self.path.parents))
-        for part in (*folders, self.path, self.verifier, self.path / "key", self.facts.resolve()):
+        contents = (self.verifier, self.path / "key", self.seals, self.programs)
+        for part in (*folders, self.path, *contents, self.facts.resolve()):
             if not os.path.lexists(part):
                 continue
             status = part.lstat()
@@ -83,30 +103,55 @@ class Store:
                 "give it mode 0755, or set ASC_HOME to a file system that is not mounted noexec",
             )
 
+    def check_length(self) -> None:
+        if len(os.fsencode(self.path)) >= STORE_PATH_SIZE:
+            raise AscError(
+                f"the store's path is longer than {STORE_PATH_SIZE - 1} bytes", "shorten ASC_HOME"
+            )
+
     def is_open_to_all(self) -> bool:
         return all(part.stat().st_mode & stat.S_IXOTH for part in (self.path, *self.path.parents))
 
     def prepare(self, with_scanner: bool = False) -> Keys:
         """Creates whatever is missing. Several installs may do so at once."""
-        if len(os.fsencode(self.path)) >= STORE_PATH_SIZE:
-            raise AscError(
-                f"the store's path is longer than {STORE_PATH_SIZE - 1} bytes", "shorten ASC_HOME"
-            )
-        try:
-            self.check_trust()
-            _make_folders(self.path)
-            keys = self._keys()
-            self._keep_current(self.path / "key.pub", keys.public, 0o644)
-            self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
+        with self.locked(fcntl.LOCK_SH) as keys:
             if with_scanner:
-                self._keep_current(self.path / SCANNER_NAME, scanner_path().read_bytes(), 0o755)
-            if not (digests := self.path / "digests").exists():
-                replace_file(digests, b"", 0o644)
-        except OSError as error:
-            cause = write_failure(self.path, error).cause
-            raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
-        self.check_verifier()
+                self.add_scanner()
+            return keys
+
+    @contextlib.contextmanager
+    def locked(self, kind: int = fcntl.LOCK_EX) -> Iterator[Keys]:
+        """Installs share the lock, and what makes later seals has it alone. Starts need none."""
+        self.check_length()
+        with contextlib.ExitStack() as stack:
+            try:
+                self.check_trust()
+                make_folders(self.path)
+                lock = os.open(self.path / "lock", os.O_RDONLY | os.O_CREAT, 0o600)
+                stack.callback(os.close, lock)
+                fcntl.flock(lock, kind)
+                keys = self.furnish()
+            except OSError as error:
+                cause = write_failure(self.path, error).cause
+                raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
+            self.check_verifier()
+            yield keys
+
+    def furnish(self) -> Keys:
+        """Under the lock."""
+        keys = self._keys()
+        self._keep_current(self.path / "key.pub", keys.public, 0o644)
+        self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
+        # An asc that was built without it can still serve the other programs.
+        with contextlib.suppress(AscError):
+            if (self.path / SCANNER_NAME).exists():
+                self.add_scanner()
+        if not (digests := self.path / "digests").exists():
+            replace_file(digests, b"", 0o644)
         return keys
+
+    def add_scanner(self) -> None:
+        self._keep_current(self.path / SCANNER_NAME, scanner_path().read_bytes(), 0o755)
 
     def _keys(self) -> Keys:
         path = self.path / "key"

@@ -1,8 +1,7 @@
-"""A policy as a sealed table. kernel-verifier/mac.c checks the same tags."""
+"""A policy as a sealed table."""
 
 import json
-import struct
-from ctypes import c_uint32
+from ctypes import c_uint32, sizeof
 from dataclasses import asdict, astuple, replace
 from enum import Enum
 
@@ -13,9 +12,10 @@ from policygen.x86_64.operations import Family
 from rewriter import format as stored
 from rewriter.chain_notes import pack_chains
 from rewriter.check_records import check_records, pool_fields
-from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule
+from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule, Seal
 from rewriter.keys import Keys
 from rewriter.rule_records import RuleRecords, Strings, number_set, octets
+from rewriter.tags import sealed
 
 
 class Mode(Enum):
@@ -28,6 +28,7 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
     wanted = {
         Flag.TRACER: bool(policy.tracer_reasons),
         Flag.KILL_DENIED: policy.kills_denied,
+        Flag.NUMBERS_WHEN_STALE: policy.numbers_when_stale,
         Flag.PLUGINS: policy.allows_plugins,
         Flag.KEEP_SIGSYS: policy.keeps_sigsys,
         Flag.CALLERS: policy.rules.has_callers,
@@ -50,6 +51,8 @@ def _notes(policy: Policy) -> bytes:
         "tracer_beside_kernel": policy.tracer_reasons_beside_kernel,
         "writable_code": policy.starts_with_writable_code,
         "denied": policy.denied,
+        "recipe": asdict(policy.recipe),
+        "surroundings": policy.surroundings,
         "rules": [astuple(note) for note in policy.rules.notes],
         "protection": policy.protection and asdict(replace(policy.protection, plan=None)),
         "checks": policy.checks and astuple(policy.checks),
@@ -78,7 +81,7 @@ def _check_limits(policy: Policy) -> None:
 
 
 def build_table(
-    policy: Policy, mode: Mode, program_digest: bytes, keys: Keys, recording: int = 0
+    policy: Policy, mode: Mode, program_digest: bytes, keys: Keys | None, recording: int = 0
 ) -> bytes:
     """Its size doesn't depend on the digest, which in turn covers that size."""
     _check_limits(policy)
@@ -96,10 +99,7 @@ def build_table(
         for grant in _in_order(item):
             own = [Rule(value, c.argument, c.bits) for c in grant.constraints for value in c.values]
             descriptor = Descriptor(grant.site, index, _number(grant), len(rules), len(own))
-            fields = bytes(descriptor)[: Descriptor.tag.offset]
-            position = struct.pack("<I", len(descriptors))
-            context = (stored.DESCRIPTOR_LABEL, position, program_digest, digest)
-            descriptors.append(fields + keys.tag(*context, fields, *map(bytes, own)))
+            descriptors.append(bytes(descriptor))
             rules += own
 
     deep, records = policy.rules, RuleRecords(policy, strings)
@@ -125,7 +125,6 @@ def build_table(
         recording=recording,
         **pool_fields(policy.checks),
         restricted_at=(c_uint32 * stored.FAMILY_COUNT)(*sources),
-        public_key=octets(keys.public),
         denied=number_set(frozenset(policy.denied)),
         tracked=number_set(deep.tracked),
         sensitive=number_set(SENSITIVE if recording else frozenset()),
@@ -134,5 +133,4 @@ def build_table(
     body = b"".join([*parts, *checks, strings.content])
     if len(body) >= stored.MAX_TABLE_SIZE:
         raise AscError("the policy is larger than the limit of 16 MiB", "list fewer `libraries`")
-    signature = keys.sign(body)
-    return signature + keys.tag(stored.HEADER_LABEL, signature, body) + body
+    return sealed(bytes(sizeof(Seal)) + body, keys)

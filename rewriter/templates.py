@@ -3,6 +3,7 @@
 import os
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from policygen.document import Document
 from policygen.errors import AscError
@@ -20,6 +21,9 @@ class TemplateWrittenError(AscError):
             f"fill it in, or run `asc learn --meta {template} -- COMMAND`, and pass it as --meta",
         )
         self.template, self.holes = template, holes
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"template": str(self.template), "holes": self.holes}
 
 
 def write_template(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asc.explain.debug_names import debug_names
-from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role
+from policygen.policy import Constraint, Grant, ObjectPolicy, Policy
 from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
 from rewriter.hardened import Hardened
 
@@ -25,7 +25,7 @@ class Way:
 
     @property
     def address(self) -> str | None:
-        return None if self.item.role == Role.VDSO else hex(self.grant.site - SYSCALL_SIZE)
+        return hex(self.grant.site - SYSCALL_SIZE) if self.grant.site else None
 
     @property
     def place(self) -> str:

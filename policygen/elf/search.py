@@ -4,10 +4,14 @@ import os
 import re
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
+from policygen.elf.staging import staged_places
 from policygen.facts import Dependencies
 from policygen.x86_64 import platform
 
@@ -17,6 +21,27 @@ _CACHE_ENTRY = struct.Struct("<iIIIQ")
 _NATIVE_ELF = re.compile(rb"\x7fELF\x02\x01.{12}\x3e\x00", re.DOTALL)
 # musl's loader is also all of these.
 _MUSL_ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\..*")
+_library_path: ContextVar[str] = ContextVar("library_path")
+
+
+def library_path() -> str:
+    return _library_path.get(os.environ.get("LD_LIBRARY_PATH", ""))
+
+
+def lasting_library_path() -> str:
+    """One that means the same in any folder."""
+    folders = library_path().replace(";", ":").split(":") if library_path() else []
+    return ":".join(f if f.startswith("$") else str(Path(f).absolute()) for f in folders)
+
+
+@contextmanager
+def searching(folders: str) -> Iterator[None]:
+    """As if LD_LIBRARY_PATH were `folders`."""
+    token = _library_path.set(folders)
+    try:
+        yield
+    finally:
+        _library_path.reset(token)
 
 
 @dataclass(frozen=True)
@@ -95,7 +120,7 @@ def _glibc_candidates(name: str, requester: Requester) -> Iterator[Path]:
     if requester.dependencies.runpath is None:
         for ancestor in lineage:
             yield from within(ancestor.folders(ancestor.dependencies.rpath))
-    yield from within(lineage[-1].folders(os.environ.get("LD_LIBRARY_PATH", "").replace(";", ":")))
+    yield from within(lineage[-1].folders(library_path().replace(";", ":")))
     yield from within(requester.folders(requester.dependencies.runpath))
     if not requester.dependencies.skips_default_folders:
         yield from _ld_cache().get(name, ())
@@ -105,7 +130,7 @@ def _glibc_candidates(name: str, requester: Requester) -> Iterator[Path]:
 def _musl_candidates(name: str, requester: Requester, loader: Path) -> Iterator[Path]:
     if _MUSL_ITSELF.fullmatch(name):
         yield loader
-    folders = requester.folders(os.environ.get("LD_LIBRARY_PATH"))
+    folders = requester.folders(library_path())
     for ancestor in requester.lineage():
         folders += ancestor.folders(ancestor.dependencies.runpath or ancestor.dependencies.rpath)
     try:
@@ -123,7 +148,9 @@ def find_library(name: str, requester: Requester, loader: Path | None) -> Path |
         candidates = _musl_candidates(name, requester, loader)
     else:
         candidates = _glibc_candidates(name, requester)
-    return next((path.absolute() for path in candidates if _is_native(path)), None)
+    on_host = list(candidates)
+    staged = (place for path in on_host for place in staged_places(path))
+    return next((path.absolute() for path in chain(staged, on_host) if _is_native(path)), None)
 
 
 def installed_libraries(pattern: str) -> list[str]:

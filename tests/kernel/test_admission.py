@@ -57,7 +57,9 @@ def test_status_and_doctor_say_which_and_why(shared_lab, readers, daemon):
     ]
     assert "the kernel enforces deep rules, since ascd serves" in lab.asc("doctor").out
     daemon.stop()
-    assert f"{hardened}: tracer, since no ascd serves" in lab.check(ASC, "status", hardened)
+    text = lab.check(ASC, "status", hardened)
+    assert text.startswith("deep rules: tracer, since no ascd serves")
+    assert f"tracer   {hardened}\n" in text
 
 
 def test_a_refusal_goes_to_the_log_and_the_journal(shared_lab, readers, daemon, user):

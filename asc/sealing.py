@@ -1,0 +1,47 @@
+"""What `asc seal` and `asc refresh` say about their work."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from asc.output import complain, say, warn
+from asc.summary import allowed_calls, counted
+from rewriter.sealing import Report
+
+
+def real_paths(files: Iterable[Path]) -> list[Path]:
+    """os.path.realpath, unlike Path.resolve, gets past a loop of symlinks."""
+    return list(dict.fromkeys(Path(os.path.realpath(file)) for file in files))
+
+
+def _result(report: Report) -> dict[str, Any]:
+    result: dict[str, Any] = {"file": str(report.path)}
+    if report.error:
+        return result | report.error.as_json()
+    if report.after:
+        now = set(allowed_calls(report.after))
+        before = set(allowed_calls(report.before)) if report.before else now
+        result |= {"syscalls": sorted(now), "gained": sorted(now - before)}
+        result["lost"] = sorted(before - now)
+    return result | {"warnings": list(report.warnings)}
+
+
+def _line(result: dict[str, Any]) -> str:
+    changes = (f"; {key} {', '.join(result[key])}" for key in ("gained", "lost") if result[key])
+    calls = counted(len(result["syscalls"]), "system call")
+    return f"{result['file']}: sealed, with {calls}{''.join(changes)}"
+
+
+def present(reports: Iterable[Report], as_json: bool) -> list[dict[str, Any]]:
+    """Says each as it arrives."""
+    results = []
+    for report in reports:
+        results.append(result := _result(report))
+        if report.error:
+            complain(report.error)
+        for warning in report.warnings:
+            warn(f"{report.path}: {warning}")
+        if report.after and not as_json:
+            say(_line(result))
+    return results

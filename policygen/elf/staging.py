@@ -1,0 +1,49 @@
+"""Folders in which packages are being built. Their files count as installed."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+_MAX_LINKS = 40
+_roots: ContextVar[tuple[Path, ...]] = ContextVar("roots", default=())
+
+
+@contextmanager
+def staging(roots: Sequence[Path]) -> Iterator[None]:
+    token = _roots.set(tuple(root.resolve() for root in roots))
+    try:
+        yield
+    finally:
+        _roots.reset(token)
+
+
+def installed_path(path: Path) -> Path | None:
+    """Where a staged file will be."""
+    path = Path(os.path.abspath(path))
+    inside = (root for root in _roots.get() if path.is_relative_to(root))
+    return next(("/" / path.relative_to(root) for root in inside), None)
+
+
+def staged_places(path: Path) -> Iterator[Path]:
+    """Where it would be in each root, if it exists."""
+    for root in _roots.get():
+        place = root / (installed_path(path) or path.absolute()).relative_to("/")
+        for _ in range(_MAX_LINKS):
+            if not os.path.islink(place):
+                break
+            target = place.readlink()
+            place = root / target.relative_to("/") if target.root else place.parent / target
+        yield place
+
+
+def staged_matches(folder: Path, pattern: str) -> list[Path]:
+    """Of a pattern that is absolute, or counts from `folder`."""
+    start = Path("/") if pattern.startswith("/") else folder
+    return sorted(
+        place / match
+        for place in staged_places(start)
+        for match in glob.glob(pattern.lstrip("/"), root_dir=place, recursive=True)
+    )

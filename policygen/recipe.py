@@ -1,0 +1,49 @@
+"""All that an analysis was asked for, kept so that it can be repeated when a library changes."""
+
+import hashlib
+import json
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from policygen.document import Document
+from policygen.elf.search import system_preloads
+from policygen.meta import MetaPolicy, parse_meta_policy
+from policygen.name_services import modules_for
+
+# Some of a recipe's fields, by name.
+Overrides: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    meta_path: str = ""  # for messages and relative names: the file is never read again
+    meta_text: str = ""
+    audit: bool = False
+    ghidra: bool = False
+    library_path: str = ""
+    is_packaged: bool = False
+
+    def overridden(self, overrides: Overrides) -> "Recipe":
+        """Raises ValueError for what no asc has written."""
+        kinds = {field.name: field.type for field in fields(self)}
+        if any(type(value) is not kinds.get(name) for name, value in overrides.items()):
+            raise ValueError("a recipe has an unknown field")
+        return replace(self, **overrides)
+
+    def meta(self) -> MetaPolicy:
+        if not self.meta_text:
+            return MetaPolicy()
+        return parse_meta_policy(Document(Path(self.meta_path), self.meta_text))
+
+
+def meta_fields(meta: MetaPolicy) -> Overrides:
+    if not meta.document:
+        return {}
+    return {"meta_path": str(meta.document.path.absolute()), "meta_text": meta.document.content}
+
+
+def surroundings(meta: MetaPolicy) -> str:
+    """A hash of the lists of libraries that can grow while no analysed file changes."""
+    lists = [modules_for(meta.name_services), meta.libraries, system_preloads()]
+    return hashlib.blake2b(json.dumps(lists).encode(), digest_size=8).hexdigest()

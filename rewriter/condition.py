@@ -1,0 +1,85 @@
+"""Whether a program's next start will have its whole policy."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from policygen.elf.digest import content_digest
+from policygen.errors import AscError
+from policygen.recipe import Overrides, Recipe, surroundings
+from rewriter.format import Standing
+from rewriter.hardened import Hardened, read_hardened
+from rewriter.membership import store_named_by
+from rewriter.registry import Record
+from rewriter.store import run_verifier
+from rewriter.tags import is_undamaged
+
+
+class State(StrEnum):
+    CURRENT = "current"
+    STALE = "stale"
+    UNSEALED = "unsealed"
+    REFUSED = "refused"
+    REPLACED = "replaced"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Condition:
+    state: State
+    cause: str = ""
+
+
+_STATES = {
+    Standing.PASSED: State.CURRENT,
+    Standing.STALE: State.STALE,
+    Standing.UNSEALED: State.UNSEALED,
+}
+
+
+def check_intact(hardened: Hardened) -> bytes:
+    """Returns the program's digest. `hardened` must have been read with its own table."""
+    digest = content_digest(hardened.elf, len(hardened.own_table))
+    if not is_undamaged(hardened.own_table) or digest != hardened.policy.objects[0].digest:
+        raise AscError(
+            f"{hardened.elf.path} has been altered since it was hardened",
+            "find out why, and install it again",
+        )
+    return digest
+
+
+def overrides_for(hardened: Hardened, records: dict[Path, Record]) -> Overrides:
+    """Copies of one file have one seal, and so what was asked for one holds for all."""
+    own = records.get(hardened.elf.path)
+    copies = (record for record in records.values() if record.table == hardened.name)
+    return next((r.overrides for r in (own, *copies) if r and r.overrides), {})
+
+
+def wanted_recipe(hardened: Hardened, records: dict[Path, Record]) -> Recipe:
+    return hardened.own_recipe.overridden(overrides_for(hardened, records))
+
+
+def _beyond_the_verifier(hardened: Hardened, records: dict[Path, Record]) -> Condition:
+    if (recipe := hardened.policy.recipe) != wanted_recipe(hardened, records):
+        return Condition(State.STALE, "its seal is not the one that `asc seal` was asked for")
+    if hardened.policy.surroundings not in ("", surroundings(recipe.meta())):
+        return Condition(State.STALE, "name services, plug-ins or preloads have come or gone")
+    return Condition(State.CURRENT)
+
+
+def condition_of(path: Path, store: Path, records: dict[Path, Record]) -> Condition:
+    if not path.exists():
+        return Condition(State.MISSING, "its file is gone")
+    try:
+        if (named := store_named_by(path)) != store:
+            cause = f"it now belongs to {named}" if named else "it is no longer hardened"
+            return Condition(State.REPLACED, cause)
+        check = run_verifier("check", path.absolute())
+        if check.returncode != Standing.PASSED:
+            state = next((s for c, s in _STATES.items() if c == check.returncode), State.REFUSED)
+            return Condition(state, check.stderr.strip().partition("; ")[0])
+        return _beyond_the_verifier(read_hardened(path), records)
+    except OSError as error:
+        return Condition(State.REFUSED, f"can't read it: {error.strerror}")
+    except AscError as error:
+        return Condition(State.STALE, error.cause)

@@ -1,0 +1,59 @@
+"""From a program and a recipe to the policy that its table will hold."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from policygen.analyse import Outcome, analyse
+from policygen.cache import FactCache
+from policygen.elf.file import ElfFile
+from policygen.elf.search import searching
+from policygen.errors import AscError
+from policygen.ghidra.cache import GhidraCache, GhidraSettings
+from policygen.meta import MetaPolicy
+from policygen.policy import Policy
+from policygen.recipe import Recipe, surroundings
+from policygen.world import Progress
+
+
+def _numbers_when_stale(policy: Policy, meta: MetaPolicy, recipe: Recipe) -> bool:
+    is_protected = bool(policy.protection and policy.protection.plan)
+    if meta.numbers_when_stale and is_protected:
+        raise AscError(
+            "protected variables need the very libraries that were analysed",
+            "take `on_stale: numbers-only` out of the meta-policy",
+        )
+    if meta.numbers_when_stale is None:
+        return recipe.is_packaged and not is_protected
+    return meta.numbers_when_stale
+
+
+def derive(
+    elf: ElfFile,
+    meta: MetaPolicy,
+    recipe: Recipe,
+    facts: Path,
+    ghidra: GhidraSettings | None,
+    progress: Progress = lambda _: None,
+) -> tuple[Outcome, list[str]]:
+    """Also returns the warnings that are about this run, and so are not part of the policy."""
+    cache = FactCache(facts)
+    # Landlock can neither explain a refusal nor let it pass.
+    meta = replace(meta, landlock=None) if recipe.audit else meta
+    with searching(recipe.library_path):
+        if ghidra:
+            with GhidraCache(facts, ghidra) as second:
+                outcome, warnings = analyse(elf, meta, second, progress), second.warnings
+        else:
+            outcome, warnings = analyse(elf, meta, cache, progress), []
+    cache.prune()
+    policy = replace(
+        outcome.policy,
+        recipe=recipe,
+        surroundings=surroundings(meta),
+        numbers_when_stale=_numbers_when_stale(outcome.policy, meta, recipe),
+    )
+    if policy.numbers_when_stale and policy.rules.has_callers:
+        warnings.append(
+            "while it is stale no caller can be found, so rules that name one will allow nothing"
+        )
+    return replace(outcome, policy=policy), warnings

@@ -1,0 +1,114 @@
+"""A new table for a hardened file, which itself stays as it is."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from policygen.elf.digest import content_digest
+from policygen.elf.file import ElfFile, read_elf
+from policygen.errors import AscError
+from policygen.ghidra.cache import GhidraSettings
+from policygen.ghidra.locate import locate
+from policygen.meta import MetaPolicy
+from policygen.policy import Policy, Role
+from policygen.recipe import Recipe, surroundings
+from rewriter.check_trial import try_checks
+from rewriter.condition import check_intact
+from rewriter.derive import derive
+from rewriter.hardened import Hardened
+from rewriter.identity import refuse_privileged
+from rewriter.keys import Keys
+from rewriter.ownership import require_roots
+from rewriter.store import Store
+from rewriter.table import Mode, build_table
+from rewriter.tags import header_of, sealed
+from rewriter.templates import write_template
+
+_INSTALL_AGAIN = "run `asc undo` on it, and then asc-install"
+
+
+@dataclass(frozen=True)
+class NewSeal:
+    table: bytes
+    warnings: tuple[str, ...]
+
+
+def _with_the_files_landlock(
+    meta: MetaPolicy, hardened: Hardened, recipe: Recipe, warnings: list[str]
+) -> MetaPolicy:
+    """The runtime enters Landlock by itself, with the rules that it finds in its file."""
+    own = hardened.own_recipe
+    if hardened.policy.rules.landlocked:
+        if (recipe.meta_text, recipe.audit) == (own.meta_text, own.audit):
+            return meta
+        warnings.append(
+            f"the Landlock rules in its file still apply; to end them, {_INSTALL_AGAIN}"
+        )
+    elif meta.landlock and not recipe.audit:
+        warnings.append("Landlock rules are part of a file, so this seal has `paths: exact`")
+    return replace(meta, landlock=None)
+
+
+def _for_the_files_runtime(policy: Policy, hardened: Hardened) -> Policy:
+    if policy.protection and policy.protection.plan:
+        raise AscError(
+            f"protected variables need changes to the code of {hardened.elf.path}", _INSTALL_AGAIN
+        )
+    if policy.rules.moves and not header_of(hardened.own_table).move_count:
+        # Its runtime would close ascd's socket in a way that counts as a move.
+        obstacle = "its state rules came after its file was written"
+        return replace(policy, kernel_obstacles=(*policy.kernel_obstacles, obstacle))
+    return policy
+
+
+def _with_the_same_policy(hardened: Hardened, recipe: Recipe, keys: Keys) -> NewSeal:
+    libraries = [o for o in hardened.policy.objects[1:] if o.role != Role.VDSO and o.path.exists()]
+    if (
+        recipe != hardened.own_recipe
+        or hardened.policy.surroundings != surroundings(recipe.meta())
+        or any(content_digest(read_elf(item.path)) != item.digest for item in libraries)
+    ):
+        raise AscError(
+            f"{hardened.elf.path} has protected variables, which bind its code to the libraries "
+            f"and the meta-policy of its install",
+            _INSTALL_AGAIN,
+        )
+    return NewSeal(sealed(hardened.own_table, keys), ())
+
+
+def _ghidra(recipe: Recipe, store: Store) -> GhidraSettings | None:
+    return GhidraSettings(locate(store.ghidra)) if recipe.ghidra else None
+
+
+def new_seal(
+    hardened: Hardened, recipe: Recipe, store: Store, keys: Keys, is_unattended: bool
+) -> NewSeal:
+    path, digest = hardened.elf.path, check_intact(hardened)
+    refuse_privileged(path)
+    if header_of(hardened.own_table).recording:
+        return _with_the_same_policy(hardened, recipe, keys)
+
+    warnings: list[str] = []
+    meta = _with_the_files_landlock(recipe.meta(), hardened, recipe, warnings)
+    if meta.checks and meta.checks.needs_scanner:
+        store.add_scanner()
+    if not is_unattended:
+        try_checks(meta.checks)
+    original = ElfFile(path, hardened.original())
+
+    def admit(file: Path) -> None:
+        """The analysis announces each file before it parses it."""
+        if is_unattended:
+            require_roots(file, path)
+
+    outcome, notes = derive(original, meta, recipe, store.facts, _ghidra(recipe, store), admit)
+    if (holes := outcome.compilation.holes) and meta.document:
+        if not is_unattended:
+            raise write_template(path, Path(path.name), meta.document, holes)
+        raise AscError(
+            f"{path} now has required values that the analysis can't derive",
+            "run `asc seal` on it, which writes a template",
+        )
+
+    policy = _for_the_files_runtime(outcome.policy, hardened)
+    table = build_table(policy, Mode.AUDIT if recipe.audit else Mode.ENFORCE, digest, keys)
+    return NewSeal(table, (*policy.warnings, *notes, *warnings))

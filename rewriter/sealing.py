@@ -1,0 +1,152 @@
+"""Brings a store's seals up to date. Each step leaves every program at least as able to start."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from policygen.errors import AscError
+from policygen.policy import Policy
+from policygen.recipe import Overrides, Recipe
+from rewriter.condition import State, check_intact, condition_of, overrides_for
+from rewriter.hardened import read_hardened
+from rewriter.keys import Keys
+from rewriter.ownership import require_roots
+from rewriter.parallel import in_parallel
+from rewriter.registry import Record, Registry
+from rewriter.store import CLOCK_TICK, Store, check_seal
+from rewriter.tags import header_of
+
+if TYPE_CHECKING:
+    from rewriter.reseal import NewSeal
+
+
+@dataclass(frozen=True)
+class Job:
+    record: Record  # as it will be
+    recipe: Recipe
+    is_unattended: bool
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    before: Policy | None = None
+    after: Policy | None = None  # if it has a new seal
+    warnings: tuple[str, ...] = ()
+    error: AscError | None = None
+
+
+def _work(store: Store, keys: Keys, job: Job) -> "NewSeal | AscError":
+    # Imported late: each package transaction runs a refresh, and most have nothing to analyse.
+    from rewriter.reseal import new_seal
+
+    path = job.record.path
+    try:
+        hardened = read_hardened(path, later_seal=False)
+        if hardened.name != job.record.table:
+            raise AscError(f"{path} was replaced meanwhile", "run this again")
+        return new_seal(hardened, job.recipe, store, keys, job.is_unattended)
+    except AscError as error:
+        return error
+    except OSError as error:
+        return AscError(f"{error.filename or path}: {error.strerror}", "check it, and try again")
+    except Exception as error:
+        # One program that trips the analysis must not leave all the others stale.
+        return AscError(f"the analysis of {path} failed with {error!r}", "please report this")
+
+
+def _policy_so_far(path: Path) -> Policy | None:
+    try:
+        return read_hardened(path).policy
+    except AscError:
+        return None
+
+
+class Sealer:
+    def __init__(self, store: Store, keys: Keys) -> None:
+        self._store, self._keys = store, keys
+        self.registry = Registry(store)
+        self.records = self.registry.records()
+
+    def _keep(self, record: Record) -> None:
+        if self.records.get(record.path) != record:
+            self.registry.keep(record)
+            self.records[record.path] = record
+
+    def _knows(self, table: str) -> bool:
+        return any(record.table == table for record in self.records.values())
+
+    def forget(self, path: Path) -> None:
+        self.registry.forget(path)
+        self.records.pop(path, None)
+
+    def order(self, path: Path, overrides: Overrides, reset: bool) -> Job:
+        """The administrator vouches for the file, as at an install."""
+        hardened = read_hardened(path, later_seal=False)
+        if hardened.store != self._store.path:
+            raise AscError(
+                f"{path} belongs to the store {hardened.store}",
+                "run this as that store's owner, with ASC_HOME set to it",
+            )
+        earlier = {} if reset else overrides_for(hardened, self.records)
+        record = Record(path, hardened.name, earlier | overrides)
+        known = self._knows(hardened.name)
+        signer = bytes(header_of(hardened.own_table).public_key)
+        is_foreign = hardened.seal_place == "file" and signer != self._keys.public and not known
+        warnings = ("it was sealed with another key, and is now trusted as it is",) * is_foreign
+        return Job(record, hardened.own_recipe.overridden(record.overrides), False, warnings)
+
+    def need(self, path: Path) -> Job | None:
+        """What a refresh has to do for a hardened file, which nobody has looked at."""
+        condition = condition_of(path, self._store.path, self.records)
+        try:
+            require_roots(path, path)
+        except AscError:
+            if condition.state == State.CURRENT:
+                return None
+            raise
+        hardened = read_hardened(path, later_seal=False)
+        check_intact(hardened)
+        if condition.state == State.REFUSED and not self._knows(hardened.name):
+            raise AscError(f"{path}: {condition.cause}", "if you trust it, run `asc seal` on it")
+        record = Record(path, hardened.name, overrides_for(hardened, self.records))
+        self._keep(record)
+        if condition.state == State.CURRENT:
+            return None
+        return Job(record, hardened.own_recipe.overridden(record.overrides), True)
+
+    def _publish(self, job: Job, seal: "NewSeal") -> Report:
+        record, before = job.record, _policy_so_far(job.record.path)
+        # The records first: if the seal doesn't follow, the next refresh makes it.
+        for copy in [other for other in self.records.values() if other.table == record.table]:
+            self._keep(replace(copy, overrides=record.overrides))
+        self._keep(record)
+        self.registry.keep_seal(record.table, seal.table)
+        time.sleep(CLOCK_TICK)
+        check_seal(record.path, record.path)
+        after = read_hardened(record.path).policy
+        return Report(record.path, before, after, (*job.warnings, *seal.warnings))
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Report]:
+        jobs = list(jobs)
+        results = in_parallel(partial(_work, self._store, self._keys), jobs)
+        for job, result in zip(jobs, results, strict=True):
+            try:
+                if isinstance(result, AscError):
+                    raise result
+                yield self._publish(job, result)
+            except AscError as error:
+                yield Report(job.record.path, error=error)
+
+
+@contextmanager
+def sealer_of(store: Store) -> Iterator[Sealer]:
+    with store.locked() as keys:
+        sealer = Sealer(store, keys)
+        yield sealer
+        sealer.registry.tidy()

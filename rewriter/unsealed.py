@@ -1,0 +1,108 @@
+"""A package's program: no secret goes into it, and nothing of the place where it is built."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from policygen.elf.file import read_elf
+from policygen.elf.linkage import read_linkage
+from policygen.elf.staging import installed_path
+from policygen.errors import AscError
+from policygen.meta import MetaPolicy
+from policygen.policy import Grant, Policy
+from policygen.recipe import Recipe
+from policygen.world import is_program
+from rewriter.hardened import is_hardened
+from rewriter.identity import refuse_privileged
+from rewriter.store import Store, make_folders
+
+_UNSTAGED_POLICIES = Path("/usr/share/asc/meta-policies")
+
+
+def packaged_recipe(recipe: Recipe) -> Recipe:
+    meta = Path(recipe.meta_path)
+    place = installed_path(meta.parent.resolve() / meta.name) or _UNSTAGED_POLICIES / meta.name
+    # The build's own tools, such as fakeroot, have folders there too.
+    folders = (installed_path(Path(folder)) for folder in recipe.library_path.split(":") if folder)
+    return replace(
+        recipe,
+        meta_path=recipe.meta_text and str(place),
+        library_path=":".join(str(folder) for folder in folders if folder),
+    )
+
+
+def without_rules(meta: MetaPolicy, recipe: Recipe) -> MetaPolicy:
+    """Rules follow the symlinks and name servers of their host, so they wait for its seal."""
+    return MetaPolicy(
+        denied={
+            number: f"{recipe.meta_path}:{source.rpartition(':')[2]}"
+            for number, source in meta.denied.items()
+        },
+        kills_denied=meta.kills_denied,
+        libraries=meta.libraries,
+        name_services=meta.name_services,
+        numbers_when_stale=meta.numbers_when_stale,
+    )
+
+
+def require_unprotected(policy: Policy) -> None:
+    if policy.protection and policy.protection.plan:
+        raise AscError(
+            "protected variables bind a program to the libraries of one host",
+            "package the original, and harden it where it runs",
+        )
+
+
+def numbers_alone(policy: Policy, recipe: Recipe) -> Policy:
+    """The host's libraries will have other sites."""
+    require_unprotected(policy)
+    numbers = sorted(policy.numbers(), key=lambda number: (number is None, number))
+    program = replace(policy.objects[0], grants=tuple(Grant(0, number) for number in numbers))
+    return replace(
+        policy, objects=(program,), links=(), warnings=(), recipe=recipe, surroundings=""
+    )
+
+
+@contextmanager
+def build_cache() -> Iterator[Path]:
+    """A package's build may write nowhere else, unless ASC_HOME says so."""
+    if os.environ.get("ASC_HOME"):
+        store = Store.default()
+        store.check_trust()
+        make_folders(store.path)
+        yield store.facts
+    else:
+        with tempfile.TemporaryDirectory(prefix="asc-facts-") as folder:
+            yield Path(folder)
+
+
+def _is_plain_program(path: Path, warn: Callable[[str], None]) -> bool:
+    if path.is_symlink() or not path.is_file() or not path.stat().st_mode & 0o111:
+        return False
+    try:
+        elf = read_elf(path)
+    except AscError:
+        return False
+    if is_hardened(elf) or not is_program(elf, read_linkage(elf).dependencies):
+        return False
+    try:
+        refuse_privileged(path)
+    except AscError as error:
+        warn(f"{error.cause}, so it is left as it is")
+        return False
+    return True
+
+
+def staged_programs(
+    root: Path, excluded: Sequence[str], warn: Callable[[str], None]
+) -> dict[Path, list[Path]]:
+    """Each program in a package's tree that can be hardened, with its other hard links."""
+    names: dict[int, list[Path]] = {}
+    for path in sorted(root.rglob("*")):
+        is_excluded = any(text in f"/{path.relative_to(root)}" for text in excluded)
+        if not is_excluded and _is_plain_program(path, warn):
+            names.setdefault(path.stat().st_ino, []).append(path)
+    return {first: others for first, *others in names.values()}

@@ -1,0 +1,65 @@
+"""A program whose library can be upgraded, and which makes stray calls on request."""
+
+import json
+import os
+from pathlib import Path
+
+from tests.support import ASC, KILLED
+
+LIBRARY = """
+long version(void) { return RAW_CALL(SYS_getppid, 0, 0) >= 0 && %s ? %d : 0; }
+"""
+PROGRAM = """
+#include "attacker.h"
+long version(void);
+
+int main(int count, char **arguments) {
+    const char *wish = count > 1 ? arguments[1] : "";
+    long (*call)(long, ...) = leak_function("syscall");
+    if (!strcmp(wish, "own-call-elsewhere"))
+        return printf("%d", call(SYS_getppid) >= 0) < 0;
+    if (!strcmp(wish, "foreign-call"))
+        return printf("%s", call(SYS_mkdir, arguments[2], 0700) ? strerror(errno) : "made") < 0;
+    if (!strcmp(wish, "open"))
+        return printf("%d", open(arguments[2], O_RDONLY) >= 0) < 0;
+    if (!strcmp(wish, "wait"))
+        return printf("ready\\n") < 0 || fflush(stdout) || getchar() != EOF;
+#ifdef TRACED
+    if (!strcmp(wish, "exec"))
+        return execv(arguments[2], arguments + 2);
+#endif
+    printf("version %ld", version());
+}
+"""
+LENIENT = "on_stale: numbers-only"
+ONE_FILE = "allow: [{call: open, path: $LAB/app.c}]"
+
+
+class Scene:
+    def __init__(self, lab):
+        self.lab = lab
+        self.library = lab.library("libversion.so", LIBRARY % ("1", 1))
+
+    def program(self, meta=None, traced=False, name="app"):
+        self.original = self.lab.compile(PROGRAM, self.library, name=name, traced=traced)
+        return self.lab.harden(self.original, meta)
+
+    def upgrade(self, version=2, also="1"):
+        self.lab.library("new.so", LIBRARY % (also, version)).replace(self.library)
+
+    def asc_json(self, command, *arguments, **options):
+        return json.loads(self.lab.check(ASC, command, "--json", *arguments, **options))
+
+    def states(self, **options):
+        programs = self.asc_json("status", **options)["programs"]
+        return {Path(program["file"]).name: program["state"] for program in programs}
+
+    def has_sites(self, program, **options):
+        """Or else it runs by numbers alone."""
+        result = self.lab.run(program, "own-call-elsewhere", **options)
+        assert result.status in KILLED or (result.status, result.out) == (0, "1"), result
+        return result.status != 0
+
+    def seals(self):
+        seals = self.lab.store.seals
+        return os.listdir(seals) if seals.exists() else []

@@ -1,0 +1,180 @@
+"""asc refresh and asc status."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from tests.support import ASC, NOBODY, assert_one_line, need
+from tests.upgrades.scene import LENIENT, ONE_FILE
+
+
+def test_it_follows_an_upgrade_and_leaves_the_file_alone(scene, lab, user):
+    program = scene.program()
+    content = program.read_bytes()
+    assert scene.asc_json("refresh") == []
+    scene.upgrade(also="getsid(0) >= 0")
+    assert_one_line(lab.run(program), 126, "stale", "`asc refresh`")
+    assert scene.states() == {"app.asc": "stale"}
+
+    assert "; gained getsid\n" in lab.check(ASC, "refresh")
+    assert lab.check(program, user=user) == "version 2"
+    assert scene.has_sites(program, user=user)
+    assert scene.states(user=None) == {"app.asc": "current"}
+    assert program.read_bytes() == content
+    assert "getsid" in scene.asc_json("show", program)["syscalls"]
+
+    scene.upgrade(3)
+    (result,) = scene.asc_json("refresh")
+    assert (result["gained"], result["lost"]) == ([], ["getsid"])
+    assert len(scene.seals()) == 1
+
+
+@pytest.mark.parametrize("paths", ["exact", "landlock"])
+def test_it_applies_the_meta_policy_as_it_was(scene, lab, paths):
+    program = scene.program(f"{ONE_FILE}\npaths: {paths}")
+    other = lab.meta("allow: [{call: open, path: /**}]")
+    scene.upgrade()
+    lab.check(ASC, "refresh")
+    assert [lab.check(program, "open", path) for path in (lab / "app.c", other)] == ["1", "0"]
+    assert lab.check(scene.original, "open", other) == "1"
+    assert bool(scene.asc_json("show", program)["tracer"]) == (paths == "exact")
+
+
+def test_it_remembers_the_library_path(scene, lab):
+    source = 'long version(void); int main(void) { printf("%ld", version()); }'
+    original, env = lab.compile(source, "-L.", "-lversion"), {"LD_LIBRARY_PATH": "."}
+    lab.check(ASC, "install", original, env=env)
+    scene.upgrade()
+    lab.check(ASC, "refresh", cwd="/")
+    assert lab.check(lab / "app.asc", env=env) == "2"
+
+
+def test_it_notices_a_new_plug_in(scene, lab):
+    (lab / "plugins").mkdir()
+    program = scene.program("libraries: [plugins/*.so]")
+    env = {"LD_PRELOAD": str(lab.library("plugins/new.so", "int unused;"))}
+    assert lab.run(program, env=env).status == 126
+    lab.check(ASC, "refresh")
+    assert lab.check(program, env=env) == "version 1"
+
+
+def test_one_failure_stops_no_other(scene, lab):
+    altered, intact = scene.program(name="altered"), scene.program()
+    altered.write_bytes(altered.read_bytes().replace(b"version %ld", b"VERSION %ld"))
+    scene.upgrade()
+    result = lab.asc("refresh")
+    assert (result.status, result.err.count("\n")) == (1, 1)
+    assert f"{altered} has been altered" in result.err
+    assert [lab.run(program).status for program in (altered, intact)] == [126, 0]
+    assert scene.states() == {"altered.asc": "refused", "app.asc": "current"}
+
+
+@pytest.mark.parametrize("part", ["app.asc", "libversion.so"])
+def test_root_refreshes_only_roots_files(scene, lab, root, part):
+    program = scene.program()
+    scene.upgrade()
+    os.chown(lab / part, NOBODY, NOBODY)
+    assert_one_line(lab.asc("refresh"), 1, "another user could alter", "`asc seal`")
+    assert scene.seals() == []
+    lab.check(ASC, "seal", program)
+    assert lab.check(program) == "version 2"
+
+
+def test_programs_that_come_and_go(scene, lab):
+    moved, replaced, undone = (scene.program(name=name) for name in ("a", "b", "c"))
+    scene.upgrade()
+    lab.check(ASC, "refresh")
+    lab.check(ASC, "undo", undone)
+    shutil.copy(scene.original, replaced)
+    arrived = moved.rename(lab / "arrived")
+    assert scene.states() == {"a.asc": "missing", "b.asc": "replaced"}
+
+    os.mkfifo(lab / "fifo")
+    paths = [str(path)[1:] for path in (*lab.folder.iterdir(), lab / "absent")]
+    result = lab.asc("refresh", "--discover", "-", input="\n".join(paths))
+    assert (result.status, result.out) == (0, "")
+    assert f"{replaced}: it is no longer hardened" in result.err
+    lab.check(ASC, "refresh", "--forget")
+    assert scene.states() == {"arrived": "current"}
+    assert lab.check(arrived) == "version 2"
+    assert len(scene.seals()) == 1
+    assert_one_line(lab.asc("refresh", replaced), 1, "no hardened program")
+
+
+def test_damage_in_the_store(scene, lab):
+    program = scene.program()
+    scene.upgrade()
+    lab.check(ASC, "refresh")
+    (seal,) = lab.store.seals.iterdir()
+    intact = seal.read_bytes()
+    for content in (b"", intact[:-9], intact.replace(b"libversion", b"libVERSION")):
+        seal.write_bytes(content)
+        assert_one_line(lab.run(program), 126)
+        lab.check(ASC, "refresh")
+        assert lab.check(program) == "version 2"
+    seal.chmod(0o666)
+    assert_one_line(lab.run(program), 126, "another user could alter it")
+    seal.chmod(0o644)
+
+    (record,) = lab.store.programs.iterdir()
+    record.write_text("[]")
+    assert_one_line(lab.asc("refresh"), 1, f"{record} is damaged")
+    assert lab.check(program) == "version 2"
+
+
+def test_an_image_that_has_no_key(scene, lab):
+    program = scene.program()
+    (lab.store.path / "key").unlink()
+    assert lab.check(program) == "version 1"
+    assert "sealed" in lab.check(ASC, "refresh")
+    assert scene.has_sites(program)
+
+
+def test_protected_variables_need_a_new_install(scene, lab):
+    source = "long version(void); volatile long v; int main(void) { v = version(); return !v; }"
+    lab.pair(source, scene.library, meta="protect: [v]")
+    scene.upgrade()
+    assert_one_line(lab.asc("refresh"), 1, "protected variables", "asc-install")
+
+
+def test_a_kill_at_any_change_of_the_store_leaves_every_program_runnable(scene, lab):
+    programs = [scene.program(LENIENT, name=name) for name in ("a", "b")]
+    scene.upgrade()
+    lab.check(ASC, "refresh")
+    version, kills = 2, 0
+    for calls in ("fchmod", "rename", "unlink"):
+        for count in range(1, 100):
+            scene.upgrade(version := version + 1)
+            killer = [need("strace"), "-o/dev/null", f"-einject={calls}:signal=KILL:when={count}"]
+            status = lab.run(*killer, ASC, "refresh").status
+            assert [lab.check(program) for program in programs] == [f"version {version}"] * 2
+            if status == 0:
+                break
+            assert status == -signal.SIGKILL
+            kills += 1
+    assert kills >= 6
+    assert all(map(scene.has_sites, programs))
+    assert len(scene.seals()) == 2
+
+
+def test_its_workers_end_with_it(scene, lab):
+    programs = [scene.program(LENIENT, name=name) for name in ("a", "b", "c", "d")]
+    scene.upgrade()
+    with lab.start(ASC, "refresh") as refresh:
+        assert [refresh.stdout.readline().count("sealed") for _ in range(2)] == [1, 1]
+        refresh.kill()
+    lab.check(ASC, "refresh")
+    assert all(map(scene.has_sites, programs))
+
+
+def test_two_at_once(scene, lab):
+    programs = [scene.program(LENIENT, name=name) for name in ("a", "b", "c")]
+    scene.upgrade()
+    with lab.start(ASC, "refresh") as first, lab.start(ASC, "refresh") as second:
+        while None in (first.poll(), second.poll()):
+            assert [lab.check(program) for program in programs] == ["version 2"] * 3
+        assert (first.returncode, second.returncode) == (0, 0)
+        assert (first.stdout.read() + second.stdout.read()).count("sealed") == 3
+    assert all(map(scene.has_sites, programs))

@@ -1,0 +1,111 @@
+"""asc seal and asc rekey."""
+
+import shutil
+import signal
+
+from rewriter.format import RETIRING_KEY_NAME
+from tests.support import ASC, KILLED, assert_one_line, need
+from tests.upgrades.scene import LENIENT, ONE_FILE
+
+
+def test_the_administrators_meta_policy_outlives_upgrades(scene, lab):
+    program, other = scene.program(), lab.write("other", "")
+    copy = shutil.copy(program, lab / "copy")
+    assert lab.check(program, "open", other) == "1"
+    lab.check(ASC, "seal", "--meta", lab.meta(ONE_FILE), program)
+    assert [lab.check(program, "open", path) for path in (lab / "app.c", other)] == ["1", "0"]
+
+    scene.upgrade()
+    lab.check(ASC, "refresh", copy)
+    assert [lab.check(file, "open", other) for file in (program, copy)] == ["0", "0"]
+
+    scene.program(traced=True, name="newer").replace(program)
+    assert scene.states()["app.asc"] == "stale"
+    lab.check(ASC, "refresh")
+    assert lab.check(program, "open", other) == "0"
+
+    lab.check(ASC, "seal", "--reset", program)
+    assert lab.check(program, "open", other) == "1"
+
+
+def test_modes(scene, lab):
+    program = scene.program()
+    for mode in ("audit", "enforce"):
+        lab.check(ASC, "seal", "--mode", mode, program)
+        assert scene.has_sites(program) == (mode == "enforce")
+        (status,) = scene.asc_json("status")["programs"]
+        assert (status["state"], status["mode"], status["seal"]) == ("current", mode, "store")
+        assert status["back_end"] == ("tracer" if mode == "audit" else "filter")
+
+
+def test_a_new_install_ends_the_seal(scene, lab):
+    program = scene.program()
+    lab.check(ASC, "seal", "--mode", "audit", program)
+    assert scene.has_sites(lab.harden(scene.original))
+
+
+def test_checks_come_with_a_seal_and_stay_while_it_is_stale(scene, lab):
+    program, bad = scene.program(), lab.write("mail/bad", "poison")
+    lab.write("mail.yar", 'rule bad { strings: $a = "poison" condition: $a }')
+    check = "checks: [{check: yara, rules: mail.yar, when: open, path: $LAB/mail/*}]"
+    assert lab.check(program, "open", bad) == "1"
+    lab.check(ASC, "seal", "--meta", lab.meta(f"{check}\n{LENIENT}"), program)
+    for version in (1, 2):
+        scene.upgrade(version)
+        assert lab.check(program) == f"version {version}"
+        result = lab.run(program, "open", lab.write("mail/bad", "poison"))
+        assert (result.status in KILLED, result.out) == (True, "")
+
+
+def test_landlock_becomes_exact(scene, lab):
+    program, meta = scene.program(), lab.meta(f"{ONE_FILE}\npaths: landlock")
+    assert "`paths: exact`" in lab.asc("seal", "--meta", meta, program).err
+    assert [lab.check(file, "open", meta) for file in (scene.original, program)] == ["1", "0"]
+
+
+def test_what_it_refuses_changes_nothing(scene, lab):
+    program = scene.program()
+    assert_one_line(lab.asc("seal", scene.original), 1, "not hardened")
+    elsewhere = {"ASC_HOME": str(lab / "elsewhere")}
+    assert_one_line(lab.asc("seal", program, env=elsewhere), 1, "belongs to the store")
+    holes = lab.asc("seal", "--meta", lab.meta("require: {open: [path]}"), program)
+    assert_one_line(holes, 3, "app.asc.template.yaml")
+    assert scene.seals() == []
+    assert scene.states() == {"app.asc": "current"}
+
+
+def test_a_new_key(scene, lab, unprivileged):
+    refreshed = scene.program(name="refreshed")
+    scene.upgrade()
+    lab.check(ASC, "refresh")
+    _, protected = lab.pair("volatile int v; int main(void) { return v; }", meta="protect: [v]")
+    unknown = scene.program(name="unknown").rename(lab / "moved")
+    lab.check(ASC, "refresh")
+    old = (lab.store.path / "key").read_bytes()
+
+    assert "seals 2 programs" in lab.check(ASC, "rekey")
+    assert (lab.store.path / "key").read_bytes() != old
+    for user in (None, unprivileged):
+        assert scene.has_sites(refreshed, user=user)
+        assert lab.run(protected, user=user).status == 0
+        assert_one_line(lab.run(unknown, user=user), 126, "another key", "`asc seal`")
+    assert_one_line(lab.asc("refresh", unknown), 1, "`asc seal`")
+    assert "another key" in lab.asc("seal", unknown).err
+    assert scene.has_sites(unknown)
+
+
+def test_a_rotation_can_be_killed_at_any_step(scene, lab, unprivileged):
+    programs = [scene.program(name=name) for name in ("a", "b")]
+    for count in range(1, 100):
+        old = (lab.store.path / "key").read_bytes()
+        killer = [need("strace"), "-o/dev/null", f"-einject=rename:signal=KILL:when={count}"]
+        status = lab.run(*killer, ASC, "rekey").status
+        for user in (None, unprivileged):
+            assert [lab.check(program, user=user) for program in programs] == ["version 1"] * 2
+        if status == 0:
+            break
+        assert status == -signal.SIGKILL
+        lab.check(ASC, "rekey")
+        assert (lab.store.path / "key").read_bytes() != old
+        assert not (lab.store.path / RETIRING_KEY_NAME).exists()
+    assert count > 5
