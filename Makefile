@@ -9,6 +9,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
 .PHONY: bench-folder
 .PHONY: bench-engines ghidra patching
+.PHONY: stage deb rpm pacman test-packaging
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -38,6 +39,15 @@ test-kernel: packages-test all $(VENV)/.developer
 		$(PYTHON) -m tests.guest --kernel $$kernel -- \
 			pytest --back-end kernel $(KERNEL_TESTS) || status=1; \
 	done; exit $$status
+
+stage: packages-packaging
+	packaging/stage build/stage
+
+deb rpm pacman: stage
+	packaging/pack $@ build/stage dist
+
+test-packaging: packages-distributions all $(VENV)/.developer deb
+	pytest --timeout=1500 $(or $(TESTS),tests/distributions)
 
 lint: packages-test all $(VENV)/.developer
 	ruff check .

@@ -14,6 +14,8 @@ from tests.guest.daemon import Daemon  # noqa: E402
 from tests.support import NOBODY, Lab  # noqa: E402
 
 KERNEL_TESTS = Path(__file__).with_name("kernel")
+# They are run by name, with `make test-packaging`.
+collect_ignore = ["distributions"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck

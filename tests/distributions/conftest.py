@@ -1,0 +1,24 @@
+import os
+import shutil
+
+import pytest
+
+from tests.distributions.chroot import Chroot
+from tests.support import CHECKOUT, Lab
+
+
+@pytest.fixture(scope="session")
+def bootstrapped():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    return Chroot.bootstrap(Lab() / "root")
+
+
+@pytest.fixture(scope="module")
+def system(bootstrapped):
+    """A fresh Debian, with the results of `make deb` in /srv."""
+    system = bootstrapped.copy(Lab() / "root")
+    for name in ("build/stage", "dist", "packaging"):
+        shutil.copytree(CHECKOUT / name, system / f"/srv/{os.path.basename(name)}", symlinks=True)
+    yield system
+    shutil.rmtree(system.root)
