@@ -45,13 +45,18 @@ class Profile:
 
 
 def _require_current(hardened: Hardened) -> None:
+    if hardened.seal_place == "none":
+        raise AscError(
+            f"{hardened.elf.path} is unsealed, so its policy is not for this host's libraries",
+            "run `asc seal` on it first",
+        )
     for item in hardened.policy.objects:
         if item.role == Role.STARTUP and not (
             item.path.exists() and content_digest(read_elf(item.path)) == item.digest
         ):
             raise AscError(
                 f"the policy in {hardened.elf.path} is stale: {item.path} has changed",
-                "install the original again, and export that",
+                "run `asc refresh` on it first",
             )
 
 

@@ -29,6 +29,7 @@ def test_it_runs_by_numbers_until_it_is_sealed(scene, lab, unsealed, user):
     assert {(e["rule"], e["action"]) for e in lab.events()} == {("unsealed", "numbers-only")}
     assert scene.asc_json("status", program)["programs"][0]["state"] == "unsealed"
     assert_one_line(lab.asc("verify", program), 1, "not been sealed")
+    assert_one_line(lab.asc("export", "--format", "oci", program), 1, "`asc seal`")
     for options in ([], ["--sites"], ["--why", "getppid"]):
         assert "getppid" in lab.check(ASC, "show", *options, program)
 
