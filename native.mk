@@ -12,11 +12,14 @@ C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
 MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo))
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
+TANDEM_SOURCES := $(wildcard monitor/replay/*.c monitor/tandem/*.c) \
+	$(filter-out monitor/main.c,$(MONITOR_SOURCES))
 RUNTIME_SOURCES := $(wildcard runtime/*.[cS]) $(addprefix kernel-verifier/,event.c table.c text.c)
 RECORDER_SOURCES := $(wildcard runtime/recorder/*.[cS]) kernel-verifier/trace.c
 
 .PHONY: native
-native: $(addprefix $(NATIVE)/,asc-verifier runtime.bin runtime-recording.bin include/asc_trace.h)
+native: $(addprefix $(NATIVE)/,asc-verifier asc-tandem runtime.bin runtime-recording.bin \
+	include/asc_trace.h)
 
 # asc works without the daemon, so a host that can't build it gets the rest.
 ifeq ($(shell echo | $(BPF_CC) -fsyntax-only -include bpf/libbpf.h -x c - 2>&1),)
@@ -31,8 +34,9 @@ else
 $(warning asc-scanner is left out: it needs libyara-dev)
 endif
 
-$(GENERATED): kernel-verifier/generate.py rewriter/format.py rewriter/events.py \
+$(GENERATED): $(wildcard kernel-verifier/*.py) rewriter/format.py rewriter/events.py \
 		policygen/limits.py $(addprefix policygen/x86_64/,hooks.py operations.py) \
+		$(addprefix policygen/x86_64/,call_types.py type_rules.py structures.txt) \
 		 $(wildcard policygen/x86_64/syscalls.*)
 	PYTHONPATH=. $(PYTHON) kernel-verifier/generate.py $(@D)
 
@@ -41,6 +45,10 @@ C_MONITOR := $(C_COMMON) -Imonitor -O2 -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIF
 
 # Static, since it must start fast and work in any image or chroot.
 $(NATIVE)/asc-verifier: $(MONITOR_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
+	@mkdir -p $(@D)
+	$(CC) $(C_MONITOR) -static-pie -o $@ $(filter %.c,$^) -lsodium
+
+$(NATIVE)/asc-tandem: $(TANDEM_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
 	@mkdir -p $(@D)
 	$(CC) $(C_MONITOR) -static-pie -o $@ $(filter %.c,$^) -lsodium
 

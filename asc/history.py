@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from asc.output import warn
 from rewriter.events import FIELDS, LOG_NAME
-from rewriter.store import Store, state_folder
+from rewriter.places import default_store, state_folder
 
 Event: TypeAlias = dict[str, Any]
 
@@ -19,7 +19,7 @@ _TEXTS = ("target", "source", "state", "variable", "load", "finding", "aftermath
 
 
 def log_folders() -> list[Path]:
-    return list(dict.fromkeys([Store.default().path, state_folder().resolve()]))
+    return list(dict.fromkeys([default_store(), state_folder().resolve()]))
 
 
 def _is_event(event: object) -> bool:

@@ -34,7 +34,8 @@ from policygen.meta import MetaPolicy, read_meta_policy
 from policygen.policy import Policy
 from rewriter.files import replace_with_link
 from rewriter.install import Settings, install, install_unsealed
-from rewriter.store import SYSTEM_STORE, Store
+from rewriter.places import SYSTEM_STORE
+from rewriter.store import Store
 from rewriter.unsealed import build_cache, staged_programs
 
 Installer: TypeAlias = Callable[..., Policy]

@@ -7,6 +7,7 @@ import click
 _SUBCOMMANDS = (
     *("install", "learn", "show", "verify", "undo", "recover"),
     *("seal", "refresh", "rekey"),
+    *("tandem", "record", "replay"),
     *("log", "why", "status", "doctor", "cflags"),
     "export",
 )

@@ -16,8 +16,9 @@ from policygen.errors import AscError
 from rewriter.condition import State, condition_of
 from rewriter.hardened import Hardened, read_hardened
 from rewriter.membership import belongs_to
+from rewriter.places import SYSTEM_STORE
 from rewriter.registry import Record, Registry, packaged_programs
-from rewriter.store import SYSTEM_STORE, Store
+from rewriter.store import Store
 
 _back_end_of = cache(back_end_of)
 

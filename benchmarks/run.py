@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from asc.output import Command
-from benchmarks import checks, evaluation, installing, micro, recording, servers, sharing
+from benchmarks import checks, evaluation, installing, micro, recording, servers, sharing, tandem
 from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
@@ -18,6 +18,7 @@ _BENCHMARKS = {
     "events": recording.events,
     "pointers": recording.servers,
     "checks": checks.postmark,
+    "tandem": tandem.comparisons,
     "installs": installing.installs,
     "scaling": installing.scaling,
 }

@@ -39,6 +39,14 @@ def nginx_arguments(folder: Path, port: int, root: str, workers: int, access_log
     return ["-p", str(folder), "-c", "nginx.conf", "-e", "error.log"]
 
 
+def lighttpd_arguments(folder: Path, port: int) -> list[str]:
+    (configuration := folder / "lighttpd.conf").write_text(
+        f'server.document-root = "{folder}"\nserver.bind = "127.0.0.1"\nserver.port = {port}\n'
+        f'server.upload-dirs = ("{folder}")\nindex-file.names = ("index.html")\n'
+    )
+    return ["-D", "-f", str(configuration)]
+
+
 def redis_arguments(folder: Path, port: int) -> list[str]:
     return ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), "--save", ""]
 

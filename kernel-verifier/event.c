@@ -27,8 +27,7 @@ static const char *action_name(enum asc_action action) {
                                    : "numbers-only";
 }
 
-/* Writes the call's name, and returns how many arguments it takes. */
-static unsigned put_call_name(struct asc_text *text, const struct asc_call *call) {
+unsigned asc_put_call_name(struct asc_text *text, const struct asc_call *call) {
 #define NAME(name, number, arguments) #name "\0"
 #define SHAPE(name, number, arguments) {number, arguments, sizeof #name},
     static const char names[] = ASC_SYSCALLS(NAME);
@@ -102,7 +101,7 @@ static void put_corruption(struct asc_text *text, const struct asc_corruption *c
 void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     struct explanation explanation = explain(event->violation);
     asc_put(text, "asc: denied ");
-    unsigned arguments = put_call_name(text, &event->call);
+    unsigned arguments = asc_put_call_name(text, &event->call);
     asc_put(text, "(");
     if (event->details.target)
         put_target(text, &event->details);
@@ -179,7 +178,7 @@ void asc_put_event_json(struct asc_text *text, const struct asc_event *event) {
     put_integer(text, KEY(PID), event->pid);
     put_string(text, KEY(PROGRAM), event->program);
     asc_put(text, KEY(CALL) "\"");
-    unsigned arguments = put_call_name(text, &event->call);
+    unsigned arguments = asc_put_call_name(text, &event->call);
     put_integer(text, "\"" KEY(NUMBER), event->call.number);
     asc_put(text, KEY(ARGUMENTS) "[");
     put_arguments(text, &event->call, arguments, "\"");

@@ -44,5 +44,7 @@ struct asc_event {
     struct asc_details details;
 };
 
+/* Returns how many arguments the call takes. */
+unsigned asc_put_call_name(struct asc_text *text, const struct asc_call *call);
 void asc_put_event_line(struct asc_text *text, const struct asc_event *event);
 void asc_put_event_json(struct asc_text *text, const struct asc_event *event);

@@ -79,7 +79,7 @@ int admit_main(void) {
     if (reply.answer == ASC_ADMITTED_AND_TRACED) {
         close(ASC_CHANNEL_FD);
         close(ASC_PROCESS_FD);
-        enforce(image);
+        tracer_run(enforce_hooks(image));
     }
     return EXIT_SUCCESS;
 }

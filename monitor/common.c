@@ -6,7 +6,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "text.h"
@@ -42,9 +44,22 @@ char *copy_string(const char *string) {
     return or_exit(strdup(string));
 }
 
+static bool has_cycle_counter = true;
+
+bool allow_cycle_counter(bool is_allowed) {
+    if (is_allowed != has_cycle_counter &&
+        prctl(PR_SET_TSC, is_allowed ? PR_TSC_ENABLE : PR_TSC_SIGSEGV) < 0)
+        return false;
+    has_cycle_counter = is_allowed;
+    return true;
+}
+
 uint64_t monotonic_nanoseconds(void) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    if (has_cycle_counter)
+        clock_gettime(CLOCK_MONOTONIC, &time);
+    else
+        syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 

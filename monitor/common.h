@@ -43,6 +43,8 @@ static inline bool starts_with(const char *string, const char *prefix) {
 }
 
 uint64_t monotonic_nanoseconds(void);
+/* Without it, that is the only clock which this process and its children may read finely. */
+bool allow_cycle_counter(bool is_allowed);
 
 struct sock_filter;
 bool send_reply(int channel, const struct asc_reply *reply, const struct sock_filter *filter);

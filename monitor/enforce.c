@@ -45,33 +45,35 @@ static enum next_step run(struct task *task, const struct asc_call *call) {
     return step == GO_ON && gate == GATE_OPEN_AND_WATCHED ? REPORT_RETURN : step;
 }
 
-static enum next_step on_call(struct task *task) {
-    struct asc_call call;
-    uint32_t filter_data;
-    if (!tracee_read_request(task->tid, &call, &filter_data))
-        return answer(task, ENOSYS);
-    enum next_step step = deep_set_up_window(task, &call);
-    if (step != GO_ON)
-        return step;
-    if (hello_is(&call)) {
-        hello_answer(task, &call, ancestor);
-        return GO_ON;
-    }
-    if (recording_is_notice(&call)) {
-        recording_answer(task, &call);
-        return GO_ON;
-    }
-
-    struct refusal refusal = {.call = restart_origin(&task->restart, &call)};
+bool enforce_site(struct task *task, const struct asc_call *call, uint32_t filter_data) {
+    if (recording_is_notice(call))
+        return recording_answer(task, call), false;
+    struct refusal refusal = {.call = restart_origin(&task->restart, call)};
     refusal.violation = judge(task, &refusal.call);
     /* A filter of the program's own asked for a tracer, and the original has none. */
     if (refusal.violation == ASC_UNAVAILABLE ||
         (refusal.violation == ASC_ALLOWED && filter_data != ASC_FILTER_MARK))
-        return answer(task, ENOSYS);
-    if (refusal.violation != ASC_ALLOWED &&
-        refuse(task, task->image->admitted ? task->image : ancestor, &refusal))
-        return GO_ON;
-    return recording_holds(task, &call) ? GO_ON : run(task, &call);
+        return answer(task, ENOSYS), false;
+    return refusal.violation == ASC_ALLOWED ||
+           !refuse(task, task->image->admitted ? task->image : ancestor, &refusal);
+}
+
+enum next_step enforce_call(struct task *task, const struct asc_call *call, uint32_t filter_data) {
+    enum next_step step = deep_set_up_window(task, call);
+    if (step != GO_ON)
+        return step;
+    if (hello_is(call))
+        return hello_answer(task, call, ancestor), GO_ON;
+    return enforce_site(task, call, filter_data) && !recording_holds(task, call) ? run(task, call)
+                                                                                 : GO_ON;
+}
+
+static enum next_step on_call(struct task *task) {
+    struct asc_call call;
+    uint32_t filter_data;
+    return tracee_read_request(task->tid, &call, &filter_data)
+               ? enforce_call(task, &call, filter_data)
+               : answer(task, ENOSYS);
 }
 
 static bool on_return(struct task *task) {
@@ -102,9 +104,11 @@ static void bind_to_ancestor(struct task *task) {
     bindings_add(task->group, ancestor);
 }
 
-void enforce(struct image *first) {
+const struct tracer_hooks *enforce_hooks(struct image *first) {
+    static const struct tracer_hooks hooks = {
+        on_call, on_return,        checks_let_go_on,   on_birth, on_exec,
+        on_end,  checks_take_news, checks_expect_news, NULL};
     ancestor = first;
     tasks_for_each(bind_to_ancestor);
-    tracer_run(&(struct tracer_hooks){on_call, on_return, checks_let_go_on, on_birth, on_exec,
-                                      on_end, checks_take_news, checks_expect_news});
+    return &hooks;
 }

@@ -74,6 +74,20 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     return ASC_ADMITTED_AND_TRACED;
 }
 
+void hello_answer_for_sites(struct task *task, const struct asc_call *call) {
+    struct image *spare = image_new();
+    struct failure failure;
+    SCOPED_FD process = process_open(task->tid);
+    enum asc_answer answer = ASC_ADMITTED_AND_TRACED;
+    if (!task->image->admitted &&
+        inspect_at_start(spare, process, call->arguments[1], geteuid(), &failure))
+        spare->policy.traced = true, image_swap(task->image, spare);
+    else if (!task->image->admitted)
+        answer = send_refusal(task->tid, call->arguments[2], &failure);
+    image_release(spare);
+    tracee_answer(task->tid, ASC_HELLO + (int64_t)answer);
+}
+
 void hello_answer(struct task *task, const struct asc_call *call, const struct image *ancestor) {
     struct image *spare = image_new();
     enum asc_answer answer =

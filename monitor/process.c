@@ -162,11 +162,15 @@ bool process_shares_our(int process, const char *namespace) {
                      theirs.st_ino == ours.st_ino;
 }
 
+bool process_catches(int process, int signal) {
+    return read_status(process, "SigCgt", 16) >> (signal - 1) & 1;
+}
+
 bool process_ignores(int process, int signal) {
     uint64_t bit = 1ull << (signal - 1);
     bool by_default =
         signal == SIGCHLD || signal == SIGWINCH || signal == SIGURG || signal == SIGCONT;
-    return !(read_status(process, "SigCgt", 16) & bit) &&
+    return !process_catches(process, signal) &&
            (by_default || read_status(process, "SigIgn", 16) & bit);
 }
 

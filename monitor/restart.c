@@ -7,9 +7,6 @@
 #include "remainder.h"
 #include "tracee.h"
 
-/* The kernel's own codes for "interrupted", from ERESTARTSYS on. Only tracers see them. */
-#define FIRST_RESTART_CODE 512
-
 static void finish(struct restart *restart, int tid, int64_t result) {
     tracee_finish_call(tid, &restart->original, restart->done ? (int64_t)restart->done : result);
     restart->active = false;
@@ -79,7 +76,7 @@ void restart_on_call_stop(struct restart *restart, int tid) {
     if (has_advanced)
         restart->done += (uint64_t)state.result;
     /* If a signal did this, its stop comes before the call is made again, and decides. */
-    if (has_advanced || state.result == -EINTR || state.result <= -FIRST_RESTART_CODE)
+    if (has_advanced || state.result == -EINTR || is_restart_code(state.result))
         go_on(restart, tid);
     else
         finish(restart, tid, state.result);

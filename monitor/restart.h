@@ -7,6 +7,11 @@
 
 #include "check.h"
 
+/* The kernel's own codes for "interrupted", from ERESTARTSYS on. Only tracers see them. */
+static inline bool is_restart_code(int64_t result) {
+    return result <= -512 && result >= -516;
+}
+
 struct restart {
     bool active; /* then the thread must be resumed with PTRACE_SYSCALL */
     bool inside; /* between the stops at a call's entry and at its exit */

@@ -1,6 +1,7 @@
 #include "stops.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -13,23 +14,8 @@
 #define WAITS_BEFORE_FIRST_POLL 4
 #define SILENT_SECONDS 5
 
-static int take_ready(int *status) {
-    return waitpid(-1, status, __WALL | WNOHANG);
-}
-
-/* Waking an idle core can take longer than a call does, so in a burst of calls we stay awake. */
-static int poll_briefly(int *status) {
-    static unsigned waits_to_go = WAITS_BEFORE_FIRST_POLL;
-    if (waits_to_go > 0) {
-        waits_to_go--;
-        return 0;
-    }
-    int tid;
-    uint64_t deadline = monotonic_nanoseconds() + POLL_NANOSECONDS;
-    while ((tid = take_ready(status)) == 0 && monotonic_nanoseconds() < deadline) {
-    }
-    waits_to_go = tid ? 0 : WAITS_BETWEEN_VAIN_POLLS;
-    return tid;
+static bool take_ready(struct stop *stop) {
+    return (stop->tid = waitpid(-1, &stop->status, __WALL | WNOHANG)) > 0;
 }
 
 static bool is_woken_within(time_t seconds) {
@@ -41,18 +27,42 @@ static bool is_woken_within(time_t seconds) {
            errno != EAGAIN;
 }
 
-/* No polling here: the workers need the cores. */
-static int wait_for_one_or_news(int *status) {
-    int tid = take_ready(status);
-    return tid > 0 ? tid : is_woken_within(1) ? take_ready(status) : 0;
+/* Whoever makes the news may need this core. */
+static bool has_news(void) {
+    return is_woken_within(0) || (sched_yield(), false);
 }
 
-static int wait_for_one(int *status, void (*on_silence)(void)) {
-    int tid = poll_briefly(status);
-    while (tid == 0 && on_silence && (tid = take_ready(status)) == 0)
+/*
+ * Waking an idle core can take longer than a call does, so in a burst of calls we stay awake.
+ * Returns whether there is a stop, which is then in `stop`, or else news.
+ */
+static bool poll_briefly(struct stop *stop, bool expects_news) {
+    static unsigned waits_to_go = WAITS_BEFORE_FIRST_POLL;
+    if (waits_to_go > 0) {
+        waits_to_go--;
+        return false;
+    }
+    for (uint64_t deadline = monotonic_nanoseconds() + POLL_NANOSECONDS;
+         monotonic_nanoseconds() < deadline;)
+        if (take_ready(stop) || (expects_news && has_news() && (take_ready(stop), true)))
+            return true;
+    waits_to_go = WAITS_BETWEEN_VAIN_POLLS;
+    return false;
+}
+
+static void wait_for_one(struct stop *stop, bool expects_news, void (*on_silence)(void)) {
+    if (poll_briefly(stop, expects_news))
+        return;
+    if (expects_news) {
+        if (!take_ready(stop) && is_woken_within(1))
+            take_ready(stop);
+        return;
+    }
+    while (on_silence && !take_ready(stop) && stop->tid == 0)
         if (!is_woken_within(SILENT_SECONDS))
             on_silence();
-    return tid ? tid : waitpid(-1, status, __WALL);
+    if (!on_silence)
+        stop->tid = waitpid(-1, &stop->status, __WALL);
 }
 
 /* waitpid favours the youngest tasks, so if we took one at a time, busy ones could starve the rest.
@@ -61,10 +71,9 @@ size_t stops_collect(const struct stop **stops, bool expects_news, void (*on_sil
     static struct stop *found;
     static size_t capacity;
     size_t count = 0;
-    struct stop stop;
-    stop.tid =
-        expects_news ? wait_for_one_or_news(&stop.status) : wait_for_one(&stop.status, on_silence);
-    for (; stop.tid > 0; stop.tid = tasks_count() > 1 ? take_ready(&stop.status) : 0) {
+    struct stop stop = {0};
+    wait_for_one(&stop, expects_news, on_silence);
+    for (bool has_one = stop.tid > 0; has_one; has_one = tasks_count() > 1 && take_ready(&stop)) {
         /* A task that has been killed since is no longer at its earlier stop. */
         size_t at = 0;
         while (at < count && !(found[at].tid == stop.tid && WIFSTOPPED(found[at].status)))

@@ -10,6 +10,7 @@ struct group {
     struct task *holder;             /* for which all the others stand still */
     struct bindings *bindings;       /* the deep rules that apply, or NULL */
     struct speculation *speculation; /* once it has made a call that concerns checks */
+    struct view *view;               /* in a recording or a replay */
 };
 
 struct task {
@@ -27,6 +28,8 @@ struct task {
     } activity;
     enum { AT_CALL, AT_RETURN, AT_END } place; /* where it has been deferred, or is ending */
     int parked_signal;
+    int last_status; /* from waitpid, once it has gone */
+    bool has_run;
     bool keeps_siblings; /* the checks need them still, whatever the deep rules do */
     bool is_in_vfork;    /* it can't be interrupted, but stops when its child lets it go */
     bool was_interrupted;
@@ -35,6 +38,7 @@ struct task {
     struct errand *errand;   /* the deep rules' notes on its current call, or NULL */
     struct venture *venture; /* the checks' notes, or NULL */
     struct held *held;       /* the call that it was last sent back from, or NULL */
+    void *strand;            /* a recorder's or a follower's notes, or NULL */
     struct task *next, *next_member, *next_deferred;
 };
 

@@ -50,6 +50,7 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
                 continue;
             if (ptrace(PTRACE_SEIZE, tid, NULL, OPTIONS) == 0) {
                 task_join(task_add(tid), image, group);
+                task_find(tid)->has_run = true;
                 found = true;
             } else if (!group->members) {
                 /* Only the first must succeed: a later one has exited, or its parent brought it. */
@@ -63,10 +64,16 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
     return true;
 }
 
+static void go_on_or_defer(struct task *task, unsigned place);
+
 /* A task's first stop, an interruption, or job control. */
 static void on_pause(struct task *task, int status) {
-    if (WSTOPSIG(status) == SIGTRAP) {
-        restart_on_interruption(&task->restart, task->tid);
+    if (WSTOPSIG(status) == SIGTRAP && !task->has_run) {
+        task->has_run = true, task->was_interrupted = false;
+        go_on_or_defer(task, AT_RETURN);
+    } else if (WSTOPSIG(status) == SIGTRAP) {
+        if (!hooks->signalled)
+            restart_on_interruption(&task->restart, task->tid);
         task->was_interrupted = false;
         schedule_resume(task, 0);
     } else {
@@ -120,10 +127,11 @@ static void on_last_stop(struct task *task) {
     }
 }
 
-static void on_exit_of(int tid) {
+static void on_exit_of(int tid, int status) {
     struct task *task = task_find(tid);
     if (!task)
         return;
+    task->last_status = status;
     if (task->image)
         hooks->gone(task);
     else
@@ -138,7 +146,7 @@ static struct task *on_exec(struct task *leader) {
     int tid = leader->tid;
     struct task *task = task_find(event_message(tid));
     if (task && task != leader) {
-        on_exit_of(tid);
+        on_exit_of(tid, 0);
         task_rename(task, tid);
     }
     task = task_find(tid);
@@ -168,7 +176,7 @@ static bool try_to_go_on(struct task *task) {
     if (!hooks->may_go_on(task))
         return false;
     if (task->place == AT_RETURN) {
-        schedule_resume(task, 0);
+        schedule_resume(task, task->parked_signal);
     } else {
         /* Never parked: a sibling's exec waits for it. */
         task->activity = TASK_ABSENT;
@@ -189,7 +197,7 @@ static void on_call_stop(struct task *task) {
         task->restart.inside = false;
     else if (task->restart.active)
         restart_on_call_stop(&task->restart, task->tid);
-    else if (task->was_interrupted)
+    else if (task->was_interrupted && !hooks->signalled)
         restart_on_interruption(&task->restart, task->tid);
     task->awaits_return = task->was_interrupted = false;
     schedule_release_siblings(task);
@@ -212,7 +220,7 @@ static void on_stop(int tid, int status) {
 
     schedule_forget(task);
     task->is_in_vfork = status >> 16 == PTRACE_EVENT_VFORK;
-    int signal = 0;
+    int signal = task->parked_signal = 0;
     switch (status >> 16) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);
@@ -234,6 +242,10 @@ static void on_stop(int tid, int status) {
     default:
         if (WSTOPSIG(status) == CALL_STOP)
             return on_call_stop(task);
+        if (hooks->signalled) {
+            task->parked_signal = hooks->signalled(task, WSTOPSIG(status));
+            return go_on_or_defer(task, AT_RETURN);
+        }
         signal = restart_on_signal(&task->restart, tid, WSTOPSIG(status));
     }
     schedule_resume(task, signal);
@@ -260,7 +272,7 @@ void tracer_run(const struct tracer_hooks *decisions) {
             if (WIFSTOPPED(stop->status))
                 on_stop(stop->tid, stop->status);
             else
-                on_exit_of(stop->tid);
+                on_exit_of(stop->tid, stop->status);
             schedule_run_deferred(try_to_go_on);
         }
         while (hooks->take_news())

@@ -15,7 +15,7 @@ struct tracer_hooks {
     enum next_step (*called)(struct task *task);
     /* After REPORT_RETURN. False means that the task has been set back to make its call again. */
     bool (*returned)(struct task *task);
-    /* After a return, and at a task's end. False keeps it there, like ASK_AGAIN_LATER. */
+    /* After a return, and at a task's start and end. False keeps it there, like ASK_AGAIN_LATER. */
     bool (*may_go_on)(struct task *task);
     /* Before the child runs. The parent is still stopped in its call. */
     void (*born)(struct task *parent, struct task *child);
@@ -25,6 +25,11 @@ struct tracer_hooks {
     /* Sees to all that is not a stop, and says if there was any. SIGIO must announce it. */
     bool (*take_news)(void);
     bool (*expects_news)(void);
+    /*
+     * Optional. Returns the signal to deliver, or zero, and `may_go_on` then says when. Whoever has
+     * this hook also has to hide the ignored signals that tracing lets through.
+     */
+    int (*signalled)(struct task *task, int signal);
 };
 
 /* Takes every thread of the process. From here on they die if this process does. */

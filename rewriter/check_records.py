@@ -4,12 +4,13 @@ from typing import Any
 
 from policygen.checks import Check, Checks
 from rewriter import format as stored
+from rewriter.native import SCANNER_NAME
 from rewriter.rule_records import Strings
 
 
 def command_of(check: Check) -> tuple[str, ...]:
     is_built_in = check.kind != "command"
-    return (stored.SCANNER_NAME, check.kind, *check.arguments) if is_built_in else check.arguments
+    return (SCANNER_NAME, check.kind, *check.arguments) if is_built_in else check.arguments
 
 
 def _record(check: Check, strings: Strings) -> stored.Check:

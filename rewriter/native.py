@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from policygen.errors import AscError
-from rewriter.format import SCANNER_NAME
+
+SCANNER_NAME = "asc-scanner"
 
 
 def _built(name: str, needs: str = "") -> Path:
@@ -25,6 +26,10 @@ def daemon_path() -> Path:
 
 def scanner_path() -> Path:
     return _built(SCANNER_NAME, " with libyara-dev present")
+
+
+def tandem_path() -> Path:
+    return _built("asc-tandem")
 
 
 def header_path() -> Path:

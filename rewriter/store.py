@@ -12,19 +12,13 @@ from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.files import replace_file, staged, write_failure
-from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, SCANNER_NAME, SEALS_NAME, STORE_PATH_SIZE
+from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
-from rewriter.native import scanner_path, verifier_path
+from rewriter.native import SCANNER_NAME, scanner_path, verifier_path
+from rewriter.places import default_store
 
-SYSTEM_STORE = Path("/var/lib/asc")
 # The verifier remembers a file's digest only once the clock has moved on from its last change.
 CLOCK_TICK = 0.011
-
-
-def state_folder() -> Path:
-    """The user's own: their default store, and their log when a store is not theirs."""
-    state = os.environ.get("XDG_STATE_HOME", "")
-    return (Path(state) if state.startswith("/") else Path.home() / ".local/state") / "asc"
 
 
 def make_folders(path: Path) -> None:
@@ -42,9 +36,7 @@ class Store:
 
     @staticmethod
     def default() -> "Store":
-        if home := os.environ.get("ASC_HOME"):
-            return Store(Path(home).resolve())
-        return Store((SYSTEM_STORE if os.geteuid() == 0 else state_folder()).resolve())
+        return Store(default_store())
 
     @property
     def verifier(self) -> Path:

@@ -15,6 +15,7 @@ const struct home *checks_home(void) {
 
 static bool start(struct image *image, int traces, struct failure *failure) {
     static bool has_home;
+    allow_cycle_counter(true);
     if (!(has_home = has_home || home_open(&home, &image->sealed.store, failure)))
         return false;
     /* Before the program can build on what an earlier run has left. */

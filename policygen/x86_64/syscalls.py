@@ -14,6 +14,8 @@ class Syscall:
     arguments: tuple[str, ...]
     families: tuple[str, ...]
     traits: tuple[str, ...]
+    role: str = ""  # in a replay
+    types: tuple[str, ...] = ()  # call_types.py reads these
 
     def scalar_arguments(self) -> dict[int, int]:
         """The width in bits of each argument that is not a pointer, by position."""
@@ -26,7 +28,9 @@ class Syscall:
 
 def _parse(line: str) -> Syscall:
     number, name, *columns = line.split()
-    return Syscall(int(number), name, *(() if c == "-" else tuple(c.split(",")) for c in columns))
+    arguments, families, traits = (() if c == "-" else tuple(c.split(",")) for c in columns[:3])
+    role, *types = columns[3:]
+    return Syscall(int(number), name, arguments, families, traits, role.strip("-"), tuple(types))
 
 
 SYSCALLS = tuple(

@@ -10,7 +10,7 @@ import pytest
 
 from policygen.rules.patterns import matches
 from rewriter.hardened import read_hardened
-from tests.support import CHECKOUT, KILLED, need
+from tests.support import ASC, CHECKOUT, KILLED, need
 
 HERE = CHECKOUT / "tests/native"
 
@@ -93,6 +93,15 @@ def test_the_matcher_agrees_with_a_plain_reference(lab, sanitized):
         assert (answer == "1") == matches(*case) == wanted, case
 
 
+def fuzz(lab, fuzzer, corpus):
+    seconds = os.environ.get("FUZZ_SECONDS")
+    limit = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=30000"]
+    with lab.start(fuzzer, *limit, corpus) as process:
+        report = process.communicate()[1]
+    assert process.returncode == 0, report[-4000:]
+    assert len(list(corpus.iterdir())) > 10
+
+
 def test_fuzz_the_table(lab, sanitized):
     corpus = lab.workspace()
     rules = """
@@ -105,13 +114,24 @@ def test_fuzz_the_table(lab, sanitized):
         segment = hardened.elf.loads[-1]
         table = hardened.elf.read(segment.vaddr + hardened.preamble.table_offset, segment.filesz)
         (corpus / linking).write_bytes(table)
-    seconds = os.environ.get("FUZZ_SECONDS")
-    limit = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", "-runs=30000"]
-    fuzzer = sanitized(HERE / "fuzz_table.c", "-fsanitize=fuzzer")
-    with lab.start(fuzzer, *limit, corpus) as process:
-        report = process.communicate()[1]
-    assert process.returncode == 0, report[-4000:]
-    assert len(list(corpus.iterdir())) > 10
+    fuzz(lab, sanitized(HERE / "fuzz_table.c", "-fsanitize=fuzzer"), corpus)
+
+
+def test_fuzz_the_trace_reader(lab, sanitized):
+    corpus = lab.workspace()
+    program = lab.compile(CHECKOUT / "tests/programs/busy.c", "-static", compiler="musl-gcc")
+    assert lab.run("env", "-i", ASC, "record", "-o", corpus / "busy", "--", program).status == 0
+    parts = [
+        "common",
+        "replay/record",
+        "replay/tokens",
+        "replay/trace_file",
+        "tandem/compare",
+        "tandem/report",
+    ]
+    sources = [HERE / "fuzz_trace.c", *(CHECKOUT / f"monitor/{part}.c" for part in parts)]
+    options = ["-fsanitize=fuzzer", f"-I{CHECKOUT}/monitor", "-D_GNU_SOURCE", "-lsodium"]
+    fuzz(lab, sanitized(*sources, *options), corpus)
 
 
 def test_the_verifier_and_the_tracer(lab, sanitized):
@@ -144,7 +164,11 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     )
     monitor = [
         *CHECKOUT.glob("monitor/*.c"),
-        *CHECKOUT.glob("monitor/deep/*.c"),
+        *(
+            p
+            for part in ("deep", "checks", "pool", "undo")
+            for p in CHECKOUT.glob(f"monitor/{part}/*.c")
+        ),
         f"-I{CHECKOUT}/monitor",
         HERE / "sanitizer_options.c",
         "-D_GNU_SOURCE",

@@ -1,0 +1,1 @@
+"""What `asc tandem`, `asc record` and `asc replay` share."""

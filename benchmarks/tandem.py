@@ -1,0 +1,85 @@
+"""Tandem execution and recording against a native run, as in the Tachyon paper."""
+
+import os
+import random
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks.servers import free_port, lighttpd_arguments, run_wrk, serving
+from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
+
+_ASC = Path(sys.executable).with_name("asc")
+_ROUNDS = 7
+_PRIMES = """
+my ($last, $gap) = (2, 0);
+NUMBER: for my $n (3 .. 1_500_000) {
+    for (my $d = 2; $d * $d <= $n; $d++) { next NUMBER unless $n % $d }
+    ($gap = $n - $last, print "$last $gap\\n") if $n - $last > $gap;
+    $last = $n;
+}"""
+
+_Command = Sequence[str | Path]
+
+
+def _in_tandem(command: _Command) -> _Command:
+    return [_ASC, "tandem", command[0], command[0], "--", *command[1:]]
+
+
+def _seconds(command: _Command, output: Path) -> float:
+    with output.open("wb") as file:
+        start = time.perf_counter()
+        subprocess.run(command, stdout=file, check=True)
+        return time.perf_counter() - start
+
+
+def _run_ab(port: int) -> float:
+    """The paper's load: two clients, and a connection for each request."""
+    report = output_of("ab", "-q", "-n", "3000", "-c", "2", f"http://127.0.0.1:{port}/")
+    return float(re.findall(r"Requests per second:\s*([\d.]+)", report)[0])
+
+
+def _requests(folder: Path, load: Callable[[int], float], is_native: bool) -> float:
+    port = free_port()
+    command: _Command = [debian_program("lighttpd"), *lighttpd_arguments(folder, port)]
+    with serving(
+        command if is_native else _in_tandem(command), port, stderr=subprocess.DEVNULL
+    ) as server:
+        microseconds = 1e6 / load(port)
+    if not is_native and server.returncode:
+        raise RuntimeError("lighttpd has deviated from itself")
+    return microseconds
+
+
+def comparisons(shop: Workshop) -> Iterator[Comparison]:
+    def compare(subject: str, baseline: _Command, measured: _Command, goal: str) -> Comparison:
+        runs = (
+            partial(_seconds, command, shop.folder / "output") for command in (baseline, measured)
+        )
+        first, second = interleave(_ROUNDS, *runs)
+        return Comparison(subject, "s", first, second, goal)
+
+    (noise := shop.folder / "noise").write_bytes(random.Random(0).randbytes(32 << 20))
+    primes: _Command = [debian_program("perl"), "-e", _PRIMES]
+    gzip: _Command = [debian_program("gzip"), "-c", noise]
+    yield compare("Prime gaps in Perl, in tandem", primes, _in_tandem(primes), "at most 1.05")
+    yield compare("gzip on 32 MiB of noise, in tandem", gzip, _in_tandem(gzip), "at most 1.3")
+
+    (shop.folder / "index.html").write_bytes(os.urandom(4096))
+    for name, load, goal in (("ab", _run_ab, "at most 4"), ("wrk", run_wrk, "")):
+        runs = (partial(_requests, shop.folder, load, is_native) for is_native in (True, False))
+        native, tandem = interleave(_ROUNDS, *runs)
+        yield Comparison(
+            f"A request from {name} to lighttpd, in tandem", "µs", native, tandem, goal
+        )
+
+    listing: _Command = [debian_program("ls"), "-lR", "/usr/include", "/usr/lib/x86_64-linux-gnu"]
+    trace = shop.folder / "trace"
+    for name, command in (("ls -lR", listing), ("gzip", gzip)):
+        strace: _Command = [debian_program("strace"), "-f", "-o", trace, *command]
+        record: _Command = [_ASC, "record", "-o", trace, "--", *command]
+        yield compare(f"Recording {name}, against strace -f -o", strace, record, "under 1")

@@ -1,0 +1,99 @@
+#include "launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "channel.h"
+#include "recording.h"
+#include "tracee.h"
+
+struct inheritance own_inheritance(void) {
+    struct inheritance signals = {0};
+    struct sigaction action;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, NULL, &signals.blocked, sizeof signals.blocked);
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+            signals.ignored |= 1ull << (signal - 1);
+    return signals;
+}
+
+static void stand_apart(const char *folder) {
+    int nothing = open("/dev/null", O_RDWR);
+    dup2(nothing, STDIN_FILENO), dup2(nothing, STDOUT_FILENO);
+    /* Standard error stays, for asc's own runtime to say why it refuses a start. */
+    closefrom(STDERR_FILENO + 1);
+    setsid();
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    (void)!chdir(folder);
+}
+
+static bool send_every_call_up(void) {
+    struct sock_filter always = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | ASC_FILTER_MARK);
+    struct sock_fprog filter = {1, &always};
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) ==
+           0;
+}
+
+static _Noreturn void become(const struct launch *launch, int gate) {
+    if (read(gate, &(char){0}, 1) != 1)
+        _exit(EXIT_FAILURE);
+    /* Not through libc, which keeps two signals to itself. The kernel's structure starts with the
+     * handler. */
+    for (int signal = 1; signal < NSIG; signal++)
+        syscall(SYS_rt_sigaction, signal,
+                (sighandler_t[4]){launch->signals.ignored >> (signal - 1) & 1 ? SIG_IGN : SIG_DFL},
+                NULL, sizeof(uint64_t));
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &launch->signals.blocked, NULL, sizeof(uint64_t));
+    if (launch->folder)
+        stand_apart(launch->folder);
+    if (send_every_call_up() ||
+        (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && send_every_call_up()))
+        execve(launch->program, launch->words, launch->environment);
+    _exit(errno);
+}
+
+/* It stands for whatever has started us: it has no policy, and its filter allows nothing. */
+static struct image *first_ancestor(const char *store) {
+    static const struct asc_header no_policy;
+    struct image *image = image_new();
+    image->policy.header = image->sealed.table.header = &no_policy;
+    image->program = copy_string("asc");
+    SCOPED_FD root = open("/", O_PATH | O_CLOEXEC);
+    store_open(&image->sealed.store, root, store, geteuid(), &(struct failure){""});
+    store_close(&image->sealed.store);
+    return image;
+}
+
+const struct tracer_hooks *launch(const struct launch *launch, int *pid) {
+    int gate[2];
+    /* The program's reads must trap. Ours do too: switching between the two kinds doubles a stop's
+     * cost. */
+    if (!allow_cycle_counter(false))
+        abandon_run("can't trap reads of the cycle counter: %m; allow the prctl call");
+    if (pipe2(gate, O_CLOEXEC) < 0 || (*pid = fork()) < 0)
+        abandon_run("can't start %s: %m; raise `ulimit -u`", launch->program);
+    if (*pid == 0)
+        close(gate[1]), become(launch, gate[0]);
+    struct failure failure;
+    struct image *image = image_new();
+    SCOPED_FD process = process_open(*pid);
+    if (!tracer_attach(process, image, &failure))
+        abandon_run("%s", failure.message);
+    image_release(image);
+    (void)!write(gate[1], "", 1);
+    close(gate[0]), close(gate[1]);
+    return enforce_hooks(first_ancestor(launch->store));
+}
+
+bool forbids_worker(const struct task *task, const struct asc_call *call) {
+    bool asks = recording_is_notice(call) && call->arguments[1] == ASC_ASKS_FOR_WORKER;
+    if (asks)
+        tracee_answer(task->tid, ASC_RECORDING);
+    return asks;
+}

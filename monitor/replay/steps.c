@@ -1,0 +1,278 @@
+#include "steps.h"
+
+#include <stdio.h>
+
+#include "abi_x86_64.h"
+#include "placement.h"
+#include "tracee.h"
+#include "troupe.h"
+#include "view.h"
+
+static struct launch program;
+static const struct following *following;
+static bool has_moved;
+
+/* A referee's answer, which comes before the recording's next record. */
+static struct draft interjection;
+static bool is_interjecting;
+
+static _Noreturn void deviate(const struct puppet *puppet, const struct record *record,
+                              const char *reason) {
+    bool is_at_call = puppet->task && puppet->state >= AT_A_CALL && puppet->state != READY;
+    following->referee->deviate(
+        &(struct meeting){puppet->process, puppet->id, record->kind == CALL ? record : NULL,
+                          is_at_call ? puppet->transcript.inputs.record : NULL},
+        reason);
+    abort();
+}
+
+static _Noreturn void reject(const struct record *record) {
+    abandon_run("the trace's record of kind %u for thread %u is out of place; record it again",
+                record->kind, record->thread);
+}
+
+/* The steps. Each returns false to see the record again, once something has happened. */
+
+static void show_output(const struct record *call) {
+    const struct field *data = stream_field(call);
+    if (following->shows_output && call->flags & (IS_OUTPUT | IS_ERROR_OUTPUT) && data &&
+        data->kind == FIELD_DATA) {
+        FILE *stream = call->flags & IS_ERROR_OUTPUT ? stderr : stdout;
+        fwrite(data->bytes, data->size, 1, stream);
+        fflush(stream);
+    }
+}
+
+static bool is_on_its_way(struct puppet *puppet) {
+    if (puppet->state == READY)
+        puppet_let_go(puppet), has_moved = true;
+    return puppet->state == ON_ITS_WAY || puppet->state == MAPPING_THERE;
+}
+
+static bool place_mapping(struct puppet *puppet, const struct record *record) {
+    if (is_on_its_way(puppet))
+        return false;
+    if (puppet->state == AT_A_MAPPING && pages_of(&puppet->transcript.call) == record->number)
+        puppet_map_at(puppet, (uint64_t)record->value), has_moved = true;
+    return true;
+}
+
+static bool meet(struct puppet *puppet, const struct record *record) {
+    if (puppet->state == AT_A_MAPPING)
+        puppet_map_at(puppet, 0), has_moved = true;
+    if (is_on_its_way(puppet))
+        return false;
+    if (puppet->state != AT_A_CALL)
+        reject(record);
+    if (puppet->is_refused)
+        deviate(puppet, record, "the second is refused this call by its policy");
+    const struct record *own = puppet->transcript.inputs.record;
+    struct ruling ruling =
+        following->referee->rule(&(struct meeting){puppet->process, puppet->id, record, own});
+    if (ruling.kind != ANSWER)
+        show_output(record);
+    if (ruling.kind == PASS_OVER)
+        return draft_copy(&puppet->passed_over, record), true;
+    const struct field *name = ruling.name,
+                       *data = ruling.kind == SAME ? stream_field(record) : NULL;
+    if (name &&
+        !tracee_write_memory(puppet->task->tid, puppet->transcript.call.arguments[name->argument],
+                             name->bytes, name->size))
+        deviate(puppet, record, "their arguments differ");
+    if (ruling.counterpart)
+        tokens_learn(&view_of(puppet->task)->tokens, ruling.counterpart, own);
+    puppet->recorded_length = data && data->kind == FIELD_DATA ? (int64_t)data->size : -1;
+    puppet->state = MATCHED;
+    if ((is_interjecting = ruling.kind == ANSWER)) {
+        draft_copy(&interjection, ruling.answer);
+        interjection.record->thread = puppet->id, interjection.record->flags = 0;
+    }
+    return !is_interjecting;
+}
+
+static bool give_result(struct puppet *puppet, const struct record *record) {
+    if (puppet->passed_over.record && !is_interjecting) {
+        following->referee->note_result(
+            &(struct meeting){puppet->process, puppet->id, puppet->passed_over.record, record});
+        return draft_free(&puppet->passed_over), true;
+    }
+    if (puppet->state == MATCHED && puppet_must_perform(puppet, record))
+        puppet_perform(puppet, record), has_moved = true;
+    if (puppet->state == PERFORMING)
+        return false;
+    if (puppet->state != MATCHED && puppet->state != PERFORMED)
+        reject(record);
+    const char *fault = puppet_take_result(puppet, record);
+    if (fault)
+        puppet->state = MATCHED, deviate(puppet, record, fault);
+    /* A sibling that is still READY was running at this point in the recorded run. */
+    for (struct task *task = puppet->task->group->members; task; task = task->next_member) {
+        struct puppet *other = task->strand;
+        if (other->state == READY && (other != puppet || !(record->flags & MAY_BE_SIGNALLED)))
+            puppet_let_go(other), has_moved = true;
+    }
+    return true;
+}
+
+static bool call_again(struct puppet *puppet, const struct record *record) {
+    (void)record;
+    if (puppet->state == READY)
+        puppet_call_again(puppet), has_moved = true;
+    return true;
+}
+
+static bool give_signal(struct puppet *puppet, const struct record *record) {
+    puppet_send_signal(puppet, record);
+    return has_moved = true;
+}
+
+static bool give_birth(struct puppet *puppet, const struct record *record) {
+    if (puppet->state == MATCHED && puppet_is_forking(puppet))
+        puppet_perform_birth(puppet), has_moved = true;
+    if (!puppet->child && puppet->state == PERFORMED)
+        abandon_run("the second program can't make another process or thread; raise `ulimit -u`");
+    if (!puppet->child)
+        return puppet->state == PERFORMING ? false : (reject(record), false);
+    const struct field *word = next_field(record, NULL);
+    if (word && word->size == sizeof(int))
+        tracee_write_memory(puppet->task->tid, puppet->transcript.call.arguments[2], word->bytes,
+                            word->size);
+    puppet->child->id = (uint32_t)record->value;
+    puppet->child = NULL;
+    return true;
+}
+
+static bool execute(struct puppet *puppet, const struct record *record) {
+    SCOPED_MEMORY char *path = text_in(find_field(record, EXEC_PATH));
+    if (puppet->state == MATCHED && puppet_is_executing(puppet)) {
+        memcpy(puppet->random, find_field(record, EXEC_RANDOM)->bytes, RANDOM_SIZE);
+        troupe_dismiss(puppet->process, puppet);
+        /* Only a path can be followed: its descriptors are not real. */
+        puppet_perform_exec(puppet, record->flags & IS_SAME_PROGRAM ? program.program
+                                    : puppet->transcript.call.number == ASC_NR_execveat ? path
+                                                                                        : NULL);
+        has_moved = true;
+    }
+    if (puppet->state == PERFORMED)
+        deviate(puppet, record,
+                "the second can't execute that program, which may have been removed");
+    if (puppet->state == PERFORMING)
+        return false;
+    puppet->id = (uint32_t)record->value;
+    return true;
+}
+
+static bool end_thread(struct puppet *puppet, const struct record *record) {
+    if (puppet->state == MATCHED && puppet->transcript.call.number == ASC_NR_exit)
+        puppet_perform(puppet, record), has_moved = true;
+    if (puppet->task && puppet->state != PERFORMED)
+        return puppet->state == PERFORMING ? false : (reject(record), false);
+    /* The last one stays, since the process's end comes under its name. */
+    if (!puppet->task && troupe_has_sibling(puppet))
+        troupe_remove(puppet);
+    return true;
+}
+
+static bool end_process(struct puppet *puppet, const struct record *record) {
+    uint64_t process = puppet->process;
+    (void)record;
+    troupe_dismiss(process, NULL);
+    following->referee->note_end(process);
+    return true;
+}
+
+static char **strings_in(const struct record *record, unsigned argument) {
+    char **strings = allocate(sizeof *strings);
+    size_t count = 0;
+    for (const struct field *field = NULL; (field = next_field(record, field));)
+        if (field->argument == argument) {
+            strings = resize(strings, count + 2, sizeof *strings);
+            strings[count++] = text_in(field), strings[count] = NULL;
+        }
+    return strings;
+}
+
+static void start(const struct record *record) {
+    char **words = strings_in(record, START_WORDS);
+    if (program.words) {
+        char *name = words[0];
+        (words = (char **)program.words)[0] = name;
+    }
+    program.words = words;
+    program.environment = strings_in(record, START_ENVIRONMENT);
+    program.folder = text_in(find_field(record, START_FOLDER));
+    memcpy(&program.signals, find_field(record, START_SIGNALS)->bytes, sizeof program.signals);
+    int pid;
+    launch(&program, &pid);
+    struct puppet *first = troupe_add(task_find(pid));
+    first->id = record->thread;
+    memcpy(first->random, find_field(record, EXEC_RANDOM)->bytes, RANDOM_SIZE);
+}
+
+static bool apply(const struct record *record) {
+    static bool (*const steps[RECORD_KINDS])(struct puppet *, const struct record *) = {
+        [CALL] = meet,
+        [RETURN] = give_result,
+        [AGAIN] = call_again,
+        [SIGNAL] = give_signal,
+        [BIRTH] = give_birth,
+        [EXEC] = execute,
+        [MAPPING] = place_mapping,
+        [THREAD_END] = end_thread,
+        [PROCESS_END] = end_process,
+    };
+    if (record->kind == START)
+        return start(record), true;
+    if (record->kind == FINISH)
+        following->referee->finish((int)record->value);
+    struct puppet *puppet = troupe_find(record->thread);
+    if (!puppet && record->kind == PROCESS_END)
+        return true;
+    if (!puppet)
+        reject(record);
+    if (!puppet->task && record->kind < THREAD_END)
+        deviate(puppet, record, "the second has ended");
+    return steps[record->kind](puppet, record);
+}
+
+static void mind_the_time(const struct record *record, bool is_new) {
+    static uint64_t since;
+    uint64_t now = monotonic_nanoseconds();
+    since = is_new ? now : since;
+    uint64_t taken = record->kind == CALL && record->value > 0 ? (uint64_t)record->value
+                     : record->kind == MAPPING ? (uint64_t)number_in(find_field(record, 0))
+                                               : 0;
+    if (now - since > following->timeout && (now - since - following->timeout) / 10 > taken)
+        deviate(troupe_find(record->thread), record, "the second has not come to a call in time");
+}
+
+bool steps_take(void) {
+    static bool is_new = true;
+    has_moved = false;
+    placement_relax(NULL);
+    for (const struct record *record;
+         (record = is_interjecting ? interjection.record : following->source->peek(true));) {
+        bool was_interjecting = is_interjecting, is_done = apply(record);
+        if (is_done && was_interjecting)
+            is_interjecting = false;
+        else if (is_done)
+            following->source->take();
+        if (is_done || is_interjecting != was_interjecting) {
+            is_new = true;
+            continue;
+        }
+        mind_the_time(record, is_new);
+        is_new = false;
+        break;
+    }
+    return has_moved;
+}
+
+void steps_begin(const struct launch *what, const struct following *how) {
+    program = *what, following = how;
+    steps_take();
+}
+
+const char *steps_program(void) {
+    return program.program;
+}

@@ -1,0 +1,114 @@
+#include "trace_file.h"
+
+#include <sodium.h>
+
+#define PIECE (1 << 20)
+
+struct file_header {
+    char magic[12];
+    uint32_t version;
+};
+
+/* It covers the record's place too, so none can be lost or repeated. It is no seal. */
+static uint64_t check_sum(const struct record *record, uint64_t index) {
+    uint64_t key[crypto_shorthash_KEYBYTES / sizeof index] = {index}, sum;
+    crypto_shorthash((uint8_t *)&sum, (const uint8_t *)record, sizeof *record + record->size,
+                     (const uint8_t *)key);
+    return sum;
+}
+
+void trace_write(FILE *file, const struct record *record, uint64_t index) {
+    uint64_t sum = check_sum(record, index);
+    if (index == 0)
+        fwrite(&(struct file_header){TRACE_MAGIC, TRACE_VERSION}, sizeof(struct file_header), 1,
+               file);
+    fwrite(record, sizeof *record + record->size, 1, file);
+    fwrite(&sum, sizeof sum, 1, file);
+}
+
+static bool read_file_header(FILE *file, struct failure *failure) {
+    struct file_header header, expected = {TRACE_MAGIC, TRACE_VERSION};
+    if (fread(&header, sizeof header, 1, file) != 1 ||
+        memcmp(header.magic, expected.magic, sizeof header.magic) != 0)
+        return fail(failure, "this is no trace; name a file that `asc record` has written");
+    return header.version == expected.version ||
+           fail(failure, "the trace is in format %u, which is unknown; upgrade asc",
+                header.version);
+}
+
+/* In pieces, so that a false size takes no more memory than the file has bytes. */
+static bool read_record(struct trace_reader *reader, uint64_t *sum) {
+    if (fread(draft_begin(&reader->draft, START, 0), sizeof(struct record), 1, reader->file) != 1)
+        return false;
+    for (size_t done = 0, size = reader->draft.record->size, piece; done < size; done += piece) {
+        piece = size - done < PIECE ? size - done : PIECE;
+        if (fread((char *)(draft_reserve(&reader->draft, done + piece) + 1) + done, piece, 1,
+                  reader->file) != 1)
+            return false;
+    }
+    return fread(sum, sizeof *sum, 1, reader->file) == 1;
+}
+
+const struct record *trace_read(struct trace_reader *reader, struct failure *failure) {
+    uint64_t sum, index = reader->count++;
+    if (index == 0 && !read_file_header(reader->file, failure))
+        return NULL;
+    if (!read_record(reader, &sum))
+        return fail(failure, "the trace is truncated or damaged in record %lu; record it again",
+                    index),
+               NULL;
+    const struct record *record = reader->draft.record;
+    if (sum != check_sum(record, index) || !record_is_sound(record) ||
+        (record->kind == START) != (index == 0) ||
+        (record->kind == FINISH && fgetc(reader->file) != EOF))
+        return fail(failure, "the trace is damaged in record %lu; record it again", index), NULL;
+    return record;
+}
+
+static struct trace_reader trace;
+static const struct record *head;
+
+static void put(const struct record *record) {
+    trace_write(trace.file, record, trace.count++);
+    if ((record->kind == FINISH && fflush(trace.file) != 0) || ferror(trace.file))
+        abandon_run("can't write the trace: %m; make room for it, and record again");
+}
+
+static bool has_taken(uint64_t count) {
+    return (void)count, true;
+}
+
+static bool is_open(void) {
+    return true;
+}
+
+const struct sink *trace_file_sink(FILE *file) {
+    static const struct sink sink = {put, has_taken, is_open};
+    static char buffer[256 << 10];
+    setvbuf(trace.file = file, buffer, _IOFBF, sizeof buffer);
+    return &sink;
+}
+
+static const struct record *peek(bool is_awaited) {
+    (void)is_awaited;
+    struct failure failure;
+    if (!head && !(head = trace_read(&trace, &failure)))
+        abandon_run("%s", failure.message);
+    return head;
+}
+
+static void take(void) {
+    head = NULL;
+}
+
+const struct source *trace_file_source(FILE *file) {
+    static const struct source source = {peek, take};
+    trace.file = file;
+    /* A damaged trace is refused before anything has run, unless it comes through a pipe. */
+    if (ftell(file) == 0) {
+        while (peek(false)->kind != FINISH)
+            take();
+        take(), rewind(file), trace.count = 0;
+    }
+    return &source;
+}

@@ -1,0 +1,261 @@
+#include "transcript.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "tracee.h"
+#include "types.h"
+
+/* The kernel's limit on one argument of an exec. */
+#define LONGEST_STRING (128 << 10)
+#define LARGEST_INPUT (1u << 30)
+#define LARGEST_STRUCTURES (16 << 20)
+
+struct walk {
+    struct transcript *transcript;
+    struct draft *draft;
+    int tid;
+    unsigned argument;
+};
+
+/* A structure's bytes, and where the thread has them. */
+struct place {
+    const char *bytes;
+    uint64_t address;
+};
+
+static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
+                      struct place beside);
+
+static uint64_t load(const char *bytes, size_t size) {
+    uint64_t word = 0;
+    memcpy(&word, bytes, size < sizeof word ? size : sizeof word);
+    return word;
+}
+
+static int64_t sign_extended(uint64_t word, size_t size) {
+    unsigned spare = 64 - 8 * (unsigned)size;
+    return (int64_t)(word << spare) >> spare;
+}
+
+static bool fetch(struct walk *walk, uint64_t address, void *bytes, size_t size) {
+    if (!size || tracee_read_memory(walk->tid, address, bytes, size))
+        return true;
+    walk->transcript->is_hidden |= errno == EPERM;
+    return false;
+}
+
+static void add_unreadable(struct walk *walk) {
+    draft_add(walk->draft, walk->argument, FIELD_UNREADABLE, NULL, 0);
+}
+
+static void add_bytes(struct walk *walk, enum field_kind kind, uint64_t address, uint64_t size) {
+    struct draft *draft = walk->draft;
+    if (kind != FIELD_DATA || !draft_last(draft, walk->argument, kind))
+        draft_add(draft, walk->argument, kind, NULL, 0);
+    size_t room = draft->record->size < LARGEST_INPUT ? LARGEST_INPUT - draft->record->size : 0;
+    size = size < room ? size : room;
+    if (!fetch(walk, address, draft_extend(draft, size), size))
+        draft_retract(draft, size), add_unreadable(walk);
+}
+
+static void add_string(struct walk *walk, uint64_t address) {
+    static char text[LONGEST_STRING];
+    int error = tracee_read_string(walk->tid, address, text, sizeof text);
+    walk->transcript->is_hidden |= error == EPERM;
+    if (error)
+        return add_unreadable(walk);
+    draft_add(walk->draft, walk->argument, FIELD_STRING, text, strlen(text));
+}
+
+static void add_strings(struct walk *walk, uint64_t list) {
+    for (uint64_t address; walk->draft->record->size < LARGEST_INPUT; list += sizeof address) {
+        if (!fetch(walk, list, &address, sizeof address))
+            return add_unreadable(walk);
+        if (!address)
+            return;
+        add_string(walk, address);
+    }
+}
+
+static void add_socket_address(struct walk *walk, uint64_t at, uint64_t size) {
+    struct sockaddr_storage address = {0};
+    if (size > sizeof address || !fetch(walk, at, &address, size))
+        return add_unreadable(walk);
+    const char *path = ((struct sockaddr_un *)&address)->sun_path;
+    size_t start = offsetof(struct sockaddr_un, sun_path);
+    if (address.ss_family == AF_UNIX && *path)
+        size = start + strnlen(path, size - start);
+    else if (address.ss_family == AF_INET)
+        size = offsetof(struct sockaddr_in, sin_zero);
+    else if (address.ss_family == AF_UNSPEC)
+        size = sizeof address.ss_family;
+    draft_add(walk->draft, walk->argument, FIELD_BYTES, &address, size);
+}
+
+static void add_control(struct walk *walk, uint64_t address, uint64_t size) {
+    for (struct cmsghdr header; size >= sizeof header;) {
+        if (!fetch(walk, address, &header, sizeof header) || header.cmsg_len < sizeof header ||
+            header.cmsg_len > size)
+            return add_unreadable(walk);
+        add_bytes(walk, FIELD_BYTES, address, header.cmsg_len);
+        uint64_t step = CMSG_ALIGN(header.cmsg_len) < size ? CMSG_ALIGN(header.cmsg_len) : size;
+        address += step, size -= step;
+    }
+}
+
+static struct outlet *add_outlet(struct walk *walk, uint64_t address, uint64_t capacity) {
+    struct transcript *transcript = walk->transcript;
+    if (transcript->outlet_count == transcript->outlet_capacity)
+        transcript->outlets =
+            resize(transcript->outlets, transcript->outlet_capacity += 16, sizeof(struct outlet));
+    struct outlet *outlet = &transcript->outlets[transcript->outlet_count++];
+    *outlet =
+        (struct outlet){address,   address ? capacity : 0, ALL_OF_IT,
+                        .unit = 1, .token_at = -1,         .argument = (uint8_t)walk->argument};
+    return outlet;
+}
+
+static void walk_structure(struct walk *walk, const struct type *type, struct place place) {
+    for (const struct type *field = type->members; field < type->members + type->count; field++) {
+        struct place inner = {place.bytes + field->offset, place.address + field->offset};
+        if (field->kind == STRUCTURE)
+            walk_structure(walk, field, inner);
+        else if (field->kind == STRING)
+            draft_add(walk->draft, walk->argument, FIELD_STRING, inner.bytes,
+                      strnlen(inner.bytes, field->extent));
+        else
+            walk_word(walk, field, load(inner.bytes, field->extent), place);
+        if (field->is_written)
+            add_outlet(walk, inner.address, field->extent);
+    }
+}
+
+static void add_structures(struct walk *walk, const struct type *type, uint64_t address,
+                           uint64_t size) {
+    SCOPED_MEMORY char *bytes = size <= LARGEST_STRUCTURES ? allocate(size + 1) : NULL;
+    if (!bytes || !fetch(walk, address, bytes, size))
+        return add_unreadable(walk);
+    for (size_t at = 0; at < size; at += type->size)
+        walk_structure(walk, type, (struct place){bytes + at, address + at});
+}
+
+static void add_input(struct walk *walk, const struct type *element, uint64_t address,
+                      uint64_t size) {
+    switch (element->kind) {
+    case DATA:
+        return add_bytes(walk, FIELD_DATA, address, size);
+    case STRING:
+        return add_string(walk, address);
+    case STRINGS:
+        return add_strings(walk, address);
+    case SOCKADDR:
+        return add_socket_address(walk, address, size);
+    case CONTROL:
+        return add_control(walk, address, size);
+    default:
+        return element->count ? add_structures(walk, element, address, size)
+                              : add_bytes(walk, FIELD_BYTES, address, size);
+    }
+}
+
+static void add_output(struct walk *walk, const struct type *type, uint64_t address, uint64_t size,
+                       struct place beside) {
+    const struct bound *bound = &type->bound;
+    const struct type *element = type->members;
+    struct outlet *outlet = add_outlet(walk, address, size);
+    outlet->unit = element->size ? element->size : 1;
+    outlet->amount = bound->uses_result                                 ? AS_RESULT_SAYS
+                     : bound->source == BY_POINTEE || bound->is_written ? AS_LENGTH_SAYS
+                                                                        : ALL_OF_IT;
+    outlet->length_at = bound->source == BY_POINTEE ? walk->transcript->call.arguments[bound->at]
+                                                    : beside.address + bound->at;
+    for (uint32_t i = 0; i < element->count; i++)
+        if (element->members[i].kind == TOKEN)
+            outlet->token_at = (int)element->members[i].offset;
+    if (element->kind != DATA)
+        return;
+    struct field *room = draft_last(walk->draft, walk->argument, FIELD_ROOM);
+    int64_t sum = (int64_t)((uint64_t)number_in(room) + size);
+    if ((outlet->continues = room))
+        memcpy(room->bytes, &sum, sizeof sum);
+    else
+        draft_add_number(walk->draft, walk->argument, FIELD_ROOM, sum);
+}
+
+static uint64_t count_of(struct walk *walk, const struct bound *bound, struct place beside) {
+    const uint64_t *arguments = walk->transcript->call.arguments;
+    uint32_t pointee = 0;
+    switch (bound->source) {
+    case BY_ARGUMENT:
+        return load((const char *)&arguments[bound->at], bound->size);
+    case BY_FIELD:
+        return load(beside.bytes + bound->at, bound->size);
+    case BY_POINTEE:
+        return arguments[bound->at] && fetch(walk, arguments[bound->at], &pointee, sizeof pointee)
+                   ? pointee
+                   : 0;
+    case BY_BITS:
+        return ((uint32_t)arguments[bound->at] + 63ull) / 64 * sizeof(uint64_t);
+    default:
+        return bound->at;
+    }
+}
+
+static void walk_pointer(struct walk *walk, const struct type *type, uint64_t address,
+                         struct place beside) {
+    const struct type *element = type->members;
+    uint64_t count = count_of(walk, &type->bound, beside);
+    uint64_t size = (count < UINT32_MAX ? count : UINT32_MAX) * (element->size ? element->size : 1);
+    /* An empty piece of a stream may point anywhere. */
+    if (element->kind != DATA && (!address || type->direction == OUT))
+        draft_add_number(walk->draft, walk->argument, FIELD_ADDRESS, address ? 2 : 0);
+    if (type->direction & IN && (address || element->kind == DATA))
+        add_input(walk, element, address, size);
+    if (type->direction & OUT)
+        add_output(walk, type, address, size, beside);
+}
+
+static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
+                      struct place beside) {
+    switch (type->kind) {
+    case NUMBER:
+        return draft_add_number(walk->draft, walk->argument, FIELD_NUMBER,
+                                sign_extended(word, type->size));
+    case OPAQUE:
+    case HANDLER:
+        return draft_add_number(walk->draft, walk->argument, FIELD_ADDRESS,
+                                word < 2 ? (int64_t)word : 2);
+    case TOKEN:
+        return draft_add_number(walk->draft, walk->argument, FIELD_TOKEN, (int64_t)word);
+    case POINTER:
+        return walk_pointer(walk, type, word, beside);
+    case SWITCH:
+        for (uint32_t i = 0; i < type->count; i++)
+            if (type->members[i].key == ANY_OTHER ||
+                type->members[i].key == (uint32_t)walk->transcript->call.arguments[type->bound.at])
+                return walk_word(walk, &type->members[i], word, beside);
+        walk->transcript->unknown_request = (int)type->bound.at;
+        return;
+    default:
+        return;
+    }
+}
+
+void transcribe(struct transcript *transcript, int tid, uint32_t thread,
+                const struct asc_call *call) {
+    transcript->call = *call;
+    transcript->outlet_count = 0, transcript->unknown_request = -1, transcript->is_hidden = false;
+    draft_begin(&transcript->inputs, CALL, thread)->number = call->number;
+    struct walk walk = {transcript, &transcript->inputs, tid, 0};
+    for (; walk.argument < ASC_COUNT(call->arguments); walk.argument++)
+        walk_word(&walk, &signature_of(call->number)->arguments[walk.argument],
+                  call->arguments[walk.argument], (struct place){0});
+}
+
+void transcript_free(struct transcript *transcript) {
+    draft_free(&transcript->inputs);
+    free(transcript->outlets);
+}

@@ -1,0 +1,54 @@
+#include "troupe.h"
+
+#include "view.h"
+
+static struct puppet *puppets;
+
+struct puppet *troupe_add(struct task *task) {
+    struct puppet *puppet = task->strand = allocate(sizeof *puppet);
+    *puppet = (struct puppet){task, .process = view_of(task)->serial, .maps = -1, .next = puppets};
+    return puppets = puppet;
+}
+
+void troupe_remove(struct puppet *puppet) {
+    struct puppet **link = &puppets;
+    while (*link != puppet)
+        link = &(*link)->next;
+    *link = puppet->next;
+    transcript_free(&puppet->transcript);
+    draft_free(&puppet->passed_over);
+    close_descriptor(&puppet->maps);
+    free(puppet->loan.earlier);
+    free(puppet);
+}
+
+struct puppet *troupe_find(uint32_t id) {
+    struct puppet *puppet = puppets;
+    while (puppet && (puppet->id != id || puppet->is_dismissed))
+        puppet = puppet->next;
+    return puppet;
+}
+
+static void dismiss(struct puppet *puppet) {
+    puppet->is_dismissed = true;
+    if (!puppet->task)
+        troupe_remove(puppet);
+}
+
+void troupe_dismiss(uint64_t process, const struct puppet *survivor) {
+    for (struct puppet *puppet = puppets, *next; puppet; puppet = next) {
+        next = puppet->next;
+        if (puppet->process != process || puppet == survivor)
+            continue;
+        if (puppet->task && !survivor)
+            kill(puppet->task->tid, SIGKILL);
+        dismiss(puppet);
+    }
+}
+
+bool troupe_has_sibling(const struct puppet *puppet) {
+    for (const struct puppet *other = puppets; other; other = other->next)
+        if (other != puppet && other->process == puppet->process && other->task)
+            return true;
+    return false;
+}

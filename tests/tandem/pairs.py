@@ -1,0 +1,38 @@
+"""Two programs in tandem."""
+
+import json
+
+from tests.support import CHECKOUT, Result
+
+PATCHES = CHECKOUT / "samples/patches"
+PROGRAMS = CHECKOUT / "tests/tandem/programs"
+
+
+def build_both(lab, source, *flags, **options):
+    """The second has PATCHED defined."""
+    old = lab.compile(source, *flags, name="old", **options)
+    return old, lab.compile(source, *flags, "-DPATCHED", name="new", **options)
+
+
+def tandem(lab, old, new, *arguments, rules=None, flags=(), **options):
+    """The result, and the report."""
+    report = lab.workspace() / "report.json"
+    if isinstance(rules, list):
+        rules = lab.write("rules.yaml", "rules:\n" + "".join(f"  - {rule}\n" for rule in rules))
+    flags = [*flags, "--report", report, *["--rules", rules] * bool(rules)]
+    result = lab.asc("tandem", *flags, old, new, "--", *arguments, **options)
+    return result, json.loads(report.read_text() or "null")
+
+
+def assert_agree(lab, old, new, *arguments, out=None, **options):
+    result, report = tandem(lab, old, new, *arguments, **options)
+    assert result == Result(0, result.out if out is None else out, ""), result
+    assert report["calls"] > 0
+    return result.out
+
+
+def deviation(lab, old, new, *arguments, **options):
+    result, report = tandem(lab, old, new, *arguments, **options)
+    assert result.status == 1, result
+    assert "asc: deviation" in result.err
+    return report["deviation"] | {"out": result.out, "err": result.err}

@@ -1,0 +1,12 @@
+/* An exec from a thread. */
+#include "shifted.h"
+
+void *work(void *_) {
+    execlp("echo", "echo", "done", NULL);
+}
+
+int main() {
+    pthread_t t;
+    pthread_create(&t, 0, work, 0);
+    pause();
+}

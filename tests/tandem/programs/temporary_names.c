@@ -1,0 +1,14 @@
+/* Names that come from addresses. */
+#include "shifted.h"
+
+int main() {
+    char file[] = "fileXXXXXX", folder[] = "folderXXXXXX";
+    pthread_attr_t stack;
+    mkstemp(file), mkdtemp(folder), printf("%s %s\n", file, folder);
+    for (int i = 0; i < 200; i++) {
+        char other[] = "XXXXXX";
+        close(mkstemp(other)), unlink(other);
+    }
+    CHECK(unlink(file) == 0 && rmdir(folder) == 0 &&
+          pthread_getattr_np(pthread_self(), &stack) == 0);
+}
