@@ -55,7 +55,7 @@ def postmark(shop: Workshop) -> Iterator[Comparison]:
     def compare(scanner: str, check: str) -> Comparison:
         _, sequential, speculative = measure(check, 1000)
         subject = f"postmark under {scanner}, two workers against sequential"
-        return Comparison(subject, _UNIT, sequential, speculative, "at least 1.7")
+        return Comparison(subject, _UNIT, sequential, speculative, "≥ 1.7")
 
     signatures = _signatures()
     _compile_for_yara(shop.folder, signatures)

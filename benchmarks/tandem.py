@@ -66,11 +66,11 @@ def comparisons(shop: Workshop) -> Iterator[Comparison]:
     (noise := shop.folder / "noise").write_bytes(random.Random(0).randbytes(32 << 20))
     primes: _Command = [debian_program("perl"), "-e", _PRIMES]
     gzip: _Command = [debian_program("gzip"), "-c", noise]
-    yield compare("Prime gaps in Perl, in tandem", primes, _in_tandem(primes), "at most 1.05")
-    yield compare("gzip on 32 MiB of noise, in tandem", gzip, _in_tandem(gzip), "at most 1.3")
+    yield compare("Prime gaps in Perl, in tandem", primes, _in_tandem(primes), "≤ 1.05")
+    yield compare("gzip on 32 MiB of noise, in tandem", gzip, _in_tandem(gzip), "≤ 1.3")
 
     (shop.folder / "index.html").write_bytes(os.urandom(4096))
-    for name, load, goal in (("ab", _run_ab, "at most 4"), ("wrk", run_wrk, "")):
+    for name, load, goal in (("ab", _run_ab, "≤ 4"), ("wrk", run_wrk, "")):
         runs = (partial(_requests, shop.folder, load, is_native) for is_native in (True, False))
         native, tandem = interleave(_ROUNDS, *runs)
         yield Comparison(
@@ -82,4 +82,4 @@ def comparisons(shop: Workshop) -> Iterator[Comparison]:
     for name, command in (("ls -lR", listing), ("gzip", gzip)):
         strace: _Command = [debian_program("strace"), "-f", "-o", trace, *command]
         record: _Command = [_ASC, "record", "-o", trace, "--", *command]
-        yield compare(f"Recording {name}, against strace -f -o", strace, record, "under 1")
+        yield compare(f"Recording {name}, against strace -f -o", strace, record, "< 1")
