@@ -60,6 +60,9 @@ static bool checksum_matches(const struct asc_table *table, struct failure *fail
     struct asc_seal expected = {0};
     crypto_generichash(expected.signature, sizeof expected.signature,
                        (const uint8_t *)table->header, table->sealed_size, NULL, 0);
+    /* A check is a command, which a tracer with more rights might be the one to run. */
+    if (table->header->check_count)
+        return fail_as_damaged(failure, "it has checks, but no key vouches for them");
     return asc_equal(&expected, table->seal, sizeof expected) ||
            fail_as_damaged(failure, "its table doesn't match its checksum");
 }

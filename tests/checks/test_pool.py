@@ -1,12 +1,16 @@
 """The workers: their number, their rights, their queue, and whom they serve."""
 
+import hashlib
 import os
 import shutil
 import time
+from ctypes import sizeof
 from pathlib import Path
 
 import pytest
 
+from rewriter.format import Flag, Header, Seal
+from rewriter.hardened import read_hardened
 from tests.checks.office import INFECT, Office, assert_stopped, children_of, harden_clerk, tracer_of
 from tests.protect.guarded import assert_caught, build
 from tests.support import (
@@ -113,3 +117,16 @@ def test_root_that_cannot_change_its_user_is_told_the_remedy(clerks, clerk):
     assert_one_line(result, 126, "worker_user: root")
     as_root = harden_clerk(clerks, "as-root", "worker_user: root")
     assert_stopped(Office(clerks).run(*without, as_root, INFECT, "say|ack"), "moved the file")
+
+
+def test_checks_that_no_key_vouches_for_are_not_run(office, clerk):
+    """Anyone can give a table the checksum of an unsealed file."""
+    hardened = read_hardened(clerk)
+    content = bytearray(clerk.read_bytes())
+    seal = hardened.elf.loads[-1].offset + hardened.preamble.table_offset
+    header, end = seal + sizeof(Seal), seal + hardened.preamble.table_size
+    Header.from_buffer(content, header).flags |= Flag.UNSEALED | Flag.NUMBERS_WHEN_STALE
+    content[seal:header] = hashlib.blake2b(content[header:end]).digest().ljust(sizeof(Seal), b"\0")
+    (office / "forged").write_bytes(content)
+    (office / "forged").chmod(0o755)
+    assert_one_line(office.run(clerk, "shell|exec ./forged 'say|ack'"), 126, "no key vouches")
