@@ -52,6 +52,11 @@ def status_field(pid, name):
     return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
 
 
+def processor_time(pid):
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(path.read_text().split()[0]) for path in threads)
+
+
 def has_ended(pid):
     try:
         return status_field(pid, "State") == "Z"

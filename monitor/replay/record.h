@@ -11,7 +11,7 @@ enum record_kind {
     SIGNAL,  /* a handler runs */
     BIRTH,   /* `value` is the child, which waits for a RETURN of its own */
     EXEC,    /* `value` is the thread's id from here on */
-    MAPPING, /* it has got anonymous memory at `value`, of `number` pages; a field has the time */
+    MAPPING, /* it has got anonymous memory at `value`, of `number` pages */
     THREAD_END,
     PROCESS_END, /* `value` is its wait status */
     FINISH,      /* `value` is the first process's */

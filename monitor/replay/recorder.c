@@ -124,8 +124,6 @@ static bool on_return(struct task *task) {
         asks_for_memory(task, &state.call) && state.result > 0) {
         draft_begin(&draft, MAPPING, strand->id)->value = state.result;
         draft.record->number = pages_of(&state.call);
-        draft_add_number(&draft, 0, FIELD_NUMBER,
-                         (int64_t)(monotonic_nanoseconds() - strand->since));
         emit(draft.record);
         strand->is_at_return = false;
     }

@@ -235,35 +235,35 @@ static bool apply(const struct record *record) {
     return steps[record->kind](puppet, record);
 }
 
-static void mind_the_time(const struct record *record, bool is_new) {
-    static uint64_t since;
-    uint64_t now = monotonic_nanoseconds();
-    since = is_new ? now : since;
-    uint64_t taken = record->kind == CALL && record->value > 0 ? (uint64_t)record->value
-                     : record->kind == MAPPING ? (uint64_t)number_in(find_field(record, 0))
-                                               : 0;
-    if (now - since > following->timeout && (now - since - following->timeout) / 10 > taken)
+/* Says whether to give the record up, for a thread that may only be busy with something else. */
+static bool has_lapsed(const struct record *record, uint64_t since) {
+    uint64_t waited = monotonic_nanoseconds() - since;
+    uint64_t taken = record->kind == CALL && record->value > 0 ? (uint64_t)record->value : 0;
+    if (waited <= following->timeout || (waited - following->timeout) / 10 <= taken)
+        return false;
+    if (record->kind != MAPPING)
         deviate(troupe_find(record->thread), record, "the second has not come to a call in time");
+    return true;
 }
 
 bool steps_take(void) {
-    static bool is_new = true;
+    static uint64_t since; /* the first record has been waiting; or zero */
     has_moved = false;
     placement_relax(NULL);
     for (const struct record *record;
-         (record = is_interjecting ? interjection.record : following->source->peek(true));) {
-        bool was_interjecting = is_interjecting, is_done = apply(record);
-        if (is_done && was_interjecting)
+         (record = is_interjecting ? interjection.record : following->source->peek(true));
+         since = 0) {
+        bool was_interjecting = is_interjecting;
+        bool is_done = apply(record) ||
+                       (since && is_interjecting == was_interjecting && has_lapsed(record, since));
+        if (is_done && was_interjecting) {
             is_interjecting = false;
-        else if (is_done)
+        } else if (is_done) {
             following->source->take();
-        if (is_done || is_interjecting != was_interjecting) {
-            is_new = true;
-            continue;
+        } else if (is_interjecting == was_interjecting) {
+            since = since ? since : monotonic_nanoseconds();
+            break;
         }
-        mind_the_time(record, is_new);
-        is_new = false;
-        break;
     }
     return has_moved;
 }

@@ -89,12 +89,15 @@ static _Noreturn void replay(void) {
 }
 
 static pid_t spawn(void (*job)(void)) {
-    pid_t child = fork();
+    pid_t supervisor = getpid(), child = fork();
     if (child < 0)
         abandon_run("can't start a tracer: %m; raise `ulimit -u`");
-    if (child == 0)
-        prctl(PR_SET_PDEATHSIG, SIGKILL), job();
-    return child;
+    if (child > 0)
+        return child;
+    /* The run may be over before this process has had its first turn. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == supervisor)
+        job();
+    _exit(ABANDONED);
 }
 
 /* Each tracer takes its tree with it, so this one decides who outlives whom. */

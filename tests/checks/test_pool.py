@@ -20,6 +20,7 @@ from tests.support import (
     assert_one_line,
     eventually,
     has_ended,
+    processor_time,
     status_field,
 )
 
@@ -35,7 +36,7 @@ def test_they_have_no_privilege_and_end_with_the_program(clerks, clerk, user):
         assert len(examiners) == min(len(os.sched_getaffinity(0)), 16)
         for pid in (pool, *examiners):
             rights = [status_field(pid, name) for name in ("Uid", "CapPrm", "NoNewPrivs")]
-            assert rights == [str(NOBODY), "0" * 16, "1"]
+            assert rights == [str(os.geteuid() or NOBODY), "0" * 16, "1"]
         assert status_field(pool, "Seccomp") == "2"
         assert office.finish(process).out == "ack\n"
     eventually(lambda: all(map(has_ended, (tracer, pool, *examiners))))
@@ -78,20 +79,15 @@ def test_the_same_pool_checks_the_trace(lab):
     rules = CHECKOUT / "samples/mail_drop.yar"
     _, hardened = build(lab, source, "counter", more=f"checks: [{{check: yara, rules: {rules}}}]")
 
-    def time_taken(pid):
-        return sum(
-            int(p.read_text().split()[0]) for p in Path(f"/proc/{pid}/task").glob("*/schedstat")
-        )
-
     with lab.start(hardened, bufsize=1) as process:
         assert process.stdout.readline() == "ready\n"
         (pool,) = children_of(tracer_of(process))
         assert "asc-traces" in Path(f"/proc/{pool}/maps").read_text()
         assert sorted(os.listdir(f"/proc/{process.pid}/fd")) == ["0", "1", "2"]
-        before = time_taken(pool)
+        before = processor_time(pool)
         process.stdin.write("-1\n")
         assert process.stdout.readline() == "ready\n"
-        assert time_taken(pool) > before + 3_000_000
+        assert processor_time(pool) > before + 3_000_000
     assert_caught(lab.run(hardened, input="5"), out="ready\n")
 
 

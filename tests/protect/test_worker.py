@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.protect.guarded import build, worker_of
-from tests.support import KILLED, eventually, has_ended, status_field
+from tests.support import KILLED, eventually, has_ended, processor_time, status_field
 
 # Makes no sensitive call between its orders, and mends the corruption at once.
 SOURCE = r"""
@@ -40,10 +40,6 @@ def running(shared_lab, pair, root):
 
 def order(process, rounds, bad=-1):
     process.stdin.write(f"{rounds} {bad}\n")
-
-
-def processor_time(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
 
 def test_the_original_is_corrupted_unnoticed(shared_lab, pair):

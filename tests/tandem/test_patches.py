@@ -208,3 +208,11 @@ def test_a_bad_rule_file(lab, text, phrase):
     result = lab.asc("tandem", "--rules", lab.write("r.yaml", text), "mkdir", "mkdir", "--", "made")
     assert_one_line(result, 1, "r.yaml:1", phrase)
     assert not (lab / "made").exists()
+
+
+def test_a_mapping_that_only_the_live_side_makes_before_long_work(lab):
+    work = "for (volatile long i = 0; i < 1L << 31; i++) {}"
+    pair = either(
+        lab, f"mmap(0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); {work}", work
+    )
+    assert_agree(lab, *pair, flags=["--timeout", "0.5"])
