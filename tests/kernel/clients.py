@@ -24,7 +24,7 @@ def connect(daemon):
 
 
 def request(ticket, preamble=0x1000, version=1, pid=0):
-    return struct.pack("<Ii3Q", version, pid, preamble, 0, 0) + ticket
+    return struct.pack("<Ii3Q", version, pid, preamble, 0, 0) + ticket + struct.pack("<q", -1)
 
 
 def refusal(client):
