@@ -109,7 +109,7 @@ APPLICANT = """
 #include <sys/un.h>
 int main(int count, char **a) {
     struct sockaddr_un to = {AF_UNIX};
-    static struct { int version, pid; long preamble, context, site, ticket; } request = {1};
+    static struct { int version, pid; long preamble, context, site, ticket, traces; } request = {1};
     static char reply[1 << 16];
     int channel = socket(AF_UNIX, SOCK_SEQPACKET, 0);
     strcpy(to.sun_path, a[1]);
