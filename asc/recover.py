@@ -1,27 +1,19 @@
 """asc recover."""
 
 import os
-import subprocess
 
 import click
 
 from asc.output import Command, say
 from policygen.errors import AscError
-from rewriter.native import verifier_path
-from rewriter.store import Store
+from rewriter.store import Store, run_verifier
 
 
 @click.command("recover", cls=Command)
 def command() -> None:
     """Undo the file changes whose checks never passed, because their tracer was killed."""
     places = {name: os.environ[name] for name in ("HOME", "XDG_STATE_HOME") if name in os.environ}
-    done = subprocess.run(
-        [verifier_path(), "recover", Store.default().path],
-        capture_output=True,
-        text=True,
-        check=False,
-        env=places,
-    )
+    done = run_verifier("recover", Store.default().path, env=places)
     say(*done.stdout.splitlines() or ["nothing to undo"] * (not done.returncode))
     if done.returncode:
         cause, _, remedy = done.stderr.strip().partition("; ")

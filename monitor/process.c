@@ -139,6 +139,11 @@ int process_status_field(int process, const char *name) {
     return (int)read_status(process, name, 10);
 }
 
+bool process_is_leader(int tid) {
+    SCOPED_FD process = process_open(tid);
+    return process_status_field(process, "Tgid") == tid;
+}
+
 uint32_t process_file_system_user(int process) {
     SCOPED_MEMORY char *status = process_status(process);
     const char *line = status_line(status, "Uid");

@@ -39,6 +39,7 @@ char *process_status(int process);
 const char *status_line(const char *status, const char *name);
 /* A number from /proc/PID/status, such as "Tgid", or -1. */
 int process_status_field(int process, const char *name);
+bool process_is_leader(int tid);
 uint32_t process_file_system_user(int process);
 bool process_has_capability(int process, unsigned capability);
 bool process_shares_our(int process, const char *namespace);

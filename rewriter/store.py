@@ -174,10 +174,12 @@ class Store:
             replace_file(path, content, mode)
 
 
-def run_verifier(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
+def run_verifier(
+    *arguments: str | Path, env: dict[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     """The package's own copy: a store's could be anything, if a stranger's file names it."""
     return subprocess.run(
-        [verifier_path(), *arguments], capture_output=True, text=True, check=False, env={}
+        [verifier_path(), *arguments], capture_output=True, text=True, check=False, env=env or {}
     )
 
 

@@ -61,9 +61,8 @@ static bool on_return(struct task *task) {
 static bool may_go_on(struct task *task) {
     struct puppet *puppet = task->strand;
     if (task->place == AT_END) {
-        SCOPED_FD process = process_open(task->tid);
         /* A leader's end is not reported until the others have ended. */
-        if (puppet->state == PERFORMING && process_status_field(process, "Tgid") == task->tid)
+        if (puppet->state == PERFORMING && process_is_leader(task->tid))
             puppet->state = PERFORMED;
         return true;
     }

@@ -15,11 +15,15 @@ const struct field *next_field(const struct record *record, const struct field *
     return next < start + record->size ? (const struct field *)next : NULL;
 }
 
-const struct field *find_field(const struct record *record, unsigned argument) {
-    const struct field *field = NULL;
+const struct field *next_field_of(const struct record *record, const struct field *field,
+                                  unsigned argument) {
     while ((field = next_field(record, field)) && field->argument != argument) {
     }
     return field;
+}
+
+const struct field *find_field(const struct record *record, unsigned argument) {
+    return next_field_of(record, NULL, argument);
 }
 
 const struct field *stream_field(const struct record *record) {

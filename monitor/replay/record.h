@@ -71,6 +71,8 @@ enum start_argument {
 
 /* With NULL for `field`, the first. NULL after the last. */
 const struct field *next_field(const struct record *record, const struct field *field);
+const struct field *next_field_of(const struct record *record, const struct field *field,
+                                  unsigned argument);
 const struct field *find_field(const struct record *record, unsigned argument);
 /* The one with a stream's bytes, or with the room for them. */
 const struct field *stream_field(const struct record *record);

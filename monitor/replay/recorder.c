@@ -176,17 +176,12 @@ static void announce_thread_end(struct strand *strand) {
     strand->state = RUNNING, strand->has_turn = false;
 }
 
-static bool is_leader(const struct task *task) {
-    SCOPED_FD process = process_open(task->tid);
-    return process_status_field(process, "Tgid") == task->tid;
-}
-
 static bool may_go_on(struct task *task) {
     struct strand *strand = strand_of(task);
     if (!enforcement->may_go_on(task))
         return false;
     /* A leader's end is not reported until the others have ended. */
-    if (task->place == AT_END && is_exiting_alone(strand) && is_leader(task))
+    if (task->place == AT_END && is_exiting_alone(strand) && process_is_leader(task->tid))
         announce_thread_end(strand);
     if (task->place == AT_END || strand->state < RETURNED)
         return true;

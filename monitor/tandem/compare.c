@@ -20,13 +20,6 @@ static bool are_same_field(const struct field *a, const struct field *b) {
            (may_be_address(a) || may_be_address(b) || memcmp(a->bytes, b->bytes, a->size) == 0);
 }
 
-static const struct field *next_of(const struct record *record, const struct field *field,
-                                   unsigned argument) {
-    while ((field = next_field(record, field)) && field->argument != argument) {
-    }
-    return field;
-}
-
 unsigned differing_arguments(const struct record *a, const struct record *b) {
     unsigned differing = 0;
     if (a->size == b->size && memcmp(a + 1, b + 1, a->size) == 0)
@@ -34,7 +27,7 @@ unsigned differing_arguments(const struct record *a, const struct record *b) {
     for (unsigned argument = 0; argument < ARGUMENTS; argument++) {
         const struct field *left = NULL, *right = NULL;
         do
-            left = next_of(a, left, argument), right = next_of(b, right, argument);
+            left = next_field_of(a, left, argument), right = next_field_of(b, right, argument);
         while (left && right && are_same_field(left, right));
         differing |= (unsigned)(left || right) << argument;
     }
