@@ -10,7 +10,7 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERRO
 C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
-MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo))
+MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo pages))
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
 TANDEM_SOURCES := $(wildcard monitor/replay/*.c monitor/tandem/*.c) \
 	$(filter-out monitor/main.c,$(MONITOR_SOURCES))

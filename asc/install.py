@@ -1,7 +1,7 @@
 """asc install, which is also asc-install."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from asc.explain import protection
+from asc.explain import encryption, protection
 from asc.output import (
     FILE,
     Command,
@@ -26,15 +26,18 @@ from asc.output import (
 from asc.progress import analysis_progress
 from asc.summary import allowed_calls, enforcement, site_count, tracer_reasons
 from policygen.elf.staging import staging
+from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import MEGABYTES
+from policygen.limits import MIN_RESIDENT_PAGES
 from policygen.meta import MetaPolicy, read_meta_policy
 from policygen.policy import Policy
 from rewriter.files import replace_with_link
 from rewriter.install import Settings, install, install_unsealed
 from rewriter.places import SYSTEM_STORE
+from rewriter.recipients import from_text
 from rewriter.store import Store
 from rewriter.unsealed import build_cache, staged_programs
 
@@ -81,6 +84,32 @@ def _check_packaging(
         "--store takes an absolute path": store
         and (not store.is_absolute() or ".." in store.parts),
     }
+    _refuse(mistakes)
+
+
+def _check_encryption(
+    encrypt: bool,
+    has_limit: bool,
+    has_recipient: bool,
+    unsealed: bool,
+    in_place: bool,
+    ghidra: bool,
+) -> None:
+    _refuse(
+        {
+            "--resident-pages needs --encrypt or --recipient": has_limit and not encrypt,
+            "--unsealed uses no key of this host's; name the other host's with --recipient": encrypt
+            and unsealed
+            and not has_recipient,
+            "only the recipient could undo --in-place, so the original would be lost here; use "
+            "-o": has_recipient and in_place,
+            "Ghidra writes the plain program to its project, so --ghidra can't go with "
+            "encryption": encrypt and ghidra,
+        }
+    )
+
+
+def _refuse(mistakes: Mapping[str, object]) -> None:
     for mistake, is_made in mistakes.items():
         if is_made:
             raise click.UsageError(mistake)
@@ -107,6 +136,7 @@ def _install_one(
         "site_count": site_count(policy),
         "tracer": tracer_reasons(policy, policy.recipe.audit),
         "protection": policy.protection and protection.describe(policy.protection),
+        "encryption": policy.encryption and encryption.describe(policy.encryption),
         "warnings": list(policy.warnings),
     }
 
@@ -119,6 +149,8 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
         yield f"{calls}, to be sealed on its host"
     if result["protection"]:
         yield f"{result['output']}: {protection.headline(result['protection'])}"
+    if result["encryption"]:
+        yield f"{result['output']}: {encryption.headline(result['encryption'])}"
 
 
 @click.command("install", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
@@ -138,6 +170,18 @@ def _summary(result: dict[str, Any]) -> Iterator[str]:
     type=click.IntRange(min=1, max=1_000_000),
     metavar="SECONDS",
     help=f"Fail if Ghidra needs longer for one file. The default is {DEFAULT_TIME_LIMIT}.",
+)
+@click.option("--encrypt", is_flag=True, help="Encrypt its code and read-only data.")
+@click.option(
+    "--recipient",
+    metavar="PUBLIC_KEY",
+    help="Encrypt for the host whose `asc key` this is. It implies --unsealed.",
+)
+@click.option(
+    "--resident-pages",
+    type=click.IntRange(min=MIN_RESIDENT_PAGES, max=1 << 20),
+    metavar="N",
+    help="Decrypt code as it is touched, and keep at most N pages of it plain.",
 )
 @click.option(
     "--unsealed", is_flag=True, help="For a package: use no key, and give the same bytes each time."
@@ -175,6 +219,9 @@ def command(
     ghidra: bool,
     fetch_ghidra: bool,
     ghidra_timeout: int | None,
+    encrypt: bool,
+    recipient: str | None,
+    resident_pages: int | None,
     unsealed: bool,
     roots: tuple[Path, ...],
     store: Path | None,
@@ -182,6 +229,11 @@ def command(
     as_json: bool,
 ) -> None:
     """Write a copy of APP that can make only its own system calls."""
+    is_foreign = recipient is not None
+    encrypt, unsealed = encrypt or is_foreign, unsealed or is_foreign
+    _check_encryption(
+        encrypt, bool(resident_pages), is_foreign, unsealed, in_place, ghidra or fetch_ghidra
+    )
     _check_packaging(programs, output, unsealed, roots, store, excluded)
     if unsealed and (ghidra or fetch_ghidra):
         raise click.UsageError("--unsealed keeps no sites, so --ghidra would add nothing")
@@ -190,7 +242,14 @@ def command(
         stack.enter_context(staging(roots))
         rules, home = read_meta_policy(meta) if meta else MetaPolicy(), Store.default()
         engine = _ghidra(home, ghidra, fetch_ghidra, ghidra_timeout)
-        settings = Settings(rules, home, mode == "audit", engine)
+        settings = Settings(
+            rules,
+            home,
+            mode == "audit",
+            engine,
+            encryption=Encryption(resident_pages or 0) if encrypt else None,
+            recipient=None if recipient is None else from_text(recipient),
+        )
         work: Installer = partial(install, settings=settings)
         if unsealed:
             settings = replace(settings, store=Store(store or SYSTEM_STORE))

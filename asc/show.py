@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from asc.explain import checks, protection, reasons
+from asc.explain import checks, encryption, protection, reasons
 from asc.explain.symbolic import spell_all
 from asc.explain.verdicts import CAVEAT, Finding, assess
 from asc.explain.ways import Chains
@@ -100,6 +100,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         "rules": [{**asdict(r), "cost": _COSTS.get(r.enforced_by)} for r in _rules(hardened)],
         "protection": policy.protection and protection.describe(policy.protection),
         "checks": policy.checks and checks.describe(policy.checks),
+        "encryption": policy.encryption and encryption.describe(policy.encryption),
         "warnings": list(policy.warnings),
     }
 
@@ -151,6 +152,7 @@ def _overview(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
         yield "`asc status FILE` says whether the kernel takes the tracer's rules on this host"
     yield from protection.lines(report["protection"]) if report["protection"] else ()
     yield from checks.lines(report["checks"]) if report["checks"] else ()
+    yield from encryption.lines(report["encryption"]) if report["encryption"] else ()
     yield "objects:"
     for item in hardened.policy.objects:
         sites = len({grant.site for grant in item.grants})

@@ -26,7 +26,9 @@
 enum asc_news {
     ASC_HAS_ADDED_FILTER = 1,
     ASC_COULD_ASK_DAEMON = 2,
-    ASC_HAS_TICKET = 4, /* so the deep rules are the kernel's */
+    ASC_HAS_TICKET = 4,     /* so the deep rules are the kernel's */
+    ASC_WANTS_PAGES = 8,    /* with a memory file as the next argument; it is not admitted yet */
+    ASC_STARTS_PAGING = 16, /* with the socket of its own pager, or -1 */
 };
 
 /*
@@ -63,6 +65,17 @@ struct asc_request {
     int64_t traces;         /* a descriptor for the checks' pool, or -1 */
 };
 
+/* In the place of `context`: a pager asks ascd for the key to the pages of process `pid`. */
+#define ASC_WANTS_KEY 1
+
+/* An encrypted program's first request: to fill its memory file with its pages. */
+struct asc_page_request {
+    uint32_t version;
+    int32_t pid;
+    uint64_t preamble;
+    int64_t memory; /* the program's descriptor, on which it holds a shared lock */
+};
+
 struct asc_file_identity {
     uint64_t device, inode;
 };
@@ -93,6 +106,7 @@ enum asc_answer {
     ASC_ASK_DAEMON_FIRST,         /* likewise */
     ASC_DECLINED,                 /* by ascd, which leaves the program to a verifier */
     ASC_ADMITTED_TO_KERNEL,       /* by ascd, with no filter: that is for a tracer to make */
+    ASC_PAGES_GRANTED,            /* by ascd, with their key for a message; or by a pager */
 };
 
 /* Followed by the filter's instructions. */

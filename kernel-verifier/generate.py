@@ -66,6 +66,7 @@ def format_header() -> Iterator[str]:
     yield from _enumeration("STANDING", stored.Standing)
     yield from _enumeration("OBJECT", stored.ObjectKind)
     yield from _enumeration("CLAUSE", stored.ClauseKind)
+    yield from _enumeration("RUN", stored.RunKind)
     yield from _enumeration("DEED", stored.Deed)
     yield from _enumeration("WHEN", stored.Occasion)
     yield from _enumeration("FAMILY", operations.Family)

@@ -122,7 +122,8 @@ const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t s
         return "the table's counts don't add up to its size";
 
     asc_table_lay_out(table, bytes, size);
-    if (header->notes >= header->strings_size || table->strings[header->strings_size - 1] != '\0')
+    if (header->notes >= header->strings_size || header->key_box >= header->strings_size ||
+        table->strings[header->strings_size - 1] != '\0')
         return "the table's strings are out of bounds";
 
     const char *fault = check_objects(table);

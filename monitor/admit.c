@@ -20,17 +20,24 @@
     (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
      1u << CAP_CHOWN | 1u << CAP_FSETID)
 
-static bool admit(struct image *image, struct asc_reply *reply, const struct sock_filter **filter,
-                  struct failure *failure) {
-    static struct asc_compiler compiler;
-    struct asc_request request;
-    if (read(ASC_CHANNEL_FD, &request, sizeof request) != sizeof request ||
-        request.version != ASC_FORMAT_VERSION)
+bool can_serve(uint32_t version, struct failure *failure) {
+    if (version != ASC_FORMAT_VERSION)
         return fail(failure, "the store's verifier doesn't know this program's format; upgrade "
                              "asc, or " REINSTALL);
     if (getppid() == 1)
         return fail(failure, "the program's first child becomes PID 1 of a new namespace, and that "
                              "would be the verifier; start the program inside it (unshare --fork)");
+    return true;
+}
+
+static bool admit(struct image *image, struct asc_reply *reply, const struct sock_filter **filter,
+                  struct failure *failure) {
+    static struct asc_compiler compiler;
+    struct asc_request request;
+    if (read(ASC_CHANNEL_FD, &request, sizeof request) != sizeof request)
+        request.version = 0;
+    if (!can_serve(request.version, failure))
+        return false;
     if (!inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), failure))
         return false;
     fallback_log(image, request.pid);

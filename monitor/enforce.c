@@ -7,6 +7,7 @@
 #include "filter.h"
 #include "hello.h"
 #include "inspect.h"
+#include "pages/paging.h"
 #include "recording.h"
 #include "refuse.h"
 #include "tracee.h"
@@ -71,9 +72,9 @@ enum next_step enforce_call(struct task *task, const struct asc_call *call, uint
 static enum next_step on_call(struct task *task) {
     struct asc_call call;
     uint32_t filter_data;
-    return tracee_read_request(task->tid, &call, &filter_data)
-               ? enforce_call(task, &call, filter_data)
-               : answer(task, ENOSYS);
+    if (!tracee_read_request(task->tid, &call, &filter_data))
+        return answer(task, ENOSYS);
+    return paging_answers(task, &call, ancestor) ? GO_ON : enforce_call(task, &call, filter_data);
 }
 
 static bool on_return(struct task *task) {
@@ -88,16 +89,33 @@ static bool on_return(struct task *task) {
 static void on_birth(struct task *parent, struct task *child) {
     deep_born(parent, child);
     checks_born(parent, child);
+    paging_born(parent, child);
 }
 
 static void on_exec(struct task *task) {
     deep_executed(task);
     checks_executed(task);
+    paging_left(task);
 }
 
 static void on_end(struct task *task) {
     checks_gone(task);
     deep_gone(task);
+    paging_left(task);
+}
+
+static bool may_go_on(struct task *task) {
+    paging_prepare(task);
+    return checks_let_go_on(task);
+}
+
+static bool take_news(void) {
+    paging_take_news();
+    return checks_take_news();
+}
+
+static bool expects_news(void) {
+    return paging_is_active() || checks_expect_news();
 }
 
 static void bind_to_ancestor(struct task *task) {
@@ -105,9 +123,8 @@ static void bind_to_ancestor(struct task *task) {
 }
 
 const struct tracer_hooks *enforce_hooks(struct image *first) {
-    static const struct tracer_hooks hooks = {
-        on_call, on_return,        checks_let_go_on,   on_birth, on_exec,
-        on_end,  checks_take_news, checks_expect_news, NULL};
+    static const struct tracer_hooks hooks = {on_call, on_return, may_go_on,    on_birth, on_exec,
+                                              on_end,  take_news, expects_news, NULL};
     ancestor = first;
     tasks_for_each(bind_to_ancestor);
     return &hooks;

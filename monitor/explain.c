@@ -14,7 +14,7 @@ static int borrow_standard_error(int process) {
     return fd >= 0 ? fd : openat(process, "fd/2", O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
 }
 
-static void write_line(const struct image *image, int process, const struct asc_text *line) {
+void explain_in_line(const struct image *image, int process, const struct asc_text *line) {
     SCOPED_FD fd = borrow_standard_error(process);
     struct stat status;
     if (fstat(fd, &status) < 0 || status.st_dev != image->standard_error.device ||
@@ -51,5 +51,5 @@ void explain(const struct task *task, const struct image *image, const struct re
     log_append(&image->sealed.store, &json, !is_learning);
     asc_put_event_line(&line, &event);
     if (!is_learning)
-        write_line(image, process, &line);
+        explain_in_line(image, process, &line);
 }

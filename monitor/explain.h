@@ -13,3 +13,5 @@ struct refusal {
 /* `image` is the one whose policy is violated, and says where the log is. */
 void explain(const struct task *task, const struct image *image, const struct refusal *refusal,
              enum asc_action action);
+/* Only while descriptor 2 is what it was at the image's admission. */
+void explain_in_line(const struct image *image, int process, const struct asc_text *line);

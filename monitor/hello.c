@@ -42,11 +42,21 @@ static enum asc_answer send_refusal(int tid, uint64_t buffer, const struct failu
     return ASC_REFUSED;
 }
 
+/* A tracer that serves pages has answered by now, so this one records or replays. */
+static enum asc_answer refuse_pages(const struct task *task, const struct asc_call *call) {
+    struct failure failure;
+    fail(&failure, "an encrypted program can't be recorded, replayed or run in tandem, since its "
+                   "plain code would be copied; use the original program");
+    return send_refusal(task->tid, call->arguments[2], &failure);
+}
+
 /* Admission only ever turns a plain image into a bound one, so anyone may ask. */
 static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound,
                              const struct image *ancestor) {
     uint64_t preamble = call->arguments[1], buffer = call->arguments[2];
     uint64_t news = call->arguments[3];
+    if (news & ASC_WANTS_PAGES)
+        return refuse_pages(task, call);
     /* Rules of ours would keep it from ascd's socket, and its state may be here. */
     if (news & ASC_COULD_ASK_DAEMON && !bindings_are_traced(task->group))
         return ASC_ASK_DAEMON_FIRST;
@@ -79,8 +89,10 @@ void hello_answer_for_sites(struct task *task, const struct asc_call *call) {
     struct failure failure;
     SCOPED_FD process = process_open(task->tid);
     enum asc_answer answer = ASC_ADMITTED_AND_TRACED;
-    if (!task->image->admitted &&
-        inspect_at_start(spare, process, call->arguments[1], geteuid(), &failure))
+    if (call->arguments[3] & ASC_WANTS_PAGES)
+        answer = refuse_pages(task, call);
+    else if (!task->image->admitted &&
+             inspect_at_start(spare, process, call->arguments[1], geteuid(), &failure))
         spare->policy.traced = true, image_swap(task->image, spare);
     else if (!task->image->admitted)
         answer = send_refusal(task->tid, call->arguments[2], &failure);

@@ -53,6 +53,19 @@ static bool go_stale(struct image *image, const char *library, struct failure *f
     return true;
 }
 
+/* Most of an encrypted program's code has been mapped anew, and no longer names its file. */
+static void place_by_segments(struct image *image, const struct applicant *applicant) {
+    const struct elf_file *program = applicant->program;
+    struct mapping mapping = *applicant->runtime;
+    uint64_t bias = mapping.start - elf_last_load(program)->p_vaddr;
+    for (const Elf64_Phdr *load = program->segments; load < elf_last_load(program); load++)
+        if (load->p_type == PT_LOAD && load->p_flags & PF_X) {
+            mapping.start = bias + load->p_vaddr / ASC_PAGE_SIZE * ASC_PAGE_SIZE;
+            mapping.end = bias + load->p_vaddr + load->p_memsz;
+            image_place(image, 0, bias, &mapping);
+        }
+}
+
 static bool place_at_start(struct image *image, struct applicant *applicant,
                            const struct mapping *mapping, struct failure *failure) {
     const struct asc_table *table = &image->sealed.table;
@@ -143,6 +156,8 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
     for (size_t i = 0; i < mappings.count; i++)
         if (!place_at_start(image, &applicant, &mappings.items[i], failure))
             return false;
+    if (header->key_box)
+        place_by_segments(image, &applicant);
     if (!check_libraries(image, &applicant, failure))
         return false;
     fallback_complete(image);
@@ -206,6 +221,8 @@ enum asc_verdict inspect_site(struct image *image, int process, uint64_t site) {
         return ASC_VIOLATES_HIDDEN;
 
     const struct sealed *sealed = &image->sealed;
+    if (known && known->object == 0 && sealed->table.header->key_box)
+        return ASC_ALLOWED;
     bool plugins = sealed->table.header->flags & ASC_FLAG_PLUGINS;
     if (!mapping || mapping->writable || mapping->kind < (plugins ? MAPPED_MEMFD : MAPPED_FILE) ||
         !(is_placed(known, mapping) || place_late(image, process, mapping)) ||

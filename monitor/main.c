@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "admit.h"
+#include "pages/opener.h"
 #include "pool/workers.h"
 #include "probe.h"
 #include "sealed.h"
@@ -42,6 +43,8 @@ int main(int count, char **arguments) {
         return EXIT_FAILURE;
     if (count == 2 && strcmp(arguments[1], "admit") == 0)
         return admit_main();
+    if (count == 2 && strcmp(arguments[1], "open") == 0)
+        return opener_main();
     if (count == 2 && strcmp(arguments[1], "work") == 0)
         return workers_main();
     if (count == 2 && strcmp(arguments[1], "probe") == 0)
@@ -50,7 +53,7 @@ int main(int count, char **arguments) {
         return check_main(arguments[2]);
     if (count == 3 && strcmp(arguments[1], "recover") == 0)
         return recover_main(arguments[2]);
-    fputs("usage: asc-verifier admit | work | probe | check FILE | recover STORE\n"
+    fputs("usage: asc-verifier admit | open | work | probe | check FILE | recover STORE\n"
           "Hardened programs and the asc command run this themselves.\n",
           stderr);
     return 2;

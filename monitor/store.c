@@ -73,14 +73,18 @@ static void blake2b(const void *key, const struct asc_bytes *parts, size_t count
     sodium_memzero(&state, sizeof state);
 }
 
-bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
+bool store_derive_key(const struct store *store, const char *label, uint8_t key[ASC_KEY_SIZE]) {
     uint8_t secret[ASC_KEY_SIZE];
     if (!read_key(store, "key", secret))
         return false;
-    crypto_generichash(key, ASC_KEY_SIZE, (const uint8_t *)ASC_MAC_KEY_LABEL,
-                       sizeof ASC_MAC_KEY_LABEL - 1, secret, sizeof secret);
+    crypto_generichash(key, ASC_KEY_SIZE, (const uint8_t *)label, strlen(label), secret,
+                       sizeof secret);
     sodium_memzero(secret, sizeof secret);
     return true;
+}
+
+bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
+    return store_derive_key(store, ASC_MAC_KEY_LABEL, key);
 }
 
 static bool tags_are_authentic(const struct asc_table *table, const uint8_t key[ASC_KEY_SIZE]) {

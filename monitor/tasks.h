@@ -38,6 +38,7 @@ struct task {
     struct errand *errand;   /* the deep rules' notes on its current call, or NULL */
     struct venture *venture; /* the checks' notes, or NULL */
     struct held *held;       /* the call that it was last sent back from, or NULL */
+    struct space *space;     /* if its code is paged, or NULL */
     void *strand;            /* a recorder's or a follower's notes, or NULL */
     struct task *next, *next_member, *next_deferred;
 };

@@ -30,6 +30,7 @@ _MAX_ROUNDS = 8
 class Outcome:
     policy: Policy
     compilation: Compilation  # with the holes, if there are any
+    world: World
 
 
 def _object_policy(module: Module, grants: list[Grant], frames: tuple[Frame, ...]) -> ObjectPolicy:
@@ -98,4 +99,4 @@ def analyse(
     policy = with_chains(policy, world, reach, resolver)
     policy = with_protection(policy, meta, world, loading, grants)
     cache.keep_summaries()
-    return Outcome(policy, compilation)
+    return Outcome(policy, compilation, world)

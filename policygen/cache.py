@@ -25,8 +25,9 @@ def _engine_version() -> bytes:
 class FactCache:
     """Entries are pickles, so the folder must be as trusted as the store, where it belongs."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, secret: ElfFile | None = None) -> None:
+        """Nothing about the `secret` file is written."""
+        self._folder, self._secret = folder, secret
         self._lent: list[tuple[Path, Facts, int]] = []  # with the number of summaries they had
 
     def entry_for(self, elf: ElfFile) -> Path:
@@ -34,6 +35,8 @@ class FactCache:
         return self._folder / name
 
     def facts_of(self, elf: ElfFile) -> Facts:
+        if elf is self._secret:
+            return self._extract(elf)
         entry = self.entry_for(elf)
         if not (facts := _read(entry)):
             _try_to_write(entry, facts := self._extract(elf))

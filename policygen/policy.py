@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from policygen.checks import Checks
+from policygen.encryption.planned import Encryption
 from policygen.protect.planned import Protection
 from policygen.recipe import Recipe
 from policygen.rules.compiled import Frame, RuleSet
@@ -81,6 +82,7 @@ class Policy:
     starts_with_writable_code: bool = False  # a stack or a segment, of any file
     protection: Protection | None = None
     checks: Checks | None = None
+    encryption: Encryption | None = None
     numbers_when_stale: bool = False
     recipe: Recipe = field(default_factory=Recipe)
     surroundings: str = ""

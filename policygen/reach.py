@@ -11,7 +11,7 @@ from policygen.world import Module, Place, World
 from policygen.x86_64.dataflow import Transfer
 
 # glibc's loader finds these in libc by name.
-_LOADER_LOOKUPS = (
+LOADER_LOOKUPS = (
     "malloc",
     "calloc",
     "realloc",
@@ -106,7 +106,7 @@ class Reachability:
                 self.expose_name(name)
             if module is self._world.loader:
                 self._expose_what_startup_leaves(module)
-        for name in _LOADER_LOOKUPS:
+        for name in LOADER_LOOKUPS:
             self.expose_name(name)
         self._rooted = len(modules)
         unbound, self._unbound = self._unbound, []

@@ -7,6 +7,8 @@ from policygen.analyse import Outcome, analyse
 from policygen.cache import FactCache
 from policygen.elf.file import ElfFile
 from policygen.elf.search import searching
+from policygen.encryption.planned import Encryption
+from policygen.encryption.planning import with_encryption
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraCache, GhidraSettings
 from policygen.meta import MetaPolicy
@@ -34,9 +36,13 @@ def derive(
     facts: Path,
     ghidra: GhidraSettings | None,
     progress: Progress = lambda _: None,
+    encryption: Encryption | None = None,
 ) -> tuple[Outcome, list[str]]:
-    """Also returns the warnings that are about this run, and so are not part of the policy."""
-    cache = FactCache(facts)
+    """Also returns the warnings that are about this run, and so are not part of the policy.
+
+    Of `encryption`, only the limit is taken.
+    """
+    cache = FactCache(facts, secret=elf if encryption else None)
     # Landlock can neither explain a refusal nor let it pass.
     meta = replace(meta, landlock=None) if recipe.audit else meta
     with searching(recipe.library_path):
@@ -46,8 +52,11 @@ def derive(
         else:
             outcome, warnings = analyse(elf, meta, cache, progress), []
     cache.prune()
+    policy = outcome.policy
+    if encryption:
+        policy = with_encryption(policy, outcome.world, encryption.resident_pages)
     policy = replace(
-        outcome.policy,
+        policy,
         recipe=recipe,
         surroundings=surroundings(meta),
         numbers_when_stale=_numbers_when_stale(outcome.policy, meta, recipe),

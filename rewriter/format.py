@@ -29,6 +29,7 @@ SIGNATURE_SIZE = 64
 STORE_PATH_SIZE = 480
 SEALS_NAME = "seals"
 RETIRING_KEY_NAME = "key.old.pub"
+RETIRED_KEYS_NAME = "keys.retired"
 
 MAX_TABLE_SIZE = 16 << 20
 MAX_OBJECTS = 4096
@@ -46,10 +47,12 @@ MAX_WORKERS = limits.MAX_WORKERS
 MAX_TIMEOUT = limits.MAX_TIMEOUT
 SAME_STATE = 0xFFFFFFFF
 REDIRECT_SIZE = 32
+MIN_RESIDENT_PAGES = limits.MIN_RESIDENT_PAGES
 
 # Each use of the key hashes under its own label, so no tag can stand in for another.
 MAC_KEY_LABEL = b"asc mac key 1"
 SIGNING_KEY_LABEL = b"asc signing key 1"
+RECIPIENT_KEY_LABEL = b"asc recipient key 1"
 HEADER_LABEL = b"asc header 1"
 DESCRIPTOR_LABEL = b"asc descriptor 1"
 
@@ -70,6 +73,7 @@ class Flag(IntFlag):
     SCANS_OPENS = 4096  # some check is for files that are opened
     NUMBERS_WHEN_STALE = 8192  # with no current seal, it starts with its calls' numbers alone
     UNSEALED = 16384  # a package's: numbers without sites, and a checksum for a signature
+    PAGED = 65536  # its code is decrypted page by page, so each fork must be shown to the pager
 
 
 class Standing(IntEnum):
@@ -111,6 +115,14 @@ class Deed(IntEnum):
     FORGET = 4
 
 
+class RunKind(IntEnum):
+    """When pages are plain, under a limit on resident pages."""
+
+    DATA = 0  # always, since the kernel may read them
+    CODE = 1  # from a touch until their eviction
+    EARLY_CODE = 2  # also until admission, since a constructor's thread may be running there
+
+
 class Record(LittleEndianStructure):
     """Every record is laid out so that it has no padding."""
 
@@ -123,7 +135,7 @@ class Preamble(Record):
         ("version", c_uint32),
         ("table_offset", c_uint32),
         ("original_entry", c_int64),
-        ("undo_offset", c_uint32),
+        ("undo_offset", c_uint32),  # or zero, if the file is encrypted
         ("table_size", c_uint32),
         ("store", c_char * STORE_PATH_SIZE),
     )
@@ -139,6 +151,35 @@ class Patch(Record):
     """Followed by the bytes that the original has here."""
 
     _fields_ = (("offset", c_uint64), ("size", c_uint64))
+
+
+class Encryption(Record):
+    """Lies just before the table, after the encrypted undo record, the pieces and the runs."""
+
+    _fields_ = (
+        ("base", c_uint64),  # the preamble's address
+        ("undo_size", c_uint32),
+        ("piece_count", c_uint32),
+        ("run_count", c_uint32),
+        ("slot_count", c_uint32),  # for code pages that come and go, or zero if all stay
+    )
+
+
+class Piece(Record):
+    """Bytes of one page that are encrypted in their place. Sorted by address."""
+
+    _fields_ = (("address", c_uint64), ("size", c_uint64), ("tag", c_uint8 * TAG_SIZE))
+
+
+class Run(Record):
+    """Pages that hold pieces, and are mapped anew. Sorted by address."""
+
+    _fields_ = (
+        ("address", c_uint64),
+        ("size", c_uint64),
+        ("is_executable", c_uint32),
+        ("kind", c_uint32),
+    )
 
 
 class Seal(Record):
@@ -171,7 +212,7 @@ class Header(Record):
         ("worker_count", c_uint32),  # or zero, for one on each core
         ("worker_user", c_uint32),  # whom the workers become if root starts them
         ("worker_group", c_uint32),
-        ("reserved", c_uint32),
+        ("key_box", c_uint32),  # a string: the pages' key and the program's digest, or zero
         ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
         ("denied", c_uint8 * (NUMBER_COUNT // 8)),

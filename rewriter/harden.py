@@ -5,14 +5,18 @@ import os
 from ctypes import sizeof
 from pathlib import Path
 
+from nacl.public import PublicKey
+
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile
 from policygen.policy import Policy
 from rewriter import format as stored
 from rewriter.append import Extension, align
+from rewriter.encryption import PageKey, encrypted, records_size
 from rewriter.format import Patch, Preamble, Undo
 from rewriter.keys import Keys
 from rewriter.native import runtime_image
+from rewriter.recipients import box_for
 from rewriter.rule_records import octets
 from rewriter.table import Mode, build_table
 
@@ -27,32 +31,49 @@ def _undo_record(data: bytes, overwritten: list[range]) -> bytes:
     return b"".join([bytes(record), *patches])
 
 
-def harden(elf: ElfFile, policy: Policy, mode: Mode, store: Path, keys: Keys | None) -> bytes:
+def harden(
+    elf: ElfFile,
+    policy: Policy,
+    mode: Mode,
+    store: Path,
+    keys: Keys | None,
+    recipient: PublicKey | None = None,
+) -> bytes:
+    """A policy with encryption needs a `recipient`."""
     runtime, extension, recording = runtime_image(), Extension(elf), 0
     if policy.protection and policy.protection.plan:
         # Imported late, so that no other install waits for the assembler.
         from rewriter.recording import add_recording
 
         runtime, extension, recording = add_recording(extension, policy.protection.plan)
+    encryption, page_key = policy.encryption, PageKey()
+
+    def table_for(digest: bytes) -> bytes:
+        # With the digest beside it, the key is of no use to any other program.
+        box = box_for(recipient, page_key.secret + digest) if encryption and recipient else b""
+        return build_table(policy, mode, digest, keys, recording, box)
+
     undo = _undo_record(elf.data, extension.overwritten)
-    headers_at = align(len(runtime) + len(undo), 8)
-    table_size = len(build_table(policy, mode, bytes(stored.DIGEST_SIZE), keys, recording))
+    clear_undo, room = (b"", align(records_size(encryption, undo), 8)) if encryption else (undo, 0)
+    headers_at = align(len(runtime) + len(clear_undo), 8)
+    table_size = len(table_for(bytes(stored.DIGEST_SIZE)))
     preamble = Preamble(
         magic=stored.PREAMBLE_MAGIC,
         version=stored.FORMAT_VERSION,
-        table_offset=headers_at + extension.moved_headers_size,
+        table_offset=headers_at + extension.moved_headers_size + room,
         original_entry=elf.header.entry - extension.address,
-        undo_offset=len(runtime),
+        undo_offset=0 if encryption else len(runtime),
         table_size=table_size,
         store=os.fsencode(store),
     )
-    front = (bytes(preamble) + runtime[sizeof(preamble) :] + undo).ljust(
+    front = (bytes(preamble) + runtime[sizeof(preamble) :] + clear_undo).ljust(
         preamble.table_offset, b"\0"
     )
 
     # The runtime's entry point follows the preamble.
     draft = extension.apply(front + bytes(table_size), sizeof(preamble), headers_at)
-    digest = content_digest(ElfFile(elf.path, draft), table_size)
-    table = build_table(policy, mode, digest, keys, recording)
     start = extension.offset + preamble.table_offset
+    if encryption:
+        draft = encrypted(ElfFile(elf.path, draft), start, encryption, undo, page_key)
+    table = table_for(content_digest(ElfFile(elf.path, draft), table_size))
     return draft[:start] + table + draft[start + table_size :]

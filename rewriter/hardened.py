@@ -8,7 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from nacl.exceptions import CryptoError
+
 from policygen.elf.file import ElfFile, read_elf
+from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role, Route
 from policygen.protect.planned import Covered, Protection
@@ -18,6 +21,7 @@ from policygen.x86_64.operations import Family
 from rewriter import format as stored
 from rewriter.chain_notes import unpack_chains
 from rewriter.check_records import checks_from_notes
+from rewriter.encryption import PageKey, decrypted
 from rewriter.format import (
     Descriptor,
     Flag,
@@ -31,6 +35,7 @@ from rewriter.format import (
     Undo,
 )
 from rewriter.harden import file_hash
+from rewriter.recipients import identities_of, open_box
 from rewriter.store import Store
 from rewriter.tags import table_name
 
@@ -64,17 +69,41 @@ class Hardened:
     def store(self) -> Path:
         return Path(os.fsdecode(self.preamble.store))
 
+    @property
+    def key_box(self) -> bytes:
+        table = _TableReader(self.own_table)
+        return bytes.fromhex(table.string(table.header.key_box).decode())
+
+    def _plain(self) -> tuple[bytes, bytes]:
+        """The file, and its undo record."""
+        segment = self.elf.loads[-1].offset
+        if self.preamble.undo_offset:
+            return self.elf.data, self.elf.data[segment + self.preamble.undo_offset :]
+        identities = [*identities_of(self.store), *identities_of(Store.default().path)]
+        if not (contents := open_box(self.key_box, identities)):
+            raise AscError(
+                f"{self.elf.path} is encrypted for a key that this user doesn't have",
+                "run this as the owner of the store that it was encrypted for, on its host",
+            )
+        key = PageKey(contents[: stored.KEY_SIZE])
+        return decrypted(self.elf, segment + self.preamble.table_offset, key)
+
     def original(self) -> bytes:
-        data, position = self.elf.data, self.elf.loads[-1].offset + self.preamble.undo_offset
         try:
-            undo = Undo.from_buffer_copy(data, position)
-            restored, position = bytearray(data[: undo.size]), position + sizeof(undo)
+            data, records = self._plain()
+            undo = Undo.from_buffer_copy(records)
+            restored, position = bytearray(data[: undo.size]), sizeof(undo)
             for _ in range(undo.patch_count):
-                patch = Patch.from_buffer_copy(data, position)
+                patch = Patch.from_buffer_copy(records, position)
                 position += sizeof(patch) + patch.size
-                restored[patch.offset : patch.offset + patch.size] = data[
+                restored[patch.offset : patch.offset + patch.size] = records[
                     position - patch.size : position
                 ]
+        except CryptoError as error:
+            raise AscError(
+                f"{self.elf.path} has been altered since it was encrypted",
+                "install the original from its package",
+            ) from error
         except (ValueError, OverflowError) as error:
             raise _damaged(self.elf) from error
         if file_hash(bytes(restored)) != bytes(undo.file_hash):
@@ -102,6 +131,12 @@ def _protection(notes: dict[str, Any]) -> Protection:
     return Protection(
         tuple(variables), left_out, int(notes["hook_count"]), bool(notes["holds_calls"])
     )
+
+
+def _encryption(notes: list[Any]) -> Encryption:
+    limit, code, mixed, data = map(int, notes[:4])
+    clear_code, clear_data = (tuple((int(a), int(b)) for a, b in extents) for extents in notes[4:6])
+    return Encryption(limit, code, mixed, data, clear_code, clear_data)
 
 
 class _TableReader:
@@ -181,6 +216,7 @@ class _TableReader:
             recipe=self.recipe(),
             surroundings=str(notes["surroundings"]),
             protection=notes["protection"] and _protection(notes["protection"]),
+            encryption=_encryption(found) if (found := notes.get("encryption")) else None,
             checks=notes["checks"] and checks_from_notes(notes["checks"]),
             rules=RuleSet(
                 restricted={

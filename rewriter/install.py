@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from nacl.public import PublicKey
+
 from policygen.analyse import Outcome
 from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.search import lasting_library_path
+from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
 from policygen.meta import MetaPolicy
@@ -40,6 +43,8 @@ class Settings:
     store: Store
     audit: bool = False
     ghidra: GhidraSettings | None = None
+    encryption: Encryption | None = None
+    recipient: PublicKey | None = None  # another host's, for an unsealed file
 
     @property
     def mode(self) -> Mode:
@@ -109,12 +114,14 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     store.prepare(with_scanner=bool(meta.checks and meta.checks.needs_scanner))
     try_checks(meta.checks)
     recipe = _recipe(settings, is_packaged=not output and _is_the_distributions(target))
-    outcome, warnings = derive(elf, meta, recipe, store.facts, settings.ghidra, progress)
+    outcome, warnings = derive(
+        elf, meta, recipe, store.facts, settings.ghidra, progress, settings.encryption
+    )
     policy = with_recorder_calls(_complete_policy(outcome, elf, target, meta), elf)
     warnings += _placement_warnings(elf, policy, target)
 
     with store.locked(fcntl.LOCK_SH) as keys:
-        content = harden(elf, policy, settings.mode, store.path, keys)
+        content = harden(elf, policy, settings.mode, store.path, keys, keys.identity.public_key)
         registry, name = Registry(store), table_name(own_table(ElfFile(target, content)))
         place = target.parent.resolve() / target.name
         registry.drop_seal(name, place)
@@ -134,20 +141,22 @@ def install_unsealed(
     """For a package. The store is that of its hosts, and is not touched."""
     elf = _read_program(source, output)
     target, meta = output or source.resolve(), settings.meta
-    recipe = packaged_recipe(_recipe(settings, is_packaged=True))
-    whole = derive(elf, replace(meta, landlock=None), recipe, facts, None, progress)[0]
+    encryption = settings.encryption
+    # An encrypted file gets no pages before its seal, so it has no use for starting by numbers.
+    recipe = packaged_recipe(_recipe(settings, is_packaged=not encryption))
+    whole = derive(elf, replace(meta, landlock=None), recipe, facts, None, progress, encryption)[0]
     policy = _complete_policy(whole, elf, target, meta)
     warnings = [*policy.warnings, *_layout_warnings(elf)]
     has_rules = meta.restricted or meta.machines or meta.checks
     if (reduced := without_rules(meta, recipe)).denied or has_rules:
         require_unprotected(policy)
-        policy = derive(elf, reduced, recipe, facts, None, progress)[0].policy
+        policy = derive(elf, reduced, recipe, facts, None, progress, encryption)[0].policy
     if policy.numbers_when_stale and has_rules:
         warnings.append(
             "its rules and checks apply from its first seal on; `on_stale: refuse` would keep it "
             "from starting before"
         )
     policy = numbers_alone(policy, recipe)
-    content = harden(elf, policy, settings.mode, settings.store.path, None)
+    content = harden(elf, policy, settings.mode, settings.store.path, None, settings.recipient)
     warnings += write_like(source, target, content, not output)
     return replace(policy, warnings=tuple(warnings))

@@ -1,12 +1,19 @@
-"""The store's secret, and the two keys that are derived from it."""
+"""The store's secret, and the keys that are derived from it."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from nacl.bindings import crypto_generichash_blake2b_salt_personal as generichash
+from nacl.public import PrivateKey
 from nacl.signing import SigningKey
 
-from rewriter.format import KEY_SIZE, MAC_KEY_LABEL, SIGNING_KEY_LABEL, TAG_SIZE
+from rewriter.format import (
+    KEY_SIZE,
+    MAC_KEY_LABEL,
+    RECIPIENT_KEY_LABEL,
+    SIGNING_KEY_LABEL,
+    TAG_SIZE,
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,11 @@ class Keys:
     @cached_property
     def _signing_key(self) -> SigningKey:
         return SigningKey(generichash(SIGNING_KEY_LABEL, KEY_SIZE, self.secret))
+
+    @cached_property
+    def identity(self) -> PrivateKey:
+        """Programs are encrypted for its public half."""
+        return PrivateKey(generichash(RECIPIENT_KEY_LABEL, KEY_SIZE, self.secret))
 
     @property
     def public(self) -> bytes:

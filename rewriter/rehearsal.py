@@ -9,6 +9,7 @@ from pathlib import Path
 from policygen.analyse import analyse
 from policygen.cache import FactCache
 from policygen.elf.file import ElfFile, read_elf
+from policygen.errors import AscError
 from policygen.meta import MetaPolicy
 from policygen.rules.compile import Compilation
 from policygen.world import Progress
@@ -31,7 +32,14 @@ class Rehearsal:
 def _original(program: Path) -> ElfFile:
     elf = read_elf(program)
     refuse_privileged(program)
-    return ElfFile(program, read_hardened(program).original()) if is_hardened(elf) else elf
+    if not is_hardened(elf):
+        return elf
+    if (hardened := read_hardened(program)).policy.encryption:
+        raise AscError(
+            f"{program} is encrypted, and learning would write a plain copy of it",
+            "learn from the original program",
+        )
+    return ElfFile(program, hardened.original())
 
 
 @contextmanager

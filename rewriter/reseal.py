@@ -5,6 +5,7 @@ from pathlib import Path
 
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, read_elf
+from policygen.encryption.extents import without
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
 from policygen.ghidra.locate import locate
@@ -60,6 +61,21 @@ def _for_the_files_runtime(policy: Policy, hardened: Hardened) -> Policy:
     return policy
 
 
+def _with_the_files_encryption(policy: Policy, hardened: Hardened) -> Policy:
+    wanted, done = policy.encryption, hardened.policy.encryption
+    if wanted and done:
+        needed, clear = (
+            [range(*e) for e in (*own.clear_code, *own.clear_data)] for own in (wanted, done)
+        )
+        if missing := without(needed, clear):
+            raise AscError(
+                f"this host's libraries may use {hardened.elf.path}+{missing[0].start:#x} before "
+                f"admission, and that is encrypted",
+                _INSTALL_AGAIN,
+            )
+    return replace(policy, encryption=done)
+
+
 def _with_the_same_policy(hardened: Hardened, recipe: Recipe, keys: Keys) -> NewSeal:
     libraries = [o for o in hardened.policy.objects[1:] if o.role != Role.VDSO and o.path.exists()]
     if (
@@ -100,7 +116,8 @@ def new_seal(
         if is_unattended:
             require_roots(file, path)
 
-    outcome, notes = derive(original, meta, recipe, store.facts, _ghidra(recipe, store), admit)
+    ghidra, encryption = _ghidra(recipe, store), hardened.policy.encryption
+    outcome, notes = derive(original, meta, recipe, store.facts, ghidra, admit, encryption)
     if (holes := outcome.compilation.holes) and meta.document:
         if not is_unattended:
             raise write_template(path, Path(path.name), meta.document, holes)
@@ -110,5 +127,7 @@ def new_seal(
         )
 
     policy = _for_the_files_runtime(outcome.policy, hardened)
-    table = build_table(policy, Mode.AUDIT if recipe.audit else Mode.ENFORCE, digest, keys)
+    policy = _with_the_files_encryption(policy, hardened)
+    mode = Mode.AUDIT if recipe.audit else Mode.ENFORCE
+    table = build_table(policy, mode, digest, keys, key_box=hardened.key_box)
     return NewSeal(table, (*policy.warnings, *notes, *warnings))

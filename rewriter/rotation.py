@@ -9,6 +9,7 @@ from rewriter.files import replace_file
 from rewriter.format import KEY_SIZE, RETIRING_KEY_NAME
 from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
+from rewriter.recipients import hand_over
 from rewriter.registry import Registry
 from rewriter.store import Store
 from rewriter.tags import is_signed_by, sealed
@@ -33,8 +34,10 @@ def _switch(store: Store, keys: Keys) -> tuple[bytes, Keys]:
     retiring = store.path / RETIRING_KEY_NAME
     if retiring.exists() and (old := retiring.read_bytes()) != keys.public:
         return old, keys
+    following = Keys(secrets.token_bytes(KEY_SIZE))
+    hand_over(store.path, keys, following)
     replace_file(retiring, keys.public, 0o644)
-    replace_file(store.path / "key", secrets.token_bytes(KEY_SIZE), 0o600)
+    replace_file(store.path / "key", following.secret, 0o600)
     return keys.public, store.furnish()
 
 

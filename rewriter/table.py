@@ -37,6 +37,7 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
         Flag.HOLDS: bool(policy.protection and policy.protection.holds_calls),
         Flag.SPECULATES: bool(policy.checks and policy.checks.speculates),
         Flag.SCANS_OPENS: bool(policy.checks and policy.checks.scans_opens),
+        Flag.PAGED: bool(policy.encryption and policy.encryption.resident_pages),
     }
     return Flag(mode.value | sum(flag for flag, is_set in wanted.items() if is_set))
 
@@ -55,6 +56,7 @@ def _notes(policy: Policy) -> bytes:
         "surroundings": policy.surroundings,
         "rules": [astuple(note) for note in policy.rules.notes],
         "protection": policy.protection and asdict(replace(policy.protection, plan=None)),
+        "encryption": policy.encryption and astuple(replace(policy.encryption, pages=())),
         "checks": policy.checks and astuple(policy.checks),
         "callers": policy.rules.caller_names,
         "functions": [{g.site: g.function for g in o.grants if g.function} for o in policy.objects],
@@ -81,7 +83,12 @@ def _check_limits(policy: Policy) -> None:
 
 
 def build_table(
-    policy: Policy, mode: Mode, program_digest: bytes, keys: Keys | None, recording: int = 0
+    policy: Policy,
+    mode: Mode,
+    program_digest: bytes,
+    keys: Keys | None,
+    recording: int = 0,
+    key_box: bytes = b"",
 ) -> bytes:
     """Its size doesn't depend on the digest, which in turn covers that size."""
     _check_limits(policy)
@@ -105,6 +112,7 @@ def build_table(
     deep, records = policy.rules, RuleRecords(policy, strings)
     sources = [strings.add(deep.restricted.get(family, "")) for family in Family]
     checks = check_records(policy.checks, strings)
+    box = strings.add(key_box.hex())
     notes = strings.add(_notes(policy))
     header = Header(
         magic=stored.TABLE_MAGIC,
@@ -123,6 +131,7 @@ def build_table(
         inspected=deep.inspected,
         landlocked=deep.landlocked,
         recording=recording,
+        key_box=box,
         **pool_fields(policy.checks),
         restricted_at=(c_uint32 * stored.FAMILY_COUNT)(*sources),
         denied=number_set(frozenset(policy.denied)),

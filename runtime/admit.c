@@ -1,7 +1,6 @@
 /* Admission, from the program's side. */
 #include "runtime.h"
 
-#include <linux/fcntl.h>
 #include <linux/filter.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
@@ -34,11 +33,6 @@ static void install_filter(struct admission *admission) {
                "run `asc doctor`; a service or container must allow the seccomp call");
 }
 
-static _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
-    message[ASC_MESSAGE_SIZE - 1] = '\0';
-    refuse("", message, 0, "");
-}
-
 static struct asc_request own_request(uint64_t ticket, long traces) {
     return (struct asc_request){
         .version = ASC_FORMAT_VERSION,
@@ -68,9 +62,6 @@ static long greet_tracer(struct admission *admission, enum asc_news news) {
         news |= ASC_HAS_ADDED_FILTER;
         answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, news) - ASC_HELLO;
     }
-    if (answer == ASC_REFUSED && !message[0])
-        refuse("", "the tracer of an ancestor can't read this process", 0,
-               "make the program's file readable, or give that ancestor CAP_SYS_PTRACE");
     if (answer == ASC_REFUSED)
         pass_on_refusal(message);
     return answer;
@@ -99,13 +90,7 @@ static void ask(const struct verifier *verifier, struct admission *admission,
     SYSCALL(prctl, PR_SET_PTRACER, 0);
 
     struct asc_reply *reply = &admission->reply;
-    if (verifier->error == -EAGAIN || verifier->error == -EMFILE)
-        refuse("", "can't start the verifier", verifier->error,
-               "it takes two more processes (ulimit -u, TasksMax) and five free descriptors");
-    if (verifier->error < 0)
-        refuse(verifier->path, " can't be executed", verifier->error, "run `asc doctor`");
-    if (!is_whole(admission, size))
-        refuse(verifier->path, " ended without an answer", 0, "run `asc doctor` to find out why");
+    require_answer(verifier, is_whole(admission, size));
     if (reply->answer == ASC_REFUSED) {
         reap_verifier(verifier);
         pass_on_refusal(reply->message);
@@ -115,10 +100,7 @@ static void ask(const struct verifier *verifier, struct admission *admission,
 /* Returns whether it stays as the tracer. */
 static bool admit_by_verifier(struct admission *admission, const struct daemon *daemon,
                               const char *path, char **environment, long traces) {
-    long process = SYSCALL(open, "/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (process < 0)
-        refuse("/proc/self", " can't be opened", process,
-               "hardened programs need /proc to be mounted, and five free descriptors");
+    long process = open_own_process();
     /* No handler may run in a child that shares our memory. The verifier keeps this mask. */
     uint64_t all = ~0ull, original;
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
@@ -149,6 +131,8 @@ uintptr_t admit(uintptr_t *initial_stack) {
     char path[VERIFIER_PATH_SIZE];
     struct admission admission;
     find_verifier(path);
+    bool is_encrypted = !preamble.undo_offset;
+    long pager = is_encrypted ? open_pages(path, environment, &admission.reply) : -1;
     long traces = RECORDS ? start_recording(path, environment) : -1;
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
@@ -171,6 +155,8 @@ uintptr_t admit(uintptr_t *initial_stack) {
     /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
     if (is_traced && !daemon.ticket)
         SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
+    if (is_encrypted)
+        start_paging(pager);
     if (RECORDS && is_traced)
         show_trace_to_tracer();
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;

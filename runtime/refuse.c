@@ -19,3 +19,11 @@ void refuse(const char *subject, const char *cause, long result, const char *rem
     SYSCALL(exit_group, ASC_NOT_ADMITTED);
     __builtin_trap();
 }
+
+void pass_on_refusal(char message[ASC_MESSAGE_SIZE]) {
+    if (!message[0])
+        refuse("", "the tracer of an ancestor can't read this process", 0,
+               "make the program's file readable, or give that ancestor CAP_SYS_PTRACE");
+    message[ASC_MESSAGE_SIZE - 1] = '\0';
+    refuse("", message, 0, "");
+}

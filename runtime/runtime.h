@@ -32,6 +32,8 @@ uintptr_t admit(uintptr_t *initial_stack);
 
 /* Ends the process with ASC_NOT_ADMITTED and "asc: <subject><cause> (errno N); <remedy>". */
 _Noreturn void refuse(const char *subject, const char *cause, long result, const char *remedy);
+/* The same with what a verifier has said. Only a tracer may have failed to say anything. */
+_Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]);
 
 #define VERIFIER_PATH_SIZE (ASC_STORE_PATH_SIZE + sizeof "/" ASC_VERIFIER_NAME)
 
@@ -52,6 +54,10 @@ struct verifier {
 /* `subject` is the descriptor of what it is to admit or work on. */
 void spawn_verifier(struct verifier *verifier, const char *path, const char *job,
                     char **environment, long subject);
+/* The subject for one that inspects this process. */
+long open_own_process(void);
+/* Refuses the start if the verifier could not be run, or has not answered. */
+void require_answer(const struct verifier *verifier, bool has_answered);
 /* Parts from a verifier that stays, as the tracer or a worker. */
 void leave_verifier(const struct verifier *verifier);
 /* Waits for one that exits. This works under the filter too. */
@@ -70,6 +76,14 @@ long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, 
 void leave_daemon(const struct daemon *daemon);
 /* For a descriptor of the runtime's, whose closing must not count as a move of the program's. */
 void close_unseen(long fd);
+
+/*
+ * Maps an encrypted program's plain pages over their ciphertext. Returns the socket of a pager
+ * that the tracer has yet to hear of, or -1.
+ */
+long open_pages(const char *verifier, char **environment, struct asc_reply *reply);
+/* After admission. The tracer closes that socket. */
+void start_paging(long pager);
 
 /* Only where it is needed, since it disarms setuid children. */
 bool give_up_new_privileges(void);

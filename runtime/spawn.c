@@ -78,6 +78,24 @@ void spawn_verifier(struct verifier *verifier, const char *path, const char *job
     SYSCALL(close, ends[1]);
 }
 
+long open_own_process(void) {
+    long process = SYSCALL(open, "/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (process < 0)
+        refuse("/proc/self", " can't be opened", process,
+               "hardened programs need /proc to be mounted, and five free descriptors");
+    return process;
+}
+
+void require_answer(const struct verifier *verifier, bool has_answered) {
+    if (verifier->error == -EAGAIN || verifier->error == -EMFILE)
+        refuse("", "can't start the verifier", verifier->error,
+               "it takes two more processes (ulimit -u, TasksMax) and five free descriptors");
+    if (verifier->error < 0)
+        refuse(verifier->path, " can't be executed", verifier->error, "run `asc doctor`");
+    if (!has_answered)
+        refuse(verifier->path, " ended without an answer", 0, "run `asc doctor` to find out why");
+}
+
 void leave_verifier(const struct verifier *verifier) {
     /* Orphans go to PID 1, so its own tracer needs a parent that stays. */
     if (verifier->is_init)

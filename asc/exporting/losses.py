@@ -25,6 +25,8 @@ def losses(hardened: Hardened, profile: Profile) -> Iterator[str]:
         yield "the protection of variables"
     if policy.checks:
         yield "the meta-policy's checks"
+    if policy.encryption:
+        yield "encryption: the profile is for the original, which is plain"
     if hardened.audit:
         yield "audit mode: the profile is enforced"
     if (policy.numbers() & FAMILIES["exec"]) - policy.denied.keys():

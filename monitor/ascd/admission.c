@@ -9,6 +9,7 @@
 #include "daemon.h"
 #include "filter.h"
 #include "inspect.h"
+#include "pages/key.h"
 #include "policies.h"
 #include "reporter.h"
 
@@ -163,6 +164,33 @@ static const struct sock_filter *add_filter(struct asc_reply *reply, struct imag
     return filter;
 }
 
+/* Its user could as well read the pages with a debugger, and the key opens nothing else. */
+static bool find_page_key(const struct daemon *daemon, struct client *client, struct image *image,
+                          uint8_t key[ASC_KEY_SIZE], struct failure *failure) {
+    close(client->process);
+    client->process = process_open(client->request.pid);
+    bool is_its_own =
+        client->peer.uid == 0 || process_file_system_user(client->process) == client->peer.uid;
+    if (!is_its_own || !has_our_root(daemon, client))
+        return fail(failure, "ascd decrypts only for the asker's own processes, in its own root "
+                             "folder and PID namespace; run the program as the key's owner");
+    return inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
+                              failure) &&
+           page_key_unbox(&daemon->store, &image->sealed, key, failure);
+}
+
+static void send_page_key(const struct daemon *daemon, struct client *client, struct image *image) {
+    struct asc_reply reply = {.answer = ASC_PAGES_GRANTED};
+    struct failure failure;
+    if (!find_page_key(daemon, client, image, (uint8_t *)reply.message, &failure)) {
+        reply.answer = ASC_REFUSED;
+        memcpy(reply.message, failure.message, strlen(failure.message) + 1);
+        tally(daemon, REFUSED);
+    }
+    send_reply(client->channel, &reply, NULL);
+    explicit_bzero(&reply, sizeof reply);
+}
+
 void answer_client(const struct daemon *daemon, int channel, uint64_t ticket) {
     struct client client = {.channel = channel};
     static struct asc_reply reply;
@@ -172,6 +200,8 @@ void answer_client(const struct daemon *daemon, int channel, uint64_t ticket) {
         fail(&failure, "ascd can't make sense of this request; upgrade asc, or " REINSTALL);
     else if (!client.request.preamble)
         return send_status(daemon, channel);
+    else if (client.request.context == ASC_WANTS_KEY)
+        return send_page_key(daemon, &client, image);
     else
         reply.answer = consider(daemon, &client, image, &failure);
 

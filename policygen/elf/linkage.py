@@ -32,6 +32,7 @@ class Linkage:
     slots: dict[int, Target]  # GOT entries, which only the code that names them can reach
     pointers: dict[int, Target]  # all other relocated words, by address
     initialisers: tuple[int, ...]  # what the loader calls: DT_INIT, DT_FINI, IFUNC resolvers
+    resolvers: tuple[int, ...]  # of IFUNCs, its own and those that it exports
     copies: tuple[str, ...]  # the libraries' variables that the loader copies into this file
 
     @property
@@ -135,7 +136,7 @@ def _read(elf: ElfFile) -> Linkage:
     if elf.is_fixed:
         slots = {address: elf.word(address) for part in got for address in part}
     pointers: dict[int, Target] = {}
-    copies = []
+    copies, resolvers = [], []
     initialisers = [e.value for e in binary.dynamic_entries if e.tag in (_TAG.INIT, _TAG.FINI)]
     for relocation in binary.relocations:
         address, kind = relocation.address, relocation.type
@@ -143,7 +144,7 @@ def _read(elf: ElfFile) -> Linkage:
         if relocation.encoding == lief.ELF.Relocation.ENCODING.RELR:
             target = elf.word(address)
         elif kind == _RELOCATION.X86_64_IRELATIVE:
-            initialisers.append(relocation.addend)
+            resolvers.append(relocation.addend)
         elif kind != _RELOCATION.X86_64_RELATIVE:
             symbol = relocation.symbol
             # Relocations that the linker has applied already stay in files made with --emit-relocs.
@@ -156,6 +157,7 @@ def _read(elf: ElfFile) -> Linkage:
         (slots if is_slot else pointers)[address] = target
     variables = (s for s in binary.dynamic_symbols if s.shndx and s.is_variable)
     exported_data = {s.value: s.size for s in variables if s.visibility == _VISIBILITY.DEFAULT}
+    indirect = (s for s in binary.dynamic_symbols if s.shndx and s.type == _SYMBOL.TYPE.GNU_IFUNC)
     return Linkage(
         _dependencies(elf, binary),
         _exports(binary),
@@ -163,6 +165,7 @@ def _read(elf: ElfFile) -> Linkage:
         _symbols(binary),
         slots,
         pointers,
-        tuple(initialisers),
+        (*initialisers, *resolvers),
+        (*resolvers, *(s.value for s in indirect)),
         tuple(copies),
     )

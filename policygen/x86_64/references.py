@@ -7,6 +7,8 @@ from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic
 
 from policygen.elf.file import PF_W, ElfFile
 
+WIDEST_OPERAND = 64
+
 # The ways in which a program at a fixed address can name a function with an immediate.
 _IMMEDIATES = {
     Code.MOV_R32_IMM32: 1,

@@ -1,0 +1,13 @@
+"""asc key."""
+
+import click
+
+from asc.output import Command, say
+from rewriter.recipients import as_text
+from rewriter.store import Store
+
+
+@click.command("key", cls=Command)
+def command() -> None:
+    """Print this store's public key, for `asc-install --recipient` on another host."""
+    say(as_text(Store.default().prepare().identity.public_key))

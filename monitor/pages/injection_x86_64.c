@@ -1,0 +1,65 @@
+#include "injection.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "tracee.h"
+
+#define CALL_STOP (SIGTRAP | 0x80)
+
+void injection_begin(struct injection *injection, int tid, uint64_t site) {
+    *injection = (struct injection){.tid = tid, .site = site};
+    ptrace(PTRACE_GETREGS, tid, NULL, &injection->registers);
+    ptrace(PTRACE_GETSIGMASK, tid, sizeof injection->signal_mask, &injection->signal_mask);
+    ptrace(PTRACE_SETSIGMASK, tid, sizeof injection->signal_mask, &(uint64_t){UINT64_MAX});
+}
+
+/* Returns the stop's code, or zero. An ending is left for the loop to collect. */
+static int run_to_next_stop(int tid) {
+    siginfo_t stop = {0};
+    if (ptrace(PTRACE_SYSCALL, tid, NULL, 0) < 0 ||
+        TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)tid, &stop, WEXITED | WNOWAIT | __WALL)) < 0)
+        return 0;
+    if (stop.si_code != CLD_TRAPPED || stop.si_status >> 8 == PTRACE_EVENT_EXIT)
+        return 0;
+    waitid(P_PID, (id_t)tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
+    return stop.si_status;
+}
+
+static bool is_at_exit_stop(int tid) {
+    siginfo_t stop;
+    return ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop) < 0 ||
+           stop.si_code >> 8 == PTRACE_EVENT_EXIT;
+}
+
+int64_t injection_call(struct injection *injection, uint32_t number, uint64_t first,
+                       uint64_t second) {
+    int tid = injection->tid;
+    if (is_at_exit_stop(tid))
+        return -ESRCH;
+    tracee_make_call(tid, &(struct asc_call){injection->site, {first, second}, .number = number});
+    bool has_entered = false;
+    for (int stop; (stop = run_to_next_stop(tid));) {
+        struct __ptrace_syscall_info info = {0};
+        if (stop == CALL_STOP)
+            ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof info, &info);
+        else if (stop == SIGSTOP)
+            injection->was_told_to_stop = true;
+        else if (stop < NSIG && stop != SIGSYS)
+            return -EFAULT;
+        if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered)
+            return info.exit.rval;
+        has_entered |= info.op == PTRACE_SYSCALL_INFO_ENTRY;
+    }
+    return -ESRCH;
+}
+
+void injection_end(struct injection *injection) {
+    int tid = injection->tid;
+    ptrace(PTRACE_SETREGS, tid, NULL, &injection->registers);
+    ptrace(PTRACE_SETSIGMASK, tid, sizeof injection->signal_mask, &injection->signal_mask);
+    if (injection->was_told_to_stop)
+        kill(tid, SIGSTOP);
+}

@@ -1,0 +1,109 @@
+#include "link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "opener.h"
+#include "pager.h"
+#include "pool/message.h"
+
+static struct link *links;
+
+struct link *link_through(int channel) {
+    struct link *link = allocate(sizeof *link);
+    *link = (struct link){.channel = channel, .next = links};
+    return links = link;
+}
+
+static _Noreturn void become_opener(int channel, int process,
+                                    const struct asc_page_request *request) {
+    /* The tracer's own descriptors start at zero. */
+    channel = fcntl(channel, F_DUPFD, ASC_PROCESS_FD + 1);
+    process = fcntl(process, F_DUPFD, ASC_PROCESS_FD + 1);
+    if (dup2(channel, ASC_CHANNEL_FD) < 0 || dup2(process, ASC_PROCESS_FD) < 0)
+        _exit(EXIT_FAILURE);
+    closefrom(ASC_PROCESS_FD + 1);
+    _exit(opener_serve(request));
+}
+
+struct link *link_to_new_opener(int process, const struct asc_page_request *request,
+                                struct failure *failure) {
+    int ends[2] = {-1, -1};
+    int child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (child == 0)
+        become_opener(ends[1], process, request);
+    fail(failure,
+         "can't start a process to decrypt the program: %m; raise `ulimit -u` or TasksMax");
+    close_descriptor(&ends[1]);
+
+    static struct asc_reply reply;
+    if (child > 0 && TEMP_FAILURE_RETRY(read(ends[0], &reply, sizeof reply)) != sizeof reply)
+        fail(failure, "the process that decrypts the program has died; start the program again");
+    else if (child > 0 && reply.answer == ASC_PAGES_GRANTED)
+        return link_through(ends[0]);
+    else if (child > 0)
+        memcpy(failure->message, reply.message, sizeof failure->message);
+    close_descriptor(&ends[0]);
+    return NULL;
+}
+
+struct link *link_share(struct link *link) {
+    link->references++;
+    return link;
+}
+
+void link_release(struct link *link) {
+    if (--link->references > 0)
+        return;
+    struct link **place = &links;
+    while (*place != link)
+        place = &(*place)->next;
+    *place = link->next;
+    close(link->channel);
+    free(link);
+}
+
+/* False if there is nothing to hear yet. */
+static bool hear(struct link *link, struct failure *words, int flags) {
+    ssize_t size = TEMP_FAILURE_RETRY(recv(link->channel, words, sizeof *words, flags));
+    if (size < 0 && errno == EAGAIN)
+        return false;
+    if (size != sizeof *words)
+        fail(words, "the process that decrypts the program's pages has died; start the program "
+                    "again, and let nothing kill asc-verifier");
+    return true;
+}
+
+bool link_offer(struct link *link, uint64_t space, int faults, struct failure *failure) {
+    if (!message_send(link->channel, &(struct space_notice){space}, sizeof(struct space_notice),
+                      faults, 0))
+        shutdown(link->channel, SHUT_RDWR);
+    hear(link, failure, 0);
+    return !failure->message[0];
+}
+
+void link_withdraw(struct link *link, uint64_t space) {
+    message_send(link->channel, &(struct space_notice){space}, sizeof(struct space_notice), -1, 0);
+}
+
+void link_expect_news(struct link *link) {
+    link->is_paging = true;
+    fcntl(link->channel, F_SETOWN, getpid());
+    fcntl(link->channel, F_SETFL, O_ASYNC);
+}
+
+bool links_expect_news(void) {
+    const struct link *link = links;
+    while (link && !link->is_paging)
+        link = link->next;
+    return link;
+}
+
+bool links_have_broken(void) {
+    bool has_news = false;
+    for (struct link *link = links; link; link = link->next)
+        if (link->is_paging && !link->last_words.message[0])
+            has_news |= hear(link, &link->last_words, MSG_DONTWAIT);
+    return has_news;
+}

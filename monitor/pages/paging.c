@@ -1,0 +1,200 @@
+#include "paging.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "abi_x86_64.h"
+#include "explain.h"
+#include "hello.h"
+#include "injection.h"
+#include "link.h"
+#include "refuse.h"
+#include "tracee.h"
+#include "userfault.h"
+
+/* Shared by a process's threads, and by a vfork's child. */
+struct space {
+    size_t references;
+    struct link *link;
+    uint64_t site; /* the runtime's, which is never paged; zero until paging has started */
+    int faults;    /* held here too, so that the pager's death leaves threads waiting */
+};
+
+static struct space *space_new(struct link *link, uint64_t site) {
+    struct space *space = allocate(sizeof *space);
+    *space = (struct space){0, link_share(link), site, -1};
+    return space;
+}
+
+static void join(struct task *task, struct space *space) {
+    task->space = space;
+    space->references++;
+}
+
+void paging_left(struct task *task) {
+    struct space *space = task->space;
+    task->space = NULL;
+    if (!space || --space->references > 0)
+        return;
+    if (space->faults >= 0)
+        link_withdraw(space->link, (uintptr_t)space);
+    close_descriptor(&space->faults);
+    link_release(space->link);
+    free(space);
+}
+
+static void tell_user(const struct task *task, const struct failure *failure) {
+    char buffer[ASC_MESSAGE_SIZE + 8];
+    struct asc_text line = ASC_TEXT(buffer);
+    asc_put(&line, "asc: ");
+    asc_put(&line, failure->message);
+    asc_end_line(&line);
+    SCOPED_FD process = process_open(task->tid);
+    explain_in_line(task->image, process, &line);
+}
+
+/* Not with close, which might count as a move of a state rule in the kernel. */
+static void close_in(struct injection *injection, int64_t descriptor) {
+    injection_call(injection, ASC_NR_close_range, (uint64_t)descriptor, (uint64_t)descriptor);
+}
+
+static int64_t create_faults_in(struct injection *injection) {
+    int64_t result = injection_call(injection, ASC_NR_userfaultfd, USERFAULT_FLAGS, 0);
+    struct rlimit limit;
+    if (result != -EMFILE || prlimit(injection->tid, RLIMIT_NOFILE, NULL, &limit) < 0)
+        return result;
+    prlimit(injection->tid, RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}, NULL);
+    result = injection_call(injection, ASC_NR_userfaultfd, USERFAULT_FLAGS, 0);
+    prlimit(injection->tid, RLIMIT_NOFILE, &limit, NULL);
+    return result;
+}
+
+static bool fail_to_borrow(struct failure *failure) {
+    return fail(failure, "--resident-pages needs pidfd_getfd, which failed: %m; allow that call, "
+                         "and give CAP_SYS_PTRACE to a program that changes its user or turns "
+                         "dumping off");
+}
+
+static bool show_to_pager(struct space *space, struct injection *injection,
+                          struct failure *failure) {
+    int64_t descriptor = create_faults_in(injection);
+    if (descriptor < 0)
+        return errno = (int)-descriptor, fail(failure, USERFAULT_REFUSED);
+    SCOPED_FD process = process_open(injection->tid);
+    if ((space->faults = process_borrow(process, (int)descriptor)) < 0)
+        return fail_to_borrow(failure);
+    close_in(injection, descriptor);
+    return link_offer(space->link, (uintptr_t)space, space->faults, failure);
+}
+
+static void end_process(struct task *task, struct injection *injection,
+                        const struct failure *failure) {
+    /* One that has been killed meanwhile has nothing to complain of. */
+    if (injection_call(injection, ASC_NR_getpid, 0, 0) == -ESRCH)
+        return;
+    tell_user(task, failure);
+    if (injection_call(injection, ASC_NR_exit_group, ASC_NOT_ADMITTED, 0) != -ESRCH)
+        kill_process(task);
+}
+
+void paging_prepare(struct task *task) {
+    struct space *space = task->space;
+    if (!space || !space->site || space->faults >= 0 || task->place == AT_END)
+        return;
+    struct injection injection;
+    struct failure failure;
+    injection_begin(&injection, task->tid, space->site);
+    if (show_to_pager(space, &injection, &failure))
+        injection_end(&injection);
+    else
+        end_process(task, &injection, &failure);
+}
+
+static void join_all(const struct task *task, struct space *space) {
+    for (struct task *member = task->group->members; member; member = member->next_member)
+        if (!member->space)
+            join(member, space);
+}
+
+static void open_for_child(struct task *task, const struct asc_call *call) {
+    SCOPED_FD process = process_open(task->tid);
+    const struct asc_page_request request = {ASC_FORMAT_VERSION,
+                                             process_status_field(process, "Tgid"),
+                                             call->arguments[1], (int64_t)call->arguments[4]};
+    struct failure failure;
+    struct link *link = link_to_new_opener(process, &request, &failure);
+    if (link)
+        join_all(task, space_new(link, 0));
+    else
+        tracee_write_memory(task->tid, call->arguments[2] + offsetof(struct asc_reply, message),
+                            failure.message, strlen(failure.message) + 1);
+    tracee_answer(task->tid, ASC_HELLO + (link ? ASC_PAGES_GRANTED : ASC_REFUSED));
+}
+
+static void start(struct task *task, const struct asc_call *call) {
+    tracee_answer(task->tid, ASC_HELLO + ASC_PAGES_GRANTED);
+    struct injection injection;
+    struct failure failure;
+    injection_begin(&injection, task->tid, call->site);
+    if (!task->space) {
+        SCOPED_FD process = process_open(task->tid);
+        int channel = process_borrow(process, (int)call->arguments[4]);
+        if (channel < 0)
+            return fail_to_borrow(&failure), end_process(task, &injection, &failure);
+        close_in(&injection, (int)call->arguments[4]);
+        join_all(task, space_new(link_through(channel), 0));
+    }
+    task->space->site = call->site;
+    link_expect_news(task->space->link);
+    if (show_to_pager(task->space, &injection, &failure))
+        injection_end(&injection);
+    else
+        end_process(task, &injection, &failure);
+}
+
+bool paging_answers(struct task *task, const struct asc_call *call, const struct image *first) {
+    const struct image *image = task->image;
+    if (!hello_is(call))
+        return false;
+    if (call->arguments[3] == ASC_WANTS_PAGES && !image->admitted && !task->space)
+        return open_for_child(task, call), true;
+    /* Only the first program has a pager that is not ours, and it says so before `main`. */
+    bool is_due = task->space ? !task->space->site : image == first;
+    if (call->arguments[3] != ASC_STARTS_PAGING || !is_due || !image->admitted ||
+        !(image->policy.header->flags & ASC_FLAG_PAGED))
+        return false;
+    return start(task, call), true;
+}
+
+static bool shares_memory_with_child(const struct task *parent) {
+    struct call_state state;
+    return tracee_read_state(parent->tid, &state) &&
+           (state.call.number == ASC_NR_vfork ||
+            (state.call.number == ASC_NR_clone && state.call.arguments[0] & CLONE_VM));
+}
+
+void paging_born(const struct task *parent, struct task *child) {
+    struct space *space = parent->space;
+    if (space)
+        join(child, shares_memory_with_child(parent) ? space : space_new(space->link, space->site));
+}
+
+static void kill_if_orphaned(struct task *task) {
+    struct link *link = task->space ? task->space->link : NULL;
+    if (!link || !link->last_words.message[0])
+        return;
+    if (!link->has_told_user)
+        tell_user(task, &link->last_words);
+    link->has_told_user = true;
+    kill_process(task);
+}
+
+bool paging_is_active(void) {
+    return links_expect_news();
+}
+
+void paging_take_news(void) {
+    if (links_have_broken())
+        tasks_for_each(kill_if_orphaned);
+}

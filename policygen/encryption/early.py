@@ -1,0 +1,122 @@
+"""What of a program may be run or read before its entry point, and so can't be encrypted."""
+
+from dataclasses import dataclass, field
+
+from policygen.elf.file import PF_W, SHF_EXECINSTR
+from policygen.elf.linkage import read_linkage
+from policygen.facts import DataObject, Function, Target
+from policygen.policy import Role
+from policygen.reach import LOADER_LOOKUPS
+from policygen.world import Module, Place, World
+from policygen.x86_64.references import WIDEST_OPERAND, collect_references
+
+_DT_PREINIT_ARRAY, _DT_PREINIT_ARRAYSZ = 32, 33
+_WORD = 8
+
+
+@dataclass
+class Early:
+    code: list[range] = field(default_factory=list)
+    data: list[range] = field(default_factory=list)
+    runs_functions: bool = False  # and not only stubs
+    reads_any_data: bool = False  # through a pointer, and nothing says how far
+
+
+class _Search:
+    def __init__(self, world: World) -> None:
+        self._world, self._program, self._elf = world, world.program, world.program.elf
+        self._linkage = read_linkage(self._elf)
+        self._pending: list[Place] = []
+        self._seen: set[Place] = set()
+        self._has_all_roots = False
+        self.found = Early()
+
+    def run(self) -> Early:
+        for target in (*self._linkage.resolvers, *self._preinitialisers()):
+            self._follow(self._program, target)
+        # Any function that a library's data points to may be called by its constructor.
+        for library in (m for m in self._world.modules if m.role == Role.STARTUP):
+            for target in (*library.facts.roots, *LOADER_LOOKUPS):
+                self._follow(library, target)
+        while self._pending:
+            self._visit(*self._pending.pop())
+        self.found.runs_functions = bool(self.found.code)
+        # At a fixed address, a stub also stands for its function in the libraries.
+        if self.found.code or self._elf.is_fixed:
+            self.found.code += self._stubs()
+        return self.found
+
+    def _preinitialisers(self) -> list[Target]:
+        entries = dict(self._elf.dynamic_entries)
+        start = entries.get(_DT_PREINIT_ARRAY, 0)
+        places = range(start, start + entries.get(_DT_PREINIT_ARRAYSZ, 0), _WORD)
+        return [self._linkage.pointers.get(place, self._elf.word(place)) for place in places]
+
+    def _stubs(self) -> list[range]:
+        return [
+            range(section.addr, section.addr + section.size)
+            for section in self._elf.sections
+            if section.flags & SHF_EXECINSTR
+            and self._elf.name_of(section).startswith((".plt", ".iplt"))
+        ]
+
+    def _follow(self, module: Module, target: Target) -> None:
+        self._pending += self._world.bind(module, target)
+
+    def _visit(self, module: Module, address: int) -> None:
+        function = module.facts.function_at(address) or module.facts.data_objects.get(address)
+        is_code = function and not isinstance(function, DataObject)
+        place = (module, function.start if function and is_code else address)
+        if place in self._seen:
+            return
+        self._seen.add(place)
+        for target in function.calls | function.takes if function else ():
+            self._follow(module, target)
+        if module is self._program and function and is_code:
+            self._keep_code(function)
+        elif module is self._program and address in self._linkage.exported:
+            self._read(range(address, address + self._linkage.exported_data.get(address, 0)))
+
+    def _keep_code(self, function: Function) -> None:
+        self.found.code.append(range(function.start, function.end))
+        body = self._program.listing.body_at(function.start)
+        named = collect_references(body.flow.instructions.values() if body else (), self._elf)
+        for address in named.pointers:
+            self._point_to(address)
+        for address in named.accesses | named.calls_through | named.jumps_through:
+            if (slot := self._linkage.slots.get(address)) is not None:
+                self._load(slot)
+            elif self._elf.is_fixed:
+                # The instruction may add an index to it.
+                self._point_to(address)
+            else:
+                self._read(range(address, address + WIDEST_OPERAND))
+
+    def _read(self, extent: range) -> None:
+        self.found.data.append(extent)
+        for address in range(extent.start // _WORD * _WORD, extent.stop, _WORD):
+            guess = self._elf.word(address) if self._elf.is_fixed else None
+            if target := self._linkage.pointers.get(address, guess):
+                self._load(target)
+
+    def _load(self, pointer: Target) -> None:
+        self._follow(self._program, pointer)
+        if isinstance(pointer, int):
+            self._point_to(pointer)
+
+    def _point_to(self, address: int) -> None:
+        """What the file doesn't initialise can only hold what early code has put there."""
+        elf = self._elf
+        load = next((s for s in elf.loads if 0 <= address - s.vaddr < s.filesz), None)
+        if not load or self._program.facts.function_at(address):
+            return
+        self.found.reads_any_data = True
+        if (load.flags & PF_W or elf.is_fixed) and not self._has_all_roots:
+            self._has_all_roots = True
+            for root in self._program.facts.roots:
+                self._follow(self._program, root)
+
+
+def find_early(world: World) -> Early:
+    """A static program starts in asc's runtime, and relocates itself only later."""
+    return _Search(world).run() if world.loader else Early()

@@ -1,0 +1,162 @@
+"""Cuts a program's code and read-only data into the pieces that are encrypted."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from policygen.elf.file import (
+    PAGE_SIZE,
+    PF_W,
+    PF_X,
+    PT_GNU_EH_FRAME,
+    PT_GNU_RELRO,
+    PT_LOAD,
+    SHF_ALLOC,
+    SHF_EXECINSTR,
+    SHT_PROGBITS,
+    ElfFile,
+    Section,
+)
+from policygen.encryption.early import Early, find_early
+from policygen.encryption.extents import merged, pages_of, size_of, without
+from policygen.encryption.planned import Encryption, Extent, Page
+from policygen.errors import AscError
+from policygen.limits import MIN_RESIDENT_PAGES
+from policygen.policy import Policy
+from policygen.world import World
+
+_SHT_X86_64_UNWIND = 0x70000001
+_PAGING = "its code is decrypted page by page"
+
+
+def _extent(section: Section) -> range:
+    return range(section.addr, section.addr + section.size)
+
+
+def _loaded(elf: ElfFile, is_code: bool) -> list[Section]:
+    loaded = (section for section in elf.sections if section.flags & SHF_ALLOC)
+    return [section for section in loaded if bool(section.flags & SHF_EXECINSTR) == is_code]
+
+
+def _read_only_data(elf: ElfFile) -> list[range]:
+    """Without the loader's tables, which have types or program headers of their own."""
+    contents = (s for s in _loaded(elf, False) if s.type in (SHT_PROGBITS, _SHT_X86_64_UNWIND))
+    described = (
+        range(segment.vaddr, segment.vaddr + segment.filesz)
+        for segment in elf.segments
+        if segment.type not in (PT_LOAD, PT_GNU_EH_FRAME, PT_GNU_RELRO)
+    )
+    return without(map(_extent, contents), [*described, *_outside_constant_segments(elf)])
+
+
+def _outside_constant_segments(elf: ElfFile) -> list[range]:
+    constant = (range(s.vaddr, s.vaddr + s.filesz) for s in elf.loads if not s.flags & PF_W)
+    return without([range(1 << 62)], constant)
+
+
+def _early_data(elf: ElfFile, early: Early) -> list[range]:
+    if early.reads_any_data:
+        return _read_only_data(elf)
+    # A library may throw through an early function, or take a backtrace from below it.
+    names = (".eh_frame_hdr", ".eh_frame", ".gcc_except_table") if early.runs_functions else ()
+    return [*early.data, *map(_extent, filter(None, map(elf.section, names)))]
+
+
+def _pages(elf: ElfFile, code: list[range], data: list[range]) -> Iterator[Page]:
+    pieces: dict[int, list[range]] = defaultdict(list)
+    for extent in merged([*code, *data]):
+        for page in pages_of([extent]):
+            pieces[page].append(range(max(extent.start, page), min(extent.stop, page + PAGE_SIZE)))
+    executable = pages_of(range(s.vaddr, s.vaddr + s.filesz) for s in elf.loads if s.flags & PF_X)
+    headers = range(elf.loads[0].vaddr, elf.loads[0].vaddr + (elf.loads[0].offset == 0))
+    all_code = list(map(_extent, _loaded(elf, True)))
+    with_code, with_clear_code = pages_of(code), pages_of(without(all_code, code))
+    with_data = pages_of([headers, *map(_extent, _loaded(elf, False))])
+    for page, own in sorted(pieces.items()):
+        marks = (page in kind for kind in (executable, with_code, with_data, with_clear_code))
+        yield Page(page, tuple(own), *marks)
+
+
+def _require_encryptable(world: World) -> None:
+    elf = world.program.elf
+    if not _loaded(elf, True):
+        raise AscError(
+            f"{elf.path} has no section table, which would tell its code from the loader's tables",
+            "encrypt a build that has one; `strip` keeps it",
+        )
+    if world.program.facts.dependencies.relocates_code:
+        raise AscError(
+            f"the loader writes into the code of {elf.path}, so that can't be encrypted",
+            "build it with -fPIE, and link it without text relocations or -z mark-plt",
+        )
+    pages = [
+        pages_of([range(load.vaddr, load.vaddr + load.memsz)])
+        for load in elf.loads
+        if not load.flags & PF_W
+    ]
+    pages += (pages_of([range(s.vaddr, s.vaddr + 1)]) for s in elf.loads if s.flags & PF_W)
+    if sum(map(len, pages)) > len(set().union(*pages)):
+        raise AscError(
+            f"segments of {elf.path} share a page, so they can't be mapped anew",
+            "link it without -N, -n or a small -z max-page-size",
+        )
+
+
+def _stored(extents: Iterable[range]) -> tuple[Extent, ...]:
+    return tuple((extent.start, extent.stop) for extent in extents)
+
+
+def plan_encryption(world: World, resident_pages: int) -> Encryption:
+    _require_encryptable(world)
+    elf, early = world.program.elf, find_early(world)
+    all_code, all_data = list(map(_extent, _loaded(elf, True))), _read_only_data(elf)
+    code = without(all_code, [*early.code, *_outside_constant_segments(elf)])
+    data = without(all_data, _early_data(elf, early))
+    if not code:
+        raise AscError(
+            f"all the code of {elf.path} is writable, or may run before admission",
+            "harden it without --encrypt",
+        )
+    pages = tuple(_pages(elf, code, data))
+    mixed = sum(page.has_code and page.has_data for page in pages)
+    if resident_pages and resident_pages < MIN_RESIDENT_PAGES + mixed:
+        raise AscError(
+            f"{elf.path} has data in {mixed} of its code pages, which can't be evicted",
+            f"give --resident-pages {MIN_RESIDENT_PAGES + mixed} or more",
+        )
+    return Encryption(
+        resident_pages,
+        code_pages=sum(page.has_code for page in pages),
+        mixed_pages=mixed,
+        data_pages=sum(not page.has_code for page in pages),
+        clear_code=_stored(without(all_code, code)),
+        clear_data=_stored(without(all_data, data)),
+        pages=pages,
+    )
+
+
+def _warnings(elf: ElfFile, encryption: Encryption) -> Iterator[str]:
+    for kind, clear, whole in (
+        ("code", encryption.clear_code, size_of(elf.code_ranges)),
+        ("read-only data", encryption.clear_data, size_of(_read_only_data(elf))),
+    ):
+        # Nearly every dynamic program leaves a few bytes.
+        if (size := size_of(range(*extent) for extent in clear)) > whole // 10:
+            yield (
+                f"{size / whole:.0%} of its {kind} stays in the clear, since it may be used before "
+                f"admission; `asc show` lists the pages"
+            )
+    if any(map(elf.section, (".symtab", ".debug_info", ".zdebug_info"))):
+        yield "its symbols and debugging data are not encrypted; `strip` the original first"
+
+
+def with_encryption(policy: Policy, world: World, resident_pages: int) -> Policy:
+    encryption = plan_encryption(world, resident_pages)
+    reasons = (_PAGING,) * bool(resident_pages)
+    return replace(
+        policy,
+        encryption=encryption,
+        warnings=(*policy.warnings, *_warnings(world.program.elf, encryption)),
+        tracer_reasons=(*policy.tracer_reasons, *reasons),
+        tracer_reasons_beside_kernel=(*policy.tracer_reasons_beside_kernel, *reasons),
+    )
