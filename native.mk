@@ -5,15 +5,17 @@ BUILD ?= build
 NATIVE ?= rewriter/bin
 
 GENERATED := $(BUILD)/generated/asc_format.h
-HEADERS := $(GENERATED) $(wildcard kernel-verifier/*.h kernel-verifier/*/*.h monitor/*.h monitor/*/*.h runtime/*.h runtime/recorder/*.h)
+HEADERS := $(GENERATED) $(wildcard kernel-verifier/*.h kernel-verifier/*/*.h monitor/*.h monitor/*/*.h monitor/*/*/*.h runtime/*.h runtime/recorder/*.h)
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
 C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
-MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo pages))
+MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo pages epochs)) \
+	$(patsubst %,monitor/replay/%.c,held_signals loader machine_x86_64 outputs record tokens \
+	transcript types_x86_64)
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
-TANDEM_SOURCES := $(wildcard monitor/replay/*.c monitor/tandem/*.c) \
-	$(filter-out monitor/main.c,$(MONITOR_SOURCES))
+TANDEM_SOURCES := $(sort $(wildcard monitor/replay/*.c monitor/tandem/*.c) \
+	$(filter-out monitor/main.c,$(MONITOR_SOURCES)))
 RUNTIME_SOURCES := $(wildcard runtime/*.[cS]) $(addprefix kernel-verifier/,event.c table.c text.c)
 RECORDER_SOURCES := $(wildcard runtime/recorder/*.[cS]) kernel-verifier/trace.c
 
@@ -32,6 +34,12 @@ ifeq ($(shell echo | $(CC) -fsyntax-only -include yara.h -x c - 2>&1),)
 native: $(NATIVE)/asc-scanner
 else
 $(warning asc-scanner is left out: it needs libyara-dev)
+endif
+
+ifeq ($(shell echo | $(CC) -fsyntax-only -include Zydis/Zydis.h -include xxhash.h -x c - 2>&1),)
+native: $(NATIVE)/asc-translator
+else
+$(warning asc-translator is left out: it needs libzydis-dev and libxxhash-dev)
 endif
 
 $(GENERATED): $(wildcard kernel-verifier/*.py) rewriter/format.py rewriter/events.py \
@@ -67,6 +75,29 @@ $(NATIVE)/ascd: $(DAEMON_SOURCES) $(CORE_SOURCES) $(BUILD)/lsm.o $(HEADERS) nati
 $(NATIVE)/asc-scanner: $(wildcard monitor/scanner/*.c) monitor/pool/message.c $(HEADERS) native.mk
 	@mkdir -p $(@D)
 	$(CC) $(C_MONITOR) -pie -Wl,-z,now -o $@ $(filter %.c,$^) -lyara
+
+# It runs inside a clone of the program, at a fixed address and without libc.
+C_TRANSLATOR := $(C_COMMON) -Imonitor/translator -O2 -D_GNU_SOURCE -ffreestanding -fPIE \
+	-fvisibility=hidden -fno-stack-protector -fno-asynchronous-unwind-tables \
+	-fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE -nostdlib
+TRANSLATOR_SOURCES := $(wildcard monitor/translator/*.c monitor/translator/*/*.[cS])
+# Every store calls these, with the program's vector registers in place.
+STORE_SOURCES := $(addprefix monitor/translator/,secret.c clone.c)
+
+$(BUILD)/zydis.s: monitor/translator/embed.py $(GENERATED)
+	$(PYTHON) $< $(shell $(CC) -print-file-name=libZydis.so) $@
+
+$(BUILD)/stores.o: $(STORE_SOURCES) $(HEADERS) native.mk
+	$(CC) $(C_TRANSLATOR) -mgeneral-regs-only -r -o $@ $(filter %.c,$^)
+
+$(BUILD)/translator.elf: $(filter-out $(STORE_SOURCES),$(TRANSLATOR_SOURCES)) $(BUILD)/stores.o \
+		$(BUILD)/zydis.s monitor/translator/translator.ld $(HEADERS) native.mk
+	$(CC) $(C_TRANSLATOR) -static -o $@ $(filter %.c %.S %.s %.o,$^) \
+		-Wl,-T,monitor/translator/translator.ld,--build-id=none,--no-relax,--no-warn-rwx-segments
+
+$(NATIVE)/asc-translator: $(BUILD)/translator.elf
+	@mkdir -p $(@D)
+	objcopy -O binary -j .image $< $@
 
 # It runs before libc and thread-local storage exist, and must leave vector registers alone.
 C_RUNTIME := $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \

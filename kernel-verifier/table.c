@@ -84,7 +84,8 @@ static bool is_list(const struct asc_table *table, uint32_t offset) {
 static const char *check_checks(const struct asc_table *table) {
     for (uint32_t i = 0; i < table->header->check_count; i++) {
         const struct asc_check *check = &table->checks[i];
-        if (!is_list(table, check->command) || !is_list(table, check->patterns) ||
+        if (!is_list(table, check->command) ||
+            (asc_scans_files(check) && !is_list(table, check->patterns)) ||
             check->equipment >= table->header->strings_size ||
             check->source >= table->header->strings_size || check->timeout > ASC_MAX_TIMEOUT)
             return "a check is out of bounds";

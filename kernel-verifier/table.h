@@ -63,3 +63,8 @@ typedef void asc_mac(const void *key, const struct asc_bytes *parts, size_t coun
 bool asc_header_is_authentic(const struct asc_table *table, asc_mac *mac, const void *key);
 bool asc_descriptor_is_authentic(const struct asc_table *table, uint32_t index, asc_mac *mac,
                                  const void *key);
+
+/* The others run in clones of the program. */
+static inline bool asc_scans_files(const struct asc_check *check) {
+    return check->occasions & (ASC_WHEN_OPEN | ASC_WHEN_CLOSE);
+}

@@ -33,7 +33,8 @@ static bool is_always_bypass(const struct asc_header *header, uint32_t number) {
 }
 
 bool asc_is_always_watched(const struct asc_header *header, uint32_t number) {
-    return asc_has_number(header->tracked, number) || is_always_bypass(header, number) ||
+    return header->flags & ASC_FLAG_EPOCHS || asc_has_number(header->tracked, number) ||
+           is_always_bypass(header, number) ||
            (asc_operation_of(number)->family & header->inspected && number != ASC_NR_sendto);
 }
 

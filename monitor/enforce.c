@@ -4,6 +4,7 @@
 
 #include "checks/checks.h"
 #include "deep/deep.h"
+#include "epochs/epochs.h"
 #include "filter.h"
 #include "hello.h"
 #include "inspect.h"
@@ -74,6 +75,8 @@ static enum next_step on_call(struct task *task) {
     uint32_t filter_data;
     if (!tracee_read_request(task->tid, &call, &filter_data))
         return answer(task, ENOSYS);
+    if (epochs_concern(task))
+        return epochs_called(task, &call, filter_data, enforce_call);
     return paging_answers(task, &call, ancestor) ? GO_ON : enforce_call(task, &call, filter_data);
 }
 
@@ -83,22 +86,26 @@ static bool on_return(struct task *task) {
         checks_returned(task);
     else
         checks_postponed(task);
+    epochs_returned(task, has_returned);
     return has_returned;
 }
 
 static void on_birth(struct task *parent, struct task *child) {
     deep_born(parent, child);
     checks_born(parent, child);
+    epochs_born(parent, child);
     paging_born(parent, child);
 }
 
 static void on_exec(struct task *task) {
     deep_executed(task);
+    epochs_left(task);
     checks_executed(task);
     paging_left(task);
 }
 
 static void on_end(struct task *task) {
+    epochs_left(task);
     checks_gone(task);
     deep_gone(task);
     paging_left(task);
@@ -106,16 +113,22 @@ static void on_end(struct task *task) {
 
 static bool may_go_on(struct task *task) {
     paging_prepare(task);
-    return checks_let_go_on(task);
+    return epochs_let_go_on(task, checks_let_go_on(task));
 }
 
 static bool take_news(void) {
     paging_take_news();
-    return checks_take_news();
+    bool has_news = epochs_take_news();
+    return checks_take_news() || has_news;
 }
 
 static bool expects_news(void) {
-    return paging_is_active() || checks_expect_news();
+    return paging_is_active() || checks_expect_news() || epochs_expect_news();
+}
+
+static int on_signal(struct task *task, int signal) {
+    return epochs_concern(task) ? epochs_signalled(task, signal)
+                                : restart_on_signal(&task->restart, task->tid, signal);
 }
 
 static void bind_to_ancestor(struct task *task) {
@@ -123,8 +136,8 @@ static void bind_to_ancestor(struct task *task) {
 }
 
 const struct tracer_hooks *enforce_hooks(struct image *first) {
-    static const struct tracer_hooks hooks = {on_call, on_return, may_go_on,    on_birth, on_exec,
-                                              on_end,  take_news, expects_news, NULL};
+    static const struct tracer_hooks hooks = {on_call, on_return, may_go_on,    on_birth,  on_exec,
+                                              on_end,  take_news, expects_news, on_signal, true};
     ancestor = first;
     tasks_for_each(bind_to_ancestor);
     return &hooks;

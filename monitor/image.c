@@ -29,6 +29,7 @@ void image_release(struct image *image) {
     free(image->program);
     window_free(image->window);
     pool_free(image->pool);
+    free(image->replay);
     close_descriptor(&image->root);
     close_descriptor(&image->maps);
     sealed_free(&image->sealed);

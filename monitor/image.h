@@ -32,6 +32,7 @@ struct image {
     int root;              /* its root folder at admission, if it has rules on paths */
     struct window *window; /* or NULL */
     struct pool *pool;     /* for its checks, or NULL */
+    struct replay *replay; /* if those have its epochs replayed, or NULL */
     struct {
         uint64_t trace, held_hook, site;
     } recorder; /* addresses, once the runtime has told them */

@@ -52,14 +52,15 @@ static void classify(struct mapping *mapping) {
 }
 
 /* "start-end rwxp offset major:minor inode   path" */
-static bool parse_executable(char *line, struct mapping *mapping) {
+static bool parse(char *line, struct mapping *mapping) {
     mapping->start = strtoull(line, &line, 16);
     if (*line != '-')
         return false;
     mapping->end = strtoull(line + 1, &line, 16);
-    if (strnlen(line, 6) < 6 || line[3] != 'x')
+    if (strnlen(line, 6) < 6)
         return false;
-    mapping->writable = line[2] == 'w';
+    mapping->readable = line[1] == 'r', mapping->writable = line[2] == 'w';
+    mapping->executable = line[3] == 'x', mapping->shared = line[4] == 's';
     mapping->offset = strtoull(line + 6, &line, 16);
     mapping->inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
     mapping->path = line += strspn(line, " ");
@@ -73,16 +74,26 @@ int mappings_open(int process) {
     return openat(process, "maps", O_RDONLY | O_CLOEXEC);
 }
 
-bool mappings_read(struct mappings *mappings, int maps) {
+static bool read_mappings(struct mappings *mappings, int maps, bool only_executable) {
     *mappings = (struct mappings){.text = read_text(maps)};
     for (char *rest = mappings->text; rest;) {
         struct mapping mapping;
-        if (!parse_executable(strsep(&rest, "\n"), &mapping))
+        if (!parse(strsep(&rest, "\n"), &mapping) || (only_executable && !mapping.executable))
             continue;
         mappings->items = resize(mappings->items, mappings->count + 1, sizeof mapping);
         mappings->items[mappings->count++] = mapping;
     }
     return mappings->text != NULL;
+}
+
+bool mappings_read(struct mappings *mappings, int maps) {
+    return read_mappings(mappings, maps, true);
+}
+
+bool mappings_read_all(struct mappings *mappings, int tid) {
+    SCOPED_FD process = process_open(tid);
+    SCOPED_FD maps = mappings_open(process);
+    return read_mappings(mappings, maps, false);
 }
 
 void mappings_free(struct mappings *mappings) {

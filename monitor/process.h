@@ -5,13 +5,12 @@
 
 struct mapping {
     uint64_t start, end, offset, inode;
-    bool writable;
+    bool readable, writable, executable, shared;
     bool deleted; /* its file has been replaced or removed */
     enum { MAPPED_ANONYMOUS, MAPPED_MEMFD, MAPPED_FILE } kind;
     char *path;
 };
 
-/* The executable mappings only. */
 struct mappings {
     struct mapping *items;
     size_t count;
@@ -24,7 +23,9 @@ bool strip_deleted(char *path);
 /* `process` is a descriptor of /proc/PID throughout. */
 int process_open(int pid);
 int mappings_open(int process);
+/* The executable ones only. */
 bool mappings_read(struct mappings *mappings, int maps);
+bool mappings_read_all(struct mappings *mappings, int tid);
 void mappings_free(struct mappings *mappings);
 const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
 

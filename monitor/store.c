@@ -46,6 +46,12 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
     return true;
 }
 
+int store_open_file(const struct store *store, const char *name, int flags, struct stat *status) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", store->path, name);
+    return open_regular(AT_FDCWD, path, flags, status);
+}
+
 void store_close(struct store *store) {
     close_descriptor(&store->folder);
     close_descriptor(&store->digests);

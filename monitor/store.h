@@ -18,6 +18,8 @@ struct store {
 bool store_open(struct store *store, int root, const char *path, uint32_t user,
                 struct failure *failure);
 void store_close(struct store *store);
+/* A regular file of it, by its path, so also once it is closed. */
+int store_open_file(const struct store *store, const char *name, int flags, struct stat *status);
 
 /* The seal that was made to replace this table. ENOENT means that there is none. */
 int store_open_later_seal(const struct store *store, const void *table, size_t size);

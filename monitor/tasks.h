@@ -34,11 +34,15 @@ struct task {
     bool is_in_vfork;    /* it can't be interrupted, but stops when its child lets it go */
     bool was_interrupted;
     bool awaits_return;
+    bool is_clone;      /* of a program, to replay an epoch */
+    bool has_own_clock; /* although its parent's rdtsc traps */
 
     struct errand *errand;   /* the deep rules' notes on its current call, or NULL */
     struct venture *venture; /* the checks' notes, or NULL */
     struct held *held;       /* the call that it was last sent back from, or NULL */
     struct space *space;     /* if its code is paged, or NULL */
+    struct course *course;   /* if its epochs are replayed, or NULL */
+    struct epoch *epoch;     /* that a clone replays, until it is killed */
     void *strand;            /* a recorder's or a follower's notes, or NULL */
     struct task *next, *next_member, *next_deferred;
 };

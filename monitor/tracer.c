@@ -72,7 +72,7 @@ static void on_pause(struct task *task, int status) {
         task->has_run = true, task->was_interrupted = false;
         go_on_or_defer(task, AT_RETURN);
     } else if (WSTOPSIG(status) == SIGTRAP) {
-        if (!hooks->signalled)
+        if (hooks->uses_restart)
             restart_on_interruption(&task->restart, task->tid);
         task->was_interrupted = false;
         schedule_resume(task, 0);
@@ -197,7 +197,7 @@ static void on_call_stop(struct task *task) {
         task->restart.inside = false;
     else if (task->restart.active)
         restart_on_call_stop(&task->restart, task->tid);
-    else if (task->was_interrupted && !hooks->signalled)
+    else if (task->was_interrupted && hooks->uses_restart)
         restart_on_interruption(&task->restart, task->tid);
     task->awaits_return = task->was_interrupted = false;
     schedule_release_siblings(task);
@@ -220,7 +220,7 @@ static void on_stop(int tid, int status) {
 
     schedule_forget(task);
     task->is_in_vfork = status >> 16 == PTRACE_EVENT_VFORK;
-    int signal = task->parked_signal = 0;
+    task->parked_signal = 0;
     switch (status >> 16) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);
@@ -242,13 +242,10 @@ static void on_stop(int tid, int status) {
     default:
         if (WSTOPSIG(status) == CALL_STOP)
             return on_call_stop(task);
-        if (hooks->signalled) {
-            task->parked_signal = hooks->signalled(task, WSTOPSIG(status));
-            return go_on_or_defer(task, AT_RETURN);
-        }
-        signal = restart_on_signal(&task->restart, tid, WSTOPSIG(status));
+        task->parked_signal = hooks->signalled(task, WSTOPSIG(status));
+        return go_on_or_defer(task, AT_RETURN);
     }
-    schedule_resume(task, signal);
+    schedule_resume(task, 0);
 }
 
 /* The last resort, for a child whose parent died without naming it. */

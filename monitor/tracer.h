@@ -26,10 +26,11 @@ struct tracer_hooks {
     bool (*take_news)(void);
     bool (*expects_news)(void);
     /*
-     * Optional. Returns the signal to deliver, or zero, and `may_go_on` then says when. Whoever has
-     * this hook also has to hide the ignored signals that tracing lets through.
+     * Returns the signal to deliver, or zero, and `may_go_on` then says when. It has to hide the
+     * ignored signals that tracing lets through.
      */
     int (*signalled)(struct task *task, int signal);
+    bool uses_restart; /* for that, and so for calls that the tracer itself interrupts */
 };
 
 /* Takes every thread of the process. From here on they die if this process does. */

@@ -8,28 +8,36 @@ from dataclasses import dataclass
 from ruamel.yaml.nodes import Node
 
 from policygen.document import Document
-from policygen.limits import MAX_CHECKS, MAX_TIMEOUT, MAX_WORKERS
+from policygen.limits import MAX_CHECKS, MAX_EPOCH, MAX_TIMEOUT, MAX_WORKERS
 from policygen.rules.links import LinkResolver
 from policygen.rules.patterns import check_pattern
 
-# Each kind of check has one key of its own, which says what it works with.
-_OWN_KEYS = {"yara": "rules", "clamd": "socket", "command": "run"}
+# A kind of check may have one key of its own, which says what it works with.
+_OWN_KEYS = {"yara": "rules", "clamd": "socket", "command": "run", "secret": "file"}
+# These look at the program's instructions, in a replay, and not at its files.
+_REPLAYED_AT = {"secret": "store", "taint": "branch"}
+KINDS = (*_OWN_KEYS, "taint")
 CHECK_KEYS = ("check", *_OWN_KEYS.values(), "when", "path", "timeout")
 OCCASIONS = ("open", "close")
 
 _CLAMD_SOCKET = "/run/clamav/clamd.ctl"
 _TIMEOUT = 60
+_EPOCH = 50
 _NOBODY = 65534
 
 
 @dataclass(frozen=True)
 class Check:
     kind: str
-    arguments: tuple[str, ...]  # the rules, the socket or the command
+    arguments: tuple[str, ...]  # the rules, the socket, the command or the secret's file
     occasions: tuple[str, ...]
     patterns: tuple[str, ...]
     timeout: int
     source: str  # a file and line
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.kind in _REPLAYED_AT
 
 
 @dataclass(frozen=True)
@@ -39,10 +47,11 @@ class Checks:
     workers: int | None  # None for one on each core
     user: int
     group: int
+    epoch: int  # in milliseconds
 
     @property
-    def needs_scanner(self) -> bool:
-        return any(check.kind != "command" for check in self.items)
+    def replays(self) -> bool:
+        return any(check.is_replayed for check in self.items)
 
     @property
     def scans_opens(self) -> bool:
@@ -76,6 +85,10 @@ def _arguments(document: Document, item: Node, keys: dict[str, Node], kind: str)
             raise document.error(keys[key], f"`{key}` is for `check: {other}`", "take it out")
     if kind == "command":
         return _command(document, document.required(item, keys, "run", "[/path/to/program]"))
+    if kind == "taint":
+        return ()
+    if kind == "secret":
+        return (_file(document, document.required(item, keys, "file", "token.bin")),)
     if kind == "yara":
         return (_file(document, document.required(item, keys, "rules", "mail.yar")),)
     return (_file(document, keys["socket"]) if "socket" in keys else _CLAMD_SOCKET,)
@@ -91,16 +104,23 @@ def _patterns(document: Document, node: Node) -> tuple[str, ...]:
 
 def _check(document: Document, item: Node) -> Check:
     keys = document.mapping(item, CHECK_KEYS)
-    kind = document.choice(document.required(item, keys, "check", "yara"), list(_OWN_KEYS))
+    kind = document.choice(document.required(item, keys, "check", "yara"), KINDS)
+    arguments = _arguments(document, item, keys, kind)
+    timeout = _count(document, keys["timeout"], MAX_TIMEOUT) if "timeout" in keys else _TIMEOUT
+    source = str(document.line(item))
+    if kind in _REPLAYED_AT:
+        for key in sorted(keys.keys() & {"when", "path"}):
+            raise document.error(keys[key], f"`{key}` is for checks that scan files", "take it out")
+        return Check(kind, arguments, (_REPLAYED_AT[kind],), (), timeout, source)
     written = document.one_or_more(keys["when"]) if "when" in keys else ()
     chosen = {document.choice(node, OCCASIONS) for node in written}
     return Check(
         kind,
-        _arguments(document, item, keys, kind),
+        arguments,
         tuple(occasion for occasion in OCCASIONS if occasion in chosen or not chosen),
         _patterns(document, keys["path"]) if "path" in keys else ("/**",),
-        _count(document, keys["timeout"], MAX_TIMEOUT) if "timeout" in keys else _TIMEOUT,
-        str(document.line(item)),
+        timeout,
+        source,
     )
 
 
@@ -124,5 +144,12 @@ def read_checks(document: Document, keys: dict[str, Node]) -> Checks | None:
         "speculate" not in keys or document.choice(keys["speculate"], ("true", "false")) == "true",
         _count(document, keys["workers"], MAX_WORKERS) if "workers" in keys else None,
         *(_identity(document, keys["worker_user"]) if "worker_user" in keys else (_NOBODY,) * 2),
+        _count(document, keys["epoch"], MAX_EPOCH) if "epoch" in keys else _EPOCH,
     )
+    if checks.replays and "protect" in keys and document.sequence(keys["protect"]):
+        raise document.error(
+            keys["protect"],
+            "a replay would record these variables a second time",
+            "take out either `protect`, or `check: secret` and `check: taint`",
+        )
     return checks if items else None

@@ -8,5 +8,6 @@ MAX_PATTERN_SIZE = 4095
 MAX_CHECKS = 32  # a bit for each
 MAX_WORKERS = 64
 MAX_TIMEOUT = 86400  # seconds
+MAX_EPOCH = 60000  # milliseconds
 # One instruction may span two pages of code, and read from two more.
 MIN_RESIDENT_PAGES = 4

@@ -21,7 +21,7 @@ META_VERSION = 1
 KEYS = (
     *("version", "require", "deny", "allow", "on_violation", "on_stale", "paths"),
     *("libraries", "name_services", "states", "protect", "sensitive_calls"),
-    *("checks", "speculate", "workers", "worker_user"),
+    *("checks", "speculate", "workers", "worker_user", "epoch"),
 )
 # A wheel carries them inside this package, and a checkout has them at its top.
 _PACKAGED = Path(__file__).with_name("meta-policies")

@@ -55,6 +55,10 @@ class Findings:
             for number in origin.value
         )
 
+    def _may_start_threads(self) -> bool:
+        starters = self.reach.references.keys() & self.world.definitions_of("pthread_create")
+        return bool(starters) and not self.loading.exposes_everything
+
     def tracer_reasons(self, beside_kernel: bool = False) -> list[str]:
         reasons = []
         if self.rules.needs_tracer and not beside_kernel:
@@ -113,6 +117,8 @@ class Findings:
             yield "it uses io_uring, which gets round the filter and will fail with ENOSYS"
         if not is_widened and NUMBERS["ptrace"] in self._named():
             yield "it uses ptrace, which fails on any process that asc's tracer holds"
+        if self.meta.checks and self.meta.checks.replays and self._may_start_threads():
+            yield "it can start threads, and its checks follow only one: a second would stop it"
         if self.world.definitions_of("__lsan_do_leak_check"):
             yield "LeakSanitizer can't trace it while asc does; set ASAN_OPTIONS=detect_leaks=0"
         if loading.uses_name_services and (more := configured_besides(self.meta.name_services)):

@@ -4,31 +4,45 @@ from typing import Any
 
 from policygen.checks import Check, Checks
 from rewriter import format as stored
-from rewriter.native import SCANNER_NAME
-from rewriter.rule_records import Strings
+from rewriter.native import SCANNER_NAME, TRANSLATOR_NAME
+from rewriter.rule_records import Strings, octets
+from rewriter.secret_prints import secret_print
 
 
 def command_of(check: Check) -> tuple[str, ...]:
+    if check.is_replayed:
+        return (TRANSLATOR_NAME,)
     is_built_in = check.kind != "command"
     return (SCANNER_NAME, check.kind, *check.arguments) if is_built_in else check.arguments
 
 
-def _record(check: Check, strings: Strings) -> stored.Check:
+def helpers_for(checks: Checks | None) -> set[str]:
+    """The files that the store has to hold for them."""
+    built_in = (check for check in (checks.items if checks else ()) if check.kind != "command")
+    return {command_of(check)[0] for check in built_in}
+
+
+def _record(check: Check, epoch: int, strings: Strings) -> stored.Check:
     def add_list(words: tuple[str, ...]) -> int:
         return strings.add("".join(f"{word}\0" for word in words))
 
-    return stored.Check(
+    record = stored.Check(
         command=add_list(command_of(check)),
         patterns=add_list(check.patterns),
-        equipment=strings.add("" if check.kind == "command" else check.arguments[0]),
+        equipment=strings.add(check.arguments[0] if check.kind in ("yara", "clamd") else ""),
         source=strings.add(check.source),
         occasions=sum(stored.Occasion[occasion.upper()] for occasion in check.occasions),
         timeout=check.timeout,
+        epoch=epoch,
     )
+    if check.kind == "secret":
+        known = secret_print(check)
+        record.hint, record.key, record.digest = known.hint, octets(known.key), octets(known.digest)
+    return record
 
 
 def check_records(checks: Checks | None, strings: Strings) -> list[bytes]:
-    return [bytes(_record(check, strings)) for check in checks.items] if checks else []
+    return [bytes(_record(each, checks.epoch, strings)) for each in checks.items] if checks else []
 
 
 def pool_fields(checks: Checks | None) -> dict[str, int]:
@@ -47,9 +61,11 @@ def checks_from_notes(notes: list[Any]) -> Checks:
     def words(values: Any) -> tuple[str, ...]:
         return tuple(map(str, values))
 
-    items, speculates, workers, user, group = notes
+    items, speculates, workers, user, group, epoch = notes
     checks = (
         Check(str(kind), words(arguments), words(when), words(patterns), int(timeout), str(source))
         for kind, arguments, when, patterns, timeout, source in items
     )
-    return Checks(tuple(checks), bool(speculates), workers and int(workers), int(user), int(group))
+    return Checks(
+        tuple(checks), bool(speculates), workers and int(workers), int(user), int(group), int(epoch)
+    )

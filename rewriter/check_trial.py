@@ -7,6 +7,7 @@ import subprocess
 from policygen.checks import Check, Checks
 from policygen.errors import AscError
 from rewriter.native import scanner_path
+from rewriter.secret_prints import telling_window
 
 _LONGEST_ANSWER = 4096
 
@@ -22,7 +23,9 @@ def _greeting(check: Check) -> str:
 def try_checks(checks: Checks | None) -> None:
     """Not clamd, which may start later, nor a command, which may do anything."""
     for check in checks.items if checks else ():
-        first = check.arguments[0]
+        first = check.arguments[0] if check.arguments else ""
+        if check.kind == "secret":
+            telling_window(check)
         if check.kind == "command" and not (os.path.isfile(first) and os.access(first, os.X_OK)):
             raise AscError(
                 f"{check.source}: {first} is no executable file",

@@ -137,6 +137,20 @@ RULES = {
         "mend what the finding names, and start the program again; a file that it had just "
         "written is still in its place, unchecked",
     ),
+    "leak": Explanation(
+        "a secret has been in the program's memory",
+        "find out how it got there; the finding names the instruction that stored it",
+    ),
+    "taint": Explanation(
+        "input has decided where the program jumps",
+        "look for an overflow into the return address or the function pointer that the finding's "
+        "instruction uses",
+    ),
+    "divergence": Explanation(
+        "a replay has not done what the program did, so its checks prove nothing",
+        "look for what the replay can't repeat, such as rdrand, code that changes itself, or a "
+        "mapped file that is being written; or take out `check: secret` and `check: taint`",
+    ),
     "unreadable": Explanation(
         "the tracer can't read this process or map its window, so nothing can be checked",
         "give the program CAP_SYS_PTRACE and a `ulimit -f` of 12 KiB, or use `paths: landlock`",

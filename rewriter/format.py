@@ -73,6 +73,7 @@ class Flag(IntFlag):
     SCANS_OPENS = 4096  # some check is for files that are opened
     NUMBERS_WHEN_STALE = 8192  # with no current seal, it starts with its calls' numbers alone
     UNSEALED = 16384  # a package's: numbers without sites, and a checksum for a signature
+    EPOCHS = 32768  # some check replays the program, so the tracer sees every call
     PAGED = 65536  # its code is decrypted page by page, so each fork must be shown to the pager
 
 
@@ -103,6 +104,8 @@ class ClauseKind(IntEnum):
 class Occasion(IntFlag):
     OPEN = 1
     CLOSE = 2
+    STORE = 4  # the secret check
+    BRANCH = 8  # the taint check
 
 
 class Deed(IntEnum):
@@ -315,6 +318,10 @@ class Check(Record):
         ("source", c_uint32),  # a string: a file and line
         ("occasions", c_uint32),
         ("timeout", c_uint32),  # in seconds
+        ("epoch", c_uint32),  # in milliseconds
+        ("hint", c_uint32),  # the upper half of the secret's two words, weighted by the key's first
+        ("key", c_uint8 * KEY_SIZE),
+        ("digest", c_uint8 * DIGEST_SIZE),  # of the secret, under that key
     )
 
 

@@ -21,6 +21,7 @@ from policygen.policy import Policy
 from policygen.recipe import Recipe, meta_fields
 from policygen.world import Progress
 from rewriter.append import Extension
+from rewriter.check_records import helpers_for
 from rewriter.check_trial import try_checks
 from rewriter.derive import derive
 from rewriter.harden import harden
@@ -111,7 +112,7 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     """With no `output`, replaces the file that `source` leads to."""
     elf = _read_program(source, output)
     target, meta, store = output or source.resolve(), settings.meta, settings.store
-    store.prepare(with_scanner=bool(meta.checks and meta.checks.needs_scanner))
+    store.prepare(helpers_for(meta.checks))
     try_checks(meta.checks)
     recipe = _recipe(settings, is_packaged=not output and _is_the_distributions(target))
     outcome, warnings = derive(

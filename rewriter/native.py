@@ -5,6 +5,9 @@ from pathlib import Path
 from policygen.errors import AscError
 
 SCANNER_NAME = "asc-scanner"
+TRANSLATOR_NAME = "asc-translator"
+# What only some checks need, and what that needs to be built.
+HELPERS = {SCANNER_NAME: "libyara-dev", TRANSLATOR_NAME: "libzydis-dev and libxxhash-dev"}
 
 
 def _built(name: str, needs: str = "") -> Path:
@@ -24,8 +27,12 @@ def daemon_path() -> Path:
     return _built("ascd", " with clang and libbpf-dev present")
 
 
+def helper_path(name: str) -> Path:
+    return _built(name, f" with {HELPERS[name]} present")
+
+
 def scanner_path() -> Path:
-    return _built(SCANNER_NAME, " with libyara-dev present")
+    return helper_path(SCANNER_NAME)
 
 
 def tandem_path() -> Path:

@@ -12,6 +12,7 @@ from policygen.ghidra.locate import locate
 from policygen.meta import MetaPolicy
 from policygen.policy import Policy, Role
 from policygen.recipe import Recipe, surroundings
+from rewriter.check_records import helpers_for
 from rewriter.check_trial import try_checks
 from rewriter.condition import check_intact
 from rewriter.derive import derive
@@ -105,8 +106,7 @@ def new_seal(
 
     warnings: list[str] = []
     meta = _with_the_files_landlock(recipe.meta(), hardened, recipe, warnings)
-    if meta.checks and meta.checks.needs_scanner:
-        store.add_scanner()
+    store.add_helpers(helpers_for(meta.checks))
     if not is_unattended:
         try_checks(meta.checks)
     original = ElfFile(path, hardened.original())

@@ -6,7 +6,7 @@ import os
 import secrets
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from policygen.errors import AscError
 from rewriter.files import replace_file, staged, write_failure
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
-from rewriter.native import SCANNER_NAME, scanner_path, verifier_path
+from rewriter.native import HELPERS, helper_path, verifier_path
 from rewriter.places import default_store
 
 # The verifier remembers a file's digest only once the clock has moved on from its last change.
@@ -104,11 +104,10 @@ class Store:
     def is_open_to_all(self) -> bool:
         return all(part.stat().st_mode & stat.S_IXOTH for part in (self.path, *self.path.parents))
 
-    def prepare(self, with_scanner: bool = False) -> Keys:
+    def prepare(self, helpers: Iterable[str] = ()) -> Keys:
         """Creates whatever is missing. Several installs may do so at once."""
         with self.locked(fcntl.LOCK_SH) as keys:
-            if with_scanner:
-                self.add_scanner()
+            self.add_helpers(helpers)
             return keys
 
     @contextlib.contextmanager
@@ -134,16 +133,17 @@ class Store:
         keys = self._keys()
         self._keep_current(self.path / "key.pub", keys.public, 0o644)
         self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
-        # An asc that was built without it can still serve the other programs.
-        with contextlib.suppress(AscError):
-            if (self.path / SCANNER_NAME).exists():
-                self.add_scanner()
+        for name in HELPERS:
+            # An asc that was built without it can still serve the other programs.
+            with contextlib.suppress(AscError):
+                self.add_helpers([name] if (self.path / name).exists() else [])
         if not (digests := self.path / "digests").exists():
             replace_file(digests, b"", 0o644)
         return keys
 
-    def add_scanner(self) -> None:
-        self._keep_current(self.path / SCANNER_NAME, scanner_path().read_bytes(), 0o755)
+    def add_helpers(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._keep_current(self.path / name, helper_path(name).read_bytes(), 0o755)
 
     def _keys(self) -> Keys:
         path = self.path / "key"

@@ -36,6 +36,7 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
         Flag.TRACER_BESIDE_KERNEL: bool(policy.tracer_reasons_beside_kernel),
         Flag.HOLDS: bool(policy.protection and policy.protection.holds_calls),
         Flag.SPECULATES: bool(policy.checks and policy.checks.speculates),
+        Flag.EPOCHS: bool(policy.checks and policy.checks.replays),
         Flag.SCANS_OPENS: bool(policy.checks and policy.checks.scans_opens),
         Flag.PAGED: bool(policy.encryption and policy.encryption.resident_pages),
     }

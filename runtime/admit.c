@@ -152,8 +152,8 @@ uintptr_t admit(uintptr_t *initial_stack) {
     } else if (greeting != ASC_ADMITTED_AND_TRACED) {
         is_traced = admit_by_verifier(&admission, &daemon, path, environment, traces);
     }
-    /* The tracer sets up its window at the next call that it sees, which must precede `main`. */
-    if (is_traced && !daemon.ticket)
+    /* The tracer sets up its window, and begins the epochs, at the next call that it sees. */
+    if (is_traced && (!daemon.ticket || own_header()->check_count))
         SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
     if (is_encrypted)
         start_paging(pager);

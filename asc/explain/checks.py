@@ -13,6 +13,7 @@ def describe(checks: Checks) -> dict[str, Any]:
         "speculate": checks.speculates,
         "workers": checks.workers,
         "worker_user": checks.user,
+        "epoch": checks.epoch if checks.replays else None,
         "checks": [
             {
                 "check": check.kind,
@@ -31,7 +32,11 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
     pace = "while the program goes on" if report["speculate"] else "while the program waits"
     yield f"checks, {pace} (workers: {report['workers'] or 'one for each core'}):"
     for check in report["checks"]:
-        yield (
-            f"  {check['check']:8} {shlex.join(check['with'])} at {' and '.join(check['when'])} "
-            f"of {', '.join(check['paths'])}  [{Path(check['source']).name}]"
+        when = " and ".join(check["when"])
+        where = (
+            f"at {when} of {', '.join(check['paths'])}"
+            if check["paths"]
+            else f"at each {when}, in epochs of {report['epoch']} ms"
         )
+        what = f"{shlex.join(check['with'])} {where}".lstrip()
+        yield f"  {check['check']:8} {what}  [{Path(check['source']).name}]"

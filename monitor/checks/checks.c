@@ -73,7 +73,8 @@ static enum gate wait_for_verdicts(struct task *task) {
 
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
     enum effect effect = speculation_of(task)->is_draining ? FINAL : effect_at_a_glance(task, call);
-    if (effect != UNCERTAIN)
+    if (effect != UNCERTAIN ||
+        !(speculation_of(task)->inquiries->owner->policy.header->flags & ASC_FLAG_SPECULATES))
         return effect == HARMLESS ? GATE_OPEN : wait_for_verdicts(task);
     if (!schedule_hold_siblings(task))
         return GATE_SHUT;

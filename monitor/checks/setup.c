@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "epochs/replay.h"
 #include "pool/pool.h"
 #include "undo/files.h"
 #include "undo/recover.h"
@@ -20,7 +21,8 @@ static bool start(struct image *image, int traces, struct failure *failure) {
         return false;
     /* Before the program can build on what an earlier run has left. */
     recover(&home, &image->sealed.store, NULL);
-    return (image->pool = pool_start(&image->sealed, traces, failure));
+    return replay_prepare(image, failure) &&
+           (image->pool = pool_start(&image->sealed, traces, failure));
 }
 
 bool checks_start_first(struct image *image, int process, int traces, struct failure *failure) {

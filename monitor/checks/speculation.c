@@ -48,7 +48,7 @@ const struct credentials *credentials_of(struct task *task) {
     return venture->knows_credentials ? &venture->credentials : NULL;
 }
 
-struct inquiry *inquiry_open(struct task *task, struct image *owner, const char *path) {
+struct inquiry *inquiry_open_ahead(struct task *task, struct image *owner) {
     struct speculation *speculation = speculation_of(task);
     struct inquiry **link = &speculation->inquiries;
     while (*link)
@@ -58,12 +58,26 @@ struct inquiry *inquiry_open(struct task *task, struct image *owner, const char 
         .owner = image_share(owner),
         .asker = {.tid = task->tid, .image = image_share(task->image)},
         .call = venture_of(task)->call,
-        .path = path ? copy_string(path) : NULL,
         .snapshot = -1,
     };
+    return *link;
+}
+
+struct inquiry *inquiry_open(struct task *task, struct image *owner, const char *path) {
+    struct speculation *speculation = speculation_of(task);
+    struct inquiry *inquiry = inquiry_open_ahead(task, owner);
+    inquiry->path = path ? copy_string(path) : NULL;
     speculation->is_draining |=
         speculation->shares_memory || !(owner->policy.header->flags & ASC_FLAG_SPECULATES);
-    return *link;
+    return inquiry;
+}
+
+struct inquiry *inquiry_find(uint64_t number) {
+    for (const struct speculation *each = speculations; each; each = each->next)
+        for (struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
+            if (inquiry->verdict.number == number)
+                return inquiry;
+    return NULL;
 }
 
 void speculation_abandon(struct task *task, const char *path, const char *format, ...) {
@@ -102,15 +116,23 @@ static void close_oldest(struct speculation *speculation) {
     free(inquiry);
 }
 
+static enum asc_verdict violation_of(enum answer answer, const struct asc_check *check) {
+    if (answer != FLAGGED)
+        return answer == DIVERGED ? ASC_VIOLATES_DIVERGENCE : ASC_VIOLATES_UNCHECKED;
+    return check->occasions & ASC_WHEN_STORE    ? ASC_VIOLATES_LEAK
+           : check->occasions & ASC_WHEN_BRANCH ? ASC_VIOLATES_TAINT
+                                                : ASC_VIOLATES_FLAGGED;
+}
+
 static struct refusal refusal_for(const struct inquiry *inquiry, const char *aftermath) {
     const struct verdict *verdict = &inquiry->verdict;
     const struct asc_table *table = &inquiry->owner->sealed.table;
-    uint32_t source = table->checks[verdict->check % table->header->check_count].source;
+    const struct asc_check *check = &table->checks[verdict->check % table->header->check_count];
     return (struct refusal){
         inquiry->call,
-        verdict->answer == FLAGGED ? ASC_VIOLATES_FLAGGED : ASC_VIOLATES_UNCHECKED,
+        violation_of(verdict->answer, check),
         {.target = inquiry->path,
-         .source = inquiry->is_about_a_check ? table->strings + source : NULL,
+         .source = inquiry->is_about_a_check ? table->strings + check->source : NULL,
          .finding = verdict->finding,
          .aftermath = aftermath && *aftermath ? aftermath : NULL},
     };
@@ -194,13 +216,18 @@ void inquiry_notice_breakdown(struct inquiry *inquiry) {
         conclude(inquiry, inquiry->owner->pool->last_words);
 }
 
+void inquiry_conclude(const struct verdict *verdict) {
+    struct inquiry *inquiry = inquiry_find(verdict->number);
+    if (inquiry)
+        conclude(inquiry, *verdict);
+}
+
 static void hand_out(const struct verdict *verdict) {
+    if (verdict->answer != BROKEN)
+        return inquiry_conclude(verdict);
     for (const struct speculation *each = speculations; each; each = each->next)
         for (struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
-            if (verdict->answer == BROKEN)
-                inquiry_notice_breakdown(inquiry);
-            else if (inquiry->verdict.number == verdict->number)
-                conclude(inquiry, *verdict);
+            inquiry_notice_breakdown(inquiry);
 }
 
 bool speculations_advance(void) {

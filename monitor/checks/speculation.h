@@ -64,6 +64,12 @@ const struct credentials *credentials_of(struct task *task);
 
 /* For the thread's current call. It starts out pending, and without a job. */
 struct inquiry *inquiry_open(struct task *task, struct image *owner, const char *path);
+/* For what the process is about to do, so it goes on even with `speculate: false`. */
+struct inquiry *inquiry_open_ahead(struct task *task, struct image *owner);
+/* NULL once it has been closed, perhaps because an earlier one has failed. */
+struct inquiry *inquiry_find(uint64_t number);
+/* For a verdict that doesn't come from a pool. */
+void inquiry_conclude(const struct verdict *verdict);
 /* Has the process stopped, once the checks before this have passed. */
 __attribute__((format(printf, 3, 4))) void speculation_abandon(struct task *task, const char *path,
                                                                const char *format, ...);

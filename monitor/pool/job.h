@@ -21,7 +21,8 @@ enum answer {
     PASSED, /* to no job: the pool is ready */
     FLAGGED,
     UNCHECKED,
-    BROKEN, /* the pool's last words */
+    DIVERGED, /* a clone, from the program */
+    BROKEN,   /* the pool's last words */
 };
 
 struct verdict {

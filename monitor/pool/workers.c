@@ -100,6 +100,13 @@ static uint32_t count_cores(void) {
                                                            : MOST_WORKERS_UNASKED;
 }
 
+uint32_t workers_wanted(const struct asc_header *header) {
+    uint32_t cores = count_cores();
+    return header->worker_count           ? header->worker_count
+           : cores < MOST_WORKERS_UNASKED ? cores
+                                          : MOST_WORKERS_UNASKED;
+}
+
 static bool start_workers(uint32_t count, int traces, bool has_checks) {
     if (traces >= 0 && !(is_asleep = traces_adopt(traces)))
         return false;
@@ -137,10 +144,12 @@ static void start_checks(const struct sealed *sealed, uint32_t worker_count,
     uint32_t check_count = sealed->table.header->check_count;
     for (struct worker *worker = workers; worker < workers + worker_count; worker++)
         for (uint32_t i = 0; i < check_count; i++)
-            examiner_spawn(&worker->examiners[i], sealed, i);
+            if (asc_scans_files(&sealed->table.checks[i]))
+                examiner_spawn(&worker->examiners[i], sealed, i);
     for (struct worker *worker = workers; worker < workers + worker_count; worker++)
         for (verdict->check = 0; verdict->check < check_count; verdict->check++)
-            if ((verdict->answer = examiner_await_greeting(&worker->examiners[verdict->check],
+            if (asc_scans_files(&sealed->table.checks[verdict->check]) &&
+                (verdict->answer = examiner_await_greeting(&worker->examiners[verdict->check],
                                                            verdict)) != PASSED)
                 tell_tracer(verdict);
 }
@@ -160,10 +169,8 @@ _Noreturn void workers_serve(const struct sealed *sealed, int channel, int trace
     traces = close_all_but(channel, traces);
     prctl(PR_SET_NAME, "asc-workers");
     core_count = count_cores();
-    uint32_t count = header->worker_count                ? header->worker_count
-                     : core_count < MOST_WORKERS_UNASKED ? core_count
-                                                         : MOST_WORKERS_UNASKED;
-    struct verdict verdict = {0};
+    uint32_t count = workers_wanted(header);
+    struct verdict verdict = {.answer = PASSED};
     start_checks(sealed, count, &verdict);
     verdict.check = 0;
     if (!drop_privileges(header->worker_user, header->worker_group) ||

@@ -7,3 +7,4 @@
 int workers_main(void);
 /* In a child of the tracer. `traces` is -1 if the program has none to share. */
 _Noreturn void workers_serve(const struct sealed *sealed, int channel, int traces);
+uint32_t workers_wanted(const struct asc_header *header);

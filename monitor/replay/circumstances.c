@@ -9,6 +9,8 @@
 #include "event.h"
 #include "machine.h"
 
+#define PIECE (1 << 20)
+
 _Noreturn void refuse_unknown(const struct transcript *transcript) {
     char name[64] = "", request[48] = "";
     asc_put_call_name(&(struct asc_text){name, sizeof name - 1, 0}, &transcript->call);
@@ -48,11 +50,22 @@ uint16_t stream_flags(const struct task *task, const struct transcript *transcri
                                                            : 0;
 }
 
+void add_memory(struct draft *draft, int tid, uint64_t address, uint64_t size) {
+    draft_add(draft, 0, FIELD_BYTES, NULL, 0);
+    for (size_t got = PIECE; size && got == PIECE; address += got, size -= got) {
+        size_t piece = size < PIECE ? size : PIECE;
+        if (draft->record->size + piece > LARGEST_RECORD)
+            abandon_run("a mapped file exceeds 2 GiB, which no record holds; use a smaller one");
+        got = machine_read_up_to(tid, address, draft_extend(draft, piece), piece);
+        draft_retract(draft, piece - got);
+    }
+}
+
 void add_mapping_or_folder(struct draft *draft, const struct task *task,
                            const struct asc_call *call, int64_t result) {
     char folder[PATH_MAX] = "";
     if (call->number == ASC_NR_mmap && result >= 0) {
-        machine_add_memory(draft, task->tid, (uint64_t)result, call->arguments[1]);
+        add_memory(draft, task->tid, (uint64_t)result, call->arguments[1]);
     } else if ((call->number == ASC_NR_chdir || call->number == ASC_NR_fchdir) && result >= 0) {
         SCOPED_FD process = process_open(task->tid);
         read_link(process, "cwd", folder);

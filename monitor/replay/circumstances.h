@@ -12,6 +12,7 @@ uint16_t stream_flags(const struct task *task, const struct transcript *transcri
 void add_mapping_or_folder(struct draft *draft, const struct task *task,
                            const struct asc_call *call, int64_t result);
 /* Each begins its record, which still lacks the random bytes. */
+void add_memory(struct draft *draft, int tid, uint64_t address, uint64_t size);
 void describe_start(struct draft *draft, const struct launch *program, uint32_t thread);
 void describe_exec(struct draft *draft, const struct launch *program, const struct task *task,
                    const struct transcript *transcript);

@@ -126,5 +126,5 @@ static bool expects_news(void) {
 void follow(const struct launch *what, const struct following *how) {
     steps_begin(what, how);
     tracer_run(&(struct tracer_hooks){on_call, on_return, may_go_on, on_birth, on_exec, on_end,
-                                      steps_take, expects_news, on_signal});
+                                      steps_take, expects_news, on_signal, false});
 }

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "channel.h"
+#include "epochs/replay.h"
 #include "recording.h"
 #include "tracee.h"
 
@@ -88,6 +89,7 @@ const struct tracer_hooks *launch(const struct launch *launch, int *pid) {
     image_release(image);
     (void)!write(gate[1], "", 1);
     close(gate[0]), close(gate[1]);
+    replay_forbid();
     return enforce_hooks(first_ancestor(launch->store));
 }
 

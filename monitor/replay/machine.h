@@ -8,9 +8,8 @@
 /* At an exec. */
 uint64_t machine_auxiliary_vector(int tid);
 
-/* These three pass over a page's protection. Reading stops where the file or the mapping ends. */
+/* These two pass over a page's protection. Reading stops where the file or the mapping ends. */
 size_t machine_read_up_to(int tid, uint64_t address, void *bytes, size_t size);
-void machine_add_memory(struct draft *draft, int tid, uint64_t address, uint64_t size);
 bool machine_fill(int tid, uint64_t address, const void *bytes, size_t size);
 
 /* Has its own instruction raised this signal? */

@@ -5,11 +5,9 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
-#include "channel.h"
 #include "tracee.h"
 
 #define RED_ZONE 128
-#define PIECE (1 << 20)
 #define RDTSC "\x0f\x31"
 #define RDTSCP "\x0f\x01\xf9"
 
@@ -37,17 +35,6 @@ size_t machine_read_up_to(int tid, uint64_t address, void *bytes, size_t size) {
     SCOPED_FD memory = open_memory(tid, O_RDONLY);
     ssize_t got = pread(memory, bytes, size, (off_t)address);
     return got < 0 ? 0 : (size_t)got;
-}
-
-void machine_add_memory(struct draft *draft, int tid, uint64_t address, uint64_t size) {
-    draft_add(draft, 0, FIELD_BYTES, NULL, 0);
-    for (size_t got = PIECE; size && got == PIECE; address += got, size -= got) {
-        size_t piece = size < PIECE ? size : PIECE;
-        if (draft->record->size + piece > LARGEST_RECORD)
-            abandon_run("a mapped file exceeds 2 GiB, which no record holds; use a smaller one");
-        got = machine_read_up_to(tid, address, draft_extend(draft, piece), piece);
-        draft_retract(draft, piece - got);
-    }
 }
 
 bool machine_fill(int tid, uint64_t address, const void *bytes, size_t size) {

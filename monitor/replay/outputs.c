@@ -19,19 +19,24 @@ static uint64_t amount_of(const struct outlet *outlet, int tid, int64_t result) 
     return outlet->amount == AS_RESULT_SAYS ? (uint64_t)result * outlet->unit : outlet->capacity;
 }
 
+size_t output_size(const struct outlet *outlet, int tid, int64_t result, uint64_t *left) {
+    if (!outlet->continues)
+        *left = amount_of(outlet, tid, result);
+    size_t size = *left < outlet->capacity ? *left : outlet->capacity;
+    *left -= size;
+    return size;
+}
+
 void outputs_collect(struct draft *draft, const struct transcript *transcript, int tid,
                      int64_t result) {
     uint64_t left = 0;
     for (size_t i = 0; i < transcript->outlet_count; i++) {
         const struct outlet *outlet = &transcript->outlets[i];
-        if (!outlet->continues) {
+        if (!outlet->continues)
             draft_add(draft, outlet->argument, FIELD_BYTES, NULL, 0);
-            left = amount_of(outlet, tid, result);
-        }
-        size_t size = left < outlet->capacity ? left : outlet->capacity;
+        size_t size = output_size(outlet, tid, result, &left);
         if (size && !tracee_read_memory(tid, outlet->address, draft_extend(draft, size), size))
             draft_retract(draft, size);
-        left -= size;
     }
 }
 

@@ -4,6 +4,8 @@
 #include "tokens.h"
 #include "transcript.h"
 
+/* How much has been written there. Ask for each outlet in order, with the same `left`. */
+size_t output_size(const struct outlet *outlet, int tid, int64_t result, uint64_t *left);
 /* Adds a field for each place, in order, even if it is empty. */
 void outputs_collect(struct draft *draft, const struct transcript *transcript, int tid,
                      int64_t result);

@@ -203,7 +203,7 @@ static void on_birth(struct task *parent, struct task *child) {
     strand_of(child)->transcript.call = *call;
     draft_begin(&draft, BIRTH, maker->id)->value = child->tid;
     if (call->number == ASC_NR_clone && call->arguments[0] & (CLONE_PARENT_SETTID | CLONE_PIDFD))
-        machine_add_memory(&draft, parent->tid, call->arguments[2], sizeof(int));
+        add_memory(&draft, parent->tid, call->arguments[2], sizeof(int));
     emit(draft.record);
     if ((maker->awaits_child = parent->is_in_vfork))
         maker->has_turn = false, strand_of(child)->spawner = parent->tid;
@@ -340,7 +340,7 @@ int record_program(const struct launch *what, const struct recording *how) {
     *recording->pid = first_pid;
     leave_streams_to_program();
     tracer_run(&(struct tracer_hooks){on_call, on_return, may_go_on, on_birth, on_exec, on_end,
-                                      take_news, expects_news, on_signal});
+                                      take_news, expects_news, on_signal, false});
     emit_value(FINISH, 0, first_status);
     return first_status;
 }

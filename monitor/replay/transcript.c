@@ -40,9 +40,14 @@ static int64_t sign_extended(uint64_t word, size_t size) {
     return (int64_t)(word << spare) >> spare;
 }
 
+static void note_input(struct walk *walk, uint64_t address, const void *bytes, size_t size) {
+    if (size && walk->transcript->on_input)
+        walk->transcript->on_input(walk->transcript, address, bytes, size);
+}
+
 static bool fetch(struct walk *walk, uint64_t address, void *bytes, size_t size) {
     if (!size || tracee_read_memory(walk->tid, address, bytes, size))
-        return true;
+        return note_input(walk, address, bytes, size), true;
     walk->transcript->is_hidden |= errno == EPERM;
     return false;
 }
@@ -67,6 +72,7 @@ static void add_string(struct walk *walk, uint64_t address) {
     walk->transcript->is_hidden |= error == EPERM;
     if (error)
         return add_unreadable(walk);
+    note_input(walk, address, text, strlen(text) + 1);
     draft_add(walk->draft, walk->argument, FIELD_STRING, text, strlen(text));
 }
 
@@ -175,7 +181,7 @@ static void add_output(struct walk *walk, const struct type *type, uint64_t addr
     for (uint32_t i = 0; i < element->count; i++)
         if (element->members[i].kind == TOKEN)
             outlet->token_at = (int)element->members[i].offset;
-    if (element->kind != DATA)
+    if (!(outlet->is_stream = element->kind == DATA))
         return;
     struct field *room = draft_last(walk->draft, walk->argument, FIELD_ROOM);
     int64_t sum = (int64_t)((uint64_t)number_in(room) + size);

@@ -11,6 +11,7 @@ struct outlet {
     uint32_t unit; /* the size of an element */
     int token_at;  /* in each element, or -1 */
     uint8_t argument;
+    bool is_stream; /* for the bytes of a file or a socket */
     bool continues; /* it takes the rest of what the one before it had no room for */
 };
 
@@ -21,6 +22,9 @@ struct transcript {
     size_t outlet_count, outlet_capacity;
     int unknown_request; /* the argument that selects no known type, or -1 */
     bool is_hidden;      /* the process is closed to us */
+    /* Optional: hears of each piece of memory that the call reads. */
+    void (*on_input)(struct transcript *transcript, uint64_t address, const void *bytes,
+                     size_t size);
 };
 
 /* At a call's entry. */

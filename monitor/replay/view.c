@@ -5,12 +5,11 @@
 #include <sys/mman.h>
 
 #include "abi_x86_64.h"
+#include "circumstances.h"
 #include "machine.h"
 #include "operation.h"
 #include "placement.h"
 #include "tracee.h"
-
-#define SYMBOLS_SIZE (256 << 10)
 
 struct view *view_of(const struct task *task) {
     static uint64_t serial;
@@ -45,24 +44,6 @@ bool view_leave(const struct task *task) {
     return true;
 }
 
-/* A loader that is also the C library makes the program's own calls. */
-static struct range find_loader(int tid, uint64_t base) {
-    static char symbols[SYMBOLS_SIZE];
-    static const char mark[] = "__libc_start_main";
-    size_t size = base ? machine_read_up_to(tid, base, symbols, sizeof symbols) : 0;
-    SCOPED_FD process = process_open(tid);
-    SCOPED_FD maps = mappings_open(process);
-    SCOPED(mappings_free) struct mappings mappings;
-    mappings_read(&mappings, maps);
-    for (size_t i = 0; size && i < mappings.count; i++)
-        if (mappings.items[i].start >= base) {
-            struct range code = {mappings.items[i].start, mappings.items[i].end};
-            size = size < code.end - base ? size : code.end - base;
-            return memmem(symbols, size, mark, sizeof mark) ? (struct range){0} : code;
-        }
-    return (struct range){0};
-}
-
 static struct range find_runtime(int tid, uint64_t entry) {
     struct asc_preamble preamble;
     uint64_t start = entry - sizeof preamble;
@@ -90,10 +71,6 @@ uint64_t view_start_image(const struct task *task) {
             random = entry.a_un.a_val;
     }
     return random;
-}
-
-bool is_in(struct range range, uint64_t address) {
-    return address >= range.start && address < range.end;
 }
 
 /* Each side loads its own libraries, which may be the very thing that is patched. */
@@ -175,8 +152,7 @@ void view_transcribe(struct transcript *transcript, const struct task *task, uin
     for (size_t i = 0; i < view->shared_count; i++) {
         struct range range = overlap(view->shared[i], call);
         if (range.end)
-            machine_add_memory(&transcript->inputs, task->tid, range.start,
-                               range.end - range.start);
+            add_memory(&transcript->inputs, task->tid, range.start, range.end - range.start);
     }
 }
 

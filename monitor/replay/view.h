@@ -1,14 +1,11 @@
 /* What a recorder and a follower both know about a process, by which they sort its calls alike. */
 #pragma once
 
+#include "loader.h"
 #include "tasks.h"
 #include "tokens.h"
 #include "transcript.h"
 #include "types.h"
-
-struct range {
-    uint64_t start, end;
-};
 
 struct view {
     uint64_t serial;  /* no two processes have the same */
@@ -33,7 +30,6 @@ enum role role_of(const struct task *task, const struct asc_call *call);
 bool asks_for_memory(const struct task *task, const struct asc_call *call);
 uint32_t pages_of(const struct asc_call *call);
 bool view_reads_maps(const struct view *view, const struct asc_call *call);
-bool is_in(struct range range, uint64_t address);
 
 /* Adds what it has stored in the shared files that the call lets go of. */
 void view_transcribe(struct transcript *transcript, const struct task *task, uint32_t thread,

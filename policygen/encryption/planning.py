@@ -151,6 +151,12 @@ def _warnings(elf: ElfFile, encryption: Encryption) -> Iterator[str]:
 
 
 def with_encryption(policy: Policy, world: World, resident_pages: int) -> Policy:
+    if resident_pages and policy.checks and policy.checks.replays:
+        raise AscError(
+            "`check: secret` and `check: taint` copy the program's code, so no limit on its plain "
+            "pages would hold",
+            "leave out --resident-pages, or those checks",
+        )
     encryption = plan_encryption(world, resident_pages)
     reasons = (_PAGING,) * bool(resident_pages)
     return replace(

@@ -16,11 +16,9 @@ void injection_begin(struct injection *injection, int tid, uint64_t site) {
     ptrace(PTRACE_SETSIGMASK, tid, sizeof injection->signal_mask, &(uint64_t){UINT64_MAX});
 }
 
-/* Returns the stop's code, or zero. An ending is left for the loop to collect. */
-static int run_to_next_stop(int tid) {
+int await_stop(int tid) {
     siginfo_t stop = {0};
-    if (ptrace(PTRACE_SYSCALL, tid, NULL, 0) < 0 ||
-        TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)tid, &stop, WEXITED | WNOWAIT | __WALL)) < 0)
+    if (TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)tid, &stop, WEXITED | WNOWAIT | __WALL)) < 0)
         return 0;
     if (stop.si_code != CLD_TRAPPED || stop.si_status >> 8 == PTRACE_EVENT_EXIT)
         return 0;
@@ -34,17 +32,20 @@ static bool is_at_exit_stop(int tid) {
            stop.si_code >> 8 == PTRACE_EVENT_EXIT;
 }
 
-int64_t injection_call(struct injection *injection, uint32_t number, uint64_t first,
-                       uint64_t second) {
+int64_t injection_make(struct injection *injection, struct asc_call call) {
     int tid = injection->tid;
     if (is_at_exit_stop(tid))
         return -ESRCH;
-    tracee_make_call(tid, &(struct asc_call){injection->site, {first, second}, .number = number});
+    call.site = injection->site;
+    tracee_make_call(tid, &call);
     bool has_entered = false;
-    for (int stop; (stop = run_to_next_stop(tid));) {
+    for (int stop; ptrace(PTRACE_SYSCALL, tid, NULL, 0) == 0 && (stop = await_stop(tid));) {
         struct __ptrace_syscall_info info = {0};
+        unsigned long id;
         if (stop == CALL_STOP)
             ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof info, &info);
+        else if (stop >> 8 == PTRACE_EVENT_CLONE && ptrace(PTRACE_GETEVENTMSG, tid, NULL, &id) == 0)
+            injection->child = (int)id;
         else if (stop == SIGSTOP)
             injection->was_told_to_stop = true;
         else if (stop < NSIG && stop != SIGSYS)

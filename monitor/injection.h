@@ -3,6 +3,7 @@
 
 #include <sys/user.h>
 
+#include "check.h"
 #include "common.h"
 
 struct injection {
@@ -11,11 +12,16 @@ struct injection {
     struct user_regs_struct registers;
     uint64_t signal_mask;
     bool was_told_to_stop;
+    int child; /* that the last fork has made, as we number it */
 };
 
 /* `site` follows a system call instruction. At a seccomp stop, answer the call first. */
 void injection_begin(struct injection *injection, int tid, uint64_t site);
 /* Returns the kernel's result, or -ESRCH if the thread is ending. The loop then hears of that. */
-int64_t injection_call(struct injection *injection, uint32_t number, uint64_t first,
-                       uint64_t second);
+int64_t injection_make(struct injection *injection, struct asc_call call);
+#define injection_call(injection, call_number, ...)                                                \
+    injection_make(injection, (struct asc_call){.arguments = {__VA_ARGS__}, .number = call_number})
 void injection_end(struct injection *injection);
+
+/* Takes a resumed thread's next stop from the loop, and returns its code. Zero if it is ending. */
+int await_stop(int tid);

@@ -1,0 +1,216 @@
+#include "clones.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "checks/speculation.h"
+#include "schedule.h"
+#include "tracee.h"
+
+/* No check is this much slower than the program, but a clone that has diverged may never end. */
+#define WORST_SLOWDOWN 1000
+
+struct epoch *epochs;
+static bool has_news;
+
+/* Clones that have been killed, until the tracer hears of their end. */
+static struct ending {
+    struct course *course;
+    struct clone clone;
+    struct ending *next;
+} * endings;
+
+void clones_note_news(void) {
+    has_news = true;
+}
+
+static struct epoch **link_to(const struct epoch *epoch) {
+    struct epoch **link = &epochs;
+    while (*link != epoch)
+        link = &(*link)->next;
+    return link;
+}
+
+static void let_clone_go(struct epoch *epoch) {
+    if (!epoch->clone.tid)
+        return;
+    figures_add_clone(&epoch->course->figures, epoch->clone.tid);
+    kill(epoch->clone.tid, SIGKILL);
+    struct ending *ending = allocate(sizeof *ending);
+    *ending = (struct ending){epoch->course, epoch->clone, endings};
+    endings = ending;
+    epoch->clone = (struct clone){0}, epoch->busy_since = 0;
+    task_find(ending->clone.tid)->epoch = NULL;
+    has_news = true;
+}
+
+static void conclude_oldest(struct epoch *epoch, struct verdict verdict) {
+    struct stretch *stretch = epoch->stretches;
+    epoch->stretches = stretch->next;
+    verdict.number = stretch->inquiry;
+    inquiry_conclude(&verdict);
+    free(stretch);
+    has_news = true;
+}
+
+void epoch_fail(struct epoch *epoch, enum answer answer, uint32_t check, const char *format, ...) {
+    struct verdict verdict = {.answer = answer, .check = check};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(verdict.finding, sizeof verdict.finding, format, arguments);
+    va_end(arguments);
+    if (answer == FLAGGED && epoch->course->replay->audits)
+        return epoch->stretches ? conclude_oldest(epoch, verdict) : (void)0;
+    if (epoch->failure.answer == PENDING)
+        epoch->failure = verdict;
+    let_clone_go(epoch);
+    has_news = true;
+    struct epoch *before = epoch_before(epoch);
+    if (before)
+        epoch_fail(before, answer, check, "%s", verdict.finding);
+}
+
+struct epoch *epoch_new(struct course *course, struct clone clone, const struct failure *failure) {
+    struct epoch *epoch = *link_to(NULL) = allocate(sizeof *epoch);
+    *epoch = (struct epoch){course, clone, .busy_since = monotonic_nanoseconds()};
+    if (clone.tid) {
+        struct task *task = task_add(clone.tid);
+        task_join(task, course->image, NULL);
+        task->has_run = task->is_clone = true, task->epoch = epoch;
+        figures_note_clones(&course->figures, ++course->clone_count);
+        if (clone.is_ready)
+            schedule_resume(task, 0);
+    }
+    if (!clone.is_ready)
+        epoch_fail(epoch, UNCHECKED, course->replay->first_check, "%s", failure->message);
+    return epoch;
+}
+
+void epoch_add(struct epoch *epoch, const struct script *script, uint64_t inquiry) {
+    if (epoch->clone.tid && script->size &&
+        !tracee_write_memory(epoch->clone.tid, SCRIPT_AREA + epoch->script_size, script->bytes,
+                             script->size))
+        epoch_fail(epoch, UNCHECKED, epoch->course->replay->first_check,
+                   "a clone can't be given its script: %m");
+    struct stretch **link = &epoch->stretches;
+    while (*link)
+        link = &(*link)->next;
+    *(*link = allocate(sizeof **link)) =
+        (struct stretch){epoch->script_size += script->size, inquiry, NULL};
+    has_news = true;
+}
+
+void epoch_end(struct epoch *epoch, struct epoch *goal, bool searches) {
+    epoch->is_over = has_news = true, epoch->goal = goal, epoch->searches = searches;
+    if (goal && !goal->clone.tid)
+        epoch_fail(epoch, UNCHECKED, goal->failure.check, "%s", goal->failure.finding);
+}
+
+struct epoch *epoch_before(const struct epoch *epoch) {
+    FOR_EACH_EPOCH (each)
+        if (each->goal == epoch && each->clone.tid && (each->searches || !each->has_survey))
+            return each;
+    return NULL;
+}
+
+bool epoch_has_turn(const struct epoch *epoch) {
+    const struct epoch *first = epochs;
+    while (first->course != epoch->course)
+        first = first->next;
+    return first == epoch;
+}
+
+static bool has_work(const struct epoch *epoch) {
+    return epoch->clone.tid && epoch->given < epoch->script_size &&
+           (!epoch->goal || epoch->has_survey) && !epoch_before(epoch) &&
+           (epoch->course->replay->briefing.taint != TAINT_INLINE || epoch_has_turn(epoch));
+}
+
+/* The oldest come first, since output waits for those. */
+static bool has_core(const struct epoch *epoch) {
+    uint32_t taken = 0;
+    bool is_older = true;
+    FOR_EACH_EPOCH (each) {
+        is_older &= each != epoch;
+        if (each != epoch)
+            taken += each->busy_since ? each->given > 0 : is_older && has_work(each);
+    }
+    return taken < epoch->course->replay->workers;
+}
+
+bool epoch_goes_on(struct epoch *epoch, uint64_t done) {
+    done = done < epoch->given ? done : epoch->given;
+    while (epoch->stretches && epoch->stretches->end <= done)
+        conclude_oldest(epoch, (struct verdict){.answer = PASSED});
+    if (epoch->is_over && done == epoch->script_size && !epoch_before(epoch))
+        let_clone_go(epoch);
+    return has_work(epoch) && has_core(epoch);
+}
+
+void clone_has_gone(struct task *task) {
+    if (task->epoch)
+        epoch_fail(task->epoch, UNCHECKED, task->epoch->course->replay->first_check,
+                   "a clone has been killed");
+    struct ending **link = &endings, *ending;
+    while ((ending = *link)->clone.tid != task->tid)
+        link = &ending->next;
+    struct course *course = ending->course;
+    course->zombies = resize(course->zombies, course->zombie_count + 1, sizeof *course->zombies);
+    course->zombies[course->zombie_count++] = ending->clone.own_pid;
+    course->clone_count--;
+    *link = ending->next;
+    free(ending);
+    has_news = true;
+}
+
+size_t clones_in_flight(const struct course *course) {
+    size_t count = 0;
+    FOR_EACH_EPOCH (each)
+        count += each->course == course && each->is_over;
+    return count;
+}
+
+void clones_dismiss(const struct course *course) {
+    FOR_EACH_EPOCH (each)
+        if (each->course == course)
+            let_clone_go(each);
+}
+
+void clones_mind_the_time(void) {
+    uint64_t now = monotonic_nanoseconds();
+    FOR_EACH_EPOCH (each) {
+        const struct replay *replay = each->course->replay;
+        if (each->clone.tid && each->busy_since &&
+            now - each->busy_since > replay->patience + WORST_SLOWDOWN * each->length)
+            epoch_fail(each, UNCHECKED, replay->first_check,
+                       "a clone has not come to an end within the check's `timeout`");
+    }
+}
+
+static void remove_epoch(struct epoch *epoch) {
+    *link_to(epoch) = epoch->next;
+    FOR_EACH_EPOCH (each) {
+        each->goal = each->goal == epoch ? NULL : each->goal;
+        if (each->course == epoch->course && each->clone.tid && epoch_has_turn(each))
+            tracee_write_memory(each->clone.tid,
+                                TRANSLATOR_BASE + offsetof(struct briefing, has_turn),
+                                &(bool){true}, sizeof(bool));
+    }
+    free(epoch);
+    has_news = true;
+}
+
+/* After a failure, only audit mode hears of the stretches that follow it. */
+bool clones_advance(void) {
+    for (struct epoch *epoch = epochs, *next; epoch; epoch = next) {
+        next = epoch->next;
+        for (; !epoch->clone.tid && epoch->stretches; epoch->failure.answer = PASSED)
+            conclude_oldest(epoch, epoch->failure);
+        if (!epoch->clone.tid && epoch->is_over)
+            remove_epoch(epoch);
+    }
+    bool had_news = has_news;
+    has_news = false;
+    return had_news;
+}

@@ -1,0 +1,67 @@
+/* One process's way through its epochs. */
+#pragma once
+
+#include "figures.h"
+#include "replay.h"
+#include "replay/held_signals.h"
+#include "replay/transcript.h"
+#include "script.h"
+#include "tasks.h"
+
+struct course {
+    struct transcript transcript; /* of its latest call. First, so that its callback finds us. */
+    struct task *task;            /* NULL once it has gone, or has executed another program */
+    struct image *image;
+    struct replay *replay;
+    int map; /* the taint map's file, or -1 */
+
+    struct epoch *epoch; /* NULL across a call that no clone can repeat */
+    struct script script;
+    uint64_t inquiry; /* the number of the one that is open for this script, or zero */
+    bool is_script_full;
+
+    /*
+     * From a call or a signal until the program's own code runs again. A clone takes whatever
+     * registers the script ends this with, so restarts in between don't concern it.
+     */
+    bool is_in_kernel;
+    bool will_come_back; /* it is resumed only to make a call again, or to get a signal */
+    bool has_noted_call; /* at this stop */
+    bool is_replayed;    /* that call */
+    uint64_t since;      /* it has been in the kernel, or out of it */
+
+    struct held_signals held;
+    bool is_overdue; /* they have waited for a call too long */
+    bool may_be_signalled;
+    struct registers resumed; /* where it then would be */
+
+    bool traps_clock;
+    size_t clone_count; /* that have yet to end */
+    int *zombies;       /* that it has yet to reap, as it numbers them */
+    size_t zombie_count;
+
+    struct figures figures;
+    struct course *next;
+};
+
+extern struct course *courses;
+
+/* With a `parent`, whose checks must all have passed, it starts with a copy of its taint. */
+bool course_start(struct task *task, const struct course *parent);
+/* Nothing more of it is checked. It is freed after its last epoch. */
+void course_end(struct course *course);
+void courses_tidy(void);
+
+void course_enter_kernel(struct course *course);
+/* The process must be stopped, and not within a call that is still to run. */
+void course_begin_epoch(struct course *course);
+/* With `goes_on`, the clone that shows where it has ended also replays the next. */
+void course_end_epoch(struct course *course, const struct registers *between_calls, bool goes_on);
+/* Before its program ends. Returns whether the process had to make any call for that. */
+bool course_clean_up(struct course *course);
+
+void course_open_inquiry(struct course *course);
+/* Hands the script so far to the clone, whose verdict then ends the inquiry. */
+void course_submit(struct course *course);
+/* Ends the course too, and the process unless in audit mode. */
+void course_refuse(struct course *course, const char *finding);

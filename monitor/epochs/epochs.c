@@ -1,0 +1,238 @@
+#include "epochs.h"
+
+#include <sched.h>
+#include <time.h>
+
+#include "abi_x86_64.h"
+#include "calls.h"
+#include "checks/speculation.h"
+#include "clones.h"
+#include "hello.h"
+#include "operation.h"
+#include "processor.h"
+#include "requests.h"
+#include "signals.h"
+#include "steady.h"
+#include "tracee.h"
+
+#define TICK 25000000
+
+static uint64_t next_tick; /* or zero */
+
+bool epochs_concern(const struct task *task) {
+    return task->image->replay;
+}
+
+/* SIGIO wakes the tracer. An idle program has no open inquiry, and so no ticks. */
+static void want_tick(void) {
+    static timer_t timer;
+    static bool has_timer;
+    if (next_tick)
+        return;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGIO};
+    has_timer = has_timer || timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
+    next_tick = monotonic_nanoseconds() + TICK;
+    if (has_timer)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = TICK}, NULL);
+}
+
+static bool is_exec(const struct asc_call *call) {
+    return asc_operation_of(call->number)->family == ASC_FAMILY_EXEC;
+}
+
+static enum next_step make_again(struct task *task, const struct asc_call *call) {
+    tracee_make_call(task->tid, call);
+    task->restart.inside = false;
+    if (task->course)
+        task->course->will_come_back = true, task->course->has_noted_call = false;
+    return GO_ON;
+}
+
+/* The runtime's last greeting comes just before the program's own code. */
+static void start_first(struct task *task, const struct asc_call *call) {
+    task->image->replay->site = call->site;
+    if (!course_start(task, NULL))
+        return;
+    const char *obstacle = obstacle_at_start(task);
+    task->course->transcript.call = *call;
+    if (obstacle)
+        course_refuse(task->course, obstacle);
+    else if (!steady_process(task->tid, task->image->replay))
+        course_refuse(task->course, "the tracer can't write to the program's vDSO");
+}
+
+/* Returns whether the process has been taken away from its call. */
+static bool meet_call(struct course *course, const struct asc_call *call) {
+    struct task *task = course->task;
+    struct registers registers;
+    bool is_new = !course->is_in_kernel && !task->restart.active;
+    if (is_new && processor_read_before_call(task->tid, &registers))
+        script_add_registers(&course->script, STEP_RUN, &registers);
+    course_enter_kernel(course);
+    course->will_come_back = course->may_be_signalled = false, course->has_noted_call = true;
+    if (!task->restart.active && course_release_signals(course))
+        return true;
+
+    course->is_replayed = note_call(course, call);
+    const char *obstacle = obstacle_in(task->tid, call);
+    if (obstacle)
+        return course_refuse(course, obstacle), false;
+    bool is_due = course->epoch && (!course->is_replayed || course->is_script_full ||
+                                    course->epoch->length >= course->replay->epoch_length);
+    if (is_due && (is_new || !course->is_replayed))
+        return course_end_epoch(course, NULL, course->is_replayed), true;
+    course->is_replayed &= course->epoch != NULL;
+    return false;
+}
+
+/* A child of vfork, or a process that audit mode has given up on, has inherited the trap. */
+static bool frees_clock(struct task *task, const struct asc_call *call) {
+    if (task->course || !is_exec(call) || task->has_own_clock)
+        return false;
+    struct injection injection;
+    injection_begin(&injection, task->tid, task->image->replay->site);
+    steady_trap_clock(&injection, false);
+    injection_end(&injection);
+    return task->has_own_clock = true;
+}
+
+enum next_step epochs_called(struct task *task, const struct asc_call *call, uint32_t filter_data,
+                             enforcer *enforce) {
+    if (task->is_clone)
+        return clone_called(task, call);
+    const struct replay *replay = task->image->replay;
+    if (!replay->site && hello_is(call))
+        return start_first(task, call), make_again(task, call);
+    if (task->course && !task->course->has_noted_call ? meet_call(task->course, call)
+                                                      : frees_clock(task, call))
+        return make_again(task, call);
+
+    struct course *course = task->course;
+    /* Its clones are its children, and no other process should be left with them. */
+    if (course &&
+        (is_exec(call) || call->number == ASC_NR_exit_group || call->number == ASC_NR_exit)) {
+        if (course->clone_count)
+            return ASK_AGAIN_LATER;
+        if (course_clean_up(course))
+            return make_again(task, call);
+    }
+    bool is_clock = is_in(replay->clock_calls, call->site) && steady_has_stub(call);
+    enum next_step step = is_clock ? GO_ON : enforce(task, call, filter_data);
+    if (!course)
+        return step;
+    if (step == ASK_AGAIN_LATER)
+        return course_submit(course), step;
+    if (withheld_with(call))
+        tracee_answer(task->tid, -withheld_with(call));
+    course->has_noted_call = false;
+    return REPORT_RETURN;
+}
+
+void epochs_returned(struct task *task, bool has_returned) {
+    struct course *course = task->course;
+    struct call_state state;
+    if (!course || (course->will_come_back = !has_returned) ||
+        !tracee_read_state(task->tid, &state))
+        return;
+    if (course->transcript.call.number != ASC_NR_rt_sigreturn)
+        return note_result(course, state.result);
+    struct registers registers;
+    processor_read(task->tid, &registers);
+    script_add_registers(&course->script, STEP_LEAVE_HANDLER, &registers);
+    processor_add_vectors(&course->script, task->tid);
+    course->may_be_signalled = true;
+}
+
+static bool is_about_to_run(const struct course *course) {
+    struct call_state state;
+    return !course->will_come_back && !course->task->restart.active &&
+           tracee_read_state(course->task->tid, &state) &&
+           (state.call.number == UINT32_MAX || !is_restart_code(state.result));
+}
+
+static void leave_kernel(struct course *course) {
+    int tid = course->task->tid;
+    if (!course->epoch)
+        course_begin_epoch(course);
+    processor_read(tid, &course->resumed);
+    script_add_registers(&course->script, STEP_REGISTERS, &course->resumed);
+    course->may_be_signalled = course->may_be_signalled && has_pending_signal(tid);
+    course->is_in_kernel = false, course->since = monotonic_nanoseconds();
+    course_open_inquiry(course);
+}
+
+bool epochs_let_go_on(struct task *task, bool may_go_on) {
+    struct course *course = task->course;
+    if (!course)
+        return may_go_on;
+    if (task->place == AT_END || speculation_of(task)->has_failed)
+        return course_end(course), may_go_on;
+    const struct replay *replay = course->replay;
+    if (course->is_in_kernel &&
+        clones_in_flight(course) > (replay->speculates ? replay->workers : 0))
+        may_go_on = false;
+    if (!may_go_on && course->is_in_kernel)
+        return course_submit(course), false;
+    if (course->is_in_kernel && is_about_to_run(course))
+        leave_kernel(course);
+    want_tick();
+    return true;
+}
+
+int epochs_signalled(struct task *task, int signal) {
+    siginfo_t information;
+    if (task->is_clone)
+        return clone_signalled(task), 0;
+    if (task->course)
+        return course_signalled(task->course, signal);
+    return processor_read_signal(task->tid, &information) &&
+                   steady_answer_trap(task->tid, &information)
+               ? 0
+               : restart_on_signal(&task->restart, task->tid, signal);
+}
+
+/* A child of vfork has no memory of its own to replay. */
+void epochs_born(struct task *parent, struct task *child) {
+    const struct asc_call *call = parent->course ? &parent->course->transcript.call : NULL;
+    if (call && call->number != ASC_NR_vfork &&
+        !(call->number == ASC_NR_clone && call->arguments[0] & CLONE_VM) &&
+        course_start(child, parent->course))
+        child->course->transcript.call = *call;
+}
+
+void epochs_left(struct task *task) {
+    if (task->is_clone)
+        clone_has_gone(task);
+    else if (task->course)
+        course_end(task->course);
+    task->has_own_clock = false;
+}
+
+/* A program that waits for input has its script checked meanwhile. */
+static void tick(uint64_t now) {
+    next_tick = 0;
+    for (struct course *course = courses; course; course = course->next) {
+        if (!course->task)
+            continue;
+        if (course->is_in_kernel && now - course->since >= TICK)
+            course_submit(course);
+        if (course_mind_signals(course, now) || course->inquiry)
+            want_tick();
+    }
+}
+
+bool epochs_take_news(void) {
+    if (!courses)
+        return false;
+    uint64_t now = monotonic_nanoseconds();
+    if (next_tick && now >= next_tick)
+        tick(now);
+    clones_mind_the_time();
+    bool has_news = clones_advance();
+    courses_tidy();
+    return has_news;
+}
+
+bool epochs_expect_news(void) {
+    return courses;
+}

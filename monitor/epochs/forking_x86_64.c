@@ -1,0 +1,52 @@
+#include "forking.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+
+#include "abi_x86_64.h"
+#include "tracee.h"
+
+static bool has_failed(int64_t result) {
+    errno = (int)-result;
+    return result < 0;
+}
+
+static bool equip(int tid, const struct replay *replay, bool surveys, struct failure *failure) {
+    struct injection clone;
+    injection_begin(&clone, tid, replay->site);
+    /* Before the program goes on, or a pipe that it closes would stay open. */
+    if (has_failed(injection_call(&clone, ASC_NR_close_range, 0, UINT32_MAX)))
+        return fail(failure, "a clone can't close the program's descriptors: %m");
+    if (has_failed(injection_call(&clone, ASC_NR_mmap, TRANSLATOR_BASE, TRANSLATOR_SIZE,
+                                  PROT_READ | PROT_WRITE | PROT_EXEC,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE,
+                                  UINT64_MAX)))
+        return fail(failure, "a clone can't map its translator, which `ulimit -v`, `ulimit -d` and "
+                             "MemoryDenyWriteExecute forbid: %m");
+
+    struct user_regs_struct *registers = &clone.registers;
+    struct briefing briefing = replay->briefing;
+    briefing.fs_base = registers->fs_base, briefing.gs_base = registers->gs_base;
+    briefing.surveys = surveys;
+    registers->rip = briefing.entry, registers->orig_rax = UINT64_MAX, registers->eflags = 0;
+    return (tracee_write_memory(tid, TRANSLATOR_BASE, replay->translator,
+                                replay->translator_size) &&
+            tracee_write_memory(tid, TRANSLATOR_BASE, &briefing, sizeof briefing) &&
+            ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0) ||
+           fail(failure, "the translator can't be copied into a clone: %m");
+}
+
+/* With no signal at its end, the program's own waits pass it over. All signals stay blocked. */
+struct clone fork_clone(struct injection *program, const struct replay *replay, bool surveys,
+                        struct failure *failure) {
+    int64_t result = injection_call(program, ASC_NR_clone, 0);
+    struct clone clone = {program->child, (int)result, false};
+    if (has_failed(result) || !clone.tid)
+        fail(failure, "the program can't be forked, perhaps for `ulimit -u` or TasksMax: %m");
+    else if (!await_stop(clone.tid))
+        fail(failure, "a clone has been killed");
+    else
+        clone.is_ready = equip(clone.tid, replay, surveys, failure);
+    return clone;
+}

@@ -1,0 +1,72 @@
+#include "processor.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+#include "abi_x86_64.h"
+#include "tracee.h"
+
+/* In the part of an FXSAVE image that is left to software. */
+#define IMAGE_SIZE_AT 468
+#define LARGEST_FRAME (64 << 10)
+
+static bool read_registers(int tid, struct registers *registers, bool is_before_call) {
+    struct user_regs_struct r = {0};
+    bool is_stopped = ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0;
+    if (is_before_call)
+        r.rax = r.orig_rax, r.rip -= ASC_SYSCALL_INSTRUCTION_SIZE;
+    *registers = (struct registers){{r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8,
+                                     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15},
+                                    r.eflags,
+                                    r.rip,
+                                    r.fs_base,
+                                    r.gs_base};
+    return is_stopped;
+}
+
+bool processor_read(int tid, struct registers *registers) {
+    return read_registers(tid, registers, false);
+}
+
+bool processor_read_before_call(int tid, struct registers *registers) {
+    return read_registers(tid, registers, true);
+}
+
+bool processor_read_signal(int tid, siginfo_t *information) {
+    return ptrace(PTRACE_GETSIGINFO, tid, NULL, information) == 0;
+}
+
+void processor_add_vectors(struct script *script, int tid) {
+    char image[VECTORS_SIZE];
+    struct iovec room = {image, sizeof image};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) == 0)
+        script_add(script, (struct step){STEP_VECTORS, .byte_count = (uint32_t)room.iov_len},
+                   image);
+}
+
+/* The frame is a return address, a ucontext and a siginfo, and above those the vector registers. */
+void processor_add_frame(struct script *script, int tid) {
+    struct registers registers;
+    processor_read(tid, &registers);
+    uint64_t frame = registers.general[RSP], image = 0;
+    uint32_t image_size = 0;
+    tracee_read_memory(tid, frame + sizeof frame + offsetof(ucontext_t, uc_mcontext.fpregs), &image,
+                       sizeof image);
+    tracee_read_memory(tid, image + IMAGE_SIZE_AT, &image_size, sizeof image_size);
+    uint64_t size = image + image_size - frame;
+    if (size > LARGEST_FRAME)
+        return;
+    script_add_memory(script, (struct step){STEP_RECEIVE, false, (uint32_t)size, frame, size}, tid);
+    script_add(script, (struct step){STEP_ENTER_HANDLER, .address = frame}, NULL);
+    processor_add_vectors(script, tid);
+}
+
+void processor_divert(int tid, uint64_t address) {
+    struct user_regs_struct r;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
+        return;
+    r.rdi = r.rip, r.rip = address;
+    ptrace(PTRACE_SETREGS, tid, NULL, &r);
+}

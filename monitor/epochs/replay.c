@@ -1,0 +1,84 @@
+#include "replay.h"
+
+#include <cpuid.h>
+#include <fcntl.h>
+#include <sodium.h>
+
+#include "pool/workers.h"
+
+#define MILLISECOND 1000000ull
+
+static bool is_forbidden;
+
+void replay_forbid(void) {
+    is_forbidden = true;
+}
+
+static struct replay *load(const struct sealed *sealed, const char *name, struct failure *failure) {
+    struct stat status;
+    SCOPED_FD file = store_open_file(&sealed->store, name, O_RDONLY, &status);
+    if (file < 0)
+        return fail(failure, "can't read %s/%s: %m; " RESEAL, sealed->store.path, name), NULL;
+    struct replay *replay = allocate(sizeof *replay + (size_t)status.st_size);
+    replay->translator_size = (size_t)status.st_size;
+    if (read_exactly(file, replay->translator, replay->translator_size, 0) &&
+        replay->briefing.version == PROTOCOL_VERSION)
+        return replay;
+    free(replay);
+    return fail(failure, "%s/%s is of another version of asc; " RESEAL, sealed->store.path, name),
+           NULL;
+}
+
+static void add_check(struct replay *replay, const struct asc_check *check, uint32_t index) {
+    struct briefing *briefing = &replay->briefing;
+    uint64_t patience = check->timeout * 1000 * MILLISECOND;
+    replay->patience = patience > replay->patience ? patience : replay->patience;
+    replay->epoch_length = check->epoch * MILLISECOND;
+    if (check->occasions & ASC_WHEN_BRANCH) {
+        briefing->taint = replay->speculates ? TAINT_LOGGED : TAINT_INLINE;
+        replay->taint_check = index;
+    } else {
+        struct hint *hint = &briefing->hints[briefing->hint_count++];
+        *hint = (struct hint){.value = check->hint, .check = index};
+        memcpy(hint->weights, check->key, sizeof hint->weights);
+    }
+}
+
+static bool has_xsave(void) {
+    unsigned unused, features = 0;
+    __get_cpuid(1, &unused, &unused, &features, &unused);
+    return features & bit_OSXSAVE;
+}
+
+bool replay_prepare(struct image *image, struct failure *failure) {
+    const struct asc_table *table = &image->sealed.table;
+    for (uint32_t i = 0; i < table->header->check_count; i++) {
+        const struct asc_check *check = &table->checks[i];
+        if (asc_scans_files(check))
+            continue;
+        if (is_forbidden || !has_xsave())
+            return fail(
+                failure, "the check at %s replays the program, which %s; use a copy without it",
+                table->strings + check->source,
+                is_forbidden ? "can't be done inside a recording" : "takes a processor with XSAVE");
+        if (!image->replay) {
+            if (!(image->replay = load(&image->sealed, table->strings + check->command, failure)))
+                return false;
+            image->replay->first_check = i;
+            image->replay->workers = workers_wanted(table->header);
+            image->replay->speculates = table->header->flags & ASC_FLAG_SPECULATES;
+            image->replay->audits = table->header->flags & ASC_FLAG_AUDIT;
+        }
+        add_check(image->replay, check, i);
+    }
+    return true;
+}
+
+bool replay_is_secret(const struct image *image, uint64_t index,
+                      const uint8_t window[SECRET_SIZE]) {
+    const struct asc_table *table = &image->sealed.table;
+    const struct asc_check *check = &table->checks[index % table->header->check_count];
+    uint8_t digest[sizeof check->digest];
+    crypto_generichash(digest, sizeof digest, window, SECRET_SIZE, check->key, sizeof check->key);
+    return asc_equal(digest, check->digest, sizeof digest);
+}

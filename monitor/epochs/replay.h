@@ -1,0 +1,30 @@
+/* What all the processes of one image need to have their epochs replayed. */
+#pragma once
+
+#include "image.h"
+#include "replay/loader.h"
+#include "translator/protocol.h"
+
+struct replay {
+    uint64_t epoch_length, patience; /* in nanoseconds */
+    uint32_t workers;
+    uint32_t first_check, taint_check; /* indexes in the table */
+    bool speculates, audits;
+
+    /* Once the first process has begun. */
+    uint64_t site; /* in the runtime, for the calls that we have it make */
+    struct range loader, clock_calls;
+
+    size_t translator_size;
+    union {
+        struct briefing briefing;
+        char translator[0];
+    };
+};
+
+/* Sets the image's `replay`, if one of its checks needs that. */
+bool replay_prepare(struct image *image, struct failure *failure);
+/* For a tracer that records the calls itself. */
+void replay_forbid(void);
+
+bool replay_is_secret(const struct image *image, uint64_t check, const uint8_t window[SECRET_SIZE]);

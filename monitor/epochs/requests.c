@@ -1,0 +1,192 @@
+#include "requests.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "abi_x86_64.h"
+#include "calls.h"
+#include "clones.h"
+#include "pool/message.h"
+#include "processor.h"
+#include "replay/machine.h"
+#include "spans.h"
+#include "tracee.h"
+
+#define WAIT INT64_MIN
+#define COPIED_AT_ONCE (1 << 16)
+
+struct words {
+    char text[FINDING_SIZE / 2];
+};
+
+static struct words place_of(const struct epoch *epoch, uint64_t address) {
+    const struct placement *placement = image_placement_at(epoch->course->image, address + 1);
+    struct words words;
+    snprintf(words.text, sizeof words.text, "%.250s%s%#" PRIx64,
+             placement ? placement->mapping.path : "", placement ? "+" : "",
+             address - (placement ? placement->bias : 0));
+    return words;
+}
+
+static void report_mishap(struct epoch *epoch, uint64_t mishap, uint64_t address) {
+    static const struct {
+        enum answer answer;
+        const char *words;
+    } mishaps[MISHAPS] = {
+        [OTHER_PATH] = {DIVERGED, "it has taken another way, to"},
+        [OTHER_REGISTERS] = {DIVERGED, "it has other registers at"},
+        [OTHER_MEMORY] = {DIVERGED, "it has other bytes in the memory at"},
+        [OTHER_VECTORS] = {DIVERGED, "it ends with other vector registers, at"},
+        [HAS_FAULTED] = {DIVERGED, "it has faulted, some time after"},
+        [UNTRANSLATABLE] = {UNCHECKED, "the translator can't follow the instruction at"},
+        [NO_MEMORY] = {UNCHECKED, "a clone can't get the memory at"},
+    };
+    epoch_fail(epoch, mishaps[mishap % MISHAPS].answer, epoch->course->replay->first_check, "%s %s",
+               mishaps[mishap % MISHAPS].words, place_of(epoch, address).text);
+}
+
+static bool copy_between(int to, uint64_t there, int from, uint64_t here, uint64_t size) {
+    static char bytes[COPIED_AT_ONCE];
+    for (uint64_t done = 0, piece; done < size; done += piece) {
+        piece = size - done < sizeof bytes ? size - done : sizeof bytes;
+        if (!tracee_read_memory(from, here + done, bytes, piece) ||
+            !tracee_write_memory(to, there + done, bytes, piece))
+            return false;
+    }
+    return true;
+}
+
+static void pass_on_survey(struct epoch *epoch, uint64_t count) {
+    struct epoch *before = epoch_before(epoch);
+    if (!before || before->has_survey)
+        return;
+    int tid = before->clone.tid;
+    before->has_survey =
+        copy_between(tid, GOAL_AREA, epoch->clone.tid, SURVEY_AREA,
+                     count * sizeof(struct sample)) &&
+        tracee_write_memory(tid, TRANSLATOR_BASE + offsetof(struct briefing, goal_count), &count,
+                            sizeof count);
+    if (!before->has_survey)
+        report_mishap(before, NO_MEMORY, GOAL_AREA);
+    clones_note_news();
+}
+
+static bool send_map(const struct epoch *epoch, int socket) {
+    SCOPED_FD process = process_open(epoch->clone.tid);
+    SCOPED_FD channel = process_borrow(process, socket);
+    return message_send(channel, "", 1, epoch->course->map, MSG_DONTWAIT);
+}
+
+static bool examine(struct epoch *epoch, uint64_t address, uint64_t check, uint64_t instruction) {
+    uint8_t window[SECRET_SIZE];
+    bool is_secret = tracee_read_memory(epoch->clone.tid, address, window, sizeof window) &&
+                     replay_is_secret(epoch->course->image, check, window);
+    explicit_bzero(window, sizeof window);
+    if (is_secret)
+        epoch_fail(epoch, FLAGGED, (uint32_t)check, "it was put at %#" PRIx64 " by %s", address,
+                   place_of(epoch, instruction).text);
+    return is_secret;
+}
+
+static int64_t give_script(struct epoch *epoch, uint64_t done) {
+    if (!epoch_goes_on(epoch, done))
+        return WAIT;
+    if (!epoch->given && epoch_has_turn(epoch))
+        tracee_write_memory(epoch->clone.tid, TRANSLATOR_BASE + offsetof(struct briefing, has_turn),
+                            &(bool){true}, sizeof(bool));
+    return (int64_t)(epoch->given = epoch->script_size);
+}
+
+static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
+    int tid = epoch->clone.tid;
+    int64_t count;
+    switch (arguments[0]) {
+    case ASK_FOR_SPANS:
+        if ((count = give_spans(tid)) < 0)
+            report_mishap(epoch, NO_MEMORY, SPANS_AREA);
+        return count;
+    case ASK_FOR_MAP:
+        if (!send_map(epoch, (int)arguments[1]))
+            epoch_fail(epoch, UNCHECKED, epoch->course->replay->taint_check,
+                       "a clone can't be given the taint map, which takes pidfd_getfd: %m");
+        return true;
+    case ASK_FOR_SCRIPT:
+        return give_script(epoch, arguments[1]);
+    case ASK_FOR_TURN:
+        return epoch_has_turn(epoch) ? 0 : WAIT;
+    case ASK_FOR_PAGE:
+        if (!epoch->goal ||
+            !copy_between(tid, arguments[2], epoch->goal->clone.tid, arguments[1], ASC_PAGE_SIZE))
+            report_mishap(epoch, OTHER_MEMORY, arguments[1]);
+        return 0;
+    case TELL_SURVEYED:
+        return pass_on_survey(epoch, arguments[1]), 0;
+    case TELL_SUSPICION:
+        return examine(epoch, arguments[1], arguments[2], arguments[3]);
+    case TELL_TAINT:
+        epoch_fail(epoch, FLAGGED, epoch->course->replay->taint_check,
+                   "the target of the branch at %s is tainted", place_of(epoch, arguments[1]).text);
+        return 0;
+    default:
+        return report_mishap(epoch, arguments[1], arguments[2]), 0;
+    }
+}
+
+/* Its only descriptors are a pair of sockets and the map, and it can open no other. */
+static bool is_private(const struct asc_call *call) {
+    const uint64_t *arguments = call->arguments;
+    switch (call->architecture == ASC_NATIVE_ARCHITECTURE ? call->number : UINT32_MAX) {
+    case ASC_NR_mmap:
+    case ASC_NR_mremap:
+    case ASC_NR_munmap:
+    case ASC_NR_brk:
+    case ASC_NR_arch_prctl:
+    case ASC_NR_socketpair:
+    case ASC_NR_recvmsg:
+    case ASC_NR_fallocate:
+        return true;
+    case ASC_NR_madvise:
+        return discards(arguments[2]);
+    case ASC_NR_prctl:
+        return arguments[0] == PR_SET_NAME || arguments[0] == PR_SET_TSC;
+    default:
+        return call->number == ASC_NR_mprotect && call->architecture == ASC_NATIVE_ARCHITECTURE;
+    }
+}
+
+static bool may_make(const struct task *task, const struct asc_call *call) {
+    return is_private(call) &&
+           !(call->number == ASC_NR_mprotect && opens_shared_memory(task->tid, call));
+}
+
+enum next_step clone_called(struct task *task, const struct asc_call *call) {
+    struct epoch *epoch = task->epoch;
+    if (epoch && call->number != REQUEST_NUMBER && may_make(task, call))
+        return GO_ON;
+    if (epoch && call->number != REQUEST_NUMBER)
+        report_mishap(epoch, OTHER_PATH, call->site);
+    int64_t result = task->epoch ? serve(epoch, call->arguments) : WAIT;
+    /* One that has been killed stays until that takes effect. */
+    if (!task->epoch)
+        return ASK_AGAIN_LATER;
+    if (result == WAIT && epoch->busy_since)
+        clones_note_news();
+    epoch->busy_since = result == WAIT      ? 0
+                        : epoch->busy_since ? epoch->busy_since
+                                            : monotonic_nanoseconds();
+    if (result != WAIT)
+        tracee_answer(task->tid, result);
+    return result == WAIT ? ASK_AGAIN_LATER : GO_ON;
+}
+
+/* The translator has no handlers: it tries pages that way, and explains any other fault. */
+void clone_signalled(struct task *task) {
+    siginfo_t information;
+    if (task->epoch && processor_read_signal(task->tid, &information) &&
+        machine_has_faulted(&information))
+        processor_divert(task->tid, task->epoch->course->replay->briefing.fault_entry);
+}

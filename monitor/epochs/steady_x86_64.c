@@ -1,0 +1,136 @@
+#include "steady.h"
+
+#include <asm/prctl.h>
+#include <cpuid.h>
+#include <fcntl.h>
+#include <linux/rseq.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+
+#include "abi_x86_64.h"
+#include "replay/machine.h"
+
+#define CPUID "\x0f\xa2"
+#define STUB_SIZE 32
+#define TRANSACTIONS (1 << 4 | 1 << 11) /* HLE and RTM */
+
+static const struct {
+    const char *name;
+    uint32_t number;
+} vdso_calls[] = {
+    {"__vdso_clock_gettime", ASC_NR_clock_gettime},
+    {"__vdso_clock_getres", ASC_NR_clock_getres},
+    {"__vdso_gettimeofday", ASC_NR_gettimeofday},
+    {"__vdso_time", ASC_NR_time},
+    {"__vdso_getcpu", ASC_NR_getcpu},
+    {"__vdso_getrandom", ASC_NR_getrandom},
+};
+
+/* The kernel maps the same vDSO into every process, so our own has the symbols. */
+static uint64_t offset_in_vdso(const char *name) {
+    const char *vdso = (const char *)getauxval(AT_SYSINFO_EHDR);
+    const Elf64_Ehdr *header = (const void *)vdso;
+    for (unsigned i = 0; vdso && i < header->e_shnum; i++) {
+        const Elf64_Shdr *sections = (const void *)(vdso + header->e_shoff), *table = &sections[i];
+        const Elf64_Sym *symbols = (const void *)(vdso + table->sh_offset);
+        for (size_t j = 0; table->sh_type == SHT_DYNSYM && j < table->sh_size / sizeof *symbols;
+             j++)
+            if (strcmp(vdso + sections[table->sh_link].sh_offset + symbols[j].st_name, name) == 0)
+                return symbols[j].st_value;
+    }
+    return 0;
+}
+
+static bool redirect(int tid, uint64_t function, uint64_t stub, uint32_t number) {
+    /* getrandom has a form that asks for the size of its state, which no system call has. */
+    static const char no_state[] =
+        "\x49\x83\xf8\xff\x75\x04\x6a\xda\x58\xc3"; /* r8 == -1: ENOSYS */
+    char code[STUB_SIZE] = "", call[] = "\xb8....\x0f\x05\xc3", jump[] = "\xe9....";
+    memcpy(call + 1, &number, sizeof number);
+    memcpy(jump + 1, &(int32_t){(int32_t)(stub - function - 5)}, sizeof(int32_t));
+    memcpy(number == ASC_NR_getrandom ? stpcpy(code, no_state) : code, call, sizeof call);
+    return machine_fill(tid, stub, code, sizeof code) && machine_fill(tid, function, jump, 5);
+}
+
+/* libc has its addresses already. The stubs go where only its section headers or padding were. */
+static bool redirect_vdso(int tid, const struct mapping *vdso, struct range *stubs) {
+    *stubs = (struct range){vdso->end - STUB_SIZE * ASC_COUNT(vdso_calls), vdso->end};
+    for (size_t i = 0; i < ASC_COUNT(vdso_calls); i++) {
+        uint64_t offset = offset_in_vdso(vdso_calls[i].name);
+        if (offset && !redirect(tid, vdso->start + offset, stubs->start + i * STUB_SIZE,
+                                vdso_calls[i].number))
+            return false;
+    }
+    return true;
+}
+
+static uint64_t base_of_loader(int tid) {
+    Elf64_auxv_t entries[64] = {0};
+    SCOPED_FD process = process_open(tid);
+    SCOPED_FD vector = openat(process, "auxv", O_RDONLY | O_CLOEXEC);
+    (void)!read(vector, entries, sizeof entries);
+    for (size_t i = 0; i < ASC_COUNT(entries); i++)
+        if (entries[i].a_type == AT_BASE)
+            return entries[i].a_un.a_val;
+    return 0;
+}
+
+bool steady_process(int tid, struct replay *replay) {
+    struct injection injection;
+    struct __ptrace_rseq_configuration rseq = {0};
+    injection_begin(&injection, tid, replay->site);
+    /* The kernel writes the core's number there whenever it likes. */
+    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof rseq, &rseq);
+    if (rseq.rseq_abi_pointer)
+        injection_call(&injection, ASC_NR_rseq, rseq.rseq_abi_pointer, rseq.rseq_abi_size,
+                       RSEQ_FLAG_UNREGISTER, rseq.signature);
+    replay->briefing.traps_cpuid =
+        injection_call(&injection, ASC_NR_arch_prctl, ARCH_SET_CPUID, false) == 0;
+    injection_end(&injection);
+
+    replay->loader = find_loader(tid, base_of_loader(tid));
+    SCOPED(mappings_free) struct mappings mappings;
+    mappings_read_all(&mappings, tid);
+    for (size_t i = 0; i < mappings.count; i++)
+        if (strcmp(mappings.items[i].path, "[vdso]") == 0)
+            return redirect_vdso(tid, &mappings.items[i], &replay->clock_calls);
+    return true;
+}
+
+bool steady_has_stub(const struct asc_call *call) {
+    for (size_t i = 0; i < ASC_COUNT(vdso_calls); i++)
+        if (vdso_calls[i].number == call->number)
+            return call->architecture == ASC_NATIVE_ARCHITECTURE;
+    return false;
+}
+
+bool steady_trap_clock(struct injection *injection, bool traps) {
+    return injection_call(injection, ASC_NR_prctl, PR_SET_TSC,
+                          traps ? PR_TSC_SIGSEGV : PR_TSC_ENABLE) == 0;
+}
+
+/* Without the instructions whose results no replay could repeat. */
+static bool answer_cpuid(int tid) {
+    struct user_regs_struct r;
+    char code[sizeof CPUID] = "";
+    unsigned a, b, c, d;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0 ||
+        !machine_read_up_to(tid, r.rip, code, strlen(CPUID)) || strcmp(code, CPUID) != 0)
+        return false;
+    __cpuid_count((unsigned)r.rax, (unsigned)r.rcx, a, b, c, d);
+    if ((unsigned)r.rax == 1)
+        c &= ~(unsigned)bit_RDRND;
+    if ((unsigned)r.rax == 7 && (unsigned)r.rcx == 0)
+        b &= ~(unsigned)(bit_RDSEED | TRANSACTIONS), c &= ~(unsigned)bit_RDPID;
+    r.rax = a, r.rbx = b, r.rcx = c, r.rdx = d, r.rip += strlen(CPUID);
+    return ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
+}
+
+bool steady_answer_trap(int tid, const siginfo_t *information) {
+    unsigned length = machine_reads_clock(tid, information);
+    if (length)
+        machine_give_clock(tid, length, __builtin_ia32_rdtsc());
+    return length || (information->si_signo == SIGSEGV && information->si_code == SI_KERNEL &&
+                      answer_cpuid(tid));
+}

@@ -1,0 +1,24 @@
+#include "clone.h"
+
+#include "x86_64/machine.h"
+
+/* A page's address, plus one of these. */
+enum { READABLE = 1, UNREADABLE };
+static uint64_t known_pages[1024];
+
+_Noreturn void give_up(enum mishap mishap, uint64_t address) {
+    for (;;)
+        REQUEST(TELL_MISHAP, mishap, address);
+}
+
+bool is_readable(uint64_t address) {
+    uint64_t page = page_of(address);
+    uint64_t *known = &known_pages[page / ASC_PAGE_SIZE % ASC_COUNT(known_pages)];
+    if (*known != page + READABLE && *known != page + UNREADABLE)
+        *known = page + (peek(page) ? READABLE : UNREADABLE);
+    return *known == page + READABLE;
+}
+
+void forget_what_is_readable(void) {
+    memset(known_pages, 0, sizeof known_pages);
+}

@@ -1,0 +1,79 @@
+/* Runs one epoch again, in a fork of the program, step by step through its script. */
+#include <linux/prctl.h>
+
+#include "clone.h"
+#include "repeat.h"
+#include "secret.h"
+#include "survey.h"
+#include "taint/taint.h"
+#include "x86_64/frames.h"
+#include "x86_64/machine.h"
+#include "x86_64/run.h"
+
+__attribute__((section(".briefing"))) struct briefing briefing = {
+    .version = PROTOCOL_VERSION, .entry = (uint64_t)start, .fault_entry = (uint64_t)after_fault};
+
+static void receive(const struct step *step) {
+    /* What a call has left alone may be read-only. */
+    if (memcmp((const void *)step->address, step + 1, step->byte_count) != 0)
+        memcpy((void *)step->address, step + 1, step->byte_count);
+    taint_fill(step->address, step->size, step->is_input);
+    if (step->is_input && briefing.hint_count)
+        secret_scan(step->address, step->size, machine.registers.address);
+}
+
+static void take_result(const struct registers *registers) {
+    for (unsigned reg = 0; reg < GENERAL_REGISTERS; reg++)
+        if (machine.registers.general[reg] != registers->general[reg])
+            taint_fill(reg * sizeof(uint64_t), sizeof(uint64_t), false);
+    set_registers(registers);
+}
+
+static void take(const struct step *step) {
+    const void *bytes = step + 1;
+    switch ((enum step_kind)step->kind) {
+    case STEP_START:
+        return set_registers(bytes);
+    case STEP_RUN:
+        return run_to_call(bytes);
+    case STEP_RUN_TO:
+        return run_to_goal(bytes);
+    case STEP_COMPARE:
+        return compare_with_goal();
+    case STEP_EXPECT:
+        if (memcmp((const void *)step->address, bytes, step->byte_count) != 0)
+            give_up(OTHER_MEMORY, step->address);
+        return;
+    case STEP_RECEIVE:
+        return receive(step);
+    case STEP_REPEAT:
+        return repeat(bytes);
+    case STEP_COVER:
+        return taint_cover(step->address, step->size);
+    case STEP_REGISTERS:
+        return take_result(bytes);
+    case STEP_VECTORS:
+        return set_vectors(bytes, step->byte_count);
+    case STEP_ENTER_HANDLER:
+        return frame_save_taint(step->address);
+    case STEP_LEAVE_HANDLER:
+        return frame_restore_taint(), set_registers(bytes);
+    }
+}
+
+_Noreturn void play(void) {
+    SYSCALL(prctl, PR_SET_NAME, "asc-clone");
+    SYSCALL(prctl, PR_SET_TSC, PR_TSC_ENABLE);
+    if (briefing.surveys)
+        REQUEST(TELL_SURVEYED, survey());
+
+    uint64_t done = 0, size = REQUEST(ASK_FOR_SCRIPT, done);
+    run_prepare();
+    taint_prepare();
+    for (;; size = REQUEST(ASK_FOR_SCRIPT, done)) {
+        for (const struct step *step; done < size; done += step_size(step))
+            take(step = (const struct step *)(SCRIPT_AREA + done));
+        taint_catch_up();
+        secret_look_again();
+    }
+}

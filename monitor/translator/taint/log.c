@@ -1,0 +1,68 @@
+#include "log.h"
+
+#include "clone.h"
+#include "summary.h"
+
+#define SEGMENT_SIZE (512 << 10)
+/* A clone that has this much to merge waits for its turn. */
+#define BACKLOG_SIZE (256 << 20)
+
+enum item { SUMMARY, BULK };
+
+static struct record segment[SEGMENT_SIZE / sizeof(struct record) + LOG_SLACK];
+struct record *log_end = segment, *const log_limit = segment + ASC_COUNT(segment) - LOG_SLACK;
+
+/* Each item comes after a word with its kind. */
+static uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)], *backlog_end = backlog;
+
+static void merge_backlog(void) {
+    if (!briefing.has_turn)
+        REQUEST(ASK_FOR_TURN);
+    uint64_t began = cycles();
+    for (const uint32_t *item = backlog; item < backlog_end;) {
+        const void *content = item + 1;
+        if (*item == BULK)
+            map_change(content), item = (const void *)((const struct bulk *)content + 1);
+        else
+            item = merge(content);
+    }
+    backlog_end = backlog;
+    briefing.efforts.merging += cycles() - began;
+}
+
+static void keep(enum item kind, void *end) {
+    briefing.efforts.kept += (uint64_t)((char *)end - (char *)backlog_end);
+    *backlog_end = kind, backlog_end = end;
+    if (briefing.has_turn || (char *)end + sizeof kind + LARGEST_SUMMARY > (char *)(&backlog + 1))
+        merge_backlog();
+}
+
+void log_close_segment(void) {
+    briefing.efforts.logged += (uint64_t)(log_end - segment) * sizeof *segment;
+    for (const struct record *next = segment; next < log_end;) {
+        uint64_t began = cycles();
+        void *end = compress((struct summary *)(backlog_end + 1), &next, log_end);
+        briefing.efforts.compressing += cycles() - began;
+        keep(SUMMARY, end);
+    }
+    log_end = segment;
+}
+
+void log_record(struct record record) {
+    *log_end++ = record;
+    if (log_end >= log_limit)
+        log_close_segment();
+}
+
+void log_bulk(const struct bulk *bulk) {
+    log_close_segment();
+    struct bulk *kept = (struct bulk *)(backlog_end + 1);
+    *kept = *bulk;
+    briefing.efforts.logged += sizeof *bulk;
+    keep(BULK, kept + 1);
+}
+
+void log_merge(void) {
+    log_close_segment();
+    merge_backlog();
+}

@@ -1,0 +1,90 @@
+#include "map.h"
+
+#include <linux/falloc.h>
+#include <linux/mman.h>
+#include <sys/socket.h>
+
+#include "clone.h"
+
+#define REGION_SIZE (1ull << REGION_BITS)
+/* Windows overlap in the file, so that an access may straddle two regions. */
+#define WINDOW_SIZE (REGION_SIZE + MAP_REACH)
+
+uint8_t *windows[];
+static uint8_t *no_window;
+static int file;
+
+static uint8_t *open_window(int protection, int flags, int fd, uint64_t offset) {
+    static uint64_t next = FIRST_WINDOW;
+    uint64_t address = next;
+    if ((next += 2 * REGION_SIZE) > TRANSLATOR_END ||
+        SYSCALL(mmap, address, WINDOW_SIZE, protection, flags | MAP_FIXED_NOREPLACE, fd, offset) !=
+            (int64_t)address)
+        give_up(NO_MEMORY, address);
+    return (uint8_t *)address;
+}
+
+static uint8_t *open_region(uint64_t region) {
+    return open_window(PROT_READ | PROT_WRITE, MAP_SHARED, file, region << REGION_BITS);
+}
+
+static int receive_file(void) {
+    int ends[2];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    if (SYSCALL(socketpair, AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 ||
+        !REQUEST(ASK_FOR_MAP, ends[0]) || SYSCALL(recvmsg, ends[1], &message, MSG_DONTWAIT) < 0 ||
+        !message.msg_controllen)
+        give_up(NO_MEMORY, FIRST_WINDOW);
+    memcpy(ends, control + CMSG_LEN(0), sizeof(int));
+    return ends[0];
+}
+
+void map_open(void) {
+    file = receive_file();
+    windows[0] = open_region(0);
+    no_window = open_window(PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t region = 1; region < ASC_COUNT(windows); region++)
+        windows[region] = no_window;
+}
+
+uint8_t *map_at(uint64_t address) {
+    uint64_t region = (address >> REGION_BITS) % ASC_COUNT(windows);
+    if (windows[region] == no_window)
+        windows[region] = open_region(region);
+    return windows[region] + address % REGION_SIZE;
+}
+
+void map_cover(uint64_t start, uint64_t size) {
+    for (uint64_t at = start; at - start < size; at = (at | (REGION_SIZE - 1)) + 1)
+        map_at(at);
+}
+
+static void fill(uint64_t to, uint64_t size, uint8_t taint) {
+    /* This keeps the map no larger than the program. */
+    if (!taint && size > MAP_REACH &&
+        SYSCALL(fallocate, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, to, size) == 0)
+        return;
+    for (uint64_t done = 0; done < size; done += MAP_REACH)
+        memset(map_at(to + done), taint, smaller(size - done, MAP_REACH));
+}
+
+/* Through a buffer, since two windows may show the same bytes. */
+static void copy(uint64_t to, uint64_t from, uint64_t size) {
+    static uint8_t buffer[MAP_REACH];
+    for (uint64_t done = 0, piece; done < size; done += piece) {
+        piece = smaller(size - done, sizeof buffer);
+        uint64_t at = to < from ? done : size - done - piece;
+        memcpy(buffer, map_at(from + at), piece);
+        memcpy(map_at(to + at), buffer, piece);
+    }
+}
+
+void map_change(const struct bulk *bulk) {
+    if (bulk->kind == BULK_COPY)
+        return copy(bulk->to, bulk->from, bulk->size);
+    fill(bulk->to, bulk->size,
+         bulk->kind == BULK_REPEAT  ? *map_at(bulk->from)
+         : bulk->kind == BULK_TAINT ? UINT8_MAX
+                                    : 0);
+}

@@ -1,0 +1,75 @@
+#include "taint.h"
+
+#include "clone.h"
+#include "log.h"
+
+/* A bulk change ends the log's segment, which is worse than this many bytes' records. */
+#define SMALLEST_LOGGED_BULK (16 << 10)
+
+static bool has_alarmed;
+
+void raise_alarm(uint64_t instruction) {
+    /* Audit mode goes on after an alarm, and one for each part of the script is enough. */
+    if (!has_alarmed)
+        REQUEST(TELL_TAINT, instruction);
+    has_alarmed = true;
+}
+
+void taint_prepare(void) {
+    if (briefing.taint != NO_TAINT)
+        map_open();
+}
+
+void taint_cover(uint64_t start, uint64_t size) {
+    if (briefing.taint == TAINT_INLINE)
+        map_cover(start, size);
+}
+
+void taint_catch_up(void) {
+    if (briefing.taint == TAINT_LOGGED)
+        log_merge();
+    has_alarmed = false;
+}
+
+void taint_note(struct record record) {
+    if (briefing.taint == TAINT_INLINE)
+        record_apply(record);
+    else if (briefing.taint == TAINT_LOGGED)
+        log_record(record);
+}
+
+static void log_in_pieces(const struct bulk *bulk) {
+    static const enum record_kind kinds[] = {
+        [BULK_CLEAR] = CLEAR, [BULK_TAINT] = TAINT, [BULK_COPY] = STORE, [BULK_REPEAT] = STORE};
+    for (uint64_t done = 0; done < bulk->size;) {
+        unsigned piece = piece_of(bulk->size - done);
+        bool goes_down = bulk->kind == BULK_COPY && bulk->to - bulk->from < bulk->size;
+        uint64_t at = goes_down ? bulk->size - done - piece : done;
+        if (bulk->kind == BULK_COPY)
+            log_record(make_record(LOAD, SCRATCH, bulk->from + at, piece, false));
+        log_record(make_record(kinds[bulk->kind], SCRATCH, bulk->to + at, piece, false));
+        done += piece;
+    }
+}
+
+static void change(struct bulk bulk) {
+    if (briefing.taint == TAINT_INLINE)
+        map_change(&bulk);
+    else if (briefing.taint == TAINT_LOGGED)
+        (bulk.size < SMALLEST_LOGGED_BULK ? log_in_pieces : log_bulk)(&bulk);
+}
+
+void taint_fill(uint64_t to, uint64_t size, bool is_tainted) {
+    change((struct bulk){is_tainted ? BULK_TAINT : BULK_CLEAR, to, 0, size});
+}
+
+void taint_copy(uint64_t to, uint64_t from, uint64_t size) {
+    change((struct bulk){BULK_COPY, to, from, size});
+}
+
+void taint_spread(uint64_t to, uint64_t size, unsigned reg, unsigned width) {
+    taint_note(make_record(CLEAR, 0, SCRATCH, WIDEST, false));
+    taint_note(make_record(LOAD, SCRATCH, reg * sizeof(uint64_t), width, false));
+    taint_note(make_record(SPREAD, SCRATCH, SCRATCH, WIDEST, false));
+    change((struct bulk){BULK_REPEAT, to, SCRATCH, size});
+}

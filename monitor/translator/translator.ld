@@ -1,0 +1,13 @@
+/* One flat image for a fixed address, TRANSLATOR_BASE. Stores slow down code on the same page. */
+ENTRY(start)
+SECTIONS {
+    .image 0x4a0000000000 : {
+        KEEP(*(.briefing))
+        *(.data .data.* .got .got.plt)
+        . = ALIGN(4096);
+        *(.text .text.* .rodata .rodata.* .library)
+    } = 0
+    .bss ALIGN(4096) : { *(.bss .bss.*) }
+    /DISCARD/ : { *(.note.* .comment .eh_frame) }
+}
+ASSERT(ADDR(.bss) + SIZEOF(.bss) <= ADDR(.image) + 0x20000000, "it reaches the tracer's areas")

@@ -1,0 +1,125 @@
+#include "run.h"
+
+#include <asm/prctl.h>
+
+#include "cache.h"
+#include "clone.h"
+#include "machine.h"
+#include "strings.h"
+#include "survey.h"
+#include "taint/log.h"
+#include "taint/taint.h"
+#include "translate.h"
+
+#define ARITHMETIC_FLAGS 0xcd5 /* and the direction */
+#define TRAP_FLAG 0x100
+
+static struct registers *const now = &machine.registers;
+static const struct registers *probed_goal;
+
+/* The decoder's stack protector reads a word there, even before a static program has set it. */
+static void set_fs_base(uint64_t base) {
+    static uint64_t stand_in[8];
+    SYSCALL(arch_prctl, ARCH_SET_FS, base ? base : (uint64_t)stand_in);
+}
+
+void run_prepare(void) {
+    now->fs_base = briefing.fs_base, now->gs_base = briefing.gs_base;
+    if (!now->fs_base)
+        set_fs_base(0);
+    cache_forget_all();
+}
+
+void set_registers(const struct registers *registers) {
+    if (now->fs_base != registers->fs_base || now->gs_base != registers->gs_base) {
+        set_fs_base(registers->fs_base);
+        SYSCALL(arch_prctl, ARCH_SET_GS, registers->gs_base);
+        cache_forget_all();
+    }
+    *now = *registers;
+    now->flags &= ~(uint64_t)TRAP_FLAG;
+}
+
+_Noreturn void has_faulted(void) {
+    /* An alarm that is still in the log explains more than the fault that it has led to. */
+    static bool has_before;
+    if (!has_before)
+        has_before = true, taint_catch_up();
+    give_up(HAS_FAULTED, now->address);
+}
+
+static _Noreturn void diverge(enum mishap mishap) {
+    taint_catch_up();
+    give_up(mishap, now->address);
+}
+
+static const uint8_t *block_at(uint64_t address) {
+    uint8_t *block = cache_find(address);
+    if (block)
+        return block;
+    cache_add(address, block = code);
+    if (probed_goal && address == probed_address)
+        emit_probe(probed_goal);
+    translate_block(address);
+    return block;
+}
+
+/* Returns where to go on, or NULL if this exit ends the run. */
+static const uint8_t *serve(const struct exit exit) {
+    switch (exit.kind) {
+    case EXIT_ALARM:
+        return raise_alarm(exit.address), exit.code;
+    case EXIT_LOG_IS_FULL:
+        return log_close_segment(), exit.code;
+    case EXIT_MASKED_MOVE:
+        return run_masked_move(&exit.move), exit.code;
+    case EXIT_PROBE:
+        return has_reached_goal() ? NULL : exit.code;
+    default:
+        now->address = exit.kind == EXIT_INDIRECT ? machine.target : exit.address;
+    }
+    if (exit.kind == EXIT_UNTRANSLATABLE || exit.kind == EXIT_UNREADABLE)
+        diverge(exit.kind == EXIT_UNREADABLE ? OTHER_PATH : UNTRANSLATABLE);
+    if (exit.kind == EXIT_CALL)
+        return NULL;
+    if (exit.kind == EXIT_STRING)
+        run_string(probed_goal);
+
+    bool has_lost_exit = cache_make_room();
+    const uint8_t *block = block_at(now->address);
+    if (exit.kind == EXIT_INDIRECT)
+        cache_add_landing(now->address, block);
+    else if (exit.kind == EXIT_BRANCH && !has_lost_exit)
+        aim(exit.code, block);
+    return block;
+}
+
+static void run_from(const uint8_t *block) {
+    for (; block; block = serve(*exit_taken()))
+        enter_code(block);
+}
+
+void run_to_call(const struct registers *goal) {
+    cache_make_room();
+    run_from(block_at(now->address));
+    if (now->address != goal->address)
+        diverge(OTHER_PATH);
+    /* The call had overwritten these two before the tracer saw them. */
+    for (unsigned reg = 0; reg < GENERAL_REGISTERS; reg++)
+        if (reg != RCX && reg != R11 && now->general[reg] != goal->general[reg])
+            diverge(OTHER_REGISTERS);
+    if ((now->flags ^ goal->flags) & ARITHMETIC_FLAGS)
+        diverge(OTHER_REGISTERS);
+}
+
+void run_to_goal(const struct registers *goal) {
+    probed_goal = goal, probed_address = goal->address;
+    cache_forget_all();
+    run_from(block_at(now->address));
+    if (exit_taken()->kind != EXIT_PROBE)
+        diverge(OTHER_PATH);
+    cache_make_room();
+    const uint8_t *last_check = code;
+    translate_last_check(goal->address);
+    run_from(last_check);
+}

@@ -1,0 +1,208 @@
+#include "translate.h"
+
+#include "cache.h"
+#include "clone.h"
+#include "machine.h"
+#include "propagation.h"
+#include "strings.h"
+#include "survey.h"
+
+#define LONGEST_BLOCK 64
+
+uint64_t probed_address;
+
+/* The tracer answers these for the program, so the script has their results. */
+static bool is_answered(const struct instruction *instruction) {
+    ZydisMnemonic mnemonic = instruction->decoded.mnemonic;
+    return mnemonic == ZYDIS_MNEMONIC_SYSCALL || mnemonic == ZYDIS_MNEMONIC_RDTSC ||
+           mnemonic == ZYDIS_MNEMONIC_RDTSCP ||
+           (mnemonic == ZYDIS_MNEMONIC_CPUID && briefing.traps_cpuid);
+}
+
+/* It would leave the cache, or store where no check can follow. */
+static bool is_untranslatable(const struct instruction *instruction) {
+    ZydisInstructionCategory category = category_of(instruction);
+    ZydisMnemonic mnemonic = instruction->decoded.mnemonic;
+    return instruction->decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
+           (category == ZYDIS_CATEGORY_RET && mnemonic != ZYDIS_MNEMONIC_RET) ||
+           category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_SCATTER ||
+           mnemonic == ZYDIS_MNEMONIC_XBEGIN || mnemonic == ZYDIS_MNEMONIC_WRFSBASE ||
+           mnemonic == ZYDIS_MNEMONIC_WRGSBASE;
+}
+
+static const operand *store_of(const struct instruction *instruction) {
+    FOR_EACH_OPERAND (each, instruction)
+        if (briefing.hint_count && is_memory(each) && is_written(each))
+            return each;
+    return NULL;
+}
+
+static void emit_checks_before(const struct instruction *instruction) {
+    const operand *store = store_of(instruction);
+    if (briefing.taint != NO_TAINT)
+        propagate(instruction);
+    if (store)
+        emit_capture(instruction, store, &machine.store);
+}
+
+static void emit_checks_after(const struct instruction *instruction) {
+    const operand *store = store_of(instruction);
+    if (!store)
+        return;
+    emit_spill(RAX);
+    emit_store_constant(at_own(&machine.store_size),
+                        is_state_image(store) ? VECTORS_SIZE : store->size / 8u, 4);
+    emit_constant(RAX, instruction->address);
+    emit(MOVE_TO_MEMORY, 8, RAX, at_own(&machine.storer));
+    emit(LOAD_ADDRESS, 8, RAX, at_own(code));
+    uint8_t *way_back = code;
+    aim(way_back, emit_jump(ALWAYS, after_store));
+    emit_unspill(RAX);
+}
+
+static void emit_plain(const struct instruction *instruction) {
+    emit_checks_before(instruction);
+    emit_copy(instruction);
+    emit_checks_after(instruction);
+}
+
+static void emit_branch(unsigned condition, uint64_t taken, uint64_t otherwise) {
+    uint8_t *first = condition == ALWAYS ? NULL : emit_jump(condition, NULL);
+    link_jump(emit_jump(ALWAYS, NULL), first ? otherwise : taken);
+    if (first)
+        link_jump(first, taken);
+}
+
+/* `opening` is a jump on rcx, whose distance is one byte and has been left out. */
+static uint8_t *emit_count_test(const void *opening, size_t size) {
+    emit_bytes(opening, size);
+    EMIT("\x02\xeb\x05"); /* past a jump past the next jump */
+    return emit_jump(ALWAYS, NULL);
+}
+
+static void emit_repetition(const struct instruction *instruction) {
+    ZydisInstructionAttributes attributes = instruction->decoded.attributes;
+    uint8_t *is_done = emit_count_test("\xe3", 1);
+    emit_plain(instruction);
+    flows_emit();
+    emit(LOAD_ADDRESS, 8, RCX, at_register(RCX, -1));
+    emit_branch(attributes & ZYDIS_ATTRIB_HAS_REPE    ? IF_EQUAL
+                : attributes & ZYDIS_ATTRIB_HAS_REPNE ? IF_UNEQUAL
+                                                      : ALWAYS,
+                instruction->address, instruction->next);
+    link_jump(is_done, instruction->next);
+}
+
+static void emit_target(const struct instruction *instruction) {
+    const operand *first = instruction->operands;
+    bool returns = category_of(instruction) == ZYDIS_CATEGORY_RET;
+    if (!returns && !is_memory(first))
+        return emit(MOVE_TO_MEMORY, 8, number_of(first->reg.value), at_own(&machine.target));
+    emit_spill(RAX);
+    if (!returns)
+        emit_address(instruction, first);
+    emit_load(RAX, at_register(returns ? RSP : RAX, 0), 8);
+    emit(MOVE_TO_MEMORY, 8, RAX, at_own(&machine.target));
+    emit_unspill(RAX);
+    if (returns)
+        emit(LOAD_ADDRESS, 8, RSP,
+             at_register(RSP, 8 + (uint16_t)instruction->decoded.raw.imm[0].value.u));
+}
+
+static void emit_transfer(const struct instruction *instruction) {
+    const ZydisDecodedInstruction *decoded = &instruction->decoded;
+    uint64_t target = instruction->next + decoded->raw.imm[0].value.u;
+    emit_checks_before(instruction);
+    flows_emit();
+    if (is_indirect_branch(instruction))
+        emit_target(instruction);
+    if (category_of(instruction) == ZYDIS_CATEGORY_CALL) {
+        emit_spill(RAX);
+        emit_constant(RAX, instruction->next);
+        EMIT("\x50"); /* push rax */
+        emit_unspill(RAX);
+        emit_checks_after(instruction);
+    }
+
+    if (is_indirect_branch(instruction)) {
+        emit_indirect_jump();
+    } else if (category_of(instruction) != ZYDIS_CATEGORY_COND_BR) {
+        emit_branch(ALWAYS, target, 0);
+    } else if (decoded->opcode < 0xe0) {
+        emit_branch(decoded->opcode & 15, target, instruction->next);
+    } else {
+        uint8_t *taken = emit_count_test((const void *)instruction->address, decoded->length - 1u);
+        emit_branch(ALWAYS, instruction->next, 0);
+        link_jump(taken, target);
+    }
+}
+
+/* Returns whether the block has ended. */
+static bool translate(const struct instruction *instruction) {
+    bool is_transfer = instruction->decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
+    bool leaves = is_answered(instruction) || is_untranslatable(instruction);
+    if (leaves || is_repeated(instruction) || flows_are_many())
+        flows_emit();
+    if (leaves)
+        emit_exit(is_answered(instruction) ? EXIT_CALL : EXIT_UNTRANSLATABLE, instruction->address);
+    else if (is_bulk_string(instruction))
+        emit_exit(EXIT_STRING, instruction->address);
+    else if (is_repeated(instruction))
+        emit_repetition(instruction);
+    else if (is_transfer)
+        emit_transfer(instruction);
+    /* A breakpoint ends the epoch just after itself, and that is where the probe is. */
+    else if (category_of(instruction) != ZYDIS_CATEGORY_INTERRUPT)
+        emit_plain(instruction);
+    return leaves || is_repeated(instruction) || is_transfer;
+}
+
+void translate_block(uint64_t address) {
+    struct instruction instruction = {.next = address};
+    for (int count = 0; count == 0 || (count < LONGEST_BLOCK && instruction.next != probed_address);
+         count++) {
+        uint64_t at = instruction.next;
+        if (!decode(&instruction, at)) {
+            flows_emit();
+            emit_exit(is_readable(at) ? EXIT_UNTRANSLATABLE : EXIT_UNREADABLE, at);
+            return cache_note_source(address, at + ZYDIS_MAX_INSTRUCTION_LENGTH);
+        }
+        if (translate(&instruction))
+            return cache_note_source(address, instruction.next);
+    }
+    flows_emit();
+    emit_branch(ALWAYS, instruction.next, 0);
+    cache_note_source(address, instruction.next);
+}
+
+void emit_probe(const struct registers *goal) {
+    static uint64_t wanted[GENERAL_REGISTERS];
+    uint8_t *misses[GENERAL_REGISTERS + 1];
+    memcpy(wanted, goal->general, sizeof wanted);
+    emit_spill_flags();
+    emit_unspill(RAX);
+    for (int reg = 0; reg < GENERAL_REGISTERS; reg++) {
+        emit(COMPARE, 8, reg, at_own(&wanted[reg]));
+        misses[reg] = emit_jump(IF_UNEQUAL, NULL);
+    }
+    emit_load(RAX, at_own(&sentinel.word), 8);
+    emit_load(RAX, at_register(RAX, 0), 8);
+    emit(COMPARE, 8, RAX, at_own(&sentinel.value));
+    misses[GENERAL_REGISTERS] = emit_jump(IF_UNEQUAL, NULL);
+    emit_unspill_flags();
+    emit_exit(EXIT_PROBE, goal->address);
+    uint8_t *goes_on = emit_jump(ALWAYS, NULL);
+
+    for (size_t i = 0; i < ASC_COUNT(misses); i++)
+        aim(misses[i], code);
+    emit_unspill_flags();
+    aim(goes_on, code);
+}
+
+void translate_last_check(uint64_t address) {
+    struct instruction instruction;
+    if (briefing.taint != NO_TAINT && decode(&instruction, address) &&
+        is_indirect_branch(&instruction))
+        propagate(&instruction), flows_emit();
+    emit_exit(EXIT_CALL, address);
+}
