@@ -20,6 +20,7 @@ RECORDER_SOURCES := $(wildcard runtime/recorder/*.[cS]) kernel-verifier/trace.c
 .PHONY: native
 native: $(addprefix $(NATIVE)/,asc-verifier asc-tandem runtime.bin runtime-recording.bin \
 	include/asc_trace.h)
+native: $(NATIVE)/asc-simulator
 
 # asc works without the daemon, so a host that can't build it gets the rest.
 ifeq ($(shell echo | $(BPF_CC) -fsyntax-only -include bpf/libbpf.h -x c - 2>&1),)
@@ -49,6 +50,11 @@ $(NATIVE)/asc-verifier: $(MONITOR_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
 	$(CC) $(C_MONITOR) -static-pie -o $@ $(filter %.c,$^) -lsodium
 
 $(NATIVE)/asc-tandem: $(TANDEM_SOURCES) $(CORE_SOURCES) $(HEADERS) native.mk
+	@mkdir -p $(@D)
+	$(CC) $(C_MONITOR) -static-pie -o $@ $(filter %.c,$^) -lsodium
+
+$(NATIVE)/asc-simulator: $(wildcard monitor/model/*.c) monitor/common.c kernel-verifier/text.c \
+		$(HEADERS) native.mk
 	@mkdir -p $(@D)
 	$(CC) $(C_MONITOR) -static-pie -o $@ $(filter %.c,$^) -lsodium
 

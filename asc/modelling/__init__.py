@@ -1,0 +1,1 @@
+"""The Nicol and Okhravi model of what encrypted code costs, and its simulator."""

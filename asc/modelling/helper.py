@@ -1,0 +1,33 @@
+"""Runs asc-simulator, which answers in lines of JSON."""
+
+import json
+import subprocess
+from collections.abc import Callable, Sequence
+from typing import IO, Any
+
+from policygen.errors import AscError
+from rewriter.native import verifier_path
+
+
+def run_helper(
+    arguments: Sequence[str],
+    source: IO[bytes] | None = None,
+    on_line: Callable[[dict[str, Any]], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Returns the last line."""
+    path = verifier_path().with_name("asc-simulator")
+    if not path.is_file():
+        raise AscError(f"{path} has not been built", "run `make` in the checkout, or reinstall asc")
+    answer: dict[str, Any] = {}
+    with subprocess.Popen(
+        [path, *arguments], stdin=source or subprocess.DEVNULL, stdout=subprocess.PIPE
+    ) as helper:
+        assert helper.stdout
+        for line in helper.stdout:
+            on_line(answer := json.loads(line))
+    if status := helper.returncode:
+        how = f"status {status}" if status > 0 else f"signal {-status}"
+        raise AscError(
+            f"asc-simulator has ended with {how}", "if memory is short, simulate a smaller --memory"
+        )
+    return answer

@@ -1,0 +1,104 @@
+"""One pass over a lackey trace, which counts the misses of each memory and the faults on code."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from asc.modelling.code_x86_64 import read_code
+from asc.modelling.geometry import Geometry
+from asc.modelling.helper import run_helper
+from asc.modelling.paging import Eviction, Paging
+from policygen.errors import AscError
+
+# A stream needs a descriptor, and must not have been read from.
+Trace = Path | IO[bytes]
+_RECORD = "record it with `valgrind --tool=lackey --trace-mem=yes --log-file=TRACE CMD...`"
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What one memory asks of the next: as counts, or in the model, per reference."""
+
+    misses: float
+    write_backs: float
+
+    @property
+    def transfers(self) -> float:
+        return self.misses + self.write_backs
+
+
+@dataclass(frozen=True)
+class Counts:
+    references: int
+    instructions: int
+    foreign_lines: int
+    traffic: dict[str, Traffic]
+    faults: dict[int, int]
+
+
+def _hierarchy_options(geometry: Geometry) -> Iterator[str]:
+    cache = (geometry.line_size.bit_length() - 1, geometry.sets, geometry.ways)
+    pages = (geometry.page_size.bit_length() - 1, geometry.scratchpad_pages, geometry.memory_pages)
+    yield "-h" + ",".join(map(str, cache + pages))
+
+
+def _pager_options(paging: Paging) -> Iterator[str]:
+    yield from (f"-c{span.start},{len(span)}" for span in paging.code.segments)
+    yield from (f"-o{span.start},{len(span)}" for span in paging.code.opening)
+    if paging.code.is_fixed:
+        yield "-x"
+    option = "-f" if paging.eviction == Eviction.FIFO else "-l"
+    yield from (f"{option}{limit}" for limit in paging.limits)
+
+
+def _check(answer: dict[str, Any], name: str, paging: Paging | None) -> None:
+    if answer["ending"] == "unreadable":
+        raise AscError(f"can't read {name}", "give a file or a pipe that holds a trace")
+    if answer["ending"] == "malformed":
+        raise AscError(
+            f"line {answer['lines']} of {name} is a damaged reference",
+            f"{_RECORD}, so that no other output mixes in",
+        )
+    if not answer["instructions"]:
+        raise AscError(f"{name} has no instruction in lackey's format", f"unpack it, or {_RECORD}")
+    if answer["ending"] == "cut off":
+        raise AscError(
+            f"{name} ends in the middle of line {answer['lines'] + 1}",
+            "record it again with more space, or remove that line",
+        )
+    if paging and "faults" not in answer:
+        raise AscError(
+            f"{name} never reaches the entry point of {paging.code.path}",
+            "name the very file that valgrind ran, and keep the start of the trace",
+        )
+
+
+def count(
+    trace: Trace,
+    geometry: Geometry | None = None,
+    paging: Paging | None = None,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> Counts:
+    """`traffic` is empty without a geometry, and `faults` without paging."""
+    options = [*(_hierarchy_options(geometry) if geometry else ())]
+    options += _pager_options(paging) if paging else ()
+    with trace.open("rb") if isinstance(trace, Path) else nullcontext(trace) as stream:
+        answer = run_helper(options, stream, lambda line: on_progress(line["references"]))
+    _check(answer, str(trace) if isinstance(trace, Path) else "the trace", paging)
+    levels = ("cache", "scratchpad", "memory") if geometry else ()
+    return Counts(
+        answer["references"],
+        answer["instructions"],
+        answer["foreign_lines"],
+        {level: Traffic(*answer[level]) for level in levels},
+        dict(zip(paging.limits, answer["faults"], strict=True)) if paging else {},
+    )
+
+
+def count_faults(
+    trace: Trace, program: Path, limits: Iterable[int], eviction: Eviction = Eviction.FIFO
+) -> dict[int, int]:
+    """The faults on the original `program`'s own code, for each number of resident pages."""
+    return count(trace, paging=Paging(read_code(program), tuple(limits), eviction)).faults

@@ -1,0 +1,69 @@
+/* asc-simulator: the native half of `asc model`, which checks the values and words the errors. */
+#include <stdio.h>
+
+#include "common.h"
+#include "simulate.h"
+
+#define USAGE                                                                                      \
+    "usage: asc-simulator [-h LINE_BITS,SETS,WAYS,PAGE_BITS,SCRATCHPAD_PAGES,MEMORY_PAGES]\n"      \
+    "           [-c CODE_START,SIZE]... [-o OPENING_START,SIZE]... [-x] [-f|-l LIMIT]... <TRACE\n"
+#define MAX_COUNT (1ul << 30)
+
+static _Noreturn void refuse_usage(void) {
+    fputs(USAGE, stderr);
+    exit(2);
+}
+
+static uint64_t next_number(char **text, uint64_t least, uint64_t most) {
+    char *end;
+    uint64_t number = strtoull(*text, &end, 10);
+    if (end == *text || number < least || number > most)
+        refuse_usage();
+    *text = end + (*end == ',');
+    return number;
+}
+
+static struct frames next_frames(char **text, uint64_t least, enum eviction eviction) {
+    return make_frames((uint32_t)next_number(text, least, MAX_COUNT), eviction);
+}
+
+static struct hierarchy parse_hierarchy(char *text) {
+    struct hierarchy hierarchy = {.line_bits = (unsigned)next_number(&text, 1, 30)};
+    uint64_t sets = next_number(&text, 1, MAX_COUNT);
+    hierarchy.cache = make_cache(sets, next_number(&text, 1, MAX_COUNT / sets));
+    hierarchy.page_bits = (unsigned)next_number(&text, 1, 30);
+    hierarchy.scratchpad = next_frames(&text, 1, EVICT_LEAST_RECENT);
+    hierarchy.memory = next_frames(&text, 1, EVICT_LEAST_RECENT);
+    return hierarchy;
+}
+
+static struct span parse_span(char *text) {
+    uint64_t start = next_number(&text, 0, UINT64_MAX);
+    return (struct span){start, next_number(&text, 1, UINT64_MAX)};
+}
+
+int main(int count, char **words) {
+    struct hierarchy hierarchy = {0};
+    struct pager pager = {
+        .code = allocate((size_t)count * sizeof(struct span)),
+        .opening = allocate((size_t)count * sizeof(struct span)),
+        .limits = allocate((size_t)count * sizeof(struct frames)),
+    };
+    for (int option; (option = getopt(count, words, "h:c:o:xf:l:")) != -1;) {
+        char *value = optarg;
+        if (option == 'h')
+            hierarchy = parse_hierarchy(value);
+        else if (option == 'c')
+            pager.code[pager.code_count++] = parse_span(value);
+        else if (option == 'o')
+            pager.opening[pager.opening_count++] = parse_span(value);
+        else if (option == 'x')
+            pager.is_fixed = true;
+        else if (option == 'f' || option == 'l')
+            pager.limits[pager.limit_count++] =
+                next_frames(&value, 2, option == 'f' ? EVICT_FIRST_IN : EVICT_LEAST_RECENT);
+        else
+            refuse_usage();
+    }
+    simulate(hierarchy.page_bits ? &hierarchy : NULL, pager.opening_count ? &pager : NULL);
+}
