@@ -9,7 +9,7 @@ _SUBCOMMANDS = (
     *("seal", "refresh", "rekey"),
     *("tandem", "record", "replay"),
     *("log", "why", "status", "doctor", "cflags"),
-    "export",
+    *("export", "model"),
 )
 
 

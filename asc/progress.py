@@ -1,4 +1,4 @@
-"""A spinner that names the file being analysed, on a terminal only."""
+"""A spinner that says what is being worked on, on a terminal only."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from asc.output import printable
 
 
 @contextmanager
-def analysis_progress(first: str = "reading") -> Iterator[Callable[[Path], None]]:
+def status_line(first: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -18,4 +18,10 @@ def analysis_progress(first: str = "reading") -> Iterator[Callable[[Path], None]
     from rich.text import Text
 
     with Console(stderr=True).status(first) as status:
-        yield lambda path: status.update(Text(printable(f"analysing {path}")))
+        yield lambda text: status.update(Text(printable(text)))
+
+
+@contextmanager
+def analysis_progress(first: str = "reading") -> Iterator[Callable[[Path], None]]:
+    with status_line(first) as show:
+        yield lambda path: show(f"analysing {path}")

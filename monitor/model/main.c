@@ -2,11 +2,13 @@
 #include <stdio.h>
 
 #include "common.h"
+#include "measure.h"
 #include "simulate.h"
 
 #define USAGE                                                                                      \
     "usage: asc-simulator [-h LINE_BITS,SETS,WAYS,PAGE_BITS,SCRATCHPAD_PAGES,MEMORY_PAGES]\n"      \
-    "           [-c CODE_START,SIZE]... [-o OPENING_START,SIZE]... [-x] [-f|-l LIMIT]... <TRACE\n"
+    "           [-c CODE_START,SIZE]... [-o OPENING_START,SIZE]... [-x] [-f|-l LIMIT]... <TRACE\n" \
+    "       asc-simulator processor | fault\n"
 #define MAX_COUNT (1ul << 30)
 
 static _Noreturn void refuse_usage(void) {
@@ -42,7 +44,7 @@ static struct span parse_span(char *text) {
     return (struct span){start, next_number(&text, 1, UINT64_MAX)};
 }
 
-int main(int count, char **words) {
+static void simulate_with_options(int count, char **words) {
     struct hierarchy hierarchy = {0};
     struct pager pager = {
         .code = allocate((size_t)count * sizeof(struct span)),
@@ -66,4 +68,13 @@ int main(int count, char **words) {
             refuse_usage();
     }
     simulate(hierarchy.page_bits ? &hierarchy : NULL, pager.opening_count ? &pager : NULL);
+}
+
+int main(int count, char **words) {
+    if (count == 2 && strcmp(words[1], "processor") == 0)
+        measure_processor();
+    else if (count == 2 && strcmp(words[1], "fault") == 0)
+        measure_fault();
+    else
+        simulate_with_options(count, words);
 }

@@ -17,7 +17,8 @@ static const char *const endings[] = {
 static void refer(struct hierarchy *hierarchy, const struct reference *reference) {
     bool is_store = reference->access == ACCESS_STORE;
     uint64_t first = reference->address, last = last_byte(reference);
-    for (uint64_t line = first >> hierarchy->line_bits; line <= last >> hierarchy->line_bits; line++)
+    for (uint64_t line = first >> hierarchy->line_bits; line <= last >> hierarchy->line_bits;
+         line++)
         touch_line(&hierarchy->cache, line, is_store);
     for (uint64_t page = first >> hierarchy->page_bits; page <= last >> hierarchy->page_bits;
          page++) {

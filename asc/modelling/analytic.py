@@ -1,0 +1,82 @@
+"""The paper's section 6: what a memory reference costs on average, in nanoseconds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from asc.modelling.machine import Machine
+from asc.modelling.trace import Counts, Traffic
+
+
+class Scheme(StrEnum):
+    """Pages are encrypted when they leave for the disk, or already when they leave the chip."""
+
+    VM = "VM"
+    PM = "PM"
+
+
+@dataclass(frozen=True)
+class Locality:
+    """All per reference."""
+
+    instructions: float
+    cache: Traffic
+    scratchpad: Traffic
+    memory: Traffic
+
+    @classmethod
+    def of(cls, counts: Counts) -> Self:
+        rates = {
+            level: Traffic(total.misses / counts.references, total.write_backs / counts.references)
+            for level, total in counts.traffic.items()
+        }
+        return cls(counts.instructions / counts.references, **rates)
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The paper's ratios compare both schemes with a plain machine, which has a cache."""
+
+    cpu: float
+    encryption: float
+    disk: float
+    plain_cpu: float
+
+    @property
+    def normal(self) -> float:
+        return self.cpu + self.disk
+
+    @property
+    def workload(self) -> float:
+        return self.cpu + self.encryption
+
+    @property
+    def protected(self) -> float:
+        return self.workload + self.disk
+
+    @property
+    def slowdown(self) -> float:
+        return 1 + self.encryption / (self.plain_cpu + self.disk)
+
+    @property
+    def workload_ratio(self) -> float:
+        return self.workload / self.plain_cpu
+
+    def as_json(self) -> dict[str, float]:
+        times = ("cpu", "encryption", "disk", "normal", "workload", "protected")
+        return {name: getattr(self, name) for name in (*times, "slowdown", "workload_ratio")}
+
+
+def predict(machine: Machine, locality: Locality) -> dict[Scheme, Costs]:
+    memory, scratchpad = locality.memory, locality.scratchpad
+    executing = locality.instructions * machine.instruction
+    with_cache = executing + locality.cache.transfers * machine.line_transfer
+    with_scratchpad = executing + scratchpad.transfers * machine.page_copy
+    disk = memory.misses * machine.disk.mean_miss
+    disk += memory.write_backs * machine.disk.mean_write_back
+    return {
+        Scheme.VM: Costs(with_cache, memory.transfers * machine.page_cipher, disk, with_cache),
+        Scheme.PM: Costs(
+            with_scratchpad, scratchpad.transfers * machine.page_cipher, disk, with_cache
+        ),
+    }

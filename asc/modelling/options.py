@@ -1,0 +1,31 @@
+"""The kinds of value that `asc model` takes."""
+
+import math
+import re
+
+import click
+
+from asc.modelling.geometry import KIB
+
+
+def size(text: str) -> int:
+    if not (match := re.fullmatch(r"([0-9]{1,15})([KMG]?)", text.upper())):
+        raise click.BadParameter(f"{text!r} is no size; write it as 4096, 4K, 512M or 2G")
+    return int(int(match[1]) * KIB ** ("", "K", "M", "G").index(match[2]))
+
+
+def page_counts(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})*", text):
+        raise click.BadParameter(f"{text!r} is no list of numbers; write it as 4,8,16")
+    return tuple(sorted(set(map(int, text.split(",")))))
+
+
+def duration(text: str) -> float:
+    """click's own ranges let NaN through."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 1e-9 <= value <= 1e9:
+        raise click.BadParameter(f"{text!r} is no duration; give a positive number, with no unit")
+    return value

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+
+from tests.model.traces import record
+from tests.support import Lab, need
+
+
+@pytest.fixture(scope="session")
+def gzip():
+    return Path(need("gzip"))
+
+
+@pytest.fixture(scope="session")
+def gzip_trace(gzip):
+    lab = Lab()
+    return record(lab, gzip, lab.write("text", "to be packed\n" * 200))

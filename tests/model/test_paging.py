@@ -1,0 +1,97 @@
+"""Faults on a program's code, for each number of resident pages."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asc.modelling.code_x86_64 import Code, read_code
+from asc.modelling.paging import Eviction, Paging, doubling_limits
+from asc.modelling.trace import count, count_faults
+from policygen.errors import AscError
+from tests.model.traces import as_text, blocks, count_text, record
+
+PAGE = 4096
+CODE = Code(Path("app"), False, (range(PAGE, 9 * PAGE),), (range(4100, 4102), range(4102, 4105)))
+LOAD_ADDRESS = 0x108000
+OPENING = [("I", span.start, len(span)) for span in CODE.opening]
+
+near_boundaries = st.builds(
+    lambda page, offset: page * PAGE + offset, st.integers(0, 10), st.integers(-6, 6)
+)
+references = st.lists(
+    st.tuples(st.sampled_from("IL"), near_boundaries, st.integers(1, 8)), min_size=20, max_size=80
+)
+
+
+def loaded(made_up, load_address=LOAD_ADDRESS):
+    return as_text((kind, load_address + address, size) for kind, address, size in made_up)
+
+
+def faults_of(made_up, limits, eviction):
+    return count_text(loaded(OPENING + made_up), paging=Paging(CODE, limits, eviction)).faults
+
+
+def expected_faults(made_up, limit, eviction):
+    resident, faults = [], 0
+    for _, address, size in made_up:
+        needed = [page for page in blocks(address, size, PAGE) if page * PAGE in CODE.segments[0]]
+        while True:
+            for page in needed:
+                if page not in resident:
+                    resident, faults = [*resident, page][-limit:], faults + 1
+                    break
+                if eviction == Eviction.LRU:
+                    resident.append(resident.pop(resident.index(page)))
+            else:
+                break
+    return faults
+
+
+@given(references, st.sampled_from(Eviction))
+def test_faults_are_those_of_a_plain_simulation(made_up, eviction):
+    limits = (2, 3, 5, 8)
+    expected = {limit: expected_faults(OPENING + made_up, limit, eviction) for limit in limits}
+    assert faults_of(made_up, limits, eviction) == expected
+
+
+def test_beladys_anomaly_shows_under_fifo_alone():
+    made_up = [("I", page * PAGE, 1) for page in (1, 2, 3, 4, 1, 2, 5, 1, 2, 3, 4, 5)]
+    assert faults_of(made_up, (3, 4), Eviction.FIFO) == {3: 9, 4: 10}
+    assert faults_of(made_up, (3, 4), Eviction.LRU) == {3: 10, 4: 8}
+
+
+@pytest.mark.parametrize("load_address", [LOAD_ADDRESS, 0x4000000])
+def test_the_program_is_found_wherever_it_was_loaded(load_address):
+    lookalike = loaded([OPENING[0], ("I", 4102, 7), OPENING[0]], 0x7000000)
+    text = lookalike + loaded([*OPENING, ("I", 3 * PAGE, 1)], load_address) + lookalike
+    assert count_text(text, paging=Paging(CODE, (2,))).faults == {2: 2}
+    with pytest.raises(AscError, match="never reaches the entry point"):
+        count_text(text, paging=Paging(replace(CODE, is_fixed=True), (2,)))
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static", "-static-pie"])
+def test_faults_are_those_of_a_real_pager(lab, linking):
+    program = lab.compile(Path(__file__).with_name("self_paging.c"), linking)
+    symbols = (line.split() for line in lab.check("nm", program).splitlines())
+    start = next(int(symbol[0], 16) for symbol in symbols if symbol[-1] == "wander")
+    code = replace(read_code(program), segments=(range(start, start + 12 * PAGE),))
+    limits = (2, 3, 7, 12)
+    predicted = count(record(lab, program), paging=Paging(code, limits)).faults
+    assert predicted == {limit: int(lab.check(program, str(limit))) for limit in limits}
+    assert predicted[2] > predicted[7] > predicted[12] == 12
+
+
+def test_libraries_do_not_count(gzip, gzip_trace):
+    pages = read_code(gzip).page_count
+    faults = count_faults(gzip_trace, gzip, [2, pages, 1000])
+    assert 2 < faults[1000] == faults[pages] <= pages < faults[2]
+
+
+@pytest.mark.parametrize(
+    ("pages", "limits"), [(1, (2,)), (2, (2,)), (8, (2, 4, 8)), (9, (2, 4, 8, 9))]
+)
+def test_default_limits(pages, limits):
+    assert doubling_limits(replace(CODE, segments=(range(pages * PAGE),))) == limits
