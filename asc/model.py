@@ -91,7 +91,7 @@ def _write_figure(path: Path, machines: list[Machine]) -> None:
     "--resident-pages",
     type=options.page_counts,
     metavar="N,...",
-    help="The limits to predict. By default 2, 4, 8 and so on.",
+    help="The limits to predict. By default 4, 8, 16 and so on.",
 )
 @click.option(
     "--fault-cost",

@@ -1,11 +1,12 @@
 """A program's code pages, and the instructions by which it is recognised in a trace."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import capstone
 
-from policygen.elf.file import PAGE_SIZE, PF_X, ElfFile, read_elf
+from policygen.elf.file import PAGE_SIZE, SHF_ALLOC, SHF_EXECINSTR, SHT_NOBITS, ElfFile, read_elf
 from policygen.errors import AscError
 from rewriter.hardened import is_hardened
 
@@ -16,16 +17,17 @@ _BRANCHES = (capstone.CS_GRP_JUMP, capstone.CS_GRP_CALL, capstone.CS_GRP_RET, ca
 
 @dataclass(frozen=True)
 class Code:
-    """By the addresses in the file. Each segment is rounded out to whole pages."""
+    """By the addresses in the file. A page that holds data too stays plain, and never faults."""
 
     path: Path
     is_fixed: bool
-    segments: tuple[range, ...]
+    evictable: tuple[range, ...]
     opening: tuple[range, ...]
+    mixed_pages: int = 0
 
     @property
     def page_count(self) -> int:
-        return sum(len(segment) for segment in self.segments) // PAGE_SIZE
+        return sum(map(len, self.evictable)) // PAGE_SIZE + self.mixed_pages
 
 
 def _opening(elf: ElfFile) -> tuple[range, ...]:
@@ -48,15 +50,36 @@ def _opening(elf: ElfFile) -> tuple[range, ...]:
     return tuple(found)
 
 
+def _data(elf: ElfFile) -> Iterator[range]:
+    for section in elf.sections:
+        if section.flags & (SHF_ALLOC | SHF_EXECINSTR) == SHF_ALLOC and section.type != SHT_NOBITS:
+            yield range(section.addr, section.addr + section.size)
+    if elf.loads[0].offset == 0:
+        # The file's own headers.
+        yield range(elf.loads[0].vaddr, elf.loads[0].vaddr + 1)
+
+
+def _pages(spans: Iterable[range]) -> set[int]:
+    return {
+        page
+        for span in filter(None, spans)
+        for page in range(span.start // PAGE_SIZE, span[-1] // PAGE_SIZE + 1)
+    }
+
+
+def _runs(pages: set[int]) -> Iterator[range]:
+    firsts = sorted(page for page in pages if page - 1 not in pages)
+    lasts = sorted(page for page in pages if page + 1 not in pages)
+    for first, last in zip(firsts, lasts, strict=True):
+        yield range(first * PAGE_SIZE, (last + 1) * PAGE_SIZE)
+
+
 def read_code(path: Path) -> Code:
     elf = read_elf(path)
     if is_hardened(elf):
         raise AscError(f"{path} is hardened", "trace the original program, and name that")
     if not (opening := _opening(elf)):
         raise AscError(f"{path} has no code at its entry point", "name a program, not a library")
-    segments = (
-        range(s.vaddr // PAGE_SIZE * PAGE_SIZE, -(-(s.vaddr + s.filesz) // PAGE_SIZE) * PAGE_SIZE)
-        for s in elf.loads
-        if s.flags & PF_X and s.filesz
-    )
-    return Code(path, elf.is_fixed, tuple(segments), opening)
+    code = _pages(elf.code_ranges)
+    mixed = code & _pages(_data(elf))
+    return Code(path, elf.is_fixed, tuple(_runs(code - mixed)), opening, len(mixed))

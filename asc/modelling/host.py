@@ -74,4 +74,8 @@ def measure_machine(geometry: Geometry) -> Machine:
 
 def measure_fault_seconds() -> float:
     """Of a pager in miniature, whose own code and data stay in the caches."""
-    return float(run_helper(["fault"])["fault"]) / 1e9
+    answer = run_helper(["fault"])
+    if "fault" not in answer:
+        why = f"{answer['failed']}: {os.strerror(answer['errno'])}" if answer else "its pager died"
+        raise AscError(f"can't measure a fault here ({why})", "give its cost with --fault-cost")
+    return float(answer["fault"]) / 1e9

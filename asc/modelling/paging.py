@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from asc.modelling.code_x86_64 import Code
-from policygen.elf.file import MAX_CODE_SIZE, PAGE_SIZE
 from policygen.errors import AscError
 
-# An instruction may lie on two pages.
-LEAST_LIMIT = 2
-_MOST_PAGES = MAX_CODE_SIZE // PAGE_SIZE
+_PAGES_PER_INSTRUCTION = 2
+_LEAST_INSTALLED = 4
+_MOST_PAGES = 1 << 20
 
 
 class Eviction(StrEnum):
@@ -26,19 +25,22 @@ class Paging:
     eviction: Eviction = Eviction.FIFO
 
     def __post_init__(self) -> None:
+        least = _PAGES_PER_INSTRUCTION + self.code.mixed_pages
         for limit in self.limits:
-            if not LEAST_LIMIT <= limit <= _MOST_PAGES:
+            if not least <= limit <= _MOST_PAGES:
                 raise AscError(
                     f"{limit} is no possible number of resident pages",
-                    f"give between {LEAST_LIMIT}, since an instruction may span pages, "
-                    f"and {_MOST_PAGES}",
+                    f"give between {least} and {_MOST_PAGES}, since an instruction may span pages, "
+                    "and those that hold data too stay",
                 )
 
 
 def doubling_limits(code: Code) -> tuple[int, ...]:
     """Up to the one that holds all of the code."""
-    powers = range(1, (code.page_count - 1).bit_length())
-    return (*(1 << power for power in powers), max(code.page_count, LEAST_LIMIT))
+    limits = [_LEAST_INSTALLED + code.mixed_pages]
+    while limits[-1] < code.page_count:
+        limits.append(min(2 * limits[-1], code.page_count))
+    return tuple(limits)
 
 
 def slowdown(faults: int, native_seconds: float, fault_seconds: float) -> float:

@@ -45,12 +45,12 @@ def _hierarchy_options(geometry: Geometry) -> Iterator[str]:
 
 
 def _pager_options(paging: Paging) -> Iterator[str]:
-    yield from (f"-c{span.start},{len(span)}" for span in paging.code.segments)
+    yield from (f"-c{span.start},{len(span)}" for span in paging.code.evictable)
     yield from (f"-o{span.start},{len(span)}" for span in paging.code.opening)
     if paging.code.is_fixed:
         yield "-x"
     option = "-f" if paging.eviction == Eviction.FIFO else "-l"
-    yield from (f"{option}{limit}" for limit in paging.limits)
+    yield from (f"{option}{limit - paging.code.mixed_pages}" for limit in paging.limits)
 
 
 def _check(answer: dict[str, Any], name: str, paging: Paging | None) -> None:

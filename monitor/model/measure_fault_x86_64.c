@@ -1,6 +1,15 @@
+/* A pager in miniature: another process, which polls a userfaultfd and edits a memory file. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "cipher.h"
 #include "common.h"
@@ -8,46 +17,100 @@
 #include "stopwatch.h"
 
 #define PAGES 64
+#define CODE_SIZE (PAGES * SEALED_PAGE_SIZE)
 #define RESIDENT_PAGES 8
-/* Odd, to reach every page; and not 1, since a program's plain pages are seldom neighbours. */
-#define STRIDE 7
 #define RETURN_INSTRUCTION 0xc3
 
 static unsigned char *code;
 
-static void protect(unsigned char *page, int protection) {
-    if (mprotect(page, SEALED_PAGE_SIZE, protection) < 0)
-        _exit(EXIT_FAILURE);
+static void require(bool has_worked, const char *call) {
+    if (has_worked)
+        return;
+    printf("{\"failed\": \"%s\", \"errno\": %d}\n", call, errno);
+    exit(EXIT_SUCCESS);
 }
 
-static void replace_oldest_page(int signal, siginfo_t *fault, void *context) {
-    static unsigned char *resident[RESIDENT_PAGES];
-    static unsigned turn;
-    (void)signal, (void)context;
-    unsigned char **oldest = &resident[turn++ % RESIDENT_PAGES];
-    if (*oldest) {
-        protect(*oldest, PROT_NONE);
-        madvise(*oldest, SEALED_PAGE_SIZE, MADV_DONTNEED);
+static unsigned char *map(int file, int protection, int sharing) {
+    void *start = mmap(NULL, CODE_SIZE, protection, sharing, file, 0);
+    require(start != MAP_FAILED, "mmap");
+    return start;
+}
+
+static int watch(const unsigned char *start) {
+    int faults = (int)syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
+    struct uffdio_api api = {.api = UFFD_API, .features = UFFD_FEATURE_MISSING_SHMEM};
+    struct uffdio_register range = {.range = {(uintptr_t)start, CODE_SIZE},
+                                    .mode = UFFDIO_REGISTER_MODE_MISSING};
+    require(faults >= 0 && ioctl(faults, UFFDIO_API, &api) == 0 &&
+                ioctl(faults, UFFDIO_REGISTER, &range) == 0,
+            "userfaultfd");
+    return faults;
+}
+
+static uint64_t next_fault(int faults) {
+    struct uffd_msg message;
+    while (read(faults, &message, sizeof message) != sizeof message)
+        sched_yield();
+    return message.arg.pagefault.address - (uintptr_t)code;
+}
+
+static void evict(int file, uint64_t offset) {
+    int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+    require(fallocate(file, punch, (off_t)offset, SEALED_PAGE_SIZE) == 0, "fallocate");
+}
+
+static _Noreturn void serve(int file, int faults) {
+    static unsigned char plain[SEALED_PAGE_SIZE];
+    unsigned char *view = map(file, PROT_READ | PROT_WRITE, MAP_SHARED);
+    int copier = watch(view);
+    /* Locked pages cost more to add and to drop. A low limit only makes the estimate low. */
+    mlock2(view, CODE_SIZE, MLOCK_ONFAULT);
+    uint64_t resident[RESIDENT_PAGES];
+    for (uint64_t turn = 0;; turn++) {
+        uint64_t offset = next_fault(faults);
+        if (turn >= RESIDENT_PAGES)
+            evict(file, resident[turn % RESIDENT_PAGES]);
+        resident[turn % RESIDENT_PAGES] = offset;
+        open_sample_page(plain);
+        struct uffdio_copy copy = {.dst = (uintptr_t)view + offset,
+                                   .src = (uintptr_t)plain,
+                                   .len = SEALED_PAGE_SIZE,
+                                   .mode = UFFDIO_COPY_MODE_DONTWAKE};
+        /* A thread that has been interrupted reports its fault twice. */
+        require(ioctl(copier, UFFDIO_COPY, &copy) == 0 || errno == EEXIST, "UFFDIO_COPY");
+        ioctl(faults, UFFDIO_WAKE, &(struct uffdio_range){(uintptr_t)code + offset, sizeof plain});
     }
-    *oldest = fault->si_addr;
-    protect(*oldest, PROT_READ | PROT_WRITE);
-    open_sample_page(*oldest);
-    protect(*oldest, PROT_READ | PROT_EXEC);
 }
 
 static void call_absent_pages(unsigned steps) {
     static size_t page;
-    while (steps--) {
-        page = (page + STRIDE) % PAGES;
-        ((void (*)(void))(code + page * SEALED_PAGE_SIZE))();
-    }
+    while (steps--)
+        ((void (*)(void))(code + page++ % PAGES * SEALED_PAGE_SIZE))();
+}
+
+/* Otherwise this process would wait for its page for ever. The pager has said why it left. */
+static void leave_with_pager(int signal) {
+    (void)signal;
+    _exit(EXIT_SUCCESS);
 }
 
 void measure_fault(void) {
     seal_sample_page((unsigned char[SEALED_PAGE_SIZE]){RETURN_INSTRUCTION});
-    code = mmap(NULL, PAGES * SEALED_PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    struct sigaction action = {.sa_sigaction = replace_oldest_page, .sa_flags = SA_SIGINFO};
-    if (code == MAP_FAILED || sigaction(SIGSEGV, &action, NULL) < 0)
-        exit(EXIT_FAILURE);
-    printf("{\"fault\": %f}\n", time_per_step(call_absent_pages, 128));
+    int file = memfd_create("asc-simulator", 0);
+    require(file >= 0 && ftruncate(file, CODE_SIZE) == 0, "memfd_create");
+    code = map(file, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+    int faults = watch(code);
+    sigaction(SIGCHLD,
+              &(struct sigaction){.sa_handler = leave_with_pager, .sa_flags = SA_NOCLDSTOP}, NULL);
+    int parent = getpid(), pager = fork();
+    require(pager >= 0, "fork");
+    if (pager == 0) {
+        require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent, "prctl");
+        serve(file, faults);
+    }
+    double nanoseconds = time_per_step(call_absent_pages, 256);
+    signal(SIGCHLD, SIG_DFL);
+    kill(pager, SIGKILL);
+    waitpid(pager, NULL, 0);
+    printf("{\"fault\": %f}\n", nanoseconds);
 }

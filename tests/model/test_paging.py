@@ -37,7 +37,7 @@ def faults_of(made_up, limits, eviction):
 def expected_faults(made_up, limit, eviction):
     resident, faults = [], 0
     for _, address, size in made_up:
-        needed = [page for page in blocks(address, size, PAGE) if page * PAGE in CODE.segments[0]]
+        needed = [page for page in blocks(address, size, PAGE) if page * PAGE in CODE.evictable[0]]
         while True:
             for page in needed:
                 if page not in resident:
@@ -77,11 +77,23 @@ def test_faults_are_those_of_a_real_pager(lab, linking):
     program = lab.compile(Path(__file__).with_name("self_paging.c"), linking)
     symbols = (line.split() for line in lab.check("nm", program).splitlines())
     start = next(int(symbol[0], 16) for symbol in symbols if symbol[-1] == "wander")
-    code = replace(read_code(program), segments=(range(start, start + 12 * PAGE),))
+    code = replace(read_code(program), evictable=(range(start, start + 12 * PAGE),))
     limits = (2, 3, 7, 12)
     predicted = count(record(lab, program), paging=Paging(code, limits)).faults
     assert predicted == {limit: int(lab.check(program, str(limit))) for limit in limits}
     assert predicted[2] > predicted[7] > predicted[12] == 12
+
+
+def test_pages_that_hold_data_too_stay_and_take_up_room(lab):
+    source = Path(__file__).with_name("self_paging.c")
+    apart = read_code(lab.compile(source, "-Wl,-z,separate-code"))
+    together = read_code(lab.compile(source, "-Wl,-z,noseparate-code"))
+    assert (apart.mixed_pages, together.mixed_pages) == (0, 2)
+    assert together.evictable[0].start == PAGE
+
+    text = loaded(OPENING + [("I", page * PAGE, 1) for page in (2, 3, 1, 2, 3)])
+    paging = Paging(replace(CODE, mixed_pages=2), (4, 5))
+    assert count_text(text, paging=paging).faults == {4: 6, 5: 3}
 
 
 def test_libraries_do_not_count(gzip, gzip_trace):
@@ -91,7 +103,7 @@ def test_libraries_do_not_count(gzip, gzip_trace):
 
 
 @pytest.mark.parametrize(
-    ("pages", "limits"), [(1, (2,)), (2, (2,)), (8, (2, 4, 8)), (9, (2, 4, 8, 9))]
+    ("pages", "limits"), [(1, (4,)), (4, (4,)), (16, (4, 8, 16)), (9, (4, 8, 9))]
 )
 def test_default_limits(pages, limits):
-    assert doubling_limits(replace(CODE, segments=(range(pages * PAGE),))) == limits
+    assert doubling_limits(replace(CODE, evictable=(range(pages * PAGE),))) == limits
