@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -47,9 +48,10 @@ static int watch(const unsigned char *start) {
     return faults;
 }
 
-static uint64_t next_fault(int faults) {
+static uint64_t next_fault(int events, int faults) {
     struct uffd_msg message;
-    while (read(faults, &message, sizeof message) != sizeof message)
+    while (epoll_wait(events, &(struct epoll_event){0}, 1, 0) < 1 ||
+           read(faults, &message, sizeof message) != sizeof message)
         sched_yield();
     return message.arg.pagefault.address - (uintptr_t)code;
 }
@@ -62,15 +64,20 @@ static void evict(int file, uint64_t offset) {
 static _Noreturn void serve(int file, int faults) {
     static unsigned char plain[SEALED_PAGE_SIZE];
     unsigned char *view = map(file, PROT_READ | PROT_WRITE, MAP_SHARED);
-    int copier = watch(view);
+    int copier = watch(view), events = epoll_create1(0), ciphertext = memfd_create("sealed", 0);
+    require(epoll_ctl(events, EPOLL_CTL_ADD, faults, &(struct epoll_event){.events = EPOLLIN}) == 0,
+            "epoll");
+    require(write(ciphertext, plain, sizeof plain) == sizeof plain, "memfd_create");
     /* Locked pages cost more to add and to drop. A low limit only makes the estimate low. */
     mlock2(view, CODE_SIZE, MLOCK_ONFAULT);
     uint64_t resident[RESIDENT_PAGES];
     for (uint64_t turn = 0;; turn++) {
-        uint64_t offset = next_fault(faults);
+        uint64_t offset = next_fault(events, faults);
         if (turn >= RESIDENT_PAGES)
             evict(file, resident[turn % RESIDENT_PAGES]);
         resident[turn % RESIDENT_PAGES] = offset;
+        /* Only for its cost: the real pager reads each page from the program's file. */
+        require(read_exactly(ciphertext, plain, sizeof plain, 0), "pread");
         open_sample_page(plain);
         struct uffdio_copy copy = {.dst = (uintptr_t)view + offset,
                                    .src = (uintptr_t)plain,
@@ -78,6 +85,7 @@ static _Noreturn void serve(int file, int faults) {
                                    .mode = UFFDIO_COPY_MODE_DONTWAKE};
         /* A thread that has been interrupted reports its fault twice. */
         require(ioctl(copier, UFFDIO_COPY, &copy) == 0 || errno == EEXIST, "UFFDIO_COPY");
+        explicit_bzero(plain, sizeof plain);
         ioctl(faults, UFFDIO_WAKE, &(struct uffdio_range){(uintptr_t)code + offset, sizeof plain});
     }
 }

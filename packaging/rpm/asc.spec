@@ -17,6 +17,7 @@ Summary: Confines a program to the system calls that its own code makes
 License: Unspecified
 ExclusiveArch: x86_64
 Requires: python(abi) = %{getenv:ASC_PYTHON}
+Suggests: valgrind
 
 %description
 asc analyses a compiled program and its libraries, and gives it a sealed policy for each call site.
