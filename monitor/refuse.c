@@ -14,6 +14,7 @@ bool is_news(const struct image *image, const struct refusal *refusal) {
                               details->access, details->caller,    refusal->violation};
     const char *target = details->corruption ? details->corruption->load
                          : details->target   ? details->target
+                         : details->finding  ? details->finding
                                              : "";
     uint64_t hash[2];
     crypto_generichash((uint8_t *)hash, sizeof hash, (const uint8_t *)target, strlen(target),

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "abi_x86_64.h"
 #include "checks/speculation.h"
@@ -13,6 +13,7 @@
 #include "steady.h"
 
 #define MAP_SIZE (1ull << 49)
+#define USER_TIME_CLOCK 1
 #define STACK_GROWTH (4ull << 30)
 
 struct course *courses;
@@ -95,6 +96,21 @@ void course_enter_kernel(struct course *course) {
     course->is_in_kernel = true, course->since = now;
 }
 
+/* No libc function names the clock that leaves the kernel's share out. */
+static uint64_t user_time_of(int pid) {
+    struct timespec time = {0};
+    clock_gettime((clockid_t)(~(unsigned)pid << 3 | USER_TIME_CLOCK), &time);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* After each fork its pages fault again, and if that counted, a large program would do little else.
+ */
+bool course_has_run_enough(const struct course *course) {
+    uint64_t enough = course->replay->epoch_length;
+    return course->epoch->length >= enough &&
+           user_time_of(course->task->tid) - course->user_time >= enough;
+}
+
 void course_open_inquiry(struct course *course) {
     if (!course->inquiry)
         course->inquiry = inquiry_open_ahead(course->task, course->image)->verdict.number;
@@ -144,6 +160,7 @@ static void cover(struct course *course, const struct mappings *mappings) {
 
 static void begin(struct course *course, struct epoch *epoch) {
     course->epoch = epoch, course->is_script_full = false;
+    course->user_time = user_time_of(course->task->tid);
     course->figures.epochs++;
     /* Its clone starts with none, and the next steps may depend on them. */
     struct registers registers;

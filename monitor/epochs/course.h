@@ -16,6 +16,7 @@ struct course {
     int map; /* the taint map's file, or -1 */
 
     struct epoch *epoch; /* NULL across a call that no clone can repeat */
+    uint64_t user_time;  /* of the process, when that began */
     struct script script;
     uint64_t inquiry; /* the number of the one that is open for this script, or zero */
     bool is_script_full;
@@ -53,6 +54,7 @@ void course_end(struct course *course);
 void courses_tidy(void);
 
 void course_enter_kernel(struct course *course);
+bool course_has_run_enough(const struct course *course);
 /* The process must be stopped, and not within a call that is still to run. */
 void course_begin_epoch(struct course *course);
 /* With `goes_on`, the clone that shows where it has ended also replays the next. */

@@ -77,8 +77,8 @@ static bool meet_call(struct course *course, const struct asc_call *call) {
     const char *obstacle = obstacle_in(task->tid, call);
     if (obstacle)
         return course_refuse(course, obstacle), false;
-    bool is_due = course->epoch && (!course->is_replayed || course->is_script_full ||
-                                    course->epoch->length >= course->replay->epoch_length);
+    bool is_due = course->epoch &&
+                  (!course->is_replayed || course->is_script_full || course_has_run_enough(course));
     if (is_due && (is_new || !course->is_replayed))
         return course_end_epoch(course, NULL, course->is_replayed), true;
     course->is_replayed &= course->epoch != NULL;

@@ -9,7 +9,7 @@
 /* Far from where the kernel puts anything by itself. translator.ld has the same address. */
 #define TRANSLATOR_BASE 0x4a0000000000ull
 #define TRANSLATOR_SIZE (1ull << 30)
-#define TRANSLATOR_END (TRANSLATOR_BASE + (1ull << 44)) /* of its windows on the taint map */
+#define TRANSLATOR_END (TRANSLATOR_BASE + (1ull << 43)) /* of its windows on the taint map */
 
 /* The upper half is what the tracer reads and writes. */
 #define AREA_SIZE (128ull << 20)

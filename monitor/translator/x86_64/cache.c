@@ -2,6 +2,7 @@
 
 #include "clone.h"
 #include "machine.h"
+#include "x87.h"
 
 #define CODE_SIZE (64 << 20)
 #define LARGEST_BLOCK (256 << 10)
@@ -30,6 +31,8 @@ static size_t source_count;
 void cache_forget_all(void) {
     for (uint32_t i = 1; i < block_count; i++)
         first_blocks[blocks[i].address % BUCKETS] = landings[blocks[i].address % BUCKETS] = 0;
+    x87_name_original();
+    x87_copy_count = 0;
     code = translations, block_count = 1, exit_count = 0, source_count = 0;
     emit_unspill(RAX), emit_unspill(RCX);
     emit_exit(EXIT_INDIRECT, 0);
@@ -38,7 +41,8 @@ void cache_forget_all(void) {
 bool cache_make_room(void) {
     bool is_full = code + LARGEST_BLOCK > translations + CODE_SIZE ||
                    block_count == ASC_COUNT(blocks) ||
-                   exit_count + MOST_EXITS_OF_A_BLOCK > ASC_COUNT(exits);
+                   exit_count + MOST_EXITS_OF_A_BLOCK > ASC_COUNT(exits) ||
+                   x87_copy_count + MOST_EXITS_OF_A_BLOCK > MOST_X87_COPIES;
     if (is_full)
         cache_forget_all();
     return is_full;

@@ -14,6 +14,7 @@ enum exit_kind {
     EXIT_ALARM,
     EXIT_LOG_IS_FULL,
     EXIT_MASKED_MOVE,
+    EXIT_X87_STATE,
 };
 
 struct exit {

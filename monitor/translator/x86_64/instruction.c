@@ -108,22 +108,23 @@ static bool has_high_base(const ZydisDecodedInstruction *decoded) {
 }
 
 /* A register that it doesn't use stands in for rip. The length stays the same. */
-static void emit_relative(const struct instruction *instruction) {
+static const uint8_t *emit_relative(const struct instruction *instruction) {
     static uint64_t spill;
     int reg = has_high_base(&instruction->decoded) ? R8 + RDI : RDI;
     while ((reg & 7) == RSP || uses(instruction, reg))
         reg--;
     emit(MOVE_TO_MEMORY, 8, reg, at_own(&spill));
     emit_constant(reg, instruction->next);
-    uint8_t *modrm = code + instruction->decoded.raw.modrm.offset;
+    uint8_t *copy = code, *modrm = code + instruction->decoded.raw.modrm.offset;
     emit_bytes((const void *)instruction->address, instruction->decoded.length);
     *modrm = (uint8_t)(0x80 | (*modrm & 0x38) | (reg & 7));
     emit_load(reg, at_own(&spill), 8);
+    return copy;
 }
 
-void emit_copy(const struct instruction *instruction) {
+const uint8_t *emit_copy(const struct instruction *instruction) {
     const ZydisDecodedInstruction *decoded = &instruction->decoded;
-    const uint8_t *bytes = (const uint8_t *)instruction->address;
+    const uint8_t *bytes = (const uint8_t *)instruction->address, *copy = code;
     FOR_EACH_OPERAND (each, instruction)
         if (is_relative(each))
             return emit_relative(instruction);
@@ -131,4 +132,5 @@ void emit_copy(const struct instruction *instruction) {
         if (!(decoded->attributes & REPEATS) || i >= decoded->raw.prefix_count ||
             (bytes[i] | 1) != 0xf3)
             *code++ = bytes[i];
+    return copy;
 }

@@ -43,5 +43,5 @@ int number_of(ZydisRegister reg);
 void emit_address(const struct instruction *instruction, const operand *memory);
 /* The same into a word of the translator's, with rax restored. */
 void emit_capture(const struct instruction *instruction, const operand *memory, uint64_t *word);
-/* The instruction itself, unless it branches. A repeated one runs once. */
-void emit_copy(const struct instruction *instruction);
+/* The instruction itself, unless it branches. A repeated one runs once. Returns where it is. */
+const uint8_t *emit_copy(const struct instruction *instruction);

@@ -10,6 +10,7 @@
 #include "taint/log.h"
 #include "taint/taint.h"
 #include "translate.h"
+#include "x87.h"
 
 #define ARITHMETIC_FLAGS 0xcd5 /* and the direction */
 #define TRAP_FLAG 0x100
@@ -73,6 +74,8 @@ static const uint8_t *serve(const struct exit exit) {
         return log_close_segment(), exit.code;
     case EXIT_MASKED_MOVE:
         return run_masked_move(&exit.move), exit.code;
+    case EXIT_X87_STATE:
+        return x87_name_original(), exit.code;
     case EXIT_PROBE:
         return has_reached_goal() ? NULL : exit.code;
     default:

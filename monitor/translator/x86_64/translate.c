@@ -6,6 +6,7 @@
 #include "propagation.h"
 #include "strings.h"
 #include "survey.h"
+#include "x87.h"
 
 #define LONGEST_BLOCK 64
 
@@ -62,7 +63,9 @@ static void emit_checks_after(const struct instruction *instruction) {
 
 static void emit_plain(const struct instruction *instruction) {
     emit_checks_before(instruction);
-    emit_copy(instruction);
+    if (stores_x87_state(instruction))
+        emit_exit(EXIT_X87_STATE, instruction->address);
+    x87_note_copy(instruction, emit_copy(instruction));
     emit_checks_after(instruction);
 }
 

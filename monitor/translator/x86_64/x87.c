@@ -1,0 +1,47 @@
+#include "x87.h"
+
+#include "clone.h"
+#include "machine.h"
+
+#define OPCODE_IN_IMAGE 6
+#define ADDRESS_IN_IMAGE 8
+#define LARGEST_NUMBER 10
+
+static struct identity {
+    uint64_t address;
+    uint16_t opcode;
+} originals[MOST_X87_COPIES], copies[MOST_X87_COPIES];
+size_t x87_copy_count;
+
+static bool is_x87(const struct instruction *instruction) {
+    const ZydisDecodedInstruction *decoded = &instruction->decoded;
+    return decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode >> 3 == 0xd8 >> 3;
+}
+
+static struct identity identity_at(uint64_t address, const ZydisDecodedInstruction *decoded) {
+    uint8_t modrm = ((const uint8_t *)address)[decoded->raw.modrm.offset];
+    return (struct identity){address, (uint16_t)((decoded->opcode & 7) << 8 | modrm)};
+}
+
+void x87_note_copy(const struct instruction *instruction, const uint8_t *copy) {
+    if (!is_x87(instruction))
+        return;
+    originals[x87_copy_count] = identity_at(instruction->address, &instruction->decoded);
+    copies[x87_copy_count++] = identity_at((uint64_t)copy, &instruction->decoded);
+}
+
+bool stores_x87_state(const struct instruction *instruction) {
+    const operand *first = instruction->operands;
+    return instruction->decoded.operand_count && is_memory(first) && is_written(first) &&
+           (is_state_image(first) || (is_x87(instruction) && first->size / 8 > LARGEST_NUMBER));
+}
+
+void x87_name_original(void) {
+    uint64_t *address = (uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
+    uint16_t *opcode = (uint16_t *)&machine.vectors[OPCODE_IN_IMAGE];
+    for (size_t i = 0; i < x87_copy_count; i++)
+        if (*address == copies[i].address) {
+            *address = originals[i].address;
+            *opcode = *opcode == copies[i].opcode ? originals[i].opcode : *opcode;
+        }
+}

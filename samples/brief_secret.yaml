@@ -1,0 +1,3 @@
+version: 1
+checks:
+  - {check: secret, file: brief_secret.token}

@@ -1,0 +1,30 @@
+"""The checks in each of their modes, and what a replay says about itself."""
+
+import json
+from pathlib import Path
+
+from tests.support import CHECKOUT
+
+PROGRAMS = Path(__file__).with_name("programs")
+SAMPLES = CHECKOUT / "samples"
+TOKEN = SAMPLES / "brief_secret.token"
+SECRET = f"{{check: secret, file: {TOKEN}, timeout: 600}}"
+TAINT = "{check: taint, timeout: 600}"
+PACES = {"parallel": "workers: 2", "sequential": "speculate: false"}
+CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+
+
+def harden(lab, original, *checks, pace="parallel", more="", **options):
+    output = lab.workspace() / original.name
+    meta = f"checks: [{', '.join(checks)}]\n{PACES[pace]}\n{more}"
+    return lab.harden(original, meta, output=output, **options)
+
+
+def run_with_figures(lab, *command, input="", **options):
+    """The output, and the figures of the process itself."""
+    (path := lab.store.path / "epochs.jsonl").touch()
+    with lab.start(*command, **options) as process:
+        out, err = process.communicate(input)
+    assert (process.returncode, err) == (0, "")
+    lines = map(json.loads, path.read_text().splitlines())
+    return out, [line for line in lines if line["pid"] == process.pid][-1]

@@ -1,0 +1,258 @@
+/* What correct programs do that a replay could trip over. Each prints what it has found. */
+#include <cpuid.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fenv.h>
+#include <poll.h>
+#include <sched.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+#include "busy.h"
+
+static volatile sig_atomic_t signals;
+static volatile unsigned long sink;
+static sigjmp_buf way_out;
+static char *guarded;
+
+static void count(int signal) {
+    signals++;
+}
+
+static void in_microseconds(long first, long next) {
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, next}, {0, first}}, NULL);
+}
+
+static long clocks(void) {
+    struct timespec first, second;
+    unsigned a, b, c, d;
+    clock_gettime(CLOCK_MONOTONIC, &first);
+    for (int i = 0; i < 20; i++) {
+        __cpuid(1, a, b, c, d);
+        sink += __rdtsc() + __rdtscp(&a) + time(NULL) + sched_getcpu() + b, keep_busy(1);
+    }
+    clock_gettime(CLOCK_MONOTONIC, &second);
+    return second.tv_sec > first.tv_sec || second.tv_nsec > first.tv_nsec;
+}
+
+static long timer(void) {
+    signal(SIGALRM, count);
+    in_microseconds(3000, 3000);
+    while (signals < 20)
+        keep_busy(1);
+    return in_microseconds(0, 0), true;
+}
+
+/* No register tells one round from the next. */
+static long spinning(void) {
+    signal(SIGALRM, count);
+    in_microseconds(1000, 0);
+    while (!signals)
+        asm volatile("incq %0" : "+m"(sink));
+    return signals;
+}
+
+static long long_fill(void) {
+    static char bytes[16 << 20];
+    signal(SIGALRM, count);
+    in_microseconds(1000, 0);
+    for (char value = 0; !signals; value++) {
+        void *at = bytes;
+        size_t size = sizeof bytes;
+        asm volatile("rep stosb" : "+D"(at), "+c"(size) : "a"(value) : "memory");
+    }
+    return signals;
+}
+
+static long interrupted(void) {
+    int ends[2];
+    char byte;
+    pipe(ends);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = count}, NULL);
+    in_microseconds(20000, 20000);
+    long error = read(ends[0], &byte, 1) < 0 ? errno : 0;
+    struct timespec left = {0};
+    nanosleep(&(struct timespec){100}, &left);
+    return in_microseconds(0, 0), error + (left.tv_sec > 0);
+}
+
+static void feed(int signal) {
+    write(sink, "x", 1);
+}
+
+static long restarted(void) {
+    int ends[2];
+    char byte = 0;
+    pipe(ends), sink = ends[1];
+    signal(SIGALRM, feed);
+    in_microseconds(20000, 0);
+    return read(ends[0], &byte, 1) + byte;
+}
+
+static long ignored(void) {
+    signal(SIGALRM, SIG_IGN);
+    in_microseconds(5000, 5000);
+    return poll(NULL, 0, 40) + epoll_wait(epoll_create(1), &(struct epoll_event){0}, 1, 40);
+}
+
+static long two_pending(void) {
+    sigset_t both;
+    sigemptyset(&both), sigaddset(&both, SIGUSR1), sigaddset(&both, SIGUSR2);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count, .sa_mask = both}, NULL);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = count, .sa_mask = both}, NULL);
+    sigprocmask(SIG_BLOCK, &both, NULL);
+    raise(SIGUSR1), raise(SIGUSR2);
+    sigprocmask(SIG_UNBLOCK, &both, NULL);
+    return signals;
+}
+
+static void open_up(int signal, siginfo_t *information, void *context) {
+    sink = (char *)information->si_addr - guarded;
+    mprotect(guarded + 4096, 4096, PROT_READ | PROT_WRITE);
+}
+
+static long mended_fault(void) {
+    guarded = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(guarded + 4096, 4096, PROT_NONE);
+    guarded[4095] = 1;
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = open_up, .sa_flags = SA_SIGINFO}, NULL);
+    void *at = guarded;
+    size_t size = 8192;
+    asm volatile("rep stosb" : "+D"(at), "+c"(size) : "a"(7) : "memory");
+    return sink + guarded[8191];
+}
+
+static void escape(int signal) {
+    siglongjmp(way_out, signal);
+}
+
+static int recurse(int depth) {
+    volatile char frame[4000] = {depth};
+    return recurse(depth + 1) + frame[0];
+}
+
+static long stack_overflow(void) {
+    static char other_stack[1 << 16];
+    setrlimit(RLIMIT_STACK, &(struct rlimit){1 << 20, 1 << 20});
+    sigaltstack(&(stack_t){other_stack, 0, sizeof other_stack}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = escape, .sa_flags = SA_ONSTACK}, NULL);
+    int signal = sigsetjmp(way_out, true);
+    return signal ? signal : recurse(0);
+}
+
+static long children(void) {
+    int status, sum = 0;
+    signal(SIGCHLD, count);
+    for (int i = 1; i <= 3; i++)
+        if (fork() == 0)
+            keep_busy(5), _exit(i);
+    while (wait(&status) > 0)
+        sum += WEXITSTATUS(status);
+    return sum + errno;
+}
+
+static long no_children(void) {
+    signal(SIGCHLD, count);
+    keep_busy(30);
+    return signals + (wait(NULL) < 0 ? errno : 0);
+}
+
+static long programs(void) {
+    execl("/nonexistent", "", NULL);
+    sink = __rdtsc();
+    if (system("echo from a shell") == 0)
+        execl("/bin/echo", "echo", "from another program", NULL);
+    return errno;
+}
+
+/* A clone that held the pipe would keep it from ending. */
+static long closed_pipe(void) {
+    int ends[2];
+    pipe2(ends, O_NONBLOCK);
+    keep_busy(20);
+    close(ends[1]);
+    return read(ends[0], &(char){0}, 1);
+}
+
+static long heap(void) {
+    char *block = NULL, *small[2000];
+    for (int i = 0; i < 2000; i++)
+        memset(small[i] = malloc(2000), i, 2000);
+    for (size_t size = 1; size < 8 << 20; size *= 3)
+        block = realloc(block, size), block[size - 1] = 1;
+    for (int i = 0; i < 2000; i++)
+        sink += small[i][7], free(small[i]);
+    return sink + block[2];
+}
+
+static long large_read(void) {
+    size_t size = 40 << 20;
+    return read(open("/dev/zero", O_RDONLY), malloc(size), size);
+}
+
+static long new_code(void) {
+    unsigned char *page = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long sum = 0;
+    for (int value = 1; value <= 3; value++) {
+        mprotect(page, 4096, PROT_READ | PROT_WRITE);
+        memcpy(page, (unsigned char[]){0xb8, value, 0, 0, 0, 0xc3}, 6);
+        mprotect(page, 4096, PROT_READ | PROT_EXEC);
+        sum = 10 * sum + ((int (*)(void))page)();
+    }
+    return sum;
+}
+
+static long floating_environment(void) {
+    static fenv_t saved;
+    volatile long double third = 1;
+    third /= 3;
+    fegetenv(&saved);
+    keep_busy(10);
+    return fetestexcept(FE_INEXACT) + (long)(third * 300);
+}
+
+static long counted_loops(void) {
+    long sum = 0, left = 5, length = -1;
+    const char *text = "eleven long";
+    asm volatile("1: add %1, %0; loop 1b; jrcxz 2f; ud2; 2:" : "+r"(sum), "+c"(left));
+    asm volatile("repne scasb" : "+D"(text), "+c"(length) : "a"(0) : "memory");
+    return sum - length;
+}
+
+#ifndef STATIC
+static long library(void) {
+    void *handle = dlopen("libz.so.1", RTLD_LAZY);
+    long bound = ((long (*)(long))dlsym(handle, "compressBound"))(1000);
+    return dlclose(handle) + bound;
+}
+#endif
+
+#define HABIT(name)                                                                                \
+    if (strcmp(arguments[1], #name) == 0)                                                          \
+        return printf("%ld\n", name()) < 0;
+
+int main(int count, char **arguments) {
+    HABIT(clocks)
+    HABIT(timer) HABIT(spinning) HABIT(long_fill) HABIT(interrupted) HABIT(restarted) HABIT(ignored)
+        HABIT(two_pending) HABIT(mended_fault) HABIT(stack_overflow) HABIT(children)
+            HABIT(no_children) HABIT(programs) HABIT(closed_pipe) HABIT(heap) HABIT(large_read)
+                HABIT(new_code) HABIT(floating_environment) HABIT(counted_loops)
+#ifndef STATIC
+                    HABIT(library)
+#endif
+                        return 2;
+}

@@ -1,0 +1,71 @@
+"""Correct programs keep working, whatever they learn from the kernel and the processor."""
+
+import re
+import signal
+
+import pytest
+
+from tests.epochs.modes import PROGRAMS, SECRET, TAINT, harden
+from tests.support import Result, eventually, status_field
+
+HABITS = re.findall(r"HABIT\((?!name)(\w+)\)", (PROGRAMS / "habits.c").read_text())
+
+
+@pytest.fixture(scope="module")
+def original(shared_lab):
+    return shared_lab.compile(PROGRAMS / "habits.c", "-D_GNU_SOURCE", "-lm")
+
+
+@pytest.fixture(scope="module")
+def hardened(shared_lab, original, pace):
+    return harden(shared_lab, original, SECRET, TAINT, pace=pace, more="epoch: 2")
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_habit(shared_lab, original, hardened, habit):
+    assert shared_lab.same(original, hardened, habit)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_a_static_program_sets_itself_up_under_the_checks(lab, compiler):
+    source = """
+    #include <stdio.h>
+    #include <time.h>
+    __thread long seconds;
+    int main(void) { seconds = time(NULL); printf("%d\\n", seconds > 0); }
+    """
+    original = lab.compile(source, "-static", compiler=compiler)
+    assert lab.same(original, harden(lab, original, SECRET, TAINT)) == "1\n"
+
+
+@pytest.fixture(scope="module")
+def echo(shared_lab, pace):
+    source = """
+    #include <stdio.h>
+    int main(void) {
+        for (int byte; (byte = getchar()) != EOF; fflush(stdout))
+            putchar(byte == '!' ? *(volatile char *)0 : byte);
+    }
+    """
+    return harden(shared_lab, shared_lab.compile(source, name="echo"), TAINT, pace=pace)
+
+
+def test_a_crash_is_still_a_crash(shared_lab, echo):
+    assert shared_lab.run(echo, input="a!") == Result(-signal.SIGSEGV, "a", "")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_dialogue_with_a_stop_and_a_kill(shared_lab, echo, ending):
+    def ask(line):
+        process.stdin.write(line)
+        process.stdin.flush()
+        return process.stdout.readline()
+
+    with shared_lab.start(echo) as process:
+        assert ask("one\n") == "one\n"
+        process.send_signal(signal.SIGSTOP)
+        eventually(lambda: status_field(process.pid, "State") in "tT")
+        process.send_signal(signal.SIGCONT)
+        assert ask("two\n") == "two\n"
+        process.send_signal(ending)
+        assert (process.wait(), process.stderr.read()) == (-ending, "")

@@ -1,0 +1,44 @@
+"""Debian's programs under each check: their usual output, and no alarm."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.epochs.modes import SECRET, TAINT, harden
+from tests.support import need
+
+SQL = """
+create table words(word text); create index by_word on words(word);
+insert into words select printf('%x', value * 7919 % 1013) from generate_series(1, 3000);
+select count(distinct word), avg(length(word)) / 3, date('now') > '2000' from words;
+"""
+PERL = r"""
+$count{$_}++ for /(\w+)/g;
+END { print join(" ", (sort { $count{$b} <=> $count{$a} or $a cmp $b } keys %count)[0 .. 9]), "\n" }
+"""
+COMMANDS = {
+    "gzip": "$0 -kn text && cksum text.gz && $0 -dc text.gz",
+    "bzip2": "$0 -k text && cksum text.bz2 && $0 -dc text.bz2",
+    "xz": "$0 -T1 -1k text && cksum text.xz && $0 -T1 -dc text.xz",
+    "sqlite3": "$0 words.db < queries",
+    "perl": "$0 -MPOSIX -n script text",
+}
+
+
+@pytest.mark.parametrize("check", [SECRET, TAINT], ids=["secret", "taint"])
+@pytest.mark.parametrize("name", COMMANDS)
+def test_program(lab, name, check, pace):
+    original, chance = Path(need(name)), random.Random(0)
+    words = [chance.randbytes(chance.randint(1, 4)).hex() for _ in range(2000)]
+    text = " ".join(chance.choices(words, k=20_000))
+
+    def run(program):
+        folder = lab.workspace()
+        for file, content in {"text": text, "queries": SQL, "script": PERL}.items():
+            (folder / file).write_text(content)
+        return lab.run("sh", "-c", COMMANDS[name], program, cwd=folder)
+
+    expected = run(original)
+    assert (expected.status, expected.err) == (0, "")
+    assert run(harden(lab, original, check, pace=pace, more="epoch: 5")) == expected

@@ -1,0 +1,114 @@
+"""Each fault is caught, in the epoch of its input or a later one, and nothing gets out."""
+
+import subprocess
+
+import pytest
+
+from tests.checks.office import assert_stopped
+from tests.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
+from tests.support import Result
+
+HIDDEN = TOKEN.read_bytes().strip().hex()
+HARMLESS = b"k7Qz-Vb2x_9LmT-w4Rd".hex()
+LATER = "80"
+EPOCHS = pytest.mark.parametrize("rounds", ["0", LATER], ids=["same epoch", "later epoch"])
+
+
+@pytest.fixture(scope="module")
+def decoder(shared_lab):
+    return shared_lab.compile(SAMPLES / "brief_secret.c", name="brief_secret")
+
+
+@pytest.fixture(scope="module")
+def watched_decoder(shared_lab, decoder, pace):
+    return harden(shared_lab, decoder, SECRET, pace=pace, more="epoch: 4")
+
+
+@pytest.fixture(scope="module")
+def greeter(shared_lab):
+    flags = ("-no-pie", "-fno-stack-protector")
+    return shared_lab.compile(SAMPLES / "tainted_jump.c", *flags, name="tainted_jump")
+
+
+@pytest.fixture(scope="module")
+def watched_greeter(shared_lab, greeter, pace):
+    return harden(shared_lab, greeter, TAINT, pace=pace, more="epoch: 4")
+
+
+@pytest.fixture(scope="module")
+def exploit(greeter):
+    return subprocess.run([greeter, "--exploit"], capture_output=True, check=True).stdout
+
+
+def attack(lab, program, *arguments, payload):
+    (folder := lab.workspace()).with_suffix(".input").write_bytes(payload)
+    with folder.with_suffix(".input").open() as stream:
+        result = lab.run(program, *arguments, input=None, stdin=stream, cwd=folder)
+    return result, [path.name for path in folder.iterdir()]
+
+
+@EPOCHS
+def test_a_secret_that_is_wiped_at_once(shared_lab, decoder, watched_decoder, rounds):
+    assert shared_lab.check(decoder, rounds, input=HIDDEN).startswith("checksum")
+    result = shared_lab.run(watched_decoder, rounds, input=HIDDEN)
+    assert_stopped(result, "a secret has been in the program's memory", "brief_secret+0x")
+    assert shared_lab.same(decoder, watched_decoder, rounds, input=HARMLESS).startswith("checksum")
+
+
+def test_the_secret_is_in_no_file_of_ascs(shared_lab, watched_decoder):
+    shared_lab.run(watched_decoder, input=HIDDEN)
+    secret = TOKEN.read_bytes().strip()
+    pieces = [secret[at : at + 8] for at in range(len(secret) - 7)]
+    files = [watched_decoder, shared_lab.store.path / "log.jsonl"]
+    assert not [file for file in files for piece in pieces if piece in file.read_bytes()]
+
+
+@EPOCHS
+@pytest.mark.parametrize("fault", ["stack", "pointer"])
+def test_an_overflow(shared_lab, greeter, watched_greeter, exploit, fault, rounds):
+    gained = (Result(0, "welcome, administrator\n", ""), ["loot"])
+    assert attack(shared_lab, greeter, fault, rounds, payload=exploit) == gained
+    result, left = attack(shared_lab, watched_greeter, fault, rounds, payload=exploit)
+    assert_stopped(result, "input has decided where the program jumps", "tainted_jump+0x")
+    assert left == []
+    assert shared_lab.same(greeter, watched_greeter, fault, rounds, input="Ada") == "hello, Ada\n"
+
+
+def test_the_later_runs_do_span_several_epochs(shared_lab, watched_greeter):
+    _, figures = run_with_figures(shared_lab, watched_greeter, "stack", LATER, input="Ada")
+    assert figures["epochs"] >= 3
+
+
+@pytest.mark.parametrize("filler", [b"AAAAAAAA", b"AAAA\0\0\0\0"], ids=["no address", "unmapped"])
+@pytest.mark.parametrize("fault", ["stack", "pointer"])
+def test_an_overflow_that_only_crashes_is_explained(shared_lab, watched_greeter, fault, filler):
+    result, _ = attack(shared_lab, watched_greeter, fault, payload=filler * 6)
+    assert_stopped(result, "input has decided")
+
+
+def test_audit_mode_explains_and_lets_it_run(lab, greeter, exploit, pace):
+    hardened = harden(lab.use_own_store(), greeter, TAINT, pace=pace, audit=True)
+    result, left = attack(lab, hardened, "pointer", payload=exploit)
+    assert (result.status, result.out, left) == (0, "welcome, administrator\n", ["loot"])
+    assert [(event["rule"], event["action"]) for event in lab.events()] == [("taint", "audited")]
+
+
+def test_both_checks_at_once_as_any_user(lab, decoder, user):
+    hardened = harden(lab, decoder, TAINT, SECRET)
+    assert lab.same(decoder, hardened, input=HARMLESS, user=user).startswith("checksum")
+    assert_stopped(lab.run(hardened, input=HIDDEN, user=user), "a secret has been", "meta.yaml:2")
+
+
+def test_beside_path_rules(lab, greeter, exploit):
+    rules = 'allow: [{call: open, path: "$LAB/*/loot", access: write}]'
+    hardened = harden(lab, greeter, TAINT, more=rules)
+    assert lab.same(greeter, hardened, "stack", input="Ada") == "hello, Ada\n"
+    result, left = attack(lab, hardened, "stack", payload=exploit)
+    assert_stopped(result, "input has decided")
+    assert left == []
+
+
+@pytest.mark.parametrize("name", ["brief_secret", "tainted_jump"])
+def test_the_samples_own_policies_install(lab, decoder, name):
+    assert lab.asc("install", "--meta", SAMPLES / f"{name}.yaml", decoder).status == 0
+    assert "in epochs of 50 ms" in lab.asc("show", "brief_secret.asc").out
