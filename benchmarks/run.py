@@ -5,7 +5,17 @@ from pathlib import Path
 import click
 
 from asc.output import Command
-from benchmarks import checks, evaluation, installing, micro, recording, servers, sharing, tandem
+from benchmarks import (
+    checks,
+    epochs,
+    evaluation,
+    installing,
+    micro,
+    recording,
+    servers,
+    sharing,
+    tandem,
+)
 from benchmarks.workshop import workshop
 
 _BENCHMARKS = {
@@ -18,6 +28,10 @@ _BENCHMARKS = {
     "events": recording.events,
     "pointers": recording.servers,
     "checks": checks.postmark,
+    "secret": epochs.secret,
+    "taint": epochs.taint,
+    "taint-log": epochs.taint_log,
+    "epoch-memory": epochs.memory,
     "tandem": tandem.comparisons,
     "installs": installing.installs,
     "scaling": installing.scaling,

@@ -12,11 +12,10 @@ from policygen.limits import MAX_CHECKS, MAX_EPOCH, MAX_TIMEOUT, MAX_WORKERS
 from policygen.rules.links import LinkResolver
 from policygen.rules.patterns import check_pattern
 
-# A kind of check may have one key of its own, which says what it works with.
-_OWN_KEYS = {"yara": "rules", "clamd": "socket", "command": "run", "secret": "file"}
+# Each kind of check has one key of its own, which says what it works with.
+_OWN_KEYS = {"yara": "rules", "clamd": "socket", "command": "run", "secret": "file", "taint": "log"}
 # These look at the program's instructions, in a replay, and not at its files.
 _REPLAYED_AT = {"secret": "store", "taint": "branch"}
-KINDS = (*_OWN_KEYS, "taint")
 CHECK_KEYS = ("check", *_OWN_KEYS.values(), "when", "path", "timeout")
 OCCASIONS = ("open", "close")
 
@@ -86,7 +85,8 @@ def _arguments(document: Document, item: Node, keys: dict[str, Node], kind: str)
     if kind == "command":
         return _command(document, document.required(item, keys, "run", "[/path/to/program]"))
     if kind == "taint":
-        return ()
+        always = "log" in keys and document.choice(keys["log"], ("ahead", "always")) == "always"
+        return ("--log-always",) if always else ()
     if kind == "secret":
         return (_file(document, document.required(item, keys, "file", "token.bin")),)
     if kind == "yara":
@@ -104,7 +104,7 @@ def _patterns(document: Document, node: Node) -> tuple[str, ...]:
 
 def _check(document: Document, item: Node) -> Check:
     keys = document.mapping(item, CHECK_KEYS)
-    kind = document.choice(document.required(item, keys, "check", "yara"), KINDS)
+    kind = document.choice(document.required(item, keys, "check", "yara"), list(_OWN_KEYS))
     arguments = _arguments(document, item, keys, kind)
     timeout = _count(document, keys["timeout"], MAX_TIMEOUT) if "timeout" in keys else _TIMEOUT
     source = str(document.line(item))

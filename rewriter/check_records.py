@@ -11,7 +11,7 @@ from rewriter.secret_prints import secret_print
 
 def command_of(check: Check) -> tuple[str, ...]:
     if check.is_replayed:
-        return (TRANSLATOR_NAME,)
+        return (TRANSLATOR_NAME, *(check.arguments if check.kind == "taint" else ()))
     is_built_in = check.kind != "command"
     return (SCANNER_NAME, check.kind, *check.arguments) if is_built_in else check.arguments
 

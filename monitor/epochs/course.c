@@ -166,7 +166,7 @@ static void begin(struct course *course, struct epoch *epoch) {
     struct registers registers;
     processor_read(course->task->tid, &registers);
     script_add_registers(&course->script, STEP_START, &registers);
-    if (course->replay->briefing.taint == TAINT_INLINE) {
+    if (course->replay->briefing.taint != NO_TAINT) {
         SCOPED(mappings_free) struct mappings mappings;
         mappings_read_all(&mappings, course->task->tid);
         cover(course, &mappings);

@@ -29,13 +29,15 @@ static struct replay *load(const struct sealed *sealed, const char *name, struct
            NULL;
 }
 
-static void add_check(struct replay *replay, const struct asc_check *check, uint32_t index) {
+static void add_check(struct replay *replay, const struct asc_table *table, uint32_t index) {
+    const struct asc_check *check = &table->checks[index];
     struct briefing *briefing = &replay->briefing;
     uint64_t patience = check->timeout * 1000 * MILLISECOND;
     replay->patience = patience > replay->patience ? patience : replay->patience;
     replay->epoch_length = check->epoch * MILLISECOND;
     if (check->occasions & ASC_WHEN_BRANCH) {
         briefing->taint = replay->speculates ? TAINT_LOGGED : TAINT_INLINE;
+        briefing->always_logs = *asc_next_string(table->strings + check->command);
         replay->taint_check = index;
     } else {
         struct hint *hint = &briefing->hints[briefing->hint_count++];
@@ -69,7 +71,7 @@ bool replay_prepare(struct image *image, struct failure *failure) {
             image->replay->speculates = table->header->flags & ASC_FLAG_SPECULATES;
             image->replay->audits = table->header->flags & ASC_FLAG_AUDIT;
         }
-        add_check(image->replay, check, i);
+        add_check(image->replay, table, i);
     }
     return true;
 }

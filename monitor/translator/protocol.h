@@ -49,6 +49,7 @@ struct briefing {
 
     uint64_t fs_base, gs_base;
     enum taint_mode taint;
+    bool always_logs; /* and not just until it has its turn */
     uint32_t hint_count;
     struct hint hints[ASC_MAX_CHECKS];
     bool surveys; /* its start is the end of another epoch */

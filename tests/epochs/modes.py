@@ -10,13 +10,16 @@ SAMPLES = CHECKOUT / "samples"
 TOKEN = SAMPLES / "brief_secret.token"
 SECRET = f"{{check: secret, file: {TOKEN}, timeout: 600}}"
 TAINT = "{check: taint, timeout: 600}"
-PACES = {"parallel": "workers: 2", "sequential": "speculate: false"}
+# Only the taint check tells the first two apart.
+PACES = {"parallel": "workers: 2", "logged": "workers: 2", "sequential": "speculate: false"}
 CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 
 def harden(lab, original, *checks, pace="parallel", more="", **options):
     output = lab.workspace() / original.name
     meta = f"checks: [{', '.join(checks)}]\n{PACES[pace]}\n{more}"
+    if pace == "logged":
+        meta = meta.replace("check: taint", "check: taint, log: always")
     return lab.harden(original, meta, output=output, **options)
 
 

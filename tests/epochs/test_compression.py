@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from tests.checks.office import assert_stopped
 from tests.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
 from tests.support import CHECKOUT, need
 
@@ -18,5 +19,27 @@ def test_summaries_give_the_same_taint_and_alarms_as_their_records(lab):
 
 def test_the_log_of_bzip2_shrinks_to_a_sixth(lab):
     lab.write("text", "".join(path.read_text() for path in sorted(CHECKOUT.glob("docs/*.md"))))
-    _, figures = run_with_figures(lab, harden(lab, Path(need("bzip2")), TAINT), "text")
+    _, figures = run_with_figures(
+        lab, harden(lab, Path(need("bzip2")), TAINT, pace="logged"), "text"
+    )
     assert figures["log_bytes"] >= 6 * figures["compressed_bytes"] > 0
+
+
+def test_a_clone_leaves_its_log_with_all_the_taint_once_it_has_its_turn(lab):
+    source = """
+    #include "busy.h"
+    static void target(void) { SAY("called"); }
+    int main(int count, char **arguments) {
+        int ends[2];
+        volatile long links[2] = {(long)target, (long)target};
+        pipe(ends), write(ends[1], (void *)links, 8);
+        read(ends[0], (void *)links, count > 1 ? 8 : 0);
+        for (int round = 0; round < 100; round++)
+            links[~round & 1] = links[round & 1], links[round & 1] = 0, keep_busy(1);
+        ((void (*)(void))links[0])();
+    }
+    """
+    hardened = harden(lab, original := lab.compile(source), TAINT, more="epoch: 5")
+    out, figures = run_with_figures(lab, hardened)
+    assert (out, figures["log_bytes"] > 0) == (lab.check(original, "tainted"), True)
+    assert_stopped(lab.run(hardened, "tainted"), "input has decided")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.epochs.modes import SECRET, TAINT, harden
+from tests.epochs.modes import PACES, SECRET, TAINT, harden
 from tests.support import need
 
 SQL = """
@@ -26,7 +26,11 @@ COMMANDS = {
 }
 
 
-@pytest.mark.parametrize("check", [SECRET, TAINT], ids=["secret", "taint"])
+@pytest.mark.parametrize(
+    ("check", "pace"),
+    [pytest.param(TAINT, pace, id=f"taint-{pace}") for pace in PACES]
+    + [pytest.param(SECRET, pace, id=f"secret-{pace}") for pace in ("parallel", "sequential")],
+)
 @pytest.mark.parametrize("name", COMMANDS)
 def test_program(lab, name, check, pace):
     original, chance = Path(need(name)), random.Random(0)

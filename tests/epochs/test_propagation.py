@@ -111,9 +111,9 @@ def original(shared_lab):
     return shared_lab.compile(PROGRAMS / "carriers.c", *flags)
 
 
-@pytest.fixture(scope="module")
-def hardened(shared_lab, original, pace):
-    return harden(shared_lab, original, TAINT, pace=pace)
+@pytest.fixture(scope="module", params=["logged", "sequential"])
+def hardened(shared_lab, original, request):
+    return harden(shared_lab, original, TAINT, pace=request.param)
 
 
 def word_for(name):

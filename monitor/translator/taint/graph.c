@@ -5,6 +5,12 @@
 #define BUCKET_BITS 14
 /* How far a union looks down another for itself. A loop adds the same few values again. */
 #define SEARCH_DEPTH 4
+#define BATCH 64 /* records between two looks at the room that is left */
+
+#define QUAD 4
+typedef value quad
+    __attribute__((vector_size(QUAD * sizeof(value)), aligned(sizeof(value)), may_alias));
+typedef float floats __attribute__((vector_size(sizeof(quad))));
 
 struct graph graph;
 
@@ -78,40 +84,62 @@ static value unite_unlike(const value *values, unsigned size) {
     return all;
 }
 
+/* Of fewer values too, with CLEAN after them. */
+INLINE quad quad_at(const value *values, unsigned size) {
+    return size >= QUAD ? *(const quad *)values : (quad){values[0], size > 1 ? values[1] : CLEAN};
+}
+
+INLINE bool is_all_set(quad truths) {
+    return __builtin_ia32_movmskps((floats)truths) == 0xf;
+}
+
+/* Nearly always they are one value, perhaps widened, or a word that has just been loaded. */
 INLINE value unite_all(const value *values, unsigned size) {
-    value unlike = 0;
-    for (unsigned i = 0; i < size; i++)
-        unlike |= values[i] ^ values[0];
-    return unlike ? unite_unlike(values, size) : values[0];
+    value first = values[0];
+    quad are_alike = ~(quad){0}, are_in_a_row = are_alike;
+    for (unsigned at = 0; at < size; at += QUAD) {
+        quad each = quad_at(values + at, size);
+        are_alike &= (quad)((each == first) | (each == CLEAN));
+        are_in_a_row &= (quad)(each == first + at + (quad){0, 1, 2, 3});
+    }
+    if (is_all_set(are_alike))
+        return first;
+    return is_all_set(are_in_a_row) && first >= FIRST_LEAF && first + size <= FIRST_NODE
+               ? node_of(first, size)
+               : unite_unlike(values, size);
 }
 
-INLINE void fill(value *values, value each, unsigned size) {
-    for (unsigned i = 0; i < size; i++)
-        values[i] = each;
+/* The quads that a record writes, the last of them perhaps in part. */
+struct result {
+    quad quads[WIDEST / QUAD];
+};
+
+INLINE void fill(struct result *result, value each, unsigned size) {
+    for (unsigned at = 0; at < size; at += QUAD)
+        result->quads[at / QUAD] =
+            (quad){each, size > 1 ? each : CLEAN, size > 2 ? each : CLEAN, size > 2 ? each : CLEAN};
 }
 
-INLINE void change_register(struct record record, value *reg, const value *other, unsigned size) {
-    value result[WIDEST];
-    if (record.kind == LOAD)
-        __builtin_memcpy(result, other, size * sizeof *result);
-    else if (record.kind == ADD)
-        for (unsigned i = 0; i < size; i++)
-            result[i] = unite(reg[i], other[i]);
+INLINE void copy(struct result *result, const value *values, unsigned size) {
+    for (unsigned at = 0; at < size; at += QUAD)
+        result->quads[at / QUAD] = quad_at(values + at, size);
+}
+
+INLINE void add(struct result *result, const value *reg, const value *other, unsigned size) {
+    for (unsigned at = 0; at < size; at += QUAD) {
+        quad a = quad_at(reg + at, size), b = quad_at(other + at, size), sum = a | b;
+        if (!is_all_set((quad)((a == b) | (a == CLEAN) | (b == CLEAN))))
+            for (unsigned i = 0; i < QUAD; i++)
+                sum[i] = i && a[i] == a[i - 1] && b[i] == b[i - 1] ? sum[i - 1] : unite(a[i], b[i]);
+        result->quads[at / QUAD] = sum;
+    }
+}
+
+INLINE void put(value *values, const struct result *result, unsigned size, bool widens) {
+    if (size < sizeof(uint64_t) && widens)
+        *(quad *)values = result->quads[0], *(quad *)(values + QUAD) = (quad){CLEAN};
     else
-        fill(result, unite(unite_all(other, size), record.kind == MIX ? unite_all(reg, size) : 0),
-             size);
-    if (size < sizeof(uint64_t) && record.widens)
-        fill(reg, CLEAN, sizeof(uint64_t));
-    __builtin_memcpy(reg, result, size * sizeof *result);
-}
-
-INLINE void change_other(struct record record, const value *reg, value *other, unsigned size) {
-    value result[WIDEST];
-    if (record.kind == STORE)
-        __builtin_memcpy(result, reg, size * sizeof *result);
-    else
-        fill(result, record.kind == TAINT ? TAINTED : CLEAN, size);
-    __builtin_memcpy(other, result, size * sizeof *result);
+        __builtin_memcpy(values, result, size * sizeof *values);
 }
 
 static void copy_across_lines(value *values, uint64_t address, unsigned size, bool is_store) {
@@ -124,32 +152,42 @@ static void copy_across_lines(value *values, uint64_t address, unsigned size, bo
     }
 }
 
-/* Inlined for each size, which turns its loops into a few vector instructions. */
-INLINE void follow(struct record record, unsigned size) {
+/* Inlined for each kind and size, which leaves a few vector instructions of it. */
+INLINE void follow(struct record record, enum record_kind kind, unsigned size) {
     value *reg = &graph.now[register_in(record)], apart[WIDEST];
     uint64_t address = record.address;
-    if (record.kind == ASSERT) {
+    if (kind == ASSERT) {
         value any = unite_all(reg, size);
         if (any != CLEAN)
             graph.assertions[graph.assertion_count++] = (struct assertion){address, any};
         return;
     }
+    bool changes_other = kind == CLEAR || kind == TAINT || kind == STORE;
     bool is_in_a_row = address + size <= REGISTERS_END || address % LINE + size <= LINE;
     value *other = is_in_a_row ? values_at(address) : apart;
-    if (record.kind == CLEAR || record.kind == TAINT || record.kind == STORE) {
-        change_other(record, reg, other, size);
-        if (!is_in_a_row)
-            copy_across_lines(apart, address, size, true);
-    } else {
-        if (!is_in_a_row)
-            copy_across_lines(apart, address, size, false);
-        change_register(record, reg, other, size);
-    }
+    if (!is_in_a_row && !changes_other)
+        copy_across_lines(apart, address, size, false);
+
+    struct result result;
+    if (kind == CLEAR || kind == TAINT)
+        fill(&result, kind == TAINT ? TAINTED : CLEAN, size);
+    else if (kind == LOAD || kind == STORE)
+        copy(&result, kind == LOAD ? other : reg, size);
+    else if (kind == ADD)
+        add(&result, reg, other, size);
+    else
+        fill(&result, unite(unite_all(other, size), kind == MIX ? unite_all(reg, size) : CLEAN),
+             size);
+    put(changes_other ? other : reg, &result, size, !changes_other && record.widens);
+
+    if (!is_in_a_row && changes_other)
+        copy_across_lines(apart, address, size, true);
 }
 
 INLINE bool has_room(void) {
-    return graph.line_count + WIDEST / LINE < MAX_LINES &&
-           graph.node_count + 4 * WIDEST < MAX_NODES && graph.assertion_count < MAX_ASSERTIONS;
+    return graph.line_count + BATCH * (WIDEST / LINE + 1) <= MAX_LINES &&
+           graph.node_count + BATCH * 4 * WIDEST <= MAX_NODES &&
+           graph.assertion_count + BATCH <= MAX_ASSERTIONS;
 }
 
 const struct record *graph_build(const struct record *next, const struct record *end) {
@@ -157,13 +195,15 @@ const struct record *graph_build(const struct record *next, const struct record 
     __builtin_memset(first_lines, 0, sizeof first_lines);
     for (uint64_t address = 0; address < REGISTERS_END; address += LINE)
         add_line(address);
-    for (; next < end && has_room(); next++)
-        switch (next->size_log) {
-#define FOR_SIZE(size_log)                                                                         \
-    case size_log:                                                                                 \
-        follow(*next, 1 << size_log);                                                              \
-        break;
-            FOR_SIZE(0) FOR_SIZE(1) FOR_SIZE(2) FOR_SIZE(3) FOR_SIZE(4) FOR_SIZE(5) FOR_SIZE(6)
+    for (size_t done = 0; next < end && (done % BATCH || has_room()); next++, done++)
+        switch (next->size_log << 3 | next->kind) {
+            /* clang-format off */
+#define CASE(kind, size_log) case size_log << 3 | kind: follow(*next, kind, 1 << size_log); break;
+#define CASES(kind) CASE(kind, 0) CASE(kind, 1) CASE(kind, 2) CASE(kind, 3) \
+                    CASE(kind, 4) CASE(kind, 5) CASE(kind, 6)
+            CASES(CLEAR) CASES(TAINT) CASES(LOAD) CASES(STORE)
+            CASES(ADD) CASES(SPREAD) CASES(MIX) CASES(ASSERT)
+            /* clang-format on */
         }
     return next;
 }

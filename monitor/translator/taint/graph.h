@@ -6,7 +6,7 @@
 extern struct graph {
     uint32_t line_count, node_count, assertion_count;
     uint64_t addresses[MAX_LINES];
-    value now[MAX_LINES * LINE]; /* byte `i` starts out as FIRST_LEAF + i */
+    _Alignas(64) value now[MAX_LINES * LINE]; /* byte `i` starts out as FIRST_LEAF + i */
     struct node nodes[MAX_NODES];
     struct assertion assertions[MAX_ASSERTIONS];
 } graph;

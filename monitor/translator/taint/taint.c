@@ -21,8 +21,17 @@ void taint_prepare(void) {
 }
 
 void taint_cover(uint64_t start, uint64_t size) {
-    if (briefing.taint == TAINT_INLINE)
+    if (briefing.taint != NO_TAINT)
         map_cover(start, size);
+}
+
+/* The log lets a clone work ahead of the map, at ten times the cost. */
+bool taint_leave_log(void) {
+    if (briefing.taint != TAINT_LOGGED || briefing.always_logs || !briefing.has_turn)
+        return false;
+    log_merge();
+    briefing.taint = TAINT_INLINE;
+    return true;
 }
 
 void taint_catch_up(void) {

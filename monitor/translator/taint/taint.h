@@ -6,6 +6,8 @@
 void taint_prepare(void);
 /* Translated code is going to use this memory. */
 void taint_cover(uint64_t start, uint64_t size);
+/* Once every earlier epoch is in the map. Returns whether the code must be translated anew. */
+bool taint_leave_log(void);
 /* Raises every alarm that is due. */
 void taint_catch_up(void);
 

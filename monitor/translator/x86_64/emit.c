@@ -7,6 +7,7 @@
 #define REX 0x40
 #define HAS_SIB 4
 #define NO_BASE 5
+#define OVERFLOW_FLAG 0x800
 
 uint8_t *code;
 
@@ -107,4 +108,12 @@ void emit_unspill_flags(void) {
     emit_load(RAX, at_own(&machine.spilled_flags), 4);
     EMIT("\x04\x7f\x9e"); /* add al, 127; sahf */
     emit_unspill(RAX);
+}
+
+void take_back_spills(void) {
+    struct registers *now = &machine.registers;
+    uint64_t overflow = (machine.spilled_flags & 1) * OVERFLOW_FLAG,
+             low = (uint8_t)(machine.spilled_flags >> 8);
+    now->general[RAX] = machine.spills[RAX], now->general[RCX] = machine.spills[RCX];
+    now->flags = (now->flags & ~(uint64_t)(OVERFLOW_FLAG | UINT8_MAX)) | overflow | low;
 }

@@ -55,3 +55,5 @@ void emit_unspill(int reg);
 /* These two spill and restore rax as well. */
 void emit_spill_flags(void);
 void emit_unspill_flags(void);
+/* For code that has left with the flags, rax and rcx spilled, and won't be entered again. */
+void take_back_spills(void);

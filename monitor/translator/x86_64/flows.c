@@ -27,7 +27,7 @@ bool flows_are_many(void) {
     return flow_count + word_count + MOST_OF_AN_INSTRUCTION > ASC_COUNT(flows);
 }
 
-static void emit_records(void) {
+static void emit_records(uint64_t next) {
     emit_load(RCX, at_own(&log_end), 8);
     for (size_t i = 0; i < flow_count; i++) {
         int64_t at = (int64_t)(i * sizeof(struct record));
@@ -47,7 +47,7 @@ static void emit_records(void) {
     emit(MOVE_TO_MEMORY, 8, RCX, at_own(&log_end));
     emit(COMPARE, 8, RCX, at_own(&log_limit));
     uint8_t *has_room = emit_jump(IF_BELOW, NULL);
-    emit_exit(EXIT_LOG_IS_FULL, 0);
+    emit_exit(EXIT_LOG_IS_FULL, next);
     aim(has_room, code);
 }
 
@@ -111,13 +111,16 @@ static void emit_updates(void) {
     }
 }
 
-void flows_emit(void) {
+void flows_emit(uint64_t next) {
     bool needs_rcx = word_count || briefing.taint == TAINT_LOGGED;
     if (flow_count) {
         emit_spill_flags();
         if (needs_rcx)
             emit_spill(RCX);
-        (briefing.taint == TAINT_LOGGED ? emit_records : emit_updates)();
+        if (briefing.taint == TAINT_LOGGED)
+            emit_records(next);
+        else
+            emit_updates();
         if (needs_rcx)
             emit_unspill(RCX);
         emit_unspill_flags();
@@ -126,7 +129,7 @@ void flows_emit(void) {
 }
 
 void emit_masked_move(const struct masked_move *move, unsigned mask_register) {
-    flows_emit();
+    flows_emit(0);
     emit_spill(RAX);
     /* kmovq rax, or kmovw eax for a processor that may have only that */
     if (move->element_count > 16)

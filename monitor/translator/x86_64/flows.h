@@ -31,8 +31,11 @@ struct masked_move {
 /* A word for an address, good until the flows are emitted. */
 uint64_t *flows_reserve_word(void);
 void flows_add(enum record_kind kind, unsigned reg, struct spot other, unsigned size, bool widens);
-/* May be called between any two instructions, and must be once they are many. */
-void flows_emit(void);
+/*
+ * May be called between any two instructions, and must be once they are many. `next` is where the
+ * program could go on in another translation, or zero.
+ */
+void flows_emit(uint64_t next);
 bool flows_are_many(void);
 
 void emit_masked_move(const struct masked_move *move, unsigned mask_register);

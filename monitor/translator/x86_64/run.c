@@ -71,7 +71,12 @@ static const uint8_t *serve(const struct exit exit) {
     case EXIT_ALARM:
         return raise_alarm(exit.address), exit.code;
     case EXIT_LOG_IS_FULL:
-        return log_close_segment(), exit.code;
+        log_close_segment();
+        if (!exit.address || !taint_leave_log())
+            return exit.code;
+        take_back_spills();
+        cache_forget_all();
+        return block_at(now->address = exit.address);
     case EXIT_MASKED_MOVE:
         return run_masked_move(&exit.move), exit.code;
     case EXIT_X87_STATE:
@@ -103,6 +108,8 @@ static void run_from(const uint8_t *block) {
 }
 
 void run_to_call(const struct registers *goal) {
+    if (taint_leave_log())
+        cache_forget_all();
     cache_make_room();
     run_from(block_at(now->address));
     if (now->address != goal->address)
@@ -117,6 +124,7 @@ void run_to_call(const struct registers *goal) {
 
 void run_to_goal(const struct registers *goal) {
     probed_goal = goal, probed_address = goal->address;
+    taint_leave_log();
     cache_forget_all();
     run_from(block_at(now->address));
     if (exit_taken()->kind != EXIT_PROBE)

@@ -87,7 +87,7 @@ static void emit_repetition(const struct instruction *instruction) {
     ZydisInstructionAttributes attributes = instruction->decoded.attributes;
     uint8_t *is_done = emit_count_test("\xe3", 1);
     emit_plain(instruction);
-    flows_emit();
+    flows_emit(0);
     emit(LOAD_ADDRESS, 8, RCX, at_register(RCX, -1));
     emit_branch(attributes & ZYDIS_ATTRIB_HAS_REPE    ? IF_EQUAL
                 : attributes & ZYDIS_ATTRIB_HAS_REPNE ? IF_UNEQUAL
@@ -116,7 +116,7 @@ static void emit_transfer(const struct instruction *instruction) {
     const ZydisDecodedInstruction *decoded = &instruction->decoded;
     uint64_t target = instruction->next + decoded->raw.imm[0].value.u;
     emit_checks_before(instruction);
-    flows_emit();
+    flows_emit(instruction->address); /* a branch's own flows may happen twice */
     if (is_indirect_branch(instruction))
         emit_target(instruction);
     if (category_of(instruction) == ZYDIS_CATEGORY_CALL) {
@@ -145,7 +145,7 @@ static bool translate(const struct instruction *instruction) {
     bool is_transfer = instruction->decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
     bool leaves = is_answered(instruction) || is_untranslatable(instruction);
     if (leaves || is_repeated(instruction) || flows_are_many())
-        flows_emit();
+        flows_emit(instruction->address);
     if (leaves)
         emit_exit(is_answered(instruction) ? EXIT_CALL : EXIT_UNTRANSLATABLE, instruction->address);
     else if (is_bulk_string(instruction))
@@ -166,14 +166,14 @@ void translate_block(uint64_t address) {
          count++) {
         uint64_t at = instruction.next;
         if (!decode(&instruction, at)) {
-            flows_emit();
+            flows_emit(at);
             emit_exit(is_readable(at) ? EXIT_UNTRANSLATABLE : EXIT_UNREADABLE, at);
             return cache_note_source(address, at + ZYDIS_MAX_INSTRUCTION_LENGTH);
         }
         if (translate(&instruction))
             return cache_note_source(address, instruction.next);
     }
-    flows_emit();
+    flows_emit(instruction.next);
     emit_branch(ALWAYS, instruction.next, 0);
     cache_note_source(address, instruction.next);
 }
@@ -206,6 +206,6 @@ void translate_last_check(uint64_t address) {
     struct instruction instruction;
     if (briefing.taint != NO_TAINT && decode(&instruction, address) &&
         is_indirect_branch(&instruction))
-        propagate(&instruction), flows_emit();
+        propagate(&instruction), flows_emit(0);
     emit_exit(EXIT_CALL, address);
 }
