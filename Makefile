@@ -28,7 +28,8 @@ KERNELS ?= 6.1 6.12
 KERNEL_TESTS = $(or $(TESTS),$(wildcard tests/kernel) \
 	$(patsubst %,tests/rules/test_%.py,paths races callers states addresses children waiting) \
 	tests/rules/test_services.py::test_nginx tests/protect/test_isolation.py \
-	tests/protect/test_with_rules.py tests/checks/test_with_rules.py)
+	tests/protect/test_with_rules.py tests/checks/test_with_rules.py \
+	tests/epochs/test_samples.py::test_beside_path_rules)
 
 # A guest is slow to compile Python and can't keep the result, so the host does that first.
 test-kernel: packages-test all $(VENV)/.developer
