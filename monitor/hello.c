@@ -5,6 +5,7 @@
 #include "abi_x86_64.h"
 #include "checks/setup.h"
 #include "deep/bindings.h"
+#include "epochs/replay.h"
 #include "fallback.h"
 #include "filter.h"
 #include "inspect.h"
@@ -75,8 +76,10 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     if (!(news & ASC_HAS_ADDED_FILTER) &&
         (bindings_lack(task->group, bound) || inherits_grants(bound, ancestor)))
         return send_filter(task->tid, buffer, bound);
-    if (bindings_lack(task->group, bound) &&
-        !checks_start_later(bound, ancestor, process, &failure))
+    /* A program that has executed itself keeps its pool, but is replayed anew. */
+    if (!replay_prepare(bound, &failure) ||
+        (bindings_lack(task->group, bound) &&
+         !checks_start_later(bound, ancestor, process, &failure)))
         return send_refusal(task->tid, buffer, &failure);
     fallback_log(bound, task->tid);
     image_swap(task->image, bound);

@@ -39,6 +39,10 @@ def tandem_path() -> Path:
     return _built("asc-tandem")
 
 
+def simulator_path() -> Path:
+    return _built("asc-simulator")
+
+
 def header_path() -> Path:
     return _built("include/asc_trace.h")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 from policygen.errors import AscError
-from rewriter.native import verifier_path
+from rewriter.native import simulator_path
 
 
 def run_helper(
@@ -15,12 +15,9 @@ def run_helper(
     on_line: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> dict[str, Any]:
     """Returns the last line."""
-    path = verifier_path().with_name("asc-simulator")
-    if not path.is_file():
-        raise AscError(f"{path} has not been built", "run `make` in the checkout, or reinstall asc")
     answer: dict[str, Any] = {}
     with subprocess.Popen(
-        [path, *arguments], stdin=source or subprocess.DEVNULL, stdout=subprocess.PIPE
+        [simulator_path(), *arguments], stdin=source or subprocess.DEVNULL, stdout=subprocess.PIPE
     ) as helper:
         assert helper.stdout
         for line in helper.stdout:

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from asc.modelling.code_x86_64 import Code
 from policygen.errors import AscError
+from policygen.limits import MIN_RESIDENT_PAGES
 
 _PAGES_PER_INSTRUCTION = 2
-_LEAST_INSTALLED = 4
 _MOST_PAGES = 1 << 20
 
 
@@ -37,7 +37,7 @@ class Paging:
 
 def doubling_limits(code: Code) -> tuple[int, ...]:
     """Up to the one that holds all of the code."""
-    limits = [_LEAST_INSTALLED + code.mixed_pages]
+    limits = [MIN_RESIDENT_PAGES + code.mixed_pages]
     while limits[-1] < code.page_count:
         limits.append(min(2 * limits[-1], code.page_count))
     return tuple(limits)

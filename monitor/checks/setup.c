@@ -21,8 +21,7 @@ static bool start(struct image *image, int traces, struct failure *failure) {
         return false;
     /* Before the program can build on what an earlier run has left. */
     recover(&home, &image->sealed.store, NULL);
-    return replay_prepare(image, failure) &&
-           (image->pool = pool_start(&image->sealed, traces, failure));
+    return (image->pool = pool_start(&image->sealed, traces, failure));
 }
 
 bool checks_start_first(struct image *image, int process, int traces, struct failure *failure) {
@@ -33,7 +32,7 @@ bool checks_start_first(struct image *image, int process, int traces, struct fai
     SCOPED_FD ours = openat(process, link, O_RDWR | O_CLOEXEC);
     if (traces >= 0 && ours < 0)
         return fail(failure, "can't open the program's traces: %m; run `asc doctor`");
-    return start(image, ours, failure);
+    return replay_prepare(image, failure) && start(image, ours, failure);
 }
 
 bool checks_start_later(struct image *image, const struct image *ancestor, int process,

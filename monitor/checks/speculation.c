@@ -212,7 +212,8 @@ static void conclude(struct inquiry *inquiry, struct verdict verdict) {
 }
 
 void inquiry_notice_breakdown(struct inquiry *inquiry) {
-    if (inquiry->verdict.answer == PENDING && pool_is_broken(inquiry->owner->pool))
+    if (inquiry->verdict.answer == PENDING && inquiry->owner->pool &&
+        pool_is_broken(inquiry->owner->pool))
         conclude(inquiry, inquiry->owner->pool->last_words);
 }
 

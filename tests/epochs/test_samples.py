@@ -6,7 +6,7 @@ import pytest
 
 from tests.checks.office import assert_stopped
 from tests.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
-from tests.support import Result
+from tests.support import Result, assert_one_line
 
 HIDDEN = TOKEN.read_bytes().strip().hex()
 HARMLESS = b"k7Qz-Vb2x_9LmT-w4Rd".hex()
@@ -112,3 +112,28 @@ def test_beside_path_rules(lab, greeter, exploit):
 def test_the_samples_own_policies_install(lab, decoder, name):
     assert lab.asc("install", "--meta", SAMPLES / f"{name}.yaml", decoder).status == 0
     assert "in epochs of 50 ms" in lab.asc("show", "brief_secret.asc").out
+
+
+@pytest.mark.parametrize("launcher", ["another program", "itself"])
+def test_a_program_that_is_executed_under_a_tracer(lab, launcher):
+    source = f"""
+    #define main decode
+    #include "{SAMPLES}/brief_secret.c"
+    #undef main
+    int main(int count, char **arguments) {{
+        return count > 1 ? execv(arguments[1], arguments + 1) : decode(count, arguments);
+    }}
+    """
+    original = lab.compile(source)
+    hardened = harden(lab, original, SECRET, more="worker_user: root")
+    first = hardened if launcher == "itself" else lab.harden(original)
+    assert lab.check(first, hardened, input=HARMLESS) == lab.check(original, input=HARMLESS)
+    assert_stopped(lab.run(first, hardened, input=HIDDEN), "a secret has been")
+
+
+def test_an_encrypted_program(lab, decoder):
+    install = ("install", "--encrypt", "--meta", SAMPLES / "brief_secret.yaml", decoder)
+    assert_one_line(lab.asc(*install, "--resident-pages", "8"), 1, "leave out --resident-pages")
+    assert lab.asc(*install).status == 0
+    assert lab.same(decoder, lab / "brief_secret.asc", input=HARMLESS).startswith("checksum")
+    assert_stopped(lab.run(lab / "brief_secret.asc", input=HIDDEN), "a secret has been")
