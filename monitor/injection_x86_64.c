@@ -5,9 +5,9 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "process.h"
+#include "restart.h"
 #include "tracee.h"
-
-#define CALL_STOP (SIGTRAP | 0x80)
 
 void injection_begin(struct injection *injection, int tid, uint64_t site) {
     *injection = (struct injection){.tid = tid, .site = site};
@@ -50,17 +50,25 @@ int64_t injection_make(struct injection *injection, struct asc_call call) {
             injection->was_told_to_stop = true;
         else if (stop < NSIG && stop != SIGSYS)
             return -EFAULT;
+        /* Job control can't be blocked, and makes a fork start over. */
         if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered)
-            return info.exit.rval;
+            return is_restart_code(info.exit.rval) ? injection_make(injection, call)
+                                                   : info.exit.rval;
         has_entered |= info.op == PTRACE_SYSCALL_INFO_ENTRY;
     }
     return -ESRCH;
+}
+
+/* A SIGSTOP discards any earlier one. */
+static bool has_been_continued(int tid) {
+    SCOPED_FD process = process_open(tid);
+    return process_has_pending(process, SIGCONT);
 }
 
 void injection_end(struct injection *injection) {
     int tid = injection->tid;
     ptrace(PTRACE_SETREGS, tid, NULL, &injection->registers);
     ptrace(PTRACE_SETSIGMASK, tid, sizeof injection->signal_mask, &injection->signal_mask);
-    if (injection->was_told_to_stop)
+    if (injection->was_told_to_stop && !has_been_continued(tid))
         kill(tid, SIGSTOP);
 }

@@ -182,6 +182,12 @@ bool process_catches(int process, int signal) {
     return read_status(process, "SigCgt", 16) >> (signal - 1) & 1;
 }
 
+bool process_has_pending(int process, int signal) {
+    return (read_status(process, "SigPnd", 16) | read_status(process, "ShdPnd", 16)) >>
+               (signal - 1) &
+           1;
+}
+
 bool process_ignores(int process, int signal) {
     uint64_t bit = 1ull << (signal - 1);
     bool by_default =

@@ -45,6 +45,7 @@ uint32_t process_file_system_user(int process);
 bool process_has_capability(int process, unsigned capability);
 bool process_shares_our(int process, const char *namespace);
 bool process_catches(int process, int signal);
+bool process_has_pending(int process, int signal);
 bool process_ignores(int process, int signal);
 /* A duplicate of one of its descriptors, or -1. */
 int process_borrow(int process, int fd);

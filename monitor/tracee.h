@@ -4,6 +4,8 @@
 #include "check.h"
 #include "unwind.h"
 
+#define CALL_STOP (SIGTRAP | 0x80) /* the signal that a stop at a call's entry or exit shows */
+
 struct call_state {
     struct asc_call call; /* `number` is UINT32_MAX outside a call */
     int64_t result;

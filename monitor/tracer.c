@@ -18,7 +18,6 @@
     (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |      \
      PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD |   \
      PTRACE_O_EXITKILL)
-#define CALL_STOP (SIGTRAP | 0x80)
 
 /* New tasks that wait for their parents to report them. */
 static size_t unclaimed;

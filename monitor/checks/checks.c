@@ -46,8 +46,9 @@ static void notice_breakdowns(struct task *task) {
 /* Afterwards, not even the reason for its death could be told. */
 static void notice_hiding(struct task *task, const struct asc_call *call) {
     if (call->number != ASC_NR_prctl || (int)call->arguments[0] != PR_SET_DUMPABLE ||
-        call->arguments[1] || task->venture->scanned_below++)
+        call->arguments[1] || task->venture->has_been_warned)
         return;
+    task->venture->has_been_warned = true;
     SCOPED_FD tracer = process_open(getpid());
     if (!process_has_capability(tracer, CAP_SYS_PTRACE))
         speculation_abandon(task, NULL,
@@ -158,7 +159,8 @@ void checks_postponed(struct task *task) {
 
 void checks_released(struct task *task) {
     if (task->venture)
-        task->venture->scanned_below = 0, task->venture->has_closed = false;
+        task->venture->scanned_below = 0,
+        task->venture->has_closed = task->venture->has_been_warned = false;
 }
 
 void checks_returned(struct task *task) {

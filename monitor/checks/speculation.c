@@ -223,6 +223,17 @@ void inquiry_conclude(const struct verdict *verdict) {
         conclude(inquiry, *verdict);
 }
 
+void inquiry_audit(uint64_t number, struct verdict verdict) {
+    const struct inquiry *inquiry = inquiry_find(number);
+    if (!inquiry)
+        return;
+    struct inquiry judged = *inquiry;
+    judged.verdict = verdict, judged.is_about_a_check = true;
+    const struct refusal refusal = refusal_for(&judged, NULL);
+    if (is_news(judged.asker.image, &refusal))
+        explain(&judged.asker, judged.owner, &refusal, ASC_AUDITED);
+}
+
 static void hand_out(const struct verdict *verdict) {
     if (verdict->answer != BROKEN)
         return inquiry_conclude(verdict);

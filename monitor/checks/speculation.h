@@ -52,9 +52,10 @@ struct venture {
     struct credentials credentials;
     int scanned_below; /* the call has had its descriptors up to here scanned, if it was put off */
     bool has_closed;   /* a file that is being scanned, in this call */
-    int input;         /* to look at once the call has returned, or -1 */
-    int output;        /* a scanned input that the call writes, or -1 */
-    uint64_t offset;   /* where a logged write starts */
+    bool has_been_warned; /* that this call would close it to the tracer */
+    int input;            /* to look at once the call has returned, or -1 */
+    int output;           /* a scanned input that the call writes, or -1 */
+    uint64_t offset;      /* where a logged write starts */
 };
 
 struct speculation *speculation_of(struct task *task);
@@ -70,6 +71,8 @@ struct inquiry *inquiry_open_ahead(struct task *task, struct image *owner);
 struct inquiry *inquiry_find(uint64_t number);
 /* For a verdict that doesn't come from a pool. */
 void inquiry_conclude(const struct verdict *verdict);
+/* Explains an alarm in audit mode, and leaves the inquiry open for more. */
+void inquiry_audit(uint64_t number, struct verdict verdict);
 /* Has the process stopped, once the checks before this have passed. */
 __attribute__((format(printf, 3, 4))) void speculation_abandon(struct task *task, const char *path,
                                                                const char *format, ...);

@@ -2,44 +2,71 @@
 
 #include <asm/prctl.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 
 #include "abi_x86_64.h"
 #include "checks/descriptors.h"
-#include "clones.h"
-#include "processor.h"
-#include "replay/outputs.h"
+#include "inputs.h"
 #include "replay/types.h"
+#include "watch.h"
 
-/* An epoch ends once its script has the first size, and no call adds more than the second. */
-#define FULL_SCRIPT (AREA_SIZE / 8)
 #define LARGEST_OUTPUT (AREA_SIZE / 4)
 #define LAST_MERE_HINT 25 /* MADV_COLLAPSE */
 #define DONTNEED_LOCKED 24
 
-static const char second_thread[] =
-    "it would have a second thread, and a replay follows only one; have the program use one "
-    "thread, or take out `check: secret` and `check: taint`";
-static const char shared_memory[] =
-    "it would have shared memory to write to, which a replay can't repeat; have the program do "
-    "without, or take out `check: secret` and `check: taint`";
+#define LARGEST_MAPPED_INPUT (1 << 30)
+#define OR_DO_WITHOUT                                                                              \
+    "; have the program do without, or take out `check: secret` and `check: taint`"
 
-bool opens_shared_memory(int tid, const struct asc_call *call) {
+static const char second_thread[] =
+    "it would have a second thread, and a replay follows only one" OR_DO_WITHOUT;
+static const char shared_memory[] =
+    "it would have shared memory to write to, which a replay can't repeat" OR_DO_WITHOUT;
+static const char pid_namespace[] =
+    "its clones would be born into another PID namespace" OR_DO_WITHOUT;
+
+static bool is_shared(const struct mapping *mapping) {
+    return mapping->shared;
+}
+
+static bool is_of_a_file(const struct mapping *mapping) {
+    return mapping->inode;
+}
+
+static bool is_unlike_the_heap(const struct mapping *mapping) {
+    return mapping->inode || !mapping->readable || !mapping->writable || mapping->executable;
+}
+
+/* For a call whose first two arguments are a range. */
+static bool touches(int tid, const struct asc_call *call,
+                    bool (*is_meant)(const struct mapping *)) {
     uint64_t start = call->arguments[0], size = call->arguments[1];
-    SCOPED(mappings_free) struct mappings mappings = {0};
-    if (call->arguments[2] & PROT_WRITE && !mappings_read_all(&mappings, tid))
+    SCOPED(mappings_free) struct mappings mappings;
+    if (!mappings_read_all(&mappings, tid))
         return true;
     for (const struct mapping *each = mappings.items; each < mappings.items + mappings.count;
          each++)
-        if (each->shared && start < each->end &&
-            (each->start <= start || each->start - start < size))
+        if (start < each->end && (each->start <= start || each->start - start < size) &&
+            is_meant(each))
             return true;
     return false;
 }
 
-const char *obstacle_in(int tid, const struct asc_call *call) {
+bool opens_shared_memory(int tid, const struct asc_call *call) {
+    return call->arguments[2] & PROT_WRITE && touches(tid, call, is_shared);
+}
+
+static bool is_pid_namespace(int tid, int fd) {
+    char target[PATH_MAX];
+    return read_link(AT_FDCWD, link_in_task(tid, fd).path, target) == 0 &&
+           starts_with(target, "pid:");
+}
+
+const char *obstacle_in(const struct course *course, const struct asc_call *call) {
+    int tid = course->task->tid;
     const uint64_t *arguments = call->arguments;
     switch (call->number) {
     case ASC_NR_clone:
@@ -47,7 +74,19 @@ const char *obstacle_in(int tid, const struct asc_call *call) {
                        arguments[0] & (CLONE_THREAD | CLONE_FILES | CLONE_FS)
                    ? second_thread
                    : NULL;
+    case ASC_NR_unshare:
+        return arguments[0] & CLONE_NEWPID ? pid_namespace : NULL;
+    case ASC_NR_setns:
+        return arguments[1] & CLONE_NEWPID || is_pid_namespace(tid, (int)arguments[0])
+                   ? pid_namespace
+                   : NULL;
+    case ASC_NR_io_submit:
+        return "the kernel would fill its memory between calls, which a replay can't "
+               "repeat" OR_DO_WITHOUT;
     case ASC_NR_mmap:
+        if (course->map >= 0 && size_of_mapped_input(course, call) > LARGEST_MAPPED_INPUT)
+            return "it would map more than 1 GiB of a file, and the taint takes as much "
+                   "memory" OR_DO_WITHOUT;
         return arguments[3] & MAP_SHARED && arguments[2] & PROT_WRITE ? shared_memory : NULL;
     case ASC_NR_shmat:
         return arguments[2] & SHM_RDONLY ? NULL : shared_memory;
@@ -76,11 +115,18 @@ int withheld_with(const struct asc_call *call) {
     return signature_of(call->number)->role == WITHHELD ? ENOSYS : 0;
 }
 
+bool may_wait(const struct asc_call *call) {
+    uint32_t number = call->number;
+    return signature_of(number)->role == ANSWERED &&
+           (asc_is_harmless(number) || asc_reads(number) || number == ASC_NR_accept ||
+            number == ASC_NR_accept4);
+}
+
 bool discards(uint64_t advice) {
     return (int)advice == MADV_DONTNEED || (int)advice == DONTNEED_LOCKED;
 }
 
-static bool is_repeatable(const struct transcript *transcript) {
+static bool is_repeatable(int tid, const struct transcript *transcript) {
     const uint64_t *arguments = transcript->call.arguments;
     switch (transcript->call.number) {
     case ASC_NR_mmap:
@@ -94,9 +140,10 @@ static bool is_repeatable(const struct transcript *transcript) {
         return !(arguments[0] & (CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | CLONE_PIDFD));
     case ASC_NR_prlimit64:
         return !arguments[2]; /* a clone has the limits that it was forked with */
+    case ASC_NR_mremap:
+        return !touches(tid, &transcript->call, is_unlike_the_heap);
     case ASC_NR_brk:
     case ASC_NR_mprotect:
-    case ASC_NR_mremap:
     case ASC_NR_set_robust_list:
         return true;
     case ASC_NR_setrlimit:
@@ -117,16 +164,11 @@ static bool is_repeatable(const struct transcript *transcript) {
            capacity <= LARGEST_OUTPUT;
 }
 
-static bool has_room(struct course *course, size_t size) {
-    course->is_script_full |= course->epoch->script_size + course->script.size + size > FULL_SCRIPT;
-    return !course->is_script_full;
-}
-
 /* So that no output is let through on the word of a clone that would have sent other bytes. */
 static void expect(struct transcript *transcript, uint64_t address, const void *bytes,
                    size_t size) {
     struct course *course = (struct course *)transcript;
-    if (course->epoch && has_room(course, size))
+    if (course->epoch && course_has_room(course, size))
         script_add(&course->script,
                    (struct step){STEP_EXPECT, .byte_count = (uint32_t)size, .address = address},
                    bytes);
@@ -135,47 +177,11 @@ static void expect(struct transcript *transcript, uint64_t address, const void *
 bool note_call(struct course *course, const struct asc_call *call) {
     struct transcript *transcript = &course->transcript;
     transcript->on_input = expect;
-    if (course->epoch)
-        has_room(course, 0);
     /* It goes on with the call that a stop has interrupted. */
     if (call->number != ASC_NR_restart_syscall)
         transcribe(transcript, course->task->tid, 0, call);
-    return call->architecture == ASC_NATIVE_ARCHITECTURE && is_repeatable(transcript);
-}
-
-static void receive(struct course *course, uint64_t address, uint64_t size, bool is_input) {
-    struct step step = {STEP_RECEIVE, is_input, course->is_replayed ? (uint32_t)size : 0, address,
-                        size};
-    if (address && size)
-        script_add_memory(&course->script, step, course->task->tid);
-}
-
-static void note_outlets(struct course *course, int64_t result, bool is_own) {
-    const struct transcript *transcript = &course->transcript;
-    int tid = course->task->tid;
-    uint64_t left = 0;
-    for (size_t i = 0; i < transcript->outlet_count; i++) {
-        const struct outlet *outlet = &transcript->outlets[i];
-        size_t size = output_size(outlet, tid, result, &left);
-        receive(course, outlet->address, size, outlet->is_stream && is_own);
-        /* Some calls write even when they fail. */
-        if (!size && course->is_replayed && outlet->amount == ALL_OF_IT && outlet->capacity)
-            script_add_memory(&course->script,
-                              (struct step){STEP_RECEIVE, .byte_count = (uint32_t)outlet->capacity,
-                                            .address = outlet->address},
-                              tid);
-    }
-}
-
-static void note_mapped_file(struct course *course, uint64_t address, bool is_own) {
-    const uint64_t *arguments = course->transcript.call.arguments;
-    struct sighting file;
-    receive(course, address, arguments[1], false);
-    if (is_own && !(arguments[3] & MAP_ANONYMOUS) &&
-        descriptor_sight(course->task->tid, (int)arguments[4], &file) && file.size > arguments[5]) {
-        uint64_t size = file.size - arguments[5];
-        receive(course, address, size < arguments[1] ? size : arguments[1], true);
-    }
+    return call->architecture == ASC_NATIVE_ARCHITECTURE &&
+           is_repeatable(course->task->tid, transcript);
 }
 
 static bool changes_memory(const struct asc_call *call, int64_t result) {
@@ -194,29 +200,19 @@ static bool changes_memory(const struct asc_call *call, int64_t result) {
     }
 }
 
-/* The table has no types for these, since a follower in tandem makes the calls itself. */
-static void note_former_state(struct course *course) {
-    const struct asc_call *call = &course->transcript.call;
-    if (call->number == ASC_NR_rt_sigaction)
-        receive(course, call->arguments[2], 4 * sizeof(uint64_t), false);
-    else if (call->number == ASC_NR_rt_sigprocmask)
-        receive(course, call->arguments[2], sizeof(uint64_t), false);
-    else if (call->number == ASC_NR_sigaltstack)
-        receive(course, call->arguments[1], sizeof(stack_t), false);
-}
-
 void note_result(struct course *course, int64_t result) {
     const struct asc_call *call = &course->transcript.call;
-    bool is_own = !is_in(course->replay->loader, call->site - 1);
-    note_outlets(course, result, is_own);
-    if (result == 0)
-        note_former_state(course);
-    if (course->is_replayed && changes_memory(call, result)) {
-        struct repetition repetition = {call->number, .result = (uint64_t)result};
+    note_received(course, result);
+    if (changes_memory(call, result) && (course->is_replayed || call->number == ASC_NR_mremap)) {
+        struct repetition repetition = {call->number, .result = (uint64_t)result,
+                                        .is_made = !course->is_replayed};
+        repetition.keeps_taint =
+            call->number == ASC_NR_madvise && touches(course->task->tid, call, is_of_a_file);
         memcpy(repetition.arguments, call->arguments, sizeof repetition.arguments);
         script_add(&course->script, (struct step){STEP_REPEAT, .byte_count = sizeof repetition},
                    &repetition);
-    } else if (call->number == ASC_NR_mmap && result >= 0) {
-        note_mapped_file(course, (uint64_t)result, is_own);
     }
+    if (!course->is_replayed && result >= 0 &&
+        (call->number == ASC_NR_mmap || call->number == ASC_NR_mremap))
+        note_mapped(course, (uint64_t)result);
 }

@@ -35,13 +35,15 @@ static struct epoch **link_to(const struct epoch *epoch) {
 static void let_clone_go(struct epoch *epoch) {
     if (!epoch->clone.tid)
         return;
+    struct task *task = task_find(epoch->clone.tid);
     figures_add_clone(&epoch->course->figures, epoch->clone.tid);
-    kill(epoch->clone.tid, SIGKILL);
+    if (!task->last_status)
+        kill(epoch->clone.tid, SIGKILL);
     struct ending *ending = allocate(sizeof *ending);
     *ending = (struct ending){epoch->course, epoch->clone, endings};
     endings = ending;
     epoch->clone = (struct clone){0}, epoch->busy_since = 0;
-    task_find(ending->clone.tid)->epoch = NULL;
+    task->epoch = NULL;
     has_news = true;
 }
 
@@ -61,7 +63,7 @@ void epoch_fail(struct epoch *epoch, enum answer answer, uint32_t check, const c
     vsnprintf(verdict.finding, sizeof verdict.finding, format, arguments);
     va_end(arguments);
     if (answer == FLAGGED && epoch->course->replay->audits)
-        return epoch->stretches ? conclude_oldest(epoch, verdict) : (void)0;
+        return inquiry_audit(epoch->stretches ? epoch->stretches->inquiry : 0, verdict);
     if (epoch->failure.answer == PENDING)
         epoch->failure = verdict;
     let_clone_go(epoch);
@@ -82,12 +84,17 @@ struct epoch *epoch_new(struct course *course, struct clone clone, const struct 
         if (clone.is_ready)
             schedule_resume(task, 0);
     }
-    if (!clone.is_ready)
+    if (clone.is_too_late)
+        epoch->failure.answer = PASSED, let_clone_go(epoch);
+    else if (!clone.is_ready)
         epoch_fail(epoch, UNCHECKED, course->replay->first_check, "%s", failure->message);
     return epoch;
 }
 
 void epoch_add(struct epoch *epoch, const struct script *script, uint64_t inquiry) {
+    if (epoch->script_size + script->size > AREA_SIZE)
+        epoch_fail(epoch, UNCHECKED, epoch->course->replay->first_check,
+                   "an epoch's script has no room");
     if (epoch->clone.tid && script->size &&
         !tracee_write_memory(epoch->clone.tid, SCRIPT_AREA + epoch->script_size, script->bytes,
                              script->size))
@@ -119,6 +126,12 @@ bool epoch_has_turn(const struct epoch *epoch) {
     while (first->course != epoch->course)
         first = first->next;
     return first == epoch;
+}
+
+void epoch_tell_turn(const struct epoch *epoch) {
+    if (epoch->clone.tid && epoch_has_turn(epoch))
+        tracee_write_memory(epoch->clone.tid, TRANSLATOR_BASE + offsetof(struct briefing, has_turn),
+                            &(bool){true}, sizeof(bool));
 }
 
 static bool has_work(const struct epoch *epoch) {
@@ -192,21 +205,21 @@ static void remove_epoch(struct epoch *epoch) {
     *link_to(epoch) = epoch->next;
     FOR_EACH_EPOCH (each) {
         each->goal = each->goal == epoch ? NULL : each->goal;
-        if (each->course == epoch->course && each->clone.tid && epoch_has_turn(each))
-            tracee_write_memory(each->clone.tid,
-                                TRANSLATOR_BASE + offsetof(struct briefing, has_turn),
-                                &(bool){true}, sizeof(bool));
+        if (each->course == epoch->course)
+            epoch_tell_turn(each);
     }
     free(epoch);
     has_news = true;
 }
 
-/* After a failure, only audit mode hears of the stretches that follow it. */
 bool clones_advance(void) {
     for (struct epoch *epoch = epochs, *next; epoch; epoch = next) {
         next = epoch->next;
-        for (; !epoch->clone.tid && epoch->stretches; epoch->failure.answer = PASSED)
+        while (!epoch->clone.tid && epoch->stretches) {
             conclude_oldest(epoch, epoch->failure);
+            /* That one has ended the process, unless in audit mode, which has now been told. */
+            epoch->failure.answer = PASSED;
+        }
         if (!epoch->clone.tid && epoch->is_over)
             remove_epoch(epoch);
     }

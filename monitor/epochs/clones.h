@@ -41,6 +41,7 @@ void epoch_end(struct epoch *epoch, struct epoch *goal, bool searches);
 /* The script has passed this far. Returns whether the clone may now go on with the rest. */
 bool epoch_goes_on(struct epoch *epoch, uint64_t done);
 bool epoch_has_turn(const struct epoch *epoch);
+void epoch_tell_turn(const struct epoch *epoch);
 /* The one that ends where this one starts, while it needs that, or NULL. */
 struct epoch *epoch_before(const struct epoch *epoch);
 /* Also ends the clone, except for an alarm in audit mode. */

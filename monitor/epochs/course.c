@@ -13,6 +13,8 @@
 #include "steady.h"
 
 #define MAP_SIZE (1ull << 49)
+/* A call that is replayed adds at most a quarter of the area. */
+#define FULL_SCRIPT (AREA_SIZE / 8)
 #define USER_TIME_CLOCK 1
 #define STACK_GROWTH (4ull << 30)
 
@@ -45,6 +47,8 @@ bool course_start(struct task *task, const struct course *parent) {
                               .figures = figures_begin(),
                               .next = courses};
     courses = course;
+    if (parent)
+        course->fault_handling = parent->fault_handling;
     if (course->replay->briefing.taint == NO_TAINT || make_map(course, parent))
         return true;
     course_refuse(
@@ -103,12 +107,17 @@ static uint64_t user_time_of(int pid) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* After each fork its pages fault again, and if that counted, a large program would do little else.
- */
-bool course_has_run_enough(const struct course *course) {
+bool course_has_room(struct course *course, size_t size) {
+    course->is_script_full |= course->epoch->script_size + course->script.size + size > FULL_SCRIPT;
+    return !course->is_script_full;
+}
+
+/* Its pages fault again after each fork. If that counted, a large program would do little else. */
+bool course_has_run_enough(struct course *course) {
     uint64_t enough = course->replay->epoch_length;
-    return course->epoch->length >= enough &&
-           user_time_of(course->task->tid) - course->user_time >= enough;
+    return !course_has_room(course, 0) ||
+           (course->epoch->length >= enough &&
+            user_time_of(course->task->tid) - course->user_time >= enough);
 }
 
 void course_open_inquiry(struct course *course) {
@@ -179,12 +188,14 @@ void course_begin_epoch(struct course *course) {
 
 void course_end_epoch(struct course *course, const struct registers *between_calls, bool goes_on) {
     struct epoch *next = fork_for_epoch(course, true);
-    if (between_calls)
+    /* A process that has been killed meanwhile is checked as far as its script goes. */
+    struct epoch *goal = next->failure.answer == PASSED ? NULL : next;
+    if (goal && between_calls)
         script_add_registers(&course->script, STEP_RUN_TO, between_calls);
-    else
+    else if (goal)
         script_add(&course->script, (struct step){.kind = STEP_COMPARE}, NULL);
     course_open_inquiry(course);
-    epoch_end(course->epoch, next, between_calls != NULL);
+    epoch_end(course->epoch, goal, between_calls != NULL);
     course_submit(course);
     course->epoch = NULL;
     if (goes_on)

@@ -1,6 +1,7 @@
 /* One process's way through its epochs. */
 #pragma once
 
+#include "fault_handling.h"
 #include "figures.h"
 #include "replay.h"
 #include "replay/held_signals.h"
@@ -37,6 +38,7 @@ struct course {
     struct registers resumed; /* where it then would be */
 
     bool traps_clock;
+    struct fault_handling fault_handling;
     size_t clone_count; /* that have yet to end */
     int *zombies;       /* that it has yet to reap, as it numbers them */
     size_t zombie_count;
@@ -54,7 +56,9 @@ void course_end(struct course *course);
 void courses_tidy(void);
 
 void course_enter_kernel(struct course *course);
-bool course_has_run_enough(const struct course *course);
+/* These two need an epoch. */
+bool course_has_room(struct course *course, size_t size);
+bool course_has_run_enough(struct course *course);
 /* The process must be stopped, and not within a call that is still to run. */
 void course_begin_epoch(struct course *course);
 /* With `goes_on`, the clone that shows where it has ended also replays the next. */

@@ -70,16 +70,15 @@ static bool meet_call(struct course *course, const struct asc_call *call) {
         script_add_registers(&course->script, STEP_RUN, &registers);
     course_enter_kernel(course);
     course->will_come_back = course->may_be_signalled = false, course->has_noted_call = true;
-    if (!task->restart.active && course_release_signals(course))
+    if (!task->restart.active && !may_wait(call) && course_release_signals(course))
         return true;
 
     course->is_replayed = note_call(course, call);
-    const char *obstacle = obstacle_in(task->tid, call);
+    const char *obstacle = obstacle_in(course, call);
     if (obstacle)
         return course_refuse(course, obstacle), false;
-    bool is_due = course->epoch &&
-                  (!course->is_replayed || course->is_script_full || course_has_run_enough(course));
-    if (is_due && (is_new || !course->is_replayed))
+    fault_handling_note_call(&course->fault_handling, task->tid, call);
+    if (course->epoch && (!course->is_replayed || course_has_run_enough(course)))
         return course_end_epoch(course, NULL, course->is_replayed), true;
     course->is_replayed &= course->epoch != NULL;
     return false;
@@ -87,7 +86,7 @@ static bool meet_call(struct course *course, const struct asc_call *call) {
 
 /* A child of vfork, or a process that audit mode has given up on, has inherited the trap. */
 static bool frees_clock(struct task *task, const struct asc_call *call) {
-    if (task->course || !is_exec(call) || task->has_own_clock)
+    if (!is_exec(call) || task->has_own_clock)
         return false;
     struct injection injection;
     injection_begin(&injection, task->tid, task->image->replay->site);
@@ -103,8 +102,9 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
     const struct replay *replay = task->image->replay;
     if (!replay->site && hello_is(call))
         return start_first(task, call), make_again(task, call);
-    if (task->course && !task->course->has_noted_call ? meet_call(task->course, call)
-                                                      : frees_clock(task, call))
+    if (task->course && !task->course->has_noted_call && meet_call(task->course, call))
+        return make_again(task, call);
+    if (!task->course && frees_clock(task, call))
         return make_again(task, call);
 
     struct course *course = task->course;
@@ -124,6 +124,8 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
         return course_submit(course), step;
     if (withheld_with(call))
         tracee_answer(task->tid, -withheld_with(call));
+    /* The program may have tested the handler's flag long ago, and must not sleep on that. */
+    course_release_signals(course);
     course->has_noted_call = false;
     return REPORT_RETURN;
 }
@@ -131,8 +133,10 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
 void epochs_returned(struct task *task, bool has_returned) {
     struct course *course = task->course;
     struct call_state state;
-    if (!course || (course->will_come_back = !has_returned) ||
-        !tracee_read_state(task->tid, &state))
+    if (!course)
+        return;
+    course->will_come_back = !has_returned;
+    if (!has_returned || !tracee_read_state(task->tid, &state))
         return;
     if (course->transcript.call.number != ASC_NR_rt_sigreturn)
         return note_result(course, state.result);
@@ -155,6 +159,7 @@ static void leave_kernel(struct course *course) {
     if (!course->epoch)
         course_begin_epoch(course);
     processor_read(tid, &course->resumed);
+    fault_handling_note_mask(&course->fault_handling, tid);
     script_add_registers(&course->script, STEP_REGISTERS, &course->resumed);
     course->may_be_signalled = course->may_be_signalled && has_pending_signal(tid);
     course->is_in_kernel = false, course->since = monotonic_nanoseconds();

@@ -9,6 +9,7 @@ struct clone {
     int tid;     /* zero if there is none */
     int own_pid; /* as the program numbers it */
     bool is_ready;
+    bool is_too_late; /* the program has been killed */
 };
 
 /* The clone is stopped. If it is not ready, `failure` says why. */

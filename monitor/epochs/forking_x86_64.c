@@ -1,6 +1,7 @@
 #include "forking.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 
@@ -37,12 +38,23 @@ static bool equip(int tid, const struct replay *replay, bool surveys, struct fai
            fail(failure, "the translator can't be copied into a clone: %m");
 }
 
+/* A thread that is killed inside a fork reports no birth, but its registers name the child. */
+static void end_unreported_child(int tid) {
+    struct call_state state;
+    SCOPED_FD process = process_open(tid);
+    if (tracee_read_state(tid, &state) && state.call.number == ASC_NR_clone &&
+        !state.call.arguments[0] && state.result > 0 && process_shares_our(process, "pid"))
+        kill((int)state.result, SIGKILL);
+}
+
 /* With no signal at its end, the program's own waits pass it over. All signals stay blocked. */
 struct clone fork_clone(struct injection *program, const struct replay *replay, bool surveys,
                         struct failure *failure) {
     int64_t result = injection_call(program, ASC_NR_clone, 0);
-    struct clone clone = {program->child, (int)result, false};
-    if (has_failed(result) || !clone.tid)
+    struct clone clone = {program->child, (int)result, false, result == -ESRCH};
+    if (clone.is_too_late)
+        end_unreported_child(program->tid);
+    else if (has_failed(result) || !clone.tid)
         fail(failure, "the program can't be forked, perhaps for `ulimit -u` or TasksMax: %m");
     else if (!await_stop(clone.tid))
         fail(failure, "a clone has been killed");

@@ -95,9 +95,8 @@ static bool examine(struct epoch *epoch, uint64_t address, uint64_t check, uint6
 static int64_t give_script(struct epoch *epoch, uint64_t done) {
     if (!epoch_goes_on(epoch, done))
         return WAIT;
-    if (!epoch->given && epoch_has_turn(epoch))
-        tracee_write_memory(epoch->clone.tid, TRANSLATOR_BASE + offsetof(struct briefing, has_turn),
-                            &(bool){true}, sizeof(bool));
+    if (!epoch->given)
+        epoch_tell_turn(epoch);
     return (int64_t)(epoch->given = epoch->script_size);
 }
 
@@ -137,7 +136,7 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
 }
 
 /* Its only descriptors are a pair of sockets and the map, and it can open no other. */
-static bool is_private(const struct asc_call *call) {
+static bool may_make(const struct task *task, const struct asc_call *call) {
     const uint64_t *arguments = call->arguments;
     switch (call->architecture == ASC_NATIVE_ARCHITECTURE ? call->number : UINT32_MAX) {
     case ASC_NR_mmap:
@@ -153,14 +152,11 @@ static bool is_private(const struct asc_call *call) {
         return discards(arguments[2]);
     case ASC_NR_prctl:
         return arguments[0] == PR_SET_NAME || arguments[0] == PR_SET_TSC;
+    case ASC_NR_mprotect:
+        return !opens_shared_memory(task->tid, call);
     default:
-        return call->number == ASC_NR_mprotect && call->architecture == ASC_NATIVE_ARCHITECTURE;
+        return false;
     }
-}
-
-static bool may_make(const struct task *task, const struct asc_call *call) {
-    return is_private(call) &&
-           !(call->number == ASC_NR_mprotect && opens_shared_memory(task->tid, call));
 }
 
 enum next_step clone_called(struct task *task, const struct asc_call *call) {

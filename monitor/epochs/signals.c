@@ -40,6 +40,14 @@ static void end_epoch_here(struct course *course, const struct registers *regist
     speculation_of(course->task)->is_draining |= !is_caught;
 }
 
+static void note_trap(struct course *course, const struct registers *registers) {
+    course_enter_kernel(course);
+    script_add_registers(&course->script, STEP_RUN, registers);
+    fault_handling_restore(&course->fault_handling, course->task->tid, course->replay->site);
+    if (course_has_run_enough(course))
+        course_end_epoch(course, NULL, true);
+}
+
 int course_signalled(struct course *course, int signal) {
     struct task *task = course->task;
     siginfo_t information;
@@ -47,11 +55,10 @@ int course_signalled(struct course *course, int signal) {
     if (!processor_read_signal(task->tid, &information) || !processor_read(task->tid, &registers))
         return signal;
     bool has_faulted = machine_has_faulted(&information);
+    bool was_held = is_our_signal(&information);
     recognise_signal(&course->held, task->tid, &information);
-    if (!course->is_in_kernel && steady_answer_trap(task->tid, &information)) {
-        course_enter_kernel(course);
-        return script_add_registers(&course->script, STEP_RUN, &registers), 0;
-    }
+    if (!course->is_in_kernel && steady_answer_trap(task->tid, &information))
+        return note_trap(course, &registers), 0;
     bool was_at_rest = has_faulted ? course->is_in_kernel : is_at_rest(course, &registers);
     signal = restart_on_signal(&task->restart, task->tid, signal);
     SCOPED_FD process = process_open(task->tid);
@@ -63,6 +70,8 @@ int course_signalled(struct course *course, int signal) {
     if (!is_caught && !has_faulted)
         return signal;
     hold_signal(&course->held, &information);
+    if (was_held)
+        put_last_held_first(&course->held);
     if (has_faulted || course->is_overdue)
         end_epoch_here(course, &registers, is_caught);
     return 0;

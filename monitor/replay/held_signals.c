@@ -24,6 +24,12 @@ void hold_signal(struct held_signals *held, const siginfo_t *information) {
     held->since = held->since ? held->since : monotonic_nanoseconds();
 }
 
+void put_last_held_first(struct held_signals *held) {
+    struct held_signal last = held->items[held->count - 1];
+    memmove(held->items + 1, held->items, (held->count - 1) * sizeof last);
+    held->items[0] = last;
+}
+
 void raise_held_signals(struct held_signals *held, int tid) {
     for (size_t i = 0; held->since && i < held->count; i++)
         if (!held->items[i].is_raised) {

@@ -15,6 +15,8 @@ struct held_signals {
 };
 
 void hold_signal(struct held_signals *held, const siginfo_t *information);
+/* For one that has been recognised and is held again, so that a queue keeps its order. */
+void put_last_held_first(struct held_signals *held);
 void raise_held_signals(struct held_signals *held, int tid);
 /* If we have raised this one, puts back what it first came with. */
 void recognise_signal(struct held_signals *held, int tid, siginfo_t *information);

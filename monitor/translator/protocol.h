@@ -91,6 +91,8 @@ static inline uint64_t step_size(const struct step *step) {
 /* A call that has changed the address space. */
 struct repetition {
     uint64_t number, arguments[6], result;
+    bool is_made;     /* before the fork, so that only the taint has yet to follow */
+    bool keeps_taint; /* the pages that it discards come back from a file */
 };
 
 struct span {

@@ -30,10 +30,24 @@ static void map(const uint64_t *arguments, uint64_t address) {
     taint_cover(address, arguments[2] ? size : 0);
 }
 
-static void remap(const uint64_t *arguments, uint64_t to) {
+/* What is one mapping in the program may be several in its fork, and mremap takes only one. */
+static void remap_by_hand(uint64_t from, uint64_t old_size, uint64_t to, uint64_t size) {
+    uint64_t kept = smaller(old_size, size), staying = to == from ? kept : 0;
+    if (size > staying)
+        expect(SYSCALL(mmap, to + staying, size - staying, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1),
+               to + staying, to);
+    memcpy((void *)to, (const void *)from, kept - staying);
+    if (old_size > staying)
+        expect(SYSCALL(munmap, from + staying, old_size - staying), 0, from);
+}
+
+static void remap(const struct repetition *call) {
+    const uint64_t *arguments = call->arguments, to = call->result;
     uint64_t from = arguments[0], old_size = page_end(arguments[1]), size = page_end(arguments[2]);
     uint64_t flags = to == from ? 0 : arguments[3] | MREMAP_FIXED, kept = smaller(old_size, size);
-    expect(SYSCALL(mremap, from, old_size, size, flags, to), to, to);
+    if (!call->is_made && (uint64_t)SYSCALL(mremap, from, old_size, size, flags, to) != to)
+        remap_by_hand(from, old_size, to, size);
     taint_cover(to, size);
     if (to != from) {
         protection_has_changed(to, kept);
@@ -59,7 +73,7 @@ void repeat(const struct repetition *call) {
     case ASC_NR_mmap:
         return map(a, call->result);
     case ASC_NR_mremap:
-        return remap(a, call->result);
+        return remap(call);
     case ASC_NR_brk:
         return move_break(call->result);
     case ASC_NR_mprotect:
@@ -68,7 +82,7 @@ void repeat(const struct repetition *call) {
         return protection_has_changed(a[0], a[1]);
     default: /* munmap, or an madvise that discards */
         expect(CALL_PADDED(call->number, a[0], a[1], a[2], 0, 0, 0, 0), call->result, a[0]);
-        if (!call->result)
+        if (!call->result && !call->keeps_taint)
             content_has_gone(a[0], a[1]);
     }
 }

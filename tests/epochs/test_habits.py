@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 
 import pytest
 
@@ -69,3 +70,16 @@ def test_a_dialogue_with_a_stop_and_a_kill(shared_lab, echo, ending):
         assert ask("two\n") == "two\n"
         process.send_signal(ending)
         assert (process.wait(), process.stderr.read()) == (-ending, "")
+
+
+def test_job_control_during_the_forks(shared_lab, hardened):
+    with shared_lab.start(hardened, "heap") as process:
+        # Not before admission, where an interrupted start is another matter.
+        eventually(
+            lambda: process.poll() is not None or status_field(process.pid, "Seccomp") == "2"
+        )
+        while process.poll() is None:
+            process.send_signal(signal.SIGSTOP)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.001)
+        assert (process.returncode, process.stderr.read()) == (0, "")

@@ -63,6 +63,8 @@ TAINTED = {
     "permutation (avx2)": WIDE + "vpermq ymm2, ymm0, 2; vmovq rax, xmm2",
     "gather (avx2)": STORED + "vpxor xmm1, xmm1, xmm1; vpcmpeqb xmm2, xmm2, xmm2;"
     "vpgatherqq xmm0, [rdx + xmm1], xmm2; vmovq rax, xmm0",
+    "beside a store by a vector mask (avx2)": STORED + "vpxor xmm1, xmm1, xmm1;"
+    "vpmaskmovq [rdx], xmm1, xmm1; mov rax, [rdx]",
     "masked store (avx512bw)": MASK + "vpbroadcastq zmm17, rdi; mov [rdx], rsi;"
     "vmovdqu8 [rdx]%{k1%}, zmm17; mov rax, [rdx]",
     "beside a masked store (avx512bw)": MASK + "vpbroadcastq zmm17, rsi; mov [rdx+8], rdi;"
@@ -96,6 +98,7 @@ CLEAN = {
 CASES = TAINTED | CLEAN
 # These are functions in carriers.c.
 CARRIED = ("socket", "mapping", "scattered", "signal", "remapping", "child", "new_epoch", "frame")
+CARRIED += ("messages", "queue", "grown_mapping", "reread_mapping", "rest_of_page")
 DROPPED = ("unmapping", "discarding", "result")
 
 

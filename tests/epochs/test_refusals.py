@@ -34,6 +34,11 @@ int main(int count, char **arguments) {
         shared = mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         mprotect(shared, 1, PROT_WRITE);
         break;
+    case 'u': unshare(CLONE_NEWUSER | CLONE_NEWPID); break;
+    case 'l':
+        ftruncate(count = memfd_create("", 0), 1L << 31);
+        mmap(NULL, 1L << 31, PROT_READ, MAP_PRIVATE, count, 0);
+        break;
     case 'm': keep_random(&kept), keep_busy(20); break;
     case 'o': keep_random(text), write(1, text, 8); break;
     case 'r': read(0, text, sizeof text); break;
@@ -58,7 +63,13 @@ def hardened(shared_lab, original, pace):
 
 @pytest.mark.parametrize(
     ("word", "reason"),
-    [("thread", "a second thread"), ("shared", "shared memory"), ("protect", "shared memory")],
+    [
+        ("thread", "a second thread"),
+        ("shared", "shared memory"),
+        ("protect", "shared memory"),
+        ("unshare", "PID namespace"),
+        ("large", "more than 1 GiB"),
+    ],
 )
 def test_what_a_replay_cannot_follow(shared_lab, original, hardened, word, reason):
     assert shared_lab.check(original, word) == "done\n"

@@ -3,8 +3,6 @@
 #include "clone.h"
 #include "machine.h"
 
-#define REPEATS (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE)
-
 bool decode(struct instruction *instruction, uint64_t address) {
     static ZydisDecoder decoder;
     static bool is_ready;
@@ -29,6 +27,12 @@ bool decode(struct instruction *instruction, uint64_t address) {
 bool is_indirect_branch(const struct instruction *instruction) {
     return instruction->decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_NEAR &&
            !instruction->decoded.raw.imm[0].is_relative;
+}
+
+bool is_repeated(const struct instruction *instruction) {
+    return category_of(instruction) == ZYDIS_CATEGORY_STRINGOP &&
+           instruction->decoded.attributes &
+               (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
 }
 
 int number_of(ZydisRegister reg) {
@@ -129,8 +133,7 @@ const uint8_t *emit_copy(const struct instruction *instruction) {
         if (is_relative(each))
             return emit_relative(instruction);
     for (unsigned i = 0; i < decoded->length; i++)
-        if (!(decoded->attributes & REPEATS) || i >= decoded->raw.prefix_count ||
-            (bytes[i] | 1) != 0xf3)
+        if (!is_repeated(instruction) || i >= decoded->raw.prefix_count || (bytes[i] | 1) != 0xf3)
             *code++ = bytes[i];
     return copy;
 }

@@ -36,6 +36,7 @@ static inline bool is_state_image(const operand *each) {
 
 bool decode(struct instruction *instruction, uint64_t address);
 bool is_indirect_branch(const struct instruction *instruction);
+bool is_repeated(const struct instruction *instruction);
 /* Of a general register of any size. */
 int number_of(ZydisRegister reg);
 

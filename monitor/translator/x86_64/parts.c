@@ -29,6 +29,22 @@ static bool is_cursor(const struct instruction *instruction, const operand *each
     return category_of(instruction) == ZYDIS_CATEGORY_STRINGOP && reg != RAX;
 }
 
+/* The decoder takes these for plain stores. */
+static bool stores_by_vector_mask(const struct instruction *instruction) {
+    switch (instruction->decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_MASKMOVDQU:
+    case ZYDIS_MNEMONIC_MASKMOVQ:
+    case ZYDIS_MNEMONIC_VMASKMOVDQU:
+    case ZYDIS_MNEMONIC_VMASKMOVPD:
+    case ZYDIS_MNEMONIC_VMASKMOVPS:
+    case ZYDIS_MNEMONIC_VPMASKMOVD:
+    case ZYDIS_MNEMONIC_VPMASKMOVQ:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static void add_source(struct parts *parts, struct part *part) {
     if (part->size)
         parts->sources[parts->source_count++] = part;
@@ -53,9 +69,10 @@ void find_parts(struct parts *parts, const struct instruction *instruction) {
             each->type == ZYDIS_OPERAND_TYPE_MEMORY && each->mem.type == ZYDIS_MEMOP_TYPE_VSIB;
 
         /* A string instruction is conditional only as to how often it runs. */
-        bool may_stay =
-            part->spot.offset == X87 || (each->actions & ZYDIS_OPERAND_ACTION_CONDWRITE &&
-                                         category_of(instruction) != ZYDIS_CATEGORY_STRINGOP);
+        bool may_stay = part->spot.offset == X87 ||
+                        (is_memory(each) && stores_by_vector_mask(instruction)) ||
+                        (each->actions & ZYDIS_OPERAND_ACTION_CONDWRITE &&
+                         category_of(instruction) != ZYDIS_CATEGORY_STRINGOP);
         if (each->actions & ZYDIS_OPERAND_ACTION_MASK_READ || may_stay)
             add_source(parts, part);
         if (is_written(each) && part->size)

@@ -7,12 +7,6 @@
 
 #define DIRECTION_FLAG 0x400
 
-bool is_repeated(const struct instruction *instruction) {
-    return category_of(instruction) == ZYDIS_CATEGORY_STRINGOP &&
-           instruction->decoded.attributes &
-               (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
-}
-
 bool is_bulk_string(const struct instruction *instruction) {
     const ZydisDecodedInstruction *decoded = &instruction->decoded;
     return is_repeated(instruction) && is_memory(instruction->operands) &&

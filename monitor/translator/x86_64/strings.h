@@ -3,7 +3,6 @@
 
 #include "instruction.h"
 
-bool is_repeated(const struct instruction *instruction);
 bool is_bulk_string(const struct instruction *instruction);
 /* Runs the one at the machine's address. It stops early if it passes through `goal`. */
 void run_string(const struct registers *goal);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/msg.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -43,10 +44,47 @@ static word by_socket(void) {
     return got;
 }
 
-static word by_mapping(void) {
+static word by_messages(void) {
+    word got;
+    socketpair(AF_UNIX, SOCK_DGRAM, 0, ends);
+    send(ends[0], &clean, sizeof clean, 0);
+    recvmmsg(ends[1], &(struct mmsghdr){{.msg_iov = &(struct iovec){&got, sizeof got}, 1}}, 1, 0,
+             NULL);
+    return got;
+}
+
+static word by_queue(void) {
+    int queue = msgget(IPC_PRIVATE, 0600);
+    word got[2];
+    msgsnd(queue, (word[]){1, clean}, sizeof clean, 0);
+    msgrcv(queue, got, sizeof clean, 0, 0);
+    msgctl(queue, IPC_RMID, NULL);
+    return got[1];
+}
+
+/* Of the first byte of a file that has the address as this word. */
+static word *mapped(size_t index) {
     int file = memfd_create("", 0);
-    write(file, &clean, sizeof clean);
-    return *(word *)mmap(NULL, sizeof clean, PROT_READ, MAP_PRIVATE, file, 0);
+    pwrite(file, &clean, sizeof clean, index * sizeof clean);
+    return mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
+}
+
+static word by_mapping(void) {
+    return *mapped(0);
+}
+
+static word by_rest_of_page(void) {
+    return mapped(100)[100];
+}
+
+static word by_grown_mapping(void) {
+    return ((word *)mremap(mapped(1000), 1, 8192, MREMAP_MAYMOVE))[1000];
+}
+
+static word by_reread_mapping(void) {
+    word *memory = mapped(0);
+    madvise(memory, 1, MADV_DONTNEED);
+    return *memory;
 }
 
 static word by_scattered(void) {
@@ -130,7 +168,9 @@ int main(int count, char **arguments) {
     write(ends[1], &clean, sizeof clean);
     read(ends[0], &tainted, sizeof tainted);
     WAY(socket)
-    WAY(mapping) WAY(scattered) WAY(signal) WAY(frame) WAY(remapping) WAY(child) WAY(new_epoch)
-        WAY(unmapping) WAY(discarding)
-            WAY(result)((void (*)(void))by_instructions(atoi(arguments[1]), tainted, clean))();
+    WAY(mapping)
+    WAY(scattered) WAY(signal) WAY(frame) WAY(remapping) WAY(child) WAY(new_epoch) WAY(unmapping)
+        WAY(discarding) WAY(result) WAY(messages) WAY(queue) WAY(grown_mapping) WAY(reread_mapping)
+            WAY(rest_of_page)(
+                (void (*)(void))by_instructions(atoi(arguments[1]), tainted, clean))();
 }

@@ -120,6 +120,52 @@ static long two_pending(void) {
     return signals;
 }
 
+/* The signal comes long before the test, but no call does. */
+static long flag_then_pause(void) {
+    signal(SIGALRM, count);
+    in_microseconds(100, 0);
+    for (int i = 0; i < 5000000; i++)
+        sink++;
+    if (!signals)
+        pause();
+    return signals;
+}
+
+static void list(int signal, siginfo_t *information, void *context) {
+    signals++, sink = 10 * sink + information->si_value.sival_int;
+}
+
+static long queued(void) {
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_sigaction = list, .sa_flags = SA_SIGINFO}, NULL);
+    if (fork() == 0) {
+        for (int value = 1; value <= 3; value++)
+            sigqueue(getppid(), SIGRTMIN, (union sigval){value});
+        _exit(0);
+    }
+    while (signals < 3)
+        ;
+    return sink;
+}
+
+static long clock_with_faults_blocked(void) {
+    sigset_t all, after;
+    struct sigaction action;
+    signal(SIGSEGV, count), sigfillset(&all), sigprocmask(SIG_BLOCK, &all, NULL);
+    sink = __rdtsc();
+    sigprocmask(SIG_BLOCK, NULL, &after), sigaction(SIGSEGV, NULL, &action);
+    return 10 * sigismember(&after, SIGSEGV) + (action.sa_handler == count);
+}
+
+static long joined_mappings(void) {
+    char *range = mmap(NULL, 4 * 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int page = 0; page < 2; page++) {
+        mprotect(range + page * 4096, 4096, PROT_READ | PROT_WRITE);
+        range[page * 4096] = page + 1, keep_busy(page ? 0 : 30);
+    }
+    range = mremap(range, 2 * 4096, 8 * 4096, MREMAP_MAYMOVE);
+    return 10 * range[0] + range[4096];
+}
+
 static void open_up(int signal, siginfo_t *information, void *context) {
     sink = (char *)information->si_addr - guarded;
     mprotect(guarded + 4096, 4096, PROT_READ | PROT_WRITE);
@@ -233,13 +279,11 @@ static long counted_loops(void) {
     return sum - length;
 }
 
-#ifndef STATIC
 static long library(void) {
     void *handle = dlopen("libz.so.1", RTLD_LAZY);
     long bound = ((long (*)(long))dlsym(handle, "compressBound"))(1000);
     return dlclose(handle) + bound;
 }
-#endif
 
 #define HABIT(name)                                                                                \
     if (strcmp(arguments[1], #name) == 0)                                                          \
@@ -247,12 +291,11 @@ static long library(void) {
 
 int main(int count, char **arguments) {
     HABIT(clocks)
-    HABIT(timer) HABIT(spinning) HABIT(long_fill) HABIT(interrupted) HABIT(restarted) HABIT(ignored)
+    HABIT(timer)
+    HABIT(spinning) HABIT(long_fill) HABIT(interrupted) HABIT(restarted) HABIT(ignored)
         HABIT(two_pending) HABIT(mended_fault) HABIT(stack_overflow) HABIT(children)
             HABIT(no_children) HABIT(programs) HABIT(closed_pipe) HABIT(heap) HABIT(large_read)
                 HABIT(new_code) HABIT(floating_environment) HABIT(counted_loops)
-#ifndef STATIC
-                    HABIT(library)
-#endif
-                        return 2;
+                    HABIT(flag_then_pause) HABIT(queued) HABIT(clock_with_faults_blocked)
+                        HABIT(joined_mappings) HABIT(library) return 2;
 }
