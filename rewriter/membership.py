@@ -9,7 +9,7 @@ from policygen.elf.file import MAX_SEGMENTS, PT_LOAD, FileHeader, Segment
 from rewriter.format import PREAMBLE_MAGIC, Preamble
 
 
-def store_named_by(path: Path) -> Path | None:
+def _preamble_of(path: Path) -> Preamble | None:
     """None for whatever is not a hardened program."""
     if not path.is_file():
         return None
@@ -24,8 +24,20 @@ def store_named_by(path: Path) -> Path | None:
             os.pread(stream.fileno(), sizeof(Preamble), last.offset)
         )
         if preamble.magic == PREAMBLE_MAGIC:
-            return Path(os.fsdecode(preamble.store))
+            return preamble
     return None
+
+
+def store_named_by(path: Path) -> Path | None:
+    preamble = _preamble_of(path)
+    return Path(os.fsdecode(preamble.store)) if preamble else None
+
+
+def is_encrypted(path: Path) -> bool:
+    try:
+        return bool((preamble := _preamble_of(path)) and not preamble.undo_offset)
+    except OSError:
+        return False
 
 
 def belongs_to(path: Path, store: Path) -> bool:

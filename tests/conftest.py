@@ -55,7 +55,7 @@ def share_a_store(config):
     config.add_cleanup(lambda: shutil.rmtree(root, ignore_errors=True))
     os.environ.update(ASC_HOME=str(root / "store"), XDG_STATE_HOME=str(root / "state"))
     os.umask(0o022)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
 def pytest_ignore_collect(collection_path, config):

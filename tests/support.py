@@ -142,26 +142,25 @@ class Lab:
         body = textwrap.dedent(text).replace("$LAB", str(self.folder))
         return self.write("meta.yaml", f"version: 1\n{body}\n")
 
-    def harden(self, program, meta=None, audit=False, output=None):
+    def harden(self, program, meta=None, audit=False, output=None, encryption=None):
         output = output or self / f"{program.name}.asc"
         if IN_GUEST:
             # The host seals with this key.
             self.store.prepare()
-        self._install(program, output, meta, audit)
+        self._install(program, output, meta, audit, encryption)
         if IN_GUEST:
             # An install leaves the files' digests in the store, but the host's don't hold here.
             run_verifier("check", output)
         return output
 
     @done_by_host
-    def _install(self, program, output, meta, audit):
+    def _install(self, program, output, meta, audit, encryption):
         from policygen.meta import MetaPolicy, read_meta_policy
         from rewriter.install import Settings, install
 
         rules = read_meta_policy(self.meta(meta)) if meta else MetaPolicy()
-        self.warnings = "\n".join(
-            install(program, output, Settings(rules, self.store, audit), lambda _: None).warnings
-        )
+        settings = Settings(rules, self.store, audit, encryption=encryption)
+        self.warnings = "\n".join(install(program, output, settings, lambda _: None).warnings)
 
     def pair(self, source, *flags, meta=None, traced=None, **options):
         original = self.compile(source, *flags, traced=bool(traced), **options)

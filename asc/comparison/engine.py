@@ -14,6 +14,7 @@ import click
 
 from asc.output import FILE, printable, warn
 from policygen.errors import AscError
+from rewriter.membership import is_encrypted
 from rewriter.native import tandem_path
 from rewriter.places import default_store
 
@@ -52,6 +53,11 @@ def find_program(name: str) -> str:
             else f"there is no program {name}"
         )
         raise AscError(cause, "give the path of an executable file, with ./ if it is here")
+    if is_encrypted(Path(found)):
+        raise AscError(
+            f"{name} is encrypted, and a recording would copy its plain code",
+            "use the original program",
+        )
     return os.path.abspath(found)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from asc.explain import encryption
 from asc.explain.call_graph import call_graph
 from asc.explain.symbolic import spell_all
 from asc.explain.verdicts import CAVEAT, Finding, assess
@@ -54,6 +55,7 @@ def render(hardened: Hardened, report: dict[str, Any]) -> str:
         call_graph=lambda ways: call_graph(chains, ways),
         spell_all=spell_all,
         caveat=CAVEAT,
+        encryption=list(encryption.lines(report["encryption"])) if report["encryption"] else [],
     )
 
 

@@ -113,7 +113,8 @@ class _Search:
         self.found.reads_any_data = True
         if (load.flags & PF_W or elf.is_fixed) and not self._has_all_roots:
             self._has_all_roots = True
-            for root in self._program.facts.roots:
+            # The file's header is data too, and points to the entry.
+            for root in self._program.facts.roots - {elf.header.entry}:
                 self._follow(self._program, root)
 
 

@@ -1,0 +1,87 @@
+"""Encrypting programs, and looking for their plain code in files and processes."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from policygen.elf.file import PAGE_SIZE, read_elf
+from policygen.encryption.extents import pages_of
+from tests.support import ASC, policy_of
+
+WIDE = Path(__file__).with_name("wide.c")
+RUN = 32
+
+
+def encrypt(lab, program, *options, limit=None, name=None):
+    output = lab / (name or f"{program.name}.{limit or 'whole'}")
+    output.parent.mkdir(exist_ok=True)
+    paging = ("--resident-pages", str(limit)) if limit else ()
+    lab.check(ASC, "install", "--encrypt", *paging, *options, "-o", output, program)
+    return output
+
+
+def clear_pages(encrypted, kind="clear_code"):
+    return {int(page, 16) for page in policy_of(encrypted)["encryption"][kind]["pages"]}
+
+
+def runs_in(content):
+    return {content[at : at + RUN] for at in range(len(content) - RUN + 1)}
+
+
+def leaked_pages(original, content, extents=None):
+    """Those with a run of bytes that `content` has too. Padding, which any file has, is no code."""
+    elf, runs = read_elf(original), runs_in(content)
+    return {
+        address // PAGE_SIZE * PAGE_SIZE
+        for extent in extents or elf.code_ranges
+        for address in extent[: -RUN + 1]
+        if (run := elf.read(address, RUN)) in runs and len(set(run)) > 2
+    }
+
+
+def mappings(pid):
+    """Each one's addresses, name and fields."""
+    found = []
+    for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
+        first, *rest = line.split()
+        if first.endswith(":"):
+            found[-1][2][first[:-1]] = rest
+        else:
+            found.append((range(*(int(a, 16) for a in first.split("-"))), " ".join(rest[4:]), {}))
+    return found
+
+
+def page_mappings(pid):
+    return [(extent, fields) for extent, name, fields in mappings(pid) if "asc-pages" in name]
+
+
+def plain_pages(original, *pids):
+    """The original's code pages of which any of these processes has a copy, wherever it is."""
+    elf = read_elf(original)
+    code = {
+        elf.data[offset : offset + PAGE_SIZE]: page
+        for page in pages_of(elf.code_ranges)
+        for offset in [elf.offset_of(page)]
+    }
+    found = set()
+    for pid in pids:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+            for page in pages_of(extent for extent, _, _ in mappings(pid) if extent.stop < 1 << 63):
+                with contextlib.suppress(OSError):
+                    found.add(code.get(os.pread(memory.fileno(), PAGE_SIZE, page)))
+    return found - {None}
+
+
+def opener_of(pid):
+    """The verifier that has the same memory file mapped."""
+
+    def memory_files(process):
+        lines = (process / "maps").read_text().splitlines()
+        return {line.split()[4] for line in lines if "asc-pages" in line}
+
+    own = memory_files(Path(f"/proc/{pid}"))
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "comm").read_text() == "asc-verifier\n" and own & memory_files(process):
+                return int(process.name)
+    raise AssertionError("there is no opener")

@@ -1,0 +1,20 @@
+import functools
+
+import pytest
+
+from tests.encryption.ciphers import WIDE, encrypt
+
+
+@pytest.fixture(scope="module")
+def wide(shared_lab):
+    return shared_lab.compile(WIDE, name="wide")
+
+
+@pytest.fixture(scope="module")
+def encrypted_wide(shared_lab, wide):
+    return functools.cache(lambda limit=None: encrypt(shared_lab, wide, limit=limit))
+
+
+@pytest.fixture(params=[None, 4], ids=["whole", "paged"])
+def limit(request):
+    return request.param

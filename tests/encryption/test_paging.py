@@ -1,0 +1,165 @@
+"""What a running program has in memory, and what it may do there."""
+
+import os
+import random
+import resource
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.encryption.ciphers import WIDE, encrypt, opener_of, page_mappings, plain_pages
+from tests.support import NOBODY, assert_one_line, eventually, has_ended, status_field
+
+USES = "threads forks forking-threads signalled-forks spawns signals daemon full-table change-code"
+
+
+def served(process):
+    return int(process.stdout.readline().split()[0])
+
+
+@pytest.mark.parametrize("use", USES.split())
+def test_same_results(shared_lab, wide, encrypted_wide, limit, use):
+    results = (shared_lab.run(program, use) for program in (wide, encrypted_wide(limit)))
+    expected, found = ((r.status, sorted(r.out.splitlines()), r.err) for r in results)
+    assert (expected[0], found) == (0, expected)
+
+
+def test_a_user_with_a_store_of_its_own(root, lab, wide, limit):
+    lab.use_own_store()
+    encrypted = encrypt(lab, wide, limit=limit)
+    for path in (lab.store.path, *lab.store.path.iterdir()):
+        os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
+    for use in ("forking-threads", "spawns"):
+        assert lab.same(wide, encrypted, use, user=NOBODY)
+
+
+@pytest.mark.parametrize("pages", [4, 9, 40])
+@pytest.mark.parametrize("use", ["serve", "serve-in-fork"])
+def test_no_more_pages_are_plain_than_the_limit(root, shared_lab, wide, encrypted_wide, pages, use):
+    with shared_lab.start(wide, use) as process:
+        assert len(plain_pages(wide, served(process))) > 140
+    with shared_lab.start(encrypted_wide(pages), use) as process:
+        for _ in range(3):
+            pid = served(process)
+            eventually(lambda pid=pid: status_field(pid, "State") == "S")
+            helpers = (opener_of(pid), int(status_field(pid, "TracerPid")))
+            assert len(plain_pages(wide, pid, *helpers)) == pages
+            print(file=process.stdin, flush=True)
+        served(process)
+    eventually(lambda: all(map(has_ended, helpers)))
+
+
+def test_the_limit_holds_at_any_moment_for_all_forks(root, shared_lab, wide, encrypted_wide):
+    with shared_lab.start(encrypted_wide(9), "serve-without-pause") as process:
+        pids, seen = (served(process), served(process)), set()
+        pager = opener_of(pids[0])
+        try:
+            while len(seen) < 30:
+                os.kill(pager, signal.SIGSTOP)
+                eventually(lambda: status_field(pager, "State") == "T")
+                plain = plain_pages(wide, *pids)
+                os.kill(pager, signal.SIGCONT)
+                assert len(plain) <= 9
+                seen |= plain
+        finally:
+            for pid in pids:
+                os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("use", ["serve", "serve-in-fork"])
+def test_plain_pages_are_locked_and_not_dumped(root, shared_lab, encrypted_wide, limit, use):
+    with shared_lab.start(encrypted_wide(limit), use) as process:
+        pid = served(process)
+        opener = opener_of(pid)
+        own, openers = page_mappings(pid), page_mappings(opener)
+        assert all("dd" in fields["VmFlags"] for _, fields in (*own, *openers))
+        locked = sum(int(f["Rss"][0]) for _, f in openers if "lo" in f["VmFlags"])
+        assert 0 < sum(int(fields["Rss"][0]) for _, fields in own) <= locked
+        assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
+        assert status_field(opener, "CapEff") == "0" * 16
+    eventually(lambda: has_ended(opener))
+
+
+def test_a_core_dump_has_no_code(lab, limit):
+    if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
+        pytest.skip("cores go elsewhere")
+    mark = random.Random(0).randbytes(32)
+    original = lab.compile(f"""
+        int main(void) {{
+            dprintf(open("/proc/self/coredump_filter", O_WRONLY), "0xff");
+            __asm__ volatile("jmp 1f; .byte {", ".join(map(str, mark))}; 1: ud2");
+        }}""")
+    dumps = []
+    for program in (original, encrypt(lab, original, limit=limit)):
+        folder = lab.workspace()
+        if lab.run("prlimit", "--core=unlimited", program, cwd=folder).status != -signal.SIGILL:
+            pytest.skip("the limit on cores can't be raised")
+        dumps.append(mark in next(folder.glob("core*")).read_bytes())
+    assert dumps == [True, False]
+
+
+def with_locked_memory(kibibytes):
+    limit = (kibibytes * 1024,) * 2
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, limit)}
+
+
+def test_too_little_locked_memory(shared_lab, wide, encrypted_wide):
+    unprivileged = ["setpriv", "--bounding-set=-ipc_lock"] * (os.geteuid() == 0)
+    expected = shared_lab.run(*unprivileged, wide, "threads", **with_locked_memory(64))
+    whole, many, few = (
+        shared_lab.run(*unprivileged, encrypted_wide(pages), "threads", **with_locked_memory(64))
+        for pages in (None, 40, 4)
+    )
+    assert (expected.status, few) == (0, expected)
+    for result in (whole, many):
+        assert_one_line(result, 126, "can't lock", "ulimit -l")
+        needed = int(result.err.partition(" KiB")[0].split()[-1])
+        program = encrypted_wide(None if result is whole else 40)
+        assert shared_lab.run(*unprivileged, program, "threads", **with_locked_memory(needed)) == expected
+
+
+def test_the_program_dies_with_its_pager(root, shared_lab, encrypted_wide):
+    with shared_lab.start(encrypted_wide(4), "serve") as process:
+        os.kill(opener_of(served(process)), signal.SIGKILL)
+        assert process.wait() == -signal.SIGKILL
+        assert process.stderr.read().startswith("asc: the process that decrypts")
+
+
+SANDBOX = """
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+int main(int count, char **words) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_userfaultfd, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+    if (count > 1)
+        execv(words[1], words + 1);
+    int status;
+    return fork() ? wait(&status), WEXITSTATUS(status) : 0;
+}"""
+
+
+def test_without_userfaultfd_nothing_runs_on_absent_pages(lab, wide, encrypted_wide):
+    sandbox = lab.compile(SANDBOX)
+    assert lab.check(sandbox) == ""
+    assert lab.check(sandbox, encrypted_wide()) == lab.check(wide)
+    assert_one_line(lab.run(sandbox, encrypted_wide(4)), 126, "userfaultfd")
+    assert_one_line(lab.run(encrypt(lab, sandbox, limit=4)), 126, "userfaultfd")
+
+
+def test_as_the_first_process_of_a_namespace(root, shared_lab, wide, encrypted_wide, limit):
+    unshare = ("unshare", "--pid", "--fork", "--mount-proc")
+    expected = shared_lab.check(*unshare, wide, "spawns")
+    assert shared_lab.check(*unshare, encrypted_wide(limit), "spawns") == expected
+
+
+def test_a_static_program(lab, limit):
+    original = lab.compile(WIDE, "-static")
+    encrypted = encrypt(lab, original, limit=limit)
+    for use in ("forking-threads", "signals", "spawns"):
+        assert lab.same(original, encrypted, use)
