@@ -7,7 +7,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
-.PHONY: bench-folder
+.PHONY: bench-folder bench-encryption
 .PHONY: bench-engines ghidra patching
 .PHONY: stage deb rpm pacman test-packaging
 .NOTPARALLEL:
@@ -68,6 +68,9 @@ bench: packages-bench all $(VENV)/.developer
 
 bench-folder: packages-bench all $(VENV)/.developer
 	$(PYTHON) -m benchmarks.folder $(OPTIONS) $(FOLDER) $(ONLY)
+
+bench-encryption: packages-bench all $(VENV)/.developer
+	$(PYTHON) -m benchmarks.encryption $(OPTIONS) $(ONLY)
 
 bench-engines: packages-bench all ghidra
 	$(PYTHON) -m benchmarks.engines $(ONLY)

@@ -26,6 +26,7 @@ _PROBES = {
     "ptrace": ("ptrace works, for programs that need the tracer", "allow the ptrace call"),
     "openat2": ("openat2 works, for path rules", "allow that call, in Linux 5.6 or later"),
     "landlock": ("Landlock works, for `paths: landlock`", "use Linux 5.19 or later, with it on"),
+    "userfaultfd": ("userfaultfd works, for --resident-pages", "allow it, in Linux 5.11 or later"),
 }
 
 _DROP_IN = """\
@@ -38,6 +39,10 @@ _DROP_IN = """\
 #SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self
 # With protected variables:
 #SystemCallFilter=@pkey
+# With --resident-pages:
+#SystemCallFilter=userfaultfd
+# An encrypted program locks its code and read-only data, so a large one needs more than 8M:
+#LimitMEMLOCK=64M
 # Path rules need openat2, so a unit that has them can't set this to yes:
 #RestrictSUIDSGID=no
 # The log and the digest cache.

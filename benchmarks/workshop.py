@@ -45,6 +45,12 @@ class Workshop:
         subprocess.run(command, check=True, capture_output=True)
         return original, hardened
 
+    def harden(self, program: Path, *options: str) -> Path:
+        output = Path(tempfile.mkdtemp(dir=self.folder)) / program.name
+        command = [*self.install_command(program, output), *options]
+        subprocess.run(command, check=True, capture_output=True)
+        return output
+
     def compile(self, name: str, *flags: str) -> Path:
         output = self.folder / name
         subprocess.run(["cc", "-O2", "-o", output, SOURCES / f"{name}.c", *flags], check=True)

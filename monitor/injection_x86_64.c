@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "abi_x86_64.h"
 #include "process.h"
 #include "restart.h"
 #include "tracee.h"
@@ -32,6 +33,12 @@ static bool is_at_exit_stop(int tid) {
            stop.si_code >> 8 == PTRACE_EVENT_EXIT;
 }
 
+/* The filter's stop is passed unseen, and the program may have put other code at the site. */
+static bool is_the_call(const struct __ptrace_syscall_info *info, const struct asc_call *call) {
+    return info->arch == ASC_NATIVE_ARCHITECTURE && info->entry.nr == call->number &&
+           asc_equal(info->entry.args, call->arguments, sizeof call->arguments);
+}
+
 int64_t injection_make(struct injection *injection, struct asc_call call) {
     int tid = injection->tid;
     if (is_at_exit_stop(tid))
@@ -50,6 +57,8 @@ int64_t injection_make(struct injection *injection, struct asc_call call) {
             injection->was_told_to_stop = true;
         else if (stop < NSIG && stop != SIGSYS)
             return -EFAULT;
+        if (info.op == PTRACE_SYSCALL_INFO_ENTRY && !is_the_call(&info, &call))
+            return tracee_answer(tid, -EFAULT), kill(tid, SIGKILL), -EFAULT;
         /* Job control can't be blocked, and makes a fork start over. */
         if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered)
             return is_restart_code(info.exit.rval) ? injection_make(injection, call)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "admit.h"
+#include "pages/key.h"
 #include "pages/opener.h"
 #include "pool/workers.h"
 #include "probe.h"
@@ -21,6 +22,10 @@ static int check_file(const char *path, struct failure *failure) {
         return ASC_STANDING_FAILED;
     if (sealed_is_pending(&sealed))
         return fail_as_pending(failure), ASC_STANDING_UNSEALED;
+    /* Other users can't tell: their starts ask ascd. */
+    if (sealed.table.header->key_box && faccessat(sealed.store.folder, "key", R_OK, 0) == 0 &&
+        !page_key_unbox(&sealed.store, &sealed, (uint8_t[ASC_KEY_SIZE]){0}, failure))
+        return ASC_STANDING_FAILED;
     for (uint32_t i = 0; i < sealed.table.header->object_count; i++) {
         uint32_t kind = sealed.table.objects[i].kind;
         if ((kind == ASC_OBJECT_STARTUP || kind == ASC_OBJECT_LATE) &&

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "pages/userfault.h"
 #include "process.h"
 
 static bool try_proc(void) {
@@ -62,9 +63,15 @@ static bool try_openat2(void) {
                    sizeof(struct open_how)) >= 0;
 }
 
+static bool try_userfaultfd(void) {
+    int faults = userfault_create();
+    return faults >= 0 && userfault_enable(faults);
+}
+
 int probe_main(void) {
     int proc = outcome_of(try_proc), seccomp = outcome_of(try_seccomp);
     printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, outcome_of(try_ptrace));
     printf("openat2 %d\nlandlock %d\n", outcome_of(try_openat2), outcome_of(try_landlock));
+    printf("userfaultfd %d\n", outcome_of(try_userfaultfd));
     return EXIT_SUCCESS;
 }

@@ -1,6 +1,6 @@
 #include "pager.h"
 
-#include <errno.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
 
@@ -10,6 +10,8 @@
 
 /* Waking an idle core takes longer than a fault does, so in a burst of them we stay awake. */
 #define POLL_NANOSECONDS 1000000
+/* On a busy core, a sleeper is woken at once, and one who has yielded waits for a time slice. */
+#define FAULTS_AFTER_LOST_CORE 256
 
 struct pager {
     struct residence residence;
@@ -22,6 +24,8 @@ struct pager {
     } * spaces;
     struct fault *waiting; /* oldest first */
     size_t space_count, waiting_count, waiting_capacity;
+    uint64_t last_fault;
+    unsigned faults_until_polling;
     struct failure failure;
 };
 
@@ -86,6 +90,8 @@ static void hear_fault(struct pager *pager, int space) {
     uint64_t page = message.arg.pagefault.address - pager->bias;
     if (message.event != UFFD_EVENT_PAGEFAULT || page - text->start >= text->size)
         return;
+    pager->last_fault = monotonic_nanoseconds();
+    pager->faults_until_polling -= pager->faults_until_polling > 0;
     if (pager->waiting_count == pager->waiting_capacity)
         pager->waiting =
             resize(pager->waiting, pager->waiting_capacity += 64, sizeof(struct fault));
@@ -109,21 +115,31 @@ static bool serve_waiting(struct pager *pager) {
     return true;
 }
 
+static int wait_for_events(struct pager *pager, struct epoll_event *ready, int capacity) {
+    uint64_t start = monotonic_nanoseconds();
+    if (pager->faults_until_polling || start - pager->last_fault > POLL_NANOSECONDS) {
+        const struct timespec turn = {.tv_nsec = TURN_NANOSECONDS};
+        if (pager->waiting_count)
+            ppoll(&(struct pollfd){pager->events, POLLIN, 0}, 1, &turn, NULL);
+        return epoll_wait(pager->events, ready, capacity, pager->waiting_count ? 0 : -1);
+    }
+    int count = epoll_wait(pager->events, ready, capacity, 0);
+    if (count == 0 && sched_yield() == 0 && monotonic_nanoseconds() - start > POLL_NANOSECONDS)
+        pager->faults_until_polling = FAULTS_AFTER_LOST_CORE;
+    return count;
+}
+
 int pager_serve(struct plaintext *plain, uint64_t bias) {
     struct pager pager = {.bias = bias, .events = epoll_create1(EPOLL_CLOEXEC)};
     residence_begin(&pager.residence, plain);
     bool is_well = listen_to(&pager, ASC_CHANNEL_FD) ||
                    fail(&pager.failure, "the pager can't wait for faults: %m; allow epoll");
-    for (uint64_t last_fault = 0; is_well; is_well = serve_waiting(&pager)) {
-        bool is_busy =
-            pager.waiting_count || monotonic_nanoseconds() - last_fault < POLL_NANOSECONDS;
+    for (; is_well; is_well = serve_waiting(&pager)) {
         struct epoll_event ready[16];
-        int count = epoll_wait(pager.events, ready, ASC_COUNT(ready), is_busy ? 0 : -1);
-        if (count <= 0)
-            sched_yield();
+        int count = wait_for_events(&pager, ready, ASC_COUNT(ready));
         for (const struct epoll_event *event = ready; event < ready + count; event++)
             if (event->data.fd != ASC_CHANNEL_FD)
-                hear_fault(&pager, event->data.fd), last_fault = monotonic_nanoseconds();
+                hear_fault(&pager, event->data.fd);
             else if (!hear_tracer(&pager))
                 return EXIT_SUCCESS;
     }

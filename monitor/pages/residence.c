@@ -1,8 +1,5 @@
 #include "residence.h"
 
-/* A holder that is silent for so long has what it needs, or isn't running. */
-#define TURN_NANOSECONDS 200000
-
 void residence_begin(struct residence *residence, struct plaintext *plain) {
     uint64_t pages = plain->source.size / ASC_PAGE_SIZE, slots = plain->source.record.slot_count;
     /* Spare slots would change nothing, and then nobody needs to wait for a turn. */

@@ -8,6 +8,9 @@
 
 #include "plaintext.h"
 
+/* A holder that is silent for so long has what it needs, or isn't running. */
+#define TURN_NANOSECONDS 200000
+
 struct fault {
     int space; /* its userfaultfd */
     uint32_t thread;

@@ -47,7 +47,9 @@ def test_those_that_read_it(shared_lab, encrypted_wide, limit):
 def test_in_place_and_back(lab, limit):
     program = lab.compile(HELLO)
     before = program.read_bytes()
-    lab.check(ASC, "install", "--encrypt", *["--resident-pages", "4"] * bool(limit), "--in-place", program)
+    lab.check(
+        ASC, "install", "--encrypt", *["--resident-pages", "4"] * bool(limit), "--in-place", program
+    )
     assert lab.check(program) == "hello\n"
     assert b"hello\0" not in program.read_bytes()
     lab.check(ASC, "undo", program)
@@ -97,7 +99,9 @@ def test_sites_are_enforced(lab, mode, limit):
 
 
 def test_the_programs_own_sites_outlast_a_denial(lab, limit):
-    source = "int main(void) { printf(\"%ld\", RAW_CALL(SYS_getppid, 0, 0)); RAW_CALL(SYS_getuid, 0, 0); }"
+    source = (
+        'int main(void) { printf("%ld", RAW_CALL(SYS_getppid, 0, 0)); RAW_CALL(SYS_getuid, 0, 0); }'
+    )
     original = lab.use_own_store().compile(source)
     rules = lab.meta("deny: [getppid]")
     assert int(lab.check(original)) > 0
@@ -109,16 +113,20 @@ def test_the_programs_own_sites_outlast_a_denial(lab, limit):
 def test_path_rules_and_an_encrypted_child(lab, paths, limit):
     original = lab.compile(READER)
     allowed, other = lab.write("allowed", ""), lab.write("other", "")
-    rules = lab.meta(f"""
+    rules = (
+        lab.meta(f"""
         paths: {paths}
         allow:
           - {{call: open, path: "$LAB/allowed", access: read}}
           - {{call: open, path: "$LAB/app*", access: read}}
-    """) if paths == "exact" else lab.meta("""
+    """)
+        if paths == "exact"
+        else lab.meta("""
         paths: landlock
         allow:
           - {call: open, path: "$LAB/allowed", access: read}
     """)
+    )
     encrypted = encrypt(lab, original, "--meta", rules, limit=limit)
     assert lab.check(original, other) == "opened\n"
     for more in ([], [encrypted]) if paths == "exact" else ([],):
@@ -160,6 +168,15 @@ def test_checks(lab, limit):
     )
     rules = lab.meta('checks: [{check: yara, rules: mail_drop.yar, when: close, path: "$LAB/**"}]')
     assert lab.same(original, encrypt(lab, original, "--meta", rules, limit=limit)) == "sent\n"
+
+
+def test_replayed_checks(lab, encrypted_wide, wide):
+    original = lab.compile('int main(int n, char **v) { SAY("first"); execv(v[1], v + 1); }')
+    rules = ("--meta", lab.meta("checks: [{check: taint}]"))
+    expected = lab.check(original, wide, "threads")
+    assert lab.check(encrypt(lab, original, *rules), encrypted_wide(4), "threads") == expected
+    refusal = lab.asc("install", "--encrypt", "--resident-pages", "4", *rules, original)
+    assert_one_line(refusal, 1, "check: taint")
 
 
 def test_nothing_copies_its_plain_code(shared_lab, wide, encrypted_wide):

@@ -20,7 +20,10 @@ CASES = {
         int answer(void) __attribute__((ifunc("choose")));""",
         "",
     ),
-    "clones": ('__attribute__((target_clones("avx2", "default"))) int answer(void) { return 42; }', ""),
+    "clones": (
+        '__attribute__((target_clones("avx2", "default"))) int answer(void) { return 42; }',
+        "",
+    ),
     "preinit": (
         """
         static int value;

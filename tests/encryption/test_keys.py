@@ -25,7 +25,9 @@ def swapped(data, first, second):
 
 def swapped_with_tags(data, first, second):
     swapped(data, first, second)
-    records = (bytes(stored.Piece(at, PAGE_SIZE))[: stored.Piece.tag.offset] for at in (first, second))
+    records = (
+        bytes(stored.Piece(at, PAGE_SIZE))[: stored.Piece.tag.offset] for at in (first, second)
+    )
     starts = (data.rindex(record) + stored.Piece.tag.offset for record in records)
     one, other = (slice(at, at + stored.TAG_SIZE) for at in starts)
     data[one], data[other] = data[other], data[one]
@@ -60,7 +62,9 @@ def test_a_changed_page_never_runs(lab, wide, limit, change):
     copy = altered(lab, encrypted, change)
     assert_one_line(lab.run(copy, "threads"), 126, "altered since it was hardened")
     seal_as_it_is(lab, copy, with_new_box=False)
-    assert_one_line(lab.run(copy, "threads"), 126, "the program has been altered since it was encrypted")
+    assert_one_line(
+        lab.run(copy, "threads"), 126, "the program has been altered since it was encrypted"
+    )
     seal_as_it_is(lab, copy, with_new_box=True)
     assert_one_line(lab.run(copy, "threads"), -9 if limit else 126, "page at 0x")
     assert_one_line(lab.asc("undo", copy), 1, "altered")
@@ -107,7 +111,9 @@ def test_a_recipient(lab, wide, other_host, limit):
 
 
 def test_another_recipient(lab, wide, other_host):
-    encrypted = encrypt_for(lab, other_host, wide, key=Lab().use_own_store().check(ASC, "key").strip())
+    encrypted = encrypt_for(
+        lab, other_host, wide, key=Lab().use_own_store().check(ASC, "key").strip()
+    )
     assert_one_line(other_host.asc("seal", encrypted), 1, "encrypted for a key")
 
 
@@ -132,6 +138,7 @@ def test_rotation_orphans_nothing(lab, wide, other_host):
     assert known.read_bytes() == wide.read_bytes()
     (other_host.store.path / stored.RETIRED_KEYS_NAME).unlink()
     assert_one_line(other_host.run(on_its_way), 126, "another key")
+    assert_one_line(other_host.asc("verify", on_its_way), 1, "another key")
 
 
 def test_other_users_need_ascd(root, lab, wide, encrypted_wide):

@@ -116,7 +116,10 @@ def test_too_little_locked_memory(shared_lab, wide, encrypted_wide):
         assert_one_line(result, 126, "can't lock", "ulimit -l")
         needed = int(result.err.partition(" KiB")[0].split()[-1])
         program = encrypted_wide(None if result is whole else 40)
-        assert shared_lab.run(*unprivileged, program, "threads", **with_locked_memory(needed)) == expected
+        assert (
+            shared_lab.run(*unprivileged, program, "threads", **with_locked_memory(needed))
+            == expected
+        )
 
 
 def test_the_program_dies_with_its_pager(root, shared_lab, encrypted_wide):
@@ -150,6 +153,29 @@ def test_without_userfaultfd_nothing_runs_on_absent_pages(lab, wide, encrypted_w
     assert lab.check(sandbox, encrypted_wide()) == lab.check(wide)
     assert_one_line(lab.run(sandbox, encrypted_wide(4)), 126, "userfaultfd")
     assert_one_line(lab.run(encrypt(lab, sandbox, limit=4)), 126, "userfaultfd")
+
+
+def test_a_fork_makes_no_call_but_the_tracers(lab):
+    """The tracer sends it to the runtime's site, where this program has put code of its own."""
+    original = lab.compile(r"""
+        extern char _end[];
+        int main(int count, char **words) {
+            /* mov $SYS_mkdir, %eax; lea name(%rip), %rdi; syscall; ret; name */
+            static const char code[] = "\xb8\x53\0\0\0\x48\x8d\x3d\3\0\0\0\x0f\5\xc3loot";
+            char *runtime = (char *)(((long)_end + 4095) & -4096);
+            int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, size = 4 * 4096, status;
+            CHECK(mmap(runtime, size, 7, flags, -1, 0) == runtime);
+            memset(runtime, 0x90, size);
+            memcpy(runtime + size - sizeof code, code, sizeof code);
+            if (fork() == 0)
+                ((void (*)(void))runtime)(), _exit(0);
+            wait(&status);
+            printf("%d", status);
+        }""")
+    assert lab.check(original) == "0"
+    (lab / "loot").rmdir()
+    assert lab.check(encrypt(lab, original, limit=4)) == str(signal.SIGKILL.value)
+    assert not (lab / "loot").exists()
 
 
 def test_as_the_first_process_of_a_namespace(root, shared_lab, wide, encrypted_wide, limit):

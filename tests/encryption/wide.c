@@ -96,7 +96,8 @@ static void spawns(void) {
         _exit(walk(1, 1) == 0);
     await_children();
     CHECK(system("echo child") == 0);
-    CHECK(posix_spawn(NULL, "/proc/self/exe", NULL, NULL, (char *[]){"wide", "walk", 0}, environ) == 0);
+    CHECK(posix_spawn(NULL, "/proc/self/exe", NULL, NULL, (char *[]){"wide", "walk", 0}, environ) ==
+          0);
     await_children();
     execl("/proc/self/exe", "wide", "threads", NULL);
 }
@@ -152,7 +153,8 @@ static void change_code(void) {
 
 /* Says when it has been everywhere, and goes there again for each line that it gets. */
 static void serve(void) {
-    for (char line; printf("%d %lx\n", getpid(), walk(1, 8)), fflush(stdout), read(0, &line, 1) > 0;) {
+    for (char line;
+         printf("%d %lx\n", getpid(), walk(1, 8)), fflush(stdout), read(0, &line, 1) > 0;) {
     }
 }
 
@@ -167,10 +169,12 @@ static void serve_without_pause(void) {
 }
 
 int main(int count, char **words) {
-    void (*const uses[])(void) = {threads, forks, forking_threads, signalled_forks, spawns, signals,
-        daemonise, full_table, change_code, serve, serve_in_fork, serve_without_pause};
-    const char *names[] = {"threads", "forks", "forking-threads", "signalled-forks", "spawns", "signals",
-        "daemon", "full-table", "change-code", "serve", "serve-in-fork", "serve-without-pause"};
+    void (*const uses[])(void) = {threads,     forks,   forking_threads, signalled_forks,
+                                  spawns,      signals, daemonise,       full_table,
+                                  change_code, serve,   serve_in_fork,   serve_without_pause};
+    const char *names[] = {"threads",     "forks",   "forking-threads", "signalled-forks",
+                           "spawns",      "signals", "daemon",          "full-table",
+                           "change-code", "serve",   "serve-in-fork",   "serve-without-pause"};
     for (size_t i = 0; count > 1 && i < sizeof uses / sizeof *uses; i++)
         if (strcmp(words[1], names[i]) == 0)
             uses[i]();

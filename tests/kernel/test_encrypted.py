@@ -28,8 +28,11 @@ def test_there_is_no_key_for_a_process_that_is_not_such_a_program(lab, daemon):
     hardened = lab.harden(lab.compile(READER), ONE_FILE)
     with lab.start(hardened) as reader:
         assert ask(reader, "nothing") == "0"
-        preamble = max(extent.start for extent, name, fields in mappings(reader.pid)
-                       if name == str(hardened) and "ex" in fields["VmFlags"])
+        preamble = max(
+            extent.start
+            for extent, name, fields in mappings(reader.pid)
+            if name == str(hardened) and "ex" in fields["VmFlags"]
+        )
         for address, phrase in ((preamble, "no key for its pages"), (0x1000, "can't inspect")):
             client, ticket = connect(daemon)
             with client:

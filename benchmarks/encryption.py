@@ -1,0 +1,80 @@
+"""Prints the tables of docs/encryption.md, and draws its plot."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+
+from asc.output import FILE, Command
+from benchmarks import paging
+from benchmarks.rounds import alternate, in_turn, together
+from benchmarks.workshop import SOURCES, Comparison, Workshop, debian_program, workshop
+
+_ROUNDS, _START_ROUNDS = 12, 200
+_HEADER = "| | Hardened | Encrypted | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|"
+
+
+def _milliseconds(command: Sequence[str | Path], elapsed: bool) -> float:
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return 1e3 * (time.perf_counter() - start if elapsed else usage.ru_utime + usage.ru_stime)
+
+
+def _compare(
+    subject: str,
+    rivals: Sequence[Path],
+    arguments: Sequence[str | Path],
+    elapsed: bool = True,
+    count: int = _ROUNDS,
+    goal: str = "",
+) -> Comparison:
+    runs = [partial(_milliseconds, [rival, *arguments], elapsed) for rival in rivals]
+    rounds = [alternate(n, in_turn if elapsed else together, runs) for n in range(count)]
+    hardened, encrypted = map(list, zip(*rounds, strict=True))
+    return Comparison(subject, "ms", hardened, encrypted, goal)
+
+
+def _whole_programs(shop: Workshop, linked: Path) -> Iterator[Comparison]:
+    (text := shop.folder / "text").write_text("".join(f"{n**3}\n" for n in range(600_000)))
+    script = (SOURCES / "suites/few-orders.sql").read_text().replace("5000", "500000")
+    shell = debian_program("sqlite3")
+    for name, program, work, nothing in (
+        ("gzip", debian_program("gzip"), ["-9c", str(text)], ["--version"]),
+        ("SQLite, linked in", linked, [script], [""]),
+    ):
+        rivals = (shop.harden(program), shop.harden(program, "--encrypt"))
+        yield _compare(f"{name}: elapsed", rivals, work, goal="1.02")
+        yield _compare(f"{name}: its own processor time", rivals, work, False, goal="1.02")
+        yield _compare(f"{name}: a start", rivals, nothing, count=_START_ROUNDS)
+    for options in (("--encrypt",), ("--encrypt", "--resident-pages", "4")):
+        rivals = (shop.harden(shell), shop.harden(shell, *options))
+        yield _compare(f"Debian's sqlite3, `{' '.join(options)}`", rivals, [":memory:", script])
+
+
+@click.command(cls=Command)
+@click.argument("parts", nargs=-1, type=click.Choice(("whole", "paging")))
+@click.option("--plot", type=FILE, default="build/encryption.svg", show_default=True)
+def main(parts: tuple[str, ...], plot: Path) -> None:
+    """Time encrypted programs against hardened ones, on an otherwise idle machine."""
+    with workshop() as shop:
+        linked = shop.compile("sql", "-s", "-l:libsqlite3.a", "-lm")
+        if "whole" in parts or not parts:
+            click.echo(_HEADER)
+            for comparison in _whole_programs(shop, linked):
+                click.echo(comparison.row())
+        if "paging" in parts or not parts:
+            curves = list(paging.curves(shop, linked))
+            for curve in curves:
+                click.echo("\n".join(["", *curve.lines()]))
+            paging.draw(curves, plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+/* SQLite in the program's own code. It runs a script, and prints the seconds that this took. */
+#include <sqlite3.h>
+#include <stdio.h>
+#include <time.h>
+
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+int main(int count, char **words) {
+    sqlite3 *database;
+    double start = seconds();
+    if (count != 2 || sqlite3_open(":memory:", &database) != SQLITE_OK)
+        return 2;
+    if (sqlite3_exec(database, words[1], NULL, NULL, NULL) != SQLITE_OK)
+        return fprintf(stderr, "%s\n", sqlite3_errmsg(database)), 1;
+    sqlite3_close(database);
+    printf("%.9f\n", seconds() - start);
+}
