@@ -68,7 +68,7 @@ CASES = {
         static volatile int value;
         void *spin(void *unused) { for (;;) value++; }
         int answer(void) { for (int old = value; value == old;) {} return 42; }""",
-        "void *spin(void *); CONSTRUCTOR { pthread_t thread; pthread_create(&thread, 0, spin, 0); }",
+        "void *spin(void *); CONSTRUCTOR { pthread_t id; pthread_create(&id, 0, spin, 0); }",
     ),
 }
 
