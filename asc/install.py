@@ -101,8 +101,8 @@ def _check_encryption(
             "--unsealed uses no key of this host's; name the other host's with --recipient": encrypt
             and unsealed
             and not has_recipient,
-            "only the recipient could undo --in-place, so the original would be lost here; use "
-            "-o": has_recipient and in_place,
+            "only the recipient could undo --in-place, or --root without a program, so the "
+            "original would be lost here; name the program, and use -o": has_recipient and in_place,
             "Ghidra writes the plain program to its project, so --ghidra can't go with "
             "encryption": encrypt and ghidra,
         }
@@ -232,7 +232,12 @@ def command(
     is_foreign = recipient is not None
     encrypt, unsealed = encrypt or is_foreign, unsealed or is_foreign
     _check_encryption(
-        encrypt, bool(resident_pages), is_foreign, unsealed, in_place, ghidra or fetch_ghidra
+        encrypt,
+        bool(resident_pages),
+        is_foreign,
+        unsealed,
+        in_place or not programs,
+        ghidra or fetch_ghidra,
     )
     _check_packaging(programs, output, unsealed, roots, store, excluded)
     if unsealed and (ghidra or fetch_ghidra):

@@ -45,7 +45,7 @@ int64_t injection_make(struct injection *injection, struct asc_call call) {
         return -ESRCH;
     call.site = injection->site;
     tracee_make_call(tid, &call);
-    bool has_entered = false;
+    bool has_entered = false, has_passed_filter = false;
     for (int stop; ptrace(PTRACE_SYSCALL, tid, NULL, 0) == 0 && (stop = await_stop(tid));) {
         struct __ptrace_syscall_info info = {0};
         unsigned long id;
@@ -59,6 +59,11 @@ int64_t injection_make(struct injection *injection, struct asc_call call) {
             return -EFAULT;
         if (info.op == PTRACE_SYSCALL_INFO_ENTRY && !is_the_call(&info, &call))
             return tracee_answer(tid, -EFAULT), kill(tid, SIGKILL), -EFAULT;
+        has_passed_filter |= stop >> 8 == PTRACE_EVENT_SECCOMP;
+        /* A filter of the program's own has trapped it, which leaves the number as the result. */
+        if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered && !has_passed_filter &&
+            info.exit.rval == call.number)
+            return -EPERM;
         /* Job control can't be blocked, and makes a fork start over. */
         if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered)
             return is_restart_code(info.exit.rval) ? injection_make(injection, call)

@@ -16,11 +16,15 @@ static int open_trusted(const struct store *store, const char *name, int flags) 
     return -1;
 }
 
-static bool read_key(const struct store *store, const char *name, uint8_t key[ASC_KEY_SIZE]) {
-    SCOPED_FD fd = open_trusted(store, name, O_RDONLY);
+static bool read_key_from(int fd, uint8_t key[ASC_KEY_SIZE]) {
     if (fd >= 0)
         errno = EINVAL;
     return fd >= 0 && read_exactly(fd, key, ASC_KEY_SIZE, 0);
+}
+
+static bool read_key(const struct store *store, const char *name, uint8_t key[ASC_KEY_SIZE]) {
+    SCOPED_FD fd = open_trusted(store, name, O_RDONLY);
+    return read_key_from(fd, key);
 }
 
 bool store_open(struct store *store, int root, const char *path, uint32_t user,
@@ -79,9 +83,9 @@ static void blake2b(const void *key, const struct asc_bytes *parts, size_t count
     sodium_memzero(&state, sizeof state);
 }
 
-bool store_derive_key(const struct store *store, const char *label, uint8_t key[ASC_KEY_SIZE]) {
+static bool derive_key(int file, const char *label, uint8_t key[ASC_KEY_SIZE]) {
     uint8_t secret[ASC_KEY_SIZE];
-    if (!read_key(store, "key", secret))
+    if (!read_key_from(file, secret))
         return false;
     crypto_generichash(key, ASC_KEY_SIZE, (const uint8_t *)label, strlen(label), secret,
                        sizeof secret);
@@ -90,7 +94,17 @@ bool store_derive_key(const struct store *store, const char *label, uint8_t key[
 }
 
 bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
-    return store_derive_key(store, ASC_MAC_KEY_LABEL, key);
+    SCOPED_FD file = open_trusted(store, "key", O_RDONLY);
+    return derive_key(file, ASC_MAC_KEY_LABEL, key);
+}
+
+/* Root's tracer could read root's key for any user in its tree, who may swap the name meanwhile. */
+bool store_read_recipient_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
+    struct stat status;
+    SCOPED_FD file = open_trusted(store, "key", O_RDONLY);
+    if (file >= 0 && store->user != 0 && (fstat(file, &status) < 0 || status.st_uid != store->user))
+        return errno = EACCES, false;
+    return derive_key(file, ASC_RECIPIENT_KEY_LABEL, key);
 }
 
 static bool tags_are_authentic(const struct asc_table *table, const uint8_t key[ASC_KEY_SIZE]) {

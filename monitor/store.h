@@ -24,7 +24,8 @@ int store_open_file(const struct store *store, const char *name, int flags, stru
 /* The seal that was made to replace this table. ENOENT means that there is none. */
 int store_open_later_seal(const struct store *store, const void *table, size_t size);
 
-bool store_derive_key(const struct store *store, const char *label, uint8_t key[ASC_KEY_SIZE]);
+/* Only for the key's owner, or root. */
+bool store_read_recipient_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]);
 bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]);
 /* Checks every tag if the key is readable, and the signature if it is not. */
 bool store_check_seal(const struct store *store, const struct asc_table *table,

@@ -59,3 +59,11 @@ def replace_with_link(path: Path, target: Path) -> None:
         temporary.unlink()
         temporary.hardlink_to(target)
         temporary.replace(path)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 from ctypes import sizeof
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,6 +80,8 @@ class Hardened:
         segment = self.elf.loads[-1].offset
         if self.preamble.undo_offset:
             return self.elf.data, self.elf.data[segment + self.preamble.undo_offset :]
+        # From here on this process holds keys and plain code.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         identities = [*identities_of(self.store), *identities_of(Store.default().path)]
         if not (contents := open_box(self.key_box, identities)):
             raise AscError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from policygen.errors import AscError
-from rewriter.files import replace_file
+from rewriter.files import replace_file, sync_folder
 from rewriter.format import KEY_SIZE, RETIRING_KEY_NAME
 from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
@@ -37,6 +37,8 @@ def _switch(store: Store, keys: Keys) -> tuple[bytes, Keys]:
     following = Keys(secrets.token_bytes(KEY_SIZE))
     hand_over(store.path, keys, following)
     replace_file(retiring, keys.public, 0o644)
+    # After a power cut, the new key alone would open no encrypted file.
+    sync_folder(store.path)
     replace_file(store.path / "key", following.secret, 0o600)
     return keys.public, store.furnish()
 

@@ -50,7 +50,7 @@ bool page_key_unbox(const struct store *store, const struct sealed *sealed,
         return fail(failure, "the program's seal has no key for its pages; " REINSTALL);
 
     uint8_t secret[ASC_KEY_SIZE];
-    if (!store_derive_key(store, ASC_RECIPIENT_KEY_LABEL, secret))
+    if (!store_read_recipient_key(store, secret))
         return fail(failure, "the program is encrypted, and %s/key can't be read: %m; restore it",
                     store->path);
     struct contents contents = {0};
@@ -92,7 +92,6 @@ static bool ask_daemon(const struct store *store, const struct asc_page_request 
 bool page_key_obtain(const struct store *store, const struct sealed *sealed, uint32_t user,
                      const struct asc_page_request *request, uint8_t key[ASC_KEY_SIZE],
                      struct failure *failure) {
-    /* Root's tracer could read the key for any user in its tree. */
     struct stat status;
     if (sealed_is_pending(sealed) || fstatat(store->folder, "key", &status, 0) < 0 ||
         status.st_uid == user || user == 0)
@@ -105,7 +104,7 @@ bool page_key_obtain(const struct store *store, const struct sealed *sealed, uin
                     "answers there; run it as that user, or have root start ascd",
                     store->path);
     if (reply.answer != ASC_PAGES_GRANTED)
-        return memcpy(failure->message, reply.message, sizeof failure->message), false;
+        return fail(failure, "%.*s", (int)sizeof reply.message - 1, reply.message);
     memcpy(key, reply.message, ASC_KEY_SIZE);
     sodium_memzero(&reply, sizeof reply);
     return true;

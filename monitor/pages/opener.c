@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -13,6 +12,7 @@
 #include "key.h"
 #include "linger.h"
 #include "pager.h"
+#include "undo/files.h"
 
 /* Holds the digest against the descriptor that the pages will be read from. */
 static bool reopen_program(struct image *image, int root, struct elf_file *program,
@@ -51,6 +51,8 @@ static bool open_pages(struct plaintext *plain, const struct asc_page_request *r
     struct store *store = &image->sealed.store, closed = *store;
     bool is_open =
         store_open(store, root, closed.path, user, failure) &&
+        (is_same_file(store->identity, closed.identity) ||
+         fail(failure, "the store was replaced during the program's start; start it again")) &&
         reopen_program(image, root, &plain->source.program, failure) &&
         ciphertext_load(&plain->source, failure) && plaintext_lock_secrets(plain, failure) &&
         page_key_obtain(store, &image->sealed, user, request, plain->secrets->key, failure) &&
@@ -72,7 +74,7 @@ int opener_serve(const struct asc_page_request *request) {
     sodium_stackzero(16 * ASC_PAGE_SIZE);
     close(ASC_PROCESS_FD);
     prepare_to_linger();
-    keep_only(plain.locks_one_by_one ? 1u << CAP_IPC_LOCK : 0);
+    keep_only(0);
     if (!send_reply(ASC_CHANNEL_FD, &reply, NULL) || reply.answer == ASC_REFUSED)
         return EXIT_FAILURE;
     if (plain.source.record.slot_count)

@@ -42,8 +42,9 @@ static bool watch_space(struct pager *pager, int faults, struct failure *failure
         if (run->kind != ASC_RUN_DATA &&
             !userfault_watch(faults, pager->bias + run->address, run->size))
             return fail(failure, USERFAULT_REFUSED);
+    /* Besides the early code, a constructor's mlockall may have filled the rest with zeros. */
     FOR_EACH_RUN (run, &plain->source)
-        if (run->kind == ASC_RUN_EARLY_CODE && !pager->has_started &&
+        if (run->kind != ASC_RUN_DATA && !pager->has_started &&
             !plaintext_remove(plain, run->address, run->size, failure))
             return false;
     return pager->has_started = true;

@@ -79,6 +79,9 @@ static bool fail_to_borrow(struct failure *failure) {
 static bool show_to_pager(struct space *space, struct injection *injection,
                           struct failure *failure) {
     int64_t descriptor = create_faults_in(injection);
+    if (descriptor == -EMFILE)
+        return fail(failure, "under --resident-pages a fork needs a free descriptor for a moment; "
+                             "raise the hard `ulimit -n`, or install without the limit");
     if (descriptor < 0)
         return errno = (int)-descriptor, fail(failure, USERFAULT_REFUSED);
     SCOPED_FD process = process_open(injection->tid);

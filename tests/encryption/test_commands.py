@@ -216,6 +216,13 @@ def test_wrong_usage(lab, wide, options):
     assert (wide.read_bytes(), list(lab.folder.iterdir())) == (before, [])
 
 
+def test_a_whole_tree_is_not_encrypted_in_place_for_another_host(lab):
+    before = lab.compile(HELLO).read_bytes()
+    result = lab.asc("install", "--recipient", lab.asc("key").out.strip(), "--root", lab.folder)
+    assert (result.status, "would be lost" in result.err) == (2, True)
+    assert (lab / "app").read_bytes() == before
+
+
 def test_programs_that_cant_be_encrypted(lab):
     def refusal(program, *options):
         assert lab.check(program) == "hello\n"

@@ -189,3 +189,34 @@ def test_a_static_program(lab, limit):
     encrypted = encrypt(lab, original, limit=limit)
     for use in ("forking-threads", "signals", "spawns"):
         assert lab.same(original, encrypted, use)
+
+
+def test_a_constructor_that_locks_all_memory(root, lab):
+    source = "__attribute__((constructor)) void lock(void) { CHECK(!mlockall(MCL_FUTURE)); }"
+    original = lab.compile(WIDE, "-Wl,--no-as-needed", lab.library("liblock.so", source))
+    assert lab.same(original, encrypt(lab, original, limit=4), "signals")
+
+
+@pytest.mark.parametrize(
+    ("sandbox", "cause"),
+    [
+        ("setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0})", "a free descriptor"),
+        ("signal(SIGSYS, (void *)getpid), trap_userfaultfd()", "needs userfaultfd"),
+    ],
+    ids=["no descriptors", "a trap"],
+)
+def test_a_fork_in_the_programs_own_sandbox(lab, sandbox, cause):
+    source = f"""
+        #include <seccomp.h>
+        #include <sys/resource.h>
+        static void trap_userfaultfd(void) {{
+            scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+            seccomp_rule_add(filter, SCMP_ACT_TRAP, SYS_userfaultfd, 0), seccomp_load(filter);
+        }}
+        int main(int status, char **words) {{
+            {sandbox};
+            return fork() ? wait(&status), WEXITSTATUS(status) : 0;
+        }}"""
+    original = lab.compile(source, "-lseccomp")
+    assert lab.check(original) == ""
+    assert_one_line(lab.run(encrypt(lab, original, limit=4)), 126, cause)
