@@ -4,7 +4,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationTable, RelrRelocationTable
+from elftools.elf.sections import SymbolTableSection
 
 _WORD = 8
 
@@ -20,7 +23,9 @@ def _memory_image(elf: ELFFile) -> bytes:
 def _relocations(elf: ELFFile, image: bytes) -> Iterator[tuple[int, str]]:
     """Each word that the loader would fill in, with an expression for its value."""
     dynamic = next(elf.iter_segments("PT_DYNAMIC"))
+    assert isinstance(dynamic, DynamicSegment)
     for table in dynamic.get_relocation_tables().values():
+        assert isinstance(table, RelocationTable | RelrRelocationTable)
         for relocation in table.iter_relocations():
             offset, entry = relocation["r_offset"], relocation.entry
             addend = entry.get("r_addend", int.from_bytes(image[offset : offset + _WORD], "little"))
@@ -42,7 +47,9 @@ def _assembly(elf: ELFFile, image_path: Path) -> Iterator[str]:
         yield f".quad {value}"
         done = offset + _WORD
     yield f'.incbin "{image_path}", {done}'
-    for symbol in elf.get_section_by_name(".dynsym").iter_symbols():
+    symbols = elf.get_section_by_name(".dynsym")
+    assert isinstance(symbols, SymbolTableSection)
+    for symbol in symbols.iter_symbols():
         if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] != "SHN_UNDEF":
             yield f".globl {symbol.name}\n.set {symbol.name}, library + {symbol['st_value']}"
 

@@ -161,16 +161,27 @@ static word by_result(void) {
 
 #define WAY(name)                                                                                  \
     if (strcmp(arguments[1], #name) == 0)                                                          \
-        ((void (*)(void))by_##name())();
+    ((void (*)(void))by_##name())()
 
 int main(int count, char **arguments) {
     pipe(ends);
     write(ends[1], &clean, sizeof clean);
     read(ends[0], &tainted, sizeof tainted);
-    WAY(socket)
-    WAY(mapping)
-    WAY(scattered) WAY(signal) WAY(frame) WAY(remapping) WAY(child) WAY(new_epoch) WAY(unmapping)
-        WAY(discarding) WAY(result) WAY(messages) WAY(queue) WAY(grown_mapping) WAY(reread_mapping)
-            WAY(rest_of_page)(
-                (void (*)(void))by_instructions(atoi(arguments[1]), tainted, clean))();
+    WAY(socket);
+    WAY(mapping);
+    WAY(scattered);
+    WAY(signal);
+    WAY(frame);
+    WAY(remapping);
+    WAY(child);
+    WAY(new_epoch);
+    WAY(unmapping);
+    WAY(discarding);
+    WAY(result);
+    WAY(messages);
+    WAY(queue);
+    WAY(grown_mapping);
+    WAY(reread_mapping);
+    WAY(rest_of_page);
+    ((void (*)(void))by_instructions(atoi(arguments[1]), tainted, clean))();
 }

@@ -287,15 +287,32 @@ static long library(void) {
 
 #define HABIT(name)                                                                                \
     if (strcmp(arguments[1], #name) == 0)                                                          \
-        return printf("%ld\n", name()) < 0;
+    return printf("%ld\n", name()) < 0
 
 int main(int count, char **arguments) {
-    HABIT(clocks)
-    HABIT(timer)
-    HABIT(spinning) HABIT(long_fill) HABIT(interrupted) HABIT(restarted) HABIT(ignored)
-        HABIT(two_pending) HABIT(mended_fault) HABIT(stack_overflow) HABIT(children)
-            HABIT(no_children) HABIT(programs) HABIT(closed_pipe) HABIT(heap) HABIT(large_read)
-                HABIT(new_code) HABIT(floating_environment) HABIT(counted_loops)
-                    HABIT(flag_then_pause) HABIT(queued) HABIT(clock_with_faults_blocked)
-                        HABIT(joined_mappings) HABIT(library) return 2;
+    HABIT(clocks);
+    HABIT(timer);
+    HABIT(spinning);
+    HABIT(long_fill);
+    HABIT(interrupted);
+    HABIT(restarted);
+    HABIT(ignored);
+    HABIT(two_pending);
+    HABIT(mended_fault);
+    HABIT(stack_overflow);
+    HABIT(children);
+    HABIT(no_children);
+    HABIT(programs);
+    HABIT(closed_pipe);
+    HABIT(heap);
+    HABIT(large_read);
+    HABIT(new_code);
+    HABIT(floating_environment);
+    HABIT(counted_loops);
+    HABIT(flag_then_pause);
+    HABIT(queued);
+    HABIT(clock_with_faults_blocked);
+    HABIT(joined_mappings);
+    HABIT(library);
+    return 2;
 }
