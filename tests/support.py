@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from rewriter.native import HELPERS
 from rewriter.store import Store, run_verifier
 from tests.guest import IN_GUEST, SLOWDOWN
 from tests.guest.host import done_by_host, warm_analysis_cache
@@ -145,8 +146,8 @@ class Lab:
     def harden(self, program, meta=None, audit=False, output=None, encryption=None):
         output = output or self / f"{program.name}.asc"
         if IN_GUEST:
-            # The host seals with this key.
-            self.store.prepare()
+            # The host seals with this key, but puts the checks' helpers into a store of its own.
+            self.store.prepare(HELPERS if "checks:" in (meta or "") else ())
         self._install(program, output, meta, audit, encryption)
         if IN_GUEST:
             # An install leaves the files' digests in the store, but the host's don't hold here.
