@@ -1,5 +1,6 @@
 """The paper's figure 2: both schemes' ratios against the miss rate in the fast memory."""
 
+import sys
 from collections.abc import Callable, Sequence
 from math import ceil, log10
 from xml.etree import ElementTree
@@ -11,6 +12,9 @@ from asc.modelling import paper
 from asc.modelling.analytic import Costs, Scheme, predict
 from asc.modelling.geometry import KIB
 from asc.modelling.machine import Machine
+
+# pygal adds a finder for its map plug-ins, in an old style that makes each failed import warn.
+sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != "pygal"]
 
 MEMORY_MISS_RATE = 1e-5
 _DECADES, _POINTS_PER_DECADE = 5, 8

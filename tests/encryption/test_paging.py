@@ -197,26 +197,23 @@ def test_a_constructor_that_locks_all_memory(root, lab):
     assert lab.same(original, encrypt(lab, original, limit=4), "signals")
 
 
+WITHOUT_DESCRIPTORS = """
+#include <sys/resource.h>
+int main(int status, char **words) {
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
+    return fork() ? wait(&status), WEXITSTATUS(status) : 0;
+}"""
+
+
 @pytest.mark.parametrize(
-    ("sandbox", "cause"),
+    ("source", "cause"),
     [
-        ("setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0})", "a free descriptor"),
-        ("signal(SIGSYS, (void *)getpid), trap_userfaultfd()", "needs userfaultfd"),
+        (WITHOUT_DESCRIPTORS, "a free descriptor"),
+        (SANDBOX.replace("SECCOMP_RET_ERRNO | EPERM", "SECCOMP_RET_TRAP"), "needs userfaultfd"),
     ],
     ids=["no descriptors", "a trap"],
 )
-def test_a_fork_in_the_programs_own_sandbox(lab, sandbox, cause):
-    source = f"""
-        #include <seccomp.h>
-        #include <sys/resource.h>
-        static void trap_userfaultfd(void) {{
-            scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-            seccomp_rule_add(filter, SCMP_ACT_TRAP, SYS_userfaultfd, 0), seccomp_load(filter);
-        }}
-        int main(int status, char **words) {{
-            {sandbox};
-            return fork() ? wait(&status), WEXITSTATUS(status) : 0;
-        }}"""
-    original = lab.compile(source, "-lseccomp")
+def test_a_fork_in_the_programs_own_sandbox(lab, source, cause):
+    original = lab.compile(source)
     assert lab.check(original) == ""
     assert_one_line(lab.run(encrypt(lab, original, limit=4)), 126, cause)

@@ -162,13 +162,10 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     shutil.copy(busy, lab / "altered").write_bytes(
         busy.read_bytes().replace(b"signalled", b"SIGNALLED")
     )
+    query = ("--eval", "sources: ; @echo $(MONITOR_SOURCES)", "sources")
+    sources = lab.check("make", "-s", "-C", CHECKOUT, "-f", "native.mk", *query).split()
     monitor = [
-        *CHECKOUT.glob("monitor/*.c"),
-        *(
-            p
-            for part in ("deep", "checks", "pool", "undo")
-            for p in CHECKOUT.glob(f"monitor/{part}/*.c")
-        ),
+        *(CHECKOUT / source for source in sources),
         f"-I{CHECKOUT}/monitor",
         HERE / "sanitizer_options.c",
         "-D_GNU_SOURCE",
