@@ -19,6 +19,15 @@ TAINTED = {
     "move": "mov rax, rdi",
     "stack": "push rdi; pop rax",
     "memory to stack": STORED + "push [rdx]; pop [rdx+16]; mov rax, [rdx+16]",
+    "below the stack": "push rsi; push rdi; pop rax; pop rax; mov rax, [rsp-16]",
+    "short push": "push rdi; push si; mov rax, [rsp+2]; add rsp, 10",
+    "popped stack pointer": "push rdi; push rsp; push rsi; add rsp, 8; pop rsp; pop rax",
+    "moved pointer": STORED + "add rdx, 8; mov rax, [rdx-8]",
+    "pointer's lowest byte": "mov [rdx], rsi; mov [rdx+8], rdi; or dl, 8; mov rax, [rdx]",
+    "after a scan": "mov rcx, rdi; mov rdi, rdx; mov [rdi], rsi; mov [rdi+8], rcx; scasq;"
+    "mov rax, [rdi]",
+    "far from a pointer": "mov [rdx], rsi; mov [rdx+5000], rdi; add rdx, 4000; mov rax, [rdx+1000]",
+    "before a branch": ZERO + "mov rax, rsi; add rax, rcx; jz 1f; 1:",
     "exchange": "mov rax, rsi; xchg rax, rdi",
     "exchange with memory": STORED + "mov rax, rsi; xchg rax, [rdx]",
     "exchange and add": ZERO + "mov [rdx], rsi; lock xadd [rdx], rcx; mov rax, [rdx]",
@@ -67,11 +76,16 @@ TAINTED = {
     "vpmaskmovq [rdx], xmm1, xmm1; mov rax, [rdx]",
     "masked store (avx512bw)": MASK + "vpbroadcastq zmm17, rdi; mov [rdx], rsi;"
     "vmovdqu8 [rdx]%{k1%}, zmm17; mov rax, [rdx]",
+    "masked load of words (avx512bw)": MASK + STORED + "mov [rdx+8], rdi;"
+    "vmovdqu16 ymm31%{k1%}%{z%}, [rdx]; vpextrq rax, xmm31, 1",
+    "masked move of quadwords (avx512bw)": MASK + "vpbroadcastq zmm17, rdi;"
+    "vmovdqa64 zmm18%{k1%}, zmm17; vmovdqu64 [rdx], zmm18; mov rax, [rdx+56]",
     "beside a masked store (avx512bw)": MASK + "vpbroadcastq zmm17, rsi; mov [rdx+8], rdi;"
     "vmovdqu8 [rdx]%{k1%}, zmm17; mov rax, [rdx+8]",
 }
 CLEAN = {
     "overwritten": "mov rax, rdi; mov rax, rsi",
+    "beside a moved pointer": STORED + "add rdx, 8; mov rax, [rdx]",
     "exchanged away": "mov rax, rdi; xchg rax, rsi",
     "condition met for the clean": "mov rax, rdi; cmp eax, eax; cmove rax, rsi",
     "condition not met for the tainted": "mov rax, rsi; cmp eax, eax; cmovne rax, rdi",
@@ -92,6 +106,10 @@ CLEAN = {
     "lower lane (avx2)": WIDE + "vmovdqu [rdx], ymm0; mov rax, [rdx+8]",
     "cleared lane (avx2)": WIDE + "vmovq xmm0, rsi; vmovdqu [rdx], ymm0; mov rax, [rdx+16];"
     "add rax, rsi",
+    "zeroed by a mask (avx512bw)": MASK + "vpbroadcastq zmm17, rdi; mov [rdx+32], rdi;"
+    "vmovdqu32 zmm17%{k1%}%{z%}, [rdx]; vmovdqu64 [rdx], zmm17; mov rax, [rdx+32]; add rax, rsi",
+    "past a short masked store (avx512bw)": MASK + "vpbroadcastq zmm17, rdi; mov [rdx+16], rsi;"
+    "vmovdqu64 [rdx]%{k1%}, xmm17; mov rax, [rdx+16]",
     "masked out (avx512bw)": MASK + "vpbroadcastq zmm17, rdi; mov [rdx+8], rsi;"
     "vmovdqu8 [rdx]%{k1%}, zmm17; mov rax, [rdx+8]",
 }
@@ -99,6 +117,7 @@ CASES = TAINTED | CLEAN
 # These are functions in carriers.c.
 CARRIED = ("socket", "mapping", "scattered", "signal", "remapping", "child", "new_epoch", "frame")
 CARRIED += ("messages", "queue", "grown_mapping", "reread_mapping", "rest_of_page")
+CARRIED += ("border_from_above", "border_from_below")
 DROPPED = ("unmapping", "discarding", "result")
 
 

@@ -9,6 +9,8 @@
 #define REGION_SIZE (1ull << REGION_BITS)
 /* Windows overlap in the file, so that an access may straddle two regions. */
 #define WINDOW_SIZE (REGION_SIZE + MAP_REACH)
+/* And each but the first begins early, by more than MAP_MARGIN and a masked-out vector. */
+#define LEAD ASC_PAGE_SIZE
 
 uint8_t *windows[];
 static uint8_t *no_window;
@@ -16,12 +18,12 @@ static int file;
 
 static uint8_t *open_window(int protection, int flags, int fd, uint64_t offset) {
     static uint64_t next = FIRST_WINDOW;
-    uint64_t address = next;
+    uint64_t lead = next == FIRST_WINDOW ? 0 : LEAD, address = next - lead;
     if ((next += 2 * REGION_SIZE) > TRANSLATOR_END ||
-        SYSCALL(mmap, address, WINDOW_SIZE, protection, flags | MAP_FIXED_NOREPLACE, fd, offset) !=
-            (int64_t)address)
+        SYSCALL(mmap, address, lead + WINDOW_SIZE, protection, flags | MAP_FIXED_NOREPLACE, fd,
+                offset - lead) != (int64_t)address)
         give_up(NO_MEMORY, address);
-    return (uint8_t *)address;
+    return (uint8_t *)address + lead;
 }
 
 static uint8_t *open_region(uint64_t region) {
@@ -43,7 +45,7 @@ static int receive_file(void) {
 void map_open(void) {
     file = receive_file();
     windows[0] = open_region(0);
-    no_window = open_window(PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    no_window = open_window(PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, LEAD);
     for (size_t region = 1; region < ASC_COUNT(windows); region++)
         windows[region] = no_window;
 }
@@ -56,7 +58,8 @@ uint8_t *map_at(uint64_t address) {
 }
 
 void map_cover(uint64_t start, uint64_t size) {
-    for (uint64_t at = start; at - start < size; at = (at | (REGION_SIZE - 1)) + 1)
+    uint64_t end = size ? start + size + LEAD : 0;
+    for (uint64_t at = start - smaller(start, LEAD); at < end; at = (at | (REGION_SIZE - 1)) + 1)
         map_at(at);
 }
 

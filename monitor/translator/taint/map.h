@@ -11,6 +11,9 @@
 /* The first region's window, and so the registers' bytes, within reach of translated code. */
 #define FIRST_WINDOW (TRANSLATOR_BASE + TRANSLATOR_SIZE)
 
+/* Translated code finds a window by an address this near to the one that it wants. */
+#define MAP_MARGIN 2048
+
 /* By region. The others share a window of zeros that can't be written. */
 extern uint8_t *windows[1 << (48 - REGION_BITS)];
 

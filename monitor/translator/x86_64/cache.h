@@ -1,7 +1,7 @@
 /* The translated blocks, the jumps between them, and their ways back to the translator. */
 #pragma once
 
-#include "flows.h"
+#include "masks.h"
 
 enum exit_kind {
     EXIT_INDIRECT,

@@ -3,24 +3,17 @@
 #include "cache.h"
 #include "clone.h"
 #include "taint/log.h"
-#include "taint/taint.h"
 
 #define MOST_OF_AN_INSTRUCTION 128
 
 static struct flow {
-    struct record record; /* whose address counts from `base` */
-    const uint64_t *base;
+    struct record record;
+    struct spot other;
 } flows[LOG_SLACK / 2];
-static size_t flow_count, word_count;
-static uint64_t words[ASC_COUNT(flows)], mask;
-
-uint64_t *flows_reserve_word(void) {
-    return &words[word_count++];
-}
+static size_t flow_count;
 
 void flows_add(enum record_kind kind, unsigned reg, struct spot other, unsigned size, bool widens) {
-    flows[flow_count++] =
-        (struct flow){make_record(kind, reg, other.offset, size, widens), other.base};
+    flows[flow_count++] = (struct flow){make_record(kind, reg, other.offset, size, widens), other};
 }
 
 bool flows_are_many(void) {
@@ -31,16 +24,17 @@ static void emit_records(uint64_t next) {
     emit_load(RCX, at_own(&log_end), 8);
     for (size_t i = 0; i < flow_count; i++) {
         int64_t at = (int64_t)(i * sizeof(struct record));
+        struct spot other = flows[i].other;
         uint64_t bits;
         memcpy(&bits, &flows[i].record, sizeof bits);
-        if (flows[i].base)
-            emit_load(RAX, at_own(flows[i].base), 8);
+        if (other.base)
+            emit_load(RAX, at_own(other.base), 8);
         else
             emit_constant(RAX, bits);
-        if (flows[i].base && flows[i].record.address)
-            emit(LOAD_ADDRESS, 8, RAX, at_register(RAX, flows[i].record.address));
+        if (other.base && other.offset)
+            emit(LOAD_ADDRESS, 8, RAX, at_register(RAX, (int64_t)other.offset));
         emit(MOVE_TO_MEMORY, 8, RAX, at_register(RCX, at));
-        if (flows[i].base)
+        if (other.base)
             emit_store_constant(at_register(RCX, at + 6), (uint32_t)(bits >> 48), 2);
     }
     emit(LOAD_ADDRESS, 8, RCX, at_register(RCX, (int64_t)(flow_count * sizeof(struct record))));
@@ -72,13 +66,15 @@ static void emit_any(struct record record, struct place reg, struct place other,
 }
 
 static void emit_update(struct record record, struct place other) {
-    struct place reg = at_own((uint8_t *)FIRST_WINDOW + register_in(record));
+    struct place reg = place_of(in_register(register_in(record)));
     unsigned size = 1u << record.size_log, piece = size < 8 ? size : 8;
     if (record.kind == ASSERT) {
-        emit_any(record, reg, reg, size);
-        uint8_t *is_clean = emit_jump(IF_EQUAL, NULL);
+        emit_load(RCX, reg, size);
+        EMIT("\xe3\x00"); /* jrcxz past the exit */
+        uint8_t *exit = code;
         emit_exit(EXIT_ALARM, record.address);
-        return aim(is_clean, code);
+        exit[-1] = (uint8_t)(code - exit);
+        return;
     }
     if (record.kind == SPREAD || record.kind == MIX)
         emit_any(record, reg, other, size);
@@ -98,63 +94,37 @@ static void emit_update(struct record record, struct place other) {
 static void emit_updates(void) {
     const uint64_t *in_rcx = NULL;
     for (const struct flow *flow = flows; flow < flows + flow_count; flow++) {
-        if (flow->base && flow->base != in_rcx) {
-            emit(LOAD_ADDRESS, 8, RCX, at_own(windows));
-            emit_load(RAX, plus(at_own(flow->base), REGION_BITS / 8), 2);
-            emit_load(RAX, (struct place){RCX, RAX, sizeof *windows, 0}, 8);
-            emit_load(RCX, at_own(in_rcx = flow->base), REGION_BITS / 8);
-            emit(LOAD_ADDRESS, 8, RCX, (struct place){RCX, RAX, 1, 0});
-        }
-        emit_update(flow->record, flow->base
-                                      ? at_register(RCX, flow->record.address)
-                                      : at_own((uint8_t *)FIRST_WINDOW + flow->record.address));
+        if (flow->other.base && flow->other.base != in_rcx)
+            emit_lookup(in_rcx = flow->other.base);
+        emit_update(flow->record, place_of(flow->other));
+        in_rcx = flow->record.kind == ASSERT ? NULL : in_rcx;
     }
+}
+
+static void emit_all(uint64_t next, bool are_flags_live) {
+    bool logs = briefing.taint == TAINT_LOGGED, saves_flags = logs, needs_rcx = logs;
+    for (const struct flow *flow = flows; flow < flows + flow_count; flow++) {
+        enum record_kind kind = flow->record.kind;
+        saves_flags |= are_flags_live && (kind == ADD || kind == SPREAD || kind == MIX);
+        needs_rcx |= flow->other.base || kind == ASSERT;
+    }
+    if (flow_count) {
+        saves_flags ? emit_spill_flags() : emit_spill(RAX);
+        if (needs_rcx)
+            emit_spill(RCX);
+        logs ? emit_records(next) : emit_updates();
+        if (needs_rcx)
+            emit_unspill(RCX);
+        saves_flags ? emit_unspill_flags() : emit_unspill(RAX);
+    }
+    flow_count = 0;
+    release_words();
 }
 
 void flows_emit(uint64_t next) {
-    bool needs_rcx = word_count || briefing.taint == TAINT_LOGGED;
-    if (flow_count) {
-        emit_spill_flags();
-        if (needs_rcx)
-            emit_spill(RCX);
-        if (briefing.taint == TAINT_LOGGED)
-            emit_records(next);
-        else
-            emit_updates();
-        if (needs_rcx)
-            emit_unspill(RCX);
-        emit_unspill_flags();
-    }
-    flow_count = word_count = 0;
+    emit_all(next, true);
 }
 
-void emit_masked_move(const struct masked_move *move, unsigned mask_register) {
-    flows_emit(0);
-    emit_spill(RAX);
-    /* kmovq rax, or kmovw eax for a processor that may have only that */
-    if (move->element_count > 16)
-        EMIT("\xc4\xe1\xfb\x93");
-    else
-        EMIT("\xc5\xf8\x93");
-    *code++ = (uint8_t)(0xc0 + mask_register);
-    emit(MOVE_TO_MEMORY, 8, RAX, at_own(&mask));
-    emit_unspill(RAX);
-    emit_exit(EXIT_MASKED_MOVE, 0)->move = *move;
-}
-
-static uint64_t address_of(struct spot spot) {
-    return (spot.base ? *spot.base : 0) + spot.offset;
-}
-
-void run_masked_move(const struct masked_move *move) {
-    for (uint64_t first = 0, end; first < move->element_count; first = end) {
-        bool is_moved = mask >> first & 1;
-        for (end = first; end < move->element_count && (mask >> end & 1) == is_moved;)
-            end++;
-        uint64_t at = first * move->element_size, size = (end - first) * move->element_size;
-        if (is_moved)
-            taint_copy(address_of(move->to) + at, address_of(move->from) + at, size);
-        else if (move->clears_others)
-            taint_fill(address_of(move->to) + at, size, false);
-    }
+void flows_emit_over_flags(void) {
+    emit_all(0, false);
 }

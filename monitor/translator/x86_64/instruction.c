@@ -57,14 +57,17 @@ static int64_t stack_shift(const struct instruction *instruction, const operand 
                                                             : 0;
 }
 
+int64_t displacement_of(const struct instruction *instruction, const operand *memory) {
+    return memory->mem.disp.value + stack_shift(instruction, memory);
+}
+
 void emit_address(const struct instruction *instruction, const operand *memory) {
     const struct registers *registers = &machine.registers;
     uint64_t segment = memory->mem.segment == ZYDIS_REGISTER_FS   ? registers->fs_base
                        : memory->mem.segment == ZYDIS_REGISTER_GS ? registers->gs_base
                                                                   : 0;
     struct place place = {number_of(memory->mem.base), number_of(memory->mem.index),
-                          memory->mem.scale,
-                          memory->mem.disp.value + stack_shift(instruction, memory)};
+                          memory->mem.scale, displacement_of(instruction, memory)};
     /* Linkers pad calls with the prefix for short addresses, which the stack ignores. */
     bool is_short = instruction->decoded.address_width == 32 && place.base != RSP;
     if (place.base == NO_REGISTER && place.index == NO_REGISTER) {

@@ -39,6 +39,8 @@ bool is_indirect_branch(const struct instruction *instruction);
 bool is_repeated(const struct instruction *instruction);
 /* Of a general register of any size. */
 int number_of(ZydisRegister reg);
+/* From its registers, as they are before the instruction runs. */
+int64_t displacement_of(const struct instruction *instruction, const operand *memory);
 
 /* Into rax, before the instruction runs. It leaves the flags alone. */
 void emit_address(const struct instruction *instruction, const operand *memory);

@@ -81,10 +81,7 @@ void find_parts(struct parts *parts, const struct instruction *instruction) {
 }
 
 struct spot spot_of(const struct parts *parts, struct part *part) {
-    if (is_memory(part->operand) && !part->spot.base) {
-        uint64_t *word = flows_reserve_word();
-        emit_capture(parts->instruction, part->operand, word);
-        part->spot.base = word;
-    }
+    if (is_memory(part->operand) && !part->spot.base)
+        part->spot = note_address(parts->instruction, part->operand);
     return part->spot;
 }

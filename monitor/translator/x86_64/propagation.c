@@ -2,6 +2,7 @@
 
 #include "clone.h"
 #include "experiment.h"
+#include "masks.h"
 #include "parts.h"
 
 #define XMM_IN_IMAGE 160
@@ -108,7 +109,7 @@ static void move_if(struct parts *parts) {
                                          64, 72, 80, 88, 96, 104, 112, 120};
     const struct instruction *instruction = parts->instruction;
     struct part *target = &parts->all[0], *source = &parts->all[1];
-    uint64_t *word = flows_reserve_word();
+    uint64_t *word = reserve_word();
     emit_spill(RAX);
     if (is_memory(source->operand))
         emit_address(instruction, source->operand);

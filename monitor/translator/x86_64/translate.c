@@ -2,6 +2,7 @@
 
 #include "cache.h"
 #include "clone.h"
+#include "flows.h"
 #include "machine.h"
 #include "propagation.h"
 #include "strings.h"
@@ -41,7 +42,7 @@ static const operand *store_of(const struct instruction *instruction) {
 static void emit_checks_before(const struct instruction *instruction) {
     const operand *store = store_of(instruction);
     if (briefing.taint != NO_TAINT)
-        propagate(instruction);
+        propagate(instruction), follow_registers(instruction);
     if (store)
         emit_capture(instruction, store, &machine.store);
 }
@@ -61,8 +62,26 @@ static void emit_checks_after(const struct instruction *instruction) {
     emit_unspill(RAX);
 }
 
+/* Most blocks end in a branch on the instruction just before, which replaces all the flags. */
+static bool sets_last_flags(const struct instruction *instruction) {
+    struct instruction following;
+    switch (instruction->decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_ADD:
+    case ZYDIS_MNEMONIC_AND:
+    case ZYDIS_MNEMONIC_CMP:
+    case ZYDIS_MNEMONIC_SUB:
+    case ZYDIS_MNEMONIC_TEST:
+        return decode(&following, instruction->next) &&
+               category_of(&following) == ZYDIS_CATEGORY_COND_BR;
+    default:
+        return false;
+    }
+}
+
 static void emit_plain(const struct instruction *instruction) {
     emit_checks_before(instruction);
+    if (briefing.taint == TAINT_INLINE && sets_last_flags(instruction))
+        flows_emit_over_flags();
     if (stores_x87_state(instruction))
         emit_exit(EXIT_X87_STATE, instruction->address);
     x87_note_copy(instruction, emit_copy(instruction));

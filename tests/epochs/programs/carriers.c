@@ -121,6 +121,22 @@ static word by_remapping(void) {
     return memory[9];
 }
 
+/* The map has a window for each 4 GiB, and only one side of this border has memory. */
+#define BORDER ((char *)(3ul << 40))
+
+static word by_border_from_above(void) {
+    word got;
+    fresh(BORDER - SIZE)[SIZE / sizeof(word) - 1] = tainted;
+    asm volatile("mov %0, [%1 - 8]" : "=r"(got) : "r"(BORDER) : "memory");
+    return got;
+}
+
+static word by_border_from_below(void) {
+    volatile word *memory = fresh(BORDER);
+    asm volatile("mov [%0 + 8], %1" : : "r"(BORDER - 8), "r"(tainted) : "memory");
+    return *memory;
+}
+
 static word by_child(void) {
     if (fork())
         wait(NULL), exit(0);
@@ -173,6 +189,8 @@ int main(int count, char **arguments) {
     WAY(signal);
     WAY(frame);
     WAY(remapping);
+    WAY(border_from_above);
+    WAY(border_from_below);
     WAY(child);
     WAY(new_epoch);
     WAY(unmapping);
