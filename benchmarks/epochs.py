@@ -155,7 +155,7 @@ def _peak_memory(bench: _Bench, program: Path) -> float:
 def memory(shop: Workshop) -> Iterator[Comparison]:
     checks = f"checks: [{{check: taint}}, {{check: secret, file: {shop.folder}/token}}]"
     peaks = []
-    for scale in (0.5, 5):
+    for scale in (1, 10):
         bench = _Bench(shop, "gzip", scale)
         peaks += interleave(2, partial(_peak_memory, bench, bench.harden(checks)))
     yield Comparison(

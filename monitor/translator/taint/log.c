@@ -1,11 +1,15 @@
 #include "log.h"
 
+#include <linux/mman.h>
+
 #include "clone.h"
 #include "summary.h"
 
 #define SEGMENT_SIZE (512 << 10)
-/* A clone that has this much to merge waits for its turn. */
+/* A clone that has this much to merge waits for its turn, which costs little if it then goes
+ * inline. */
 #define BACKLOG_SIZE (256 << 20)
+#define SHORT_BACKLOG_SIZE (32 << 20)
 
 enum item { SUMMARY, BULK };
 
@@ -13,7 +17,8 @@ static struct record segment[SEGMENT_SIZE / sizeof(struct record) + LOG_SLACK];
 struct record *log_end = segment, *const log_limit = segment + ASC_COUNT(segment) - LOG_SLACK;
 
 /* Each item comes after a word with its kind. */
-static uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)], *backlog_end = backlog;
+static _Alignas(ASC_PAGE_SIZE) uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)],
+    *backlog_end = backlog;
 
 static void merge_backlog(void) {
     if (!briefing.has_turn)
@@ -33,7 +38,9 @@ static void merge_backlog(void) {
 static void keep(enum item kind, void *end) {
     briefing.efforts.kept += (uint64_t)((char *)end - (char *)backlog_end);
     *backlog_end = kind, backlog_end = end;
-    if (briefing.has_turn || (char *)end + sizeof kind + LARGEST_SUMMARY > (char *)(&backlog + 1))
+    size_t most =
+        briefing.always_logs ? BACKLOG_SIZE - sizeof kind - LARGEST_SUMMARY : SHORT_BACKLOG_SIZE;
+    if (briefing.has_turn || (char *)end > (char *)backlog + most)
         merge_backlog();
 }
 
@@ -65,4 +72,6 @@ void log_bulk(const struct bulk *bulk) {
 void log_merge(void) {
     log_close_segment();
     merge_backlog();
+    if (!briefing.always_logs)
+        SYSCALL(madvise, backlog, sizeof backlog, MADV_DONTNEED);
 }
