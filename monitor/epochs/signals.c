@@ -24,6 +24,7 @@ static int enter_handler(struct course *course, int signal) {
     int stop = ptrace(PTRACE_SINGLESTEP, tid, NULL, signal) == 0 ? await_stop(tid) : 0;
     if (stop != SIGTRAP)
         return stop && stop < NSIG ? course_signalled(course, stop) : 0;
+    steady_vectors(tid); /* the kernel has cleared them */
     processor_add_frame(&course->script, tid);
     course->will_come_back = false, course->may_be_signalled = true;
     return 0;

@@ -8,6 +8,8 @@
 
 /* Once for an image: the vDSO, rseq and cpuid. Its forks inherit all that. */
 bool steady_process(int tid, struct replay *replay);
+/* Puts a value in a few registers, so it is for a function's entry, where they hold nothing. */
+void steady_vectors(int tid);
 /* Is it one of the calls that the vDSO now makes? */
 bool steady_has_stub(const struct asc_call *call);
 /* This one outlasts an exec, so it is taken back before each. Returns whether it has worked. */

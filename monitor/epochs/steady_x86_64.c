@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 
 #include "abi_x86_64.h"
 #include "replay/machine.h"
@@ -14,6 +15,12 @@
 #define CPUID "\x0f\xa2"
 #define STUB_SIZE 32
 #define TRANSACTIONS (1 << 4 | 1 << 11) /* HLE and RTM */
+
+/* In an XSAVE image. */
+#define XMM15_AT 400
+#define IN_USE_AT 512
+#define LARGEST_IMAGE (16 << 10)
+enum component { SSE = 1, OPMASK = 5, HIGH_ZMM = 7 };
 
 static const struct {
     const char *name;
@@ -76,6 +83,27 @@ static uint64_t base_of_loader(int tid) {
     return 0;
 }
 
+static void use_last_register(uint8_t *image, enum component set, unsigned register_size) {
+    unsigned size, offset, flags, reserved;
+    __cpuid_count(0xd, set, size, offset, flags, reserved);
+    image[offset + size - register_size] = 1, image[IN_USE_AT] |= (uint8_t)(1 << set);
+}
+
+/*
+ * XSAVE, which lazy binding runs, tells whether a set of registers is in use. For a set that is
+ * all zeros, AMD's answer depends on when the thread was last interrupted.
+ */
+void steady_vectors(int tid) {
+    uint8_t image[LARGEST_IMAGE];
+    struct iovec room = {image, sizeof image};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) < 0)
+        return;
+    image[XMM15_AT] = 1, image[IN_USE_AT] |= 1 << SSE;
+    if (__builtin_cpu_supports("avx512f"))
+        use_last_register(image, OPMASK, 8), use_last_register(image, HIGH_ZMM, 64);
+    ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &room);
+}
+
 bool steady_process(int tid, struct replay *replay) {
     struct injection injection;
     struct __ptrace_rseq_configuration rseq = {0};
@@ -88,6 +116,7 @@ bool steady_process(int tid, struct replay *replay) {
     replay->briefing.traps_cpuid =
         injection_call(&injection, ASC_NR_arch_prctl, ARCH_SET_CPUID, false) == 0;
     injection_end(&injection);
+    steady_vectors(tid);
 
     replay->loader = find_loader(tid, base_of_loader(tid));
     SCOPED(mappings_free) struct mappings mappings;

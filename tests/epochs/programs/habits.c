@@ -279,6 +279,23 @@ static long counted_loops(void) {
     return sum - length;
 }
 
+/* As lazy binding does, while the registers hold zeros that the processor may not know of. */
+static void save_vectors(int signal) {
+    static _Alignas(64) char images[2][4096];
+    asm volatile(
+        ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; pcmpeqb %%xmm\\n, %%xmm\\n; psrlq $64, %%xmm\\n; .endr;"
+        "jmp 1f; 1: xsave %0"
+        : "=m"(images[signal != 0])
+        : "a"(0xe6), "d"(0)
+        : "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7");
+}
+
+static long saved_vectors(void) {
+    save_vectors(0);
+    signal(SIGUSR1, save_vectors);
+    return raise(SIGUSR1), keep_busy(20), true;
+}
+
 static long library(void) {
     void *handle = dlopen("libz.so.1", RTLD_LAZY);
     long bound = ((long (*)(long))dlsym(handle, "compressBound"))(1000);
@@ -313,6 +330,7 @@ int main(int count, char **arguments) {
     HABIT(queued);
     HABIT(clock_with_faults_blocked);
     HABIT(joined_mappings);
+    HABIT(saved_vectors);
     HABIT(library);
     return 2;
 }
