@@ -6,8 +6,9 @@
 /* A round takes about a millisecond, and ends in a call. */
 static inline void keep_busy(int rounds) {
     for (; rounds > 0; rounds--) {
-        for (volatile int step = 0; step < 500000; step++)
-            ;
+        /* A chain of multiplications takes three cycles a step on every processor. */
+        for (unsigned long step = 0, product = 3; step < 1000000; step++)
+            __asm__ volatile("imul %0, %0" : "+r"(product));
         getppid();
     }
 }

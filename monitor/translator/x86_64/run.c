@@ -37,7 +37,7 @@ void set_registers(const struct registers *registers) {
         SYSCALL(arch_prctl, ARCH_SET_GS, registers->gs_base);
         cache_forget_all();
     }
-    *now = *registers;
+    *now = *registers, x87_is_rescued = false;
     now->flags &= ~(uint64_t)TRAP_FLAG;
 }
 
@@ -104,7 +104,7 @@ static const uint8_t *serve(const struct exit exit) {
 
 static void run_from(const uint8_t *block) {
     for (; block; block = serve(*exit_taken()))
-        enter_code(block);
+        enter_code(block), x87_rescue_pointers();
 }
 
 void run_to_call(const struct registers *goal) {

@@ -13,6 +13,14 @@ static struct identity {
 } originals[MOST_X87_COPIES], copies[MOST_X87_COPIES];
 size_t x87_copy_count;
 
+/* As FNSTENV stores it. machine.S loads it again while `x87_is_rescued`. */
+struct {
+    uint32_t control, status, tags, address;
+    uint16_t segment, opcode;
+    uint32_t operand, operand_segment;
+} x87_environment;
+bool x87_is_rescued;
+
 static bool is_x87(const struct instruction *instruction) {
     const ZydisDecodedInstruction *decoded = &instruction->decoded;
     return decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode >> 3 == 0xd8 >> 3;
@@ -36,6 +44,13 @@ bool stores_x87_state(const struct instruction *instruction) {
            (is_state_image(first) || (is_x87(instruction) && first->size / 8 > LARGEST_NUMBER));
 }
 
+void x87_rescue_pointers(void) {
+    if (!x87_copy_count && !x87_is_rescued)
+        return;
+    __asm__ volatile("fnstenv %0" : "=m"(x87_environment));
+    x87_is_rescued = x87_environment.address && !*(uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
+}
+
 void x87_name_original(void) {
     uint64_t *address = (uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
     uint16_t *opcode = (uint16_t *)&machine.vectors[OPCODE_IN_IMAGE];
@@ -43,5 +58,9 @@ void x87_name_original(void) {
         if (*address == copies[i].address) {
             *address = originals[i].address;
             *opcode = *opcode == copies[i].opcode ? originals[i].opcode : *opcode;
+        } else if (x87_is_rescued && x87_environment.address == (uint32_t)copies[i].address) {
+            x87_environment.address = (uint32_t)originals[i].address;
+            x87_environment.opcode = originals[i].opcode;
+            return;
         }
 }
