@@ -80,6 +80,8 @@ TAINTED = {
     "vmovdqu16 ymm31%{k1%}%{z%}, [rdx]; vpextrq rax, xmm31, 1",
     "masked move of quadwords (avx512bw)": MASK + "vpbroadcastq zmm17, rdi;"
     "vmovdqa64 zmm18%{k1%}, zmm17; vmovdqu64 [rdx], zmm18; mov rax, [rdx+56]",
+    "duplicated under a mask (avx512bw)": MASK + "vmovq xmm17, rdi;"
+    "vmovddup zmm18%{k1%}, zmm17; vpextrq rax, xmm18, 1",
     "beside a masked store (avx512bw)": MASK + "vpbroadcastq zmm17, rsi; mov [rdx+8], rdi;"
     "vmovdqu8 [rdx]%{k1%}, zmm17; mov rax, [rdx+8]",
 }

@@ -17,8 +17,8 @@ static struct record segment[SEGMENT_SIZE / sizeof(struct record) + LOG_SLACK];
 struct record *log_end = segment, *const log_limit = segment + ASC_COUNT(segment) - LOG_SLACK;
 
 /* Each item comes after a word with its kind. */
-static _Alignas(ASC_PAGE_SIZE) uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)],
-    *backlog_end = backlog;
+static _Alignas(ASC_PAGE_SIZE) uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)];
+static uint32_t *backlog_end = backlog;
 
 static void merge_backlog(void) {
     if (!briefing.has_turn)

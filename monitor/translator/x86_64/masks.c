@@ -22,7 +22,7 @@ static void emit_vector_move(enum direction direction, struct place place,
     uint8_t length = size_of(shape) & 0x60;
     emit(LOAD_ADDRESS, 8, RCX, place);
     emit_bytes((uint8_t[]){0x62, 0x61, by_element_size[shape->element_size],
-                           (uint8_t)(masking | length | 8), direction, 0x39},
+                           (uint8_t)(masking | length | 8), (uint8_t)direction, 0x39},
                6);
 }
 

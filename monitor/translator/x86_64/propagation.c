@@ -124,8 +124,11 @@ static void move_if(struct parts *parts) {
 
 static bool is_masked_move(const struct parts *parts) {
     const ZydisDecodedInstruction *decoded = &parts->instruction->decoded;
-    return decoded->avx.mask.mode > ZYDIS_MASK_MODE_DISABLED && decoded->operand_count == 3 &&
-           parts->all[0].size == parts->all[2].size &&
+    bool duplicates = decoded->mnemonic == ZYDIS_MNEMONIC_VMOVDDUP ||
+                      decoded->mnemonic == ZYDIS_MNEMONIC_VMOVSHDUP ||
+                      decoded->mnemonic == ZYDIS_MNEMONIC_VMOVSLDUP;
+    return decoded->avx.mask.mode > ZYDIS_MASK_MODE_DISABLED && !duplicates &&
+           decoded->operand_count == 3 && parts->all[0].size == parts->all[2].size &&
            parts->all[0].operand->size == parts->all[2].operand->size;
 }
 

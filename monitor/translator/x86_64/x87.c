@@ -51,11 +51,12 @@ void x87_rescue_pointers(void) {
     x87_is_rescued = x87_environment.address && !*(uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
 }
 
+/* FLDENV keeps only the lower half of an address. */
 void x87_name_original(void) {
     uint64_t *address = (uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
     uint16_t *opcode = (uint16_t *)&machine.vectors[OPCODE_IN_IMAGE];
     for (size_t i = 0; i < x87_copy_count; i++)
-        if (*address == copies[i].address) {
+        if (*address == copies[i].address || *address == (uint32_t)copies[i].address) {
             *address = originals[i].address;
             *opcode = *opcode == copies[i].opcode ? originals[i].opcode : *opcode;
         } else if (x87_is_rescued && x87_environment.address == (uint32_t)copies[i].address) {

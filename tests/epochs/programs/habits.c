@@ -265,6 +265,7 @@ static long new_code(void) {
 static long floating_environment(void) {
     static fenv_t saved;
     volatile long double third = 1;
+    fegetenv(&saved); /* binds it, since on AMD nothing may interrupt the next two lines */
     third /= 3;
     fegetenv(&saved);
     keep_busy(10);
