@@ -24,7 +24,7 @@ from asc.output import (
     warn,
 )
 from asc.progress import analysis_progress
-from asc.summary import allowed_calls, enforcement, site_count, tracer_reasons
+from asc.summary import enforcement, site_count, tracer_reasons
 from policygen.elf.staging import staging
 from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
@@ -132,7 +132,7 @@ def _install_one(
         "input": str(program),
         "output": str(output or program),
         "links": list(map(str, links)),
-        "syscalls": allowed_calls(policy),
+        "syscalls": policy.allowed_calls(),
         "site_count": site_count(policy),
         "tracer": tracer_reasons(policy, policy.recipe.audit),
         "protection": policy.protection and protection.describe(policy.protection),

@@ -78,4 +78,6 @@ def command(
     with sealer_of(store) as sealer:
         paths = real_paths(files) or list(dict.fromkeys([*sealer.records, *real_paths(found)]))
         results = present(_refresh(sealer, store, paths, bool(files), forget), as_json)
+        if forget and not files:
+            sealer.registry.drop_unused_seals()
     conclude(results, as_json)

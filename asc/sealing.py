@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asc.output import complain, say, warn
-from asc.summary import allowed_calls, counted
+from asc.summary import counted
 from rewriter.sealing import Report
 
 
@@ -20,8 +20,8 @@ def _result(report: Report) -> dict[str, Any]:
     if report.error:
         return result | report.error.as_json()
     if report.after:
-        now = set(allowed_calls(report.after))
-        before = set(allowed_calls(report.before)) if report.before else now
+        now = set(report.after.allowed_calls())
+        before = set(report.earlier_calls) or now
         result |= {"syscalls": sorted(now), "gained": sorted(now - before)}
         result["lost"] = sorted(before - now)
     return result | {"warnings": list(report.warnings)}

@@ -14,7 +14,6 @@ from asc.explain.verdicts import CAVEAT, Finding, assess
 from asc.explain.ways import Chains
 from asc.output import FILE, Command, json_option, say, say_json
 from asc.summary import (
-    allowed_calls,
     describe_rule,
     enforcement,
     kernel_obstacles,
@@ -86,7 +85,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         "store": str(hardened.store),
         "seal": hardened.seal_place,
         "on_stale": on_stale(policy),
-        "syscalls": allowed_calls(policy),
+        "syscalls": policy.allowed_calls(),
         "abilities": [_ability(finding) for finding in assess(hardened)],
         "denied": sorted(map(name_of, policy.denied)),
         "on_violation": "kill" if policy.kills_denied else "errno",

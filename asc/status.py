@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from asc.back_end import back_end_of
-from asc.output import FILE, Command, json_option, say, say_json, warn
+from asc.output import FILE, Command, as_asc_error, complain, json_option, say, say_json, warn
+from asc.sealing import real_paths
 from asc.summary import kernel_obstacles, on_stale, tracer_reasons
 from policygen.errors import AscError
 from rewriter.condition import State, condition_of
@@ -52,7 +53,7 @@ def _enforcement(hardened: Hardened, state: State) -> dict[str, Any]:
 
 
 def _program(path: Path, store: Store) -> dict[str, Any]:
-    real = path.resolve()
+    (real,) = real_paths([path])
     condition = condition_of(real, store.path, _records_of(store))
     entry = {
         "file": str(path),
@@ -73,8 +74,17 @@ def _known_programs() -> Iterator[dict[str, Any]]:
     stores = [Store.default(), *([] if os.environ.get("ASC_HOME") else [Store(SYSTEM_STORE)])]
     for store in dict.fromkeys(stores):
         packaged = (path for path in packaged_programs() if belongs_to(path, store.path))
-        for path in sorted({*_records_of(store), *(path.resolve() for path in packaged)}):
+        for path in sorted({*_records_of(store), *real_paths(packaged)}):
             yield _program(path, store)
+
+
+def _named_programs(files: Iterable[Path]) -> Iterator[dict[str, Any]]:
+    for file in files:
+        try:
+            with as_asc_error():
+                yield _program(file, Store(read_hardened(file, later_seal=False).store))
+        except AscError as error:
+            complain(error)
 
 
 def _program_lines(program: dict[str, Any]) -> Iterator[str]:
@@ -109,15 +119,19 @@ def command(files: tuple[Path, ...], as_json: bool) -> None:
     """List each hardened program, or each FILE: current or stale, its mode and its back end."""
     store = Store.default()
     back_end = _back_end_of(store)
-    programs = [_program(f, Store(read_hardened(f, later_seal=False).store)) for f in files]
+    programs = list(_named_programs(files) if files else _known_programs())
+    if files and not programs:
+        raise SystemExit(1)
     report = {
         "store": str(store.path),
         "back_end": back_end.name,
         "reason": back_end.reason,
         "daemon": back_end.daemon,
-        "programs": programs or list(_known_programs()),
+        "programs": programs,
     }
     if as_json:
         say_json(report)
     else:
         say(*_lines(report))
+    if len(programs) < len(files):
+        raise SystemExit(1)

@@ -2,16 +2,6 @@
 
 from policygen.policy import Policy
 from policygen.rules.compiled import RuleNote
-from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, name_of
-
-
-def allowed_calls(policy: Policy) -> list[str]:
-    """A site that takes any number, or a library that was not analysed, allows them all."""
-    reachable = policy.numbers()
-    numbers = {number for number in reachable if number is not None}
-    if None in reachable or policy.allows_plugins:
-        numbers |= BY_NUMBER.keys()
-    return sorted(map(name_of, numbers - policy.denied.keys() - FAMILIES["io_uring"]))
 
 
 def counted(count: int, noun: str) -> str:

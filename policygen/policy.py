@@ -10,6 +10,7 @@ from policygen.encryption.planned import Encryption
 from policygen.protect.planned import Protection
 from policygen.recipe import Recipe
 from policygen.rules.compiled import Frame, RuleSet
+from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, name_of
 
 
 class Role(Enum):
@@ -90,6 +91,14 @@ class Policy:
 
     def numbers(self) -> set[int | None]:
         return {grant.number for item in self.objects for grant in item.grants}
+
+    def allowed_calls(self) -> list[str]:
+        """A site that takes any number, or a library that was not analysed, allows them all."""
+        reachable = self.numbers()
+        numbers = {number for number in reachable if number is not None}
+        if None in reachable or self.allows_plugins:
+            numbers |= BY_NUMBER.keys()
+        return sorted(map(name_of, numbers - self.denied.keys() - FAMILIES["io_uring"]))
 
     def late_libraries_with_sites(self) -> list[ObjectPolicy]:
         """Their addresses are unknown at admission, so a tracer must judge their calls."""

@@ -1,11 +1,17 @@
 """Whether a program's next start will have its whole policy."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from policygen.elf.dependencies import libraries_at_start
 from policygen.elf.digest import content_digest
+from policygen.elf.file import ElfFile, read_elf
+from policygen.elf.search import searching
 from policygen.errors import AscError
+from policygen.policy import ObjectPolicy
 from policygen.recipe import Overrides, Recipe, surroundings
 from rewriter.format import Standing
 from rewriter.hardened import Hardened, read_hardened
@@ -59,16 +65,28 @@ def wanted_recipe(hardened: Hardened, records: dict[Path, Record]) -> Recipe:
     return hardened.own_recipe.overridden(overrides_for(hardened, records))
 
 
+def unknown_library(
+    program: ElfFile, recipe: Recipe, objects: Sequence[ObjectPolicy]
+) -> Path | None:
+    """One that the loader would now find in place of an analysed one."""
+    paths, digests = {item.path for item in objects}, {item.digest for item in objects}
+    with searching(recipe.library_path):
+        others = (path for path in libraries_at_start(program) if path not in paths)
+    return next((path for path in others if content_digest(read_elf(path)) not in digests), None)
+
+
 def _beyond_the_verifier(hardened: Hardened, records: dict[Path, Record]) -> Condition:
     if (recipe := hardened.policy.recipe) != wanted_recipe(hardened, records):
         return Condition(State.STALE, "its seal is not the one that `asc seal` was asked for")
     if hardened.policy.surroundings not in ("", surroundings(recipe.meta())):
         return Condition(State.STALE, "name services, plug-ins or preloads have come or gone")
+    if library := unknown_library(hardened.elf, recipe, hardened.policy.objects):
+        return Condition(State.STALE, f"the loader now finds {library}, which was not analysed")
     return Condition(State.CURRENT)
 
 
 def condition_of(path: Path, store: Path, records: dict[Path, Record]) -> Condition:
-    if not path.exists():
+    if not os.path.exists(path):
         return Condition(State.MISSING, "its file is gone")
     try:
         if (named := store_named_by(path)) != store:

@@ -13,6 +13,7 @@ from nacl.public import PublicKey
 from policygen.analyse import Outcome
 from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.search import lasting_library_path
+from policygen.elf.staging import staged_file
 from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
@@ -29,6 +30,7 @@ from rewriter.hardened import is_hardened, own_table
 from rewriter.identity import refuse_privileged, write_like
 from rewriter.recorder_calls import with_recorder_calls
 from rewriter.registry import Record, Registry
+from rewriter.rotation import prepare_store
 from rewriter.store import CLOCK_TICK, Store, check_seal, run_verifier
 from rewriter.table import Mode
 from rewriter.tags import table_name
@@ -112,7 +114,7 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     """With no `output`, replaces the file that `source` leads to."""
     elf = _read_program(source, output)
     target, meta, store = output or source.resolve(), settings.meta, settings.store
-    store.prepare(helpers_for(meta.checks))
+    prepare_store(store, helpers_for(meta.checks))
     try_checks(meta.checks)
     recipe = _recipe(settings, is_packaged=not output and _is_the_distributions(target))
     outcome, warnings = derive(
@@ -129,7 +131,7 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
         warnings += write_like(
             source, target, content, not output, partial(check_seal, name=source)
         )
-        registry.keep(Record(place, name))
+        registry.keep(Record(place, name, calls=tuple(policy.allowed_calls())))
     # Users who can't write the store then find every digest there, and start as fast as its owner.
     time.sleep(CLOCK_TICK)
     run_verifier("check", target)
@@ -140,6 +142,7 @@ def install_unsealed(
     source: Path, output: Path | None, settings: Settings, facts: Path, progress: Progress
 ) -> Policy:
     """For a package. The store is that of its hosts, and is not touched."""
+    source = staged_file(source)
     elf = _read_program(source, output)
     target, meta = output or source.resolve(), settings.meta
     encryption = settings.encryption

@@ -22,6 +22,7 @@ class Record:
     path: Path
     table: str  # the name of the one that its file had when it was last seen to be authentic
     overrides: Overrides = field(default_factory=dict)  # the administrator's, which outlive it
+    calls: tuple[str, ...] = ()  # of the last seal at this path, whichever version that was for
 
 
 def _read(file: Path) -> Record:
@@ -30,7 +31,8 @@ def _read(file: Path) -> Record:
         if content["version"] != RECORD_VERSION:
             raise AscError(f"{file} is in a format that is unknown", "upgrade asc")
         Recipe().overridden(content["overrides"])
-        return Record(Path(content["path"]), str(content["table"]), content["overrides"])
+        calls = tuple(map(str, content.get("calls", ())))
+        return Record(Path(content["path"]), str(content["table"]), content["overrides"], calls)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise AscError(
             f"{file} is damaged", "delete it, and run `asc seal` on its program"
@@ -65,9 +67,15 @@ class Registry:
         return dict(sorted(found.items()))
 
     def keep(self, record: Record) -> None:
+        """It drops the seal of the version that was there before, unless a copy has that too."""
+        file, earlier = self._file_of(record.path), record.table
+        with contextlib.suppress(FileNotFoundError, AscError):
+            earlier = _read(file).table
         content = {"version": RECORD_VERSION, **vars(record), "path": str(record.path)}
         make_folders(self._store.programs)
-        replace_file(self._file_of(record.path), json.dumps(content).encode(), 0o644)
+        replace_file(file, json.dumps(content).encode(), 0o644)
+        if earlier != record.table:
+            self.drop_unused_seals(only=earlier)
 
     def forget(self, program: Path) -> None:
         self._file_of(program).unlink(missing_ok=True)
@@ -89,11 +97,16 @@ class Registry:
                 )
         seal.unlink(missing_ok=True)
 
-    def tidy(self) -> None:
-        """Removes the seals that no program has, and what a run that was killed has left."""
+    def drop_unused_seals(self, only: str | None = None) -> None:
+        """All of them only on request: a program that has been moved still needs its own."""
+        if not (seals := [s for s in self._store.seals.glob("*") if only in (None, s.name)]):
+            return
         used = {record.table for record in self.records().values()}
-        for seal in () if self.faults else self._store.seals.glob("*"):
+        for seal in () if self.faults else seals:
             if seal.name not in used:
-                seal.unlink()
+                seal.unlink(missing_ok=True)
+
+    def tidy(self) -> None:
+        """Removes what a run that was killed has left."""
         for folder in (self._store.programs, self._store.seals):
             remove_leftovers(folder)

@@ -18,6 +18,7 @@ from rewriter.files import staged
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened, read_hardened
 from rewriter.identity import refuse_privileged
+from rewriter.rotation import prepare_store
 from rewriter.store import Store
 from rewriter.table import Mode
 
@@ -47,7 +48,7 @@ def rehearsal(
     program: Path, meta: MetaPolicy, store: Store, progress: Progress
 ) -> Iterator[Rehearsal]:
     elf = _original(program)
-    store.prepare()
+    prepare_store(store)
     outcome = analyse(
         elf, replace(meta, landlock=None, checks=None), FactCache(store.facts), progress
     )

@@ -10,7 +10,7 @@ from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.meta import MetaPolicy
-from policygen.policy import Policy, Role
+from policygen.policy import ObjectPolicy, Policy, Role
 from policygen.recipe import Recipe, surroundings
 from rewriter.check_records import helpers_for
 from rewriter.check_trial import try_checks
@@ -31,6 +31,7 @@ _INSTALL_AGAIN = "run `asc undo` on it, and then asc-install"
 @dataclass(frozen=True)
 class NewSeal:
     table: bytes
+    objects: tuple[ObjectPolicy, ...]
     warnings: tuple[str, ...]
 
 
@@ -89,7 +90,7 @@ def _with_the_same_policy(hardened: Hardened, recipe: Recipe, keys: Keys) -> New
             f"and the meta-policy of its install",
             _INSTALL_AGAIN,
         )
-    return NewSeal(sealed(hardened.own_table, keys), ())
+    return NewSeal(sealed(hardened.own_table, keys), hardened.policy.objects, ())
 
 
 def _ghidra(recipe: Recipe, store: Store) -> GhidraSettings | None:
@@ -130,4 +131,4 @@ def new_seal(
     policy = _with_the_files_encryption(policy, hardened)
     mode = Mode.AUDIT if recipe.audit else Mode.ENFORCE
     table = build_table(policy, mode, digest, keys, key_box=hardened.key_box)
-    return NewSeal(table, (*policy.warnings, *notes, *warnings))
+    return NewSeal(table, policy.objects, (*policy.warnings, *notes, *warnings))

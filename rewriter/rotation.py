@@ -1,12 +1,12 @@
 """Replaces a store's key. Until all is sealed again, verifiers also accept the old signatures."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.files import replace_file, sync_folder
-from rewriter.format import KEY_SIZE, RETIRING_KEY_NAME
+from rewriter.format import KEY_SIZE
 from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
 from rewriter.recipients import hand_over
@@ -16,9 +16,9 @@ from rewriter.tags import is_signed_by, sealed
 
 
 def _tables(store: Store, registry: Registry) -> Iterator[tuple[str, bytes]]:
+    yield from (seals := {seal.name: seal.read_bytes() for seal in store.seals.glob("*")}).items()
     for record in registry.records().values():
-        if (seal := store.seals / record.table).exists():
-            yield record.table, seal.read_bytes()
+        if record.table in seals:
             continue
         try:
             hardened = read_hardened(record.path, later_seal=False)
@@ -29,18 +29,42 @@ def _tables(store: Store, registry: Registry) -> Iterator[tuple[str, bytes]]:
             yield record.table, hardened.own_table
 
 
-def _switch(store: Store, keys: Keys) -> tuple[bytes, Keys]:
-    """Returns the old public key and the new keys. It continues a rotation that was cut short."""
-    retiring = store.path / RETIRING_KEY_NAME
-    if retiring.exists() and (old := retiring.read_bytes()) != keys.public:
-        return old, keys
+def _switch(store: Store, keys: Keys) -> Keys:
+    """It continues a rotation that was cut short."""
+    if store.retiring_key.exists() and store.retiring_key.read_bytes() != keys.public:
+        return keys
     following = Keys(secrets.token_bytes(KEY_SIZE))
     hand_over(store.path, keys, following)
-    replace_file(retiring, keys.public, 0o644)
+    replace_file(store.retiring_key, keys.public, 0o644)
     # After a power cut, the new key alone would open no encrypted file.
     sync_folder(store.path)
     replace_file(store.path / "key", following.secret, 0o600)
-    return keys.public, store.furnish()
+    return store.furnish()
+
+
+def finish_rotation(store: Store, keys: Keys) -> set[str]:
+    """Under the lock. If one has begun, returns the names of the tables that `keys` now seals."""
+    if not store.retiring_key.exists():
+        return set()
+    registry, old, done = Registry(store), store.retiring_key.read_bytes(), set()
+    registry.tidy()
+    for name, table in _tables(store, registry):
+        if is_signed_by(table, old):
+            registry.keep_seal(name, table := sealed(table, keys))
+        if is_signed_by(table, keys.public):
+            done.add(name)
+    if not registry.faults:
+        store.retiring_key.unlink()
+    return done
+
+
+def prepare_store(store: Store, helpers: Iterable[str] = ()) -> Keys:
+    """Where it replaces a key that was deleted, the store's programs get the new one's seal."""
+    keys = store.prepare(helpers)
+    if store.retiring_key.exists():
+        with store.locked() as keys:
+            finish_rotation(store, keys)
+    return keys
 
 
 def rotate_key(store: Store) -> dict[Path, bool]:
@@ -50,13 +74,5 @@ def rotate_key(store: Store) -> dict[Path, bool]:
         records = registry.records()
         if registry.faults:
             raise registry.faults[0]
-        old, keys = _switch(store, keys)
-        done = set()
-        for name, table in _tables(store, registry):
-            if is_signed_by(table, old):
-                registry.keep_seal(name, table := sealed(table, keys))
-            if is_signed_by(table, keys.public):
-                done.add(name)
-        (store.path / RETIRING_KEY_NAME).unlink()
-        registry.tidy()
+        done = finish_rotation(store, _switch(store, keys))
     return {path: record.table in done for path, record in records.items() if path.exists()}

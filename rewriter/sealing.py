@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from policygen.errors import AscError
 from policygen.policy import Policy
 from policygen.recipe import Overrides, Recipe
-from rewriter.condition import State, check_intact, condition_of, overrides_for
-from rewriter.hardened import read_hardened
+from rewriter.condition import State, check_intact, condition_of, overrides_for, unknown_library
+from rewriter.hardened import Hardened, read_hardened
 from rewriter.keys import Keys
 from rewriter.ownership import require_roots
 from rewriter.parallel import in_parallel
 from rewriter.registry import Record, Registry
+from rewriter.rotation import finish_rotation
 from rewriter.store import CLOCK_TICK, Store, check_seal
 from rewriter.tags import header_of
 
@@ -38,6 +39,7 @@ class Report:
     before: Policy | None = None
     after: Policy | None = None  # if it has a new seal
     warnings: tuple[str, ...] = ()
+    earlier_calls: tuple[str, ...] = ()
     error: AscError | None = None
 
 
@@ -78,6 +80,10 @@ class Sealer:
             self.registry.keep(record)
             self.records[record.path] = record
 
+    def _record(self, hardened: Hardened, overrides: Overrides) -> Record:
+        earlier = self.records.get(path := hardened.elf.path)
+        return Record(path, hardened.name, overrides, earlier.calls if earlier else ())
+
     def _knows(self, table: str) -> bool:
         return any(record.table == table for record in self.records.values())
 
@@ -94,7 +100,7 @@ class Sealer:
                 "run this as that store's owner, with ASC_HOME set to it",
             )
         earlier = {} if reset else overrides_for(hardened, self.records)
-        record = Record(path, hardened.name, earlier | overrides)
+        record = self._record(hardened, earlier | overrides)
         known = self._knows(hardened.name)
         signer = bytes(header_of(hardened.own_table).public_key)
         is_foreign = hardened.seal_place == "file" and signer != self._keys.public and not known
@@ -114,23 +120,43 @@ class Sealer:
         check_intact(hardened)
         if condition.state == State.REFUSED and not self._knows(hardened.name):
             raise AscError(f"{path}: {condition.cause}", "if you trust it, run `asc seal` on it")
-        record = Record(path, hardened.name, overrides_for(hardened, self.records))
+        record = self._record(hardened, overrides_for(hardened, self.records))
         self._keep(record)
         if condition.state == State.CURRENT:
             return None
         return Job(record, hardened.own_recipe.overridden(record.overrides), True)
 
+    def _spare(self, copy: Record, job: Job, seal: "NewSeal") -> None:
+        """Through $ORIGIN, identical files can have different libraries."""
+        if condition_of(copy.path, self._store.path, self.records).state != State.CURRENT:
+            return
+        hardened = read_hardened(copy.path)
+        if hardened.name == copy.table and (
+            library := unknown_library(hardened.elf, job.recipe, seal.objects)
+        ):
+            raise AscError(
+                f"{job.record.path} shares its seal with its copy {copy.path}, which has another "
+                f"{library.name} and would no longer start",
+                "run `asc undo` on one of them, and then asc-install",
+            )
+
     def _publish(self, job: Job, seal: "NewSeal") -> Report:
         record, before = job.record, _policy_so_far(job.record.path)
+        others = (other for other in self.records.values() if other.path != record.path)
+        copies = [other for other in others if other.table == record.table]
+        for copy in copies:
+            self._spare(copy, job, seal)
         # The records first: if the seal doesn't follow, the next refresh makes it.
-        for copy in [other for other in self.records.values() if other.table == record.table]:
+        for copy in (*copies, record):
             self._keep(replace(copy, overrides=record.overrides))
-        self._keep(record)
         self.registry.keep_seal(record.table, seal.table)
         time.sleep(CLOCK_TICK)
         check_seal(record.path, record.path)
         after = read_hardened(record.path).policy
-        return Report(record.path, before, after, (*job.warnings, *seal.warnings))
+        for copy in (*copies, record):
+            self._keep(replace(self.records[copy.path], calls=tuple(after.allowed_calls())))
+        calls = record.calls or (tuple(before.allowed_calls()) if before else ())
+        return Report(record.path, before, after, (*job.warnings, *seal.warnings), calls)
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Report]:
         jobs = list(jobs)
@@ -147,6 +173,7 @@ class Sealer:
 @contextmanager
 def sealer_of(store: Store) -> Iterator[Sealer]:
     with store.locked() as keys:
+        finish_rotation(store, keys)
         sealer = Sealer(store, keys)
         yield sealer
         sealer.registry.tidy()

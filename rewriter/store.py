@@ -12,7 +12,7 @@ from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.files import replace_file, staged, write_failure
-from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, SEALS_NAME, STORE_PATH_SIZE
+from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
 from rewriter.native import HELPERS, helper_path, verifier_path
 from rewriter.places import default_store
@@ -57,6 +57,11 @@ class Store:
     @property
     def programs(self) -> Path:
         return self.path / "programs"
+
+    @property
+    def retiring_key(self) -> Path:
+        """The old public key, whose seals count until a rotation has ended."""
+        return self.path / RETIRING_KEY_NAME
 
     def later_seal(self, name: str) -> bytes | None:
         """A stranger's file may name any folder as its store."""
@@ -148,6 +153,9 @@ class Store:
     def _keys(self) -> Keys:
         path = self.path / "key"
         if not path.exists():
+            # An image is shipped without its key, and its programs must outlive the next one.
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
+                os.link(self.path / "key.pub", self.retiring_key)
             # A link, unlike a rename, never replaces the key that a rival has just made.
             with (
                 staged(path, secrets.token_bytes(KEY_SIZE), 0o600) as temporary,
@@ -157,7 +165,7 @@ class Store:
         if path.stat().st_mode & 0o077:
             raise AscError(
                 f"other users can read {path}, and so forge seals",
-                "delete it and install your programs again, or `chmod 600` it if nobody has",
+                "`chmod 600` it, and run `asc rekey` if anybody may have",
             )
         secret = path.read_bytes()
         if len(secret) != KEY_SIZE:

@@ -14,9 +14,10 @@ from policygen.cache import FactCache
 from policygen.elf.digest import content_digest
 from policygen.elf.file import read_elf
 from policygen.errors import AscError
-from policygen.policy import Grant, Policy, Role
+from policygen.policy import Grant, ObjectPolicy, Policy, Role
 from policygen.startup import loader_calls
 from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS
+from rewriter.condition import unknown_library
 from rewriter.hardened import Hardened
 
 # Each combination of values is a rule of its own.
@@ -44,20 +45,29 @@ class Profile:
     allows_others: bool = False  # else they kill
 
 
+def _has_changed(item: ObjectPolicy) -> bool:
+    if item.role in (Role.PROGRAM, Role.VDSO):
+        return False
+    if not item.path.exists():
+        return item.role == Role.STARTUP
+    return content_digest(read_elf(item.path)) != item.digest
+
+
 def _require_current(hardened: Hardened) -> None:
     if hardened.seal_place == "none":
         raise AscError(
             f"{hardened.elf.path} is unsealed, so its policy is not for this host's libraries",
             "run `asc seal` on it first",
         )
-    for item in hardened.policy.objects:
-        if item.role == Role.STARTUP and not (
-            item.path.exists() and content_digest(read_elf(item.path)) == item.digest
-        ):
-            raise AscError(
-                f"the policy in {hardened.elf.path} is stale: {item.path} has changed",
-                "run `asc refresh` on it first",
-            )
+    policy = hardened.policy
+    changed = (item.path for item in policy.objects if _has_changed(item))
+    if library := next(changed, None) or unknown_library(
+        hardened.elf, policy.recipe, policy.objects
+    ):
+        raise AscError(
+            f"the policy in {hardened.elf.path} is stale: {library} is not as it was analysed",
+            "run `asc refresh` on it first",
+        )
 
 
 def _loader_calls(hardened: Hardened) -> set[int | None]:

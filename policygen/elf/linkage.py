@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import lief
 
+from policygen.elf.dependencies import read_dependencies
 from policygen.elf.file import ElfFile, damaged
 from policygen.facts import Dependencies, Target
 
@@ -18,9 +19,6 @@ _SYMBOL = lief.ELF.Symbol
 _VISIBILITY = lief.ELF.Symbol.VISIBILITY
 _SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
-_AUDIT_TAGS: tuple[object, ...] = (0x6FFFFEFB, 0x6FFFFEFC)  # DT_DEPAUDIT, DT_AUDIT
-_DT_TEXTREL, _DT_FLAGS, _DT_X86_64_PLT = 22, 30, 0x70000000
-_DF_TEXTREL, _DF_1_NODEFLIB, _DF_1_PIE = 4, 0x800, 0x8000000
 
 
 @dataclass(frozen=True)
@@ -48,46 +46,6 @@ def _version(symbol: lief.ELF.Symbol) -> str:
     version = symbol.symbol_version
     auxiliary = version.symbol_version_auxiliary if version else None
     return _text(auxiliary.name) if auxiliary else ""
-
-
-def _relocates_code(elf: ElfFile) -> bool:
-    """The loader may also rewrite a marked PLT. LIEF has no name for that tag."""
-    entries = dict(elf.dynamic_entries)
-    has_tag = _DT_TEXTREL in entries or _DT_X86_64_PLT in entries
-    return has_tag or bool(entries.get(_DT_FLAGS, 0) & _DF_TEXTREL)
-
-
-def _dependencies(elf: ElfFile, binary: lief.ELF.Binary) -> Dependencies:
-    needed, soname, rpath, runpath, flags = [], "", "", None, 0
-    for entry in binary.dynamic_entries:
-        if isinstance(
-            entry,
-            lief.ELF.DynamicEntryLibrary
-            | lief.ELF.DynamicEntryFilter
-            | lief.ELF.DynamicEntryAuxiliary,
-        ):
-            needed.append(_text(entry.name))
-        elif isinstance(entry, lief.ELF.DynamicSharedObject):
-            soname = _text(entry.name)
-        elif isinstance(entry, lief.ELF.DynamicEntryRpath):
-            rpath = _text(entry.rpath)
-        elif isinstance(entry, lief.ELF.DynamicEntryRunPath):
-            runpath = _text(entry.runpath)
-        elif entry.tag == _TAG.FLAGS_1:
-            flags = entry.value
-    strings = next((e.value for e in binary.dynamic_entries if e.tag == _TAG.STRTAB), 0)
-    lists = (e.value for e in binary.dynamic_entries if e.tag in _AUDIT_TAGS)
-    auditors = ":".join(elf.constant_string(strings + offset) or "" for offset in lists)
-    return Dependencies(
-        needed=tuple(needed),
-        auditors=tuple(filter(None, auditors.split(":"))),
-        soname=soname,
-        rpath=rpath if runpath is None else "",
-        runpath=runpath,
-        skips_default_folders=bool(flags & _DF_1_NODEFLIB),
-        marked_as_program=bool(flags & _DF_1_PIE),
-        relocates_code=_relocates_code(elf),
-    )
 
 
 def _exports(binary: lief.ELF.Binary) -> dict[str, dict[str, int]]:
@@ -159,7 +117,7 @@ def _read(elf: ElfFile) -> Linkage:
     exported_data = {s.value: s.size for s in variables if s.visibility == _VISIBILITY.DEFAULT}
     indirect = (s for s in binary.dynamic_symbols if s.shndx and s.type == _SYMBOL.TYPE.GNU_IFUNC)
     return Linkage(
-        _dependencies(elf, binary),
+        read_dependencies(elf),
         _exports(binary),
         exported_data,
         _symbols(binary),

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from policygen.errors import AscError
+
 _MAX_LINKS = 40
 _roots: ContextVar[tuple[Path, ...]] = ContextVar("roots", default=())
 
@@ -37,6 +39,19 @@ def staged_places(path: Path) -> Iterator[Path]:
             target = place.readlink()
             place = root / target.relative_to("/") if target.root else place.parent / target
         yield place
+
+
+def staged_file(path: Path) -> Path:
+    """What a path into a root will lead to once it is installed, and never a file of the host."""
+    for folder in reversed(path.absolute().parents):
+        if (root := Path(os.path.realpath(folder))) not in _roots.get():
+            continue
+        with staging([root]):
+            (place,) = staged_places(root / path.absolute().relative_to(folder))
+        if not Path(os.path.realpath(place)).is_relative_to(root):
+            raise AscError(f"{path} leads out of {folder}", "name the file that is in the package")
+        return place if os.path.realpath(place) != os.path.realpath(path) else path
+    return path
 
 
 def staged_matches(folder: Path, pattern: str) -> list[Path]:

@@ -203,3 +203,21 @@ def test_an_original_or_a_stale_policy_is_refused(lab):
     export(lab, "oci", hardened)
     lab.library("libpart.so", "int part(void) { return getsid(0); }")
     assert_one_line(lab.asc("export", "--format=oci", hardened), 1, "stale", "libpart.so")
+
+
+def test_a_changed_plug_in_is_refused(lab):
+    plugin = lab.library("plugin.so", "int part(void) { return 0; }")
+    original = lab.compile('int main(void) { return !dlopen("./plugin.so", RTLD_NOW); }')
+    hardened = lab.harden(original, f"libraries: [{plugin}]")
+    export(lab, "oci", hardened)
+    lab.library("plugin.so", "int part(void) { return getsid(0); }")
+    assert_one_line(lab.asc("export", "--format=oci", hardened), 1, "stale", "plugin.so")
+
+
+def test_it_names_the_denied_calls_that_a_constructor_may_need(lab):
+    source = "int session; __attribute__((constructor)) void early(void) { session = getsid(0); }"
+    library = lab.library("libearly.so", source)
+    original = lab.compile("extern int session; int main(void) { return session < 0; }", library)
+    hardened = lab.harden(original, "deny: [getsid, syncfs]")
+    assert lab.run(hardened).status == 0
+    assert "constructors, which may need: getsid\n" in export(lab, "oci", hardened).err

@@ -100,7 +100,8 @@ def program(lab):
 
 
 def test_a_wrong_key(lab, program, user):
-    (lab.store.path / "key").unlink()
+    key = lab.store.path / "key"
+    key.write_bytes(key.read_bytes()[::-1])
     lab.store.prepare()
     assert_one_line(lab.run(program, user=user), 126, "another key")
     assert_one_line(lab.asc("verify", program), 1, "another key")

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.support import ASC, NOBODY, assert_one_line, need
-from tests.upgrades.scene import LENIENT, ONE_FILE
+from tests.upgrades.scene import LENIENT, LIBRARY, ONE_FILE, PROGRAM
 
 
 def test_it_follows_an_upgrade_and_leaves_the_file_alone(scene, lab, user):
@@ -58,6 +58,69 @@ def test_it_notices_a_new_plug_in(scene, lab):
     assert lab.run(program, env=env).status == 126
     lab.check(ASC, "refresh")
     assert lab.check(program, env=env) == "version 1"
+
+
+def test_it_names_what_a_new_version_has_gained(scene, lab):
+    program, newer = scene.program(), lab.compile(PROGRAM, scene.library, name="new", traced=True)
+    lab.check(ASC, "install", "--unsealed", "--store", lab.store.path, newer, "-o", program)
+    assert "execve" in scene.asc_json("refresh")[0]["gained"]
+    scene.upgrade()
+    assert scene.asc_json("refresh")[0]["gained"] == []
+
+
+@pytest.fixture
+def relative(scene, lab):
+    """It looks for its library beside it, and then in the lab."""
+    (lab / "first").mkdir()
+    search = f"-Wl,-rpath,$ORIGIN:{lab.folder}"
+    original = lab.compile(PROGRAM, "-L.", "-lversion", search).rename(lab / "first/app")
+    lab.check(ASC, "install", "--in-place", original)
+    return original
+
+
+def test_it_notices_a_library_that_hides_the_analysed_one(scene, lab, relative):
+    shutil.copy(scene.library, lab / "first")
+    assert (lab.check(relative), scene.states()) == ("version 1", {"app": "current"})
+    lab.library("first/libversion.so", LIBRARY % ("1", 2))
+    assert (lab.run(relative).status, scene.states()) == (126, {"app": "stale"})
+    assert_one_line(lab.asc("export", "--format=oci", relative), 1, "stale", "first/libversion")
+    lab.check(ASC, "refresh")
+    assert (lab.check(relative), scene.states()) == ("version 2", {"app": "current"})
+
+
+def test_sealing_a_copy_with_other_libraries_spares_the_first(lab, relative):
+    copy = shutil.copytree(lab / "first", lab / "second") / "app"
+    lab.check(ASC, "refresh", copy)
+    lab.library("second/libversion.so", LIBRARY % ("1", 2))
+    lab.library("first/libversion.so", LIBRARY % ("1", 3))
+    lab.check(ASC, "refresh", relative)
+    for command in ("seal", "refresh"):
+        assert_one_line(lab.asc(command, copy), 1, f"its copy {relative}", "`asc undo`")
+    lab.check(ASC, "undo", copy)
+    lab.check(ASC, "install", "--in-place", copy)
+    assert [lab.check(file) for file in (copy, relative)] == ["version 2", "version 3"]
+
+
+def test_a_program_that_has_moved_keeps_its_seal(scene, lab):
+    program = scene.program()
+    scene.upgrade()
+    lab.check(ASC, "refresh")
+    moved = program.rename(lab / "moved")
+    for command in ("refresh", "rekey", "refresh"):
+        lab.check(ASC, command)
+        assert lab.check(moved) == "version 2"
+    lab.check(ASC, "refresh", "--forget")
+    assert scene.seals() == []
+
+
+def test_status_goes_on_past_a_bad_file(scene, lab):
+    program, looped = scene.program(), scene.program(name="looped")
+    looped.unlink()
+    looped.symlink_to(looped.name)
+    assert scene.states() == {"app.asc": "current", "looped.asc": "missing"}
+    result = lab.asc("status", looped, scene.original, program)
+    assert (result.status, result.err.count("\n")) == (1, 2)
+    assert f"{program}\n" in result.out
 
 
 def test_one_failure_stops_no_other(scene, lab):
@@ -124,12 +187,14 @@ def test_damage_in_the_store(scene, lab):
     assert lab.check(program) == "version 2"
 
 
-def test_an_image_that_has_no_key(scene, lab):
-    program = scene.program()
-    (lab.store.path / "key").unlink()
-    assert lab.check(program) == "version 1"
-    assert "sealed" in lab.check(ASC, "refresh")
-    assert scene.has_sites(program)
+def test_an_image_that_has_no_key(scene, lab, user):
+    program, other = scene.program(), scene.program(name="other")
+    for command in (["refresh", other], ["seal", other], ["install", scene.original], ["key"]):
+        (lab.store.path / "key").unlink()
+        assert lab.check(program) == "version 1"
+        lab.check(ASC, *command)
+        assert not lab.store.retiring_key.exists()
+        assert all(scene.has_sites(file, user=user) for file in (program, other))
 
 
 def test_protected_variables_need_a_new_install(scene, lab):

@@ -3,7 +3,6 @@
 import shutil
 import signal
 
-from rewriter.format import RETIRING_KEY_NAME
 from tests.support import ASC, KILLED, assert_one_line, need
 from tests.upgrades.scene import LENIENT, ONE_FILE
 
@@ -107,5 +106,5 @@ def test_a_rotation_can_be_killed_at_any_step(scene, lab, unprivileged):
         assert status == -signal.SIGKILL
         lab.check(ASC, "rekey")
         assert (lab.store.path / "key").read_bytes() != old
-        assert not (lab.store.path / RETIRING_KEY_NAME).exists()
+        assert not lab.store.retiring_key.exists()
     assert count > 5

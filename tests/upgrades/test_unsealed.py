@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -102,6 +103,22 @@ def test_a_whole_tree(lab):
     assert "tree/setuid is setuid" in result.err
     assert (lab / "tree/twin").samefile(lab / "tree/plain")
     assert json.loads(lab.asc(*command).out) == []
+
+
+def test_a_symlink_in_a_tree_never_leads_to_the_hosts_file(lab):
+    host = lab.compile("int main(void) {}")
+    original, staged = host.read_bytes(), lab / "tree" / host.relative_to("/")
+    staged.parent.mkdir(parents=True)
+    shutil.copy(host, staged)
+    (lab / "tree/link").symlink_to(host)
+    (lab / "tree/folder").symlink_to(lab.folder)
+    (lab / "tree/above").symlink_to("../app")
+
+    command = ["install", "--unsealed", "--root", "tree", "--in-place"]
+    for name in ("folder/app", "above"):
+        assert_one_line(lab.asc(*command, f"tree/{name}"), 1, "leads out of")
+    lab.check(ASC, *command, "tree/link")
+    assert host.read_bytes() == original != staged.read_bytes()
 
 
 @pytest.mark.parametrize(

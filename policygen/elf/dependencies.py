@@ -1,0 +1,64 @@
+"""The libraries that a file asks for. Without LIEF, since each package upgrade asks this."""
+
+import os
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+
+from policygen.elf.file import ElfFile, read_elf
+from policygen.elf.search import Requester, find_library, system_preloads
+from policygen.facts import Dependencies
+
+_DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_TEXTREL = 1, 5, 14, 15, 22
+_DT_RUNPATH, _DT_FLAGS, _DT_FLAGS_1, _DT_X86_64_PLT = 29, 30, 0x6FFFFFFB, 0x70000000
+_DT_DEPAUDIT, _DT_AUDIT, _DT_AUXILIARY, _DT_FILTER = 0x6FFFFEFB, 0x6FFFFEFC, 0x7FFFFFFD, 0x7FFFFFFF
+_DF_TEXTREL, _DF_1_NODEFLIB, _DF_1_PIE = 4, 0x800, 0x8000000
+_MAX_STRING_SIZE = 1 << 16
+
+
+def read_dependencies(elf: ElfFile) -> Dependencies:
+    entries = list(takewhile(lambda entry: entry[0], elf.dynamic_entries))
+    last = dict(entries)
+
+    def texts(*tags: int) -> list[str]:
+        starts = (last.get(_DT_STRTAB, 0) + offset for tag, offset in entries if tag in tags)
+        return [os.fsdecode(elf.read(at, _MAX_STRING_SIZE).partition(b"\0")[0]) for at in starts]
+
+    def text(tag: int) -> str:
+        return texts(tag)[-1] if tag in last else ""
+
+    return Dependencies(
+        needed=tuple(texts(_DT_NEEDED, _DT_AUXILIARY, _DT_FILTER)),
+        auditors=tuple(filter(None, ":".join(texts(_DT_DEPAUDIT, _DT_AUDIT)).split(":"))),
+        soname=text(_DT_SONAME),
+        rpath="" if _DT_RUNPATH in last else text(_DT_RPATH),
+        runpath=text(_DT_RUNPATH) if _DT_RUNPATH in last else None,
+        skips_default_folders=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB),
+        marked_as_program=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_PIE),
+        # The loader may also rewrite a marked PLT.
+        relocates_code=_DT_TEXTREL in last
+        or _DT_X86_64_PLT in last
+        or bool(last.get(_DT_FLAGS, 0) & _DF_TEXTREL),
+    )
+
+
+@cache
+def _dependencies_of(library: Path) -> Dependencies:
+    return read_dependencies(read_elf(library))
+
+
+def libraries_at_start(program: ElfFile) -> list[Path]:
+    """Those that the loader would find now, itself left out. A missing one is passed over."""
+    if not program.interpreter:
+        return []
+    loader, found = Path(program.interpreter), []
+    first = Requester(program.path.resolve().parent, read_dependencies(program), None)
+    names = {first.dependencies.soname, _dependencies_of(loader).soname}
+    queue = [(name, first) for name in (*system_preloads(), *first.dependencies.needed)]
+    for name, requester in queue:
+        if name not in names and (path := find_library(name, requester, loader)):
+            library = Requester(path.parent, _dependencies_of(path), requester)
+            names |= {name, library.dependencies.soname}
+            found.append(path)
+            queue += ((needed, library) for needed in library.dependencies.needed)
+    return found
