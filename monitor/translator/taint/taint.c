@@ -25,7 +25,7 @@ void taint_cover(uint64_t start, uint64_t size) {
         map_cover(start, size);
 }
 
-/* The log lets a clone work ahead of the map, at ten times the cost. */
+/* The log lets a clone work ahead of the map, at several times the cost. */
 bool taint_leave_log(void) {
     if (briefing.taint != TAINT_LOGGED || briefing.always_logs || !briefing.has_turn)
         return false;
