@@ -4,6 +4,8 @@ VENV := .venv
 PYTHON := $(VENV)/bin/python
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
+NATIVE_MAKE = $(MAKE) --no-print-directory -s -j$(shell nproc) -f native.mk
+
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
@@ -13,7 +15,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
-	@$(MAKE) --no-print-directory -s -f native.mk PYTHON=$(PYTHON)
+	@$(NATIVE_MAKE) PYTHON=$(PYTHON)
 
 demo: all
 	@samples/demo
@@ -55,8 +57,8 @@ lint: packages-test all $(VENV)/.developer
 	ruff format --check .
 	mypy
 	clang-format --dry-run -Werror $(C_FILES)
-	$(MAKE) -s -B -f native.mk WERROR=1 BUILD=build/gcc NATIVE=build/gcc
-	$(MAKE) -s -B -f native.mk WERROR=1 BUILD=build/clang NATIVE=build/clang CC=clang
+	$(NATIVE_MAKE) complete WERROR=1 BUILD=build/gcc NATIVE=build/gcc
+	$(NATIVE_MAKE) complete WERROR=1 BUILD=build/clang NATIVE=build/clang CC=clang
 
 format: packages-test all $(VENV)/.developer
 	ruff check --fix --exit-zero .

@@ -1,5 +1,7 @@
 """Puts the verifier, the runtime and the meta-policies into the package. See pyproject.toml."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,15 +18,15 @@ class BuildWithNativeParts(build_py):
         if not self.editable_mode:
             self.copy_tree("meta-policies", str(Path(self.build_lib, "policygen/meta-policies")))
         package = Path("rewriter") if self.editable_mode else Path(self.build_lib, "rewriter")
+        if not shutil.which("make"):
+            sys.exit("asc: make is missing; on Debian, run apt-get install build-essential")
         with tempfile.TemporaryDirectory() as scratch:
-            settings = [f"PYTHON={sys.executable}", f"BUILD={scratch}", f"NATIVE={package / 'bin'}"]
-            try:
-                subprocess.run(["make", "-f", "native.mk", *settings], check=True)
-            except (OSError, subprocess.CalledProcessError):
-                sys.exit(
-                    "asc: can't compile the verifier; it needs make, a C compiler and a static "
-                    "libsodium (on Debian: apt-get install build-essential libsodium-dev)"
-                )
+            # A checkout keeps its objects, since its Makefile goes on from them.
+            build = "build" if self.editable_mode else scratch
+            settings = [f"PYTHON={sys.executable}", f"BUILD={build}", f"NATIVE={package / 'bin'}"]
+            make = ["make", "-s", f"-j{os.cpu_count()}", "-f", "native.mk", *settings]
+            if subprocess.run(make, check=False).returncode:
+                sys.exit("asc: the verifier did not build; the first error above is the cause")
 
 
 class NativeDistribution(Distribution):

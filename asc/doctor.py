@@ -11,6 +11,7 @@ import click
 from asc.back_end import back_end_of, kernel_version
 from asc.output import Command, say
 from policygen.errors import AscError
+from rewriter.native import omitted_parts
 from rewriter.store import Store, run_verifier
 
 # PTRACE_GET_SYSCALL_INFO and pidfd_open.
@@ -111,6 +112,8 @@ def command(drop_in_only: bool) -> None:
             if finding.fault
             else f"ok       {finding.subject}"
         )
+    for part, reason in omitted_parts().items():
+        say(f"note     asc was built without {part}, because {reason}")
     back_end = back_end_of(store)
     say(
         f"note     the {back_end.name} enforces deep rules, since {back_end.reason}",

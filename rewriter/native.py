@@ -6,17 +6,26 @@ from policygen.errors import AscError
 
 SCANNER_NAME = "asc-scanner"
 TRANSLATOR_NAME = "asc-translator"
-# What only some checks need, and what that needs to be built.
-HELPERS = {SCANNER_NAME: "libyara-dev", TRANSLATOR_NAME: "libzydis-dev and libxxhash-dev"}
+DAEMON_NAME = "ascd"
+# The store gets a copy of these once a check needs them.
+HELPERS = (SCANNER_NAME, TRANSLATOR_NAME)
+_PARTS = Path(__file__).with_name("bin")
 
 
-def _built(name: str, needs: str = "") -> Path:
-    path = Path(__file__).with_name("bin") / name
-    if not path.is_file():
+def omitted_parts() -> dict[str, str]:
+    """Maps each optional part that the build has left out to the reason."""
+    notes = sorted(_PARTS.glob("*.omitted"))
+    return {note.stem: note.read_text(errors="replace").strip() for note in notes}
+
+
+def _built(name: str) -> Path:
+    if (path := _PARTS / name).is_file():
+        return path
+    if reason := omitted_parts().get(name):
         raise AscError(
-            f"{path} has not been built", f"run `make` in the checkout, or reinstall asc{needs}"
+            f"asc was built without {name}, because {reason}", "mend that, and install asc again"
         )
-    return path
+    raise AscError(f"{path} has not been built", "run `make` in the checkout, or reinstall asc")
 
 
 def verifier_path() -> Path:
@@ -24,11 +33,11 @@ def verifier_path() -> Path:
 
 
 def daemon_path() -> Path:
-    return _built("ascd", " with clang and libbpf-dev present")
+    return _built(DAEMON_NAME)
 
 
 def helper_path(name: str) -> Path:
-    return _built(name, f" with {HELPERS[name]} present")
+    return _built(name)
 
 
 def scanner_path() -> Path:

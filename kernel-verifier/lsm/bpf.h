@@ -1,12 +1,6 @@
 /* ../dialect.h for eBPF, whose verifier must see each access in bounds, and each loop end. */
 #pragma once
 
-#include <linux/bpf.h>
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_tracing.h>
-
 #define ASC_AT(pointer) ((typeof(&*(pointer)))reach((unsigned long)(pointer)))
 static void *reach(unsigned long offset);
 

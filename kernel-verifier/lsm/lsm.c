@@ -1,5 +1,12 @@
 /* The LSM is one unit: the rule check that the tracer also uses, and the hooks around it. */
 // clang-format off
+#include <linux/bpf.h>
+
+/* libbpf declares weak kernel functions, so its headers must come before the pragma. */
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
 #pragma clang attribute push(__attribute__((internal_linkage)), apply_to = function)
 #include "bpf.h"
 #include "../address.c"
