@@ -14,9 +14,9 @@ from tests.soundness.sandbox import sandboxed
 from tests.support import CHECKOUT, Lab
 
 MODULES = ("test_os", "test_socket", "test_subprocess", "test_threading", "test_signal")
-PYTHON = Path("/usr/bin/python3.11")
-LIBRARY = Path("/usr/lib/python3.11")
-SUITES = (LIBRARY / "test", CHECKOUT / "build/debian/usr/lib/python3.11/test")
+PYTHON = Path("/usr/bin/python3").resolve()
+LIBRARY = Path("/usr/lib", PYTHON.name)
+SUITES = (LIBRARY / "test", CHECKOUT / "build/debian/usr/lib" / PYTHON.name / "test")
 RUNNER = Path(__file__).with_name("cpython_runner.py")
 POLICIES = {"default": None, "listed": f'libraries: ["{LIBRARY}/lib-dynload/*.so"]'}
 SECONDS = 400
@@ -70,7 +70,7 @@ print(os.readlink("/proc/self/exe"), socket.if_nameindex(), os.path.exists("/dev
 def suite(lab):
     """The `test` package, which Debian splits between two of its own."""
     if not (PYTHON.exists() and any((part / "test_os.py").exists() for part in SUITES)):
-        pytest.skip("needs python3.11 and libpython3.11-testsuite")
+        pytest.skip(f"needs lib{PYTHON.name}-testsuite")
     for part in filter(Path.exists, reversed(SUITES)):
         shutil.copytree(part, lab / "suite", symlinks=True, dirs_exist_ok=True)
     return lab / "suite"
