@@ -6,12 +6,17 @@ import pytest
 from tests.distributions.chroot import Chroot
 from tests.support import CHECKOUT, Lab
 
+PACKAGE_TOOLS = (
+    *("debhelper", "fakeroot", "gcc", "libc6-dev", "make", "man-db", "python3"),
+    *("libarchive-tools", "makepkg", "pacman-package-manager", "rpm"),
+)
+
 
 @pytest.fixture(scope="session")
 def bootstrapped():
     if os.geteuid() != 0:
         pytest.skip("needs root")
-    return Chroot.bootstrap(Lab() / "root")
+    return Chroot.bootstrap(Lab() / "root", PACKAGE_TOOLS)
 
 
 @pytest.fixture(scope="module")

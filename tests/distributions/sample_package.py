@@ -24,7 +24,7 @@ def unpack_source(system, name, version):
 
 
 def states(system):
-    programs = json.loads(system.check("asc status --json", as_user=True))["programs"]
+    programs = json.loads(system.run("asc status --json", as_user=True).out)["programs"]
     return {program["file"]: program["state"] for program in programs}
 
 

@@ -5,6 +5,12 @@ import re
 
 import pytest
 
+from tests.distributions.base_system import (
+    ROUND_TRIP,
+    assert_all_enforced,
+    base_programs,
+    harden_in_place,
+)
 from tests.distributions.sample_package import (
     assert_by_numbers,
     assert_enforced,
@@ -13,12 +19,6 @@ from tests.distributions.sample_package import (
 )
 
 BUILD = "dpkg-buildpackage --build=binary --no-sign --no-check-builddeps"
-BASE = ("coreutils", "dash", "gzip", "tar")
-ROUND_TRIP = (
-    "sh -ec 'mkdir -p d; seq 100 | sort -r > d/f; tar -czf d.tgz d; rm -r d; "
-    "tar -xzf d.tgz; wc -l < d/f'"
-)
-START_ALL = "rm -rf .local; for p in {}; do $p --version >/dev/null 2>>errors || true; done"
 # Even where the mirror has no update, this one's loadable bytes differ.
 NEWER_LIBC = """
 apt-get download -qq libc6; dpkg-deb --raw-extract libc6_*.deb libc
@@ -117,25 +117,13 @@ def libc_digest(debian):
 
 def test_libc_is_upgraded_under_a_hardened_base_system(debian):
     debian.check(NEWER_LIBC)
-    names = debian.check(
-        f"realpath $(dpkg --listfiles {' '.join(BASE)} | grep '^/.*bin/.')"
-    ).split()
-    programs = sorted({n for n in names if (debian / n).read_bytes().startswith(b"\x7fELF")})
-    assert len(programs) > 100
-    debian.check(f"echo {' '.join(programs)} | xargs -P$(nproc) -n8 asc-install --in-place")
+    harden_in_place(debian, programs := base_programs(debian))
     before = libc_digest(debian)
 
     debian.check("dpkg --install libc.deb")
     assert '"action": "numbers-only"' in (debian / "/var/lib/asc/log.jsonl").read_text()
     assert libc_digest(debian) != before
-    assert states(debian) == dict.fromkeys([*programs, "/usr/bin/sample"], "current")
-
-    debian.check(START_ALL.format(" ".join(programs)), as_user=True)
-    assert "asc:" not in (debian / "/home/user/errors").read_text()
-    assert debian.check(ROUND_TRIP, as_user=True) == "100\n"
-    assert debian.check("cat /proc/self/status", as_user=True).count("Seccomp:\t2") == 1
-    # Nothing was refused, and nothing started by numbers alone.
-    assert not (debian / "/home/user/.local").exists()
+    assert_all_enforced(debian, programs)
     assert_enforced(debian, 2)
 
 
