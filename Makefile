@@ -11,7 +11,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 .PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
 .PHONY: bench-folder bench-encryption
 .PHONY: bench-engines ghidra patching
-.PHONY: stage deb rpm pacman test-packaging
+.PHONY: stage deb rpm pacman test-packaging test-debian-13
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -20,8 +20,12 @@ all: packages-build $(VENV)/.user
 demo: all
 	@samples/demo
 
-test: packages-test all $(VENV)/.developer ghidra
+test: packages-test all $(VENV)/.developer ghidra build/release
 	pytest -n auto $(TESTS)
+
+# The root stays in build/, so only the first run has to install packages.
+test-debian-13: packages-distributions all $(VENV)/.developer
+	$(PYTHON) -m tests.distributions.build_root 13 demo test TESTS='$(TESTS)'
 
 test-soundness: packages-test all $(VENV)/.developer
 	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" pytest -n auto tests/soundness
@@ -94,6 +98,15 @@ fuzz: packages-test all $(VENV)/.developer
 
 ghidra: packages-ghidra all
 	@$(PYTHON) -m policygen.ghidra.maven build/ghidra
+
+# The last release, which writes the files that tests/compatibility opens.
+RELEASE := 3f5c823
+build/release: | $(VENV)/.user
+	rm -rf $@.new && mkdir -p $@.new
+	git archive $(RELEASE) | tar -x -C $@.new
+	$(NATIVE_MAKE) -C $@.new PYTHON=$(CURDIR)/$(PYTHON) $(addprefix rewriter/bin/,asc-verifier \
+		asc-tandem asc-scanner asc-translator runtime.bin runtime-recording.bin)
+	mv $@.new $@
 
 clean:
 	rm -rf $(VENV) build dist rewriter/bin *.egg-info

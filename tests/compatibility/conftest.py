@@ -1,0 +1,48 @@
+import sys
+
+import pytest
+
+from rewriter.native import verifier_path
+from rewriter.store import Store
+from tests.support import CHECKOUT, Lab
+
+RELEASE = CHECKOUT / "build/release"
+
+
+class Release:
+    """Runs the last release's commands on a new store, which only they have touched so far."""
+
+    def __init__(self, lab, cache):
+        self.lab = lab
+        lab.store = Store(lab / "store")
+        lab.store.path.mkdir()
+        lab.store.facts.symlink_to(cache)
+
+    def __call__(self, *arguments):
+        command = (sys.executable, "-m", "asc", *arguments)
+        return self.lab.check(*command, env={"PYTHONPATH": str(RELEASE)})
+
+    def harden(self, program, meta=None, *options):
+        output = self.lab / f"{program.name}.asc"
+        if meta:
+            options += ("--meta", self.lab.meta(meta).rename(f"{program}.yaml"))
+        self("install", "-o", output, *options, program)
+        return output
+
+    def upgrade_asc(self):
+        """As asc's packages do when they are installed."""
+        released = self.lab.store.verifier.read_bytes()
+        assert released == (RELEASE / "rewriter/bin/asc-verifier").read_bytes()
+        result = self.lab.asc("refresh")
+        assert result.status == 0, result
+        assert self.lab.store.verifier.read_bytes() == verifier_path().read_bytes()
+
+
+@pytest.fixture
+def release(lab):
+    if not RELEASE.exists():
+        pytest.skip("needs the last release, which `make build/release` builds")
+    shared = Lab().store
+    shared.prepare()
+    shared.facts.mkdir(mode=0o700, exist_ok=True)
+    return Release(lab, shared.facts)

@@ -1,0 +1,110 @@
+"""What the last release has written opens whole in this version."""
+
+import json
+
+import pytest
+
+from policygen.meta import read_meta_policy
+from tests.support import ASC, CHECKOUT, KILLED
+from tests.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
+
+SAMPLES = CHECKOUT / "samples"
+
+
+@pytest.mark.parametrize(
+    ("meta", "options", "traced"),
+    [
+        (None, (), False),
+        (None, (), True),
+        (ONE_FILE, (), False),
+        (f"paths: landlock\n{ONE_FILE}", (), False),
+        (None, ("--encrypt",), False),
+        (None, ("--encrypt", "--resident-pages", "4"), False),
+    ],
+    ids=["filter", "tracer", "exact", "landlock", "encrypted", "paged"],
+)
+def test_a_hardened_file_starts_confined_and_can_be_undone(lab, release, meta, options, traced):
+    scene = Scene(lab)
+    original = lab.compile(PROGRAM, scene.library, traced=traced)
+    hardened = release.harden(original, meta, *options)
+    shown = json.loads(release("show", "--json", hardened))
+    release.upgrade_asc()
+
+    assert lab.same(original, hardened) == "version 1"
+    assert (scene.has_sites(original), scene.has_sites(hardened)) == (False, True)
+    assert lab.same(original, hardened, "open", "app.c") == "1"
+    assert lab.check(hardened, "open", "app") == ("0" if meta else "1")
+    assert scene.states() == {"app.asc": "current"}
+    assert scene.asc_json("show", hardened)["syscalls"] == shown["syscalls"]
+    lab.check(ASC, "undo", hardened)
+    assert hardened.read_bytes() == original.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("saved_uid", ["0", "name"]), ("tainted_jump", ["stack"]), ("mail_drop", ["."])],
+)
+def test_a_file_with_deeper_checks_starts(lab, root, release, name, arguments):
+    original = lab.compile(SAMPLES / f"{name}.c", name=name)
+    hardened = release.harden(original, None, "--meta", SAMPLES / f"{name}.yaml")
+    release.upgrade_asc()
+    expected, actual = (
+        lab.run(program, *arguments, input="Hi\n.\n", cwd=lab.workspace())
+        for program in (original, hardened)
+    )
+    assert (expected.status, actual, lab.events()) == (0, expected, [])
+
+
+def test_a_store_keeps_its_keys_seals_and_overrides(lab, release):
+    scene = Scene(lab)
+    encrypted = release.harden(
+        lab.compile(PROGRAM, scene.library, name="secret"), None, "--encrypt"
+    )
+    packaged = lab.compile(PROGRAM, scene.library)
+    packaged = release.harden(packaged, None, "--unsealed", "--store", lab.store.path)
+    release("seal", "--meta", lab.meta(ONE_FILE), packaged)
+    release("rekey")
+    release.upgrade_asc()
+
+    for version in (1, 2):
+        assert scene.states() == {"secret.asc": "current", "app.asc": "current"}
+        assert lab.check(encrypted) == lab.check(packaged) == f"version {version}"
+        assert [lab.check(packaged, "open", name) for name in ("app.c", "app")] == ["1", "0"]
+        scene.upgrade(version + 1)
+        lab.check(ASC, "refresh")
+
+
+def test_a_stale_file_starts_as_its_meta_policy_says(lab, release):
+    scene = Scene(lab)
+    lenient = release.harden(lab.compile(PROGRAM, scene.library, name="lenient"), LENIENT)
+    strict = release.harden(lab.compile(PROGRAM, scene.library, name="strict"))
+    release.upgrade_asc()
+    scene.upgrade()
+    assert (lab.check(lenient), lab.run(strict).status) == ("version 2", 126)
+
+
+def test_a_log_is_read_and_explained(lab, release):
+    hardened = release.harden(lab.compile(PROGRAM, Scene(lab).library))
+    assert lab.run(hardened, "own-call-elsewhere").status in KILLED
+    (logged,) = json.loads(release("log", "--json"))
+    release.upgrade_asc()
+    (event,) = json.loads(lab.check(ASC, "log", "--json"))
+    assert logged.items() <= event.items()
+    assert "getppid" in lab.check(ASC, "why")
+
+
+def test_a_trace_is_replayed(lab, release):
+    script = "date +%N; cat input | sort; ls /proc/self/fd"
+    lab.write("input", "what it read\n")
+    recorded = release("record", "-o", "trace", "--", "sh", "-c", script)
+    (lab / "input").unlink()
+    assert "what it read" in recorded
+    assert lab.check(ASC, "replay", "trace", "--", "sh", "-c", script) == recorded
+
+
+@pytest.mark.usefixtures("release")
+def test_its_meta_policies_are_read():
+    files = sorted(CHECKOUT.glob("build/release/meta-policies/*.yaml"))
+    assert len(files) >= 5
+    for file in files:
+        assert read_meta_policy(file).document.content == file.read_text()
