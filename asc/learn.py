@@ -3,8 +3,7 @@
 import difflib
 import os
 import shutil
-import stat
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from policygen.learning.observations import Run, read_run
 from policygen.learning.update import learn_from
 from policygen.meta import MetaPolicy, parse_meta_policy, shipped_policy
 from policygen.rules.holes import Hole
-from rewriter.files import replace_file, staged
+from rewriter.files import numbered_name, replace_file, rewrite_text
 from rewriter.rehearsal import rehearsal
 from rewriter.store import Store
 
@@ -74,19 +73,16 @@ def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> tuple[Run, list[Ho
 
 
 def _save(path: Path, text: str) -> None:
-    """Keeps the file's owner and mode, and never leaves a file that can't be read again."""
+    """Never leaves a file that can't be read again."""
     try:
         parse_meta_policy(Document(path, text), may_have_holes=True)
     except AscError as error:
-        replace_file(spare := path.with_name(f"{path.name}.learned"), text.encode(), 0o600)
+        spare = path.with_name(f"{path.name}.learned")
+        spare = numbered_name(spare) if os.path.lexists(spare) else spare
+        replace_file(spare, text.encode(), 0o600)
         remedy = f"{path} is unchanged, and the new text is in {spare}"
         raise AscError(f"what was learned would spoil the file ({error})", remedy) from error
-    target = path.resolve()
-    old = target.stat() if target.exists() else None
-    with staged(target, text.encode(), stat.S_IMODE(old.st_mode) if old else 0o644) as temporary:
-        with suppress(PermissionError):
-            os.chown(temporary, old.st_uid if old else -1, old.st_gid if old else -1)
-        temporary.replace(target)
+    rewrite_text(path, text)
 
 
 def _show_difference(path: Path, old: str, new: str) -> None:

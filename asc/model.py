@@ -15,8 +15,8 @@ from asc.modelling.report import lucas_report, paging_report, trace_report
 from asc.modelling.trace import Counts, count
 from asc.output import FILE, Command, json_option, say, say_json, warn
 from asc.progress import status_line
-from policygen.errors import AscError
 from rewriter.files import replace_file
+from rewriter.outputs import check_replaceable, has_mark
 
 _NEEDS = {
     "trace": ("program", "page_size", "memory", "fast_memory"),
@@ -56,12 +56,10 @@ def _papers_two_machines(measured: Machine | None) -> list[Machine]:
 
 
 def _write_figure(path: Path, machines: list[Machine]) -> None:
-    # `asc model --figure TRACE` is an easy slip.
-    if path.exists() and not (path.is_file() and path.suffix == ".svg"):
-        raise AscError(f"{path} exists, and is no .svg file", "name another with --figure")
     # Imported late, since only this needs the plotting library.
-    from asc.modelling.figure import draw
+    from asc.modelling.figure import TITLE, draw
 
+    check_replaceable(path, "figure of asc's", has_mark(b"<svg", TITLE.encode()), "--figure")
     replace_file(path, draw(machines), 0o644)
 
 

@@ -7,8 +7,8 @@ import click
 
 from asc.comparison import engine
 from asc.output import FILE, Command
-from policygen.errors import AscError
 from rewriter.files import staged
+from rewriter.outputs import check_replaceable, has_mark
 
 
 @click.command("record", cls=Command, context_settings={"allow_interspersed_args": False})
@@ -18,11 +18,10 @@ from rewriter.files import staged
 def command(output: Path, patience: float, words: tuple[str, ...]) -> None:
     """Run CMD, and write all that it gets from outside to a trace, for `asc replay`."""
     program = engine.find_program(words[0])
-    if output.exists() and (not output.is_file() or output.samefile(program)):
-        raise AscError(f"{output} is the program, or no regular file", "name another with -o")
+    check_replaceable(output, "trace", has_mark(b"asc-trace\0"), "-o")
     # It holds all that the program reads, secrets too.
-    with staged(output, b"", 0o600) as temporary, temporary.open("wb") as trace:
+    with staged(output, b"", 0o600) as file, file.path.open("wb") as trace:
         os.set_inheritable(trace.fileno(), True)
         options = ["-l", program, "-t", str(trace.fileno()), "-p", engine.milliseconds(patience)]
         engine.run_engine(options, words)
-        temporary.replace(output)
+        file.publish()

@@ -1,14 +1,22 @@
 """Writing a file so that a failure leaves nothing behind, and loses nothing."""
 
+import contextlib
+import fcntl
 import os
-import tempfile
+import secrets
+import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 
 from policygen.errors import AscError
+from rewriter.membership import store_named_by
 
-_STAGED = ".asc-"
+_PREFIX = ".asc-staged-"
+# Version 0.1.0 gave its temporary files such names. A user's file may have one too.
+_OLD_NAMES = ".asc-" + "[a-z0-9_]" * 8
 _REMEDIES = {
     "No space left on device": "free some space, or write elsewhere",
     "Disk quota exceeded": "free some space, or write elsewhere",
@@ -23,42 +31,146 @@ def write_failure(path: Path, error: OSError) -> AscError:
     )
 
 
-@contextmanager
-def staged(path: Path, content: bytes, mode: int) -> Iterator[Path]:
-    """Yields a temporary file beside `path`, for the caller to rename or to link."""
-    temporary = None
+def _temporary_name(folder: Path) -> Path:
+    return folder / f"{_PREFIX}{secrets.token_hex(8)}"
+
+
+def _hold(path: Path, stack: ExitStack) -> int:
+    """Opens a temporary file or directory, with the lock that tells it from a leftover."""
+    descriptor = os.open(path, os.O_RDONLY)
+    stack.callback(os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return descriptor
+
+
+def _remove_if_abandoned(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_STAGED)
-        temporary = Path(name)
-        with os.fdopen(descriptor, "wb") as stream:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if (status := os.fstat(descriptor)).st_uid == os.geteuid() and stat.S_ISDIR(status.st_mode):
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    finally:
+        os.close(descriptor)
+
+
+def remove_leftovers(folder: Path, is_in_store: bool = False) -> None:
+    """Removes the temporary files of processes that were killed."""
+    for path in folder.glob(".asc-*"):
+        with contextlib.suppress(OSError):
+            if path.name.startswith(_PREFIX) or (
+                path.match(_OLD_NAMES) and (is_in_store or store_named_by(path))
+            ):
+                _remove_if_abandoned(path)
+
+
+class StagedFile:
+    """New content for `target`. It has no name until it needs one, so a kill leaves nothing."""
+
+    def __init__(self, target: Path, content: bytes, stack: ExitStack) -> None:
+        self._target, self._name = target, _temporary_name(target.parent)
+        stack.callback(self._name.unlink, missing_ok=True)
+        try:
+            writing = self._create(target.parent, os.O_TMPFILE, stack)
+        except OSError:
+            # NFS has no O_TMPFILE, and a package's build may have no /proc.
+            writing = self._create(self._name, os.O_CREAT | os.O_EXCL, stack)
+        # Only the reading descriptor stays, since a file that is open for writing can't run.
+        with open(writing, "wb") as stream:
             stream.write(content)
-            stream.flush()
-            os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
-        yield temporary
+
+    def _create(self, place: Path, flags: int, stack: ExitStack) -> int:
+        self._is_named = place == self._name
+        writing = os.open(place, flags | os.O_WRONLY, 0o600)
+        try:
+            self.descriptor = _hold(self._path_of(writing), stack)
+            if not os.path.sameopenfile(writing, self.descriptor):
+                raise FileExistsError("another process has replaced its temporary file")
+        except OSError:
+            os.close(writing)
+            raise
+        return writing
+
+    def _path_of(self, descriptor: int) -> Path:
+        return self._name if self._is_named else Path(f"/proc/self/fd/{descriptor}")
+
+    @property
+    def path(self) -> Path:
+        """It opens the file in this process, and in a child that inherits `descriptor`."""
+        return self._path_of(self.descriptor)
+
+    def link(self, name: Path) -> None:
+        """Raises FileExistsError rather than replace a file."""
+        # Without a directory's descriptor Python calls link(2), which doesn't follow /proc's link.
+        os.link(self.path.absolute(), name, src_dir_fd=self.descriptor)
+
+    def named(self) -> Path:
+        """Gives the file a temporary name beside its target."""
+        if not self._is_named:
+            self.link(self._name)
+            self._is_named = True
+        return self._name
+
+    def publish(self) -> None:
+        self.named().replace(self._target)
+
+
+@contextmanager
+def staged(path: Path, content: bytes, mode: int) -> Iterator[StagedFile]:
+    """Yields a complete file beside `path`, which vanishes unless the caller publishes it."""
+    try:
+        with ExitStack() as stack:
+            remove_leftovers(path.parent)
+            file = StagedFile(path, content, stack)
+            os.fchmod(file.descriptor, mode)
+            os.fsync(file.descriptor)
+            yield file
     except OSError as error:
         raise write_failure(path, error) from error
-    finally:
-        if temporary:
-            temporary.unlink(missing_ok=True)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Of a process that was killed. No other may be writing there."""
-    for path in folder.glob(f"{_STAGED}*"):
-        path.unlink()
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """If this process is killed, the next one that writes in `parent` removes it."""
+    remove_leftovers(parent)
+    (folder := _temporary_name(parent)).mkdir(mode=0o700)
+    with ExitStack() as stack:
+        _hold(folder, stack)
+        stack.callback(shutil.rmtree, folder)
+        yield folder
 
 
 def replace_file(path: Path, content: bytes, mode: int) -> None:
-    with staged(path, content, mode) as temporary:
-        temporary.replace(path)
+    with staged(path, content, mode) as file:
+        file.publish()
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """Writes a file that people edit. It keeps its owner, its mode and the symlinks to it."""
+    target = path.resolve()
+    old = target.stat() if target.exists() else None
+    with staged(target, text.encode(), stat.S_IMODE(old.st_mode) if old else 0o644) as file:
+        with contextlib.suppress(PermissionError):
+            os.chown(file.descriptor, old.st_uid if old else -1, old.st_gid if old else -1)
+        file.publish()
+
+
+def numbered_name(path: Path) -> Path:
+    """The first free name for a backup of `path`, as `cp --backup=numbered` spells them."""
+    names = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def replace_with_link(path: Path, target: Path) -> None:
-    with staged(path, b"", 0o600) as temporary:
-        temporary.unlink()
+    temporary = _temporary_name(path.parent)
+    try:
         temporary.hardlink_to(target)
         temporary.replace(path)
+    except OSError as error:
+        raise write_failure(path, error) from error
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def sync_folder(folder: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from policygen.errors import AscError
-from rewriter.files import staged
+from rewriter.files import StagedFile, staged
 
 # These vouch for the old content, or grant privilege.
 _CAPABILITIES = "security.capability"
@@ -36,7 +36,7 @@ def refuse_privileged(path: Path) -> None:
             )
 
 
-def _copy_identity(source: Path, target: Path, replaces: bool) -> Iterator[str]:
+def _copy_identity(source: Path, target: int, replaces: bool) -> Iterator[str]:
     """Yields a warning for each thing that can't be kept. A copy belongs to whoever makes it."""
     status = source.stat()
     if replaces:
@@ -54,7 +54,7 @@ def _copy_identity(source: Path, target: Path, replaces: bool) -> Iterator[str]:
                 os.setxattr(target, name, os.getxattr(source, name))
         except OSError as error:
             yield f"the attribute {name} could not be kept: {error.strerror}"
-    target.chmod(stat.S_IMODE(status.st_mode))
+    os.chmod(target, stat.S_IMODE(status.st_mode))
     if replaces:
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
@@ -64,11 +64,11 @@ def write_like(
     output: Path,
     content: bytes,
     replaces: bool,
-    check: Callable[[Path], None] = lambda _: None,
+    check: Callable[[StagedFile], None] = lambda _: None,
 ) -> list[str]:
     """Writes `output` with the identity of `source`, if it passes `check`. Returns warnings."""
-    with staged(output, content, 0o700) as temporary:
-        check(temporary)
-        warnings = list(_copy_identity(source, temporary, replaces))
-        temporary.replace(output)
+    with staged(output, content, 0o700) as file:
+        check(file)
+        warnings = list(_copy_identity(source, file.descriptor, replaces))
+        file.publish()
     return warnings

@@ -28,6 +28,8 @@ from rewriter.derive import derive
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened, own_table
 from rewriter.identity import refuse_privileged, write_like
+from rewriter.membership import store_named_by
+from rewriter.outputs import check_replaceable
 from rewriter.recorder_calls import with_recorder_calls
 from rewriter.registry import Record, Registry
 from rewriter.rotation import prepare_store
@@ -65,10 +67,9 @@ def _read_program(path: Path, output: Path | None) -> ElfFile:
 
 
 def _check_output(source: Path, output: Path) -> None:
-    if output.exists() and not output.is_file():
-        raise AscError(f"{output} exists and is not a regular file", "name a file with -o")
     if output.exists() and output.samefile(source):
         raise AscError(f"{output} is the input itself", "use --in-place to replace it")
+    check_replaceable(output, "hardened program", store_named_by, "-o")
     if not output.parent.is_dir():
         raise AscError(f"there is no folder {output.parent}", "create it first")
 

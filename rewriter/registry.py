@@ -108,5 +108,5 @@ class Registry:
 
     def tidy(self) -> None:
         """Removes what a run that was killed has left."""
-        for folder in (self._store.programs, self._store.seals):
-            remove_leftovers(folder)
+        for folder in (self._store.path, self._store.programs, self._store.seals):
+            remove_leftovers(folder, is_in_store=True)

@@ -1,6 +1,5 @@
 """A throw-away hardened copy of a program, which notes what its rules would refuse."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from policygen.meta import MetaPolicy
 from policygen.rules.compile import Compilation
 from policygen.world import Progress
 from rewriter.events import LOG_NAME
-from rewriter.files import staged
+from rewriter.files import replace_file, scratch_folder, staged
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened, read_hardened
 from rewriter.identity import refuse_privileged
@@ -55,16 +54,14 @@ def rehearsal(
     policy = replace(outcome.policy, protection=None)
     with ExitStack() as stack:
         # A store of its own keeps its log apart. It lies in the real one, since /tmp may be noexec.
-        folder = Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="learn-", dir=store.path))
-        )
+        folder = stack.enter_context(scratch_folder(store.path))
         folder.chmod(0o755)
         scratch = Store(folder / "store")
         content = harden(elf, policy, Mode.LEARN, scratch.path, scratch.prepare())
         if policy.uses_origin:
-            executable = stack.enter_context(staged(program.resolve(), content, 0o755))
+            executable = stack.enter_context(staged(program.resolve(), content, 0o755)).named()
         else:
             executable = folder / "bin" / program.name
             executable.parent.mkdir()
-            stack.enter_context(staged(executable, content, 0o755)).replace(executable)
+            replace_file(executable, content, 0o755)
         yield Rehearsal(executable, scratch.path / LOG_NAME, outcome.compilation)

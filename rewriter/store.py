@@ -6,12 +6,12 @@ import os
 import secrets
 import stat
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from policygen.errors import AscError
-from rewriter.files import replace_file, staged, write_failure
+from rewriter.files import StagedFile, replace_file, staged, write_failure
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
 from rewriter.native import HELPERS, helper_path, verifier_path
@@ -158,10 +158,10 @@ class Store:
                 os.link(self.path / "key.pub", self.retiring_key)
             # A link, unlike a rename, never replaces the key that a rival has just made.
             with (
-                staged(path, secrets.token_bytes(KEY_SIZE), 0o600) as temporary,
+                staged(path, secrets.token_bytes(KEY_SIZE), 0o600) as file,
                 contextlib.suppress(FileExistsError),
             ):
-                os.link(temporary, path)
+                file.link(path)
         if path.stat().st_mode & 0o077:
             raise AscError(
                 f"other users can read {path}, and so forge seals",
@@ -183,16 +183,22 @@ class Store:
 
 
 def run_verifier(
-    *arguments: str | Path, env: dict[str, str] | None = None
+    *arguments: str | Path, env: dict[str, str] | None = None, pass_fds: Collection[int] = ()
 ) -> subprocess.CompletedProcess[str]:
     """The package's own copy: a store's could be anything, if a stranger's file names it."""
     return subprocess.run(
-        [verifier_path(), *arguments], capture_output=True, text=True, check=False, env=env or {}
+        [verifier_path(), *arguments],
+        capture_output=True,
+        text=True,
+        check=False,
+        env=env or {},
+        pass_fds=pass_fds,
     )
 
 
-def check_seal(path: Path, name: Path) -> None:
+def check_seal(file: Path | StagedFile, name: Path) -> None:
     """Checks a hardened file as its next start will. `name` is what to call it."""
-    if (check := run_verifier("check", path.absolute())).returncode:
+    path, descriptors = (file, []) if isinstance(file, Path) else (file.path, [file.descriptor])
+    if (check := run_verifier("check", path.absolute(), pass_fds=descriptors)).returncode:
         cause, _, remedy = check.stderr.strip().partition("; ")
         raise AscError(f"{name}: {cause}", remedy)

@@ -1,7 +1,6 @@
 """Where a template goes, without losing one that somebody has worked on."""
 
-import os
-from itertools import count
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from policygen.document import Document
 from policygen.errors import AscError
 from policygen.rules.holes import Hole
 from policygen.rules.template import template_text
-from rewriter.files import replace_file, write_failure
+from rewriter.files import numbered_name, replace_file, rewrite_text, write_failure
 
 
 class TemplateWrittenError(AscError):
@@ -31,19 +30,21 @@ def write_template(
 ) -> TemplateWrittenError:
     template = output.with_name(f"{output.name}.template.yaml")
     is_moved = template.absolute().parent != meta.path.absolute().parent
-    content = template_text(meta, holes, program.name, is_moved).encode()
+    text = template_text(meta, holes, program.name, is_moved)
     backup = None
     try:
         # As the meta-policy itself, it only gains entries.
         if (
             template.exists()
             and not template.samefile(meta.path)
-            and template.read_bytes() != content
+            and template.read_bytes() != text.encode()
         ):
-            names = (template.with_name(f"{template.name}.~{n}~") for n in count(1))
-            backup = next(name for name in names if not os.path.lexists(name))
-            replace_file(backup, template.read_bytes(), 0o644)
+            backup = numbered_name(template)
+            replace_file(backup, template.read_bytes(), stat.S_IMODE(template.stat().st_mode))
     except OSError as error:
         raise write_failure(template, error) from error
-    replace_file(template, content, 0o644)
+    if template.exists() and template.samefile(meta.path):
+        rewrite_text(template, text)
+    else:
+        replace_file(template, text.encode(), 0o644)
     return TemplateWrittenError(program, template, len(holes), backup)

@@ -16,6 +16,7 @@ from asc.output import FILE, printable, warn
 from policygen.errors import AscError
 from rewriter.membership import is_encrypted
 from rewriter.native import tandem_path
+from rewriter.outputs import check_replaceable, has_mark
 from rewriter.places import default_store
 
 REPORT_VERSION = 1
@@ -107,12 +108,20 @@ def _leave_streams_to_program() -> None:
             os.dup2(nothing.fileno(), stream.fileno())
 
 
+def _clear_report(path: Path) -> None:
+    """An earlier report must not pass for this run's. A pipe or a terminal has nothing to lose."""
+    if path.is_file():
+        is_report = has_mark(b"{", b'"version": ', b'"calls": ', b'"status": ')
+        check_replaceable(path, "report of asc's", is_report, "--report")
+    path.write_text("")
+
+
 def run_engine(
     options: Sequence[str], words: Sequence[str], live: str = "old", report: Path | None = None
 ) -> bool:
     """Returns whether there was no deviation. One is shown at once, while the live side goes on."""
     if report:
-        report.write_text("")
+        _clear_report(report)
     reading, writing = os.pipe()
     os.set_inheritable(writing, True)
     command = [

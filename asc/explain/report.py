@@ -14,9 +14,9 @@ from asc.explain.verdicts import CAVEAT, Finding, assess
 from asc.explain.ways import Chains, Way, all_ways
 from asc.output import printable
 from asc.summary import counted, site_count
-from policygen.errors import AscError
 from rewriter.files import replace_file
 from rewriter.hardened import Hardened
+from rewriter.outputs import check_replaceable, has_mark
 
 _GRAVITY = ("code", "system", "network", "processes", "files")
 
@@ -59,17 +59,8 @@ def render(hardened: Hardened, report: dict[str, Any]) -> str:
     )
 
 
-def _check_replaceable(path: Path) -> None:
-    """With its two names swapped, the command would otherwise destroy a program."""
-    if path.exists() and not path.is_file():
-        raise AscError(f"{path} is not a regular file", "name a file for the report")
-    if path.exists():
-        with path.open("rb") as stream:
-            if stream.read(4) == b"\x7fELF":
-                raise AscError(f"{path} is a program", "name another file for the report")
-
-
 def write_report(path: Path, hardened: Hardened, report: dict[str, Any]) -> None:
-    _check_replaceable(path)
+    is_report = has_mark(b"<!DOCTYPE html>", b": system call policy</title>")
+    check_replaceable(path, "report of asc's", is_report, "--html")
     os.umask(umask := os.umask(0))
     replace_file(path, render(hardened, report).encode(), 0o666 & ~umask)

@@ -17,6 +17,7 @@ from asc.modelling.machine import Machine
 sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != "pygal"]
 
 MEMORY_MISS_RATE = 1e-5
+TITLE = "Execution time, protected over plain"
 _DECADES, _POINTS_PER_DECADE = 5, 8
 _WIDTH, _PANEL_HEIGHT = 720, 380
 _SVG = "http://www.w3.org/2000/svg"
@@ -81,7 +82,7 @@ def _decades(first: int, last: int) -> list[dict[str, object]]:
 def draw(machines: Sequence[Machine]) -> bytes:
     lines = curves(machines)
     panels = (
-        _panel("Execution time, protected over plain", lambda costs: costs.slowdown, lines),
+        _panel(TITLE, lambda costs: costs.slowdown, lines),
         _panel("The same without the disk", lambda costs: costs.workload_ratio, lines),
     )
     ElementTree.register_namespace("", _SVG)

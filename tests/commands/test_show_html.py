@@ -111,7 +111,7 @@ def test_it_never_replaces_a_program(lab, hardened):
     before = hardened.read_bytes()
     (lab / "link").symlink_to(hardened)
     for output in (hardened, "link"):
-        assert_one_line(lab.asc("show", "--html", output, hardened), 1, "is a program")
+        assert_one_line(lab.asc("show", "--html", output, hardened), 1, "is no report")
     assert hardened.read_bytes() == before
 
 

@@ -72,7 +72,7 @@ def test_foreign_lines_bring_a_warning(lab):
         (FETCH, "--page-size 3000", "power of two"),
         (FETCH, "--fast-memory 1K", "fast memory can't have 1024"),
         (FETCH, "--memory 0", "main memory can't have 0"),
-        (FETCH, "--figure trace", "is no .svg file"),
+        (FETCH, "--figure trace", "is no figure"),
         (FETCH, "--figure absent/figure.svg", "create its folder"),
         (FETCH, "--native-time 1 --program trace", "not an ELF file"),
         (FETCH, "--native-time 1 --program /bin/true", "never reaches the entry point"),

@@ -1,0 +1,91 @@
+"""No command loses a file by writing its own, or leaves a temporary one for good."""
+
+import os
+import signal
+
+import pytest
+
+from rewriter.files import remove_leftovers, scratch_folder, staged
+from tests.support import ASC, assert_one_line, need
+
+HELLO = 'int main(void) { SAY("hello"); }'
+# Each command, with somebody's file that resembles its output.
+COMMANDS = {
+    "install -o out app": "-----BEGIN PGP SIGNATURE-----\n",
+    "install --unsealed -o out app": "#!/bin/sh\n",
+    "show --html out app.asc": "<!DOCTYPE html>\n<title>Home</title>\n",
+    "record -o out -- ./app": "asc-trace notes\n",
+    "tandem --report out ./app ./app": '{\n  "version": 1\n}\n',
+    "model --figure out": "<svg></svg>\n",
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_an_output_replaces_only_its_own_kind(lab, command):
+    lab.pair(HELLO)
+    output = lab.write("out", COMMANDS[command])
+    assert_one_line(lab.asc(*command.split()), 1, "out exists, and is no ")
+    assert output.read_text() == COMMANDS[command]
+
+    output.write_text("")
+    for _ in range(2):
+        os.utime(output, (0, 0))
+        lab.check(ASC, *command.split())
+        assert (output.stat().st_size > 0, output.stat().st_mtime > 0) == (True, True)
+
+
+def test_the_default_output_spares_a_signature_and_a_dangling_link(lab):
+    program, output = lab.compile(HELLO), lab.write("app.asc", "signature")
+    assert_one_line(lab.asc("install", program), 1, "is no hardened program", "-o")
+    assert output.read_text() == "signature"
+    output.unlink()
+    output.symlink_to("unmounted/file")
+    assert_one_line(lab.asc("install", program), 1, "not a regular file")
+
+
+def test_the_backup_of_a_private_template_is_private(lab):
+    program = lab.compile("int main(int count, char **words) { return open(words[1], 0); }")
+    template = lab.write("app.asc.template.yaml", "# mine\n")
+    template.chmod(0o600)
+    assert lab.asc("install", "--meta", lab.meta("require: {open: [path]}"), program).status == 3
+    backup = lab / f"{template.name}.~1~"
+    assert (backup.read_text(), backup.stat().st_mode & 0o777) == ("# mine\n", 0o600)
+
+
+def leftovers(lab):
+    return sorted(lab.folder.rglob(".asc-*"))
+
+
+def test_a_killed_install_leaves_nothing_for_good(lab):
+    program = lab.use_own_store().compile(HELLO)
+
+    def kill_at(call):
+        killer = [need("strace"), "-o/dev/null", f"-einject={call}:signal=KILL"]
+        assert lab.run(*killer, ASC, "install", program).status == -signal.SIGKILL
+
+    lab.harden(program)
+    kill_at("fsync")
+    assert leftovers(lab) == []
+    kill_at("rename")
+    assert len(leftovers(lab)) == 1
+    lab.harden(program)
+    assert leftovers(lab) == []
+
+
+def test_only_abandoned_files_are_leftovers(lab):
+    lab.pair(HELLO)[1].rename(lab / ".asc-x_3kq9zb")
+    lab.write(".asc-staged-0123456789abcdef/store/key", "")
+    settings = lab.write(".asc-settings", "mine")
+    with staged(lab / "new", b"", 0o600) as file, scratch_folder(lab.folder) as folder:
+        in_use = [file.named(), folder, settings]
+        remove_leftovers(lab.folder)
+        assert leftovers(lab) == sorted(in_use)
+    assert leftovers(lab) == [settings]
+
+
+def test_a_file_system_without_unnamed_files(lab):
+    program, folder = lab.compile(HELLO), lab.workspace()
+    like_nfs = [need("strace"), "-olog", "-P", folder, "-einject=openat:error=EOPNOTSUPP:when=2"]
+    lab.check(*like_nfs, ASC, "install", "-o", folder / "out", program)
+    assert "O_TMPFILE, 0600) = -1 EOPNOTSUPP" in (lab / "log").read_text()
+    assert (lab.check(folder / "out"), os.listdir(folder)) == ("hello\n", ["out"])
