@@ -1,4 +1,4 @@
-"""postmark with a scan at each close, as in the Speck paper."""
+"""postmark with a scan at each close, as in the Speck paper, and a program with many threads."""
 
 import random
 import subprocess
@@ -55,7 +55,7 @@ def postmark(shop: Workshop) -> Iterator[Comparison]:
     def compare(scanner: str, check: str) -> Comparison:
         _, sequential, speculative = measure(check, 1000)
         subject = f"postmark under {scanner}, two workers against sequential"
-        return Comparison(subject, _UNIT, sequential, speculative, "≥ 1.7")
+        return Comparison(subject, _UNIT, sequential, speculative)
 
     signatures = _signatures()
     _compile_for_yara(shop.folder, signatures)
@@ -67,3 +67,24 @@ def postmark(shop: Workshop) -> Iterator[Comparison]:
     for pace, measured in zip(("sequential", "two workers"), both, strict=True):
         subject = f"postmark with an empty check, {pace}, against the original"
         yield Comparison(subject, _UNIT, original, measured)
+
+
+def _milliseconds(program: Path, spool: Path, count: int, use: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([program, str(count), use], cwd=spool, check=True)
+    return 1000 * (time.perf_counter() - start)
+
+
+def threads(shop: Workshop) -> Iterator[Comparison]:
+    """The baseline is audit mode, which has the tracer and nothing for it to check."""
+    (spool := shop.folder / "spool").mkdir()
+    program = shop.compile("many_threads")
+    check = f'{{check: command, run: {shop.compile("empty_check")}, path: "{spool}/*"}}'
+    traced = shop.harden(program, "--mode", "audit")
+    _, checked = shop.pair(program, program.name, f"checks: [{check}]")
+    for count in (800, 3000):
+        for use in ("write", "read"):
+            runs = (partial(_milliseconds, p, spool, count, use) for p in (traced, checked))
+            subject = f"{count:,} threads {use} a file each, against the plain tracer"
+            baseline, measured = interleave(_ROUNDS, *runs)
+            yield Comparison(subject, "ms", baseline, measured)

@@ -28,6 +28,7 @@ _BENCHMARKS = {
     "events": recording.events,
     "pointers": recording.servers,
     "checks": checks.postmark,
+    "threads": checks.threads,
     "secret": epochs.secret,
     "taint": epochs.taint,
     "taint-log": epochs.taint_log,

@@ -13,11 +13,14 @@ void schedule_resume(struct task *task, int signal);
 bool schedule_hold_siblings(struct task *task);
 void schedule_release_siblings(struct task *task);
 
-/* Queues a task that is stopped at a call. */
+/*
+ * Queues a stopped task. If a hook has set its `is_blocked`, it waits behind its blocked siblings,
+ * so that condition must end without their help.
+ */
 void schedule_defer(struct task *task);
 /* For a task that has stopped again, or has gone, although we never resumed it. */
 void schedule_forget(struct task *task);
-/* Offers each queued task to `try_call`, which returns false to keep it queued. */
+/* Offers `try_call` each task that may be able to go on. It returns false to keep it queued. */
 void schedule_run_deferred(bool (*try_call)(struct task *));
 
 static inline bool schedule_is_held(const struct task *task) {

@@ -1,8 +1,12 @@
 /* The threads that the tracer follows, by thread id. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "image.h"
 #include "restart.h"
+
+TAILQ_HEAD(task_queue, task);
 
 /* Tasks that share their descriptors or their working folder: as a rule, a process's threads. */
 struct group {
@@ -11,6 +15,8 @@ struct group {
     struct bindings *bindings;       /* the deep rules that apply, or NULL */
     struct speculation *speculation; /* once it has made a call that concerns checks */
     struct view *view;               /* in a recording or a replay */
+    struct task_queue blocked;       /* deferred members that wait for a known condition */
+    TAILQ_ENTRY(group) blocked_link;
 };
 
 struct task {
@@ -27,6 +33,9 @@ struct task {
         TASK_ABSENT,   /* exiting or under job control, so it stops again before it does anything */
     } activity;
     enum { AT_CALL, AT_RETURN, AT_END } place; /* where it has been deferred, or is ending */
+    bool (*is_blocked)(const struct task *);   /* while true, asking the hooks again is in vain */
+    struct task_queue *queue;                  /* that it is deferred in, or NULL */
+    TAILQ_ENTRY(task) queue_link;
     int parked_signal;
     int last_status; /* from waitpid, once it has gone */
     bool has_run;
@@ -44,7 +53,7 @@ struct task {
     struct course *course;   /* if its epochs are replayed, or NULL */
     struct epoch *epoch;     /* that a clone replays, until it is killed */
     void *strand;            /* a recorder's or a follower's notes, or NULL */
-    struct task *next, *next_member, *next_deferred;
+    struct task *next, *next_member;
 };
 
 struct task *task_find(int tid);

@@ -15,6 +15,12 @@
 #include "schedule.h"
 #include "tracee.h"
 
+/*
+ * A change runs ahead only while all other threads stand still. With more threads than this,
+ * stopping them for each change costs more than waiting for the verdicts.
+ */
+#define MAX_THREADS_TO_HOLD 32
+
 static bool is_concerned(const struct group *group, const struct asc_call *call) {
     FOR_EACH_BINDING (binding, group)
         if (asc_concerns_checks(binding_table(binding)->header, call))
@@ -61,9 +67,23 @@ static bool ends_image(const struct asc_call *call) {
            asc_operation_of(call->number)->family == ASC_FAMILY_EXEC;
 }
 
+static bool is_draining(const struct task *task) {
+    return task->group->speculation->is_draining;
+}
+
+static bool lacks_room(const struct task *task) {
+    return !scans_have_room(task->group);
+}
+
+/* Tells the scheduler what the thread waits for. */
+static void block(struct task *task) {
+    task->is_blocked = is_draining(task) ? is_draining : lacks_room;
+}
+
 static enum gate shut(struct task *task) {
     if (!task->keeps_siblings)
         schedule_release_siblings(task);
+    block(task);
     return GATE_SHUT;
 }
 
@@ -72,9 +92,16 @@ static enum gate wait_for_verdicts(struct task *task) {
     return shut(task);
 }
 
+static bool has_few_threads(const struct group *group) {
+    const struct task *member = group->members;
+    for (size_t count = 0; member && count < MAX_THREADS_TO_HOLD; count++)
+        member = member->next_member;
+    return !member;
+}
+
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
     enum effect effect = speculation_of(task)->is_draining ? FINAL : effect_at_a_glance(task, call);
-    if (effect != UNCERTAIN ||
+    if (effect != UNCERTAIN || !has_few_threads(task->group) ||
         !(speculation_of(task)->inquiries->owner->policy.header->flags & ASC_FLAG_SPECULATES))
         return effect == HARMLESS ? GATE_OPEN : wait_for_verdicts(task);
     if (!schedule_hold_siblings(task))
@@ -212,10 +239,12 @@ bool checks_let_go_on(struct task *task) {
         return may_end(task);
     struct venture *venture = venture_of(task);
     struct speculation *speculation = speculation_of(task);
-    if (venture->input >= 0 && !speculation->has_failed && !scan_input(task, venture->input))
-        return false;
-    venture->input = -1;
-    return !speculation->is_draining;
+    if (venture->input < 0 || speculation->has_failed || scan_input(task, venture->input))
+        venture->input = -1;
+    if (venture->input < 0 && !speculation->is_draining)
+        return true;
+    block(task);
+    return false;
 }
 
 void checks_born(struct task *parent, struct task *child) {

@@ -23,7 +23,7 @@ bool scans_opens(const struct group *group) {
     return false;
 }
 
-static bool has_room(const struct group *group) {
+bool scans_have_room(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (binding->image->pool && pool_is_full(binding->image->pool))
             return false;
@@ -166,7 +166,7 @@ static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
     if (!identify(task, &candidate) || !is_wanted(task->group, &candidate) ||
         holds_no_data(candidate.file))
         return NOT_WANTED;
-    if (!has_room(task->group))
+    if (!scans_have_room(task->group))
         return NO_ROOM;
     FOR_EACH_BINDING (binding, task->group)
         if ((candidate.job.checks = checks_for(binding, &candidate)) &&

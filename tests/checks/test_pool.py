@@ -20,6 +20,7 @@ from tests.support import (
     assert_one_line,
     eventually,
     has_ended,
+    need,
     processor_time,
     status_field,
 )
@@ -51,6 +52,22 @@ def test_they_work_side_by_side_and_the_queue_is_bounded(clerks):
         assert (len(office.seen()), len(os.listdir(office / "spool"))) == (3, QUEUE_LENGTH + 1)
         assert office.finish(process).out == "ack\n"
     assert len(office.seen()) == 100
+
+
+@pytest.mark.usefixtures("root")
+def test_the_tracers_work_for_a_thread_does_not_grow_with_their_number(clerks, clerk):
+    def requests_for_each(threads):
+        office = Office(clerks)
+        with office.start(clerk, "say|ready", "await", f"crowd|{threads}", "say|ack") as process:
+            assert process.stdout.readline() == "ready\n"
+            tracer, calls = tracer_of(process), office.top / "calls"
+            with clerks.start(need("strace"), "-e", "ptrace", "-o", calls, f"-p{tracer}") as strace:
+                assert "attached" in strace.stderr.readline()
+                assert office.finish(process).out == "ack\n"
+        assert len(office.seen()) == threads
+        return calls.read_text().count("ptrace(") / threads
+
+    assert 0 < requests_for_each(240) < 1.5 * requests_for_each(40)
 
 
 def test_a_long_run_of_changes_waits_instead_of_growing(office, clerk):

@@ -45,6 +45,27 @@ static void *write_late(void *content) {
     return NULL;
 }
 
+static pthread_barrier_t barrier;
+
+static void *deliver(void *number) {
+    char name[32];
+    snprintf(name, sizeof name, "spool/%ld", (long)number);
+    pthread_barrier_wait(&barrier);
+    put(name, "wct", "mail");
+    pthread_barrier_wait(&barrier);
+    return NULL;
+}
+
+/* All threads are alive while any of them writes its file. */
+static void crowd(long count) {
+    pthread_t threads[count];
+    pthread_barrier_init(&barrier, NULL, count);
+    for (long i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, deliver, (void *)i);
+    for (long i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void on_descriptor(const char *verb, int *slot, char *second, char *third) {
     if (IS("open"))
         close(*slot), *slot = open(second, flags_for(third), 0644);
@@ -132,6 +153,8 @@ static int step(char *verb, char *first, char *second, char *third) {
         pthread_create(&threads[thread_count++], NULL, keep_writing, first);
     else if (IS("latecomer"))
         pthread_create(&threads[thread_count++], NULL, write_late, first);
+    else if (IS("crowd"))
+        crowd(atol(first));
     else if (IS("chdir"))
         chdir(first);
     else if (IS("hide"))
