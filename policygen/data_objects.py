@@ -15,6 +15,7 @@ from policygen.facts import Target
 from policygen.partition import Partition
 
 _WORD = 8
+_TABLE_ALIGNMENT = 16  # The ABI gives it to arrays of that size, and gcc to structures too.
 _CONSTANTS, _VARIABLES, _PLAIN_CONSTANTS = ".data.rel.ro", ".data", ".rodata"
 _CLASS_TYPE_INFO = ("__class_type_info", "__si_class_type_info", "__vmi_class_type_info")
 _TYPE_INFO_VTABLES = tuple(f"_ZTVN10__cxxabiv1{len(name)}{name}E@" for name in _CLASS_TYPE_INFO)
@@ -58,12 +59,42 @@ class _Cutter:
         # The exports that the file itself is seen to reach by name.
         self.bound = {a for name in imports for a in linkage.exports.get(name, {}).values()}
 
-    def glibcs(self) -> Iterator[range]:
-        for section in (_extent(self._elf, name) for name in known_libraries.GLIBC_TABLE_SECTIONS):
-            starts = {*_within(self._names, section), *self._linkage.exported_data}
-            alignment = known_libraries.GLIBC_TABLE_ALIGNMENT
-            cuts = sorted(a for a in starts if a in section and a % alignment == 0)
-            yield from (range(a, b) for a, b in pairwise([section.start, *cuts, section.stop]))
+    def _pooled_pointers(self) -> set[int]:
+        """gcc stores several pointers at once by loading each from a pool of constants.
+
+        glibc's tables of functions are static, so a compiler folds any direct read of those.
+        """
+        loaded = (sweep.references.vector_loads for sweep in self._partition.sweeps)
+        return {a for a in set().union(*loaded) if a in self._constants and self._is_function(a)}
+
+    def glibc_tables(self) -> Iterator[range]:
+        """Each begins at an address that something names, and has a shape from glibc's source."""
+        pooled = self._pooled_pointers()
+        yield from (range(address, address + _WORD) for address in pooled)
+        for name, shape in known_libraries.GLIBC_TABLES.items():
+            section = _extent(self._elf, name)
+            words = section[::_WORD]
+            letters = "".join("?" if word in pooled else self._letter_for(word) for word in words)
+            names = _within(self._names, section)
+            for earlier, start in zip([None, *names], names, strict=False):
+                table = shape.match(letters, words.index(start)) if start in words else None
+                if table and not self._may_be_a_member(start, earlier):
+                    yield range(start, start + _WORD * len(table[0]))
+
+    def _may_be_a_member(self, address: int, earlier_name: int | None) -> bool:
+        """Whether the address may lie inside an object that begins at the name before it.
+
+        A table is aligned, and an object that held no pointer would not be in these sections.
+        """
+        if earlier_name is None:
+            return False
+        has_pointer = any(word in self._pointers for word in range(earlier_name, address))
+        return address % _TABLE_ALIGNMENT != 0 or not has_pointer
+
+    def _letter_for(self, address: int) -> str:
+        if address in self._pointers:
+            return "f" if self._is_function(address) else "d"
+        return "0" if self._is_zero(address) else "?"
 
     def exported(self) -> Iterator[range]:
         """Another file may define these in their place, so their own library reaches them by name.
@@ -139,7 +170,7 @@ class DataObjects:
         self._offset_tables: dict[int, set[int]] = {}
         aliased: list[int] = []  # their library may use them under a hidden name
         if cuts and linkage.dependencies.soname == known_libraries.GLIBC:
-            self._extents = _disjoint(_Cutter(elf, linkage, partition).glibcs())
+            self._extents = _disjoint(_Cutter(elf, linkage, partition).glibc_tables())
         elif cuts:
             cutter = _Cutter(elf, linkage, partition)
             exported = list(cutter.exported())

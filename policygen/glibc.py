@@ -108,6 +108,8 @@ GATES = (
         mentioning=landmarks.LOADER_STEPS,
         opened_by_landmarks=(landmarks.NSS_LOADER, landmarks.GCONV_LOADER, *landmarks.LIBC_HELPERS),
     ),
+    # From 2.38 on, every stream's functions are in one table, and this one waits for a child.
+    Gate(("_IO_proc_open", "popen"), re.compile("_IO_proc_close")),
     # Each thread that ends takes back the RPC services that it has offered.
     Gate(("svc_register",), re.compile("svc_unregister")),
 )

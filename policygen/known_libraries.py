@@ -1,15 +1,26 @@
 """Facts about system libraries that hold by their source, and that no binary can show."""
 
+import re
 from dataclasses import dataclass
 
 from policygen.facts import Facts
 from policygen.x86_64.operations import Access
 
 GLIBC = "libc.so.6"
-# In these sections of glibc, an address with this alignment that anything names begins an object.
-# Elsewhere it may be the middle of an array. The tests hold this against glibc's debug symbols.
-GLIBC_TABLE_SECTIONS = (".data.rel.ro", "__libc_IO_vtables", "__libc_subfreeres")
-GLIBC_TABLE_ALIGNMENT = 32
+# The shapes of glibc's tables of functions, by section. Each letter is a word: `f` points to a
+# function, `d` to data, and `0` is zero. A pointer outside these shapes always counts, so an
+# unfamiliar layout loosens a policy. The tests hold the matches against glibc's debug symbols.
+_OPERATIONS = "(?<!f)f{3,}"  # `tryfunc`, and the operations of each RPC transport
+_ARGP = "df0000d"
+_STREAM_JUMPS = "00[f0]{19}"
+# From glibc 2.38 on, all streams' tables form one array. It stays whole, because a compiler may
+# compute one element's address from another's.
+_ALL_STREAM_JUMPS = f"00f{{19}}({_STREAM_JUMPS})+"
+GLIBC_TABLES = {
+    ".data.rel.ro": re.compile(f"{_OPERATIONS}|{_ARGP}|{_ALL_STREAM_JUMPS}"),
+    "__libc_IO_vtables": re.compile(_STREAM_JUMPS),
+    "__libc_subfreeres": re.compile("^f+$"),
+}
 
 _LIBCAP = "libcap.so.2"
 

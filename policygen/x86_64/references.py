@@ -19,6 +19,10 @@ _IMMEDIATES = {
     Code.ADD_RAX_IMM32: 1,
     Code.PUSHQ_IMM32: 0,
 }
+# The ways to put one word into a vector register.
+_VECTOR_LOADS = frozenset(
+    (Mnemonic.MOVQ, Mnemonic.VMOVQ, Mnemonic.MOVHPS, Mnemonic.VMOVHPS, Mnemonic.VPINSRQ)
+)
 _JUMPS = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.CONDITIONAL_BRANCH)
 
 
@@ -30,6 +34,7 @@ class References:
     jumps_through: set[int] = field(default_factory=set)
     pointers: set[int] = field(default_factory=set)  # addresses computed as values
     accesses: set[int] = field(default_factory=set)  # addresses read or written
+    vector_loads: set[int] = field(default_factory=set)  # those of the accesses
     returns: bool = False
     computed_jump: bool = False
     computed_call: bool = False
@@ -91,6 +96,8 @@ def collect_references(instructions: Iterable[Instruction], elf: ElfFile) -> Ref
                 found.pointers.add(address)
             else:
                 found.accesses.add(address)
+                if instruction.mnemonic in _VECTOR_LOADS:
+                    found.vector_loads.add(address)
         if lowest is not None and (operand := _IMMEDIATES.get(instruction.code)) is not None:
             found.pointers.add(instruction.immediate(operand))
     return found

@@ -1,5 +1,7 @@
 """What glibc does only on request is in the policy of the programs that make that request."""
 
+import os
+
 import pytest
 
 from policygen import name_services
@@ -32,6 +34,7 @@ CALLS = {
     "fchdir": (SPAWN, 'posix_spawn_file_actions_addfchdir_np(&actions, open("/", O_PATH))'),
     "close_range": (SPAWN, "posix_spawn_file_actions_addclosefrom_np(&actions, 3)"),
     "sendmmsg": ("CHECK(getpwuid(0)); ASK;", 'CHECK(gethostbyname("localhost"))'),
+    "wait4": ('fclose(fopen("out", "w")); ASK;', 'CHECK(!fclose(popen(":", "r")))'),
     "clock_getres": ("ASK;", "clock_getres(CLOCK_PROCESS_CPUTIME_ID, NULL)"),
 }
 LOADS = {
@@ -56,6 +59,12 @@ def test_a_call_comes_with_its_feature(derive, call):
     for asks in (False, True):
         derived = derive(program(body.replace("ASK", request * asks)), meta="name_services: []")
         assert (call in derived.calls) == asks
+
+
+def test_an_empty_program_cant_create_or_change_files(derive):
+    derived = derive(program(""))
+    assert not derived.calls & {"mkdir", "unlink", "rename", "socket", "execve", "clock_nanosleep"}
+    assert not any(flags & (os.O_ACCMODE | os.O_CREAT) for flags in derived.values("openat", 2))
 
 
 def maps_code(derived):
