@@ -25,7 +25,6 @@ _PROBES = {
         "allow the seccomp call, in a kernel with CONFIG_SECCOMP_FILTER",
     ),
     "ptrace": ("ptrace works, for programs that need the tracer", "allow the ptrace call"),
-    "openat2": ("openat2 works, for path rules", "allow that call, in Linux 5.6 or later"),
     "landlock": ("Landlock works, for `paths: landlock`", "use Linux 5.19 or later, with it on"),
     "userfaultfd": ("userfaultfd works, for --resident-pages", "allow it, in Linux 5.11 or later"),
 }
@@ -44,8 +43,6 @@ _DROP_IN = """\
 #SystemCallFilter=userfaultfd
 # An encrypted program locks its code and read-only data, so a large one needs more than 8M:
 #LimitMEMLOCK=64M
-# Path rules need openat2, so a unit that has them can't set this to yes:
-#RestrictSUIDSGID=no
 # The log and the digest cache.
 ReadWritePaths=-{store}
 # If the unit limits its capabilities and the service changes user by itself, the tracer needs:

@@ -1,9 +1,12 @@
 #include "enforce.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
 
 #include "checks/checks.h"
 #include "deep/deep.h"
+#include "deep/pin.h"
 #include "epochs/epochs.h"
 #include "filter.h"
 #include "hello.h"
@@ -34,6 +37,18 @@ static enum next_step answer(const struct task *task, int error) {
     return GO_ON;
 }
 
+/* libseccomp and others learn which flags the kernel knows from calls that can add no filter. */
+static bool is_seccomp_probe(const struct asc_call *call) {
+    uint32_t operation = (uint32_t)call->arguments[0];
+    return call->number == ASC_NR_seccomp && operation <= SECCOMP_GET_NOTIF_SIZES &&
+           (operation != SECCOMP_SET_MODE_FILTER || !call->arguments[2]);
+}
+
+/* We ask in the task's place, since it may have mapped a filter at address zero. */
+static int error_of_probe(const struct asc_call *call) {
+    return syscall(SYS_seccomp, call->arguments[0], call->arguments[1], NULL) < 0 ? errno : 0;
+}
+
 /* The checks come first, since the deep rules can't take a step back. */
 static enum next_step run(struct task *task, const struct asc_call *call) {
     enum gate gate = checks_called(task, call);
@@ -52,6 +67,10 @@ bool enforce_site(struct task *task, const struct asc_call *call, uint32_t filte
         return recording_answer(task, call), false;
     struct refusal refusal = {.call = restart_origin(&task->restart, call)};
     refusal.violation = judge(task, &refusal.call);
+    if (refusal.violation == ASC_VIOLATES_ESCAPE && is_seccomp_probe(call)) {
+        answer(task, error_of_probe(call));
+        return false;
+    }
     /* A filter of the program's own asked for a tracer, and the original has none. */
     if (refusal.violation == ASC_UNAVAILABLE ||
         (refusal.violation == ASC_ALLOWED && filter_data != ASC_FILTER_MARK))
@@ -119,11 +138,12 @@ static bool may_go_on(struct task *task) {
 static bool take_news(void) {
     paging_take_news();
     bool has_news = epochs_take_news();
+    has_news |= pins_release_sleepers();
     return checks_take_news() || has_news;
 }
 
 static bool expects_news(void) {
-    return paging_is_active() || checks_expect_news() || epochs_expect_news();
+    return paging_is_active() || checks_expect_news() || epochs_expect_news() || pins_may_block();
 }
 
 static int on_signal(struct task *task, int signal) {

@@ -22,6 +22,12 @@ int64_t injection_make(struct injection *injection, struct asc_call call);
 #define injection_call(injection, call_number, ...)                                                \
     injection_make(injection, (struct asc_call){.arguments = {__VA_ARGS__}, .number = call_number})
 void injection_end(struct injection *injection);
+/* The same at a call's return. If a signal has interrupted that call, it is still restarted. */
+void injection_end_at_return(struct injection *injection);
+
+/* These begin at the seccomp stop of `call` and end at it again, with no handler run in between. */
+void injection_interrupt_call(struct injection *injection, int tid, const struct asc_call *call);
+void injection_resume_call(struct injection *injection, const struct asc_call *call);
 
 /* Takes a resumed thread's next stop from the loop, and returns its code. Zero if it is ending. */
 int await_stop(int tid);

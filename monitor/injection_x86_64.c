@@ -86,3 +86,32 @@ void injection_end(struct injection *injection) {
     if (injection->was_told_to_stop && !has_been_continued(tid))
         kill(tid, SIGSTOP);
 }
+
+void injection_end_at_return(struct injection *injection) {
+    injection_end(injection);
+    /* The kernel acts on such a code only on its way to a signal or a trap, which may be gone. */
+    if (is_restart_code((int64_t)injection->registers.rax))
+        ptrace(PTRACE_INTERRUPT, injection->tid, NULL, NULL);
+}
+
+void injection_interrupt_call(struct injection *injection, int tid, const struct asc_call *call) {
+    injection_begin(injection, tid, call->site);
+    tracee_answer(tid, 0);
+}
+
+void injection_resume_call(struct injection *injection, const struct asc_call *call) {
+    int tid = injection->tid, stop = 0;
+    if (is_at_exit_stop(tid))
+        return;
+    tracee_make_call(tid, call);
+    while (ptrace(PTRACE_CONT, tid, NULL, 0) == 0 && (stop = await_stop(tid)) &&
+           (stop == SIGSTOP || stop >> 8 == PTRACE_EVENT_STOP))
+        injection->was_told_to_stop |= stop == SIGSTOP;
+
+    struct asc_call request;
+    uint32_t filter_data;
+    if (tracee_read_request(tid, &request, &filter_data) && asc_equal(&request, call, sizeof *call))
+        injection_end(injection);
+    else if (stop) /* The program has put other code at the site. */
+        kill(tid, SIGKILL);
+}

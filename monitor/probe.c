@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
-#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -58,11 +57,6 @@ static bool try_landlock(void) {
     return version > 1;
 }
 
-static bool try_openat2(void) {
-    return syscall(SYS_openat2, AT_FDCWD, "/", &(struct open_how){.flags = O_PATH},
-                   sizeof(struct open_how)) >= 0;
-}
-
 static bool try_userfaultfd(void) {
     int faults = userfault_create();
     return faults >= 0 && userfault_enable(faults);
@@ -71,7 +65,7 @@ static bool try_userfaultfd(void) {
 int probe_main(void) {
     int proc = outcome_of(try_proc), seccomp = outcome_of(try_seccomp);
     printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, outcome_of(try_ptrace));
-    printf("openat2 %d\nlandlock %d\n", outcome_of(try_openat2), outcome_of(try_landlock));
+    printf("landlock %d\n", outcome_of(try_landlock));
     printf("userfaultfd %d\n", outcome_of(try_userfaultfd));
     return EXIT_SUCCESS;
 }

@@ -101,6 +101,11 @@ class ClauseKind(IntEnum):
     NETWORK = 3
 
 
+# A clause's flags, which only Landlock rules have.
+CLAUSE_FLAG_EXPLICIT = 1  # the meta-policy names it, so a start reports if it is missing
+CLAUSE_FLAG_LISTS = 2  # a directory that may be listed, without its files
+
+
 class Occasion(IntFlag):
     OPEN = 1
     CLOSE = 2
@@ -270,7 +275,7 @@ class Clause(Record):
         ("prefix_bits", c_uint32),
         ("first_port", c_uint32),
         ("last_port", c_uint32),
-        ("reserved", c_uint32),
+        ("flags", c_uint32),
     )
 
 

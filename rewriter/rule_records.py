@@ -63,6 +63,9 @@ class RuleRecords:
             first_span=self._first_spans[clause.callers],
             span_count=len(clause.callers),
         )
+        if for_landlock:
+            record.flags |= stored.CLAUSE_FLAG_EXPLICIT * clause.is_explicit
+            record.flags |= stored.CLAUSE_FLAG_LISTS * clause.only_lists
         match clause.target:
             case str(pattern):
                 record.kind, record.text = ClauseKind.PATTERN, self._strings.add(pattern)

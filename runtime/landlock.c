@@ -4,7 +4,7 @@
 
 #include <linux/fcntl.h>
 #include <linux/landlock.h>
-#include <linux/openat2.h>
+#include <linux/limits.h>
 #include <linux/stat.h>
 
 #include "table.h"
@@ -26,33 +26,85 @@
 #define OF_ONE_FILE (FS(READ_FILE) | FS(WRITE_FILE) | FS_TRUNCATE | FS(EXECUTE))
 
 #define USE_THE_TRACER "install the program with `paths: exact`"
+#define INSTALL_AGAIN "run asc-install on the original again"
+#define LAPSED " so its Landlock rule is left out and the program can't use it"
 
 struct ruleset {
     long fd;
     uint64_t handled;
 };
 
-static void add_rule(const struct ruleset *ruleset, long fd, uint64_t rights, bool is_subtree) {
-    struct stat status;
-    /* What is gone, or has become a folder since the install, gets nothing. */
-    if (fd >= 0 && SYSCALL(fstat, fd, &status) == 0 && (is_subtree || !S_ISDIR(status.st_mode))) {
-        rights &= ruleset->handled & (S_ISDIR(status.st_mode) ? ~0ull : OF_ONE_FILE);
-        struct landlock_path_beneath_attr rule = {rights, (int32_t)fd};
-        SYSCALL(landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule);
+static void add_rule(const struct ruleset *ruleset, long fd, uint64_t rights) {
+    struct landlock_path_beneath_attr rule = {rights & ruleset->handled, (int32_t)fd};
+    long result = SYSCALL(landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule);
+    /* Landlock takes no rule for a pipe or a socket, and restricts neither. */
+    if (result < 0 && result != -EBADFD && rule.allowed_access)
+        refuse("", "the kernel refused a Landlock rule", result, USE_THE_TRACER);
+}
+
+/*
+ * The install has resolved every symlink that it trusts, except the kernel's own in /proc. This
+ * goes name by name, because a service's filter may refuse openat2. It stops at the first symlink,
+ * and returns a descriptor of that.
+ */
+static long open_without_symlinks(const char *path, struct stat *status) {
+    int flags = O_PATH | O_CLOEXEC | (starts_with(path, "/proc/") ? 0 : O_NOFOLLOW);
+    for (long directory = AT_FDCWD;;) {
+        /* The first name keeps its slash. */
+        char name[1 + NAME_MAX + 1];
+        size_t length = 0;
+        do
+            name[length++] = *path++;
+        while (*path && *path != '/' && length < sizeof name - 1);
+        name[length] = '\0';
+
+        long fd = *path && *path != '/' ? -ENAMETOOLONG : SYSCALL(openat, directory, name, flags);
+        if (directory >= 0)
+            close_unseen(directory);
+        if (fd < 0 || SYSCALL(fstat, fd, status) < 0 || S_ISLNK(status->st_mode) || !*path++)
+            return fd;
+        directory = fd;
     }
-    close_unseen(fd);
+}
+
+static uint64_t rights_of(const struct asc_clause *clause) {
+    if (clause->flags & ASC_CLAUSE_FLAG_LISTS)
+        return FS(READ_DIR);
+    /* What libc needs is to open a file, and not to make or remove one. */
+    uint64_t writing = clause->families == ASC_FAMILY_OPEN ? FS(WRITE_FILE) | FS_TRUNCATE : WRITING;
+    return (clause->access & ASC_ACCESS_READ ? READING : 0) |
+           (clause->access & ASC_ACCESS_WRITE ? writing : 0) |
+           (clause->access & ASC_ACCESS_EXECUTE ? FS(EXECUTE) | FS(READ_FILE) : 0);
 }
 
 static void add_allowance(const struct ruleset *ruleset, const struct asc_clause *clause,
                           const char *path) {
-    /* The install has resolved every symlink that it trusts. */
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = starts_with(path, "/proc/self/") ? 0 : RESOLVE_NO_SYMLINKS};
-    uint64_t rights = (clause->access & ASC_ACCESS_READ ? READING : 0) |
-                      (clause->access & ASC_ACCESS_WRITE ? WRITING : 0) |
-                      (clause->access & ASC_ACCESS_EXECUTE ? FS(EXECUTE) | FS(READ_FILE) : 0);
-    add_rule(ruleset, SYSCALL(openat2, AT_FDCWD, path, &how, sizeof how), rights,
-             clause->access & ASC_ACCESS_SUBTREE);
+    struct stat status = {0};
+    long fd = open_without_symlinks(path, &status);
+    if (fd < 0) {
+        /* Many files that libc or a constant names are absent, or closed to this user. */
+        bool is_out_of_reach = fd == -ENOENT || fd == -ENOTDIR || fd == -EACCES;
+        if (!is_out_of_reach || clause->flags & ASC_CLAUSE_FLAG_EXPLICIT)
+            warn(path, " can't be opened," LAPSED, fd, "make it available before the start");
+        return;
+    }
+    bool takes_directory =
+        clause->access & ASC_ACCESS_SUBTREE || clause->flags & ASC_CLAUSE_FLAG_LISTS;
+    if (S_ISLNK(status.st_mode))
+        warn(path, " now leads through a symlink," LAPSED, 0, INSTALL_AGAIN);
+    else if (S_ISDIR(status.st_mode) && !takes_directory)
+        warn(path, " is now a directory," LAPSED, 0, INSTALL_AGAIN);
+    else
+        add_rule(ruleset, fd, rights_of(clause) & (S_ISDIR(status.st_mode) ? ~0ull : OF_ONE_FILE));
+    close_unseen(fd);
+}
+
+/* For asc's own files, whose absence the program doesn't notice. */
+static void add_own_rule(const struct ruleset *ruleset, long fd, uint64_t rights) {
+    if (fd >= 0) {
+        add_rule(ruleset, fd, rights);
+        close_unseen(fd);
+    }
 }
 
 static struct ruleset create_ruleset(uint32_t families, long version) {
@@ -64,8 +116,10 @@ static struct ruleset create_ruleset(uint32_t families, long version) {
         attributes.handled_access_fs &= ~FS_TRUNCATE;
     struct ruleset ruleset = {SYSCALL(landlock_create_ruleset, &attributes, sizeof attributes),
                               attributes.handled_access_fs};
+    if (ruleset.fd < 0)
+        refuse("", "the kernel refused a Landlock ruleset", ruleset.fd, USE_THE_TRACER);
     if (!(families & ASC_FAMILY_OPEN))
-        add_rule(&ruleset, SYSCALL(open, "/", O_PATH | O_CLOEXEC), FS_REFER, true);
+        add_own_rule(&ruleset, SYSCALL(open, "/", O_PATH | O_CLOEXEC), FS_REFER);
     return ruleset;
 }
 
@@ -91,7 +145,7 @@ void enter_landlock(const char *log) {
         refuse("", "this program needs Landlock, as in Linux 5.19 or later", version,
                "run `asc doctor`, or " USE_THE_TRACER);
     if (asc_table_parse(&table, own_table(), preamble.table_size))
-        refuse("", "the program's table is damaged", 0, "run asc-install on the original again");
+        refuse("", "the program's table is damaged", 0, INSTALL_AGAIN);
 
     struct ruleset ruleset = create_ruleset(table.header->landlocked, version);
     for (uint32_t i = 0; i < table.header->allowance_count; i++) {
@@ -100,8 +154,8 @@ void enter_landlock(const char *log) {
             add_allowance(&ruleset, clause, table.strings + clause->literal);
     }
     if (log)
-        add_rule(&ruleset, SYSCALL(open, log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE),
-                 FS(WRITE_FILE), false);
+        add_own_rule(&ruleset, SYSCALL(open, log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE),
+                     FS(WRITE_FILE));
     restrict_self(ruleset.fd, version);
     close_unseen(ruleset.fd);
 }

@@ -1,7 +1,7 @@
 #include "runtime.h"
 #include "text.h"
 
-void refuse(const char *subject, const char *cause, long result, const char *remedy) {
+void warn(const char *subject, const char *cause, long result, const char *remedy) {
     char buffer[2 * ASC_MESSAGE_SIZE];
     struct asc_text line = ASC_TEXT(buffer);
     asc_put(&line, "asc: ");
@@ -16,6 +16,10 @@ void refuse(const char *subject, const char *cause, long result, const char *rem
     asc_put(&line, remedy);
     asc_end_line(&line);
     SYSCALL(write, 2, line.bytes, line.length);
+}
+
+void refuse(const char *subject, const char *cause, long result, const char *remedy) {
+    warn(subject, cause, result, remedy);
     SYSCALL(exit_group, ASC_NOT_ADMITTED);
     __builtin_trap();
 }

@@ -30,7 +30,9 @@ static inline bool starts_with(const char *string, const char *prefix) {
 /* Returns the program's own entry point once the policy is in force, or never. */
 uintptr_t admit(uintptr_t *initial_stack);
 
-/* Ends the process with ASC_NOT_ADMITTED and "asc: <subject><cause> (errno N); <remedy>". */
+/* Writes "asc: <subject><cause> (errno N); <remedy>" to standard error. */
+void warn(const char *subject, const char *cause, long result, const char *remedy);
+/* Does that, and ends the process with ASC_NOT_ADMITTED. */
 _Noreturn void refuse(const char *subject, const char *cause, long result, const char *remedy);
 /* The same with what a verifier has said. Only a tracer may have failed to say anything. */
 _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]);

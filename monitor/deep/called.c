@@ -150,8 +150,17 @@ static enum next_step run_redirected(struct task *task, struct request *request)
     errand->is_redirected = true;
     errand->has_other_route = plan.has_other_route;
     errand->may_be_outdated = request->operation->family == ASC_FAMILY_OPEN;
+    errand->uses_openat2 = errand->may_be_outdated && !plan.avoids_openat2;
     errand->stage = RUNNING;
-    tracee_replace_call(task->tid, &replacement);
+    if (plan.pin.directory) {
+        error = pin_open(&errand->pin, task, request, plan.pin);
+        replacement.arguments[0] = (uint64_t)errand->pin.fd;
+    }
+    /* That error meets the same second thoughts at the return as the kernel's would. */
+    if (error)
+        tracee_answer(task->tid, -error);
+    else
+        tracee_replace_call(task->tid, &replacement);
     return REPORT_RETURN;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings.h"
+#include "pin.h"
 #include "window.h"
 
 /* What a call will do to one binding's state if it succeeds. */
@@ -18,11 +19,12 @@ struct errand {
     bool is_repeating;
     unsigned probed; /* a bit for each operand */
     unsigned attempts;
-    bool takes_routes;
+    bool takes_routes, avoids_openat2;
 
     /* While it runs. */
     struct slot slot;
-    bool is_redirected, has_other_route, may_be_outdated;
+    struct pin pin;
+    bool is_redirected, has_other_route, may_be_outdated, uses_openat2;
     bool moves_names, needs_still_names;
     char *socket_path;
     struct progress progress[MAX_BINDINGS];

@@ -33,6 +33,7 @@ enum next_step deep_set_up_window(struct task *task, const struct asc_call *call
 }
 
 static void end_errand(struct errand *errand) {
+    pin_forget(&errand->pin);
     slot_release(&errand->slot);
     names_release(errand);
     errand->stage = IDLE;
@@ -44,12 +45,20 @@ static bool repeat(struct task *task) {
     return false;
 }
 
-static bool should_repeat(struct errand *errand, int64_t result) {
+static bool should_repeat(struct task *task, int64_t result) {
+    struct errand *errand = task->errand;
+    /* A filter may refuse openat2 with either error, but EPERM can also be the file's own. */
+    if (errand->uses_openat2 && errand->call.number != ASC_NR_openat2 &&
+        (result == -ENOSYS || result == -EPERM)) {
+        task->image->window->lacks_openat2 |= result == -ENOSYS;
+        return errand->avoids_openat2 = true;
+    }
     if (result == -EACCES && errand->has_other_route && !errand->takes_routes)
         return errand->takes_routes = true;
     /* The path was free of symlinks and led somewhere, so it has changed since. */
-    return (result == -ELOOP || result == -ENOENT) && errand->may_be_outdated &&
-           ++errand->attempts < MAX_ATTEMPTS;
+    bool has_changed =
+        result == -ELOOP || result == -ENOENT || (result == -ENOTDIR && !errand->uses_openat2);
+    return has_changed && errand->may_be_outdated && ++errand->attempts < MAX_ATTEMPTS;
 }
 
 /* sendmsg ran in its place. */
@@ -68,6 +77,7 @@ bool deep_returned(struct task *task) {
     /* A task that has been killed is taken to have succeeded, for the sake of its siblings. */
     int64_t result = tracee_read_state(task->tid, &state) ? state.result : 0;
     unsigned stage = errand->stage;
+    pin_close(&errand->pin, task->tid, errand->call.site);
     end_errand(errand);
 
     if (stage == SETTING_UP) {
@@ -77,7 +87,7 @@ bool deep_returned(struct task *task) {
         return false;
     }
     if (stage == PROBING ? result != -EACCES && result != -ELOOP
-                         : errand->is_redirected && should_repeat(errand, result))
+                         : errand->is_redirected && should_repeat(task, result))
         return repeat(task);
     if (stage == RUNNING)
         states_settle(task->group, errand, result);

@@ -1,5 +1,5 @@
 /*
- * Only openat2 can be told to follow no symlink. For the other calls, no task of the tree may
+ * Only an open can be made to follow no symlink. For the other calls, no task of the tree may
  * rename or link anything between the check of a path and the call's return.
  */
 #pragma once

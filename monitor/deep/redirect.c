@@ -36,9 +36,9 @@ static char *choose_path(struct redirection *plan, const struct request *request
                          struct subject *subject, const struct task *task) {
     struct destination *destination = &subject->destination;
     mode_t type = destination->type;
-    /* Opening a FIFO or a device may wait for a task that we hold up. */
+    /* It could wait for a task that we hold up. */
     bool may_block =
-        request->operation->family == ASC_FAMILY_OPEN && (S_ISFIFO(type) || S_ISCHR(type));
+        request->operation->family == ASC_FAMILY_OPEN && may_block_when_opened(destination);
     bool has_route = has_safe_route(destination);
     if (needs_route(request, subject) ||
         (task->errand->takes_routes && has_route && !S_ISFIFO(type))) {
@@ -54,8 +54,27 @@ static char *choose_path(struct redirection *plan, const struct request *request
     return destination->name;
 }
 
+/* Such a link has been checked, and the kernel must follow it. */
+static bool goes_through_proc(const struct subject *subject, const char *path) {
+    return path == subject->destination.route && subject->destination.route_has_link;
+}
+
+/* O_NOFOLLOW covers the last name, so only a directory before that needs a pin. */
+static bool needs_pin(const struct subject *subject, const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash && slash != path && !goes_through_proc(subject, path);
+}
+
+static bool must_be_directory(const struct destination *destination) {
+    return destination->ends_in_slash || destination->final_dots;
+}
+
 int redirect_plan(struct redirection *plan, struct request *request, const struct task *task) {
-    *plan = (struct redirection){0};
+    /* The program's own openat2 has to fail where the original's would. */
+    *plan = (struct redirection){
+        .avoids_openat2 = request->operation->family == ASC_FAMILY_OPEN &&
+                          request->call.number != ASC_NR_openat2 &&
+                          (task->image->window->lacks_openat2 || task->errand->avoids_openat2)};
     for (size_t i = 0; i < request->count; i++) {
         struct subject *subject = &request->subjects[i];
         const struct destination *destination = &subject->destination;
@@ -77,7 +96,9 @@ int redirect_plan(struct redirection *plan, struct request *request, const struc
         char *path = choose_path(plan, request, subject, task);
         if (!path)
             return EPERM;
-        if ((destination->ends_in_slash || destination->final_dots) && strcmp(path, "/") != 0)
+        if (plan->avoids_openat2)
+            plan->needs_still_siblings |= needs_pin(subject, path);
+        else if (must_be_directory(destination) && strcmp(path, "/") != 0)
             strcat(path, "/");
         if (is_socket_call(request) && strlen(path) > LONGEST_SOCKET_PATH)
             return ENAMETOOLONG;
@@ -86,19 +107,45 @@ int redirect_plan(struct redirection *plan, struct request *request, const struc
     return 0;
 }
 
+static uint64_t put_string(struct slot *slot, const char *string) {
+    return slot_put(slot, string, strlen(string) + 1);
+}
+
 static void redirect_opening(struct request *request, const char *path, struct slot *slot,
                              struct asc_call *call) {
     const struct subject *subject = &request->subjects[0];
     struct open_how how = request->how;
-    if (subject->is_path) {
-        bool has_link = path == subject->destination.route && subject->destination.route_has_link;
-        how.resolve = has_link ? 0 : RESOLVE_NO_SYMLINKS;
-    }
+    if (subject->is_path)
+        how.resolve = goes_through_proc(subject, path) ? 0 : RESOLVE_NO_SYMLINKS;
     call->number = ASC_NR_openat2;
     call->arguments[0] = (uint64_t)subject->viewpoint.folder;
-    call->arguments[1] = slot_put(slot, path, strlen(path) + 1);
+    call->arguments[1] = put_string(slot, path);
     call->arguments[2] = slot_put(slot, &how, sizeof how);
     call->arguments[3] = sizeof how;
+}
+
+static void redirect_plain_opening(struct redirection *plan, const struct request *request,
+                                   struct slot *slot, struct asc_call *call) {
+    const struct subject *subject = &request->subjects[0];
+    const char *path = plan->paths[0];
+    uint64_t flags = request->how.flags;
+    if (!goes_through_proc(subject, path))
+        flags |= O_NOFOLLOW;
+    /* A final slash would outrank O_NOFOLLOW. */
+    if (must_be_directory(&subject->destination) && !(flags & O_CREAT))
+        flags |= O_DIRECTORY;
+    if (needs_pin(subject, path)) {
+        const char *slash = strrchr(path, '/');
+        SCOPED_MEMORY char *directory = copy_string(path);
+        directory[slash - path] = '\0';
+        plan->pin = (struct pin_paths){put_string(slot, directory), put_string(slot, ".")};
+        path = slash + 1;
+    }
+    call->number = ASC_NR_openat;
+    call->arguments[0] = (uint64_t)subject->viewpoint.folder;
+    call->arguments[1] = put_string(slot, path);
+    call->arguments[2] = flags;
+    call->arguments[3] = request->how.mode;
 }
 
 static void redirect_address(struct request *request, const char *path, struct slot *slot,
@@ -123,7 +170,7 @@ static void redirect_address(struct request *request, const char *path, struct s
         call->number = ASC_NR_sendmsg, arguments[1] = arguments[2];
 }
 
-bool redirect_apply(const struct redirection *plan, struct request *request, struct window *window,
+bool redirect_apply(struct redirection *plan, struct request *request, struct window *window,
                     struct slot *slot, struct asc_call *replacement) {
     size_t size = sizeof request->address + sizeof request->message + sizeof request->how;
     for (size_t i = 0; i < request->count; i++)
@@ -132,7 +179,9 @@ bool redirect_apply(const struct redirection *plan, struct request *request, str
         return false;
 
     *replacement = request->call;
-    if (request->operation->family == ASC_FAMILY_OPEN)
+    if (plan->avoids_openat2)
+        redirect_plain_opening(plan, request, slot, replacement);
+    else if (request->operation->family == ASC_FAMILY_OPEN)
         redirect_opening(request, plan->paths[0], slot, replacement);
     else if (is_socket_call(request))
         redirect_address(request, plan->paths[0], slot, replacement);
@@ -140,6 +189,6 @@ bool redirect_apply(const struct redirection *plan, struct request *request, str
         for (size_t i = 0; i < request->count; i++)
             if (plan->paths[i])
                 replacement->arguments[request->subjects[i].operand->position] =
-                    slot_put(slot, plan->paths[i], strlen(plan->paths[i]) + 1);
+                    put_string(slot, plan->paths[i]);
     return true;
 }

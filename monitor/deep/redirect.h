@@ -12,10 +12,12 @@ struct redirection {
     bool needs_still_siblings;           /* some path depends on a descriptor or the folder */
     bool needs_still_names;              /* the kernel would follow a symlink that appeared on it */
     bool has_other_route; /* to try if the task may not search its way from the root */
+    bool avoids_openat2;
+    struct pin_paths pin; /* set once it is applied, if the call must go through a pin */
 };
 
 /* Returns zero, or an errno value: EPERM if there is no safe way to the object. */
 int redirect_plan(struct redirection *plan, struct request *request, const struct task *task);
 /* False while the window is full. */
-bool redirect_apply(const struct redirection *plan, struct request *request, struct window *window,
+bool redirect_apply(struct redirection *plan, struct request *request, struct window *window,
                     struct slot *slot, struct asc_call *replacement);

@@ -48,6 +48,11 @@ struct destination {
     char links[PATH_MAX]; /* the symlinks on the way, each ended by a NUL */
 };
 
+/* Opening a FIFO or a device may wait for another task. */
+static inline bool may_block_when_opened(const struct destination *destination) {
+    return S_ISFIFO(destination->type) || S_ISCHR(destination->type);
+}
+
 /* Both return zero or an errno value: EPERM if the task is closed to us. */
 int walk_path(struct destination *destination, const struct viewpoint *viewpoint, const char *path);
 /* To the viewpoint's `folder` itself, which may be any open file. */

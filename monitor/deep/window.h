@@ -21,6 +21,7 @@ struct window {
     int fd;       /* the task's */
     struct asc_file_identity file;
     bool is_mapped;
+    bool lacks_openat2; /* as a call of one of its tasks has shown */
     char *bytes;
     bool taken[WINDOW_SIZE / WINDOW_UNIT];
 };

@@ -36,7 +36,9 @@ class Allowances:
         targets = [found for target in entry.targets for found in self._resolve(target, entry.line)]
         if targets and isinstance(targets[0], str) and entry.families & self._landlocked:
             landlock.check_expressible(targets[0], entry.line)
-        clause = Clause(None, str(entry.line), entry.families, entry.access, callers)
+        clause = Clause(
+            None, str(entry.line), entry.families, entry.access, callers, is_explicit=True
+        )
         patterns = [target for target in targets if isinstance(target, str)]
         shown = entry.written
         if patterns and patterns[0] != shown.removeprefix("unix:"):
@@ -128,6 +130,8 @@ class Allowances:
         if not clause.families & self._restricted or (not targets and kind != "allow"):
             return
         for target in targets:
+            if clause.families & self._landlocked and landlock.is_symlink(str(target)):
+                continue
             whole = Access.SUBTREE if isinstance(target, str) and is_subtree(target) else NO_ACCESS
             self.clauses.append(replace(clause, target=target, access=clause.access | whole))
         if len(self.clauses) > MAX_ALLOWANCES:

@@ -30,6 +30,8 @@ class Clause:
     families: Family = NO_FAMILY
     access: Access = NO_ACCESS
     callers: tuple[Span, ...] = ()  # empty for any
+    is_explicit: bool = False  # an entry of the meta-policy
+    only_lists: bool = False  # to Landlock, a directory otherwise includes its files
 
 
 @dataclass(frozen=True)

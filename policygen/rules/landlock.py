@@ -22,6 +22,12 @@ def landlock_path(pattern: str) -> str | None:
     return literal(pattern.removesuffix(f"/{ANY_NAMES}") or "/")
 
 
+def is_symlink(pattern: str) -> bool:
+    """Landlock sees only the file behind a link, and that has a rule of its own."""
+    path = landlock_path(pattern) or ""
+    return os.path.islink(path) and not path.startswith("/proc/")
+
+
 def landlocked_families(meta: MetaPolicy) -> Family:
     if not meta.landlock:
         return NO_FAMILY

@@ -119,3 +119,23 @@ def test_a_constant_that_it_cannot_express_is_a_hole(lab):
     assert f"{lab / 'log'}, which Landlock can't express" in lab.warnings
     lab.write("log", "")
     lab.check(lab.harden(program, meta))
+
+
+def test_a_rule_that_a_start_cannot_apply_is_reported(lab):
+    meta = 'paths: landlock\nallow: [{call: open, path: ["$LAB/a/b/**", "$LAB/file", "$LAB/link"]}]'
+    lab.write("a/b/file", ""), lab.write("file", ""), lab.write("secret/b/file", "")
+    (lab / "link").symlink_to("app.c")
+    original, hardened = lab.pair(READER, meta=meta)
+    for name in ("a/b/file", "file", "link"):
+        lab.same(original, hardened, name)
+
+    (lab / "a").rename(lab / "old"), (lab / "file").unlink()
+    result = lab.run(hardened, "link")
+    assert (result.status, result.err.count("can't be opened, so its Landlock rule")) == (0, 2)
+
+    (lab / "a").symlink_to("secret"), (lab / "file").mkdir()
+    lab.check(original, "a/b/file")
+    result = lab.run(hardened, "a/b/file")
+    assert result.status == 1
+    assert f"asc: {lab / 'a/b'} now leads through a symlink" in result.err
+    assert f"asc: {lab / 'file'} is now a directory" in result.err
