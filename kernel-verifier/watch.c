@@ -32,6 +32,25 @@ static bool is_always_bypass(const struct asc_header *header, uint32_t number) {
     return header->flags & ASC_FLAG_GUARDED && number == ASC_UNHOOKED;
 }
 
+/* Programs test for a call by making it with an argument that leaves it nothing to act on. */
+static bool is_probe(const struct asc_call *call) {
+    switch (call->number) {
+    case ASC_NR_setns:
+    case ASC_NR_pidfd_getfd:
+    case ASC_NR_process_madvise:
+    case ASC_NR_open_by_handle_at:
+    case ASC_NR_fsconfig:
+    case ASC_NR_fsmount:
+        /* Other negative descriptors have meanings, such as AT_FDCWD and PIDFD_SELF. */
+        return (int32_t)call->arguments[0] == -1;
+    case ASC_NR_mount_setattr:     /* the size of the attributes */
+    case ASC_NR_process_vm_writev: /* the number of ranges to write */
+        return call->arguments[4] == 0;
+    default:
+        return false;
+    }
+}
+
 bool asc_is_always_watched(const struct asc_header *header, uint32_t number) {
     return header->flags & ASC_FLAG_EPOCHS || asc_has_number(header->tracked, number) ||
            is_always_bypass(header, number) ||
@@ -86,5 +105,5 @@ bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call)
             call->arguments[watch->length] > ASC_WINDOW_START - start)
             return true;
     }
-    return is_always_bypass(header, call->number);
+    return is_always_bypass(header, call->number) && !is_probe(call);
 }
