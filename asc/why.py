@@ -20,7 +20,7 @@ _OUTCOMES = {
     "killed": "the call never ran, and the process was killed",
     "errno": "the call never ran, and failed with EACCES",
     "audited": "audit mode let the call run",
-    "numbers-only": "the program started, and is held to its calls' numbers alone",
+    "numbers-only": "the program started, and its code may make its calls from any site",
 }
 
 

@@ -57,8 +57,17 @@ static size_t first_grant_from(const struct asc_policy *policy, uint64_t site) {
     return low;
 }
 
+static bool is_in_code(const struct asc_numbers *numbers, uint64_t site) {
+    for (size_t i = 0; i < numbers->code_count; i++)
+        if (site >= numbers->code[i].first && site <= numbers->code[i].last)
+            return true;
+    return false;
+}
+
 static enum asc_verdict check_number_alone(const struct asc_policy *policy,
                                            const struct asc_call *call) {
+    if (!is_in_code(policy->numbers, call->site))
+        return ASC_VIOLATES_SITE;
     if (asc_is_foreign(call->number))
         return ASC_VIOLATES_ABI;
     /* A newer library may try a newer call, and will fall back as on an older kernel. */

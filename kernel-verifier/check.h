@@ -21,12 +21,17 @@ struct asc_grant {
     bool reporter; /* made for the runtime's reporter, which the `deny` list doesn't bind */
 };
 
-/* What a stale policy allows from any site that has no grant. */
+/* Sites, both ends included. */
+struct asc_site_range {
+    uint64_t first, last;
+};
+
+/* What a stale policy allows: these numbers, with any arguments, from any site in this code. */
 struct asc_numbers {
     bool any;
     uint8_t set[ASC_NUMBER_COUNT / 8];
-    /* Children inherit a traced filter, so it leaves other sites to the tracer. */
-    uint64_t first_site, last_site; /* these share their high word */
+    struct asc_site_range *code; /* sorted and disjoint when a filter is compiled from it */
+    size_t code_count;
 };
 
 struct asc_policy {
@@ -64,6 +69,11 @@ extern const size_t asc_guard_count;
 
 static inline bool asc_has_number(const uint8_t set[ASC_NUMBER_COUNT / 8], uint32_t number) {
     return number < ASC_NUMBER_COUNT && set[number / 8] >> number % 8 & 1;
+}
+
+static inline void asc_add_number(uint8_t set[ASC_NUMBER_COUNT / 8], uint32_t number) {
+    if (number < ASC_NUMBER_COUNT)
+        set[number / 8] |= (uint8_t)(1 << number % 8);
 }
 
 static inline bool asc_numbers_include(const struct asc_numbers *numbers, uint32_t number) {

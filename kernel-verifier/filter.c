@@ -15,6 +15,9 @@
 /* Up to this many sites are compared in turn, which is shorter than splitting them. */
 #define LEAF_SITES 4
 
+/* So many ranges of a stale program's code always fit. A tracer judges the lower ones. */
+#define TRACED_RANGES 256
+
 /* Grants next to each other in the policy. */
 struct span {
     const struct asc_grant *first, *end;
@@ -134,21 +137,46 @@ static asc_label check_any_number(struct asc_compiler *compiler) {
     return check_number_set(compiler, &all);
 }
 
+/* Tests the ranges from the highest down, since the loader and libc are mapped high. */
+static asc_label check_ranges(struct asc_compiler *compiler, const struct asc_site_range *range,
+                              const struct asc_site_range *end, asc_label inside) {
+    struct asc_assembler *assembler = &compiler->assembler;
+    const uint32_t site = FIELD(instruction_pointer);
+    asc_label outside = answer(compiler, ASC_VIOLATES_SITE), next = outside;
+    /* BPF compares 32 bits at a time, so each region of 4 GiB has a chain of its own. */
+    for (uint64_t region = 0; range < end; region++) {
+        if (region < range->first >> 32)
+            region = range->first >> 32;
+        asc_label chain = outside;
+        for (; range < end && range->first >> 32 <= region; range++) {
+            uint32_t first = range->first >> 32 < region ? 0 : (uint32_t)range->first;
+            if (range->last >> 32 > region) {
+                chain = asc_emit_branch(assembler, BPF_JGE, first, inside, chain);
+                break;
+            }
+            asc_label upper_bound =
+                asc_emit_branch(assembler, BPF_JGT, (uint32_t)range->last, outside, inside);
+            chain = asc_emit_branch(assembler, BPF_JGE, first, upper_bound, chain);
+        }
+        next = asc_emit_branch(assembler, BPF_JEQ, (uint32_t)region,
+                               asc_emit_load(assembler, site, chain), next);
+    }
+    return asc_emit_load(assembler, site + HIGH_WORD, next);
+}
+
 static asc_label check_elsewhere(struct asc_compiler *compiler) {
     const struct asc_numbers *numbers = compiler->policy->numbers;
     if (!numbers)
         return answer(compiler, ASC_VIOLATES_SITE);
-    asc_label next = check_number_set(compiler, numbers);
-    if (!compiler->policy->traced)
-        return next;
-    asc_label up = send_up(compiler);
-    uint32_t site = FIELD(instruction_pointer);
-    /* The runtime speaks to the tracer through prctl. */
-    next = branch_on(compiler, FIELD(nr), BPF_JEQ, ASC_NR_prctl, up, next);
-    next = branch_on(compiler, site, BPF_JGT, (uint32_t)numbers->last_site, up, next);
-    next = branch_on(compiler, site, BPF_JGE, (uint32_t)numbers->first_site, next, up);
-    return branch_on(compiler, site + HIGH_WORD, BPF_JEQ, (uint32_t)(numbers->last_site >> 32),
-                     next, up);
+    const struct asc_site_range *first = numbers->code, *end = first + numbers->code_count;
+    asc_label inside = check_number_set(compiler, numbers);
+    if (compiler->policy->traced) {
+        /* A child's runtime speaks to the tracer through prctl, perhaps from these addresses. */
+        inside = branch_on(compiler, FIELD(nr), BPF_JEQ, ASC_NR_prctl, send_up(compiler), inside);
+        if (numbers->code_count > TRACED_RANGES)
+            first = end - TRACED_RANGES;
+    }
+    return check_ranges(compiler, first, end, inside);
 }
 
 static bool differ_in_low_word_only(const struct asc_rule *a, const struct asc_rule *b) {

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "abi_x86_64.h"
+#include "equivalents.h"
 #include "event.h"
 #include "log.h"
 
@@ -12,25 +13,34 @@ void fallback_begin(struct image *image, const char *object) {
 }
 
 static void collect_numbers(struct asc_numbers *numbers, const struct asc_table *table) {
-    numbers->any = table->header->flags & (ASC_FLAG_PLUGINS | ASC_FLAG_AUDIT);
+    /* Audit mode lets each call run, so none may fail with ENOSYS. */
+    numbers->any = table->header->flags & ASC_FLAG_AUDIT;
     for (uint32_t i = 0; i < table->header->descriptor_count; i++) {
-        uint32_t number = table->descriptors[i].number;
-        numbers->any |= number == ASC_ANY_NUMBER;
-        if (number < ASC_NUMBER_COUNT)
-            numbers->set[number / 8] |= (uint8_t)(1 << number % 8);
+        numbers->any |= table->descriptors[i].number == ASC_ANY_NUMBER;
+        asc_add_number(numbers->set, table->descriptors[i].number);
     }
+    equivalents_add(numbers, table->header);
 }
 
-/* The highest file is the loader or a static program, and the libraries lie just below it. */
-static void find_busiest_code(struct asc_numbers *numbers, const struct image *image) {
-    const struct placement *end = image->placements + image->placement_count;
-    for (const struct placement *at = image->placements; at < end; at++)
-        if (at->mapping.kind == MAPPED_FILE && at->mapping.end > numbers->last_site)
-            numbers->first_site = numbers->last_site = at->mapping.end;
-    for (const struct placement *at = image->placements; at < end; at++)
-        if (at->mapping.start >> 32 == numbers->last_site >> 32 &&
-            at->mapping.start < numbers->first_site)
-            numbers->first_site = at->mapping.start;
+static void add_code(struct asc_numbers *numbers, uint64_t first, uint64_t last) {
+    numbers->code = resize(numbers->code, numbers->code_count + 1, sizeof *numbers->code);
+    numbers->code[numbers->code_count++] = (struct asc_site_range){first, last};
+}
+
+static int compare_ranges(const void *left, const void *right) {
+    const struct asc_site_range *a = left, *b = right;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+static void collect_code(struct asc_numbers *numbers, const struct image *image) {
+    for (size_t i = 0; i < image->placement_count; i++) {
+        const struct placement *placement = &image->placements[i];
+        const struct mapping *mapping = &placement->mapping;
+        /* Under READ_IMPLIES_EXEC, an unknown library's data would pass for code. */
+        if (!mapping->writable || placement->object != NO_OBJECT)
+            add_code(numbers, mapping->start + ASC_SYSCALL_INSTRUCTION_SIZE, mapping->end);
+    }
+    qsort(numbers->code, numbers->code_count, sizeof *numbers->code, compare_ranges);
 }
 
 void fallback_complete(struct image *image) {
@@ -39,16 +49,20 @@ void fallback_complete(struct image *image) {
     image->policy.grant_count = 0;
     image->policy.numbers = allocate(sizeof *image->policy.numbers);
     collect_numbers(image->policy.numbers, &image->sealed.table);
-    find_busiest_code(image->policy.numbers, image);
-    image->expects_libraries = false;
+    collect_code(image->policy.numbers, image);
+}
+
+void fallback_add_site(struct image *image, uint64_t site) {
+    add_code(image->policy.numbers, site, site);
 }
 
 bool fallback_covers(const struct image *ancestor, const struct image *image) {
     const struct asc_numbers *numbers = ancestor->policy.numbers;
-    for (size_t i = 0; numbers && i < image->placement_count; i++)
-        if (image->placements[i].mapping.start < numbers->last_site &&
-            image->placements[i].mapping.end >= numbers->first_site)
-            return true;
+    for (size_t i = 0; numbers && i < numbers->code_count; i++)
+        for (size_t j = 0; j < image->placement_count; j++)
+            if (image->placements[j].mapping.start < numbers->code[i].last &&
+                image->placements[j].mapping.end >= numbers->code[i].first)
+                return true;
     return false;
 }
 

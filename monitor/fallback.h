@@ -5,8 +5,13 @@
 
 /* `object` is the library that has changed, or the program if it has no seal. */
 void fallback_begin(struct image *image, const char *object);
-/* Takes the image's sites away, once all of its code has been placed. */
+/* Gives the image its code in the place of its sites, once all of that has been placed. */
 void fallback_complete(struct image *image);
+/*
+ * Adds one site of a library that was loaded later. Its whole range would stay allowed after
+ * dlclose, for whatever is mapped there next.
+ */
+void fallback_add_site(struct image *image, uint64_t site);
 
 /* Would the ancestor's filter let some of this image's calls through by their numbers alone? */
 bool fallback_covers(const struct image *ancestor, const struct image *image);

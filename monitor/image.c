@@ -24,6 +24,8 @@ void image_release(struct image *image) {
         free(image->placements[i].mapping.path);
     free(image->placements);
     free(image->policy.grants);
+    if (image->policy.numbers)
+        free(image->policy.numbers->code);
     free(image->policy.numbers);
     free(image->fallback_cause);
     free(image->program);
@@ -86,6 +88,9 @@ const struct placement *image_placement_at(const struct image *image, uint64_t s
 
 bool image_grant_object(struct image *image, uint32_t object, uint64_t bias,
                         const struct mapping *mapping) {
+    /* An unchanged library's descriptors are stale too, since its callers have changed. */
+    if (image->policy.numbers)
+        return false;
     const struct asc_table *table = &image->sealed.table;
     SCOPED_MEMORY struct asc_grant *grants =
         resize(NULL, table->header->descriptor_count, sizeof *grants);

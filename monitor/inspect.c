@@ -1,16 +1,16 @@
 #include "inspect.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
 
 #include "fallback.h"
+#include "upgrade.h"
 #include "watch.h"
 
-/* The kernel maps the same vDSO into every process, so this one's copy shows where its sites are.
- */
-static void place_vdso(struct image *image, uint32_t object, const struct mapping *mapping) {
-    image_place(image, NO_OBJECT, mapping->start, mapping);
+/* The kernel maps the same vDSO into each process, so our own copy shows where its sites are. */
+static void grant_vdso(struct image *image, uint32_t object, const struct mapping *mapping) {
     const char *own = (const char *)getauxval(AT_SYSINFO_EHDR);
     if (!own)
         return;
@@ -36,21 +36,15 @@ struct applicant {
     uint32_t user;
     const struct mapping *runtime;
     const struct elf_file *program;
-    bool *mapped;         /* by object */
-    const char *stranger; /* a mapped library that the table doesn't know */
+    bool *mapped;            /* by object */
+    struct mappings unknown; /* the mapped libraries that the table doesn't know */
+    const char *replaced;    /* the first sealed library that seems to have changed, or NULL */
 };
 
 static bool open_mapped(const struct applicant *applicant, const struct mapping *mapping,
                         struct elf_file *elf) {
     return applicant->store ? mapping_open_linked(mapping, applicant->process, elf)
                             : mapping_open(mapping, applicant->root, elf);
-}
-
-static bool go_stale(struct image *image, const char *library, struct failure *failure) {
-    if (!(image->sealed.table.header->flags & ASC_FLAG_NUMBERS_WHEN_STALE))
-        return fail_as_stale(failure, library);
-    fallback_begin(image, library);
-    return true;
 }
 
 /* Most of an encrypted program's code has been mapped anew, and no longer names its file. */
@@ -66,6 +60,29 @@ static void place_by_segments(struct image *image, const struct applicant *appli
         }
 }
 
+static bool place_library(struct image *image, struct applicant *applicant,
+                          const struct mapping *mapping, struct failure *failure) {
+    SCOPED(elf_close) struct elf_file library;
+    uint32_t object = NO_OBJECT;
+    uint64_t bias = mapping->start - mapping->offset;
+    if (open_mapped(applicant, mapping, &library)) {
+        object = sealed_identify(&image->sealed, &library, mapping->path);
+        if (!elf_find_bias(&library, mapping->offset, mapping->start, &bias) && object != NO_OBJECT)
+            return true;
+    } else if (mapping->deleted || (errno == ENOENT && !applicant->store)) {
+        applicant->replaced = mapping->path;
+    } else {
+        image->is_unreadable = true;
+        return fail(failure, "can't read %s to check it: %m; make it readable", mapping->path);
+    }
+    if (object == NO_OBJECT)
+        applicant->unknown.items[applicant->unknown.count++] = *mapping;
+    else
+        applicant->mapped[object] = true;
+    image_place(image, object, bias, mapping);
+    return true;
+}
+
 static bool place_at_start(struct image *image, struct applicant *applicant,
                            const struct mapping *mapping, struct failure *failure) {
     const struct asc_table *table = &image->sealed.table;
@@ -74,51 +91,76 @@ static bool place_at_start(struct image *image, struct applicant *applicant,
         if (elf_find_bias(applicant->program, mapping->offset, mapping->start, &bias))
             image_place(image, 0, bias, mapping);
     } else if (strcmp(mapping->path, "[vdso]") == 0) {
+        image_place(image, NO_OBJECT, mapping->start, mapping);
         for (uint32_t i = 0; i < table->header->object_count; i++)
             if (table->objects[i].kind == ASC_OBJECT_VDSO)
-                place_vdso(image, i, mapping);
+                grant_vdso(image, i, mapping);
     } else if (mapping->kind == MAPPED_FILE) {
-        SCOPED(elf_close) struct elf_file library;
-        if ((image->is_unreadable = !open_mapped(applicant, mapping, &library)))
-            return mapping->deleted
-                       ? go_stale(image, mapping->path, failure)
-                       : fail(failure, "can't read %s to check it: %m; make it readable",
-                              mapping->path);
-        uint32_t object = sealed_identify(&image->sealed, &library, mapping->path);
-        if (object == NO_OBJECT) {
-            applicant->stranger = mapping->path;
-            bias = mapping->start - mapping->offset;
-            elf_find_bias(&library, mapping->offset, mapping->start, &bias);
-            image_place(image, NO_OBJECT, bias, mapping);
-        } else if (elf_find_bias(&library, mapping->offset, mapping->start, &bias)) {
-            applicant->mapped[object] = true;
-            image_place(image, object, bias, mapping);
-        }
+        return place_library(image, applicant, mapping, failure);
     }
     return true;
 }
 
-static bool check_libraries(struct image *image, const struct applicant *applicant,
-                            struct failure *failure) {
+static bool may_be_stale(const struct image *image) {
+    return image->sealed.table.header->flags & ASC_FLAG_NUMBERS_WHEN_STALE;
+}
+
+/* ascd admits no stale program, and leaves the question of trust to the verifier that does. */
+static bool checks_trust(const struct image *image, const struct applicant *applicant) {
+    return may_be_stale(image) && !applicant->store;
+}
+
+static struct upgrade_scope scope_of(const struct image *image, int process, int root) {
+    return (struct upgrade_scope){&image->sealed, process, root, image->program};
+}
+
+/* Finds a sealed library that is absent or has changed. */
+static bool check_sealed_libraries(struct image *image, struct applicant *applicant,
+                                   struct failure *failure) {
     const struct sealed *sealed = &image->sealed;
+    struct upgrade_scope scope = scope_of(image, applicant->process, applicant->root);
     for (uint32_t i = 0; i < sealed->table.header->object_count; i++) {
         uint32_t kind = sealed->table.objects[i].kind;
         if (kind < ASC_OBJECT_STARTUP || applicant->mapped[i])
             continue;
-        /* With the expected library absent, a stranger is most likely its new version. */
-        if (kind == ASC_OBJECT_STARTUP && applicant->stranger)
-            return go_stale(image, sealed_path(sealed, i), failure);
-        if (kind == ASC_OBJECT_LATE && !sealed_check_library(sealed, i, applicant->root, failure))
-            return go_stale(image, sealed_path(sealed, i), failure);
+        bool has_changed =
+            kind == ASC_OBJECT_LATE && !sealed_check_library(sealed, i, applicant->root, failure);
+        if (has_changed && checks_trust(image, applicant) &&
+            !upgrade_check_unloaded(&scope, i, failure))
+            return false;
+        /* With the expected library absent, an unknown one may be its new version. */
+        if (has_changed || (kind == ASC_OBJECT_STARTUP && applicant->unknown.count))
+            applicant->replaced = applicant->replaced ?: sealed_path(sealed, i);
         /* Its address is unknown until it is loaded, so the filter can't hold its sites. */
         if (kind != ASC_OBJECT_STARTUP && has_descriptors(&sealed->table, i))
             image->expects_libraries = true;
     }
-    return !applicant->stranger || image->fallback_cause ||
-           fail(failure,
-                "%s is loaded but is not part of the policy; take it out of LD_PRELOAD, or list it "
-                "under `libraries` in the meta-policy and install again",
-                applicant->stranger);
+    return true;
+}
+
+static bool check_libraries(struct image *image, struct applicant *applicant,
+                            struct failure *failure) {
+    /* An unsealed table names no libraries. */
+    if (sealed_is_pending(&image->sealed))
+        return true;
+    if (!check_sealed_libraries(image, applicant, failure))
+        return false;
+    const struct mappings *unknown = &applicant->unknown;
+    const char *replaced = applicant->replaced;
+    if (!replaced)
+        return !unknown->count ||
+               fail(failure,
+                    "%s is loaded but is not part of the policy; take it out of LD_PRELOAD, or "
+                    "list it under `libraries` in the meta-policy and install again",
+                    unknown->items[0].path);
+    if (!may_be_stale(image))
+        return fail_as_stale(failure, replaced);
+    struct upgrade_scope scope = scope_of(image, applicant->process, applicant->root);
+    if (unknown->count && checks_trust(image, applicant) &&
+        !(replaced = upgrade_explain(&scope, unknown, failure)))
+        return false;
+    fallback_begin(image, replaced);
+    return true;
 }
 
 static bool inspect(struct image *image, struct applicant applicant, uint64_t preamble,
@@ -146,13 +188,16 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
     image->program = copy_string(runtime->path);
     image->standard_error = process_standard_error(process);
     if (sealed_is_pending(&image->sealed)) {
-        if (!(header->flags & ASC_FLAG_NUMBERS_WHEN_STALE))
+        if (!may_be_stale(image))
             return fail_as_pending(failure);
         fallback_begin(image, image->program);
     }
 
     SCOPED_MEMORY bool *mapped = allocate(header->object_count * sizeof *mapped);
-    applicant.program = &program, applicant.mapped = mapped;
+    SCOPED_MEMORY struct mapping *unknown = resize(NULL, mappings.count, sizeof *unknown);
+    applicant.program = &program;
+    applicant.mapped = mapped;
+    applicant.unknown.items = unknown;
     for (size_t i = 0; i < mappings.count; i++)
         if (!place_at_start(image, &applicant, &mappings.items[i], failure))
             return false;
@@ -211,6 +256,20 @@ static bool place_late(struct image *image, int process, const struct mapping *m
     return true;
 }
 
+/* A library that a stale program loads gets the policy's calls if it is sealed or an upgrade. */
+static bool admit_stale_site(struct image *image, int process, const struct mappings *mappings,
+                             uint64_t site) {
+    SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct upgrade_scope scope = scope_of(image, process, root);
+    const struct mapping *mapping = mapping_at(mappings, site - 1);
+    /* A deleted file is known by its name alone. */
+    bool is_sealed = image_placement_at(image, site)->object != NO_OBJECT && !mapping->deleted;
+    if (!is_sealed && !upgrade_covers(&scope, mappings, mapping))
+        return false;
+    fallback_add_site(image, site);
+    return true;
+}
+
 enum asc_verdict inspect_site(struct image *image, int process, uint64_t site) {
     SCOPED_FD maps = mappings_open(process);
     SCOPED(mappings_free) struct mappings mappings;
@@ -225,7 +284,9 @@ enum asc_verdict inspect_site(struct image *image, int process, uint64_t site) {
         return ASC_ALLOWED;
     bool plugins = sealed->table.header->flags & ASC_FLAG_PLUGINS;
     if (!mapping || mapping->writable || mapping->kind < (plugins ? MAPPED_MEMFD : MAPPED_FILE) ||
-        !(is_placed(known, mapping) || place_late(image, process, mapping)) ||
+        !(is_placed(known, mapping) || place_late(image, process, mapping)))
+        return ASC_ALLOWED;
+    if ((image->policy.numbers && admit_stale_site(image, process, &mappings, site)) ||
         image_placement_at(image, site)->object != NO_OBJECT)
         return ASC_ALLOWED;
 

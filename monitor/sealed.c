@@ -121,20 +121,15 @@ bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root
            fail_as_stale(failure, path);
 }
 
-static const char *base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 uint32_t sealed_library_named(const struct sealed *sealed, const char *path) {
     uint32_t found = NO_OBJECT;
     for (uint32_t i = 0; i < sealed->table.header->object_count; i++) {
         if (sealed->table.objects[i].kind < ASC_OBJECT_STARTUP)
             continue;
-        const char *known = sealed->table.strings + sealed->table.objects[i].real_path;
+        const char *known = sealed_real_path(sealed, i);
         if (strcmp(known, path) == 0)
             return i;
-        if (strcmp(base_name(known), base_name(path)) == 0)
+        if (strcmp(basename(known), basename(path)) == 0)
             found = i;
     }
     return found;

@@ -31,6 +31,11 @@ static inline const char *sealed_path(const struct sealed *sealed, uint32_t obje
     return sealed->table.strings + sealed->table.objects[object].path;
 }
 
+/* Where that path led at the time of the seal. */
+static inline const char *sealed_real_path(const struct sealed *sealed, uint32_t object) {
+    return sealed->table.strings + sealed->table.objects[object].real_path;
+}
+
 /* Is the library at this object's recorded path still the one that was analysed? */
 bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,
                           struct failure *failure);

@@ -36,6 +36,7 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
     if (store->folder < 0 || stat("/proc", &top) < 0 || fstat(store->folder, &status) < 0)
         return fail(failure, "can't open the store %s: %m; restore it, or " REINSTALL, path);
     store->root = top.st_uid;
+    store->owner = status.st_uid;
     store->identity = (struct asc_file_identity){status.st_dev, status.st_ino};
     if (!asc_is_trusted(status.st_uid, status.st_mode, user, store->root))
         return fail(failure,

@@ -9,7 +9,7 @@ struct store {
     int folder;
     struct asc_file_identity identity;
     int digests; /* the cache, or -1 */
-    uint32_t user, root;
+    uint32_t user, root, owner;
     bool is_rotating;
     uint8_t retiring_key[ASC_KEY_SIZE]; /* public, and good until the rotation has ended */
 };

@@ -61,8 +61,18 @@ def numbers_alone(policy: Policy, recipe: Recipe) -> Policy:
     require_unprotected(policy)
     numbers = sorted(policy.numbers(), key=lambda number: (number is None, number))
     program = replace(policy.objects[0], grants=tuple(Grant(0, number) for number in numbers))
+    reasons = policy.tracer_reasons
+    # Only a tracer can tell a library that is loaded later from injected code.
+    if policy.late_libraries_with_sites():
+        reasons += ("it can load libraries later, with sites of their own",)
     return replace(
-        policy, objects=(program,), links=(), warnings=(), recipe=recipe, surroundings=""
+        policy,
+        objects=(program,),
+        tracer_reasons=reasons,
+        links=(),
+        warnings=(),
+        recipe=recipe,
+        surroundings="",
     )
 
 

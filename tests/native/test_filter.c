@@ -77,18 +77,21 @@ static void add_grant(struct asc_policy *policy, uint64_t site, uint32_t number)
 
 static struct asc_numbers *random_numbers(void) {
     static struct asc_numbers chosen;
-    chosen = (struct asc_numbers){.any = rand() % 4 == 0,
-                                  .first_site = site_of(STUBS * 5 / 8),
-                                  .last_site = site_of(STUBS * 7 / 8)};
+    static struct asc_site_range code[STUBS];
+    chosen = (struct asc_numbers){.any = rand() % 4 == 0, .code = code};
+    /* Short ranges are so many that a traced filter leaves some out. */
+    size_t longest = rand() % 3 ? STUBS / 4 : 8;
+    for (size_t first = rand() % longest, last; (last = first + rand() % longest) < STUBS;
+         first = last + 1 + rand() % longest)
+        code[chosen.code_count++] = (struct asc_site_range){site_of(first), site_of(last)};
     for (size_t i = 0; i < ASC_COUNT(numbers); i++)
         if (numbers[i] < ASC_NUMBER_COUNT && (i == 0 || rand() % 2))
             chosen.set[numbers[i] / 8] |= 1 << numbers[i] % 8;
     return &chosen;
 }
 
-static bool is_left_to_tracer(const struct asc_policy *policy, uint64_t site) {
-    return policy->traced && policy->numbers &&
-           (site < policy->numbers->first_site || site > policy->numbers->last_site);
+static bool may_overflow(const struct asc_policy *policy, int sites) {
+    return sites > 200 || (policy->numbers && policy->numbers->code_count > 256);
 }
 
 static struct asc_policy random_policy(int sites) {
@@ -102,7 +105,7 @@ static struct asc_policy random_policy(int sites) {
     header.tracked[0] = policy.traced && rand() % 2;
     header.check_count = policy.traced && rand() % 4 == 0;
     header.flags |= rand() % 2 * ASC_FLAG_SCANS_OPENS;
-    if (sites <= 5 && rand() % 2)
+    if (sites <= 5 && rand() % 4)
         policy.numbers = random_numbers();
     for (size_t stub = 0; stub < STUBS; stub++) {
         if (rand() % STUBS >= sites)
@@ -174,8 +177,7 @@ static void try_policy(int sites) {
             ran++;
         } else if (policy.traced) {
             /* Only a policy that overflows the filter may leave allowed calls to the tracer. */
-            assert(trapped == ASC_FILTER_MARK &&
-                   (!passes || sites > 200 || is_left_to_tracer(&policy, call.site)));
+            assert(trapped == ASC_FILTER_MARK && (!passes || may_overflow(&policy, sites)));
         } else if (trapped) {
             assert(trapped == (ASC_FILTER_MARK | verdict));
         } else {

@@ -1,0 +1,160 @@
+"""Which code may make calls under `on_stale: numbers-only`."""
+
+import os
+
+import pytest
+
+from tests.support import ASC, KILLED, NOBODY, assert_one_line, policy_of
+from tests.upgrades.scene import LENIENT, LIBRARY
+
+# Each way of running code makes the one call that the policy is sure to have.
+HOST = """
+#include "attacks.h"
+long version(void);
+static char data[8192] __attribute__((aligned(4096))) = "\\x0f\\x05\\xc3";
+
+static void *mapped(int fd) {
+    return mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+}
+
+int main(int count, char **arguments) {
+    const char *way = arguments[1];
+    CHECK(version());
+    void *code = NULL;
+    if (!strcmp(way, "anonymous"))
+        code = inject(data);
+    if (!strcmp(way, "data") && !mprotect(data, 4096, PROT_READ | PROT_WRITE | PROT_EXEC))
+        code = data;
+    if (!strcmp(way, "file")) {
+        int fd = open("code", O_RDWR | O_CREAT, 0600);
+        CHECK(write(fd, data, 3) == 3);
+        code = mapped(fd);
+    }
+#ifdef PLUG_INS
+    if (!strcmp(way, "load") || !strcmp(way, "reuse")) {
+        SAY("ready");
+        getchar();
+        void *library = dlopen(arguments[2], RTLD_NOW);
+        CHECK(library);
+        long (*answer)(void) = dlsym(library, "answer");
+        CHECK(answer() > 0);
+        if (!strcmp(way, "load"))
+            return printf("answered") < 0;
+        CHECK(!dlclose(library));
+        code = mmap((void *)((long)answer & -4096), 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+        strcpy(code, data);
+    }
+#endif
+    printf("%s", enter(code, SYS_getppid, 0, 0) >= 0 ? "called" : "failed");
+}
+"""
+ANSWER = "long answer(void) { return RAW_CALL(SYS_getppid, 0, 0) >= 0 ? %d : 0; }"
+
+
+def assert_killed(result, reason):
+    assert result.status in KILLED, result
+    assert "denied getppid" in result.err
+    assert reason in result.err
+
+
+def unsealed(lab, original):
+    lab.check(ASC, "install", "--unsealed", "--store", lab.store.path, original)
+    return lab / "app.asc"
+
+
+def test_only_the_mapped_files_may_make_calls(scene, lab, traced):
+    original = lab.compile(HOST, scene.library, traced=traced)
+    program = lab.harden(original, LENIENT)
+    scene.upgrade()
+    for way in ("anonymous", "data", "file"):
+        assert lab.check(original, way) == "called"
+        assert_killed(lab.run(program, way), "")
+
+
+def test_a_plug_in_host_loads_plug_ins_and_refuses_injected_code(scene, lab):
+    original = lab.compile(HOST, scene.library, "-DPLUG_INS")
+    program = lab.harden(original, LENIENT)
+    scene.upgrade()
+    plug_in = lab.library("written-later.so", ANSWER % 1)
+    assert lab.same(original, program, "load", plug_in) == "ready\nanswered"
+    assert lab.check(original, "anonymous") == "called"
+    assert_killed(lab.run(program, "anonymous"), "no system call from this address")
+
+
+@pytest.fixture
+def host(scene, lab):
+    """Returns a program that lists plug-in.so."""
+    lab.library("plug-in.so", ANSWER % 1)
+    scene.original = lab.compile(HOST, scene.library, "-DPLUG_INS")
+    return lab.harden(scene.original, f"{LENIENT}\nlibraries: [./plug-in.so]")
+
+
+def test_a_listed_library_may_be_loaded_later_and_no_other(scene, lab, host):
+    scene.upgrade()
+    assert lab.same(scene.original, host, "load", "./plug-in.so") == "ready\nanswered"
+    other = lab.library("other.so", ANSWER % 2)
+    lab.check(scene.original, "load", other)
+    assert_killed(lab.run(host, "load", other), "not part of the policy")
+
+
+def test_code_in_the_place_of_an_unloaded_library(scene, lab, host):
+    scene.upgrade()
+    assert lab.check(scene.original, "reuse", "./plug-in.so") == "ready\ncalled"
+    assert_killed(lab.run(host, "reuse", "./plug-in.so"), "no system call from this address")
+
+
+def test_a_listed_library_is_upgraded_and_gains_a_dependency(scene, lab, host):
+    helper = lab.library("libhelper.so", ANSWER.replace("answer", "help") % 2)
+    source = "long help(void); long answer(void) { return RAW_CALL(SYS_getppid, 0, 0) * help(); }"
+    lab.library("new.so", source, helper).replace(lab / "plug-in.so")
+    assert lab.same(scene.original, host, "load", "./plug-in.so") == "ready\nanswered"
+    assert [event["object"] for event in lab.events()] == [str(lab / "plug-in.so")]
+
+    helper.chmod(0o777)
+    assert_killed(lab.run(host, "load", "./plug-in.so"), "not part of the policy")
+    (lab / "plug-in.so").chmod(0o777)
+    assert_one_line(lab.run(host, "load", "./plug-in.so"), 126, "another user could alter")
+
+
+def test_a_library_is_upgraded_after_the_stale_start(scene, lab, host):
+    scene.upgrade()
+    with lab.start(host, "load", "./plug-in.so") as running:
+        assert running.stdout.readline() == "ready\n"
+        lab.library("new.so", ANSWER % 2).replace(lab / "plug-in.so")
+        assert running.communicate() == ("answered", "")
+
+
+def test_the_vdso_is_code_too(scene, lab):
+    source = """
+    long version(void);
+    int main(void) {
+        /* The vDSO can't read this clock, and asks the kernel. */
+        CHECK(version() && clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &(struct timespec){0}) == 0);
+    }
+    """
+    original = lab.compile(source, scene.library)
+    stale = lab.harden(original, LENIENT, output=lab / "stale")
+    packaged = unsealed(lab, original)
+    scene.upgrade()
+    assert (lab.check(stale), lab.check(packaged), len(lab.events())) == ("", "", 2)
+
+
+def test_an_unsealed_program_refuses_injected_code(scene, lab):
+    program = unsealed(lab, lab.compile(HOST, scene.library))
+    assert not policy_of(program)["tracer"]
+    assert_killed(lab.run(program, "anonymous"), "no system call from this address")
+
+
+def test_an_unsealed_program_loads_trusted_libraries_later(lab, root):
+    library = lab.use_own_store().library("libversion.so", LIBRARY % ("1", 1))
+    source = f"""
+    int main(void) {{
+        long (*version)(void) = dlsym(dlopen("{library}", RTLD_NOW), "version");
+        printf("%ld", version());
+    }}
+    """
+    program = unsealed(lab, lab.compile(source))
+    assert lab.check(program) == "1"
+    os.chown(library, NOBODY, NOBODY)
+    assert_killed(lab.run(program), "not part of the policy")
