@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.workshop import debian_program
-from policygen.elf.file import PF_X, ElfFile, read_elf
+from policygen.elf.file import PF_X, ElfFile, align, read_elf
 from policygen.extract import extract_facts
 from policygen.protect.planned import Detour, Patches
 from policygen.x86_64.detours import place_detours
@@ -13,7 +13,7 @@ from policygen.x86_64.flow import Text
 from policygen.x86_64.globals import Globals
 from policygen.x86_64.listing import Listing
 from policygen.x86_64.pointers import THOROUGH
-from rewriter.append import Extension, align
+from rewriter.append import Extension
 from rewriter.x86_64.assembly import Assembly
 from rewriter.x86_64.entrances import as_edits, write_stubs
 from rewriter.x86_64.stubs import Recorder, Stubs

@@ -1,5 +1,6 @@
-"""Appends one segment to an ELF file. No original address or file offset moves."""
+"""Appends a segment to an ELF file. Its code and data keep their addresses and file offsets."""
 
+from collections.abc import Iterator
 from ctypes import sizeof
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -9,10 +10,7 @@ from policygen.elf.file import (
     PF_R,
     PF_X,
     PT_GNU_EH_FRAME,
-    PT_GNU_PROPERTY,
     PT_LOAD,
-    PT_NOTE,
-    PT_NULL,
     PT_PHDR,
     SHF_ALLOC,
     SHF_EXECINSTR,
@@ -22,37 +20,15 @@ from policygen.elf.file import (
     FileHeader,
     Section,
     Segment,
+    align,
 )
+from rewriter.displacement import table_entries
+from rewriter.header_room import Room, find_room
 
 # The first covers the whole segment, unless the second has to lie within it.
 SECTION_NAMES = (b".asc", b".asc.eh_frame_hdr", b".asc.table")
-
-
-def align(value: int, boundary: int) -> int:
-    return -(-value // boundary) * boundary
-
-
-def _spare_header(elf: ElfFile) -> Segment | None:
-    """One that nothing reads at run time. Tools find notes by their sections."""
-    unused = elf.segment(PT_NULL)
-    notes = [segment for segment in elf.segments if segment.type == PT_NOTE]
-    # The note with the build id goes last, since core dumps are matched by it.
-    properties = elf.segment(PT_GNU_PROPERTY)
-    twins = [note for note in notes if properties and note.vaddr == properties.vaddr]
-    return unused or next(iter(twins + notes), None)
-
-
-def _mergeable(elf: ElfFile) -> bool:
-    """Whether the loader's tables, and nothing else, have a segment just before the code's."""
-    if len(elf.loads) < 2 or not elf.sections:
-        return False
-    tables, code = elf.loads[:2]
-    contents = [s for s in elf.sections if s.flags & SHF_ALLOC and s.addr < code.vaddr]
-    return (
-        (tables.flags, code.flags) == (PF_R, PF_R | PF_X)
-        and tables.vaddr - tables.offset == code.vaddr - code.offset
-        and all(s.type != SHT_PROGBITS or s is elf.section(".interp") for s in contents)
-    )
+# It covers what is left of a table that has made way for the program headers.
+_REMAINDER_NAME = b".asc.unused"
 
 
 def _without_padding(elf: ElfFile, load: Segment) -> Segment:
@@ -63,20 +39,6 @@ def _without_padding(elf: ElfFile, load: Segment) -> Segment:
     if ends and load.memsz > load.filesz and not any(elf.read(max(ends), load.filesz)):
         trimmed.filesz = min(load.filesz, max(ends) - load.vaddr)
     return trimmed
-
-
-def _kept_segments(elf: ElfFile) -> list[Segment]:
-    """One fewer than the file has, wherever that is possible."""
-    dropped = _spare_header(elf)
-    loads = {id(load): _without_padding(elf, load) for load in elf.loads}
-    if not dropped and _mergeable(elf):
-        # As linkers laid files out before they had -z separate-code.
-        tables, dropped = elf.loads[:2]
-        merged = loads[id(tables)]
-        merged.flags = dropped.flags
-        merged.filesz = dropped.vaddr + dropped.filesz - tables.vaddr
-        merged.memsz = dropped.vaddr + dropped.memsz - tables.vaddr
-    return [loads.get(id(segment), segment) for segment in elf.segments if segment is not dropped]
 
 
 def _trailer(elf: ElfFile) -> bytes:
@@ -97,28 +59,58 @@ class Extension:
     unwind_index: range | None = None  # within the segment: it replaces the original's
 
     @property
+    def _room(self) -> Room:
+        return find_room(self.elf)
+
+    @property
+    def _annex(self) -> Segment:
+        """The loader's tables that have made way come first, and are not executable."""
+        offset, address = align(len(self.elf.data), PAGE_SIZE), align(self.elf.end, PAGE_SIZE)
+        size = self._room.displaced.evicted_size
+        return Segment(PT_LOAD, PF_R, offset, address, address, size, size, PAGE_SIZE)
+
+    @property
     def address(self) -> int:
-        last = self.elf.loads[-1]
-        return align(last.vaddr + last.memsz, PAGE_SIZE)
+        return align(self._annex.vaddr + self._annex.memsz, PAGE_SIZE)
 
     @property
     def offset(self) -> int:
-        return align(len(self.elf.data), PAGE_SIZE)
+        return align(self._annex.offset + self._annex.filesz, PAGE_SIZE)
 
     @property
     def moved_headers_size(self) -> int:
-        """Room for the program headers in the segment, if the old table has no spare one."""
-        count = len(_kept_segments(self.elf)) + 1
-        return count * sizeof(Segment) if count > len(self.elf.segments) else 0
+        """Room for the program headers in the segment, if there is none where they are."""
+        return self._room.moves_table * (len(self.elf.segments) + 1) * sizeof(Segment)
 
     @property
     def overwritten(self) -> list[range]:
         """The parts of the original file that `apply` may change."""
         header = self.elf.header
-        segments = range(header.phoff, header.phoff + header.phnum * sizeof(Segment))
-        offsets = ((self.elf.offset_of(address), len(code)) for address, code in self.edits.items())
+        size = header.phnum * sizeof(Segment) + len(self._room.displaced.cleared)
+        segments = range(header.phoff, header.phoff + size)
+        offsets = ((self.elf.offset_of(at), len(code)) for at, code in self._all_edits.items())
         edited = (range(offset, offset + size) for offset, size in offsets)
         return [range(sizeof(header)), segments, self._loaded_section_table, *edited]
+
+    @property
+    def _new_places(self) -> dict[int, tuple[int, int]]:
+        """The offset and the address of each section that makes way, by its old address."""
+        displaced, annex, places = self._room.displaced, self._annex, {}
+        for index, distance in displaced.slid.items():
+            section = self.elf.sections[index]
+            places[section.addr] = (section.offset + distance, section.addr + distance)
+        for index, start in displaced.evicted.items():
+            places[self.elf.sections[index].addr] = (annex.offset + start, annex.vaddr + start)
+        return places
+
+    @property
+    def _all_edits(self) -> dict[int, bytes]:
+        places = self._new_places
+        return self.edits | {
+            entry: places[table][1].to_bytes(8, "little")
+            for table, entry in table_entries(self.elf).items()
+            if table in places
+        }
 
     @property
     def _loaded_section_table(self) -> range:
@@ -130,13 +122,14 @@ class Extension:
     def apply(self, content: bytes, entry: int, headers_at: int) -> bytes:
         """`entry` and `headers_at` count from the start of `content`."""
         data = bytearray(self.elf.data.ljust(self.offset, b"\0") + content)
-        for address, code in self.edits.items():
+        for address, code in self._all_edits.items():
             offset = self.elf.offset_of(address)
             data[offset : offset + len(code)] = code
         header = FileHeader.from_buffer_copy(data)
         header.entry = self.address + entry
         cleared = self._loaded_section_table
         data[cleared.start : cleared.stop] = bytes(len(cleared))
+        self._make_way(data)
 
         segments = self._segments(len(content), headers_at)
         if self.moved_headers_size:
@@ -150,6 +143,28 @@ class Extension:
         data[: sizeof(header)] = bytes(header)
         return bytes(data) + _trailer(self.elf)
 
+    def _make_way(self, data: bytearray) -> None:
+        elf, displaced, places = self.elf, self._room.displaced, self._new_places
+        start = elf.header.phoff + elf.header.phnum * sizeof(Segment)
+        data[start : start + len(displaced.cleared)] = bytes(len(displaced.cleared))
+        for section in (elf.sections[index] for index in (*displaced.slid, *displaced.evicted)):
+            offset, _ = places[section.addr]
+            data[offset : offset + section.size] = elf.data[section.offset :][: section.size]
+
+    def _kept_segments(self) -> Iterator[Segment]:
+        places = self._new_places
+        for original in self._room.segments:
+            segment = Segment.from_buffer_copy(original)
+            if segment.type == PT_LOAD:
+                segment = _without_padding(self.elf, segment)
+            elif segment.vaddr in places:
+                segment.offset, segment.vaddr = places[segment.vaddr]
+                segment.paddr = segment.vaddr
+                # Of two segments that start together, llvm-strip aligns only the first.
+                if segment.vaddr == self._annex.vaddr:
+                    segment.align = PAGE_SIZE
+            yield segment
+
     def _segments(self, size: int, headers_at: int) -> list[Segment]:
         def segment_at(start: int, length: int, kind: int, flags: int, alignment: int) -> Segment:
             address = self.address + start
@@ -157,40 +172,44 @@ class Extension:
                 kind, flags, self.offset + start, address, address, length, length, alignment
             )
 
-        segments = _kept_segments(self.elf)
-        if moved := self.moved_headers_size:
-            segments = [
-                segment_at(headers_at, moved, s.type, s.flags, s.align) if s.type == PT_PHDR else s
-                for s in segments
-            ]
+        segments = list(self._kept_segments())
         if index := self.unwind_index:
             moved_index = segment_at(index.start, len(index), PT_GNU_EH_FRAME, PF_R, 4)
             segments = [moved_index if s.type == PT_GNU_EH_FRAME else s for s in segments]
         # Loaders need the loadable segments in order of address.
         last = max(i for i, segment in enumerate(segments) if segment.type == PT_LOAD)
-        flags = PF_R | PF_X
-        segments.insert(last + 1, segment_at(0, size, PT_LOAD, flags, PAGE_SIZE))
+        added = (self._annex, segment_at(0, size, PT_LOAD, PF_R | PF_X, PAGE_SIZE))
+        segments[last + 1 : last + 1] = (segment for segment in added if segment.filesz)
+        for own in (segment for segment in segments if segment.type == PT_PHDR):
+            own.filesz = own.memsz = len(segments) * sizeof(Segment)
+            if self._room.moves_table:
+                own.offset = self.offset + headers_at
+                own.vaddr = own.paddr = self.address + headers_at
         return segments
 
-    def _add_sections(self, data: bytearray, header: FileHeader, size: int) -> None:
+    def _new_sections(self, size: int) -> Iterator[tuple[bytes, Section]]:
         """`strip` and its like drop whatever no section covers."""
-        sections = [Section.from_buffer_copy(section) for section in self.elf.sections]
-        names = sections[header.shstrndx]
-        text = self.elf.data[names.offset : names.offset + names.size]
-        index = self.unwind_index
+        displaced = self._room.displaced
+        for old in (self.elf.sections[index] for index in displaced.evicted):
+            if (used := displaced.cleared.stop - old.addr) < old.size:
+                place = (old.addr + used, old.offset + used, old.size - used)
+                yield _REMAINDER_NAME, Section(0, SHT_PROGBITS, SHF_ALLOC, *place, addralign=1)
+        index, flags = self.unwind_index, SHF_ALLOC | SHF_EXECINSTR
         bounds = (0, index.start, index.stop, size) if index else (0, size)
         for name, (start, end) in zip(SECTION_NAMES, pairwise(bounds), strict=False):
-            sections.append(
-                Section(
-                    name=len(text),
-                    type=SHT_PROGBITS,
-                    flags=SHF_ALLOC | SHF_EXECINSTR,
-                    addr=self.address + start,
-                    offset=self.offset + start,
-                    size=end - start,
-                    addralign=4 if start else PAGE_SIZE,
-                )
-            )
+            place = (self.address + start, self.offset + start, end - start)
+            yield name, Section(0, SHT_PROGBITS, flags, *place, addralign=4 if start else PAGE_SIZE)
+
+    def _add_sections(self, data: bytearray, header: FileHeader, size: int) -> None:
+        sections = [Section.from_buffer_copy(section) for section in self.elf.sections]
+        displaced, places = self._room.displaced, self._new_places
+        for section in (sections[index] for index in (*displaced.slid, *displaced.evicted)):
+            section.offset, section.addr = places[section.addr]
+        names = sections[header.shstrndx]
+        text = self.elf.data[names.offset : names.offset + names.size]
+        for name, section in self._new_sections(size):
+            section.name = len(text)
+            sections.append(section)
             text += name + b"\0"
         names.offset, names.size = len(data), len(text)
         data += text

@@ -8,10 +8,10 @@ from pathlib import Path
 from nacl.public import PublicKey
 
 from policygen.elf.digest import content_digest
-from policygen.elf.file import ElfFile
+from policygen.elf.file import ElfFile, align
 from policygen.policy import Policy
 from rewriter import format as stored
-from rewriter.append import Extension, align
+from rewriter.append import Extension
 from rewriter.encryption import PageKey, encrypted, records_size
 from rewriter.format import Patch, Preamble, Undo
 from rewriter.keys import Keys

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from ctypes import sizeof
 from dataclasses import replace
 
-from policygen.elf.file import PAGE_SIZE, PF_X, PT_DYNAMIC
+from policygen.elf.file import PAGE_SIZE, PF_X, PT_DYNAMIC, align
 from policygen.elf.frames import frames_in
 from policygen.protect.planned import Initial, Patches, Plan, Use
 from rewriter import format as stored
-from rewriter.append import Extension, align
+from rewriter.append import Extension
 from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable
 from rewriter.native import runtime_image
 from rewriter.rule_records import octets

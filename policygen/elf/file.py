@@ -20,7 +20,7 @@ ET_EXEC, ET_DYN = 2, 3
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
 PT_GNU_EH_FRAME, PT_GNU_STACK, PT_GNU_RELRO, PT_GNU_PROPERTY = range(0x6474E550, 0x6474E554)
 PF_X, PF_W, PF_R = 1, 2, 4
-SHT_PROGBITS, SHT_NOBITS = 1, 8
+SHT_PROGBITS, SHT_NOTE, SHT_NOBITS = 1, 7, 8
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 
 _EM_X86_64 = 62
@@ -78,6 +78,10 @@ class Section(LittleEndianStructure):
 _Entry = TypeVar("_Entry", Segment, Section)
 
 
+def align(value: int, boundary: int) -> int:
+    return -(-value // boundary) * boundary
+
+
 def _table(kind: type[_Entry], data: bytes, offset: int, count: int) -> tuple[_Entry, ...]:
     return tuple(kind.from_buffer_copy(data, offset + i * sizeof(kind)) for i in range(count))
 
@@ -108,6 +112,11 @@ class ElfFile:
         sections = _table(Section, self.data, header.shoff, header.shnum)
         inside = all(s.type == SHT_NOBITS or s.offset + s.size <= len(self.data) for s in sections)
         return sections if inside else ()
+
+    @property
+    def end(self) -> int:
+        """The first address after the program in memory."""
+        return int(self.loads[-1].vaddr + self.loads[-1].memsz)
 
     @property
     def is_fixed(self) -> bool:
