@@ -160,9 +160,11 @@ class Resolver:
         self, caller: Caller, number: Incoming, arguments: list[Value]
     ) -> tuple[Value, ...]:
         def as_given(possibility: object) -> Value:
-            if isinstance(possibility, Incoming) and possibility.register is not None:
-                is_this_way = possibility.entry == number.entry
-                return self._passed(caller, possibility) if is_this_way else frozenset()
+            if isinstance(possibility, Incoming):
+                if possibility.entry != number.entry:
+                    return frozenset()
+                is_unsure = caller.transfer and not caller.transfer.sets(possibility)
+                return UNKNOWN if is_unsure else self._passed(caller, possibility)
             return exactly(possibility) if isinstance(possibility, int) else UNKNOWN
 
         given = (frozenset().union(*map(as_given, value)) or UNKNOWN for value in arguments)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
@@ -9,9 +10,10 @@ from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
 from policygen.facts import Function, Target
 from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, after, exactly
 from policygen.x86_64 import lift as r
-from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
+from policygen.x86_64.flow import DISPATCH, Flow, Text, goes_on, is_call, walk
 from policygen.x86_64.lift import lift, register_number
 from policygen.x86_64.machine import BOOLEAN, FIRST_ARGUMENT, INTO_FRAME, Machine, State, overwrite
+from policygen.x86_64.references import decode
 
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
@@ -26,6 +28,7 @@ _JUMPS = (
 )
 # A value that still grows after this many visits to its block is a loop's counter.
 _PATIENCE = 12
+_LONGEST_WINDOW = 128
 # What a branch may go by: the flags that these set, or the entry of a table that one loads.
 _TESTS = frozenset((Mnemonic.CMP, Mnemonic.TEST, Mnemonic.SUB, Mnemonic.AND, Mnemonic.MOVSXD))
 
@@ -50,18 +53,31 @@ class Transfer:
     target: Target
     is_call: bool
     state: State
+    fresh: frozenset[StackAddress] = frozenset()  # the slots that were stored just before it
 
     def passes(self, wanted: Incoming) -> Value:
         if wanted.register is not None:
             return after(wanted.steps, self.state.registers[wanted.register])
+        if not (address := self._slot_for(wanted)):
+            return UNKNOWN
+        size, value = self.state.slot(address)
+        size_read = wanted.steps[0].size if wanted.steps else 8
+        return after(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
+
+    def sets(self, wanted: Incoming) -> bool:
+        """Whether `passes` is right even about an argument that the caller has left out.
+
+        A register always is, but an earlier callee may have changed a word of the stack.
+        """
+        return wanted.register is not None or self._slot_for(wanted) in self.fresh
+
+    def _slot_for(self, wanted: Incoming) -> StackAddress | None:
         top = next(iter(self.state.registers[r.RSP]))
         # A jump that keeps its frame goes to a function's cold part, which shares that frame.
         if not isinstance(top, StackAddress) or not (self.is_call or top.offset == 0):
-            return UNKNOWN
+            return None
         offset = top.offset + wanted.stack_offset - (FIRST_ARGUMENT if self.is_call else 0)
-        size, value = self.state.slot(StackAddress(top.entry, offset))
-        size_read = wanted.steps[0].size if wanted.steps else 8
-        return after(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
+        return StackAddress(top.entry, offset)
 
 
 class Dataflow:
@@ -92,12 +108,26 @@ class Dataflow:
         return self
 
     def only_calls(self, target: Target) -> bool:
-        """Whether a pointer that this function takes is used for nothing but its `transfers`."""
+        """Whether a pointer that this function takes leads to no call but its `transfers`."""
         is_named_by_immediate = self._text.elf.is_fixed and isinstance(target, int)
-        return (
+        return self._begins_cancellation_window(target) or (
             target in self._loaded
             and Pointer(target) not in self._machine.escaped
             and not (is_named_by_immediate and self._has_immediate(target))
+        )
+
+    def _begins_cancellation_window(self, target: Target) -> bool:
+        """Whether the function also takes the address just after the target's system call.
+
+        glibc's handler for cancellation compares an interrupted thread's place with those two, and
+        then leaves either in a register that could hold an argument or a result.
+        """
+        if not isinstance(target, int):
+            return False
+        ends = (end for end in self._function.takes if isinstance(end, int))
+        return any(
+            0 < end - target <= _LONGEST_WINDOW and _runs_to_system_call(self._text, target, end)
+            for end in ends
         )
 
     def _has_immediate(self, target: Target) -> bool:
@@ -117,10 +147,11 @@ class Dataflow:
         self._visits: Counter[int] = Counter()
         arrivals = Counter(a for successors in flow.successors.values() for a in successors)
         heads = {*self._states, DISPATCH, *(a for a, count in arrivals.items() if count > 1)}
-        while self._pending:
+        while self._pending or self._enter_missed_labels():
             address = heapq.heappop(self._pending)
             self._visits[address] += 1
             state, previous, instruction = self._states[address].copy(), None, None
+            self._machine.fresh.clear()
             while address != DISPATCH:
                 previous, instruction = instruction, flow.instructions[address]
                 self._step(state, instruction)
@@ -132,8 +163,25 @@ class Dataflow:
                 address = successors[0]
             if not self._machine.frame_is_private:
                 state.forget_stack()
-            for successor in flow.successors[address]:
+            for successor in self._successors(address, state):
                 self._arrive(successor, _on_edge(state, previous, instruction, successor))
+
+    def _enter_missed_labels(self) -> bool:
+        """No jump here uses their table, so one in a cold part must."""
+        for label in set(self.flow.successors.get(DISPATCH, ())) - self._states.keys():
+            self._arrive(label, State.unknown())
+        return bool(self._pending)
+
+    def _successors(self, address: int, state: State) -> Iterable[int]:
+        """A switch in a loop keeps its table in a register, and goes to that table's labels."""
+        if (register := self.flow.table_registers.get(address)) is not None:
+            labels = self._function.labels
+            tables = [
+                p.target if isinstance(p, Pointer) else None for p in state.registers[register]
+            ]
+            if all(table and table in labels for table in tables):
+                return {label for table in labels.keys() & tables for label in labels[table]}
+        return self.flow.successors[address]
 
     def _arrive(self, address: int, state: State) -> None:
         gives_up = self._visits[address] > _PATIENCE
@@ -212,7 +260,10 @@ class Dataflow:
             )
             self._loaded.add(target)
             return exactly(Pointer(target))
-        self._machine.escaped.add(Pointer(slot or address))
+        if instruction.mnemonic == Mnemonic.CMP and slot:
+            self._loaded.add(slot)
+        else:
+            self._machine.escaped.add(Pointer(slot or address))
         return UNKNOWN if instruction.mnemonic == Mnemonic.LEA else None
 
     def _leave(self, state: State, passed: tuple[int, ...], clobbered: tuple[int, ...]) -> None:
@@ -223,6 +274,7 @@ class Dataflow:
 
     def _after_call(self, state: State, call: Instruction) -> None:
         self._machine.store_anywhere(state)
+        self._machine.fresh.clear()
         if self._is_go:
             # A Go callee writes its results to the bottom of the caller's frame.
             top = next(iter(state.registers[r.RSP]))
@@ -259,7 +311,11 @@ class Dataflow:
             self.computed_calls[instruction.ip] = state.copy()
         for target in targets:
             self.transfers[instruction.ip, target] = Transfer(
-                instruction.ip, target, is_call(instruction), state.copy()
+                instruction.ip,
+                target,
+                is_call(instruction),
+                state.copy(),
+                frozenset(self._machine.fresh),
             )
         return bool(targets)
 
@@ -282,6 +338,12 @@ class Dataflow:
             state, tuple(set(_ALL_BUT_THE_STACK) - self._only_target(state, instruction)), ()
         )
         self._machine.frame_escaped |= keeps_frame
+
+
+def _runs_to_system_call(text: Text, start: int, end: int) -> bool:
+    *before, last = decode(text.elf, start, end)
+    is_straight = all(goes_on(instruction, None) for instruction in before)
+    return is_straight and last.code == Code.SYSCALL and goes_on(last, [None, *before][-1])
 
 
 def _widened_flag(first: Instruction | None, second: Instruction) -> int | None:

@@ -9,6 +9,7 @@ from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import landing_pads
 from policygen.facts import Function, GoFacts, Target
+from policygen.x86_64.lift import register_number
 from policygen.x86_64.references import decode, is_padding
 from policygen.x86_64.syscalls import with_trait
 
@@ -108,6 +109,8 @@ class Flow:
     successors: dict[int, list[int]] = field(default_factory=dict)  # inside the function
     transfers: dict[int, list[Target]] = field(default_factory=dict)  # calls, and ways out
     strays: set[int] = field(default_factory=set)  # code that is entered from nobody knows where
+    # By the jump of a switch, the register that has held its table's address since further back.
+    table_registers: dict[int, int] = field(default_factory=dict)
 
     def absorb(self, other: "Flow") -> None:
         self.instructions |= other.instructions
@@ -210,19 +213,18 @@ def _adopt_strays(text: Text, function: Function, flow: Flow) -> None:
         address = next((a for a in skipped if a in flow.instructions), instruction.next_ip)
 
 
-def _table_of(jump: Instruction, only_way_to: dict[int, Instruction]) -> int | None:
-    """The table behind `lea base, [table]; movsxd to, [base + i * 4]; add to, base; jmp to`."""
+def _table_load(jump: Instruction, only_way_to: dict[int, Instruction]) -> Instruction | None:
+    """The first of `movsxd to, [base + i * 4]; add to, base; jmp to`."""
     add = only_way_to.get(jump.ip)
     load = add and only_way_to.get(add.ip)
-    lea = load and only_way_to.get(load.ip)
-    if not (add and load and lea and lea.code == Code.LEA_R64_M and lea.is_ip_rel_memory_operand):
+    if not (add and load and (load.code, add.mnemonic) == (Code.MOVSXD_R64_RM32, Mnemonic.ADD)):
         return None
     matches = (
-        (load.code, add.mnemonic) == (Code.MOVSXD_R64_RM32, Mnemonic.ADD)
-        and lea.op0_register == load.memory_base == add.op1_register
-        and load.op0_register == add.op0_register == jump.op0_register != lea.op0_register
+        load.memory_base == add.op1_register
+        and load.op0_register == add.op0_register == jump.op0_register != load.memory_base
+        and load.memory_displacement == 0
     )
-    return lea.memory_displacement if matches else None
+    return load if matches else None
 
 
 def _narrow_switches(function: Function, flow: Flow) -> None:
@@ -236,8 +238,19 @@ def _narrow_switches(function: Function, flow: Flow) -> None:
         and arrivals[instruction.next_ip] == 1
     }
     for jump in flow.instructions.values():
-        if jump.is_jmp_near_indirect and (table := _table_of(jump, only_way_to)) in function.labels:
-            flow.successors[jump.ip] = list(function.labels[table])
+        if not (jump.is_jmp_near_indirect and (load := _table_load(jump, only_way_to))):
+            continue
+        lea = only_way_to.get(load.ip)
+        if (
+            lea
+            and lea.code == Code.LEA_R64_M
+            and lea.is_ip_rel_memory_operand
+            and lea.op0_register == load.memory_base
+            and lea.memory_displacement in function.labels
+        ):
+            flow.successors[jump.ip] = list(function.labels[lea.memory_displacement])
+        elif (register := register_number(load.memory_base)) is not None:
+            flow.table_registers[jump.ip] = register
 
 
 def walk(text: Text, function: Function) -> Flow:

@@ -102,6 +102,7 @@ class Machine:
     escaped: set[Pointer] = field(default_factory=set)
     frame_escaped: bool = False
     stores: dict[int, tuple[StackAddress, int]] = field(default_factory=dict)  # by instruction
+    fresh: set[StackAddress] = field(default_factory=set)  # stored since the last call or branch
     # Slots that the frame's own addresses are stored in, and slots that could begin a va_list.
     _parked: set[tuple[StackAddress, StackAddress]] = field(default_factory=set)
     _counters: set[tuple[StackAddress, int]] = field(default_factory=set)
@@ -273,6 +274,7 @@ class Machine:
         else:
             self.escape(value)
         self.stores[at] = (address, size)
+        self.fresh.add(address)
         overwrite(state, address, size)
         state.slots[address] = (size, value)
 

@@ -1,6 +1,7 @@
 """What glibc does only on request is in the policy of the programs that make that request."""
 
 import os
+import socket
 
 import pytest
 
@@ -108,3 +109,28 @@ def test_a_name_service_that_is_not_installed(lab):
     assert result.status == 1
     assert "no name service called `file`" in result.err
     assert "files" in result.err
+
+
+CANCELLED = """
+#include <sys/socket.h>
+static void *idle(void *unused) { pause(); return unused; }
+int main(void) {
+    pthread_t thread; void *result;
+    CHECK(!pthread_create(&thread, NULL, idle, NULL));
+    CHECK(send(-1, "", 0, MSG_NOSIGNAL) < 0 && splice(-1, NULL, -1, NULL, 7, SPLICE_F_MORE) < 0);
+    CHECK(!pthread_cancel(thread) && !pthread_join(thread, &result) && result == PTHREAD_CANCELED);
+}"""
+
+
+def test_cancellable_calls_keep_their_numbers_and_arguments(derive):
+    """From glibc 2.41 on they share two sites, and one takes its last arguments on the stack."""
+    derived = derive(CANCELLED)
+    assert "pause" in derived.calls
+    assert not derived.calls & {"mkdir", "accept", "connect", "execve"}
+    assert derived.values("sendto", 3) == {socket.MSG_NOSIGNAL}
+    assert (derived.values("splice", 4), derived.values("splice", 5)) == ({7}, {os.SPLICE_F_MORE})
+
+
+@pytest.mark.parametrize("linking", ["-static", "-static-pie"])
+def test_a_static_program_that_cancels_gets_no_other_calls(derive, linking):
+    assert not derive(CANCELLED, linking).calls & {"mkdir", "accept", "execve"}

@@ -52,3 +52,17 @@ def test_a_structure_that_looks_like_a_list_of_arguments(lab):
     }
     int main(void) { ask((struct large){0}); SAY("done"); }"""
     assert lab.works(source, "-O0", meta=TIGHT) == "done\n"
+
+
+def test_a_word_of_the_stack_that_an_earlier_callee_has_changed(lab):
+    """The second call leaves its last argument out, so the kernel sees what the first one left."""
+    source = r"""
+    __asm__(
+        ".type spoil, @function; spoil: movq $2, 8(%rsp); ret; .size spoil, . - spoil;"
+        ".type any, @function; any: mov %rdi, %rax; mov $-1, %edi; mov 8(%rsp), %rsi; syscall;"
+        "ret; .size any, . - any;"
+        ".type ask, @function; ask: push $1; call spoil; mov $73, %edi; call any; pop %rcx; ret;"
+        ".size ask, . - ask");
+    long ask(void);
+    int main(void) { CHECK(ask() == -EBADF); SAY("done"); }"""
+    assert lab.works(source, meta=TIGHT) == "done\n"
