@@ -173,7 +173,7 @@ _SYSTEM = (
         "change its identity",
         (_all(FAMILIES["setid"]), _calls("setfsuid setfsgid capset")),
     ),
-    Ability("mount", "mount or change root", (_all(FAMILIES["mount"]), _calls("chroot"))),
+    Ability("mount", "mount or change root", (_all(FAMILIES["mount"]), _calls("chroot fchroot"))),
     Ability(
         "namespaces",
         "make or enter namespaces",

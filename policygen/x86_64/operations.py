@@ -150,7 +150,8 @@ OPERATIONS = {
 BYPASSES = (
     FAMILIES["mount"]
     | (FAMILIES["ptrace"] - {NUMBERS["process_vm_readv"]})
-    | {NUMBERS[name] for name in ("chroot", "setns", "open_by_handle_at", "fanotify_init")}
+    | {NUMBERS[name] for name in ("chroot", "fchroot", "setns")}
+    | {NUMBERS[name] for name in ("open_by_handle_at", "fanotify_init")}
     | {NUMBERS[name] for name in ("acct", "swapon", "uselib", "process_madvise")}
 )
 

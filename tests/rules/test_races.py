@@ -1,5 +1,6 @@
 """The call uses the very object that was checked."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -86,6 +87,16 @@ def test_calls_that_change_what_a_path_means(ruled, root, way):
         assert isinstance(BYPASSES[way](actor), int)
     with ruled.run() as actor:
         assert BYPASSES[way](actor) == "EACCES"
+
+
+def test_a_change_of_root_by_descriptor(ruled, root):
+    ruled.fresh("t", TREE)
+    with ruled.run() as actor:
+        assert actor.fchroot(0, 0) == "EACCES"
+    with ruled.run(hardened=False) as actor:
+        if (result := actor.fchroot(actor.open("t", os.O_PATH), 0)) == "ENOSYS":
+            pytest.skip("needs Linux 7.3")
+        assert result == 0
 
 
 def test_a_plain_child_has_no_ring(stage):
