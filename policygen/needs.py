@@ -3,7 +3,9 @@
 import signal
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from policygen.conflicts import Requests, conflict_warnings
 from policygen.grants import Grants
 from policygen.loading import Loading
 from policygen.meta import MetaPolicy
@@ -13,6 +15,7 @@ from policygen.policy import Role
 from policygen.reach import Reachability
 from policygen.resolve import Resolver, Spot
 from policygen.rules.compiled import RuleSet
+from policygen.usage import Usage
 from policygen.world import Place, World
 from policygen.x86_64.hooks import UNHOOKED
 from policygen.x86_64.operations import BYPASSES, Family
@@ -32,6 +35,10 @@ class Findings:
     loading: Loading
     grants: Grants
     rules: RuleSet
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return Usage(self.world, self.reach, self.loading)
 
     def _named(self) -> set[int]:
         modules = self.grants.by_module.values()
@@ -57,7 +64,7 @@ class Findings:
 
     def _may_start_threads(self) -> bool:
         starters = self.reach.references.keys() & self.world.definitions_of("pthread_create")
-        return bool(starters) and not self.loading.exposes_everything
+        return any(self._usage.is_used(*place) for place in starters)
 
     def tracer_reasons(self, beside_kernel: bool = False) -> list[str]:
         reasons = []
@@ -113,10 +120,13 @@ class Findings:
                 "it can execute other programs, which is a way out, even past `deny`, and "
                 "setuid ones gain no privilege unless root started it; `deny: [exec]` forbids this"
             )
-        if not is_widened and FAMILIES["io_uring"] & self._named():
-            yield "it uses io_uring, which gets round the filter and will fail with ENOSYS"
-        if not is_widened and NUMBERS["ptrace"] in self._named():
-            yield "it uses ptrace, which fails on any process that asc's tracer holds"
+        requests = Requests(self.reach, self.resolver, self._usage)
+        yield from conflict_warnings(requests)
+        if self.rules.inspected and (
+            bypasses := BYPASSES & requests.numbers - self.meta.denied.keys()
+        ):
+            calls = ", ".join(sorted(map(name_of, bypasses)))
+            yield f"it can call {calls}, which path and address rules refuse"
         if self.meta.checks and self.meta.checks.replays and self._may_start_threads():
             yield "it can start threads, and its checks follow only one: a second would stop it"
         if self.world.definitions_of("__lsan_do_leak_check"):

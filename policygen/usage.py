@@ -1,0 +1,78 @@
+"""Which code a program uses, as opposed to code that a wide policy merely leaves callable."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from policygen.known_libraries import GLIBC
+from policygen.loading import Loading
+from policygen.reach import Reachability, Reference, Root
+from policygen.world import Module, Place, World
+
+_NAMING_ROOTS = (Root.LOOKUP, Root.POINTER)
+
+
+def _start_of(module: Module, address: int) -> Place:
+    function = module.facts.function_at(address) or module.facts.data_objects.get(address)
+    return module, function.start if function else address
+
+
+class Usage:
+    """A wide policy makes every export reachable, which says nothing about the program."""
+
+    def __init__(self, world: World, reach: Reachability, loading: Loading) -> None:
+        self._world, self._reach, self._loading = world, reach, loading
+
+    def is_system(self, module: Module) -> bool:
+        return (
+            module is self._world.loader
+            or module.facts.dependencies.soname == GLIBC
+            or module in self._loading.loaded_by_libc
+        )
+
+    def is_used(self, module: Module, address: int) -> bool:
+        """For an address in reachable code."""
+        return not self._loading.exposes_everything or _start_of(module, address) in self._used
+
+    def references_to(self, name: str) -> Iterator[tuple[Place, Reference]]:
+        """Those from used code outside libc, each with the definition that it leads to."""
+        for place in self._world.definitions_of(name):
+            for reference in self._reach.references.get(place, ()):
+                module, function = reference[:2]
+                if not self.is_system(module) and self.is_used(module, function.start):
+                    yield place, reference
+
+    def is_named(self, name: str) -> bool:
+        """Whether data outside its library points to this function, or dlsym gets its name."""
+        return any(
+            not self._loading.exposes_everything
+            or self._reach.first_reached.get(_start_of(*place)) in _NAMING_ROOTS
+            for place in self._reach.shared.intersection(self._world.definitions_of(name))
+        )
+
+    def uses(self, name: str) -> bool:
+        return any(self.references_to(name)) or self.is_named(name)
+
+    def _is_root(self, place: Place) -> bool:
+        module = place[0]
+        is_plugin = module.role == self._world.late_role and not self.is_system(module)
+        return (
+            module is self._world.program
+            or is_plugin
+            or self._reach.first_reached[place] in _NAMING_ROOTS
+        )
+
+    @cached_property
+    def _used(self) -> set[Place]:
+        successors: dict[Place, list[Place]] = defaultdict(list)
+        for place, references in self._reach.references.items():
+            start = _start_of(*place)
+            for module, function, _, _ in references:
+                successors[module, function.start].append(start)
+        pending = list(filter(self._is_root, self._reach.live))
+        used = set(pending)
+        for place in pending:
+            fresh = set(successors[place]) - used
+            pending += fresh
+            used |= fresh
+        return used
