@@ -1,5 +1,6 @@
 # What the loader and libc use by themselves. This always applies, and only ever adds to what a
 # restricted call may do. Its `open` entries let a file be opened, but not removed or replaced.
+# What only some of libc's functions need is in policygen/rules/libc_files.py.
 # Each path is a file or a whole subtree, so that `paths: landlock` can express it too.
 version: 1
 allow:
@@ -23,6 +24,7 @@ allow:
       - /usr/share/zoneinfo/**
       - /usr/share/locale/**
       - /usr/share/locale-langpack/**
+      - /usr/local/share/locale/**
 
   # Name services. The shadow files are left out on purpose.
   - call: open
@@ -35,6 +37,8 @@ allow:
       - /etc/resolv.conf
       - /etc/gai.conf
       - /etc/networks
+      - /etc/netgroup
+      - /etc/hesiod.conf
       - /etc/protocols
       - /etc/services
       - /run/systemd/userdb/**
@@ -57,6 +61,7 @@ allow:
       - /proc/stat
       - /proc/sys/vm/overcommit_memory
       - /sys/devices/system/cpu/**
+      - /sys/kernel/mm/hugepages/**
       - /sys/kernel/mm/transparent_hugepage/**
 
   # libselinux, which most of coreutils links, looks at these as it is loaded.

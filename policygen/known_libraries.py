@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from policygen.facts import Facts
-from policygen.x86_64.operations import Access
+from policygen.x86_64.operations import NO_ACCESS, Access
 
 GLIBC = "libc.so.6"
 # The shapes of glibc's tables of functions, by section. Each letter is a word: `f` points to a
@@ -44,6 +44,8 @@ class Shortcut:
     argument: int | None = None  # that holds the path itself
     constant: str | None = None
     searches: bool = False  # a name without a slash is looked for along PATH
+    prefix: str = ""  # that libc puts in the place of the name's leading slashes
+    flags: int | None = None  # the argument that decides the access, as for `open`
 
 
 _READ, _WRITE, _EXECUTE = Access.READ, Access.WRITE, Access.EXECUTE
@@ -57,9 +59,14 @@ SHORTCUTS = {
         "fexecve wordexp": Shortcut("execve", _EXECUTE),
         "posix_spawn_file_actions_addopen": Shortcut("openat", _READ | _WRITE, 2),
         "glob glob64 ftw ftw64 nftw nftw64 fts_open fts64_open": Shortcut("openat", _READ),
-        "catopen getspnam getspnam_r getspent getutent getutxent": Shortcut("openat", _READ),
-        "tmpfile tmpfile64 shm_open sem_open openpty forkpty": Shortcut("openat", _READ | _WRITE),
-        "shm_unlink sem_unlink": Shortcut("unlink", _WRITE),
+        "catopen getdate getdate_r getspnam getspnam_r getspent": Shortcut("openat", _READ),
+        "utmpname utmpxname": Shortcut("openat", _READ, 0),
+        "shm_open": Shortcut("openat", NO_ACCESS, 0, prefix="/dev/shm/", flags=1),
+        "shm_unlink": Shortcut("unlink", _WRITE, 0, prefix="/dev/shm/"),
+        "sem_open": Shortcut("openat", _READ | _WRITE, 0, prefix="/dev/shm/sem."),
+        "sem_unlink": Shortcut("unlink", _WRITE, 0, prefix="/dev/shm/sem."),
+        # It goes through /proc/self/fd, so not even a constant keeps its spelling.
+        "lchmod": Shortcut("chmod", _WRITE),
         "posix_openpt getpt": Shortcut("openat", _READ | _WRITE, constant="/dev/ptmx"),
         "getpass": Shortcut("openat", _READ | _WRITE, constant="/dev/tty"),
         "syslog vsyslog __syslog_chk __vsyslog_chk openlog": Shortcut(

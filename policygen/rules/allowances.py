@@ -1,4 +1,4 @@
-"""All that a restricted call may use: by the meta-policy, by constants, and by base.yaml."""
+"""All that a restricted call may use: by the meta-policy, by constants, and for libc."""
 
 import contextlib
 import os
@@ -9,14 +9,22 @@ from policygen.document import Line
 from policygen.errors import AscError
 from policygen.limits import MAX_ALLOWANCES
 from policygen.meta import SHIPPED, MetaPolicy, read_meta_policy
-from policygen.rules import landlock
+from policygen.rules import landlock, libc_files
 from policygen.rules.compiled import Clause, Constant, Network, RuleNote, Span, access_words
 from policygen.rules.entries import Entry
+from policygen.rules.libc_files import LibcFiles, function_that_needs
 from policygen.rules.links import LinkResolver
-from policygen.rules.origins import Origin
-from policygen.rules.patterns import escape, is_subtree, matches
+from policygen.rules.origins import Analysis, Origin
+from policygen.rules.patterns import covers, escape, is_subtree, matches
+from policygen.rules.sensitive import why_sensitive
 from policygen.world import World
 from policygen.x86_64.operations import FILES, MOVERS, NO_ACCESS, Access, Family
+
+
+def _name_for_rules(path: str) -> str:
+    """Our own directory in /proc stands for the program's."""
+    own = os.path.realpath("/proc/self")
+    return "/proc/self" + path.removeprefix(own) if f"{path}/".startswith(f"{own}/") else path
 
 
 def link_resolver(meta: MetaPolicy) -> LinkResolver:
@@ -55,7 +63,8 @@ class Allowances:
             if family & self._landlocked:
                 if landlock.is_unseen(family):
                     continue
-                if not landlock.can_express_constant(text, family, Access.WRITE in access):
+                is_expressible = landlock.can_express_constant(text, family, Access.WRITE in access)
+                if not is_expressible or not self._has_trusted_links(text):
                     left_out |= {} if self._covers(text, family, access) else {text: access}
                     continue
                 targets = [*self._resolve_quietly(escape(os.path.normpath(text)))]
@@ -88,11 +97,73 @@ class Allowances:
             self._add(clause, targets, "base", entry.call, entry.written, "")
         self._add_libraries(world)
 
+    def add_libc_files(self, analysis: Analysis) -> list[str]:
+        """Comes last, and returns warnings."""
+        needs = [*libc_files.LIBC_FILES]
+        # No pattern tells the random name from others, so one semaphore brings them all.
+        if self._allows_a_semaphore():
+            needs.append(libc_files.NEW_SEMAPHORES)
+        warnings: list[str] = []
+        for files in needs:
+            is_restricted = files.families & self._restricted
+            if is_restricted and (function := function_that_needs(files, analysis)):
+                warnings += self._add_for_function(files, function)
+        for files in libc_files.PASSWORD_FILES if Family.OPEN & self._restricted else ():
+            path, function = files.patterns[0], function_that_needs(files, analysis)
+            if function and not any(self._is_for(path, clause) for clause in self.clauses):
+                warnings.append(
+                    f"it can call {function}, which fails unless a rule lets it read {path}"
+                )
+        return warnings
+
+    def _is_for(self, path: str, clause: Clause) -> bool:
+        pattern = clause.target.pattern if isinstance(clause.target, Constant) else clause.target
+        return isinstance(pattern, str) and Access.READ in clause.access and matches(pattern, path)
+
+    def _allows_a_semaphore(self) -> bool:
+        targets = (
+            c.target for c in self.clauses if c.families & Family.OPEN and Access.WRITE in c.access
+        )
+        names = (target.text if isinstance(target, Constant) else target for target in targets)
+        return any(str(name).startswith(libc_files.SEMAPHORE_PREFIX) for name in names)
+
+    def _add_for_function(self, files: LibcFiles, function: str) -> Iterator[str]:
+        is_landlocked, writes = files.families & self._landlocked, Access.WRITE in files.access
+        widening = files.widening if is_landlocked else None
+        call = "connect" if files.families == Family.CONNECT else "open"
+        clause = Clause(
+            None, f"libc's {function}", files.families, files.access, only_lists=files.only_lists
+        )
+        for pattern in [widening.pattern] if widening else files.patterns:
+            if self._covers(pattern, files.families, files.access):
+                continue
+            if is_landlocked and not landlock.can_express_pattern(pattern, files.creates):
+                yield (
+                    f"{function} creates {pattern}, which Landlock can't express and will refuse; "
+                    f"allow its folder, or use `paths: exact`"
+                )
+                continue
+            self._add(clause, [*self._resolve_quietly(pattern)], "library", call, pattern, "")
+            if widening:
+                yield (
+                    f"for {function}, Landlock has to allow {pattern}, so it may "
+                    f"{widening.excess}; `paths: exact` is tighter"
+                )
+            elif reason := why_sensitive(pattern, writes):
+                yield f"it can call {function}, so it may use {pattern}: {reason}"
+
+    def _has_trusted_links(self, path: str) -> bool:
+        try:
+            self._links.resolve(escape(os.path.normpath(path)), Line(SHIPPED, 0, ""))
+        except AscError:
+            return False
+        return True
+
     def _covers(self, path: str, family: Family, access: Access) -> bool:
-        resolved = os.path.realpath(path) if path.startswith("/") else ""
+        wanted = _name_for_rules(os.path.realpath(path)) if path.startswith("/") else ""
         for clause in reversed(self.clauses):
-            is_for_all = clause.families & family and not clause.callers
-            if is_for_all and isinstance(clause.target, str) and matches(clause.target, resolved):
+            is_for_all = family in clause.families and not (clause.callers or clause.only_lists)
+            if is_for_all and isinstance(clause.target, str) and covers(clause.target, wanted):
                 access &= ~clause.access
             if not access:
                 return True

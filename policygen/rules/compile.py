@@ -16,8 +16,8 @@ from policygen.rules.machines import Machine, Move
 from policygen.rules.origins import Analysis, Origin, OriginFinder
 from policygen.rules.sensitive import why_sensitive
 from policygen.world import Module
-from policygen.x86_64.operations import BYPASSES, MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
-from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS, name_of
+from policygen.x86_64.operations import MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
+from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS
 
 _CLONES = frozenset((NUMBERS["clone"], NUMBERS["clone3"]))
 _CLOSERS = frozenset(NUMBERS[name] for name in ("close", "close_range", "dup2", "dup3"))
@@ -70,6 +70,7 @@ class _Compiler:
         for origin in result.origins:
             if origin.family in meta.restricted and not origin.numbers <= meta.denied.keys():
                 self._add_constants(allowances, origin)
+        result.warnings += allowances.add_libc_files(self._analysis)
         seen = [o for o in result.origins if not is_unseen(o.family & self._landlocked)]
         result.holes = find_holes(meta, seen, result.callers)
 
@@ -179,9 +180,6 @@ class _Compiler:
         for move in self._moves:
             if not _watched_by(move) & allowed:
                 yield f"{move.line}: the program never calls `{move.call}`, so this move is idle"
-        bypasses = sorted(map(name_of, BYPASSES & allowed & named))
-        if rules.inspected and bypasses and not analysis.loading.exposes_everything:
-            yield f"it can call {', '.join(bypasses)}, which path and address rules refuse"
         for note in rules.notes:
             if note.kind != "constant":
                 continue

@@ -69,6 +69,11 @@ def can_express_constant(path: str, families: Family, writes: bool) -> bool:
     )
 
 
+def can_express_pattern(pattern: str, creates: bool) -> bool:
+    path = landlock_path(pattern)
+    return path is not None and (not creates or os.path.exists(path))
+
+
 def is_unseen(family: Family) -> bool:
     return bool(family & _UNSEEN)
 

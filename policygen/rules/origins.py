@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 
 from policygen.grants import Grants
-from policygen.known_libraries import GLIBC, SHORTCUTS
+from policygen.known_libraries import SHORTCUTS
 from policygen.loading import Loading
 from policygen.reach import Reachability
 from policygen.rules.trails import Knowledge, Point, Tracker, Trail
+from policygen.usage import Usage
 from policygen.values import UNKNOWN, StackAddress
 from policygen.world import Module, World
 from policygen.x86_64.dataflow import Transfer
@@ -45,6 +47,10 @@ class Analysis:
     reach: Reachability
     loading: Loading
     grants: Grants
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.world, self.reach, self.loading)
 
 
 def _keeps_frame(transfer: Transfer) -> bool:
@@ -97,12 +103,8 @@ class OriginFinder:
         )
 
     def _is_system(self, module: Module) -> bool:
-        """What these open by themselves is base.yaml's business."""
-        return (
-            module is self._analysis.world.loader
-            or module.facts.dependencies.soname == GLIBC
-            or module in self._analysis.loading.loaded_by_libc
-        )
+        """What these open by themselves is in base.yaml and libc_files.py."""
+        return self._analysis.usage.is_system(module)
 
     def _starts(self, families: Family) -> Iterator[Trail]:
         wanted = [number for number, o in OPERATIONS.items() if o.family & families]

@@ -51,6 +51,7 @@ class Trail:
     callee: str = ""
     fixed: str | None = None  # a constant that libc supplies
     searches: bool = False
+    prefix: str = ""
 
     @property
     def is_passed_on(self) -> bool:
@@ -140,17 +141,20 @@ class Tracker:
     def from_shortcut(self, reference: Reference, name: str, shortcut: Shortcut) -> Iterator[Trail]:
         for point, transfer in self.calls(reference):
             value: Value = exactly(0) if shortcut.constant else UNKNOWN
+            arguments = [transfer.state.registers[register] for register in C_ARGUMENTS]
             if shortcut.argument is not None:
-                value = transfer.state.registers[C_ARGUMENTS[shortcut.argument]]
+                value = arguments[shortcut.argument]
             number, access = NUMBERS[shortcut.call], shortcut.access
             yield Trail(
                 point,
                 number,
                 value,
                 access,
+                UNKNOWN if shortcut.flags is None else arguments[shortcut.flags],
                 callee=name,
                 fixed=shortcut.constant,
                 searches=shortcut.searches,
+                prefix=shortcut.prefix,
             )
 
     def calls(self, reference: Reference) -> Iterator[tuple[Point, Transfer]]:
@@ -188,6 +192,8 @@ class Tracker:
             if _is_followed(possibility):
                 continue
             text = trail.fixed or _string(trail.point.module, possibility)
+            if text and trail.prefix:
+                text = trail.prefix + text.lstrip("/")
             # A socket's address is no string, unless it is absent.
             is_unknown = (trail.access == Access.REACH and possibility != 0) or (
                 trail.searches and "/" not in (text or "")

@@ -1,0 +1,166 @@
+"""Files that a libc function opens by itself, from the source of glibc 2.36 and 2.41.
+
+A program gets them only if it uses the function. base.yaml has those that any program may need,
+and `SHORTCUTS` the functions whose caller names the file.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from policygen.known_libraries import GLIBC
+from policygen.rules.origins import Analysis
+from policygen.values import constants
+from policygen.x86_64.dataflow import C_ARGUMENTS
+from policygen.x86_64.operations import Access, Family
+
+_READ, _WRITE = Access.READ, Access.WRITE
+_LOG_CONS = 2
+
+
+@dataclass(frozen=True)
+class Widening:
+    """The smallest rule with which Landlock lets the function work, and what else that allows."""
+
+    pattern: str
+    excess: str
+
+
+@dataclass(frozen=True)
+class LibcFiles:
+    functions: str
+    patterns: tuple[str, ...]
+    access: Access = _READ
+    families: Family = Family.OPEN
+    widening: Widening | None = None
+    only_lists: bool = False
+    creates: bool = False
+    is_musls: bool = False
+    # A static program may have no symbols, but it has such a string only if it has the function.
+    markers: tuple[str, ...] = ()
+    flag: tuple[int, int] | None = None  # a position and a bit, without which nothing is opened
+
+
+_THREAD_NAMES = ("/proc/self/task/*/comm",)
+_OWN_THREADS = "/proc/self/task/**"
+_THREAD_NAME_FORMATS = ("/proc/self/task/%u/comm", "/proc/self/task/%d/comm")
+_ALL_TERMINALS = Widening("/dev/pts/**", "read and write its user's other terminals")
+_UTMP, _WTMP = ("/var/run/utmp", "/var/run/utmpx"), ("/var/log/wtmp", "/var/log/wtmpx")
+_LOGIN_NAME = "getlogin getlogin_r __getlogin_r_chk"
+_TERMINAL_NAME = f"ttyname ttyname_r __ttyname_r_chk ttyslot login {_LOGIN_NAME}"
+
+LIBC_FILES = (
+    LibcFiles(
+        "pthread_setname_np",
+        _THREAD_NAMES,
+        _READ | _WRITE,
+        widening=Widening(_OWN_THREADS, "write to its own memory, and a fork can't name others"),
+        markers=_THREAD_NAME_FORMATS,
+    ),
+    LibcFiles(
+        "pthread_getname_np",
+        _THREAD_NAMES,
+        widening=Widening(_OWN_THREADS, "read all about its threads, and a fork can't ask"),
+    ),
+    LibcFiles("posix_openpt getpt openpty forkpty", ("/dev/ptmx", "/dev/pts/ptmx"), _READ | _WRITE),
+    # glibc gets the terminal by an ioctl, which only Landlock takes for an open.
+    LibcFiles("openpty forkpty", (), _READ | _WRITE, widening=_ALL_TERMINALS),
+    LibcFiles(
+        "openpty forkpty", ("/dev/pts/*",), _READ | _WRITE, widening=_ALL_TERMINALS, is_musls=True
+    ),
+    # ptsname and ctermid make up a name for their caller to open.
+    LibcFiles(
+        "ptsname ptsname_r __ptsname_r_chk",
+        ("/dev/pts/*",),
+        _READ | _WRITE,
+        widening=_ALL_TERMINALS,
+        markers=("/dev/ptmx",),
+    ),
+    LibcFiles("ctermid", ("/dev/tty",), _READ | _WRITE),
+    LibcFiles(_TERMINAL_NAME, ("/dev", "/dev/pts"), only_lists=True),
+    # The first is the kernel's name for an O_TMPFILE file, which not every file system can make.
+    LibcFiles(
+        "tmpfile tmpfile64",
+        ("/tmp/#0", "/tmp/tmpf*"),
+        _READ | _WRITE,
+        Family.OPEN | Family.UNLINK,
+        Widening("/tmp/**", "use any file in /tmp"),
+        markers=("\0tmpf\0", "/tmp/tmpfile_"),
+    ),
+    # glob looks for the user's home if HOME is not set.
+    LibcFiles(f"{_LOGIN_NAME} glob glob64", ("/proc/self/loginuid",)),
+    LibcFiles(
+        "setutent getutent getutent_r getutid getutid_r getutline getutline_r setutxent getutxent "
+        f"getutxid getutxline {_LOGIN_NAME}",
+        _UTMP,
+        markers=_UTMP,
+    ),
+    LibcFiles("pututline pututxline login logout", _UTMP, _READ | _WRITE),
+    LibcFiles("login logwtmp", _WTMP, _WRITE),
+    LibcFiles("fmtmsg", ("/dev/log",), Access.REACH, Family.CONNECT, markers=("/dev/log",)),
+    LibcFiles("openlog", ("/dev/console",), _WRITE, flag=(1, _LOG_CONS)),
+    # Without close_range, these look for the open descriptors.
+    LibcFiles(
+        "closefrom posix_spawn_file_actions_addclosefrom_np", ("/proc/self/fd",), only_lists=True
+    ),
+    LibcFiles("pidfd_getpid", ("/proc/self/fdinfo/**",)),
+    LibcFiles("gethostid", ("/etc/hostid",)),
+    LibcFiles("sethostid", ("/etc/hostid",), _WRITE, creates=True),
+    LibcFiles("lckpwdf", ("/etc/.pwd.lock",), _WRITE, creates=True),
+    LibcFiles("setfsent getfsent getfsspec getfsfile", ("/etc/fstab",)),
+    LibcFiles("setttyent getttyent getttynam ttyslot", ("/etc/ttys",)),
+    LibcFiles("setusershell getusershell", ("/etc/shells",)),
+    LibcFiles("ruserok ruserok_af iruserok iruserok_af", ("/etc/hosts.equiv",)),
+    LibcFiles("bindresvport", ("/etc/bindresvport.blacklist",)),
+    LibcFiles(
+        "setrpcent getrpcent getrpcent_r getrpcbyname getrpcbyname_r getrpcbynumber "
+        "getrpcbynumber_r",
+        ("/etc/rpc",),
+    ),
+    LibcFiles("ether_hostton ether_ntohost", ("/etc/ethers",)),
+    LibcFiles(
+        "setaliasent getaliasent getaliasent_r getaliasbyname getaliasbyname_r", ("/etc/aliases",)
+    ),
+    LibcFiles("_mcleanup", ("/**/gmon.out",), _WRITE, creates=True),
+)
+
+# sem_open makes a semaphore under a random name of this form, links it, and removes the first name.
+SEMAPHORE_PREFIX = "/dev/shm/sem."
+NEW_SEMAPHORES = LibcFiles(
+    "sem_open",
+    (f"{SEMAPHORE_PREFIX}*",),
+    _READ | _WRITE,
+    Family.OPEN | Family.LINK | Family.UNLINK,
+    flag=(1, os.O_CREAT),
+)
+
+# Interpreters use these whatever their scripts do, so only the meta-policy can allow them.
+PASSWORD_FILES = (
+    LibcFiles("setspent getspent getspent_r getspnam getspnam_r", ("/etc/shadow",)),
+    LibcFiles("setsgent getsgent getsgent_r getsgnam getsgnam_r", ("/etc/gshadow",)),
+)
+
+
+def _may_pass_flag(analysis: Analysis, name: str, position: int, bit: int) -> bool:
+    reach, register = analysis.reach, C_ARGUMENTS[position]
+    for _, reference in analysis.usage.references_to(name):
+        values = [constants(t.state.registers[register]) for t in reach.transfers(reference)]
+        if reach.lets_go(reference) or any(not v or any(n & bit for n in v) for v in values):
+            return True
+    return analysis.usage.is_named(name)
+
+
+def _users(files: LibcFiles, analysis: Analysis) -> Iterator[str]:
+    names, world = files.functions.split(), analysis.world
+    if files.is_musls and any(m.facts.dependencies.soname == GLIBC for m in world.modules):
+        return
+    if files.flag:
+        yield from (name for name in names if _may_pass_flag(analysis, name, *files.flag))
+    else:
+        yield from filter(analysis.usage.uses, names)
+    if not world.loader and any(m.encode() in world.program.elf.data for m in files.markers):
+        yield names[0]
+
+
+def function_that_needs(files: LibcFiles, analysis: Analysis) -> str | None:
+    return next(_users(files, analysis), None)

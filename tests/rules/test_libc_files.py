@@ -1,0 +1,114 @@
+"""What libc opens by itself works under path rules, but only for a program that needs it."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+
+import pytest
+
+from policygen.rules.libc_files import LIBC_FILES, PASSWORD_FILES
+from rewriter.templates import TemplateWrittenError
+from tests.support import CHECKOUT, policy_of
+
+SOURCE = CHECKOUT / "tests/programs/libc_files.c"
+NOTHING = "allow: [{call: open, path: none}]"
+
+
+def for_libc(hardened):
+    rules = (rule for rule in policy_of(hardened)["rules"] if rule["source"].startswith("libc's"))
+    return {rule["target"]: rule["access"] for rule in rules}
+
+
+@pytest.mark.parametrize("flags", [[], ["-DONLY_OPENPTY"]], ids=["ptsname", "openpty"])
+@pytest.mark.parametrize("enforcer", ["exact", "landlock"])
+def test_each_function_works(lab, enforcer, flags):
+    meta = f"paths: {enforcer}\nname_services: [files]\n{NOTHING}"
+    original, hardened = lab.use_own_store().pair(SOURCE, *flags, meta=meta)
+    assert lab.same(original, hardened).startswith("worker\n")
+    assert lab.events() == []
+    assert ("Landlock has to allow /tmp/**" in lab.warnings) == (enforcer == "landlock")
+    assert ("/dev/pts/*" in for_libc(hardened)) == (enforcer == "exact" and not flags)
+
+
+@pytest.mark.parametrize("build", ["gcc -static -s", "musl-gcc -static -s", "musl-gcc"])
+def test_other_kinds_of_libc(lab, build):
+    compiler, *flags = build.split()
+    source = """
+    static void *idle(void *unused) { return pause(), NULL; }
+    int main(void) {
+        pthread_t thread;
+        int master, terminal, openpty(int *, int *, void *, void *, void *);
+        CHECK(!pthread_create(&thread, NULL, idle, NULL) && !pthread_setname_np(thread, "worker"));
+        CHECK(tmpfile() && openpty(&master, &terminal, NULL, NULL, NULL) == 0);
+    }"""
+    lab.works(source, *flags, compiler=compiler, meta=NOTHING)
+
+
+@pytest.mark.parametrize("enforcer", ["exact", "landlock"])
+def test_a_program_without_them_gets_nothing_even_if_its_policy_is_wide(lab, enforcer):
+    source = """
+    int main(int count, char **a) { return dlsym(NULL, a[0]) || open(a[1], atoi(a[2])) < 0; }"""
+    original, hardened = lab.pair(source, meta=f"paths: {enforcer}\n{NOTHING}")
+    assert "every export is allowed" in lab.warnings
+    assert for_libc(hardened) == {}
+    for path, flags in (
+        ("/proc/thread-self/comm", os.O_RDWR),
+        ("/dev/ptmx", os.O_RDWR | os.O_NOCTTY),
+        ("/tmp", os.O_RDWR | os.O_TMPFILE),
+        ("/etc/shells", os.O_RDONLY),
+    ):
+        assert [lab.run(p, path, str(flags)).status for p in (original, hardened)] == [0, 1]
+
+
+def test_an_exact_rule_gives_only_the_functions_own_files(lab):
+    source = """
+    int main(int count, char **a) {
+        return pthread_setname_np(pthread_self(), "main") || !tmpfile() || open(a[1], O_RDWR) < 0;
+    }"""
+    programs = lab.pair(source, meta=NOTHING)
+    lab.same(*programs, "/proc/thread-self/comm")
+    for path in ("/proc/thread-self/mem", f"/proc/{os.getpid()}/comm", lab.write("other", "")):
+        assert [lab.run(program, path).status for program in programs] == [0, 1]
+
+
+def test_files_of_the_system_are_granted_by_function_and_flag(lab):
+    source = """
+    #include <shadow.h>
+    #include <syslog.h>
+    #include <utmp.h>
+    int main(void) { openlog("app", OPTIONS, LOG_USER), logwtmp("", "", ""), getspnam("root"); }"""
+    writes = {"/var/log/wtmp": "write", "/var/log/wtmpx": "write"}
+    for options, console in (("LOG_PID", {}), ("LOG_CONS", {"/dev/console": "write"})):
+        program = lab.compile(source, f"-DOPTIONS={options}")
+        assert for_libc(lab.harden(program, NOTHING)) == writes | console
+    assert "getspnam, which fails unless a rule lets it read /etc/shadow" in lab.warnings
+
+
+SHARED = r"""
+#include <semaphore.h>
+int main(int count, char **a) {
+    const char *name = NAME;
+    printf("%d", shm_open(name, O_RDWR | O_CREAT, 0600) >= 0 && shm_unlink(name) == 0);
+    printf("%d", sem_open(name, O_CREAT, 0600, 0) != SEM_FAILED && sem_unlink(name) == 0);
+}"""
+
+
+def test_the_rules_decide_on_shared_memory_and_semaphores(lab):
+    name = f"asc-test-{secrets.token_hex(8)}"
+    program = lab.compile(SHARED, "-DNAME=a[1]")
+    assert lab.check(program, name) == "11"
+    with pytest.raises(TemplateWrittenError):
+        lab.harden(program, "require: {open: [path]}")
+    for allowed, expected in ((name, "10"), (f"sem.{name}", "01")):
+        meta = f"allow: [{{call: open, path: /dev/shm/{allowed}, access: [read, write]}}]"
+        assert lab.check(lab.harden(program, meta), name) == expected
+    assert lab.works(SHARED, f'-DNAME="/{name}"', meta="require: {open: [path]}") == "11"
+    assert list(Path("/dev/shm").glob(f"*{name}")) == []
+
+
+def test_the_table_names_functions_that_libc_has(lab):
+    libc = lab.check("gcc", "-print-file-name=libc.so.6").strip()
+    exports = set(re.findall(r" (\w+)@", lab.check("nm", "-D", "--defined-only", libc)))
+    names = {name for files in (*LIBC_FILES, *PASSWORD_FILES) for name in files.functions.split()}
+    assert names - exports <= {"pidfd_getpid"}  # It came with glibc 2.39.
