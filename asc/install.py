@@ -24,6 +24,7 @@ from asc.output import (
     warn,
 )
 from asc.progress import analysis_progress
+from asc.store import store_with_key
 from asc.summary import enforcement, site_count, tracer_reasons
 from policygen.elf.staging import staging
 from policygen.encryption.planned import Encryption
@@ -245,7 +246,8 @@ def command(
     outputs = _outputs(programs, output, in_place)
     with ExitStack() as stack:
         stack.enter_context(staging(roots))
-        rules, home = read_meta_policy(meta) if meta else MetaPolicy(), Store.default()
+        rules = read_meta_policy(meta) if meta else MetaPolicy()
+        home = Store.default() if unsealed else store_with_key()
         engine = _ghidra(home, ghidra, fetch_ghidra, ghidra_timeout)
         settings = Settings(
             rules,

@@ -12,6 +12,7 @@ import click
 from asc.history import events_in
 from asc.output import FILE, Command, printable, warn
 from asc.progress import analysis_progress
+from asc.store import store_with_key
 from asc.supervise import run_to_the_end
 from policygen.document import Document
 from policygen.errors import AscError
@@ -21,7 +22,6 @@ from policygen.meta import MetaPolicy, parse_meta_policy, shipped_policy
 from policygen.rules.holes import Hole
 from rewriter.files import numbered_name, replace_file, rewrite_text
 from rewriter.rehearsal import rehearsal
-from rewriter.store import Store
 
 _NOT_ADMITTED = 126
 _NEW_FILE = """\
@@ -50,7 +50,7 @@ def _observe(meta: MetaPolicy, arguments: tuple[str, ...]) -> tuple[Run, list[Ho
     program = _find_program(arguments[0])
     with ExitStack() as stack:
         with analysis_progress() as progress:
-            copy = stack.enter_context(rehearsal(program, meta, Store.default(), progress))
+            copy = stack.enter_context(rehearsal(program, meta, store_with_key(), progress))
         pid, status = run_to_the_end(copy.executable, arguments)
         if status == _NOT_ADMITTED and not copy.log.exists():
             raise AscError(

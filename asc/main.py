@@ -6,7 +6,7 @@ import click
 
 _SUBCOMMANDS = (
     *("install", "learn", "show", "verify", "undo", "recover"),
-    *("seal", "refresh", "rekey", "key"),
+    *("seal", "refresh", "forget", "rekey", "key"),
     *("tandem", "record", "replay"),
     *("log", "why", "status", "doctor", "cflags"),
     *("export", "model"),

@@ -4,24 +4,31 @@ import click
 
 from asc.back_end import back_end_of
 from asc.output import Command, say, warn
+from asc.store import store_with_key
 from asc.summary import counted
 from policygen.errors import AscError
+from rewriter.membership import is_encrypted
 from rewriter.rotation import rotate_key
 from rewriter.store import Store
 
 
 @click.command("rekey", cls=Command)
-def command() -> None:
+@click.option(
+    "--lost-key", is_flag=True, help="Replace a missing key, even if programs need it to start."
+)
+def command(lost_key: bool) -> None:
     """Replace the store's key, and seal its programs with the new one."""
     store = Store.default()
-    if not (store.path / "key.pub").exists():
+    if not (store.public_key.exists() or store.misses_key):
         raise AscError(f"the store {store.path} has no key yet", "check ASC_HOME")
     if back_end_of(store).daemon:
         raise AscError(
             "ascd has given the kernel the present key",
             "stop it meanwhile (systemctl stop ascd), and programs will use a tracer",
         )
-    programs = rotate_key(store)
+    programs = rotate_key(store_with_key(even_if_needed=lost_key))
     for path in (path for path, is_sealed in programs.items() if not is_sealed):
         warn(f"{path} had no seal with the old key; see `asc status`")
+    for path in (path for path in programs if lost_key and is_encrypted(path)):
+        warn(f"if {path} was encrypted for the lost key, harden its original again")
     say(f"{store.path} has a new key, which seals {counted(sum(programs.values()), 'program')}")

@@ -7,12 +7,12 @@ import click
 
 from asc.output import FILE, Command, as_asc_error, conclude, json_option, meta_option, mode_option
 from asc.sealing import present, real_paths
+from asc.store import store_with_key
 from policygen.elf.search import lasting_library_path
 from policygen.errors import AscError
 from policygen.meta import read_meta_policy
 from policygen.recipe import Overrides, meta_fields
 from rewriter.sealing import Report, Sealer, sealer_of
-from rewriter.store import Store
 
 
 def _seal(sealer: Sealer, paths: list[Path], overrides: Overrides, reset: bool) -> Iterator[Report]:
@@ -41,6 +41,6 @@ def command(
         overrides["audit"] = mode == "audit"
     if folders := lasting_library_path():
         overrides["library_path"] = folders
-    with sealer_of(Store.default()) as sealer:
+    with sealer_of(store_with_key()) as sealer:
         results = present(_seal(sealer, real_paths(files), overrides, reset), as_json)
     conclude(results, as_json)

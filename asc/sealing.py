@@ -24,13 +24,22 @@ def _result(report: Report) -> dict[str, Any]:
         before = set(report.earlier_calls) or now
         result |= {"syscalls": sorted(now), "gained": sorted(now - before)}
         result["lost"] = sorted(before - now)
+    if report.original:
+        result["original"] = str(report.original)
+        result["previous"] = str(report.previous) if report.previous else None
     return result | {"warnings": list(report.warnings)}
 
 
 def _line(result: dict[str, Any]) -> str:
     changes = (f"; {key} {', '.join(result[key])}" for key in ("gained", "lost") if result[key])
     calls = counted(len(result["syscalls"]), "system call")
-    return f"{result['file']}: sealed, with {calls}{''.join(changes)}"
+    done, kept = "sealed", ""
+    if result.get("previous"):
+        done = f"hardened again from {result['original']}"
+        kept = f"; the previous copy is {result['previous']}"
+    elif "original" in result:
+        done, kept = "hardened again in place", "; `asc undo` restores the plain file"
+    return f"{result['file']}: {done}, with {calls}{''.join(changes)}{kept}"
 
 
 def present(reports: Iterable[Report], as_json: bool) -> list[dict[str, Any]]:

@@ -181,6 +181,7 @@ def _explain(hardened: Hardened, call: str, as_json: bool) -> None:
 @click.option("--rules", "list_rules", is_flag=True, help="List every rule, libc's own too.")
 @click.option("--why", metavar="CALL", help="Print the chains that lead to a call, or a family.")
 @click.option("--html", type=FILE, metavar="OUT", help="Write a report, with call graphs, to OUT.")
+@click.option("--meta-text", is_flag=True, help="Print the meta-policy, as it was when applied.")
 @json_option
 def command(
     file: Path,
@@ -188,13 +189,14 @@ def command(
     list_rules: bool,
     why: str | None,
     html: Path | None,
+    meta_text: bool,
     as_json: bool,
 ) -> None:
     """Print the policy that a hardened FILE carries."""
-    if sum((list_sites, list_rules, why is not None, html is not None)) > 1:
-        raise click.UsageError("give only one of --sites, --rules, --why and --html")
-    if html and as_json:
-        raise click.UsageError("give either --html or --json")
+    if sum((list_sites, list_rules, why is not None, html is not None, meta_text)) > 1:
+        raise click.UsageError("give only one of --sites, --rules, --why, --html and --meta-text")
+    if (html or meta_text) and as_json:
+        raise click.UsageError(f"give either {'--html' if html else '--meta-text'} or --json")
     hardened = read_hardened(file)
     if why is not None:
         _explain(hardened, why, as_json)
@@ -203,6 +205,8 @@ def command(
         from asc.explain.report import write_report
 
         write_report(html, hardened, describe(hardened))
+    elif meta_text:
+        say(*hardened.policy.recipe.meta_text.expandtabs().splitlines())
     elif as_json:
         say_json(describe(hardened))
     elif list_rules:

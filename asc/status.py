@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from asc.sealing import real_paths
 from asc.summary import kernel_obstacles, on_stale, tracer_reasons
 from policygen.errors import AscError
 from rewriter.condition import State, condition_of
+from rewriter.drift import departure, drift_of
 from rewriter.hardened import Hardened, read_hardened
 from rewriter.membership import belongs_to
 from rewriter.places import SYSTEM_STORE
+from rewriter.records import present_place, record_for, wanted_recipe
 from rewriter.registry import Record, Registry, packaged_programs
 from rewriter.store import Store
 
@@ -25,11 +28,19 @@ _back_end_of = cache(back_end_of)
 
 
 @cache
-def _records_of(store: Store) -> dict[Path, Record]:
-    records = (registry := Registry(store)).records()
+def _registry_of(store: Store) -> tuple[dict[Path, Record], list[AscError]]:
+    found = (registry := Registry(store)).records()
+    moved = {present_place(path): record for path, record in found.items()}
+    records = {path: replace(found.get(path, record), path=path) for path, record in moved.items()}
     for fault in registry.faults:
         warn(str(fault))
-    return records
+    return records, registry.faults
+
+
+def _stores() -> list[Store]:
+    """Anyone may run root's programs, so they are listed too."""
+    others = [] if os.environ.get("ASC_HOME") else [Store(SYSTEM_STORE)]
+    return list(dict.fromkeys([Store.default(), *others]))
 
 
 def _enforcement(hardened: Hardened, state: State) -> dict[str, Any]:
@@ -52,37 +63,58 @@ def _enforcement(hardened: Hardened, state: State) -> dict[str, Any]:
     }
 
 
-def _program(path: Path, store: Store) -> dict[str, Any]:
-    (real,) = real_paths([path])
-    condition = condition_of(real, store.path, _records_of(store))
-    entry = {
-        "file": str(path),
+def _details(path: Path, state: State, records: dict[Path, Record]) -> dict[str, Any]:
+    record = record_for(hardened := read_hardened(path), records)
+    original = record.installation and record.installation.original
+    drift = [asdict(item) for item in drift_of(record, wanted_recipe(hardened, record))]
+    details = {"original": str(original) if original else None, "drift": drift}
+    if drift and state == State.CURRENT:
+        details |= {"state": State.OUTDATED, "cause": drift[0]["cause"]}
+    return details | _enforcement(hardened, state)
+
+
+def _program(name: Path, path: Path, store: Store) -> dict[str, Any]:
+    records, _ = _registry_of(store)
+    condition = condition_of(path, store.path, records)
+    entry: dict[str, Any] = {
+        "file": str(name),
         "store": str(store.path),
         "state": condition.state,
         "cause": condition.cause or None,
+        "drift": [],
+        **dict.fromkeys(("original", "mode", "on_stale", "seal", "back_end", "reason")),
+        "tracer": [],
     }
-    if condition.state in (State.CURRENT, State.STALE, State.UNSEALED):
+    if condition.state in (State.REPLACED, State.MISSING) and path in records:
+        entry["drift"] = [asdict(departure(records[path], store))]
+    elif condition.state in (State.CURRENT, State.STALE, State.UNSEALED):
         with contextlib.suppress(AscError):
-            return entry | _enforcement(read_hardened(real), condition.state)
-    return (
-        entry | dict.fromkeys(("mode", "on_stale", "seal", "back_end", "reason")) | {"tracer": []}
-    )
+            entry |= _details(path, condition.state, records)
+    return entry
 
 
 def _known_programs() -> Iterator[dict[str, Any]]:
-    """Anyone may run root's programs, so they are listed too."""
-    stores = [Store.default(), *([] if os.environ.get("ASC_HOME") else [Store(SYSTEM_STORE)])]
-    for store in dict.fromkeys(stores):
+    for store in _stores():
         packaged = (path for path in packaged_programs() if belongs_to(path, store.path))
-        for path in sorted({*_records_of(store), *real_paths(packaged)}):
-            yield _program(path, store)
+        for path in sorted({*_registry_of(store)[0], *real_paths(packaged)}):
+            yield _program(path, path, store)
+
+
+def _store_of(file: Path, real: Path) -> Store:
+    try:
+        return Store(read_hardened(file, later_seal=False).store)
+    except AscError:
+        if store := next((store for store in _stores() if real in _registry_of(store)[0]), None):
+            return store
+        raise
 
 
 def _named_programs(files: Iterable[Path]) -> Iterator[dict[str, Any]]:
     for file in files:
+        (real,) = real_paths([file])
         try:
             with as_asc_error():
-                yield _program(file, Store(read_hardened(file, later_seal=False).store))
+                yield _program(file, real, _store_of(file, real))
         except AscError as error:
             complain(error)
 
@@ -90,8 +122,11 @@ def _named_programs(files: Iterable[Path]) -> Iterator[dict[str, Any]]:
 def _program_lines(program: dict[str, Any]) -> Iterator[str]:
     mode, back_end = program["mode"] or "-", program["back_end"] or "-"
     yield f"{program['state']:9}{mode:8}{back_end:9}{program['file']}"
-    if program["cause"]:
+    if program["cause"] not in (None, *(item["cause"] for item in program["drift"])):
         yield f"  {program['cause']}" + (f" (on_stale: {program['on_stale']})" * (mode != "-"))
+    yield from (f"  {item['cause']}; {item['remedy']}" for item in program["drift"])
+    if program["original"] and not os.path.exists(program["original"]):
+        yield f"  it gets no updates, since there is no {program['original']}"
     if program["reason"] not in (None, _back_end_of(Store(Path(program["store"]))).reason):
         yield f"  {back_end}, since {program['reason']}"
     if back_end == "kernel" and program["tracer"]:
@@ -116,7 +151,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
 @click.argument("files", metavar="[FILE]...", type=FILE, nargs=-1)
 @json_option
 def command(files: tuple[Path, ...], as_json: bool) -> None:
-    """List each hardened program, or each FILE: current or stale, its mode and its back end."""
+    """List each hardened program, or each FILE, and fail unless all of them are current."""
     store = Store.default()
     back_end = _back_end_of(store)
     programs = list(_named_programs(files) if files else _known_programs())
@@ -133,5 +168,8 @@ def command(files: tuple[Path, ...], as_json: bool) -> None:
         say_json(report)
     else:
         say(*_lines(report))
-    if len(programs) < len(files):
+    is_incomplete = len(programs) < len(files) or (
+        not files and any(_registry_of(store)[1] for store in _stores())
+    )
+    if is_incomplete or any(program["state"] != State.CURRENT for program in programs):
         raise SystemExit(1)

@@ -1,15 +1,32 @@
 """asc undo."""
 
 import contextlib
+import os
 from pathlib import Path
 
 import click
 
 from asc.output import FILE, Command, say, warn
+from policygen.errors import AscError
 from rewriter.hardened import read_hardened
 from rewriter.identity import write_like
 from rewriter.registry import Registry
 from rewriter.store import Store
+
+
+def _lock_if_known(store: Store, path: Path, stack: contextlib.ExitStack) -> bool:
+    """A store that remembered the program would harden it again. The file may name any store."""
+    if not os.path.isdir(store.programs):
+        return False
+    try:
+        store.check_trust()
+        if not Registry(store).record_of(path):
+            return False
+        stack.enter_context(store.lock())
+    except (AscError, OSError):
+        warn(f"the store {store.path} may harden it again, until its owner runs `asc forget`")
+        return False
+    return True
 
 
 @click.command("undo", cls=Command)
@@ -17,10 +34,11 @@ from rewriter.store import Store
 def command(file: Path) -> None:
     """Turn a hardened FILE back into its original, byte for byte."""
     hardened = read_hardened(file, later_seal=False)
-    for warning in write_like(file, file.resolve(), hardened.original(), replaces=True):
-        warn(warning)
-    # The file may name any store, and only its owner can change that.
-    if hardened.store == (store := Store.default()).path:
-        with contextlib.suppress(OSError):
-            Registry(store).forget(file.resolve())
+    store, path = Store(hardened.store), file.resolve()
+    with contextlib.ExitStack() as stack:
+        is_known = _lock_if_known(store, path, stack)
+        for warning in write_like(file, path, hardened.original(), replaces=True):
+            warn(warning)
+        if is_known:
+            Registry(store).forget(path)
     say(f"{file}: restored")

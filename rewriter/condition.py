@@ -12,10 +12,11 @@ from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.search import searching
 from policygen.errors import AscError
 from policygen.policy import ObjectPolicy
-from policygen.recipe import Overrides, Recipe, surroundings
+from policygen.recipe import Recipe, surroundings
 from rewriter.format import Standing
 from rewriter.hardened import Hardened, read_hardened
 from rewriter.membership import store_named_by
+from rewriter.records import record_for, wanted_recipe
 from rewriter.registry import Record
 from rewriter.store import run_verifier
 from rewriter.tags import is_undamaged
@@ -23,6 +24,7 @@ from rewriter.tags import is_undamaged
 
 class State(StrEnum):
     CURRENT = "current"
+    OUTDATED = "outdated"
     STALE = "stale"
     UNSEALED = "unsealed"
     REFUSED = "refused"
@@ -54,17 +56,6 @@ def check_intact(hardened: Hardened) -> bytes:
     return digest
 
 
-def overrides_for(hardened: Hardened, records: dict[Path, Record]) -> Overrides:
-    """Copies of one file have one seal, and so what was asked for one holds for all."""
-    own = records.get(hardened.elf.path)
-    copies = (record for record in records.values() if record.table == hardened.name)
-    return next((r.overrides for r in (own, *copies) if r and r.overrides), {})
-
-
-def wanted_recipe(hardened: Hardened, records: dict[Path, Record]) -> Recipe:
-    return hardened.own_recipe.overridden(overrides_for(hardened, records))
-
-
 def unknown_library(
     program: ElfFile, recipe: Recipe, objects: Sequence[ObjectPolicy]
 ) -> Path | None:
@@ -76,7 +67,7 @@ def unknown_library(
 
 
 def _beyond_the_verifier(hardened: Hardened, records: dict[Path, Record]) -> Condition:
-    if (recipe := hardened.policy.recipe) != wanted_recipe(hardened, records):
+    if (recipe := hardened.policy.recipe) != wanted_recipe(hardened, record_for(hardened, records)):
         return Condition(State.STALE, "its seal is not the one that `asc seal` was asked for")
     if hardened.policy.surroundings not in ("", surroundings(recipe.meta())):
         return Condition(State.STALE, "name services, plug-ins or preloads have come or gone")

@@ -41,6 +41,7 @@ from rewriter.store import Store
 from rewriter.tags import table_name
 
 _Record = TypeVar("_Record", bound=stored.Record)
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def is_hardened(elf: ElfFile) -> bool:
@@ -90,6 +91,13 @@ class Hardened:
             )
         key = PageKey(contents[: stored.KEY_SIZE])
         return decrypted(self.elf, segment + self.preamble.table_offset, key)
+
+    def original_hash(self) -> bytes:
+        """It needs the key of an encrypted file, but survives `strip`."""
+        try:
+            return bytes(Undo.from_buffer_copy(self._plain()[1]).file_hash)
+        except (CryptoError, ValueError, OverflowError) as error:
+            raise _damaged(self.elf) from error
 
     def original(self) -> bytes:
         try:
@@ -235,6 +243,14 @@ class _TableReader:
         )
 
 
+def policy_in(table: bytes) -> Policy | None:
+    """None if the table is damaged."""
+    try:
+        return _TableReader(table).policy()
+    except _DAMAGE:
+        return None
+
+
 def read_hardened(path: Path, later_seal: bool = True) -> Hardened:
     """Its policy is that of its next start, or without `later_seal` the one in the file."""
     elf = read_elf(path)
@@ -262,5 +278,5 @@ def read_hardened(path: Path, later_seal: bool = True) -> Hardened:
             audit=bool(flags & Flag.AUDIT),
             seal_place="store" if later else "none" if flags & Flag.UNSEALED else "file",
         )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except _DAMAGE as error:
         raise _damaged(elf) from error

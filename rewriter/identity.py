@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from policygen.errors import AscError
@@ -59,16 +60,16 @@ def _copy_identity(source: Path, target: int, replaces: bool) -> Iterator[str]:
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def write_like(
-    source: Path,
-    output: Path,
-    content: bytes,
-    replaces: bool,
-    check: Callable[[StagedFile], None] = lambda _: None,
-) -> list[str]:
-    """Writes `output` with the identity of `source`, if it passes `check`. Returns warnings."""
+@contextmanager
+def staged_like(
+    source: Path, output: Path, content: bytes, replaces: bool
+) -> Iterator[tuple[StagedFile, list[str]]]:
+    """Stages `output` with the identity of `source`. It yields warnings too."""
     with staged(output, content, 0o700) as file:
-        check(file)
-        warnings = list(_copy_identity(source, file.descriptor, replaces))
+        yield file, list(_copy_identity(source, file.descriptor, replaces))
+
+
+def write_like(source: Path, output: Path, content: bytes, replaces: bool) -> list[str]:
+    with staged_like(source, output, content, replaces) as (file, warnings):
         file.publish()
     return warnings

@@ -1,11 +1,11 @@
 """One program's way from its file to a hardened file."""
 
 import fcntl
+import os
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from nacl.public import PublicKey
@@ -25,15 +25,18 @@ from rewriter.append import Extension
 from rewriter.check_records import helpers_for
 from rewriter.check_trial import try_checks
 from rewriter.derive import derive
-from rewriter.harden import harden
-from rewriter.hardened import is_hardened, own_table
+from rewriter.harden import file_hash, harden
+from rewriter.hardened import is_hardened, own_table, read_hardened
 from rewriter.identity import refuse_privileged, write_like
+from rewriter.installation import Installation
 from rewriter.membership import store_named_by
 from rewriter.outputs import check_replaceable
+from rewriter.placing import Placement, place
 from rewriter.recorder_calls import with_recorder_calls
+from rewriter.records import installation_of, known_installation
 from rewriter.registry import Record, Registry
 from rewriter.rotation import prepare_store
-from rewriter.store import CLOCK_TICK, Store, check_seal, run_verifier
+from rewriter.store import CLOCK_TICK, Store, run_verifier
 from rewriter.table import Mode
 from rewriter.tags import table_name
 from rewriter.templates import write_template
@@ -111,28 +114,84 @@ def _complete_policy(outcome: Outcome, elf: ElfFile, target: Path, meta: MetaPol
     return outcome.policy
 
 
+def _with_earlier_settings(settings: Settings, earlier: Record) -> tuple[Settings, list[str]]:
+    """An upgrade has replaced the hardened file, and must not end the administrator's policy."""
+    installation = known_installation(earlier, settings.store)
+    recipe = (installation.recipe if installation else Recipe()).overridden(earlier.overrides)
+    kept = []
+    if recipe.meta_text and not settings.meta.document:
+        settings = replace(settings, meta=recipe.meta())
+        kept.append(f"its meta-policy {recipe.meta_path}")
+    if installation and installation.encryption and not settings.encryption:
+        if settings.ghidra:
+            raise AscError(
+                f"{earlier.path} was encrypted, which --ghidra can't go with",
+                "leave that out, or run `asc forget` on it first",
+            )
+        settings = replace(settings, encryption=installation.encryption)
+        kept.append("its encryption")
+    advice = "to drop that, run `asc undo` and install it again"
+    return settings, [f"it keeps {what} from before it was replaced; {advice}" for what in kept]
+
+
+def _dropped_settings(settings: Settings, earlier: Record) -> Iterator[str]:
+    if installation := earlier.installation:
+        recipe = installation.recipe.overridden(earlier.overrides)
+        if recipe.meta_text and not settings.meta.document:
+            yield f"the file that it replaces had the meta-policy {recipe.meta_path}, unlike it"
+        if installation.encryption and not settings.encryption:
+            yield "the file that it replaces was encrypted, and it is not"
+
+
+def _keep_only_copy(output: Path, store: Store) -> Iterator[str]:
+    """A hardened file holds its original, which may exist nowhere else."""
+    if not store_named_by(output):
+        return
+    try:
+        original = installation_of(read_hardened(output, later_seal=False)).original
+    except AscError:
+        original = None
+    if not (original and os.path.isfile(original) and not original.samefile(output)):
+        yield f"the file that it replaces is kept as {store.keep_previous(output.name, output)}"
+
+
 def install(source: Path, output: Path | None, settings: Settings, progress: Progress) -> Policy:
     """With no `output`, replaces the file that `source` leads to."""
     elf = _read_program(source, output)
-    target, meta, store = output or source.resolve(), settings.meta, settings.store
-    prepare_store(store, helpers_for(meta.checks))
+    target, store = output or source.resolve(), settings.store
+    prepare_store(store)
+    path, warnings = target.parent.resolve() / target.name, list[str]()
+    if (earlier := Registry(store).record_of(path)) and not output:
+        settings, warnings = _with_earlier_settings(settings, earlier)
+    elif earlier and path.exists():
+        warnings += _dropped_settings(settings, earlier)
+
+    meta, encryption, ghidra = settings.meta, settings.encryption, settings.ghidra
     try_checks(meta.checks)
     recipe = _recipe(settings, is_packaged=not output and _is_the_distributions(target))
-    outcome, warnings = derive(
-        elf, meta, recipe, store.facts, settings.ghidra, progress, settings.encryption
-    )
+    outcome, notes = derive(elf, meta, recipe, store.facts, ghidra, progress, encryption)
     policy = with_recorder_calls(_complete_policy(outcome, elf, target, meta), elf)
-    warnings += _placement_warnings(elf, policy, target)
+    warnings += (*notes, *_placement_warnings(elf, policy, target))
+    original_hash = file_hash(elf.data)
+    installation = Installation(
+        recipe,
+        source.absolute() if output else None,
+        original_hash.hex(),
+        encryption.resident_pages if encryption else None,
+        ghidra.time_limit if ghidra else None,
+    )
 
     with store.locked(fcntl.LOCK_SH) as keys:
+        store.add_helpers(helpers_for(meta.checks))
         content = harden(elf, policy, settings.mode, store.path, keys, keys.identity.public_key)
-        registry, name = Registry(store), table_name(own_table(ElfFile(target, content)))
-        place = target.parent.resolve() / target.name
-        registry.drop_seal(name, place)
-        warnings += write_like(
-            source, target, content, not output, partial(check_seal, name=source)
-        )
-        registry.keep(Record(place, name, calls=tuple(policy.allowed_calls())))
+        name = table_name(own_table(ElfFile(target, content)))
+        record = Record(path, name, calls=tuple(policy.allowed_calls()), installation=installation)
+        if output:
+            # Again, since an analysis can take minutes.
+            _check_output(source, output)
+            warnings += _keep_only_copy(output, store)
+        placement = Placement(record, content, source, None if output else original_hash)
+        warnings += place(placement, store)
     # Users who can't write the store then find every digest there, and start as fast as its owner.
     time.sleep(CLOCK_TICK)
     run_verifier("check", target)

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 SYSTEM_STORE = Path("/var/lib/asc")
+# Where a meta-policy is taken to lie if its program's package doesn't ship it.
+UNSTAGED_POLICIES = Path("/usr/share/asc/meta-policies")
 
 
 def state_folder() -> Path:

@@ -1,16 +1,19 @@
 """Replaces a store's key. Until all is sealed again, verifiers also accept the old signatures."""
 
+import contextlib
+import os
 import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.files import replace_file, sync_folder
-from rewriter.format import KEY_SIZE
+from rewriter.format import KEY_SIZE, RETIRED_KEYS_NAME
 from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
+from rewriter.membership import belongs_to, is_encrypted
 from rewriter.recipients import hand_over
-from rewriter.registry import Registry
+from rewriter.registry import Record, Registry
 from rewriter.store import Store
 from rewriter.tags import is_signed_by, sealed
 
@@ -38,7 +41,7 @@ def _switch(store: Store, keys: Keys) -> Keys:
     replace_file(store.retiring_key, keys.public, 0o644)
     # After a power cut, the new key alone would open no encrypted file.
     sync_folder(store.path)
-    replace_file(store.path / "key", following.secret, 0o600)
+    replace_file(store.key, following.secret, 0o600)
     return store.furnish()
 
 
@@ -58,8 +61,40 @@ def finish_rotation(store: Store, keys: Keys) -> set[str]:
     return done
 
 
+def _needs_the_old_key(record: Record, store: Store) -> bool:
+    """The public key is enough to move a seal to a new key, but it opens no encrypted page."""
+    if not os.path.exists(record.path):
+        return bool(record.installation and record.installation.encryption)
+    is_ours = belongs_to(record.path, store.path)
+    return is_ours and (is_encrypted(record.path) or not store.public_key.exists())
+
+
+def replace_missing_key(store: Store, even_if_needed: bool) -> bool:
+    """Begins a rotation, and returns whether the key was missing."""
+    if not store.misses_key:
+        return False
+    with store.lock():
+        if not store.misses_key:
+            return False
+        records = Registry(store).records().values()
+        needy = [record.path for record in records if _needs_the_old_key(record, store)]
+        if needy and not even_if_needed:
+            others = f" and {len(needy) - 1} more" if needy[1:] else ""
+            raise AscError(
+                f"{store.key} is missing, and {needy[0]}{others} would not start with a new one",
+                "restore it, or if it is lost for good, run `asc rekey --lost-key`",
+            )
+        if (retired := store.path / RETIRED_KEYS_NAME).exists():
+            # Should the old key turn up, it needs this file, which the next rotation rewrites.
+            store.keep_previous(retired.name, retired)
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            os.link(store.public_key, store.retiring_key)
+        store.make_key()
+    return True
+
+
 def prepare_store(store: Store, helpers: Iterable[str] = ()) -> Keys:
-    """Where it replaces a key that was deleted, the store's programs get the new one's seal."""
+    """It also finishes a rotation, so that the store's programs have the present key's seal."""
     keys = store.prepare(helpers)
     if store.retiring_key.exists():
         with store.locked() as keys:

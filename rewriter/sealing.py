@@ -1,5 +1,6 @@
 """Brings a store's seals up to date. Each step leaves every program at least as able to start."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,11 +12,12 @@ from typing import TYPE_CHECKING
 from policygen.errors import AscError
 from policygen.policy import Policy
 from policygen.recipe import Overrides, Recipe
-from rewriter.condition import State, check_intact, condition_of, overrides_for, unknown_library
-from rewriter.hardened import Hardened, read_hardened
+from rewriter.condition import State, check_intact, condition_of, unknown_library
+from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
 from rewriter.ownership import require_roots
 from rewriter.parallel import in_parallel
+from rewriter.records import present_place, record_for, wanted_recipe
 from rewriter.registry import Record, Registry
 from rewriter.rotation import finish_rotation
 from rewriter.store import CLOCK_TICK, Store, check_seal
@@ -41,6 +43,16 @@ class Report:
     warnings: tuple[str, ...] = ()
     earlier_calls: tuple[str, ...] = ()
     error: AscError | None = None
+    original: Path | None = None  # if it has been hardened again
+    previous: Path | None = None  # where the copy that this has replaced is kept
+
+
+def failure_of(path: Path, error: Exception) -> AscError:
+    if isinstance(error, AscError):
+        return error
+    if isinstance(error, OSError):
+        return AscError(f"{error.filename or path}: {error.strerror}", "check it, and try again")
+    return AscError(f"the analysis of {path} failed with {error!r}", "please report this")
 
 
 def _work(store: Store, keys: Keys, job: Job) -> "NewSeal | AscError":
@@ -53,13 +65,9 @@ def _work(store: Store, keys: Keys, job: Job) -> "NewSeal | AscError":
         if hardened.name != job.record.table:
             raise AscError(f"{path} was replaced meanwhile", "run this again")
         return new_seal(hardened, job.recipe, store, keys, job.is_unattended)
-    except AscError as error:
-        return error
-    except OSError as error:
-        return AscError(f"{error.filename or path}: {error.strerror}", "check it, and try again")
     except Exception as error:
         # One program that trips the analysis must not leave all the others stale.
-        return AscError(f"the analysis of {path} failed with {error!r}", "please report this")
+        return failure_of(path, error)
 
 
 def _policy_so_far(path: Path) -> Policy | None:
@@ -71,18 +79,31 @@ def _policy_so_far(path: Path) -> Policy | None:
 
 class Sealer:
     def __init__(self, store: Store, keys: Keys) -> None:
-        self._store, self._keys = store, keys
+        self.store, self.keys = store, keys
         self.registry = Registry(store)
         self.records = self.registry.records()
+        for record in list(self.records.values()):
+            if (place := present_place(record.path)) != record.path:
+                self._move(record, place)
+
+    def _move(self, record: Record, place: Path) -> None:
+        """What the store knows of the new place already is newer, and comes first."""
+        there = self.records.get(place, record)
+        self._keep(replace(there, path=place, overrides=there.overrides or record.overrides))
+        self.forget(record.path)
 
     def _keep(self, record: Record) -> None:
         if self.records.get(record.path) != record:
             self.registry.keep(record)
             self.records[record.path] = record
 
-    def _record(self, hardened: Hardened, overrides: Overrides) -> Record:
-        earlier = self.records.get(path := hardened.elf.path)
-        return Record(path, hardened.name, overrides, earlier.calls if earlier else ())
+    def _adopt(self, record: Record) -> None:
+        """A new path with the table of a file that is gone is that file's new place."""
+        is_new = record.path not in self.records
+        self._keep(record)
+        same = (other.path for other in self.records.values() if other.table == record.table)
+        if is_new and (gone := next((path for path in same if not os.path.exists(path)), None)):
+            self.forget(gone)
 
     def _knows(self, table: str) -> bool:
         return any(record.table == table for record in self.records.values())
@@ -94,41 +115,44 @@ class Sealer:
     def order(self, path: Path, overrides: Overrides, reset: bool) -> Job:
         """The administrator vouches for the file, as at an install."""
         hardened = read_hardened(path, later_seal=False)
-        if hardened.store != self._store.path:
+        if hardened.store != self.store.path:
             raise AscError(
                 f"{path} belongs to the store {hardened.store}",
                 "run this as that store's owner, with ASC_HOME set to it",
             )
-        earlier = {} if reset else overrides_for(hardened, self.records)
-        record = self._record(hardened, earlier | overrides)
+        record = record_for(hardened, self.records)
+        record = replace(record, overrides=({} if reset else record.overrides) | overrides)
         known = self._knows(hardened.name)
         signer = bytes(header_of(hardened.own_table).public_key)
-        is_foreign = hardened.seal_place == "file" and signer != self._keys.public and not known
+        is_foreign = hardened.seal_place == "file" and signer != self.keys.public and not known
         warnings = ("it was sealed with another key, and is now trusted as it is",) * is_foreign
-        return Job(record, hardened.own_recipe.overridden(record.overrides), False, warnings)
+        return Job(record, wanted_recipe(hardened, record), False, warnings)
 
     def need(self, path: Path) -> Job | None:
         """What a refresh has to do for a hardened file, which nobody has looked at."""
-        condition = condition_of(path, self._store.path, self.records)
+        condition = condition_of(path, self.store.path, self.records)
+        hardened = read_hardened(path, later_seal=False)
+        record = record_for(hardened, self.records)
+        if path in self.records and self.records[path].table == record.table:
+            # This completes a record of 0.1.0. The table's name vouches for its settings.
+            self._keep(record)
         try:
             require_roots(path, path)
         except AscError:
             if condition.state == State.CURRENT:
                 return None
             raise
-        hardened = read_hardened(path, later_seal=False)
         check_intact(hardened)
         if condition.state == State.REFUSED and not self._knows(hardened.name):
             raise AscError(f"{path}: {condition.cause}", "if you trust it, run `asc seal` on it")
-        record = self._record(hardened, overrides_for(hardened, self.records))
-        self._keep(record)
+        self._adopt(record)
         if condition.state == State.CURRENT:
             return None
-        return Job(record, hardened.own_recipe.overridden(record.overrides), True)
+        return Job(record, wanted_recipe(hardened, record), True)
 
     def _spare(self, copy: Record, job: Job, seal: "NewSeal") -> None:
         """Through $ORIGIN, identical files can have different libraries."""
-        if condition_of(copy.path, self._store.path, self.records).state != State.CURRENT:
+        if condition_of(copy.path, self.store.path, self.records).state != State.CURRENT:
             return
         hardened = read_hardened(copy.path)
         if hardened.name == copy.table and (
@@ -148,19 +172,19 @@ class Sealer:
             self._spare(copy, job, seal)
         # The records first: if the seal doesn't follow, the next refresh makes it.
         for copy in (*copies, record):
-            self._keep(replace(copy, overrides=record.overrides))
+            self._adopt(replace(copy, overrides=record.overrides))
         self.registry.keep_seal(record.table, seal.table)
         time.sleep(CLOCK_TICK)
         check_seal(record.path, record.path)
         after = read_hardened(record.path).policy
-        for copy in (*copies, record):
-            self._keep(replace(self.records[copy.path], calls=tuple(after.allowed_calls())))
+        for copy in [other for other in self.records.values() if other.table == record.table]:
+            self._keep(replace(copy, calls=tuple(after.allowed_calls())))
         calls = record.calls or (tuple(before.allowed_calls()) if before else ())
         return Report(record.path, before, after, (*job.warnings, *seal.warnings), calls)
 
     def run(self, jobs: Iterable[Job]) -> Iterator[Report]:
         jobs = list(jobs)
-        results = in_parallel(partial(_work, self._store, self._keys), jobs)
+        results = in_parallel(partial(_work, self.store, self.keys), jobs)
         for job, result in zip(jobs, results, strict=True):
             try:
                 if isinstance(result, AscError):

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import secrets
 import stat
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from policygen.errors import AscError
-from rewriter.files import StagedFile, replace_file, staged, write_failure
+from rewriter.files import StagedFile, replace_file, staged, sync_folder, write_failure
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
 from rewriter.native import HELPERS, helper_path, verifier_path
@@ -59,6 +60,25 @@ class Store:
         return self.path / "programs"
 
     @property
+    def previous(self) -> Path:
+        """What asc has replaced. It never reads these files again."""
+        return self.path / "previous"
+
+    @property
+    def key(self) -> Path:
+        return self.path / "key"
+
+    @property
+    def public_key(self) -> Path:
+        return self.path / "key.pub"
+
+    @property
+    def misses_key(self) -> bool:
+        # The key is looked for last, since a rival's first install makes it first.
+        has_had_one = self.public_key.exists() or any(self.programs.glob("*.json"))
+        return has_had_one and not self.key.exists()
+
+    @property
     def retiring_key(self) -> Path:
         """The old public key, whose seals count until a rotation has ended."""
         return self.path / RETIRING_KEY_NAME
@@ -70,11 +90,20 @@ class Store:
         with seal.open("rb") as stream:
             return stream.read(MAX_TABLE_SIZE)
 
+    def keep_previous(self, name: str, file: Path) -> Path:
+        """Copies a file that is about to be replaced, and returns the copy's path."""
+        content = file.read_bytes()
+        copy = self.previous / f"{name[:60]}.{hashlib.blake2b(content, digest_size=6).hexdigest()}"
+        self.previous.mkdir(mode=0o700, exist_ok=True)
+        replace_file(copy, content, file.stat().st_mode & 0o755)
+        sync_folder(self.previous)
+        return copy
+
     def check_trust(self) -> None:
         """The runtime's own test, made early, so that no install yields a file that can't start."""
         owners = {0, os.geteuid(), Path("/proc").stat().st_uid}
         folders = list(reversed(self.path.parents))
-        contents = (self.verifier, self.path / "key", self.seals, self.programs)
+        contents = (self.verifier, self.key, self.seals, self.programs)
         for part in (*folders, self.path, *contents, self.facts.resolve()):
             if not os.path.lexists(part):
                 continue
@@ -116,27 +145,40 @@ class Store:
             return keys
 
     @contextlib.contextmanager
-    def locked(self, kind: int = fcntl.LOCK_EX) -> Iterator[Keys]:
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = write_failure(self.path, error).cause
+            raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
+
+    @contextlib.contextmanager
+    def lock(self, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
         """Installs share the lock, and what makes later seals has it alone. Starts need none."""
         self.check_length()
-        with contextlib.ExitStack() as stack:
-            try:
-                self.check_trust()
-                make_folders(self.path)
-                lock = os.open(self.path / "lock", os.O_RDONLY | os.O_CREAT, 0o600)
-                stack.callback(os.close, lock)
-                fcntl.flock(lock, kind)
+        with self._writing():
+            self.check_trust()
+            make_folders(self.path)
+            lock = os.open(self.path / "lock", os.O_RDONLY | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, kind)
+            yield
+        finally:
+            os.close(lock)
+
+    @contextlib.contextmanager
+    def locked(self, kind: int = fcntl.LOCK_EX) -> Iterator[Keys]:
+        """Takes the lock, and creates whatever is missing."""
+        with self.lock(kind):
+            with self._writing():
                 keys = self.furnish()
-            except OSError as error:
-                cause = write_failure(self.path, error).cause
-                raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
             self.check_verifier()
             yield keys
 
     def furnish(self) -> Keys:
         """Under the lock."""
         keys = self._keys()
-        self._keep_current(self.path / "key.pub", keys.public, 0o644)
+        self._keep_current(self.public_key, keys.public, 0o644)
         self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
         for name in HELPERS:
             # An asc that was built without it can still serve the other programs.
@@ -150,18 +192,21 @@ class Store:
         for name in names:
             self._keep_current(self.path / name, helper_path(name).read_bytes(), 0o755)
 
+    def make_key(self) -> None:
+        # A link, unlike a rename, never replaces the key that a rival has just made.
+        with (
+            staged(self.key, secrets.token_bytes(KEY_SIZE), 0o600) as file,
+            contextlib.suppress(FileExistsError),
+        ):
+            file.link(self.key)
+        sync_folder(self.path)
+
     def _keys(self) -> Keys:
-        path = self.path / "key"
+        path = self.key
+        if self.misses_key:
+            raise AscError(f"{path} is missing", "restore it, or run `asc rekey`")
         if not path.exists():
-            # An image is shipped without its key, and its programs must outlive the next one.
-            with contextlib.suppress(FileNotFoundError, FileExistsError):
-                os.link(self.path / "key.pub", self.retiring_key)
-            # A link, unlike a rename, never replaces the key that a rival has just made.
-            with (
-                staged(path, secrets.token_bytes(KEY_SIZE), 0o600) as file,
-                contextlib.suppress(FileExistsError),
-            ):
-                file.link(path)
+            self.make_key()
         if path.stat().st_mode & 0o077:
             raise AscError(
                 f"other users can read {path}, and so forge seals",
@@ -169,7 +214,7 @@ class Store:
             )
         secret = path.read_bytes()
         if len(secret) != KEY_SIZE:
-            raise AscError(f"{path} is damaged", "restore it, or delete it and install again")
+            raise AscError(f"{path} is damaged", "restore it, or delete it and run `asc rekey`")
         return Keys(secret)
 
     @staticmethod

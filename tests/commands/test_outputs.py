@@ -1,11 +1,16 @@
 """No command loses a file by writing its own, or leaves a temporary one for good."""
 
 import os
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
+from policygen.errors import AscError
+from policygen.meta import MetaPolicy
 from rewriter.files import remove_leftovers, scratch_folder, staged
+from rewriter.install import Settings, install
 from tests.support import ASC, assert_one_line, need
 
 HELLO = 'int main(void) { SAY("hello"); }'
@@ -41,6 +46,35 @@ def test_the_default_output_spares_a_signature_and_a_dangling_link(lab):
     output.unlink()
     output.symlink_to("unmounted/file")
     assert_one_line(lab.asc("install", program), 1, "not a regular file")
+
+
+def test_a_hardened_output_is_kept_if_it_alone_holds_its_original(lab):
+    program = lab.use_own_store().compile(HELLO)
+    lab.check(ASC, "install", "--in-place", "--meta", lab.meta("deny: [sync]"), program)
+    before = program.read_bytes()
+    result = lab.asc("install", "-o", program, lab.compile(HELLO, name="other"))
+    assert Path(result.err.split()[-1]).read_bytes() == before
+    assert "had the meta-policy" in result.err
+    assert lab.asc("install", "-o", program, "other").err == ""
+
+
+@pytest.mark.parametrize("failure", ["when=1", "when=2"], ids=["record", "program"])
+def test_a_failed_install_changes_neither_the_program_nor_the_store(lab, failure):
+    program = lab.use_own_store().compile(HELLO)
+    before = program.read_bytes()
+    lab.harden(shutil.copy(program, lab / "analysed"))
+    records = os.listdir(lab.store.programs)
+    full = [need("strace"), "-o/dev/null", f"-einject=rename:error=ENOSPC:{failure}"]
+    assert_one_line(lab.run(*full, ASC, "install", "--in-place", program), 1, "No space left")
+    assert (program.read_bytes(), os.listdir(lab.store.programs)) == (before, records)
+
+
+def test_a_program_that_changes_during_its_analysis_is_spared(lab):
+    program, settings = lab.compile(HELLO), Settings(MetaPolicy(), lab.store)
+    newer = program.read_bytes() + b"newer"
+    with pytest.raises(AscError, match="changed during its analysis"):
+        install(program, None, settings, lambda _: program.write_bytes(newer))
+    assert program.read_bytes() == newer
 
 
 def test_the_backup_of_a_private_template_is_private(lab):

@@ -1,11 +1,12 @@
 """What the last release has written opens whole in this version."""
 
 import json
+import shutil
 
 import pytest
 
 from policygen.meta import read_meta_policy
-from tests.support import ASC, CHECKOUT, KILLED
+from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, policy_of
 from tests.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
 
 SAMPLES = CHECKOUT / "samples"
@@ -72,6 +73,43 @@ def test_a_store_keeps_its_keys_seals_and_overrides(lab, release):
         assert [lab.check(packaged, "open", name) for name in ("app.c", "app")] == ["1", "0"]
         scene.upgrade(version + 1)
         lab.check(ASC, "refresh")
+
+
+def test_its_programs_follow_their_new_versions(lab, release):
+    scene = Scene(lab)
+    original = lab.compile(PROGRAM, scene.library)
+    copy = release.harden(original, ONE_FILE, "--encrypt")
+    in_place = shutil.copy(original, lab / "in-place")
+    release("install", "--in-place", "--meta", f"{original}.yaml", in_place)
+    lab.compile(PROGRAM.replace("version %ld", "release %ld"), scene.library)
+    assert scene.states() == {"app.asc": "outdated", "in-place": "current"}
+    release.upgrade_asc()
+    shutil.copy(original, in_place)
+    lab.check(ASC, "refresh")
+    for program in (copy, in_place):
+        assert lab.check(program) == "release 1"
+        assert [lab.check(program, "open", name) for name in ("app.c", "app")] == ["1", "0"]
+    assert policy_of(copy)["encryption"]
+
+
+def test_a_replaced_program_is_hardened_again_if_a_seal_tells_how(lab, release):
+    scene = Scene(lab)
+    original = lab.compile(PROGRAM, scene.library)
+    sealed, unknown = (shutil.copy(original, lab / name) for name in ("sealed", "unknown"))
+    release("install", "--in-place", "--meta", lab.meta(ONE_FILE), sealed, unknown)
+    release("seal", sealed)
+    for program in (sealed, unknown):
+        shutil.copy(original, program)
+    result = lab.asc("refresh")
+    assert (result.status, "the options that it had" in result.err) == (1, True)
+    assert scene.states() == {"sealed": "current", "unknown": "replaced"}
+    assert [lab.check(program, "open", "app") for program in (sealed, unknown)] == ["0", "1"]
+
+
+def test_a_missing_key_of_its_store_is_not_replaced(lab, release):
+    release.harden(lab.compile(PROGRAM, Scene(lab).library), None, "--encrypt")
+    lab.store.key.unlink()
+    assert_one_line(lab.asc("refresh"), 1, "key is missing")
 
 
 def test_a_stale_file_starts_as_its_meta_policy_says(lab, release):

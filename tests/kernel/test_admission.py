@@ -14,7 +14,7 @@ import pytest
 
 from tests.guest.daemon import ASCD
 from tests.kernel.clients import ONE_FILE, READER, ask, connect, refusal, request, wait_until_idle
-from tests.support import ASC, NOBODY, assert_one_line, eventually, policy_of, status_field
+from tests.support import NOBODY, assert_one_line, eventually, policy_of, status_field
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_status_and_doctor_say_which_and_why(shared_lab, readers, daemon):
     )
     before = daemon.status()["declined"]
     assert reads(lab, unhooked) == "11"
-    report = json.loads(lab.check(ASC, "status", "--json", hardened, unhooked))
+    report = json.loads(lab.asc("status", "--json", hardened, unhooked).out)
     assert (report["back_end"], report["daemon"]["declined"]) == ("kernel", before + 1)
     assert [(p["back_end"], p["reason"].split()[-1]) for p in report["programs"]] == [
         ("kernel", str(daemon.pid)),
@@ -57,7 +57,7 @@ def test_status_and_doctor_say_which_and_why(shared_lab, readers, daemon):
     ]
     assert "the kernel enforces deep rules, since ascd serves" in lab.asc("doctor").out
     daemon.stop()
-    text = lab.check(ASC, "status", hardened)
+    text = lab.asc("status", hardened).out
     assert text.startswith("deep rules: tracer, since no ascd serves")
     assert f"tracer   {hardened}\n" in text
 

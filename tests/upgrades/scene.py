@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from tests.support import ASC, KILLED
+from tests.support import KILLED
 
 LIBRARY = """
 long version(void) { return RAW_CALL(SYS_getppid, 0, 0) >= 0 && %s ? %d : 0; }
@@ -48,7 +48,12 @@ class Scene:
         self.lab.library("new.so", LIBRARY % (also, version)).replace(self.library)
 
     def asc_json(self, command, *arguments, **options):
-        return json.loads(self.lab.check(ASC, command, "--json", *arguments, **options))
+        result = self.lab.asc(command, "--json", *arguments, **options)
+        assert result.out, result
+        report = json.loads(result.out)
+        programs = report["programs"] if command == "status" else []
+        assert result.status == any(program["state"] != "current" for program in programs), result
+        return report
 
     def states(self, **options):
         programs = self.asc_json("status", **options)["programs"]

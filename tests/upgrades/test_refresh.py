@@ -109,8 +109,25 @@ def test_a_program_that_has_moved_keeps_its_seal(scene, lab):
     for command in ("refresh", "rekey", "refresh"):
         lab.check(ASC, command)
         assert lab.check(moved) == "version 2"
+    scene.upgrade(3)
+    scene.program()
+    scene.upgrade(2)
     lab.check(ASC, "refresh", "--forget")
-    assert scene.seals() == []
+    assert lab.check(moved) == "version 2"
+    assert f"1 seal moved to {lab.store.previous}/seals" in lab.check(ASC, "forget", "--seals")
+    assert (lab.run(moved).status, lab.check(program)) == (126, "version 2")
+    assert len(os.listdir(lab.store.previous / "seals")) == 1
+
+
+def test_a_program_that_has_moved_keeps_the_administrators_policy(scene, lab):
+    program = scene.program()
+    lab.check(ASC, "seal", "--meta", lab.meta(ONE_FILE), program)
+    moved = program.rename(lab / "moved")
+    scene.program(traced=True, name="newer").replace(program)
+    for files in ([], [moved]):
+        lab.check(ASC, "refresh", *files)
+        assert lab.check(moved, "open", moved) == "0"
+    assert lab.check(scene.original, "open", moved) == "1"
 
 
 def test_status_goes_on_past_a_bad_file(scene, lab):
@@ -157,12 +174,10 @@ def test_programs_that_come_and_go(scene, lab):
     os.mkfifo(lab / "fifo")
     paths = [str(path)[1:] for path in (*lab.folder.iterdir(), lab / "absent")]
     result = lab.asc("refresh", "--discover", "-", input="\n".join(paths))
-    assert (result.status, result.out) == (0, "")
-    assert f"{replaced}: it is no longer hardened" in result.err
+    assert_one_line(result, 1, f"{replaced}: it is no longer hardened")
     lab.check(ASC, "refresh", "--forget")
     assert scene.states() == {"arrived": "current"}
     assert lab.check(arrived) == "version 2"
-    assert len(scene.seals()) == 1
     assert_one_line(lab.asc("refresh", replaced), 1, "no hardened program")
 
 
@@ -192,9 +207,28 @@ def test_an_image_that_has_no_key(scene, lab, user):
     for command in (["refresh", other], ["seal", other], ["install", scene.original], ["key"]):
         (lab.store.path / "key").unlink()
         assert lab.check(program) == "version 1"
-        lab.check(ASC, *command)
+        result = lab.asc(*command)
+        assert (result.status, "had no key" in result.err) == (0, True)
         assert not lab.store.retiring_key.exists()
         assert all(scene.has_sites(file, user=user) for file in (program, other))
+
+
+@pytest.mark.parametrize("lost", [["key"], ["key", "key.pub"]], ids=["encrypted", "both keys"])
+def test_a_key_that_a_program_needs_is_not_replaced(scene, lab, lost):
+    original, program = lab.compile(PROGRAM, scene.library), lab / "app.asc"
+    lab.check(ASC, "install", *["--encrypt"] * (len(lost) == 1), original)
+    backup = lab.workspace()
+    for name in lost:
+        (lab.store.path / name).rename(backup / name)
+    for command in (["install", original], ["refresh"], ["seal", program], ["key"], ["rekey"]):
+        assert_one_line(lab.asc(*command), 1, f"key is missing, and {program}", "--lost-key")
+    shutil.copytree(backup, lab.store.path, dirs_exist_ok=True)
+    assert lab.check(program) == "version 1"
+
+    for name in lost:
+        (lab.store.path / name).unlink()
+    lab.check(ASC, "rekey", "--lost-key")
+    assert lab.check(lab.harden(original)) == "version 1"
 
 
 def test_protected_variables_need_a_new_install(scene, lab):

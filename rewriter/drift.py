@@ -1,0 +1,127 @@
+"""How a hardened program has fallen behind the files that it was made from."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from policygen.errors import AscError
+from policygen.meta import SHIPPED
+from policygen.meta_edits import is_edited
+from policygen.recipe import Recipe
+from rewriter.harden import file_hash
+from rewriter.hardened import read_hardened
+from rewriter.membership import store_named_by
+from rewriter.places import UNSTAGED_POLICIES
+from rewriter.records import known_installation
+from rewriter.registry import Record
+from rewriter.store import Store
+
+# A meta-policy that came through a pipe has no file that could be edited.
+_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")
+
+
+class Kind(StrEnum):
+    REPLACED = "replaced"
+    MISSING = "missing"
+    ORIGINAL_CHANGED = "original-changed"
+    META_EDITED = "meta-policy-edited"
+    META_MISSING = "meta-policy-missing"
+
+
+@dataclass(frozen=True)
+class Drift:
+    kind: Kind
+    cause: str
+    remedy: str
+
+
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
+def can_be_hardened_again(record: Record, store: Store) -> bool:
+    """Whether a refresh takes on the plain file that has replaced this program."""
+    installation = known_installation(record, store)
+    if not installation or installation.original or record.path.is_symlink():
+        return False
+    return os.access(record.path, os.R_OK) and not store_named_by(record.path)
+
+
+def departure(record: Record, store: Store) -> Drift:
+    """For a known program whose path no longer has a file of this store."""
+    forget = f"run `asc forget {_quoted(record.path)}`"
+    if not os.path.exists(record.path):
+        remedy = f"if it has moved, run `asc refresh` on its new path, or else {forget}"
+        return Drift(Kind.MISSING, "its file is gone", remedy)
+    if named := os.access(record.path, os.R_OK) and store_named_by(record.path):
+        return Drift(Kind.REPLACED, f"it now belongs to {named}", f"if that is meant, {forget}")
+    remedy = "run asc-install with the options that it had"
+    if can_be_hardened_again(record, store):
+        remedy = "run `asc refresh`"
+    return Drift(
+        Kind.REPLACED, "it is no longer hardened", f"{remedy}, or {forget} to leave it plain"
+    )
+
+
+def _plain_hash(path: Path) -> bytes:
+    """The original of a copy may itself have been hardened in place."""
+    if store_named_by(path):
+        return read_hardened(path, later_seal=False).original_hash()
+    return file_hash(path.read_bytes())
+
+
+def changed_original(record: Record) -> Path | None:
+    """One that is gone, or that this user can't read, has no update to offer."""
+    installation = record.installation
+    if not installation or not installation.original_hash or not (path := installation.original):
+        return None
+    try:
+        is_changed = path.is_file() and _plain_hash(path).hex() != installation.original_hash
+    except (OSError, AscError):
+        return None
+    return path if is_changed else None
+
+
+def _meta_policy_drift(record: Record, recipe: Recipe) -> Iterator[Drift]:
+    path, program = Path(recipe.meta_path), _quoted(record.path)
+    is_the_packages = record.is_shipped and "meta_text" not in record.overrides
+    if not recipe.meta_text or recipe.meta_path.startswith(_STREAMS):
+        return
+    if is_the_packages and (path.parent == UNSTAGED_POLICIES or not os.path.exists(path)):
+        return
+    # The policies that asc ships move with asc itself, as when Python is upgraded.
+    if path.parent.name == SHIPPED.name and not os.path.exists(path.parent):
+        path = SHIPPED / path.name if (SHIPPED / path.name).exists() else path
+    try:
+        path.stat()
+    except PermissionError:
+        return
+    except OSError:
+        yield Drift(
+            Kind.META_MISSING,
+            f"its meta-policy {path} is gone",
+            f"restore it from `asc show --meta-text {program}`, or name its new place with "
+            f"`asc seal --meta`",
+        )
+        return
+    if path.is_file() and os.access(path, os.R_OK) and is_edited(path, recipe.meta_text):
+        yield Drift(
+            Kind.META_EDITED,
+            f"its meta-policy {path} has been edited, and the earlier text still applies",
+            f"run `asc seal --meta {_quoted(path)} {program}`",
+        )
+
+
+def drift_of(record: Record, recipe: Recipe) -> Iterator[Drift]:
+    """For a program that is still hardened. `recipe` is the one that it should have."""
+    if original := changed_original(record):
+        yield Drift(
+            Kind.ORIGINAL_CHANGED,
+            f"its original {original} has changed",
+            f"run `asc refresh`, or `asc forget --original {_quoted(record.path)}` to keep this "
+            f"version",
+        )
+    yield from _meta_policy_drift(record, recipe)

@@ -1,0 +1,38 @@
+"""How a program was hardened. The store keeps this, since an upgrade destroys the file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policygen.encryption.planned import Encryption
+from policygen.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Installation:
+    recipe: Recipe
+    original: Path | None = None  # a copy's, with its symlinks; None if hardened in place
+    original_hash: str = ""  # empty if it is unknown
+    resident_pages: int | None = None  # zero for no limit, and None without encryption
+    ghidra_timeout: float | None = None
+
+    @property
+    def encryption(self) -> Encryption | None:
+        return None if self.resident_pages is None else Encryption(self.resident_pages)
+
+    def as_json(self) -> dict[str, Any]:
+        original = str(self.original) if self.original else None
+        return {**vars(self), "recipe": vars(self.recipe), "original": original}
+
+    @staticmethod
+    def from_json(content: dict[str, Any]) -> "Installation":
+        original, pages, timeout = (
+            content[key] for key in ("original", "resident_pages", "ghidra_timeout")
+        )
+        return Installation(
+            Recipe().overridden(content["recipe"]),
+            None if original is None else Path(original),
+            str(content["original_hash"]),
+            None if pages is None else int(pages),
+            None if timeout is None else float(timeout),
+        )

@@ -1,0 +1,86 @@
+"""Decides what each program of a store needs after an upgrade, and has that done."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from policygen.errors import AscError
+from rewriter.drift import Kind, can_be_hardened_again, changed_original, departure
+from rewriter.membership import belongs_to
+from rewriter.records import known_installation
+from rewriter.registry import Record
+from rewriter.sealing import Job, Report, Sealer, failure_of
+
+
+class Refresh:
+    def __init__(self, sealer: Sealer, forgets: bool) -> None:
+        self._sealer, self._store, self._forgets = sealer, sealer.store, forgets
+        self._seals: dict[Path, Job] = {}
+        self._new_versions: list[Record] = []
+
+    def known_paths(self) -> Iterator[Path]:
+        for record in self._sealer.records.values():
+            yield record.path
+            # `mv app.asc app` is a common way to put a copy to use.
+            original = record.installation and record.installation.original
+            if original and not os.path.exists(record.path):
+                real = Path(os.path.realpath(original))
+                yield from [real] * belongs_to(real, self._store.path)
+
+    def _plan_hardened(self, path: Path) -> None:
+        if job := self._sealer.need(path):
+            self._seals[path] = job
+        if (record := self._sealer.records.get(path)) and changed_original(record):
+            self._new_versions.append(record)
+
+    def _plan_departed(self, record: Record) -> Iterator[Report]:
+        path, drift = record.path, departure(record, self._store)
+        # Its package was removed. Without its folder, it may only be unmounted.
+        is_removed = drift.kind == Kind.MISSING and record.is_shipped and path.parent.exists()
+        if self._forgets or (is_removed and not record.overrides):
+            self._sealer.forget(path)
+        elif drift.kind == Kind.MISSING:
+            yield Report(path, warnings=(f"{drift.cause}; {drift.remedy}",))
+        elif can_be_hardened_again(record, self._store):
+            installation = known_installation(record, self._store)
+            self._new_versions.append(replace(record, installation=installation))
+        else:
+            raise AscError(f"{path}: {drift.cause}", drift.remedy)
+
+    def _plan(self, path: Path, is_hardened: bool, is_named: bool) -> Iterator[Report]:
+        try:
+            if is_hardened:
+                self._plan_hardened(path)
+            elif record := self._sealer.records.get(path):
+                yield from self._plan_departed(record)
+            elif is_named:
+                raise AscError(
+                    f"{path} is no hardened program of the store {self._store.path}",
+                    "check the path, and ASC_HOME",
+                )
+        except (AscError, OSError) as error:
+            yield Report(path, error=failure_of(path, error))
+
+    def _harden_new_versions(self) -> Iterator[Report]:
+        # Imported late: each package transaction runs a refresh, and most have nothing to analyse.
+        from rewriter.reharden import reharden
+
+        for report in reharden(self._new_versions, self._store, self._sealer.keys):
+            if not report.error:
+                self._seals.pop(report.path, None)
+            yield report
+        self._sealer.records = self._sealer.registry.records()
+
+    def run(self, paths: Iterable[Path], are_named: bool) -> Iterator[Report]:
+        yield from (Report(self._store.programs, error=f) for f in self._sealer.registry.faults)
+        hardened = {path: belongs_to(path, self._store.path) for path in paths}
+        # Those that are there come first, since one of them may be another that has moved.
+        for path in sorted(hardened, key=lambda path: not hardened[path]):
+            yield from self._plan(path, hardened[path], are_named)
+        if self._new_versions:
+            yield from self._harden_new_versions()
+        # A copy that could not follow its original still follows its libraries.
+        for report in self._sealer.run(self._seals.values()):
+            known = report.before.warnings if report.before else ()
+            yield replace(report, warnings=tuple(w for w in report.warnings if w not in known))

@@ -1,0 +1,124 @@
+"""Hardens the new version of a program, unattended, with the settings of the one before it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from policygen.elf.file import ElfFile, read_elf
+from policygen.errors import AscError
+from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
+from policygen.ghidra.locate import locate
+from rewriter.check_records import helpers_for
+from rewriter.derive import derive
+from rewriter.harden import file_hash, harden
+from rewriter.hardened import is_hardened, own_table, read_hardened
+from rewriter.identity import refuse_privileged
+from rewriter.installation import Installation
+from rewriter.keys import Keys
+from rewriter.ownership import alterable_part, require_roots
+from rewriter.parallel import in_parallel
+from rewriter.placing import Placement, place
+from rewriter.recorder_calls import with_recorder_calls
+from rewriter.registry import Record
+from rewriter.sealing import Report, failure_of
+from rewriter.store import Store, run_verifier
+from rewriter.table import Mode
+from rewriter.tags import table_name
+
+_BY_HAND = "if you trust it, harden it again with asc-install"
+
+
+@dataclass(frozen=True)
+class _Result:
+    placement: Placement
+    warnings: tuple[str, ...]
+
+
+def _trusted_original(target: Path, installation: Installation) -> ElfFile:
+    source = installation.original or target
+    for path in (source, target):
+        if part := alterable_part(path, is_original=path == source):
+            raise AscError(f"another user could alter {part}", _BY_HAND)
+        refuse_privileged(path)
+    if not is_hardened(elf := read_elf(source)):
+        return elf
+    if not installation.original:
+        raise AscError("it was replaced meanwhile", "run this again")
+    hardened = read_hardened(source, later_seal=False)
+    if hardened.policy.encryption and not installation.encryption:
+        raise AscError(f"{source} is encrypted, and the copy is not", "copy that file instead")
+    return ElfFile(source, hardened.original())
+
+
+def _build(record: Record, store: Store, keys: Keys) -> _Result:
+    installation, target = record.installation, record.path
+    assert installation
+    elf = _trusted_original(target, installation)
+    replaced_hash = file_hash(target.read_bytes() if installation.original else elf.data)
+    recipe = installation.recipe.overridden(record.overrides)
+    meta = recipe.meta()
+    store.add_helpers(helpers_for(meta.checks))
+
+    def admit(library: Path) -> None:
+        try:
+            require_roots(library, target)
+        except AscError as error:
+            raise AscError(error.cause, _BY_HAND) from error
+
+    time_limit = installation.ghidra_timeout or DEFAULT_TIME_LIMIT
+    ghidra = GhidraSettings(locate(store.ghidra), time_limit) if recipe.ghidra else None
+    outcome, notes = derive(elf, meta, recipe, store.facts, ghidra, admit, installation.encryption)
+    if outcome.compilation.holes:
+        raise AscError(
+            "the new version has required values that the analysis can't derive",
+            f"run asc-install with `--meta {recipe.meta_path}`, which writes a template",
+        )
+    policy = with_recorder_calls(outcome.policy, elf)
+    mode = Mode.AUDIT if recipe.audit else Mode.ENFORCE
+    content = harden(elf, policy, mode, store.path, keys, keys.identity.public_key)
+    following = replace(
+        record,
+        table=table_name(own_table(ElfFile(target, content))),
+        calls=tuple(policy.allowed_calls()),
+        installation=replace(installation, original_hash=file_hash(elf.data).hex()),
+    )
+    placement = Placement(following, content, elf.path, replaced_hash)
+    return _Result(placement, (*policy.warnings, *notes))
+
+
+def _work(store: Store, keys: Keys, record: Record) -> _Result | AscError:
+    try:
+        return _build(record, store, keys)
+    except Exception as error:
+        return failure_of(record.path, error)
+
+
+def _publish(earlier: Record, result: _Result, store: Store) -> Report:
+    path, original = earlier.path, result.placement.original
+    # A plain file needs no copy, since `asc undo` gets it back. A copy would also be unencrypted.
+    previous = store.keep_previous(path.name, path) if original != path else None
+    warnings = place(result.placement, store)
+    run_verifier("check", path)
+    return Report(
+        path,
+        after=read_hardened(path).policy,
+        warnings=(*result.warnings, *warnings),
+        earlier_calls=earlier.calls,
+        original=original,
+        previous=previous,
+    )
+
+
+def reharden(records: Sequence[Record], store: Store, keys: Keys) -> Iterator[Report]:
+    """Under the store's lock. Each record must have its installation."""
+    results = in_parallel(partial(_work, store, keys), records)
+    for record, result in zip(records, results, strict=True):
+        try:
+            if isinstance(result, AscError):
+                raise result
+            yield _publish(record, result, store)
+        except (AscError, OSError) as error:
+            failure = failure_of(record.path, error)
+            cause = f"{record.path} was not hardened again: {failure.cause}"
+            yield Report(record.path, error=AscError(cause, failure.remedy))
