@@ -16,12 +16,17 @@ class _Reading(Document):
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)
         self._words: dict[int, str] = {}
+        self._verbatim: set[int] = set()
         # A file that a policy names may have gone, which is no edit of the policy.
         with contextlib.suppress(AscError):
             parse_meta_policy(self)
 
+    def text(self, node: Node) -> str:
+        self._verbatim.add(id(node))
+        return super().text(node)
+
     def word(self, node: Node) -> str:
-        return self._words.setdefault(id(node), super().word(node))
+        return self._words.setdefault(id(node), super().text(node).strip().lower())
 
     def meaning(self, node: Node) -> object:
         if isinstance(node, MappingNode):
@@ -29,7 +34,8 @@ class _Reading(Document):
             return len(node.value), pairs
         if isinstance(node, SequenceNode):
             return tuple(map(self.meaning, node.value))
-        return self._words.get(id(node), node.value)
+        # A path is read both ways, since it may be the word `none`.
+        return node.value if id(node) in self._verbatim else self._words.get(id(node), node.value)
 
 
 def is_edited(path: Path, earlier_text: str) -> bool:
