@@ -136,7 +136,8 @@ def test_status_goes_on_past_a_bad_file(scene, lab):
     looped.symlink_to(looped.name)
     assert scene.states() == {"app.asc": "current", "looped.asc": "missing"}
     result = lab.asc("status", looped, scene.original, program)
-    assert (result.status, result.err.count("\n")) == (1, 2)
+    assert (result.status, result.err.count("\n")) == (1, 1)
+    assert f"{looped}\n  its file is gone" in result.out
     assert f"{program}\n" in result.out
 
 

@@ -79,7 +79,7 @@ def test_a_new_key(scene, lab, unprivileged):
     lab.check(ASC, "refresh")
     _, protected = lab.pair("volatile int v; int main(void) { return v; }", meta="protect: [v]")
     unknown = scene.program(name="unknown").rename(lab / "moved")
-    lab.check(ASC, "refresh")
+    lab.check(ASC, "forget", "unknown.asc")
     old = (lab.store.path / "key").read_bytes()
 
     assert "seals 2 programs" in lab.check(ASC, "rekey")
