@@ -15,10 +15,10 @@
 
 /* To read, and to kill, a program that has changed its user. */
 #define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
-/* To undo its changes with its own credentials, whatever those are. */
+/* To undo its changes with its own credentials, whatever those are, and to find other writers. */
 #define UNDOING_CAPABILITIES                                                                       \
     (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
-     1u << CAP_CHOWN | 1u << CAP_FSETID)
+     1u << CAP_CHOWN | 1u << CAP_FSETID | 1u << CAP_LEASE)
 
 bool can_serve(uint32_t version, struct failure *failure) {
     if (version != ASC_FORMAT_VERSION)

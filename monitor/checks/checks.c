@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "contributions.h"
 #include "deep/bindings.h"
 #include "descriptors.h"
 #include "effects.h"
@@ -14,6 +15,7 @@
 #include "scans.h"
 #include "schedule.h"
 #include "tracee.h"
+#include "writes.h"
 
 /*
  * A change runs ahead only while all other threads stand still. With more threads than this,
@@ -99,11 +101,23 @@ static bool has_few_threads(const struct group *group) {
     return !member;
 }
 
+static bool only_audits(const struct group *group) {
+    FOR_EACH_BINDING (binding, group) {
+        const struct asc_header *header = binding_table(binding)->header;
+        if (header->check_count && !(header->flags & ASC_FLAG_AUDIT))
+            return false;
+    }
+    return true;
+}
+
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
     enum effect effect = speculation_of(task)->is_draining ? FINAL : effect_at_a_glance(task, call);
     if (effect != UNCERTAIN || !has_few_threads(task->group) ||
         !(speculation_of(task)->inquiries->owner->policy.header->flags & ASC_FLAG_SPECULATES))
         return effect == HARMLESS ? GATE_OPEN : wait_for_verdicts(task);
+    /* Audit mode undoes nothing, so it must leave no log for a recovery either. */
+    if (only_audits(task->group))
+        return GATE_OPEN;
     if (!schedule_hold_siblings(task))
         return GATE_SHUT;
     if (foresee(task, call) == FINAL)
@@ -165,6 +179,9 @@ enum gate checks_called(struct task *task, const struct asc_call *call) {
     if (gate == GATE_SHUT)
         return gate;
 
+    if (scans_closes(task->group))
+        contributions_note(task, call);
+    speculation->uses_aio |= call->number == ASC_NR_io_submit;
     speculation->shares_memory |= shares_memory(task, call);
     speculation->holds_leases |=
         call->number == ASC_NR_fcntl && (int)call->arguments[1] == F_SETLEASE;

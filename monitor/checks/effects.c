@@ -5,23 +5,17 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 
 #include "deep/request.h"
 #include "descriptors.h"
 #include "entries.h"
-#include "tracee.h"
+#include "writes.h"
 
 #define FORESEEABLE_FAMILIES                                                                       \
     (ASC_FAMILY_OPEN | ASC_FAMILY_TRUNCATE | ASC_FAMILY_LINK | ASC_FAMILY_RENAME |                 \
      ASC_FAMILY_UNLINK | ASC_FAMILY_MKDIR | ASC_FAMILY_CHMOD)
 
 #define SET_ID_BITS (S_ISUID | S_ISGID)
-
-bool writes_to_descriptor(uint32_t number) {
-    return number == ASC_NR_write || number == ASC_NR_pwrite64 || number == ASC_NR_writev ||
-           number == ASC_NR_pwritev || number == ASC_NR_ftruncate;
-}
 
 /* The other end of a pipe or a socket would notice. */
 static enum effect effect_of_closing(int tid, int fd) {
@@ -64,19 +58,6 @@ enum effect effect_at_a_glance(const struct task *task, const struct asc_call *c
     return asc_operation_of(call->number)->family & FORESEEABLE_FAMILIES ? UNCERTAIN : FINAL;
 }
 
-static bool read_length(int tid, const struct asc_call *call, uint64_t *length) {
-    static struct iovec parts[IOV_MAX];
-    uint64_t count = *length = call->arguments[2];
-    if (call->number == ASC_NR_write || call->number == ASC_NR_pwrite64)
-        return true;
-    if (count > IOV_MAX ||
-        !tracee_read_memory(tid, call->arguments[1], parts, count * sizeof *parts))
-        return false;
-    for (*length = 0; count > 0; count--)
-        *length += parts[count - 1].iov_len < UINT32_MAX ? parts[count - 1].iov_len : UINT32_MAX;
-    return true;
-}
-
 static bool foresee_writing(struct task *task, const struct asc_call *call) {
     int fd = (int)call->arguments[0];
     SCOPED_FD file = open(link_in_task(task->tid, fd).path, O_PATH | O_CLOEXEC);
@@ -84,7 +65,8 @@ static bool foresee_writing(struct task *task, const struct asc_call *call) {
         return log_writing(task, file, call->arguments[1], UINT64_MAX);
     uint64_t offset, length;
     unsigned flags;
-    if (!descriptor_state(task->tid, fd, &offset, &flags) || !read_length(task->tid, call, &length))
+    if (!descriptor_state(task->tid, fd, &offset, &flags) ||
+        !length_of_write(task->tid, call, &length))
         return false;
     if (call->number == ASC_NR_pwrite64 || call->number == ASC_NR_pwritev)
         offset = call->arguments[3];

@@ -16,5 +16,3 @@ enum effect effect_at_a_glance(const struct task *task, const struct asc_call *c
 enum effect foresee(struct task *task, const struct asc_call *call);
 /* Once the call has returned. A negative result takes its entries out of the log again. */
 void settle(struct task *task, int64_t result);
-
-bool writes_to_descriptor(uint32_t number);

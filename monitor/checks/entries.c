@@ -68,10 +68,11 @@ static bool can_act(const struct entry *entry) {
     return is_acting;
 }
 
-static bool may_write(const struct entry *entry) {
+/* An undo reads the file too, for its copy. */
+static bool may_rewrite(const struct entry *entry) {
     ACT_AS(is_acting, &entry->change.actor);
     return is_acting &&
-           syscall(SYS_faccessat2, entry->file, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
+           syscall(SYS_faccessat2, entry->file, "", R_OK | W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
 }
 
 static int open_to_save(const struct entry *entry) {
@@ -135,8 +136,8 @@ bool log_writing(struct task *task, int file, uint64_t offset, uint64_t length) 
     DRAFT(entry, WRITTEN, task);
     struct change *change = &entry->change;
     if (!take_file_and_its_name(entry, 0, file) || !is_plain_file(&change->before) ||
-        has_capabilities(entry) || !may_write(entry) || is_standard_stream(task, &change->before) ||
-        !take_its_folder(entry))
+        has_capabilities(entry) || !may_rewrite(entry) ||
+        is_standard_stream(task, &change->before) || !take_its_folder(entry))
         return false;
     change->offset = offset < change->before.size ? offset : change->before.size;
     uint64_t rest = change->before.size - change->offset;

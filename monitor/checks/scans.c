@@ -6,6 +6,7 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 
+#include "contributions.h"
 #include "deep/bindings.h"
 #include "descriptors.h"
 #include "pattern.h"
@@ -20,6 +21,16 @@ bool scans_opens(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (binding_table(binding)->header->flags & ASC_FLAG_SCANS_OPENS)
             return true;
+    return false;
+}
+
+bool scans_closes(const struct group *group) {
+    FOR_EACH_BINDING (binding, group) {
+        const struct asc_table *table = binding_table(binding);
+        for (uint32_t i = 0; i < table->header->check_count; i++)
+            if (table->checks[i].occasions & ASC_WHEN_CLOSE)
+                return true;
+    }
     return false;
 }
 
@@ -121,6 +132,10 @@ static void submit(struct task *task, const struct binding *binding, struct cand
     inquiry->snapshot = snapshot, inquiry->size = candidate->sighting.size;
     if (job->occasion == ASC_WHEN_CLOSE) {
         inquiry->written = hold_for_quarantine(task, candidate);
+        inquiry->contribution =
+            contribution_to(candidate->file, inquiry->size, &inquiry->contribution_serial);
+        if (speculation_of(task)->uses_aio)
+            inquiry->contribution.extent = WROTE_ANYWHERE;
         inquiry->joins_previous = task->venture->has_closed;
         task->venture->has_closed = true;
     }

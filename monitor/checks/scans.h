@@ -5,6 +5,7 @@
 #include "speculation.h"
 
 bool scans_opens(const struct group *group);
+bool scans_closes(const struct group *group);
 bool scans_have_room(const struct group *group);
 
 /* For the descriptors that the call closes or reads. */

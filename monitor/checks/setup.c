@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "epochs/replay.h"
+#include "explain.h"
 #include "pool/pool.h"
 #include "undo/files.h"
 #include "undo/recover.h"
@@ -14,13 +15,32 @@ const struct home *checks_home(void) {
     return &home;
 }
 
-static bool start(struct image *image, int traces, struct failure *failure) {
+/* Whoever starts the program is told, since it is their files that change. */
+static void recover_aloud(const struct image *image, int process) {
+    SCOPED_MEMORY char *lines = NULL;
+    size_t size;
+    FILE *report = open_memstream(&lines, &size);
+    if (!report)
+        _exit(EXIT_FAILURE);
+    recover(&home, &image->sealed.store, report);
+    fclose(report);
+    for (char *rest = lines; rest && *rest;) {
+        char buffer[2 * ASC_MESSAGE_SIZE];
+        struct asc_text line = ASC_TEXT(buffer);
+        asc_put(&line, "asc: an earlier run ended before its checks had passed: ");
+        asc_put(&line, strsep(&rest, "\n"));
+        asc_end_line(&line);
+        explain_in_line(image, process, &line);
+    }
+}
+
+static bool start(struct image *image, int process, int traces, struct failure *failure) {
     static bool has_home;
     allow_cycle_counter(true);
     if (!(has_home = has_home || home_open(&home, &image->sealed.store, failure)))
         return false;
     /* Before the program can build on what an earlier run has left. */
-    recover(&home, &image->sealed.store, NULL);
+    recover_aloud(image, process);
     return (image->pool = pool_start(&image->sealed, traces, failure));
 }
 
@@ -32,7 +52,7 @@ bool checks_start_first(struct image *image, int process, int traces, struct fai
     SCOPED_FD ours = openat(process, link, O_RDWR | O_CLOEXEC);
     if (traces >= 0 && ours < 0)
         return fail(failure, "can't open the program's traces: %m; run `asc doctor`");
-    return replay_prepare(image, failure) && start(image, ours, failure);
+    return replay_prepare(image, failure) && start(image, process, ours, failure);
 }
 
 bool checks_start_later(struct image *image, const struct image *ancestor, int process,
@@ -46,5 +66,5 @@ bool checks_start_later(struct image *image, const struct image *ancestor, int p
                     "this program has checks, and the tracer of %s runs only those from its own "
                     "store and mount namespace; start it from outside that program's process tree",
                     ancestor->program);
-    return start(image, -1, failure);
+    return start(image, process, -1, failure);
 }

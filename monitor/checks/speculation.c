@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "contributions.h"
 #include "deep/bindings.h"
 #include "refuse.h"
 #include "setup.h"
@@ -151,10 +152,13 @@ static const struct task *spokesman(const struct speculation *speculation,
 static void undo_and_explain(struct speculation *speculation, struct inquiry *inquiry) {
     struct failure account;
     bool is_suspect = inquiry->verdict.answer == FLAGGED && inquiry->written;
-    roll_back(&speculation->journal,
-              is_suspect ? &(struct suspect){inquiry->written, inquiry->snapshot} : NULL, &account);
+    const struct suspect suspect = {inquiry->written, inquiry->snapshot, inquiry->contribution};
+    const struct task *thread = spokesman(speculation, inquiry);
+    int tid = speculation->group ? thread->tid : 0;
+    if (roll_back(&speculation->journal, tid, is_suspect ? &suspect : NULL, &account))
+        contribution_forget(inquiry->written->file, ANY_SERIAL);
     const struct refusal refusal = refusal_for(inquiry, account.message);
-    explain(spokesman(speculation, inquiry), inquiry->owner, &refusal, ASC_KILLED);
+    explain(thread, inquiry->owner, &refusal, ASC_KILLED);
 }
 
 static bool is_whole_call_judged(const struct inquiry *inquiry) {
@@ -206,6 +210,8 @@ static void conclude(struct inquiry *inquiry, struct verdict verdict) {
     inquiry->is_about_a_check = verdict.number != 0;
     verdict.number = inquiry->verdict.number;
     inquiry->verdict = verdict;
+    if (verdict.answer == PASSED && inquiry->written)
+        contribution_forget(inquiry->written->file, inquiry->contribution_serial);
     /* It may have a long wait behind a slower one. */
     if (verdict.answer != FLAGGED)
         let_file_go(inquiry);

@@ -3,7 +3,7 @@
 
 #include "pool/pool.h"
 #include "tasks.h"
-#include "undo/journal.h"
+#include "undo/flagged.h"
 
 /* One file's way through one program's checks. Or a failure that takes its turn like one. */
 struct inquiry {
@@ -16,7 +16,9 @@ struct inquiry {
     bool joins_previous;   /* the same call has closed both files */
     int snapshot;
     uint64_t size;
-    struct entry *written; /* how to take the file away, if the process wrote it */
+    struct entry *written; /* how to take the file away, if the scan is for a close */
+    struct contribution contribution;
+    uint64_t contribution_serial;
     struct inquiry *next;
 };
 
@@ -38,6 +40,7 @@ struct speculation {
     bool shares_memory; /* its stores are output that no call announces */
     bool is_exiting;    /* and its open files have been scanned */
     bool holds_leases;  /* which would break if we opened its files */
+    bool uses_aio;      /* whose writes no call announces */
     bool has_failed;
 
     struct input *inputs; /* by descriptor */

@@ -69,6 +69,41 @@ int open_folder_of(int root, const char *path) {
     return openat(root, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+int make_folders(int start, char **path, mode_t mode) {
+    int folder = fcntl(start, F_DUPFD_CLOEXEC, 0);
+    while (folder >= 0 && strchr(*path, '/')) {
+        const char *name = strsep(path, "/");
+        if (!*name)
+            continue;
+        SCOPED_FD parent = folder;
+        if (mkdirat(parent, name, mode) < 0 && (errno == ENOSPC || errno == EDQUOT))
+            return -1;
+        folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    return folder;
+}
+
+/* After a short write, only another one says what is wrong. */
+bool write_exactly(int file, const void *bytes, size_t size, uint64_t position) {
+    for (ssize_t written; size > 0; size -= (size_t)written, position += (uint64_t)written) {
+        if ((written = pwrite(file, bytes, size, (off_t)position)) <= 0)
+            return false;
+        bytes = (const char *)bytes + written;
+    }
+    return true;
+}
+
+bool have_same_bytes(int a, int b, uint64_t start, uint64_t end) {
+    static char first[64 << 10], second[sizeof first];
+    for (uint64_t at = start; at < end; at += sizeof first) {
+        size_t size = end - at < sizeof first ? end - at : sizeof first;
+        if (!read_exactly(a, first, size, at) || !read_exactly(b, second, size, at) ||
+            memcmp(first, second, size) != 0)
+            return false;
+    }
+    return true;
+}
+
 bool copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint64_t size) {
     if (size && lseek(to, (off_t)to_offset, SEEK_SET) < 0)
         return false;

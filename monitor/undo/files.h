@@ -38,7 +38,15 @@ int reopen(int fd, int flags);
 /* Both take an absolute path. */
 const char *last_name(const char *path);
 int open_folder_of(int root, const char *path);
+/*
+ * Makes each folder on the way, and returns the last. Cuts `path` up, and leaves its last name
+ * there.
+ */
+int make_folders(int start, char **path, mode_t mode);
 
+bool write_exactly(int file, const void *bytes, size_t size, uint64_t position);
+/* False too if either file ends before `end`. */
+bool have_same_bytes(int a, int b, uint64_t start, uint64_t end);
 /* Stops early at the source's end. */
 bool copy_bytes(int to, uint64_t to_offset, int from, uint64_t from_offset, uint64_t size);
 /* Into an empty file. It keeps holes, and moves the source's position. */

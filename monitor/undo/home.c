@@ -9,21 +9,6 @@
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
-/* Makes each folder on the way. Cuts `path` up, and leaves its last name there. */
-static int enter_folders(int start, char **path, mode_t mode) {
-    int folder = fcntl(start, F_DUPFD_CLOEXEC, 0);
-    while (folder >= 0 && strchr(*path, '/')) {
-        const char *name = strsep(path, "/");
-        if (!*name)
-            continue;
-        SCOPED_FD parent = folder;
-        if (mkdirat(parent, name, mode) < 0 && errno == ENOSPC)
-            return -1;
-        folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    }
-    return folder;
-}
-
 static int open_private(int parent, const char *name) {
     if (mkdirat(parent, name, 0700) < 0 && errno != EEXIST)
         return -1;
@@ -50,7 +35,7 @@ static bool settle_in(struct home *home, int folder) {
 bool home_open(struct home *home, const struct store *store, struct failure *failure) {
     char path[ASC_LOG_PATH_SIZE], *rest = path;
     SCOPED_FD root = open("/", O_PATH | O_CLOEXEC);
-    SCOPED_FD beside_log = log_path(store, path) ? enter_folders(root, &rest, 0755) : -1;
+    SCOPED_FD beside_log = log_path(store, path) ? make_folders(root, &rest, 0755) : -1;
     if (settle_in(home, beside_log))
         return true;
     /* A full disk is no reason to look elsewhere: the next start would not find what we leave. */
@@ -62,17 +47,4 @@ bool home_open(struct home *home, const struct store *store, struct failure *fai
     }
     return fail(failure, "there is no place for an undo log and a quarantine: %m; set "
                          "XDG_STATE_HOME to a folder that this user can write, with room in it");
-}
-
-int home_make_copy(const struct home *home, const char *kind, const char *original,
-                   char folder[PATH_MAX]) {
-    char made[64];
-    snprintf(made, sizeof made, "/proc/self/fd/%d/%s-XXXXXX", home->quarantine, kind);
-    if (!mkdtemp(made))
-        return -1;
-    SCOPED_FD top = open(made, O_PATH | O_CLOEXEC);
-    SCOPED_MEMORY char *path = copy_string(original);
-    char *name = path;
-    SCOPED_FD parent = name_of_descriptor(top, folder) ? enter_folders(top, &name, 0700) : -1;
-    return parent < 0 ? -1 : openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }

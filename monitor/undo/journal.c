@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
+#include <time.h>
 
 #define MAGIC "asc-undo"
 #define MAX_SIZE (64 << 20)
@@ -37,6 +38,7 @@ uint64_t entry_saved_at(const struct entry *entry) {
     return entry->position + sizeof entry->change + sizes[0] + sizes[1];
 }
 
+/* Leaves it empty where /proc/sys is hidden, as under ProcSubset=pid. */
 static void read_boot(char boot[sizeof(struct journal_header){0}.boot]) {
     SCOPED_FD file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     (void)!read(file, boot, sizeof(struct journal_header){0}.boot - 1);
@@ -79,19 +81,8 @@ bool journal_has_room(const struct journal *journal, uint64_t saved_size) {
            saved_size <= MAX_SIZE && end <= MAX_SIZE && end <= largest_file_size();
 }
 
-/* After a short write, only another one says what is wrong. */
-static bool write_at(const struct journal *journal, uint64_t position, const void *bytes,
-                     size_t size) {
-    for (ssize_t written; size > 0; size -= (size_t)written, position += (uint64_t)written) {
-        if ((written = pwrite(journal->file, bytes, size, (off_t)position)) <= 0)
-            return false;
-        bytes = (const char *)bytes + written;
-    }
-    return true;
-}
-
 static bool write_header(const struct journal *journal) {
-    return write_at(journal, 0, &journal->header, sizeof journal->header);
+    return write_exactly(journal->file, &journal->header, sizeof journal->header, 0);
 }
 
 static bool create(struct journal *journal) {
@@ -125,7 +116,7 @@ static bool write_entry(struct journal *journal, struct entry *entry, int source
         end = mempcpy(end, entry->names[i], change->name_sizes[i]);
     }
     memcpy(record, change, sizeof *change);
-    return write_at(journal, entry->position, record, (size_t)(end - record)) &&
+    return write_exactly(journal->file, record, (size_t)(end - record), entry->position) &&
            copy_bytes(journal->file, entry_saved_at(entry), source, change->offset,
                       change->saved_size);
 }
@@ -150,7 +141,7 @@ bool journal_add(struct journal *journal, struct entry *entry, int source) {
 /* If this write fails, a recovery merely keeps a copy more. */
 void journal_settle(struct journal *journal, struct entry *entry) {
     entry->change.is_settled = true;
-    write_at(journal, entry->position, &entry->change, sizeof entry->change);
+    write_exactly(journal->file, &entry->change, sizeof entry->change, entry->position);
 }
 
 static void note_bounds(struct journal *journal) {
@@ -213,10 +204,21 @@ static bool read_entries(struct journal *journal, uint64_t file_size) {
     return position == header->end;
 }
 
-static const char *read_log(struct journal *journal, uint64_t size) {
-    struct journal_header *header = &journal->header;
+/* Without both boot ids, the log's age decides: it can't be greater than the machine's uptime. */
+static bool is_of_this_boot(const struct journal_header *header, const struct stat *status) {
     char boot[sizeof header->boot] = "";
     read_boot(boot);
+    if (boot[0] && header->boot[0])
+        return memcmp(header->boot, boot, sizeof boot) == 0;
+    struct timespec now, uptime;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_BOOTTIME, &uptime);
+    time_t age = now.tv_sec - status->st_mtim.tv_sec;
+    return age >= 0 && age <= uptime.tv_sec;
+}
+
+static const char *read_log(struct journal *journal, const struct stat *status) {
+    struct journal_header *header = &journal->header;
     if (!read_exactly(journal->file, header, sizeof *header, 0) ||
         memcmp(header->magic, MAGIC, sizeof header->magic) != 0)
         return "it is damaged";
@@ -224,9 +226,9 @@ static const char *read_log(struct journal *journal, uint64_t size) {
     if (header->version != JOURNAL_VERSION)
         return "a later version of asc has written it";
     /* It is never synced, so it may list changes that had become final. */
-    if (header->first != header->end && memcmp(header->boot, boot, sizeof boot) != 0)
+    if (header->first != header->end && !is_of_this_boot(header, status))
         return "the machine has restarted since it was written";
-    return read_entries(journal, size) ? NULL : "it is damaged";
+    return read_entries(journal, (uint64_t)status->st_size) ? NULL : "it is damaged";
 }
 
 enum loading journal_load(struct journal *journal, const struct home *home, const char *name,
@@ -239,7 +241,7 @@ enum loading journal_load(struct journal *journal, const struct home *home, cons
     if (journal->file < 0 || flock(journal->file, LOCK_EX | LOCK_NB) < 0 ||
         fstat(journal->file, &status) < 0 || !status.st_nlink)
         return IN_USE;
-    const char *fault = status.st_size ? read_log(journal, (uint64_t)status.st_size) : NULL;
+    const char *fault = status.st_size ? read_log(journal, &status) : NULL;
     if (fault)
         return fail(failure, "%s", fault), UNUSABLE;
     journal->is_broken = false;

@@ -27,6 +27,7 @@ struct object *object_of(struct object **objects, const struct entry *entry, con
         int found = entry->file < 0 ? open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
         object->fd = held_or_found(entry->file, found, identity);
         sight(object->fd, "", &object->content);
+        object->seen = object->content;
     }
     return object;
 }
@@ -45,8 +46,19 @@ bool object_is_at(const struct object *object, int folder, const char *path) {
            is_same_file(held.identity, named.identity);
 }
 
+int object_open_to_write(const struct object *object, const struct entry *entry) {
+    ACT_AS(is_acting, &entry->change.actor);
+    return is_acting ? reopen(object->fd, O_WRONLY) : -1;
+}
+
 int folder_of(const struct entry *entry, size_t index) {
     int held = entry->folders[index];
     return held_or_found(held, held < 0 ? open_folder_of(AT_FDCWD, entry->names[index]) : -1,
                          entry->change.folders[index]);
+}
+
+bool remove_name(const struct entry *entry, int folder, mode_t mode) {
+    ACT_AS(is_acting, &entry->change.actor);
+    return is_acting &&
+           unlinkat(folder, last_name(entry->names[0]), S_ISDIR(mode) ? AT_REMOVEDIR : 0) == 0;
 }

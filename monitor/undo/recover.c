@@ -2,12 +2,14 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <time.h>
 
 #include "abi_x86_64.h"
 #include "event.h"
 #include "linger.h"
 #include "log.h"
+#include "report.h"
 #include "rollback.h"
 
 static void announce(const struct journal *journal, const struct store *store, const char *account,
@@ -26,17 +28,18 @@ static void announce(const struct journal *journal, const struct store *store, c
     log_append(store, &json, true);
     struct failure line;
     fail(&line, "%s, process %u: %s", event.program, event.pid, account);
-    if (report)
-        fprintf(report, "%s\n", line.message);
+    fprintf(report, "%s\n", line.message);
 }
 
 /* Its saved bytes may be all that is left of a file. */
 static bool set_aside(const struct journal *journal, const char *reason, struct failure *account) {
     const struct home *home = journal->home;
-    fail(account, "undid nothing, since %s, and moved the log to %s/quarantine/%s", reason,
-         home->path, journal->name);
-    return renameat2(home->logs, journal->name, home->quarantine, journal->name,
-                     RENAME_NOREPLACE) == 0;
+    bool is_moved = renameat2(home->logs, journal->name, home->quarantine, journal->name,
+                              RENAME_NOREPLACE) == 0;
+    tell(account, "undid nothing, since %s, and %s %s/%s/%s", reason,
+         is_moved ? "moved the log to" : "could not move the log from", home->path,
+         is_moved ? "quarantine" : "undo", journal->name);
+    return is_moved;
 }
 
 static bool finish(const struct home *home, const struct store *store, const char *name,
@@ -45,7 +48,7 @@ static bool finish(const struct home *home, const struct store *store, const cha
     struct failure reason, account = {""};
     enum loading loading = journal_load(&journal, home, name, &reason);
     if (loading == LOADED)
-        roll_back(&journal, NULL, &account);
+        roll_back(&journal, 0, NULL, &account);
     bool is_finished =
         loading == UNUSABLE ? set_aside(&journal, reason.message, &account) : !journal.count;
     if (account.message[0])
@@ -71,6 +74,9 @@ int recover_main(const char *path) {
     struct failure failure;
     snprintf(store.path, sizeof store.path, "%s", path);
     raise_limits();
+    /* The kernel sends these if a lease is broken, and if a copy exceeds `ulimit -f`. */
+    signal(SIGIO, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     if (!home_open(&home, &store, &failure))
         return fprintf(stderr, "%s\n", failure.message), EXIT_FAILURE;
     if (recover(&home, &store, stdout))

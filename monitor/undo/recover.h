@@ -5,6 +5,6 @@
 
 #include "home.h"
 
-/* Each gets an event in the log, and a line in `report` if that is given. False if any remains. */
+/* Each gets an event in the log, and a line in `report`. False if any remains. */
 bool recover(const struct home *home, const struct store *store, FILE *report);
 int recover_main(const char *store);

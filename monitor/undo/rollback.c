@@ -3,21 +3,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 
-#include "objects.h"
+#include "quarantine.h"
+#include "report.h"
 
 enum outcome {
     UNDONE,
     LEFT,  /* someone else has built on it, or the program's rights don't suffice */
-    STUCK, /* nothing could be written */
+    STUCK, /* it, or the copy that must come first, could not be written */
 };
 
 struct rollback {
     struct journal *journal;
     struct object *objects;
-    bool has_copies;
+    struct writers writers;
+    struct quarantine later;   /* files as they were found, and the list of changes */
+    struct quarantine earlier; /* files that stay, as they would be with their changes undone */
+    int list;
+    off_t list_end;
 };
 
 static bool is_out_of_room(void) {
@@ -31,14 +35,10 @@ static bool put_saved_bytes(const struct rollback *rollback, const struct entry 
                       change->saved_size);
 }
 
-static bool copy_whole(int to, int from) {
-    struct sighting source;
-    return sight(from, "", &source) && copy_file(to, from, source.size);
-}
-
 static bool put_current_bytes(const struct object *object, int file) {
     SCOPED_FD source = reopen(object->fd, O_RDONLY);
-    return source >= 0 && copy_whole(file, source);
+    struct sighting now;
+    return sight(source, "", &now) && copy_file(file, source, now.size);
 }
 
 /* Only an owner may. */
@@ -47,28 +47,41 @@ static void try_to_set_time(int file, int64_t time) {
     futimens(file, times);
 }
 
-/* Returns the copy, or -1. Of a file that has gone or can't be read, it holds only saved bytes. */
-static int keep_copy(struct rollback *rollback, const struct object *object, const char *kind,
-                     const char *path) {
-    char folder[PATH_MAX];
-    int copy = home_make_copy(rollback->journal->home, kind, path, folder);
-    if (copy >= 0 && !put_current_bytes(object, copy) && is_out_of_room())
-        close_descriptor(&copy);
-    rollback->has_copies |= copy >= 0;
-    return copy;
-}
-
+/* The copy of a file that has gone or can't be read holds only the saved bytes. */
 static enum outcome undo_in_copy(struct rollback *rollback, const struct entry *entry,
                                  struct object *object) {
     object->is_disputed = true;
-    if (object->copy < 0)
-        object->copy = keep_copy(rollback, object, "earlier", entry->names[0]);
+    if (object->copy < 0) {
+        SCOPED_FD source = reopen(object->fd, O_RDONLY);
+        object->copy = quarantine_add(&rollback->earlier, entry->names[0], source);
+    }
     return object->copy >= 0 && put_saved_bytes(rollback, entry, object->copy) ? LEFT : STUCK;
 }
 
-static int open_to_write(const struct entry *entry, const struct object *object) {
-    ACT_AS(is_acting, &entry->change.actor);
-    return is_acting ? reopen(object->fd, O_WRONLY) : -1;
+static bool is_in_use(struct rollback *rollback, const struct object *object) {
+    struct sighting now;
+    return writer_of(&rollback->writers, object->fd) > OWN_WRITER || !sight(object->fd, "", &now) ||
+           !have_same_content(&now, &object->seen);
+}
+
+/*
+ * Comes before each step that destroys a file's bytes, and returns UNDONE if that step may follow.
+ * The copy is needed even if the file looks untouched: a store through a mapping may leave no sign.
+ */
+static enum outcome preserve(struct rollback *rollback, struct object *object, const char *path) {
+    if (is_in_use(rollback, object))
+        return LEFT;
+    if (object->is_kept || !object->seen.size)
+        return UNDONE;
+    SCOPED_FD source = reopen(object->fd, O_RDONLY);
+    if (source < 0)
+        return LEFT;
+    SCOPED_FD copy = quarantine_add(&rollback->later, path, source);
+    if (copy < 0)
+        return STUCK;
+    object->is_kept = true;
+    /* The copy has taken time. */
+    return is_in_use(rollback, object) ? LEFT : UNDONE;
 }
 
 static bool has_changed(const struct object *object, const struct change *change) {
@@ -88,22 +101,20 @@ static enum outcome undo_writing(struct rollback *rollback, const struct entry *
     /* A file without a name has gone with its process. */
     if (!change->before.links && entry->file < 0)
         return UNDONE;
-    if (has_changed(object, change) || has_been_taken(object, entry))
-        return undo_in_copy(rollback, entry, object);
-    SCOPED_FD file = open_to_write(entry, object);
+    enum outcome outcome = has_changed(object, change) || has_been_taken(object, entry)
+                               ? LEFT
+                               : preserve(rollback, object, entry->names[0]);
+    if (outcome == STUCK)
+        return STUCK;
+    SCOPED_FD file = outcome == LEFT ? -1 : object_open_to_write(object, entry);
     if (file < 0)
         return undo_in_copy(rollback, entry, object);
-    /* Nobody saw this call return, so what has changed may be someone else's work. */
-    if (!change->is_settled && !have_same_content(&object->content, &change->before)) {
-        SCOPED_FD copy = keep_copy(rollback, object, "later", entry->names[0]);
-        if (copy < 0)
-            return STUCK;
-    }
     ACT_AS(is_acting, &change->actor);
     if (!is_acting || !put_saved_bytes(rollback, entry, file))
         return STUCK;
     try_to_set_time(file, change->before.modified);
     object->content = change->before;
+    sight(file, "", &object->seen);
     return UNDONE;
 }
 
@@ -122,27 +133,38 @@ static enum outcome undo_mode(struct rollback *rollback, const struct entry *ent
                : LEFT;
 }
 
-static bool remove_name(const struct entry *entry, int folder, mode_t mode) {
-    ACT_AS(is_acting, &entry->change.actor);
-    return is_acting &&
-           unlinkat(folder, last_name(entry->names[0]), S_ISDIR(mode) ? AT_REMOVEDIR : 0) == 0;
+/* Nobody saw the call return, so all that we know is what it would have made. */
+static bool looks_just_made(struct rollback *rollback, const struct entry *entry, int folder) {
+    SCOPED_FD file = openat(folder, last_name(entry->names[0]), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct sighting now;
+    return sight(file, "", &now) && now.user == entry->change.actor.user &&
+           (S_ISDIR(now.mode) ||
+            (S_ISREG(now.mode) && !now.size && writer_of(&rollback->writers, file) <= OWN_WRITER));
+}
+
+/* Returns UNDONE if the name may go. A link must not be the file's last, and a folder is empty. */
+static enum outcome prepare_removal(struct rollback *rollback, const struct entry *entry,
+                                    int folder, const struct sighting *now) {
+    const struct change *change = &entry->change;
+    if (change->kind == CREATED && !change->is_settled)
+        return looks_just_made(rollback, entry, folder) ? UNDONE : LEFT;
+    struct object *object = object_of(&rollback->objects, entry, entry->names[0]);
+    if (!object_is_at(object, folder, entry->names[0]))
+        return LEFT;
+    if (change->kind == LINKED)
+        return now->links > 1 ? UNDONE : LEFT;
+    if (has_changed(object, change))
+        return LEFT;
+    return S_ISDIR(now->mode) ? UNDONE : preserve(rollback, object, entry->names[0]);
 }
 
 static enum outcome undo_naming(struct rollback *rollback, const struct entry *entry) {
-    const struct change *change = &entry->change;
     SCOPED_FD folder = folder_of(entry, 0);
     struct sighting now;
     if (!sight(folder, last_name(entry->names[0]), &now))
-        return change->is_settled ? LEFT : UNDONE;
-    bool is_ours;
-    if (change->kind == CREATED && !change->is_settled) {
-        is_ours = now.user == change->actor.user && (S_ISDIR(now.mode) || !now.size);
-    } else {
-        const struct object *object = object_of(&rollback->objects, entry, entry->names[0]);
-        bool is_as_made = change->kind == LINKED ? now.links > 1 : !has_changed(object, change);
-        is_ours = is_as_made && object_is_at(object, folder, entry->names[0]);
-    }
-    return is_ours && remove_name(entry, folder, now.mode) ? UNDONE : LEFT;
+        return entry->change.is_settled ? LEFT : UNDONE;
+    enum outcome outcome = prepare_removal(rollback, entry, folder, &now);
+    return outcome == UNDONE && !remove_name(entry, folder, now.mode) ? LEFT : outcome;
 }
 
 /* The kernel gives no name to a file that has lost its last, so a copy takes its place. */
@@ -164,6 +186,7 @@ static bool make_again(const struct rollback *rollback, const struct entry *entr
     try_to_set_time(file, object->content.modified);
     close_descriptor(&object->fd);
     object->fd = reopen(file, O_PATH);
+    sight(file, "", &object->seen);
     return true;
 }
 
@@ -218,70 +241,74 @@ static enum outcome (*const undo[CHANGE_KINDS])(struct rollback *, const struct 
     [LINKED] = undo_naming,   [REMOVED] = undo_removal, [MOVED] = undo_move,
 };
 
-/* A file that keeps a name, in a folder that the program can't write or elsewhere, is emptied. */
-static bool take_away(struct rollback *rollback, const struct entry *entry) {
-    const struct object *object = object_of(&rollback->objects, entry, "");
-    if (object->is_disputed || !have_same_content(&object->content, &entry->change.before))
-        return false;
-    if (object_is_at(object, entry->folders[0], entry->names[0]))
-        remove_name(entry, entry->folders[0], S_IFREG);
-    struct sighting now;
-    if (sight(object->fd, "", &now) && !now.links)
-        return true;
-    SCOPED_FD file = open_to_write(entry, object);
-    return ftruncate(file, 0) == 0;
+/* The change is listed first, since the list is all that remains of a name or a mode. */
+static enum outcome list_and_undo(struct rollback *rollback, const struct entry *entry) {
+    if (rollback->list < 0)
+        rollback->list = quarantine_add(&rollback->later, CHANGE_LIST_NAME, -1);
+    if (rollback->list < 0)
+        return STUCK;
+    off_t start = rollback->list_end, end = list_change(rollback->list, start, entry, "undone");
+    enum outcome outcome = end < 0 ? STUCK : undo[entry->change.kind](rollback, entry);
+    if (outcome == LEFT)
+        end = list_change(rollback->list, start, entry, "left");
+    if (outcome != STUCK && end >= 0)
+        rollback->list_end = end;
+    return outcome;
 }
 
-__attribute__((format(printf, 2, 3))) static void tell(struct failure *account, const char *format,
-                                                       ...) {
-    char *text = account->message;
-    size_t length = strlen(text);
-    if (length && length + sizeof ", " < sizeof account->message)
-        length = (size_t)(stpcpy(text + length, ", ") - text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text + length, sizeof account->message - length, format, arguments);
-    va_end(arguments);
+static const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
 }
 
-static void quarantine(struct rollback *rollback, const struct suspect *suspect,
-                       struct failure *account) {
-    char folder[PATH_MAX];
-    SCOPED_FD copy =
-        home_make_copy(rollback->journal->home, "flagged", suspect->entry->names[0], folder);
-    if (copy < 0 || !copy_whole(copy, suspect->snapshot) || fsync(copy) < 0) {
-        tell(account, "left the file in its place, since the quarantine can't be written (%m)");
-        (void)!ftruncate(copy, 0);
-    } else if (take_away(rollback, suspect->entry)) {
-        tell(account, "moved the file to %s", folder);
-    } else {
-        tell(account,
-             "copied the file to %s and left it in its place, since someone else has changed it or "
-             "the program may not",
-             folder);
-    }
-}
-
-void roll_back(struct journal *journal, const struct suspect *suspect, struct failure *account) {
-    struct rollback rollback = {.journal = journal};
+static void undo_all(struct rollback *rollback, struct failure *account) {
+    struct journal *journal = rollback->journal;
     size_t counts[STUCK + 1] = {0};
+    int cause = 0;
     while (journal->count && !counts[STUCK]) {
-        const struct entry *entry = journal->entries[journal->count - 1];
-        counts[undo[entry->change.kind](&rollback, entry)]++;
+        counts[list_and_undo(rollback, journal->entries[journal->count - 1])]++;
+        cause = errno;
         /* At once, so that a recovery goes on from here. */
         journal_drop_newest(journal, !counts[STUCK]);
     }
-    account->message[0] = '\0';
+    (void)!ftruncate(rollback->list, rollback->list_end);
+    /* Each start tries a stuck log again, and must not fill the quarantine with empty folders. */
+    if (!counts[LEFT])
+        quarantine_discard(&rollback->earlier);
+    if (!counts[LEFT] && !counts[UNDONE] && !(rollback->objects && rollback->objects->is_kept))
+        quarantine_discard(&rollback->later);
+
     if (counts[UNDONE])
-        tell(account, "undid %zu change%s", counts[UNDONE], counts[UNDONE] == 1 ? "" : "s");
+        tell(account, "undid %zu change%s", counts[UNDONE], plural(counts[UNDONE]));
     if (counts[LEFT])
         tell(account, "left %zu change%s where someone else has been at work", counts[LEFT],
-             counts[LEFT] == 1 ? "" : "s");
-    if (rollback.has_copies)
-        tell(account, "kept the other versions in %s/quarantine", journal->home->path);
+             plural(counts[LEFT]));
+    if (rollback->later.name[0])
+        tell(account, "kept a list and copies in %s/quarantine/%s%s%s", journal->home->path,
+             rollback->later.name, rollback->earlier.name[0] ? " and " : "",
+             rollback->earlier.name);
     if (counts[STUCK])
-        tell(account, "has %zu more for `asc recover` once the disk has room", journal->count);
-    if (suspect)
-        quarantine(&rollback, suspect, account);
+        tell(account, "could not copy and undo %zu change%s (%s)%s", journal->count,
+             plural(journal->count), strerror(cause),
+             journal->is_broken ? "" : ", which `asc recover` will do once the disk has room");
+}
+
+bool roll_back(struct journal *journal, int tid, const struct suspect *suspect,
+               struct failure *account) {
+    struct rollback rollback = {
+        .journal = journal,
+        .writers.tid = tid,
+        .later = {.home = journal->home, .kind = "later"},
+        .earlier = {.home = journal->home, .kind = "earlier"},
+        .list = -1,
+    };
+    account->message[0] = '\0';
+    undo_all(&rollback, account);
+    bool is_cleared =
+        suspect &&
+        quarantine_flagged(journal->home, suspect, object_of(&rollback.objects, suspect->entry, ""),
+                           &rollback.writers, account);
+    close_descriptor(&rollback.list);
+    writers_free(&rollback.writers);
     objects_free(&rollback.objects);
+    return is_cleared;
 }

@@ -9,20 +9,25 @@ import stat
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support import CHECKOUT, Result, eventually, status_field
+from tests.support import CHECKOUT, Result, eventually, has_ended, status_field
 
 PYTHON = "/usr/bin/python3"
 # A scan that fails, but not before the test says so.
 INFECT = "put|spool/mail|SLOW VIRUS"
 
 
-def harden_clerk(lab, name, more="", when="close", path="$LAB/*/work/spool/**", own="", **options):
+def prepare_clerk(lab, when="close", path="$LAB/*/work/spool/**", own=""):
+    """Builds the clerk, and returns a meta-policy with its check."""
     if not (lab / "clerk").exists():
         lab.compile(CHECKOUT / "tests/programs/clerk.c", "-D_GNU_SOURCE", name="clerk")
         shutil.copy(Path(__file__).with_name("judge.py"), lab / "judge.py")
     run = f"[{PYTHON}, -IS, $LAB/judge.py]"
-    check = f'{{check: command, run: {run}, when: {when}, path: "{path}", {own}}}'
-    return lab.harden(lab / "clerk", f"checks: [{check}]\n{more}", output=lab / name, **options)
+    return f'checks: [{{check: command, run: {run}, when: {when}, path: "{path}", {own}}}]'
+
+
+def harden_clerk(lab, name, more="", audit=False, **check):
+    meta = f"{prepare_clerk(lab, **check)}\n{more}"
+    return lab.harden(lab / "clerk", meta, audit, output=lab / name)
 
 
 def tree(folder):
@@ -45,6 +50,13 @@ def children_of(pid):
 
 def tracer_of(process):
     return eventually(lambda: int(status_field(process.pid, "TracerPid")))
+
+
+def kill_tracer(process):
+    tracer = tracer_of(process)
+    os.kill(tracer, signal.SIGKILL)
+    assert (process.wait(), process.stdout.read()) == (-signal.SIGKILL, "")
+    eventually(lambda: has_ended(tracer))
 
 
 class Office:

@@ -2,14 +2,13 @@
 
 import os
 import random
-import signal
 import struct
 import time
 
 import pytest
 
-from tests.checks.office import Office, harden_clerk, tracer_of, tree
-from tests.support import eventually, has_ended
+from tests.checks.office import Office, harden_clerk, kill_tracer, tree
+from tests.support import eventually, need
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third", "z": "last"}
 CHANGES = [
@@ -23,13 +22,6 @@ PENDING = "put|spool/mail|SLOW"
 def clerk(shared_lab):
     """With a store of its own, since any start would recover the logs."""
     return harden_clerk(shared_lab.use_own_store(), "hardened")
-
-
-def kill_tracer(process):
-    tracer = tracer_of(process)
-    os.kill(tracer, signal.SIGKILL)
-    assert (process.wait(), process.stdout.read()) == (-signal.SIGKILL, "")
-    eventually(lambda: has_ended(tracer))
 
 
 def interrupted(office, clerk, *steps):
@@ -58,7 +50,9 @@ def test_the_next_start_recovers(shared_lab, clerk, user):
     office = Office(shared_lab, user, FILES)
     log = interrupted(office, clerk, *CHANGES)
     assert not (office / "a").exists()
-    assert office.run(clerk, "say|again").out == "again\n"
+    result = office.run(clerk, "say|again")
+    assert (result.out, result.err.count("\n")) == ("again\n", 1)
+    assert result.err.startswith(f"asc: an earlier run ended before its checks had passed: {clerk}")
     assert tree(office.work) == as_at_the_check(shared_lab, user)
     assert not log.exists()
     assert office.events()[-1]["aftermath"].startswith("undid ")
@@ -140,3 +134,33 @@ def test_a_log_that_cannot_be_believed_is_set_aside(shared_lab, clerk, position,
     assert reason in recover(office)
     assert tree(office.work) == before
     assert FILES["a"].encode() in (office.home / "quarantine" / log.name).read_bytes()
+
+
+@pytest.mark.usefixtures("root")
+class TestHiddenBootId:
+    """With systemd's ProcSubset=pid, there is no /proc/sys."""
+
+    @pytest.fixture
+    def hiding(self):
+        mount = "mount -t proc -o subset=pid proc /proc"
+        return [need("unshare"), "-m", "sh", "-c", f'{mount} && exec "$@"', "-"]
+
+    def interrupt(self, office, *command):
+        with office.ahead(*command, PENDING, "unlink|a") as process:
+            kill_tracer(process)
+
+    @pytest.mark.parametrize(("first", "second"), [(True, False), (False, True), (True, True)])
+    def test_it_is_no_restart(self, shared_lab, clerk, hiding, first, second):
+        office = Office(shared_lab, files=FILES)
+        self.interrupt(office, *hiding * first, clerk)
+        assert "undid 2 changes" in office.run(*hiding * second, clerk).err
+        assert (office / "a").read_text() == FILES["a"]
+
+    def test_a_log_from_before_the_boot_is_still_set_aside(self, shared_lab, clerk, hiding):
+        office = Office(shared_lab, files=FILES)
+        self.interrupt(office, *hiding, clerk)
+        (log,) = (office.home / "undo").iterdir()
+        before_the_boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - 10
+        os.utime(log, (before_the_boot, before_the_boot))
+        assert "the machine has restarted" in office.run(*hiding, clerk).err
+        assert not (office / "a").exists()

@@ -87,6 +87,8 @@ static void on_descriptor(const char *verb, int *slot, char *second, char *third
         memset(text, 0, sizeof text), read(*slot, text, sizeof text - 1);
     else if (IS("sendfile"))
         sendfile(STDOUT_FILENO, *slot, NULL, sizeof text);
+    else if (IS("copy"))
+        copy_file_range(slots[atoi(second)], NULL, *slot, NULL, sizeof text, 0);
     else if (IS("seek"))
         lseek(*slot, atoll(second), SEEK_SET);
     else if (IS("ftruncate"))

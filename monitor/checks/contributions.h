@@ -1,0 +1,18 @@
+/*
+ * What the tree's processes have written to each file, so that a failed scan takes away only that.
+ * A descriptor that could write a file says nothing about who has.
+ */
+#pragma once
+
+#include "tasks.h"
+#include "undo/contribution.h"
+
+#define ANY_SERIAL UINT64_MAX
+
+/* For a call that is about to run. */
+void contributions_note(const struct task *task, const struct asc_call *call);
+
+/* For a file of this size. `serial` gets a number that changes with each later write. */
+struct contribution contribution_to(int file, uint64_t size, uint64_t *serial);
+/* For bytes that have passed or have been taken away. It does nothing after a later write. */
+void contribution_forget(int file, uint64_t serial);

@@ -1,0 +1,13 @@
+/* What the program has written to a file since that last passed a scan. */
+#pragma once
+
+#include <stdint.h>
+
+struct contribution {
+    enum {
+        WROTE_NOTHING,
+        WROTE_TAIL,     /* every byte from `start` on, and none before it */
+        WROTE_ANYWHERE, /* its bytes can't be told from the others */
+    } extent;
+    uint64_t start;
+};

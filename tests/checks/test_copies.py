@@ -1,0 +1,154 @@
+"""Whatever an undo removes or reverts, the quarantine has, and the explanation says where."""
+
+import json
+import mmap
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, kill_tracer, tree
+from tests.support import eventually, need
+
+FILES = {"a": "first", "b": "second"}
+# For each kind of record: a step, its line in the list, and the copies that it needs.
+KINDS = {
+    "overwrite": ("put|a|ours", {"change": "write", "path": "a"}, {"a": "ours"}),
+    "append": ("append|a|ours", {"change": "write", "path": "a"}, {"a": "firstours"}),
+    "truncate": ("truncate|a|2", {"change": "write", "path": "a"}, {"a": "fi"}),
+    "create": ("put|n|ours", {"change": "create", "path": "n", "mode": "0644"}, {"n": "ours"}),
+    "mkdir": ("mkdir|e", {"change": "create", "path": "e", "mode": "0755"}, {}),
+    "chmod": ("chmod|a|640", {"change": "chmod", "path": "a", "mode": "0640"}, {}),
+    "link": ("link|a|n", {"change": "link", "path": "n", "to": "a"}, {}),
+    "unlink": ("unlink|a", {"change": "unlink", "path": "a"}, {}),
+    "rename": ("rename|a|b", {"change": "rename", "path": "a", "to": "b"}, {}),
+}
+
+
+@pytest.fixture(scope="module")
+def clerk(shared_lab):
+    """With a store of its own, since some tests leave a log."""
+    return harden_clerk(shared_lab.use_own_store(), "hardened", "workers: 1")
+
+
+def folder_named_in(text):
+    return Path(re.search(r"kept a list and copies in (\S+/later-\w+)", text)[1])
+
+
+def listed(office, folder):
+    text = (folder / "changes.jsonl").read_text().replace(f"{office.work}/", "")
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def contents(office, kind):
+    return {name: path.read_text() for name, path in office.kept(kind).items()}
+
+
+@pytest.mark.parametrize("cause", ["a failed check", "a recovery"])
+@pytest.mark.parametrize(("step", "line", "copies"), KINDS.values(), ids=KINDS)
+def test_each_kind_of_change(shared_lab, clerk, cause, step, line, copies):
+    office = Office(shared_lab, files=FILES)
+    before = tree(office.work)
+    with office.ahead(clerk, INFECT, step) as process:
+        if cause == "a recovery":
+            kill_tracer(process)
+            (office / "spool/mail").unlink()
+            said = office.run(clerk).err
+        else:
+            said = office.finish(process).err
+    assert tree(office.work) == before
+    folder = folder_named_in(said)
+    assert folder == folder_named_in(office.events()[-1]["aftermath"])
+    assert line | {"outcome": "undone"} in listed(office, folder)
+    assert contents(office, "later") == copies
+
+
+def test_files_that_had_one_name_are_all_kept(shared_lab, clerk):
+    office, name = Office(shared_lab), 'a "name"\n'
+    steps = [step for text in "123" for step in (f"unlink|{name}", f"put|{name}|{text}")]
+    with office.ahead(clerk, INFECT, *steps) as process:
+        folder = folder_named_in(office.finish(process).err)
+    assert sorted(path.read_text() for path in folder.rglob(name)) == ["1", "2", "3"]
+    assert {line["path"] for line in listed(office, folder)} == {name, "done"}
+
+
+@pytest.mark.parametrize("is_still_mapped", [True, False])
+def test_a_store_through_someone_elses_mapping(shared_lab, clerk, is_still_mapped):
+    office = Office(shared_lab, files={"table": "version1"})
+    with (office / "table").open("r+") as file:
+        page = mmap.mmap(file.fileno(), 0)
+    # Later stores to the same page leave the file's times alone.
+    page[:] = b"version2"
+    with page, office.ahead(clerk, INFECT, "open|0|table|w", "write|0|AAAAAAAA") as process:
+        page[:] = b"precious"
+        if not is_still_mapped:
+            page.close()
+        assert_stopped(office.finish(process))
+    versions = (
+        (office / "table").read_text(),
+        contents(office, "earlier"),
+        contents(office, "later"),
+    )
+    if is_still_mapped:
+        assert versions == ("precious", {"table": "version2"}, {})
+    else:
+        assert versions == ("version2", {}, {"table": "precious"})
+
+
+def test_a_new_file_that_someone_has_opened_stays(shared_lab, clerk):
+    office = Office(shared_lab)
+    with office.ahead(clerk, INFECT, "put|log|") as process, (office / "log").open("a") as log:
+        result = office.finish(process)
+        log.write("later line")
+    assert (office / "log").read_text() == "later line"
+    assert listed(office, folder_named_in(result.err))[-1]["outcome"] == "left"
+
+
+def test_a_change_to_a_file_that_could_not_be_copied_waits(shared_lab, clerk, unprivileged):
+    office = Office(shared_lab, unprivileged, FILES)
+    (office / "a").chmod(0o200)
+    with office.start(clerk, INFECT, "append|a|x") as process:
+        eventually(office.seen)
+        eventually(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("1 "))
+        assert_stopped(office.finish(process))
+    assert (office / "a").stat().st_size == len(FILES["a"])
+
+
+@pytest.mark.usefixtures("root")
+@pytest.mark.parametrize(
+    ("step", "limit"),
+    [
+        *(pytest.param(step, "nr_inodes=1", id=kind) for kind, (step, *_) in KINDS.items()),
+        pytest.param("append|a|" + "x" * 100_000, "size=64k", id="room for the list alone"),
+    ],
+)
+def test_nothing_is_undone_until_there_is_room_for_its_copy(shared_lab, clerk, step, limit):
+    office = Office(shared_lab, files=FILES)
+    (office.home / "quarantine").mkdir(mode=0o700, exist_ok=True)
+    before = tree(office.work)
+    mount = f"mount -t tmpfs -o {limit},mode=700 none {office.home}/quarantine"
+    when_full = [need("unshare"), "-m", "sh", "-c", f'{mount} && exec "$@"', "-"]
+    with office.start(*when_full, clerk, "put|spool/mail|SLOW TROUBLE", step, "await") as process:
+        eventually(office.seen)
+        (office / "spool/mail").unlink()
+        eventually(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("0 0x0 "))
+        changed = tree(office.work)
+        result = office.finish(process)
+    assert_stopped(result, "could not copy and undo", "No space left", "`asc recover`")
+    assert tree(office.work) == changed != before
+
+    store = shared_lab.store
+    result = office.run(*when_full, store.verifier, "recover", store.path)
+    assert (result.status, "make room" in result.err, tree(office.work)) == (1, True, changed)
+    assert "undid" in office.run(store.verifier, "recover", store.path).out
+    assert tree(office.work) == before
+
+
+def test_audit_mode_leaves_nothing_to_recover(shared_lab, clerk):
+    office = Office(shared_lab)
+    audited = harden_clerk(shared_lab, "audited", "workers: 1", audit=True)
+    with office.ahead(audited, INFECT, "put|report|precious") as process:
+        kill_tracer(process)
+    assert process.returncode == -signal.SIGKILL
+    assert (office.run(clerk).err, (office / "report").read_text()) == ("", "precious")

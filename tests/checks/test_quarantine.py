@@ -1,0 +1,112 @@
+"""A failed scan takes away what the program has written, and costs other writers nothing."""
+
+import mmap
+import signal
+
+import pytest
+
+from tests.checks.office import Office, assert_stopped, tree
+from tests.support import NOBODY, eventually
+
+OLD = "older mail\n"
+
+
+@pytest.mark.parametrize("steps", [[], ["write|0|"], ["ftruncate|0|5"], ["read|0"]])
+def test_a_file_that_was_only_open_for_writing_stays(clerks, clerk, steps):
+    office = Office(clerks, files={"spool/log": "VIRUS"})
+    result = office.run(clerk, "open|0|spool/log|rw", *steps, "close|0", "say|ack")
+    assert_stopped(result, "the program has not written to it")
+    assert ((office / "spool/log").read_text(), office.kept("flagged")) == ("VIRUS", {})
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["pwrite|0|0|VIRUS"],
+        ["writev|0|VI|RUS"],
+        ["map|0", "store|VIRUS"],
+        ["open|1|source|r", "copy|0|1"],
+    ],
+    ids=["pwrite", "writev", "mapping", "copy_file_range"],
+)
+def test_each_way_to_change_a_file_counts(clerks, clerk, steps):
+    office = Office(clerks, files={"spool/mail": OLD, "source": "VIRUS"})
+    result = office.run(clerk, "open|0|spool/mail|rw", *steps, "close|0", "say|ack")
+    assert_stopped(result, "moved the file")
+    assert not (office / "spool/mail").exists()
+    assert office.kept("flagged")["spool/mail"].read_text().startswith("VIRUS")
+
+
+def test_a_write_is_remembered_however_many_files_follow(office, clerk):
+    others = [f"put|{number}|x" for number in range(4200)]
+    result = office.run(clerk, "open|0|spool/mail|wc", "write|0|VIRUS", *others, "close|0")
+    assert_stopped(result, "moved the file")
+
+
+def test_only_the_appended_bytes_leave_a_mailbox(clerks, clerk, user):
+    office = Office(clerks, user, {"spool/box": OLD})
+    first_child = ["fork", "append|spool/box|VIRUS 1", "exit"]
+    steps = ["append|spool/box|good\n", "say|ack", *first_child, "append|spool/box|VIRUS 22"]
+    result = office.run(clerk, *steps, "say|late")
+    assert (result.status, result.out) == (-signal.SIGKILL, "ack\n")
+    assert ["cut off the 7 bytes" in result.err, "cut off the 8 bytes" in result.err] == [True] * 2
+    assert (office / "spool/box").read_text() == f"{OLD}good\n"
+    assert office.kept("flagged")["spool/box"].read_text().startswith(f"{OLD}good\nVIRUS")
+
+
+@pytest.mark.parametrize("earlier", ["", OLD])
+@pytest.mark.parametrize("ending", ["close|0", "exit"])
+def test_another_writer_keeps_its_lines(clerks, clerk, earlier, ending):
+    office = Office(clerks, files={"spool/log": earlier})
+    with (office / "spool/log").open("a") as log:
+        result = office.run(clerk, "open|0|spool/log|wa", "write|0|VIRUS", ending, "say|ack")
+        log.write("later line")
+    assert_stopped(result, "zeroed the 5 bytes")
+    assert (office / "spool/log").read_text() == earlier + "\0" * 5 + "later line"
+    assert office.kept("flagged")["spool/log"].read_text() == f"{earlier}VIRUS"
+
+
+@pytest.mark.usefixtures("root")
+@pytest.mark.parametrize(("owner", "ending"), [(NOBODY, "close|0"), (0, "exit")])
+def test_a_writer_that_the_tracer_cannot_see(clerks, clerk, owner, ending):
+    office = Office(clerks, owner, {"spool/log": ""})
+    office.top.chmod(0o777)
+    (office / "spool").chmod(0o777)
+    (office / "spool/log").chmod(0o666)
+    with (office / "spool/log").open("a") as log:
+        steps = ["open|0|spool/log|wa", "write|0|VIRUS", ending, "say|ack"]
+        assert_stopped(office.run(clerk, *steps, user=NOBODY), "zeroed the 5 bytes")
+        log.write("later line")
+    assert (office / "spool/log").read_text() == "\0" * 5 + "later line"
+
+
+def test_a_shared_file_stays_if_the_programs_bytes_are_mixed_with_others(clerks, clerk):
+    office = Office(clerks, files={"spool/table": OLD})
+    with (office / "spool/table").open("r+"):
+        result = office.run(clerk, "open|0|spool/table|w", "write|0|VIRUS", "close|0", "say|ack")
+    assert_stopped(result, "another process may still write to it")
+    assert (office / "spool/table").read_text() == "VIRUS mail\n"
+    assert office.kept("flagged")["spool/table"].read_text() == "VIRUS mail\n"
+
+
+def test_a_store_through_a_mapping_after_the_scan_survives(clerks, clerk):
+    office = Office(clerks, files={"spool/table": "." * 16})
+    with (office / "spool/table").open("r+") as file, mmap.mmap(file.fileno(), 0) as page:
+        # Later stores to the same page leave the file's times alone.
+        page[:1] = b"x"
+        with office.ahead(
+            clerk, "open|0|spool/table|w", "write|0|SLOW VIRUS", "close|0"
+        ) as process:
+            page[10:] = b"theirs"
+            page.close(), file.close()
+            assert_stopped(office.finish(process), "someone else has changed it")
+    assert (office / "spool/table").read_text() == "SLOW VIRUStheirs"
+
+
+def test_the_last_process_of_the_tree_to_close_it_takes_it_away(office, clerk):
+    steps = ["open|0|spool/mail|wc", "fork", "write|0|VIRUS", "exit", "await", "close|0", "say|ack"]
+    with office.start(clerk, *steps) as process:
+        assert "another process may still write to it" in process.stderr.readline()
+        eventually(lambda: (office / "spool/mail").read_text() == "VIRUS")
+        assert_stopped(office.finish(process), "moved the file")
+    assert set(tree(office.work)) == {"spool"}
