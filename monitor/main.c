@@ -26,12 +26,12 @@ static int check_file(const char *path, struct failure *failure) {
     if (sealed.table.header->key_box && faccessat(sealed.store.folder, "key", R_OK, 0) == 0 &&
         !page_key_unbox(&sealed.store, &sealed, (uint8_t[ASC_KEY_SIZE]){0}, failure))
         return ASC_STANDING_FAILED;
-    for (uint32_t i = 0; i < sealed.table.header->object_count; i++) {
-        uint32_t kind = sealed.table.objects[i].kind;
-        if ((kind == ASC_OBJECT_STARTUP || kind == ASC_OBJECT_LATE) &&
+    /* A start doesn't look at a static program's libraries, but they need a refresh all the same.
+     */
+    for (uint32_t i = 0; i < sealed.table.header->object_count; i++)
+        if (sealed.table.objects[i].kind >= ASC_OBJECT_STARTUP &&
             !sealed_check_library(&sealed, i, root, failure))
             return ASC_STANDING_STALE;
-    }
     return ASC_STANDING_PASSED;
 }
 

@@ -110,8 +110,8 @@ static void add_own_rule(const struct ruleset *ruleset, long fd, uint64_t rights
 static struct ruleset create_ruleset(uint32_t families, long version) {
     /* Any ruleset forbids moving files between folders, unless it handles that and grants it. */
     struct landlock_ruleset_attr attributes = {
-        FS_REFER | (families & ASC_FAMILY_OPEN ? READING | WRITING : 0) |
-        (families & ASC_FAMILY_EXEC ? FS(EXECUTE) : 0)};
+        .handled_access_fs = FS_REFER | (families & ASC_FAMILY_OPEN ? READING | WRITING : 0) |
+                             (families & ASC_FAMILY_EXEC ? FS(EXECUTE) : 0)};
     if (version < VERSION_WITH_TRUNCATE)
         attributes.handled_access_fs &= ~FS_TRUNCATE;
     struct ruleset ruleset = {SYSCALL(landlock_create_ruleset, &attributes, sizeof attributes),

@@ -170,6 +170,7 @@ def test_a_child_that_escapes_the_tracer(lab, fork, errno):
 def test_hijacking_a_wait_that_the_tracer_continues(lab):
     """While a thread waits, its site is replaced by a jump, and an ignored signal wakes it."""
     helpers = """
+    #include <sys/epoll.h>
     __attribute__((naked, noinline)) void wait_here(int fd, void *events, int count, void *exit) {
         asm("mov %rcx, %r9; mov $232, %eax; mov $500, %r10d; syscall; ret; ret");
     }
@@ -300,7 +301,8 @@ def test_a_thread_that_was_there_before_admission(lab, traced):
     void release(void) { write(gate[1], "", 1); pthread_join(thread, NULL); }
     """
     library = lab.library("liblurk.so", source)
-    assert_killed_for(lab, attack(lab, "release()", library, traced=traced), "site")
+    result = attack(lab, "release()", library, helpers="void release(void);", traced=traced)
+    assert_killed_for(lab, result, "site")
 
 
 def test_a_forked_child_is_bound_too(lab, traced):

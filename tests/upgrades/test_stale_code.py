@@ -158,3 +158,18 @@ def test_an_unsealed_program_loads_trusted_libraries_later(lab, root):
     assert lab.check(program) == "1"
     os.chown(library, NOBODY, NOBODY)
     assert_killed(lab.run(program), "not part of the policy")
+
+
+def test_a_static_programs_libraries_are_refreshed_too(scene, lab):
+    source = f"""
+    int main(void) {{
+        long (*version)(void) = dlsym(dlopen("{scene.library}", RTLD_NOW), "version");
+        printf("%ld", version());
+    }}
+    """
+    _, program = lab.pair(source, "-static", meta=f"libraries: [{scene.library}]")
+    assert (lab.check(program), scene.states()) == ("1", {"app.asc": "current"})
+    scene.upgrade()
+    assert scene.states() == {"app.asc": "stale"}
+    lab.check(ASC, "refresh")
+    assert lab.check(program) == "2"
