@@ -5,6 +5,7 @@ import hashlib
 import os
 import pickle
 import tempfile
+import time
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from policygen.extract import extract_facts
 from policygen.facts import Facts
 
 MAX_CACHE_SIZE = 512 << 20
+_LONGEST_WRITE = 3600  # in seconds
 
 
 @cache
@@ -53,13 +55,14 @@ class FactCache:
         self._lent.clear()
 
     def prune(self) -> None:
-        """Drops the least recently used entries beyond the size limit."""
+        """Drops the least recently used entries beyond the size limit, and what a kill left."""
         with contextlib.suppress(OSError):
             entries = [(entry.stat(), entry) for entry in self._folder.iterdir()]
             total = 0
             for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
                 total += status.st_size
-                if total > MAX_CACHE_SIZE:
+                is_old = status.st_mtime < time.time() - _LONGEST_WRITE
+                if total > MAX_CACHE_SIZE or (is_old and entry.name.startswith("tmp")):
                     entry.unlink()
 
 

@@ -1,5 +1,7 @@
 """Hardens the new version of a program, unattended, with the settings of the one before it."""
 
+import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -94,16 +96,28 @@ def _work(store: Store, keys: Keys, record: Record) -> _Result | AscError:
         return failure_of(record.path, error)
 
 
+def _restart_warnings(path: Path) -> Iterator[str]:
+    """A package's scripts restart its service before any hook can harden the new version."""
+    status, pids = path.stat(), []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(f"/proc/{pid}/exe"), status):
+                pids.append(pid)
+    if pids:
+        yield f"the file that it replaces is still running (pid {', '.join(pids)}); restart that"
+
+
 def _publish(earlier: Record, result: _Result, store: Store) -> Report:
     path, original = earlier.path, result.placement.original
     # A plain file needs no copy, since `asc undo` gets it back. A copy would also be unencrypted.
     previous = store.keep_previous(path.name, path) if original != path else None
+    running = list(_restart_warnings(path))
     warnings = place(result.placement, store)
     run_verifier("check", path)
     return Report(
         path,
         after=read_hardened(path).policy,
-        warnings=(*result.warnings, *warnings),
+        warnings=(*result.warnings, *warnings, *running),
         earlier_calls=earlier.calls,
         original=original,
         previous=previous,

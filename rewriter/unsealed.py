@@ -17,14 +17,13 @@ from policygen.recipe import Recipe
 from policygen.world import is_program
 from rewriter.hardened import is_hardened
 from rewriter.identity import refuse_privileged
+from rewriter.places import UNSTAGED_POLICIES
 from rewriter.store import Store, make_folders
-
-_UNSTAGED_POLICIES = Path("/usr/share/asc/meta-policies")
 
 
 def packaged_recipe(recipe: Recipe) -> Recipe:
     meta = Path(recipe.meta_path)
-    place = installed_path(meta.parent.resolve() / meta.name) or _UNSTAGED_POLICIES / meta.name
+    place = installed_path(meta.parent.resolve() / meta.name) or UNSTAGED_POLICIES / meta.name
     # The build's own tools, such as fakeroot, have folders there too.
     folders = (installed_path(Path(folder)) for folder in recipe.library_path.split(":") if folder)
     return replace(

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from policygen.errors import AscError
 
 VERSION = "10.3_PUBLIC_20230510"
 JAR = f"ghidra-{VERSION}.jar"
+_LONGEST_DOWNLOAD = 86400  # in seconds
 MEGABYTES = 223
 _SHA256 = "f5381bce06f561fa9fa6360c01a943f14c74950c97d0c5d16b339974f628c290"
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
@@ -30,6 +32,9 @@ def fetch(folder: Path) -> Path:
     if is_intact(jar):
         return jar
     folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+    for leftover in folder.glob("tmp*/"):
+        if leftover.stat().st_mtime < time.time() - _LONGEST_DOWNLOAD:
+            shutil.rmtree(leftover, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=folder.absolute()) as scratch:
         _download(Path(scratch))
         if not is_intact(download := Path(scratch, JAR)):

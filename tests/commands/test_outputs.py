@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from policygen.cache import FactCache
 from policygen.errors import AscError
 from policygen.meta import MetaPolicy
 from rewriter.files import remove_leftovers, scratch_folder, staged
@@ -115,6 +116,14 @@ def test_only_abandoned_files_are_leftovers(lab):
         remove_leftovers(lab.folder)
         assert leftovers(lab) == sorted(in_use)
     assert leftovers(lab) == [settings]
+
+
+def test_the_analysis_cache_drops_what_a_kill_left(lab):
+    for name in ("tmpabandoned", "tmpwriting", "0123"):
+        lab.write(name, "")
+        os.utime(lab / name, None if name == "tmpwriting" else (0, 0))
+    FactCache(lab.folder).prune()
+    assert sorted(os.listdir(lab.folder)) == ["0123", "tmpwriting"]
 
 
 def test_a_file_system_without_unnamed_files(lab):

@@ -204,6 +204,15 @@ def test_a_program_that_is_removed_and_comes_back(scene, lab, app, upgrade):
     assert "chown" in policy_of(app)["denied"]
 
 
+def test_a_service_that_was_restarted_before_the_refresh_is_named(lab, app, upgrade):
+    lab.harden(app).replace(app)
+    lab.check(ASC, "refresh")
+    upgrade()
+    with lab.start(app, "wait") as service:
+        assert service.stdout.readline() == "ready\n"
+        assert f"still running (pid {service.pid}); restart" in lab.asc("refresh").err
+
+
 def test_a_copy_can_keep_its_version(scene, lab, app, upgrade):
     copy = lab.harden(app)
     upgrade()
