@@ -18,14 +18,16 @@ def _answers(path: Path) -> bool:
 
 
 @contextmanager
-def clamd(folder: Path, signatures: Mapping[str, bytes]) -> Iterator["subprocess.Popen[bytes]"]:
+def clamd(
+    folder: Path, signatures: Mapping[str, bytes], settings: str = ""
+) -> Iterator["subprocess.Popen[bytes]"]:
     """It listens on `socket` in the folder. With no cache, it scans all that it is sent."""
     folder.mkdir(exist_ok=True)
     lines = (f"{name}:0:*:{content.hex()}\n" for name, content in signatures.items())
     (folder / "own.ndb").write_text("".join(lines))
     (configuration := folder / "clamd.conf").write_text(
         f"LocalSocket {folder}/socket\nDatabaseDirectory {folder}\nTemporaryDirectory {folder}\n"
-        "Foreground yes\nDisableCache yes\n"
+        f"Foreground yes\nDisableCache yes\n{settings}\n"
     )
     command: list[str | Path] = [debian_program("clamd"), "-c", configuration]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:

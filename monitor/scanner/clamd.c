@@ -1,8 +1,13 @@
 /* Hands each file to clamd, on a connection of its own, so that clamd may restart in between. */
 #include <errno.h>
+#include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -10,6 +15,9 @@
 #include "scanner.h"
 
 #define REPLY_SIZE 1024
+/* libclamav reads no file of up to this size, since none can match a signature. */
+#define LARGEST_IGNORED 5
+#define LARGEST_COPY (64 << 20)
 
 static const char *socket_path;
 
@@ -58,13 +66,15 @@ static bool ask(const char *command, int file, char reply[REPLY_SIZE]) {
 static bool start(const char *path) {
     char reply[REPLY_SIZE];
     socket_path = path;
+    /* A copy that exceeds `ulimit -f` should fail its scan, and not end the check. */
+    signal(SIGXFSZ, SIG_IGN);
     if (!ask("zPING", -1, reply))
         return false;
     return strcmp(reply, "PONG") == 0 || (note("%s is not clamd's socket", path), false);
 }
 
 /* "fd[10]: OK", "fd[10]: NAME FOUND", or an error. */
-static enum verdict scan(int file) {
+static enum verdict ask_about(int file) {
     char reply[REPLY_SIZE];
     if (!ask("zFILDES", file, reply))
         return FAILURE;
@@ -74,6 +84,55 @@ static enum verdict scan(int file) {
     if (last && last > result && strcmp(last, " FOUND") == 0)
         return note("%.*s", (int)(last - result - 1), result + 1), FLAG;
     return note("clamd has answered `%s`", reply), FAILURE;
+}
+
+/* A memfd of this size that nobody has read yet. It is one hole if `source` is -1. */
+static int make_unread_file(int source, off_t size) {
+    int file = memfd_create("asc-clamd", MFD_CLOEXEC);
+    const struct timespec never_read[] = {{0}, {.tv_nsec = UTIME_OMIT}};
+    bool is_made = file >= 0 && ftruncate(file, size) == 0;
+    for (off_t at = 0; is_made && source >= 0 && at < size;)
+        is_made = sendfile(file, source, &at, (size_t)(size - at)) > 0;
+    if (is_made && futimens(file, never_read) == 0)
+        return file;
+    note("can't copy the file for clamd: %m");
+    close(file);
+    return -1;
+}
+
+/*
+ * Without `AlertExceedsMax yes`, clamd answers OK to a file that is too large for it, and no
+ * command tells its limits. But it never reads such a file, which a memfd's access time shows.
+ */
+static enum verdict ask_and_confirm(int source, off_t size) {
+    int file = make_unread_file(source, size);
+    if (file < 0)
+        return FAILURE;
+    enum verdict verdict = ask_about(file);
+    struct stat status = {0};
+    fstat(file, &status);
+    close(file);
+    if (verdict != PASS || status.st_atime)
+        return verdict;
+    note("clamd has passed these %jd bytes without reading them, so raise MaxFileSize and "
+         "MaxScanSize in clamd.conf",
+         (intmax_t)size);
+    return FAILURE;
+}
+
+static enum verdict scan(int file) {
+    struct stat status;
+    if (fstat(file, &status) < 0) {
+        note("can't look at the file: %m");
+        return FAILURE;
+    }
+    if (status.st_size <= LARGEST_IGNORED)
+        return ask_about(file);
+    if (status.st_size <= LARGEST_COPY)
+        return ask_and_confirm(file, status.st_size);
+    /* A copy would take too much memory. A hole of the same size shows as well what clamd skips. */
+    enum verdict verdict = ask_about(file);
+    return verdict == PASS ? ask_and_confirm(-1, status.st_size) : verdict;
 }
 
 const struct scanner clamd_scanner = {"clamd", start, scan};

@@ -1,6 +1,7 @@
 """The sample, with the real scanners."""
 
 import gzip
+import os
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ from benchmarks import clamd as real
 from benchmarks.workshop import debian_program
 from policygen.errors import AscError
 from tests.checks.office import Office, assert_stopped, tree
-from tests.support import CHECKOUT, assert_one_line, need, policy_of
+from tests.support import CHECKOUT, Result, assert_one_line, need, policy_of
 
 SAMPLES = CHECKOUT / "samples"
 MARK = b"You have won the lottery"
@@ -25,12 +26,12 @@ def original(shared_lab):
     return shared_lab.compile(SAMPLES / "mail_drop.c", name="mail_drop")
 
 
-def clamd(folder):
+def clamd(folder, settings=""):
     try:
         debian_program("clamd")
     except FileNotFoundError:
         pytest.skip("needs Debian's clamav-daemon, which `make test` unpacks")
-    return real.clamd(folder, {"Lottery.Scam": MARK})
+    return real.clamd(folder, {"Lottery.Scam": MARK}, settings)
 
 
 def harden(lab, original, check, more="", name="hardened"):
@@ -120,6 +121,37 @@ def test_a_clamd_that_is_gone_or_hangs(lab, original):
             process.stdin.write(GOOD)
             assert_stopped(office.finish(process), finding)
         assert not (office / "new/2").exists()
+
+
+@pytest.fixture(scope="module")
+def scanned_head(shared_lab):
+    return shared_lab.harden(
+        shared_lab.folder / shutil.copy(need("head"), shared_lab.folder),
+        'checks: [{check: clamd, socket: clamd/socket, when: open, path: "$LAB/*.mail"}]',
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "limit", "finding"),
+    [
+        ("MaxFileSize 1M", 1 << 20, "without reading them"),
+        ("MaxScanSize 1M", 1 << 20, "without reading them"),
+        ("MaxFileSize 65M", 65 << 20, "without reading them"),
+        ("MaxFileSize 1M\nAlertExceedsMax yes", 1 << 20, "Heuristics.Limits.Exceeded"),
+    ],
+)
+def test_a_file_that_is_too_large_for_clamd_does_not_pass(
+    shared_lab, scanned_head, settings, limit, finding
+):
+    def run(program, content, size):
+        os.truncate(shared_lab.write("a.mail", content), size)
+        return shared_lab.run(program, "-c5", "a.mail")
+
+    with clamd(shared_lab / "clamd", settings):
+        for size in (5, 6, limit - 4096):
+            assert run(scanned_head, GOOD, size) == Result(0, GOOD[:5], "")
+        assert_stopped(run(scanned_head, BAD, limit + 1), finding)
+    assert run(shared_lab / "head", BAD, limit + 1).out == BAD[:5]
 
 
 def test_debians_gzip_under_clamd(lab):
