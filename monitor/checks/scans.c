@@ -50,8 +50,9 @@ static bool is_listed(const char *patterns, const char *path) {
 /* A file on its way to the checks. */
 struct candidate {
     struct job job;
-    int fd, file;   /* the thread's descriptor, and ours */
-    bool is_astray; /* it has a name that we don't know, so every pattern may match */
+    int fd, file;    /* the thread's descriptor or -1, and ours */
+    bool is_astray;  /* it has a name that we don't know, so every pattern may match */
+    bool was_mapped; /* so it may have been written without a call */
     struct sighting sighting;
 };
 
@@ -134,7 +135,7 @@ static void submit(struct task *task, const struct binding *binding, struct cand
         inquiry->written = hold_for_quarantine(task, candidate);
         inquiry->contribution =
             contribution_to(candidate->file, inquiry->size, &inquiry->contribution_serial);
-        if (speculation_of(task)->uses_aio)
+        if (candidate->was_mapped || speculation_of(task)->uses_aio)
             inquiry->contribution.extent = WROTE_ANYWHERE;
         inquiry->joins_previous = task->venture->has_closed;
         task->venture->has_closed = true;
@@ -149,15 +150,9 @@ static void give_up_unless_closed(struct task *task, int fd) {
         speculation_abandon(task, NULL, "the tracer can't look at descriptor %d: %m", fd);
 }
 
-/* False unless it is a regular file that is open in the way that the occasion is about. */
-static bool identify(struct task *task, struct candidate *candidate) {
+/* False unless the link leads to a regular file. */
+static bool identify(struct task *task, struct link link, struct candidate *candidate) {
     char *path = candidate->job.path;
-    mode_t access;
-    if (!descriptor_access(task->tid, candidate->fd, &access))
-        return give_up_unless_closed(task, candidate->fd), false;
-    if (!(access & (candidate->job.occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
-        return false;
-    struct link link = link_in_task(task->tid, candidate->fd);
     if ((candidate->is_astray = read_link(AT_FDCWD, link.path, path) != 0))
         strcpy(path, UNKNOWN_NAME);
     if (path[0] != '/')
@@ -174,20 +169,60 @@ static void let_go(struct candidate *candidate) {
     close_descriptor(&candidate->file);
 }
 
+static void follow_mapping(struct task *task, struct candidate *candidate) {
+    struct speculation *speculation = speculation_of(task);
+    struct mapped_file mapped = {.file = candidate->file};
+    candidate->was_mapped = speculation->shares_memory && is_mapped_for_writing(task->tid, &mapped);
+    if (candidate->was_mapped && !speculation->is_ending &&
+        !mapped_files_add(&speculation->mapped, mapped))
+        speculation_abandon(task, candidate->job.path, "can't hold a mapped file for its scan: %m");
+}
+
 enum scanning { NOT_WANTED, SCANNED, NO_ROOM };
 
-static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
-    SCOPED(let_go) struct candidate candidate = {.job.occasion = occasion, .fd = fd, .file = -1};
-    if (!identify(task, &candidate) || !is_wanted(task->group, &candidate) ||
-        holds_no_data(candidate.file))
+static enum scanning scan_link(struct task *task, struct link link, struct candidate *candidate) {
+    if (!identify(task, link, candidate) || !is_wanted(task->group, candidate) ||
+        holds_no_data(candidate->file))
         return NOT_WANTED;
     if (!scans_have_room(task->group))
         return NO_ROOM;
+    bool is_close = candidate->job.occasion == ASC_WHEN_CLOSE;
+    if (is_close && !candidate->was_mapped)
+        follow_mapping(task, candidate);
     FOR_EACH_BINDING (binding, task->group)
-        if ((candidate.job.checks = checks_for(binding, &candidate)) &&
-            (candidate.sighting.size || occasion == ASC_WHEN_CLOSE))
-            submit(task, binding, &candidate);
+        if ((candidate->job.checks = checks_for(binding, candidate)) &&
+            (candidate->sighting.size || is_close))
+            submit(task, binding, candidate);
     return SCANNED;
+}
+
+/* Only if the descriptor is open in the way that the occasion is about. */
+static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
+    mode_t access;
+    if (!descriptor_access(task->tid, fd, &access)) {
+        give_up_unless_closed(task, fd);
+        return NOT_WANTED;
+    }
+    if (!(access & (occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
+        return NOT_WANTED;
+    SCOPED(let_go) struct candidate candidate = {.job.occasion = occasion, .fd = fd, .file = -1};
+    return scan_link(task, link_in_task(task->tid, fd), &candidate);
+}
+
+/* Scans the closed files whose mappings have gone, or all of them at the process's end. */
+static bool scan_unmapped(struct task *task, bool is_end) {
+    struct mapped_files *list = &speculation_of(task)->mapped;
+    for (size_t i = list->count; i-- > 0;) {
+        if (!is_end && is_still_mapped(task->tid, &list->items[i]))
+            continue;
+        SCOPED(let_go)
+        struct candidate candidate = {
+            .job.occasion = ASC_WHEN_CLOSE, .fd = -1, .file = -1, .was_mapped = true};
+        if (scan_link(task, link_to_descriptor(list->items[i].file), &candidate) == NO_ROOM)
+            return false;
+        mapped_files_remove(list, i);
+    }
+    return true;
 }
 
 struct input *input_at(struct speculation *speculation, int fd) {
@@ -251,7 +286,8 @@ bool is_last_thread(const struct task *task) {
 }
 
 bool scan_at_end(struct task *task) {
-    return scan_closing(task, 0, UINT32_MAX, false);
+    speculation_of(task)->is_ending = true;
+    return scan_unmapped(task, true) && scan_closing(task, 0, UINT32_MAX, false);
 }
 
 /* Once for each call, or a file that keeps changing would hold it up for ever. */
@@ -264,6 +300,8 @@ static bool scan_source(struct task *task, int fd) {
 
 bool scan_before(struct task *task, const struct asc_call *call) {
     uint32_t first = (uint32_t)call->arguments[0], second = (uint32_t)call->arguments[1];
+    if (!scan_unmapped(task, false))
+        return false;
     switch (call->number) {
     case ASC_NR_close:
         return scan_closing(task, first, first, false);

@@ -260,6 +260,7 @@ bool speculations_advance(void) {
         }
         *link = each->next;
         journal_close(&each->journal);
+        mapped_files_free(&each->mapped);
         free(each->inputs);
         free(each);
     }

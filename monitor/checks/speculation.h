@@ -1,6 +1,7 @@
 /* One process's pending checks, and the changes that it has made since the first of them. */
 #pragma once
 
+#include "mapped.h"
 #include "pool/pool.h"
 #include "tasks.h"
 #include "undo/flagged.h"
@@ -38,13 +39,15 @@ struct speculation {
 
     bool is_draining;   /* a call waits for all inquiries, so no other may add to them */
     bool shares_memory; /* its stores are output that no call announces */
-    bool is_exiting;    /* and its open files have been scanned */
+    bool is_ending;     /* so the scans that follow are its last */
+    bool is_exiting;    /* and those have all been asked for */
     bool holds_leases;  /* which would break if we opened its files */
     bool uses_aio;      /* whose writes no call announces */
     bool has_failed;
 
     struct input *inputs; /* by descriptor */
     size_t input_count;
+    struct mapped_files mapped;
     struct speculation *next;
 };
 

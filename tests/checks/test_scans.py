@@ -49,6 +49,16 @@ def test_each_way_to_close_a_file(office, clerk, ending):
     assert set(tree(office.work)) == {"spool"}
 
 
+@pytest.mark.parametrize("ending", ["unmap", "shell|echo ack", "exit", "crash"])
+def test_a_file_that_is_written_through_a_mapping_after_its_close(clerks, clerk, user, ending):
+    office = Office(clerks, user, {"spool/mail": "fine.."})
+    steps = ["open|0|spool/mail|rw", "map|0", "close|0", "say|mapped", "store|VIRUS", ending]
+    result = office.run(clerk, *steps, "say|ack")
+    assert (result.out, result.status < 0) == ("mapped\n", True)
+    assert [content for *_, content in office.seen()] == [b"fine..", b"VIRUS\0"]
+    assert (set(tree(office.work)), set(office.kept("flagged"))) == ({"spool"}, {"spool/mail"})
+
+
 def test_a_file_that_is_linked_in_before_its_close(office, clerk):
     steps = ["open|0|draft|wc", "write|0|VIRUS", "link|draft|spool/mail", "unlink|draft"]
     assert_stopped(office.run(clerk, *steps, "close|0", "say|ack"))

@@ -139,6 +139,8 @@ static int step(char *verb, char *first, char *second, char *third) {
         read(STDIN_FILENO, text, 1);
     else if (IS("store"))
         strcpy(shared, first);
+    else if (IS("unmap"))
+        munmap(shared, 4096);
     else if (IS("signal"))
         kill(atoi(first), SIGUSR1);
     else if (IS("become"))
