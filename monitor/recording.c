@@ -1,6 +1,7 @@
 #include "recording.h"
 
 #include <errno.h>
+#include <sys/ptrace.h>
 
 #include "abi_x86_64.h"
 #include "deep/bindings.h"
@@ -12,6 +13,7 @@
 struct held {
     struct asc_call call;
     uint64_t written[ASC_LANES];
+    uint64_t signal_mask; /* to restore when the thread is back from the hook */
 };
 
 bool recording_is_notice(const struct asc_call *call) {
@@ -67,6 +69,11 @@ bool recording_holds(struct task *task, const struct asc_call *call) {
     if (!image->recorder.trace || call->site == image->recorder.site || task->restart.active ||
         !asc_has_number(image->policy.header->sensitive, call->number))
         return false;
+    SCOPED_MEMORY struct held *earlier = task->held;
+    task->held = NULL;
+    if (earlier)
+        ptrace(PTRACE_SETSIGMASK, task->tid, sizeof earlier->signal_mask, &earlier->signal_mask);
+
     static struct asc_progress progress;
     /* The alarm is raised before a lane moves on, so it is read after them. */
     if (!tracee_read_memory(task->tid, image->recorder.trace, &progress, sizeof progress) ||
@@ -75,8 +82,6 @@ bool recording_holds(struct task *task, const struct asc_call *call) {
         return image->policy.header->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
                refuse(task, image, &(struct refusal){*call, ASC_VIOLATES_UNREADABLE, {0}});
 
-    SCOPED_MEMORY struct held *earlier = task->held;
-    task->held = NULL;
     bool is_back = earlier && asc_equal(&earlier->call, call, sizeof *call);
     if (progress.alarm.cause == ASC_QUIET &&
         (has_passed(&progress, NULL) || (is_back && has_passed(&progress, earlier))))
@@ -87,6 +92,9 @@ bool recording_holds(struct task *task, const struct asc_call *call) {
     task->held->call = *call;
     for (size_t i = 0; i < ASC_LANES; i++)
         task->held->written[i] = progress.lanes[i].written;
+    /* A libc ignores a cancellation that finds the thread in the hook, so signals wait. */
+    ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(uint64_t), &task->held->signal_mask);
+    ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
     tracee_send_to_hook(task->tid, call, image->recorder.held_hook);
     return true;
 }

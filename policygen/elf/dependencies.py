@@ -10,7 +10,8 @@ from policygen.elf.search import Requester, find_library, system_preloads
 from policygen.facts import Dependencies
 
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_TEXTREL = 1, 5, 14, 15, 22
-_DT_RUNPATH, _DT_FLAGS, _DT_FLAGS_1, _DT_X86_64_PLT = 29, 30, 0x6FFFFFFB, 0x70000000
+_DT_RUNPATH, _DT_FLAGS, _DT_FLAGS_1 = 29, 30, 0x6FFFFFFB
+_DT_X86_64_PLT, _DT_X86_64_PLTSZ = 0x70000000, 0x70000001
 _DT_DEPAUDIT, _DT_AUDIT, _DT_AUXILIARY, _DT_FILTER = 0x6FFFFEFB, 0x6FFFFEFC, 0x7FFFFFFD, 0x7FFFFFFF
 _DF_TEXTREL, _DF_1_NODEFLIB, _DF_1_PIE = 4, 0x800, 0x8000000
 _MAX_STRING_SIZE = 1 << 16
@@ -35,11 +36,15 @@ def read_dependencies(elf: ElfFile) -> Dependencies:
         runpath=text(_DT_RUNPATH) if _DT_RUNPATH in last else None,
         skips_default_folders=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB),
         marked_as_program=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_PIE),
-        # The loader may also rewrite a marked PLT.
-        relocates_code=_DT_TEXTREL in last
-        or _DT_X86_64_PLT in last
-        or bool(last.get(_DT_FLAGS, 0) & _DF_TEXTREL),
+        relocates_code=_DT_TEXTREL in last or bool(last.get(_DT_FLAGS, 0) & _DF_TEXTREL),
     )
+
+
+def marked_plt(elf: ElfFile) -> range:
+    """The PLT entries that glibc turns into direct jumps if `glibc.cpu.plt_rewrite` is set."""
+    entries = dict(elf.dynamic_entries)
+    start = entries.get(_DT_X86_64_PLT, 0)
+    return range(start, start + entries.get(_DT_X86_64_PLTSZ, 0))
 
 
 @cache

@@ -87,7 +87,7 @@ def _require_encryptable(world: World) -> None:
     if world.program.facts.dependencies.relocates_code:
         raise AscError(
             f"the loader writes into the code of {elf.path}, so that can't be encrypted",
-            "build it with -fPIE, and link it without text relocations or -z mark-plt",
+            "build it with -fPIE, and link it without text relocations",
         )
     pages = [
         pages_of([range(load.vaddr, load.vaddr + load.memsz)])

@@ -2,6 +2,7 @@
 
 from ctypes import sizeof
 
+from policygen.elf.dependencies import marked_plt
 from policygen.elf.file import PF_W, ElfFile, FileHeader, Segment
 from policygen.facts import Dependencies
 
@@ -12,6 +13,7 @@ class ConstantMemory:
         self.is_fixed = elf.is_fixed
         loads = () if dependencies.relocates_code else elf.loads
         self._loads = [load for load in loads if not load.flags & PF_W]
+        self._plt = marked_plt(elf)
         # asc and strip both rewrite the headers.
         table = elf.header.phoff
         self._headers = (
@@ -20,6 +22,8 @@ class ConstantMemory:
         )
 
     def read(self, address: int, size: int) -> bytes | None:
+        if self._plt and self._plt.start - size < address < self._plt.stop:
+            return None
         for load in self._loads:
             if load.vaddr <= address <= load.vaddr + load.filesz - size:
                 offset = address - load.vaddr + load.offset

@@ -16,6 +16,7 @@ from policygen.x86_64.detours import place_detours
 from policygen.x86_64.syscalls import SYSCALL_SIZE
 
 _DT_DEBUG = 21
+_NO_DEBUG_SLOT = "the program has no DT_DEBUG entry, by which its libraries are found and hooked"
 
 
 def debug_slot(elf: ElfFile) -> int | None:
@@ -45,6 +46,7 @@ class Fitter:
         self._world, self._grants = world, grants
         self.warnings: list[str] = []
         self.unhooked: dict[Module, set[str]] = {}
+        self._obstacles: dict[Module, str] = {}
 
     def _needs(self, module: Module) -> list[Need]:
         return needed_hooks(module.listing, self._grants.by_module[module])
@@ -53,6 +55,15 @@ class Fitter:
         # Without the hook after a fork, a child only moves to its own trace a little later.
         sites = (need.hook.site for need in needs if need.hook.timing != Timing.AFTER_FORK)
         self.unhooked[module] = {module.describe(site - SYSCALL_SIZE) for site in sites}
+
+    def why_unhooked(self) -> str:
+        """For the warning that a tracer has to hold the sensitive calls instead."""
+        unhooked = {module: places for module, places in self.unhooked.items() if places}
+        reasons = {self._obstacles[module] for module in unhooked.keys() & self._obstacles}
+        cramped = set[str]().union(*(unhooked[m] for m in unhooked.keys() - self._obstacles))
+        if cramped:
+            reasons.add(f"there is no room for a hook at {listing(cramped, shown=3)}")
+        return ", and ".join(sorted(reasons))
 
     def fit(self, module: Module, uses: list[Use]) -> Patches:
         """Leaves out each use and hook that there is no room for."""
@@ -86,8 +97,8 @@ class Fitter:
     def fit_libraries(self, marked: dict[Module, list[Use]]) -> Iterator[Patches]:
         can_be_found = debug_slot(self._world.program.elf) is not None
         for module in self._world.modules[1:]:
-            can_be_patched = can_be_found and not obstacle_to_stubs(module)
-            if marked[module] and not (module.role == Role.STARTUP and can_be_patched):
+            obstacle = obstacle_to_stubs(module) if can_be_found else _NO_DEBUG_SLOT
+            if marked[module] and (module.role != Role.STARTUP or obstacle):
                 self.warnings.append(
                     f"{module.path.name} uses asc_trace.h, but can't be patched at the start; its "
                     f"stores would be taken for corruption"
@@ -95,7 +106,8 @@ class Fitter:
             # The tracer sees every call of a static program's libraries, and holds them.
             if module.role == Role.DETACHED:
                 continue
-            if not can_be_patched:
+            if obstacle:
+                self._obstacles[module] = obstacle
                 self._give_up(module, self._needs(module))
             elif (patches := self.fit(module, marked[module])).detours or marked[module]:
                 self.account_for(Coverage(MARKED, marked[module], []), patches)

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from iced_x86 import Mnemonic, Register
+
 from policygen.policy import Grant
 from policygen.protect.planned import Hook, Timing
 from policygen.x86_64.listing import Listing
-from policygen.x86_64.references import collect_references
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS, SYSCALL_SIZE
 
 _FORKS = frozenset(NUMBERS[name] for name in ("fork", "clone", "clone3"))
@@ -31,26 +32,49 @@ class Need(NamedTuple):
     moved: list[int] | None
 
 
-def _watches_its_own_window(listing: Listing, site: int) -> bool:
-    """musl and newer glibc cancel a thread whose signal finds it just before this address."""
+def _is_cancellation_point(listing: Listing, site: int) -> bool:
+    """musl and glibc 2.41 cancel a thread only if their signal finds it in one short routine.
+
+    That routine tests the flag that its first argument points to, and makes the call whose number
+    is its second. The test and the call must stay in place, with nothing between them.
+    """
     body = listing.body_at(site - SYSCALL_SIZE)
-    takers = (listing.body_at(f.start) for f in listing.facts.functions if site in f.takes)
-    return any(
-        site in collect_references(taker.flow.instructions.values(), listing.text.elf).pointers
-        for taker in takers
-        if taker and taker is not body
+    if not body:
+        return False
+    before = [i for i in body.flow.instructions.values() if i.ip < site]
+    tests_flag = any(i.memory_base == Register.RDI and i.mnemonic != Mnemonic.LEA for i in before)
+    into_rax = [i for i in before if i.op0_register == Register.RAX]
+    return (
+        tests_flag
+        and any(i.is_jcc_short_or_near for i in before)
+        and not any(i.is_stack_instruction for i in before)
+        and [(i.mnemonic, i.op1_register) for i in into_rax] == [(Mnemonic.MOV, Register.RSI)]
+    )
+
+
+def _may_be_called_indirectly(listing: Listing, start: int, end: int) -> bool:
+    """The signal's handler names both bounds of the routine, but only to compare with them."""
+    facts = listing.facts
+    holders = (*facts.functions, *facts.data_objects.values())
+    return (
+        start in facts.roots
+        or any(start in versions.values() for versions in facts.exports.values())
+        or any(start in holder.takes and end not in holder.takes for holder in holders)
     )
 
 
 def _needs_of(listing: Listing, site: int, numbers: set[int | None]) -> Iterator[Need]:
     address = site - SYSCALL_SIZE
     body = listing.body_at(address)
-    if body and _watches_its_own_window(listing, site):
+    if body and _is_cancellation_point(listing, site):
         # In a stub, the thread would seem to be outside, and sleep through its cancellation.
-        callers = listing.ways_from_outside(body.function.start)
-        yield from (Need(Hook(caller, Timing.AT_CALLER, site), [caller]) for caller in callers)
-        if callers:
-            return
+        start = body.function.start
+        callers = listing.ways_from_outside(start)
+        if callers and not _may_be_called_indirectly(listing, start, site):
+            yield from (Need(Hook(caller, Timing.AT_CALLER, site), [caller]) for caller in callers)
+        else:
+            yield Need(Hook(address, Timing.AT_CALL, site), None)
+        return
     yield Need(Hook(address, Timing.AT_CALL, site), listing.ways_into(address))
     if None in numbers or numbers & _FORKS:
         yield Need(Hook(site, Timing.AFTER_FORK, site), [site])

@@ -156,10 +156,8 @@ def with_protection(
     if not protection.variables:
         warnings.append("no function pointer can be covered soundly, so nothing is protected")
     if protection.holds_calls and not meta.holds_calls:
-        places = listing(set().union(*fitter.unhooked.values()), shown=3)
         warnings.append(
-            f"there is no room for a hook at {places}, so a tracer holds each sensitive call, "
-            f"which is slower"
+            f"{fitter.why_unhooked()}, so a tracer holds each sensitive call, which is slower"
         )
     reasons = ("it holds sensitive calls until the trace has passed",) * protection.holds_calls
     return replace(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 
+from policygen.elf.dependencies import marked_plt
 from policygen.protect.planned import Detour
 from policygen.x86_64.flow import is_call
 from policygen.x86_64.listing import Body, Listing
@@ -51,7 +52,8 @@ class _Planner:
     def __init__(self, listing: Listing, is_far: bool) -> None:
         self._listing, self._is_far = listing, is_far
         self._runs: dict[int, _Run] = {}  # by each of their instructions
-        self._used_padding: set[int] = set()
+        # The loader may overwrite the padding of a marked PLT.
+        self._used_padding = set(marked_plt(listing.text.elf))
 
     def _is_movable(self, body: Body, instruction: Instruction) -> bool:
         is_understood = (

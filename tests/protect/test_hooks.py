@@ -161,6 +161,52 @@ def test_a_site_with_no_room_for_a_hook_is_held(lab):
     assert_protects(lab, pair, "denied write(")
 
 
+def test_a_library_that_the_loader_rewrites_is_held(lab):
+    library = r"""
+        __asm__(".text; .quad act");
+        void act(int n) { if (n) RAW_CALL(SYS_mkdir, "loot", 0700); }"""
+    source = """
+        volatile int is_admin;
+        void act(int);
+        MAIN { if (IS_ATTACKED) CORRUPT(is_admin, 1); act(is_admin); }"""
+    original, hardened = build(
+        lab, source, "is_admin", lab.library("libown.so", library, "-Wl,-z,notext")
+    )
+    assert "the loader rewrites the code of libown.so" in lab.warnings
+    assert "a tracer holds each sensitive call" in lab.warnings
+    lab.same(original, hardened)
+    assert_caught(lab.run(hardened, "attack"), "denied mkdir(", "libown.so+")
+    lab.check(original, "attack")
+    (lab / "loot").rmdir()
+
+
+def test_a_marked_plt_is_no_obstacle(lab):
+    """Debian 13's libc has one. A linker that doesn't know the option ignores it."""
+    source = 'volatile int n; MAIN { if (IS_ATTACKED) CORRUPT(n, 1); printf("%d", n); }'
+    original, hardened = build(lab, source, "n", "-Wl,-z,mark-plt,-z,now")
+    assert policy_of(hardened)["protection"]["sensitive_calls"] == "hooked", lab.warnings
+    rewrite = {"GLIBC_TUNABLES": "glibc.cpu.plt_rewrite=1"}
+    assert lab.same(original, hardened, env=rewrite) == "0"
+    assert lab.check(original, "attack", env=rewrite) == "1"
+    assert_caught(lab.run(hardened, "attack", env=rewrite), "denied write(")
+
+
+def test_a_cancellable_call_is_checked(lab):
+    """Once there is a second thread, glibc 2.41 makes such calls from another site."""
+    source = r"""
+        volatile int n;
+        static void *say(void *unused) { write(1, n ? "1" : "0", 1); return NULL; }
+        MAIN {
+            pthread_t thread;
+            if (IS_ATTACKED) CORRUPT(n, 1);
+            START(thread, say, 0); pthread_join(thread, NULL);
+            if (count > 9) pthread_cancel(thread);
+        }"""
+    pair = build(lab, source, "n")
+    assert policy_of(pair[1])["protection"]["sensitive_calls"] == "hooked", lab.warnings
+    assert_protects(lab, pair, "denied write(0x1, 0x", ", 0x1) at ")
+
+
 def test_a_library_that_is_loaded_later_is_held(lab):
     plugin = 'void act(int n) { if (n) RAW_CALL(SYS_mkdir, "loot", 0700); }'
     lab.library("plugin.so", plugin)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.protect.guarded import assert_caught, assert_protects, build
+from tests.support import policy_of
 
 # With the trap flag set, the handler runs after every instruction.
 STEPPING = r"""
@@ -199,8 +200,17 @@ def test_exceptions_pass_through_moved_calls(lab):
     assert_protects(lab, build(lab, source, "action", compiler="g++", suffix=".cc"))
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
-def test_a_thread_is_cancelled_wherever_it_writes(lab, compiler):
+@pytest.mark.parametrize(
+    ("toolchain", "setting"),
+    [
+        ("gcc -fexceptions", "hooked"),
+        ("gcc -fexceptions", "held"),
+        ("gcc -static", "hooked"),
+        ("musl-gcc", "hooked"),
+        ("musl-gcc", "held"),
+    ],
+)
+def test_a_thread_is_cancelled_wherever_it_writes(lab, toolchain, setting):
     source = r"""
         volatile long counter;
         static int ends[2], cleaned;
@@ -211,7 +221,7 @@ def test_a_thread_is_cancelled_wherever_it_writes(lab, compiler):
             pthread_cleanup_pop(0);
         }
         MAIN {
-            for (int round = 0; round < 2000; round++) {
+            for (int round = 0; round < ROUNDS; round++) {
                 pthread_t thread;
                 CHECK(pipe(ends) == 0);
                 counter = 0;
@@ -223,5 +233,9 @@ def test_a_thread_is_cancelled_wherever_it_writes(lab, compiler):
             }
             printf("%d\n", cleaned);
         }"""
-    flags = ["-fexceptions"] * (compiler == "gcc")
-    assert lab.same(*build(lab, source, "counter", *flags, compiler=compiler)) == "2000\n"
+    compiler, *flags = toolchain.split()
+    rounds = 2000 if setting == "hooked" else 400
+    more = f"sensitive_calls: {setting}"
+    pair = build(lab, source, "counter", *flags, f"-DROUNDS={rounds}", more=more, compiler=compiler)
+    assert policy_of(pair[1])["protection"]["sensitive_calls"] == setting
+    assert lab.same(*pair) == f"{rounds}\n"
