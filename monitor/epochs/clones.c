@@ -32,18 +32,33 @@ static struct epoch **link_to(const struct epoch *epoch) {
     return link;
 }
 
+static struct task *follow(struct epoch *epoch, struct clone clone) {
+    struct task *task = task_add(clone.tid);
+    task_join(task, epoch->course->image, NULL);
+    task->has_run = task->is_clone = true, task->epoch = epoch;
+    epoch->course->child_count++;
+    return task;
+}
+
+static void end_child(struct course *course, struct clone *clone) {
+    struct task *task = task_find(clone->tid);
+    if (!task->last_status)
+        kill(clone->tid, SIGKILL);
+    struct ending *ending = allocate(sizeof *ending);
+    *ending = (struct ending){course, *clone, endings};
+    endings = ending;
+    *clone = (struct clone){0};
+    task->epoch = NULL;
+}
+
 static void let_clone_go(struct epoch *epoch) {
     if (!epoch->clone.tid)
         return;
-    struct task *task = task_find(epoch->clone.tid);
     figures_add_clone(&epoch->course->figures, epoch->clone.tid);
-    if (!task->last_status)
-        kill(epoch->clone.tid, SIGKILL);
-    struct ending *ending = allocate(sizeof *ending);
-    *ending = (struct ending){epoch->course, epoch->clone, endings};
-    endings = ending;
-    epoch->clone = (struct clone){0}, epoch->busy_since = 0;
-    task->epoch = NULL;
+    end_child(epoch->course, &epoch->clone);
+    if (epoch->snapshot.tid)
+        end_child(epoch->course, &epoch->snapshot);
+    epoch->busy_since = 0;
     has_news = true;
 }
 
@@ -77,9 +92,7 @@ struct epoch *epoch_new(struct course *course, struct clone clone, const struct 
     struct epoch *epoch = *link_to(NULL) = allocate(sizeof *epoch);
     *epoch = (struct epoch){course, clone, .busy_since = monotonic_nanoseconds()};
     if (clone.tid) {
-        struct task *task = task_add(clone.tid);
-        task_join(task, course->image, NULL);
-        task->has_run = task->is_clone = true, task->epoch = epoch;
+        struct task *task = follow(epoch, clone);
         figures_note_clones(&course->figures, ++course->clone_count);
         if (clone.is_ready)
             schedule_resume(task, 0);
@@ -108,17 +121,29 @@ void epoch_add(struct epoch *epoch, const struct script *script, uint64_t inquir
     has_news = true;
 }
 
-void epoch_end(struct epoch *epoch, struct epoch *goal, bool searches) {
-    epoch->is_over = has_news = true, epoch->goal = goal, epoch->searches = searches;
+void epoch_end(struct epoch *epoch, struct epoch *goal, bool holds_goal) {
+    epoch->is_over = has_news = true, epoch->goal = goal, epoch->holds_goal = holds_goal;
     if (goal && !goal->clone.tid)
         epoch_fail(epoch, UNCHECKED, goal->failure.check, "%s", goal->failure.finding);
 }
 
 struct epoch *epoch_before(const struct epoch *epoch) {
     FOR_EACH_EPOCH (each)
-        if (each->goal == epoch && each->clone.tid && (each->searches || !each->has_survey))
+        if (each->goal == epoch && each->clone.tid && (each->holds_goal || !each->has_survey))
             return each;
     return NULL;
+}
+
+bool epoch_leave_snapshot(const struct epoch *epoch) {
+    struct epoch *before = epoch_before(epoch);
+    if (!before || before->holds_goal || before->snapshot.tid)
+        return false;
+    before->snapshot = fork_snapshot(epoch->clone.tid, epoch->course->replay);
+    if (before->snapshot.tid)
+        follow(before, before->snapshot);
+    /* With no room for another process, the two epochs run one after the other. */
+    before->holds_goal = !before->snapshot.is_ready;
+    return true;
 }
 
 bool epoch_has_turn(const struct epoch *epoch) {
@@ -171,7 +196,8 @@ void clone_has_gone(struct task *task) {
     struct course *course = ending->course;
     course->zombies = resize(course->zombies, course->zombie_count + 1, sizeof *course->zombies);
     course->zombies[course->zombie_count++] = ending->clone.own_pid;
-    course->clone_count--;
+    course->child_count--;
+    course->clone_count -= !ending->clone.is_snapshot;
     *link = ending->next;
     free(ending);
     has_news = true;

@@ -19,11 +19,13 @@ struct epoch {
     struct stretch *stretches; /* without a verdict, oldest first */
     uint64_t length;           /* the program's own time in it, in nanoseconds */
 
-    bool is_over;        /* its script is whole */
-    struct epoch *goal;  /* whose clone is the program at its end, while that is needed */
-    bool has_survey;     /* of the goal */
-    bool searches;       /* for its end between two calls, and so reads the goal's memory */
-    uint64_t busy_since; /* zero while its clone waits */
+    bool is_over;       /* its script is whole */
+    struct epoch *goal; /* whose clone is the program at its end, while that is needed */
+    bool has_survey;    /* of the goal */
+    /* Where digests differ, its clone reads the goal's memory, as it was at the goal's start. */
+    struct clone snapshot; /* of that memory, so that the goal can go on */
+    bool holds_goal;       /* instead, the goal waits */
+    uint64_t busy_since;   /* zero while its clone waits */
 
     struct verdict failure; /* for its next stretch, unless PENDING */
     struct epoch *next;
@@ -36,7 +38,9 @@ extern struct epoch *epochs;
 /* Starts the clone. With none that is ready, the epoch has failed for that reason. */
 struct epoch *epoch_new(struct course *course, struct clone clone, const struct failure *failure);
 void epoch_add(struct epoch *epoch, const struct script *script, uint64_t inquiry);
-void epoch_end(struct epoch *epoch, struct epoch *goal, bool searches);
+void epoch_end(struct epoch *epoch, struct epoch *goal, bool holds_goal);
+/* Before its clone starts. Returns whether that had to make a call for it. */
+bool epoch_leave_snapshot(const struct epoch *epoch);
 
 /* The script has passed this far. Returns whether the clone may now go on with the rest. */
 bool epoch_goes_on(struct epoch *epoch, uint64_t done);

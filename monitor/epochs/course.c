@@ -71,7 +71,7 @@ void course_end(struct course *course) {
 
 void courses_tidy(void) {
     for (struct course **link = &courses, *course; (course = *link);) {
-        if (course->task || course->clone_count || clones_in_flight(course)) {
+        if (course->task || course->child_count || clones_in_flight(course)) {
             link = &course->next;
             continue;
         }
@@ -195,7 +195,8 @@ void course_end_epoch(struct course *course, const struct registers *between_cal
     else if (goal)
         script_add(&course->script, (struct step){.kind = STEP_COMPARE}, NULL);
     course_open_inquiry(course);
-    epoch_end(course->epoch, goal, between_calls != NULL);
+    /* A search for the end tries often, and without speculation no two epochs overlap anyway. */
+    epoch_end(course->epoch, goal, between_calls || !course->replay->speculates);
     course_submit(course);
     course->epoch = NULL;
     if (goes_on)

@@ -40,6 +40,7 @@ struct course {
     bool traps_clock;
     struct fault_handling fault_handling;
     size_t clone_count; /* that have yet to end */
+    size_t child_count; /* those and their snapshots */
     int *zombies;       /* that it has yet to reap, as it numbers them */
     size_t zombie_count;
 

@@ -111,7 +111,7 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
     /* Its clones are its children, and no other process should be left with them. */
     if (course &&
         (is_exec(call) || call->number == ASC_NR_exit_group || call->number == ASC_NR_exit)) {
-        if (course->clone_count)
+        if (course->child_count)
             return ASK_AGAIN_LATER;
         if (course_clean_up(course))
             return make_again(task, call);

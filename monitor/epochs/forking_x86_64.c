@@ -1,6 +1,7 @@
 #include "forking.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
@@ -39,11 +40,11 @@ static bool equip(int tid, const struct replay *replay, bool surveys, struct fai
 }
 
 /* A thread that is killed inside a fork reports no birth, but its registers name the child. */
-static void end_unreported_child(int tid) {
+static void end_unreported_child(int tid, uint64_t flags) {
     struct call_state state;
     SCOPED_FD process = process_open(tid);
     if (tracee_read_state(tid, &state) && state.call.number == ASC_NR_clone &&
-        !state.call.arguments[0] && state.result > 0 && process_shares_our(process, "pid"))
+        state.call.arguments[0] == flags && state.result > 0 && process_shares_our(process, "pid"))
         kill((int)state.result, SIGKILL);
 }
 
@@ -51,9 +52,9 @@ static void end_unreported_child(int tid) {
 struct clone fork_clone(struct injection *program, const struct replay *replay, bool surveys,
                         struct failure *failure) {
     int64_t result = injection_call(program, ASC_NR_clone, 0);
-    struct clone clone = {program->child, (int)result, false, result == -ESRCH};
+    struct clone clone = {program->child, (int)result, .is_too_late = result == -ESRCH};
     if (clone.is_too_late)
-        end_unreported_child(program->tid);
+        end_unreported_child(program->tid, 0);
     else if (has_failed(result) || !clone.tid)
         fail(failure, "the program can't be forked, perhaps for `ulimit -u` or TasksMax: %m");
     else if (!await_stop(clone.tid))
@@ -61,4 +62,15 @@ struct clone fork_clone(struct injection *program, const struct replay *replay, 
     else
         clone.is_ready = equip(clone.tid, replay, surveys, failure);
     return clone;
+}
+
+struct clone fork_snapshot(int tid, const struct replay *replay) {
+    struct injection clone;
+    injection_begin(&clone, tid, replay->site);
+    int64_t result = injection_call(&clone, ASC_NR_clone, CLONE_PARENT);
+    if (result == -ESRCH)
+        end_unreported_child(tid, CLONE_PARENT);
+    injection_end(&clone);
+    bool is_ready = result > 0 && clone.child && await_stop(clone.child);
+    return (struct clone){clone.child, (int)result, is_ready, .is_snapshot = true};
 }

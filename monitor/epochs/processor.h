@@ -5,6 +5,8 @@
 
 #include "script.h"
 
+struct processor_traits processor_traits(void);
+
 bool processor_read(int tid, struct registers *registers);
 /* At a call's entry: as they were before its instruction, except for rcx and r11. */
 bool processor_read_before_call(int tid, struct registers *registers);

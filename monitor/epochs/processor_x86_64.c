@@ -1,5 +1,6 @@
 #include "processor.h"
 
+#include <cpuid.h>
 #include <elf.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -11,6 +12,31 @@
 /* In the part of an FXSAVE image that is left to software. */
 #define IMAGE_SIZE_AT 468
 #define LARGEST_FRAME (64 << 10)
+
+#define HYBRID_BIT (1 << 15)
+#define REPLAYED_SETS 0xe4 /* AVX and AVX-512, which the translator keeps besides x87 and SSE */
+
+/* The kernel saves a thread's state as FXSAVE does, so what that leaves out is lost. */
+static bool forgets_x87_pointers(void) {
+    _Alignas(16) struct user_fpregs_struct image = {0};
+    __asm__ volatile("fld1; fstp %%st(0); fxsave64 %0" : "+m"(image));
+    return !image.rip;
+}
+
+struct processor_traits processor_traits(void) {
+    struct processor_traits traits = {.forgets_x87_pointers = forgets_x87_pointers()};
+    unsigned enabled, size, offset, features = 0, unused;
+    __asm__("xgetbv" : "=a"(enabled) : "c"(0) : "rdx");
+    for (unsigned set = 0; set < REGISTER_SETS; set++)
+        if ((enabled & REPLAYED_SETS) >> set & 1) {
+            __cpuid_count(0xd, set, size, offset, unused, unused);
+            traits.register_sets[set] = (struct span){offset, offset + size};
+        }
+    __cpuid(1, unused, traits.core_identity, unused, unused);
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
+    traits.is_hybrid = features & HYBRID_BIT;
+    return traits;
+}
 
 static bool read_registers(int tid, struct registers *registers, bool is_before_call) {
     struct user_regs_struct r = {0};

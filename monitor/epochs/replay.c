@@ -5,6 +5,7 @@
 #include <sodium.h>
 
 #include "pool/workers.h"
+#include "processor.h"
 
 #define MILLISECOND 1000000ull
 
@@ -66,6 +67,7 @@ bool replay_prepare(struct image *image, struct failure *failure) {
         if (!image->replay) {
             if (!(image->replay = load(&image->sealed, table->strings + check->command, failure)))
                 return false;
+            image->replay->briefing.processor = processor_traits();
             image->replay->first_check = i;
             image->replay->workers = workers_wanted(table->header);
             image->replay->speculates = table->header->flags & ASC_FLAG_SPECULATES;

@@ -100,6 +100,11 @@ static int64_t give_script(struct epoch *epoch, uint64_t done) {
     return (int64_t)(epoch->given = epoch->script_size);
 }
 
+/* The process that has the program's memory as it was at this epoch's end, or zero. */
+static int keeper_of_goal(const struct epoch *epoch) {
+    return epoch->holds_goal && epoch->goal ? epoch->goal->clone.tid : epoch->snapshot.tid;
+}
+
 static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     int tid = epoch->clone.tid;
     int64_t count;
@@ -110,16 +115,17 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
         return count;
     case ASK_FOR_MAP:
         if (!send_map(epoch, (int)arguments[1]))
-            epoch_fail(epoch, UNCHECKED, epoch->course->replay->taint_check,
-                       "a clone can't be given the taint map, which takes pidfd_getfd: %m");
+            epoch_fail(
+                epoch, UNCHECKED, epoch->course->replay->taint_check,
+                "a clone can't be given the taint map, which takes pidfd_getfd: %m; allow that "
+                "call, in Docker with `--cap-add SYS_PTRACE`");
         return true;
     case ASK_FOR_SCRIPT:
         return give_script(epoch, arguments[1]);
     case ASK_FOR_TURN:
         return epoch_has_turn(epoch) ? 0 : WAIT;
     case ASK_FOR_PAGE:
-        if (!epoch->goal ||
-            !copy_between(tid, arguments[2], epoch->goal->clone.tid, arguments[1], ASC_PAGE_SIZE))
+        if (!copy_between(tid, arguments[2], keeper_of_goal(epoch), arguments[1], ASC_PAGE_SIZE))
             report_mishap(epoch, OTHER_MEMORY, arguments[1]);
         return 0;
     case TELL_SURVEYED:
@@ -159,13 +165,23 @@ static bool may_make(const struct task *task, const struct asc_call *call) {
     }
 }
 
+static bool is_request(const struct asc_call *call) {
+    return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&
+           call->arguments[0] == REQUEST_OPTION;
+}
+
 enum next_step clone_called(struct task *task, const struct asc_call *call) {
     struct epoch *epoch = task->epoch;
-    if (epoch && call->number != REQUEST_NUMBER && may_make(task, call))
-        return GO_ON;
-    if (epoch && call->number != REQUEST_NUMBER)
+    const uint64_t *request = call->arguments + 1;
+    if (epoch && !is_request(call)) {
+        if (may_make(task, call))
+            return GO_ON;
         report_mishap(epoch, OTHER_PATH, call->site);
-    int64_t result = task->epoch ? serve(epoch, call->arguments) : WAIT;
+    } else if (epoch && *request == TELL_SURVEYED && epoch_leave_snapshot(epoch)) {
+        tracee_make_call(task->tid, call);
+        return GO_ON;
+    }
+    int64_t result = task->epoch ? serve(epoch, request) : WAIT;
     /* One that has been killed stays until that takes effect. */
     if (!task->epoch)
         return ASK_AGAIN_LATER;

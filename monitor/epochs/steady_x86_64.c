@@ -15,6 +15,7 @@
 #define CPUID "\x0f\xa2"
 #define STUB_SIZE 32
 #define TRANSACTIONS (1 << 4 | 1 << 11) /* HLE and RTM */
+#define READS_SETS_IN_USE (1 << 2)      /* XGETBV with ecx = 1 */
 
 /* In an XSAVE image. */
 #define XMM15_AT 400
@@ -91,7 +92,8 @@ static void use_last_register(uint8_t *image, enum component set, unsigned regis
 
 /*
  * XSAVE, which lazy binding runs, tells whether a set of registers is in use. For a set that is
- * all zeros, AMD's answer depends on when the thread was last interrupted.
+ * all zeros, AMD's answer depends on when the thread was last interrupted. A clone allows for
+ * both answers, but can't follow a program that computes with them, so they are kept rare.
  */
 void steady_vectors(int tid) {
     uint8_t image[LARGEST_IMAGE];
@@ -152,6 +154,8 @@ static bool answer_cpuid(int tid) {
         c &= ~(unsigned)bit_RDRND;
     if ((unsigned)r.rax == 7 && (unsigned)r.rcx == 0)
         b &= ~(unsigned)(bit_RDSEED | TRANSACTIONS), c &= ~(unsigned)bit_RDPID;
+    if ((unsigned)r.rax == 0xd && (unsigned)r.rcx == 1)
+        a &= ~(unsigned)READS_SETS_IN_USE;
     r.rax = a, r.rbx = b, r.rcx = c, r.rdx = d, r.rip += strlen(CPUID);
     return ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
 }

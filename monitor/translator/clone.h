@@ -14,7 +14,7 @@ int64_t system_call(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, 
     system_call((uint64_t)(a), (uint64_t)(b), (uint64_t)(c), (uint64_t)(d), (uint64_t)(e),         \
                 (uint64_t)(f), number)
 #define SYSCALL(name, ...) CALL_PADDED(ASC_NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
-#define REQUEST(...) ((uint64_t)CALL_PADDED(REQUEST_NUMBER, __VA_ARGS__, 0, 0, 0, 0, 0, 0))
+#define REQUEST(...) ((uint64_t)SYSCALL(prctl, REQUEST_OPTION, __VA_ARGS__))
 
 _Noreturn void give_up(enum mishap mishap, uint64_t address);
 

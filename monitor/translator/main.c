@@ -6,6 +6,7 @@
 #include "secret.h"
 #include "survey.h"
 #include "taint/taint.h"
+#include "undefined.h"
 #include "x86_64/frames.h"
 #include "x86_64/machine.h"
 #include "x86_64/run.h"
@@ -41,7 +42,8 @@ static void take(const struct step *step) {
     case STEP_COMPARE:
         return compare_with_goal();
     case STEP_EXPECT:
-        if (memcmp((const void *)step->address, bytes, step->byte_count) != 0)
+        if (differs(&(struct comparison){(const uint8_t *)step->address, bytes, step->byte_count,
+                                         step->address}))
             give_up(OTHER_MEMORY, step->address);
         return;
     case STEP_RECEIVE:

@@ -4,7 +4,7 @@
 #include "asc_format.h"
 #include "base.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* Far from where the kernel puts anything by itself. translator.ld has the same address. */
 #define TRANSLATOR_BASE 0x4a0000000000ull
@@ -41,6 +41,20 @@ struct efforts {
     uint64_t logged, kept;
 };
 
+struct span {
+    uint64_t start, end;
+};
+
+#define REGISTER_SETS 8 /* XSAVE's state components, up to those of AVX-512 */
+
+/* The tracer finds these out, since `cpuid` may trap in a clone. */
+struct processor_traits {
+    struct span register_sets[REGISTER_SETS]; /* in a standard image; empty if not enabled */
+    uint32_t core_identity;                   /* ebx of leaf 1, whose top byte numbers the core */
+    bool forgets_x87_pointers;                /* at a context switch, as AMD's do */
+    bool is_hybrid;                           /* its cores differ in the flags left undefined */
+};
+
 enum taint_mode { NO_TAINT, TAINT_INLINE, TAINT_LOGGED };
 
 /* At TRANSLATOR_BASE. */
@@ -54,6 +68,7 @@ struct briefing {
     struct hint hints[ASC_MAX_CHECKS];
     bool surveys; /* its start is the end of another epoch */
     bool traps_cpuid;
+    struct processor_traits processor;
 
     volatile bool has_turn; /* every earlier log has been merged */
     uint64_t goal_count;
@@ -95,17 +110,17 @@ struct repetition {
     bool keeps_taint; /* the pages that it discards come back from a file */
 };
 
-struct span {
-    uint64_t start, end;
-};
-
 /* A survey has one for each page that isn't all zeros, after one at zero for the registers. */
 struct sample {
     uint64_t address, digest;
 };
 
-/* The first argument of a system call that no kernel has. The clone waits for the result. */
-#define REQUEST_NUMBER 184
+/*
+ * A clone calls prctl(REQUEST_OPTION, request, ...), and waits for the result. No kernel has that
+ * option. An unused call number would not do: a container's or a service's filter refuses it
+ * before the tracer sees it.
+ */
+#define REQUEST_OPTION 0x61736324
 enum request {
     ASK_FOR_SPANS,  /* that a survey covers: returns their number */
     ASK_FOR_MAP,    /* (socket) to send the taint map's file to */

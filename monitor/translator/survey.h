@@ -11,7 +11,10 @@ void compare_with_goal(void);
 /* A word that differed from the goal's at the last try. Until it matches, no other try is made. */
 extern struct sentinel {
     const uint64_t *word;
-    uint64_t value;
+    uint64_t value, mask; /* of the bytes that count */
 } sentinel;
+
+/* For a byte that may differ from now on. */
+void sentinel_disregard(uint64_t address);
 
 bool has_reached_goal(void);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "masks.h"
+#include "xsave.h"
 
 enum exit_kind {
     EXIT_INDIRECT,
@@ -14,14 +15,18 @@ enum exit_kind {
     EXIT_ALARM,
     EXIT_LOG_IS_FULL,
     EXIT_MASKED_MOVE,
-    EXIT_X87_STATE,
+    EXIT_STORES_STATE,    /* before an instruction that stores the x87 or the vector state */
+    EXIT_HAS_ENVIRONMENT, /* after one that has stored the x87 environment */
 };
 
 struct exit {
     enum exit_kind kind;
     uint64_t address;
     uint8_t *code; /* the jump to aim, or else where to go on */
-    struct masked_move move;
+    union {
+        struct masked_move move;
+        enum xsave_form xsave_form;
+    };
 };
 
 /* Makes room for a block, at worst by forgetting all, and says if it has. */

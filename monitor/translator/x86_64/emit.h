@@ -25,6 +25,7 @@ static inline struct place at_register(int base, int64_t displacement) {
 enum opcode {
     ADD_TO_REGISTER = 0x03,
     OR_TO_REGISTER = 0x0b,
+    AND_TO_REGISTER = 0x23,
     COMPARE = 0x3b,
     MOVE_TO_MEMORY = 0x89,
     MOVE_TO_REGISTER = 0x8b,

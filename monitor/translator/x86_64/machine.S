@@ -63,10 +63,7 @@ function enter_code
     mov [rip + own_stack], rsp
     mov [rip + way_in], rdi
     with_components xrstor64, [rip + VECTORS]
-    cmp byte ptr [rip + x87_is_rescued], 0
-    je 1f
-    fldenv [rip + x87_environment]
-1:  push qword ptr [rip + FLAGS]
+    push qword ptr [rip + FLAGS]
     popfq
     .set at, 0
     .irp register, rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15

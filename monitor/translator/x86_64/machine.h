@@ -13,6 +13,7 @@ extern struct machine {
     uint64_t target;          /* of an indirect branch */
     uint64_t spills[RDX + 1]; /* the registers that translated code has borrowed */
     uint64_t spilled_flags;
+    uint64_t state_image; /* where an instruction stores the processor's state */
 } machine;
 
 /* The tracer sends the clone to these. The second gets the faulting instruction's address. */

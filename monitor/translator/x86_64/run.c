@@ -10,9 +10,11 @@
 #include "taint/log.h"
 #include "taint/taint.h"
 #include "translate.h"
+#include "undefined.h"
 #include "x87.h"
 
-#define ARITHMETIC_FLAGS 0xcd5 /* and the direction */
+#define ARITHMETIC_FLAGS 0x8d5
+#define DIRECTION_FLAG 0x400
 #define TRAP_FLAG 0x100
 
 static struct registers *const now = &machine.registers;
@@ -37,7 +39,7 @@ void set_registers(const struct registers *registers) {
         SYSCALL(arch_prctl, ARCH_SET_GS, registers->gs_base);
         cache_forget_all();
     }
-    *now = *registers, x87_is_rescued = false;
+    *now = *registers;
     now->flags &= ~(uint64_t)TRAP_FLAG;
 }
 
@@ -65,6 +67,17 @@ static const uint8_t *block_at(uint64_t address) {
     return block;
 }
 
+/* Those in the mask `overwritten` are left out. */
+static bool has_registers_of(const struct registers *goal, unsigned overwritten) {
+    for (unsigned reg = 0; reg < GENERAL_REGISTERS; reg++)
+        if (!(overwritten >> reg & 1) &&
+            differs(&(struct comparison){(const uint8_t *)&now->general[reg],
+                                         (const uint8_t *)&goal->general[reg], sizeof(uint64_t),
+                                         0}))
+            return false;
+    return true;
+}
+
 /* Returns where to go on, or NULL if this exit ends the run. */
 static const uint8_t *serve(const struct exit exit) {
     switch (exit.kind) {
@@ -79,10 +92,16 @@ static const uint8_t *serve(const struct exit exit) {
         return block_at(now->address = exit.address);
     case EXIT_MASKED_MOVE:
         return run_masked_move(&exit.move), exit.code;
-    case EXIT_X87_STATE:
-        return x87_name_original(), exit.code;
+    case EXIT_STORES_STATE:
+        x87_name_original();
+        if (exit.xsave_form != NO_XSAVE)
+            xsave_prepare(exit.xsave_form, machine.state_image);
+        return exit.code;
+    case EXIT_HAS_ENVIRONMENT:
+        x87_replace_pointers(machine.state_image);
+        return exit.code;
     case EXIT_PROBE:
-        return has_reached_goal() ? NULL : exit.code;
+        return has_registers_of(probed_goal, 0) && has_reached_goal() ? NULL : exit.code;
     default:
         now->address = exit.kind == EXIT_INDIRECT ? machine.target : exit.address;
     }
@@ -104,7 +123,7 @@ static const uint8_t *serve(const struct exit exit) {
 
 static void run_from(const uint8_t *block) {
     for (; block; block = serve(*exit_taken()))
-        enter_code(block), x87_rescue_pointers();
+        enter_code(block);
 }
 
 void run_to_call(const struct registers *goal) {
@@ -115,10 +134,11 @@ void run_to_call(const struct registers *goal) {
     if (now->address != goal->address)
         diverge(OTHER_PATH);
     /* The call had overwritten these two before the tracer saw them. */
-    for (unsigned reg = 0; reg < GENERAL_REGISTERS; reg++)
-        if (reg != RCX && reg != R11 && now->general[reg] != goal->general[reg])
-            diverge(OTHER_REGISTERS);
-    if ((now->flags ^ goal->flags) & ARITHMETIC_FLAGS)
+    if (!has_registers_of(goal, 1 << RCX | 1 << R11))
+        diverge(OTHER_REGISTERS);
+    /* The last instruction to touch a flag may have left it undefined. Equal cores still agree. */
+    uint64_t compared = DIRECTION_FLAG | (briefing.processor.is_hybrid ? 0 : ARITHMETIC_FLAGS);
+    if ((now->flags ^ goal->flags) & compared)
         diverge(OTHER_REGISTERS);
 }
 

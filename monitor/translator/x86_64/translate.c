@@ -7,6 +7,7 @@
 #include "propagation.h"
 #include "strings.h"
 #include "survey.h"
+#include "undefined.h"
 #include "x87.h"
 
 #define LONGEST_BLOCK 64
@@ -82,9 +83,16 @@ static void emit_plain(const struct instruction *instruction) {
     emit_checks_before(instruction);
     if (briefing.taint == TAINT_INLINE && sets_last_flags(instruction))
         flows_emit_over_flags();
-    if (stores_x87_state(instruction))
-        emit_exit(EXIT_X87_STATE, instruction->address);
+    if (stores_x87_state(instruction)) {
+        emit_capture(instruction, instruction->operands, &machine.state_image);
+        emit_exit(EXIT_STORES_STATE, instruction->address)->xsave_form = xsave_form_of(instruction);
+    }
     x87_note_copy(instruction, emit_copy(instruction));
+    if (stores_unpredictable_pointers(instruction))
+        emit_exit(EXIT_HAS_ENVIRONMENT, instruction->address);
+    /* Where it can't trap, it names the core that it runs on. */
+    if (instruction->decoded.mnemonic == ZYDIS_MNEMONIC_CPUID)
+        allow_top_byte_of(briefing.processor.core_identity);
     emit_checks_after(instruction);
 }
 
@@ -197,6 +205,23 @@ void translate_block(uint64_t address) {
     cache_note_source(address, instruction.next);
 }
 
+/* Leaves the flags at "equal" if the register has that value, or a placeholder in either half. */
+static void emit_loose_comparison(int reg, const uint64_t *wanted) {
+    static const uint32_t placeholder = PLACEHOLDER;
+    static uint32_t halves[2];
+    uint8_t *matches[ASC_COUNT(halves)];
+    emit(COMPARE, 8, reg, at_own(wanted));
+    for (size_t i = 0; i < ASC_COUNT(halves); i++) {
+        matches[i] = emit_jump(IF_EQUAL, NULL);
+        emit(MOVE_TO_MEMORY, 8, reg, at_own(halves));
+        emit_load(RAX, at_own(&halves[i]), 2);
+        emit(COMPARE, 4, RAX, at_own(&placeholder));
+        emit_unspill(RAX);
+    }
+    for (size_t i = 0; i < ASC_COUNT(matches); i++)
+        aim(matches[i], code);
+}
+
 void emit_probe(const struct registers *goal) {
     static uint64_t wanted[GENERAL_REGISTERS];
     uint8_t *misses[GENERAL_REGISTERS + 1];
@@ -204,11 +229,12 @@ void emit_probe(const struct registers *goal) {
     emit_spill_flags();
     emit_unspill(RAX);
     for (int reg = 0; reg < GENERAL_REGISTERS; reg++) {
-        emit(COMPARE, 8, reg, at_own(&wanted[reg]));
+        emit_loose_comparison(reg, &wanted[reg]);
         misses[reg] = emit_jump(IF_UNEQUAL, NULL);
     }
     emit_load(RAX, at_own(&sentinel.word), 8);
     emit_load(RAX, at_register(RAX, 0), 8);
+    emit(AND_TO_REGISTER, 8, RAX, at_own(&sentinel.mask));
     emit(COMPARE, 8, RAX, at_own(&sentinel.value));
     misses[GENERAL_REGISTERS] = emit_jump(IF_UNEQUAL, NULL);
     emit_unspill_flags();

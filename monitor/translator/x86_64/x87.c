@@ -2,9 +2,14 @@
 
 #include "clone.h"
 #include "machine.h"
+#include "undefined.h"
 
 #define OPCODE_IN_IMAGE 6
 #define ADDRESS_IN_IMAGE 8
+#define REGISTERS_IN_IMAGE 32
+#define REGISTERS_SIZE 128
+#define POINTERS_IN_ENVIRONMENT 12
+#define POINTERS_SIZE 14 /* the instruction's address and opcode, and its operand's address */
 #define LARGEST_NUMBER 10
 
 static struct identity {
@@ -13,13 +18,8 @@ static struct identity {
 } originals[MOST_X87_COPIES], copies[MOST_X87_COPIES];
 size_t x87_copy_count;
 
-/* As FNSTENV stores it. machine.S loads it again while `x87_is_rescued`. */
-struct {
-    uint32_t control, status, tags, address;
-    uint16_t segment, opcode;
-    uint32_t operand, operand_segment;
-} x87_environment;
-bool x87_is_rescued;
+/* Has this clone met an instruction that the unit remembers? */
+static bool has_computed;
 
 static bool is_x87(const struct instruction *instruction) {
     const ZydisDecodedInstruction *decoded = &instruction->decoded;
@@ -31,9 +31,17 @@ static struct identity identity_at(uint64_t address, const ZydisDecodedInstructi
     return (struct identity){address, (uint16_t)((decoded->opcode & 7) << 8 | modrm)};
 }
 
+static bool only_controls(const struct instruction *instruction) {
+    ZydisMnemonic mnemonic = instruction->decoded.mnemonic;
+    return mnemonic == ZYDIS_MNEMONIC_FNSTENV || mnemonic == ZYDIS_MNEMONIC_FLDENV ||
+           mnemonic == ZYDIS_MNEMONIC_FNSTCW || mnemonic == ZYDIS_MNEMONIC_FLDCW ||
+           mnemonic == ZYDIS_MNEMONIC_FNSTSW || mnemonic == ZYDIS_MNEMONIC_FNCLEX;
+}
+
 void x87_note_copy(const struct instruction *instruction, const uint8_t *copy) {
     if (!is_x87(instruction))
         return;
+    has_computed |= !only_controls(instruction);
     originals[x87_copy_count] = identity_at(instruction->address, &instruction->decoded);
     copies[x87_copy_count++] = identity_at((uint64_t)copy, &instruction->decoded);
 }
@@ -44,13 +52,6 @@ bool stores_x87_state(const struct instruction *instruction) {
            (is_state_image(first) || (is_x87(instruction) && first->size / 8 > LARGEST_NUMBER));
 }
 
-void x87_rescue_pointers(void) {
-    if (!x87_copy_count && !x87_is_rescued)
-        return;
-    __asm__ volatile("fnstenv %0" : "=m"(x87_environment));
-    x87_is_rescued = x87_environment.address && !*(uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
-}
-
 /* FLDENV keeps only the lower half of an address. */
 void x87_name_original(void) {
     uint64_t *address = (uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
@@ -59,9 +60,17 @@ void x87_name_original(void) {
         if (*address == copies[i].address || *address == (uint32_t)copies[i].address) {
             *address = originals[i].address;
             *opcode = *opcode == copies[i].opcode ? originals[i].opcode : *opcode;
-        } else if (x87_is_rescued && x87_environment.address == (uint32_t)copies[i].address) {
-            x87_environment.address = (uint32_t)originals[i].address;
-            x87_environment.opcode = originals[i].opcode;
-            return;
         }
+}
+
+bool stores_unpredictable_pointers(const struct instruction *instruction) {
+    return briefing.processor.forgets_x87_pointers && is_x87(instruction) &&
+           instruction->decoded.operand_width != 16 && stores_x87_state(instruction);
+}
+
+/* A program that has never used the unit has zeros there for certain. */
+void x87_replace_pointers(uint64_t environment) {
+    static const uint8_t unused[REGISTERS_SIZE];
+    if (has_computed || memcmp(&machine.vectors[REGISTERS_IN_IMAGE], unused, sizeof unused) != 0)
+        store_placeholders(environment + POINTERS_IN_ENVIRONMENT, POINTERS_SIZE);
 }

@@ -8,9 +8,12 @@ extern size_t x87_copy_count;
 
 void x87_note_copy(const struct instruction *instruction, const uint8_t *copy);
 bool stores_x87_state(const struct instruction *instruction);
-/* AMD's XSAVE drops what the unit remembers. A call does that to the program, but an exit mustn't.
- */
-extern bool x87_is_rescued;
-void x87_rescue_pointers(void);
 /* In the machine's state, if it names a copy. */
 void x87_name_original(void);
+
+/*
+ * AMD's processors forget that instruction at a context switch, so FNSTENV and FNSAVE store
+ * either its address or zeros. Returns whether this is one of them, on such a processor.
+ */
+bool stores_unpredictable_pointers(const struct instruction *instruction);
+void x87_replace_pointers(uint64_t environment);

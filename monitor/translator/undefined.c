@@ -1,0 +1,98 @@
+#include "undefined.h"
+
+#include "clone.h"
+#include "survey.h"
+
+#define MOST_PAGES 4096
+
+/* What has been said about one byte of the program's memory. */
+struct note {
+    uint8_t flipped;     /* the one difference that is allowed, as an exclusive or */
+    uint8_t free_bits;   /* any of which may differ */
+    uint8_t placeholder; /* its half of one, in case the other half is overwritten */
+};
+
+/* A hash table, in which the address zero marks a free place. */
+static uint64_t noted_pages[MOST_PAGES];
+static struct note notes[MOST_PAGES][ASC_PAGE_SIZE];
+
+static bool has_notes, has_placeholders;
+static uint32_t word_with_free_top; /* or zero */
+
+static struct note *find_note(uint64_t address, bool adds) {
+    uint64_t page = page_of(address);
+    for (size_t tries = 0; page && tries < MOST_PAGES; tries++) {
+        size_t place = (page / ASC_PAGE_SIZE + tries) % MOST_PAGES;
+        if (!noted_pages[place] && adds)
+            noted_pages[place] = page;
+        if (noted_pages[place] == page)
+            return &notes[place][address - page];
+        if (!noted_pages[place])
+            break;
+    }
+    return NULL;
+}
+
+static struct note *add_note(uint64_t address) {
+    struct note *note = find_note(address, true);
+    if (!note)
+        give_up(NO_MEMORY, address);
+    sentinel_disregard(address);
+    has_notes = true;
+    return note;
+}
+
+void store_placeholders(uint64_t address, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        uint8_t half = (uint8_t)(PLACEHOLDER >> i % 2 * 8);
+        ((uint8_t *)address)[i] = add_note(address + i)->placeholder = half;
+    }
+    has_placeholders = true;
+}
+
+void allow_either(uint64_t address, uint8_t one, uint8_t other) {
+    if (one != other)
+        add_note(address)->flipped = one ^ other;
+}
+
+void allow_bits(uint64_t address, uint8_t bits) {
+    if (bits)
+        add_note(address)->free_bits |= bits;
+}
+
+void allow_top_byte_of(uint32_t word) {
+    word_with_free_top = word;
+}
+
+bool has_undefined_bytes(void) {
+    return has_notes || word_with_free_top;
+}
+
+static bool is_placeholder(const struct comparison *comparison, size_t offset) {
+    const uint8_t *own = comparison->own;
+    return has_placeholders && offset + 1 < comparison->size &&
+           (own[offset] | own[offset + 1] << 8) == PLACEHOLDER;
+}
+
+bool differs_at(const struct comparison *comparison, size_t offset) {
+    uint8_t own = comparison->own[offset], difference = own ^ comparison->programs[offset];
+    if (!difference || is_placeholder(comparison, offset) ||
+        (offset > 0 && is_placeholder(comparison, offset - 1)))
+        return false;
+    if (word_with_free_top && offset >= 3 &&
+        memcmp(comparison->own + offset - 3, &word_with_free_top, 3) == 0)
+        return false;
+    const struct note *note =
+        comparison->address ? find_note(comparison->address + offset, false) : NULL;
+    return !note || !(difference == note->flipped || !(difference & ~note->free_bits) ||
+                      (note->placeholder && own == note->placeholder));
+}
+
+bool differs(const struct comparison *comparison) {
+    if (memcmp(comparison->own, comparison->programs, comparison->size) == 0)
+        return false;
+    for (size_t offset = 0; offset < comparison->size; offset++)
+        if (differs_at(comparison, offset))
+            return true;
+    return false;
+}
