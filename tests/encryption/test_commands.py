@@ -28,6 +28,8 @@ int main(int count, char **words) {
     puts(open(words[1], O_RDONLY) < 0 ? "refused" : "opened");
 }"""
 
+PRINTS_ANSWER = 'int answer(void); int main(void) { printf("%d\\n", answer()); }'
+
 
 def test_those_that_read_it(shared_lab, encrypted_wide, limit):
     lab, encrypted = shared_lab, encrypted_wide(limit)
@@ -60,7 +62,7 @@ def test_a_refresh_leaves_nothing_plain_in_the_store(lab, limit):
     lab.use_own_store()
     lab.library("libanswer.so", "int answer(void) { return 1; }")
     linking = (f"-L{lab.folder}", f"-Wl,-rpath,{lab.folder}", "-lanswer")
-    original = lab.compile('int main(void) { printf("%d\\n", answer()); }', *linking)
+    original = lab.compile(PRINTS_ANSWER, *linking)
     encrypted = encrypt(lab, original, limit=limit)
     report = policy_of(encrypted)["encryption"]
     lab.library("libanswer.so", "int answer(void) { return getppid() > 0 ? 2 : 0; }")
@@ -80,7 +82,7 @@ def test_a_refresh_leaves_nothing_plain_in_the_store(lab, limit):
 def test_a_stale_program_may_start_by_numbers(lab, limit):
     lab.library("libanswer.so", "int answer(void) { return 1; }")
     linking = (f"-L{lab.folder}", f"-Wl,-rpath,{lab.folder}", "-lanswer")
-    original = lab.compile('int main(void) { printf("%d\\n", answer()); }', *linking)
+    original = lab.compile(PRINTS_ANSWER, *linking)
     encrypted = encrypt(lab, original, "--meta", lab.meta("on_stale: numbers-only"), limit=limit)
     lab.library("libanswer.so", "int answer(void) { return 2; }")
     assert lab.check(encrypted) == "2\n"

@@ -51,7 +51,7 @@ CASES = {
         void (*table[])(void) = {first, second};
         void callback(int index) { table[index](); }
         int answer(void) { return value; }""",
-        "CONSTRUCTOR { callback(1); }",
+        "void callback(int); CONSTRUCTOR { callback(1); }",
     ),
     "setting": (
         'const char *setting = "40"; const int more = 2; extern int value;'
@@ -96,6 +96,7 @@ def test_a_new_library_that_calls_encrypted_code_gets_no_seal(lab):
     program = "void callback(void) {} int answer(void) { return 42; }"
     original = with_library(lab, program, "", "-rdynamic")
     encrypted = encrypt(lab, original)
-    lab.library("libearly.so", "__attribute__((constructor)) void start(void) { callback(); }")
+    calls = "void callback(void); __attribute__((constructor)) void start(void) { callback(); }"
+    lab.library("libearly.so", calls)
     assert lab.check(original) == "42\n"
     assert_one_line(lab.asc("seal", encrypted), 1, "before admission", "asc undo")

@@ -43,7 +43,10 @@ def test_function_pointers_are_taken_only_where_that_is_sound(lab, flags):
 
 
 def test_a_stripped_program_with_nothing_to_cover(lab):
-    source = "int (*f)(const char *) = puts; char text[9] = {1}; MAIN { gets(text); f(text); }"
+    source = """
+        int (*f)(const char *) = puts;
+        char text[9] = {1}, *gets(char *);
+        MAIN { gets(text); f(text); }"""
     pair = build(lab, source, "function-pointers", "-s")
     assert "nothing is protected" in lab.warnings
     lab.same(*pair, input="hello")

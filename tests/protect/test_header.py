@@ -91,6 +91,8 @@ def test_in_a_library(lab):
         void set(int *p, int n) { asc_store32(p, n); }
         int get(int *p) { return asc_load32(p); }"""
     source = r"""
+        void set(int *, int);
+        int get(int *);
         MAIN {
             int *level = malloc(4);
             set(level, 1), get(level), set(level, 2);

@@ -228,7 +228,7 @@ def test_a_library_that_is_loaded_later_is_held(lab):
 def test_a_changed_library_is_stale(lab):
     library = "void act(void) {{ {} RAW_CALL(SYS_mkdir, 0, 0); }}"
     flags = [lab.library("libown.so", library.format(""))]
-    _, hardened = build(lab, "volatile int n; MAIN { n++; act(); }", "n", *flags)
+    _, hardened = build(lab, "void act(void); volatile int n; MAIN { n++; act(); }", "n", *flags)
     lab.check(hardened)
     lab.library("libown.so", library.format("getpid();"))
     assert_one_line(lab.run(hardened), 126, "stale", "libown.so")
