@@ -16,8 +16,8 @@ C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
 
 CORE_SOURCES := $(wildcard kernel-verifier/*.c)
 MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo pages epochs)) \
-	$(patsubst %,monitor/replay/%.c,held_signals loader machine_x86_64 outputs record tokens \
-	transcript types_x86_64)
+	$(patsubst %,monitor/replay/%.c,held_signals loader machine_x86_64 outputs record significance \
+	tokens transcript types_x86_64)
 DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
 TANDEM_SOURCES := $(sort $(wildcard monitor/replay/*.c monitor/tandem/*.c) \
 	$(filter-out monitor/main.c,$(MONITOR_SOURCES)))

@@ -8,7 +8,7 @@
 static uint64_t amount_of(const struct outlet *outlet, int tid, int64_t result) {
     uint32_t length = 0;
     /* An interrupted call may say how much time is left. */
-    if (result < 0 &&
+    if (result < 0 && !outlet->is_written_on_failure &&
         (outlet->amount != ALL_OF_IT || (result != -EINTR && !is_restart_code(result))))
         return 0;
     if (outlet->amount == AS_LENGTH_SAYS)
@@ -71,6 +71,7 @@ bool outputs_deliver(const struct record *record, const struct transcript *trans
                    : record->value >= 0 && outlet->amount == ALL_OF_IT ? outlet->capacity
                                                                        : 0;
             left = outlet->address || outlet->amount == AS_RESULT_SAYS ? left : 0;
+            left = outlet->may_be_overlong && left > outlet->capacity ? outlet->capacity : left;
         }
         size_t size = left < outlet->capacity ? left : outlet->capacity;
         if (size && !write_out(outlet, tid, bytes, size, tokens))

@@ -1,10 +1,12 @@
 #include "transcript.h"
 
 #include <errno.h>
+#include <linux/filter.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "significance.h"
 #include "tracee.h"
 #include "types.h"
 
@@ -18,6 +20,7 @@ struct walk {
     struct draft *draft;
     int tid;
     unsigned argument;
+    uint64_t arguments[6]; /* without the bits that the kernel ignores */
 };
 
 /* A structure's bytes, and where the thread has them. */
@@ -172,12 +175,13 @@ static void add_output(struct walk *walk, const struct type *type, uint64_t addr
     const struct bound *bound = &type->bound;
     const struct type *element = type->members;
     struct outlet *outlet = add_outlet(walk, address, size);
+    outlet->may_be_overlong = bound->source == BY_SETS;
     outlet->unit = element->size ? element->size : 1;
     outlet->amount = bound->uses_result                                 ? AS_RESULT_SAYS
                      : bound->source == BY_POINTEE || bound->is_written ? AS_LENGTH_SAYS
                                                                         : ALL_OF_IT;
-    outlet->length_at = bound->source == BY_POINTEE ? walk->transcript->call.arguments[bound->at]
-                                                    : beside.address + bound->at;
+    outlet->length_at =
+        bound->source == BY_POINTEE ? walk->arguments[bound->at] : beside.address + bound->at;
     for (uint32_t i = 0; i < element->count; i++)
         if (element->members[i].kind == TOKEN)
             outlet->token_at = (int)element->members[i].offset;
@@ -191,8 +195,17 @@ static void add_output(struct walk *walk, const struct type *type, uint64_t addr
         draft_add_number(walk->draft, walk->argument, FIELD_ROOM, sum);
 }
 
+/* If the kernel doesn't know the header's version, it fails, and writes its own there. */
+static uint64_t size_by_version(struct walk *walk, uint64_t header) {
+    uint32_t version = 0;
+    fetch(walk, header, &version, sizeof version);
+    size_t size = size_of_capability_sets(version);
+    walk->transcript->outlets[0].is_written_on_failure = !size;
+    return size;
+}
+
 static uint64_t count_of(struct walk *walk, const struct bound *bound, struct place beside) {
-    const uint64_t *arguments = walk->transcript->call.arguments;
+    const uint64_t *arguments = walk->arguments;
     uint32_t pointee = 0;
     switch (bound->source) {
     case BY_ARGUMENT:
@@ -203,6 +216,8 @@ static uint64_t count_of(struct walk *walk, const struct bound *bound, struct pl
         return arguments[bound->at] && fetch(walk, arguments[bound->at], &pointee, sizeof pointee)
                    ? pointee
                    : 0;
+    case BY_SETS:
+        return size_by_version(walk, arguments[bound->at]);
     case BY_BITS:
         return ((uint32_t)arguments[bound->at] + 63ull) / 64 * sizeof(uint64_t);
     default:
@@ -241,7 +256,7 @@ static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
     case SWITCH:
         for (uint32_t i = 0; i < type->count; i++)
             if (type->members[i].key == ANY_OTHER ||
-                type->members[i].key == (uint32_t)walk->transcript->call.arguments[type->bound.at])
+                type->members[i].key == (uint32_t)walk->arguments[type->bound.at])
                 return walk_word(walk, &type->members[i], word, beside);
         walk->transcript->unknown_request = (int)type->bound.at;
         return;
@@ -250,15 +265,29 @@ static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
     }
 }
 
+/* Two arguments select this option's type, which no switch in structures.txt can say. */
+static void add_filter_program(struct walk *walk) {
+    struct sock_fprog program;
+    walk->argument = 3;
+    if ((uint32_t)walk->arguments[4] == sizeof program &&
+        fetch(walk, walk->arguments[3], &program, sizeof program))
+        add_bytes(walk, FIELD_BYTES, (uint64_t)program.filter,
+                  program.len * sizeof *program.filter);
+}
+
 void transcribe(struct transcript *transcript, int tid, uint32_t thread,
                 const struct asc_call *call) {
     transcript->call = *call;
     transcript->outlet_count = 0, transcript->unknown_request = -1, transcript->is_hidden = false;
     draft_begin(&transcript->inputs, CALL, thread)->number = call->number;
-    struct walk walk = {transcript, &transcript->inputs, tid, 0};
+    struct walk walk = {.transcript = transcript, .draft = &transcript->inputs, .tid = tid};
+    for (unsigned i = 0; i < ASC_COUNT(call->arguments); i++)
+        walk.arguments[i] = call->arguments[i] & significant_bits(call->number, i, call->arguments);
     for (; walk.argument < ASC_COUNT(call->arguments); walk.argument++)
         walk_word(&walk, &signature_of(call->number)->arguments[walk.argument],
-                  call->arguments[walk.argument], (struct place){0});
+                  walk.arguments[walk.argument], (struct place){0});
+    if (attaches_socket_filter(call->number, call->arguments))
+        add_filter_program(&walk);
 }
 
 void transcript_free(struct transcript *transcript) {

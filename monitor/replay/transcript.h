@@ -12,7 +12,9 @@ struct outlet {
     int token_at;  /* in each element, or -1 */
     uint8_t argument;
     bool is_stream; /* for the bytes of a file or a socket */
-    bool continues; /* it takes the rest of what the one before it had no room for */
+    bool is_written_on_failure;
+    bool may_be_overlong; /* in a trace of release 0.1.0, which noted more than the kernel writes */
+    bool continues;       /* it takes the rest of what the one before it had no room for */
 };
 
 struct transcript {

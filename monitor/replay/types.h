@@ -4,7 +4,7 @@
 #include "base.h"
 
 struct bound {
-    enum { BY_CONSTANT, BY_ARGUMENT, BY_POINTEE, BY_BITS, BY_FIELD } source;
+    enum { BY_CONSTANT, BY_ARGUMENT, BY_POINTEE, BY_BITS, BY_SETS, BY_FIELD } source;
     uint8_t size;     /* of that argument or field */
     bool uses_result; /* to say how many elements the kernel has written */
     bool is_written;  /* the field says so afterwards */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <fcntl.h>
 
+#include "canonical.h"
 #include "operation.h"
 
 /* Two random names have less in common than this once in a million times. */
@@ -21,15 +22,18 @@ static bool are_same_field(const struct field *a, const struct field *b) {
 }
 
 unsigned differing_arguments(const struct record *a, const struct record *b) {
+    static struct draft first, second;
     unsigned differing = 0;
     if (a->size == b->size && memcmp(a + 1, b + 1, a->size) == 0)
         return 0;
+    a = canonical_call(&first, a), b = canonical_call(&second, b);
+    bool may_lack_field = may_have_filter_program(a) && may_have_filter_program(b);
     for (unsigned argument = 0; argument < ARGUMENTS; argument++) {
         const struct field *left = NULL, *right = NULL;
         do
             left = next_field_of(a, left, argument), right = next_field_of(b, right, argument);
         while (left && right && are_same_field(left, right));
-        differing |= (unsigned)(left || right) << argument;
+        differing |= (unsigned)(may_lack_field ? left && right : left || right) << argument;
     }
     return differing;
 }

@@ -15,16 +15,16 @@ WORDS = ("unused", "opaque", "handler", "token")
 SEQUENCES = ("data", "string", "strings", "sockaddr", "control")
 
 _POINTER = re.compile(
-    r"(in|out|inout):(\w+)(?:\[(ret<)?(?:(\d+)|(a|\*a|bits:a)([0-5])|\.(\w+))\])?"
+    r"(in|out|inout):(\w+)(?:\[(ret<)?(?:(\d+)|(a|\*a|bits:a|sets:a)([0-5])|\.(\w+))\])?"
 )
 _CHOICE = re.compile(r"(\w+)\(a([0-5])\)")
 _DEFINITION = re.compile(r"^(\w+) = ([\w ]+) \{([^}]*)\}", re.MULTILINE)
-_SOURCES = {"a": "argument", "*a": "pointee", "bits:a": "bits"}
+_SOURCES = {"a": "argument", "*a": "pointee", "bits:a": "bits", "sets:a": "sets"}
 
 
 @dataclass(frozen=True)
 class Bound:
-    source: str  # constant, argument, pointee, bits or field
+    source: str  # constant, argument, pointee, bits, sets or field
     key: int | str  # the number, the argument's position or the field's name
     uses_result: bool = False
 

@@ -36,6 +36,9 @@ class _Checker:
                 yield "rule 1: a bound must be a number, and this doesn't point to an int"
             elif source.direction == "out":
                 yield "rule 2: a capacity must be known before the call"
+        elif bound.source == "sets":
+            if not isinstance(source, Pointer) or source.element != "capability_header":
+                yield "rule 1: this bound must come from a capability header"
         elif bound.source != "constant" and not _is_number(source):
             yield "rule 1: a bound must be a number"
         if bound.uses_result and direction != "out":

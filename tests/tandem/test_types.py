@@ -20,6 +20,7 @@ def test_the_table_passes():
         ("pointer,pointer", "0=out:byte[a1] 1=out:int", "rule 1"),
         ("pointer,long", "0=out:byte[a4]", "rule 1"),
         ("pointer,long", "0=out:byte[*a1]", "rule 1"),
+        ("pointer,pointer", "0=in:int 1=out:byte[sets:a0]", "rule 1"),
         ("pointer", "0=in:crooked", "rule 1"),
         ("long,pointer", "0=ioctl(a1) 1=opaque", "rule 1"),
         ("pointer,long", "0=in:data[ret<a1]", "rule 2"),

@@ -1,0 +1,11 @@
+"""The last release noted arguments that the kernel ignores."""
+
+from tests.support import ASC
+from tests.tandem.pairs import PROGRAMS, build_both
+
+
+def test_they_are_ignored_in_its_traces_too(lab, release):
+    # It could not record a failed capget, or a count of buffers with junk in its upper half.
+    old, new = build_both(lab, PROGRAMS / "ignored_arguments.c", "-DFOR_RELEASE")
+    assert release("record", "-o", "trace", "--", old) == "done\n"
+    assert lab.check(ASC, "replay", "trace", "--", new) == "done\n"
