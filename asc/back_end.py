@@ -1,14 +1,13 @@
 """Whether a store's programs go to ascd and the kernel, or to a verifier of their own, and why."""
 
 import json
-import platform
-import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from policygen.errors import AscError
+from policygen.host import kernel_version
 from rewriter.native import daemon_path
 from rewriter.store import Store
 
@@ -25,10 +24,6 @@ class BackEnd:
     @property
     def name(self) -> str:
         return "kernel" if self.daemon else "tracer"
-
-
-def kernel_version() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
 def _why_no_daemon(store: Store) -> str:

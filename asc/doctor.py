@@ -8,9 +8,10 @@ from pathlib import Path
 
 import click
 
-from asc.back_end import back_end_of, kernel_version
+from asc.back_end import back_end_of
 from asc.output import Command, say
 from policygen.errors import AscError
+from policygen.host import kernel_version
 from rewriter.native import omitted_parts
 from rewriter.store import Store, run_verifier
 

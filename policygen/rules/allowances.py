@@ -147,7 +147,7 @@ class Allowances:
             if widening:
                 yield (
                     f"for {function}, Landlock has to allow {pattern}, so it may "
-                    f"{widening.excess}; `paths: exact` is tighter"
+                    f"{widening.excess}; `paths: exact` avoids this"
                 )
             elif reason := why_sensitive(pattern, writes):
                 yield f"it can call {function}, so it may use {pattern}: {reason}"

@@ -176,7 +176,13 @@ class _Compiler:
         analysis, rules = self._analysis, self._result.rules
         named = {grant.number for grants in analysis.grants.by_module.values() for grant in grants}
         allowed = {n for n in BY_NUMBER if n in named or None in named} - self._meta.denied.keys()
-        yield from landlock_warnings(self._landlocked, allowed)
+        yield from landlock_warnings(self._meta, self._landlocked, allowed)
+        kills_connect = self._meta.kills_denied and Family.CONNECT in rules.restricted
+        if kills_connect and analysis.usage.uses("getaddrinfo"):
+            yield (
+                "getaddrinfo connects to each of a name's addresses to sort them, and one that no "
+                "rule allows kills the program; allow them all, or write `on_violation: errno`"
+            )
         for move in self._moves:
             if not _watched_by(move) & allowed:
                 yield f"{move.line}: the program never calls `{move.call}`, so this move is idle"

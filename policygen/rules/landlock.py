@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from policygen.document import Line
+from policygen.host import kernel_version
 from policygen.meta import MetaPolicy
 from policygen.phrases import listing
 from policygen.rules.patterns import ANY_NAMES, is_subtree, literal
@@ -11,6 +12,7 @@ from policygen.x86_64.operations import FILES, NO_FAMILY, Family, numbers_in
 from policygen.x86_64.syscalls import name_of
 
 _UNSEEN = Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
+_SEES_TRUNCATION = (6, 2)
 
 
 def _refusal(line: Line, what: str, remedy: str) -> Exception:
@@ -78,7 +80,20 @@ def is_unseen(family: Family) -> bool:
     return bool(family & _UNSEEN)
 
 
-def landlock_warnings(families: Family, allowed: set[int]) -> Iterator[str]:
+def landlock_warnings(meta: MetaPolicy, families: Family, allowed: set[int]) -> Iterator[str]:
+    # The kernel makes new inodes for these once it has dropped them from its cache.
+    for entry in meta.entries:
+        is_inside_proc = entry.written.startswith("/proc/") and entry.written != "/proc/**"
+        if entry.families & families and is_inside_proc:
+            yield (
+                f"{entry.line}: Landlock's rule for {entry.written} can lapse when memory is "
+                f"short, and opening then fails; write `/proc/**`, or use `paths: exact`"
+            )
+    if families & Family.TRUNCATE and kernel_version() < _SEES_TRUNCATION:
+        yield (
+            "before Linux 6.2, Landlock lets the program empty files that no rule lets it write; "
+            "use `paths: exact` on this kernel"
+        )
     unseen = list(map(name_of, numbers_in(families & _UNSEEN) & allowed))
     if unseen:
         yield (

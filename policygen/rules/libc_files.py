@@ -5,17 +5,21 @@ and `SHORTCUTS` the functions whose caller names the file.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from policygen.known_libraries import GLIBC
+from policygen.reach import Reference
 from policygen.rules.origins import Analysis
 from policygen.values import constants
-from policygen.x86_64.dataflow import C_ARGUMENTS
+from policygen.x86_64.dataflow import C_ARGUMENTS, Transfer
 from policygen.x86_64.operations import Access, Family
+from policygen.x86_64.results import source_of_first_argument
 
 _READ, _WRITE = Access.READ, Access.WRITE
 _LOG_CONS = 2
+
+_Condition = Callable[[Reference, Transfer], bool]
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,31 @@ class LibcFiles:
     is_musls: bool = False
     # A static program may have no symbols, but it has such a string only if it has the function.
     markers: tuple[str, ...] = ()
-    flag: tuple[int, int] | None = None  # a position and a bit, without which nothing is opened
+    condition: _Condition | None = None  # without which a call opens nothing
+
+
+def _may_have_flag(position: int, flag: int) -> _Condition:
+    def condition(_: Reference, call: Transfer) -> bool:
+        values = constants(call.state.registers[C_ARGUMENTS[position]])
+        return not values or any(value & flag for value in values)
+
+    return condition
+
+
+def _may_mean_another_thread(reference: Reference, call: Transfer) -> bool:
+    """A thread names itself with prctl, and that is all that Rust and most libraries do."""
+    module = reference.module
+    source = source_of_first_argument(module.listing, call.address)
+    return not any(
+        transfer.address == source and str(target).partition("@")[0] == "pthread_self"
+        for target, transfers in module.summary(reference.function).transfers.items()
+        for transfer in transfers
+    )
 
 
 _THREAD_NAMES = ("/proc/self/task/*/comm",)
 _OWN_THREADS = "/proc/self/task/**"
+_UNRELIABLE = "the rule fails in a fork and can lapse when memory is short"
 _THREAD_NAME_FORMATS = ("/proc/self/task/%u/comm", "/proc/self/task/%d/comm")
 _ALL_TERMINALS = Widening("/dev/pts/**", "read and write its user's other terminals")
 _UTMP, _WTMP = ("/var/run/utmp", "/var/run/utmpx"), ("/var/log/wtmp", "/var/log/wtmpx")
@@ -54,13 +78,15 @@ LIBC_FILES = (
         "pthread_setname_np",
         _THREAD_NAMES,
         _READ | _WRITE,
-        widening=Widening(_OWN_THREADS, "write to its own memory, and a fork can't name others"),
+        widening=Widening(_OWN_THREADS, f"write to its own memory there, and {_UNRELIABLE}"),
+        condition=_may_mean_another_thread,
         markers=_THREAD_NAME_FORMATS,
     ),
     LibcFiles(
         "pthread_getname_np",
         _THREAD_NAMES,
-        widening=Widening(_OWN_THREADS, "read all about its threads, and a fork can't ask"),
+        widening=Widening(_OWN_THREADS, f"read all about its threads, and {_UNRELIABLE}"),
+        condition=_may_mean_another_thread,
     ),
     LibcFiles("posix_openpt getpt openpty forkpty", ("/dev/ptmx", "/dev/pts/ptmx"), _READ | _WRITE),
     # glibc gets the terminal by an ioctl, which only Landlock takes for an open.
@@ -98,7 +124,7 @@ LIBC_FILES = (
     LibcFiles("pututline pututxline login logout", _UTMP, _READ | _WRITE),
     LibcFiles("login logwtmp", _WTMP, _WRITE),
     LibcFiles("fmtmsg", ("/dev/log",), Access.REACH, Family.CONNECT, markers=("/dev/log",)),
-    LibcFiles("openlog", ("/dev/console",), _WRITE, flag=(1, _LOG_CONS)),
+    LibcFiles("openlog", ("/dev/console",), _WRITE, condition=_may_have_flag(1, _LOG_CONS)),
     # Without close_range, these look for the open descriptors.
     LibcFiles(
         "closefrom posix_spawn_file_actions_addclosefrom_np", ("/proc/self/fd",), only_lists=True
@@ -131,7 +157,7 @@ NEW_SEMAPHORES = LibcFiles(
     (f"{SEMAPHORE_PREFIX}*",),
     _READ | _WRITE,
     Family.OPEN | Family.LINK | Family.UNLINK,
-    flag=(1, os.O_CREAT),
+    condition=_may_have_flag(1, os.O_CREAT),
 )
 
 # Interpreters use these whatever their scripts do, so only the meta-policy can allow them.
@@ -141,21 +167,21 @@ PASSWORD_FILES = (
 )
 
 
-def _may_pass_flag(analysis: Analysis, name: str, position: int, bit: int) -> bool:
-    reach, register = analysis.reach, C_ARGUMENTS[position]
-    for _, reference in analysis.usage.references_to(name):
-        values = [constants(t.state.registers[register]) for t in reach.transfers(reference)]
-        if reach.lets_go(reference) or any(not v or any(n & bit for n in v) for v in values):
-            return True
-    return analysis.usage.is_named(name)
+def _may_meet(condition: _Condition, name: str, analysis: Analysis) -> bool:
+    reach = analysis.reach
+    return analysis.usage.is_named(name) or any(
+        reach.lets_go(reference)
+        or any(condition(reference, call) for call in reach.transfers(reference))
+        for _, reference in analysis.usage.references_to(name)
+    )
 
 
 def _users(files: LibcFiles, analysis: Analysis) -> Iterator[str]:
     names, world = files.functions.split(), analysis.world
     if files.is_musls and any(m.facts.dependencies.soname == GLIBC for m in world.modules):
         return
-    if files.flag:
-        yield from (name for name in names if _may_pass_flag(analysis, name, *files.flag))
+    if files.condition:
+        yield from (name for name in names if _may_meet(files.condition, name, analysis))
     else:
         yield from filter(analysis.usage.uses, names)
     if not world.loader and any(m.encode() in world.program.elf.data for m in files.markers):

@@ -139,3 +139,11 @@ def test_a_rule_that_a_start_cannot_apply_is_reported(lab):
     assert result.status == 1
     assert f"asc: {lab / 'a/b'} now leads through a symlink" in result.err
     assert f"asc: {lab / 'file'} is now a directory" in result.err
+
+
+def test_install_warns_of_what_the_kernel_would_not_keep_to(lab, monkeypatch):
+    program = lab.compile(READER)
+    for kernel, path, count in (((6, 1), "/proc/meminfo", 1), ((6, 2), "/proc/**", 0)):
+        monkeypatch.setattr("policygen.rules.landlock.kernel_version", lambda v=kernel: v)
+        lab.harden(program, f'paths: landlock\nallow: [{{call: open, path: "{path}"}}]')
+        assert lab.warnings.count("can lapse") == lab.warnings.count("before Linux 6.2") == count

@@ -64,12 +64,30 @@ def test_a_program_without_them_gets_nothing_even_if_its_policy_is_wide(lab, enf
 def test_an_exact_rule_gives_only_the_functions_own_files(lab):
     source = """
     int main(int count, char **a) {
-        return pthread_setname_np(pthread_self(), "main") || !tmpfile() || open(a[1], O_RDWR) < 0;
+        volatile pthread_t thread = pthread_self();
+        return pthread_setname_np(thread, "main") || !tmpfile() || open(a[1], O_RDWR) < 0;
     }"""
     programs = lab.pair(source, meta=NOTHING)
     lab.same(*programs, "/proc/thread-self/comm")
     for path in ("/proc/thread-self/mem", f"/proc/{os.getpid()}/comm", lab.write("other", "")):
         assert [lab.run(program, path).status for program in programs] == [0, 1]
+
+
+@pytest.mark.parametrize("build", ["-O0", "-O2 -fno-plt"])
+def test_a_thread_that_only_names_itself_needs_no_file(lab, build):
+    source = 'int main(void) { CHECK(pthread_setname_np(pthread_self(), "main") == 0); }'
+    programs = lab.pair(source, *build.split(), meta=f"paths: landlock\n{NOTHING}")
+    lab.same(*programs)
+    assert for_libc(programs[1]) == {}
+
+
+def test_a_lookup_that_would_kill_is_warned_of(lab):
+    source = """
+    #include <netdb.h>
+    int main(int n, char **a) { return getaddrinfo(a[1], a[2], NULL, &(struct addrinfo *){0}); }"""
+    meta = "name_services: [files]\nallow: [{call: connect, address: none}]"
+    lab.pair(source, meta=f"on_violation: kill\n{meta}")
+    assert "getaddrinfo connects" in lab.warnings
 
 
 def test_files_of_the_system_are_granted_by_function_and_flag(lab):

@@ -1,0 +1,26 @@
+"""Follows one call's result into the next call, which the data flow knows nothing about."""
+
+from iced_x86 import Mnemonic, OpKind, Register, RegisterExt
+
+from policygen.x86_64.flow import is_call
+from policygen.x86_64.listing import Listing
+from policygen.x86_64.operands import INFO, WRITES
+
+
+def source_of_first_argument(listing: Listing, call: int) -> int | None:
+    """The address of the call whose result it is, if that comes before it in a straight line."""
+    body, address, register = listing.body_at(call), call, Register.RDI
+    while body and (before := body.only_follows(address)):
+        used = INFO.info(before).used_registers()
+        if any(
+            RegisterExt.full_register(u.register) == register and u.access in WRITES for u in used
+        ):
+            is_copy = before.mnemonic == Mnemonic.MOV and before.op1_kind == OpKind.REGISTER
+            if not is_copy or before.op0_register != register:
+                return None
+            register = before.op1_register
+        address = before.ip
+
+    ways = body.predecessors.get(address, []) if body else []
+    last = listing.instruction_at(ways[0]) if len(ways) == 1 else None
+    return last.ip if last and is_call(last) and register == Register.RAX else None
