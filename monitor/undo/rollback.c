@@ -60,7 +60,7 @@ static enum outcome undo_in_copy(struct rollback *rollback, const struct entry *
 
 static bool is_in_use(struct rollback *rollback, const struct object *object) {
     struct sighting now;
-    return writer_of(&rollback->writers, object->fd) > OWN_WRITER || !sight(object->fd, "", &now) ||
+    return is_mapped_by_another(&rollback->writers, object->fd) || !sight(object->fd, "", &now) ||
            !have_same_content(&now, &object->seen);
 }
 
@@ -155,7 +155,11 @@ static enum outcome prepare_removal(struct rollback *rollback, const struct entr
         return now->links > 1 ? UNDONE : LEFT;
     if (has_changed(object, change))
         return LEFT;
-    return S_ISDIR(now->mode) ? UNDONE : preserve(rollback, object, entry->names[0]);
+    if (S_ISDIR(now->mode))
+        return UNDONE;
+    enum outcome outcome = preserve(rollback, object, entry->names[0]);
+    return outcome == UNDONE && writer_of(&rollback->writers, object->fd) > OWN_WRITER ? LEFT
+                                                                                       : outcome;
 }
 
 static enum outcome undo_naming(struct rollback *rollback, const struct entry *entry) {

@@ -74,7 +74,7 @@ static void read_proc(struct writers *writers) {
     closedir(processes);
 }
 
-static enum writer visible_writer_of(struct writers *writers, int file) {
+static enum writer visible_writer_of(struct writers *writers, int file, bool only_mappings) {
     if (!writers->deadline) {
         read_proc(writers);
         writers->deadline = monotonic_nanoseconds() + CLOSE_NANOSECONDS;
@@ -84,9 +84,10 @@ static enum writer visible_writer_of(struct writers *writers, int file) {
     enum writer found = NO_WRITER;
     for (size_t i = 0; i < writers->count; i++) {
         const struct open_file *each = &writers->files[i];
-        if (each->writer > found && each->identity.inode == wanted.identity.inode &&
-            (each->identity.device == wanted.identity.device ||
-             each->identity.device == ANY_DEVICE))
+        bool matches = each->identity.device == ANY_DEVICE
+                           ? each->identity.inode == wanted.identity.inode
+                           : !only_mappings && is_same_file(each->identity, wanted.identity);
+        if (matches && each->writer > found)
             found = each->writer;
     }
     return found;
@@ -97,13 +98,17 @@ enum writer writer_of(struct writers *writers, int file) {
     int error = try_lease(file);
     if (!error)
         return NO_WRITER;
-    enum writer visible = visible_writer_of(writers, file);
+    enum writer visible = visible_writer_of(writers, file, false);
     if (visible != NO_WRITER || error != EAGAIN)
         return visible;
     /* A descriptor leaves /proc at the start of its close, and stops counting at the end. */
     while ((error = try_lease(file)) && monotonic_nanoseconds() < writers->deadline)
         usleep(RETRY_MICROSECONDS);
     return error ? OUTSIDE_WRITER : NO_WRITER;
+}
+
+bool is_mapped_by_another(struct writers *writers, int file) {
+    return try_lease(file) != 0 && visible_writer_of(writers, file, true) > OWN_WRITER;
 }
 
 void writers_free(struct writers *writers) {

@@ -1,6 +1,6 @@
 /*
  * Whether a file is open for writing in other processes than the one whose changes are undone.
- * Their next writes would be lost if the file were removed, cut short or rewritten.
+ * Their next writes would be lost if the file were removed.
  */
 #pragma once
 
@@ -23,4 +23,6 @@ struct writers {
 };
 
 enum writer writer_of(struct writers *writers, int file);
+/* Such a writer's stores may leave no sign in the file's size and times. */
+bool is_mapped_by_another(struct writers *writers, int file);
 void writers_free(struct writers *writers);

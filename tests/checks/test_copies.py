@@ -96,6 +96,14 @@ def test_a_store_through_someone_elses_mapping(shared_lab, clerk, is_still_mappe
         assert versions == ("version2", {}, {"table": "precious"})
 
 
+def test_a_file_that_someone_merely_has_open_is_restored(shared_lab, clerk):
+    office = Office(shared_lab, files=FILES)
+    with (office / "a").open("a") as log, office.ahead(clerk, INFECT, "append|a|ours") as process:
+        assert_stopped(office.finish(process))
+        log.write(", later line")
+    assert (office / "a").read_text() == "first, later line"
+
+
 def test_a_new_file_that_someone_has_opened_stays(shared_lab, clerk):
     office = Office(shared_lab)
     with office.ahead(clerk, INFECT, "put|log|") as process, (office / "log").open("a") as log:
