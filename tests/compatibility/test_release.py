@@ -8,6 +8,7 @@ import pytest
 from policygen.meta import read_meta_policy
 from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, policy_of
 from tests.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
+from tests.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
 
 SAMPLES = CHECKOUT / "samples"
 
@@ -119,6 +120,18 @@ def test_a_stale_file_starts_as_its_meta_policy_says(lab, release):
     release.upgrade_asc()
     scene.upgrade()
     assert (lab.check(lenient), lab.run(strict).status) == ("version 2", 126)
+
+
+def test_stale_and_unsealed_files_gain_the_equivalent_calls(lab, release):
+    libc = install_libc(lab, "newfstatat")
+    options = {"stale": (), "unsealed": ("--unsealed", "--store", lab.store.path)}
+    programs = [release.harden(link_program(lab, libc, n), LENIENT, *o) for n, o in options.items()]
+    install_libc(lab, "fstat")
+    assert [lab.run(program).status for program in programs] == [UNAVAILABLE] * 2
+    install_libc(lab, "newfstatat")
+    release.upgrade_asc()
+    install_libc(lab, "fstat")
+    assert [lab.run(program).status for program in programs] == [RAN] * 2
 
 
 def test_a_log_is_read_and_explained(lab, release):

@@ -11,6 +11,7 @@ import pytest
 from policygen.rules.patterns import matches
 from rewriter.hardened import read_hardened
 from tests.support import ASC, CHECKOUT, KILLED, need
+from tests.upgrades.scene import LENIENT, Scene
 
 HERE = CHECKOUT / "tests/native"
 
@@ -159,6 +160,8 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     lab.use_own_store().library("late.so", "long answer(void) { return RAW_CALL(39, 0, 0); }")
     _, busy = lab.pair(CHECKOUT / "tests/programs/busy.c", name="busy")
     _, parent = lab.pair(source, meta=rules)
+    scene = Scene(lab)
+    stale = scene.program(LENIENT, traced=True, name="stale")
     shutil.copy(busy, lab / "altered").write_bytes(
         busy.read_bytes().replace(b"signalled", b"SIGNALLED")
     )
@@ -177,3 +180,8 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     result = lab.run(parent, lab.write("readable", ""))
     assert (result.status in KILLED, result.out.splitlines()[-1]) == (True, "survived")
     assert [event["rule"] for event in lab.events()] == ["deny", "path", "site"]
+
+    scene.upgrade()
+    assert lab.check(stale) == "version 2"
+    preload = {"LD_PRELOAD": str(lab / "late.so")}
+    assert "no sealed library's name" in lab.run(stale, env=preload).err
