@@ -72,7 +72,10 @@ def _named_addresses(elf: ElfFile) -> Iterator[int]:
     from policygen.x86_64.references import collect_references, decode
 
     for code in elf.code_ranges:
-        references = collect_references(decode(elf, code.start, code.stop), elf)
+        # Elsewhere than at a fixed address, any other displacement is an offset into an object.
+        instructions = decode(elf, code.start, code.stop)
+        naming = (each for each in instructions if elf.is_fixed or each.is_ip_rel_memory_operand)
+        references = collect_references(naming, elf)
         yield from references.pointers | references.accesses
     linkage = read_linkage(elf)
     targets = (*linkage.pointers.values(), *linkage.slots.values(), *linkage.exported)

@@ -90,7 +90,7 @@ def _layout_warnings(elf: ElfFile) -> Iterator[str]:
     if Extension(elf).moved_headers_size:
         yield (
             "it had no spare program header, so the table was moved: the result needs Linux 5.18, "
-            "and won't survive `strip`"
+            "won't survive `strip`, and has no build id in core dumps"
         )
 
 

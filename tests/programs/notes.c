@@ -11,6 +11,9 @@ asm(".pushsection .note.distance, \"a\", @note; .balign 4; .long 4, 4, 1;"
     ".asciz \"far\"; .long settings - .; .popsection");
 #endif
 
+/* These offsets into a table of methods equal the addresses of the notes, but don't name them. */
+asm(".text; .irp offset, 0x240, 0x280, 0x2c0, 0x300, 0x340; call *\\offset(%rdi); .endr");
+
 static int print_notes(struct dl_phdr_info *self, size_t size, void *unused) {
     for (const Elf64_Phdr *part = self->dlpi_phdr; part < self->dlpi_phdr + self->dlpi_phnum;
          part++) {

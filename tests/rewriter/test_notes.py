@@ -106,7 +106,8 @@ def test_an_encrypted_file(lab):
     original = build(lab, "gcc -fuse-ld=lld")
     assert lab.asc("install", "--encrypt", original).status == 0
     assert PAYLOAD in lab.same(original, lab / "app.asc")
-    assert read_hardened(lab / "app.asc").original() == original.read_bytes()
+    assert lab.asc("undo", "app.asc").status == 0
+    assert (lab / "app.asc").read_bytes() == original.read_bytes()
 
 
 def test_a_real_core_dump_has_the_build_id(lab):
