@@ -20,6 +20,7 @@ from policygen.rules.compiled import Frame
 from policygen.rules.kernel import kernel_obstacles
 from policygen.rules.origins import Analysis
 from policygen.splitting import split_functions
+from policygen.unpacking import refuse_unpacker
 from policygen.vdso import vdso_policy
 from policygen.world import Module, Place, Progress, World
 
@@ -60,6 +61,7 @@ def analyse(
 ) -> Outcome:
     world = World(program, cache, progress)
     reach, resolver, loading = _explore(world, meta)
+    refuse_unpacker(world.program, reach, resolver)
     grants = derive_grants(reach, resolver, Arguments(world, reach, resolver, loading))
     compilation = compile_rules(meta, Analysis(world, reach, loading, grants))
 
@@ -82,16 +84,14 @@ def analyse(
         rules=compilation.rules,
         kernel_obstacles=tuple(kernel_obstacles(compilation.rules)),
         tracer_reasons_beside_kernel=tuple(findings.tracer_reasons(beside_kernel=True)),
-        starts_with_writable_code=any(
-            m.elf.has_writable_code for m in world.modules if m.role != world.late_role
-        ),
+        starts_with_writable_code=any(m.elf.has_writable_code for m in world.at_start),
         checks=meta.checks,
         uses_origin=any(
             "ORIGIN" in text
             for text in (
                 dependencies.rpath,
                 dependencies.runpath or "",
-                *dependencies.needed,
+                *(need.name for need in dependencies.needs),
                 *loading.names,
             )
         ),

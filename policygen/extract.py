@@ -136,6 +136,7 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
         digest=content_digest(elf),
         dependencies=linkage.dependencies,
         exports=linkage.exports,
+        export_traits=linkage.export_traits,
         names=names | {function.start: function.name for function in go_functions},
         slots=linkage.slots,
         functions=functions,

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from policygen.x86_64.syscalls import SYSCALL_SIZE
 
@@ -11,9 +11,15 @@ from policygen.x86_64.syscalls import SYSCALL_SIZE
 Target: TypeAlias = int | str
 
 
+class Need(NamedTuple):
+    name: str
+    is_filtee: bool = False  # its symbols take the place of those of the file that needs it
+    is_optional: bool = False
+
+
 @dataclass(frozen=True)
 class Dependencies:
-    needed: tuple[str, ...]
+    needs: tuple[Need, ...]
     auditors: tuple[str, ...]
     soname: str
     rpath: str
@@ -21,6 +27,17 @@ class Dependencies:
     skips_default_folders: bool
     marked_as_program: bool
     relocates_code: bool
+
+
+@dataclass(frozen=True)
+class ExportTraits:
+    """What the loader weighs, besides an export's name and version."""
+
+    hidden: frozenset[tuple[str, str]]  # names and versions that are not the default
+    oldest_version: str
+    unique: frozenset[str]  # STB_GNU_UNIQUE: the whole process uses one definition
+    # The imports whose PLT entry serves as their address in every library, with their versions.
+    canonical: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +91,7 @@ class Facts:
     digest: bytes
     dependencies: Dependencies
     exports: dict[str, dict[str, int]]  # name -> version, or "" -> address
+    export_traits: ExportTraits
     names: dict[int, str]
     slots: dict[int, Target]
     functions: list[Function]  # sorted and disjoint

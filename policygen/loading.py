@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from policygen import landmarks
-from policygen.elf.search import find_library
 from policygen.errors import AscError
 from policygen.gates import Gates
 from policygen.meta import MetaPolicy
@@ -57,14 +56,15 @@ class Loader:
         world, reach, result = self._world, self._reach, self._result
         result.is_closed = self._meta.libraries is not None
         for name in self._meta.libraries or ():
-            if not (library := self._open(name, world.program)):
+            if not (libraries := self._open(name, world.program)):
                 raise AscError(
                     f"`libraries` lists {name}, which is no x86-64 library that can be found",
                     "correct the name, or take it out",
                 )
-            reach.expose_exports(library)
+            for library in libraries:
+                reach.expose_exports(library)
         for name in world.program.facts.dependencies.auditors:
-            self._open(name, world.program)
+            self._open(name, world.program, is_isolated=True)
 
         while True:
             before = (len(world.modules), len(reach.live), len(reach.exposed))
@@ -83,12 +83,21 @@ class Loader:
             if before == (len(world.modules), len(reach.live), len(reach.exposed)):
                 return result
 
-    def _open(self, name: str, requester: Module) -> Module | None:
-        library = self._world.open_library(name, requester)
-        # A library that was there from the start gains no callers but those that dlsym names.
-        if library and library.role == self._world.late_role:
-            self._reach.expose_exports(library)
-        return library
+    def _open(self, name: str, caller: Module, is_isolated: bool = False) -> list[Module]:
+        opened = self._world.open_library(name, caller, is_isolated)
+        for library in opened.libraries:
+            # A library that was there from the start gains no callers but those that dlsym names.
+            if library.role == self._world.late_role:
+                self._reach.expose_exports(library)
+        # In a namespace of their own, libraries bind to definitions that lose in the program's.
+        for module in opened.scope if is_isolated else ():
+            self._expose_shared_names(module)
+        return opened.libraries
+
+    def _expose_shared_names(self, module: Module) -> None:
+        for name in module.facts.exports:
+            if any(other is not module for other, _ in self._world.definitions_of(name)):
+                self._reach.expose_name(name)
 
     def _may_load_libc(self) -> bool:
         world = self._world
@@ -107,19 +116,19 @@ class Loader:
     def _load_for(self, landmark: str, libc: Module) -> None:
         if landmark == landmarks.NSS_LOADER:
             self._result.uses_name_services = True
-            names = modules_for(self._meta.name_services)
-            libraries = (self._world.open_library(n, libc) for n in names)
-            self._name_services += filter(None, libraries)
+            for name in modules_for(self._meta.name_services):
+                self._name_services += self._world.open_library(name, libc).libraries
         elif landmark == landmarks.GCONV_LOADER:
             for path in self._converters(libc):
-                self._result.parts_of_libc.update(filter(None, [self._open(str(path), libc)]))
-        elif landmark in landmarks.LIBC_HELPERS and (helper := self._open(landmark, libc)):
-            self._reach.expose_exports(helper)
+                self._result.parts_of_libc.update(self._open(str(path), libc))
+        elif landmark in landmarks.LIBC_HELPERS:
+            for helper in self._open(landmark, libc):
+                self._reach.expose_exports(helper)
 
     def _converters(self, libc: Module) -> Iterator[Path]:
         """libc holds their folder's name. A static one may come from a host with another layout."""
         folders = {Path(name) for name in libc.elf.strings_ending_in("/gconv")}
-        if shared := find_library("libc.so.6", libc.requester, None):
+        if shared := next(self._world.find_library("libc.so.6", libc), None):
             folders.add(shared.parent / "gconv")
         for folder in {folder.resolve() for folder in folders if folder.is_absolute()}:
             yield from sorted(folder.glob("*.so"))
@@ -139,22 +148,20 @@ class Loader:
 
     def _follow_names(self) -> None:
         result = self._result
-        for caller, name in self._names_passed(_OPENERS, result.unknown_libraries):
+        for opener, caller, name in self._names_passed(_OPENERS, result.unknown_libraries):
             result.names.add(name)
-            if not self._open(name, caller):
+            if not self._open(name, caller, is_isolated=opener == "dlmopen"):
                 result.missing_libraries.add(name)
-        for _, name in self._names_passed(_FINDERS, result.unknown_symbols):
+        for _, _, name in self._names_passed(_FINDERS, result.unknown_symbols):
             self._reach.expose_name(name)
         # A library that stands in for another's functions looks up the real ones by their names.
         for module in {module for module, _ in result.unknown_symbols}:
-            for name in module.facts.exports:
-                if any(other is not module for other, _ in self._world.definitions_of(name)):
-                    self._reach.expose_name(name)
+            self._expose_shared_names(module)
 
     def _names_passed(
         self, functions: dict[str, int], unknown: set[Place]
-    ) -> Iterator[tuple[Module, str]]:
-        """Each constant name with the module that makes the call, whose search path applies."""
+    ) -> Iterator[tuple[str, Module, str]]:
+        """Each function, the calling module, whose search path applies, and a constant name."""
         for function, position in functions.items():
             for callee in self._world.definitions_of(function):
                 # Once all is exposed, so is this function, and that is no news.
@@ -165,4 +172,4 @@ class Loader:
                         call, callee[1], C_ARGUMENTS[position]
                     )
                     unknown |= others
-                    yield from ((call.module, name) for name in sorted(names))
+                    yield from ((function, call.module, name) for name in sorted(names))

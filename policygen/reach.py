@@ -56,7 +56,8 @@ class Reachability:
         self.exposed: set[Place] = set()  # callable from anywhere, with any arguments
         self.shared: set[Place] = set()  # those of them that code in other objects can get at
         self._pending: list[tuple[Module, Function]] = []
-        self._unbound: list[Reference] = []
+        # A library that is loaded later may give these a meaning, or another one.
+        self._open_references: list[Reference] = []
         self._held: dict[Place, list[tuple[Place, Reference | Root]]] = {}
         self._held_against: set[Module] = set()
         self._rooted = 0
@@ -99,7 +100,14 @@ class Reachability:
         modules = self._world.modules
         if self._rooted == len(modules):
             return
-        for module in modules[self._rooted :]:
+        arrived = modules[self._rooted :]
+        for module in modules[: self._rooted]:
+            for root in module.facts.roots if module.role == self._world.late_role else ():
+                self.expose(module, root, Root.POINTER)
+        for reference in self._open_references:
+            places = self._world.bind(reference.module, reference.target)
+            self._arrive(reference, (place for place in places if place[0] in arrived))
+        for module in arrived:
             for root in module.facts.roots:
                 self.expose(module, root, Root.POINTER)
             for name in module.facts.copies:
@@ -109,9 +117,6 @@ class Reachability:
         for name in LOADER_LOOKUPS:
             self.expose_name(name)
         self._rooted = len(modules)
-        unbound, self._unbound = self._unbound, []
-        for reference in unbound:
-            self._follow(reference)
         self._drain()
 
     def drop_sites(self, sites: Iterable[tuple[Place, int]]) -> None:
@@ -150,8 +155,13 @@ class Reachability:
 
     def _follow(self, reference: Reference) -> None:
         places = self._world.bind(reference.module, reference.target)
-        if not places:
-            self._unbound.append(reference)
+        if isinstance(reference.target, str) and not self._world.is_settled(
+            reference.module, places
+        ):
+            self._open_references.append(reference)
+        self._arrive(reference, places)
+
+    def _arrive(self, reference: Reference, places: Iterable[Place]) -> None:
         for place in places:
             # Later code names the loader's main only to say who is calling.
             if place in self._once and not reference.is_call:

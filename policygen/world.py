@@ -1,24 +1,29 @@
 """The objects that one program may have in memory, and how their symbols bind."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain, product
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from policygen.cache import FactCache
+from policygen.elf.dependencies import read_dependencies
 from policygen.elf.file import ElfFile, damaged, read_elf
-from policygen.elf.search import Requester, find_library, system_preloads
+from policygen.elf.link_map import FileId, LinkMap, file_id
+from policygen.elf.search import LoadedFile, search_of
 from policygen.elf.staging import staged_places
 from policygen.errors import AscError
 from policygen.facts import DataObject, Dependencies, Facts, Function, Target
+from policygen.packing import refuse_packed
 from policygen.policy import Role
 from policygen.x86_64.flow import Text
 from policygen.x86_64.listing import Listing
 from policygen.x86_64.summary import Summary, summarise
 
 Progress: TypeAlias = Callable[[Path], None]
+_Item = TypeVar("_Item")
 
 
 @dataclass(eq=False)
@@ -27,7 +32,8 @@ class Module:
     elf: ElfFile
     facts: Facts
     role: Role
-    requester: Requester
+    # Each way in which it may be loaded, since that decides where it looks for others.
+    loaded_as: list[LoadedFile] = field(default_factory=list)
     _summaries: dict[int, Summary] = field(default_factory=dict)
 
     @cached_property
@@ -62,6 +68,16 @@ class Module:
 Place: TypeAlias = tuple[Module, int]
 
 
+class Opened(NamedTuple):
+    libraries: list[Module]  # each that the name may mean
+    scope: list[Module]  # those, and all that they need
+
+
+def _add_once(items: list[_Item], item: _Item) -> None:
+    if item not in items:
+        items.append(item)
+
+
 class MissingLibraryError(AscError):
     def __init__(self, name: str, needed_by: Path) -> None:
         super().__init__(
@@ -91,101 +107,154 @@ class World:
     ) -> None:
         self._cache, self._progress = cache, progress
         self.modules: list[Module] = []
-        self._by_name: dict[str, Module] = {}
-        self._by_file: dict[Path, Module] = {}
+        self._files: dict[FileId, ElfFile] = {}
+        self._by_id: dict[FileId, Module] = {}
         self._definers: dict[str, list[Module]] = {}
+        self._late_names: dict[str, list[Module]] = {}
 
-        self._loader_path = Path(program.interpreter) if program.interpreter else None
-        self.program = self._add(program, Role.PROGRAM, None)
+        progress(program.path)
+        first = LoadedFile(program.path.resolve(), read_dependencies(program))
+        self.program = self._enter(self._new_module(first, program, Role.PROGRAM), first)
         if not is_loader:
             _require_program(self.program)
-        self.loader: Module | None = None
-        self.late_role = Role.LATE if self._loader_path else Role.DETACHED
-        if self._loader_path:
-            places = (*staged_places(self._loader_path), self._loader_path)
-            if not (loader := next(filter(Path.exists, places), None)):
-                raise MissingLibraryError(str(self._loader_path), program.path)
-            self.loader = self._add(read_elf(loader), Role.STARTUP, self.program)
-            preloads = (self._load(n, self.program, Role.STARTUP) for n in system_preloads())
-            self._load_needed([self.program, *filter(None, preloads)], Role.STARTUP)
-        self._at_start = (len(self.modules), dict(self._by_name))
+        self.late_role = Role.LATE if program.interpreter else Role.DETACHED
+        loader = self._read_loader(program)
+        self._search = search_of(program, loader)
+        maps = LinkMap(first, self._search, self._dependencies_of).at_start(
+            program.interpreter, loader.path if loader else None
+        )
+        # On a processor for which a library is missing, the program never starts.
+        self._maps = [own for own in maps if not own.missing]
+        if not self._maps:
+            raise MissingLibraryError(*maps[-1].missing[0])
+
+        own_loader = self._maps[0].loader
+        self.loader = self._module_for(own_loader, Role.STARTUP) if own_loader else None
+        scopes = [[self._module_for(f, Role.STARTUP) for f in own.scope] for own in self._maps]
+        self.at_start = tuple(self.modules)
+        # The libraries that only some processors start with.
+        self.variants = {m for m in self.modules if not all(m in scope for scope in scopes)}
+        # The verifier knows files by their content, so equal ones must get equal policies.
+        self._scopes = [
+            {module.facts.digest: rank for rank, module in reversed(list(enumerate(scope)))}
+            for scope in scopes
+        ]
 
     def close_libraries(self) -> None:
         """Goes back to the modules that are there at the start."""
-        count, by_name = self._at_start
-        for module in self.modules[count:]:
+        for module in self.modules[len(self.at_start) :]:
             for name in module.facts.exports:
                 self._definers[name].remove(module)
-        del self.modules[count:]
-        self._by_name = dict(by_name)
+        self.modules[:] = self.at_start
+        self._late_names.clear()
 
-    def open_library(self, name: str, requester: Module) -> Module | None:
-        """As dlopen does. None if there is no such library."""
-        library = self._load(name, requester, self.late_role)
-        if library and library.role == self.late_role:
-            self._load_needed([library], self.late_role)
-        return library
+    def open_library(self, name: str, caller: Module, is_isolated: bool = False) -> Opened:
+        """As dlopen does, or dlmopen if it `is_isolated`."""
+        # A library that an earlier dlopen has brought also answers to its name.
+        opened = Opened([*self._late_names.get(name, ())], [])
+        for start, file in product(self._maps, list(caller.loaded_as)):
+            for after in start.after_dlopen(name, file, is_isolated):
+                scope = [self._module_for(own, self.late_role) for own in after.scope]
+                for own, module in zip(after.scope, scope, strict=True):
+                    # One processor may load at run time what another starts with.
+                    if module in self.variants and own not in start.scope:
+                        module.role = self.late_role
+                    if module.role == self.late_role:
+                        for known in {own.path.name, own.dependencies.soname} - {""}:
+                            _add_once(self._late_names.setdefault(known, []), module)
+                    if own is after.root:
+                        _add_once(opened.libraries, module)
+                    _add_once(opened.scope, module)
+        return opened
+
+    def find_library(self, name: str, requester: Module) -> Iterator[Path]:
+        found = (self._search.find(name, file) for file in requester.loaded_as)
+        return (candidate.path for candidate in chain.from_iterable(found))
 
     def bind(self, module: Module, target: Target) -> list[Place]:
         """All that a reference may mean. Empty for a symbol that nothing defines yet."""
         if isinstance(target, int):
             return [(module, target)]
         name, _, version = target.partition("@")
-        # Its own definition wins if it is protected, or if the object binds to itself first.
-        places = [(module, address) for address in module.definitions(name, version)]
-        for definer in self._definers.get(name, ()):
-            addresses = definer.definitions(name, version)
-            places += [(definer, address) for address in addresses if definer is not module]
-            # A late library may have been opened with RTLD_DEEPBIND, and prefer any later one.
-            is_final = (
-                self.late_role not in (module.role, definer.role) and definer is not self.loader
-            )
-            if addresses and is_final:
-                break
+        definers = self._definers.get(name, ())
+        matches = {m: found for m in definers if (found := self._matches(m, name, version))}
+        winners = self._winners(module, matches) if len(matches) > 1 else matches
+        places = [(definer, address) for definer in winners for address in matches[definer]]
+        # Through the program's PLT, a pointer leads to the version that the program asks for.
+        if (theirs := self.program.facts.export_traits.canonical.get(name, version)) != version:
+            places += (p for p in self.bind(self.program, f"{name}@{theirs}") if p not in places)
+        if any(name in definer.facts.export_traits.unique for definer in winners):
+            places += (p for p in self.definitions_of(name) if p not in places)
         return places
+
+    def is_settled(self, module: Module, places: list[Place]) -> bool:
+        """Whether a reference that binds to `places` does so whatever is loaded later."""
+        always_there = (m for m, _ in places if m.role != self.late_role and m not in self.variants)
+        return module.role != self.late_role and any(always_there)
 
     def definitions_of(self, name: str) -> list[Place]:
         return [(m, a) for m in self._definers.get(name, ()) for a in m.definitions(name, "")]
 
-    def _add(self, elf: ElfFile, role: Role, parent: Module | None) -> Module:
-        self._progress(elf.path)
-        facts = self._cache.facts_of(elf)
-        # The kernel resolves the program's symlinks, and the loader leaves a library's alone.
-        path = elf.path.absolute() if parent else elf.path.resolve()
-        requester = Requester(path.parent, facts.dependencies, parent.requester if parent else None)
-        module = self._by_file[path.resolve()] = Module(path, elf, facts, role, requester)
-        return self._enter(module)
+    def _matches(self, definer: Module, name: str, wanted: str) -> list[int]:
+        """The definitions in one file that the loader accepts."""
+        versions, traits = definer.facts.exports[name], definer.facts.export_traits
+        defaults = [version for version in versions if (name, version) not in traits.hidden]
+        if not self._search.checks_versions:
+            accepted = defaults
+        elif wanted:
+            accepted = [v for v in versions if v == wanted or (not v and v in defaults)]
+        else:
+            # The reference is taken to be older than the library's versions.
+            accepted = [v for v in versions if v in ("", traits.oldest_version)] or defaults
+        return [versions[version] for version in accepted]
 
-    def _enter(self, module: Module) -> Module:
+    def _winners(self, module: Module, definers: Collection[Module]) -> list[Module]:
+        # A late library's scope depends on dlopen's flags, and on what was opened before it.
+        if module.role == self.late_role:
+            return list(definers)
+        # Its own definition wins if it is protected, or if the file is marked DT_SYMBOLIC.
+        digests = {module.facts.digest}
+        for scope in self._scopes:
+            if module.facts.digest not in scope:
+                continue
+            present = [m.facts.digest for m in definers if m.facts.digest in scope]
+            if not present:
+                return list(definers)
+            digests.add(min(present, key=scope.__getitem__))
+        return [definer for definer in definers if definer.facts.digest in digests]
+
+    def _read_loader(self, program: ElfFile) -> ElfFile | None:
+        if not program.interpreter:
+            return None
+        places = (*staged_places(path := Path(program.interpreter)), path)
+        if not (loader := next(filter(Path.exists, places), None)):
+            raise MissingLibraryError(program.interpreter, program.path)
+        return self._read(loader)
+
+    def _read(self, path: Path) -> ElfFile:
+        if (identity := file_id(path)) not in self._files:
+            self._progress(path)
+            self._files[identity] = read_elf(path)
+        return self._files[identity]
+
+    def _dependencies_of(self, path: Path) -> Dependencies:
+        return read_dependencies(self._read(path))
+
+    def _new_module(self, file: LoadedFile, elf: ElfFile, role: Role) -> Module:
+        refuse_packed(elf)
+        return Module(file.path, elf, self._cache.facts_of(elf), role)
+
+    def _module_for(self, file: LoadedFile, role: Role) -> Module:
+        if not file.parent:
+            return self.program
+        if (identity := file_id(file.path)) not in self._by_id:
+            self._by_id[identity] = self._new_module(file, self._read(file.path), role)
+        return self._enter(self._by_id[identity], file)
+
+    def _enter(self, module: Module, file: LoadedFile) -> Module:
+        _add_once(module.loaded_as, file)
         if module not in self.modules:
             self.modules.append(module)
-            self._by_name[module.facts.dependencies.soname] = module
             for name in module.facts.exports:
                 self._definers.setdefault(name, []).append(module)
         return module
-
-    def _load(self, name: str, requester: Module, role: Role) -> Module | None:
-        if (
-            name
-            and (known := self._by_name.get(name))
-            and known.role in (Role.PROGRAM, Role.STARTUP)
-        ):
-            return known
-        path = find_library(name, requester.requester, self._loader_path)
-        if path is None:
-            return self._by_name.get(name) if name else None
-        known = self._by_file.get(path.resolve())
-        module = self._enter(known) if known else self._add(read_elf(path), role, requester)
-        self._by_name.setdefault(name, module)
-        return module
-
-    def _load_needed(self, queue: list[Module], role: Role) -> None:
-        """Breadth first, which is the order in which symbols are looked up."""
-        for module in queue:
-            for name in module.facts.dependencies.needed:
-                library = self._load(name, module, role)
-                # Without it a dlopen fails, which is for the program to deal with.
-                if library is None and role == Role.STARTUP:
-                    raise MissingLibraryError(name, module.path)
-                if library and library.role == role and library not in queue:
-                    queue.append(library)

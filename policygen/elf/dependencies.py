@@ -6,8 +6,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from policygen.elf.file import ElfFile, read_elf
-from policygen.elf.search import Requester, find_library, system_preloads
-from policygen.facts import Dependencies
+from policygen.elf.link_map import LinkMap
+from policygen.elf.search import LoadedFile, search_of
+from policygen.facts import Dependencies, Need
 
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_TEXTREL = 1, 5, 14, 15, 22
 _DT_RUNPATH, _DT_FLAGS, _DT_FLAGS_1 = 29, 30, 0x6FFFFFFB
@@ -28,8 +29,10 @@ def read_dependencies(elf: ElfFile) -> Dependencies:
     def text(tag: int) -> str:
         return texts(tag)[-1] if tag in last else ""
 
+    kinds = (_DT_NEEDED, _DT_AUXILIARY, _DT_FILTER)
+    needs = zip(texts(*kinds), (tag for tag, _ in entries if tag in kinds), strict=True)
     return Dependencies(
-        needed=tuple(texts(_DT_NEEDED, _DT_AUXILIARY, _DT_FILTER)),
+        needs=tuple(Need(name, tag != _DT_NEEDED, tag == _DT_AUXILIARY) for name, tag in needs),
         auditors=tuple(filter(None, ":".join(texts(_DT_DEPAUDIT, _DT_AUDIT)).split(":"))),
         soname=text(_DT_SONAME),
         rpath="" if _DT_RUNPATH in last else text(_DT_RPATH),
@@ -53,17 +56,14 @@ def _dependencies_of(library: Path) -> Dependencies:
 
 
 def libraries_at_start(program: ElfFile) -> list[Path]:
-    """Those that the loader would find now, itself left out. A missing one is passed over."""
+    """Those that the loader would find now on any processor, without itself and missing ones."""
     if not program.interpreter:
         return []
-    loader, found = Path(program.interpreter), []
-    first = Requester(program.path.resolve().parent, read_dependencies(program), None)
-    names = {first.dependencies.soname, _dependencies_of(loader).soname}
-    queue = [(name, first) for name in (*system_preloads(), *first.dependencies.needed)]
-    for name, requester in queue:
-        if name not in names and (path := find_library(name, requester, loader)):
-            library = Requester(path.parent, _dependencies_of(path), requester)
-            names |= {name, library.dependencies.soname}
-            found.append(path)
-            queue += ((needed, library) for needed in library.dependencies.needed)
-    return found
+    loader = read_elf(Path(program.interpreter))
+    first = LoadedFile(program.path.resolve(), read_dependencies(program))
+    start = LinkMap(first, search_of(program, loader), _dependencies_of)
+    maps = start.at_start(program.interpreter, loader.path)
+    # The analysis leaves out the processors on which the program can't start.
+    maps = [own for own in maps if not own.missing] or maps
+    found = (file.path for own in maps for file in own.scope if file not in (first, own.loader))
+    return list(dict.fromkeys(found))

@@ -9,7 +9,7 @@ import lief
 
 from policygen.elf.dependencies import read_dependencies
 from policygen.elf.file import ElfFile, damaged
-from policygen.facts import Dependencies, Target
+from policygen.facts import Dependencies, ExportTraits, Target
 
 lief.logging.disable()
 
@@ -19,12 +19,15 @@ _SYMBOL = lief.ELF.Symbol
 _VISIBILITY = lief.ELF.Symbol.VISIBILITY
 _SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
+_LOCAL_VISIBILITIES = (_VISIBILITY.HIDDEN, _VISIBILITY.INTERNAL)
+_OLDEST_VERSION, _HIDDEN_VERSION = 2, 0x8000  # in a symbol's version index
 
 
 @dataclass(frozen=True)
 class Linkage:
     dependencies: Dependencies
     exports: dict[str, dict[str, int]]  # name -> version, or "" -> address
+    export_traits: ExportTraits
     exported_data: dict[int, int]  # address -> size, of those that another file can replace
     symbols: dict[int, tuple[str, int]]  # address of a function -> name and size
     slots: dict[int, Target]  # GOT entries, which only the code that names them can reach
@@ -48,16 +51,30 @@ def _version(symbol: lief.ELF.Symbol) -> str:
     return _text(auxiliary.name) if auxiliary else ""
 
 
-def _exports(binary: lief.ELF.Binary) -> dict[str, dict[str, int]]:
+def _exports(binary: lief.ELF.Binary) -> tuple[dict[str, dict[str, int]], ExportTraits]:
     exports: dict[str, dict[str, int]] = defaultdict(dict)
+    hidden, unique, canonical, oldest = set(), set(), {}, ""
     for symbol in binary.dynamic_symbols:
         if (
-            symbol.shndx
-            and symbol.binding != _SYMBOL.BINDING.LOCAL
-            and symbol.type != _SYMBOL.TYPE.TLS
+            not (symbol.value or symbol.shndx)
+            or symbol.binding == _SYMBOL.BINDING.LOCAL
+            or symbol.type == _SYMBOL.TYPE.TLS
+            or symbol.visibility in _LOCAL_VISIBILITIES
         ):
-            exports[_text(symbol.name)][_version(symbol)] = symbol.value
-    return dict(exports)
+            continue
+        name, version = _text(symbol.name), _version(symbol)
+        if not symbol.shndx:
+            canonical[name] = version
+            continue
+        exports[name][version] = symbol.value
+        index = symbol.symbol_version.value if symbol.symbol_version else 0
+        if index & _HIDDEN_VERSION:
+            hidden.add((name, version))
+        if index & ~_HIDDEN_VERSION == _OLDEST_VERSION:
+            oldest = version
+        if symbol.binding == _SYMBOL.BINDING.GNU_UNIQUE:
+            unique.add(name)
+    return dict(exports), ExportTraits(frozenset(hidden), oldest, frozenset(unique), canonical)
 
 
 def _symbols(binary: lief.ELF.Binary) -> dict[int, tuple[str, int]]:
@@ -118,7 +135,7 @@ def _read(elf: ElfFile) -> Linkage:
     indirect = (s for s in binary.dynamic_symbols if s.shndx and s.type == _SYMBOL.TYPE.GNU_IFUNC)
     return Linkage(
         read_dependencies(elf),
-        _exports(binary),
+        *_exports(binary),
         exported_data,
         _symbols(binary),
         slots,

@@ -1,26 +1,25 @@
-"""Finds libraries in the order that ld.so does, without running anything."""
+"""Where glibc's and musl's loaders look for a library, worked out without running anything."""
 
 import os
 import re
-import struct
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from policygen.elf.file import ElfFile
+from policygen.elf.ld_cache import LdCache
 from policygen.elf.staging import staged_places
-from policygen.facts import Dependencies
+from policygen.facts import Dependencies, Need
 from policygen.x86_64 import platform
+from policygen.x86_64.platform import PROCESSORS, Processors
 
-_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_CACHE_HEADER_SIZE = 48
-_CACHE_ENTRY = struct.Struct("<iIIIQ")
 _NATIVE_ELF = re.compile(rb"\x7fELF\x02\x01.{12}\x3e\x00", re.DOTALL)
-# musl's loader is also all of these.
-_MUSL_ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\..*")
 _library_path: ContextVar[str] = ContextVar("library_path")
 
 
@@ -45,59 +44,26 @@ def searching(folders: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Requester:
-    """An object that needs a library, and the one that needed it in turn."""
+class LoadedFile:
+    """A program or a library, and the file that it was loaded for."""
 
-    origin: Path
+    path: Path  # the kernel resolves a program's symlinks, and the loader leaves a library's alone
     dependencies: Dependencies
-    parent: "Requester | None"
+    parent: "LoadedFile | None" = None
 
-    def lineage(self) -> Iterator["Requester"]:
-        yield self
-        if self.parent:
-            yield from self.parent.lineage()
-
-    def expand(self, path: str) -> list[Path]:
-        def substitute(text: str, name: str, value: str) -> str:
-            return re.sub(rf"\$({name}\b|\{{{name}\}})", lambda _: value, text)
-
-        path = substitute(path, "ORIGIN", str(self.origin))
-        path = substitute(path, "PLATFORM", platform.PLATFORM)
-        choices = dict.fromkeys(substitute(path, "LIB", lib) for lib in platform.LIB_FOLDERS)
-        return [Path(choice) for choice in choices]
-
-    def folders(self, path_list: str | None) -> list[Path]:
-        return (
-            [f for entry in path_list.split(":") for f in self.expand(entry)] if path_list else []
-        )
+    @property
+    def lineage(self) -> list["LoadedFile"]:
+        """From this file up to the program."""
+        return [self, *(self.parent.lineage if self.parent else ())]
 
 
-@cache
-def _ld_cache() -> dict[str, list[Path]]:
-    try:
-        data = Path("/etc/ld.so.cache").read_bytes()
-    except OSError:
-        return {}
-    data = data[data.find(_CACHE_MAGIC) :]
-    count = int.from_bytes(data[len(_CACHE_MAGIC) : len(_CACHE_MAGIC) + 4], "little")
-    count = min(count, (len(data) - _CACHE_HEADER_SIZE) // _CACHE_ENTRY.size)
-    entries: dict[str, list[Path]] = {}
-    for index in range(count):
-        flags, *offsets, _, hwcap = _CACHE_ENTRY.unpack_from(
-            data, _CACHE_HEADER_SIZE + index * _CACHE_ENTRY.size
-        )
-        name, path = (os.fsdecode(data[at : data.find(b"\0", at)]) for at in offsets)
-        usable = not hwcap or any(f"/{folder}/" in path for folder in platform.hwcaps_folders())
-        if flags == platform.LD_CACHE_FLAGS and usable:
-            entries.setdefault(name, []).append(Path(path))
-    return {
-        name: sorted(paths, key=lambda p: p.parent.name * ("glibc-hwcaps" in p.parts), reverse=True)
-        for name, paths in entries.items()
-    }
+class Candidate(NamedTuple):
+    path: Path
+    processors: Processors = PROCESSORS  # on which the loader tries it
 
 
 def _is_native(path: Path) -> bool:
-    """The loader passes over a file for another processor."""
+    """The loader passes over a file of another class, or for another processor."""
     try:
         if not path.is_file():
             return False
@@ -107,62 +73,197 @@ def _is_native(path: Path) -> bool:
         return False
 
 
-def _default_folders() -> list[Path]:
-    return [Path(prefix, lib) for lib in platform.LIB_FOLDERS for prefix in ("/", "/usr")]
-
-
-def _glibc_candidates(name: str, requester: Requester) -> Iterator[Path]:
-    def within(folders: list[Path]) -> Iterator[Path]:
-        subfolders = (*platform.hwcaps_folders(), "")
-        return (folder / subfolder / name for folder in folders for subfolder in subfolders)
-
-    lineage = list(requester.lineage())
-    if requester.dependencies.runpath is None:
-        for ancestor in lineage:
-            yield from within(ancestor.folders(ancestor.dependencies.rpath))
-    yield from within(lineage[-1].folders(library_path().replace(";", ":")))
-    yield from within(requester.folders(requester.dependencies.runpath))
-    if not requester.dependencies.skips_default_folders:
-        yield from _ld_cache().get(name, ())
-        yield from within(_default_folders())
-
-
-def _musl_candidates(name: str, requester: Requester, loader: Path) -> Iterator[Path]:
-    if _MUSL_ITSELF.fullmatch(name):
-        yield loader
-    folders = requester.folders(library_path())
-    for ancestor in requester.lineage():
-        folders += ancestor.folders(ancestor.dependencies.runpath or ancestor.dependencies.rpath)
+def _read_text(path: Path) -> str | None:
     try:
-        configured = (loader.parent.parent / platform.MUSL_PATH_FILE).read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
-        configured = "/lib:/usr/local/lib:/usr/lib"
-    folders += [Path(folder) for folder in re.split("[:\n]", configured) if folder]
-    yield from (folder / name for folder in folders)
+        return None
 
 
-def find_library(name: str, requester: Requester, loader: Path | None) -> Path | None:
-    if "/" in name:
-        candidates: Iterator[Path] = iter(requester.expand(name))
-    elif loader and loader.name.startswith("ld-musl"):
-        candidates = _musl_candidates(name, requester, loader)
-    else:
-        candidates = _glibc_candidates(name, requester)
-    on_host = list(candidates)
-    staged = (place for path in on_host for place in staged_places(path))
-    return next((path.absolute() for path in chain(staged, on_host) if _is_native(path)), None)
+class Search(ABC):
+    """One loader's rules."""
+
+    matches_sonames: bool  # whether a loaded file also answers to its DT_SONAME
+    checks_versions: bool  # of symbols
+
+    def find(self, name: str, requester: LoadedFile) -> Iterator[Candidate]:
+        """The files that exist, in the order in which they are tried."""
+        on_host = list(self._candidates(name, requester))
+        staged = [Candidate(p, users) for path, users in on_host for p in staged_places(path)]
+        for path, processors in (*staged, *on_host):
+            if _is_native(path):
+                yield Candidate(path.absolute(), processors)
+
+    @abstractmethod
+    def needs(self, file: LoadedFile) -> Iterable[tuple[Need, Processors]]:
+        """What the file asks for, and on which processors."""
+
+    @abstractmethod
+    def preloads(self) -> list[str]: ...
+
+    @abstractmethod
+    def searcher_for(self, caller: LoadedFile) -> LoadedFile:
+        """Whose search path applies when `caller` calls dlopen."""
+
+    @abstractmethod
+    def _candidates(self, name: str, requester: LoadedFile) -> Iterator[Candidate]: ...
+
+
+class GlibcSearch(Search):
+    """Distributions build their own directories into ld.so, so those are read from its file."""
+
+    matches_sonames = checks_versions = True
+    _TOKEN = re.compile(r"\$(?:(ORIGIN|PLATFORM|LIB)\b|\{(ORIGIN|PLATFORM|LIB)\})", re.ASCII)
+    _DIRECTORY_LIST = re.compile(rb"(?:(?:/[\w.+-]+)*?/lib[\w./+-]*/\0)+")
+
+    def __init__(self, loader: bytes, is_static: bool = False) -> None:
+        """A static program has a copy of the loader's code, which tries no subdirectories."""
+        self._loader, self._is_static = loader, is_static
+        knows_levels = b"glibc-hwcaps" in loader
+        self._has_levels = knows_levels and not is_static
+        # Until 2.36, whose help still lists them.
+        self._has_legacy = not knows_levels or b"Legacy HWCAP" in loader
+        self._subdirectories: dict[Path, list[Candidate]] = {}
+
+    @classmethod
+    def of_host(cls, is_static: bool = False) -> "GlibcSearch":
+        loader = platform.GLIBC_LOADER
+        return cls(loader.read_bytes() if loader.exists() else b"", is_static)
+
+    @cached_property
+    def default_directories(self) -> list[Path]:
+        listed = max(self._DIRECTORY_LIST.findall(self._loader), key=len, default=b"")
+        names = os.fsdecode(listed).split("\0")[:-1]
+        return list(map(Path, names or platform.GLIBC_DIRECTORIES))
+
+    @cached_property
+    def cache(self) -> LdCache:
+        return LdCache(self._configuration("ld.so.cache"))
+
+    def _configuration(self, name: str) -> Path:
+        before, is_found, _ = self._loader.partition(f"/{name}\0".encode())
+        directory = re.search(rb"[\w./+-]*\Z", before[-256:])
+        return Path(os.fsdecode(directory[0]) if is_found and directory else "/etc", name)
+
+    def preloads(self) -> list[str]:
+        text = _read_text(self._configuration("ld.so.preload")) or ""
+        return re.findall(r"[^: \t\n]+", re.sub("#.*", "", text))
+
+    def searcher_for(self, caller: LoadedFile) -> LoadedFile:
+        return caller
+
+    def needs(self, file: LoadedFile) -> Iterator[tuple[Need, Processors]]:
+        for need in file.dependencies.needs:
+            for name, users in self._expanded(need.name, file):
+                yield need._replace(name=name), users
+
+    def _expanded(self, text: str, file: LoadedFile) -> Iterator[tuple[str, Processors]]:
+        if "$" not in text:
+            yield text, PROCESSORS
+            return
+        # $LIB is the end of libc's own directory: lib, lib64 or lib/x86_64-linux-gnu.
+        lib = "lib" + str(self.default_directories[0]).rpartition("/lib")[2]
+        results: dict[str, Processors] = {}
+        for name, users in platform.platforms().items():
+            result = self._substituted(text, ORIGIN=str(file.path.parent), LIB=lib, PLATFORM=name)
+            results[result] = users.union(results.get(result, ()))
+        yield from results.items()
+
+    def _substituted(self, text: str, **values: str) -> str:
+        return self._TOKEN.sub(lambda token: values[token[1] or token[2]], text)
+
+    def _search_path(self, text: str | None, file: LoadedFile) -> Iterator[Candidate]:
+        """An empty entry is the working directory, but an empty list has no entries."""
+        for entry in text.split(":") if text else ():
+            yield from (Candidate(Path(path), users) for path, users in self._expanded(entry, file))
+
+    def _with_subdirectories(self, directory: Path) -> list[Candidate]:
+        if directory not in self._subdirectories:
+            names = platform.subdirectories(self._has_levels, self._has_legacy)
+            places = (*staged_places(directory), directory)
+            self._subdirectories[directory] = [
+                Candidate(directory / name, users)
+                for name, users in (() if self._is_static else names)
+                if any(os.path.isdir(f"{place}/{name}") for place in places)
+            ]
+        return [*self._subdirectories[directory], Candidate(directory)]
+
+    def _candidates(self, name: str, requester: LoadedFile) -> Iterator[Candidate]:
+        def within(directories: Iterable[Candidate]) -> Iterator[Candidate]:
+            for directory, users in directories:
+                for path, own_users in self._with_subdirectories(directory):
+                    yield Candidate(path / name, users & own_users)
+
+        if "/" in name:
+            yield from (Candidate(Path(p), users) for p, users in self._expanded(name, requester))
+            return
+        dependencies, lineage = requester.dependencies, requester.lineage
+        for ancestor in lineage if dependencies.runpath is None else ():
+            yield from within(self._search_path(ancestor.dependencies.rpath, ancestor))
+        yield from within(self._search_path(library_path().replace(";", ":"), lineage[-1]))
+        yield from within(self._search_path(dependencies.runpath, requester))
+
+        defaults = self.default_directories
+        for path, users in self.cache.answers(name, self._has_levels, self._has_legacy):
+            if not (dependencies.skips_default_folders and any(map(path.is_relative_to, defaults))):
+                yield Candidate(path, users)
+        if not dependencies.skips_default_folders:
+            yield from within(map(Candidate, defaults))
+
+
+class MuslSearch(Search):
+    matches_sonames = checks_versions = False
+    MARK = f"/{platform.MUSL_PATH_FILE}".encode()
+    # musl's loader is also all of these.
+    _ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
+    _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
+
+    def __init__(self, loader: Path) -> None:
+        self._loader = loader
+
+    def preloads(self) -> list[str]:
+        return []
+
+    def searcher_for(self, caller: LoadedFile) -> LoadedFile:
+        return caller.lineage[-1]
+
+    def needs(self, file: LoadedFile) -> Iterator[tuple[Need, Processors]]:
+        return ((need, PROCESSORS) for need in file.dependencies.needs if not need.is_filtee)
+
+    def _run_path(self, file: LoadedFile) -> str:
+        """Any token but $ORIGIN makes it void."""
+        text = file.dependencies.runpath or file.dependencies.rpath
+        if "$" in self._ORIGIN.sub("", text):
+            return ""
+        return self._ORIGIN.sub(lambda _: str(file.path.parent), text)
+
+    def _candidates(self, name: str, requester: LoadedFile) -> Iterator[Candidate]:
+        if self._ITSELF.match(name):
+            yield Candidate(self._loader)
+        elif "/" in name:
+            yield Candidate(Path(name))
+        else:
+            configured = _read_text(self._loader.parent.parent / platform.MUSL_PATH_FILE)
+            system = "/lib:/usr/local/lib:/usr/lib" if configured is None else configured
+            paths = ":".join((library_path(), *map(self._run_path, requester.lineage), system))
+            yield from (Candidate(Path(entry, name)) for entry in re.findall(r"[^:\n]+", paths))
+
+
+def search_of(program: ElfFile, loader: ElfFile | None) -> Search:
+    if not (loader and program.interpreter):
+        return GlibcSearch.of_host(is_static=True)
+    if MuslSearch.MARK in loader.data:
+        return MuslSearch(Path(program.interpreter))
+    return GlibcSearch(loader.data)
 
 
 def installed_libraries(pattern: str) -> list[str]:
     """The names that match a glob among those that glibc's loader can find by default."""
-    cached = (name for name in _ld_cache() if Path(name).match(pattern))
-    found = (path.name for folder in _default_folders() for path in folder.glob(pattern))
+    search = GlibcSearch.of_host()
+    cached = (name for name in search.cache.names() if fnmatchcase(name, pattern))
+    found = (path.name for place in search.default_directories for path in place.glob(pattern))
     return sorted({*cached, *found})
 
 
 def system_preloads() -> list[str]:
-    try:
-        text = Path("/etc/ld.so.preload").read_text()
-    except OSError:
-        return []
-    return re.sub("#.*", "", text).replace(":", " ").split()
+    return GlibcSearch.of_host().preloads()

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from policygen.elf.file import PF_W, SHF_EXECINSTR
 from policygen.elf.linkage import read_linkage
 from policygen.facts import DataObject, Function, Target
-from policygen.policy import Role
 from policygen.reach import LOADER_LOOKUPS
 from policygen.world import Module, Place, World
 from policygen.x86_64.references import WIDEST_OPERAND, collect_references
@@ -35,7 +34,7 @@ class _Search:
         for target in (*self._linkage.resolvers, *self._preinitialisers()):
             self._follow(self._program, target)
         # Any function that a library's data points to may be called by its constructor.
-        for library in (m for m in self._world.modules if m.role == Role.STARTUP):
+        for library in self._world.at_start[1:]:
             for target in (*library.facts.roots, *LOADER_LOOKUPS):
                 self._follow(library, target)
         while self._pending:

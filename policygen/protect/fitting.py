@@ -98,6 +98,9 @@ class Fitter:
         can_be_found = debug_slot(self._world.program.elf) is not None
         for module in self._world.modules[1:]:
             obstacle = obstacle_to_stubs(module) if can_be_found else _NO_DEBUG_SLOT
+            # The runtime knows a library by a few of its bytes, in which two builds may agree.
+            if module in self._world.variants:
+                obstacle = f"the loader picks a build of {module.path.name} by the processor"
             if marked[module] and (module.role != Role.STARTUP or obstacle):
                 self.warnings.append(
                     f"{module.path.name} uses asc_trace.h, but can't be patched at the start; its "

@@ -1,31 +1,73 @@
-"""Where the loaders look on x86-64."""
+"""What the loaders know of x86-64, and how the processor changes where glibc's looks."""
 
+from collections.abc import Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-PLATFORM = "x86_64"
-LIB_FOLDERS = ("lib/x86_64-linux-gnu", "lib64", "lib")
+GLIBC_LOADER = Path("/lib64/ld-linux-x86-64.so.2")
+GLIBC_DIRECTORIES = ("/lib64", "/usr/lib64")  # unless a distribution has chosen others
 MUSL_PATH_FILE = "etc/ld-musl-x86_64.path"
 LD_CACHE_FLAGS = 0x303  # an ELF library for glibc on x86-64
 
-# Each level needs those before it. The names are /proc/cpuinfo's.
-_LEVELS = {
-    "x86-64-v2": {"cx16", "lahf_lm", "popcnt", "pni", "sse4_1", "sse4_2", "ssse3"},
-    "x86-64-v3": {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"},
-    "x86-64-v4": {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"},
-}
+_LEVELS = {"x86-64-v4": 4, "x86-64-v3": 3, "x86-64-v2": 2}
+# Each with its bit in an entry of ld.so.cache.
+_PLATFORMS = {"x86_64": 0, "haswell": 1 << 50, "xeon_phi": 1 << 51}
+_CAPABILITIES = {"avx512_1": 1 << 2, "x86_64": 1 << 1}
+_TLS_BIT = 1 << 63
+
+
+class Processor(NamedTuple):
+    """As glibc sees it. A tunable can hide any of these features."""
+
+    level: int
+    platform: str
+    capabilities: tuple[str, ...]
+
+
+Processors: TypeAlias = frozenset[Processor]
+
+_CAPABILITY_SETS = [
+    tuple(filter(None, names)) for names in product(*((name, "") for name in _CAPABILITIES))
+]
+PROCESSORS: Processors = frozenset(
+    Processor(*features) for features in product(range(1, 5), _PLATFORMS, _CAPABILITY_SETS)
+)
+
+
+def platforms() -> dict[str, Processors]:
+    """The values of $PLATFORM."""
+    return {name: frozenset(p for p in PROCESSORS if p.platform == name) for name in _PLATFORMS}
+
+
+def from_level(level: int) -> Processors:
+    return frozenset(p for p in PROCESSORS if p.level >= level)
+
+
+def level_named(name: str) -> int | None:
+    return _LEVELS.get(name)
+
+
+def with_legacy_bits(bits: int) -> Processors:
+    """Those that can use an entry of ld.so.cache from a legacy subdirectory."""
+
+    def own_bits(processor: Processor) -> int:
+        capabilities = sum(_CAPABILITIES[name] for name in processor.capabilities)
+        return _TLS_BIT | _PLATFORMS[processor.platform] | capabilities
+
+    return frozenset(p for p in PROCESSORS if not bits & ~own_bits(p))
+
+
+def _legacy_subdirectories() -> Iterator[tuple[str, Processors]]:
+    for tls, platform, names in product(("tls", ""), (*_PLATFORMS, ""), _CAPABILITY_SETS):
+        if path := "/".join(filter(None, (tls, platform, *names))):
+            users = (p for p in PROCESSORS if set(names) <= set(p.capabilities))
+            yield path, frozenset(p for p in users if platform in ("", p.platform))
 
 
 @cache
-def hwcaps_folders() -> tuple[str, ...]:
-    """The glibc-hwcaps subfolders that this processor can use, best first."""
-    try:
-        flags = set(Path("/proc/cpuinfo").read_text().split())
-    except OSError:
-        return ()
-    usable: list[str] = []
-    for level, needed in _LEVELS.items():
-        if not needed <= flags:
-            break
-        usable.insert(0, f"glibc-hwcaps/{level}")
-    return tuple(usable)
+def subdirectories(has_levels: bool, has_legacy: bool) -> list[tuple[str, Processors]]:
+    """Those that come before a directory itself, best first, and who looks in each."""
+    levels = [(f"glibc-hwcaps/{name}", from_level(level)) for name, level in _LEVELS.items()]
+    return levels * has_levels + list(_legacy_subdirectories()) * has_legacy

@@ -9,8 +9,7 @@ import pytest
 from policygen.cache import FactCache
 from policygen.elf.file import read_elf
 from policygen.world import World
-from policygen.x86_64.platform import hwcaps_folders
-from tests.support import policy_of
+from tests.support import ASC, assert_one_line, policy_of
 
 USES_ANSWER = "int answer(void); int main(void) { return answer() < 0; }"
 
@@ -27,20 +26,109 @@ def test_system_libraries(lab, name):
     assert_agrees_with_ldd(lab, Path(shutil.which(name)))
 
 
-@pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"])
-@pytest.mark.parametrize("decoy", [None, "other class", "hwcaps"])
-def test_the_order_of_search(lab, monkeypatch, tags, decoy):
-    library = lab.library("libanswer.so", "int answer(void) { return 0; }")
-    for folder in ("environment", "own"):
-        shutil.copy(library, lab.write(f"{folder}/libanswer.so", ""))
-        if decoy == "hwcaps":
-            shutil.copy(library, lab.write(f"{folder}/{hwcaps_folders()[0]}/libanswer.so", ""))
-    if decoy == "other class":
-        other_class = library.read_bytes().replace(b"ELF\x02", b"ELF\x01", 1)
-        (lab / "environment/libanswer.so").write_bytes(other_class)
-    program = lab.compile(USES_ANSWER, "-L.", "-lanswer", f"-Wl,{tags},-rpath,${{ORIGIN}}/own")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(lab / "environment"))
-    assert_agrees_with_ldd(lab, program)
+def making(call, name="answer"):
+    return f'int {name}(void) {{ SAY("{call}"); return RAW_CALL(SYS_{call}, 0, 0) < 0; }}'
+
+
+def library_at(lab, name, source, *flags):
+    (lab / name).parent.mkdir(parents=True, exist_ok=True)
+    return lab.library(name, source, *flags)
+
+
+def opening(call):
+    return f'int main(void) {{ return ((int (*)())dlsym({call}, "answer"))(); }}'
+
+
+@pytest.mark.parametrize("is_late", [False, True], ids=["needed", "opened"])
+def test_each_build_for_a_processor_is_analysed_and_sealed(lab, is_late):
+    library_at(lab, "libanswer.so", making("getuid"))
+    helper = library_at(lab, "libhelper.so", making("getgid", "helper"))
+    forwards = "int helper(void); int answer(void) { return helper(); }"
+    library_at(lab, "glibc-hwcaps/x86-64-v2/libanswer.so", forwards, helper)
+    newest = library_at(lab, "glibc-hwcaps/x86-64-v4/libanswer.so", making("getppid"))
+    source = opening('dlopen("libanswer.so", 2)') if is_late else USES_ANSWER
+    flags = ["-Wl,-rpath,$ORIGIN", *["-L.", "-lanswer"] * (not is_late)]
+    original, hardened = lab.use_own_store().pair(source, *flags)
+
+    for hidden, call in [("SSE4_2", "getuid"), ("AVX2", "getgid")]:
+        older = {"GLIBC_TUNABLES": f"glibc.cpu.hwcaps=-{hidden}"}
+        assert lab.same(original, hardened, env=older) == f"{call}\n"
+    lab.same(original, hardened)
+    assert calls_in(hardened, newest) == {"getppid"}
+    assert bool(policy_of(hardened)["tracer"]) == is_late
+    lab.check(ASC, "verify", hardened)
+    library_at(lab, "glibc-hwcaps/x86-64-v4/libanswer.so", making("getpid"))
+    assert_one_line(lab.asc("verify", hardened), 1, "stale", str(newest))
+
+
+def test_protected_variables_with_several_builds(lab):
+    for directory, call in [(".", "unlink"), ("glibc-hwcaps/x86-64-v2", "mkdir")]:
+        library_at(lab, f"{directory}/libanswer.so", making(call))
+    source = "volatile int level; int answer(); int main() { level = answer(); return !level; }"
+    pair = lab.pair(source, "-L.", "-lanswer", "-Wl,-rpath,$ORIGIN", meta="protect: [level]")
+    older = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-SSE4_2"}
+    assert lab.same(*pair, env=older) == "unlink\n"
+    assert lab.same(*pair) == "mkdir\n"
+
+
+def test_each_value_of_platform_counts(lab):
+    calls = {"x86_64": "getuid", "haswell": "getgid", "xeon_phi": "getppid"}
+    libraries = {c: library_at(lab, f"for-{p}/libanswer.so", making(c)) for p, c in calls.items()}
+    flags = ["-Lfor-x86_64", "-lanswer", "-Wl,-rpath,$ORIGIN/for-$PLATFORM"]
+    original, hardened = lab.pair(USES_ANSWER, *flags)
+    lab.same(original, hardened)
+    assert all(calls_in(hardened, library) == {call} for call, library in libraries.items())
+
+
+def test_an_opened_library_does_not_inherit_its_openers_rpath(lab):
+    for directory, call in [("openers", "getuid"), ("programs", "getgid")]:
+        library_at(lab, f"{directory}/libhelper.so", making(call, "helper"))
+    forwards = "int helper(void); int answer(void) { return helper(); }"
+    library_at(lab, "openers/libanswer.so", forwards, "-Lopeners", "-lhelper")
+    rpath = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/"
+    source = opening('dlopen("libanswer.so", 2)').replace("main", "use")
+    opener = lab.library("libopener.so", source, rpath + "openers")
+    source = "int use(void); int main(void) { return use(); }"
+    assert lab.works(source, opener, rpath + "programs") == "getgid\n"
+
+
+def test_a_library_that_is_opened_first_lends_its_dependencys_definition(lab):
+    """The analysis meets the two in the other order."""
+    own = "int helper(void) { return 0; } int answer(void) { return helper(); }"
+    lab.library("libanswer.so", own)
+    helper = lab.library("libhelper.so", making("getgid", "helper"))
+    lab.library("libglobal.so", "", "-Wl,--no-as-needed", helper)
+    source = 'void prepare(void) { dlopen("libglobal.so", RTLD_NOW | RTLD_GLOBAL); }'
+    lab.library("libfirst.so", source, "-Wl,-rpath,$ORIGIN")
+    source = opening(
+        '(((void (*)())dlsym(dlopen("libfirst.so", 2), "prepare"))(), dlopen("libanswer.so", 2))'
+    )
+    assert lab.works(source, "-Wl,-rpath,$ORIGIN") == "getgid\n"
+
+
+def test_another_namespace_binds_without_the_program(lab):
+    helper = lab.library("libhelper.so", "long helper(void) { return RAW_CALL(SYS_getpid, 0, 0); }")
+    source = "long helper(void); int answer(void) { return helper() <= 0; }"
+    library = lab.library("libanswer.so", source, helper)
+    source = "long helper(void) { return 0; }" + opening(f'dlmopen(LM_ID_NEWLM, "{library}", 2)')
+    lab.works(source, "-Wl,--no-as-needed", library)
+
+
+def test_a_library_gets_the_programs_version_through_its_plt(lab):
+    versions = f"-Wl,--version-script={lab.write('versions', 'OLD {}; NEW {} OLD;')}"
+    source = f"""
+    __attribute__((symver("answer@OLD"))) {making("getuid", "old")}
+    __attribute__((symver("answer@@NEW"))) {making("getgid", "new")}
+    """
+    library = lab.library("libanswer.so", source, versions)
+    source = "int answer(void), (*volatile pointer)(void) = answer; int use() { return pointer(); }"
+    user = lab.library("libuser.so", source)
+    source = """
+    int answer(void), use(void);
+    void *unused(void) { return answer; }
+    int main(void) { return use(); }
+    """
+    assert lab.works(source, "-fno-pie", "-no-pie", user, library) == "getgid\n"
 
 
 def calls_in(hardened, library):
