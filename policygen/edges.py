@@ -1,11 +1,12 @@
 """Gives each function its entries and its edges, which depend on each other."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from policygen import landmarks
 from policygen.data_objects import DataObjects
 from policygen.elf.frames import has_distant_pads, landing_pads
 from policygen.facts import Target
+from policygen.offset_tables import OffsetTables
 from policygen.partition import Partition, Sweep
 from policygen.tables import Tables
 from policygen.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
@@ -20,6 +21,7 @@ class Linker:
             for landmark in landmarks.ALL
             for address in text.elf.addresses_of(landmark.encode() + b"\0")
         }
+        self._offset_tables = OffsetTables(text, partition)
         self._verdicts: dict[int, Target | None] = {}
         self._pending = {s.function.start: s for s in partition.sweeps if s.function.described}
         self.flows: dict[int, Flow] = {}  # of the functions with system calls
@@ -45,10 +47,16 @@ class Linker:
             self._verdicts[pointer] = None if is_data else self._text.behind_stub(pointer)
         return self._verdicts[pointer]
 
-    def behind(self, pointers: Collection[Target]) -> set[Target]:
+    def behind(self, pointers: Collection[Target], switches: Container[int] = ()) -> set[Target]:
         """The code and the data objects that these pointers lead to."""
+        addresses = [pointer for pointer in pointers if isinstance(pointer, int)]
         code = {target for target in map(self.as_code, pointers) if target is not None}
-        return code | self._data.reached_by([p for p in pointers if isinstance(p, int)])
+        by_offset = self.behind_offsets(a for a in addresses if a not in switches)
+        return code | by_offset | self._data.reached_by(addresses)
+
+    def behind_offsets(self, tables: Iterable[int]) -> set[Target]:
+        targets = map(self.as_code, self._offset_tables.functions_in(tables))
+        return {target for target in targets if target is not None}
 
     def run(self) -> None:
         while self._pending:
@@ -93,7 +101,7 @@ class Linker:
         else:
             function.calls = self._linear_calls(sweep)
 
-        function.takes = self._taken(references) | distant
+        function.takes = self._taken(references, function.labels) | distant
         function.has_legacy_call = references.legacy_call and not references.invalid
         function.mentions = tuple(
             self._landmarks[address] for address in references.pointers & self._landmarks.keys()
@@ -112,9 +120,9 @@ class Linker:
         through = (references.calls_through | references.jumps_through) & text.slots.keys()
         return {text.behind_stub(address) for address in direct} | {text.slots[s] for s in through}
 
-    def _taken(self, references: References) -> set[Target]:
+    def _taken(self, references: References, switches: Container[int]) -> set[Target]:
         slots = self._text.slots
         named = (references.accesses | references.pointers) & slots.keys()
         read = references.accesses | references.calls_through | references.jumps_through
         pointers = references.pointers | {slots[slot] for slot in named}
-        return self.behind(pointers) | self._data.reached_by((), read)
+        return self.behind(pointers, switches) | self._data.reached_by((), read)

@@ -13,7 +13,7 @@ from policygen.elf.linkage import Linkage, read_linkage
 from policygen.facts import DataObject, Facts, Function, GoFacts, Target
 from policygen.no_return import find_no_return
 from policygen.partition import FUNCTION_ALIGNMENT, Partition
-from policygen.tables import Tables, words_into_code
+from policygen.tables import Tables, words_into_code, words_within
 from policygen.x86_64.flow import Text
 from policygen.x86_64.references import uses_large_model
 from policygen.x86_64.sites import find_sites
@@ -72,6 +72,14 @@ def _hides_references(elf: ElfFile, partition: Partition) -> bool:
     )
 
 
+def _named_without_relocations(elf: ElfFile, linkage: Linkage) -> set[int]:
+    """The addresses that another file can name, or that data holds at a fixed address."""
+    if not elf.is_fixed:
+        return linkage.exported
+    words = words_within(elf, elf.loads[0].vaddr, elf.loads[-1].vaddr + elf.loads[-1].filesz)
+    return linkage.exported | {word for address, word in words.items() if address % 8 == 0}
+
+
 def _unnamed(
     objects: dict[int, DataObject], takers: list[Function], exported: dict[int, DataObject]
 ) -> set[int]:
@@ -114,6 +122,7 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
         held[data.holding(address)].append(pointers[address])
     # A pointer that is in no switch table and in no known object may be called at any time.
     roots = linker.behind(held.pop(None, ())) | set(linkage.initialisers)
+    roots |= linker.behind_offsets(_named_without_relocations(elf, linkage))
     objects = {a: DataObject(a, a, takes=linker.behind(own)) for a, own in held.items() if a}
     if data.rest:
         objects.setdefault(data.rest, DataObject(data.rest, data.rest)).takes |= data.behind_rest

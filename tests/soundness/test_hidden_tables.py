@@ -93,3 +93,55 @@ def test_a_vtable_that_is_found_from_that_of_a_second_base(lab):
         return make()->left();
     }"""
     assert works_as_a_library(lab, source, "-fvisibility=hidden", compiler="g++", suffix=".cc")
+
+
+RELATIVE = "-fexperimental-relative-c++-abi-vtables"
+CLASSES = """
+struct Left { virtual void gone() = delete; virtual long left(); };
+struct Right { virtual long right(); };
+struct Both : Left, virtual Right { long left() override; long right() override; };
+"""
+METHODS = """
+long Left::left() { return 0; }
+long Right::right() { return 0; }
+long Both::left() { return RAW_CALL(SYS_getppid, 0, 0); }
+long Both::right() { return RAW_CALL(SYS_getpgrp, 0, 0); }
+"""
+USER = """
+struct Plain { virtual long run() { return RAW_CALL(SYS_getegid, 0, 0); } } constant;
+int main() {
+    Both *both = new Both;
+    Left *volatile left = both; Right *volatile right = both; Plain *volatile plain = &constant;
+    left->left(), right->right(), plain->run();
+    SAY("done");
+}"""
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["-pie", "-no-pie -fno-pic", "-Os -fno-rtti -fno-exceptions -fno-asynchronous-unwind-tables"],
+)
+def test_relative_vtables(lab, flags):
+    options = {"compiler": "clang++", "suffix": ".cc", "meta": TIGHT}
+    source = CLASSES + METHODS + USER
+    assert lab.works(source, RELATIVE, "-s", *flags.split(), **options) == "done\n"
+
+
+def test_a_relative_vtable_that_only_another_file_names(lab):
+    options = {"compiler": "clang++", "suffix": ".cc"}
+    flags = (RELATIVE, "-shared", "-fPIC", "-s")
+    library = lab.compile(CLASSES + METHODS, *flags, name="libown.so", **options)
+    assert lab.works(CLASSES + USER, RELATIVE, library, meta=TIGHT, **options) == "done\n"
+
+
+@pytest.mark.parametrize(("origin", "base"), [("table", "entries"), (".", "&entries[index]")])
+def test_offsets_that_one_function_names_and_another_calls(lab, origin, base):
+    source = f"""{STEPS.replace("static", "__attribute__((used)) static")}
+    __asm__(".section .rodata; .balign 4; table: .long 7, first - {origin}, 0,"
+            "table + 2 - {origin}, second - {origin}, third - {origin}; .text");
+    extern const int table[] __attribute__((visibility("hidden")));
+    __attribute__((noipa)) long call(const int *entries, int index) {{
+        return ((step)((char *){base} + entries[index]))();
+    }}
+    int main(void) {{ call(table, 1), call(table, 4), call(table, 5); SAY("done"); }}"""
+    assert lab.works(source, "-s", meta=TIGHT) == "done\n"

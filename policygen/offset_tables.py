@@ -1,0 +1,94 @@
+"""Tables that hold functions as 32-bit offsets, which no relocation gives away.
+
+A relative vtable is one. Any code that is given a table's address may call what is in it, so the
+functions count as taken by whatever names the table.
+"""
+
+import struct
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from policygen.partition import Partition
+from policygen.x86_64.flow import Text
+
+_ENTRY = struct.Struct("<i")
+_CHUNK = 256
+# Their offsets lead to every function, and nothing calls through them.
+_UNWIND_SECTIONS = (".eh_frame", ".eh_frame_hdr")
+# A smaller number among the entries may be a flag, a size or the offset of a base class.
+_LEAST_OFFSET = 4096
+# A vtable's first slots are zero where its functions are pure or deleted.
+_MAX_EMPTY_SLOTS = 32
+
+
+class OffsetTables:
+    def __init__(self, text: Text, partition: Partition) -> None:
+        self._text, self._partition = text, partition
+        self._named = sorted(set().union(*(s.references.pointers for s in partition.sweeps)))
+        sections = filter(None, map(text.elf.section, _UNWIND_SECTIONS))
+        self._unwind_data = [range(s.addr, s.addr + s.size) for s in sections]
+        self._functions: dict[int, frozenset[int]] = {}
+
+    def functions_in(self, addresses: Iterable[int]) -> set[int]:
+        """Those of the tables that begin at any of these addresses."""
+        found: set[int] = set()
+        for address in addresses:
+            if address not in self._functions:
+                is_table = self._may_be_table(address)
+                self._functions[address] = frozenset(self._read(address) if is_table else ())
+            found |= self._functions[address]
+        return found
+
+    def _may_be_table(self, address: int) -> bool:
+        return not (
+            address % _ENTRY.size
+            or self._is_described(address)
+            or any(address in extent for extent in self._unwind_data)
+        )
+
+    def _read(self, table: int) -> Iterator[int]:
+        """An offset counts from the table, from itself, or from the first slot of its vtable.
+
+        No table records its length. This one ends at an entry that makes no sense, or at the first
+        that is no function once code has named another address.
+        """
+        index = bisect_right(self._named, table)
+        next_named = self._named[index] if index < len(self._named) else 1 << 64
+        empty_slots: deque[int] = deque(maxlen=_MAX_EMPTY_SLOTS)
+        bases: set[int] = set()  # those by which the last entry led to a function
+        for address, offset in self._entries(table):
+            if address >= next_named and not (bases and offset):
+                return
+            if not offset:
+                empty_slots.append(address)
+                continue
+            candidates = {table, address, *bases, *empty_slots}
+            bases = {base for base in candidates if self._is_function(base, offset)}
+            empty_slots.clear()
+            yield from (base + offset for base in bases)
+            if not (bases or abs(offset) < _LEAST_OFFSET or self._is_data(address + offset)):
+                return
+
+    def _entries(self, address: int) -> Iterator[tuple[int, int]]:
+        while len(chunk := self._text.elf.read(address, _CHUNK)) >= _ENTRY.size:
+            for (offset,) in _ENTRY.iter_unpack(chunk[: len(chunk) - len(chunk) % _ENTRY.size]):
+                yield address, offset
+                address += _ENTRY.size
+
+    def _is_function(self, base: int, offset: int) -> bool:
+        address, partition = base + offset, self._partition
+        if address not in partition.instructions or not (sweep := partition.sweep_at(address)):
+            return False
+        if sweep.function.described:
+            return sweep.function.start == address or self._text.behind_stub(address) != address
+        # Without known bounds any instruction may begin one, but so would data among the code.
+        return abs(offset) >= _LEAST_OFFSET or not self._text.is_code(base)
+
+    def _is_described(self, address: int) -> bool:
+        sweep = self._partition.sweep_at(address)
+        return sweep is not None and sweep.function.described
+
+    def _is_data(self, address: int) -> bool:
+        is_loaded = any(0 <= address - load.vaddr < load.memsz for load in self._text.elf.loads)
+        return is_loaded and not self._text.is_code(address)
