@@ -20,7 +20,8 @@ _CALLS = (
     *("sendfile", "splice", "tee", "vmsplice", "copy_file_range", "ftruncate", "fallocate"),
     *(f"{kind}{verb}xattr" for kind in ("", "l", "f") for verb in ("set", "remove")),
     *("mmap", "mremap", "mprotect", "pkey_mprotect", "shmat"),
-    *("setfsuid", "setfsgid", "capset", "chroot", "setns", "unshare", "vfork", "exit_group"),
+    *("setfsuid", "setfsgid", "capset", "chroot", "fchroot", "setns", "unshare"),
+    *("vfork", "exit_group"),
 )
 SENSITIVE = _FORKS.union(map(NUMBERS.__getitem__, _CALLS), *map(FAMILIES.__getitem__, _FAMILIES))
 

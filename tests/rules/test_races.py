@@ -95,7 +95,7 @@ def test_a_change_of_root_by_descriptor(ruled, root):
         assert actor.fchroot(0, 0) == "EACCES"
     with ruled.run(hardened=False) as actor:
         if (result := actor.fchroot(actor.open("t", os.O_PATH), 0)) == "ENOSYS":
-            pytest.skip("needs Linux 7.3")
+            pytest.skip("needs a kernel that answers fchroot")
         assert result == 0
 
 
