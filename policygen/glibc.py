@@ -10,6 +10,8 @@ from policygen import landmarks
 
 # Since then the threads, the timers and dlopen are all in libc itself.
 FIRST_KNOWN_VERSION = ("dlopen", "GLIBC_2.34")
+# The loader looks it up by name, and calls it in each copy of glibc that it loads.
+EARLY_INIT = "__libc_early_init"
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from policygen import landmarks
+from policygen import glibc, landmarks
 from policygen.errors import AscError
 from policygen.gates import Gates
 from policygen.meta import MetaPolicy
@@ -17,8 +17,6 @@ from policygen.x86_64.dataflow import C_ARGUMENTS
 # The position of the name among each function's arguments.
 _OPENERS = {"dlopen": 0, "dlmopen": 1}
 _FINDERS = {"dlsym": 1, "dlvsym": 1}
-# The loader calls it in each copy of glibc that it loads.
-_LIBC_SETUP = "__libc_early_init"
 
 
 @dataclass
@@ -75,7 +73,7 @@ class Loader:
                 reach.expose_exports(module, Root.SERVICE, skips=self._gates.keeps_out)
             self._follow_names()
             if self._may_load_libc():
-                reach.expose_name(_LIBC_SETUP)
+                reach.expose_name(glibc.EARLY_INIT)
             if not world.loader:
                 result.unknown_libraries |= self._static_dlopen()
             for module in world.modules if result.exposes_everything else ():
@@ -101,7 +99,7 @@ class Loader:
 
     def _may_load_libc(self) -> bool:
         world = self._world
-        is_late = any(m.role == world.late_role for m, _ in world.definitions_of(_LIBC_SETUP))
+        is_late = any(m.role == world.late_role for m, _ in world.definitions_of(glibc.EARLY_INIT))
         return is_late or not self._reach.live.keys().isdisjoint(world.definitions_of("dlmopen"))
 
     def _follow_libc(self) -> None:

@@ -96,7 +96,7 @@ class Reachability:
 
     def propagate(self) -> None:
         """Takes in the modules that have been loaded since the last time."""
-        self._drain()
+        self.follow_references()
         modules = self._world.modules
         if self._rooted == len(modules):
             return
@@ -117,7 +117,19 @@ class Reachability:
         for name in LOADER_LOOKUPS:
             self.expose_name(name)
         self._rooted = len(modules)
-        self._drain()
+        self.follow_references()
+
+    def follow_references(self) -> None:
+        """Unlike `propagate`, it adds no module's roots."""
+        for module, function in self._pending:
+            is_split = (module, function.start) in self._dead
+            for target in function.calls:
+                reference = Reference(module, function, target, True)
+                if not is_split or self.transfers(reference) or self.lets_go(reference):
+                    self._follow(reference)
+            for target in function.takes:
+                self._follow(Reference(module, function, target, False))
+        self._pending = []
 
     def drop_sites(self, sites: Iterable[tuple[Place, int]]) -> None:
         for function, address in sites:
@@ -141,17 +153,6 @@ class Reachability:
         module, function, target, is_call = reference
         summary = module.summary(function)
         return target not in (summary.transfers if is_call else summary.only_called)
-
-    def _drain(self) -> None:
-        for module, function in self._pending:
-            is_split = (module, function.start) in self._dead
-            for target in function.calls:
-                reference = Reference(module, function, target, True)
-                if not is_split or self.transfers(reference) or self.lets_go(reference):
-                    self._follow(reference)
-            for target in function.takes:
-                self._follow(Reference(module, function, target, False))
-        self._pending = []
 
     def _follow(self, reference: Reference) -> None:
         places = self._world.bind(reference.module, reference.target)

@@ -1,26 +1,65 @@
-"""The calls that a loader makes before the program's entry point, which a policy leaves out."""
+"""The calls that a process makes before the program's entry point, where a policy begins."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from policygen import glibc
 from policygen.cache import FactCache
 from policygen.elf.file import ElfFile
+from policygen.elf.linkage import read_linkage
 from policygen.reach import Reachability, Root
 from policygen.resolve import Resolver
-from policygen.world import World
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.world import Module, Place, World
 
 # musl's loader finds its own later stages by name.
 _MUSL_STAGES = ("__dls2b", "__dls3")
-# glibc's loader calls __libc_early_init by name, which asks for the stack's limit.
-_EARLY_IN_LIBC = {NUMBERS["prlimit64"]}
 
 
-def loader_calls(loader: ElfFile, cache: FactCache) -> set[int | None]:
+@dataclass(frozen=True)
+class Startup:
     """None stands for a number that can't be resolved."""
+
+    # Those of the loader, and of what it runs before any constructor. A policy leaves them out.
+    loader: frozenset[int | None] = frozenset()
+    # Those, and all that the libraries' constructors can reach. A policy has the latter too.
+    with_constructors: frozenset[int | None] = frozenset()
+
+
+def _numbers(reach: Reachability) -> frozenset[int | None]:
+    resolver = Resolver(reach)
+    # Only a process with threads repeats a change of identity, and does so with the same number.
+    sites = (found for found in reach.sites() if not found[2].repeats_setid)
+    return frozenset(request.number for found in sites for request in resolver.requests(*found))
+
+
+def _expose_resolvers(reach: Reachability, library: Module) -> set[Place]:
+    """The loader may run any IFUNC's resolver. Returns the functions that those choose from."""
+    choices: set[Place] = set()
+    for resolver in read_linkage(library.elf).resolvers:
+        reach.expose(library, resolver, Root.POINTER)
+        if function := library.facts.function_at(resolver):
+            taken = function.takes - function.calls
+            choices |= {(library, target) for target in taken if isinstance(target, int)}
+    return choices
+
+
+def analyse_startup(loader: ElfFile, libraries: Iterable[Path], cache: FactCache) -> Startup:
     world = World(loader, cache, lambda _: None, is_loader=True)
     reach = Reachability(world, {})
     for stage in _MUSL_STAGES:
         reach.expose(world.program, stage, Root.LOOKUP)
     reach.propagate()
-    resolver = Resolver(reach)
-    # Only a process with threads repeats a change of identity, and a loader starts none.
-    sites = (found for found in reach.sites() if not found[2].repeats_setid)
-    return {r.number for found in sites for r in resolver.requests(*found)} | _EARLY_IN_LIBC
+
+    modules = [world.include(path) for path in libraries if not path.samefile(loader.path)]
+    reach.expose_name(glibc.EARLY_INIT)
+    later = {place for module in modules for place in _expose_resolvers(reach, module)}
+    # A start that fails ends either way, and abort's calls would widen each profile.
+    later |= {(module, start) for module in modules for start in module.facts.no_return}
+    reach.hold(later, against=modules)
+    reach.follow_references()
+    early = _numbers(reach)
+
+    reach.release(later)
+    reach.propagate()
+    return Startup(early, _numbers(reach))

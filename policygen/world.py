@@ -167,6 +167,11 @@ class World:
                     _add_once(opened.scope, module)
         return opened
 
+    def include(self, path: Path) -> Module:
+        """Adds one library that has been found already, without those that it needs."""
+        file = LoadedFile(path, self._dependencies_of(path), self.program.loaded_as[0])
+        return self._module_for(file, self.late_role)
+
     def find_library(self, name: str, requester: Module) -> Iterator[Path]:
         found = (self._search.find(name, file) for file in requester.loaded_as)
         return (candidate.path for candidate in chain.from_iterable(found))

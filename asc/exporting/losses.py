@@ -4,16 +4,8 @@ from collections.abc import Iterator
 
 from asc.exporting.profile import Profile
 from asc.summary import counted, site_count
-from policygen.policy import Policy, Role
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS
+from policygen.x86_64.syscalls import FAMILIES
 from rewriter.hardened import Hardened
-
-
-def _denied_in_libraries(policy: Policy, profile: Profile) -> list[str]:
-    """Constructors run before admission, so `deny` binds them only under a profile."""
-    libraries = (item for item in policy.objects if item.role == Role.STARTUP)
-    numbers = {grant.number for item in libraries for grant in item.grants} & policy.denied.keys()
-    return [name for name in profile.refused if NUMBERS[name] in numbers]
 
 
 def losses(hardened: Hardened, profile: Profile) -> Iterator[str]:
@@ -25,7 +17,7 @@ def losses(hardened: Hardened, profile: Profile) -> Iterator[str]:
         yield "the list of calls: the program can make any, so all but the denied ones are allowed"
     if profile.for_start:
         yield f"the refusal of calls that the start needs: {', '.join(profile.for_start)}"
-    if early := _denied_in_libraries(policy, profile):
+    if early := profile.for_constructors:
         yield f"the freedom of libraries' constructors, which may need: {', '.join(early)}"
     if profile.unnamed:
         yield f"calls that have no name, which now kill: {', '.join(map(str, profile.unnamed))}"

@@ -3,7 +3,6 @@
 import errno
 import itertools
 import math
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
@@ -15,10 +14,11 @@ from policygen.elf.digest import content_digest
 from policygen.elf.file import read_elf
 from policygen.errors import AscError
 from policygen.policy import Grant, ObjectPolicy, Policy, Role
-from policygen.startup import loader_calls
+from policygen.startup import Startup, analyse_startup
 from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS
 from rewriter.condition import unknown_library
 from rewriter.hardened import Hardened
+from rewriter.store import Store
 
 # Each combination of values is a rule of its own.
 _MAX_COMBINATIONS = 64
@@ -40,6 +40,7 @@ class Profile:
     allowed: dict[str, Combinations]
     refused: dict[str, int | None]  # with this errno, or else killed
     for_start: list[str]  # allowed only because the launcher or the loader needs them
+    for_constructors: list[str]  # refused, although a library's constructor may make them
     freed: list[str] = field(default_factory=list)  # of the policy's values, for those two
     unnamed: list[int] = field(default_factory=list)  # numbers that can't be exported
     allows_others: bool = False  # else they kill
@@ -70,12 +71,15 @@ def _require_current(hardened: Hardened) -> None:
         )
 
 
-def _loader_calls(hardened: Hardened) -> set[int | None]:
+def _startup(hardened: Hardened) -> Startup:
     if not hardened.elf.interpreter:
-        return set()
-    # An export leaves the store alone, and may be made by someone who has none.
-    with tempfile.TemporaryDirectory() as folder:
-        return loader_calls(read_elf(Path(hardened.elf.interpreter)), FactCache(Path(folder)))
+        return Startup()
+    # The install has cached these files. Without a store, the cache stays empty.
+    store = Store.default()
+    store.check_trust()
+    libraries = (item.path for item in hardened.policy.objects if item.role == Role.STARTUP)
+    loader = read_elf(Path(hardened.elf.interpreter))
+    return analyse_startup(loader, libraries, FactCache(store.facts))
 
 
 def _combinations(grants: list[Grant]) -> Combinations:
@@ -107,21 +111,29 @@ def flatten(hardened: Hardened, launcher_calls: Iterable[str]) -> Profile:
     policy, grants = hardened.policy, defaultdict[int | None, list[Grant]](list)
     for grant in (grant for item in policy.objects for grant in item.grants):
         grants[grant.number].append(grant)
-    start = _loader_calls(hardened) | {NUMBERS[name] for name in launcher_calls}
-    refusals = _refusals(policy)
+    startup, refusals = _startup(hardened), _refusals(policy)
+    start = startup.loader | {NUMBERS[name] for name in launcher_calls}
+    # Constructors run before admission, so `deny` binds them only under a profile.
+    early = policy.denied.keys() if None in startup.with_constructors else startup.with_constructors
+    for_constructors = _names((grants.keys() & policy.denied.keys() & early) - start)
 
     def refused(numbers: Set[int | None]) -> dict[str, int | None]:
         return {name: refusals[NUMBERS[name]] for name in _names(numbers - start)}
 
     if None in grants or None in start or policy.allows_plugins:
         return Profile(
-            {}, refused(refusals.keys()), _names(start & refusals.keys()), allows_others=True
+            {},
+            refused(refusals.keys()),
+            _names(start & refusals.keys()),
+            for_constructors,
+            allows_others=True,
         )
     own = {n: _combinations(grants[NUMBERS[n]]) for n in _names(grants.keys() - refusals.keys())}
     return Profile(
         allowed=dict(sorted((own | dict.fromkeys(_names(start), ANY_VALUES)).items())),
         refused=refused(grants.keys() & refusals.keys()),
         for_start=[name for name in _names(start) if name not in own],
+        for_constructors=for_constructors,
         freed=[name for name in _names(start) if own.get(name, ANY_VALUES) != ANY_VALUES],
         unnamed=sorted(number for number in grants if number and number not in BY_NUMBER),
     )

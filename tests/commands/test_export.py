@@ -217,7 +217,57 @@ def test_a_changed_plug_in_is_refused(lab):
 def test_it_names_the_denied_calls_that_a_constructor_may_need(lab):
     source = "int session; __attribute__((constructor)) void early(void) { session = getsid(0); }"
     library = lab.library("libearly.so", source)
-    original = lab.compile("extern int session; int main(void) { return session < 0; }", library)
-    hardened = lab.harden(original, "deny: [getsid, syncfs]")
+    main = "extern int session; int main(void) { syncfs(-1); return session < 0; }"
+    hardened = lab.harden(lab.compile(main, library), "deny: [getsid, syncfs]")
     assert lab.run(hardened).status == 0
     assert "constructors, which may need: getsid\n" in export(lab, "oci", hardened).err
+
+
+# All that glibc's loader asks of its libc. Each part of the start makes a call of its own.
+STAND_IN_LIBC = """
+static char heap[1 << 16], *next = heap;
+void *malloc(size_t size) { return (next += size + 15 & -16) - (size + 15 & -16); }
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void *realloc(void *old, size_t size) { return NULL; }
+void free(void *old) {}
+int pthread_mutex_lock(pthread_mutex_t *mutex) { return 0; }
+int pthread_mutex_unlock(pthread_mutex_t *mutex) { return 0; }
+
+static void call(long number) { RAW_CALL(number, -1, -1); }
+void __libc_early_init(void) { call(SYS_getrandom), call(SYS_getsid); }
+__attribute__((constructor)) static void construct(void) { call(SYS_getpgid); }
+static void chosen(void) { call(SYS_syncfs); }
+static void *choose(void) { return call(SYS_getppid), chosen; }
+void unused(void) __attribute__((ifunc("choose")));
+"""
+STAND_IN_VERSIONS = """
+GLIBC_2.2.5 { global: *alloc; free; pthread_*; unused; local: *; };
+GLIBC_PRIVATE { __libc_early_init; };"""
+STAND_IN_PROGRAM = """
+void unused(void);
+void dead(void) { unused(); }
+void _start(void) { RAW_CALL(SYS_exit_group, 7, 0); }"""
+
+
+def test_what_libc_does_before_the_entry_point_is_allowed(lab):
+    """From 2.42 on, glibc's __libc_early_init calls getrandom."""
+    versions = f"-Wl,--version-script={lab.write('versions', STAND_IN_VERSIONS)}"
+    bare = ("-nostdlib", "-fno-builtin", "-Wl,-z,now")
+    libc = lab.library("libc.so.6", STAND_IN_LIBC, *bare, versions, "-Wl,-soname,libc.so.6")
+    original = lab.compile(STAND_IN_PROGRAM, *bare, libc, f"-Wl,-rpath,{lab.folder}")
+    hardened = lab.harden(original, "libraries: []")
+    assert not {"getsid", "getppid"} & set(policy_of(hardened)["syscalls"])
+
+    lists = re.findall("^SystemCallFilter=(.+)", export(lab, "systemd", hardened).out, re.M)
+    calls = set(" ".join(lists).split())
+    assert "syncfs" not in calls
+    launcher = lab.compile(LAUNCHER, "-lseccomp", name="launcher")
+    assert lab.run(launcher, " ".join(calls), original).status == 7
+    for call in ("getrandom", "getsid", "getppid", "getpgid"):
+        assert lab.run(launcher, " ".join(calls - {call}), original).status == -signal.SIGSYS
+
+
+def test_the_start_doesnt_cost_the_refusal_of_signals(lab):
+    """libc's start-up code can abort, and so reach tgkill."""
+    hardened = lab.harden(subject(lab), "deny: [kill]")
+    assert "tgkill:EACCES" in export(lab, "systemd", hardened).out
