@@ -15,7 +15,7 @@ from policygen.meta import MetaPolicy
 from policygen.policy import Policy
 from policygen.x86_64.syscalls import BY_NUMBER
 
-_GOALS = {"gzip": 45, "ls": 55, "sqlite3": 90, "nginx": 108, "redis-server": 110, "coreutils": 45}
+_SUBJECTS = ("gzip", "ls", "sqlite3", "nginx", "redis-server", "coreutils")
 _POLICIES = (MetaPolicy(libraries=()), MetaPolicy(libraries=(), name_services=("files", "dns")))
 
 
@@ -51,21 +51,21 @@ def _measure(program: Path, meta: MetaPolicy, cache: FactCache) -> Tightness:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(_GOALS)))
+@click.argument("names", nargs=-1, type=click.Choice(_SUBJECTS))
 def main(names: tuple[str, ...]) -> None:
     """Print the table of docs/analysis.md, or the rows for NAMES."""
-    click.echo("| | Calls | With `name_services: [files, dns]` | Goal | Constrained arguments |")
-    click.echo("|---|--:|--:|--:|--:|")
+    click.echo("| | Calls | With `name_services: [files, dns]` | Constrained arguments |")
+    click.echo("|---|--:|--:|--:|")
     gc.disable()
     with workshop() as shop:
         cache = FactCache(shop.folder / "facts")
-        for name in names or _GOALS:
+        for name in names or _SUBJECTS:
             programs = _programs(name)
             wide, narrow = ([_measure(p, meta, cache) for p in programs] for meta in _POLICIES)
             calls = (f"{statistics.mean(t.calls for t in own):.3g}" for own in (wide, narrow))
             share = sum(t.constrained for t in wide) / sum(t.scalars for t in wide)
             subject = f"{name}, the mean of {len(programs)}" if len(programs) > 1 else name
-            click.echo(f"| {subject} | {' | '.join(calls)} | {_GOALS[name]} | {share:.0%} |")
+            click.echo(f"| {subject} | {' | '.join(calls)} | {share:.0%} |")
 
 
 if __name__ == "__main__":
