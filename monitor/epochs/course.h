@@ -27,10 +27,11 @@ struct course {
      * registers the script ends this with, so restarts in between don't concern it.
      */
     bool is_in_kernel;
-    bool will_come_back; /* it is resumed only to make a call again, or to get a signal */
-    bool has_noted_call; /* at this stop */
-    bool is_replayed;    /* that call */
-    uint64_t since;      /* it has been in the kernel, or out of it */
+    bool will_come_back;  /* it is resumed only to make a call again, or to get a signal */
+    bool has_noted_call;  /* at this stop */
+    bool is_replayed;     /* that call */
+    const char *obstacle; /* why no replay can go on after that call, or NULL */
+    uint64_t since;       /* it has been in the kernel, or out of it */
 
     struct held_signals held;
     bool is_overdue; /* they have waited for a call too long */

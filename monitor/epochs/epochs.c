@@ -73,10 +73,8 @@ static bool meet_call(struct course *course, const struct asc_call *call) {
     if (!task->restart.active && !may_wait(call) && course_release_signals(course))
         return true;
 
-    course->is_replayed = note_call(course, call);
-    const char *obstacle = obstacle_in(course, call);
-    if (obstacle)
-        return course_refuse(course, obstacle), false;
+    course->obstacle = obstacle_in(course, call);
+    course->is_replayed = note_call(course, call) && !course->obstacle;
     fault_handling_note_call(&course->fault_handling, task->tid, call);
     if (course->epoch && (!course->is_replayed || course_has_run_enough(course)))
         return course_end_epoch(course, NULL, course->is_replayed), true;
@@ -108,13 +106,17 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
         return make_again(task, call);
 
     struct course *course = task->course;
-    /* Its clones are its children, and no other process should be left with them. */
-    if (course &&
-        (is_exec(call) || call->number == ASC_NR_exit_group || call->number == ASC_NR_exit)) {
+    /* Its clones are its children, and must be reaped while we still make it do that. */
+    if (course && (course->obstacle || is_exec(call) || call->number == ASC_NR_exit_group ||
+                   call->number == ASC_NR_exit)) {
         if (course->child_count)
             return ASK_AGAIN_LATER;
         if (course_clean_up(course))
             return make_again(task, call);
+    }
+    if (course && course->obstacle) {
+        course_refuse(course, course->obstacle);
+        course = NULL;
     }
     bool is_clock = is_in(replay->clock_calls, call->site) && steady_has_stub(call);
     enum next_step step = is_clock ? GO_ON : enforce(task, call, filter_data);

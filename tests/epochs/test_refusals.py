@@ -17,6 +17,7 @@ SOURCE = r"""
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include "busy.h"
 static volatile unsigned long kept;
 static char text[64];
@@ -28,7 +29,11 @@ int main(int count, char **arguments) {
     pthread_t thread;
     char *shared;
     switch (*arguments[1]) {
-    case 't': pthread_create(&thread, NULL, nothing, NULL), pthread_join(thread, NULL); break;
+    case 't':
+        pthread_create(&thread, NULL, nothing, NULL), pthread_join(thread, NULL);
+        if (waitpid(-1, NULL, __WALL | WNOHANG) >= 0)
+            puts("a clone is left");
+        break;
     case 's': mmap(NULL, 1, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0); break;
     case 'p':
         shared = mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -76,7 +81,7 @@ def test_what_a_replay_cannot_follow(shared_lab, original, hardened, word, reaso
     assert_stopped(shared_lab.run(hardened, word), reason, "take out `check: secret`")
 
 
-def test_audit_mode_gives_up_the_checks_at_a_second_thread(lab, original):
+def test_audit_mode_gives_up_the_checks_at_a_second_thread_and_leaves_no_zombie(lab, original):
     result = lab.run(harden(lab, original, TAINT, audit=True), "thread")
     assert (result.status, result.out, result.err.count("a second thread")) == (0, "done\n", 1)
 
