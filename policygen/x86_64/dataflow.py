@@ -341,7 +341,10 @@ class Dataflow:
 
 
 def _runs_to_system_call(text: Text, start: int, end: int) -> bool:
-    *before, last = decode(text.elf, start, end)
+    # Two neighbouring variables in .bss have no bytes to decode.
+    if not (instructions := list(decode(text.elf, start, end))):
+        return False
+    *before, last = instructions
     is_straight = all(goes_on(instruction, None) for instruction in before)
     return is_straight and last.code == Code.SYSCALL and goes_on(last, [None, *before][-1])
 
