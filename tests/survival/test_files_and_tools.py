@@ -77,7 +77,8 @@ def test_origin(lab):
     (lab / "tree/lib").mkdir(parents=True)
     lab.library("tree/lib/libanswer.so", "int answer(void) { return getsid(0) < 0; }")
     flags = ["-Ltree/lib", "-lanswer", "-Wl,-rpath,$ORIGIN/lib"]
-    original = lab.compile("int main(void) { return answer(); }", *flags, name="tree/app")
+    source = "int answer(void); int main(void) { return answer(); }"
+    original = lab.compile(source, *flags, name="tree/app")
     (lab / "link").symlink_to(original)
 
     lab.harden(lab / "link", output=lab / "tree/beside")

@@ -149,11 +149,12 @@ def test_another_namespace_with_a_libc_of_its_own(lab):
 def test_a_plug_in_that_prefers_its_own_dependency(lab):
     ours = lab.library("libours.so", "long helper(void) { return 0; }")
     theirs = lab.library("libtheirs.so", "long helper(void) { return getsid(0) >= 0; }")
-    library = lab.library("libanswer.so", "long answer(void) { return helper(); }", theirs)
+    declared = "long helper(void);"
+    library = lab.library("libanswer.so", declared + "long answer() { return helper(); }", theirs)
     source = (
         f'int main(void) {{ return helper() || !ask(dlopen("{library}", 2 | RTLD_DEEPBIND)); }}'
     )
-    lab.works(ASKS + source, ours)
+    lab.works(declared + ASKS + source, ours)
 
 
 def test_an_auditor(lab):
