@@ -18,7 +18,8 @@
 #define READS_SETS_IN_USE (1 << 2)      /* XGETBV with ecx = 1 */
 
 /* In an XSAVE image. */
-#define XMM15_AT 400
+#define XMM8_AT 288
+#define XMM_SIZE 16
 #define IN_USE_AT 512
 #define LARGEST_IMAGE (16 << 10)
 enum component { SSE = 1, OPMASK = 5, HIGH_ZMM = 7 };
@@ -100,7 +101,10 @@ void steady_vectors(int tid) {
     struct iovec room = {image, sizeof image};
     if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) < 0)
         return;
-    image[XMM15_AT] = 1, image[IN_USE_AT] |= 1 << SSE;
+    /* One would not last: glibc's strcmp clears xmm15. */
+    for (unsigned i = 0; i < 8; i++)
+        image[XMM8_AT + i * XMM_SIZE] = 1;
+    image[IN_USE_AT] |= 1 << SSE;
     if (__builtin_cpu_supports("avx512f"))
         use_last_register(image, OPMASK, 8), use_last_register(image, HIGH_ZMM, 64);
     ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &room);

@@ -17,6 +17,7 @@ static uint64_t noted_pages[MOST_PAGES];
 static struct note notes[MOST_PAGES][ASC_PAGE_SIZE];
 
 static bool has_notes, has_placeholders;
+static uint8_t bits_beside_value[UINT8_MAX + 1];
 static uint32_t word_with_free_top; /* or zero */
 
 static struct note *find_note(uint64_t address, bool adds) {
@@ -60,6 +61,10 @@ void allow_bits(uint64_t address, uint8_t bits) {
         add_note(address)->free_bits |= bits;
 }
 
+void allow_bits_in_copies(uint8_t value, uint8_t bits) {
+    bits_beside_value[value] |= bits;
+}
+
 void allow_top_byte_of(uint32_t word) {
     word_with_free_top = word;
 }
@@ -74,10 +79,19 @@ static bool is_placeholder(const struct comparison *comparison, size_t offset) {
            (own[offset] | own[offset + 1] << 8) == PLACEHOLDER;
 }
 
+static bool is_copy_with_free_bits(const struct comparison *comparison, size_t offset) {
+    uint64_t own;
+    if ((comparison->address + offset) % sizeof own || offset + sizeof own > comparison->size)
+        return false;
+    memcpy(&own, comparison->own + offset, sizeof own);
+    return own <= UINT8_MAX && !((own ^ comparison->programs[offset]) & ~bits_beside_value[own]);
+}
+
 bool differs_at(const struct comparison *comparison, size_t offset) {
     uint8_t own = comparison->own[offset], difference = own ^ comparison->programs[offset];
     if (!difference || is_placeholder(comparison, offset) ||
-        (offset > 0 && is_placeholder(comparison, offset - 1)))
+        (offset > 0 && is_placeholder(comparison, offset - 1)) ||
+        is_copy_with_free_bits(comparison, offset))
         return false;
     if (word_with_free_top && offset >= 3 &&
         memcmp(comparison->own + offset - 3, &word_with_free_top, 3) == 0)

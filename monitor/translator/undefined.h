@@ -18,6 +18,8 @@ void store_placeholders(uint64_t address, size_t size);
 /* The program has one of these values at that address, and the clone may have the other. */
 void allow_either(uint64_t address, uint8_t one, uint8_t other);
 void allow_bits(uint64_t address, uint8_t bits);
+/* Wherever the clone has an aligned word with this small value, the program may have more bits. */
+void allow_bits_in_copies(uint8_t value, uint8_t bits);
 /* Wherever the clone has a word with these three lower bytes, the fourth may differ. */
 void allow_top_byte_of(uint32_t word);
 

@@ -53,38 +53,45 @@ static void allow_for_omission(struct span part, uint64_t to, bool is_unpredicta
     }
 }
 
-static void allow_for_set(unsigned set, struct span registers, uint64_t to, enum xsave_form form,
-                          uint64_t image) {
-    allow_bits(image + IN_USE_BITS, (uint8_t)(1 << set));
-    if (form == XSAVE_PLAIN)
-        return;
+/* Returns the set's bit if nothing says which choice the program has made. */
+static uint8_t allow_for_set(unsigned set, struct span registers, uint64_t to, enum xsave_form form,
+                             uint64_t image) {
+    uint8_t bit = (uint8_t)(1 << set);
     /*
      * Most initial sets are unused, or fresh from VZEROUPPER, and the program omits them as the
      * clone does. Placeholders there would only upset a program that reads its stale stack.
      */
-    bool is_unpredictable = set == SSE_SET || machine.vectors[IN_USE_BITS] >> set & 1;
-    allow_for_omission(registers, to, is_unpredictable);
-    if (set == X87_SET)
+    bool is_unpredictable = set == SSE_SET || machine.vectors[IN_USE_BITS] & bit;
+    allow_bits(image + IN_USE_BITS, bit);
+    if (form != XSAVE_PLAIN)
+        allow_for_omission(registers, to, is_unpredictable);
+    if (form != XSAVE_PLAIN && set == X87_SET)
         allow_for_omission(x87_header, image, is_unpredictable);
-    if (set == SSE_SET && form == XSAVE_COMPACTED)
+    if (form == XSAVE_COMPACTED && set == SSE_SET)
         allow_for_omission(mxcsr, image + mxcsr.start, is_unpredictable);
     /* The instruction then omits the set, and leaves the placeholders alone. */
-    machine.vectors[IN_USE_BITS] &= (uint8_t) ~(1 << set);
+    machine.vectors[IN_USE_BITS] &= (uint8_t)~bit;
+    return is_unpredictable ? bit : 0;
 }
 
 void xsave_prepare(enum xsave_form form, uint64_t image) {
     uint64_t requested = machine.registers.general[RAX], compacted = image + EXTENDED_AREA;
+    uint8_t unpredictable = 0;
     if (requested >> X87_SET & 1 && x87_is_initial())
-        allow_for_set(X87_SET, x87_registers, image + x87_registers.start, form, image);
+        unpredictable |=
+            allow_for_set(X87_SET, x87_registers, image + x87_registers.start, form, image);
     if (requested >> SSE_SET & 1 && is_zero(xmm_registers))
-        allow_for_set(SSE_SET, xmm_registers, image + xmm_registers.start, form, image);
+        unpredictable |=
+            allow_for_set(SSE_SET, xmm_registers, image + xmm_registers.start, form, image);
     for (unsigned set = FIRST_EXTENDED_SET; set < REGISTER_SETS; set++) {
         struct span registers = briefing.processor.register_sets[set];
         if (!(requested >> set & 1) || registers.start == registers.end)
             continue;
         uint64_t to = form == XSAVE_COMPACTED ? compacted : image + registers.start;
         if (is_zero(registers))
-            allow_for_set(set, registers, to, form, image);
+            unpredictable |= allow_for_set(set, registers, to, form, image);
         compacted += registers.end - registers.start;
     }
+    /* Stale stack is often copied: glibc's sigaction hands its caller 120 bytes of it. */
+    allow_bits_in_copies(machine.vectors[IN_USE_BITS] & (uint8_t)requested, unpredictable);
 }

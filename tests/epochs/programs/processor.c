@@ -48,12 +48,15 @@ static void save_cleared(const char *form) {
         else
             CLEAR_AND("xsave", images[round]);
     }
+    static volatile uint8_t copied[ROUNDS][576] __attribute__((aligned(8)));
+    for (int round = 0; round < ROUNDS; round++)
+        memcpy((void *)copied[round], images[round], sizeof *copied);
 }
 
 /* The loader saves the registers on the stack, and the image stays there. */
 static void bind_with_cleared_registers(void) {
     asm volatile(EACH_VECTOR("pcmpeqb %%xmm\\n, %%xmm\\n; psrlq $64, %%xmm\\n")::: "memory");
-    getpgrp();
+    signal(SIGUSR1, SIG_IGN); /* which copies a part of it */
 }
 
 static void save_environments(void) {
