@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.encryption.ciphers import WIDE, encrypt, opener_of, page_mappings, plain_pages
+from tests.outer_filters import under_docker, under_systemd
 from tests.support import NOBODY, assert_one_line, eventually, has_ended, status_field
 
 USES = "threads forks forking-threads signalled-forks spawns signals daemon full-table change-code"
@@ -217,3 +218,14 @@ def test_a_fork_in_the_programs_own_sandbox(lab, source, cause):
     original = lab.compile(source)
     assert lab.check(original) == ""
     assert_one_line(lab.run(encrypt(lab, original, limit=4)), 126, cause)
+
+
+def test_under_a_services_filter(shared_lab, wide, encrypted_wide, limit):
+    out = shared_lab.check(*under_systemd(shared_lab), encrypted_wide(limit), "spawns")
+    assert out == shared_lab.check(wide, "spawns")
+
+
+def test_dockers_filter_allows_encryption_but_no_paging(shared_lab, wide, encrypted_wide):
+    launcher = under_docker(shared_lab)
+    assert shared_lab.check(*launcher, encrypted_wide()) == shared_lab.check(wide)
+    assert_one_line(shared_lab.run(*launcher, encrypted_wide(4)), 126, "allow that call")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.outer_filters import under_docker, under_systemd
 from tests.protect.guarded import assert_caught, assert_protects, build
 from tests.support import CHECKOUT, assert_one_line, policy_of
 
@@ -252,3 +253,18 @@ def test_where_writable_code_is_forbidden(lab):
     original, hardened = build(lab, source, "n")
     assert (lab.check(launcher, hardened), lab.check(launcher, original, "attack")) == ("0", "1")
     assert_caught(lab.run(launcher, hardened, "attack"), "denied write(")
+
+
+@pytest.mark.parametrize("under", [under_systemd, under_docker])
+def test_under_an_outer_filter(lab, under):
+    source = """
+        volatile int n;
+        MAIN {
+            if (fork() == 0) n++, _exit(n);
+            wait(NULL);
+            if (IS_ATTACKED) CORRUPT(n, 1);
+            printf("%d", n);
+        }"""
+    launcher, (original, hardened) = under(lab), build(lab, source, "n")
+    assert (lab.check(*launcher, hardened), lab.check(*launcher, original, "attack")) == ("0", "1")
+    assert_caught(lab.run(*launcher, hardened, "attack"), "denied write(")
