@@ -15,7 +15,7 @@ from benchmarks.rounds import alternate, in_turn, together
 from benchmarks.workshop import SOURCES, Comparison, Workshop, debian_program, workshop
 
 _ROUNDS, _START_ROUNDS = 12, 200
-_HEADER = "| | Hardened | Encrypted | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|"
+_HEADER = "| | Hardened | Encrypted | Ratio | Quartiles |\n|---|--:|--:|--:|---|"
 
 
 def _milliseconds(command: Sequence[str | Path], elapsed: bool) -> float:
@@ -33,12 +33,11 @@ def _compare(
     arguments: Sequence[str | Path],
     elapsed: bool = True,
     count: int = _ROUNDS,
-    goal: str = "",
 ) -> Comparison:
     runs = [partial(_milliseconds, [rival, *arguments], elapsed) for rival in rivals]
     rounds = [alternate(n, in_turn if elapsed else together, runs) for n in range(count)]
     hardened, encrypted = map(list, zip(*rounds, strict=True))
-    return Comparison(subject, "ms", hardened, encrypted, goal)
+    return Comparison(subject, "ms", hardened, encrypted)
 
 
 def _whole_programs(shop: Workshop, linked: Path) -> Iterator[Comparison]:
@@ -50,8 +49,8 @@ def _whole_programs(shop: Workshop, linked: Path) -> Iterator[Comparison]:
         ("SQLite, linked in", linked, [script], [""]),
     ):
         rivals = (shop.harden(program), shop.harden(program, "--encrypt"))
-        yield _compare(f"{name}: elapsed", rivals, work, goal="1.02")
-        yield _compare(f"{name}: its own processor time", rivals, work, False, goal="1.02")
+        yield _compare(f"{name}: elapsed", rivals, work)
+        yield _compare(f"{name}: its own processor time", rivals, work, False)
         yield _compare(f"{name}: a start", rivals, nothing, count=_START_ROUNDS)
     for options in (("--encrypt",), ("--encrypt", "--resident-pages", "4")):
         rivals = (shop.harden(shell), shop.harden(shell, *options))

@@ -67,7 +67,7 @@ class Curve:
         yield from ("", HEADER, *(point.row() for point in self.points), "")
         low, high = JUDGED
         if errors := [abs(point.error) for point in self.points if low <= point.median <= high]:
-            yield f"Largest error from {low} to {high} times: {max(errors):.0%} (goal: 25%)"
+            yield f"Largest error from {low} to {high} times: {max(errors):.0%}"
 
 
 def _faults(program: Path, script: str) -> dict[int, int]:
