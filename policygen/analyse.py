@@ -32,6 +32,7 @@ class Outcome:
     policy: Policy
     compilation: Compilation  # with the holes, if there are any
     world: World
+    loading: Loading
 
 
 def _object_policy(module: Module, grants: list[Grant], frames: tuple[Frame, ...]) -> ObjectPolicy:
@@ -99,4 +100,4 @@ def analyse(
     policy = with_chains(policy, world, reach, resolver)
     policy = with_protection(policy, meta, world, loading, grants)
     cache.keep_summaries()
-    return Outcome(policy, compilation, world)
+    return Outcome(policy, compilation, world, loading)

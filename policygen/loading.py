@@ -16,7 +16,7 @@ from policygen.x86_64.dataflow import C_ARGUMENTS
 
 # The position of the name among each function's arguments.
 _OPENERS = {"dlopen": 0, "dlmopen": 1}
-_FINDERS = {"dlsym": 1, "dlvsym": 1}
+FINDERS = {"dlsym": 1, "dlvsym": 1}
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Loading:
     parts_of_libc: set[Module] = field(default_factory=set)  # upgraded only together with it
     loaded_by_libc: set[Module] = field(default_factory=set)
     names: set[str] = field(default_factory=set)  # all the constant ones that go to dlopen
+    symbols: set[tuple[Module, str]] = field(default_factory=set)  # that a module passes to dlsym
     uses_name_services: bool = False
     is_closed: bool = False  # the meta-policy says what may be loaded
 
@@ -150,7 +151,8 @@ class Loader:
             result.names.add(name)
             if not self._open(name, caller, is_isolated=opener == "dlmopen"):
                 result.missing_libraries.add(name)
-        for _, _, name in self._names_passed(_FINDERS, result.unknown_symbols):
+        for _, caller, name in self._names_passed(FINDERS, result.unknown_symbols):
+            result.symbols.add((caller, name))
             self._reach.expose_name(name)
         # A library that stands in for another's functions looks up the real ones by their names.
         for module in {module for module, _ in result.unknown_symbols}:

@@ -54,7 +54,7 @@ def derive(
     cache.prune()
     policy = outcome.policy
     if encryption:
-        policy = with_encryption(policy, outcome.world, encryption.resident_pages)
+        policy = with_encryption(policy, outcome.world, outcome.loading, encryption.resident_pages)
     policy = replace(
         policy,
         recipe=recipe,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from policygen.elf.file import PF_W, SHF_EXECINSTR
 from policygen.elf.linkage import read_linkage
 from policygen.facts import DataObject, Function, Target
+from policygen.loading import FINDERS, Loading
 from policygen.reach import LOADER_LOOKUPS
 from policygen.world import Module, Place, World
 from policygen.x86_64.references import WIDEST_OPERAND, collect_references
@@ -19,10 +20,13 @@ class Early:
     data: list[range] = field(default_factory=list)
     runs_functions: bool = False  # and not only stubs
     reads_any_data: bool = False  # through a pointer, and nothing says how far
+    # They may pass dlsym a name that is not constant.
+    guessers: set[Module] = field(default_factory=set)
 
 
 class _Search:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, loading: Loading) -> None:
+        self._loading = loading
         self._world, self._program, self._elf = world, world.program, world.program.elf
         self._linkage = read_linkage(self._elf)
         self._pending: list[Place] = []
@@ -71,10 +75,19 @@ class _Search:
         self._seen.add(place)
         for target in function.calls | function.takes if function else ():
             self._follow(module, target)
+            if isinstance(target, str) and target.partition("@")[0] in FINDERS:
+                self._look_up_for(module)
         if module is self._program and function and is_code:
             self._keep_code(function)
         elif module is self._program and address in self._linkage.exported:
             self._read(range(address, address + self._linkage.exported_data.get(address, 0)))
+
+    def _look_up_for(self, module: Module) -> None:
+        for caller, name in self._loading.symbols:
+            if caller is module:
+                self._pending += self._world.definitions_of(name)
+        if any(caller is module for caller, _ in self._loading.unknown_symbols):
+            self.found.guessers.add(module)
 
     def _keep_code(self, function: Function) -> None:
         self.found.code.append(range(function.start, function.end))
@@ -117,6 +130,6 @@ class _Search:
                 self._follow(self._program, root)
 
 
-def find_early(world: World) -> Early:
+def find_early(world: World, loading: Loading) -> Early:
     """A static program starts in asc's runtime, and relocates itself only later."""
-    return _Search(world).run() if world.loader else Early()
+    return _Search(world, loading).run() if world.loader else Early()

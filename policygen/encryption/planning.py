@@ -22,6 +22,8 @@ from policygen.encryption.extents import merged, pages_of, size_of, without
 from policygen.encryption.planned import Encryption, Extent, Page
 from policygen.errors import AscError
 from policygen.limits import MIN_RESIDENT_PAGES
+from policygen.loading import Loading
+from policygen.phrases import listing
 from policygen.policy import Policy
 from policygen.world import World
 
@@ -106,9 +108,9 @@ def _stored(extents: Iterable[range]) -> tuple[Extent, ...]:
     return tuple((extent.start, extent.stop) for extent in extents)
 
 
-def plan_encryption(world: World, resident_pages: int) -> Encryption:
+def plan_encryption(world: World, early: Early, resident_pages: int) -> Encryption:
     _require_encryptable(world)
-    elf, early = world.program.elf, find_early(world)
+    elf = world.program.elf
     all_code, all_data = list(map(_extent, _loaded(elf, True))), _read_only_data(elf)
     code = without(all_code, [*early.code, *_outside_constant_segments(elf)])
     data = without(all_data, _early_data(elf, early))
@@ -150,19 +152,36 @@ def _warnings(elf: ElfFile, encryption: Encryption) -> Iterator[str]:
         yield "its symbols and debugging data are not encrypted; `strip` the original first"
 
 
-def with_encryption(policy: Policy, world: World, resident_pages: int) -> Policy:
+def _lookup_warnings(world: World, early: Early) -> Iterator[str]:
+    """To leave every export in the clear for this would often leave the whole program there."""
+    facts = world.program.facts
+    exports = (address for versions in facts.exports.values() for address in versions.values())
+    if early.guessers and any(
+        facts.function_at(address) and not any(address in clear for clear in early.code)
+        for address in exports
+    ):
+        names = listing({module.path.name for module in early.guessers}, shown=3)
+        yield (
+            f"{names} may pass a computed name to dlsym before admission, and the program crashes "
+            f"if one of its encrypted functions is called that way; test that it starts"
+        )
+
+
+def with_encryption(policy: Policy, world: World, loading: Loading, resident_pages: int) -> Policy:
     if resident_pages and policy.checks and policy.checks.replays:
         raise AscError(
             "`check: secret` and `check: taint` copy the program's code, so no limit on its plain "
             "pages would hold",
             "leave out --resident-pages, or those checks",
         )
-    encryption = plan_encryption(world, resident_pages)
+    early = find_early(world, loading)
+    encryption = plan_encryption(world, early, resident_pages)
+    warnings = (*_warnings(world.program.elf, encryption), *_lookup_warnings(world, early))
     reasons = (_PAGING,) * bool(resident_pages)
     return replace(
         policy,
         encryption=encryption,
-        warnings=(*policy.warnings, *_warnings(world.program.elf, encryption)),
+        warnings=(*policy.warnings, *warnings),
         tracer_reasons=(*policy.tracer_reasons, *reasons),
         tracer_reasons_beside_kernel=(*policy.tracer_reasons_beside_kernel, *reasons),
     )

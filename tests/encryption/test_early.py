@@ -53,6 +53,13 @@ CASES = {
         int answer(void) { return value; }""",
         "void callback(int); CONSTRUCTOR { callback(1); }",
     ),
+    "dlsym": (
+        """
+        static int value;
+        void callback(void) { value = 42; }
+        int answer(void) { return value; }""",
+        'CONSTRUCTOR { ((void (*)(void))dlsym(RTLD_DEFAULT, "callback"))(); }',
+    ),
     "setting": (
         'const char *setting = "40"; const int more = 2; extern int value;'
         "int answer(void) { return value; }",
@@ -82,7 +89,7 @@ def with_library(lab, program, library, *flags):
 @pytest.mark.parametrize("flags", ["-pie", "-no-pie -fno-pie"])
 @pytest.mark.parametrize("case", CASES)
 def test_early_code(lab, case, flags, limit):
-    original = with_library(lab, *CASES[case], *flags.split())
+    original = with_library(lab, *CASES[case], *flags.split(), *["-rdynamic"] * (case == "dlsym"))
     encrypted = encrypt(lab, original, limit=limit)
     assert lab.same(original, encrypted) == "42\n"
     assert leaked_pages(original, encrypted.read_bytes()) <= clear_pages(encrypted)
@@ -100,3 +107,12 @@ def test_a_new_library_that_calls_encrypted_code_gets_no_seal(lab):
     lab.library("libearly.so", calls)
     assert lab.check(original) == "42\n"
     assert_one_line(lab.asc("seal", encrypted), 1, "before admission", "asc undo")
+
+
+def test_a_computed_name_for_dlsym_brings_a_warning(lab):
+    library = 'void *found; CONSTRUCTOR { found = dlsym(RTLD_DEFAULT, getenv("NAME") ?: "x"); }'
+    for flags, warns in ((["-rdynamic"], True), ([], False)):
+        original = with_library(lab, "int answer(void) { return 42; }", library, *flags)
+        result = lab.asc("install", "--encrypt", "-o", lab.workspace() / "app", original)
+        assert result.status == 0, result
+        assert ("libearly.so may pass a computed name to dlsym" in result.err) == warns
