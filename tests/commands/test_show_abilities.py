@@ -62,7 +62,7 @@ def test_calls_and_their_arguments_decide(lab, code, expected):
 
 def test_a_librarys_executable_stack(lab):
     library = lab.library("lib.so", "void nothing(void) {}", "-zexecstack")
-    _, hardened = lab.pair("int main(void) { nothing(); }", library)
+    _, hardened = lab.pair("void nothing(void); int main(void) { nothing(); }", library)
     assert "executable from the start" in lab.asc("show", hardened).out
 
 
