@@ -92,10 +92,11 @@ class _Judge:
         hardened = self._hardened
         every = {number for use in ability.uses for number in use.numbers}
         ruled = {n for n in every if ruled_family(hardened, n) and not hardened.audit}
-        if own - ruled:
-            return Verdict.YES, self._makers(ability, own - ruled, ways, bool(ruled))
+        reasons = [self._makers(ability, own - ruled, ways, bool(ruled))] if own - ruled else []
         if ability.name == "executable_memory" and self._hardened.policy.starts_with_writable_code:
-            return Verdict.YES, "its stack or its data is executable from the start"
+            reasons.append("its stack or its data is executable from the start")
+        if reasons:
+            return Verdict.YES, "; ".join(reasons)
 
         free, bound = self._detours(every - ruled), self._detours(ruled)
         families = Family(sum({ruled_family(hardened, n) for n in (ruled if bound else own)}))
