@@ -125,6 +125,17 @@ static void cover(struct survey *survey, struct library *library) {
     }
 }
 
+/* The loader's other variables, such as LD_BIND_NOW, have no say in which files it takes. */
+static bool steers_search(const char *entry) {
+    static const char *const variables[] = {
+        "LD_LIBRARY_PATH=", "LD_PRELOAD=", "LD_AUDIT=", "LD_ORIGIN_PATH=", "LD_ASSUME_KERNEL="};
+    for (size_t i = 0; i < ASC_COUNT(variables); i++)
+        if (starts_with(entry, variables[i]))
+            return entry[strlen(variables[i])] != '\0';
+    /* glibc 2.36 splits GLIBC_TUNABLES in place, so a setting may look like an entry of its own. */
+    return starts_with(entry, "LD_HWCAP_MASK=") || strstr(entry, "glibc.cpu.hwcap");
+}
+
 /* Could whoever started the process have told the loader where to look? In doubt, yes. */
 static bool may_be_steered(const struct upgrade_scope *scope) {
     char executable[PATH_MAX];
@@ -141,7 +152,7 @@ static bool may_be_steered(const struct upgrade_scope *scope) {
     SCOPED_MEMORY char *entry = NULL;
     bool is_steered = false;
     for (size_t capacity = 0; !is_steered && getdelim(&entry, &capacity, '\0', environment) > 0;)
-        is_steered = starts_with(entry, "LD_") || starts_with(entry, "GLIBC_TUNABLES=");
+        is_steered = steers_search(entry);
     is_steered |= ferror(environment) != 0;
     fclose(environment);
     return is_steered;

@@ -86,6 +86,19 @@ def test_the_loader_finds_the_name_elsewhere(host, lab):
     host.assert_stale(2)
 
 
+def test_only_variables_that_bear_on_the_search_stop_a_moved_library(host):
+    moved = host.build(f"first/{SONAME}", LIBRARY % ("1", 2))
+    harmless = {"LD_BIND_NOW": "1", "LD_RUN_PATH": "/opt", "LD_LIBRARY_PATH": "", "LD_PRELOAD": ""}
+    host.assert_stale(2, env={**harmless, "GLIBC_TUNABLES": "glibc.malloc.arena_max=2"})
+    for name, value in {
+        "LD_LIBRARY_PATH": ":",
+        "LD_ORIGIN_PATH": "/opt",
+        "LD_HWCAP_MASK": "0",
+        "GLIBC_TUNABLES": "glibc.malloc.arena_max=2:glibc.cpu.hwcaps=-AVX2",
+    }.items():
+        host.assert_refused(str(moved), UNRELATED, env={name: value})
+
+
 def test_whoever_starts_it_cannot_choose_another_trusted_file(host, lab):
     substitute = host.build(f"elsewhere/{SONAME}", LIBRARY % ("1", 2))
     loader = ["/lib64/ld-linux-x86-64.so.2", "--library-path", substitute.parent]
