@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 
 #include "checks/setup.h"
 #include "enforce.h"
@@ -10,6 +11,7 @@
 #include "filter.h"
 #include "inspect.h"
 #include "linger.h"
+#include "probe.h"
 #include "reporter.h"
 #include "tracer.h"
 
@@ -30,6 +32,20 @@ bool can_serve(uint32_t version, struct failure *failure) {
     return true;
 }
 
+/* The tracer finds its tasks in /proc by number. */
+static bool has_own_proc(const struct asc_request *request) {
+    return process_status_field(ASC_PROCESS_FD, "Tgid") == request->pid;
+}
+
+static bool try_to_trace_program(void) {
+    return ptrace(PTRACE_SEIZE, process_status_field(ASC_PROCESS_FD, "Tgid"), NULL, 0) == 0;
+}
+
+static bool gets_tracer(const struct image *image, const struct asc_request *request) {
+    return image->needs_tracer || (image->expects_libraries && has_own_proc(request) &&
+                                   probe_outcome(try_to_trace_program) == 0);
+}
+
 static bool admit(struct image *image, struct asc_reply *reply, const struct sock_filter **filter,
                   struct failure *failure) {
     static struct asc_compiler compiler;
@@ -45,14 +61,13 @@ static bool admit(struct image *image, struct asc_reply *reply, const struct soc
     /* ascd sends only those here that need a tracer. */
     if (request.ticket)
         image_leave_to_kernel(image);
-    else if (!image->needs_tracer) {
+    else if (!gets_tracer(image, &request)) {
         reporter_prepare(image, &request, &reply->context);
         reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
         if (reply->filter_length > 0)
             return true;
     }
-    /* The tracer finds its tasks in /proc by number. */
-    if (process_status_field(ASC_PROCESS_FD, "Tgid") != request.pid)
+    if (!has_own_proc(&request))
         return fail(failure, "/proc belongs to another PID namespace; mount this namespace's own "
                              "(unshare --mount-proc)");
     image->policy.traced = true;

@@ -209,6 +209,9 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
 
     image->needs_tracer = image->expects_libraries || asc_has_deep_rules(header) ||
                           header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
+    /* An unsealed file from 0.1.0 doesn't tell, so it gets a tracer where it can have one. */
+    if (sealed_is_pending(&image->sealed) && !(header->flags & ASC_FLAG_NO_LATE_SITES))
+        image->expects_libraries = true;
     if (image->expects_libraries)
         image->maps = mappings_open(process);
     if (header->inspected)

@@ -30,8 +30,8 @@ static bool try_seccomp(void) {
                    &(struct sock_fprog){1, &allow}) == 0;
 }
 
-/* In a child, since a sandbox may kill for the attempt. Returns an errno value. */
-static int outcome_of(bool (*attempt)(void)) {
+int probe_outcome(bool (*attempt)(void)) {
+    signal(SIGCHLD, SIG_DFL); /* An inherited SIG_IGN would discard the status. */
     int status, child = fork();
     if (child == 0)
         _exit(attempt() ? 0 : errno);
@@ -47,7 +47,7 @@ static bool try_to_trace_parent(void) {
 /* As at admission, the tracer is no ancestor of its target. */
 static bool try_ptrace(void) {
     prctl(PR_SET_PTRACER, getpid());
-    return (errno = outcome_of(try_to_trace_parent)) == 0;
+    return (errno = probe_outcome(try_to_trace_parent)) == 0;
 }
 
 static bool try_landlock(void) {
@@ -63,9 +63,9 @@ static bool try_userfaultfd(void) {
 }
 
 int probe_main(void) {
-    int proc = outcome_of(try_proc), seccomp = outcome_of(try_seccomp);
-    printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, outcome_of(try_ptrace));
-    printf("landlock %d\n", outcome_of(try_landlock));
-    printf("userfaultfd %d\n", outcome_of(try_userfaultfd));
+    int proc = probe_outcome(try_proc), seccomp = probe_outcome(try_seccomp);
+    printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, probe_outcome(try_ptrace));
+    printf("landlock %d\n", probe_outcome(try_landlock));
+    printf("userfaultfd %d\n", probe_outcome(try_userfaultfd));
     return EXIT_SUCCESS;
 }

@@ -75,6 +75,7 @@ class Flag(IntFlag):
     UNSEALED = 16384  # a package's: numbers without sites, and a checksum for a signature
     EPOCHS = 32768  # some check replays the program, so the tracer sees every call
     PAGED = 65536  # its code is decrypted page by page, so each fork must be shown to the pager
+    NO_LATE_SITES = 131072  # unsealed, and known to load no library later that has sites
 
 
 class Standing(IntEnum):

@@ -24,7 +24,7 @@ class Mode(Enum):
     LEARN = Flag.AUDIT | Flag.LEARN
 
 
-def _flags(policy: Policy, mode: Mode) -> Flag:
+def _flags(policy: Policy, mode: Mode, is_sealed: bool) -> Flag:
     wanted = {
         Flag.TRACER: bool(policy.tracer_reasons),
         Flag.KILL_DENIED: policy.kills_denied,
@@ -39,6 +39,7 @@ def _flags(policy: Policy, mode: Mode) -> Flag:
         Flag.EPOCHS: bool(policy.checks and policy.checks.replays),
         Flag.SCANS_OPENS: bool(policy.checks and policy.checks.scans_opens),
         Flag.PAGED: bool(policy.encryption and policy.encryption.resident_pages),
+        Flag.NO_LATE_SITES: not is_sealed and not policy.tracer_reasons,
     }
     return Flag(mode.value | sum(flag for flag, is_set in wanted.items() if is_set))
 
@@ -118,7 +119,7 @@ def build_table(
     header = Header(
         magic=stored.TABLE_MAGIC,
         version=stored.FORMAT_VERSION,
-        flags=_flags(policy, mode),
+        flags=_flags(policy, mode, keys is not None),
         object_count=len(policy.objects),
         descriptor_count=len(descriptors),
         rule_count=len(rules),

@@ -6,9 +6,11 @@ import shutil
 import pytest
 
 from policygen.meta import read_meta_policy
-from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, policy_of
+from tests.outer_filters import under_systemd
+from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, need, policy_of
 from tests.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
 from tests.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
+from tests.upgrades.test_stale_code import HOST, LOADER, assert_killed
 
 SAMPLES = CHECKOUT / "samples"
 
@@ -132,6 +134,26 @@ def test_stale_and_unsealed_files_gain_the_equivalent_calls(lab, release):
     release.upgrade_asc()
     install_libc(lab, "fstat")
     assert [lab.run(program).status for program in programs] == [RAN] * 2
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
+def test_an_unsealed_file_loads_a_library_that_makes_calls(lab, release, flags):
+    original = lab.compile(LOADER % Scene(lab).library, *flags)
+    program = release.harden(original, None, "--unsealed", "--store", lab.store.path)
+    release("refresh")
+    assert lab.check(program) == "1"
+    release.upgrade_asc()
+    assert lab.check(program) == "1"
+
+
+def test_an_unsealed_file_is_confined_with_or_without_ptrace(lab, release):
+    original = lab.compile(HOST, Scene(lab).library)
+    program = release.harden(original, None, "--unsealed", "--store", lab.store.path)
+    release("refresh")
+    release.upgrade_asc()
+    for launcher in ([], under_systemd(lab), [need("strace"), "-o", "/dev/null"]):
+        assert lab.check(*launcher, original, "anonymous") == "called"
+        assert_killed(lab.run(*launcher, program, "anonymous"), "no system call from this address")
 
 
 def test_a_log_is_read_and_explained(lab, release):

@@ -49,6 +49,12 @@ int main(int count, char **arguments) {
     printf("%s", enter(code, SYS_getppid, 0, 0) >= 0 ? "called" : "failed");
 }
 """
+LOADER = """
+int main(void) {
+    long (*version)(void) = dlsym(dlopen("%s", RTLD_NOW), "version");
+    printf("%%ld", version());
+}
+"""
 ANSWER = "long answer(void) { return RAW_CALL(SYS_getppid, 0, 0) >= 0 ? %d : 0; }"
 
 
@@ -148,26 +154,14 @@ def test_an_unsealed_program_refuses_injected_code(scene, lab):
 
 def test_an_unsealed_program_loads_trusted_libraries_later(lab, root):
     library = lab.use_own_store().library("libversion.so", LIBRARY % ("1", 1))
-    source = f"""
-    int main(void) {{
-        long (*version)(void) = dlsym(dlopen("{library}", RTLD_NOW), "version");
-        printf("%ld", version());
-    }}
-    """
-    program = unsealed(lab, lab.compile(source))
+    program = unsealed(lab, lab.compile(LOADER % library))
     assert lab.check(program) == "1"
     os.chown(library, NOBODY, NOBODY)
     assert_killed(lab.run(program), "not part of the policy")
 
 
 def test_a_static_programs_libraries_are_refreshed_too(scene, lab):
-    source = f"""
-    int main(void) {{
-        long (*version)(void) = dlsym(dlopen("{scene.library}", RTLD_NOW), "version");
-        printf("%ld", version());
-    }}
-    """
-    _, program = lab.pair(source, "-static", meta=f"libraries: [{scene.library}]")
+    _, program = lab.pair(LOADER % scene.library, "-static", meta=f"libraries: [{scene.library}]")
     assert (lab.check(program), scene.states()) == ("1", {"app.asc": "current"})
     scene.upgrade()
     assert scene.states() == {"app.asc": "stale"}
