@@ -20,7 +20,10 @@ _OUTCOMES = {
     "killed": "the call never ran, and the process was killed",
     "errno": "the call never ran, and failed with EACCES",
     "audited": "audit mode let the call run",
-    "numbers-only": "the program started, and its code may make its calls from any site",
+    "numbers-only": (
+        "the program started; its code may make the policy's calls from any site, and other calls "
+        "fail with ENOSYS and are not logged"
+    ),
 }
 
 

@@ -26,7 +26,9 @@ def test_each_start_is_logged(scene, lab, traced):
     lab.check(program)
     events = [(e["rule"], e["action"], e["program"], e["object"]) for e in lab.events()]
     assert events == [("stale", "numbers-only", str(program), str(scene.library))] * 2
-    assert "`asc refresh`" in lab.asc("why").out
+    explanation = lab.asc("why").out
+    assert "`asc refresh`" in explanation
+    assert "ENOSYS" in explanation
 
 
 def test_denied_calls_stay_denied(scene, lab):
