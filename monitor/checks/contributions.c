@@ -16,8 +16,10 @@ struct record {
         uint64_t device, inode, birth_seconds, birth_nanoseconds;
     } key;
     struct contribution contribution;
-    uint64_t end; /* of a tail, which is the file's size unless someone else has written */
+    uint64_t end;          /* of a tail, which is the file's size unless someone else has written */
+    uint64_t scanned_size; /* at its latest close, or zero */
     uint64_t serial;
+    bool appends; /* its first write went through a descriptor with O_APPEND */
 };
 
 static void *records, *survivors; /* search trees */
@@ -103,40 +105,60 @@ static uint64_t length_of(int tid, const struct asc_call *call, uint64_t size) {
                : UNKNOWN_LENGTH;
 }
 
-static bool can_write(int tid, int fd) {
-    mode_t access;
-    return descriptor_access(tid, fd, &access) && access & S_IWUSR;
+/* Those of a read-only descriptor if it has been closed. */
+static unsigned flags_of(int tid, int fd) {
+    unsigned flags;
+    return descriptor_state(tid, fd, &(uint64_t){0}, &flags) ? flags : O_RDONLY;
 }
 
-/* A write has appended if the file has grown by just its length, which the next look shows. */
+/*
+ * Without O_APPEND, a write has appended if the file has grown by just its length, which the next
+ * look shows. With it only the sum counts, since another thread's write may still be under way.
+ */
 void contributions_note(const struct task *task, const struct asc_call *call) {
     int fd = descriptor_changed_by(call);
     struct key key;
     uint64_t size, length;
     if (fd < 0 || !identify(link_in_task(task->tid, fd), &key, &size) ||
-        !(length = length_of(task->tid, call, size)))
+        !(length = length_of(task->tid, call, size)) ||
+        (fails_to_append(call->number) && flags_of(task->tid, fd) & O_APPEND))
         return;
     struct record *record = find(&key);
-    if (!record && !can_write(task->tid, fd))
-        return;
-    if (!record || !size) {
+    if (!record || (!size && !record->appends)) {
+        unsigned flags = flags_of(task->tid, fd);
+        if ((flags & O_ACCMODE) == O_RDONLY)
+            return;
         record = record ? record : add(&key);
-        record->contribution = (struct contribution){WROTE_TAIL, size};
-        record->end = size;
+        *record = (struct record){key, {WROTE_TAIL, size}, size, .appends = flags & O_APPEND};
     }
-    if (size != record->end || length == UNKNOWN_LENGTH)
+    if ((size != record->end && !record->appends) || length == UNKNOWN_LENGTH)
         record->contribution.extent = WROTE_ANYWHERE;
-    record->end = size + length;
+    /* Their writer may yet acknowledge the scanned bytes, so a later scan must not take them. */
+    if (record->scanned_size > record->contribution.start)
+        record->contribution.start = record->scanned_size;
+    record->end += length;
     record->serial = ++last_serial;
 }
 
-struct contribution contribution_to(int file, uint64_t size, uint64_t *serial) {
-    const struct record *record = record_of(link_to_descriptor(file));
+struct contribution contribution_for_scan(int file, uint64_t size, uint64_t *serial) {
+    struct record *record = record_of(link_to_descriptor(file));
     *serial = record ? record->serial : 0;
     if (!record)
         return (struct contribution){.extent = WROTE_NOTHING};
-    return size == record->end ? record->contribution
-                               : (struct contribution){.extent = WROTE_ANYWHERE};
+    record->scanned_size = size;
+    if (size == record->end || record->contribution.extent != WROTE_TAIL)
+        return record->contribution;
+    bool has_company = record->appends && size > record->end;
+    return (struct contribution){.extent = has_company ? WROTE_AMONG_OTHERS : WROTE_ANYWHERE};
+}
+
+void contribution_pass_on(int file, struct contribution contribution) {
+    struct record *record = record_of(link_to_descriptor(file));
+    if (!record || contribution.extent != WROTE_TAIL)
+        return;
+    record->scanned_size = 0;
+    if (contribution.start < record->contribution.start)
+        record->contribution.start = contribution.start;
 }
 
 void contribution_forget(int file, uint64_t serial) {

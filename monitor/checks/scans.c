@@ -134,7 +134,7 @@ static void submit(struct task *task, const struct binding *binding, struct cand
     if (job->occasion == ASC_WHEN_CLOSE) {
         inquiry->written = hold_for_quarantine(task, candidate);
         inquiry->contribution =
-            contribution_to(candidate->file, inquiry->size, &inquiry->contribution_serial);
+            contribution_for_scan(candidate->file, inquiry->size, &inquiry->contribution_serial);
         if (candidate->was_mapped || speculation_of(task)->uses_aio)
             inquiry->contribution.extent = WROTE_ANYWHERE;
         inquiry->joins_previous = task->venture->has_closed;

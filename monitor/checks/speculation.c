@@ -157,6 +157,8 @@ static void undo_and_explain(struct speculation *speculation, struct inquiry *in
     int tid = speculation->group ? thread->tid : 0;
     if (roll_back(&speculation->journal, tid, is_suspect ? &suspect : NULL, &account))
         contribution_forget(inquiry->written->file, ANY_SERIAL);
+    else if (is_suspect)
+        contribution_pass_on(inquiry->written->file, inquiry->contribution);
     const struct refusal refusal = refusal_for(inquiry, account.message);
     explain(thread, inquiry->owner, &refusal, ASC_KILLED);
 }

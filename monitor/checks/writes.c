@@ -25,6 +25,10 @@ bool length_of_write(int tid, const struct asc_call *call, uint64_t *length) {
     return true;
 }
 
+bool fails_to_append(uint32_t number) {
+    return number == ASC_NR_sendfile || number == ASC_NR_splice || number == ASC_NR_copy_file_range;
+}
+
 int descriptor_changed_by(const struct asc_call *call) {
     const uint64_t *arguments = call->arguments;
     switch (call->number) {

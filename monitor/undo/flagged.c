@@ -60,7 +60,8 @@ static enum disposal dispose_of(const struct suspect *suspect, const struct obje
     if (writer == TRACED_WRITER)
         return IN_USE_ELSEWHERE;
     struct sighting now;
-    if (!still_holds(object, suspect, start) || !sight(object->fd, "", &now))
+    if (suspect->contribution.extent == WROTE_AMONG_OTHERS ||
+        !still_holds(object, suspect, start) || !sight(object->fd, "", &now))
         return CHANGED_SINCE;
     bool is_shared = writer == OUTSIDE_WRITER || belongs_to_another_user(&now);
     if (!is_shared && now.size == entry->change.before.size)

@@ -1,12 +1,13 @@
 """A failed scan takes away what the program has written, and costs other writers nothing."""
 
 import mmap
+import shlex
 import signal
 
 import pytest
 
 from tests.checks.office import Office, assert_stopped, tree
-from tests.support import NOBODY, eventually
+from tests.support import NOBODY, eventually, status_field
 
 OLD = "older mail\n"
 
@@ -52,6 +53,57 @@ def test_only_the_appended_bytes_leave_a_mailbox(clerks, clerk, user):
     assert ["cut off the 7 bytes" in result.err, "cut off the 8 bytes" in result.err] == [True] * 2
     assert (office / "spool/box").read_text() == f"{OLD}good\n"
     assert office.kept("flagged")["spool/box"].read_text().startswith(f"{OLD}good\nVIRUS")
+
+
+def test_a_delivery_whose_scan_is_pending_is_not_cut_off_with_the_next(clerks, clerk):
+    office = Office(clerks, files={"spool/box": OLD})
+    first = shlex.join([str(clerks / "clerk"), "append|spool/box|SLOW\n", "say|delivered"])
+    second = shlex.join([str(clerks / "clerk"), "append|spool/box|VIRUS", "say|delivered too"])
+    with office.start(clerk, f"shell|{first} & read line; {second}; wait") as process:
+        eventually(office.seen)
+        print(file=process.stdin, flush=True)
+        eventually(lambda: (office / "spool/box").read_text().endswith("VIRUS"))
+        result = office.finish(process)
+    assert (result.out, "cut off the 5 bytes" in result.err) == ("delivered\n", True)
+    assert (office / "spool/box").read_text() == f"{OLD}SLOW\n"
+
+
+def test_a_copy_that_the_kernel_refuses_to_append_is_no_change(clerks, clerk):
+    """`cat source >> box` tries copy_file_range before it writes."""
+    office = Office(clerks, files={"spool/box": OLD, "source": "VIRUS"})
+    steps = ["open|0|spool/box|wa", "open|1|source|r", "copy|0|1", "write|0|VIRUS", "close|0"]
+    assert_stopped(office.run(clerk, *steps, "say|ack"), "cut off the 5 bytes")
+    assert (office / "spool/box").read_text() == OLD
+
+
+def test_threads_that_append_at_once_have_still_only_appended(clerks, clerk):
+    office = Office(clerks, files={"spool/log": OLD})
+    steps = ["open|0|spool/log|wa", *["latecomer|VIRUS"] * 8, "join", "close|0", "say|ack"]
+    with office.start(clerk, *steps) as process:
+        eventually(lambda: status_field(process.pid, "Threads") == "9")
+        assert_stopped(office.finish(process), "cut off the 40 bytes")
+    assert (office / "spool/log").read_text() == OLD
+
+
+@pytest.mark.parametrize("more", ["", ", and more"])
+def test_a_writer_that_has_come_and_gone_keeps_its_line(clerks, clerk, more):
+    office = Office(clerks, files={"spool/log": OLD})
+    steps = ["open|0|spool/log|wa", "write|0|VIRUS", "say|ready", "await", f"write|0|{more}"]
+    with office.start(clerk, *steps, "close|0", "say|ack") as process:
+        assert process.stdout.readline() == "ready\n"
+        with (office / "spool/log").open("a") as log:
+            log.write(", theirs")
+        assert_stopped(office.finish(process), "someone else has changed it")
+    assert (office / "spool/log").read_text() == f"{OLD}VIRUS, theirs{more}"
+    assert set(office.kept("flagged")) == {"spool/log"}
+
+
+def test_the_next_to_close_it_takes_away_what_had_to_stay(clerks, clerk):
+    office = Office(clerks, files={"spool/box": OLD})
+    child = ["fork", "write|0|VIRUS", "exit"]
+    result = office.run(clerk, "open|0|spool/box|wa", *child, "write|0|ok", "close|0", "say|ack")
+    assert (result.out, "cut off the 7 bytes" in result.err) == ("", True)
+    assert (office / "spool/box").read_text() == OLD
 
 
 @pytest.mark.parametrize("earlier", ["", OLD])
