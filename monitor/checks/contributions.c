@@ -111,6 +111,12 @@ static unsigned flags_of(int tid, int fd) {
     return descriptor_state(tid, fd, &(uint64_t){0}, &flags) ? flags : O_RDONLY;
 }
 
+/* An undo, a rotation or O_TRUNC has taken away the bytes that it describes. */
+static bool is_outdated(const struct record *record, uint64_t size) {
+    return (!size && !record->appends) ||
+           (size < record->scanned_size && record->contribution.extent == WROTE_TAIL);
+}
+
 /*
  * Without O_APPEND, a write has appended if the file has grown by just its length, which the next
  * look shows. With it only the sum counts, since another thread's write may still be under way.
@@ -124,7 +130,7 @@ void contributions_note(const struct task *task, const struct asc_call *call) {
         (fails_to_append(call->number) && flags_of(task->tid, fd) & O_APPEND))
         return;
     struct record *record = find(&key);
-    if (!record || (!size && !record->appends)) {
+    if (!record || is_outdated(record, size)) {
         unsigned flags = flags_of(task->tid, fd);
         if ((flags & O_ACCMODE) == O_RDONLY)
             return;

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.checks.office import Office, assert_stopped, tree
+from tests.checks.office import INFECT, Office, assert_stopped, tree
 from tests.support import NOBODY, eventually, status_field
 
 OLD = "older mail\n"
@@ -96,6 +96,15 @@ def test_a_writer_that_has_come_and_gone_keeps_its_line(clerks, clerk, more):
         assert_stopped(office.finish(process), "someone else has changed it")
     assert (office / "spool/log").read_text() == f"{OLD}VIRUS, theirs{more}"
     assert set(office.kept("flagged")) == {"spool/log"}
+
+
+def test_an_append_that_was_undone_does_not_count_later(clerks, clerk):
+    office = Office(clerks, files={"spool/box": OLD})
+    child = ["fork", INFECT, "append|spool/box|another VIRUS", "mkdir|done", "exit"]
+    with office.start(clerk, *child, "append|spool/box|VIRUS", "say|ack") as process:
+        eventually((office / "done").exists)
+        assert "cut off the 5 bytes" in office.finish(process).err
+    assert (office / "spool/box").read_text() == OLD
 
 
 def test_the_next_to_close_it_takes_away_what_had_to_stay(clerks, clerk):
