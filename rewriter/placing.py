@@ -6,7 +6,7 @@ from pathlib import Path
 
 from policygen.errors import AscError
 from rewriter.harden import file_hash
-from rewriter.identity import staged_like
+from rewriter.identity import refuse_privileged, staged_like
 from rewriter.records import sealed_policy
 from rewriter.registry import Record, Registry
 from rewriter.store import Store, check_seal
@@ -44,6 +44,8 @@ def place(placement: Placement, store: Store) -> list[str]:
         registry.restoring(record),
         staged_like(model, record.path, placement.content, replaces) as (file, warnings),
     ):
+        # The staged file has just taken its mode, which may have changed during the analysis.
+        refuse_privileged(model)
         if record.installation and record.installation.original:
             # A backup that goes by times must see that a copy has changed.
             os.utime(file.descriptor)

@@ -78,6 +78,14 @@ def test_a_program_that_changes_during_its_analysis_is_spared(lab):
     assert program.read_bytes() == newer
 
 
+def test_a_program_that_becomes_setuid_during_its_analysis_is_spared(lab):
+    program, settings = lab.compile(HELLO), Settings(MetaPolicy(), lab.store)
+    before = program.read_bytes()
+    with pytest.raises(AscError, match="is setuid"):
+        install(program, None, settings, lambda _: program.chmod(0o4755))
+    assert program.read_bytes() == before
+
+
 def test_the_backup_of_a_private_template_is_private(lab):
     program = lab.compile("int main(int count, char **words) { return open(words[1], 0); }")
     template = lab.write("app.asc.template.yaml", "# mine\n")
