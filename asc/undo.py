@@ -33,11 +33,12 @@ def _lock_if_known(store: Store, path: Path, stack: contextlib.ExitStack) -> boo
 @click.argument("file", type=FILE)
 def command(file: Path) -> None:
     """Turn a hardened FILE back into its original, byte for byte."""
-    hardened = read_hardened(file, later_seal=False)
-    store, path = Store(hardened.store), file.resolve()
+    store, path = Store(read_hardened(file, later_seal=False).store), file.resolve()
     with contextlib.ExitStack() as stack:
         is_known = _lock_if_known(store, path, stack)
-        for warning in write_like(file, path, hardened.original(), replaces=True):
+        # A refresh holds the lock for minutes, and meanwhile the file may be replaced.
+        original = read_hardened(file, later_seal=False).original()
+        for warning in write_like(file, path, original, replaces=True):
             warn(warning)
         if is_known:
             Registry(store).forget(path)
