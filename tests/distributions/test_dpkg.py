@@ -107,7 +107,7 @@ def test_a_failed_refresh_fails_no_upgrade(debian):
     result = debian.run("dpkg --install /home/user/newer/libversion1_2_amd64.deb")
     assert result.status == 0
     assert "root doesn't refresh /opt/true" in result.err
-    debian.check("rm /opt/true")
+    debian.check("rm /opt/true; asc forget /opt/true")
 
 
 def libc_digest(debian):
@@ -123,6 +123,7 @@ def test_libc_is_upgraded_under_a_hardened_base_system(debian):
     debian.check("dpkg --install libc.deb")
     assert '"action": "numbers-only"' in (debian / "/var/lib/asc/log.jsonl").read_text()
     assert libc_digest(debian) != before
+    assert states(debian) == dict.fromkeys([*programs, "/usr/bin/sample"], "current")
     assert_all_enforced(debian, programs)
     assert_enforced(debian, 2)
 
