@@ -19,7 +19,7 @@ from rewriter.store import Store
 def _record_of(file: Path, store: Store, records: dict[Path, Record]) -> Record:
     """A symlink may have taken the program's place, so the name comes before what it leads to."""
     name = Path(os.path.realpath(file.parent), file.name)
-    by_place = {present_place(path): record for path, record in records.items()} | records
+    by_place = {present_place(path, store): record for path, record in records.items()} | records
     for path in (file.absolute(), name, Path(os.path.realpath(file))):
         if path in by_place:
             return by_place[path]

@@ -30,7 +30,7 @@ _back_end_of = cache(back_end_of)
 @cache
 def _registry_of(store: Store) -> tuple[dict[Path, Record], list[AscError]]:
     found = (registry := Registry(store)).records()
-    moved = {present_place(path): record for path, record in found.items()}
+    moved = {present_place(path, store): record for path, record in found.items()}
     records = {path: replace(found.get(path, record), path=path) for path, record in moved.items()}
     for fault in registry.faults:
         warn(str(fault))

@@ -11,6 +11,7 @@ from policygen.recipe import Overrides, Recipe
 from rewriter.format import Flag
 from rewriter.hardened import Hardened, policy_in
 from rewriter.installation import Installation
+from rewriter.membership import belongs_to
 from rewriter.ownership import alterable_part
 from rewriter.registry import Record
 from rewriter.store import Store
@@ -81,10 +82,11 @@ def wanted_recipe(hardened: Hardened, record: Record) -> Recipe:
     return base.overridden(record.overrides)
 
 
-def present_place(path: Path) -> Path:
+def present_place(path: Path, store: Store) -> Path:
     """Follows a program that a symlink has moved, as merging /usr moves /bin/tar."""
     real = Path(os.path.realpath(path))
-    # A link to another name leads to another program, such as busybox.
-    if real != path and real.name == path.name and real.is_file() and not alterable_part(path):
-        return real
-    return path
+    if real == path or real.name != path.name or not os.path.isfile(real):
+        return path
+    # A link in the program's own place may lead to a plain namesake that nobody asked to harden.
+    is_the_program = not path.is_symlink() or belongs_to(real, store.path)
+    return real if is_the_program and not alterable_part(path) else path

@@ -83,7 +83,7 @@ class Sealer:
         self.registry = Registry(store)
         self.records = self.registry.records()
         for record in list(self.records.values()):
-            if (place := present_place(record.path)) != record.path:
+            if (place := present_place(record.path, store)) != record.path:
                 self._move(record, place)
 
     def _move(self, record: Record, place: Path) -> None:

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.support import ASC, NOBODY, assert_one_line, policy_of
+from tests.support import ASC, NOBODY, assert_one_line, eventually, policy_of
 from tests.upgrades.scene import ONE_FILE, PROGRAM
 
 DENIAL = "deny: [chown]"
@@ -192,6 +193,30 @@ def test_what_is_no_new_version_is_left_alone(scene, lab, app):
     lab.check(ASC, "forget", app)
     assert (scene.asc_json("refresh"), scene.states()) == ([], {})
     assert_one_line(lab.asc("forget", app), 1, "doesn't know")
+
+
+def test_a_link_to_a_namesake_is_followed_only_if_that_is_hardened(scene, lab, app):
+    (lab / "usr").mkdir()
+    plain, namesake = app.read_bytes(), lab / "usr/app"
+    lab.check(ASC, "install", "--in-place", app)
+    app.rename(lab / "hardened")
+    app.symlink_to(namesake)
+    namesake.write_bytes(plain)
+    assert_one_line(lab.asc("refresh"), 1, f"{app}: it is no longer hardened")
+    assert namesake.read_bytes() == plain
+    (lab / "hardened").replace(namesake)
+    lab.check(ASC, "refresh")
+    assert [item["file"] for item in scene.asc_json("status")["programs"]] == [str(namesake)]
+
+
+def test_an_undo_that_waits_for_the_store_spares_a_new_version(lab, app, upgrade):
+    lab.check(ASC, "install", "--in-place", app)
+    with ExitStack() as processes:
+        with lab.store.lock():
+            undo = processes.enter_context(lab.start(ASC, "undo", app))
+            eventually(lambda: f"WRITE {undo.pid} " in Path("/proc/locks").read_text())
+            newer = upgrade()
+        assert (undo.wait(), app.read_bytes() == newer) == (1, True)
 
 
 def test_a_program_that_is_removed_and_comes_back(scene, lab, app, upgrade):
