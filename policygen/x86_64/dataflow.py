@@ -117,7 +117,7 @@ class Dataflow:
         )
 
     def _begins_cancellation_window(self, target: Target) -> bool:
-        """Whether the function also takes the address just after the target's system call.
+        """Whether the function compares the target, and takes the address after its system call.
 
         glibc's handler for cancellation compares an interrupted thread's place with those two, and
         then leaves either in a register that could hold an argument or a result.
@@ -126,17 +126,21 @@ class Dataflow:
             return False
         ends = (end for end in self._function.takes if isinstance(end, int))
         return any(
-            0 < end - target <= _LONGEST_WINDOW and _runs_to_system_call(self._text, target, end)
+            0 < end - target <= _LONGEST_WINDOW and _is_cancellable_call(self._text, target, end)
             for end in ends
-        )
+        ) and any(target in self._compared_at(address) for address in self.before_tests)
+
+    def _compared_at(self, address: int) -> set[object]:
+        test, registers = self.flow.instructions[address], self.before_tests[address].registers
+        if test.mnemonic != Mnemonic.CMP:
+            return set()
+        numbers = map(register_number, (test.op0_register, test.op1_register))
+        held = (p for number in numbers if number is not None for p in registers[number])
+        targets = (p.target if isinstance(p, Pointer) else p for p in held)
+        return {self._text.slot_of(test), *_immediates(test), *targets}
 
     def _has_immediate(self, target: Target) -> bool:
-        kinds = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
-        return any(
-            instruction.op_kind(index) in kinds and instruction.immediate(index) == target
-            for instruction in self.flow.instructions.values()
-            for index in range(instruction.op_count)
-        )
+        return any(target in _immediates(each) for each in self.flow.instructions.values())
 
     def _run(self) -> None:
         flow = self.flow
@@ -340,13 +344,25 @@ class Dataflow:
         self._machine.frame_escaped |= keeps_frame
 
 
-def _runs_to_system_call(text: Text, start: int, end: int) -> bool:
+def _immediates(instruction: Instruction) -> list[int]:
+    """Those that are wide enough for an address."""
+    kinds = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
+    wide = (index for index in range(instruction.op_count) if instruction.op_kind(index) in kinds)
+    return [instruction.immediate(index) for index in wide]
+
+
+def _is_cancellable_call(text: Text, start: int, end: int) -> bool:
+    """Whether this code branches away if its thread is cancelled, and else makes a system call."""
     # Two neighbouring variables in .bss have no bytes to decode.
     if not (instructions := list(decode(text.elf, start, end))):
         return False
     *before, last = instructions
-    is_straight = all(goes_on(instruction, None) for instruction in before)
-    return is_straight and last.code == Code.SYSCALL and goes_on(last, [None, *before][-1])
+    return (
+        any(instruction.is_jcc_short_or_near for instruction in before)
+        and all(goes_on(instruction, None) for instruction in before)
+        and last.code == Code.SYSCALL
+        and goes_on(last, before[-1])
+    )
 
 
 def _widened_flag(first: Instruction | None, second: Instruction) -> int | None:

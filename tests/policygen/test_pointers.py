@@ -1,5 +1,7 @@
 """A pointer to a function frees that function's arguments only if it may be called unseen."""
 
+import pytest
+
 from tests.support import need, policy_of
 
 
@@ -11,6 +13,25 @@ def test_a_pointer_that_is_only_compared(derive):
         return is_same || syscall(SYS_getsid, 0) < 0;
     }"""
     assert derive(source).calls & {"getsid", "mkdir"} == {"getsid"}
+
+
+@pytest.mark.parametrize(
+    ("check", "use"),
+    [("test %edi, %edi; js gate_end;", ""), ("", "CHECK(place < gate || place >= gate_end);")],
+    ids=["not compared", "not cancellable"],
+)
+def test_a_pointer_to_code_that_only_resembles_a_cancellation_window(derive, check, use):
+    """A program that dispatches its own system calls also takes the bounds of such a stub."""
+    source = f"""
+    __asm__(".type gate, @function; gate: .cfi_startproc; {check} mov %rdi, %rax; syscall;"
+            "gate_end: ret; .cfi_endproc; .size gate, . - gate");
+    __attribute__((visibility("hidden"))) extern char gate[], gate_end[];
+    long (*volatile call)(long); char *volatile end, *volatile place;
+    int main(void) {{
+        call = (void *)gate, end = gate_end; {use}
+        CHECK(call(SYS_getppid) >= 0); SAY("done");
+    }}"""
+    assert derive(source).output == "done\n"
 
 
 def test_two_switches_that_keep_a_table_and_a_function_in_the_same_registers(derive):
