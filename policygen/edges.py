@@ -14,14 +14,21 @@ from policygen.x86_64.references import References, collect_references
 
 
 class Linker:
-    def __init__(self, text: Text, partition: Partition, tables: Tables, data: DataObjects) -> None:
+    def __init__(
+        self,
+        text: Text,
+        partition: Partition,
+        tables: Tables,
+        offset_tables: OffsetTables,
+        data: DataObjects,
+    ) -> None:
         self._text, self._partition, self._tables, self._data = text, partition, tables, data
         self._landmarks = {
             address: landmark
             for landmark in landmarks.ALL
             for address in text.elf.addresses_of(landmark.encode() + b"\0")
         }
-        self._offset_tables = OffsetTables(text, partition)
+        self._offset_tables = offset_tables
         self._verdicts: dict[int, Target | None] = {}
         self._pending = {s.function.start: s for s in partition.sweeps if s.function.described}
         self.flows: dict[int, Flow] = {}  # of the functions with system calls

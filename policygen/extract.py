@@ -12,6 +12,7 @@ from policygen.elf.go import GoFunction, is_go, read_go_functions
 from policygen.elf.linkage import Linkage, read_linkage
 from policygen.facts import DataObject, Facts, Function, GoFacts, Target
 from policygen.no_return import find_no_return
+from policygen.offset_tables import OffsetTables
 from policygen.partition import FUNCTION_ALIGNMENT, Partition
 from policygen.tables import Tables, words_into_code, words_within
 from policygen.x86_64.flow import Text
@@ -105,7 +106,9 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     tables = Tables(elf, partition, guessed | relocated)
     is_opaque = (bool(go.code) and not go_functions) or _hides_references(elf, partition)
     data = DataObjects(elf, linkage, partition, cuts=not (elf.is_fixed or go.code or is_opaque))
-    linker = Linker(text, partition, tables, data)
+    unrelocated = _named_without_relocations(elf, linkage)
+    offset_tables = OffsetTables(text, partition, {*unrelocated, *relocated.values()})
+    linker = Linker(text, partition, tables, offset_tables, data)
     linker.enter([elf.header.entry, *linkage.initialisers, *linkage.symbols, *more_entries])
     linker.enter(address for address in linkage.exported if linker.as_code(address) is not None)
     linker.run()
@@ -122,7 +125,7 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
         held[data.holding(address)].append(pointers[address])
     # A pointer that is in no switch table and in no known object may be called at any time.
     roots = linker.behind(held.pop(None, ())) | set(linkage.initialisers)
-    roots |= linker.behind_offsets(_named_without_relocations(elf, linkage))
+    roots |= linker.behind_offsets(unrelocated)
     objects = {a: DataObject(a, a, takes=linker.behind(own)) for a, own in held.items() if a}
     if data.rest:
         objects.setdefault(data.rest, DataObject(data.rest, data.rest)).takes |= data.behind_rest

@@ -20,12 +20,20 @@ _UNWIND_SECTIONS = (".eh_frame", ".eh_frame_hdr")
 _LEAST_OFFSET = 4096
 # A vtable's first slots are zero where its functions are pure or deleted.
 _MAX_EMPTY_SLOTS = 32
+# The offsets of virtual bases lie between a class's vtables, whose starts data may name.
+_MAX_GAP = 128
+
+
+def _next_after(address: int, addresses: list[int]) -> int:
+    index = bisect_right(addresses, address)
+    return addresses[index] if index < len(addresses) else 1 << 64
 
 
 class OffsetTables:
-    def __init__(self, text: Text, partition: Partition) -> None:
+    def __init__(self, text: Text, partition: Partition, named_by_data: Iterable[int]) -> None:
         self._text, self._partition = text, partition
         self._named = sorted(set().union(*(s.references.pointers for s in partition.sweeps)))
+        self._named_by_data = sorted(named_by_data)
         sections = filter(None, map(text.elf.section, _UNWIND_SECTIONS))
         self._unwind_data = [range(s.addr, s.addr + s.size) for s in sections]
         self._functions: dict[int, frozenset[int]] = {}
@@ -51,14 +59,17 @@ class OffsetTables:
         """An offset counts from the table, from itself, or from the first slot of its vtable.
 
         No table records its length. This one ends at an entry that makes no sense, or at the first
-        that is no function once code has named another address.
+        that is no function once code has named another address. Once data has, a long gap
+        ends it too, or else each row of a table of numbers would be read on through all the others.
         """
-        index = bisect_right(self._named, table)
-        next_named = self._named[index] if index < len(self._named) else 1 << 64
+        next_named = _next_after(table, self._named)
+        gap_start = _next_after(table, self._named_by_data)
         empty_slots: deque[int] = deque(maxlen=_MAX_EMPTY_SLOTS)
         bases: set[int] = set()  # those by which the last entry led to a function
         for address, offset in self._entries(table):
             if address >= next_named and not (bases and offset):
+                return
+            if address > gap_start + _MAX_GAP * _ENTRY.size:
                 return
             if not offset:
                 empty_slots.append(address)
@@ -67,7 +78,9 @@ class OffsetTables:
             bases = {base for base in candidates if self._is_function(base, offset)}
             empty_slots.clear()
             yield from (base + offset for base in bases)
-            if not (bases or abs(offset) < _LEAST_OFFSET or self._is_data(address + offset)):
+            if bases:
+                gap_start = max(gap_start, address)
+            elif abs(offset) >= _LEAST_OFFSET and not self._is_data(address + offset):
                 return
 
     def _entries(self, address: int) -> Iterator[tuple[int, int]]:

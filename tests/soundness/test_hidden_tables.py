@@ -2,6 +2,8 @@
 
 import pytest
 
+from policygen.elf.file import ElfFile, read_elf
+from policygen.extract import extract_facts
 from tests.soundness.check import TIGHT
 
 STEPS = """
@@ -145,3 +147,25 @@ def test_offsets_that_one_function_names_and_another_calls(lab, origin, base):
     }}
     int main(void) {{ call(table, 1), call(table, 4), call(table, 5); SAY("done"); }}"""
     assert lab.works(source, "-s", meta=TIGHT) == "done\n"
+
+
+def test_a_sparse_table_of_offsets_that_data_points_into(lab):
+    source = f"""{STEPS.replace("static", "__attribute__((used)) static")}
+    __asm__(".section .rodata; .balign 4; table: .fill 500, 4, 0; .long first - table;"
+            ".fill 100, 4, 7; .long second - table; .fill 100, 4, 7; .long third - table;"
+            ".data; .balign 8; .quad table + 2004; .text");
+    extern const int table[] __attribute__((visibility("hidden")));
+    __attribute__((noipa)) long call(const int *entries, int index) {{
+        return ((step)((char *)entries + entries[index]))();
+    }}
+    int main(void) {{ call(table, 500), call(table, 601), call(table, 702); SAY("done"); }}"""
+    assert lab.works(source, "-s", meta=TIGHT) == "done\n"
+
+
+def test_rows_of_numbers_are_not_each_read_through_all_the_others(lab, monkeypatch):
+    rows = ", ".join(["(const int[32]){1, 2, 3}"] * 400)
+    elf = read_elf(lab.compile(f"const int *rows[] = {{{rows}}}; int main(void) {{}}"))
+    sizes, read = [], ElfFile.read
+    monkeypatch.setattr(ElfFile, "read", lambda *given: sizes.append(given[2]) or read(*given))
+    extract_facts(elf)
+    assert sum(sizes) < 20 * len(elf.data)
