@@ -62,7 +62,6 @@ def analyse(
 ) -> Outcome:
     world = World(program, cache, progress)
     reach, resolver, loading = _explore(world, meta)
-    refuse_unpacker(world.program, reach, resolver)
     grants = derive_grants(reach, resolver, Arguments(world, reach, resolver, loading))
     compilation = compile_rules(meta, Analysis(world, reach, loading, grants))
 
@@ -72,6 +71,7 @@ def analyse(
         _object_policy(m, grants.by_module[m], compilation.frames.get(m, ())) for m in recorded
     )
     findings = Findings(meta, world, reach, resolver, loading, grants, compilation.rules)
+    refuse_unpacker(world.program, findings.requests)
     dependencies = world.program.facts.dependencies
     policy = Policy(
         objects=(program_policy, vdso_policy(world, grants, loading), *libraries),

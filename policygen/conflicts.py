@@ -46,6 +46,12 @@ class Requests:
             if self._usage.is_used(*place)
         }
 
+    def executable_memory(self) -> set[Place]:
+        """Where the code asks for it."""
+        tests: dict[int, _Test] = {2: lambda protection: bool(protection & PROT_EXEC)}
+        names = ("mmap", "mprotect", "pkey_mprotect")
+        return {place for name in names for place in self.places(name, tests)}
+
     def _passing(self, request: Request, position: int, test: _Test) -> set[Place]:
         first = Spot(request.module, request.address, request.arguments[position])
         return {
@@ -71,11 +77,7 @@ def _moves_of_code(requests: Requests) -> set[Place]:
     moves = requests.places("mremap", {3: lambda flags: bool(flags & _MREMAP_FIXED)})
     if not moves:
         return set()
-    makers = {
-        module
-        for name in ("mmap", "mprotect")
-        for module, _ in requests.places(name, {2: lambda protection: bool(protection & PROT_EXEC)})
-    }
+    makers = {module for module, _ in requests.executable_memory()}
     return {place for place in moves if place[0] in makers}
 
 

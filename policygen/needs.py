@@ -40,6 +40,10 @@ class Findings:
     def _usage(self) -> Usage:
         return Usage(self.world, self.reach, self.loading)
 
+    @cached_property
+    def requests(self) -> Requests:
+        return Requests(self.reach, self.resolver, self._usage)
+
     def _named(self) -> set[int]:
         modules = self.grants.by_module.values()
         return {grant.number for grants in modules for grant in grants if grant.number is not None}
@@ -120,10 +124,9 @@ class Findings:
                 "it can execute other programs, which is a way out, even past `deny`, and "
                 "setuid ones gain no privilege unless root started it; `deny: [exec]` forbids this"
             )
-        requests = Requests(self.reach, self.resolver, self._usage)
-        yield from conflict_warnings(requests)
+        yield from conflict_warnings(self.requests)
         if self.rules.inspected and (
-            bypasses := BYPASSES & requests.numbers - self.meta.denied.keys()
+            bypasses := BYPASSES & self.requests.numbers - self.meta.denied.keys()
         ):
             calls = ", ".join(sorted(map(name_of, bypasses)))
             yield f"it can call {calls}, which path and address rules refuse"
