@@ -1,5 +1,6 @@
 """All that a program may do, in tandem with a copy that is laid out otherwise."""
 
+import json
 import os
 import signal
 import socket
@@ -195,7 +196,8 @@ def test_memory_stays_flat_over_a_million_calls(lab):
             assert sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in tracers) < 40
             process.stdin.write("x"), process.stdin.flush()
     assert process.returncode == 0
-    assert '"calls": 1000' in Path(lab / "report").read_text()
+    # How many calls a fork takes depends on libc.
+    assert 1_000_000 < json.loads(Path(lab / "report").read_text())["calls"] < 1_002_000
     assert sizes[-1] < sizes[0] + 256
 
 
