@@ -137,6 +137,8 @@ class Allowances:
         for pattern in [widening.pattern] if widening else files.patterns:
             if self._covers(pattern, files.families, files.access):
                 continue
+            if files.excess and self._is_left_to_callers(pattern, files.access):
+                continue
             if is_landlocked and not landlock.can_express_pattern(pattern, files.creates):
                 yield (
                     f"{function} creates {pattern}, which Landlock can't express and will refuse; "
@@ -147,10 +149,23 @@ class Allowances:
             if widening:
                 yield (
                     f"for {function}, Landlock has to allow {pattern}, so it may "
-                    f"{widening.excess}; `paths: exact` avoids this"
+                    f"{widening.excess}; `paths: exact` can avoid this"
+                )
+            elif files.excess:
+                yield (
+                    f"for {function}, it gets {pattern}, so it may {files.excess}; to keep that to "
+                    f"one place, allow {pattern} with a `caller`"
                 )
             elif reason := why_sensitive(pattern, writes):
                 yield f"it can call {function}, so it may use {pattern}: {reason}"
+
+    def _is_left_to_callers(self, pattern: str, access: Access) -> bool:
+        """Giving it to the whole program would undo the `caller` of such an entry."""
+        wanted = self._resolve_quietly(pattern)[0]
+        entries = (c for c in self.clauses if c.is_explicit and c.families & Family.OPEN)
+        return any(
+            c.callers and access in c.access and covers(str(c.target), wanted) for c in entries
+        )
 
     def _has_trusted_links(self, path: str) -> bool:
         try:

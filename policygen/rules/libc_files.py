@@ -6,7 +6,7 @@ and `SHORTCUTS` the functions whose caller names the file.
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from policygen.known_libraries import GLIBC
 from policygen.reach import Reference
@@ -37,6 +37,7 @@ class LibcFiles:
     access: Access = _READ
     families: Family = Family.OPEN
     widening: Widening | None = None
+    excess: str = ""  # what the patterns allow besides, since the name is chosen at run time
     only_lists: bool = False
     creates: bool = False
     is_musls: bool = False
@@ -68,10 +69,19 @@ _THREAD_NAMES = ("/proc/self/task/*/comm",)
 _OWN_THREADS = "/proc/self/task/**"
 _UNRELIABLE = "the rule fails in a fork and can lapse when memory is short"
 _THREAD_NAME_FORMATS = ("/proc/self/task/%u/comm", "/proc/self/task/%d/comm")
-_ALL_TERMINALS = Widening("/dev/pts/**", "read and write its user's other terminals")
+_OTHER_TERMINALS = "read and write its user's other terminals, or anyone's if it is root"
+_ALL_TERMINALS = Widening("/dev/pts/**", _OTHER_TERMINALS)
 _UTMP, _WTMP = ("/var/run/utmp", "/var/run/utmpx"), ("/var/log/wtmp", "/var/log/wtmpx")
 _LOGIN_NAME = "getlogin getlogin_r __getlogin_r_chk"
 _TERMINAL_NAME = f"ttyname ttyname_r __ttyname_r_chk ttyslot login {_LOGIN_NAME}"
+_TMPFILE = LibcFiles(
+    "tmpfile tmpfile64",
+    ("/tmp/#0",),  # the rules' name for an O_TMPFILE file
+    _READ | _WRITE,
+    Family.OPEN | Family.UNLINK,
+    Widening("/tmp/**", "use any file in /tmp"),
+    markers=("\0tmpf\0", "/tmp/tmpfile_"),
+)
 
 LIBC_FILES = (
     LibcFiles(
@@ -92,7 +102,12 @@ LIBC_FILES = (
     # glibc gets the terminal by an ioctl, which only Landlock takes for an open.
     LibcFiles("openpty forkpty", (), _READ | _WRITE, widening=_ALL_TERMINALS),
     LibcFiles(
-        "openpty forkpty", ("/dev/pts/*",), _READ | _WRITE, widening=_ALL_TERMINALS, is_musls=True
+        "openpty forkpty",
+        ("/dev/pts/*",),
+        _READ | _WRITE,
+        widening=_ALL_TERMINALS,
+        excess=_OTHER_TERMINALS,
+        is_musls=True,
     ),
     # ptsname and ctermid make up a name for their caller to open.
     LibcFiles(
@@ -100,19 +115,14 @@ LIBC_FILES = (
         ("/dev/pts/*",),
         _READ | _WRITE,
         widening=_ALL_TERMINALS,
+        excess=_OTHER_TERMINALS,
         markers=("/dev/ptmx",),
     ),
     LibcFiles("ctermid", ("/dev/tty",), _READ | _WRITE),
     LibcFiles(_TERMINAL_NAME, ("/dev", "/dev/pts"), only_lists=True),
-    # The first is the kernel's name for an O_TMPFILE file, which not every file system can make.
-    LibcFiles(
-        "tmpfile tmpfile64",
-        ("/tmp/#0", "/tmp/tmpf*"),
-        _READ | _WRITE,
-        Family.OPEN | Family.UNLINK,
-        Widening("/tmp/**", "use any file in /tmp"),
-        markers=("\0tmpf\0", "/tmp/tmpfile_"),
-    ),
+    _TMPFILE,
+    # musl makes no O_TMPFILE file, and not every file system can.
+    replace(_TMPFILE, patterns=("/tmp/tmpf*",), excess="use other programs' files with such names"),
     # glob looks for the user's home if HOME is not set.
     LibcFiles(f"{_LOGIN_NAME} glob glob64", ("/proc/self/loginuid",)),
     LibcFiles(
@@ -157,6 +167,7 @@ NEW_SEMAPHORES = LibcFiles(
     (f"{SEMAPHORE_PREFIX}*",),
     _READ | _WRITE,
     Family.OPEN | Family.LINK | Family.UNLINK,
+    excess="use other programs' semaphores",
     condition=_may_have_flag(1, os.O_CREAT),
 )
 

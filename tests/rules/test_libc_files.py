@@ -3,7 +3,9 @@
 import os
 import re
 import secrets
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 
@@ -71,6 +73,43 @@ def test_an_exact_rule_gives_only_the_functions_own_files(lab):
     lab.same(*programs, "/proc/thread-self/comm")
     for path in ("/proc/thread-self/mem", f"/proc/{os.getpid()}/comm", lab.write("other", "")):
         assert [lab.run(program, path).status for program in programs] == [0, 1]
+
+
+OWN_AND_OTHER = r"""
+#include <semaphore.h>
+__attribute__((noipa)) int own(const char *name) { return !!(%s); }
+int main(int count, char **a) { printf("%%d%%d", own(a[1]), open(a[2], O_RDWR | O_NOCTTY) >= 0); }
+"""
+OPENS_A_TERMINAL = "({ int m = getpt(); !unlockpt(m) && open(ptsname(m), O_RDWR | O_NOCTTY) > 0; })"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "use"),
+    [
+        ("/dev/pts/*", OPENS_A_TERMINAL),
+        ("/tmp/tmpf*", "tmpfile()"),
+        ("/dev/shm/sem.*", "sem_open(name, O_CREAT, 0600, 0) && !sem_unlink(name)"),
+    ],
+    ids=["ptsname", "tmpfile", "sem_open"],
+)
+def test_others_files_are_warned_of_and_can_be_left_to_a_caller(lab, pattern, use):
+    name = f"asc-test-{secrets.token_hex(8)}"
+    program = lab.compile(OWN_AND_OTHER % use)
+    entry = "{call: open, access: [read, write], path: %s}"
+    semaphore = entry % f"/dev/shm/sem.{name}"
+    with ExitStack() as stack:
+        if pattern == "/dev/pts/*":
+            ends = [stack.enter_context(open(fd, "rb")) for fd in os.openpty()]
+            other = os.ttyname(ends[1].fileno())
+        else:
+            folder, prefix = os.path.split(pattern.removesuffix("*"))
+            other = stack.enter_context(NamedTemporaryFile(dir=folder, prefix=prefix)).name
+
+        assert lab.check(lab.harden(program, f"allow: [{semaphore}]"), name, other) == "11"
+        assert f"it gets {pattern}, so it may" in lab.warnings
+        bound = entry % f"{pattern}, caller: own"
+        assert lab.check(lab.harden(program, f"allow: [{semaphore}, {bound}]"), name, other) == "10"
+        assert f"it gets {pattern}" not in lab.warnings
 
 
 @pytest.mark.parametrize("build", ["-O0", "-O2 -fno-plt"])
