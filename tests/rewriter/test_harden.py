@@ -25,8 +25,14 @@ BUSY = CHECKOUT / "tests/programs/busy.c"
 def test_only_the_headers_change_and_they_can_be_restored(lab, compiler):
     original, hardened = lab.pair(BUSY, compiler=compiler)
     elf, result = read_elf(original), read_hardened(hardened)
-    end_of_headers = elf.header.phoff + elf.header.phnum * elf.header.phentsize
-    assert result.elf.data[end_of_headers:].startswith(elf.data[end_of_headers:])
+    # With musl the table grows over the loader's data, which the dynamic section then finds anew.
+    end_of_headers = elf.header.phoff + result.elf.header.phnum * elf.header.phentsize
+    changed = {
+        at for at in range(end_of_headers, len(elf.data)) if elf.data[at] != result.elf.data[at]
+    }
+    dynamic = elf.section(".dynamic")
+    assert changed <= set(range(dynamic.offset, dynamic.offset + dynamic.size))
+    assert bool(changed) == (compiler == "musl-gcc")
     assert result.original() == elf.data
     assert lab.run("readelf", "-a", hardened).err == ""
 

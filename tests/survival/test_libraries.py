@@ -130,7 +130,7 @@ def test_a_name_is_searched_for_from_the_library_that_opens_it(lab):
     lab.library("private/libanswer.so", OWN_CALL % 7)
     source = ASKS + "long use(const char *name) { return ask(dlopen(name, RTLD_NOW)); }"
     opener = lab.library("libopener.so", source, "-Wl,-rpath,$ORIGIN/private")
-    lab.works('int main(void) { return !use("libanswer.so"); }', opener)
+    lab.works('long use(const char *); int main(void) { return !use("libanswer.so"); }', opener)
     assert lab.warnings == ""
 
 
@@ -196,4 +196,5 @@ def test_a_plug_in_from_memory(lab):
         sendfile(fd, open(names[1], O_RDONLY), NULL, 1 << 20);
         asprintf(&names[1], "/proc/self/fd/%d", fd)
     """
-    lab.check(lab.pair(ASKS + LOADS_EACH % copy)[1], lab.library("libanswer.so", OWN_CALL % 7))
+    _, hardened = lab.pair("#include <sys/sendfile.h>\n" + ASKS + LOADS_EACH % copy)
+    lab.check(hardened, lab.library("libanswer.so", OWN_CALL % 7))
