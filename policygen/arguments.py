@@ -59,9 +59,10 @@ class Arguments:
         self._reach, self._resolver = reach, resolver
         self._libc, self._loader = known_glibc(world), world.loader
         self._loads_ordinary_files = not (
-            loading.allows_plugins
-            or any(map(_writes_to_code, world.modules))
-            or (world.loader and glibc.STACK_TUNABLE in world.loader.elf.data)
+            loading.allows_plugins or any(map(_writes_to_code, world.modules))
+        )
+        self._has_stack_tunable = bool(
+            world.loader and glibc.STACK_TUNABLE in world.loader.elf.data
         )
 
     def values(self, request: Request, position: int) -> frozenset[int] | None:
@@ -92,6 +93,9 @@ class Arguments:
     def _protections(self, request: Request, origin: Spot) -> frozenset[int] | None:
         """They come from the files' headers: libc's for stacks, and the loader's for segments."""
         if not self._loads_ordinary_files or _is_in(origin, glibc.PASS_PROTECTIONS):
+            return None
+        # The loader acts on that tunable before admission, and libc for each new stack.
+        if self._has_stack_tunable and origin.module is self._libc:
             return None
         maps_code = origin.module is self._loader and request.number == _MMAP
         possible = _DATA | _CODE if maps_code else _DATA

@@ -197,7 +197,7 @@ def test_it_names_only_the_losses_that_apply(lab):
 
 def test_an_original_or_a_stale_policy_is_refused(lab):
     library = lab.library("libpart.so", "int part(void) { return 0; }")
-    original = lab.compile("int main(void) { return part(); }", library)
+    original = lab.compile("int part(void); int main(void) { return part(); }", library)
     assert_one_line(lab.asc("export", "--format=oci", original), 1, "is not hardened")
     hardened = lab.harden(original)
     export(lab, "oci", hardened)

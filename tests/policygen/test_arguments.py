@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from policygen.values import ARITHMETIC, UNKNOWN, Incoming, Step, after, exactly, low_bytes
 from tests.support import KILLED
 
+PR_SET_VMA = 0x53564D41  # with which newer glibc names its mappings
 STEPS = st.one_of(
     st.sampled_from([1, 2, 4]).map(low_bytes),
     st.builds(Step, st.just("extend"), st.sampled_from([1, 2, 4]), st.just(8)),
@@ -44,6 +45,7 @@ def test_values_cross_functions_and_libraries(lab, derive):
         """
         #include <sys/ioctl.h>
         #include <sys/socket.h>
+        int connection(int family, int type);
         __attribute__((noinline)) int local(int type) { return connection(AF_UNIX, type); }
         int main(int count) {
             int waiting, descriptor = local(count > 1 ? SOCK_DGRAM : SOCK_STREAM);
@@ -57,7 +59,7 @@ def test_values_cross_functions_and_libraries(lab, derive):
     assert derived.values("socket", 0) == {socket.AF_UNIX}
     assert derived.values("socket", 1) == {kind | socket.SOCK_CLOEXEC for kind in kinds}
     assert derived.values("ioctl", 1) == {termios.FIONREAD, termios.TCGETS}
-    assert derived.values("prctl", 0) == {3, 15}
+    assert derived.values("prctl", 0) - {PR_SET_VMA} == {3, 15}
     assert fcntl.F_SETLK not in derived.values("fcntl", 1)
 
 
@@ -92,6 +94,7 @@ def test_a_streams_mode_decides_whether_files_can_be_written(derive, mode, write
     assert any(flags & os.O_ACCMODE for flags in derived.values("openat", 2)) == writes
 
 
+LOADER = "/lib64/ld-linux-x86-64.so.2"
 THREADED = """
 void *run(void *result) { return result; }
 int main(int count) {
@@ -111,10 +114,18 @@ def distance_in_libc(lab):
 
 
 def test_a_program_that_never_makes_memory_executable_cant(lab, derive):
-    derived = derive(THREADED % distance_in_libc(lab))
+    """Where glibc has the tunable for executable stacks, that holds only without threads."""
+    has_tunable = "glibc.rtld.execstack" in lab.check(LOADER, "--list-tunables")
+    no_threads = "#define pthread_create(...) 0\n#define pthread_join(...) 0\n"
+    derived = derive(no_threads * has_tunable + THREADED % distance_in_libc(lab))
     assert not any(protection & PROT_EXEC for protection in derived.values("mprotect", 2))
     assert lab.run(derived.original, "exploit").status == 0
     assert lab.run(derived.hardened, "exploit").status in KILLED
+
+
+def test_threads_get_executable_stacks_where_a_tunable_asks_for_them(lab, derive):
+    derived = derive(THREADED % 0)
+    lab.same(derived.original, derived.hardened, env={"GLIBC_TUNABLES": "glibc.rtld.execstack=2"})
 
 
 def test_threads_get_executable_stacks_where_a_file_asks_for_them(derive):

@@ -12,7 +12,7 @@ const struct operations users = {"users", user}, groups = {"groups", group};
 
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pic")], ids=["by name", "by a copy"])
 def test_a_librarys_exported_tables(lab, derive, flags):
-    source = "extern const struct { char *name; long (*run)(); } users; main() { users.run(); }"
+    source = "extern const struct { char *name; long (*run)(); } users; int main() { users.run(); }"
     derived = derive(source, lab.library("lib.so", TABLES), *flags)
     assert derived.calls & {"getuid", "getgid"} == {"getuid"}
 

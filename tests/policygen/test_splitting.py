@@ -39,7 +39,7 @@ CALLS = {"getuid", "getgid", "geteuid", "getegid", "getppid", "getpgrp", "umask"
 def test_a_librarys_function_is_split(lab, derive, compiler, body, expected):
     relay = "long relay(int what) { return act(what + 1, 0) + 1; }"
     library = lab.compile(LIBRARY + relay, "-shared", "-fPIC", name="lib.so", compiler=compiler)
-    source = f"long act(int, long); int main(int count) {{ {body} }}"
+    source = f"long act(int, long), relay(int); int main(int count) {{ {body} }}"
     assert derive(source, library).calls & CALLS == expected
 
 
@@ -53,7 +53,7 @@ def test_a_module_that_only_a_dead_branch_loads_is_left_out(lab, derive):
     source = f'void start(int loads) {{ if (loads) dlopen("{plugin}", RTLD_NOW); }}'
     library = lab.library("lib.so", source)
     for loads in (0, 1):
-        derived = derive(f"int main(void) {{ start({loads}); }}", library)
+        derived = derive(f"void start(int); int main(void) {{ start({loads}); }}", library)
         assert ("getuid" in derived.calls) == ("plugin.so" in derived.objects) == bool(loads)
 
 
