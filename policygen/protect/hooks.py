@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from iced_x86 import Mnemonic, Register
+from iced_x86 import Instruction, Mnemonic, Register, RegisterExt
 
 from policygen.policy import Grant
 from policygen.protect.planned import Hook, Timing
 from policygen.x86_64.listing import Listing
+from policygen.x86_64.operands import INFO, WRITES
 from policygen.x86_64.syscalls import FAMILIES, NUMBERS, SYSCALL_SIZE
 
 _FORKS = frozenset(NUMBERS[name] for name in ("fork", "clone", "clone3"))
@@ -25,12 +26,33 @@ _CALLS = (
 )
 SENSITIVE = _FORKS.union(map(NUMBERS.__getitem__, _CALLS), *map(FAMILIES.__getitem__, _FAMILIES))
 
+# Where the kernel wants a call's number and first arguments, and where a hook at a caller has them.
+_PASSED_ON = {
+    Register.RAX: Register.RSI,
+    Register.RDI: Register.RDX,
+    Register.RSI: Register.RCX,
+    Register.RDX: Register.R8,
+    Register.R10: Register.R9,
+}
+
 
 class Need(NamedTuple):
     """A hook, and the instructions that have to move for it. None if there is no way."""
 
     hook: Hook
     moved: list[int] | None
+
+
+def _passes_call_on(instructions: Iterable[Instruction]) -> bool:
+    """Whether these make the caller's arguments into the call, as a hook at a caller assumes."""
+    origins = {register: register for register in _PASSED_ON.values()}
+    for instruction in instructions:
+        is_copy = instruction.mnemonic == Mnemonic.MOV
+        origin = origins.get(instruction.op1_register, Register.NONE) if is_copy else Register.NONE
+        for used in INFO.info(instruction).used_registers():
+            if used.access in WRITES:
+                origins[RegisterExt.full_register(used.register)] = origin
+    return _PASSED_ON.items() <= origins.items()
 
 
 def _is_cancellation_point(listing: Listing, site: int) -> bool:
@@ -42,14 +64,13 @@ def _is_cancellation_point(listing: Listing, site: int) -> bool:
     body = listing.body_at(site - SYSCALL_SIZE)
     if not body:
         return False
-    before = [i for i in body.flow.instructions.values() if i.ip < site]
+    before = [i for ip, i in sorted(body.flow.instructions.items()) if ip < site - SYSCALL_SIZE]
     tests_flag = any(i.memory_base == Register.RDI and i.mnemonic != Mnemonic.LEA for i in before)
-    into_rax = [i for i in before if i.op0_register == Register.RAX]
     return (
         tests_flag
         and any(i.is_jcc_short_or_near for i in before)
         and not any(i.is_stack_instruction for i in before)
-        and [(i.mnemonic, i.op1_register) for i in into_rax] == [(Mnemonic.MOV, Register.RSI)]
+        and _passes_call_on(before)
     )
 
 

@@ -208,6 +208,30 @@ def test_a_cancellable_call_is_checked(lab):
     assert_protects(lab, pair, "denied write(0x1, 0x", ", 0x1) at ")
 
 
+@pytest.mark.parametrize(
+    "number",
+    ["mov %rsi, %rax; mov $83, %eax", "mov $83, %esi; mov %rsi, %rax"],
+    ids=["replaces rax", "replaces rsi"],
+)
+def test_a_routine_that_only_resembles_a_cancellable_call(lab, number):
+    """It tests a flag and copies its second argument, but that is not the number of its call."""
+    source = rf"""
+        volatile int is_admin;
+        void make_if(const int *is_wanted, long unused, const char *name);
+        __asm__(".type make_if, @function; make_if: cmpl $0, (%rdi); je 1f; {number};"
+                "mov %rdx, %rdi; mov $0700, %esi; syscall; 1: ret; .size make_if, . - make_if");
+        MAIN {{
+            if (IS_ATTACKED) CORRUPT(is_admin, 1);
+            make_if(&(int){{is_admin}}, 0, "loot");
+        }}"""
+    original, hardened = build(lab, source, "is_admin")
+    lab.check(hardened)
+    assert_caught(lab.run(hardened, "attack"), "denied mkdir(")
+    assert not (lab / "loot").exists()
+    lab.check(original, "attack")
+    assert (lab / "loot").exists()
+
+
 def test_a_library_that_is_loaded_later_is_held(lab):
     plugin = 'void act(int n) { if (n) RAW_CALL(SYS_mkdir, "loot", 0700); }'
     lab.library("plugin.so", plugin)
