@@ -93,7 +93,10 @@ static size_t tidy_address(struct piece *piece, size_t start) {
         clear(piece, start + offsetof(struct sockaddr_ll, sll_hatype),
               start + offsetof(struct sockaddr_ll, sll_halen));
         /* bind reads no hardware address, but a send may read more than `sll_halen` says. */
-        return piece->call->number == ASC_NR_bind ? offsetof(struct sockaddr_ll, sll_halen) : size;
+        if (piece->call->number != ASC_NR_bind)
+            return size;
+        clear(piece, start + offsetof(struct sockaddr_ll, sll_halen), piece->size);
+        return sizeof address;
     default:
         return size;
     }
@@ -118,9 +121,9 @@ static void tidy_multicast_request(struct piece *piece) {
 
 static void tidy_socket_option(struct piece *piece) {
     int level = (int)piece->arguments[1], option = (int)piece->arguments[2];
-    /* Its length, before padding and the address of the instructions. */
+    /* Padding and an address follow the count. Their size stays, since the kernel checks it. */
     if (attaches_socket_filter(piece->call->number, piece->arguments) && piece->index == 0)
-        cut(piece, sizeof(unsigned short));
+        clear(piece, sizeof(unsigned short), piece->size);
     else if ((level == IPPROTO_IP || level == IPPROTO_IPV6) && option >= MCAST_JOIN_GROUP &&
              option <= MCAST_LEAVE_SOURCE_GROUP)
         tidy_multicast_request(piece);

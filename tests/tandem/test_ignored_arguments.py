@@ -26,9 +26,10 @@ def test_the_same_against_a_trace(shared_lab, pair):
     [
         *("open", "openat", "mknod", "mmap", "select", "poll", "utimensat"),
         *("rt_sigaction", "bind", "setsockopt"),
+        *("setsockopt with a short value", "bind with a short address"),
     ],
 )
 def test_junk_that_it_reads(shared_lab, pair, call):
     err = deviation(shared_lab, *pair, call)["err"]
     assert "their arguments differ" in err
-    assert f"(live): {call}(" in err
+    assert f"(live): {call.split()[0]}(" in err

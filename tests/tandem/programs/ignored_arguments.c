@@ -146,6 +146,10 @@ static void differ(const char *call) {
         bind(-1, (void *)&(struct sockaddr_in6){AF_INET6, .sin6_scope_id = (uint32_t)JUNK}, 28);
     else if (strcmp(call, "setsockopt") == 0)
         attach_filter(socket(AF_UNIX, SOCK_DGRAM, 0), (unsigned)JUNK);
+    else if (strcmp(call, "setsockopt with a short value") == 0)
+        setsockopt(-1, SOL_SOCKET, SO_ATTACH_FILTER, &(struct sock_fprog){0}, set ? 16 : 8);
+    else if (strcmp(call, "bind with a short address") == 0)
+        bind(-1, (void *)&(struct sockaddr_storage){AF_PACKET}, set ? 20 : 12);
 }
 
 int main(int count, char **arguments) {
