@@ -1,6 +1,6 @@
 /*
  * Bytes whose values are up to the processor, and so may differ between the program and its clone.
- * Every comparison with the program accepts those differences, and no others.
+ * Every comparison with the program accepts a difference in them, or in what looks like a copy.
  */
 #pragma once
 
