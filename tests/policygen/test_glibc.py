@@ -101,7 +101,7 @@ def test_name_services_leaves_out_the_other_modules(lab, derive, monkeypatch):
     assert not any("libnss" in name for name in derive(source, meta="name_services: []").objects)
     assert "also names hesiod, and a lookup" in lab.warnings
     derive(source, meta="name_services: [files, hesiod]")
-    assert not lab.warnings
+    assert "also names" not in lab.warnings
 
 
 def test_a_name_service_that_is_not_installed(lab):

@@ -167,7 +167,9 @@ def test_threads_and_children_with_an_executable_stack(lab, root):
 )
 def test_a_late_library_with_unusual_protections(lab, root, source, flag):
     library = lab.library("libown.so", source, flag)
-    assert_works(lab, f'start(0); CHECK(dlopen("{library}", RTLD_NOW)); start(0)')
+    # From glibc 2.41 on, dlopen refuses to make the stacks executable.
+    load = f'CHECK(dlopen("{library}", RTLD_NOW) || strstr(dlerror(), "executable stack"))'
+    assert_works(lab, f"start(0); {load}; start(0)")
 
 
 @pytest.mark.parametrize("flags", ["", "-static-libstdc++"])
