@@ -253,7 +253,8 @@ def test_what_libc_does_before_the_entry_point_is_allowed(lab):
     """From 2.42 on, glibc's __libc_early_init calls getrandom."""
     versions = f"-Wl,--version-script={lab.write('versions', STAND_IN_VERSIONS)}"
     bare = ("-nostdlib", "-fno-builtin", "-Wl,-z,now")
-    libc = lab.library("libc.so.6", STAND_IN_LIBC, *bare, versions, "-Wl,-soname,libc.so.6")
+    like_glibc = ("-Wl,-soname,libc.so.6,--no-as-needed", "/lib64/ld-linux-x86-64.so.2", versions)
+    libc = lab.library("libc.so.6", STAND_IN_LIBC, *bare, *like_glibc)
     original = lab.compile(STAND_IN_PROGRAM, *bare, libc, f"-Wl,-rpath,{lab.folder}")
     hardened = lab.harden(original, "libraries: []")
     assert not {"getsid", "getppid"} & set(policy_of(hardened)["syscalls"])
