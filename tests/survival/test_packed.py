@@ -25,7 +25,7 @@ _start: mov $9, %eax; xor %edi, %edi; mov $4096, %esi; mov $7, %edx; mov $0x22, 
 
 def encrypted_payload():
     key, result = 1, []
-    for byte in GETPID.ljust(16384, b"\0"):
+    for byte in GETPID.ljust(28672, b"\0"):
         key = (key * 69069 + 1) % 2**32
         result.append(byte ^ key >> 24)
     return ",".join(map(str, result))
