@@ -68,11 +68,12 @@ def test_a_damaged_trace_runs_nothing(lab, trace, damage, phrase):
 
 
 def test_a_failed_recording_keeps_the_earlier_trace(lab):
-    lab.write("trace", "earlier")
+    assert lab.asc("record", "-o", "trace", "--", "true").status == 0
+    earlier = (lab / "trace").read_bytes()
     command = ["record", "-o", "trace", "--", "head", "-c", "3000000", "/dev/zero"]
     unknown = lab.compile("int main() { syscall(SYS_keyctl, 0, 0, 0); }")
     assert_one_line(lab.asc(*command[:4], unknown), 1, "keyctl")
     limited = [need("prlimit"), "--fsize=100000", "sh", "-c", 'exec "$@" >/dev/null', "-", ASC]
     assert_one_line(lab.run(*limited, *command), 1, "can't write the trace")
-    assert (lab / "trace").read_text() == "earlier"
+    assert (lab / "trace").read_bytes() == earlier
     assert not list(lab.folder.glob(".asc-*"))
