@@ -25,25 +25,25 @@ test: packages-test all $(VENV)/.developer ghidra build/release
 
 # The root stays in build/, so only the first run has to install packages.
 test-debian-13: packages-distributions all $(VENV)/.developer
-	$(PYTHON) -m tests.distributions.build_root 13 demo test TESTS='$(TESTS)'
+	$(PYTHON) -m tests.system.distributions.build_root 13 demo test TESTS='$(TESTS)'
 
 test-soundness: packages-test all $(VENV)/.developer
-	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" pytest -n auto tests/soundness
+	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" pytest -n auto tests/integration/soundness
 
 KERNELS ?= 6.1 6.12
-KERNEL_TESTS = $(or $(TESTS),$(wildcard tests/kernel) \
-	$(patsubst %,tests/rules/test_%.py,paths races callers states addresses children waiting) \
-	tests/rules/test_services.py::test_nginx tests/protect/test_isolation.py \
-	tests/protect/test_with_rules.py tests/checks/test_with_rules.py \
-	tests/epochs/test_samples.py::test_beside_path_rules)
+KERNEL_TESTS = $(or $(TESTS),$(wildcard tests/system/kernel) \
+	$(patsubst %,tests/integration/rules/test_%.py,paths races callers states addresses children waiting) \
+	tests/integration/rules/test_services.py::test_nginx tests/integration/protect/test_isolation.py \
+	tests/integration/protect/test_with_rules.py tests/integration/checks/test_with_rules.py \
+	tests/integration/epochs/test_samples.py::test_beside_path_rules)
 
 # A guest is slow to compile Python and can't keep the result, so the host does that first.
 test-kernel: packages-test all $(VENV)/.developer
-	@$(PYTHON) -m compileall -q asc policygen rewriter tests/guest
+	@$(PYTHON) -m compileall -q asc policygen rewriter tests/system/guest
 	@pytest --back-end kernel --collect-only $(KERNEL_TESTS) >/dev/null || true
 	@status=0; for kernel in $(KERNELS); do \
 		echo "Linux $$kernel"; \
-		$(PYTHON) -m tests.guest --kernel $$kernel -- \
+		$(PYTHON) -m tests.system.guest --kernel $$kernel -- \
 			pytest --back-end kernel $(KERNEL_TESTS) || status=1; \
 	done; exit $$status
 
@@ -54,7 +54,7 @@ deb rpm pacman: stage
 	packaging/pack $@ build/stage dist
 
 test-packaging: packages-distributions all $(VENV)/.developer deb
-	pytest --timeout=1500 $(or $(TESTS),tests/distributions)
+	pytest --timeout=1500 $(or $(TESTS),tests/system/distributions)
 
 lint: packages-test all $(VENV)/.developer
 	ruff check .
@@ -94,12 +94,12 @@ sweep: packages-bench all
 	$(PYTHON) -m benchmarks.sweep $(SWEEP)
 
 fuzz: packages-test all $(VENV)/.developer
-	FUZZ_SECONDS=$(or $(SECONDS),60) pytest -s --timeout=0 tests/native -k fuzz
+	FUZZ_SECONDS=$(or $(SECONDS),60) pytest -s --timeout=0 tests/integration/native -k fuzz
 
 ghidra: packages-ghidra all
 	@$(PYTHON) -m policygen.ghidra.maven build/ghidra
 
-# The last release, which writes the files that tests/compatibility opens.
+# The last release, which writes the files that tests/integration/compatibility opens.
 RELEASE := 3f5c823
 build/release: | $(VENV)/.user
 	rm -rf $@.new && mkdir -p $@.new

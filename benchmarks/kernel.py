@@ -110,7 +110,7 @@ def run(kernels: tuple[str, ...]) -> None:
                 archive.name,
                 str(shop.folder),
             ]
-            guest = [sys.executable, "-m", "tests.guest", "--kernel", kernel, "--"]
+            guest = [sys.executable, "-m", "tests.system.guest", "--kernel", kernel, "--"]
             subprocess.run([*guest, "env", "ASC_BENCHMARK_GUEST=1", *inside], check=True)
 
 

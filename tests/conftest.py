@@ -9,13 +9,13 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 from rewriter.store import Store  # noqa: E402
-from tests.guest import IN_GUEST  # noqa: E402
-from tests.guest.daemon import Daemon  # noqa: E402
 from tests.support import NOBODY, Lab  # noqa: E402
+from tests.system.guest import IN_GUEST  # noqa: E402
+from tests.system.guest.daemon import Daemon  # noqa: E402
 
-KERNEL_TESTS = Path(__file__).with_name("kernel")
+KERNEL_TESTS = Path(__file__).parent / "system/kernel"
 # They are run by name, with `make test-packaging`.
-collect_ignore = ["distributions"]
+collect_ignore = ["system/distributions"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck

@@ -16,8 +16,8 @@ import pytest
 
 from rewriter.native import HELPERS
 from rewriter.store import Store, run_verifier
-from tests.guest import IN_GUEST, SLOWDOWN
-from tests.guest.host import done_by_host, warm_analysis_cache
+from tests.system.guest import IN_GUEST, SLOWDOWN
+from tests.system.guest.host import done_by_host, warm_analysis_cache
 
 CHECKOUT = Path(__file__).parent.parent
 ASC = Path(sys.executable).with_name("asc")

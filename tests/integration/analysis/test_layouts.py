@@ -11,7 +11,7 @@ from policygen.elf.link_map import file_id
 from policygen.elf.linkage import read_linkage
 from policygen.elf.search import searching
 from policygen.world import MissingLibraryError, World
-from tests.policygen.layouts import SYMBOLS, Layout
+from tests.integration.analysis.layouts import SYMBOLS, Layout
 
 SEEDS = int(os.environ.get("ASC_LAYOUTS", "16"))
 OLDER_PROCESSORS = ("glibc.cpu.hwcaps=-AVX2", "glibc.cpu.hwcaps=-SSE4_2:glibc.cpu.hwcap_mask=0")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.checks.office import Office, harden_clerk
+from tests.integration.checks.office import Office, harden_clerk
 from tests.support import Lab
 
 

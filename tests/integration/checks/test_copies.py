@@ -8,7 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, kill_tracer, tree
+from tests.integration.checks.office import (
+    INFECT,
+    Office,
+    assert_stopped,
+    harden_clerk,
+    kill_tracer,
+    tree,
+)
 from tests.support import eventually, need
 
 FILES = {"a": "first", "b": "second"}

@@ -5,7 +5,14 @@ import signal
 
 import pytest
 
-from tests.checks.office import Office, assert_stopped, children_of, harden_clerk, tracer_of, tree
+from tests.integration.checks.office import (
+    Office,
+    assert_stopped,
+    children_of,
+    harden_clerk,
+    tracer_of,
+    tree,
+)
 from tests.support import assert_one_line, eventually, has_ended, need
 
 UNCHECKED = "a check could not be completed"

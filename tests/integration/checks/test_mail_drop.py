@@ -11,7 +11,7 @@ import pytest
 from benchmarks import clamd as real
 from benchmarks.workshop import debian_program
 from policygen.errors import AscError
-from tests.checks.office import Office, assert_stopped, tree
+from tests.integration.checks.office import Office, assert_stopped, tree
 from tests.support import CHECKOUT, Result, assert_one_line, need, policy_of
 
 SAMPLES = CHECKOUT / "samples"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
+from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
 from tests.support import eventually, need, status_field
 
 # Long enough for a call that isn't held to show its effect.

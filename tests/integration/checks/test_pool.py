@@ -11,8 +11,15 @@ import pytest
 
 from rewriter.format import Flag, Header, Seal
 from rewriter.hardened import read_hardened
-from tests.checks.office import INFECT, Office, assert_stopped, children_of, harden_clerk, tracer_of
-from tests.protect.guarded import assert_caught, build
+from tests.integration.checks.office import (
+    INFECT,
+    Office,
+    assert_stopped,
+    children_of,
+    harden_clerk,
+    tracer_of,
+)
+from tests.integration.protect.guarded import assert_caught, build
 from tests.support import (
     CHECKOUT,
     NOBODY,

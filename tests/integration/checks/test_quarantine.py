@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.checks.office import INFECT, Office, assert_stopped, tree
+from tests.integration.checks.office import INFECT, Office, assert_stopped, tree
 from tests.support import NOBODY, eventually, status_field
 
 OLD = "older mail\n"

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.checks.office import Office, harden_clerk, kill_tracer, tree
+from tests.integration.checks.office import Office, harden_clerk, kill_tracer, tree
 from tests.support import eventually, need
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third", "z": "last"}

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.checks.office import Office, assert_stopped, harden_clerk, tree
+from tests.integration.checks.office import Office, assert_stopped, harden_clerk, tree
 from tests.support import CHECKOUT, Result, eventually
 
 

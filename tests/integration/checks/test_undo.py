@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
+from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
 from tests.support import NOBODY, eventually
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third", "spool/old": "older mail"}

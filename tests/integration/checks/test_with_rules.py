@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
+from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
 from tests.support import eventually
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third"}

@@ -1,4 +1,4 @@
-"""ascd and `asc status`, as far as they go without an LSM. tests/kernel has the rest."""
+"""ascd and `asc status`, as far as they go without an LSM. tests/system/kernel has the rest."""
 
 import json
 import socket

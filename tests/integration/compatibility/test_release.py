@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from policygen.meta import read_meta_policy
+from tests.integration.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
+from tests.integration.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
+from tests.integration.upgrades.test_stale_code import HOST, LOADER, assert_killed
 from tests.outer_filters import under_systemd
 from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, need, policy_of
-from tests.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
-from tests.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
-from tests.upgrades.test_stale_code import HOST, LOADER, assert_killed
 
 SAMPLES = CHECKOUT / "samples"
 

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from tests.encryption.ciphers import WIDE, encrypt
+from tests.integration.encryption.ciphers import WIDE, encrypt
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 
 from policygen.cache import FactCache
 from policygen.elf.file import read_elf
-from tests.encryption.ciphers import encrypt, leaked_pages
+from tests.integration.encryption.ciphers import encrypt, leaked_pages
 from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, policy_of
 
 HELLO = 'int main(void) { puts("hello"); }'

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.encryption.ciphers import clear_pages, encrypt, leaked_pages
+from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
 from tests.support import ASC, assert_one_line
 
 SECRET = bytes(range(0x80, 0xA8))

@@ -10,7 +10,7 @@ from rewriter import format as stored
 from rewriter.hardened import read_hardened
 from rewriter.recipients import box_for, open_box
 from rewriter.table import Mode, build_table
-from tests.encryption.ciphers import encrypt, leaked_pages
+from tests.integration.encryption.ciphers import encrypt, leaked_pages
 from tests.support import ASC, NOBODY, Lab, assert_one_line, policy_of
 
 

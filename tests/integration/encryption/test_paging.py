@@ -8,7 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.encryption.ciphers import WIDE, encrypt, opener_of, page_mappings, plain_pages
+from tests.integration.encryption.ciphers import (
+    WIDE,
+    encrypt,
+    opener_of,
+    page_mappings,
+    plain_pages,
+)
 from tests.outer_filters import under_docker, under_systemd
 from tests.support import NOBODY, assert_one_line, eventually, has_ended, status_field
 

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.workshop import debian_program
 from policygen.elf.file import read_elf
-from tests.encryption.ciphers import clear_pages, encrypt, leaked_pages
+from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
+from tests.integration.survival.test_debian_programs import SCRIPTS, SQL, TREE
 from tests.support import CHECKOUT, policy_of
-from tests.test_debian_programs import SCRIPTS, SQL, TREE
 
 PROGRAMS = CHECKOUT / "tests/programs"
 

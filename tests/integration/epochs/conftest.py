@@ -1,6 +1,6 @@
 import pytest
 
-from tests.epochs.modes import PACES
+from tests.integration.epochs.modes import PACES
 
 
 @pytest.fixture(scope="module", params=list(PACES))

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from tests.checks.office import assert_stopped
-from tests.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
+from tests.integration.checks.office import assert_stopped
+from tests.integration.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
 from tests.support import CHECKOUT, need
 
 LOGS = 500

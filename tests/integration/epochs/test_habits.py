@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.epochs.modes import PROGRAMS, SECRET, TAINT, harden
+from tests.integration.epochs.modes import PROGRAMS, SECRET, TAINT, harden
 from tests.support import Result, eventually, status_field
 
 HABITS = re.findall(r"HABIT\((?!name)(\w+)\)", (PROGRAMS / "habits.c").read_text())

@@ -4,8 +4,8 @@ import functools
 
 import pytest
 
-from tests.checks.office import assert_stopped
-from tests.epochs.modes import SECRET, TAINT, TOKEN, harden
+from tests.integration.checks.office import assert_stopped
+from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden
 from tests.outer_filters import under_docker, under_systemd
 
 SOURCE = r"""

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.checks.office import assert_stopped
-from tests.epochs.modes import CPU_FLAGS, PROGRAMS, SECRET, TAINT, harden
+from tests.integration.checks.office import assert_stopped
+from tests.integration.epochs.modes import CPU_FLAGS, PROGRAMS, SECRET, TAINT, harden
 
 FIRST_CORE, LAST_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 

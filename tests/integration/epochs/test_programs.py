@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.epochs.modes import PACES, SECRET, TAINT, harden
+from tests.integration.epochs.modes import PACES, SECRET, TAINT, harden
 from tests.support import need
 
 SQL = """

@@ -5,8 +5,8 @@ with memory at rdx. The program then calls what the case has left in rax.
 
 import pytest
 
-from tests.checks.office import assert_stopped
-from tests.epochs.modes import CPU_FLAGS, PROGRAMS, TAINT, harden
+from tests.integration.checks.office import assert_stopped
+from tests.integration.epochs.modes import CPU_FLAGS, PROGRAMS, TAINT, harden
 from tests.support import Result
 
 BOTH = "movq xmm0, rdi; movq xmm1, rsi; punpcklqdq xmm0, xmm1;"  # the low half is tainted

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from policygen.errors import AscError
-from tests.checks.office import assert_stopped, children_of
-from tests.epochs.modes import CPU_FLAGS, SECRET, TAINT, TOKEN, harden, run_with_figures
+from tests.integration.checks.office import assert_stopped, children_of
+from tests.integration.epochs.modes import CPU_FLAGS, SECRET, TAINT, TOKEN, harden, run_with_figures
 from tests.support import Result, assert_one_line, eventually, has_ended, status_field
 
 SOURCE = r"""

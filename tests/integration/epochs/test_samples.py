@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.checks.office import assert_stopped
-from tests.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
+from tests.integration.checks.office import assert_stopped
+from tests.integration.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
 from tests.support import Result, assert_one_line
 
 HIDDEN = TOKEN.read_bytes().strip().hex()

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from policygen.ghidra.maven import JAR
-from tests.ghidra.fetched import fetched_jar
+from tests.integration.ghidra.fetched import fetched_jar
 from tests.support import assert_one_line, eventually, has_ended, policy_of
 
 PROGRAM = 'void _start(void) { __asm__("syscall" : : "a"(60), "D"(0)); }'

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from tests.ghidra.fetched import fetched_jar, lend_ghidra
-from tests.soundness.check import Specimen
+from tests.integration.ghidra.fetched import fetched_jar, lend_ghidra
+from tests.integration.soundness.check import Specimen
 from tests.support import KILLED, Lab, assert_one_line, policy_of
 
 # With an argument, it does to itself what an attacker would: the table then leads to mkdir.

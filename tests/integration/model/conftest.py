@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.model.traces import record
+from tests.integration.model.traces import record
 from tests.support import Lab, need
 
 

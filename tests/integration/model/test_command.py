@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from asc.modelling.trace import count_faults
-from tests.model.traces import LACKEY
+from tests.integration.model.traces import LACKEY
 from tests.support import ASC, assert_one_line, need
 
 FETCH = "I  00001000,4\n"

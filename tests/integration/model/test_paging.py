@@ -11,7 +11,7 @@ from asc.modelling.code_x86_64 import Code, read_code
 from asc.modelling.paging import Eviction, Paging, doubling_limits
 from asc.modelling.trace import count, count_faults
 from policygen.errors import AscError
-from tests.model.traces import as_text, blocks, count_text, record
+from tests.integration.model.traces import as_text, blocks, count_text, record
 
 PAGE = 4096
 CODE = Code(Path("app"), False, (range(PAGE, 9 * PAGE),), (range(4100, 4102), range(4102, 4105)))

@@ -11,7 +11,7 @@ from asc.modelling import paper
 from asc.modelling.geometry import Geometry
 from asc.modelling.trace import count
 from policygen.errors import AscError
-from tests.model.traces import as_text, count_text, expected_traffic, parse
+from tests.integration.model.traces import as_text, count_text, expected_traffic, parse
 
 FETCH = "I  00001000,4\n"
 

@@ -10,10 +10,10 @@ import pytest
 
 from policygen.rules.patterns import matches
 from rewriter.hardened import read_hardened
+from tests.integration.upgrades.scene import LENIENT, Scene
 from tests.support import ASC, CHECKOUT, KILLED, need
-from tests.upgrades.scene import LENIENT, Scene
 
-HERE = CHECKOUT / "tests/native"
+HERE = CHECKOUT / "tests/integration/native"
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protect.guarded import build
+from tests.integration.protect.guarded import build
 from tests.support import policy_of
 
 POINTERS = r"""

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.integration.protect.guarded import assert_caught, assert_protects, build
 from tests.outer_filters import under_docker, under_systemd
-from tests.protect.guarded import assert_caught, assert_protects, build
 from tests.support import CHECKOUT, assert_one_line, policy_of
 
 CALLS = {

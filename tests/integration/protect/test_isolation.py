@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.guest import IN_GUEST
-from tests.protect.guarded import build
+from tests.integration.protect.guarded import build
 from tests.support import policy_of
+from tests.system.guest import IN_GUEST
 
 HAS_KEYS = "ospke" in Path("/proc/cpuinfo").read_text().split()
 

@@ -9,7 +9,7 @@ from benchmarks.workshop import debian_program
 from policygen.errors import AscError
 from policygen.x86_64.detours import place_detours
 from rewriter.x86_64.assembly import assemble
-from tests.protect.guarded import assert_protects, build
+from tests.integration.protect.guarded import assert_protects, build
 from tests.support import policy_of
 
 SQL = """

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.protect.guarded import assert_caught
+from tests.integration.protect.guarded import assert_caught
 from tests.support import CHECKOUT, NOBODY, policy_of
 
 SAMPLES = CHECKOUT / "samples"

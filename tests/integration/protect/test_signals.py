@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protect.guarded import assert_caught, assert_protects, build
+from tests.integration.protect.guarded import assert_caught, assert_protects, build
 from tests.support import policy_of
 
 # With the trap flag set, the handler runs after every instruction.

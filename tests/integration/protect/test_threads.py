@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protect.guarded import assert_caught, assert_protects, build
+from tests.integration.protect.guarded import assert_caught, assert_protects, build
 
 UNDER_LOCK = "pthread_mutex_lock(&lock); shared = shared + 1; pthread_mutex_unlock(&lock)"
 WAYS = {

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.protect.guarded import assert_protects, build
+from tests.integration.protect.guarded import assert_protects, build
 from tests.support import assert_one_line, policy_of
 
 FIELDS = r"""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protect.guarded import assert_caught, build
+from tests.integration.protect.guarded import assert_caught, build
 
 SOURCE = r"""
     volatile int is_admin;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.protect.guarded import build, worker_of
+from tests.integration.protect.guarded import build, worker_of
 from tests.support import KILLED, eventually, has_ended, processor_time, status_field
 
 # Makes no sensitive call between its orders, and mends the corruption at once.

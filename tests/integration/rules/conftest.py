@@ -1,6 +1,6 @@
 import pytest
 
-from tests.rules.actor import Stage
+from tests.integration.rules.actor import Stage
 from tests.support import CHECKOUT, Lab
 
 

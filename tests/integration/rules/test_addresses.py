@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.rules.actor import Message, inet, unix
+from tests.integration.rules.actor import Message, inet, unix
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Where each rule is enforced under ascd. tests/kernel/test_calls.py makes the calls."""
+"""Where each rule is enforced under ascd. tests/system/kernel/test_calls.py makes the calls."""
 
 import re
 

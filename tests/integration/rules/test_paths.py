@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.rules.actor import CWD, EMPTY_PATH, FOLLOW, NOFOLLOW, snapshot
+from tests.integration.rules.actor import CWD, EMPTY_PATH, FOLLOW, NOFOLLOW, snapshot
 from tests.support import NOBODY
 
 RULES = """

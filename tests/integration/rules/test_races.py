@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from policygen.x86_64.syscalls import NUMBERS
-from tests.rules.actor import CWD, Actor
+from tests.integration.rules.actor import CWD, Actor
 from tests.support import CHECKOUT, KILLED
 
 RULES = 'allow: [{call: open, path: "$LAB/t/in/**", access: [read, write]}]'

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from tests.rules.actor import inet
+from tests.integration.rules.actor import inet
 from tests.support import CHECKOUT
 
 ONE_AT_A_TIME = """

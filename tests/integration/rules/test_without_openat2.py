@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policygen.x86_64.syscalls import NUMBERS
-from tests.rules.actor import CWD, Actor, snapshot
-from tests.rules.test_paths import MAZE, folders, how, opening, paths
+from tests.integration.rules.actor import CWD, Actor, snapshot
+from tests.integration.rules.test_paths import MAZE, folders, how, opening, paths
 from tests.support import CHECKOUT, NOBODY
 
 RULES = 'allow: [{call: open, path: "$LAB/t/in/**", access: [read, write]}]'

@@ -7,9 +7,9 @@ import shlex
 import shutil
 
 from policygen.elf.file import read_elf
-from tests.ghidra.fetched import lend_ghidra
-from tests.soundness.generator.build import choose_build
-from tests.soundness.generator.program import generate
+from tests.integration.ghidra.fetched import lend_ghidra
+from tests.integration.soundness.generator.build import choose_build
+from tests.integration.soundness.generator.program import generate
 from tests.support import ASC, CHECKOUT, need, policy_of
 
 TIGHT = "libraries: []"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.soundness.sandbox import sandboxed
+from tests.integration.soundness.sandbox import sandboxed
 from tests.support import CHECKOUT, Lab
 
 MODULES = ("test_os", "test_socket", "test_subprocess", "test_threading", "test_signal")

@@ -8,7 +8,7 @@ import pytest
 import rewriter.install
 from policygen.policy import Role
 from policygen.x86_64.syscalls import NUMBERS
-from tests.soundness.check import Specimen, harden, install_options, seeds
+from tests.integration.soundness.check import Specimen, harden, install_options, seeds
 
 
 @pytest.mark.parametrize("seed", seeds())

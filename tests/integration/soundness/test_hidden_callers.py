@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.soundness.check import TIGHT
+from tests.integration.soundness.check import TIGHT
 
 HANDED_ITS_OWN_ADDRESS = """
 typedef long (*state)(void *, long);

@@ -4,7 +4,7 @@ import pytest
 
 from policygen.elf.file import ElfFile, read_elf
 from policygen.extract import extract_facts
-from tests.soundness.check import TIGHT
+from tests.integration.soundness.check import TIGHT
 
 STEPS = """
 typedef long (*step)(void);

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tests.soundness.check import harden, install_options, seeds
-from tests.soundness.generator.instructions import assembly
+from tests.integration.soundness.check import harden, install_options, seeds
+from tests.integration.soundness.generator.instructions import assembly
 from tests.support import Result, policy_of
 
 FUNCTIONS = 50

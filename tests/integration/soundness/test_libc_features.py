@@ -4,8 +4,8 @@ import struct
 
 import pytest
 
-from tests.soundness.check import TIGHT
-from tests.soundness.sandbox import sandboxed
+from tests.integration.soundness.check import TIGHT
+from tests.integration.soundness.sandbox import sandboxed
 
 HEADERS = """
 aio arpa/inet execinfo fts glob gnu/lib-names grp iconv libintl link locale malloc mntent mqueue

@@ -5,7 +5,7 @@ import json
 from tests.support import CHECKOUT, Result
 
 PATCHES = CHECKOUT / "samples/patches"
-PROGRAMS = CHECKOUT / "tests/tandem/programs"
+PROGRAMS = CHECKOUT / "tests/integration/tandem/programs"
 
 
 def build_both(lab, source, *flags, **options):

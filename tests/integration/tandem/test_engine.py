@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.checks.office import children_of
+from tests.integration.checks.office import children_of
+from tests.integration.survival.test_toolchains import build_go
+from tests.integration.tandem.pairs import PROGRAMS, assert_agree, build_both, deviation, tandem
 from tests.support import ASC, CHECKOUT, assert_one_line, eventually, has_ended, need, status_field
-from tests.survival.test_toolchains import build_go
-from tests.tandem.pairs import PROGRAMS, assert_agree, build_both, deviation, tandem
 
 
 @pytest.mark.parametrize("source", sorted(PROGRAMS.glob("*.c")), ids=lambda path: path.stem)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tandem.pairs import PROGRAMS, assert_agree, build_both, deviation
+from tests.integration.tandem.pairs import PROGRAMS, assert_agree, build_both, deviation
 
 
 @pytest.fixture(scope="module")

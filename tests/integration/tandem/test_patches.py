@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.integration.tandem.pairs import PATCHES, assert_agree, build_both, deviation, tandem
 from tests.support import assert_one_line
-from tests.tandem.pairs import PATCHES, assert_agree, build_both, deviation, tandem
 
 BUGS = {
     "overflow": ("alice", "x" * 16 + "admin", "welcome, admin"),

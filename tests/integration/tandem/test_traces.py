@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
+from tests.integration.tandem.pairs import PATCHES, PROGRAMS, build_both
 from tests.support import ASC, assert_one_line, need
-from tests.tandem.pairs import PATCHES, PROGRAMS, build_both
 
 SCRIPT = "date +%N; cat input; echo entry >> log; echo $WORD >&2"
 

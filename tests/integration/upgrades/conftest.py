@@ -1,6 +1,6 @@
 import pytest
 
-from tests.upgrades.scene import Scene
+from tests.integration.upgrades.scene import Scene
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.integration.upgrades.scene import LENIENT
+from tests.integration.upgrades.stand_in import DENIED, RAN, UNAVAILABLE, install_libc, link_program
 from tests.support import KILLED, policy_of
-from tests.upgrades.scene import LENIENT
-from tests.upgrades.stand_in import DENIED, RAN, UNAVAILABLE, install_libc, link_program
 
 
 @pytest.fixture

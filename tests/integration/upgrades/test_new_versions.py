@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.integration.upgrades.scene import ONE_FILE, PROGRAM
 from tests.support import ASC, NOBODY, assert_one_line, eventually, policy_of
-from tests.upgrades.scene import ONE_FILE, PROGRAM
 
 DENIAL = "deny: [chown]"
 

@@ -2,8 +2,8 @@
 
 import signal
 
+from tests.integration.upgrades.scene import LENIENT, ONE_FILE
 from tests.support import KILLED, assert_one_line
-from tests.upgrades.scene import LENIENT, ONE_FILE
 
 
 def test_a_stale_program_keeps_its_numbers_and_loses_its_sites(scene, lab, traced):

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
+from tests.integration.upgrades.scene import LENIENT, LIBRARY, ONE_FILE, PROGRAM
 from tests.support import ASC, NOBODY, assert_one_line, need
-from tests.upgrades.scene import LENIENT, LIBRARY, ONE_FILE, PROGRAM
 
 
 def test_it_follows_an_upgrade_and_leaves_the_file_alone(scene, lab, user):

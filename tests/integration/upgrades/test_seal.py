@@ -3,8 +3,8 @@
 import shutil
 import signal
 
+from tests.integration.upgrades.scene import LENIENT, ONE_FILE
 from tests.support import ASC, KILLED, assert_one_line, need
-from tests.upgrades.scene import LENIENT, ONE_FILE
 
 
 def test_the_administrators_meta_policy_outlives_upgrades(scene, lab):

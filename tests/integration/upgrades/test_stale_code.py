@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from tests.integration.upgrades.scene import LENIENT, LIBRARY
 from tests.support import ASC, KILLED, NOBODY, assert_one_line, policy_of
-from tests.upgrades.scene import LENIENT, LIBRARY
 
 # Each way of running code makes the one call that the policy is sure to have.
 HOST = """

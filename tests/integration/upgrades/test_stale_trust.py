@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from tests.integration.upgrades.scene import LENIENT, LIBRARY, PROGRAM
 from tests.support import NOBODY, assert_one_line, need
-from tests.upgrades.scene import LENIENT, LIBRARY, PROGRAM
 
 SONAME = "libv.so.1"
 UNTRUSTED = "another user could alter"

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
+from tests.integration.upgrades.scene import LIBRARY, ONE_FILE, PROGRAM
 from tests.support import ASC, assert_one_line
-from tests.upgrades.scene import LIBRARY, ONE_FILE, PROGRAM
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """The programs that dpkg and its maintainer scripts can't do without, hardened in place."""
 
-from tests.distributions.sample_package import states
+from tests.system.distributions.sample_package import states
 
 PACKAGES = ("coreutils", "dash", "gzip", "tar")
 ROUND_TRIP = (

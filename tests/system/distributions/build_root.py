@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.distributions.chroot import CODENAMES, Chroot
 from tests.support import CHECKOUT
+from tests.system.distributions.chroot import CODENAMES, Chroot
 
 COPY = "/srv/asc"
 # With these, pip and Maven reach the same mirrors as on the host.

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from tests.distributions.chroot import Chroot
 from tests.support import CHECKOUT, Lab
+from tests.system.distributions.chroot import Chroot
 
 PACKAGE_TOOLS = (
     *("debhelper", "fakeroot", "gcc", "libc6-dev", "make", "man-db", "python3"),

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+from tests.integration.upgrades.scene import LIBRARY, PROGRAM
 from tests.support import CHECKOUT
-from tests.upgrades.scene import LIBRARY, PROGRAM
 
 _SIGSYS_STATUS = 159
 

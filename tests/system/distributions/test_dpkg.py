@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from tests.distributions.base_system import (
+from tests.system.distributions.base_system import (
     ROUND_TRIP,
     assert_all_enforced,
     base_programs,
     harden_in_place,
 )
-from tests.distributions.sample_package import (
+from tests.system.distributions.sample_package import (
     assert_by_numbers,
     assert_enforced,
     states,

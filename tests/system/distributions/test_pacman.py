@@ -1,6 +1,6 @@
 """Debian's own pacman has an empty database, so the system's dependencies are left unchecked."""
 
-from tests.distributions.sample_package import assert_enforced, states, unpack_source
+from tests.system.distributions.sample_package import assert_enforced, states, unpack_source
 
 PACMAN = "pacman --noconfirm"
 

@@ -3,10 +3,14 @@
 import json
 import shutil
 
-from tests.distributions.base_system import assert_all_enforced, base_programs, harden_in_place
-from tests.distributions.build_root import COPY, build_root
-from tests.distributions.chroot import HOST_RELEASE, Chroot, sources_list
 from tests.support import CHECKOUT
+from tests.system.distributions.base_system import (
+    assert_all_enforced,
+    base_programs,
+    harden_in_place,
+)
+from tests.system.distributions.build_root import COPY, build_root
+from tests.system.distributions.chroot import HOST_RELEASE, Chroot, sources_list
 
 INSTALL = "apt-get install -y -qq --no-install-recommends"
 # The steps of Debian's release notes, with asc's package for the new Python in the second.

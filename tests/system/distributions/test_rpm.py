@@ -1,6 +1,6 @@
 """Debian's own rpm has an empty database, so the system's dependencies are left unchecked."""
 
-from tests.distributions.sample_package import (
+from tests.system.distributions.sample_package import (
     assert_by_numbers,
     assert_enforced,
     states,

@@ -4,15 +4,15 @@ import argparse
 import signal
 import sys
 
-from tests.guest.errors import GuestError
-from tests.guest.kernels import META_PACKAGES
-from tests.guest.run import DEFAULT_KERNEL, DEFAULT_TIMEOUT, run_in_guest
+from tests.system.guest.errors import GuestError
+from tests.system.guest.kernels import META_PACKAGES
+from tests.system.guest.run import DEFAULT_KERNEL, DEFAULT_TIMEOUT, run_in_guest
 
 GUEST_FAILED = 125
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.guest", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.system.guest", description=__doc__)
     parser.add_argument("--kernel", choices=META_PACKAGES, default=DEFAULT_KERNEL)
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS")
     parser.add_argument("command", nargs="+")

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from signal import SIGTERM
 
-from tests.guest import IN_GUEST
+from tests.system.guest import IN_GUEST
 
-ASCD = Path(__file__).parents[2] / "rewriter/bin/ascd"
+ASCD = Path(__file__).parents[3] / "rewriter/bin/ascd"
 PATIENCE = 300
 
 

@@ -5,9 +5,9 @@ import os
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from tests.guest import IN_GUEST
-from tests.guest.failures import Failure
-from tests.guest.mirror import read_files, write_files
+from tests.system.guest import IN_GUEST
+from tests.system.guest.failures import Failure
+from tests.system.guest.mirror import read_files, write_files
 
 
 def done_by_host(method):

@@ -6,8 +6,8 @@ import stat
 import sys
 from pathlib import Path
 
-from tests.guest.kernels import CHECKOUT
-from tests.guest.sandboxes import OWN_FOLDERS
+from tests.system.guest.kernels import CHECKOUT
+from tests.system.guest.sandboxes import OWN_FOLDERS
 
 BUSYBOX = CHECKOUT / "build/debian/bin/busybox"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

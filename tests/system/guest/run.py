@@ -10,11 +10,11 @@ import time
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
-from tests.guest.errors import GuestError
-from tests.guest.initramfs import BUSYBOX, SYSTEM_PATH, initramfs
-from tests.guest.kernels import Kernel, debian_kernel
-from tests.guest.qemu import qemu_command
-from tests.guest.sandboxes import VIRTIOFSD, file_server_command, worker_command
+from tests.system.guest.errors import GuestError
+from tests.system.guest.initramfs import BUSYBOX, SYSTEM_PATH, initramfs
+from tests.system.guest.kernels import Kernel, debian_kernel
+from tests.system.guest.qemu import qemu_command
+from tests.system.guest.sandboxes import VIRTIOFSD, file_server_command, worker_command
 
 DEFAULT_KERNEL = "6.1"
 DEFAULT_TIMEOUT = 3600

@@ -5,7 +5,7 @@ import resource
 import sys
 from pathlib import Path
 
-from tests.guest.kernels import CHECKOUT
+from tests.system.guest.kernels import CHECKOUT
 
 VIRTIOFSD = "/usr/lib/qemu/virtiofsd"
 HIDDEN = ("/proc", "/sys", "/dev", "/run", "/tmp")
@@ -34,7 +34,7 @@ def worker_command(channel):
     command += [*_host_files_at(""), "--proc", "/proc", "--dev", "/dev", "--chdir", CHECKOUT]
     command += ["--clearenv", "--setenv", "LANG", "C.UTF-8"]
     command += ["--setenv", "PATH", os.environ["PATH"]]
-    return [*command, sys.executable, "-m", "tests.guest.worker", str(channel.fileno())]
+    return [*command, sys.executable, "-m", "tests.system.guest.worker", str(channel.fileno())]
 
 
 def _host_files_at(root):

@@ -3,11 +3,11 @@ import subprocess
 
 import pytest
 
-from tests.guest import IN_GUEST
-from tests.guest.errors import GuestError
-from tests.guest.kernels import CHECKOUT, Kernel
-from tests.guest.run import run_in_guest
 from tests.support import need
+from tests.system.guest import IN_GUEST
+from tests.system.guest.errors import GuestError
+from tests.system.guest.kernels import CHECKOUT, Kernel
+from tests.system.guest.run import run_in_guest
 
 pytestmark = pytest.mark.skipif(IN_GUEST, reason="needs the host")
 

@@ -6,7 +6,7 @@ import pickle
 import sys
 from multiprocessing.connection import Connection
 
-from tests.guest.mirror import read_files, replace_folder
+from tests.system.guest.mirror import read_files, replace_folder
 
 
 def call_method(lab, files, name, arguments, options):
@@ -41,7 +41,7 @@ def _outcome_of(action):
         return action()
     except BaseException as error:
         # Importing pytest would delay every guest, even those that ask for nothing.
-        from tests.guest.failures import Failure
+        from tests.system.guest.failures import Failure
 
         return Failure(error)
 

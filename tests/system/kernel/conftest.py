@@ -1,7 +1,7 @@
 import pytest
 
-from tests.guest.daemon import Daemon
-from tests.rules.conftest import actor, shared_stage, stage  # noqa: F401
+from tests.integration.rules.conftest import actor, shared_stage, stage  # noqa: F401
+from tests.system.guest.daemon import Daemon
 
 
 @pytest.fixture

@@ -12,9 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.guest.daemon import ASCD
-from tests.kernel.clients import ONE_FILE, READER, ask, connect, refusal, request, wait_until_idle
 from tests.support import NOBODY, assert_one_line, eventually, policy_of, status_field
+from tests.system.guest.daemon import ASCD
+from tests.system.kernel.clients import (
+    ONE_FILE,
+    READER,
+    ask,
+    connect,
+    refusal,
+    request,
+    wait_until_idle,
+)
 
 
 @pytest.fixture(scope="module")

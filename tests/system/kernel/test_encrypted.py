@@ -5,9 +5,9 @@ import struct
 import pytest
 
 from policygen.encryption.planned import Encryption
-from tests.encryption.ciphers import mappings
-from tests.kernel.clients import ONE_FILE, READER, ask, connect, refusal
+from tests.integration.encryption.ciphers import mappings
 from tests.support import NOBODY, assert_one_line
+from tests.system.kernel.clients import ONE_FILE, READER, ask, connect, refusal
 
 FORKING = READER.replace("    for (int i", "    if (fork()) return wait(NULL) < 0;\n    for (int i")
 WANTS_KEY = 1

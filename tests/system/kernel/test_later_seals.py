@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.guest import SLOWDOWN
+from tests.integration.upgrades.scene import ONE_FILE, PROGRAM, Scene
 from tests.support import ASC
-from tests.upgrades.scene import ONE_FILE, PROGRAM, Scene
+from tests.system.guest import SLOWDOWN
 
 
 @pytest.mark.left_to_the_tracer

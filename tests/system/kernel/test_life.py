@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.kernel.clients import ONE_FILE, READER, ask, wait_until_idle
-from tests.rules.test_states import ONE_AT_A_TIME
+from tests.integration.rules.test_states import ONE_AT_A_TIME
 from tests.support import CHECKOUT, eventually, need
+from tests.system.kernel.clients import ONE_FILE, READER, ask, wait_until_idle
 
 
 @pytest.fixture(scope="module")

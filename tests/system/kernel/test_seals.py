@@ -8,8 +8,8 @@ from nacl.bindings import crypto_generichash_blake2b_salt_personal as libsodium_
 
 from rewriter import format as stored
 from rewriter.format import Descriptor, Header, Object, Preamble, Rule, Seal
-from tests.kernel.clients import ONE_FILE, READER
 from tests.support import CHECKOUT
+from tests.system.kernel.clients import ONE_FILE, READER
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def offer(shared_lab, daemon):
         f"monitor/{name}.c" for name in ("ascd/kernel", "ascd/loader", "ascd/policies", "common")
     ]
     program = shared_lab.compile(
-        CHECKOUT / "tests/kernel/offer.c",
+        CHECKOUT / "tests/system/kernel/offer.c",
         *(str(CHECKOUT / name) for name in (*sources, "kernel-verifier/text.c")),
         *(f"-I{CHECKOUT / name}" for name in ("monitor", "kernel-verifier", "build/generated")),
         *(f'-DLSM_OBJECT="{CHECKOUT}/build/lsm.o"', "-lbpf", "-lsodium"),

@@ -1,8 +1,8 @@
 """Routines that pick a child by their argument. Some of their branches are never taken."""
 
-from tests.soundness.generator.calls import decoy
-from tests.soundness.generator.source import literal, signed
-from tests.soundness.generator.tables import array
+from tests.integration.soundness.generator.calls import decoy
+from tests.integration.soundness.generator.source import literal, signed
+from tests.integration.soundness.generator.tables import array
 
 _TYPES = {
     f"{sign} {name}": range(-(2 ** (bits - 1)), 2 ** (bits - 1))

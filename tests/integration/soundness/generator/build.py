@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.soundness.generator.source import CLASSES, LIBRARY
+from tests.integration.soundness.generator.source import CLASSES, LIBRARY
 
 # Seeds take turns, and the three lengths have no common factor, so every mixture comes up.
 _LEVELS = ("-O2", "-O0", "-O3", "-O1", "-Os")

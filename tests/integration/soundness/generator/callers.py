@@ -3,8 +3,8 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from tests.soundness.generator.source import Routine, keyed, letter, literal
-from tests.soundness.generator.tables import array
+from tests.integration.soundness.generator.source import Routine, keyed, letter, literal
+from tests.integration.soundness.generator.tables import array
 
 
 def _by_argument(child):

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 
 from policygen.x86_64.syscalls import NUMBERS
-from tests.soundness.generator.source import Path, literal
+from tests.integration.soundness.generator.source import Path, literal
 
 
 @dataclass(frozen=True)

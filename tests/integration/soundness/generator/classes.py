@@ -1,6 +1,6 @@
 """Routines that pick a child through C++'s virtual calls."""
 
-from tests.soundness.generator.source import CLASSES, keyed, letter, needs
+from tests.integration.soundness.generator.source import CLASSES, keyed, letter, needs
 
 _OTHERWISE_COMPILED = '__attribute__((used, optimize("O1")))'
 

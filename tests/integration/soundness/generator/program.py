@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.soundness.generator.branches import BRANCHERS
-from tests.soundness.generator.callers import CALLERS
-from tests.soundness.generator.calls import Leaves
-from tests.soundness.generator.classes import VIRTUAL_DISPATCHERS
-from tests.soundness.generator.source import MAIN, OTHER, Source
-from tests.soundness.generator.tables import DISPATCHERS
-from tests.soundness.generator.wrappers import WRAPPERS
+from tests.integration.soundness.generator.branches import BRANCHERS
+from tests.integration.soundness.generator.callers import CALLERS
+from tests.integration.soundness.generator.calls import Leaves
+from tests.integration.soundness.generator.classes import VIRTUAL_DISPATCHERS
+from tests.integration.soundness.generator.source import MAIN, OTHER, Source
+from tests.integration.soundness.generator.tables import DISPATCHERS
+from tests.integration.soundness.generator.wrappers import WRAPPERS
 
 _HEADER = Path(__file__).with_name("generated.h")
 _MOST_CHILDREN = 4

@@ -1,7 +1,15 @@
 """Routines that pick a child by the next letter of the input, and pass their argument on."""
 
-from tests.soundness.generator.calls import decoy
-from tests.soundness.generator.source import LIBRARY, MAIN, OTHER, keyed, letter, literal, needs
+from tests.integration.soundness.generator.calls import decoy
+from tests.integration.soundness.generator.source import (
+    LIBRARY,
+    MAIN,
+    OTHER,
+    keyed,
+    letter,
+    literal,
+    needs,
+)
 
 _KEPT = "__attribute__((used)) "
 

@@ -3,9 +3,16 @@
 import functools
 import operator
 
-from tests.soundness.generator.calls import decoy
-from tests.soundness.generator.source import LIBRARY, MAIN, OTHER, literal, needs, signed
-from tests.soundness.generator.tables import array
+from tests.integration.soundness.generator.calls import decoy
+from tests.integration.soundness.generator.source import (
+    LIBRARY,
+    MAIN,
+    OTHER,
+    literal,
+    needs,
+    signed,
+)
+from tests.integration.soundness.generator.tables import array
 
 
 def _formulas(source, values):
