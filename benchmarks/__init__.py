@@ -1,1 +1,1 @@
-"""Side-by-side measurements, and the sweep. docs/performance.md has their figures."""
+"""Side-by-side measurements, and the sweep. docs/reference/performance.md has their figures."""

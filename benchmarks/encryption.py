@@ -1,4 +1,4 @@
-"""Prints the tables of docs/encryption.md, and draws its plot."""
+"""Prints the tables of docs/reference/performance.md, and draws its plot."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""The table of docs/ghidra.md: the built-in engine alone, and with Ghidra."""
+"""The table of docs/reference/performance.md: the built-in engine alone, and with Ghidra."""
 
 import contextlib
 import ctypes
@@ -70,7 +70,7 @@ def _measure(program: Path, folder: Path, ghidra: Ghidra | None) -> list[str]:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(_PROGRAMS))
 def main(names: tuple[str, ...]) -> None:
-    """Print the table of docs/ghidra.md, or the rows for NAMES."""
+    """Print the table of docs/reference/performance.md, or the rows for NAMES."""
     ghidra = locate(_CHECKOUT / "build/ghidra")
     click.echo(f"Ghidra {ghidra.version}\n")
     click.echo("| Program | Engine | Calls | Constrained arguments | Holes | Time | Cached |")

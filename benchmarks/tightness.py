@@ -53,7 +53,7 @@ def _measure(program: Path, meta: MetaPolicy, cache: FactCache) -> Tightness:
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(_SUBJECTS))
 def main(names: tuple[str, ...]) -> None:
-    """Print the table of docs/analysis.md, or the rows for NAMES."""
+    """Print the table of docs/reference/performance.md, or the rows for NAMES."""
     click.echo("| | Calls | With `name_services: [files, dns]` | Constrained arguments |")
     click.echo("|---|--:|--:|--:|")
     gc.disable()

@@ -69,7 +69,10 @@ def _summary(command: click.Command) -> str:
 
 
 def write_pages(share: Path) -> None:
-    sections, group = _sections("commands.md"), click.Context(main.command, info_name="asc")
+    sections, group = (
+        _sections("reference/commands.md"),
+        click.Context(main.command, info_name="asc"),
+    )
     listed = []
     for name in main.command.list_commands(group):
         command = main.command.get_command(group, name)
@@ -79,13 +82,17 @@ def write_pages(share: Path) -> None:
         _write_page(share, f"asc-{name}.1", _summary(command), list(chapters))
         listed.append((f"asc-{name}(1)", _summary(command)))
 
-    introduction = (_DOCS / "commands.md").read_text().split("\n## ")[0].partition("\n")[2]
+    introduction = (
+        (_DOCS / "reference/commands.md").read_text().split("\n## ")[0].partition("\n")[2]
+    )
     general = [(title.upper(), body) for title, body in sections.items() if title[:3] != "asc"]
     overview = [*_command_chapters(group, introduction), ("COMMANDS", _definitions(listed))]
     _write_page(share, "asc.1", _summary(main.command), [*overview, *general])
     daemon = [("DESCRIPTION", sections["ascd"])]
     _write_page(share, "ascd.8", "Admit hardened programs to the kernel verifier.", daemon)
-    language = [("DESCRIPTION", (_DOCS / "meta-policy.md").read_text().partition("\n")[2])]
+    language = [
+        ("DESCRIPTION", (_DOCS / "reference/meta-policy.md").read_text().partition("\n")[2])
+    ]
     _write_page(share, "asc-meta-policy.5", "Rules for a hardened program.", language)
 
 

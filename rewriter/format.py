@@ -1,4 +1,4 @@
-"""What a hardened file stores. docs/format.md explains it, and the C header is generated from it.
+"""What a hardened file stores, from which the C header is generated. See docs/reference/formats.md.
 
 The C build imports this module, so it needs the standard library alone.
 """

@@ -1,4 +1,4 @@
-/* The checks as hooks of the tracer. docs/checks.md has the design. */
+/* The checks as hooks of the tracer. docs/internals/scanning.md has the design. */
 #pragma once
 
 #include "tasks.h"

@@ -1,4 +1,4 @@
-/* One running copy of a check's command, and the protocol in docs/checks.md. */
+/* One running copy of a check's command, and the protocol in docs/guides/scanning.md. */
 #pragma once
 
 #include "job.h"

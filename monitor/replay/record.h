@@ -1,4 +1,4 @@
-/* What a recording is made of. docs/format.md describes it, since it is also the trace's format. */
+/* What a recording is made of. docs/reference/formats.md describes it, as the format of a trace. */
 #pragma once
 
 #include "common.h"

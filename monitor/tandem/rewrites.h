@@ -1,4 +1,4 @@
-/* Rewrite rules, as the asc command hands them over. docs/tandem.md has their language. */
+/* Rewrite rules, as the asc command hands them over. docs/guides/tandem.md has their language. */
 #pragma once
 
 #include "replay/record.h"

@@ -1,6 +1,6 @@
 /*
  * One process's undo log. Each change is in the file before its call runs, so that another process
- * can undo it if the tracer dies. docs/format.md has the layout.
+ * can undo it if the tracer dies. docs/reference/formats.md has the layout.
  */
 #pragma once
 

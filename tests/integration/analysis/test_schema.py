@@ -17,7 +17,9 @@ from tests.support import CHECKOUT
 
 SCHEMA = json.loads((SHIPPED / "schema.json").read_text())
 FILES = [*SHIPPED.glob("*.yaml"), *CHECKOUT.glob("samples/*.yaml")]
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/meta-policy.md").read_text(), re.S)
+EXAMPLES = re.findall(
+    r"```yaml\n(.*?)```", (CHECKOUT / "docs/reference/meta-policy.md").read_text(), re.S
+)
 
 
 def is_valid(text):

@@ -89,7 +89,7 @@ def test_the_shipped_policy_and_its_explanation(lab, original):
 
 def test_the_example_check_is_the_manuals(shared_lab, original):
     example = (SAMPLES / "no_programs.py").read_text()
-    assert example in (CHECKOUT / "docs/checks.md").read_text()
+    assert example in (CHECKOUT / "docs/guides/scanning.md").read_text()
     shutil.copy(SAMPLES / "no_programs.py", shared_lab.folder)
     hardened = harden(shared_lab, original, "check: command, run: ./no_programs.py")
     result = Office(shared_lab).run(hardened, ".", input=GOOD + "#!/bin/sh\n.\n")

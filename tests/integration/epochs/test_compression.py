@@ -18,7 +18,7 @@ def test_summaries_give_the_same_taint_and_alarms_as_their_records(lab):
 
 
 def test_the_log_of_bzip2_shrinks_to_a_sixth(lab):
-    lab.write("text", "".join(path.read_text() for path in sorted(CHECKOUT.glob("docs/*.md"))))
+    lab.write("text", "".join(path.read_text() for path in sorted(CHECKOUT.glob("docs/*/*.md"))))
     _, figures = run_with_figures(
         lab, harden(lab, Path(need("bzip2")), TAINT, pace="logged"), "text"
     )

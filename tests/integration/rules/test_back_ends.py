@@ -11,7 +11,7 @@ from policygen.x86_64.operations import OPERATIONS
 from policygen.x86_64.syscalls import SYSCALLS, name_of
 from tests.support import CHECKOUT, policy_of
 
-MANUAL = (CHECKOUT / "docs/kernel.md").read_text()
+MANUAL = (CHECKOUT / "docs/internals/kernel.md").read_text()
 LSM = CHECKOUT / "kernel-verifier/lsm"
 
 

@@ -14,7 +14,7 @@ from tests.support import ASC, CHECKOUT, eventually, need
 
 def test_the_nginx_walk_through(lab, user):
     need("curl")
-    page = (CHECKOUT / "docs/nginx.md").read_text()
+    page = (CHECKOUT / "docs/guides/nginx.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("8080", str(free_port()))
     folder, tools = lab.workspace(user), lab.workspace()
     shutil.copy(debian_program("nginx"), tools)
