@@ -64,10 +64,8 @@ optional-%: required
 
 # The generator leaves an unchanged header alone, so that nothing is compiled again.
 $(GENERATED_HEADERS): $(GENERATED) ;
-$(GENERATED): $(wildcard kernel-verifier/*.py) rewriter/format.py rewriter/events.py \
-		policygen/limits.py $(addprefix policygen/x86_64/,hooks.py operations.py) \
-		$(addprefix policygen/x86_64/,call_types.py type_rules.py structures.txt) \
-		$(wildcard policygen/x86_64/syscalls.*) | toolchain
+$(GENERATED): $(wildcard kernel-verifier/*.py) rewriter/format.py asc/store/events.py \
+		policygen/limits.py $(wildcard policygen/syscalls/*.py policygen/syscalls/*/*.*) | toolchain
 	PYTHONPATH=. $(PYTHON) kernel-verifier/generate.py $(@D)
 	@touch $@
 

@@ -1,1 +1,1 @@
-"""The command line: one module for each subcommand."""
+"""The `asc` command: its subcommands, and one package for each job that they do."""

@@ -1,3 +1,3 @@
-from asc.main import command
+from asc.commands.main import command
 
 command(prog_name="asc")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from asc.output import FILE, Command
+from asc.commands.output import FILE, Command
 from benchmarks import paging
 from benchmarks.rounds import alternate, in_turn, together
 from benchmarks.workshop import SOURCES, Comparison, Workshop, debian_program, workshop

@@ -14,11 +14,11 @@ import click
 from benchmarks.tightness import Tightness
 from benchmarks.workshop import SOURCES, Workshop, debian_program, workshop
 from policygen.analyse import analyse
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
+from policygen.facts.cache import FactCache
 from policygen.ghidra.cache import GhidraCache, GhidraSettings
 from policygen.ghidra.locate import Ghidra, locate
-from policygen.meta import read_meta_policy
+from policygen.metapolicy.language import read_meta_policy
 
 _CHECKOUT = SOURCES.parent
 _PROGRAMS = ("gzip", "busybox", "musl")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from asc.output import Command
+from asc.commands.output import Command
 from benchmarks.contest import Contest
 from benchmarks.definition import read_folder
 from benchmarks.evaluation import report

@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from asc.store.store import Store
 from benchmarks.workshop import Comparison, Workshop, debian_program, output_of
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
-from rewriter.store import Store
+from policygen.facts.cache import FactCache
 
 _ROUNDS = 5
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from asc.modelling.host import measure_fault_seconds
-from asc.modelling.paging import slowdown
-from asc.modelling.trace import count_faults
+from asc.model.host import measure_fault_seconds
+from asc.model.paging import slowdown
+from asc.model.trace import count_faults
 from benchmarks.workshop import SOURCES, Workshop, number_from
 
 LIMITS = (4, 8, 16, 24, 32, 36, 40, 48, 64, 80, 96, 128, 160, 256)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from asc.output import Command
+from asc.commands.output import Command
 from benchmarks import (
     checks,
     epochs,

@@ -9,11 +9,11 @@ import click
 
 from benchmarks.workshop import debian_program, output_of, workshop
 from policygen.analyse import analyse
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
-from policygen.meta import MetaPolicy
+from policygen.facts.cache import FactCache
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Policy
-from policygen.x86_64.syscalls import BY_NUMBER
+from policygen.syscalls.table import BY_NUMBER
 
 _SUBJECTS = ("gzip", "ls", "sqlite3", "nginx", "redis-server", "coreutils")
 _POLICIES = (MetaPolicy(libraries=()), MetaPolicy(libraries=(), name_services=("files", "dns")))

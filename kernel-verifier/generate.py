@@ -10,9 +10,9 @@ from typing import Any
 
 from generate_types import types_header
 
-from policygen.x86_64 import hooks, operations
-from policygen.x86_64.syscalls import SYSCALLS, name_of, with_trait
-from rewriter import events
+from asc.store import events
+from policygen.syscalls import lsm_hooks, operations
+from policygen.syscalls.table import SYSCALLS, name_of, with_trait
 from rewriter import format as stored
 
 _C_TYPES: dict[Any, str] = {
@@ -84,8 +84,8 @@ def syscalls_header() -> Iterator[str]:
     for trait in ("harmless", "reads"):
         flags = ", ".join(f"[{number}] = true" for number in sorted(with_trait(trait)))
         yield f"#define ASC_TRAIT_{trait.upper()} {flags}"
-    yield f"#define ASC_UNHOOKED {hooks.UNHOOKED}"
-    yield _list_macro("ASC_OBSERVED", [(name_of(n),) for n in sorted(hooks.HOOKS)])
+    yield f"#define ASC_UNHOOKED {lsm_hooks.UNHOOKED}"
+    yield _list_macro("ASC_OBSERVED", [(name_of(n),) for n in sorted(lsm_hooks.HOOKS)])
     yield " \\\n    ".join(
         ["#define ASC_OPERATIONS", *map(_initialiser, operations.OPERATIONS.values())]
     )

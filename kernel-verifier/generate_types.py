@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from policygen.x86_64.call_types import (
+from policygen.syscalls.call_types import (
     DEFINITIONS,
     NUMBER_SIZES,
     Choice,
@@ -11,8 +11,8 @@ from policygen.x86_64.call_types import (
     Type,
     signature,
 )
-from policygen.x86_64.syscalls import SYSCALLS
-from policygen.x86_64.type_rules import faults
+from policygen.syscalls.table import SYSCALLS
+from policygen.syscalls.type_rules import faults
 
 _Scope = Mapping[int | str, Type]  # the arguments by position, or the fields by name
 

@@ -1,4 +1,4 @@
-/* What each tag covers. rewriter/table.py makes the same tags. */
+/* What each tag covers. rewriter/table/build.py makes the same tags. */
 #include "table.h"
 
 bool asc_header_is_authentic(const struct asc_table *table, asc_mac *mac, const void *key) {

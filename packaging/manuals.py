@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
-from asc import install, main
+from asc.commands import install, main
 
 _DOCS = Path(__file__).parent.parent / "docs"
 _COMPLETIONS = {

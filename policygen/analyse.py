@@ -2,27 +2,27 @@
 
 from dataclasses import dataclass
 
-from policygen.arguments import Arguments
-from policygen.cache import FactCache
-from policygen.chains import with_chains
 from policygen.elf.file import PF_X, ElfFile
-from policygen.gates import unused_features
-from policygen.grants import derive_grants
-from policygen.loading import Loader, Loading
-from policygen.meta import MetaPolicy
-from policygen.needs import Findings
+from policygen.facts.cache import FactCache
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Grant, ObjectPolicy, Policy
+from policygen.policy.rules import Frame
+from policygen.program.arguments import Arguments
+from policygen.program.call_chains import with_chains
+from policygen.program.dead_branches import split_functions
+from policygen.program.findings import Findings
+from policygen.program.glibc_features import unused_features
+from policygen.program.grants import derive_grants
+from policygen.program.loading import Loader, Loading
+from policygen.program.modules import Module, Place, Progress, World
+from policygen.program.reachability import Reachability
+from policygen.program.resolve import Resolver
+from policygen.program.unpackers import refuse_unpacker
+from policygen.program.vdso import vdso_policy
 from policygen.protect.planning import with_protection
-from policygen.reach import Reachability
-from policygen.resolve import Resolver
 from policygen.rules.compile import Compilation, compile_rules
-from policygen.rules.compiled import Frame
-from policygen.rules.kernel import kernel_obstacles
+from policygen.rules.lsm_support import kernel_obstacles
 from policygen.rules.origins import Analysis
-from policygen.splitting import split_functions
-from policygen.unpacking import refuse_unpacker
-from policygen.vdso import vdso_policy
-from policygen.world import Module, Place, Progress, World
 
 _MAX_ROUNDS = 8
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from policygen.analyse import Outcome, analyse
-from policygen.cache import FactCache
 from policygen.elf.file import ElfFile
 from policygen.elf.search import searching
-from policygen.encryption.planned import Encryption
 from policygen.encryption.planning import with_encryption
 from policygen.errors import AscError
+from policygen.facts.cache import FactCache
 from policygen.ghidra.cache import GhidraCache, GhidraSettings
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Policy
-from policygen.recipe import Recipe, surroundings
-from policygen.world import Progress
+from policygen.policy.encryption import Encryption
+from policygen.policy.recipe import Recipe, surroundings
+from policygen.program.modules import Progress
 
 
 def _numbers_when_stale(policy: Policy, meta: MetaPolicy, recipe: Recipe) -> bool:

@@ -12,10 +12,10 @@ from nacl.bindings import (
 )
 
 from policygen.elf.file import PAGE_SIZE, ElfFile
-from policygen.encryption.planned import Encryption, Page
+from policygen.policy.encryption import Encryption, Page
 from rewriter import format as stored
 from rewriter.format import KEY_SIZE, TAG_SIZE, Piece, Run, RunKind
-from rewriter.rule_records import octets
+from rewriter.table.rules import octets
 
 # No piece has this address.
 _UNDO_POSITION = 2**64 - 1

@@ -16,7 +16,7 @@ from ctypes import (
 from enum import IntEnum, IntFlag
 
 from policygen import limits
-from policygen.x86_64.syscalls import NUMBER_LIMIT
+from policygen.syscalls.table import NUMBER_LIMIT
 
 FORMAT_VERSION = 1
 PREAMBLE_MAGIC = b"asc-exec"

@@ -11,14 +11,14 @@ from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, align
 from policygen.policy import Policy
 from rewriter import format as stored
-from rewriter.append import Extension
+from rewriter.elf.append import Extension
 from rewriter.encryption import PageKey, encrypted, records_size
 from rewriter.format import Patch, Preamble, Undo
 from rewriter.keys import Keys
 from rewriter.native import runtime_image
 from rewriter.recipients import box_for
-from rewriter.rule_records import octets
-from rewriter.table import Mode, build_table
+from rewriter.table.build import Mode, build_table
+from rewriter.table.rules import octets
 
 
 def file_hash(data: bytes) -> bytes:
@@ -43,7 +43,7 @@ def harden(
     runtime, extension, recording = runtime_image(), Extension(elf), 0
     if policy.protection and policy.protection.plan:
         # Imported late, so that no other install waits for the assembler.
-        from rewriter.recording import add_recording
+        from rewriter.recorder.segment import add_recording
 
         runtime, extension, recording = add_recording(extension, policy.protection.plan)
     encryption, page_key = policy.encryption, PageKey()

@@ -11,17 +11,16 @@ from typing import Any, Literal, TypeVar
 
 from nacl.exceptions import CryptoError
 
+from asc.store.store import Store
 from policygen.elf.file import ElfFile, read_elf
-from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role, Route
-from policygen.protect.planned import Covered, Protection
-from policygen.recipe import Recipe
-from policygen.rules.compiled import RuleNote, RuleSet
-from policygen.x86_64.operations import Family
+from policygen.policy.encryption import Encryption
+from policygen.policy.protection import Covered, Protection
+from policygen.policy.recipe import Recipe
+from policygen.policy.rules import RuleNote, RuleSet
+from policygen.syscalls.operations import Family
 from rewriter import format as stored
-from rewriter.chain_notes import unpack_chains
-from rewriter.check_records import checks_from_notes
 from rewriter.encryption import PageKey, decrypted
 from rewriter.format import (
     Descriptor,
@@ -37,8 +36,9 @@ from rewriter.format import (
 )
 from rewriter.harden import file_hash
 from rewriter.recipients import identities_of, open_box
-from rewriter.store import Store
-from rewriter.tags import table_name
+from rewriter.table.call_chains import unpack_chains
+from rewriter.table.checks import checks_from_notes
+from rewriter.table.seal import table_name
 
 _Record = TypeVar("_Record", bound=stored.Record)
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)

@@ -10,8 +10,8 @@ from nacl.bindings import crypto_box_SEALBYTES
 from nacl.exceptions import CryptoError
 from nacl.public import PrivateKey, PublicKey, SealedBox
 
+from asc.store.atomic_files import replace_file
 from policygen.errors import AscError
-from rewriter.files import replace_file
 from rewriter.format import KEY_SIZE, RETIRED_KEYS_NAME
 from rewriter.keys import Keys
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from asc.store.store import Store, run_verifier
 from rewriter.native import HELPERS
-from rewriter.store import Store, run_verifier
 from tests.system.guest import IN_GUEST, SLOWDOWN
 from tests.system.guest.host import done_by_host, warm_analysis_cache
 
@@ -67,7 +67,7 @@ def has_ended(pid):
 
 def policy_of(hardened):
     # Imported late, here and in `Lab`, because that takes seconds in a guest.
-    from asc.show import describe
+    from asc.commands.show import describe
     from rewriter.hardened import read_hardened
 
     return describe(read_hardened(hardened))
@@ -156,8 +156,8 @@ class Lab:
 
     @done_by_host
     def _install(self, program, output, meta, audit, encryption):
-        from policygen.meta import MetaPolicy, read_meta_policy
-        from rewriter.install import Settings, install
+        from asc.install.program import Settings, install
+        from policygen.metapolicy.language import MetaPolicy, read_meta_policy
 
         rules = read_meta_policy(self.meta(meta)) if meta else MetaPolicy()
         settings = Settings(rules, self.store, audit, encryption=encryption)

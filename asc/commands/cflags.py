@@ -2,7 +2,7 @@
 
 import click
 
-from asc.output import Command, say
+from asc.commands.output import Command, say
 from rewriter.native import header_path
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from asc.back_end import back_end_of
-from asc.output import Command, say
+from asc.commands.output import Command, say
+from asc.store.back_end import back_end_of
+from asc.store.store import Store, run_verifier
 from policygen.errors import AscError
 from policygen.host import kernel_version
 from rewriter.native import omitted_parts
-from rewriter.store import Store, run_verifier
 
 # PTRACE_GET_SYSCALL_INFO and pidfd_open.
 _OLDEST_KERNEL = (5, 3)

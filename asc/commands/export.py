@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from asc.exporting import oci, systemd
-from asc.exporting.losses import losses
-from asc.exporting.profile import flatten
-from asc.output import FILE, Command, warn
+from asc.commands.output import FILE, Command, warn
+from asc.export import oci, systemd
+from asc.export.losses import losses
+from asc.export.profile import flatten
 from rewriter.hardened import read_hardened
 
 _FORMATS = {"oci": oci, "systemd": systemd}

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from asc.output import FILE, Command, complain, say, warn
-from asc.summary import counted
+from asc.commands.output import FILE, Command, complain, say, warn
+from asc.store.records import present_place, record_for
+from asc.store.registry import Record, Registry
+from asc.store.store import Store
 from policygen.errors import AscError
+from policygen.policy.summary import counted
 from rewriter.hardened import read_hardened
-from rewriter.membership import belongs_to
-from rewriter.records import present_place, record_for
-from rewriter.registry import Record, Registry
-from rewriter.store import Store
+from rewriter.preamble import belongs_to
 
 
 def _record_of(file: Path, store: Store, records: dict[Path, Record]) -> Record:

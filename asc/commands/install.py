@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from asc.explain import encryption, protection
-from asc.output import (
+from asc.commands.output import (
     FILE,
     Command,
     as_asc_error,
@@ -23,24 +22,25 @@ from asc.output import (
     say,
     warn,
 )
-from asc.progress import analysis_progress
-from asc.store import store_with_key
-from asc.summary import enforcement, site_count, tracer_reasons
+from asc.commands.progress import analysis_progress
+from asc.commands.store_key import store_with_key
+from asc.explain import encryption, protection
+from asc.install.program import Settings, install, install_unsealed
+from asc.install.unsealed import build_cache, staged_programs
+from asc.store.atomic_files import replace_with_link
+from asc.store.locations import SYSTEM_STORE
+from asc.store.store import Store
 from policygen.elf.staging import staging
-from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import MEGABYTES
 from policygen.limits import MIN_RESIDENT_PAGES
-from policygen.meta import MetaPolicy, read_meta_policy
+from policygen.metapolicy.language import MetaPolicy, read_meta_policy
 from policygen.policy import Policy
-from rewriter.files import replace_with_link
-from rewriter.install import Settings, install, install_unsealed
-from rewriter.places import SYSTEM_STORE
+from policygen.policy.encryption import Encryption
+from policygen.policy.summary import enforcement, site_count, tracer_reasons
 from rewriter.recipients import from_text
-from rewriter.store import Store
-from rewriter.unsealed import build_cache, staged_programs
 
 Installer: TypeAlias = Callable[..., Policy]
 

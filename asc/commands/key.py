@@ -2,10 +2,10 @@
 
 import click
 
-from asc.output import Command, say
-from asc.store import store_with_key
+from asc.commands.output import Command, say
+from asc.commands.store_key import store_with_key
+from asc.store.rotation import prepare_store
 from rewriter.recipients import as_text
-from rewriter.rotation import prepare_store
 
 
 @click.command("key", cls=Command)

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import click
 
-from asc.history import events_in
-from asc.output import FILE, Command, printable, warn
-from asc.progress import analysis_progress
-from asc.store import store_with_key
-from asc.supervise import run_to_the_end
-from policygen.document import Document
+from asc.commands.output import FILE, Command, printable, warn
+from asc.commands.progress import analysis_progress
+from asc.commands.store_key import store_with_key
+from asc.install.dry_run import rehearsal
+from asc.install.supervise import run_to_the_end
+from asc.store.atomic_files import numbered_name, replace_file, rewrite_text
+from asc.store.log import events_in
 from policygen.errors import AscError
 from policygen.learning.observations import Run, read_run
 from policygen.learning.update import learn_from
-from policygen.meta import MetaPolicy, parse_meta_policy, shipped_policy
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.language import MetaPolicy, parse_meta_policy, shipped_policy
 from policygen.rules.holes import Hole
-from rewriter.files import numbered_name, replace_file, rewrite_text
-from rewriter.rehearsal import rehearsal
 
 _NOT_ADMITTED = 126
 _NEW_FILE = """\

@@ -2,8 +2,8 @@
 
 import click
 
-from asc.history import log_folders, read_events, what, when, where
-from asc.output import Command, json_option, say, say_json
+from asc.commands.output import Command, json_option, say, say_json
+from asc.store.log import log_folders, read_events, what, when, where
 
 
 @click.command("log", cls=Command)

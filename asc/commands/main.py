@@ -22,7 +22,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUBCOMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"asc.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"asc.commands.{cmd_name}").command
         return command
 
 

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import click
 
-from asc.modelling import host, options, paper, text
-from asc.modelling.code_x86_64 import read_code
-from asc.modelling.geometry import Geometry
-from asc.modelling.machine import Machine
-from asc.modelling.paging import Eviction, Paging, doubling_limits
-from asc.modelling.report import lucas_report, paging_report, trace_report
-from asc.modelling.trace import Counts, count
-from asc.output import FILE, Command, json_option, say, say_json, warn
-from asc.progress import status_line
-from rewriter.files import replace_file
-from rewriter.outputs import check_replaceable, has_mark
+from asc.commands import model_options
+from asc.commands.output import FILE, Command, json_option, say, say_json, warn
+from asc.commands.progress import status_line
+from asc.model import host, paper, text
+from asc.model.geometry import Geometry
+from asc.model.machine import Machine
+from asc.model.paging import Eviction, Paging, doubling_limits
+from asc.model.report import lucas_report, paging_report, trace_report
+from asc.model.trace import Counts, count
+from asc.model.x86_64.code import read_code
+from asc.store.atomic_files import replace_file
+from asc.store.replaceable import check_replaceable, has_mark
 
 _NEEDS = {
     "trace": ("program", "page_size", "memory", "fast_memory"),
@@ -57,7 +58,7 @@ def _papers_two_machines(measured: Machine | None) -> list[Machine]:
 
 def _write_figure(path: Path, machines: list[Machine]) -> None:
     # Imported late, since only this needs the plotting library.
-    from asc.modelling.figure import TITLE, draw
+    from asc.model.figure import TITLE, draw
 
     check_replaceable(path, "figure of asc's", has_mark(b"<svg", TITLE.encode()), "--figure")
     replace_file(path, draw(machines), 0o644)
@@ -71,29 +72,34 @@ def _write_figure(path: Path, machines: list[Machine]) -> None:
     show_default=True,
     help="Take the paper's parameters, or measure this machine's.",
 )
-@click.option("--page-size", type=options.size, metavar="SIZE", help="Simulate such pages.")
-@click.option("--memory", type=options.size, metavar="SIZE", help="Simulate this much memory.")
+@click.option("--page-size", type=model_options.size, metavar="SIZE", help="Simulate such pages.")
 @click.option(
-    "--fast-memory", type=options.size, metavar="SIZE", help="Simulate this cache and scratchpad."
+    "--memory", type=model_options.size, metavar="SIZE", help="Simulate this much memory."
+)
+@click.option(
+    "--fast-memory",
+    type=model_options.size,
+    metavar="SIZE",
+    help="Simulate this cache and scratchpad.",
 )
 @click.option(
     "--program", type=FILE, metavar="APP", help="Predict the slowdown of APP, which was traced."
 )
 @click.option(
     "--native-time",
-    type=options.duration,
+    type=model_options.duration,
     metavar="SECONDS",
     help="What the traced run takes without valgrind.",
 )
 @click.option(
     "--resident-pages",
-    type=options.page_counts,
+    type=model_options.page_counts,
     metavar="N,...",
     help="The limits to predict. By default 4, 8, 16 and so on.",
 )
 @click.option(
     "--fault-cost",
-    type=options.duration,
+    type=model_options.duration,
     metavar="MICROSECONDS",
     help="What a fault takes. By default it is measured.",
 )

@@ -5,7 +5,7 @@ import re
 
 import click
 
-from asc.modelling.geometry import KIB
+from asc.model.geometry import KIB
 
 
 def size(text: str) -> int:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from asc.comparison import engine
-from asc.output import FILE, Command
-from rewriter.files import staged
-from rewriter.outputs import check_replaceable, has_mark
+from asc.commands.output import FILE, Command
+from asc.store.atomic_files import staged
+from asc.store.replaceable import check_replaceable, has_mark
+from asc.tandem import engine
 
 
 @click.command("record", cls=Command, context_settings={"allow_interspersed_args": False})

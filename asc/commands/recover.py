@@ -4,9 +4,9 @@ import os
 
 import click
 
-from asc.output import Command, say
+from asc.commands.output import Command, say
+from asc.store.store import Store, run_verifier
 from policygen.errors import AscError
-from rewriter.store import Store, run_verifier
 
 
 @click.command("recover", cls=Command)

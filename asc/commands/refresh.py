@@ -6,13 +6,13 @@ from typing import BinaryIO
 
 import click
 
-from asc.output import FILE, Command, conclude, json_option
-from asc.sealing import present, real_paths
-from asc.store import store_with_key
-from rewriter.membership import belongs_to
-from rewriter.refresh import Refresh
-from rewriter.registry import packaged_programs
-from rewriter.sealing import sealer_of
+from asc.commands.output import FILE, Command, conclude, json_option
+from asc.commands.seal_reports import present, real_paths
+from asc.commands.store_key import store_with_key
+from asc.install.refresh import Refresh
+from asc.install.sealing import sealer_of
+from asc.store.registry import packaged_programs
+from rewriter.preamble import belongs_to
 
 
 @click.command("refresh", cls=Command)

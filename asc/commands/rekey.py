@@ -2,14 +2,14 @@
 
 import click
 
-from asc.back_end import back_end_of
-from asc.output import Command, say, warn
-from asc.store import store_with_key
-from asc.summary import counted
+from asc.commands.output import Command, say, warn
+from asc.commands.store_key import store_with_key
+from asc.store.back_end import back_end_of
+from asc.store.rotation import rotate_key
+from asc.store.store import Store
 from policygen.errors import AscError
-from rewriter.membership import is_encrypted
-from rewriter.rotation import rotate_key
-from rewriter.store import Store
+from policygen.policy.summary import counted
+from rewriter.preamble import is_encrypted
 
 
 @click.command("rekey", cls=Command)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from asc.comparison import engine
-from asc.output import FILE, Command
+from asc.commands.output import FILE, Command
+from asc.tandem import engine
 
 
 @click.command("replay", cls=Command)

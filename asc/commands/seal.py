@@ -5,14 +5,22 @@ from pathlib import Path
 
 import click
 
-from asc.output import FILE, Command, as_asc_error, conclude, json_option, meta_option, mode_option
-from asc.sealing import present, real_paths
-from asc.store import store_with_key
+from asc.commands.output import (
+    FILE,
+    Command,
+    as_asc_error,
+    conclude,
+    json_option,
+    meta_option,
+    mode_option,
+)
+from asc.commands.seal_reports import present, real_paths
+from asc.commands.store_key import store_with_key
+from asc.install.sealing import Report, Sealer, sealer_of
 from policygen.elf.search import lasting_library_path
 from policygen.errors import AscError
-from policygen.meta import read_meta_policy
-from policygen.recipe import Overrides, meta_fields
-from rewriter.sealing import Report, Sealer, sealer_of
+from policygen.metapolicy.language import read_meta_policy
+from policygen.policy.recipe import Overrides, meta_fields
 
 
 def _seal(sealer: Sealer, paths: list[Path], overrides: Overrides, reset: bool) -> Iterator[Report]:

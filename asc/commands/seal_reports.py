@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from asc.output import complain, say, warn
-from asc.summary import counted
-from rewriter.sealing import Report
+from asc.commands.output import complain, say, warn
+from asc.install.sealing import Report
+from policygen.policy.summary import counted
 
 
 def real_paths(files: Iterable[Path]) -> list[Path]:

@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
+from asc.commands.output import FILE, Command, json_option, say, say_json
 from asc.explain import checks, encryption, protection, reasons
-from asc.explain.symbolic import spell_all
+from asc.explain.call_chains import Chains
 from asc.explain.verdicts import CAVEAT, Finding, assess
-from asc.explain.ways import Chains
-from asc.output import FILE, Command, json_option, say, say_json
-from asc.summary import (
+from policygen.policy import Grant, ObjectPolicy
+from policygen.policy.rules import RuleNote
+from policygen.policy.summary import (
     describe_rule,
     enforcement,
     kernel_obstacles,
@@ -21,9 +22,8 @@ from asc.summary import (
     site_count,
     tracer_reasons,
 )
-from policygen.policy import Grant, ObjectPolicy
-from policygen.rules.compiled import RuleNote
-from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
+from policygen.syscalls.symbolic import spell_all
+from policygen.syscalls.table import SYSCALL_SIZE, name_of
 from rewriter.hardened import Hardened, read_hardened
 
 _COSTS = {

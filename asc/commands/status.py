@@ -10,19 +10,28 @@ from typing import Any
 
 import click
 
-from asc.back_end import back_end_of
-from asc.output import FILE, Command, as_asc_error, complain, json_option, say, say_json, warn
-from asc.sealing import real_paths
-from asc.summary import kernel_obstacles, on_stale, tracer_reasons
+from asc.commands.output import (
+    FILE,
+    Command,
+    as_asc_error,
+    complain,
+    json_option,
+    say,
+    say_json,
+    warn,
+)
+from asc.commands.seal_reports import real_paths
+from asc.store.back_end import back_end_of
+from asc.store.condition import State, condition_of
+from asc.store.drift import departure, drift_of
+from asc.store.locations import SYSTEM_STORE
+from asc.store.records import present_place, record_for, wanted_recipe
+from asc.store.registry import Record, Registry, packaged_programs
+from asc.store.store import Store
 from policygen.errors import AscError
-from rewriter.condition import State, condition_of
-from rewriter.drift import departure, drift_of
+from policygen.policy.summary import kernel_obstacles, on_stale, tracer_reasons
 from rewriter.hardened import Hardened, read_hardened
-from rewriter.membership import belongs_to
-from rewriter.places import SYSTEM_STORE
-from rewriter.records import present_place, record_for, wanted_recipe
-from rewriter.registry import Record, Registry, packaged_programs
-from rewriter.store import Store
+from rewriter.preamble import belongs_to
 
 _back_end_of = cache(back_end_of)
 

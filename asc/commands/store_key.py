@@ -1,8 +1,8 @@
 """The store, as the commands that need its key open it."""
 
-from asc.output import warn
-from rewriter.rotation import replace_missing_key
-from rewriter.store import Store
+from asc.commands.output import warn
+from asc.store.rotation import replace_missing_key
+from asc.store.store import Store
 
 
 def store_with_key(even_if_needed: bool = False) -> Store:

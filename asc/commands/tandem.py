@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from asc.comparison import engine
-from asc.output import Command
+from asc.commands.output import Command
+from asc.tandem import engine
 
 
 @click.command("tandem", cls=Command)

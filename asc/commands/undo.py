@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from asc.output import FILE, Command, say, warn
+from asc.commands.output import FILE, Command, say, warn
+from asc.store.file_metadata import write_like
+from asc.store.registry import Registry
+from asc.store.store import Store
 from policygen.errors import AscError
 from rewriter.hardened import read_hardened
-from rewriter.identity import write_like
-from rewriter.registry import Registry
-from rewriter.store import Store
 
 
 def _lock_if_known(store: Store, path: Path, stack: contextlib.ExitStack) -> bool:

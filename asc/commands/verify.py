@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from asc.output import FILE, Command, say
+from asc.commands.output import FILE, Command, say
+from asc.store.store import Store, check_seal
 from rewriter.hardened import read_hardened
-from rewriter.store import Store, check_seal
 
 
 @click.command("verify", cls=Command)

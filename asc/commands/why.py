@@ -7,13 +7,13 @@ from pathlib import Path
 
 import click
 
-from asc.history import Event, read_events, what, when, where
-from asc.output import Command, say
-from asc.summary import describe_rule
+from asc.commands.output import Command, say
+from asc.store.log import Event, read_events, what, when, where
 from policygen.errors import AscError
 from policygen.policy import Grant, Policy, Role
-from policygen.rules.compiled import RuleNote
-from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
+from policygen.policy.rules import RuleNote
+from policygen.policy.summary import describe_rule
+from policygen.syscalls.table import SYSCALL_SIZE, name_of
 from rewriter.hardened import read_hardened
 
 _OUTCOMES = {

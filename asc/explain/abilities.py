@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from asc.explain.symbolic import CONSTANTS, SOCKET_TYPE_MASK
 from policygen.policy import Constraint
-from policygen.x86_64.operations import NO_ACCESS, Access, Family, numbers_in
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS
+from policygen.syscalls.operations import NO_ACCESS, Access, Family, numbers_in
+from policygen.syscalls.symbolic import CONSTANTS, SOCKET_TYPE_MASK
+from policygen.syscalls.table import FAMILIES, NUMBERS
 
 _Test: TypeAlias = Callable[[int], object]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from asc.explain.debug_names import debug_names
 from policygen.policy import Constraint, Grant, ObjectPolicy, Policy
-from policygen.x86_64.syscalls import SYSCALL_SIZE, name_of
+from policygen.syscalls.table import SYSCALL_SIZE, name_of
 from rewriter.hardened import Hardened
 
 

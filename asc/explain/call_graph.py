@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from asc.explain.ways import Chains, Step, Way
+from asc.explain.call_chains import Chains, Step, Way
 
 # Deeper than this, a tree fits no screen, so it goes on in a tree of its own.
 _MAX_DEPTH = 12

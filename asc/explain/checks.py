@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from policygen.checks import Checks
+from policygen.metapolicy.checks import Checks
 
 
 def describe(checks: Checks) -> dict[str, Any]:

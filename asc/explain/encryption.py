@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from asc.summary import counted
-from policygen.encryption.extents import pages_of, size_of
-from policygen.encryption.planned import Encryption, Extent
+from policygen.elf.extents import pages_of, size_of
+from policygen.policy.encryption import Encryption, Extent
+from policygen.policy.summary import counted
 
 
 def _clear(extents: tuple[Extent, ...]) -> dict[str, Any]:

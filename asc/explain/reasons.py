@@ -8,15 +8,15 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
+from asc.explain.call_chains import Chains, Step, Way, all_ways
 from asc.explain.refusals import refusal, ruled_family
-from asc.explain.symbolic import spell_all
-from asc.explain.ways import Chains, Step, Way, all_ways
-from asc.summary import counted
 from policygen.errors import AscError
 from policygen.policy import Role
-from policygen.x86_64.syscalls import FAMILIES, NUMBER_LIMIT, NUMBERS, name_of, with_trait
+from policygen.policy.summary import counted
+from policygen.syscalls.symbolic import spell_all
+from policygen.syscalls.table import FAMILIES, NUMBER_LIMIT, NUMBERS, name_of, with_trait
 from rewriter.hardened import Hardened
-from rewriter.recorder_calls import RECORDER
+from rewriter.recorder.calls import RECORDER
 
 _VERBS = {"root": "from", "call": "calls", "pointer": "points to"}
 _VALUES_WIDTH = 76

@@ -1,8 +1,8 @@
 """What stops a call that a site would allow. kernel-verifier/check.c and watch.c enforce it."""
 
-from asc.summary import tracer_reasons
-from policygen.x86_64.operations import BYPASSES, NO_FAMILY, OPERATIONS, Family
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS
+from policygen.policy.summary import tracer_reasons
+from policygen.syscalls.operations import BYPASSES, NO_FAMILY, OPERATIONS, Family
+from policygen.syscalls.table import FAMILIES, NUMBERS
 from rewriter.hardened import Hardened
 
 # Landlock sees truncate only from Linux 6.2 on, and the others never.

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from asc.explain.abilities import GROUPS, Ability
+from asc.explain.call_chains import Way, all_ways
 from asc.explain.refusals import refusal, ruled_family
-from asc.explain.ways import Way, all_ways
+from policygen.metapolicy.entries import CALLS, NOTHING
 from policygen.phrases import listing
 from policygen.policy import Policy
-from policygen.rules.compiled import RuleNote, access_words
-from policygen.rules.entries import CALLS, NOTHING
-from policygen.x86_64.operations import BYPASSES, NO_FAMILY, SOCKETS, Access, Family
-from policygen.x86_64.syscalls import FAMILIES, name_of
+from policygen.policy.rules import RuleNote, access_words
+from policygen.syscalls.operations import BYPASSES, NO_FAMILY, SOCKETS, Access, Family
+from policygen.syscalls.table import FAMILIES, name_of
 from rewriter.hardened import Hardened
 
 CAVEAT = "Descriptors that it inherits or is sent, and asc's own log, are not counted."

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from asc.exporting.profile import Profile
-from asc.summary import counted, site_count
-from policygen.x86_64.syscalls import FAMILIES
+from asc.export.profile import Profile
+from policygen.policy.summary import counted, site_count
+from policygen.syscalls.table import FAMILIES
 from rewriter.hardened import Hardened
 
 

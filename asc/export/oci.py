@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from asc.exporting.profile import ANY_VALUES, Argument, Profile
+from asc.export.profile import ANY_VALUES, Argument, Profile
 
 # With noNewPrivileges, runc installs the filter last. It then signals through a FIFO, and closes
 # its descriptors by way of /proc. Go's scheduler and allocator may run on that thread meanwhile.

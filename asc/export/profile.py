@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from policygen.cache import FactCache
+from asc.store.condition import unknown_library
+from asc.store.store import Store
 from policygen.elf.digest import content_digest
 from policygen.elf.file import read_elf
 from policygen.errors import AscError
+from policygen.facts.cache import FactCache
 from policygen.policy import Grant, ObjectPolicy, Policy, Role
-from policygen.startup import Startup, analyse_startup
-from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS
-from rewriter.condition import unknown_library
+from policygen.program.startup import Startup, analyse_startup
+from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS
 from rewriter.hardened import Hardened
-from rewriter.store import Store
 
 # Each combination of values is a rule of its own.
 _MAX_COMBINATIONS = 64

@@ -4,7 +4,7 @@ import errno
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from asc.exporting.profile import Profile
+from asc.export.profile import Profile
 
 # For Type=exec, systemd reports through a pipe that it is about to execute the program.
 LAUNCHER_CALLS = ("execve", "write")

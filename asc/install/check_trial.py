@@ -4,10 +4,10 @@ import os
 import socket
 import subprocess
 
-from policygen.checks import Check, Checks
 from policygen.errors import AscError
+from policygen.metapolicy.checks import Check, Checks
 from rewriter.native import scanner_path
-from rewriter.secret_prints import telling_window
+from rewriter.table.secret_fingerprints import telling_window
 
 _LONGEST_ANSWER = 4096
 

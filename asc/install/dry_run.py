@@ -5,21 +5,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from asc.store.atomic_files import replace_file, scratch_folder, staged
+from asc.store.events import LOG_NAME
+from asc.store.file_metadata import refuse_privileged
+from asc.store.rotation import prepare_store
+from asc.store.store import Store
 from policygen.analyse import analyse
-from policygen.cache import FactCache
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
-from policygen.meta import MetaPolicy
+from policygen.facts.cache import FactCache
+from policygen.metapolicy.language import MetaPolicy
+from policygen.program.modules import Progress
 from policygen.rules.compile import Compilation
-from policygen.world import Progress
-from rewriter.events import LOG_NAME
-from rewriter.files import replace_file, scratch_folder, staged
 from rewriter.harden import harden
 from rewriter.hardened import is_hardened, read_hardened
-from rewriter.identity import refuse_privileged
-from rewriter.rotation import prepare_store
-from rewriter.store import Store
-from rewriter.table import Mode
+from rewriter.table.build import Mode
 
 
 @dataclass(frozen=True)

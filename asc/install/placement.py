@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from asc.store.file_metadata import refuse_privileged, staged_like
+from asc.store.records import sealed_policy
+from asc.store.registry import Record, Registry
+from asc.store.store import Store, check_seal
 from policygen.errors import AscError
 from rewriter.harden import file_hash
-from rewriter.identity import refuse_privileged, staged_like
-from rewriter.records import sealed_policy
-from rewriter.registry import Record, Registry
-from rewriter.store import Store, check_seal
 
 
 @dataclass(frozen=True)

@@ -10,37 +10,37 @@ from pathlib import Path
 
 from nacl.public import PublicKey
 
+from asc.install.check_trial import try_checks
+from asc.install.placement import Placement, place
+from asc.install.templates import write_template
+from asc.install.unsealed import numbers_alone, packaged_recipe, require_unprotected, without_rules
+from asc.store.file_metadata import refuse_privileged, write_like
+from asc.store.installation import Installation
+from asc.store.records import installation_of, known_installation
+from asc.store.registry import Record, Registry
+from asc.store.replaceable import check_replaceable
+from asc.store.rotation import prepare_store
+from asc.store.store import CLOCK_TICK, Store, run_verifier
 from policygen.analyse import Outcome
+from policygen.derive import derive
 from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.search import lasting_library_path
 from policygen.elf.staging import staged_file
-from policygen.encryption.planned import Encryption
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Policy
-from policygen.recipe import Recipe, meta_fields
-from policygen.world import Progress
-from rewriter.append import Extension
-from rewriter.check_records import helpers_for
-from rewriter.check_trial import try_checks
-from rewriter.derive import derive
+from policygen.policy.encryption import Encryption
+from policygen.policy.recipe import Recipe, meta_fields
+from policygen.program.modules import Progress
+from rewriter.elf.append import Extension
 from rewriter.harden import file_hash, harden
 from rewriter.hardened import is_hardened, own_table, read_hardened
-from rewriter.identity import refuse_privileged, write_like
-from rewriter.installation import Installation
-from rewriter.membership import store_named_by
-from rewriter.outputs import check_replaceable
-from rewriter.placing import Placement, place
-from rewriter.recorder_calls import with_recorder_calls
-from rewriter.records import installation_of, known_installation
-from rewriter.registry import Record, Registry
-from rewriter.rotation import prepare_store
-from rewriter.store import CLOCK_TICK, Store, run_verifier
-from rewriter.table import Mode
-from rewriter.tags import table_name
-from rewriter.templates import write_template
-from rewriter.unsealed import numbers_alone, packaged_recipe, require_unprotected, without_rules
+from rewriter.preamble import store_named_by
+from rewriter.recorder.calls import with_recorder_calls
+from rewriter.table.build import Mode
+from rewriter.table.checks import helpers_for
+from rewriter.table.seal import table_name
 
 _SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib64")
 

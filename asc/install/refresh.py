@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from asc.install.sealing import Job, Report, Sealer, failure_of
+from asc.store.drift import Kind, can_be_hardened_again, changed_original, departure
+from asc.store.records import known_installation
+from asc.store.registry import Record
 from policygen.errors import AscError
-from rewriter.drift import Kind, can_be_hardened_again, changed_original, departure
-from rewriter.membership import belongs_to
-from rewriter.records import known_installation
-from rewriter.registry import Record
-from rewriter.sealing import Job, Report, Sealer, failure_of
+from rewriter.preamble import belongs_to
 
 
 class Refresh:
@@ -64,7 +64,7 @@ class Refresh:
 
     def _harden_new_versions(self) -> Iterator[Report]:
         # Imported late: each package transaction runs a refresh, and most have nothing to analyse.
-        from rewriter.reharden import reharden
+        from asc.install.reharden import reharden
 
         for report in reharden(self._new_versions, self._store, self._sealer.keys):
             if not report.error:

@@ -7,26 +7,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from asc.install.parallel import in_parallel
+from asc.install.placement import Placement, place
+from asc.install.sealing import Report, failure_of
+from asc.store.file_metadata import refuse_privileged
+from asc.store.installation import Installation
+from asc.store.ownership import alterable_part, require_roots
+from asc.store.registry import Record
+from asc.store.store import Store, run_verifier
+from policygen.derive import derive
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
-from rewriter.check_records import helpers_for
-from rewriter.derive import derive
 from rewriter.harden import file_hash, harden
 from rewriter.hardened import is_hardened, own_table, read_hardened
-from rewriter.identity import refuse_privileged
-from rewriter.installation import Installation
 from rewriter.keys import Keys
-from rewriter.ownership import alterable_part, require_roots
-from rewriter.parallel import in_parallel
-from rewriter.placing import Placement, place
-from rewriter.recorder_calls import with_recorder_calls
-from rewriter.registry import Record
-from rewriter.sealing import Report, failure_of
-from rewriter.store import Store, run_verifier
-from rewriter.table import Mode
-from rewriter.tags import table_name
+from rewriter.recorder.calls import with_recorder_calls
+from rewriter.table.build import Mode
+from rewriter.table.checks import helpers_for
+from rewriter.table.seal import table_name
 
 _BY_HAND = "if you trust it, harden it again with asc-install"
 

@@ -3,27 +3,27 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from asc.install.check_trial import try_checks
+from asc.install.templates import write_template
+from asc.store.condition import check_intact
+from asc.store.file_metadata import refuse_privileged
+from asc.store.ownership import require_roots
+from asc.store.store import Store
+from policygen.derive import derive
 from policygen.elf.digest import content_digest
+from policygen.elf.extents import without
 from policygen.elf.file import ElfFile, read_elf
-from policygen.encryption.extents import without
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
 from policygen.ghidra.locate import locate
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import ObjectPolicy, Policy, Role
-from policygen.recipe import Recipe, surroundings
-from rewriter.check_records import helpers_for
-from rewriter.check_trial import try_checks
-from rewriter.condition import check_intact
-from rewriter.derive import derive
+from policygen.policy.recipe import Recipe, surroundings
 from rewriter.hardened import Hardened
-from rewriter.identity import refuse_privileged
 from rewriter.keys import Keys
-from rewriter.ownership import require_roots
-from rewriter.store import Store
-from rewriter.table import Mode, build_table
-from rewriter.tags import header_of, sealed
-from rewriter.templates import write_template
+from rewriter.table.build import Mode, build_table
+from rewriter.table.checks import helpers_for
+from rewriter.table.seal import header_of, sealed
 
 _INSTALL_AGAIN = "run `asc undo` on it, and then asc-install"
 

@@ -9,22 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from asc.install.parallel import in_parallel
+from asc.store.condition import State, check_intact, condition_of, unknown_library
+from asc.store.ownership import require_roots
+from asc.store.records import present_place, record_for, wanted_recipe
+from asc.store.registry import Record, Registry
+from asc.store.rotation import finish_rotation
+from asc.store.store import CLOCK_TICK, Store, check_seal
 from policygen.errors import AscError
 from policygen.policy import Policy
-from policygen.recipe import Overrides, Recipe
-from rewriter.condition import State, check_intact, condition_of, unknown_library
+from policygen.policy.recipe import Overrides, Recipe
 from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
-from rewriter.ownership import require_roots
-from rewriter.parallel import in_parallel
-from rewriter.records import present_place, record_for, wanted_recipe
-from rewriter.registry import Record, Registry
-from rewriter.rotation import finish_rotation
-from rewriter.store import CLOCK_TICK, Store, check_seal
-from rewriter.tags import header_of
+from rewriter.table.seal import header_of
 
 if TYPE_CHECKING:
-    from rewriter.reseal import NewSeal
+    from asc.install.reseal import NewSeal
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def failure_of(path: Path, error: Exception) -> AscError:
 
 def _work(store: Store, keys: Keys, job: Job) -> "NewSeal | AscError":
     # Imported late: each package transaction runs a refresh, and most have nothing to analyse.
-    from rewriter.reseal import new_seal
+    from asc.install.reseal import new_seal
 
     path = job.record.path
     try:

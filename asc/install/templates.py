@@ -4,11 +4,11 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from policygen.document import Document
+from asc.store.atomic_files import numbered_name, replace_file, rewrite_text, write_failure
 from policygen.errors import AscError
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.template import template_text
 from policygen.rules.holes import Hole
-from policygen.rules.template import template_text
-from rewriter.files import numbered_name, replace_file, rewrite_text, write_failure
 
 
 class TemplateWrittenError(AscError):

@@ -7,18 +7,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from asc.store.file_metadata import refuse_privileged
+from asc.store.locations import UNSTAGED_POLICIES
+from asc.store.store import Store, make_folders
 from policygen.elf.file import read_elf
 from policygen.elf.linkage import read_linkage
 from policygen.elf.staging import installed_path
 from policygen.errors import AscError
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Grant, Policy
-from policygen.recipe import Recipe
-from policygen.world import is_program
+from policygen.policy.recipe import Recipe
+from policygen.program.modules import is_program
 from rewriter.hardened import is_hardened
-from rewriter.identity import refuse_privileged
-from rewriter.places import UNSTAGED_POLICIES
-from rewriter.store import Store, make_folders
 
 
 def packaged_recipe(recipe: Recipe) -> Recipe:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
-from asc.modelling.machine import Machine
-from asc.modelling.trace import Counts, Traffic
+from asc.model.machine import Machine
+from asc.model.trace import Counts, Traffic
 
 
 class Scheme(StrEnum):

@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 import pygal
 from pygal.style import Style
 
-from asc.modelling import paper
-from asc.modelling.analytic import Costs, Scheme, predict
-from asc.modelling.geometry import KIB
-from asc.modelling.machine import Machine
+from asc.model import paper
+from asc.model.analytic import Costs, Scheme, predict
+from asc.model.geometry import KIB
+from asc.model.machine import Machine
 
 # pygal adds a finder for its map plug-ins, in an old style that makes each failed import warn.
 sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != "pygal"]

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from random import Random
 
-from asc.modelling.disk import SampledDisk
-from asc.modelling.geometry import KIB, MIB, Geometry
-from asc.modelling.helper import run_helper
-from asc.modelling.machine import Machine
+from asc.model.disk import SampledDisk
+from asc.model.geometry import KIB, MIB, Geometry
+from asc.model.machine import Machine
+from asc.model.simulator import run_helper
 from policygen.errors import AscError
 
 _SECOND_LEVEL_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2")

@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from asc.modelling.disk import Disk
-from asc.modelling.geometry import KIB, Geometry
+from asc.model.disk import Disk
+from asc.model.geometry import KIB, Geometry
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from asc.modelling.analytic import Locality
-from asc.modelling.disk import MechanicalDisk, SampledDisk
-from asc.modelling.geometry import KIB, MIB, Geometry
-from asc.modelling.machine import Machine
-from asc.modelling.trace import Traffic
+from asc.model.analytic import Locality
+from asc.model.disk import MechanicalDisk, SampledDisk
+from asc.model.geometry import KIB, MIB, Geometry
+from asc.model.machine import Machine
+from asc.model.trace import Traffic
 
 _MILLISECOND = 1e6
 _SECOND = 1e9

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from asc.modelling import paper
-from asc.modelling.analytic import Locality, predict
-from asc.modelling.machine import Machine
-from asc.modelling.paging import Paging, slowdown
-from asc.modelling.timing import simulate
-from asc.modelling.trace import Counts
+from asc.model import paper
+from asc.model.analytic import Locality, predict
+from asc.model.machine import Machine
+from asc.model.paging import Paging, slowdown
+from asc.model.timing import simulate
+from asc.model.trace import Counts
 
 Report = dict[str, Any]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from asc.modelling.geometry import KIB
-from asc.modelling.report import Report
+from asc.model.geometry import KIB
+from asc.model.report import Report
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from random import Random
 from statistics import fmean
 
-from asc.modelling.analytic import Costs, Scheme
-from asc.modelling.disk import Disk
-from asc.modelling.machine import Machine
-from asc.modelling.trace import Counts, Traffic
+from asc.model.analytic import Costs, Scheme
+from asc.model.disk import Disk
+from asc.model.machine import Machine
+from asc.model.trace import Counts, Traffic
 
 # Enough for a standard error of 0.2% on the paper's disk.
 _DRAWS = 400_000

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from policygen.errors import AscError
-from rewriter.membership import store_named_by
+from rewriter.preamble import store_named_by
 
 _PREFIX = ".asc-staged-"
 # Version 0.1.0 gave its temporary files such names. A user's file may have one too.

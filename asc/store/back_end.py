@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from asc.store.store import Store
 from policygen.errors import AscError
 from policygen.host import kernel_version
 from rewriter.native import daemon_path
-from rewriter.store import Store
 
 _OLDEST_KERNEL = (6, 1)
 _ACTIVE_MODULES = Path("/sys/kernel/security/lsm")

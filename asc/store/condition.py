@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from asc.store.records import record_for, wanted_recipe
+from asc.store.registry import Record
+from asc.store.store import run_verifier
 from policygen.elf.dependencies import libraries_at_start
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.search import searching
 from policygen.errors import AscError
 from policygen.policy import ObjectPolicy
-from policygen.recipe import Recipe, surroundings
+from policygen.policy.recipe import Recipe, surroundings
 from rewriter.format import Standing
 from rewriter.hardened import Hardened, read_hardened
-from rewriter.membership import store_named_by
-from rewriter.records import record_for, wanted_recipe
-from rewriter.registry import Record
-from rewriter.store import run_verifier
-from rewriter.tags import is_undamaged
+from rewriter.preamble import store_named_by
+from rewriter.table.seal import is_undamaged
 
 
 class State(StrEnum):

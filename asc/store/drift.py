@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from asc.store.locations import UNSTAGED_POLICIES
+from asc.store.records import known_installation
+from asc.store.registry import Record
+from asc.store.store import Store
 from policygen.errors import AscError
-from policygen.meta import SHIPPED
-from policygen.meta_edits import is_edited
-from policygen.recipe import Recipe
+from policygen.metapolicy.equivalence import is_edited
+from policygen.metapolicy.language import SHIPPED
+from policygen.policy.recipe import Recipe
 from rewriter.harden import file_hash
 from rewriter.hardened import read_hardened
-from rewriter.membership import store_named_by
-from rewriter.places import UNSTAGED_POLICIES
-from rewriter.records import known_installation
-from rewriter.registry import Record
-from rewriter.store import Store
+from rewriter.preamble import store_named_by
 
 # A meta-policy that came through a pipe has no file that could be edited.
 _STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from asc.store.atomic_files import StagedFile, staged
 from policygen.errors import AscError
-from rewriter.files import StagedFile, staged
 
 # These vouch for the old content, or grant privilege.
 _CAPABILITIES = "security.capability"

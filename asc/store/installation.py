@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from policygen.encryption.planned import Encryption
-from policygen.recipe import Recipe
+from policygen.policy.encryption import Encryption
+from policygen.policy.recipe import Recipe
 
 
 @dataclass(frozen=True)

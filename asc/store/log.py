@@ -8,9 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from asc.output import warn
-from rewriter.events import FIELDS, LOG_NAME
-from rewriter.places import default_store, state_folder
+from asc.commands.output import warn
+from asc.store.events import FIELDS, LOG_NAME
+from asc.store.locations import default_store, state_folder
 
 Event: TypeAlias = dict[str, Any]
 

@@ -5,17 +5,17 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from asc.store.installation import Installation
+from asc.store.ownership import alterable_part
+from asc.store.registry import Record
+from asc.store.store import Store
 from policygen.errors import AscError
 from policygen.policy import Policy
-from policygen.recipe import Overrides, Recipe
+from policygen.policy.recipe import Overrides, Recipe
 from rewriter.format import Flag
 from rewriter.hardened import Hardened, policy_in
-from rewriter.installation import Installation
-from rewriter.membership import belongs_to
-from rewriter.ownership import alterable_part
-from rewriter.registry import Record
-from rewriter.store import Store
-from rewriter.tags import header_of
+from rewriter.preamble import belongs_to
+from rewriter.table.seal import header_of
 
 
 def _resident_pages(policy: Policy) -> int | None:

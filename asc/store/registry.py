@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from asc.store.atomic_files import remove_leftovers, replace_file
+from asc.store.installation import Installation
+from asc.store.store import Store, make_folders
 from policygen.errors import AscError
-from policygen.recipe import Overrides, Recipe
-from rewriter.files import remove_leftovers, replace_file
+from policygen.policy.recipe import Overrides, Recipe
 from rewriter.format import SEALS_NAME
-from rewriter.installation import Installation
-from rewriter.store import Store, make_folders
 
 RECORD_VERSION = 1
 # A package lists its hardened programs here, one on each line.

@@ -6,16 +6,16 @@ import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from asc.store.atomic_files import replace_file, sync_folder
+from asc.store.registry import Record, Registry
+from asc.store.store import Store
 from policygen.errors import AscError
-from rewriter.files import replace_file, sync_folder
 from rewriter.format import KEY_SIZE, RETIRED_KEYS_NAME
 from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
-from rewriter.membership import belongs_to, is_encrypted
+from rewriter.preamble import belongs_to, is_encrypted
 from rewriter.recipients import hand_over
-from rewriter.registry import Record, Registry
-from rewriter.store import Store
-from rewriter.tags import is_signed_by, sealed
+from rewriter.table.seal import is_signed_by, sealed
 
 
 def _tables(store: Store, registry: Registry) -> Iterator[tuple[str, bytes]]:

@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from asc.store.atomic_files import StagedFile, replace_file, staged, sync_folder, write_failure
+from asc.store.locations import default_store
 from policygen.errors import AscError
-from rewriter.files import StagedFile, replace_file, staged, sync_folder, write_failure
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
 from rewriter.native import HELPERS, helper_path, verifier_path
-from rewriter.places import default_store
 
 # The verifier remembers a file's digest only once the clock has moved on from its last change.
 CLOCK_TICK = 0.011

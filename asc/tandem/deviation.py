@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from asc.comparison.calls import Call, Field, quote
-from asc.comparison.rules import MAY_BE_ACCEPTED, MAY_BE_LEFT_OUT, RESIZABLE
+from asc.tandem.calls import Call, Field, quote
+from asc.tandem.rules import MAY_BE_ACCEPTED, MAY_BE_LEFT_OUT, RESIZABLE
 
 _CONTEXT = 16
 

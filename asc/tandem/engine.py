@@ -12,12 +12,12 @@ from typing import Any
 
 import click
 
-from asc.output import FILE, printable, warn
+from asc.commands.output import FILE, printable, warn
+from asc.store.locations import default_store
+from asc.store.replaceable import check_replaceable, has_mark
 from policygen.errors import AscError
-from rewriter.membership import is_encrypted
 from rewriter.native import tandem_path
-from rewriter.outputs import check_replaceable, has_mark
-from rewriter.places import default_store
+from rewriter.preamble import is_encrypted
 
 REPORT_VERSION = 1
 _SECONDS = click.FloatRange(0, 86400, min_open=True)
@@ -70,7 +70,7 @@ def rules_for(path: Path | None, live: str) -> list[str]:
     if not path:
         return []
     # Imported late, here and below, since a run without rules or a deviation should start at once.
-    from asc.comparison.rules import rule_options
+    from asc.tandem.rules import rule_options
 
     return rule_options(path, live)
 
@@ -95,7 +95,7 @@ def _conclude(report: dict[str, Any], live: str) -> dict[str, Any]:
     }
     if "status" in report:
         return outcome | {"status": os.waitstatus_to_exitcode(report["status"])}
-    from asc.comparison.deviation import Deviation
+    from asc.tandem.deviation import Deviation
 
     deviation = Deviation.from_json(report, live)
     click.echo("\n".join(map(printable, deviation.lines())), err=True)

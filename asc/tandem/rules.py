@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import MappingNode, Node
 
-from policygen.document import Document, suggestion
-from policygen.x86_64.call_types import Pointer, signature
-from policygen.x86_64.operations import NO_ARGUMENT, OPERATIONS
-from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS, SYSCALLS, Syscall
+from policygen.metapolicy.document import Document, suggestion
+from policygen.syscalls.call_types import Pointer, signature
+from policygen.syscalls.operations import NO_ARGUMENT, OPERATIONS
+from policygen.syscalls.table import BY_NUMBER, NUMBERS, SYSCALLS, Syscall
 
 RULES_VERSION = 1
 SIDES = ("old", "new")

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from policygen.x86_64 import platform
-from policygen.x86_64.platform import PROCESSORS, Processors
+from policygen.elf.x86_64 import platform
+from policygen.elf.x86_64.platform import PROCESSORS, Processors
 
 _MAGIC, _HEADER_SIZE, _ENTRY = b"glibc-ld.so.cache1.1", 48, struct.Struct("<iIIIQ")
 _OLD_MAGIC, _OLD_HEADER_SIZE, _OLD_ENTRY = b"ld.so-1.7.0\0", 16, struct.Struct("<iII")

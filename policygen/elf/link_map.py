@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from policygen.elf.search import LoadedFile, Search
+from policygen.elf.x86_64.platform import PROCESSORS, Processors
 from policygen.facts import Dependencies
-from policygen.x86_64.platform import PROCESSORS, Processors
 
 Reader: TypeAlias = Callable[[Path], Dependencies]
 FileId: TypeAlias = tuple[int, int]

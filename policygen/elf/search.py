@@ -15,9 +15,9 @@ from typing import NamedTuple
 from policygen.elf.file import ElfFile
 from policygen.elf.ld_cache import LdCache
 from policygen.elf.staging import staged_places
+from policygen.elf.x86_64 import platform
+from policygen.elf.x86_64.platform import PROCESSORS, Processors
 from policygen.facts import Dependencies, Need
-from policygen.x86_64 import platform
-from policygen.x86_64.platform import PROCESSORS, Processors
 
 _NATIVE_ELF = re.compile(rb"\x7fELF\x02\x01.{12}\x3e\x00", re.DOTALL)
 _library_path: ContextVar[str] = ContextVar("library_path")

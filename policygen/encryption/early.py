@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from policygen.arch.x86_64.references import WIDEST_OPERAND, collect_references
 from policygen.elf.file import PF_W, SHF_EXECINSTR
 from policygen.elf.linkage import read_linkage
 from policygen.facts import DataObject, Function, Target
-from policygen.loading import FINDERS, Loading
-from policygen.reach import LOADER_LOOKUPS
-from policygen.world import Module, Place, World
-from policygen.x86_64.references import WIDEST_OPERAND, collect_references
+from policygen.program.loading import FINDERS, Loading
+from policygen.program.modules import Module, Place, World
+from policygen.program.reachability import LOADER_LOOKUPS
 
 _DT_PREINIT_ARRAY, _DT_PREINIT_ARRAYSZ = 32, 33
 _WORD = 8

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from policygen.elf.extents import merged, pages_of, size_of, without
 from policygen.elf.file import (
     PAGE_SIZE,
     PF_W,
@@ -18,14 +19,13 @@ from policygen.elf.file import (
     Section,
 )
 from policygen.encryption.early import Early, find_early
-from policygen.encryption.extents import merged, pages_of, size_of, without
-from policygen.encryption.planned import Encryption, Extent, Page
 from policygen.errors import AscError
 from policygen.limits import MIN_RESIDENT_PAGES
-from policygen.loading import Loading
 from policygen.phrases import listing
 from policygen.policy import Policy
-from policygen.world import World
+from policygen.policy.encryption import Encryption, Extent, Page
+from policygen.program.loading import Loading
+from policygen.program.modules import World
 
 _SHT_X86_64_UNWIND = 0x70000001
 _PAGING = "its code is decrypted page by page"

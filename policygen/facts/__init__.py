@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from policygen.x86_64.syscalls import SYSCALL_SIZE
+from policygen.syscalls.table import SYSCALL_SIZE
 
 # An address in the same file, or "name@version" for the loader to bind.
 Target: TypeAlias = int | str

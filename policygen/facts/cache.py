@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from policygen.elf.file import ElfFile
-from policygen.extract import extract_facts
 from policygen.facts import Facts
+from policygen.facts.extract import extract_facts
 
 MAX_CACHE_SIZE = 512 << 20
 _LONGEST_WRITE = 3600  # in seconds
@@ -20,7 +20,8 @@ _LONGEST_WRITE = 3600  # in seconds
 @cache
 def _engine_version() -> bytes:
     """Any change to the analysis retires all that it has cached."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    package = Path(__file__).parents[1]
+    sources = sorted(file for pattern in ("*.py", "*.txt") for file in package.rglob(pattern))
     return hashlib.blake2b(b"".join(source.read_bytes() for source in sources)).digest()
 
 

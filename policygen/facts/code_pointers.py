@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from policygen.elf.file import PF_X, ElfFile
-from policygen.partition import Partition, Sweep
+from policygen.facts.partition import Partition, Sweep
 
 
 def _data_ranges(elf: ElfFile) -> Iterator[range]:

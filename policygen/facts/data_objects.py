@@ -8,11 +8,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from policygen import known_libraries
 from policygen.elf.file import SHF_ALLOC, SHT_PROGBITS, ElfFile
 from policygen.elf.linkage import Linkage
-from policygen.facts import Target
-from policygen.partition import Partition
+from policygen.facts import Target, known_libraries
+from policygen.facts.partition import Partition
 
 _WORD = 8
 _TABLE_ALIGNMENT = 16  # The ABI gives it to arrays of that size, and gcc to structures too.

@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Container, Iterable
 
-from policygen import landmarks
-from policygen.data_objects import DataObjects
+from policygen.arch.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
+from policygen.arch.x86_64.references import References, collect_references
 from policygen.elf.frames import has_distant_pads, landing_pads
-from policygen.facts import Target
-from policygen.offset_tables import OffsetTables
-from policygen.partition import Partition, Sweep
-from policygen.tables import Tables
-from policygen.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
-from policygen.x86_64.references import References, collect_references
+from policygen.facts import Target, libc_strings
+from policygen.facts.code_pointers import Tables
+from policygen.facts.data_objects import DataObjects
+from policygen.facts.offset_tables import OffsetTables
+from policygen.facts.partition import Partition, Sweep
 
 
 class Linker:
@@ -25,7 +24,7 @@ class Linker:
         self._text, self._partition, self._tables, self._data = text, partition, tables, data
         self._landmarks = {
             address: landmark
-            for landmark in landmarks.ALL
+            for landmark in libc_strings.ALL
             for address in text.elf.addresses_of(landmark.encode() + b"\0")
         }
         self._offset_tables = offset_tables

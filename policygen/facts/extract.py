@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from policygen.data_objects import DataObjects
-from policygen.edges import Linker
+from policygen.arch.x86_64.flow import Text
+from policygen.arch.x86_64.references import uses_large_model
+from policygen.arch.x86_64.sites import find_sites
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import Frame, read_frames
 from policygen.elf.go import GoFunction, is_go, read_go_functions
 from policygen.elf.linkage import Linkage, read_linkage
 from policygen.facts import DataObject, Facts, Function, GoFacts, Target
-from policygen.no_return import find_no_return
-from policygen.offset_tables import OffsetTables
-from policygen.partition import FUNCTION_ALIGNMENT, Partition
-from policygen.tables import Tables, words_into_code, words_within
-from policygen.x86_64.flow import Text
-from policygen.x86_64.references import uses_large_model
-from policygen.x86_64.sites import find_sites
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.facts.code_pointers import Tables, words_into_code, words_within
+from policygen.facts.data_objects import DataObjects
+from policygen.facts.edges import Linker
+from policygen.facts.no_return import find_no_return
+from policygen.facts.offset_tables import OffsetTables
+from policygen.facts.partition import FUNCTION_ALIGNMENT, Partition
+from policygen.syscalls.table import NUMBERS
 
 
 def _may_be_pointer(partition: Partition, address: int, word: int) -> bool:

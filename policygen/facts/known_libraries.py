@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from policygen.facts import Facts
-from policygen.x86_64.operations import NO_ACCESS, Access
+from policygen.syscalls.operations import NO_ACCESS, Access
 
 GLIBC = "libc.so.6"
 # The shapes of glibc's tables of functions, by section. Each letter is a word: `f` points to a

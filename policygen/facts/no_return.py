@@ -1,8 +1,8 @@
 """Which functions never return. A wrong "returns" only costs precision, so doubt goes that way."""
 
+from policygen.arch.x86_64.flow import Text, goes_on, is_call
 from policygen.elf.frames import has_distant_pads
-from policygen.partition import Partition, Sweep
-from policygen.x86_64.flow import Text, goes_on, is_call
+from policygen.facts.partition import Partition, Sweep
 
 _MAX_DEPTH = 64
 

@@ -9,8 +9,8 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from policygen.partition import Partition
-from policygen.x86_64.flow import Text
+from policygen.arch.x86_64.flow import Text
+from policygen.facts.partition import Partition
 
 _ENTRY = struct.Struct("<i")
 _CHUNK = 256

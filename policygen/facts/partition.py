@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from iced_x86 import Instruction
 
+from policygen.arch.x86_64.references import References, collect_references, decode, is_padding
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import Frame
 from policygen.facts import Function
-from policygen.x86_64.references import References, collect_references, decode, is_padding
 
 FUNCTION_ALIGNMENT = 16
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Self
 
-from policygen.cache import FactCache
 from policygen.elf.file import ElfFile
 from policygen.facts import Facts
-from policygen.ghidra.inquiry import Inquiry
+from policygen.facts.cache import FactCache
+from policygen.ghidra.discovery import Survey
 from policygen.ghidra.locate import Ghidra
 from policygen.ghidra.process import SCRIPT
 from policygen.ghidra.session import Launcher, Session
-from policygen.ghidra.survey import Survey
+from policygen.ghidra.value_queries import Inquiry
 from policygen.phrases import listing
 
 DEFAULT_TIME_LIMIT = 900

@@ -6,14 +6,14 @@ Here Ghidra reads the real code, and its bounds on a table are a guess. So it on
 from collections import defaultdict
 from dataclasses import replace
 
+from policygen.arch.x86_64.flow import Text, looks_like_data, walk
+from policygen.arch.x86_64.sites import find_sites
 from policygen.elf.file import ElfFile
-from policygen.extract import extract_facts
 from policygen.facts import Facts, Function
+from policygen.facts.extract import extract_facts
 from policygen.ghidra.export import Outline
 from policygen.ghidra.session import Session
-from policygen.ghidra.x86_64.sums import transfers_to_sums
-from policygen.x86_64.flow import Text, looks_like_data, walk
-from policygen.x86_64.sites import find_sites
+from policygen.ghidra.x86_64.computed_targets import transfers_to_sums
 
 
 def text_of(elf: ElfFile, facts: Facts) -> Text:

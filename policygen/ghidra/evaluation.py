@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from policygen.arch.values import mask_of
+from policygen.ghidra.byte_ranges import Part, trace, whole
 from policygen.ghidra.export import Graph
 from policygen.ghidra.memory import ConstantMemory
 from policygen.ghidra.operations import TESTS, Values, apply, numbers, union
-from policygen.ghidra.parts import Part, trace, whole
 from policygen.ghidra.reduced import Address, Argument, Contents, Reduced, Result, Source
-from policygen.values import mask_of
 
 _WORD = 8
 

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from policygen.arch.values import mask_of, signed
 from policygen.ghidra.reduced import Address
-from policygen.values import mask_of, signed
 
 # None stands for anything at all, and the empty set for code that has not been reached yet.
 Values: TypeAlias = frozenset[int | Address] | None

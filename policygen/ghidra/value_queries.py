@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
+from policygen.arch.x86_64.flow import DISPATCH, walk
 from policygen.elf.file import ElfFile
 from policygen.facts import Facts, Function
+from policygen.ghidra.discovery import text_of
 from policygen.ghidra.evaluation import Decompiled, Evaluation
 from policygen.ghidra.memory import ConstantMemory
 from policygen.ghidra.operations import Values, numbers
-from policygen.ghidra.questions import find_questions
 from policygen.ghidra.session import Session
-from policygen.ghidra.survey import text_of
+from policygen.ghidra.wanted_registers import find_questions
 from policygen.ghidra.x86_64.reduction import reduce
 from policygen.ghidra.x86_64.returns import returns_plainly
-from policygen.x86_64.flow import DISPATCH, walk
 
 # The decompiler's time grows faster than a function's size.
 _MAX_INSTRUCTIONS = 4000

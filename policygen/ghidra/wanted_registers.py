@@ -7,12 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from policygen.arch.values import Incoming, Value
+from policygen.arch.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
+from policygen.arch.x86_64.flow import Text
+from policygen.arch.x86_64.summary import Summary, summarise
 from policygen.facts import Facts, Function, Site, Target
-from policygen.values import Incoming, Value
-from policygen.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
-from policygen.x86_64.flow import Text
-from policygen.x86_64.summary import Summary, summarise
-from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS
+from policygen.syscalls.table import BY_NUMBER, NUMBERS
 
 # A file is analysed by itself, so libc's wrappers are known by name. A miss only costs tightness.
 _DECORATION = re.compile(r"^_+|(64)?(_2|_chk)?(@.*)?$")

@@ -3,9 +3,9 @@
 import os
 from collections import defaultdict
 
-from policygen.learning.caution import is_shared, why_too_wide
-from policygen.rules.patterns import ANY_NAMES, covers, literal
-from policygen.x86_64.operations import NO_ACCESS, Access
+from policygen.learning.risk import is_shared, why_too_wide
+from policygen.metapolicy.patterns import ANY_NAMES, covers, literal
+from policygen.syscalls.operations import NO_ACCESS, Access
 
 MANY_FILES = 8
 _MANY_BRANCHES = 3

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from policygen.rules.holes import rule_name
-from policygen.x86_64.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Family
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Family
+from policygen.syscalls.table import NUMBERS
 
 _PRIVATE_FILE, _PRIVATE_FOLDER = 0o600, 0o700
 _CREATORS = Family.OPEN | Family.MKDIR | Family.MKNOD | Family.LINK | Family.BIND

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from policygen.rules.patterns import ANY_NAMES, literal, matches, split_literal
-from policygen.rules.sensitive import why_sensitive
-from policygen.x86_64.operations import Access
+from policygen.metapolicy.patterns import ANY_NAMES, literal, matches, split_literal
+from policygen.metapolicy.sensitive import why_sensitive
+from policygen.syscalls.operations import Access
 
 _SCAN_LIMIT = 20_000
 

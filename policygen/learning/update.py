@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from policygen.document import Document
 from policygen.learning.observations import Run, Scope
 from policygen.learning.uses import Question, Uses, generalise
-from policygen.meta import parse_meta_policy
-from policygen.rules.editing import Editor, entry_text, printable
-from policygen.rules.entries import HOLE, NOTHING, Entry
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.editing import Editor, entry_text, printable
+from policygen.metapolicy.entries import HOLE, NOTHING, Entry
+from policygen.metapolicy.language import parse_meta_policy
 from policygen.rules.holes import Hole
-from policygen.x86_64.operations import NO_ACCESS, Access
+from policygen.syscalls.operations import NO_ACCESS, Access
 
 # An entry with any other comment is its author's, and is left alone.
 _LEARNED = "# learned"

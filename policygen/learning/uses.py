@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from policygen.document import Line
 from policygen.errors import AscError
-from policygen.learning.caution import names_below, why_too_wide
-from policygen.learning.folders import merge_folders, without_covered
-from policygen.learning.names import pattern_for
+from policygen.learning.directories import merge_folders, without_covered
 from policygen.learning.observations import Run, Scope
-from policygen.rules.addresses import read_address
+from policygen.learning.risk import names_below, why_too_wide
+from policygen.learning.wildcards import pattern_for
+from policygen.metapolicy.addresses import read_address
+from policygen.metapolicy.document import Line
+from policygen.metapolicy.patterns import ANY_NAMES, check_pattern, escape, split_literal
+from policygen.metapolicy.sensitive import why_sensitive
 from policygen.rules.landlock import check_expressible
-from policygen.rules.patterns import ANY_NAMES, check_pattern, escape, split_literal
-from policygen.rules.sensitive import why_sensitive
-from policygen.x86_64.operations import NO_ACCESS, SOCKETS, Access
+from policygen.syscalls.operations import NO_ACCESS, SOCKETS, Access
 
 Uses: TypeAlias = dict[Scope, dict[str, Access]]
 _NOWHERE = Line(Path(), 0, "")

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from policygen.learning.observations import Run
-from policygen.rules.patterns import ANY_NAMES, escape
-from policygen.x86_64.operations import Access
+from policygen.metapolicy.patterns import ANY_NAMES, escape
+from policygen.syscalls.operations import Access
 
 # mkstemp fills in six characters, and other libraries more.
 _RANDOM_SIZE = 6

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
-from policygen.document import Line
-from policygen.rules.compiled import Network
-from policygen.rules.patterns import check_pattern
+from policygen.metapolicy.document import Line
+from policygen.metapolicy.patterns import check_pattern
+from policygen.policy.rules import Network
 
 _LAST_PORT = 65535
 _DNS_PORT = 53

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from ruamel.yaml.nodes import Node
 
-from policygen.document import Document
 from policygen.limits import MAX_CHECKS, MAX_EPOCH, MAX_TIMEOUT, MAX_WORKERS
-from policygen.rules.links import LinkResolver
-from policygen.rules.patterns import check_pattern
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.patterns import check_pattern
+from policygen.metapolicy.symlinks import LinkResolver
 
 # Each kind of check has one key of its own, which says what it works with.
 _OWN_KEYS = {"yara": "rules", "clamd": "socket", "command": "run", "secret": "file", "taint": "log"}

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import Node
 
-from policygen.document import Document
-from policygen.meta import KEYS
-from policygen.rules.compiled import access_words
-from policygen.rules.entries import HOLE, NOTHING, value_key
-from policygen.rules.layout import dashes_in, in_block_style, layout_of, value_of
-from policygen.x86_64.operations import FILES, Access, Family
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.entries import HOLE, NOTHING, value_key
+from policygen.metapolicy.language import KEYS
+from policygen.metapolicy.positions import dashes_in, in_block_style, layout_of, value_of
+from policygen.policy.rules import access_words
+from policygen.syscalls.operations import FILES, Access, Family
 
 # Its one group is empty for a quoted string, in which `#` starts nothing.
 _COMMENT = re.compile(r""" "(?:\\.|[^"\\])*" | '[^']*' | (?<=\s)(\#.*) """, re.VERBOSE)

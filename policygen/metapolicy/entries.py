@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from policygen.document import Document, Line, suggestion
-from policygen.rules.addresses import read_address
-from policygen.rules.compiled import Network
-from policygen.rules.patterns import check_pattern
-from policygen.x86_64.operations import FILES, NO_ACCESS, OPERATIONS, SOCKETS, Access, Family
-from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS
+from policygen.metapolicy.addresses import read_address
+from policygen.metapolicy.document import Document, Line, suggestion
+from policygen.metapolicy.patterns import check_pattern
+from policygen.policy.rules import Network
+from policygen.syscalls.operations import FILES, NO_ACCESS, OPERATIONS, SOCKETS, Access, Family
+from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS
 
 HOLE = "FILL-IN"
 NOTHING = "none"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from policygen.document import Document
 from policygen.errors import AscError
-from policygen.meta import parse_meta_policy
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.language import parse_meta_policy
 
 
 class _Reading(Document):

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import Node
 
-from policygen.checks import Checks, read_checks
-from policygen.document import Document, Line, suggestion
 from policygen.elf.staging import staged_matches
-from policygen.name_services import read_name_services
-from policygen.protect.entries import Wish, read_wishes
-from policygen.rules.entries import Entry, Requirement, read_entries, read_requirements
-from policygen.rules.machines import Machine, read_machines
-from policygen.x86_64.operations import NO_FAMILY, Family, numbers_in
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS
+from policygen.metapolicy.checks import Checks, read_checks
+from policygen.metapolicy.document import Document, Line, suggestion
+from policygen.metapolicy.entries import Entry, Requirement, read_entries, read_requirements
+from policygen.metapolicy.name_services import read_name_services
+from policygen.metapolicy.protect import Wish, read_wishes
+from policygen.metapolicy.states import Machine, read_machines
+from policygen.syscalls.operations import NO_FAMILY, Family, numbers_in
+from policygen.syscalls.table import FAMILIES, NUMBERS
 
 META_VERSION = 1
 KEYS = (
@@ -23,8 +23,8 @@ KEYS = (
     *("libraries", "name_services", "states", "protect", "sensitive_calls"),
     *("checks", "speculate", "workers", "worker_user", "epoch"),
 )
-# A wheel carries them inside this package, and a checkout has them at its top.
-_PACKAGED = Path(__file__).with_name("meta-policies")
+# A wheel carries them inside `policygen`, and a checkout has them at its top.
+_PACKAGED = Path(__file__).parents[1] / "meta-policies"
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKAGED.name)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ruamel.yaml.nodes import Node
 
-from policygen.document import Document, suggestion
 from policygen.elf.search import installed_libraries
+from policygen.metapolicy.document import Document, suggestion
 
 CONFIGURATION = Path("/etc/nsswitch.conf")
 _PREFIX, _SUFFIX = "libnss_", ".so.2"

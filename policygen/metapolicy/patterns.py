@@ -4,8 +4,8 @@ import os
 import re
 from functools import cache
 
-from policygen.document import Line
 from policygen.limits import MAX_PATTERN_SIZE
+from policygen.metapolicy.document import Line
 
 ANY_NAMES = "**"
 _TOKENS = re.compile(r"\\(.)|(/\*\*(?=/|\Z))|(\*)|(.)", re.DOTALL)

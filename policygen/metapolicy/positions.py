@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ruamel.yaml import YAML, events, tokens
 
-from policygen.document import Document
+from policygen.metapolicy.document import Document
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ruamel.yaml.nodes import MappingNode, Node
 
-from policygen.document import Document, Line
+from policygen.metapolicy.document import Document, Line
 
 FUNCTION_POINTERS = "function-pointers"
 WISH_KEYS = ("symbol", "address", "size", "loads", "stores", "name")

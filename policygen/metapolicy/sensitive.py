@@ -1,6 +1,6 @@
 """Paths and addresses that nobody should allow without a thought."""
 
-from policygen.rules.patterns import matches
+from policygen.metapolicy.patterns import matches
 
 _IN_ANY_WAY = {
     "it holds passwords or their hashes": (

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from ruamel.yaml.nodes import Node
 
-from policygen.document import Document, Line, suggestion
 from policygen.limits import MAX_MACHINES, MAX_MOVES, MAX_STATES
-from policygen.rules.entries import (
+from policygen.metapolicy.document import Document, Line, suggestion
+from policygen.metapolicy.entries import (
     CALLS,
     ENTRY_KEYS,
     Targets,
@@ -14,8 +14,8 @@ from policygen.rules.entries import (
     read_targets,
     target_node,
 )
-from policygen.rules.patterns import covers
-from policygen.x86_64.operations import (
+from policygen.metapolicy.patterns import covers
+from policygen.syscalls.operations import (
     FILES,
     NO_ACCESS,
     NO_FAMILY,
@@ -25,7 +25,7 @@ from policygen.x86_64.operations import (
     Family,
     numbers_in,
 )
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS, with_trait
+from policygen.syscalls.table import FAMILIES, NUMBERS, with_trait
 
 MACHINE_KEYS = ("name", "start", "moves")
 MOVE_KEYS = ("in", *ENTRY_KEYS, "to", "limit")

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from policygen.document import Line
-from policygen.rules.patterns import escape, matches, split_literal
+from policygen.metapolicy.document import Line
+from policygen.metapolicy.patterns import escape, matches, split_literal
 
 _MAX_LINKS = 40
 _PROC = Path("/proc")

@@ -1,8 +1,8 @@
 """The meta-policy again, with an entry to fill in for each hole."""
 
-from policygen.document import Document
-from policygen.rules.editing import Editor, entry_text, printable
-from policygen.rules.entries import HOLE, NOTHING
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.editing import Editor, entry_text, printable
+from policygen.metapolicy.entries import HOLE, NOTHING
 from policygen.rules.holes import Hole
 
 

@@ -5,12 +5,12 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from policygen.checks import Checks
-from policygen.encryption.planned import Encryption
-from policygen.protect.planned import Protection
-from policygen.recipe import Recipe
-from policygen.rules.compiled import Frame, RuleSet
-from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, name_of
+from policygen.metapolicy.checks import Checks
+from policygen.policy.encryption import Encryption
+from policygen.policy.protection import Protection
+from policygen.policy.recipe import Recipe
+from policygen.policy.rules import Frame, RuleSet
+from policygen.syscalls.table import BY_NUMBER, FAMILIES, name_of
 
 
 class Role(Enum):

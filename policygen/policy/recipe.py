@@ -6,10 +6,10 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from policygen.document import Document
 from policygen.elf.search import system_preloads
-from policygen.meta import MetaPolicy, parse_meta_policy
-from policygen.name_services import modules_for
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.language import MetaPolicy, parse_meta_policy
+from policygen.metapolicy.name_services import modules_for
 
 # Some of a recipe's fields, by name.
 Overrides: TypeAlias = dict[str, Any]

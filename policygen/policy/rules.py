@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from ipaddress import IPv6Network
 
-from policygen.x86_64.operations import NO_ACCESS, NO_FAMILY, Access, Family
+from policygen.syscalls.operations import NO_ACCESS, NO_FAMILY, Access, Family
 
 Span = tuple[int, int]  # of return addresses in the program, both ends included
 

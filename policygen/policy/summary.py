@@ -1,7 +1,7 @@
 """What several commands say about a policy."""
 
 from policygen.policy import Policy
-from policygen.rules.compiled import RuleNote
+from policygen.policy.rules import RuleNote
 
 
 def counted(count: int, noun: str) -> str:

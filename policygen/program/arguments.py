@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable
 from mmap import PROT_EXEC, PROT_READ, PROT_WRITE
 
-from policygen import glibc
+from policygen.arch.values import Incoming, constants, exactly
+from policygen.arch.x86_64.dataflow import C_ARGUMENTS
 from policygen.elf.file import PF_X
-from policygen.gates import known_glibc
-from policygen.loading import Loading
-from policygen.reach import Reachability
-from policygen.resolve import Request, Resolver, Spot
-from policygen.values import Incoming, constants, exactly
-from policygen.world import Module, World
-from policygen.x86_64.dataflow import C_ARGUMENTS
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.program import glibc_flags
+from policygen.program.glibc_features import known_glibc
+from policygen.program.loading import Loading
+from policygen.program.modules import Module, World
+from policygen.program.reachability import Reachability
+from policygen.program.resolve import Request, Resolver, Spot
+from policygen.syscalls.table import NUMBERS
 
 _MMAP, _MPROTECT, _OPENAT = NUMBERS["mmap"], NUMBERS["mprotect"], NUMBERS["openat"]
 _FLAGS = 2  # the position in all three
@@ -62,7 +62,7 @@ class Arguments:
             loading.allows_plugins or any(map(_writes_to_code, world.modules))
         )
         self._has_stack_tunable = bool(
-            world.loader and glibc.STACK_TUNABLE in world.loader.elf.data
+            world.loader and glibc_flags.STACK_TUNABLE in world.loader.elf.data
         )
 
     def values(self, request: Request, position: int) -> frozenset[int] | None:
@@ -92,7 +92,7 @@ class Arguments:
 
     def _protections(self, request: Request, origin: Spot) -> frozenset[int] | None:
         """They come from the files' headers: libc's for stacks, and the loader's for segments."""
-        if not self._loads_ordinary_files or _is_in(origin, glibc.PASS_PROTECTIONS):
+        if not self._loads_ordinary_files or _is_in(origin, glibc_flags.PASS_PROTECTIONS):
             return None
         # The loader acts on that tunable before admission, and libc for each new stack.
         if self._has_stack_tunable and origin.module is self._libc:
@@ -106,9 +106,9 @@ class Arguments:
 
     def _open_flags(self, origin: Spot) -> frozenset[int] | None:
         """Those of a stream come from its mode, such as "r+"."""
-        if not _is_in(origin, [glibc.STREAM_OPENER]):
+        if not _is_in(origin, [glibc_flags.STREAM_OPENER]):
             return None
-        entry, *_ = origin.module.definitions(glibc.STREAM_OPENER, "")
+        entry, *_ = origin.module.definitions(glibc_flags.STREAM_OPENER, "")
         mode = exactly(Incoming(entry, C_ARGUMENTS[2]))
         modes, others = self._resolver.strings(Spot(origin.module, entry, mode))
         flags: frozenset[int] = frozenset().union(*map(_flags_for, modes))

@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 from policygen.facts import DataObject, Function, Site
 from policygen.policy import Grant, Link, Policy, Role, Route
-from policygen.reach import Reachability, Reference, Root
-from policygen.resolve import Resolver, Spot
-from policygen.world import Module, Place, World
-from policygen.x86_64.syscalls import NUMBERS, name_of, with_trait
+from policygen.program.modules import Module, Place, World
+from policygen.program.reachability import Reachability, Reference, Root
+from policygen.program.resolve import Resolver, Spot
+from policygen.syscalls.table import NUMBERS, name_of, with_trait
 
 # A call will run, a pointer only may, and a root says the least of all.
 _CALL_COST, _POINTER_COST, _ROOT_COST = 1, 10, 100

@@ -6,11 +6,11 @@ from functools import cached_property
 from mmap import PROT_EXEC
 
 from policygen.phrases import listing
-from policygen.reach import Reachability
-from policygen.resolve import Request, Resolver, Spot
-from policygen.usage import Usage
-from policygen.world import Place
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS
+from policygen.program.modules import Place
+from policygen.program.reachability import Reachability
+from policygen.program.resolve import Request, Resolver, Spot
+from policygen.program.usage import Usage
+from policygen.syscalls.table import FAMILIES, NUMBERS
 
 _PR_SET_SECCOMP, _SECCOMP_MODE_STRICT, _SECCOMP_SET_MODE_STRICT = 22, 1, 0
 _MREMAP_FIXED = 2

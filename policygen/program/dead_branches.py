@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from policygen.arch.values import exactly
 from policygen.facts import Function
-from policygen.reach import Reachability, Reference
-from policygen.resolve import Resolver
-from policygen.values import exactly
-from policygen.world import Module, Place
+from policygen.program.modules import Module, Place
+from policygen.program.reachability import Reachability, Reference
+from policygen.program.resolve import Resolver
 
 
 def _on_the_way_to_calls(reach: Reachability) -> Iterator[tuple[Module, Function]]:

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from policygen.conflicts import Requests, conflict_warnings
-from policygen.grants import Grants
-from policygen.loading import Loading
-from policygen.meta import MetaPolicy
-from policygen.name_services import CONFIGURATION, configured_besides
+from policygen.metapolicy.language import MetaPolicy
+from policygen.metapolicy.name_services import CONFIGURATION, configured_besides
 from policygen.phrases import listing
 from policygen.policy import Role
-from policygen.reach import Reachability
-from policygen.resolve import Resolver, Spot
-from policygen.rules.compiled import RuleSet
-from policygen.usage import Usage
-from policygen.world import Place, World
-from policygen.x86_64.hooks import UNHOOKED
-from policygen.x86_64.operations import BYPASSES, Family
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS, name_of
+from policygen.policy.rules import RuleSet
+from policygen.program.conflicts import Requests, conflict_warnings
+from policygen.program.grants import Grants
+from policygen.program.loading import Loading
+from policygen.program.modules import Place, World
+from policygen.program.reachability import Reachability
+from policygen.program.resolve import Resolver, Spot
+from policygen.program.usage import Usage
+from policygen.syscalls.lsm_hooks import UNHOOKED
+from policygen.syscalls.operations import BYPASSES, Family
+from policygen.syscalls.table import FAMILIES, NUMBERS, name_of
 
 
 def _listing(places: Iterable[Place]) -> str:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from policygen import glibc
+from policygen.arch.x86_64.dataflow import C_ARGUMENTS
 from policygen.facts import Function
-from policygen.known_libraries import GLIBC
-from policygen.reach import Reachability, Root
-from policygen.resolve import Resolver
-from policygen.world import Module, Place, World
-from policygen.x86_64.dataflow import C_ARGUMENTS
-from policygen.x86_64.syscalls import name_of
+from policygen.facts.known_libraries import GLIBC
+from policygen.program import glibc_flags
+from policygen.program.modules import Module, Place, World
+from policygen.program.reachability import Reachability, Root
+from policygen.program.resolve import Resolver
+from policygen.syscalls.table import name_of
 
 
 def known_glibc(world: World) -> Module | None:
     """None in a static program, where nothing shows which of libc's functions it uses."""
-    name, version = glibc.FIRST_KNOWN_VERSION
+    name, version = glibc_flags.FIRST_KNOWN_VERSION
     found = (m for m, _ in world.definitions_of(name) if version in m.facts.exports[name])
     libc = next((module for module in found if module.facts.dependencies.soname == GLIBC), None)
     return libc if world.loader else None
@@ -28,41 +28,45 @@ class Gates:
     def __init__(self, world: World, reach: Reachability, resolver: Resolver) -> None:
         self._reach, self._resolver = reach, resolver
         self._libc = known_glibc(world)
-        self._closed: dict[glibc.Gate, set[Place]] = {}
+        self._closed: dict[glibc_flags.Gate, set[Place]] = {}
         if self._libc and world.loader:
             modules = (self._libc, world.loader)
-            self._closed = {g: {p for m in modules for p in _behind(g, m)} for g in glibc.GATES}
+            self._closed = {
+                g: {p for m in modules for p in _behind(g, m)} for g in glibc_flags.GATES
+            }
             reach.hold(set().union(*self._closed.values()), against=modules)
 
     def keeps_out(self, export: str) -> bool:
         """Whether libc never asks a name service for this function."""
-        pattern = glibc.HOST_LOOKUPS.exports
-        return bool(glibc.HOST_LOOKUPS in self._closed and pattern and pattern.fullmatch(export))
+        pattern = glibc_flags.HOST_LOOKUPS.exports
+        return bool(
+            glibc_flags.HOST_LOOKUPS in self._closed and pattern and pattern.fullmatch(export)
+        )
 
     def update(self, landmarks_seen: set[str]) -> None:
         for gate, functions in list(self._closed.items()):
             if self._libc and (
                 (_exported(self._libc, gate.opened_by) | functions) & self._reach.live.keys()
                 or landmarks_seen.intersection(gate.opened_by_landmarks)
-                or (gate is glibc.CONVERTERS and self._may_name_a_charset(self._libc))
+                or (gate is glibc_flags.CONVERTERS and self._may_name_a_charset(self._libc))
             ):
                 self._reach.release(self._closed.pop(gate))
 
     def _may_name_a_charset(self, libc: Module) -> bool:
-        for place in _exported(libc, glibc.TAKE_CHARSETS):
+        for place in _exported(libc, glibc_flags.TAKE_CHARSETS):
             if place in self._reach.exposed:
                 return True
             for call in self._reach.references.get(place, ()):
                 modes, unknown = self._resolver.strings_passed(call, place[1], C_ARGUMENTS[1])
                 # libc's own modes name none, and the callers of setmntent count by themselves.
                 if call.module is not libc and (
-                    unknown or any(glibc.CHARSET_MARK in mode for mode in modes)
+                    unknown or any(glibc_flags.CHARSET_MARK in mode for mode in modes)
                 ):
                     return True
         return False
 
 
-def _behind(gate: glibc.Gate, module: Module) -> Iterator[Place]:
+def _behind(gate: glibc_flags.Gate, module: Module) -> Iterator[Place]:
     if gate.exports:
         yield from _exported(module, filter(gate.exports.fullmatch, module.facts.exports))
     for function in module.facts.functions:
@@ -95,7 +99,7 @@ def unused_features(world: World, reach: Reachability) -> Iterator[tuple[Place, 
     if not (libc := known_glibc(world)):
         return
     makers: dict[str, set[Place]] = {}
-    for feature in glibc.FEATURES:
+    for feature in glibc_flags.FEATURES:
         if not any(_is_used(reach, place) for place in _exported(libc, feature.asked_by)):
             for call in feature.calls:
                 makers.setdefault(call, set()).update(_exported(libc, feature.made_by))

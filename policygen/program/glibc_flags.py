@@ -6,7 +6,7 @@ No data flow shows this, so these are facts about glibc's source, from version 2
 import re
 from dataclasses import dataclass
 
-from policygen import landmarks
+from policygen.facts import libc_strings
 
 # Since then the threads, the timers and dlopen are all in libc itself.
 FIRST_KNOWN_VERSION = ("dlopen", "GLIBC_2.34")
@@ -78,7 +78,7 @@ class Gate:
 
 
 # The C locale has its converters built in.
-CONVERTERS = Gate(_names("setlocale newlocale iconv_open"), mentioning=(landmarks.GCONV_LOADER,))
+CONVERTERS = Gate(_names("setlocale newlocale iconv_open"), mentioning=(libc_strings.GCONV_LOADER,))
 # They load a converter for a mode such as "r,ccs=UTF-16", which is their second argument.
 TAKE_CHARSETS = _names("fopen fopen64 freopen freopen64 setmntent _IO_fopen")
 CHARSET_MARK = ",ccs="
@@ -102,13 +102,17 @@ GATES = (
     # An exception that passes through libc needs it too. Any unwinder uses one of the last two.
     Gate(
         _names("pthread_cancel pthread_exit backtrace dl_iterate_phdr _dl_find_object"),
-        mentioning=(landmarks.UNWINDER,),
+        mentioning=(libc_strings.UNWINDER,),
     ),
     Gate(
         ("dlopen", "dlmopen"),
         re.compile("__nptl_change_stack_perm"),  # for a library that needs executable stacks
-        mentioning=landmarks.LOADER_STEPS,
-        opened_by_landmarks=(landmarks.NSS_LOADER, landmarks.GCONV_LOADER, *landmarks.LIBC_HELPERS),
+        mentioning=libc_strings.LOADER_STEPS,
+        opened_by_landmarks=(
+            libc_strings.NSS_LOADER,
+            libc_strings.GCONV_LOADER,
+            *libc_strings.LIBC_HELPERS,
+        ),
     ),
     # From 2.38 on, every stream's functions are in one table, and this one waits for a child.
     Gate(("_IO_proc_open", "popen"), re.compile("_IO_proc_close")),

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from policygen.arguments import Arguments
 from policygen.facts import Site
 from policygen.policy import Constraint, Grant
-from policygen.reach import Reachability
-from policygen.resolve import Request, Resolver
-from policygen.world import Module, Place
-from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS, is_foreign, with_trait
+from policygen.program.arguments import Arguments
+from policygen.program.modules import Module, Place
+from policygen.program.reachability import Reachability
+from policygen.program.resolve import Request, Resolver
+from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS, is_foreign, with_trait
 
 # A longer list costs more room in the filter than it is worth.
 MAX_VALUES = 32

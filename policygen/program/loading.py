@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from policygen import glibc, landmarks
+from policygen.arch.x86_64.dataflow import C_ARGUMENTS
 from policygen.errors import AscError
-from policygen.gates import Gates
-from policygen.meta import MetaPolicy
-from policygen.name_services import modules_for
-from policygen.reach import Reachability, Root
-from policygen.resolve import Resolver
-from policygen.world import Module, Place, World
-from policygen.x86_64.dataflow import C_ARGUMENTS
+from policygen.facts import libc_strings
+from policygen.metapolicy.language import MetaPolicy
+from policygen.metapolicy.name_services import modules_for
+from policygen.program import glibc_flags
+from policygen.program.glibc_features import Gates
+from policygen.program.modules import Module, Place, World
+from policygen.program.reachability import Reachability, Root
+from policygen.program.resolve import Resolver
 
 # The position of the name among each function's arguments.
 _OPENERS = {"dlopen": 0, "dlmopen": 1}
@@ -74,7 +75,7 @@ class Loader:
                 reach.expose_exports(module, Root.SERVICE, skips=self._gates.keeps_out)
             self._follow_names()
             if self._may_load_libc():
-                reach.expose_name(glibc.EARLY_INIT)
+                reach.expose_name(glibc_flags.EARLY_INIT)
             if not world.loader:
                 result.unknown_libraries |= self._static_dlopen()
             for module in world.modules if result.exposes_everything else ():
@@ -100,7 +101,9 @@ class Loader:
 
     def _may_load_libc(self) -> bool:
         world = self._world
-        is_late = any(m.role == world.late_role for m, _ in world.definitions_of(glibc.EARLY_INIT))
+        is_late = any(
+            m.role == world.late_role for m, _ in world.definitions_of(glibc_flags.EARLY_INIT)
+        )
         return is_late or not self._reach.live.keys().isdisjoint(world.definitions_of("dlmopen"))
 
     def _follow_libc(self) -> None:
@@ -113,14 +116,14 @@ class Loader:
                     self._result.loaded_by_libc.update(self._world.modules[known:])
 
     def _load_for(self, landmark: str, libc: Module) -> None:
-        if landmark == landmarks.NSS_LOADER:
+        if landmark == libc_strings.NSS_LOADER:
             self._result.uses_name_services = True
             for name in modules_for(self._meta.name_services):
                 self._name_services += self._world.open_library(name, libc).libraries
-        elif landmark == landmarks.GCONV_LOADER:
+        elif landmark == libc_strings.GCONV_LOADER:
             for path in self._converters(libc):
                 self._result.parts_of_libc.update(self._open(str(path), libc))
-        elif landmark in landmarks.LIBC_HELPERS:
+        elif landmark in libc_strings.LIBC_HELPERS:
             for helper in self._open(landmark, libc):
                 self._reach.expose_exports(helper)
 
@@ -136,7 +139,7 @@ class Loader:
         """Who calls a static glibc's dlopen. It has no symbol, and a twin that data names."""
         program, reach = self._world.program, self._reach
         functions = program.facts.functions
-        bodies = {f.start for f in functions if landmarks.DLOPEN_BODY in f.mentions}
+        bodies = {f.start for f in functions if libc_strings.DLOPEN_BODY in f.mentions}
         openers = {f.start for f in functions if f.takes & bodies}
         return {
             (program, reference.function.start)

@@ -8,19 +8,19 @@ from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from policygen.cache import FactCache
+from policygen.arch.x86_64.flow import Text
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.summary import Summary, summarise
 from policygen.elf.dependencies import read_dependencies
 from policygen.elf.file import ElfFile, damaged, read_elf
 from policygen.elf.link_map import FileId, LinkMap, file_id
+from policygen.elf.packed import refuse_packed
 from policygen.elf.search import LoadedFile, search_of
 from policygen.elf.staging import staged_places
 from policygen.errors import AscError
 from policygen.facts import DataObject, Dependencies, Facts, Function, Target
-from policygen.packing import refuse_packed
+from policygen.facts.cache import FactCache
 from policygen.policy import Role
-from policygen.x86_64.flow import Text
-from policygen.x86_64.listing import Listing
-from policygen.x86_64.summary import Summary, summarise
 
 Progress: TypeAlias = Callable[[Path], None]
 _Item = TypeVar("_Item")

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from policygen import landmarks
-from policygen.facts import Function, Site, Target
-from policygen.world import Module, Place, World
-from policygen.x86_64.dataflow import Transfer
+from policygen.arch.x86_64.dataflow import Transfer
+from policygen.facts import Function, Site, Target, libc_strings
+from policygen.program.modules import Module, Place, World
 
 # glibc's loader finds these in libc by name.
 LOADER_LOOKUPS = (
@@ -39,7 +38,7 @@ class Root(Enum):
 
 
 def _startup(loader: Module) -> set[int]:
-    mains = (f for f in loader.facts.functions if set(f.mentions) & set(landmarks.LOADER_MAIN))
+    mains = (f for f in loader.facts.functions if set(f.mentions) & set(libc_strings.LOADER_MAIN))
     return {loader.elf.header.entry, *(main.start for main in mains)}
 
 

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from policygen import known_libraries
-from policygen.facts import Function, Site
-from policygen.reach import Reachability, Reference
-from policygen.values import UNKNOWN, Incoming, Pointer, Value, after, constants, exactly
-from policygen.world import Module, Place
-from policygen.x86_64.dataflow import (
+from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, after, constants, exactly
+from policygen.arch.x86_64.dataflow import (
     LOST_IN_BINDING,
     NUMBER_REGISTER,
     SYSTEM_CALL_ARGUMENTS,
     Transfer,
 )
-from policygen.x86_64.machine import State
+from policygen.arch.x86_64.machine import State
+from policygen.facts import Function, Site, known_libraries
+from policygen.program.modules import Module, Place
+from policygen.program.reachability import Reachability, Reference
 
 # Arithmetic at each level of calls multiplies the trails. Past this many, it counts as unknown.
 _MAX_TRAILS = 1000

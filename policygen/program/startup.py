@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from policygen import glibc
-from policygen.cache import FactCache
 from policygen.elf.file import ElfFile
 from policygen.elf.linkage import read_linkage
-from policygen.reach import Reachability, Root
-from policygen.resolve import Resolver
-from policygen.world import Module, Place, World
+from policygen.facts.cache import FactCache
+from policygen.program import glibc_flags
+from policygen.program.modules import Module, Place, World
+from policygen.program.reachability import Reachability, Root
+from policygen.program.resolve import Resolver
 
 # musl's loader finds its own later stages by name.
 _MUSL_STAGES = ("__dls2b", "__dls3")
@@ -52,7 +52,7 @@ def analyse_startup(loader: ElfFile, libraries: Iterable[Path], cache: FactCache
     reach.propagate()
 
     modules = [world.include(path) for path in libraries if not path.samefile(loader.path)]
-    reach.expose_name(glibc.EARLY_INIT)
+    reach.expose_name(glibc_flags.EARLY_INIT)
     later = {place for module in modules for place in _expose_resolvers(reach, module)}
     # A start that fails ends either way, and abort's calls would widen each profile.
     later |= {(module, start) for module in modules for start in module.facts.no_return}

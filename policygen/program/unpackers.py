@@ -1,8 +1,8 @@
 """Recognises a packer's stub that was linked as an ordinary program, by what it does."""
 
-from policygen.conflicts import Requests
-from policygen.packing import packed_error, payload_size
-from policygen.world import Module
+from policygen.elf.packed import packed_error, payload_size
+from policygen.program.conflicts import Requests
+from policygen.program.modules import Module
 
 # A compiler at run time, which may well carry compressed resources, has far more code.
 _MAX_STUB_SIZE = 64 << 10

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from policygen.known_libraries import GLIBC
-from policygen.loading import Loading
-from policygen.reach import Reachability, Reference, Root
-from policygen.world import Module, Place, World
+from policygen.facts.known_libraries import GLIBC
+from policygen.program.loading import Loading
+from policygen.program.modules import Module, Place, World
+from policygen.program.reachability import Reachability, Reference, Root
 
 _NAMING_ROOTS = (Root.LOOKUP, Root.POINTER)
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from policygen.gates import known_glibc
-from policygen.grants import Grants
-from policygen.loading import Loading
 from policygen.policy import Grant, ObjectPolicy, Role
-from policygen.world import World
-from policygen.x86_64.syscalls import with_trait
+from policygen.program.glibc_features import known_glibc
+from policygen.program.grants import Grants
+from policygen.program.loading import Loading
+from policygen.program.modules import World
+from policygen.syscalls.table import with_trait
 
 # Whoever finds the vDSO's functions needs their names, or their version.
 _MARKS = (b"__vdso_", b"LINUX_2.6", b"linux-vdso")

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policygen.document import suggestion
+from policygen.arch.x86_64.operands import Operand, memory_operand
+from policygen.arch.x86_64.trace_marks import marked_instructions, may_have_marks
+from policygen.metapolicy.document import suggestion
+from policygen.metapolicy.protect import ListedSite, Wish
+from policygen.policy.protection import Use, Variable
+from policygen.program.modules import Module
 from policygen.protect.coverage import Coverage, Surveyor, use_at
-from policygen.protect.entries import ListedSite, Wish
 from policygen.protect.fields import PATH, find_field
-from policygen.protect.planned import Use, Variable
-from policygen.world import Module
-from policygen.x86_64.operands import Operand, memory_operand
-from policygen.x86_64.primitives import marked_instructions, may_have_marks
 
 MARKED = Variable("the data", None)
 _MAX_SIZE = 4 << 20

@@ -8,15 +8,15 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
+from policygen.arch.x86_64.global_accesses import Globals, Touch, Traffic
+from policygen.arch.x86_64.operands import Operand
+from policygen.arch.x86_64.pointers import BRISK, THOROUGH, Limits
 from policygen.elf.linkage import Linkage, read_linkage
-from policygen.loading import Loading
+from policygen.facts.code_pointers import words_within
+from policygen.policy.protection import Use, Variable
+from policygen.program.loading import Loading
+from policygen.program.modules import Module, World
 from policygen.protect.layout import Layout, Region, overlap
-from policygen.protect.planned import Use, Variable
-from policygen.tables import words_within
-from policygen.world import Module, World
-from policygen.x86_64.globals import Globals, Touch, Traffic
-from policygen.x86_64.operands import Operand
-from policygen.x86_64.pointers import BRISK, THOROUGH, Limits
 
 WORD = 8
 # Compilers index an array from a place before its start, which lies in some other variable.

@@ -7,10 +7,10 @@ from typing import Any
 
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 
-from policygen.document import Line, suggestion
 from policygen.elf.file import ElfFile
 from policygen.elf.lines import read_dwarf
 from policygen.errors import AscError
+from policygen.metapolicy.document import Line, suggestion
 
 PATH = re.compile(r"(?P<variable>[\w:]+)(?P<steps>(?:\.\w+|\[\d+\])+)")
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")

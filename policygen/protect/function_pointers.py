@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from policygen.arch.x86_64.pointers import NEARBY
+from policygen.program.modules import World
 from policygen.protect.coverage import WORD, Surveyor
-from policygen.world import World
-from policygen.x86_64.pointers import NEARBY
 
 
 def _initialised(world: World, surveyor: Surveyor) -> Iterator[int]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from iced_x86 import Instruction, Mnemonic, Register, RegisterExt
 
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.operands import INFO, WRITES
 from policygen.policy import Grant
-from policygen.protect.planned import Hook, Timing
-from policygen.x86_64.listing import Listing
-from policygen.x86_64.operands import INFO, WRITES
-from policygen.x86_64.syscalls import FAMILIES, NUMBERS, SYSCALL_SIZE
+from policygen.policy.protection import Hook, Timing
+from policygen.syscalls.table import FAMILIES, NUMBERS, SYSCALL_SIZE
 
 _FORKS = frozenset(NUMBERS[name] for name in ("fork", "clone", "clone3"))
 _FAMILIES = ("open", "exec", "setid", "chmod", "chown", "kill", "mount", "modules", "ptrace")

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from policygen.arch.x86_64.detours import place_detours
 from policygen.elf.file import PT_DYNAMIC, ElfFile
 from policygen.errors import AscError
-from policygen.grants import Grants
 from policygen.phrases import listing
 from policygen.policy import Role
+from policygen.policy.protection import Patches, Timing, Use
+from policygen.program.grants import Grants
+from policygen.program.modules import Module, World
+from policygen.protect.accesses import MARKED
 from policygen.protect.coverage import Coverage
 from policygen.protect.hooks import Need, needed_hooks
-from policygen.protect.planned import Patches, Timing, Use
-from policygen.protect.wishes import MARKED
-from policygen.world import Module, World
-from policygen.x86_64.detours import place_detours
-from policygen.x86_64.syscalls import SYSCALL_SIZE
+from policygen.syscalls.table import SYSCALL_SIZE
 
 _DT_DEBUG = 21
 _NO_DEBUG_SLOT = "the program has no DT_DEBUG entry, by which its libraries are found and hooked"

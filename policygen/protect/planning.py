@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from policygen.arch.x86_64.operands import uses_spare_segment
 from policygen.errors import AscError
-from policygen.grants import Grants
-from policygen.loading import Loading
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.language import MetaPolicy
+from policygen.metapolicy.protect import FUNCTION_POINTERS, Wish
 from policygen.phrases import listing
 from policygen.policy import Policy
+from policygen.policy.protection import Covered, Initial, Patches, Plan, Protection, Timing, Use
+from policygen.program.grants import Grants
+from policygen.program.loading import Loading
+from policygen.program.modules import Module, World
+from policygen.protect.accesses import MARKED, cover_wish, marked_uses
 from policygen.protect.coverage import WORD, Coverage, Reason, Surveyor
-from policygen.protect.entries import FUNCTION_POINTERS, Wish
-from policygen.protect.fitting import Fitter, debug_slot, misses_a_store, obstacle_to_stubs
 from policygen.protect.function_pointers import find_function_pointers
-from policygen.protect.planned import Covered, Initial, Patches, Plan, Protection, Timing, Use
-from policygen.protect.wishes import MARKED, cover_wish, marked_uses
-from policygen.world import Module, World
-from policygen.x86_64.operands import uses_spare_segment
+from policygen.protect.placement import Fitter, debug_slot, misses_a_store, obstacle_to_stubs
 
 
 def _initial(surveyor: Surveyor, coverages: list[Coverage]) -> Iterator[Initial]:

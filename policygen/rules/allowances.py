@@ -5,20 +5,20 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policygen.document import Line
 from policygen.errors import AscError
 from policygen.limits import MAX_ALLOWANCES
-from policygen.meta import SHIPPED, MetaPolicy, read_meta_policy
+from policygen.metapolicy.document import Line
+from policygen.metapolicy.entries import Entry
+from policygen.metapolicy.language import SHIPPED, MetaPolicy, read_meta_policy
+from policygen.metapolicy.patterns import covers, escape, is_subtree, matches
+from policygen.metapolicy.sensitive import why_sensitive
+from policygen.metapolicy.symlinks import LinkResolver
+from policygen.policy.rules import Clause, Constant, Network, RuleNote, Span, access_words
+from policygen.program.modules import World
 from policygen.rules import landlock, libc_files
-from policygen.rules.compiled import Clause, Constant, Network, RuleNote, Span, access_words
-from policygen.rules.entries import Entry
 from policygen.rules.libc_files import LibcFiles, function_that_needs
-from policygen.rules.links import LinkResolver
 from policygen.rules.origins import Analysis, Origin
-from policygen.rules.patterns import covers, escape, is_subtree, matches
-from policygen.rules.sensitive import why_sensitive
-from policygen.world import World
-from policygen.x86_64.operations import FILES, MOVERS, NO_ACCESS, Access, Family
+from policygen.syscalls.operations import FILES, MOVERS, NO_ACCESS, Access, Family
 
 
 def _name_for_rules(path: str) -> str:

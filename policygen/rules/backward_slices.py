@@ -7,15 +7,20 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
+from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, constants, exactly
+from policygen.arch.x86_64.dataflow import (
+    C_ARGUMENTS,
+    NUMBER_REGISTER,
+    SYSTEM_CALL_ARGUMENTS,
+    Transfer,
+)
+from policygen.arch.x86_64.machine import State
 from policygen.facts import Function
-from policygen.known_libraries import OPENERS, SHORTCUTS, Shortcut
-from policygen.reach import Reachability, Reference
-from policygen.values import UNKNOWN, Incoming, Pointer, Value, constants, exactly
-from policygen.world import Module
-from policygen.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS, Transfer
-from policygen.x86_64.machine import State
-from policygen.x86_64.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Operand, Use
-from policygen.x86_64.syscalls import NUMBERS, SYSCALL_SIZE
+from policygen.facts.known_libraries import OPENERS, SHORTCUTS, Shortcut
+from policygen.program.modules import Module
+from policygen.program.reachability import Reachability, Reference
+from policygen.syscalls.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Operand, Use
+from policygen.syscalls.table import NUMBERS, SYSCALL_SIZE
 
 _STDIO_MODE = re.compile(r"[rwa][bcemtx+0-9]{0,6}(,ccs=.*)?")
 _ACCESS = {Use.EXECUTE: Access.EXECUTE, Use.MOVE_FROM: Access.WRITE | Access.SUBTREE}

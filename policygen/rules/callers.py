@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from iced_x86 import FlowControl, Instruction
 
-from policygen.document import Line, suggestion
+from policygen.arch.x86_64.flow import walk
 from policygen.facts import Function
-from policygen.reach import Reachability
-from policygen.rules.compiled import Span
+from policygen.metapolicy.document import Line, suggestion
+from policygen.policy.rules import Span
+from policygen.program.modules import Module
+from policygen.program.reachability import Reachability
+from policygen.rules.backward_slices import Point
 from policygen.rules.origins import Naming, Origin
-from policygen.rules.trails import Point
-from policygen.world import Module
-from policygen.x86_64.flow import walk
-from policygen.x86_64.operations import Family
+from policygen.syscalls.operations import Family
 
 _CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
 

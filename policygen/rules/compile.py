@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from policygen.limits import MAX_MOVES
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.entries import Entry
+from policygen.metapolicy.language import MetaPolicy
+from policygen.metapolicy.sensitive import why_sensitive
+from policygen.metapolicy.states import Machine, Move
+from policygen.policy.rules import Clause, CompiledMove, Frame, RuleNote, RuleSet, access_words
+from policygen.program.modules import Module
 from policygen.rules.allowances import Allowances, link_resolver
 from policygen.rules.callers import Callers
-from policygen.rules.compiled import Clause, CompiledMove, Frame, RuleNote, RuleSet, access_words
-from policygen.rules.entries import Entry
 from policygen.rules.frames import Frames
 from policygen.rules.holes import Hole, find_holes
 from policygen.rules.landlock import is_unseen, landlock_warnings, landlocked_families
-from policygen.rules.machines import Machine, Move
 from policygen.rules.origins import Analysis, Origin, OriginFinder
-from policygen.rules.sensitive import why_sensitive
-from policygen.world import Module
-from policygen.x86_64.operations import MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
-from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS
+from policygen.syscalls.operations import MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
+from policygen.syscalls.table import BY_NUMBER, NUMBERS
 
 _CLONES = frozenset((NUMBERS["clone"], NUMBERS["clone3"]))
 _CLOSERS = frozenset(NUMBERS[name] for name in ("close", "close_range", "dup2", "dup3"))

@@ -1,11 +1,11 @@
 """The frames that the verifier needs in order to get from a system call to its caller."""
 
-from policygen.rules.compiled import Frame
+from policygen.arch.x86_64.unwinding import Unwinder
+from policygen.policy.rules import Frame
+from policygen.program.modules import Module, Place
+from policygen.rules.backward_slices import Point
 from policygen.rules.origins import Analysis
-from policygen.rules.trails import Point
-from policygen.world import Module, Place
-from policygen.x86_64.syscalls import NUMBERS
-from policygen.x86_64.unwinding import Unwinder
+from policygen.syscalls.table import NUMBERS
 
 
 class Frames:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from policygen.elf.lines import source_lines
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.entries import Entry
+from policygen.metapolicy.language import MetaPolicy
 from policygen.phrases import listing
+from policygen.policy.rules import access_words
 from policygen.rules.callers import Callers
-from policygen.rules.compiled import access_words
-from policygen.rules.entries import Entry
 from policygen.rules.origins import Origin
-from policygen.x86_64.operations import FILES, NO_ACCESS, Access, Family
-from policygen.x86_64.syscalls import name_of
+from policygen.syscalls.operations import FILES, NO_ACCESS, Access, Family
+from policygen.syscalls.table import name_of
 
 
 @dataclass(frozen=True)

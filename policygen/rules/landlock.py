@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 
-from policygen.document import Line
 from policygen.host import kernel_version
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.document import Line
+from policygen.metapolicy.language import MetaPolicy
+from policygen.metapolicy.patterns import ANY_NAMES, is_subtree, literal
 from policygen.phrases import listing
-from policygen.rules.patterns import ANY_NAMES, is_subtree, literal
-from policygen.x86_64.operations import FILES, NO_FAMILY, Family, numbers_in
-from policygen.x86_64.syscalls import name_of
+from policygen.syscalls.operations import FILES, NO_FAMILY, Family, numbers_in
+from policygen.syscalls.table import name_of
 
 _UNSEEN = Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
 _SEES_TRUNCATION = (6, 2)

@@ -8,13 +8,13 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from policygen.known_libraries import GLIBC
-from policygen.reach import Reference
+from policygen.arch.values import constants
+from policygen.arch.x86_64.call_results import source_of_first_argument
+from policygen.arch.x86_64.dataflow import C_ARGUMENTS, Transfer
+from policygen.facts.known_libraries import GLIBC
+from policygen.program.reachability import Reference
 from policygen.rules.origins import Analysis
-from policygen.values import constants
-from policygen.x86_64.dataflow import C_ARGUMENTS, Transfer
-from policygen.x86_64.operations import Access, Family
-from policygen.x86_64.results import source_of_first_argument
+from policygen.syscalls.operations import Access, Family
 
 _READ, _WRITE = Access.READ, Access.WRITE
 _LOG_CONS = 2

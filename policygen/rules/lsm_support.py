@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 
+from policygen.metapolicy.patterns import literal
 from policygen.phrases import listing
-from policygen.rules.compiled import CompiledMove, Constant, RuleSet
-from policygen.rules.patterns import literal
-from policygen.x86_64.hooks import AFTERWARDS, HOOKS
-from policygen.x86_64.operations import Access, Family
-from policygen.x86_64.syscalls import name_of
+from policygen.policy.rules import CompiledMove, Constant, RuleSet
+from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS
+from policygen.syscalls.operations import Access, Family
+from policygen.syscalls.table import name_of
 
 
 def _unseen_calls(move: CompiledMove) -> set[str]:

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
-from policygen.grants import Grants
-from policygen.known_libraries import SHORTCUTS
-from policygen.loading import Loading
-from policygen.reach import Reachability
-from policygen.rules.trails import Knowledge, Point, Tracker, Trail
-from policygen.usage import Usage
-from policygen.values import UNKNOWN, StackAddress
-from policygen.world import Module, World
-from policygen.x86_64.dataflow import Transfer
-from policygen.x86_64.lift import RSP
-from policygen.x86_64.operations import OPERATIONS, Family
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.arch.values import UNKNOWN, StackAddress
+from policygen.arch.x86_64.dataflow import Transfer
+from policygen.arch.x86_64.lift import RSP
+from policygen.facts.known_libraries import SHORTCUTS
+from policygen.program.grants import Grants
+from policygen.program.loading import Loading
+from policygen.program.modules import Module, World
+from policygen.program.reachability import Reachability
+from policygen.program.usage import Usage
+from policygen.rules.backward_slices import Knowledge, Point, Tracker, Trail
+from policygen.syscalls.operations import OPERATIONS, Family
+from policygen.syscalls.table import NUMBERS
 
 _MAX_WRAPPERS = 12
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from policygen.x86_64.syscalls import Syscall
+from policygen.syscalls.table import Syscall
 
 NUMBER_SIZES = {"byte": 1, "short": 2, "int": 4, "fd": 4, "long": 8}
 WORDS = ("unused", "opaque", "handler", "token")
@@ -96,4 +96,6 @@ def signature(call: Syscall) -> list[Type]:
     ]
 
 
-DEFINITIONS = parse_definitions(Path(__file__).with_name("structures.txt").read_text())
+DEFINITIONS = parse_definitions(
+    Path(__file__).with_name("x86_64").joinpath("structures.txt").read_text()
+)

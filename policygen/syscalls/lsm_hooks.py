@@ -3,8 +3,8 @@
 The C build imports this too, so it needs the standard library alone.
 """
 
-from policygen.x86_64.operations import OPERATIONS, Family
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.operations import OPERATIONS, Family
+from policygen.syscalls.table import NUMBERS
 
 # No security hook comes before these, so they are only seen to return.
 AFTERWARDS = "fexit"

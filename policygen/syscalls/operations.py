@@ -6,7 +6,7 @@ The C build imports this too, so it needs the standard library alone.
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag, auto
 
-from policygen.x86_64.syscalls import BY_NUMBER, FAMILIES, NUMBERS
+from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS
 
 
 class Family(IntFlag):

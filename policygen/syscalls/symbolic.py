@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from policygen.policy import Constraint
-from policygen.x86_64.syscalls import BY_NUMBER
+from policygen.syscalls.table import BY_NUMBER
 
-_LINES = Path(__file__).with_name("constants_x86_64.txt").read_text().splitlines()
+_LINES = Path(__file__).with_name("x86_64").joinpath("constants.txt").read_text().splitlines()
 _MODULES = (os, fcntl, mmap, resource, signal, socket, termios, time)
 _ALIASES = re.compile(
     r"O_(ACCMODE|NDELAY|FSYNC|RSYNC|LARGEFILE)|F_\w+64|MAP_ANON|RLIMIT_OFILE|TIOCINQ|AF_ROUTE"

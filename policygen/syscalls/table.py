@@ -35,7 +35,7 @@ def _parse(line: str) -> Syscall:
 
 SYSCALLS = tuple(
     _parse(line)
-    for line in Path(__file__).with_name("syscalls.txt").read_text().splitlines()
+    for line in Path(__file__).with_name("x86_64").joinpath("syscalls.txt").read_text().splitlines()
     if not line.startswith("#")
 )
 BY_NUMBER = {call.number: call for call in SYSCALLS}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from policygen.x86_64.call_types import (
+from policygen.syscalls.call_types import (
     NUMBER_SIZES,
     SEQUENCES,
     WORDS,
@@ -14,7 +14,7 @@ from policygen.x86_64.call_types import (
     Type,
     signature,
 )
-from policygen.x86_64.syscalls import Syscall
+from policygen.syscalls.table import Syscall
 
 
 def _is_number(kind: Type | None) -> bool:

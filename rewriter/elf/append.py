@@ -22,8 +22,8 @@ from policygen.elf.file import (
     Segment,
     align,
 )
-from rewriter.displacement import table_entries
-from rewriter.header_room import Room, find_room
+from rewriter.elf.displacement import table_entries
+from rewriter.elf.header_room import Room, find_room
 
 # The first covers the whole segment, unless the second has to lie within it.
 SECTION_NAMES = (b".asc", b".asc.eh_frame_hdr", b".asc.table")

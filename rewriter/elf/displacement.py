@@ -68,8 +68,8 @@ def _can_be_evicted(elf: ElfFile, section: Section) -> bool:
 def _named_addresses(elf: ElfFile) -> Iterator[int]:
     """Whatever the program's code or data points to."""
     # Imported late, because most files have a spare header.
+    from policygen.arch.x86_64.references import collect_references, decode
     from policygen.elf.linkage import read_linkage
-    from policygen.x86_64.references import collect_references, decode
 
     for code in elf.code_ranges:
         # Elsewhere than at a fixed address, any other displacement is an offset into an object.

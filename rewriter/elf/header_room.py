@@ -18,7 +18,7 @@ from policygen.elf.file import (
     ElfFile,
     Segment,
 )
-from rewriter.displacement import Displacement, displacement
+from rewriter.elf.displacement import Displacement, displacement
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from policygen.elf.file import ElfFile
 from policygen.errors import AscError
 from policygen.policy import Constraint, Grant, Policy
-from policygen.x86_64.syscalls import NUMBERS
-from rewriter.append import Extension
+from policygen.syscalls.table import NUMBERS
+from rewriter.elf.append import Extension
 from rewriter.format import Gates
 from rewriter.native import runtime_image
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 from policygen.elf.file import PAGE_SIZE, PF_X, PT_DYNAMIC, align
 from policygen.elf.frames import frames_in
-from policygen.protect.planned import Initial, Patches, Plan, Use
+from policygen.policy.protection import Initial, Patches, Plan, Use
 from rewriter import format as stored
-from rewriter.append import Extension
+from rewriter.elf.append import Extension
 from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable
 from rewriter.native import runtime_image
-from rewriter.rule_records import octets
-from rewriter.x86_64.assembly import Assembly, Row
-from rewriter.x86_64.entrances import Entrance, as_edits, write_stubs
-from rewriter.x86_64.stubs import Recorder, Slots, Stubs
-from rewriter.x86_64.unwinding import Frames, merged_index
+from rewriter.recorder.x86_64.assembly import Assembly, Row
+from rewriter.recorder.x86_64.entrances import Entrance, as_edits, write_stubs
+from rewriter.recorder.x86_64.stubs import Recorder, Slots, Stubs
+from rewriter.recorder.x86_64.unwinding import Frames, merged_index
+from rewriter.table.rules import octets
 
 _WORD = 8
 # For data whose addresses only the run knows. Memory is taken only as it is used.

@@ -8,14 +8,14 @@ from enum import Enum
 from policygen.errors import AscError
 from policygen.policy import Grant, ObjectPolicy, Policy
 from policygen.protect.hooks import SENSITIVE
-from policygen.x86_64.operations import Family
+from policygen.syscalls.operations import Family
 from rewriter import format as stored
-from rewriter.chain_notes import pack_chains
-from rewriter.check_records import check_records, pool_fields
 from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule, Seal
 from rewriter.keys import Keys
-from rewriter.rule_records import RuleRecords, Strings, number_set, octets
-from rewriter.tags import sealed
+from rewriter.table.call_chains import pack_chains
+from rewriter.table.checks import check_records, pool_fields
+from rewriter.table.rules import RuleRecords, Strings, number_set, octets
+from rewriter.table.seal import sealed
 
 
 class Mode(Enum):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from policygen.checks import Check, Checks
+from policygen.metapolicy.checks import Check, Checks
 from rewriter import format as stored
 from rewriter.native import SCANNER_NAME, TRANSLATOR_NAME
-from rewriter.rule_records import Strings, octets
-from rewriter.secret_prints import secret_print
+from rewriter.table.rules import Strings, octets
+from rewriter.table.secret_fingerprints import secret_print
 
 
 def command_of(check: Check) -> tuple[str, ...]:

@@ -3,10 +3,10 @@
 import os
 from ctypes import Array, c_uint8
 
+from policygen.metapolicy.patterns import escape
 from policygen.policy import Policy
-from policygen.rules import compiled
+from policygen.policy import rules as compiled
 from policygen.rules.landlock import landlock_path
-from policygen.rules.patterns import escape
 from rewriter import format as stored
 from rewriter.format import Clause, ClauseKind, Frame, Move, Span
 

@@ -10,7 +10,7 @@ from nacl.signing import VerifyKey
 from rewriter import format as stored
 from rewriter.format import Descriptor, Flag, Header, Object, Rule, Seal
 from rewriter.keys import Keys
-from rewriter.rule_records import octets
+from rewriter.table.rules import octets
 
 
 def header_of(table: bytes) -> Header:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
-from policygen.checks import Check
 from policygen.errors import AscError
+from policygen.metapolicy.checks import Check
 from rewriter.format import DIGEST_SIZE, KEY_SIZE
 
 WINDOW_SIZE = 16

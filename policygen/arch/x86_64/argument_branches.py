@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from iced_x86 import Code, ConditionCode, Instruction, MemorySizeExt, Mnemonic, OpKind, Register
 from iced_x86 import RegisterExt as Registers
 
+from policygen.arch.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, mask_of, signed
+from policygen.arch.x86_64.dataflow import Dataflow
+from policygen.arch.x86_64.flow import Text, is_call
+from policygen.arch.x86_64.lift import register_number
+from policygen.arch.x86_64.machine import State
 from policygen.facts import Function
-from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, mask_of, signed
-from policygen.x86_64.dataflow import Dataflow
-from policygen.x86_64.flow import Text, is_call
-from policygen.x86_64.lift import register_number
-from policygen.x86_64.machine import State
 
 if TYPE_CHECKING:
     from iced_x86._iced_x86_py import Register as RegisterName

@@ -2,9 +2,9 @@
 
 from iced_x86 import Mnemonic, OpKind, Register, RegisterExt
 
-from policygen.x86_64.flow import is_call
-from policygen.x86_64.listing import Listing
-from policygen.x86_64.operands import INFO, WRITES
+from policygen.arch.x86_64.flow import is_call
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.operands import INFO, WRITES
 
 
 def source_of_first_argument(listing: Listing, call: int) -> int | None:

@@ -7,13 +7,20 @@ from dataclasses import dataclass
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
 
+from policygen.arch.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, after, exactly
+from policygen.arch.x86_64 import lift as r
+from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, goes_on, is_call, walk
+from policygen.arch.x86_64.lift import lift, register_number
+from policygen.arch.x86_64.machine import (
+    BOOLEAN,
+    FIRST_ARGUMENT,
+    INTO_FRAME,
+    Machine,
+    State,
+    overwrite,
+)
+from policygen.arch.x86_64.references import decode
 from policygen.facts import Function, Target
-from policygen.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, after, exactly
-from policygen.x86_64 import lift as r
-from policygen.x86_64.flow import DISPATCH, Flow, Text, goes_on, is_call, walk
-from policygen.x86_64.lift import lift, register_number
-from policygen.x86_64.machine import BOOLEAN, FIRST_ARGUMENT, INTO_FRAME, Machine, State, overwrite
-from policygen.x86_64.references import decode
 
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 
+from policygen.arch.x86_64.flow import is_call
+from policygen.arch.x86_64.listing import Body, Listing
+from policygen.arch.x86_64.operands import THREAD_SEGMENTS
+from policygen.arch.x86_64.references import decode, is_padding
 from policygen.elf.dependencies import marked_plt
-from policygen.protect.planned import Detour
-from policygen.x86_64.flow import is_call
-from policygen.x86_64.listing import Body, Listing
-from policygen.x86_64.operands import THREAD_SEGMENTS
-from policygen.x86_64.references import decode, is_padding
+from policygen.policy.protection import Detour
 
 JUMP_SIZE, SHORT_JUMP_SIZE = 5, 2
 # A jump through a pointer takes a library straight to its stub, and so stays visible to unwinders.

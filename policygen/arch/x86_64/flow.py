@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 
+from policygen.arch.x86_64.lift import register_number
+from policygen.arch.x86_64.references import decode, is_padding
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import landing_pads
 from policygen.facts import Function, GoFacts, Target
-from policygen.x86_64.lift import register_number
-from policygen.x86_64.references import decode, is_padding
-from policygen.x86_64.syscalls import with_trait
+from policygen.syscalls.table import with_trait
 
 # Stands between all computed jumps and all labels, which would otherwise take n * m edges.
 DISPATCH = 1 << 64

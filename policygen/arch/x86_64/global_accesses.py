@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from iced_x86 import Code, Instruction, Mnemonic, OpKind, Register
 
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.operands import Operand, fixed_address, memory_operand
+from policygen.arch.x86_64.pointers import NEARBY, Limits, Pointers, Trail
 from policygen.facts import Target
-from policygen.x86_64.listing import Listing
-from policygen.x86_64.operands import Operand, fixed_address, memory_operand
-from policygen.x86_64.pointers import NEARBY, Limits, Pointers, Trail
 
 _WIDEST_OPERAND = 64
 _WIDE_IMMEDIATES = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)

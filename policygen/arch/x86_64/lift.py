@@ -7,7 +7,7 @@ import pypcode
 from iced_x86 import Decoder, Instruction, InstructionInfoFactory, OpAccess, Register, RegisterExt
 from pypcode import OpCode
 
-from policygen.x86_64.operands import WRITES
+from policygen.arch.x86_64.operands import WRITES
 
 if TYPE_CHECKING:
     from iced_x86._iced_x86_py import Register as RegisterName

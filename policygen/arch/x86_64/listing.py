@@ -7,8 +7,8 @@ from functools import cached_property
 
 from iced_x86 import Code, Instruction, Register
 
+from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 from policygen.facts import Facts, Function
-from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 
 
 @dataclass(eq=False)

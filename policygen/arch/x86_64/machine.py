@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pypcode import OpCode
 
-from policygen.values import (
+from policygen.arch.values import (
     ARITHMETIC,
     MAX_POSSIBILITIES,
     UNKNOWN,
@@ -20,7 +20,7 @@ from policygen.values import (
     low_bytes,
     signed,
 )
-from policygen.x86_64.lift import (
+from policygen.arch.x86_64.lift import (
     CONSTANT,
     ELSEWHERE,
     FLAG,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register, RegisterExt
 
-from policygen.values import signed
-from policygen.x86_64.flow import DISPATCH, is_call
-from policygen.x86_64.listing import Listing
-from policygen.x86_64.operands import INFO, READS, WRITES, memory_operand
+from policygen.arch.values import signed
+from policygen.arch.x86_64.flow import DISPATCH, is_call
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.operands import INFO, READS, WRITES, memory_operand
 
 _R = Register
 _ARGUMENTS = (_R.RDI, _R.RSI, _R.RDX, _R.RCX, _R.R8, _R.R9)

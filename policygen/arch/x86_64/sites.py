@@ -2,12 +2,12 @@
 
 from iced_x86 import Code, Instruction, OpKind, Register
 
+from policygen.arch.values import Value, constants
+from policygen.arch.x86_64.dataflow import NUMBER_REGISTER, Dataflow
+from policygen.arch.x86_64.flow import Flow, Text
+from policygen.arch.x86_64.lift import RAX, RDI, RDX, RSI, register_number
 from policygen.facts import Function, Site
-from policygen.values import Value, constants
-from policygen.x86_64.dataflow import NUMBER_REGISTER, Dataflow
-from policygen.x86_64.flow import Flow, Text
-from policygen.x86_64.lift import RAX, RDI, RDX, RSI, register_number
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 
 # Where each libc keeps a pending set*id call: the offset of each register's field.
 _GLIBC_SETID = {RAX: 0, RDI: 8, RSI: 16, RDX: 24}

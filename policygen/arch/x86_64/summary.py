@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from policygen.arch.x86_64.argument_branches import Branching, find_branching
+from policygen.arch.x86_64.dataflow import Dataflow, Transfer
+from policygen.arch.x86_64.flow import Text
+from policygen.arch.x86_64.machine import State
 from policygen.facts import Function, Target
-from policygen.x86_64.dataflow import Dataflow, Transfer
-from policygen.x86_64.flow import Text
-from policygen.x86_64.forks import Branching, find_branching
-from policygen.x86_64.machine import State
 
 
 @dataclass(frozen=True)

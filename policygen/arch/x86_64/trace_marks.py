@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from iced_x86 import Instruction
 
+from policygen.arch.x86_64.listing import Listing
 from policygen.elf.file import ElfFile
 from policygen.errors import AscError
-from policygen.x86_64.listing import Listing
 
 _MARK, _VERSION = b"\x0f\x1f\x80asc", 1
 

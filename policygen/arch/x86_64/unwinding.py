@@ -11,14 +11,14 @@ from elftools.dwarf.callframe import FDE, CallFrameInfo, RegisterRule
 from elftools.dwarf.structs import DWARFStructs
 from iced_x86 import FlowControl
 
+from policygen.arch.values import Incoming, StackAddress
+from policygen.arch.x86_64.lift import RBP, RSP
+from policygen.arch.x86_64.machine import FIRST_ARGUMENT, State
+from policygen.arch.x86_64.references import decode
 from policygen.elf.frames import eh_frame
 from policygen.facts import Function
-from policygen.rules.compiled import Frame
-from policygen.values import Incoming, StackAddress
-from policygen.world import Module
-from policygen.x86_64.lift import RBP, RSP
-from policygen.x86_64.machine import FIRST_ARGUMENT, State
-from policygen.x86_64.references import decode
+from policygen.policy.rules import Frame
+from policygen.program.modules import Module
 
 # DWARF's numbers.
 _FRAME_POINTER, _STACK_POINTER, _RETURN_ADDRESS = 6, 7, 16

@@ -4,10 +4,10 @@ import re
 
 from iced_x86 import Instruction, Mnemonic
 
+from policygen.arch.x86_64.lift import register_number
+from policygen.arch.x86_64.references import decode
 from policygen.elf.file import ElfFile
 from policygen.facts import Function
-from policygen.x86_64.lift import register_number
-from policygen.x86_64.references import decode
 
 _THROUGH_A_REGISTER = re.compile(rb"\xff[\xd0-\xd7\xe0-\xe7]")
 _ONLY_READING = (Mnemonic.CMP, Mnemonic.TEST, Mnemonic.PUSH)

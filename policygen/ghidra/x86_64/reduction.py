@@ -15,12 +15,12 @@ from iced_x86 import (
     RegisterExt,
 )
 
+from policygen.arch.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
+from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, is_call
+from policygen.arch.x86_64.lift import R10, R11, RAX, RCX, RSP, register_number
+from policygen.arch.x86_64.operands import WRITES
 from policygen.facts import Function, Target
 from policygen.ghidra.reduced import Address, Argument, Contents, Reduced, Result, Source
-from policygen.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
-from policygen.x86_64.flow import DISPATCH, Flow, Text, is_call
-from policygen.x86_64.lift import R10, R11, RAX, RCX, RSP, register_number
-from policygen.x86_64.operands import WRITES
 
 _CLOBBERED_BY_CALL = (*C_ARGUMENTS, R10, R11)
 _ALL = tuple(range(16))

@@ -2,9 +2,9 @@
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind, Register
 
+from policygen.arch.x86_64.flow import Flow, is_call
+from policygen.arch.x86_64.lift import RSP, register_number
 from policygen.facts import Function
-from policygen.x86_64.flow import Flow, is_call
-from policygen.x86_64.lift import RSP, register_number
 
 _WORD = 8
 _ADJUSTMENTS = {

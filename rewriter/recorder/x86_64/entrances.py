@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from policygen.protect.planned import Detour
-from policygen.x86_64.detours import JUMP_SIZE, SHORT_JUMP_SIZE
-from rewriter.x86_64.assembly import Assembly, assemble
-from rewriter.x86_64.stubs import Stubs, can_be_called
+from policygen.arch.x86_64.detours import JUMP_SIZE, SHORT_JUMP_SIZE
+from policygen.policy.protection import Detour
+from rewriter.recorder.x86_64.assembly import Assembly, assemble
+from rewriter.recorder.x86_64.stubs import Stubs, can_be_called
 
 
 class Entrance(NamedTuple):

@@ -9,10 +9,10 @@ from typing import Any
 
 from capstone import CS_GRP_CALL, CS_GRP_JUMP, CS_GRP_RET, x86
 
-from policygen.protect.planned import Detour, Hook, Patches, Timing, Use
-from policygen.x86_64.syscalls import SYSCALL_SIZE
+from policygen.policy.protection import Detour, Hook, Patches, Timing, Use
+from policygen.syscalls.table import SYSCALL_SIZE
 from rewriter.format import Deed
-from rewriter.x86_64.assembly import (
+from rewriter.recorder.x86_64.assembly import (
     RIP_RELATIVE,
     Assembly,
     AssemblyError,

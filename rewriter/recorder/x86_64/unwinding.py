@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterable, Sequence
 
 from policygen.elf.file import PT_GNU_EH_FRAME, ElfFile
-from rewriter.x86_64.assembly import Row
+from rewriter.recorder.x86_64.assembly import Row
 
 _RCX, _RSP, _RIP = 2, 7, 16
 _ADVANCE, _DEFINE_FRAME, _FRAME_OFFSET, _VALUE_EXPRESSION = 0x40, 0x0C, 0x0E, 0x16

@@ -11,7 +11,7 @@ import struct
 from pathlib import Path
 
 from policygen.elf.link_map import file_id
-from policygen.x86_64.platform import GLIBC_LOADER
+from policygen.elf.x86_64.platform import GLIBC_LOADER
 from tests.support import need
 
 NAMES = ("liba.so", "libb.so", "libc1.so", "libd.so")

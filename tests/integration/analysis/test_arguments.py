@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policygen.values import ARITHMETIC, UNKNOWN, Incoming, Step, after, exactly, low_bytes
+from policygen.arch.values import ARITHMETIC, UNKNOWN, Incoming, Step, after, exactly, low_bytes
 from tests.support import KILLED
 
 PR_SET_VMA = 0x53564D41  # with which newer glibc names its mappings

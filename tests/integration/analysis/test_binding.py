@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
-from policygen.world import World
+from policygen.facts.cache import FactCache
+from policygen.program.modules import World
 from tests.support import ASC, assert_one_line, policy_of
 
 USES_ANSWER = "int answer(void); int main(void) { return answer() < 0; }"

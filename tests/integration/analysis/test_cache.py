@@ -1,6 +1,6 @@
-from policygen import cache
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
+from policygen.facts import cache
+from policygen.facts.cache import FactCache
 
 
 def test_facts_are_kept_by_content_and_damage_is_a_miss(lab, monkeypatch):

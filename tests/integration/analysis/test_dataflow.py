@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policygen.analyse import analyse
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
-from policygen.meta import MetaPolicy
+from policygen.facts.cache import FactCache
+from policygen.metapolicy.language import MetaPolicy
 
 ANY = {None}
 PROGRAM = """

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from policygen import name_services
 from policygen.elf.search import installed_libraries
+from policygen.metapolicy import name_services
 
 HEADERS = "".join(
     f"#include <{name}.h>\n" for name in ("execinfo", "locale", "netdb", "pwd", "wchar")

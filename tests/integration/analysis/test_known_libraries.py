@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from policygen.data_objects import DataObjects
 from policygen.elf.debug_file import debug_file_of
 from policygen.elf.file import read_elf
 from policygen.elf.frames import read_frames
 from policygen.elf.linkage import read_linkage
-from policygen.partition import Partition
+from policygen.facts.data_objects import DataObjects
+from policygen.facts.partition import Partition
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
 

@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from policygen.cache import FactCache
 from policygen.elf.dependencies import libraries_at_start
 from policygen.elf.file import read_elf
 from policygen.elf.link_map import file_id
 from policygen.elf.linkage import read_linkage
 from policygen.elf.search import searching
-from policygen.world import MissingLibraryError, World
+from policygen.facts.cache import FactCache
+from policygen.program.modules import MissingLibraryError, World
 from tests.integration.analysis.layouts import SYMBOLS, Layout
 
 SEEDS = int(os.environ.get("ASC_LAYOUTS", "16"))

@@ -1,8 +1,8 @@
 import pytest
 
 from policygen.errors import AscError
-from policygen.meta import read_meta_policy
-from policygen.x86_64.syscalls import name_of
+from policygen.metapolicy.language import read_meta_policy
+from policygen.syscalls.table import name_of
 
 CLEAN = "version: 1\ndeny: [ptrace, sync]\non_violation: kill\nlibraries: [plug ins/*é.so]\n"
 

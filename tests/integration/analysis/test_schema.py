@@ -7,12 +7,12 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
-from policygen.checks import CHECK_KEYS
 from policygen.errors import AscError
-from policygen.meta import KEYS, SHIPPED, read_meta_policy
-from policygen.protect.entries import WISH_KEYS
-from policygen.rules.entries import ENTRY_KEYS
-from policygen.rules.machines import MACHINE_KEYS, MOVE_KEYS
+from policygen.metapolicy.checks import CHECK_KEYS
+from policygen.metapolicy.entries import ENTRY_KEYS
+from policygen.metapolicy.language import KEYS, SHIPPED, read_meta_policy
+from policygen.metapolicy.protect import WISH_KEYS
+from policygen.metapolicy.states import MACHINE_KEYS, MOVE_KEYS
 from tests.support import CHECKOUT
 
 SCHEMA = json.loads((SHIPPED / "schema.json").read_text())

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from iced_x86 import ConditionCode
 
-from policygen.values import Incoming, signed
-from policygen.x86_64.forks import Comparison
+from policygen.arch.values import Incoming, signed
+from policygen.arch.x86_64.argument_branches import Comparison
 
 LIBRARY = """
 long act(int what, long extra) {

@@ -1,6 +1,6 @@
 import re
 
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 
 
 def test_the_table_agrees_with_the_kernels_header(lab):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from policygen.cache import FactCache
+from asc.install.program import Settings, install
+from asc.store.atomic_files import remove_leftovers, scratch_folder, staged
 from policygen.errors import AscError
-from policygen.meta import MetaPolicy
-from rewriter.files import remove_leftovers, scratch_folder, staged
-from rewriter.install import Settings, install
+from policygen.facts.cache import FactCache
+from policygen.metapolicy.language import MetaPolicy
 from tests.support import ASC, assert_one_line, need
 
 HELLO = 'int main(void) { SAY("hello"); }'

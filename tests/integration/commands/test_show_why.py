@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from asc.explain.ways import Chains, all_ways
+from asc.explain.call_chains import Chains, all_ways
 from policygen.policy import Role
 from rewriter.hardened import read_hardened
 from tests.support import assert_one_line, need

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from asc.store.store import Store
 from rewriter.native import verifier_path
-from rewriter.store import Store
 from tests.support import CHECKOUT, Lab
 
 RELEASE = CHECKOUT / "build/release"

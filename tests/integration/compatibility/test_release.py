@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from policygen.meta import read_meta_policy
+from policygen.metapolicy.language import read_meta_policy
 from tests.integration.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
 from tests.integration.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
 from tests.integration.upgrades.test_stale_code import HOST, LOADER, assert_killed

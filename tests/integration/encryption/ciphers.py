@@ -4,8 +4,8 @@ import contextlib
 import os
 from pathlib import Path
 
+from policygen.elf.extents import pages_of
 from policygen.elf.file import PAGE_SIZE, read_elf
-from policygen.encryption.extents import pages_of
 from tests.support import ASC, policy_of
 
 WIDE = Path(__file__).with_name("wide.c")

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
+from policygen.facts.cache import FactCache
 from tests.integration.encryption.ciphers import encrypt, leaked_pages
 from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, policy_of
 

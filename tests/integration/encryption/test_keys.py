@@ -9,7 +9,7 @@ from policygen.elf.file import PAGE_SIZE, ElfFile, read_elf
 from rewriter import format as stored
 from rewriter.hardened import read_hardened
 from rewriter.recipients import box_for, open_box
-from rewriter.table import Mode, build_table
+from rewriter.table.build import Mode, build_table
 from tests.integration.encryption.ciphers import encrypt, leaked_pages
 from tests.support import ASC, NOBODY, Lab, assert_one_line, policy_of
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from rewriter.events import FIELDS, LOG_LIMIT
+from asc.store.events import FIELDS, LOG_LIMIT
 from tests.support import KILLED, NOBODY, assert_one_line, policy_of
 
 STRAY = (

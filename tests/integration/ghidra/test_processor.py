@@ -3,8 +3,8 @@
 import os
 import random
 
+from policygen.arch.x86_64.lift import RSI
 from policygen.elf.file import read_elf
-from policygen.x86_64.lift import RSI
 
 FUNCTIONS = int(os.environ.get("GHIDRA_FUNCTIONS", "300"))
 REGISTERS = {

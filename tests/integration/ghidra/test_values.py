@@ -4,7 +4,7 @@ import pytest
 
 from policygen.analyse import analyse
 from policygen.elf.file import read_elf
-from policygen.meta import MetaPolicy
+from policygen.metapolicy.language import MetaPolicy
 
 PROGRAM = """
 .intel_syntax noprefix

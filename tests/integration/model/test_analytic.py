@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from asc.modelling import paper
-from asc.modelling.analytic import Locality, Scheme, predict
-from asc.modelling.trace import Traffic
+from asc.model import paper
+from asc.model.analytic import Locality, Scheme, predict
+from asc.model.trace import Traffic
 
 COLUMNS = ("cpu", "encryption", "disk", "normal", "workload", "protected")
 TABLE_2B_LUCAS = {

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from asc.modelling.trace import count_faults
+from asc.model.trace import count_faults
 from tests.integration.model.traces import LACKEY
 from tests.support import ASC, assert_one_line, need
 

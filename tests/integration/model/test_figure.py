@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from asc.modelling import paper
-from asc.modelling.figure import curves
+from asc.model import paper
+from asc.model.figure import curves
 
 SVG = "{http://www.w3.org/2000/svg}"
 

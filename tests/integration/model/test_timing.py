@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from asc.modelling import paper
-from asc.modelling.analytic import Locality, Scheme, predict
-from asc.modelling.disk import SampledDisk
-from asc.modelling.timing import simulate
-from asc.modelling.trace import Counts, Traffic, count
+from asc.model import paper
+from asc.model.analytic import Locality, Scheme, predict
+from asc.model.disk import SampledDisk
+from asc.model.timing import simulate
+from asc.model.trace import Counts, Traffic, count
 
 CRAMPED = replace(paper.GEOMETRY, fast_memory=32768, memory=131072, page_size=2048)
 

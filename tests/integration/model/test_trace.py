@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asc.modelling import paper
-from asc.modelling.geometry import Geometry
-from asc.modelling.trace import count
+from asc.model import paper
+from asc.model.geometry import Geometry
+from asc.model.trace import count
 from policygen.errors import AscError
 from tests.integration.model.traces import as_text, count_text, expected_traffic, parse
 

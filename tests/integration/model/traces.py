@@ -2,7 +2,7 @@
 
 import tempfile
 
-from asc.modelling.trace import Traffic, count
+from asc.model.trace import Traffic, count
 from tests.support import need
 
 LACKEY = ("--tool=lackey", "--trace-mem=yes")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from policygen.rules.patterns import matches
+from policygen.metapolicy.patterns import matches
 from rewriter.hardened import read_hardened
 from tests.integration.upgrades.scene import LENIENT, Scene
 from tests.support import ASC, CHECKOUT, KILLED, need

@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks.patching import empty_stubs, global_accesses, listing_of
 from benchmarks.workshop import debian_program
+from policygen.arch.x86_64.detours import place_detours
 from policygen.errors import AscError
-from policygen.x86_64.detours import place_detours
-from rewriter.x86_64.assembly import assemble
+from rewriter.recorder.x86_64.assembly import assemble
 from tests.integration.protect.guarded import assert_protects, build
 from tests.support import policy_of
 

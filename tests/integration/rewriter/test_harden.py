@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asc.store.store import Store
 from policygen.analyse import analyse
-from policygen.cache import FactCache
 from policygen.elf.file import read_elf
 from policygen.errors import AscError
-from policygen.meta import MetaPolicy
+from policygen.facts.cache import FactCache
+from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Grant
 from rewriter.format import MAX_DESCRIPTORS
 from rewriter.hardened import read_hardened
-from rewriter.store import Store
-from rewriter.table import Mode, build_table
+from rewriter.table.build import Mode, build_table
 from tests.support import CHECKOUT, policy_of
 
 BUSY = CHECKOUT / "tests/programs/busy.c"

@@ -9,7 +9,7 @@ import pytest
 
 from policygen.elf.digest import content_digest
 from policygen.elf.file import PAGE_SIZE, PF_X, PT_NOTE, ElfFile, read_elf
-from rewriter.append import Extension
+from rewriter.elf.append import Extension
 from rewriter.hardened import read_hardened
 from tests.integration.survival.test_toolchains import build_go
 from tests.support import CHECKOUT, need

@@ -9,7 +9,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 
 CWD = -100
 EMPTY_PATH, FOLLOW, NOFOLLOW = 0x1000, 0x400, 0x100

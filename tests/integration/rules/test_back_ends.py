@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from policygen.rules.compiled import Clause, CompiledMove, RuleSet
-from policygen.rules.kernel import kernel_obstacles
-from policygen.x86_64.hooks import AFTERWARDS, HOOKS, UNHOOKED
-from policygen.x86_64.operations import OPERATIONS
-from policygen.x86_64.syscalls import SYSCALLS, name_of
+from policygen.policy.rules import Clause, CompiledMove, RuleSet
+from policygen.rules.lsm_support import kernel_obstacles
+from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS, UNHOOKED
+from policygen.syscalls.operations import OPERATIONS
+from policygen.syscalls.table import SYSCALLS, name_of
 from tests.support import CHECKOUT, policy_of
 
 MANUAL = (CHECKOUT / "docs/internals/kernel.md").read_text()

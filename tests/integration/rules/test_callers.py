@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from asc.install.templates import TemplateWrittenError
 from policygen.errors import AscError
-from rewriter.templates import TemplateWrittenError
 from tests.support import CHECKOUT, policy_of
 
 TWO_READERS = """

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from asc.install.templates import TemplateWrittenError
 from policygen.errors import AscError
-from rewriter.templates import TemplateWrittenError
 from tests.support import KILLED, policy_of
 
 RULES = """

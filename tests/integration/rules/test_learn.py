@@ -7,14 +7,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from policygen.document import Document
-from policygen.learning.folders import merge_folders
-from policygen.learning.names import pattern_for
+from policygen.learning.directories import merge_folders
 from policygen.learning.observations import Observation, Run, Scope
 from policygen.learning.update import learn_from
-from policygen.meta import parse_meta_policy, read_meta_policy
-from policygen.rules.patterns import escape, matches
-from policygen.x86_64.operations import FILES, Access
+from policygen.learning.wildcards import pattern_for
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.language import parse_meta_policy, read_meta_policy
+from policygen.metapolicy.patterns import escape, matches
+from policygen.syscalls.operations import FILES, Access
 from tests.support import ASC, assert_one_line, eventually
 
 READ, WRITE = Access.READ, Access.WRITE

@@ -9,8 +9,8 @@ from tempfile import NamedTemporaryFile
 
 import pytest
 
+from asc.install.templates import TemplateWrittenError
 from policygen.rules.libc_files import LIBC_FILES, PASSWORD_FILES
-from rewriter.templates import TemplateWrittenError
 from tests.support import CHECKOUT, policy_of
 
 SOURCE = CHECKOUT / "tests/programs/libc_files.c"

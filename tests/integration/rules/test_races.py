@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 from tests.integration.rules.actor import CWD, Actor
 from tests.support import CHECKOUT, KILLED
 

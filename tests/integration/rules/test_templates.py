@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from policygen.document import Document
-from policygen.meta import parse_meta_policy
+from policygen.metapolicy.document import Document
+from policygen.metapolicy.language import parse_meta_policy
 from tests.support import ASC, assert_one_line
 
 SOURCE = """#include <netinet/in.h>

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 from tests.integration.rules.actor import CWD, Actor, snapshot
 from tests.integration.rules.test_paths import MAZE, folders, how, opening, paths
 from tests.support import CHECKOUT, NOBODY

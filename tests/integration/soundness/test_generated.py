@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-import rewriter.install
+import asc.install.program
 from policygen.policy import Role
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 from tests.integration.soundness.check import Specimen, harden, install_options, seeds
 
 
@@ -18,7 +18,7 @@ def test_seed(lab, seed):
 
 def faults_with(lab, monkeypatch, change):
     """`change` turns each grant into another, or into None, just before the policy is sealed."""
-    seal = rewriter.install.harden
+    seal = asc.install.program.harden
 
     def harden_changed(elf, policy, *rest):
         objects = tuple(
@@ -27,7 +27,7 @@ def faults_with(lab, monkeypatch, change):
         )
         return seal(elf, replace(policy, objects=objects), *rest)
 
-    monkeypatch.setattr(rewriter.install, "harden", harden_changed)
+    monkeypatch.setattr(asc.install.program, "harden", harden_changed)
     specimen = Specimen(lab, 0)
     specimen.compile()
     return list(specimen.faults(harden(lab, specimen.original)))

@@ -3,7 +3,7 @@
 import pytest
 
 from policygen.elf.file import ElfFile, read_elf
-from policygen.extract import extract_facts
+from policygen.facts.extract import extract_facts
 from tests.integration.soundness.check import TIGHT
 
 STEPS = """

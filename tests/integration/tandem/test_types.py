@@ -2,9 +2,9 @@
 
 import pytest
 
-from policygen.x86_64.call_types import DEFINITIONS, parse_definitions
-from policygen.x86_64.syscalls import SYSCALLS, Syscall
-from policygen.x86_64.type_rules import faults
+from policygen.syscalls.call_types import DEFINITIONS, parse_definitions
+from policygen.syscalls.table import SYSCALLS, Syscall
+from policygen.syscalls.type_rules import faults
 
 TYPED = [call for call in SYSCALLS if call.role in ("answered", "repeated")]
 

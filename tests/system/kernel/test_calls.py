@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from policygen.x86_64.hooks import AFTERWARDS, HOOKS, UNHOOKED
-from policygen.x86_64.operations import NO_ARGUMENT, OPERATIONS, SOCKETS, Family, Use
-from policygen.x86_64.syscalls import BY_NUMBER, name_of
+from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS, UNHOOKED
+from policygen.syscalls.operations import NO_ARGUMENT, OPERATIONS, SOCKETS, Family, Use
+from policygen.syscalls.table import BY_NUMBER, name_of
 from tests.integration.rules.actor import CWD, Message, inet
 from tests.integration.rules.test_states import ONE_AT_A_TIME
 from tests.support import eventually, status_field

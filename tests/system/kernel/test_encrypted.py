@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from policygen.encryption.planned import Encryption
+from policygen.policy.encryption import Encryption
 from tests.integration.encryption.ciphers import mappings
 from tests.support import NOBODY, assert_one_line
 from tests.system.kernel.clients import ONE_FILE, READER, ask, connect, refusal

@@ -3,7 +3,7 @@
 import pytest
 
 from policygen.policy import Link, Route
-from rewriter.chain_notes import pack_chains, unpack_chains
+from rewriter.table.call_chains import pack_chains, unpack_chains
 
 ROOT = Link(None, "app", 0x1000, "_start", False, False, "the entry point")
 CALLED = Link(0, "/lib/caf\udce9.so", 0x2000, "", False, True, "")

@@ -9,7 +9,7 @@ import termios
 import time
 from dataclasses import dataclass
 
-from policygen.x86_64.syscalls import NUMBERS
+from policygen.syscalls.table import NUMBERS
 from tests.integration.soundness.generator.source import Path, literal
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from asc.explain import symbolic
-from policygen.x86_64.syscalls import BY_NUMBER, NUMBERS
+from policygen.syscalls import symbolic
+from policygen.syscalls.table import BY_NUMBER, NUMBERS
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Hardens programs, and keeps them hardened: install, learn, seal, refresh, forget and undo."""

@@ -1,0 +1,1 @@
+"""What the dynamic loaders do differently on x86-64."""

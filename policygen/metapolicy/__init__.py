@@ -1,0 +1,1 @@
+"""The YAML language in which an administrator states what a policy must enforce."""

@@ -1,0 +1,1 @@
+"""The system call table, and what each call does with its arguments."""

@@ -1,0 +1,1 @@
+"""Adds a segment to an ELF file, and leaves its code and data at their addresses."""

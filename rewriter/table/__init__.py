@@ -1,0 +1,1 @@
+"""The table that a hardened file carries: its policy as records, and the seal over them."""
