@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
-from asc.store.store import Store
+from asc.store.store import Store  # noqa: E402
 from tests.support import NOBODY, Lab  # noqa: E402
 from tests.system.guest import IN_GUEST  # noqa: E402
 from tests.system.guest.daemon import Daemon  # noqa: E402
