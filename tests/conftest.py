@@ -9,9 +9,12 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 from asc.store.store import Store  # noqa: E402
-from tests.support import NOBODY, Lab  # noqa: E402
+from tests.support.lab import Lab  # noqa: E402
+from tests.support.processes import NOBODY  # noqa: E402
 from tests.system.guest import IN_GUEST  # noqa: E402
 from tests.system.guest.daemon import Daemon  # noqa: E402
+
+pytest_plugins = ["tests.support.requirements"]
 
 KERNEL_TESTS = Path(__file__).parent / "system/kernel"
 # They are run by name, with `make test-packaging`.

@@ -24,7 +24,7 @@ static inline char *site_in(void *function) {
 }
 
 /* Has one site, which only ever makes mkdir(path, 0700). */
-__attribute__((naked, noinline, unused)) static long make_private_folder(const char *path) {
+__attribute__((naked, noinline, unused)) static long make_private_dir(const char *path) {
     __asm__("mov $83, %eax; mov $0700, %esi; syscall; ret");
 }
 

@@ -1,5 +1,5 @@
 /*
- * racer RACE USE TRIES FILE FOLDER: one thread uses the allowed FILE in FOLDER, while another keeps
+ * racer RACE USE TRIES FILE DIR: one thread uses the allowed FILE in DIR, while another keeps
  * making the way lead to out/file, which is also standard input. Stops at the first win, and prints
  * the wins and the successes. The names are arguments, since constants would be allowed.
  */
@@ -34,7 +34,7 @@ int main(int count, char **arguments) {
     CHECK(fstat(0, &secret) == 0);
     if (IS(race, "descriptor"))
         descriptor = dup2(inside, 2);
-    int is_relative = IS(race, "descriptor") || IS(race, "folder");
+    int is_relative = IS(race, "descriptor") || IS(race, "directory");
     strcpy((char *)path, IS(use, "reopen") ? "/dev/stderr" : is_relative ? "file" : arguments[4]);
     pthread_create(&(pthread_t){0}, NULL, change_the_way, NULL);
 

@@ -58,8 +58,8 @@ class Actor:
     def target(self, fd):
         return os.readlink(f"/proc/{self.process.pid}/fd/{fd}")
 
-    def opens(self, path, flags=os.O_RDONLY, folder=CWD):
-        result = self.openat(folder, path, flags, 0o644)
+    def opens(self, path, flags=os.O_RDONLY, directory=CWD):
+        result = self.openat(directory, path, flags, 0o644)
         return "ok" if isinstance(result, int) and self.close(result) == 0 else result
 
     def reaches(self, address, call="connect", kind=socket.SOCK_STREAM):
@@ -76,7 +76,7 @@ class Stage:
         return self
 
     def fresh(self, name, files):
-        """`files` maps names to text, to None for a folder, or to a Path for a symlink."""
+        """`files` maps names to text, to None for a directory, or to a Path for a symlink."""
         shutil.rmtree(self.lab / name, ignore_errors=True)
         for relative, content in files.items():
             path = self.lab / name / relative
@@ -100,7 +100,7 @@ class Stage:
                 process.kill()
 
 
-def snapshot(folder):
+def snapshot(directory):
     def describe(path):
         status = path.lstat()
         content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
@@ -108,5 +108,7 @@ def snapshot(folder):
         is_old = status.st_mtime < 10**6
         return status.st_mode, status.st_uid, status.st_nlink, content, attributes, is_old
 
-    paths = (Path(at, n) for at, folders, files in os.walk(folder) for n in (*folders, *files))
-    return {str(path.relative_to(folder)): describe(path) for path in paths}
+    paths = (
+        Path(at, n) for at, directories, files in os.walk(directory) for n in (*directories, *files)
+    )
+    return {str(path.relative_to(directory)): describe(path) for path in paths}

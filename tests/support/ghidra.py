@@ -7,16 +7,17 @@ import pytest
 from policygen.ghidra.cache import GhidraCache, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import JAR
-from tests.support import CHECKOUT, need
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
 
-FOLDER = CHECKOUT / "build/ghidra"
+DIRECTORY = CHECKOUT / "build/ghidra"
 
 
 def fetched_jar():
     need("javac")
-    if not (FOLDER / JAR).exists():
+    if not (DIRECTORY / JAR).exists():
         pytest.skip("needs Ghidra, which `make ghidra` fetches")
-    return FOLDER / JAR
+    return DIRECTORY / JAR
 
 
 def lend_ghidra(store):
@@ -28,6 +29,6 @@ def lend_ghidra(store):
         (store.ghidra / JAR).symlink_to(jar)
 
 
-def ghidra_cache(folder):
+def ghidra_cache(directory):
     """For `analyse`. Within one `with` statement, Ghidra starts only once."""
-    return GhidraCache(folder, GhidraSettings(locate(fetched_jar().parent), 240))
+    return GhidraCache(directory, GhidraSettings(locate(fetched_jar().parent), 240))

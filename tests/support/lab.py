@@ -1,85 +1,20 @@
-"""Building, hardening and running programs in a scratch folder."""
+"""Building, hardening and running programs in a scratch directory."""
 
 import json
 import os
-import shutil
-import signal
 import subprocess
-import sys
 import tempfile
 import textwrap
-import time
-from dataclasses import dataclass
 from pathlib import Path
-
-import pytest
 
 from asc.store.store import Store, run_verifier
 from rewriter.native import HELPERS
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.processes import as_user
+from tests.support.requirements import need
+from tests.support.results import Result, policy_of
 from tests.system.guest import IN_GUEST, SLOWDOWN
 from tests.system.guest.host import done_by_host, warm_analysis_cache
-
-CHECKOUT = Path(__file__).parent.parent
-ASC = Path(sys.executable).with_name("asc")
-NOBODY = 65534
-KILLED = (-signal.SIGSYS, -signal.SIGKILL)
-
-
-@dataclass(frozen=True)
-class Result:
-    status: int
-    out: str
-    err: str
-
-
-def need(program):
-    return shutil.which(program) or pytest.skip(f"needs {program}")
-
-
-def as_user(user):
-    return {"user": user, "group": user, "extra_groups": []} if user else {}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30 * SLOWDOWN
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return result
-
-
-def status_field(pid, name):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
-
-
-def processor_time(pid):
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(path.read_text().split()[0]) for path in threads)
-
-
-def has_ended(pid):
-    try:
-        return status_field(pid, "State") == "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return True
-
-
-def policy_of(hardened):
-    # Imported late, here and in `Lab`, because that takes seconds in a guest.
-    from asc.commands.show import describe
-    from rewriter.hardened import read_hardened
-
-    return describe(read_hardened(hardened))
-
-
-def assert_one_line(result, status, *phrases):
-    assert (result.status, result.out) == (status, ""), result
-    assert result.err.startswith("asc: ")
-    assert result.err.count("\n") == 1, result.err
-    assert "; " in result.err, "no remedy"
-    for phrase in phrases:
-        assert phrase in result.err
 
 
 class Lab:
@@ -88,11 +23,11 @@ class Lab:
 
     def __init__(self):
         self.store = Store.default()
-        self.folder = Path(tempfile.mkdtemp(dir=self.store.path.parent))
-        self.folder.chmod(0o755)
+        self.directory = Path(tempfile.mkdtemp(dir=self.store.path.parent))
+        self.directory.chmod(0o755)
 
     def __truediv__(self, name):
-        return self.folder / name
+        return self.directory / name
 
     def use_own_store(self):
         """For a test that damages it or reads its log. Only the analysis cache is shared."""
@@ -113,11 +48,11 @@ class Lab:
         return self / name
 
     def workspace(self, user=None):
-        folder = Path(tempfile.mkdtemp(dir=self.folder))
-        folder.chmod(0o755)
+        directory = Path(tempfile.mkdtemp(dir=self.directory))
+        directory.chmod(0o755)
         if user:
-            os.chown(folder, user, user)
-        return folder
+            os.chown(directory, user, user)
+        return directory
 
     @done_by_host
     def compile(self, source, *flags, name="app", compiler="gcc", suffix=".c", traced=False):
@@ -139,8 +74,8 @@ class Lab:
         return self.compile(source, "-shared", "-fPIC", *flags, name=name)
 
     def meta(self, text):
-        """`$LAB` stands for this folder."""
-        body = textwrap.dedent(text).replace("$LAB", str(self.folder))
+        """`$LAB` stands for this directory."""
+        body = textwrap.dedent(text).replace("$LAB", str(self.directory))
         return self.write("meta.yaml", f"version: 1\n{body}\n")
 
     def harden(self, program, meta=None, audit=False, output=None, encryption=None):
@@ -172,7 +107,7 @@ class Lab:
 
     def options(self, user=None, env=(), **options):
         environment = {**os.environ, "ASC_HOME": str(self.store.path), "LC_ALL": "C", **dict(env)}
-        return {"cwd": self.folder, "env": environment, **as_user(user), **options}
+        return {"cwd": self.directory, "env": environment, **as_user(user), **options}
 
     def run(self, *command, input="", **options):
         if IN_GUEST and command[:2] == (ASC, "install"):

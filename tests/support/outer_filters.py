@@ -2,7 +2,8 @@
 
 import re
 
-from tests.support import ASC, CHECKOUT, need
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.requirements import need
 
 # What Docker's default profile refuses of a service's calls, unless the container has capabilities.
 _NOT_IN_DOCKER = {

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import policy_of
+from tests.support.results import policy_of
 
 
 class Derived:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from policygen.elf.link_map import file_id
 from policygen.elf.x86_64.platform import GLIBC_LOADER
-from tests.support import need
+from tests.support.requirements import need
 
 NAMES = ("liba.so", "libb.so", "libc1.so", "libd.so")
 SYMBOLS = ("one", "two", "three")
@@ -74,7 +74,7 @@ class Layout:
         return self.random.random() < probability
 
     def _joined(self, entries):
-        return ":".join(entries).replace("LAB", str(self.lab.folder))
+        return ":".join(entries).replace("LAB", str(self.lab.directory))
 
     def _ld(self, output, source, *options):
         output.parent.mkdir(parents=True, exist_ok=True)

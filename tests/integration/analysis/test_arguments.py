@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policygen.arch.values import ARITHMETIC, UNKNOWN, Incoming, Step, after, exactly, low_bytes
-from tests.support import KILLED
+from tests.support.results import KILLED
 
 PR_SET_VMA = 0x53564D41  # with which newer glibc names its mappings
 STEPS = st.one_of(

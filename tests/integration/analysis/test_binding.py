@@ -9,7 +9,8 @@ import pytest
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
 from policygen.program.modules import World
-from tests.support import ASC, assert_one_line, policy_of
+from tests.support.paths import ASC
+from tests.support.results import assert_one_line, policy_of
 
 USES_ANSWER = "int answer(void); int main(void) { return answer() < 0; }"
 

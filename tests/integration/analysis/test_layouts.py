@@ -36,7 +36,7 @@ def assert_same_bindings(layout, world, module, actual):
     [*(("glibc", seed) for seed in range(SEEDS)), *(("musl", seed) for seed in range(SEEDS // 3))],
 )
 def test_the_same_files_and_the_same_definitions(lab, monkeypatch, libc, seed):
-    monkeypatch.chdir(lab.folder)
+    monkeypatch.chdir(lab.directory)
     lab.store.prepare()
     layout = Layout(lab, seed, is_musl=libc == "musl")
     runs = [layout.run(tunables) for tunables in ("", *OLDER_PROCESSORS * layout.has_variants)]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import need, policy_of
+from tests.support.requirements import need
+from tests.support.results import policy_of
 
 
 def test_a_pointer_that_is_only_compared(derive):

@@ -13,7 +13,7 @@ from policygen.metapolicy.entries import ENTRY_KEYS
 from policygen.metapolicy.language import KEYS, SHIPPED, read_meta_policy
 from policygen.metapolicy.protect import WISH_KEYS
 from policygen.metapolicy.states import MACHINE_KEYS, MOVE_KEYS
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 
 SCHEMA = json.loads((SHIPPED / "schema.json").read_text())
 FILES = [*SHIPPED.glob("*.yaml"), *CHECKOUT.glob("samples/*.yaml")]

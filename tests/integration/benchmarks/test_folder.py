@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.definition import read_folder
 from benchmarks.workshop import SOURCES
-from tests.support import CHECKOUT, assert_one_line
+from tests.support.paths import CHECKOUT
+from tests.support.results import assert_one_line
 
 
 def compare(lab, text, *arguments):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.integration.checks.office import Office, harden_clerk
-from tests.support import Lab
+from tests.support.lab import Lab
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""A check that does what the file says. It holds back a SLOW one until `go` lies in its folder."""
+"""A check that does what the file says. It holds back a SLOW one until the file `go` appears."""
 
 import os
 import socket

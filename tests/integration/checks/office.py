@@ -1,4 +1,4 @@
-"""A folder in which the clerk works, under a check whose pace the test sets."""
+"""A directory in which the clerk works, under a check whose pace the test sets."""
 
 import ast
 import json
@@ -9,7 +9,9 @@ import stat
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support import CHECKOUT, Result, eventually, has_ended, status_field
+from tests.support.paths import CHECKOUT
+from tests.support.processes import eventually, has_ended, tracer_of
+from tests.support.results import Result
 
 PYTHON = "/usr/bin/python3"
 # A scan that fails, but not before the test says so.
@@ -30,26 +32,18 @@ def harden_clerk(lab, name, more="", audit=False, **check):
     return lab.harden(lab / "clerk", meta, audit, output=lab / name)
 
 
-def tree(folder):
+def tree(directory):
     """Everything but times and inode numbers."""
-    paths = sorted(folder.rglob("*"))
+    paths = sorted(directory.rglob("*"))
 
     def describe(path):
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode):
             return oct(status.st_mode), status.st_uid
-        names = [str(p.relative_to(folder)) for p in paths if p.lstat().st_ino == status.st_ino]
+        names = [str(p.relative_to(directory)) for p in paths if p.lstat().st_ino == status.st_ino]
         return oct(status.st_mode), status.st_uid, path.read_bytes(), names
 
-    return {str(path.relative_to(folder)): describe(path) for path in paths}
-
-
-def children_of(pid):
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def tracer_of(process):
-    return eventually(lambda: int(status_field(process.pid, "TracerPid")))
+    return {str(path.relative_to(directory)): describe(path) for path in paths}
 
 
 def kill_tracer(process):
@@ -120,9 +114,9 @@ class Office:
         """The quarantine's copies of this office's files."""
         inside = str(self.work).lstrip("/")
         return {
-            str(path.relative_to(folder)): path
-            for folder in self.home.glob(f"quarantine/{kind}-*/{inside}")
-            for path in folder.rglob("*")
+            str(path.relative_to(directory)): path
+            for directory in self.home.glob(f"quarantine/{kind}-*/{inside}")
+            for path in directory.rglob("*")
             if path.is_file()
         }
 

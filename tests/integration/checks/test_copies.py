@@ -16,7 +16,8 @@ from tests.integration.checks.office import (
     kill_tracer,
     tree,
 )
-from tests.support import eventually, need
+from tests.support.processes import current_call, eventually
+from tests.support.requirements import need
 
 FILES = {"a": "first", "b": "second"}
 # For each kind of record: a step, its line in the list, and the copies that it needs.
@@ -39,12 +40,12 @@ def clerk(shared_lab):
     return harden_clerk(shared_lab.use_own_store(), "hardened", "workers: 1")
 
 
-def folder_named_in(text):
+def directory_named_in(text):
     return Path(re.search(r"kept a list and copies in (\S+/later-\w+)", text)[1])
 
 
-def listed(office, folder):
-    text = (folder / "changes.jsonl").read_text().replace(f"{office.work}/", "")
+def listed(office, directory):
+    text = (directory / "changes.jsonl").read_text().replace(f"{office.work}/", "")
     return [json.loads(line) for line in text.splitlines()]
 
 
@@ -65,9 +66,9 @@ def test_each_kind_of_change(shared_lab, clerk, cause, step, line, copies):
         else:
             said = office.finish(process).err
     assert tree(office.work) == before
-    folder = folder_named_in(said)
-    assert folder == folder_named_in(office.events()[-1]["aftermath"])
-    assert line | {"outcome": "undone"} in listed(office, folder)
+    directory = directory_named_in(said)
+    assert directory == directory_named_in(office.events()[-1]["aftermath"])
+    assert line | {"outcome": "undone"} in listed(office, directory)
     assert contents(office, "later") == copies
 
 
@@ -75,9 +76,9 @@ def test_files_that_had_one_name_are_all_kept(shared_lab, clerk):
     office, name = Office(shared_lab), 'a "name"\n'
     steps = [step for text in "123" for step in (f"unlink|{name}", f"put|{name}|{text}")]
     with office.ahead(clerk, INFECT, *steps) as process:
-        folder = folder_named_in(office.finish(process).err)
-    assert sorted(path.read_text() for path in folder.rglob(name)) == ["1", "2", "3"]
-    assert {line["path"] for line in listed(office, folder)} == {name, "done"}
+        directory = directory_named_in(office.finish(process).err)
+    assert sorted(path.read_text() for path in directory.rglob(name)) == ["1", "2", "3"]
+    assert {line["path"] for line in listed(office, directory)} == {name, "done"}
 
 
 @pytest.mark.parametrize("is_still_mapped", [True, False])
@@ -117,7 +118,7 @@ def test_a_new_file_that_someone_has_opened_stays(shared_lab, clerk):
         result = office.finish(process)
         log.write("later line")
     assert (office / "log").read_text() == "later line"
-    assert listed(office, folder_named_in(result.err))[-1]["outcome"] == "left"
+    assert listed(office, directory_named_in(result.err))[-1]["outcome"] == "left"
 
 
 def test_a_change_to_a_file_that_could_not_be_copied_waits(shared_lab, clerk, unprivileged):
@@ -125,7 +126,7 @@ def test_a_change_to_a_file_that_could_not_be_copied_waits(shared_lab, clerk, un
     (office / "a").chmod(0o200)
     with office.start(clerk, INFECT, "append|a|x") as process:
         eventually(office.seen)
-        eventually(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("1 "))
+        eventually(lambda: current_call(process.pid).startswith("1 "))
         assert_stopped(office.finish(process))
     assert (office / "a").stat().st_size == len(FILES["a"])
 
@@ -147,7 +148,7 @@ def test_nothing_is_undone_until_there_is_room_for_its_copy(shared_lab, clerk, s
     with office.start(*when_full, clerk, "put|spool/mail|SLOW TROUBLE", step, "await") as process:
         eventually(office.seen)
         (office / "spool/mail").unlink()
-        eventually(lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith("0 0x0 "))
+        eventually(lambda: current_call(process.pid).startswith("0 0x0 "))
         changed = tree(office.work)
         result = office.finish(process)
     assert_stopped(result, "could not copy and undo", "No space left", "`asc recover`")

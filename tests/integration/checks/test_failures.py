@@ -5,15 +5,10 @@ import signal
 
 import pytest
 
-from tests.integration.checks.office import (
-    Office,
-    assert_stopped,
-    children_of,
-    harden_clerk,
-    tracer_of,
-    tree,
-)
-from tests.support import assert_one_line, eventually, has_ended, need
+from tests.integration.checks.office import Office, assert_stopped, harden_clerk, tree
+from tests.support.processes import children_of, eventually, has_ended, tracer_of
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 UNCHECKED = "a check could not be completed"
 
@@ -91,8 +86,8 @@ class TestFullDisk:
 
         def run(office, *steps):
             mounts = "".join(
-                f"mkdir -p {folder} && mount -t tmpfs -o size=64k,mode=700 none {folder} && "
-                for folder in (office.home / "undo", office.home / "quarantine")
+                f"mkdir -p {directory} && mount -t tmpfs -o size=64k,mode=700 none {directory} && "
+                for directory in (office.home / "undo", office.home / "quarantine")
             )
             command = [need("unshare"), "-m", "sh", "-c", mounts + 'exec "$@"', "-", clerk]
             return office.start(*command, *steps, "say|ack")

@@ -12,7 +12,9 @@ from benchmarks import clamd as real
 from benchmarks.workshop import debian_program
 from policygen.errors import AscError
 from tests.integration.checks.office import Office, assert_stopped, tree
-from tests.support import CHECKOUT, Result, assert_one_line, need, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
+from tests.support.results import Result, assert_one_line, policy_of
 
 SAMPLES = CHECKOUT / "samples"
 MARK = b"You have won the lottery"
@@ -22,16 +24,16 @@ ACK = "250 delivered as new/1\n"
 
 @pytest.fixture(scope="module")
 def original(shared_lab):
-    shutil.copy(SAMPLES / "mail_drop.yar", shared_lab.folder)
+    shutil.copy(SAMPLES / "mail_drop.yar", shared_lab.directory)
     return shared_lab.compile(SAMPLES / "mail_drop.c", name="mail_drop")
 
 
-def clamd(folder, settings=""):
+def clamd(directory, settings=""):
     try:
         debian_program("clamd")
     except FileNotFoundError:
         pytest.skip("needs Debian's clamav-daemon, which `make test` unpacks")
-    return real.clamd(folder, {"Lottery.Scam": MARK}, settings)
+    return real.clamd(directory, {"Lottery.Scam": MARK}, settings)
 
 
 def harden(lab, original, check, more="", name="hardened"):
@@ -90,7 +92,7 @@ def test_the_shipped_policy_and_its_explanation(lab, original):
 def test_the_example_check_is_the_manuals(shared_lab, original):
     example = (SAMPLES / "no_programs.py").read_text()
     assert example in (CHECKOUT / "docs/guides/scanning.md").read_text()
-    shutil.copy(SAMPLES / "no_programs.py", shared_lab.folder)
+    shutil.copy(SAMPLES / "no_programs.py", shared_lab.directory)
     hardened = harden(shared_lab, original, "check: command, run: ./no_programs.py")
     result = Office(shared_lab).run(hardened, ".", input=GOOD + "#!/bin/sh\n.\n")
     assert_stopped(result, "it is a program", out=ACK)
@@ -98,7 +100,7 @@ def test_the_example_check_is_the_manuals(shared_lab, original):
 
 def test_each_of_several_checks_has_its_say(lab, original):
     for name in ("no_programs.py", "mail_drop.yar"):
-        shutil.copy(SAMPLES / name, lab.folder)
+        shutil.copy(SAMPLES / name, lab.directory)
     checks = (
         "checks:\n- {check: yara, rules: mail_drop.yar}\n- {check: command, run: ./no_programs.py}"
     )
@@ -126,7 +128,7 @@ def test_a_clamd_that_is_gone_or_hangs(lab, original):
 @pytest.fixture(scope="module")
 def scanned_head(shared_lab):
     return shared_lab.harden(
-        shared_lab.folder / shutil.copy(need("head"), shared_lab.folder),
+        shared_lab.directory / shutil.copy(need("head"), shared_lab.directory),
         'checks: [{check: clamd, socket: clamd/socket, when: open, path: "$LAB/*.mail"}]',
     )
 
@@ -156,7 +158,7 @@ def test_a_file_that_is_too_large_for_clamd_does_not_pass(
 
 def test_debians_gzip_under_clamd(lab):
     hardened = lab.harden(
-        lab.folder / shutil.copy(need("gzip"), lab.folder),
+        lab.directory / shutil.copy(need("gzip"), lab.directory),
         'checks: [{check: clamd, socket: clamd/socket, when: open, path: "$LAB/*.gz"}]',
     )
     (lab / "good.gz").write_bytes(gzip.compress(b"Dear reader\n" * 9))

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 import pytest
 
 from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
-from tests.support import eventually, need, status_field
+from tests.support.processes import eventually, status_field
+from tests.support.requirements import need
 
 # Long enough for a call that isn't held to show its effect.
 MOMENT = 0.1

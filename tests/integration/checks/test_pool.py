@@ -11,26 +11,21 @@ import pytest
 
 from rewriter.format import Flag, Header, Seal
 from rewriter.hardened import read_hardened
-from tests.integration.checks.office import (
-    INFECT,
-    Office,
-    assert_stopped,
-    children_of,
-    harden_clerk,
-    tracer_of,
-)
+from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk
 from tests.integration.protect.guarded import assert_caught, build
-from tests.support import (
-    CHECKOUT,
+from tests.support.lab import Lab
+from tests.support.paths import CHECKOUT
+from tests.support.processes import (
     NOBODY,
-    Lab,
-    assert_one_line,
+    children_of,
     eventually,
     has_ended,
-    need,
     processor_time,
     status_field,
+    tracer_of,
 )
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 QUEUE_LENGTH = 64
 

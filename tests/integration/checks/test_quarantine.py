@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from tests.integration.checks.office import INFECT, Office, assert_stopped, tree
-from tests.support import NOBODY, eventually, status_field
+from tests.support.processes import NOBODY, eventually, status_field
 
 OLD = "older mail\n"
 

@@ -8,7 +8,8 @@ import time
 import pytest
 
 from tests.integration.checks.office import Office, harden_clerk, kill_tracer, tree
-from tests.support import eventually, need
+from tests.support.processes import eventually
+from tests.support.requirements import need
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third", "z": "last"}
 CHANGES = [

@@ -5,7 +5,9 @@ import time
 import pytest
 
 from tests.integration.checks.office import Office, assert_stopped, harden_clerk, tree
-from tests.support import CHECKOUT, Result, eventually
+from tests.support.paths import CHECKOUT
+from tests.support.processes import eventually
+from tests.support.results import Result
 
 
 @pytest.fixture(scope="module")

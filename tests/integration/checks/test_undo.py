@@ -1,4 +1,4 @@
-"""After a failed check, the folder is as the sequential run leaves it."""
+"""After a failed check, the directory is as the sequential run leaves it."""
 
 import os
 import stat
@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
-from tests.support import NOBODY, eventually
+from tests.support.processes import NOBODY, current_call, eventually
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third", "spool/old": "older mail"}
 
@@ -18,7 +18,7 @@ def step(verb, *parts):
 
 
 names = st.sampled_from(["a", "b", "n", "d/c", "e/c", "spool/old", "spool/mail"])
-folders = st.sampled_from(["d", "e", "d/e", "spool/e"])
+directories = st.sampled_from(["d", "e", "d/e", "spool/e"])
 slots, sizes, texts = st.integers(0, 1), st.integers(0, 24), st.text("xyz", max_size=12)
 modes = st.sampled_from(["600", "640", "755"])
 steps = st.lists(
@@ -34,10 +34,10 @@ steps = st.lists(
         step("close", slots),
         step("truncate", names, sizes),
         step("rename", names, names),
-        step("move", folders, folders),
+        step("move", directories, directories),
         step("link", names, names),
         step("unlink", names),
-        step("mkdir", folders),
+        step("mkdir", directories),
         step("chmod", names, modes),
     ),
     max_size=16,
@@ -50,8 +50,7 @@ def has_its_answer(office, process):
     stops = []
 
     def is_at_rest():
-        with open(f"/proc/{process.pid}/syscall") as file:
-            stops.append(file.read())
+        stops.append(current_call(process.pid))
         is_stuck = len(stops) > 20 and len(set(stops[-20:])) == 1 and "running" not in stops[-1]
         return (office / "done").exists() or (is_stuck and office.seen())
 
@@ -188,7 +187,7 @@ def test_a_flagged_file_that_someone_has_added_to_stays(office, clerk):
     assert office.kept("flagged")["spool/mail"].read_text() == "SLOW VIRUS"
 
 
-def test_a_folder_that_someone_has_filled_stays(office, clerk):
+def test_a_directory_that_someone_has_filled_stays(office, clerk):
     with office.ahead(clerk, INFECT, "mkdir|e") as process:
         (office / "e/theirs").write_text("x")
         assert_stopped(office.finish(process), "left 1 change")
@@ -212,8 +211,8 @@ def test_undo_has_only_the_programs_rights(clerks, clerk):
     office = Office(clerks, NOBODY, FILES)
     office.home, office.options["user"] = clerks.store.path, None
     with office.ahead(clerk, f"become|{NOBODY}", INFECT, "unlink|a", "put|d/n|x") as process:
-        for folder in ("d", "spool"):
-            os.chown(office / folder, 0, 0)
+        for directory in ("d", "spool"):
+            os.chown(office / directory, 0, 0)
         assert_stopped(office.finish(process), "left 1 change")
     assert ((office / "a").read_text(), (office / "a").stat().st_uid) == ("first file", NOBODY)
     assert (office / "d/n").read_text() == (office / "spool/mail").read_text() == ""

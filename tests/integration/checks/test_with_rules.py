@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk, tree
-from tests.support import eventually
+from tests.support.processes import eventually
 
 FILES = {"a": "first file", "b": "the second file", "d/c": "third"}
 RULES = """

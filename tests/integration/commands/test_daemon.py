@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from tests.support import ASC, CHECKOUT, need
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.requirements import need
 
 ASCD = ASC.with_name("ascd")
 READER = 'int main(int count, char **a) { printf("%d", open(a[1], O_RDONLY) >= 0); }'

@@ -13,7 +13,9 @@ import pytest
 from referencing import Registry
 from referencing.jsonschema import DRAFT4
 
-from tests.support import CHECKOUT, assert_one_line, need, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
+from tests.support.results import assert_one_line, policy_of
 
 SCHEMAS = Path("/usr/share/gocode/src/github.com/opencontainers/runtime-spec/schema")
 RUNC = CHECKOUT / "build/debian/usr/sbin/runc"
@@ -62,7 +64,7 @@ def validate(config):
 def contained(lab, unprivileged):
     """Runs a command in a rootless container, which sees the host's programs and the lab."""
     # The checkout may be out of that user's reach.
-    runc = shutil.copy(need(RUNC), lab.folder)
+    runc = shutil.copy(need(RUNC), lab.directory)
 
     def run(profile, *command, **options):
         bundle = lab.workspace(unprivileged)
@@ -70,7 +72,7 @@ def contained(lab, unprivileged):
         if unprivileged:
             os.chown(bundle / "rootfs", unprivileged, unprivileged)
         user, group = (unprivileged or own for own in (os.geteuid(), os.getegid()))
-        shared = ("/usr", "/bin", "/lib", "/lib64", str(lab.folder))
+        shared = ("/usr", "/bin", "/lib", "/lib64", str(lab.directory))
         config = {
             "ociVersion": "1.0.2",
             "root": {"path": "rootfs"},
@@ -255,7 +257,7 @@ def test_what_libc_does_before_the_entry_point_is_allowed(lab):
     bare = ("-nostdlib", "-fno-builtin", "-Wl,-z,now")
     like_glibc = ("-Wl,-soname,libc.so.6,--no-as-needed", "/lib64/ld-linux-x86-64.so.2", versions)
     libc = lab.library("libc.so.6", STAND_IN_LIBC, *bare, *like_glibc)
-    original = lab.compile(STAND_IN_PROGRAM, *bare, libc, f"-Wl,-rpath,{lab.folder}")
+    original = lab.compile(STAND_IN_PROGRAM, *bare, libc, f"-Wl,-rpath,{lab.directory}")
     hardened = lab.harden(original, "libraries: []")
     assert not {"getsid", "getppid"} & set(policy_of(hardened)["syscalls"])
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support import ASC, assert_one_line
+from tests.support.paths import ASC
+from tests.support.results import assert_one_line
 
 SOURCE = """
 __attribute__((noinline)) long nap(void) { return RAW_CALL(SYS_alarm, 7, 0); }

@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
-from tests.support import ASC, assert_one_line, need
+from tests.support.paths import ASC
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 HELLO = 'int main(void) { SAY("hello"); }'
 
@@ -40,9 +42,9 @@ BAD_INPUTS = {
 
 
 def assert_refused(lab, *arguments, phrase):
-    folder = lab.workspace()
-    assert_one_line(lab.asc("install", *arguments, cwd=folder), 1, phrase)
-    assert not any(folder.iterdir())
+    directory = lab.workspace()
+    assert_one_line(lab.asc("install", *arguments, cwd=directory), 1, phrase)
+    assert not any(directory.iterdir())
 
 
 @pytest.mark.parametrize("phrase", BAD_INPUTS)
@@ -55,7 +57,7 @@ def test_paths_that_are_no_program(lab):
     os.mkfifo(lab / "pipe")
     with (lab / "huge").open("wb") as stream:
         stream.truncate(2 << 30)
-    assert_refused(lab, lab.folder, phrase="is a folder")
+    assert_refused(lab, lab.directory, phrase="is a folder")
     assert_refused(lab, lab / "pipe", phrase="not a regular file")
     assert_refused(lab, lab / "new\nline", phrase="No such file")
     assert_refused(lab, lab / "huge", phrase="limit of 1 GiB")
@@ -65,7 +67,7 @@ def test_paths_that_are_no_program(lab):
 def test_outputs_that_would_lose_something(lab):
     program = lab.compile(HELLO)
     assert_refused(lab, "-o", program, program, phrase="--in-place")
-    assert_refused(lab, "-o", lab.folder, program, phrase="not a regular file")
+    assert_refused(lab, "-o", lab.directory, program, phrase="not a regular file")
     assert_refused(lab, "-o", "no/such", program, phrase="no folder")
     assert lab.check(program) == "hello\n"
 

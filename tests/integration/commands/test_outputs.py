@@ -12,7 +12,9 @@ from asc.store.atomic_files import remove_leftovers, scratch_folder, staged
 from policygen.errors import AscError
 from policygen.facts.cache import FactCache
 from policygen.metapolicy.language import MetaPolicy
-from tests.support import ASC, assert_one_line, need
+from tests.support.paths import ASC
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 HELLO = 'int main(void) { SAY("hello"); }'
 # Each command, with somebody's file that resembles its output.
@@ -96,7 +98,7 @@ def test_the_backup_of_a_private_template_is_private(lab):
 
 
 def leftovers(lab):
-    return sorted(lab.folder.rglob(".asc-*"))
+    return sorted(lab.directory.rglob(".asc-*"))
 
 
 def test_a_killed_install_leaves_nothing_for_good(lab):
@@ -119,9 +121,9 @@ def test_only_abandoned_files_are_leftovers(lab):
     lab.pair(HELLO)[1].rename(lab / ".asc-x_3kq9zb")
     lab.write(".asc-staged-0123456789abcdef/store/key", "")
     settings = lab.write(".asc-settings", "mine")
-    with staged(lab / "new", b"", 0o600) as file, scratch_folder(lab.folder) as folder:
-        in_use = [file.named(), folder, settings]
-        remove_leftovers(lab.folder)
+    with staged(lab / "new", b"", 0o600) as file, scratch_folder(lab.directory) as directory:
+        in_use = [file.named(), directory, settings]
+        remove_leftovers(lab.directory)
         assert leftovers(lab) == sorted(in_use)
     assert leftovers(lab) == [settings]
 
@@ -130,13 +132,13 @@ def test_the_analysis_cache_drops_what_a_kill_left(lab):
     for name in ("tmpabandoned", "tmpwriting", "0123"):
         lab.write(name, "")
         os.utime(lab / name, None if name == "tmpwriting" else (0, 0))
-    FactCache(lab.folder).prune()
-    assert sorted(os.listdir(lab.folder)) == ["0123", "tmpwriting"]
+    FactCache(lab.directory).prune()
+    assert sorted(os.listdir(lab.directory)) == ["0123", "tmpwriting"]
 
 
 def test_a_file_system_without_unnamed_files(lab):
-    program, folder = lab.compile(HELLO), lab.workspace()
-    like_nfs = [need("strace"), "-olog", "-P", folder, "-einject=openat:error=EOPNOTSUPP:when=2"]
-    lab.check(*like_nfs, ASC, "install", "-o", folder / "out", program)
+    program, directory = lab.compile(HELLO), lab.workspace()
+    like_nfs = [need("strace"), "-olog", "-P", directory, "-einject=openat:error=EOPNOTSUPP:when=2"]
+    lab.check(*like_nfs, ASC, "install", "-o", directory / "out", program)
     assert "O_TMPFILE, 0600) = -1 EOPNOTSUPP" in (lab / "log").read_text()
-    assert (lab.check(folder / "out"), os.listdir(folder)) == ("hello\n", ["out"])
+    assert (lab.check(directory / "out"), os.listdir(directory)) == ("hello\n", ["out"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import policy_of
+from tests.support.results import policy_of
 
 TEMPLATE = """
 #include <sys/socket.h>

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import TreeBuilder
 
 import pytest
 
-from tests.support import assert_one_line
+from tests.support.results import assert_one_line
 
 SOURCE = """
 #define STEP __attribute__((noipa)) long
@@ -119,4 +119,4 @@ def test_an_output_that_cannot_be_written(lab, hardened):
     assert_one_line(lab.asc("show", "--html", "none/out", hardened), 1, "create its folder")
     assert_one_line(lab.asc("show", "--html", ".", hardened), 1, "not a regular file")
     assert lab.asc("show", "--html", "out", "--json", hardened).status == 2
-    assert list(lab.folder.iterdir()) == []
+    assert list(lab.directory.iterdir()) == []

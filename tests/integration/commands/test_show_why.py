@@ -8,7 +8,8 @@ import pytest
 from asc.explain.call_chains import Chains, all_ways
 from policygen.policy import Role
 from rewriter.hardened import read_hardened
-from tests.support import assert_one_line, need
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 SOURCE = """
 #include <sys/socket.h>

@@ -4,7 +4,8 @@ import pytest
 
 from asc.store.store import Store
 from rewriter.native import verifier_path
-from tests.support import CHECKOUT, Lab
+from tests.support.lab import Lab
+from tests.support.paths import CHECKOUT
 
 RELEASE = CHECKOUT / "build/release"
 

@@ -9,8 +9,10 @@ from policygen.metapolicy.language import read_meta_policy
 from tests.integration.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
 from tests.integration.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
 from tests.integration.upgrades.test_stale_code import HOST, LOADER, assert_killed
-from tests.outer_filters import under_systemd
-from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, need, policy_of
+from tests.support.outer_filters import under_systemd
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.requirements import need
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 SAMPLES = CHECKOUT / "samples"
 

@@ -1,7 +1,7 @@
 """The last release noted arguments that the kernel ignores."""
 
 from tests.integration.tandem.pairs import PROGRAMS, build_both
-from tests.support import ASC
+from tests.support.paths import ASC
 
 
 def test_they_are_ignored_in_its_traces_too(lab, release):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from policygen.elf.extents import pages_of
 from policygen.elf.file import PAGE_SIZE, read_elf
-from tests.support import ASC, policy_of
+from tests.support.paths import ASC
+from tests.support.processes import mappings
+from tests.support.results import policy_of
 
 WIDE = Path(__file__).with_name("wide.c")
 RUN = 32
@@ -39,20 +41,8 @@ def leaked_pages(original, content, extents=None):
     }
 
 
-def mappings(pid):
-    """Each one's addresses, name and fields."""
-    found = []
-    for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
-        first, *rest = line.split()
-        if first.endswith(":"):
-            found[-1][2][first[:-1]] = rest
-        else:
-            found.append((range(*(int(a, 16) for a in first.split("-"))), " ".join(rest[4:]), {}))
-    return found
-
-
 def page_mappings(pid):
-    return [(extent, fields) for extent, name, fields in mappings(pid) if "asc-pages" in name]
+    return [(part.extent, part.fields) for part in mappings(pid) if "asc-pages" in part.name]
 
 
 def plain_pages(original, *pids):
@@ -66,7 +56,7 @@ def plain_pages(original, *pids):
     found = set()
     for pid in pids:
         with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-            for page in pages_of(extent for extent, _, _ in mappings(pid) if extent.stop < 1 << 63):
+            for page in pages_of(m.extent for m in mappings(pid) if m.extent.stop < 1 << 63):
                 with contextlib.suppress(OSError):
                     found.add(code.get(os.pread(memory.fileno(), PAGE_SIZE, page)))
     return found - {None}

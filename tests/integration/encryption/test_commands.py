@@ -8,7 +8,8 @@ import pytest
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
 from tests.integration.encryption.ciphers import encrypt, leaked_pages
-from tests.support import ASC, CHECKOUT, KILLED, assert_one_line, policy_of
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 HELLO = 'int main(void) { puts("hello"); }'
 STRAY = """
@@ -61,7 +62,7 @@ def test_in_place_and_back(lab, limit):
 def test_a_refresh_leaves_nothing_plain_in_the_store(lab, limit):
     lab.use_own_store()
     lab.library("libanswer.so", "int answer(void) { return 1; }")
-    linking = (f"-L{lab.folder}", f"-Wl,-rpath,{lab.folder}", "-lanswer")
+    linking = (f"-L{lab.directory}", f"-Wl,-rpath,{lab.directory}", "-lanswer")
     original = lab.compile(PRINTS_ANSWER, *linking)
     encrypted = encrypt(lab, original, limit=limit)
     report = policy_of(encrypted)["encryption"]
@@ -81,7 +82,7 @@ def test_a_refresh_leaves_nothing_plain_in_the_store(lab, limit):
 
 def test_a_stale_program_may_start_by_numbers(lab, limit):
     lab.library("libanswer.so", "int answer(void) { return 1; }")
-    linking = (f"-L{lab.folder}", f"-Wl,-rpath,{lab.folder}", "-lanswer")
+    linking = (f"-L{lab.directory}", f"-Wl,-rpath,{lab.directory}", "-lanswer")
     original = lab.compile(PRINTS_ANSWER, *linking)
     encrypted = encrypt(lab, original, "--meta", lab.meta("on_stale: numbers-only"), limit=limit)
     lab.library("libanswer.so", "int answer(void) { return 2; }")
@@ -164,7 +165,7 @@ def test_protected_variables(lab, limit):
 
 
 def test_checks(lab, limit):
-    shutil.copy(CHECKOUT / "samples/mail_drop.yar", lab.folder)
+    shutil.copy(CHECKOUT / "samples/mail_drop.yar", lab.directory)
     original = lab.compile(
         'int main(void) { FILE *f = fopen("out", "w"); fputs("fine", f); fclose(f); puts("sent"); }'
     )
@@ -215,12 +216,12 @@ def test_wrong_usage(lab, wide, options):
     result = lab.asc("install", *options.split(), wide)
     assert result.status == 2
     assert options.rpartition("--")[2].split()[0] in result.err
-    assert (wide.read_bytes(), list(lab.folder.iterdir())) == (before, [])
+    assert (wide.read_bytes(), list(lab.directory.iterdir())) == (before, [])
 
 
 def test_a_whole_tree_is_not_encrypted_in_place_for_another_host(lab):
     before = lab.compile(HELLO).read_bytes()
-    result = lab.asc("install", "--recipient", lab.asc("key").out.strip(), "--root", lab.folder)
+    result = lab.asc("install", "--recipient", lab.asc("key").out.strip(), "--root", lab.directory)
     assert (result.status, "would be lost" in result.err) == (2, True)
     assert (lab / "app").read_bytes() == before
 

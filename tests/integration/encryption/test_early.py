@@ -3,7 +3,8 @@
 import pytest
 
 from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
-from tests.support import ASC, assert_one_line
+from tests.support.paths import ASC
+from tests.support.results import assert_one_line
 
 SECRET = bytes(range(0x80, 0xA8))
 MAIN = f"""
@@ -82,7 +83,7 @@ CASES = {
 
 def with_library(lab, program, library, *flags):
     lab.library("libearly.so", library, "-DCONSTRUCTOR=__attribute__((constructor)) void start()")
-    linking = (f"-L{lab.folder}", f"-Wl,-rpath,{lab.folder},--no-as-needed", "-learly")
+    linking = (f"-L{lab.directory}", f"-Wl,-rpath,{lab.directory},--no-as-needed", "-learly")
     return lab.compile(program + MAIN, *linking, *flags)
 
 

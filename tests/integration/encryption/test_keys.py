@@ -11,7 +11,10 @@ from rewriter.hardened import read_hardened
 from rewriter.recipients import box_for, open_box
 from rewriter.table.build import Mode, build_table
 from tests.integration.encryption.ciphers import encrypt, leaked_pages
-from tests.support import ASC, NOBODY, Lab, assert_one_line, policy_of
+from tests.support.lab import Lab
+from tests.support.paths import ASC
+from tests.support.processes import NOBODY
+from tests.support.results import assert_one_line, policy_of
 
 
 def flipped(data, first, _second):

@@ -15,8 +15,9 @@ from tests.integration.encryption.ciphers import (
     page_mappings,
     plain_pages,
 )
-from tests.outer_filters import under_docker, under_systemd
-from tests.support import NOBODY, assert_one_line, eventually, has_ended, status_field
+from tests.support.outer_filters import under_docker, under_systemd
+from tests.support.processes import NOBODY, eventually, has_ended, status_field
+from tests.support.results import assert_one_line
 
 USES = "threads forks forking-threads signalled-forks spawns signals daemon full-table change-code"
 
@@ -99,10 +100,10 @@ def test_a_core_dump_has_no_code(lab, limit):
         }}""")
     dumps = []
     for program in (original, encrypt(lab, original, limit=limit)):
-        folder = lab.workspace()
-        if lab.run("prlimit", "--core=unlimited", program, cwd=folder).status != -signal.SIGILL:
+        directory = lab.workspace()
+        if lab.run("prlimit", "--core=unlimited", program, cwd=directory).status != -signal.SIGILL:
             pytest.skip("the limit on cores can't be raised")
-        dumps.append(mark in next(folder.glob("core*")).read_bytes())
+        dumps.append(mark in next(directory.glob("core*")).read_bytes())
     assert dumps == [True, False]
 
 

@@ -10,7 +10,8 @@ from benchmarks.workshop import debian_program
 from policygen.elf.file import read_elf
 from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
 from tests.integration.survival.test_debian_programs import SCRIPTS, SQL, TREE
-from tests.support import CHECKOUT, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.results import policy_of
 
 PROGRAMS = CHECKOUT / "tests/programs"
 

@@ -1,17 +1,18 @@
-"""Each attack makes the folder `loot` when unhardened, and makes nothing when hardened."""
+"""Each attack makes the directory `loot` when unhardened, and makes nothing when hardened."""
 
 import signal
 
 import pytest
 
-from tests.support import CHECKOUT, KILLED, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.results import KILLED, policy_of
 
 ATTACK = """
 #include "attacks.h"
 %s
 int main(int count, char **arguments) {
     if (count > 9) /* so that mkdir is among the program's own calls */
-        make_private_folder(arguments[9]);
+        make_private_dir(arguments[9]);
     %s;
     return 0;
 }
@@ -49,17 +50,17 @@ def assert_killed_for(lab, result, rule):
             id="allowed number at the wrong site",
         ),
         pytest.param(
-            'enter(site_in(make_private_folder), SYS_mkdir, (long)"loot", 0777)',
+            'enter(site_in(make_private_dir), SYS_mkdir, (long)"loot", 0777)',
             "argument",
             id="constant argument changed",
         ),
         pytest.param(
             """
-            char *page = (char *)((long)make_private_folder & ~4095L);
+            char *page = (char *)((long)make_private_dir & ~4095L);
             char *copy = mmap(0, 8192, PROT_READ | PROT_WRITE | PROT_EXEC, 0x22, -1, 0);
-            memcpy(copy, page, (char *)make_private_folder - page + 16);
+            memcpy(copy, page, (char *)make_private_dir - page + 16);
             copy = mremap(copy, 8192, 8192, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)(1L << 40));
-            enter(copy + ((char *)make_private_folder - page), 0, (long)"loot", 0)
+            enter(copy + ((char *)make_private_dir - page), 0, (long)"loot", 0)
             """,
             "site",
             id="a real site moved with mremap",
@@ -93,7 +94,7 @@ def test_an_x32_number_at_a_site_that_takes_any(lab, traced):
     statement = """
         volatile long number = atol(arguments[1]);
         syscall(number);
-        make_private_folder("loot")
+        make_private_dir("loot")
     """
     meta = None if traced else "deny: [exec]\non_violation: kill"
     result = attack(lab, statement, arguments=[str(0x40000000 + 39)], meta=meta, traced=traced)
@@ -162,7 +163,7 @@ def test_a_child_that_escapes_the_tracer(lab, fork, errno):
         long child = {fork};
         if (child < 0)
             return errno;
-        child ? wait(NULL) : make_private_folder("loot")
+        child ? wait(NULL) : make_private_dir("loot")
     """
     assert attack(lab, statement, traced=True).status == errno
 

@@ -6,7 +6,8 @@ import os
 import pytest
 
 from asc.store.events import FIELDS, LOG_LIMIT
-from tests.support import KILLED, NOBODY, assert_one_line, policy_of
+from tests.support.processes import NOBODY
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 STRAY = (
     '#include "attacks.h"\nint main(void) { %s; injected_mkdir("loot"); injected_mkdir("loot"); }'
@@ -23,7 +24,7 @@ int main(void) {
 def test_the_line_the_log_and_why_agree(lab, traced):
     source = """
     #include "attacks.h"
-    int main(void) { enter(site_in(make_private_folder), SYS_mkdir, (long)"loot", 0777); }
+    int main(void) { enter(site_in(make_private_dir), SYS_mkdir, (long)"loot", 0777); }
     """
     _, hardened = lab.use_own_store().pair(source, traced=traced)
     line = lab.run(hardened).err
@@ -42,7 +43,7 @@ def test_the_line_the_log_and_why_agree(lab, traced):
 
     why = lab.asc("why", event["id"])
     assert why == lab.asc("why")
-    assert "make_private_folder" in why.out
+    assert "make_private_dir" in why.out
     assert "mkdir with argument 1 = 0x1c0" in why.out
     assert_one_line(lab.asc("why", "00000000"), 1, "asc log")
 

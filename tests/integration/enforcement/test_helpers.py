@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import assert_one_line, eventually, has_ended, need, status_field
+from tests.support.processes import eventually, has_ended, status_field
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 WAITS = 'int main(void) { SAY("ready"); return getchar() != EOF; }'
 LOOKS_AROUND = """

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from rewriter.format import Descriptor, Header, Object, Seal
 from rewriter.hardened import read_hardened
-from tests.support import NOBODY, assert_one_line
+from tests.support.processes import NOBODY
+from tests.support.results import assert_one_line
 
 HELLO = 'int main(void) { SAY("main"); RAW_CALL(SYS_getppid, 0, 0); }'
 
@@ -141,7 +142,7 @@ def test_a_store_that_another_user_owns(lab, program, root):
 
 
 def test_a_user_namespace_does_not_disguise_a_strangers_store(lab, program, root):
-    """There root and all other strangers look alike, and anyone can make a folder in /tmp."""
+    """There root and all other strangers look alike, and anyone can make a directory in /tmp."""
     for path in (lab.store.path, *lab.store.path.iterdir()):
         os.chown(path, 4321, 4321, follow_symlinks=False)
     assert lab.check("unshare", "--user", "--map-root-user", "true", user=1234) == ""

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 
 PROGRAMS = Path(__file__).with_name("programs")
 SAMPLES = CHECKOUT / "samples"
@@ -12,7 +12,6 @@ SECRET = f"{{check: secret, file: {TOKEN}, timeout: 600}}"
 TAINT = "{check: taint, timeout: 600}"
 # Only the taint check tells the first two apart.
 PACES = {"parallel": "workers: 2", "logged": "workers: 2", "sequential": "speculate: false"}
-CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 
 
 def harden(lab, original, *checks, pace="parallel", more="", **options):

@@ -2,7 +2,8 @@ from pathlib import Path
 
 from tests.integration.checks.office import assert_stopped
 from tests.integration.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
-from tests.support import CHECKOUT, need
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
 
 LOGS = 500
 

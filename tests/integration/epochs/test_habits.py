@@ -7,7 +7,8 @@ import time
 import pytest
 
 from tests.integration.epochs.modes import PROGRAMS, SECRET, TAINT, harden
-from tests.support import Result, eventually, status_field
+from tests.support.processes import eventually, status_field
+from tests.support.results import Result
 
 HABITS = re.findall(r"HABIT\((?!name)(\w+)\)", (PROGRAMS / "habits.c").read_text())
 

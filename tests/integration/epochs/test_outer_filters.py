@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.checks.office import assert_stopped
 from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden
-from tests.outer_filters import under_docker, under_systemd
+from tests.support.outer_filters import under_docker, under_systemd
 
 SOURCE = r"""
 #include "busy.h"

@@ -5,13 +5,10 @@ import os
 import pytest
 
 from tests.integration.checks.office import assert_stopped
-from tests.integration.epochs.modes import CPU_FLAGS, PROGRAMS, SECRET, TAINT, harden
+from tests.integration.epochs.modes import PROGRAMS, SECRET, TAINT, harden
+from tests.support.requirements import need_processor
 
 FIRST_CORE, LAST_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
-
-
-def needs(*flags):
-    return pytest.mark.skipif(not set(flags) <= CPU_FLAGS, reason=f"needs a processor with {flags}")
 
 
 def on_one_core():
@@ -32,21 +29,20 @@ def hardened(shared_lab, original, request):
 @pytest.mark.parametrize(
     "habit",
     [
-        *(
-            pytest.param(form, marks=needs(form, "avx2", "rdrand"))
-            for form in ("xsave", "xsavec", "xsaveopt")
-        ),
+        *("xsave", "xsavec", "xsaveopt"),
         *("binding", "environment", "sent", "context", "signal", "core", "flags"),
     ],
 )
 def test_a_free_choice(shared_lab, original, hardened, habit):
+    if habit.startswith("xsave"):
+        need_processor(habit, "avx2", "rdrand")
     out = shared_lab.same(original, hardened, habit, str(LAST_CORE), preexec_fn=on_one_core)
     assert out == "done\n"
 
 
-@needs("xsavec", "avx2", "rdrand")
 @pytest.mark.parametrize("place", ["pointers", "status", "omitted", "saved"])
 def test_a_true_divergence_in_the_same_place(shared_lab, original, hardened, place):
+    need_processor("xsavec", "avx2", "rdrand")
     assert shared_lab.check(original, "diverge", place) == "done\n"
     result = shared_lab.run(hardened, "diverge", place)
     assert_stopped(result, "has not done what the program did", "other bytes")

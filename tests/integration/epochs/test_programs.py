@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.epochs.modes import PACES, SECRET, TAINT, harden
-from tests.support import need
+from tests.support.requirements import need
 
 SQL = """
 create table words(word text); create index by_word on words(word);
@@ -38,10 +38,10 @@ def test_program(lab, name, check, pace):
     text = " ".join(chance.choices(words, k=20_000))
 
     def run(program):
-        folder = lab.workspace()
+        directory = lab.workspace()
         for file, content in {"text": text, "queries": SQL, "script": PERL}.items():
-            (folder / file).write_text(content)
-        return lab.run("sh", "-c", COMMANDS[name], program, cwd=folder)
+            (directory / file).write_text(content)
+        return lab.run("sh", "-c", COMMANDS[name], program, cwd=directory)
 
     expected = run(original)
     assert (expected.status, expected.err) == (0, "")

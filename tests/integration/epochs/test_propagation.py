@@ -6,8 +6,9 @@ with memory at rdx. The program then calls what the case has left in rax.
 import pytest
 
 from tests.integration.checks.office import assert_stopped
-from tests.integration.epochs.modes import CPU_FLAGS, PROGRAMS, TAINT, harden
-from tests.support import Result
+from tests.integration.epochs.modes import PROGRAMS, TAINT, harden
+from tests.support.requirements import need_processor
+from tests.support.results import Result
 
 BOTH = "movq xmm0, rdi; movq xmm1, rsi; punpcklqdq xmm0, xmm1;"  # the low half is tainted
 WIDE = "vmovq xmm1, rsi; vpbroadcastq ymm1, xmm1; vmovq xmm0, rdi; vinserti128 ymm0, ymm1, xmm0, 1;"
@@ -131,7 +132,7 @@ def original(shared_lab):
         for number, code in enumerate(CASES.values())
     )
     shared_lab.write("cases.h", "\n".join(cases))
-    flags = ("-masm=intel", "-mno-red-zone", "-D_GNU_SOURCE", f"-I{shared_lab.folder}")
+    flags = ("-masm=intel", "-mno-red-zone", "-D_GNU_SOURCE", f"-I{shared_lab.directory}")
     return shared_lab.compile(PROGRAMS / "carriers.c", *flags)
 
 
@@ -141,9 +142,8 @@ def hardened(shared_lab, original, request):
 
 
 def word_for(name):
-    feature = name.partition("(")[2].rstrip(")")
-    if feature and feature not in CPU_FLAGS:
-        pytest.skip(f"needs a processor with {feature}")
+    if feature := name.partition("(")[2].rstrip(")"):
+        need_processor(feature)
     return str(list(CASES).index(name)) if name in CASES else name
 
 

@@ -7,9 +7,11 @@ import signal
 import pytest
 
 from policygen.errors import AscError
-from tests.integration.checks.office import assert_stopped, children_of
-from tests.integration.epochs.modes import CPU_FLAGS, SECRET, TAINT, TOKEN, harden, run_with_figures
-from tests.support import Result, assert_one_line, eventually, has_ended, status_field
+from tests.integration.checks.office import assert_stopped
+from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden, run_with_figures
+from tests.support.processes import children_of, current_call, eventually, has_ended, status_field
+from tests.support.requirements import need_processor
+from tests.support.results import Result, assert_one_line
 
 SOURCE = r"""
 #include <pthread.h>
@@ -86,9 +88,9 @@ def test_audit_mode_gives_up_the_checks_at_a_second_thread_and_leaves_no_zombie(
     assert (result.status, result.out, result.err.count("a second thread")) == (0, "done\n", 1)
 
 
-@pytest.mark.skipif("rdrand" not in CPU_FLAGS, reason="needs a processor with rdrand")
 @pytest.mark.parametrize("word", ["memory", "output"])
 def test_a_divergence(shared_lab, original, hardened, word):
+    need_processor("rdrand")
     assert shared_lab.check(original, word).endswith("done\n")
     assert_stopped(
         shared_lab.run(hardened, word), "has not done what the program did", "other bytes"
@@ -101,12 +103,8 @@ def test_a_secret_that_only_the_kernel_has_stored(shared_lab, hardened):
 
 
 def test_a_clone_that_is_killed(shared_lab, hardened):
-    def is_waiting():
-        with open(f"/proc/{process.pid}/syscall") as call:
-            return call.read().startswith("0 0x0 ")
-
     with shared_lab.start(hardened, "read") as process:
-        eventually(is_waiting)
+        eventually(lambda: current_call(process.pid).startswith("0 0x0 "))
         clones = [pid for pid in children_of(process.pid) if not has_ended(pid)]
         eventually(lambda: status_field(clones[-1], "Name") == "asc-clone")
         os.kill(clones[-1], signal.SIGKILL)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.checks.office import assert_stopped
 from tests.integration.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
-from tests.support import Result, assert_one_line
+from tests.support.results import Result, assert_one_line
 
 HIDDEN = TOKEN.read_bytes().strip().hex()
 HARMLESS = b"k7Qz-Vb2x_9LmT-w4Rd".hex()
@@ -41,10 +41,10 @@ def exploit(greeter):
 
 
 def attack(lab, program, *arguments, payload):
-    (folder := lab.workspace()).with_suffix(".input").write_bytes(payload)
-    with folder.with_suffix(".input").open() as stream:
-        result = lab.run(program, *arguments, input=None, stdin=stream, cwd=folder)
-    return result, [path.name for path in folder.iterdir()]
+    (directory := lab.workspace()).with_suffix(".input").write_bytes(payload)
+    with directory.with_suffix(".input").open() as stream:
+        result = lab.run(program, *arguments, input=None, stdin=stream, cwd=directory)
+    return result, [path.name for path in directory.iterdir()]
 
 
 @EPOCHS

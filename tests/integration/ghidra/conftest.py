@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integration.ghidra.fetched import ghidra_cache
+from tests.support.ghidra import ghidra_cache
 
 
 @pytest.fixture(scope="session")

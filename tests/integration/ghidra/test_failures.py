@@ -6,8 +6,9 @@ import shlex
 import pytest
 
 from policygen.ghidra.maven import JAR
-from tests.integration.ghidra.fetched import fetched_jar
-from tests.support import assert_one_line, eventually, has_ended, policy_of
+from tests.support.ghidra import fetched_jar
+from tests.support.processes import eventually, has_ended
+from tests.support.results import assert_one_line, policy_of
 
 PROGRAM = 'void _start(void) { __asm__("syscall" : : "a"(60), "D"(0)); }'
 
@@ -19,7 +20,7 @@ class Host:
         self.lab = lab.use_own_store()
         self.program = lab.compile(PROGRAM, "-static", "-nostdlib", "-s")
         # The stores share their facts, so no two tests may have the same file.
-        self.program.write_bytes(self.program.read_bytes() + os.fsencode(lab.folder))
+        self.program.write_bytes(self.program.read_bytes() + os.fsencode(lab.directory))
         (lab / "tmp").mkdir()
 
     def provide(self, name, script):
@@ -27,8 +28,8 @@ class Host:
         self.lab.write(f"bin/{name}", text).chmod(0o755)
 
     def install(self, *options, **env):
-        folders = {"PATH": str(self.lab / "bin"), "TMPDIR": str(self.lab / "tmp")}
-        env = {"GHIDRA_INSTALL_DIR": "", "JAVA_HOME": "", **folders, **env}
+        directories = {"PATH": str(self.lab / "bin"), "TMPDIR": str(self.lab / "tmp")}
+        env = {"GHIDRA_INSTALL_DIR": "", "JAVA_HOME": "", **directories, **env}
         return self.lab.asc("install", *options, self.program, env=env)
 
     def refuses(self, options, *phrases, **env):
@@ -48,8 +49,8 @@ def answering(answer):
 
 def downloading(command):
     """A Maven that runs `command` with the name of the file that it is to write."""
-    folder = "for a; do case $a in -DoutputDirectory=*) folder=${a#*=};; esac; done"
-    return f'{folder}\n{command} "$folder/{JAR}"'
+    directory = "for a; do case $a in -DoutputDirectory=*) directory=${a#*=};; esac; done"
+    return f'{directory}\n{command} "$directory/{JAR}"'
 
 
 def test_nothing_is_fetched_unasked(host):
@@ -58,7 +59,7 @@ def test_nothing_is_fetched_unasked(host):
     assert not (host.lab / "ran").exists()
 
 
-def test_a_wrong_folder_is_not_passed_over(host):
+def test_a_wrong_directory_is_not_passed_over(host):
     host.provide("analyzeHeadless", answering('{"failure": "no"}'))
     host.refuses("--ghidra", "GHIDRA_INSTALL_DIR is /usr, which has no", GHIDRA_INSTALL_DIR="/usr")
 

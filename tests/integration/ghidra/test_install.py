@@ -4,9 +4,10 @@ import shlex
 
 import pytest
 
-from tests.integration.ghidra.fetched import fetched_jar, lend_ghidra
 from tests.integration.soundness.check import Specimen
-from tests.support import KILLED, Lab, assert_one_line, policy_of
+from tests.support.ghidra import fetched_jar, lend_ghidra
+from tests.support.lab import Lab
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 # With an argument, it does to itself what an attacker would: the table then leads to mkdir.
 TABLE_OF_CALLS = """
@@ -83,7 +84,9 @@ def test_a_second_install_needs_no_run(shared_lab, installed):
 
 
 def test_a_disagreement_from_an_installed_ghidra(lab):
-    options = f"-XX:TieredStopAtLevel=1 -Duser.home={lab.folder} -Djava.io.tmpdir={lab.folder}"
+    options = (
+        f"-XX:TieredStopAtLevel=1 -Duser.home={lab.directory} -Djava.io.tmpdir={lab.directory}"
+    )
     # As in a release, the launcher stays as Java's parent.
     launcher = f'#!/bin/sh\njava {options} -cp {shlex.quote(str(fetched_jar()))} ghidra.JarRun "$@"'
     lab.write("ghidra/support/analyzeHeadless", f"{launcher}\nexit $?\n").chmod(0o755)

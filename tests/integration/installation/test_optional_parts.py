@@ -7,7 +7,7 @@ import pytest
 
 from policygen.errors import AscError
 from rewriter import native
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 
 
 def build(lab, *settings):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import ASC, CHECKOUT
+from tests.support.paths import ASC, CHECKOUT
 
 
 def built_wheel(lab):
@@ -22,7 +22,7 @@ def test_pip_install(lab, unprivileged, source):
     lab.check("/usr/bin/python3", "-m", "venv", "venv")
     lab.check(lab / "venv/bin/pip", "install", "-q", "--no-compile", source(lab))
 
-    assert list(lab.folder.glob("venv/lib/*/site-packages/policygen/ghidra/scripts/*.java"))
+    assert list(lab.directory.glob("venv/lib/*/site-packages/policygen/ghidra/scripts/*.java"))
     assert (lab / "venv/include/asc_trace.h").exists()
 
     home = lab.workspace(unprivileged)

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from tests.integration.model.traces import record
-from tests.support import Lab, need
+from tests.support.lab import Lab
+from tests.support.requirements import need
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,9 @@ import pytest
 
 from asc.model.trace import count_faults
 from tests.integration.model.traces import LACKEY
-from tests.support import ASC, assert_one_line, need
+from tests.support.paths import ASC
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 FETCH = "I  00001000,4\n"
 

@@ -3,7 +3,7 @@
 import tempfile
 
 from asc.model.trace import Traffic, count
-from tests.support import need
+from tests.support.requirements import need
 
 LACKEY = ("--tool=lackey", "--trace-mem=yes")
 _PREFIXES = {"I": "I  ", "L": " L ", "S": " S ", "M": " M "}

@@ -11,7 +11,9 @@ import pytest
 from policygen.metapolicy.patterns import matches
 from rewriter.hardened import read_hardened
 from tests.integration.upgrades.scene import LENIENT, Scene
-from tests.support import ASC, CHECKOUT, KILLED, need
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.requirements import need
+from tests.support.results import KILLED
 
 HERE = CHECKOUT / "tests/integration/native"
 

@@ -4,7 +4,8 @@ import contextlib
 import os
 from pathlib import Path
 
-from tests.support import KILLED, eventually
+from tests.support.processes import eventually
+from tests.support.results import KILLED
 
 
 def build(lab, source, protect, *flags, more="", **options):

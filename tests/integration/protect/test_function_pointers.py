@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.protect.guarded import build
-from tests.support import policy_of
+from tests.support.results import policy_of
 
 POINTERS = r"""
     typedef int (*action)(const char *);

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.protect.guarded import assert_caught, assert_protects, build
-from tests.support import KILLED, policy_of
+from tests.support.results import KILLED, policy_of
 
 HEAP = r"""
     #include <asc_trace.h>

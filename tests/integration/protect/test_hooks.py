@@ -3,8 +3,9 @@
 import pytest
 
 from tests.integration.protect.guarded import assert_caught, assert_protects, build
-from tests.outer_filters import under_docker, under_systemd
-from tests.support import CHECKOUT, assert_one_line, policy_of
+from tests.support.outer_filters import under_docker, under_systemd
+from tests.support.paths import CHECKOUT
+from tests.support.results import assert_one_line, policy_of
 
 CALLS = {
     "write": 'printf("%d\\n", 1), fflush(stdout)',

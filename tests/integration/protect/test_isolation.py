@@ -2,15 +2,16 @@
 
 import os
 import struct
-from pathlib import Path
 
 import pytest
 
 from tests.integration.protect.guarded import build
-from tests.support import policy_of
+from tests.support.processes import mappings
+from tests.support.requirements import CPU_FLAGS
+from tests.support.results import policy_of
 from tests.system.guest import IN_GUEST
 
-HAS_KEYS = "ospke" in Path("/proc/cpuinfo").read_text().split()
+HAS_KEYS = "ospke" in CPU_FLAGS
 
 # The attacker is told where the trace is, and makes the remembered value match a corruption.
 ATTACKER = r"""
@@ -58,13 +59,8 @@ def without_keys(shared_lab):
     return shared_lab.compile(WITHOUT_KEYS, "-lseccomp", name="launcher")
 
 
-def mappings(pid):
-    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-        yield range(*(int(bound, 16) for bound in line.split()[0].split("-"))), line
-
-
 def trace_of(pid):
-    parts = [extent for extent, line in mappings(pid) if "asc-traces" in line]
+    parts = [part.extent for part in mappings(pid) if "asc-traces" in part.name]
     return range(parts[0].start, parts[-1].stop)
 
 
@@ -95,12 +91,12 @@ def pointers_to_trace(pid):
     # The recorder's private pages lie on both sides of it.
     region = range(trace.start - (1 << 16), trace.stop + (1 << 16))
     with open(f"/proc/{pid}/mem", "rb") as memory:
-        for extent, line in mappings(pid):
+        for extent, permissions, _, name, _ in mappings(pid):
             is_own = extent.start in region or extent.stop in region
             # Among so many instructions, some would look like one by chance.
-            if line.split()[1][:3] in ("r--", "rw-") and "[v" not in line and not is_own:
+            if permissions[:3] in ("r--", "rw-") and "[v" not in name and not is_own:
                 content = os.pread(memory.fileno(), len(extent), extent.start)
-                found += (line for (word,) in struct.iter_unpack("<Q", content) if word in region)
+                found += (name for (word,) in struct.iter_unpack("<Q", content) if word in region)
     return found
 
 

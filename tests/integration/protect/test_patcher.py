@@ -10,7 +10,7 @@ from policygen.arch.x86_64.detours import place_detours
 from policygen.errors import AscError
 from rewriter.recorder.x86_64.assembly import assemble
 from tests.integration.protect.guarded import assert_protects, build
-from tests.support import policy_of
+from tests.support.results import policy_of
 
 SQL = """
 create table t(a, b); create index i on t(b);

@@ -6,7 +6,9 @@ import re
 import pytest
 
 from tests.integration.protect.guarded import assert_caught
-from tests.support import CHECKOUT, NOBODY, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.processes import NOBODY
+from tests.support.results import policy_of
 
 SAMPLES = CHECKOUT / "samples"
 

@@ -7,7 +7,9 @@ import socket
 from benchmarks.recording import FUNCTION_POINTERS
 from benchmarks.servers import free_port, nginx_arguments, redis_arguments, serving
 from benchmarks.workshop import debian_program
-from tests.support import KILLED, eventually, need, policy_of
+from tests.support.processes import eventually
+from tests.support.requirements import need
+from tests.support.results import KILLED, policy_of
 
 REQUESTS = 1_000_000
 PIPELINE = 250
@@ -36,7 +38,7 @@ def test_nginx(lab):
     assert {"ngx_http_top_header_filter", "ngx_event_actions+0x38"} <= variables.keys()
     lab.write("site/index.html", "hello")
     port = free_port()
-    arguments = nginx_arguments(lab.folder, port, "site", workers=2, access_log="off")
+    arguments = nginx_arguments(lab.directory, port, "site", workers=2, access_log="off")
     text = (lab / "nginx.conf").read_text()
     lab.write("nginx.conf", text.replace("root site;", "root site; log_not_found off;"))
     with serving([hardened, *arguments], port, **lab.options()) as server:
@@ -70,7 +72,7 @@ def test_redis(lab, root):
     for program in (original, hardened):
         port = free_port()
         client = ("-h", "127.0.0.1", "-p", str(port))
-        command = [program, *redis_arguments(lab.folder, port), "--io-threads", "2"]
+        command = [program, *redis_arguments(lab.directory, port), "--io-threads", "2"]
         with serving(command, port, **lab.options()) as server:
             if program == hardened:
                 load = ("-t", "set,get,incr,lpush", "-n", str(REQUESTS // 4), "-P", "50", "-c", "4")

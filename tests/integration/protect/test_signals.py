@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.protect.guarded import assert_caught, assert_protects, build
-from tests.support import policy_of
+from tests.support.results import policy_of
 
 # With the trap flag set, the handler runs after every instruction.
 STEPPING = r"""

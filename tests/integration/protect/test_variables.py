@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.integration.protect.guarded import assert_protects, build
-from tests.support import assert_one_line, policy_of
+from tests.support.results import assert_one_line, policy_of
 
 FIELDS = r"""
     struct rule { char name[6]; short deny; unsigned flag : 1; };

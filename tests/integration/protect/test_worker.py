@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.integration.protect.guarded import build, worker_of
-from tests.support import KILLED, eventually, has_ended, processor_time, status_field
+from tests.support.processes import eventually, has_ended, processor_time, status_field
+from tests.support.results import KILLED
 
 # Makes no sensitive call between its orders, and mends the corruption at once.
 SOURCE = r"""

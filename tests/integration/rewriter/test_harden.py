@@ -16,7 +16,8 @@ from policygen.policy import Grant
 from rewriter.format import MAX_DESCRIPTORS
 from rewriter.hardened import read_hardened
 from rewriter.table.build import Mode, build_table
-from tests.support import CHECKOUT, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.results import policy_of
 
 BUSY = CHECKOUT / "tests/programs/busy.c"
 

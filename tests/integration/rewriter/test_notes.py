@@ -12,7 +12,8 @@ from policygen.elf.file import PAGE_SIZE, PF_X, PT_NOTE, ElfFile, read_elf
 from rewriter.elf.append import Extension
 from rewriter.hardened import read_hardened
 from tests.integration.survival.test_toolchains import build_go
-from tests.support import CHECKOUT, need
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
 
 NOTES = CHECKOUT / "tests/programs/notes.c"
 PAYLOAD = b"payload\0".hex()

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.integration.rules.actor import Stage
-from tests.support import CHECKOUT, Lab
+from tests.support.actor import Stage
+from tests.support.lab import Lab
+from tests.support.paths import CHECKOUT
 
 
 @pytest.fixture(scope="session")

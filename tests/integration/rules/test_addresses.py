@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.rules.actor import Message, inet, unix
+from tests.support.actor import Message, inet, unix
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +21,8 @@ def servers(shared_lab):
         ("other udp", socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
         ("unix", socket.AF_UNIX, socket.SOCK_STREAM, str(lab / "run/ok/a.sock")),
         ("other unix", socket.AF_UNIX, socket.SOCK_STREAM, str(lab / "run/b.sock")),
-        ("abstract", socket.AF_UNIX, socket.SOCK_STREAM, f"\0{lab.folder.name}-ok"),
-        ("other abstract", socket.AF_UNIX, socket.SOCK_STREAM, f"\0{lab.folder.name}-no"),
+        ("abstract", socket.AF_UNIX, socket.SOCK_STREAM, f"\0{lab.directory.name}-ok"),
+        ("other abstract", socket.AF_UNIX, socket.SOCK_STREAM, f"\0{lab.directory.name}-no"),
     ):
         found[name] = server = socket.socket(family, kind)
         server.bind(address)
@@ -46,7 +46,7 @@ def ruled(shared_stage, servers):
     allow:
       - {{call: connect, address: "127.0.0.1:{servers["tcp"].getsockname()[1]}"}}
       - {{call: connect, address: ["127.0.1.0/28:1024-65535", "$LAB/run/ok/*.sock"]}}
-      - {{call: connect, address: "@{shared_stage.lab.folder.name}-o*"}}
+      - {{call: connect, address: "@{shared_stage.lab.directory.name}-o*"}}
       - {{call: bind, address: ["127.0.0.1:0", "$LAB/run/ok/*"]}}
     """)
 

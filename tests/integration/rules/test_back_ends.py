@@ -9,7 +9,8 @@ from policygen.rules.lsm_support import kernel_obstacles
 from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS, UNHOOKED
 from policygen.syscalls.operations import OPERATIONS
 from policygen.syscalls.table import SYSCALLS, name_of
-from tests.support import CHECKOUT, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.results import policy_of
 
 MANUAL = (CHECKOUT / "docs/internals/kernel.md").read_text()
 LSM = CHECKOUT / "kernel-verifier/lsm"

@@ -6,7 +6,8 @@ import pytest
 
 from asc.install.templates import TemplateWrittenError
 from policygen.errors import AscError
-from tests.support import CHECKOUT, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.results import policy_of
 
 TWO_READERS = """
 #define APART __attribute__((noipa))
@@ -149,7 +150,7 @@ def test_constants_need_no_rule_and_are_checked_by_content(lab, flags):
     for name in "abc":
         lab.write(name, "")
     meta = "require: {open: [caller, path], exec: [path]}"
-    original, hardened = lab.pair(CONSTANTS, f'-DLAB="{lab.folder}"', *flags, meta=meta)
+    original, hardened = lab.pair(CONSTANTS, f'-DLAB="{lab.directory}"', *flags, meta=meta)
     lab.same(original, hardened)
     assert (lab.run(original, "c").status, lab.run(hardened, "c").status) == (0, 1)
     constants = {
@@ -174,7 +175,7 @@ def test_a_constant_gives_only_its_own_access_and_follows_no_planted_link(lab):
     }"""
     lab.write("ro", ""), lab.write("secret", ""), lab.write("w/other", "")
     meta = 'allow: [{call: open, path: "$LAB/w/*", access: write}]'
-    original, hardened = lab.pair(source, f'-DLAB="{lab.folder}"', meta=meta)
+    original, hardened = lab.pair(source, f'-DLAB="{lab.directory}"', meta=meta)
     assert [lab.run(p, lab / "ro").out for p in (original, hardened)] == ["0 1 1", "0 1 0"]
     assert lab.run(hardened, lab / "secret", lab / "w/const").out == "0 1 0"
     assert lab.run(original, lab / "secret").out == "1 1 1"

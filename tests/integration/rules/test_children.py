@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.rules.actor import EMPTY_PATH
+from tests.support.actor import EMPTY_PATH
 
 RUNNER = "int main(int n, char **a) { execv(a[1], a + 1); return errno; }"
 EACCES = 13

@@ -2,7 +2,8 @@ import json
 import os
 import signal
 
-from tests.support import ASC, policy_of
+from tests.support.paths import ASC
+from tests.support.results import policy_of
 
 READER = "int main(int count, char **a) { while (--count) open(a[count], O_RDONLY); }"
 RULES = """
@@ -17,13 +18,13 @@ def test_a_refusal_names_the_path_and_the_rule(lab):
     _, hardened = lab.use_own_store().pair(READER, meta=RULES)
     page = lab.write("site/café.txt", "")
     result = lab.run(hardened, "site/../site/café.txt")
-    assert result.err.startswith(f'asc: denied openat("{lab.folder}/site/caf')
+    assert result.err.startswith(f'asc: denied openat("{lab.directory}/site/caf')
     (event,) = json.loads(lab.check(ASC, "log", "--json"))
     assert (event["target"], event["access"], event["action"]) == (str(page), ["read"], "errno")
     why = lab.check(ASC, "why")
     assert f"target:    {page} (read)\n" in why
     assert f"denied by: {lab / 'meta.yaml'}:6\n" in why
-    assert f"nearest:   {lab / 'meta.yaml'}:6: open {lab.folder}/site/*.html (read)\n" in why
+    assert f"nearest:   {lab / 'meta.yaml'}:6: open {lab.directory}/site/*.html (read)\n" in why
 
 
 def test_kill_and_audit(lab):
@@ -40,9 +41,9 @@ def test_kill_and_audit(lab):
 def test_a_path_forges_neither_a_line_nor_an_escape(lab):
     _, hardened = lab.use_own_store().pair(READER, meta=RULES)
     name = os.fsdecode(b'a"}\n{"version": 1}\nasc: denied \x1b[2J\r\x9b\xc2\x9b\xe2\x80\xae\\')
-    folder = lab.folder.joinpath(*["\x1b" * 200] * 15)
-    folder.mkdir(parents=True)
-    for path in (lab / name, folder / name):
+    directory = lab.directory.joinpath(*["\x1b" * 200] * 15)
+    directory.mkdir(parents=True)
+    for path in (lab / name, directory / name):
         path.touch()
         line = lab.run(hardened, path).err
         assert (line.count("\n"), line[:-1].isprintable()) == (1, True)
@@ -69,5 +70,5 @@ def test_show_says_what_enforces_each_rule(lab):
     ]
     assert all("second" in rule["cost"] for rule in own)
     shown = lab.check(ASC, "show", hardened)
-    assert f"landlock allow    open {lab.folder}/** (read)  [meta.yaml:5]" in shown
+    assert f"landlock allow    open {lab.directory}/** (read)  [meta.yaml:5]" in shown
     assert "/etc/localtime" in lab.check(ASC, "show", "--rules", hardened)

@@ -5,7 +5,7 @@ import pytest
 
 from asc.install.templates import TemplateWrittenError
 from policygen.errors import AscError
-from tests.support import KILLED, policy_of
+from tests.support.results import KILLED, policy_of
 
 RULES = """
 paths: landlock

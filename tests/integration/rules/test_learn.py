@@ -15,14 +15,16 @@ from policygen.metapolicy.document import Document
 from policygen.metapolicy.language import parse_meta_policy, read_meta_policy
 from policygen.metapolicy.patterns import escape, matches
 from policygen.syscalls.operations import FILES, Access
-from tests.support import ASC, assert_one_line, eventually
+from tests.support.paths import ASC
+from tests.support.processes import eventually
+from tests.support.results import assert_one_line
 
 READ, WRITE = Access.READ, Access.WRITE
 SOURCE = """
-__attribute__((noipa)) int save(const char *folder) {
+__attribute__((noipa)) int save(const char *directory) {
     char temporary[300], final[300], pid_file[300];
-    sprintf(temporary, "%s/draft-XXXXXX", folder), sprintf(final, "%s/state", folder);
-    sprintf(pid_file, "%s/app.%d.pid", folder, getpid());
+    sprintf(temporary, "%s/draft-XXXXXX", directory), sprintf(final, "%s/state", directory);
+    sprintf(pid_file, "%s/app.%d.pid", directory, getpid());
     return mkstemp(temporary) < 0 || rename(temporary, final) || !fopen(final, "r") ||
            !fopen(pid_file, "w");
 }
@@ -63,7 +65,7 @@ def test_template_learn_install(lab, by_caller):
         (f"{work}/draft-*", READ | WRITE, save),
         (f"{work}/state", READ | WRITE, save),
         (f"{work}/app.*.pid", WRITE, save),
-        (f"{lab.folder}/site/pages/*.html", READ, load),
+        (f"{lab.directory}/site/pages/*.html", READ, load),
         ("none", Access.EXECUTE, None),
     }
     assert all(comment in template.read_text() for comment in comments)
@@ -188,9 +190,9 @@ def test_a_daemon_is_followed_until_an_interrupt(lab):
 
 def test_a_hardened_program_can_be_learned_further(lab):
     original, hardened = lab.pair(SOURCE, meta="allow: [{call: open, path: none}]")
-    lab.check(ASC, "learn", "--meta", "meta.yaml", "--", hardened, lab.folder)
+    lab.check(ASC, "learn", "--meta", "meta.yaml", "--", hardened, lab.directory)
     lab.check(ASC, "install", "--meta", "meta.yaml", original)
-    lab.check(hardened, lab.folder)
+    lab.check(hardened, lab.directory)
 
 
 def test_what_cannot_be_learned(lab):
@@ -229,15 +231,17 @@ def test_names_that_will_differ(path, is_private, expected):
     assert pattern_for(path, WRITE, run) == expected
 
 
-def test_folders_are_widened_with_care(lab):
-    def merged(folder, secrets=()):
-        uses = {f"{folder}/{n}.txt": READ for n in range(9)} | {f"{folder}/0.txt": READ | WRITE}
+def test_directories_are_widened_with_care(lab):
+    def merged(directory, secrets=()):
+        uses = {f"{directory}/{n}.txt": READ for n in range(9)} | {
+            f"{directory}/0.txt": READ | WRITE
+        }
         return merge_folders(uses, set(secrets))
 
     assert merged("/srv/app") == {"/srv/app/*.txt": READ, "/srv/app/0.txt": WRITE}
     assert [len(merged(shared)) for shared in ("/etc", "/tmp", "/home/ann", "/var/log")] == [9] * 4
-    tree = {f"{lab.folder}/{a}/{b}": READ for a in "abc" for b in "xyz"}
-    assert merge_folders(tree, set()) == {f"{lab.folder}/**": READ}
+    tree = {f"{lab.directory}/{a}/{b}": READ for a in "abc" for b in "xyz"}
+    assert merge_folders(tree, set()) == {f"{lab.directory}/**": READ}
     lab.write("d/server.key", "")
     assert merge_folders(tree, set()) == tree
 

@@ -11,7 +11,8 @@ import pytest
 
 from asc.install.templates import TemplateWrittenError
 from policygen.rules.libc_files import LIBC_FILES, PASSWORD_FILES
-from tests.support import CHECKOUT, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.results import policy_of
 
 SOURCE = CHECKOUT / "tests/programs/libc_files.c"
 NOTHING = "allow: [{call: open, path: none}]"
@@ -102,8 +103,8 @@ def test_others_files_are_warned_of_and_can_be_left_to_a_caller(lab, pattern, us
             ends = [stack.enter_context(open(fd, "rb")) for fd in os.openpty()]
             other = os.ttyname(ends[1].fileno())
         else:
-            folder, prefix = os.path.split(pattern.removesuffix("*"))
-            other = stack.enter_context(NamedTemporaryFile(dir=folder, prefix=prefix)).name
+            directory, prefix = os.path.split(pattern.removesuffix("*"))
+            other = stack.enter_context(NamedTemporaryFile(dir=directory, prefix=prefix)).name
 
         assert lab.check(lab.harden(program, f"allow: [{semaphore}]"), name, other) == "11"
         assert f"it gets {pattern}, so it may" in lab.warnings

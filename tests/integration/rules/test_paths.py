@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.integration.rules.actor import CWD, EMPTY_PATH, FOLLOW, NOFOLLOW, snapshot
-from tests.support import NOBODY
+from tests.support.actor import CWD, EMPTY_PATH, FOLLOW, NOFOLLOW, snapshot
+from tests.support.processes import NOBODY
 
 RULES = """
 allow:
@@ -62,20 +62,20 @@ ESCAPES = {
     "openat2": lambda a, t: a.openat2(CWD, t / "out/secret", *how(0)),
     "in root": lambda a, t: a.openat2(held(a, t / "out", os.O_PATH), "/secret", *how(0, 0x10)),
     "symlink": lambda a, t: a.open(t / "rw/to-secret", 0),
-    "symlinked folder": lambda a, t: a.open(t / "rw/to-out/secret", 0),
+    "symlinked directory": lambda a, t: a.open(t / "rw/to-out/secret", 0),
     "dots after a symlink": lambda a, t: a.open(f"{t}/rw/to-out/../rwx/secret", 0),
     "new symlink": lambda a, t: a.symlink(t / "out/secret", t / "rw/s") or a.open(t / "rw/s", 0),
     "create through a symlink": lambda a, t: a.creat(t / "rw/dangling", 0o600),
     "proc root": lambda a, t: a.open(f"/proc/self/root{t}/out/secret", 0),
     "proc cwd": lambda a, t: a.open("/proc/thread-self/cwd/t/out/secret", 0),
     "proc fd": lambda a, t: a.open(f"/proc/self/fd/{held(a, t / 'out/secret', os.O_PATH)}", 0),
-    "proc fd folder": lambda a, t: a.open(f"/dev/fd/{held(a, t / 'rw')}/../out/secret", 0),
+    "proc fd directory": lambda a, t: a.open(f"/dev/fd/{held(a, t / 'rw')}/../out/secret", 0),
     "reopen to write": lambda a, t: a.open(f"/proc/self/fd/{held(a, t / 'ro/file')}", os.O_WRONLY),
     "reopen as stdin": lambda a, t: a.dup2(held(a, t / "ro/file"), 2) and a.open("/dev/stderr", 1),
     "memory": lambda a, t: a.open("/proc/self/mem", os.O_RDWR),
     "write": lambda a, t: a.open(t / "ro/file", os.O_WRONLY),
     "read": lambda a, t: a.open(t / "wo/a.log", os.O_RDWR),
-    "star spans no folder": lambda a, t: a.creat(t / "wo/a.txt", 0o600),
+    "star spans no directory": lambda a, t: a.creat(t / "wo/a.txt", 0o600),
     "truncating open": lambda a, t: a.open(t / "ro/file", os.O_RDONLY | os.O_TRUNC),
     "temporary file": lambda a, t: a.open(t / "ro", os.O_TMPFILE | os.O_RDWR, 0o600),
     "link in": lambda a, t: a.link(t / "out/secret", t / "rw/l"),
@@ -88,7 +88,7 @@ ESCAPES = {
     ),
     "rename in": lambda a, t: a.rename(t / "out/secret", t / "rw/l"),
     "rename to read": lambda a, t: a.rename(t / "wo/a.log", t / "rw/l"),
-    "rename a folder in": lambda a, t: a.renameat(CWD, t / "out", CWD, t / "rw/l"),
+    "rename a directory in": lambda a, t: a.renameat(CWD, t / "out", CWD, t / "rw/l"),
     "rename out": lambda a, t: a.rename(t / "rw/file", t / "ro/file"),
     "exchange": lambda a, t: a.renameat2(CWD, t / "rw/file", CWD, t / "wo/a.log", 2),
     "truncate": lambda a, t: a.truncate(t / "rw/to-secret", 0),
@@ -221,7 +221,7 @@ paths = st.builds(
     st.sampled_from(["", "", "", "./", "/proc/self/cwd/", "/dev/fd/3/"]),
     st.lists(names, min_size=1, max_size=3).filter(lambda p: p.count("..") < 2 and p[0]),
 )
-folders = st.sampled_from([CWD, CWD, 3, 4, 99])
+directories = st.sampled_from([CWD, CWD, 3, 4, 99])
 opening = st.sets(
     st.sampled_from(
         [os.O_WRONLY, os.O_CREAT, os.O_EXCL, os.O_NOFOLLOW, os.O_DIRECTORY, os.O_TRUNC, 1 << 30]
@@ -229,22 +229,28 @@ opening = st.sets(
     max_size=3,
 ).map(sum)
 calls = st.one_of(
-    st.tuples(st.just("openat"), folders, paths, opening, st.just(0o100640)),
+    st.tuples(st.just("openat"), directories, paths, opening, st.just(0o100640)),
     st.builds(
-        lambda folder, path, flags, resolve: ("openat2", folder, path, *how(flags, resolve)),
-        folders,
+        lambda directory, path, flags, resolve: ("openat2", directory, path, *how(flags, resolve)),
+        directories,
         paths,
         opening,
         st.sampled_from([0, 1, 2, 4, 8, 0x10]),
     ),
-    st.tuples(st.just("mkdirat"), folders, paths, st.just(0o750)),
-    st.tuples(st.just("unlinkat"), folders, paths, st.sampled_from([0, 0x200])),
-    st.tuples(st.just("renameat2"), folders, paths, folders, paths, st.sampled_from([0, 1, 2])),
-    st.tuples(st.just("linkat"), folders, paths, folders, paths, st.sampled_from([0, FOLLOW])),
-    st.tuples(st.just("symlinkat"), st.sampled_from(["a", "d", "d/", "gone"]), folders, paths),
-    st.tuples(st.just("fchmodat"), folders, paths, st.just(0o751)),
+    st.tuples(st.just("mkdirat"), directories, paths, st.just(0o750)),
+    st.tuples(st.just("unlinkat"), directories, paths, st.sampled_from([0, 0x200])),
+    st.tuples(
+        st.just("renameat2"), directories, paths, directories, paths, st.sampled_from([0, 1, 2])
+    ),
+    st.tuples(
+        st.just("linkat"), directories, paths, directories, paths, st.sampled_from([0, FOLLOW])
+    ),
+    st.tuples(st.just("symlinkat"), st.sampled_from(["a", "d", "d/", "gone"]), directories, paths),
+    st.tuples(st.just("fchmodat"), directories, paths, st.just(0o751)),
     st.tuples(st.just("truncate"), paths, st.just(1)),
-    st.tuples(st.just("utimensat"), folders, paths, st.just(OLD), st.sampled_from([0, NOFOLLOW])),
+    st.tuples(
+        st.just("utimensat"), directories, paths, st.just(OLD), st.sampled_from([0, NOFOLLOW])
+    ),
 )
 MAZE = {"a": "aa", "d/b": "bb", "d/d": None, "ld": Path("d/d"), "lf": Path("d/../a")}
 MAZE |= {"gone": Path("new"), "loop": Path("loop")}
@@ -297,5 +303,5 @@ def test_errors_are_the_kernels(ruled, hardened):
         )
         assert (a.fchmod(CWD, 0o755), a.openat2(CWD, "../x", *how(0, 8))) == ("EBADF", "EXDEV")
         removed = a.open("d/d", 0)
-        assert (a.rmdir("d/d"), a.opens("b", folder=removed)) == (0, "ENOENT")
-        assert a.opens("../b", folder=removed) == "ok"
+        assert (a.rmdir("d/d"), a.opens("b", directory=removed)) == (0, "ENOENT")
+        assert a.opens("../b", directory=removed) == "ok"

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from policygen.syscalls.table import NUMBERS
-from tests.integration.rules.actor import CWD, Actor
-from tests.support import CHECKOUT, KILLED
+from tests.support.actor import CWD, Actor
+from tests.support.paths import CHECKOUT
+from tests.support.results import KILLED
 
 RULES = 'allow: [{call: open, path: "$LAB/t/in/**", access: [read, write]}]'
 TREE = {"in/dir/file": "", "in/link": Path("../out"), "out/file": "secret"}
@@ -49,7 +50,7 @@ def race(stage, program, kind, use, tries, tree=None):
         ("descriptor", "open", 10_000),
         ("descriptor", "fchmod", 10_000),
         ("descriptor", "reopen", 10_000),
-        ("folder", "chmod", 10_000),
+        ("directory", "chmod", 10_000),
     ],
 )
 def test_a_thread_never_wins(shared_stage, racers, kind, use, tries):
@@ -134,10 +135,10 @@ def test_registers_survive_a_checked_call(lab):
     source = r"""
     int main(int count, char **arguments) {
         register long mode __asm__("r10") = 0644;
-        long result = SYS_openat, folder = AT_FDCWD, flags = O_RDONLY;
+        long result = SYS_openat, dirfd = AT_FDCWD, flags = O_RDONLY;
         char *path = arguments[1];
-        __asm__ volatile("syscall" : "+a"(result), "+D"(folder), "+S"(path), "+d"(flags), "+r"(mode)
+        __asm__ volatile("syscall" : "+a"(result), "+D"(dirfd), "+S"(path), "+d"(flags), "+r"(mode)
                          : : "rcx", "r11", "memory");
-        CHECK(result == 3 && folder == AT_FDCWD && path == arguments[1] && !flags && mode == 0644);
+        CHECK(result == 3 && dirfd == AT_FDCWD && path == arguments[1] && !flags && mode == 0644);
     }"""
     lab.same(*lab.pair(source, meta=RULES), lab.write("t/in/file", ""))

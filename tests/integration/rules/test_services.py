@@ -9,22 +9,27 @@ import pytest
 
 from benchmarks.servers import free_port
 from benchmarks.workshop import debian_program
-from tests.support import ASC, CHECKOUT, eventually, need
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.processes import eventually
+from tests.support.requirements import need
 
 
 def test_the_nginx_walk_through(lab, user):
     need("curl")
     page = (CHECKOUT / "docs/guides/nginx.md").read_text()
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).replace("8080", str(free_port()))
-    folder, tools = lab.workspace(user), lab.workspace()
+    directory, tools = lab.workspace(user), lab.workspace()
     shutil.copy(debian_program("nginx"), tools)
-    environment = {"PATH": f"{tools}:{ASC.parent}:/usr/bin:/bin", "ASC_HOME": str(folder / "store")}
+    environment = {
+        "PATH": f"{tools}:{ASC.parent}:/usr/bin:/bin",
+        "ASC_HOME": str(directory / "store"),
+    }
     if lab.run(ASC, "--version", user=user).status:
         pytest.skip("needs a checkout that every user can read")
-    pid_file = folder / "logs/nginx.pid"
+    pid_file = directory / "logs/nginx.pid"
     with (lab / "output").open("w+") as output:
         try:
-            options = {"user": user, "cwd": folder, "env": environment}
+            options = {"user": user, "cwd": directory, "env": environment}
             with lab.start("sh", "-ec", script, stdout=output, stderr=output, **options) as shell:
                 status = shell.wait()
             eventually(lambda: status or not pid_file.exists())
@@ -35,8 +40,8 @@ def test_the_nginx_walk_through(lab, user):
     assert status == 0, text
     assert re.search(r"^hello\n.*^news\n.*Forbidden.*next step.*Forbidden", text, re.S | re.M), text
     for line in page.rpartition("has the reason:\n\n```\n")[2].partition("```")[0].splitlines():
-        assert line.replace("/tmp/try", str(folder)) in text
-    assert (folder / "policy.yaml").read_text().splitlines()[2] == "  open: [path]"
+        assert line.replace("/tmp/try", str(directory)) in text
+    assert (directory / "policy.yaml").read_text().splitlines()[2] == "  open: [path]"
 
     # The mistake is a real one.
     helpers = script[script.index("options=") : script.index("cat > policy")]
@@ -112,8 +117,8 @@ def test_redis(lab, root):
 
 @pytest.mark.parametrize("name", ["gzip", "xz"])
 def test_a_compression_tool(lab, name):
-    if not lab.folder.is_relative_to("/tmp"):
-        pytest.skip("needs its temporary folder in /tmp")
+    if not lab.directory.is_relative_to("/tmp"):
+        pytest.skip("needs its temporary directory in /tmp")
     original, hardened = hardened_with(lab, "gzip", name)
     text = lab.write("notes/text", "some text\n" * 99)
     lab.check(hardened, text)

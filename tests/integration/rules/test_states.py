@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from tests.integration.rules.actor import inet
-from tests.support import CHECKOUT
+from tests.support.actor import inet
+from tests.support.paths import CHECKOUT
 
 ONE_AT_A_TIME = """
 states:

@@ -4,7 +4,8 @@ import pytest
 
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.language import parse_meta_policy
-from tests.support import ASC, assert_one_line
+from tests.support.paths import ASC
+from tests.support.results import assert_one_line
 
 SOURCE = """#include <netinet/in.h>
 __attribute__((noipa)) int open_log(const char *path) { return !fopen(path, "a"); }
@@ -90,7 +91,7 @@ def test_an_edited_template_is_never_lost(lab):
     lab.write("app.asc.template.yaml", "half filled in")
     assert_one_line(lab.asc("install", "--meta", meta, program), 3, "~1~")
     assert_one_line(lab.asc("install", "--meta", meta, program), 3)
-    assert [path.read_text() for path in lab.folder.glob("*~")] == ["half filled in"]
+    assert [path.read_text() for path in lab.directory.glob("*~")] == ["half filled in"]
 
 
 def test_a_library_that_makes_up_a_path_is_a_hole_at_the_programs_call(lab):

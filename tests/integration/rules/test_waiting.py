@@ -90,19 +90,19 @@ def test_a_rename_gets_its_turn_among_busy_processes(lab):
 
 
 @pytest.mark.parametrize("renamer", ["thread", "process"])
-def test_a_folder_that_is_swapped_meanwhile_is_still_the_same_folder(lab, renamer):
+def test_a_directory_that_is_swapped_meanwhile_is_still_the_same_directory(lab, renamer):
     source = """
     static void *swap(void *unused) {
         for (;;) syscall(SYS_renameat2, AT_FDCWD, "a", AT_FDCWD, "b", RENAME_EXCHANGE);
     }
     int main(int count, char **arguments) {
-        int folder = open("a", O_RDONLY), child = 0;
+        int directory = open("a", O_RDONLY), child = 0;
         struct stat first, now;
-        CHECK(fstatat(folder, "file", &first, 0) == 0);
+        CHECK(fstatat(directory, "file", &first, 0) == 0);
         if (arguments[1][0] == 't') pthread_create(&(pthread_t){0}, NULL, swap, NULL);
         else if (!(child = fork())) prctl(PR_SET_PDEATHSIG, SIGKILL), swap(NULL);
         for (int i = 0; i < 3000; i++) {
-            int file = openat(folder, "file", O_RDONLY);
+            int file = openat(directory, "file", O_RDONLY);
             CHECK(fstat(file, &now) == 0 && now.st_ino == first.st_ino && close(file) == 0);
         }
     }"""

@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policygen.syscalls.table import NUMBERS
-from tests.integration.rules.actor import CWD, Actor, snapshot
-from tests.integration.rules.test_paths import MAZE, folders, how, opening, paths
-from tests.support import CHECKOUT, NOBODY
+from tests.integration.rules.test_paths import MAZE, directories, how, opening, paths
+from tests.support.actor import CWD, Actor, snapshot
+from tests.support.paths import CHECKOUT
+from tests.support.processes import NOBODY
 
 RULES = 'allow: [{call: open, path: "$LAB/t/in/**", access: [read, write]}]'
 TREE = {"in/dir/file": "", "in/link": Path("../out"), "out/file": "secret"}
@@ -66,7 +67,7 @@ def test_the_rules_decide(ruled, under_filter, enforcer, error):
 
 
 @settings(max_examples=60)
-@given(st.lists(st.tuples(folders, paths, opening), min_size=4, max_size=12), st.booleans())
+@given(st.lists(st.tuples(directories, paths, opening), min_size=4, max_size=12), st.booleans())
 def test_allowed_opens_do_just_what_the_kernel_would(ruled, under_filter, script, threads):
     outcomes = []
     for program in (ruled.original, ruled.hardened):
@@ -107,7 +108,7 @@ def race(lab, command, kind, use, tries):
 @pytest.mark.parametrize(
     ("kind", "use"),
     [
-        *((kind, "open") for kind in ("string", "symlink", "descriptor", "folder")),
+        *((kind, "open") for kind in ("string", "symlink", "descriptor", "directory")),
         ("descriptor", "reopen"),
     ],
 )

@@ -7,10 +7,12 @@ import shlex
 import shutil
 
 from policygen.elf.file import read_elf
-from tests.integration.ghidra.fetched import lend_ghidra
 from tests.integration.soundness.generator.build import choose_build
 from tests.integration.soundness.generator.program import generate
-from tests.support import ASC, CHECKOUT, need, policy_of
+from tests.support.ghidra import lend_ghidra
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.requirements import need
+from tests.support.results import policy_of
 
 TIGHT = "libraries: []"
 FAILED_SEEDS = CHECKOUT / "build/failed-seeds"
@@ -113,8 +115,10 @@ class Specimen:
 
     def _keep(self):
         """Saves the program where it outlives the lab, and says how to find it."""
-        folder = FAILED_SEEDS / str(self.seed)
-        shutil.rmtree(folder, ignore_errors=True)
-        shutil.copytree(self.lab.folder, folder, ignore=shutil.ignore_patterns("*.o", "stopped"))
+        directory = FAILED_SEEDS / str(self.seed)
+        shutil.rmtree(directory, ignore_errors=True)
+        shutil.copytree(
+            self.lab.directory, directory, ignore=shutil.ignore_patterns("*.o", "stopped")
+        )
         flags = " ".join([self.build.compiler, self.build.linking, *self.build.flags])
-        return f"seed {self.seed}, built with {flags}; its source and scripts are in {folder}"
+        return f"seed {self.seed}, built with {flags}; its source and scripts are in {directory}"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.support import need
+from tests.support.requirements import need
 
 _RESOLVER = Path("/etc/resolv.conf")
 
@@ -18,6 +18,6 @@ def sandboxed(lab, *command):
         *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
         *("--tmpfs", "/run", "--perms", "1777", "--tmpfs", "/tmp"),
         *("--ro-bind", servers, _RESOLVER.resolve()) * _RESOLVER.exists(),
-        *("--bind", lab.folder.parent, lab.folder.parent),
+        *("--bind", lab.directory.parent, lab.directory.parent),
         *command,
     ]

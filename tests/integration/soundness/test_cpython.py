@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.integration.soundness.sandbox import sandboxed
-from tests.support import CHECKOUT, Lab
+from tests.support.lab import Lab
+from tests.support.paths import CHECKOUT
 
 MODULES = ("test_os", "test_socket", "test_subprocess", "test_threading", "test_signal")
 PYTHON = Path("/usr/bin/python3").resolve()
@@ -31,8 +32,8 @@ class Run:
 
 
 def run_module(lab, python, suite, module):
-    folder = lab.workspace()
-    report, runner = folder / "report.jsonl", shutil.copy(RUNNER, folder)
+    directory = lab.workspace()
+    report, runner = directory / "report.jsonl", shutil.copy(RUNNER, directory)
     report.touch()
     # Some cases start an interpreter that ignores PYTHONPATH, and import the suite there.
     mount = ("--ro-bind", suite, LIBRARY / "test")
@@ -43,7 +44,7 @@ def run_module(lab, python, suite, module):
         stderr=subprocess.STDOUT,
         errors="backslashreplace",
         check=False,
-        **lab.options(cwd=folder, env={"LC_ALL": "C.UTF-8", "TMPDIR": "/tmp"}),
+        **lab.options(cwd=directory, env={"LC_ALL": "C.UTF-8", "TMPDIR": "/tmp"}),
     )
     verdicts = [json.loads(line) for line in report.read_text().splitlines()]
     others = {case: verdict for case, verdict in verdicts if verdict}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.soundness.check import harden, install_options, seeds
 from tests.integration.soundness.generator.instructions import assembly
-from tests.support import Result, policy_of
+from tests.support.results import Result, policy_of
 
 FUNCTIONS = 50
 

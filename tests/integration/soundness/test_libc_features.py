@@ -64,7 +64,7 @@ CASES = {
     "spawn's flags": """posix_spawnattr_t a; posix_spawnattr_init(&a);
         posix_spawnattr_setflags(&a, POSIX_SPAWN_SETSID | POSIX_SPAWN_RESETIDS
                                      | POSIX_SPAWN_SETSCHEDULER); spawn(0, &a)""",
-    "spawn's folder": f'{ACTIONS} posix_spawn_file_actions_addchdir_np(&f, "/"); spawn(&f, 0)',
+    "spawn's directory": f'{ACTIONS} posix_spawn_file_actions_addchdir_np(&f, "/"); spawn(&f, 0)',
     "spawn's closing": f"{ACTIONS} posix_spawn_file_actions_addclosefrom_np(&f, 3); spawn(&f, 0)",
     "shell": 'CHECK(!system("true") && !pclose(popen("true", "re")))',
     "word expansion": 'wordexp_t w; CHECK(!wordexp("$(echo a) ~nobody /dev/nul*", &w, 0))',
@@ -89,7 +89,7 @@ CASES = {
         bind_textdomain_codeset("own", "ISO-8859-2"); puts(dgettext("own", "text"))""",
     "missing user": 'CHECK(!getpwnam("no such user"))',
     "all groups": 'gid_t g[99]; int n = 99; getgrouplist("root", 0, g, &n); while (getgrent());',
-    "home folder": 'glob_t g; glob("~nosuchuser", GLOB_TILDE, 0, &g); getlogin()',
+    "home directory": 'glob_t g; glob("~nosuchuser", GLOB_TILDE, 0, &g); getlogin()',
     "other databases": """getspnam("none"); getservbyname("none", 0); getprotobyname("none");
         innetgr("none", 0, 0, 0); ether_hostton("none", &(struct ether_addr){0})""",
     "all hosts": "sethostent(1); while (gethostent()); while (getnetent());",

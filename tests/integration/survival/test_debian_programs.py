@@ -10,7 +10,9 @@ import pytest
 
 from benchmarks.servers import free_port, nginx_arguments, redis_arguments, serving
 from benchmarks.workshop import debian_program
-from tests.support import eventually, need, policy_of
+from tests.support.processes import children_of, eventually
+from tests.support.requirements import need
+from tests.support.results import policy_of
 
 PYTHON = """
 import ctypes, hashlib, json, multiprocessing, os, socket, sqlite3, ssl, subprocess, threading
@@ -58,7 +60,7 @@ SCRIPTS = {
 @pytest.fixture(scope="module")
 def debian(shared_lab):
     @functools.cache
-    def folders(name):
+    def directories(name):
         """One that holds the original, and one that holds the hardened program."""
         original, hardened = shared_lab.workspace(), shared_lab.workspace()
         try:
@@ -68,13 +70,18 @@ def debian(shared_lab):
         shared_lab.harden(original / name, output=hardened / name)
         return original, hardened
 
-    return folders
+    return directories
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_same_results(lab, debian, user, name):
-    def run(folder):
-        env = {"PATH": f"{folder}:/usr/bin:/bin", "SQL": SQL, "PYTHON": PYTHON, "LC_ALL": "C.UTF-8"}
+    def run(directory):
+        env = {
+            "PATH": f"{directory}:/usr/bin:/bin",
+            "SQL": SQL,
+            "PYTHON": PYTHON,
+            "LC_ALL": "C.UTF-8",
+        }
         script = ["/bin/sh", "-ec", TREE + SCRIPTS[name]]
         return lab.run(*script, user=user, cwd=lab.workspace(user), env=env | {"HOME": "/"})
 
@@ -90,17 +97,15 @@ def test_gzips_policy_is_small(debian):
     assert not policy["tracer"]
 
 
-def children(process):
-    return set(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split())
-
-
 @pytest.mark.parametrize("hardened", [False, True], ids=["original", "hardened"])
 def test_nginx_serves_reloads_and_reopens_its_log(lab, debian, user, hardened):
-    folder, port = lab.workspace(user), free_port()
+    directory, port = lab.workspace(user), free_port()
     for site in ("old", "new"):
-        (folder / site).mkdir()
-        (folder / site / "index.html").write_text(site * 50000)
-    configure = functools.partial(nginx_arguments, folder, port, workers=2, access_log="access.log")
+        (directory / site).mkdir()
+        (directory / site / "index.html").write_text(site * 50000)
+    configure = functools.partial(
+        nginx_arguments, directory, port, workers=2, access_log="access.log"
+    )
 
     def page():
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -110,25 +115,25 @@ def test_nginx_serves_reloads_and_reopens_its_log(lab, debian, user, hardened):
     command = [debian("nginx")[hardened] / "nginx", *configure(root="old")]
     with serving(command, port, **lab.options(user)) as server:
         assert page() == "old" * 50000
-        workers = eventually(lambda: len(found := children(server)) == 2 and found)
+        workers = eventually(lambda: len(found := set(children_of(server.pid))) == 2 and found)
         configure(root="new")
         lab.check(*command, "-s", "reload", user=user)
-        eventually(lambda: not workers & children(server))
+        eventually(lambda: not workers & set(children_of(server.pid)))
         assert page() == "new" * 50000
 
-        log = folder / "access.log"
-        log.rename(folder / "rotated.log")
+        log = directory / "access.log"
+        log.rename(directory / "rotated.log")
         server.send_signal(signal.SIGUSR1)
         eventually(lambda: page() and log.exists() and "GET /" in log.read_text())
     assert server.returncode == 0
-    assert "exited on signal" not in (folder / "error.log").read_text()
+    assert "exited on signal" not in (directory / "error.log").read_text()
 
 
 @pytest.mark.parametrize("hardened", [False, True], ids=["original", "hardened"])
 def test_redis_serves_with_threads_and_saves(lab, debian, user, hardened):
-    folder, port = lab.workspace(user), free_port()
+    directory, port = lab.workspace(user), free_port()
     program = debian("redis-server")[hardened] / "redis-server"
-    command = [program, *redis_arguments(folder, port), "--io-threads", "2"]
+    command = [program, *redis_arguments(directory, port), "--io-threads", "2"]
 
     def ask(*words):
         return lab.run(need("redis-cli"), "-h", "127.0.0.1", "-p", str(port), *words).out.strip()

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from policygen.elf.file import read_elf
-from tests.support import KILLED, assert_one_line, need
+from tests.support.requirements import need
+from tests.support.results import KILLED, assert_one_line
 
 FAULTY = """
 #include "attacks.h"

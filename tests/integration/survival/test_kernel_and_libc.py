@@ -2,11 +2,11 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
-from tests.support import eventually, policy_of, status_field
+from tests.support.processes import current_call, eventually, status_field
+from tests.support.results import policy_of
 
 
 @pytest.mark.parametrize(
@@ -22,9 +22,7 @@ def test_stopping_and_continuing_inside_a_wait(lab, traced, wait, number):
     source = f'int main(void) {{ struct timespec second = {{1}}; SAY("ready"); CHECK({wait}); }}'
     with lab.start(lab.pair(source, traced=traced)[1]) as process:
         process.stdout.readline()
-        eventually(
-            lambda: Path(f"/proc/{process.pid}/syscall").read_text().startswith(f"{number} ")
-        )
+        eventually(lambda: current_call(process.pid).startswith(f"{number} "))
         process.send_signal(signal.SIGSTOP)
         assert os.waitid(os.P_PID, process.pid, os.WSTOPPED).si_status == signal.SIGSTOP
         assert status_field(process.pid, "State") in "tT"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import KILLED, assert_one_line, policy_of
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 OWN_CALL = (
     "long answer(void) { return RAW_CALL(SYS_getppid, 0, 0) > 0 && getsid(0) >= 0 ? %d : 0; }"
@@ -108,7 +108,7 @@ def test_constant_names_are_followed(lab):
         printf("%ld %d", answer(), group() >= 0);
     }
     """
-    original, hardened = lab.pair(source, f"-Wl,-rpath,{lab.folder}")
+    original, hardened = lab.pair(source, f"-Wl,-rpath,{lab.directory}")
     assert (lab.same(original, hardened), lab.warnings) == ("7 1", "")
     assert "execve" not in policy_of(hardened)["syscalls"]
 
@@ -122,7 +122,7 @@ def test_a_constant_name_that_exists_only_at_run_time(lab):
     pair = lab.pair(ASKS + 'int main(void) { return !ask(dlopen("libanswer.so", RTLD_NOW)); }')
     assert "libanswer.so, which can't be found now" in lab.warnings
     lab.library("libanswer.so", OWN_CALL % 7)
-    lab.same(*pair, env={"LD_LIBRARY_PATH": str(lab.folder)})
+    lab.same(*pair, env={"LD_LIBRARY_PATH": str(lab.directory)})
 
 
 def test_a_name_is_searched_for_from_the_library_that_opens_it(lab):

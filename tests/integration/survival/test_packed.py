@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tests.support import CHECKOUT, assert_one_line
+from tests.support.paths import CHECKOUT
+from tests.support.results import assert_one_line
 
 UNPACKER = CHECKOUT / "tests/programs/unpacker.c"
 GETPID = bytes.fromhex("b827000000 0f05 c3")  # mov $39, %eax; syscall; ret

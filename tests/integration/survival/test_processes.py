@@ -4,7 +4,9 @@ import os
 
 import pytest
 
-from tests.support import NOBODY, assert_one_line, eventually, need
+from tests.support.processes import NOBODY, eventually
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 SPAWNS = """
 extern char **environ;
@@ -100,7 +102,7 @@ def test_a_setuid_child_works_under_root_and_install_warns_of_the_rest(lab, root
     parent = lab.pair("int main(int c, char **v) { execv(v[1], v + 1); }")
     assert "setuid ones gain no privilege unless root started it" in lab.warnings
     if os.statvfs(child).f_flag & os.ST_NOSUID:
-        pytest.skip("needs a temporary folder that is not mounted nosuid")
+        pytest.skip("needs a temporary directory that is not mounted nosuid")
     assert lab.same(*parent, child) == "child 0\n"
 
 

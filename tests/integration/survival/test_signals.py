@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.support import status_field
+from tests.support.processes import status_field
 
 
 def test_a_handler_that_writes_on_any_thread(lab, traced):

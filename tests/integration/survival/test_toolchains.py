@@ -4,13 +4,15 @@ import os
 
 import pytest
 
-from tests.support import CHECKOUT, KILLED, need, policy_of
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
+from tests.support.results import KILLED, policy_of
 
 PROGRAMS = CHECKOUT / "tests/programs"
 
 
 def build_go(lab, name, *flags, cgo=False):
-    env = {"CGO_ENABLED": str(int(cgo)), "GOCACHE": str(lab.folder.parent / "go"), "GOFLAGS": ""}
+    env = {"CGO_ENABLED": str(int(cgo)), "GOCACHE": str(lab.directory.parent / "go"), "GOFLAGS": ""}
     lab.check(need("go"), "build", *flags, "-o", lab / "app", PROGRAMS / name, env=env)
     return lab / "app"
 

@@ -2,7 +2,8 @@
 
 import json
 
-from tests.support import CHECKOUT, Result
+from tests.support.paths import CHECKOUT
+from tests.support.results import Result
 
 PATCHES = CHECKOUT / "samples/patches"
 PROGRAMS = CHECKOUT / "tests/integration/tandem/programs"

@@ -16,7 +16,7 @@ import pytest
 from benchmarks.servers import free_port, lighttpd_arguments, serving
 from benchmarks.workshop import debian_program
 from rewriter.native import tandem_path
-from tests.support import ASC
+from tests.support.paths import ASC
 
 RUNS = 20
 PYTHON = """
@@ -79,12 +79,12 @@ def both_seconds(lab, name):
     return original, (original, lab.harden(original))
 
 
-def run_engine(lab, live, second, words, folder):
+def run_engine(lab, live, second, words, directory):
     """Without the command around it, whose start would take most of the time."""
-    with open(folder.with_suffix(".report"), "w+") as report:
+    with open(directory.with_suffix(".report"), "w+") as report:
         options = ["-o", str(report.fileno()), "-s", lab.store.path, "-p", "5000", "-w", "60000"]
         command = [tandem_path(), *options, "-l", live, "-f", second, "--", *words]
-        settings = {"cwd": folder, "pass_fds": [report.fileno()], "env": {"LC_ALL": "C.UTF-8"}}
+        settings = {"cwd": directory, "pass_fds": [report.fileno()], "env": {"LC_ALL": "C.UTF-8"}}
         result = lab.run(*command, input="some input\n", **settings)
         report.seek(0)
         return result, json.load(report)
@@ -97,14 +97,14 @@ def test_a_command(lab, port, command):
     original, seconds = both_seconds(lab, words[0])
     words[0] = str(original) if words[0] == "python3" else words[0]
     for second in seconds * RUNS:
-        folder = lab.workspace()
-        (folder / "tree/branch").mkdir(parents=True)
+        directory = lab.workspace()
+        (directory / "tree/branch").mkdir(parents=True)
         for path in ("words", "tree/branch/leaf"):
-            (folder / path).write_text("".join(f"word {n:03}\n" for n in range(200)))
-        result, report = run_engine(lab, original, second, words, folder)
+            (directory / path).write_text("".join(f"word {n:03}\n" for n in range(200)))
+        result, report = run_engine(lab, original, second, words, directory)
         assert (result.status, report.get("status")) == (0, 0), (result, str(report)[:2000])
         assert report["agreed"] > 5
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
 
 
 @pytest.mark.timeout(900)
@@ -118,7 +118,9 @@ def test_lighttpd(lab):
         port = free_port()
         command = [ASC, "tandem", "--report", "report", original, second, "--"]
         options = lab.options(stderr=subprocess.PIPE)
-        with serving([*command, *lighttpd_arguments(lab.folder, port)], port, **options) as server:
+        with serving(
+            [*command, *lighttpd_arguments(lab.directory, port)], port, **options
+        ) as server:
             for name in ["large", *["small"] * 20]:
                 with client.open(f"http://127.0.0.1:{port}/{name}") as response:
                     assert response.read() == pages[name]

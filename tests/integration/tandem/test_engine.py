@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.checks.office import children_of
 from tests.integration.survival.test_toolchains import build_go
 from tests.integration.tandem.pairs import PROGRAMS, assert_agree, build_both, deviation, tandem
-from tests.support import ASC, CHECKOUT, assert_one_line, eventually, has_ended, need, status_field
+from tests.support.paths import ASC, CHECKOUT
+from tests.support.processes import children_of, descendants_of, eventually, has_ended, status_field
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 
 @pytest.mark.parametrize("source", sorted(PROGRAMS.glob("*.c")), ids=lambda path: path.stem)
@@ -37,8 +39,8 @@ def test_go_and_rust(lab):
         need("rustc"), "--edition=2021", "-o", lab / "rusty", CHECKOUT / "tests/programs/busy.rs"
     )
     for program in (lab / "rusty", build_go(lab, "busy.go")):
-        folder = lab.workspace()
-        assert_agree(lab, program, program, out=lab.check(program, cwd=folder), cwd=folder)
+        directory = lab.workspace()
+        assert_agree(lab, program, program, out=lab.check(program, cwd=directory), cwd=directory)
 
 
 def test_an_unprivileged_user(lab, unprivileged):
@@ -74,7 +76,7 @@ def test_side_effects_happen_once(lab):
             struct sockaddr_un to = {AF_UNIX, "mailbox"};
             write(open("log", O_WRONLY | O_APPEND | O_CREAT, 0600), "entry\n", 6);
             sendto(socket(AF_UNIX, SOCK_DGRAM, 0), "message", 7, 0, (void *)&to, sizeof to);
-            CHECK(system("echo child >> log") == 0 && mkdir("folder", 0700) == 0);
+            CHECK(system("echo child >> log") == 0 && mkdir("directory", 0700) == 0);
             ++*(char *)mmap(0, 1, PROT_READ | PROT_WRITE, MAP_SHARED, open("counter", O_RDWR), 0);
         }"""
     lab.write("counter", "0")
@@ -158,17 +160,13 @@ def test_a_program_that_cannot_run(lab, name, phrase):
     assert_one_line(lab.asc("tandem", "true", name), 1, phrase)
 
 
-def descendants(pid):
-    return [other for child in children_of(pid) for other in (child, *descendants(child))]
-
-
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_signals_reach_the_program_and_nothing_is_left(lab, how):
     with lab.start(
         ASC, "tandem", "sh", "sh", "--", "-c", "trap 'echo bye; exit' TERM; echo hi; read x"
     ) as process:
         assert process.stdout.readline() == "hi\n"
-        others = descendants(process.pid)
+        others = descendants_of(process.pid)
         process.send_signal(how)
         assert process.stdout.readline() == "bye\n"
         assert process.wait() == (0 if how == signal.SIGTERM else -how)

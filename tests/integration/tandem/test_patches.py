@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.tandem.pairs import PATCHES, assert_agree, build_both, deviation, tandem
-from tests.support import assert_one_line
+from tests.support.results import assert_one_line
 
 BUGS = {
     "overflow": ("alice", "x" * 16 + "admin", "welcome, admin"),

@@ -6,7 +6,9 @@ import struct
 import pytest
 
 from tests.integration.tandem.pairs import PATCHES, PROGRAMS, build_both
-from tests.support import ASC, assert_one_line, need
+from tests.support.paths import ASC
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 SCRIPT = "date +%N; cat input; echo entry >> log; echo $WORD >&2"
 
@@ -76,4 +78,4 @@ def test_a_failed_recording_keeps_the_earlier_trace(lab):
     limited = [need("prlimit"), "--fsize=100000", "sh", "-c", 'exec "$@" >/dev/null', "-", ASC]
     assert_one_line(lab.run(*limited, *command), 1, "can't write the trace")
     assert (lab / "trace").read_bytes() == earlier
-    assert not list(lab.folder.glob(".asc-*"))
+    assert not list(lab.directory.glob(".asc-*"))

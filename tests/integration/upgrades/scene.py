@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from tests.support import KILLED
+from tests.support.results import KILLED
 
 LIBRARY = """
 long version(void) { return RAW_CALL(SYS_getppid, 0, 0) >= 0 && %s ? %d : 0; }

@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.upgrades.scene import LENIENT
 from tests.integration.upgrades.stand_in import DENIED, RAN, UNAVAILABLE, install_libc, link_program
-from tests.support import KILLED, policy_of
+from tests.support.results import KILLED, policy_of
 
 
 @pytest.fixture

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.integration.upgrades.scene import ONE_FILE, PROGRAM
-from tests.support import ASC, NOBODY, assert_one_line, eventually, policy_of
+from tests.support.paths import ASC
+from tests.support.processes import NOBODY, eventually
+from tests.support.results import assert_one_line, policy_of
 
 DENIAL = "deny: [chown]"
 
@@ -75,7 +77,7 @@ def test_a_new_version_gets_every_setting(scene, lab, app, install, upgrade):
 
 def test_the_mode_and_the_library_path_stay(scene, lab):
     source = 'long version(void); int main(void) { printf("%d.%%ld", version()); }'
-    env = {"LD_LIBRARY_PATH": str(lab.folder)}
+    env = {"LD_LIBRARY_PATH": str(lab.directory)}
     original = lab.compile(source % 1, "-L.", "-lversion")
     lab.check(ASC, "install", "--mode", "audit", original, env=env)
     lab.compile(source % 2, "-L.", "-lversion")

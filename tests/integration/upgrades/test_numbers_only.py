@@ -3,7 +3,7 @@
 import signal
 
 from tests.integration.upgrades.scene import LENIENT, ONE_FILE
-from tests.support import KILLED, assert_one_line
+from tests.support.results import KILLED, assert_one_line
 
 
 def test_a_stale_program_keeps_its_numbers_and_loses_its_sites(scene, lab, traced):

@@ -7,7 +7,10 @@ import signal
 import pytest
 
 from tests.integration.upgrades.scene import LENIENT, LIBRARY, ONE_FILE, PROGRAM
-from tests.support import ASC, NOBODY, assert_one_line, need
+from tests.support.paths import ASC
+from tests.support.processes import NOBODY
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 
 def test_it_follows_an_upgrade_and_leaves_the_file_alone(scene, lab, user):
@@ -72,7 +75,7 @@ def test_it_names_what_a_new_version_has_gained(scene, lab):
 def relative(scene, lab):
     """It looks for its library beside it, and then in the lab."""
     (lab / "first").mkdir()
-    search = f"-Wl,-rpath,$ORIGIN:{lab.folder}"
+    search = f"-Wl,-rpath,$ORIGIN:{lab.directory}"
     original = lab.compile(PROGRAM, "-L.", "-lversion", search).rename(lab / "first/app")
     lab.check(ASC, "install", "--in-place", original)
     return original
@@ -173,7 +176,7 @@ def test_programs_that_come_and_go(scene, lab):
     assert scene.states() == {"a.asc": "missing", "b.asc": "replaced"}
 
     os.mkfifo(lab / "fifo")
-    paths = [str(path)[1:] for path in (*lab.folder.iterdir(), lab / "absent")]
+    paths = [str(path)[1:] for path in (*lab.directory.iterdir(), lab / "absent")]
     result = lab.asc("refresh", "--discover", "-", input="\n".join(paths))
     assert_one_line(result, 1, f"{replaced}: it is no longer hardened")
     lab.check(ASC, "refresh", "--forget")

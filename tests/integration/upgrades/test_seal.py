@@ -4,7 +4,9 @@ import shutil
 import signal
 
 from tests.integration.upgrades.scene import LENIENT, ONE_FILE
-from tests.support import ASC, KILLED, assert_one_line, need
+from tests.support.paths import ASC
+from tests.support.requirements import need
+from tests.support.results import KILLED, assert_one_line
 
 
 def test_the_administrators_meta_policy_outlives_upgrades(scene, lab):

@@ -5,7 +5,9 @@ import os
 import pytest
 
 from tests.integration.upgrades.scene import LENIENT, LIBRARY
-from tests.support import ASC, KILLED, NOBODY, assert_one_line, policy_of
+from tests.support.paths import ASC
+from tests.support.processes import NOBODY
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 # Each way of running code makes the one call that the policy is sure to have.
 HOST = """

@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from tests.integration.upgrades.scene import LENIENT, LIBRARY, PROGRAM
-from tests.support import NOBODY, assert_one_line, need
+from tests.support.processes import NOBODY
+from tests.support.requirements import need
+from tests.support.results import assert_one_line
 
 SONAME = "libv.so.1"
 UNTRUSTED = "another user could alter"
@@ -168,7 +170,7 @@ def test_a_users_own_file_passes_for_roots_in_a_user_namespace(host, lab, root):
     moved = 'mount --bind "$0" /srv; mount -t tmpfs -o mode=755 none /tmp; mkdir -p "$0"'
     script = f'{moved}; mount --bind /srv "$0"; exec "$@"'
     become = [need("setpriv"), "--reuid=1000", "--regid=1000", "--clear-groups"]
-    prefix = ["unshare", "--mount", "sh", "-ec", script, lab.folder, *become, "unshare", "-r"]
+    prefix = ["unshare", "--mount", "sh", "-ec", script, lab.directory, *become, "unshare", "-r"]
     assert lab.check(*prefix, host.program) == "version 2"
     os.chown(library, 1000, 1000)
     host.assert_refused(f"{UNTRUSTED} {library};", prefix=prefix)

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from tests.integration.upgrades.scene import LIBRARY, ONE_FILE, PROGRAM
-from tests.support import ASC, assert_one_line
+from tests.support.paths import ASC
+from tests.support.results import assert_one_line
 
 
 @pytest.fixture
@@ -58,8 +59,8 @@ def test_damage_is_refused_and_never_sealed(lab, unsealed):
 
 def build_tree(lab, name):
     """The library lies in a package of its own, behind an absolute symlink."""
-    for folder in ("app/usr/bin", "app/usr/share", "lib/usr/lib/app"):
-        (lab / name / folder).mkdir(parents=True)
+    for directory in ("app/usr/bin", "app/usr/share", "lib/usr/lib/app"):
+        (lab / name / directory).mkdir(parents=True)
     library = lab.library("libv.so.1.0", LIBRARY % ("getsid(0)", 1), "-Wl,-soname,libv.so.1")
     program = lab.compile(PROGRAM, library, "-s", "-Wl,-rpath,$ORIGIN/../lib/app")
     library.rename(lab / name / "lib/usr/lib/app" / library.name)
@@ -82,7 +83,7 @@ def test_two_builds_give_the_same_bytes(lab):
         results.append(program.read_bytes())
     assert results[0] == results[1]
     assert b"/var/lib/asc\0" in results[0]
-    assert os.fsencode(lab.folder) not in results[0]
+    assert os.fsencode(lab.directory) not in results[0]
 
 
 def test_a_whole_tree(lab):
@@ -111,11 +112,11 @@ def test_a_symlink_in_a_tree_never_leads_to_the_hosts_file(lab):
     staged.parent.mkdir(parents=True)
     shutil.copy(host, staged)
     (lab / "tree/link").symlink_to(host)
-    (lab / "tree/folder").symlink_to(lab.folder)
+    (lab / "tree/directory").symlink_to(lab.directory)
     (lab / "tree/above").symlink_to("../app")
 
     command = ["install", "--unsealed", "--root", "tree", "--in-place"]
-    for name in ("folder/app", "above"):
+    for name in ("directory/app", "above"):
         assert_one_line(lab.asc(*command, f"tree/{name}"), 1, "leads out of")
     lab.check(ASC, *command, "tree/link")
     assert host.read_bytes() == original != staged.read_bytes()

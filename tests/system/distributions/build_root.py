@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 from tests.system.distributions.chroot import CODENAMES, Chroot
 
 COPY = "/srv/asc"

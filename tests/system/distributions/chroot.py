@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support import Result, need
+from tests.support.requirements import need
+from tests.support.results import Result
 
 CODENAMES = {12: "bookworm", 13: "trixie"}
 HOST_RELEASE = int(Path("/etc/debian_version").read_text().partition(".")[0])

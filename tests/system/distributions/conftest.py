@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from tests.support import CHECKOUT, Lab
+from tests.support.lab import Lab
+from tests.support.paths import CHECKOUT
 from tests.system.distributions.chroot import Chroot
 
 PACKAGE_TOOLS = (

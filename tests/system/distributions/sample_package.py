@@ -5,21 +5,25 @@ import shutil
 from pathlib import Path
 
 from tests.integration.upgrades.scene import LIBRARY, PROGRAM
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 
 _SIGSYS_STATUS = 159
 
 
 def unpack_source(system, name, version):
     """Version 2's library makes one more call."""
-    folder = system / f"/home/user/{name}"
-    shutil.copytree(Path(__file__).with_name("sample"), folder)
+    directory = system / f"/home/user/{name}"
+    shutil.copytree(Path(__file__).with_name("sample"), directory)
     for header in ("tests/programs/prelude.h", "samples/attacker.h"):
-        shutil.copy(CHECKOUT / header, folder)
-    (folder / "sample.c").write_text(PROGRAM)
-    (folder / "version.c").write_text(LIBRARY % ("getsid(0) >= 0" if version > 1 else "1", version))
+        shutil.copy(CHECKOUT / header, directory)
+    (directory / "sample.c").write_text(PROGRAM)
+    (directory / "version.c").write_text(
+        LIBRARY % ("getsid(0) >= 0" if version > 1 else "1", version)
+    )
     for file in ("debian/changelog", "sample.spec", "PKGBUILD"):
-        (folder / file).write_text((folder / file).read_text().replace("@VERSION@", str(version)))
+        (directory / file).write_text(
+            (directory / file).read_text().replace("@VERSION@", str(version))
+        )
     system.check("chown -R user: /home/user")
 
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 from tests.system.distributions.base_system import (
     assert_all_enforced,
     base_programs,

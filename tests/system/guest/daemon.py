@@ -8,9 +8,10 @@ import time
 from pathlib import Path
 from signal import SIGTERM
 
+from tests.support.paths import CHECKOUT
 from tests.system.guest import IN_GUEST
 
-ASCD = Path(__file__).parents[3] / "rewriter/bin/ascd"
+ASCD = CHECKOUT / "rewriter/bin/ascd"
 PATIENCE = 300
 
 

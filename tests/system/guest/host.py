@@ -11,7 +11,7 @@ from tests.system.guest.mirror import read_files, write_files
 
 
 def done_by_host(method):
-    """For a method of `Lab` that changes nothing outside the lab and its folder."""
+    """For a method of `Lab` that changes nothing outside the lab and its directory."""
 
     @functools.wraps(method)
     def ask_host(lab, *arguments, **options):
@@ -37,10 +37,10 @@ def warm_analysis_cache(lab, command):
 
 def _files_for(lab, arguments):
     """An argument may be a file of another lab."""
-    labs = lab.folder.parent
+    labs = lab.directory.parent
     named = [path for path in arguments if isinstance(path, Path) and labs in path.parents]
-    elsewhere = [path for path in named if not path.is_relative_to(lab.folder)]
-    return read_files(lab.folder, lab.store.path / "key", *elsewhere)
+    elsewhere = [path for path in named if not path.is_relative_to(lab.directory)]
+    return read_files(lab.directory, lab.store.path / "key", *elsewhere)
 
 
 def _result_of(outcome):

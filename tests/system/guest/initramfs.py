@@ -6,8 +6,8 @@ import stat
 import sys
 from pathlib import Path
 
-from tests.system.guest.kernels import CHECKOUT
-from tests.system.guest.sandboxes import OWN_FOLDERS
+from tests.support.paths import CHECKOUT
+from tests.system.guest.sandboxes import OWN_DIRECTORIES
 
 BUSYBOX = CHECKOUT / "build/debian/bin/busybox"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -32,7 +32,7 @@ def initramfs(kernel, command):
         "init": Path(__file__).with_name("init").read_bytes(),
         "supervise": Path(__file__).with_name("supervise").read_bytes(),
         "command": os.fsencode(f"exec {shlex.join(map(str, words))}\n"),
-        "own-folders": os.fsencode("".join(f"{folder}\n" for folder in OWN_FOLDERS)),
+        "own-directories": os.fsencode("".join(f"{directory}\n" for directory in OWN_DIRECTORIES)),
         **{f"{index:02}.ko": module for index, module in enumerate(kernel.modules())},
         "TRAILER!!!": b"",
     }

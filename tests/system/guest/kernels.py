@@ -8,9 +8,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.paths import CHECKOUT
 from tests.system.guest.errors import GuestError
 
-CHECKOUT = Path(__file__).resolve().parents[3]
 CACHE = CHECKOUT / "build/kernels"
 META_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
 # Each comes after those that it depends on.
@@ -29,15 +29,15 @@ MODULES = (
 
 @dataclass(frozen=True)
 class Kernel:
-    folder: Path
+    directory: Path
 
     @property
     def image(self):
-        return next(self.folder.glob("boot/vmlinuz-*"))
+        return next(self.directory.glob("boot/vmlinuz-*"))
 
     def modules(self):
         """The contents of those that the guest needs, and that are not built in."""
-        files = {path.name.partition(".")[0]: path for path in self.folder.rglob("*.ko*")}
+        files = {path.name.partition(".")[0]: path for path in self.directory.rglob("*.ko*")}
         for path in filter(None, map(files.get, MODULES)):
             content = path.read_bytes()
             yield lzma.decompress(content) if path.suffix == ".xz" else content
@@ -47,22 +47,22 @@ def debian_kernel(version):
     dependencies = _output_of("apt-cache", "depends", META_PACKAGES[version])
     if not (package := re.search(r"Depends: (linux-image-\S+)", dependencies)):
         raise GuestError(f"apt knows no {META_PACKAGES[version]}; run `apt-get update`")
-    folder = CACHE / package[1]
-    if not folder.exists():
-        _unpack(package[1], folder)
-    return Kernel(folder)
+    directory = CACHE / package[1]
+    if not directory.exists():
+        _unpack(package[1], directory)
+    return Kernel(directory)
 
 
-def _unpack(package, folder):
+def _unpack(package, directory):
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as downloads:
         _output_of("apt-get", "download", "-qq", package, cwd=downloads)
         _output_of("dpkg-deb", "-x", *os.listdir(downloads), "root", cwd=downloads)
         try:
-            Path(downloads, "root").rename(folder)
+            Path(downloads, "root").rename(directory)
         except OSError:
             # Another run may have got there first.
-            if not folder.exists():
+            if not directory.exists():
                 raise
 
 

@@ -7,7 +7,7 @@ import stat
 
 
 def read_files(*tops):
-    """Maps each path to its mode and content, folders first. Sockets and the like are left out."""
+    """Maps each path to its mode and content, parents first. Sockets and the like are left out."""
     files, waiting = {}, list(tops)
     while waiting:
         path = waiting.pop()
@@ -29,7 +29,7 @@ def write_files(files):
         path.parent.mkdir(parents=True, exist_ok=True)
         if stat.S_ISDIR(mode):
             path.mkdir(exist_ok=True)
-            # The host's worker has no capability that would let it fill a read-only folder.
+            # The host's worker has no capability that would let it fill a read-only directory.
             path.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
             continue
         # The old file may be running.
@@ -41,6 +41,6 @@ def write_files(files):
             path.chmod(stat.S_IMODE(mode))
 
 
-def replace_folder(folder, files):
-    shutil.rmtree(folder, ignore_errors=True)
+def replace_directory(directory, files):
+    shutil.rmtree(directory, ignore_errors=True)
     write_files(files)

@@ -1,4 +1,4 @@
-"""The emulated machine. File names are relative to the run's folder."""
+"""The emulated machine. File names are relative to the run's directory."""
 
 MEMORY = "2G"
 KERNEL_OPTIONS = "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off tsc=reliable"

@@ -35,20 +35,20 @@ def run_in_guest(command, kernel=DEFAULT_KERNEL, timeout=DEFAULT_TIMEOUT, stdout
         kernel = debian_kernel(kernel)
     streams = {"stdout": stdout or sys.stdout.buffer, "stderr": stderr or sys.stderr.buffer}
     with tempfile.TemporaryDirectory(prefix="asc-guest-") as name:
-        folder = Path(name)
-        _prepare(folder, kernel, command)
-        with _booted(folder, kernel) as qemu:
-            has_ended = _relay_output(folder, streams, qemu, timeout)
-        return _verdict(folder, None if has_ended else f"was still running after {timeout:g} s")
+        directory = Path(name)
+        _prepare(directory, kernel, command)
+        with _booted(directory, kernel) as qemu:
+            has_ended = _relay_output(directory, streams, qemu, timeout)
+        return _verdict(directory, None if has_ended else f"was still running after {timeout:g} s")
 
 
-def _prepare(folder, kernel, command):
-    (folder / "initramfs").write_bytes(initramfs(kernel, command))
+def _prepare(directory, kernel, command):
+    (directory / "initramfs").write_bytes(initramfs(kernel, command))
     for name in ("console", "stdout", "stderr", "status"):
-        (folder / name).touch()
+        (directory / name).touch()
     subprocess.run(
         ["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "scratch", "8G"],
-        cwd=folder,
+        cwd=directory,
         env={"PATH": SYSTEM_PATH},
         stdout=subprocess.DEVNULL,
         check=True,
@@ -56,26 +56,28 @@ def _prepare(folder, kernel, command):
 
 
 @contextmanager
-def _booted(folder, kernel):
+def _booted(directory, kernel):
     with ExitStack() as stack:
         with socket.socket(socket.AF_UNIX) as listener:
             # The full path might be too long for a socket.
-            with chdir(folder):
+            with chdir(directory):
                 listener.bind("files.sock")
             listener.listen()
-            stack.enter_context(_running(file_server_command(listener), folder, listener))
+            stack.enter_context(_running(file_server_command(listener), directory, listener))
         host_end, guest_end = socket.socketpair()
         with host_end, guest_end:
-            stack.enter_context(_running(worker_command(host_end), folder, host_end))
-            qemu = stack.enter_context(_running(qemu_command(kernel, guest_end), folder, guest_end))
+            stack.enter_context(_running(worker_command(host_end), directory, host_end))
+            qemu = stack.enter_context(
+                _running(qemu_command(kernel, guest_end), directory, guest_end)
+            )
         yield qemu
 
 
 @contextmanager
-def _running(command, folder, channel):
-    with (folder / "host-log").open("ab") as log:
+def _running(command, directory, channel):
+    with (directory / "host-log").open("ab") as log:
         files = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        process = subprocess.Popen(command, cwd=folder, pass_fds=[channel.fileno()], **files)
+        process = subprocess.Popen(command, cwd=directory, pass_fds=[channel.fileno()], **files)
     try:
         yield process
     finally:
@@ -83,11 +85,11 @@ def _running(command, folder, channel):
         process.wait()
 
 
-def _relay_output(folder, streams, qemu, timeout):
+def _relay_output(directory, streams, qemu, timeout):
     """Returns whether the guest ended in time."""
     deadline = time.monotonic() + timeout
     with ExitStack() as stack:
-        sources = {name: stack.enter_context((folder / name).open("rb")) for name in streams}
+        sources = {name: stack.enter_context((directory / name).open("rb")) for name in streams}
         while True:
             has_ended = qemu.poll() is not None
             for name, stream in streams.items():
@@ -98,9 +100,9 @@ def _relay_output(folder, streams, qemu, timeout):
             time.sleep(0.05)
 
 
-def _verdict(folder, failure):
-    console = (folder / "console").read_text(errors="replace")
-    status = (folder / "status").read_text().strip()
+def _verdict(directory, failure):
+    console = (directory / "console").read_text(errors="replace")
+    status = (directory / "status").read_text().strip()
     if trouble := _KERNEL_TROUBLE.search(console):
         failure = f"logged `{trouble[1]}`"
     elif not failure and not status.isdigit():
@@ -108,5 +110,5 @@ def _verdict(folder, failure):
     if not failure:
         return int(status)
     lines = console.splitlines()[-_CONSOLE_LINES:]
-    lines += (folder / "host-log").read_text(errors="replace").splitlines()
+    lines += (directory / "host-log").read_text(errors="replace").splitlines()
     raise GuestError("\n".join([f"the guest {failure}; its console ends with:", *lines]))

@@ -5,12 +5,12 @@ import resource
 import sys
 from pathlib import Path
 
-from tests.system.guest.kernels import CHECKOUT
+from tests.support.paths import CHECKOUT
 
 VIRTIOFSD = "/usr/lib/qemu/virtiofsd"
 HIDDEN = ("/proc", "/sys", "/dev", "/run", "/tmp")
-# These are visible even if they lie in a hidden folder.
-OWN_FOLDERS = sorted({CHECKOUT, Path(sys.prefix).resolve()})
+# These are visible even if they lie in a hidden directory.
+OWN_DIRECTORIES = sorted({CHECKOUT, Path(sys.prefix).resolve()})
 # In the file server's own mount namespace.
 _EXPORT = "/tmp/export"
 
@@ -38,7 +38,7 @@ def worker_command(channel):
 
 
 def _host_files_at(root):
-    """Under a new top folder: a store needs one that root owns, even in a user namespace."""
+    """Under a new top directory: a store needs one that root owns, even in a user namespace."""
     mounts = ["--tmpfs", root or "/"]
     for path in Path("/").iterdir():
         if str(path) in HIDDEN:
@@ -47,6 +47,6 @@ def _host_files_at(root):
             mounts += ["--symlink", path.readlink(), f"{root}{path}"]
         else:
             mounts += ["--ro-bind", path, f"{root}{path}"]
-    for folder in OWN_FOLDERS:
-        mounts += ["--ro-bind", folder, f"{root}{folder}"]
+    for directory in OWN_DIRECTORIES:
+        mounts += ["--ro-bind", directory, f"{root}{directory}"]
     return mounts

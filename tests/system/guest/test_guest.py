@@ -3,10 +3,11 @@ import subprocess
 
 import pytest
 
-from tests.support import need
+from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
 from tests.system.guest import IN_GUEST
 from tests.system.guest.errors import GuestError
-from tests.system.guest.kernels import CHECKOUT, Kernel
+from tests.system.guest.kernels import Kernel
 from tests.system.guest.run import run_in_guest
 
 pytestmark = pytest.mark.skipif(IN_GUEST, reason="needs the host")
@@ -31,4 +32,4 @@ def test_output_and_status_come_back_and_no_file_changes():
 def test_a_guest_that_cannot_boot_is_an_error(lab):
     lab.write("boot/vmlinuz-broken", "not a kernel")
     with pytest.raises(GuestError, match=r"(?s)ended without a status.*qemu"):
-        run_in_guest(["true"], Kernel(lab.folder), timeout=60)
+        run_in_guest(["true"], Kernel(lab.directory), timeout=60)

@@ -6,7 +6,7 @@ import pickle
 import sys
 from multiprocessing.connection import Connection
 
-from tests.system.guest.mirror import read_files, replace_folder
+from tests.system.guest.mirror import read_files, replace_directory
 
 
 def call_method(lab, files, name, arguments, options):
@@ -15,7 +15,7 @@ def call_method(lab, files, name, arguments, options):
     outcome = _outcome_of(lambda: getattr(lab, name)(*arguments, **options))
     changes = {
         path: file
-        for path, file in read_files(lab.folder).items()
+        for path, file in read_files(lab.directory).items()
         # A store remembers digests by inode, which mean nothing in the guest.
         if file != files.get(path) and not path.is_relative_to(lab.store.path)
     }
@@ -30,7 +30,7 @@ def rehearse(lab, files, command, known_facts):
 
 
 def _mirror(lab, files):
-    replace_folder(lab.folder, files)
+    replace_directory(lab.directory, files)
     facts = lab.store.facts.resolve()
     facts.mkdir(mode=0o700, parents=True, exist_ok=True)
     return facts

@@ -3,7 +3,7 @@
 import socket
 import struct
 
-from tests.support import eventually
+from tests.support.processes import eventually
 
 ONE_FILE = 'deny: [exec]\nallow: [{call: open, path: "$LAB/ok/**"}]'
 # Prints a digit for each path, and then for each line of its input: 1 if it can be opened.

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import NOBODY, assert_one_line, eventually, policy_of, status_field
+from tests.support.processes import NOBODY, children_of, eventually, status_field
+from tests.support.results import assert_one_line, policy_of
 from tests.system.guest.daemon import ASCD
 from tests.system.kernel.clients import (
     ONE_FILE,
@@ -248,6 +249,5 @@ def test_a_thousand_starts_leak_nothing(shared_lab, readers, daemon):
         outputs = set(pool.map(lambda _: shared_lab.check(readers[1], "ok/a"), range(1000)))
     assert (outputs, daemon.status()["admitted"]) == ({"1"}, before["admitted"] + 1000)
     wait_until_idle(daemon)
-    children = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children")
-    eventually(lambda: not children.read_text())
+    eventually(lambda: not children_of(daemon.pid))
     assert len(os.listdir(f"/proc/{daemon.pid}/fd")) <= len(descriptors)

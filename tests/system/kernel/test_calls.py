@@ -11,9 +11,9 @@ import pytest
 from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS, UNHOOKED
 from policygen.syscalls.operations import NO_ARGUMENT, OPERATIONS, SOCKETS, Family, Use
 from policygen.syscalls.table import BY_NUMBER, name_of
-from tests.integration.rules.actor import CWD, Message, inet
 from tests.integration.rules.test_states import ONE_AT_A_TIME
-from tests.support import eventually, status_field
+from tests.support.actor import CWD, Message, inet
+from tests.support.processes import eventually, status_field
 
 NOTHING = """
 allow:
@@ -21,7 +21,7 @@ allow:
   - {call: exec, path: none}
   - {call: network, address: none}
 """
-TREE = {"file": "#!/bin/sh\necho 0\n", "folder": None}
+TREE = {"file": "#!/bin/sh\necho 0\n", "directory": None}
 # What follows the paths, where zeros won't do.
 OTHER_ARGUMENTS = {
     "open": [os.O_WRONLY],
@@ -63,7 +63,7 @@ def with_paths(actor, name, operation):
         path = "t/new" if operand.use in (Use.CREATE, Use.MOVE_TO) else "t/file"
         if operand.use == Use.CHANGE_OPEN_FILE:
             path = actor.open(path, 0)
-        arguments[operand.position] = "t/folder" if name == "rmdir" else path
+        arguments[operand.position] = "t/directory" if name == "rmdir" else path
         if operand.folder != NO_ARGUMENT:
             arguments[operand.folder] = CWD
     return [*map(arguments.get, sorted(arguments)), *OTHER_ARGUMENTS.get(name, ())]

@@ -5,8 +5,8 @@ import struct
 import pytest
 
 from policygen.policy.encryption import Encryption
-from tests.integration.encryption.ciphers import mappings
-from tests.support import NOBODY, assert_one_line
+from tests.support.processes import NOBODY, mappings
+from tests.support.results import assert_one_line
 from tests.system.kernel.clients import ONE_FILE, READER, ask, connect, refusal
 
 FORKING = READER.replace("    for (int i", "    if (fork()) return wait(NULL) < 0;\n    for (int i")
@@ -30,7 +30,7 @@ def test_there_is_no_key_for_a_process_that_is_not_such_a_program(lab, daemon):
         assert ask(reader, "nothing") == "0"
         preamble = max(
             extent.start
-            for extent, name, fields in mappings(reader.pid)
+            for extent, _, _, name, fields in mappings(reader.pid)
             if name == str(hardened) and "ex" in fields["VmFlags"]
         )
         for address, phrase in ((preamble, "no key for its pages"), (0x1000, "can't inspect")):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.upgrades.scene import ONE_FILE, PROGRAM, Scene
-from tests.support import ASC
+from tests.support.paths import ASC
 from tests.system.guest import SLOWDOWN
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.integration.rules.test_states import ONE_AT_A_TIME
-from tests.support import CHECKOUT, eventually, need
+from tests.support.paths import CHECKOUT
+from tests.support.processes import eventually
+from tests.support.requirements import need
 from tests.system.kernel.clients import ONE_FILE, READER, ask, wait_until_idle
 
 

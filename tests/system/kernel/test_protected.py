@@ -11,7 +11,7 @@ import pytest
 
 from policygen.elf.file import PT_INTERP, PT_LOAD, Segment, read_elf
 from rewriter.format import PREAMBLE_MAGIC
-from tests.support import eventually
+from tests.support.processes import eventually
 
 ENTRY = slice(24, 32)
 
@@ -137,21 +137,21 @@ def test_a_file_that_is_changed_in_place_cant_run(lab, programs, guarded, change
 
 def test_a_link_leads_to_nothing_else(lab, programs, guarded):
     put(lab / "safe/app", programs[1].read_bytes())
-    for name, target in (("alias", "app"), ("out", programs[0]), ("folder", programs[0].parent)):
+    for name, target in (("alias", "app"), ("out", programs[0]), ("directory", programs[0].parent)):
         (lab / "safe" / name).symlink_to(target)
     (lab / "free").symlink_to(programs[0])
-    names = ("safe/alias", "safe/out", "safe/folder/app", "./free")
+    names = ("safe/alias", "safe/out", "safe/directory/app", "./free")
     assert [outcome(lab, name) for name in names] == ["genuine", "refused", "refused", "genuine"]
-    # A search that merely passes through such a link is not held against the next folder.
-    search = f"{lab / 'safe/folder'}:/usr/bin"
+    # A search that merely passes through such a link is not held against the next directory.
+    search = f"{lab / 'safe/directory'}:/usr/bin"
     assert lab.check("/usr/bin/env", "echo", "found", env={"PATH": search}) == "found\n"
 
 
-def test_new_folders_are_protected_too(lab, programs, guarded):
-    (folder := lab / "safe/new/deeper").mkdir(parents=True)
-    assert outcome(lab, put(folder / "plain", programs[0].read_bytes())) == "refused"
-    put(folder / "app", programs[1].read_bytes())
-    eventually(lambda: outcome(lab, folder / "app") == "genuine")
+def test_new_directories_are_protected_too(lab, programs, guarded):
+    (directory := lab / "safe/new/deeper").mkdir(parents=True)
+    assert outcome(lab, put(directory / "plain", programs[0].read_bytes())) == "refused"
+    put(directory / "app", programs[1].read_bytes())
+    eventually(lambda: outcome(lab, directory / "app") == "genuine")
 
 
 def test_a_restart_without_the_path_frees_it(lab, programs, guarded, restart):

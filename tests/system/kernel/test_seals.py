@@ -8,7 +8,7 @@ from nacl.bindings import crypto_generichash_blake2b_salt_personal as libsodium_
 
 from rewriter import format as stored
 from rewriter.format import Descriptor, Header, Object, Preamble, Rule, Seal
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 from tests.system.kernel.clients import ONE_FILE, READER
 
 
@@ -26,8 +26,8 @@ def offer(shared_lab, daemon):
     )
 
     def answers(pairs):
-        folder = shared_lab.workspace()
-        paths = [folder / str(index) for index in range(2 * len(pairs))]
+        directory = shared_lab.workspace()
+        paths = [directory / str(index) for index in range(2 * len(pairs))]
         for path, content in zip(paths, (part for pair in pairs for part in pair), strict=True):
             path.write_bytes(content)
         daemon.stop()

@@ -39,7 +39,7 @@ class Build:
         return [self.compiler, *([_CXX[self.compiler]] if "c++" in self.features else [])]
 
     def script(self, files):
-        """Shell commands that make `app` from the files in the current folder."""
+        """Shell commands that make `app` from the files in the current directory."""
         model = "-fno-pie" if self.linking in ("-no-pie", "-static") else "-fpie"
         units = [name for name in files if not name.endswith(".h")]
         shared = [LIBRARY] * (LIBRARY in units)
