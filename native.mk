@@ -1,30 +1,15 @@
 # The native parts that the Python package carries. setup.py and the Makefile both use this.
+#
+# Each directory with a DEPS file is a static library of the sources in it. DEPS lists the
+# directories that the library uses. A source may include only from those, and from what they use
+# in turn. So neither a new source nor a new library needs an edit here.
 PYTHON ?= python3
 BPF_CC ?= clang
 BUILD ?= build
 NATIVE ?= rewriter/bin
 
-GENERATED := $(BUILD)/generated/stamp
-GENERATED_HEADERS := $(patsubst %,$(BUILD)/generated/asc_%.h,events format syscalls_x86_64 \
-	types_x86_64)
-# What the freestanding images include. Each of them is small, and is compiled in one step.
-HEADERS := $(GENERATED_HEADERS) $(wildcard kernel-verifier/*.h kernel-verifier/*/*.h)
-RUNTIME_HEADERS := $(HEADERS) $(wildcard runtime/*.h runtime/*/*.h)
-TRANSLATOR_HEADERS := $(HEADERS) $(wildcard monitor/translator/*.h monitor/translator/*/*.h)
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
-C_COMMON := -std=gnu11 $(WARNINGS) -Ikernel-verifier -I$(BUILD)/generated
-
-CORE_SOURCES := $(wildcard kernel-verifier/*.c)
-MONITOR_SOURCES := $(wildcard monitor/*.c $(patsubst %,monitor/%/*.c,deep checks pool undo pages epochs)) \
-	$(patsubst %,monitor/replay/%.c,held_signals loader machine_x86_64 outputs record significance \
-	tokens transcript types_x86_64)
-DAEMON_SOURCES := $(wildcard monitor/ascd/*.c) $(filter-out monitor/main.c,$(MONITOR_SOURCES))
-TANDEM_SOURCES := $(sort $(wildcard monitor/replay/*.c monitor/tandem/*.c) \
-	$(filter-out monitor/main.c,$(MONITOR_SOURCES)))
-SIMULATOR_SOURCES := $(wildcard monitor/model/*.c) monitor/common.c kernel-verifier/text.c
-SCANNER_SOURCES := $(wildcard monitor/scanner/*.c) monitor/pool/message.c
-RUNTIME_SOURCES := $(wildcard runtime/*.[cS]) $(addprefix kernel-verifier/,event.c table.c text.c)
-RECORDER_SOURCES := $(wildcard runtime/recorder/*.[cS]) kernel-verifier/trace.c
+MAKEFLAGS += --no-builtin-rules
+.SECONDEXPANSION:
 
 # asc works without these parts, so a host that can't build one gets the rest.
 OPTIONAL := ascd asc-scanner asc-translator
@@ -41,7 +26,7 @@ probe.asc-translator := $(CC) -include Zydis/Zydis.h -include xxhash.h
 native: $(addprefix optional-,$(OPTIONAL))
 
 required: $(addprefix $(NATIVE)/,asc-verifier asc-tandem asc-simulator runtime.bin \
-	runtime-recording.bin include/asc_trace.h)
+	runtime-recording.bin include/asc_trace.h) $(BUILD)/admission.o
 
 complete: required $(addprefix $(NATIVE)/,$(OPTIONAL))
 
@@ -62,6 +47,12 @@ optional-%: required
 	[ -z "$$reason" ] || { rm -f $(NATIVE)/$*; printf '%s\n' "$$reason" >$(NATIVE)/$*.omitted; \
 		printf 'asc: warning: %s is left out, because %s\n' $* "$$reason" >&2; }
 
+# ---- Headers that Python defines
+
+GENERATED := $(BUILD)/generated/stamp
+GENERATED_HEADERS := $(patsubst %,$(BUILD)/generated/asc_%.h,events format syscalls_x86_64 \
+	types_x86_64)
+
 # The generator leaves an unchanged header alone, so that nothing is compiled again.
 $(GENERATED_HEADERS): $(GENERATED) ;
 $(GENERATED): $(wildcard kernel-verifier/*.py) rewriter/format.py asc/store/events.py \
@@ -69,82 +60,123 @@ $(GENERATED): $(wildcard kernel-verifier/*.py) rewriter/format.py asc/store/even
 	PYTHONPATH=. $(PYTHON) kernel-verifier/generate.py $(@D)
 	@touch $@
 
-C_MONITOR := $(C_COMMON) -Imonitor -O2 -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 \
-	-fstack-protector-strong -fPIE -ffunction-sections -fdata-sections
-objects = $(patsubst %.c,$(BUILD)/objects/%.o,$1)
-link = mkdir -p $(@D) && $(CC) -s -Wl,--gc-sections -o $@ $^
+# ---- Libraries
 
-$(BUILD)/objects/%.o: %.c native.mk | $(GENERATED_HEADERS)
-	@mkdir -p $(@D)
-	$(CC) $(C_MONITOR) -MMD -MP -c -o $@ $<
+LIBRARIES := $(patsubst %/DEPS,%,$(shell find monitor runtime kernel-verifier -name DEPS))
 
--include $(wildcard $(BUILD)/objects/*/*.d $(BUILD)/objects/*/*/*.d)
+# $(call reach,LIBRARY) is that library and all that it uses. $2 is the path that has led to it.
+reach = $(if $(filter $1,$2),$(error The DEPS files form a cycle: $2 $1)) \
+	$1 $(foreach used,$(wildcard $(strip $(file <$1/DEPS))),$(call reach,$(used),$2 $1))
+$(foreach library,$(LIBRARIES),$(eval reach.$(library) := $(sort $(call reach,$(library)))))
 
-# Static, since it must start fast and work in any image or chroot.
-$(NATIVE)/asc-verifier: $(call objects,$(MONITOR_SOURCES) $(CORE_SOURCES))
-	$(link) -static-pie -lsodium
+# A flavour is one way to compile. Its objects and libraries go to $(BUILD)/FLAVOUR.
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
+COMMON := -std=gnu11 -O2 $(WARNINGS) -Imonitor -Iruntime -Ikernel-verifier -I$(BUILD)/generated
+FREESTANDING := -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE
+# The runtime runs before libc and thread-local storage exist, and must leave vector registers alone.
+IN_PROGRAM := $(FREESTANDING) -fno-jump-tables -fcf-protection=branch -mgeneral-regs-only
 
-$(NATIVE)/asc-tandem: $(call objects,$(TANDEM_SOURCES) $(CORE_SOURCES))
-	$(link) -static-pie -lsodium
-
-$(NATIVE)/asc-simulator: $(call objects,$(SIMULATOR_SOURCES))
-	$(link) -static-pie -lsodium
-
-# Its hooks all have the same shape, and so leave parameters unused.
-$(BUILD)/lsm.o: $(wildcard kernel-verifier/lsm/*.c) $(CORE_SOURCES) $(HEADERS) native.mk
-	$(BPF_CC) $(C_COMMON) -Wno-unused -Wno-unused-parameter -Wno-missing-field-initializers \
-		-target bpf -mcpu=v3 -O2 -g -ffreestanding -fno-strict-aliasing \
-		-fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/x86_64-linux-gnu \
-		-c -o $@ kernel-verifier/lsm/lsm.c
-
-$(call objects,monitor/ascd/loader.c): $(BUILD)/lsm.o
-$(call objects,monitor/ascd/loader.c): C_MONITOR += -DLSM_OBJECT='"$(BUILD)/lsm.o"'
-
-$(NATIVE)/ascd: $(call objects,$(DAEMON_SOURCES) $(CORE_SOURCES))
-	$(link) -pie -Wl,-z,now -lbpf -lsodium
-
-$(NATIVE)/asc-scanner: $(call objects,$(SCANNER_SOURCES))
-	$(link) -pie -Wl,-z,now -lyara
-
-# It runs inside a clone of the program, at a fixed address and without libc.
-C_TRANSLATOR := $(C_COMMON) -Imonitor/translator -O2 -D_GNU_SOURCE -ffreestanding -fPIE \
-	-fvisibility=hidden -fno-stack-protector -fno-asynchronous-unwind-tables \
-	-fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE -nostdlib
-TRANSLATOR_SOURCES := $(wildcard monitor/translator/*.c monitor/translator/*/*.[cS])
-# Every store calls these, with the program's vector registers in place.
-STORE_SOURCES := $(addprefix monitor/translator/,secret.c clone.c)
-
-$(BUILD)/zydis.s: monitor/translator/embed.py | $(GENERATED)
-	$(PYTHON) $< $(shell $(CC) -print-file-name=libZydis.so) $@
-
-$(BUILD)/stores.o: $(STORE_SOURCES) $(TRANSLATOR_HEADERS) native.mk
-	$(CC) $(C_TRANSLATOR) -mgeneral-regs-only -r -o $@ $(filter %.c,$^)
-
-$(BUILD)/translator.elf: $(filter-out $(STORE_SOURCES),$(TRANSLATOR_SOURCES)) $(BUILD)/stores.o \
-		$(BUILD)/zydis.s monitor/translator/translator.ld $(TRANSLATOR_HEADERS) native.mk
-	$(CC) $(C_TRANSLATOR) -static -o $@ $(filter %.c %.S %.s %.o,$^) \
-		-Wl,-T,monitor/translator/translator.ld,--build-id=none,--no-relax,--no-warn-rwx-segments
-
-$(NATIVE)/asc-translator: $(BUILD)/translator.elf
-	@mkdir -p $(@D)
-	objcopy -O binary -j .image $< $@
-
-# It runs before libc and thread-local storage exist, and must leave vector registers alone.
-C_RUNTIME := $(C_COMMON) -O2 -ffreestanding -fPIE -fvisibility=hidden -fno-stack-protector \
-	-fno-jump-tables -fcf-protection=branch -mgeneral-regs-only -U_FORTIFY_SOURCE -nostdlib \
-	-static -Wl,-T,runtime/runtime.ld,--build-id=none,--no-relax
-
-$(BUILD)/runtime.elf: $(RUNTIME_SOURCES) runtime/runtime.ld $(RUNTIME_HEADERS) native.mk
-	$(CC) $(C_RUNTIME) -DRECORDS=0 -fno-asynchronous-unwind-tables -o $@ $(filter %.c %.S,$^)
-
+FLAVOURS := hosted runtime runtime-recording translator
+flags.hosted := -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fPIE \
+	-ffunction-sections -fdata-sections $(SANITIZE)
+flags.runtime := $(IN_PROGRAM) -DRECORDS=0 -fno-asynchronous-unwind-tables
 # Only a program with protected variables carries the recorder, in which a signal may find it.
-$(BUILD)/runtime-recording.elf: $(RUNTIME_SOURCES) $(RECORDER_SOURCES) runtime/runtime.ld \
-		$(RUNTIME_HEADERS) native.mk
-	$(CC) $(C_RUNTIME) -DRECORDS=1 -fasynchronous-unwind-tables -o $@ $(filter %.c %.S,$^)
+flags.runtime-recording := $(IN_PROGRAM) -DRECORDS=1 -fasynchronous-unwind-tables
+# The translator runs inside a clone of the program, at a fixed address.
+flags.translator := $(FREESTANDING) -D_GNU_SOURCE -fno-asynchronous-unwind-tables \
+	-fcf-protection=none -fno-strict-aliasing
+
+# $(call archives,FLAVOUR,LIBRARIES) and $(call objects,FLAVOUR,LIBRARY) name what is built.
+archives = $(patsubst %,$(BUILD)/$1/%.a,$2)
+objects = $(patsubst %,$(BUILD)/$1/%.o,$(wildcard $2/*.c $2/*.S))
+
+define compile
+@mkdir -p $(@D)
+$1 $(COMMON) $2 $(OWN_FLAGS) -MD -MP -c -o $@ $<
+@#kernel-verifier/check-includes $< $(@:.o=.d) $(<D) $(reach.$(<D))
+endef
+
+# An archive also depends on its directory, whose time changes when a source is removed.
+define flavour
+$(BUILD)/$1/%.o: % native.mk $$$$(addsuffix /DEPS,$$$$(reach.$$$$(*D))) | $(GENERATED_HEADERS)
+	$$(call compile,$$(CC),$$(flags.$1))
+$(call archives,$1,$(LIBRARIES)): $(BUILD)/$1/%.a: $$$$(call objects,$1,$$$$*) %/.
+	@mkdir -p $$(@D) && rm -f $$@
+	$$(AR) rcs $$@ $$(filter %.o,$$^)
+endef
+$(foreach each,$(FLAVOURS),$(eval $(call flavour,$(each))))
+
+-include $(shell find $(addprefix $(BUILD)/,$(FLAVOURS) bpf) -name '*.d' 2>/dev/null)
+
+# ---- Executables
+
+# Most are static, since they must start fast and work in any image or chroot. The link map says
+# which objects an executable holds.
+STATIC := -static-pie
+DYNAMIC := -pie -Wl,-z,now
+program = $(call archives,hosted,$(filter-out kernel-verifier/lsm,$(reach.monitor/programs/$1)))
+link = mkdir -p $(@D) && $(CC) $(SANITIZE) -s -Wl,--gc-sections,-Map=$(BUILD)/$(@F).map -o $@ \
+	-Wl,--start-group $^ -Wl,--end-group
+
+$(NATIVE)/asc-verifier $(NATIVE)/asc-tandem $(NATIVE)/asc-simulator: \
+		$(NATIVE)/asc-%: $$(call program,$$*) $(call program,tracer)
+	$(link) $(STATIC) -lsodium
+
+$(NATIVE)/asc-scanner: $(call program,scanner)
+	$(link) $(DYNAMIC) -lyara
+
+$(NATIVE)/ascd: $(call program,ascd) $(call program,tracer)
+	$(link) $(DYNAMIC) -lbpf -lsodium
+
+# The LSM is one unit, which ascd embeds. Its hooks all have one shape, so parameters go unused.
+LSM := $(BUILD)/bpf/lsm.o
+flags.bpf := -Wno-unused -Wno-unused-parameter -Wno-missing-field-initializers -target bpf \
+	-mcpu=v3 -g -ffreestanding -fno-strict-aliasing -fdebug-prefix-map=$(CURDIR)=. \
+	-idirafter /usr/include/x86_64-linux-gnu
+$(LSM): kernel-verifier/lsm/lsm.c native.mk | $(GENERATED_HEADERS)
+	$(call compile,$(BPF_CC),$(flags.bpf))
+
+$(BUILD)/hosted/monitor/programs/ascd/loader.c.o: $(LSM)
+$(BUILD)/hosted/monitor/programs/ascd/loader.c.o: private OWN_FLAGS := -DLSM_OBJECT='"$(LSM)"'
+$(BUILD)/hosted/kernel-verifier/%.o: OWN_FLAGS := -ffreestanding
+
+# ---- Images without libc
+
+# An image takes all of its own libraries, and only what it needs of the kernel-verifier's.
+CORE := $(foreach library,admission core,%/kernel-verifier/$(library).a)
+link_image = $(CC) -nostdlib -static -Wl,--build-id=none,--no-relax -o $@ $(addprefix -T,$(filter \
+	%.ld,$^)) -Wl,--whole-archive $(filter-out $(CORE) %.ld,$^) -Wl,--no-whole-archive \
+	$(filter $(CORE),$^)
+
+$(BUILD)/runtime-recording.elf: $(call archives,runtime-recording,runtime/recorder)
+$(BUILD)/runtime.elf $(BUILD)/runtime-recording.elf: $(BUILD)/%.elf: runtime/runtime.ld \
+		$$(call archives,$$*,$(reach.runtime))
+	$(link_image)
 
 $(NATIVE)/%.bin: $(BUILD)/%.elf
 	@mkdir -p $(@D)
 	objcopy -O binary -j .image -j .eh_frame -j .pages $< $@
+
+# Admission must be able to run inside a program, so it may need nothing but the core.
+$(BUILD)/admission.o: $(call archives,runtime,kernel-verifier/admission kernel-verifier/core)
+	$(CC) -nostdlib -r -o $@ -Wl,--whole-archive $^
+	@! nm -u $@ | grep -v _GLOBAL_OFFSET_TABLE_ | sed 's/.* /error: admission needs /' | grep . >&2
+
+TRANSLATOR := monitor/programs/translator
+# Every store calls these two files, with the program's vector registers in place.
+$(patsubst %,$(BUILD)/translator/$(TRANSLATOR)/clone/%.c.o,secret clone): \
+	OWN_FLAGS := -mgeneral-regs-only
+
+$(BUILD)/zydis.s: $(TRANSLATOR)/embed.py | $(GENERATED)
+	$(PYTHON) $< $(shell $(CC) -print-file-name=libZydis.so) $@
+
+$(BUILD)/translator.elf: $(TRANSLATOR)/translator.ld $(BUILD)/zydis.s \
+		$(call archives,translator,$(filter $(TRANSLATOR)%,$(reach.$(TRANSLATOR))))
+	$(link_image) -Wl,--no-warn-rwx-segments
+
+$(NATIVE)/asc-translator: $(BUILD)/translator.elf
+	@mkdir -p $(@D)
+	objcopy -O binary -j .image $< $@
 
 $(NATIVE)/include/asc_trace.h: runtime/include/asc_trace.h
 	install -D -m 644 $< $@

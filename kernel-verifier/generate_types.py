@@ -1,4 +1,4 @@
-"""The calls' types as the tables that monitor/replay/types.h declares."""
+"""The calls' types as the tables that monitor/shared/capture/types.h declares."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""Encrypts a program's pieces in their place, and decrypts them. monitor/pages/ does that too."""
+"""Encrypts a program's pieces in their place, and decrypts them. monitor/features/paging/ does that too."""
 
 import secrets
 from collections.abc import Iterator

@@ -1,5 +1,5 @@
 /* Admission, from the program's side. */
-#include "runtime.h"
+#include "support/runtime.h"
 
 #include <linux/filter.h>
 #include <linux/prctl.h>

@@ -6,7 +6,7 @@
 
 #include <linux/filter.h>
 
-#include "base.h"
+#include "core/base.h"
 
 /* An instruction's distance from the end of the program. The last one is 1. */
 typedef uint32_t asc_label;

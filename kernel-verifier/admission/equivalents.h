@@ -1,7 +1,7 @@
 /* The calls that a newer libc makes in the place of an older one's. */
 #pragma once
 
-#include "check.h"
+#include "core/check.h"
 
 /* Adds them to the numbers of the policy that has this header. */
 void equivalents_add(struct asc_numbers *numbers, const struct asc_header *header);

@@ -5,7 +5,7 @@
  */
 #include "equivalents.h"
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 
 static const struct {
     uint32_t older, newer;

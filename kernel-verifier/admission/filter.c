@@ -5,8 +5,8 @@
 #include <linux/mman.h>
 #include <linux/seccomp.h>
 
-#include "abi_x86_64.h"
-#include "watch.h"
+#include "core/abi_x86_64.h"
+#include "core/watch.h"
 
 #define FIELD(name) offsetof(struct seccomp_data, name)
 #define ARGUMENT(index) ((uint32_t)(FIELD(args) + (index) * sizeof(uint64_t)))

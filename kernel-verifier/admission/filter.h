@@ -2,7 +2,7 @@
 #pragma once
 
 #include "assembler.h"
-#include "check.h"
+#include "core/check.h"
 
 /* Scratch space, and the result. */
 struct asc_compiler {

@@ -9,17 +9,17 @@
 
 #pragma clang attribute push(__attribute__((internal_linkage)), apply_to = function)
 #include "bpf.h"
-#include "../address.c"
-#include "../mac.c"
-#include "../pattern.c"
-#include "../unwind.c"
+#include "core/address.c"
+#include "core/mac.c"
+#include "core/pattern.c"
+#include "core/unwind.c"
 #pragma clang attribute pop
 
 VERIFIED_ONCE bool matches(uint64_t pattern, uint64_t name) {
     return asc_pattern_matches((const char *)pattern, (const char *)name);
 }
 #define asc_pattern_matches(pattern, name) matches((uint64_t)(pattern), (uint64_t)(name))
-#include "../rules.c"
+#include "core/rules.c"
 
 /* The kernel offers the helpers that an LSM needs only on these terms. */
 char terms[] SEC("license") = "Dual MIT/GPL";

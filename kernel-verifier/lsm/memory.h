@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "admission.h"
-#include "event.h"
-#include "operation.h"
-#include "rules.h"
+#include "core/event.h"
+#include "core/operation.h"
+#include "core/protocol.h"
+#include "core/rules.h"
 
 #define ASC_LSM_MEMORY_SIZE (16u << 20)
 #define ASC_LSM_POLICIES 256

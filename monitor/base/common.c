@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "text.h"
+#include "core/text.h"
 
 bool fail(struct failure *failure, const char *format, ...) {
     char raw[ASC_MESSAGE_SIZE];

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "admission.h"
+#include "core/protocol.h"
 
 static inline void close_descriptor(int *fd) {
     if (*fd >= 0)

@@ -1,4 +1,4 @@
-#include "linger.h"
+#include "daemonize.h"
 
 #include <linux/capability.h>
 #include <signal.h>

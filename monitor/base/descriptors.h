@@ -1,7 +1,7 @@
 /* A traced thread's descriptors, as /proc shows them. Failures set errno: ENOENT if it's closed. */
 #pragma once
 
-#include "undo/files.h"
+#include "files.h"
 
 struct link link_in_task(int tid, int fd);
 

@@ -1,9 +1,9 @@
 /* The deep rules that bind a process: those of each hardened program that it descends from. */
 #pragma once
 
-#include "rules.h"
+#include "core/rules.h"
+#include "core/watch.h"
 #include "tasks.h"
-#include "watch.h"
 
 #define MAX_BINDINGS 4
 

@@ -1,15 +1,15 @@
-#include "hello.h"
+#include "children.h"
 
 #include <string.h>
 
-#include "abi_x86_64.h"
-#include "checks/setup.h"
-#include "deep/bindings.h"
-#include "epochs/replay.h"
-#include "fallback.h"
-#include "filter.h"
-#include "inspect.h"
+#include "admission/filter.h"
+#include "bindings.h"
+#include "core/abi_x86_64.h"
+#include "features/epochs/settings.h"
+#include "shared/verdicts/setup.h"
 #include "tracee.h"
+#include "verify/fallback.h"
+#include "verify/inspect.h"
 
 bool hello_is(const struct asc_call *call) {
     return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <time.h>
 
-#include "log.h"
+#include "verify/log.h"
 
 /* Borrowed each time, since holding it would keep a daemon's pipe to its parent open. */
 static int borrow_standard_error(int process) {

@@ -1,7 +1,7 @@
 /* The tracer's account of a refusal: an event in the log, and a line on the program's stderr. */
 #pragma once
 
-#include "event.h"
+#include "core/event.h"
 #include "tasks.h"
 
 struct refusal {

@@ -3,8 +3,8 @@
 
 #include <sys/user.h>
 
-#include "check.h"
-#include "common.h"
+#include "base/common.h"
+#include "core/check.h"
 
 struct injection {
     int tid;

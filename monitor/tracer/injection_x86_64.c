@@ -5,8 +5,8 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "abi_x86_64.h"
-#include "process.h"
+#include "base/process.h"
+#include "core/abi_x86_64.h"
 #include "restart.h"
 #include "tracee.h"
 

@@ -7,8 +7,8 @@
 #include <sys/uio.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
-#include "process.h"
+#include "base/process.h"
+#include "core/abi_x86_64.h"
 #include "tracee.h"
 
 #define SECOND 1000000000ull

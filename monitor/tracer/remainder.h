@@ -1,7 +1,7 @@
 /* What is left to do of a call that was interrupted. */
 #pragma once
 
-#include "check.h"
+#include "core/check.h"
 
 /* Turns `call` into one for the bytes after the first `done`. False if there is nothing to do. */
 bool rest_of_transfer(int tid, struct asc_call *call, uint64_t done);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "abi_x86_64.h"
-#include "process.h"
+#include "base/process.h"
+#include "core/abi_x86_64.h"
 #include "remainder.h"
 #include "tracee.h"
 

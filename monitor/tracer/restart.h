@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "check.h"
+#include "core/check.h"
 
 /* The kernel's own codes for "interrupted", from ERESTARTSYS on. Only tracers see them. */
 static inline bool is_restart_code(int64_t result) {

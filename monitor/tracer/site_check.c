@@ -1,20 +1,20 @@
-#include "enforce.h"
+#include "site_check.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
-#include "checks/checks.h"
-#include "deep/deep.h"
-#include "deep/pin.h"
-#include "epochs/epochs.h"
-#include "filter.h"
-#include "hello.h"
-#include "inspect.h"
-#include "pages/paging.h"
-#include "recording.h"
+#include "admission/filter.h"
+#include "children.h"
+#include "features/epochs/epochs.h"
+#include "features/paging/paging.h"
+#include "features/rules/pin.h"
+#include "features/rules/rules.h"
+#include "features/scans/scans.h"
+#include "features/variables/variables.h"
 #include "refuse.h"
 #include "tracee.h"
+#include "verify/inspect.h"
 
 static struct image *ancestor;
 

@@ -1,7 +1,7 @@
 /* Waits for traced tasks to stop or to end, so that each gets its turn. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 struct stop {
     int tid;

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
-#include "image.h"
 #include "restart.h"
+#include "verify/image.h"
 
 TAILQ_HEAD(task_queue, task);
 

@@ -1,8 +1,8 @@
 /* Reading and changing a stopped thread. A thread that has just been killed ignores all this. */
 #pragma once
 
-#include "check.h"
-#include "unwind.h"
+#include "core/check.h"
+#include "core/unwind.h"
 
 #define CALL_STOP (SIGTRAP | 0x80) /* the signal that a stop at a call's entry or exit shows */
 

@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 
 #define REGISTER(name) offsetof(struct user, regs.name)
 #define USER_CODE_SEGMENT 0x33

@@ -8,7 +8,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 #include "restart.h"
 #include "schedule.h"
 #include "stops.h"

@@ -1,8 +1,8 @@
 /* The words for a deep rule's refusal, whether the tracer made it or the kernel. */
 #pragma once
 
-#include "event.h"
-#include "rules.h"
+#include "core/event.h"
+#include "core/rules.h"
 
 /* `text` has room for a path. */
 void describe_network(char *text, const struct asc_deed *deed);

@@ -2,9 +2,9 @@
 
 #include <time.h>
 
-#include "abi_x86_64.h"
-#include "equivalents.h"
-#include "event.h"
+#include "admission/equivalents.h"
+#include "core/abi_x86_64.h"
+#include "core/event.h"
 #include "log.h"
 
 void fallback_begin(struct image *image, const char *object) {

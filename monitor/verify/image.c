@@ -1,8 +1,8 @@
 #include "image.h"
 
-#include "deep/window.h"
-#include "pool/pool.h"
-#include "watch.h"
+#include "core/watch.h"
+#include "features/rules/argument_buffer.h"
+#include "shared/workers/pool.h"
 
 struct image *image_new(void) {
     static uint64_t serial;

@@ -1,8 +1,8 @@
 /* A program as one exec laid it out: its sealed table, placed at the addresses it was given. */
 #pragma once
 
-#include "check.h"
-#include "process.h"
+#include "base/process.h"
+#include "core/check.h"
 #include "sealed.h"
 
 struct placement {

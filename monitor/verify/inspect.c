@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "core/watch.h"
 #include "fallback.h"
 #include "upgrade.h"
-#include "watch.h"
 
 /* The kernel maps the same vDSO into each process, so our own copy shows where its sites are. */
 static void grant_vdso(struct image *image, uint32_t object, const struct mapping *mapping) {
@@ -301,4 +301,14 @@ enum asc_verdict inspect_site(struct image *image, int process, uint64_t site) {
         ASC_VIOLATES_SITE)
         image_grant(image, &(struct asc_grant){.site = site, .number = ASC_ANY_NUMBER}, 1);
     return ASC_ALLOWED;
+}
+
+bool can_serve(uint32_t version, struct failure *failure) {
+    if (version != ASC_FORMAT_VERSION)
+        return fail(failure, "the store's verifier doesn't know this program's format; upgrade "
+                             "asc, or " REINSTALL);
+    if (getppid() == 1)
+        return fail(failure, "the program's first child becomes PID 1 of a new namespace, and that "
+                             "would be the verifier; start the program inside it (unshare --fork)");
+    return true;
 }

@@ -3,6 +3,9 @@
 
 #include "image.h"
 
+/* A helper that the runtime has spawned asks this first. `version` is from the request. */
+bool can_serve(uint32_t version, struct failure *failure);
+
 /* Checks the program that holds `preamble` and all that is mapped beside it, and places them. */
 bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
                       struct failure *failure);

@@ -1,8 +1,8 @@
 /* Where events go: the store's log, or the user's own if the store is not theirs to write. */
 #pragma once
 
+#include "core/text.h"
 #include "store.h"
-#include "text.h"
 
 bool log_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]);
 /* Fills in the context's `log` and `missing_folders`, and rotates a log that is full. */

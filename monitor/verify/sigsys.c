@@ -1,11 +1,11 @@
-#include "reporter.h"
+#include "sigsys.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 #include "log.h"
 
 static void describe_code(const struct image *image, struct asc_context *context) {

@@ -1,4 +1,4 @@
-/* Equips runtime/reporter.c, which explains refusals for a program that has no tracer. */
+/* Equips runtime/support/sigsys.c, which explains refusals for a program that has no tracer. */
 #pragma once
 
 #include "image.h"

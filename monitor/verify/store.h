@@ -1,8 +1,8 @@
 /* The store: its keys, and its memory of files that have been hashed before. */
 #pragma once
 
-#include "elf_file.h"
-#include "table.h"
+#include "base/elf_file.h"
+#include "core/table.h"
 
 struct store {
     char path[ASC_STORE_PATH_SIZE];

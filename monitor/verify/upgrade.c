@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "elf_names.h"
+#include "base/elf_names.h"
 #include "trust.h"
 
 #define REMEDY "take it out of LD_PRELOAD and LD_LIBRARY_PATH, or check it and run `asc refresh`"

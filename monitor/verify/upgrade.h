@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "process.h"
+#include "base/process.h"
 #include "sealed.h"
 
 /* A process whose libraries are in question. */

@@ -1,4 +1,4 @@
-"""The digest of a file's loadable content. monitor/elf_file.c computes the same."""
+"""The digest of a file's loadable content. monitor/base/elf_file.c computes the same."""
 
 import hashlib
 import struct

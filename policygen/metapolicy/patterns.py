@@ -1,4 +1,4 @@
-"""Path patterns. kernel-verifier/pattern.c matches them when the program runs."""
+"""Path patterns. kernel-verifier/core/pattern.c matches them when the program runs."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Seals a table. kernel-verifier/mac.c checks the same tags."""
+"""Seals a table. kernel-verifier/core/mac.c checks the same tags."""
 
 import hashlib
 import struct

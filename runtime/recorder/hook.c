@@ -5,7 +5,7 @@
 #include <linux/sched.h>
 #include <linux/time_types.h>
 
-#include "event.h"
+#include "core/event.h"
 
 void wipe_stack(size_t size) {
     volatile uint64_t frames[settings.exposed ? 1 : size / sizeof(uint64_t)];

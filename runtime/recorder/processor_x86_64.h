@@ -3,7 +3,7 @@
 
 #include <cpuid.h>
 
-#include "base.h"
+#include "core/base.h"
 
 static inline bool has_protection_keys(void) {
     unsigned a, b, c, d;

@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "../runtime.h"
+#include "core/trace.h"
 #include "offsets.h"
 #include "processor_x86_64.h"
-#include "trace.h"
+#include "support/runtime.h"
 
 #define RECORDER_SYSCALL(...) CALL_PADDED(recorder_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 long recorder_call(long a, long b, long c, long d, long e, long f, long number);

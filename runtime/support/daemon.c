@@ -8,7 +8,7 @@
 
 #include <asm/socket.h>
 
-#include "text.h"
+#include "core/text.h"
 
 static struct sockaddr_un address_of_daemon(void) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

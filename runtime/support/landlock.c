@@ -7,7 +7,7 @@
 #include <linux/limits.h>
 #include <linux/stat.h>
 
-#include "table.h"
+#include "core/table.h"
 
 #define FS(right) LANDLOCK_ACCESS_FS_##right
 

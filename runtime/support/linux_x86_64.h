@@ -5,8 +5,8 @@
 #include <asm/stat.h>
 #include <linux/errno.h>
 
-#include "abi_x86_64.h"
-#include "check.h"
+#include "core/abi_x86_64.h"
+#include "core/check.h"
 
 #define AF_UNIX 1
 #define SOCK_SEQPACKET 5

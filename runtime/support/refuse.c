@@ -1,5 +1,5 @@
+#include "core/text.h"
 #include "runtime.h"
-#include "text.h"
 
 void warn(const char *subject, const char *cause, long result, const char *remedy) {
     char buffer[2 * ASC_MESSAGE_SIZE];

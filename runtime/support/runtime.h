@@ -3,8 +3,8 @@
 
 #pragma GCC visibility push(hidden)
 
-#include "admission.h"
-#include "event.h"
+#include "core/event.h"
+#include "core/protocol.h"
 #include "linux_x86_64.h"
 
 /* Placed by runtime.ld. */

@@ -1,6 +1,6 @@
 /*
  * Explains a refusal when there is no tracer. The kernel has skipped the call by now, so nothing
- * here is trusted. monitor/reporter.c grants exactly the calls that this file makes.
+ * here is trusted. monitor/verify/sigsys.c grants exactly the calls that this file makes.
  */
 #include "runtime.h"
 
@@ -9,7 +9,7 @@
 #include <linux/mman.h>
 #include <linux/time.h>
 
-#include "filter.h"
+#include "admission/filter.h"
 
 static void write_line(const struct asc_event *event, struct asc_text text) {
     struct stat status;

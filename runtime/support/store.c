@@ -3,7 +3,7 @@
 
 #include <linux/stat.h>
 
-#include "text.h"
+#include "core/text.h"
 
 struct owners {
     uint32_t user, root;

@@ -7,11 +7,11 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-#include "abi_x86_64.h"
-#include "checks/descriptors.h"
+#include "base/descriptors.h"
+#include "core/abi_x86_64.h"
+#include "core/watch.h"
 #include "inputs.h"
-#include "replay/types.h"
-#include "watch.h"
+#include "shared/capture/types.h"
 
 #define LARGEST_OUTPUT (AREA_SIZE / 4)
 #define LAST_MERE_HINT 25 /* MADV_COLLAPSE */

@@ -1,7 +1,7 @@
 /* What a call means for a replay, and the steps that let a clone do without it. */
 #pragma once
 
-#include "course.h"
+#include "epoch_state.h"
 
 /* Why no process that makes it can be replayed, or NULL. */
 const char *obstacle_in(const struct course *course, const struct asc_call *call);

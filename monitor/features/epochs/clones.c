@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "checks/speculation.h"
-#include "schedule.h"
-#include "tracee.h"
+#include "shared/verdicts/speculation.h"
+#include "tracer/schedule.h"
+#include "tracer/tracee.h"
 
 /* No check is this much slower than the program, but a clone that has diverged may never end. */
 #define WORST_SLOWDOWN 1000

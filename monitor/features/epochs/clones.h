@@ -1,9 +1,9 @@
 /* The epochs in flight: which clones run, and what has become of their scripts. */
 #pragma once
 
-#include "course.h"
+#include "epoch_state.h"
 #include "forking.h"
-#include "pool/job.h"
+#include "shared/workers/job.h"
 
 /* A part of a script, with an inquiry of its own. Most end at output, which waits for it. */
 struct stretch {

@@ -3,8 +3,8 @@
 
 #include <signal.h>
 
-#include "injection.h"
-#include "replay.h"
+#include "settings.h"
+#include "tracer/injection.h"
 
 /* Once for an image: the vDSO, rseq and cpuid. Its forks inherit all that. */
 bool steady_process(int tid, struct replay *replay);

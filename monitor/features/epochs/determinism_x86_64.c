@@ -1,4 +1,4 @@
-#include "steady.h"
+#include "determinism.h"
 
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -9,8 +9,8 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-#include "abi_x86_64.h"
-#include "replay/machine.h"
+#include "core/abi_x86_64.h"
+#include "shared/capture/machine.h"
 
 #define CPUID "\x0f\xa2"
 #define STUB_SIZE 32

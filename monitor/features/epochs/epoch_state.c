@@ -1,16 +1,16 @@
-#include "course.h"
+#include "epoch_state.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
-#include "checks/speculation.h"
 #include "clones.h"
+#include "core/abi_x86_64.h"
+#include "determinism.h"
 #include "forking.h"
 #include "processor.h"
-#include "steady.h"
+#include "shared/verdicts/speculation.h"
 
 #define MAP_SIZE (1ull << 49)
 /* A call that is replayed adds at most a quarter of the area. */

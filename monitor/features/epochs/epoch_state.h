@@ -2,12 +2,12 @@
 #pragma once
 
 #include "fault_handling.h"
-#include "figures.h"
-#include "replay.h"
-#include "replay/held_signals.h"
-#include "replay/transcript.h"
 #include "script.h"
-#include "tasks.h"
+#include "settings.h"
+#include "shared/capture/held_signals.h"
+#include "shared/capture/transcript.h"
+#include "statistics.h"
+#include "tracer/tasks.h"
 
 struct course {
     struct transcript transcript; /* of its latest call. First, so that its callback finds us. */

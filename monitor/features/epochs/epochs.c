@@ -3,17 +3,17 @@
 #include <sched.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
 #include "calls.h"
-#include "checks/speculation.h"
 #include "clones.h"
-#include "hello.h"
-#include "operation.h"
+#include "core/abi_x86_64.h"
+#include "core/operation.h"
+#include "determinism.h"
 #include "processor.h"
 #include "requests.h"
+#include "shared/verdicts/speculation.h"
 #include "signals.h"
-#include "steady.h"
-#include "tracee.h"
+#include "tracer/children.h"
+#include "tracer/tracee.h"
 
 #define TICK 25000000
 

@@ -1,7 +1,7 @@
 /* Epoch replay as hooks of the tracer. docs/internals/epochs.md has the design. */
 #pragma once
 
-#include "tracer.h"
+#include "tracer/tracer.h"
 
 typedef enum next_step enforcer(struct task *task, const struct asc_call *call,
                                 uint32_t filter_data);

@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 
-#include "abi_x86_64.h"
-#include "injection.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "tracer/injection.h"
+#include "tracer/tracee.h"
 
 void fault_handling_note_call(struct fault_handling *handling, int tid,
                               const struct asc_call *call) {

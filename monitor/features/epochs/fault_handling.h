@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "check.h"
+#include "core/check.h"
 
 struct fault_handling {
     uint64_t mask, action[4];

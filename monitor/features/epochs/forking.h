@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "injection.h"
-#include "replay.h"
+#include "settings.h"
+#include "tracer/injection.h"
 
 struct clone {
     int tid;     /* zero if there is none */

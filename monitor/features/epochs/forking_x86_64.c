@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 
-#include "abi_x86_64.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "tracer/tracee.h"
 
 static bool has_failed(int64_t result) {
     errno = (int)-result;

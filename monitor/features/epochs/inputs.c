@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "abi_x86_64.h"
-#include "checks/descriptors.h"
-#include "replay/outputs.h"
-#include "tracee.h"
+#include "base/descriptors.h"
+#include "core/abi_x86_64.h"
+#include "shared/capture/outputs.h"
+#include "tracer/tracee.h"
 
 static uint64_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;

@@ -1,7 +1,7 @@
 /* What the kernel has put into the program's memory, and which of that is input. */
 #pragma once
 
-#include "course.h"
+#include "epoch_state.h"
 
 /* As the table's types say, and for the few calls that bring data without having any. */
 void note_received(struct course *course, int64_t result);

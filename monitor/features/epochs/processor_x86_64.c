@@ -6,8 +6,8 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "abi_x86_64.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "tracer/tracee.h"
 
 /* In the part of an FXSAVE image that is left to software. */
 #define IMAGE_SIZE_AT 468

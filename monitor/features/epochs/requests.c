@@ -7,14 +7,14 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "abi_x86_64.h"
+#include "base/message.h"
 #include "calls.h"
 #include "clones.h"
-#include "pool/message.h"
+#include "core/abi_x86_64.h"
 #include "processor.h"
-#include "replay/machine.h"
+#include "shared/capture/machine.h"
 #include "spans.h"
-#include "tracee.h"
+#include "tracer/tracee.h"
 
 #define WAIT INT64_MIN
 #define COPIED_AT_ONCE (1 << 16)

@@ -1,7 +1,7 @@
 #include "script.h"
 
-#include "common.h"
-#include "tracee.h"
+#include "base/common.h"
+#include "tracer/tracee.h"
 
 #define LARGEST_KEPT (1 << 20)
 

@@ -1,7 +1,7 @@
 /* The steps that the program has taken since its clone was last given any. */
 #pragma once
 
-#include "translator/protocol.h"
+#include "shared/translation/protocol.h"
 
 struct script {
     char *bytes;

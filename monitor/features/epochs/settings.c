@@ -1,11 +1,11 @@
-#include "replay.h"
+#include "settings.h"
 
 #include <cpuid.h>
 #include <fcntl.h>
 #include <sodium.h>
 
-#include "pool/workers.h"
 #include "processor.h"
+#include "shared/workers/workers.h"
 
 #define MILLISECOND 1000000ull
 

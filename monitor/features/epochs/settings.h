@@ -1,9 +1,9 @@
 /* What all the processes of one image need to have their epochs replayed. */
 #pragma once
 
-#include "image.h"
-#include "replay/loader.h"
-#include "translator/protocol.h"
+#include "shared/capture/loader.h"
+#include "shared/translation/protocol.h"
+#include "verify/image.h"
 
 struct replay {
     uint64_t epoch_length, patience; /* in nanoseconds */

@@ -2,11 +2,11 @@
 
 #include <sys/ptrace.h>
 
-#include "checks/speculation.h"
+#include "determinism.h"
 #include "processor.h"
-#include "replay/machine.h"
-#include "steady.h"
-#include "tracee.h"
+#include "shared/capture/machine.h"
+#include "shared/verdicts/speculation.h"
+#include "tracer/tracee.h"
 
 #define PATIENCE 50000000
 

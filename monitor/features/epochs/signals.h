@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "course.h"
+#include "epoch_state.h"
 
 /* Returns the signal to deliver. */
 int course_signalled(struct course *course, int signal);

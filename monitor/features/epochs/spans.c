@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "process.h"
-#include "tracee.h"
-#include "translator/protocol.h"
+#include "base/process.h"
+#include "shared/translation/protocol.h"
+#include "tracer/tracee.h"
 
 #define IS_PRESENT_OR_SWAPPED (3ull << 62)
 

@@ -1,7 +1,7 @@
 /* The pages that a clone's survey covers: all that the program can have written. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 /* Into its SPANS_AREA. Returns their number, or -1. */
 int64_t give_spans(int tid);

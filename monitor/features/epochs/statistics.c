@@ -1,11 +1,11 @@
-#include "figures.h"
+#include "statistics.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
-#include "tracee.h"
+#include "tracer/tracee.h"
 
 #define SECOND 1e9
 

@@ -1,8 +1,8 @@
 /* What a process's replay has cost. It is kept only where someone has made the file for it. */
 #pragma once
 
-#include "image.h"
-#include "translator/protocol.h"
+#include "shared/translation/protocol.h"
+#include "verify/image.h"
 
 #define FIGURES_NAME "epochs.jsonl"
 

@@ -1,7 +1,7 @@
 /* The encrypted pages in a program's file. Addresses are the file's own, before relocation. */
 #pragma once
 
-#include "elf_file.h"
+#include "base/elf_file.h"
 
 struct ciphertext {
     struct elf_file program;

@@ -1,4 +1,4 @@
-#include "opener.h"
+#include "decryption_helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,12 +7,11 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 
-#include "admit.h"
-#include "inspect.h"
-#include "key.h"
-#include "linger.h"
+#include "base/daemonize.h"
+#include "base/files.h"
 #include "pager.h"
-#include "undo/files.h"
+#include "verify/inspect.h"
+#include "verify/page_key.h"
 
 /* Holds the digest against the descriptor that the pages will be read from. */
 static bool reopen_program(struct image *image, int root, struct elf_file *program,

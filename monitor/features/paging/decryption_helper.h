@@ -1,7 +1,7 @@
 /* The process that decrypts a program's pages. It stays to keep them locked, or as their pager. */
 #pragma once
 
-#include "common.h"
+#include "base/common.h"
 
 /* For one that the runtime has spawned. */
 int opener_main(void);

@@ -1,12 +1,12 @@
-#include "link.h"
+#include "helper_link.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "opener.h"
+#include "base/message.h"
+#include "decryption_helper.h"
 #include "pager.h"
-#include "pool/message.h"
 
 static struct link *links;
 

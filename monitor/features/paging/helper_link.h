@@ -1,7 +1,7 @@
 /* The tracer's end of the socket to an opener. */
 #pragma once
 
-#include "common.h"
+#include "base/common.h"
 
 struct link {
     size_t references;

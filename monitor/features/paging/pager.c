@@ -4,9 +4,9 @@
 #include <sched.h>
 #include <sys/epoll.h>
 
-#include "pool/message.h"
+#include "base/message.h"
+#include "base/userfault.h"
 #include "residence.h"
-#include "userfault.h"
 
 /* Waking an idle core takes longer than a fault does, so in a burst of them we stay awake. */
 #define POLL_NANOSECONDS 1000000

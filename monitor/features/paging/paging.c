@@ -4,14 +4,14 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "abi_x86_64.h"
-#include "explain.h"
-#include "hello.h"
-#include "injection.h"
-#include "link.h"
-#include "refuse.h"
-#include "tracee.h"
-#include "userfault.h"
+#include "base/userfault.h"
+#include "core/abi_x86_64.h"
+#include "helper_link.h"
+#include "tracer/children.h"
+#include "tracer/explain.h"
+#include "tracer/injection.h"
+#include "tracer/refuse.h"
+#include "tracer/tracee.h"
 
 /* Shared by a process's threads, and by a vfork's child. */
 struct space {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tasks.h"
+#include "tracer/tasks.h"
 
 /* Returns whether the call was a runtime's request about its pages. */
 bool paging_answers(struct task *task, const struct asc_call *call, const struct image *first);

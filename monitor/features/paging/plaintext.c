@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "userfault.h"
+#include "base/userfault.h"
 
 static uint8_t *place_of(const struct plaintext *plain, uint64_t address) {
     return plain->view + (address - plain->source.start);

@@ -1,8 +1,8 @@
-#include "placement.h"
+#include "affinity.h"
 
 #include <sched.h>
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 
 #define BURST_CALLS 32
 #define BURST_NANOSECONDS 20000000

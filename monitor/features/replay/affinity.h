@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tasks.h"
+#include "tracer/tasks.h"
 
 /* Which of the allowed cores to take, counted from the one that this process is on. Before a fork.
  */

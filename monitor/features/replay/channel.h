@@ -1,7 +1,7 @@
 /* The two ends of a recording: a trace file, or memory that a recorder and a follower share. */
 #pragma once
 
-#include "record.h"
+#include "shared/capture/record.h"
 
 struct sink {
     void (*put)(const struct record *record);

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "abi_x86_64.h"
+#include "base/descriptors.h"
 #include "channel.h"
-#include "checks/descriptors.h"
-#include "event.h"
-#include "machine.h"
+#include "core/abi_x86_64.h"
+#include "core/event.h"
+#include "shared/capture/machine.h"
 
 #define PIECE (1 << 20)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launch.h"
-#include "transcript.h"
+#include "shared/capture/transcript.h"
 
 _Noreturn void refuse_unknown(const struct transcript *transcript);
 /* Or whoever is at their other end would not see the program close them. */

@@ -5,11 +5,11 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "hello.h"
-#include "placement.h"
+#include "affinity.h"
+#include "replay_task_set.h"
 #include "steps.h"
-#include "tracee.h"
-#include "troupe.h"
+#include "tracer/children.h"
+#include "tracer/tracee.h"
 #include "view.h"
 
 static enum next_step use_leave(struct puppet *puppet) {

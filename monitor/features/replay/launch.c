@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 
 #include "channel.h"
-#include "epochs/replay.h"
-#include "recording.h"
-#include "tracee.h"
+#include "features/epochs/settings.h"
+#include "features/variables/variables.h"
+#include "tracer/tracee.h"
 
 struct inheritance own_inheritance(void) {
     struct inheritance signals = {0};

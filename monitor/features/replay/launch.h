@@ -1,7 +1,7 @@
 /* Starts a program under this process's tracer, with every call sent up. */
 #pragma once
 
-#include "enforce.h"
+#include "tracer/site_check.h"
 
 /* What a process inherits of signals: a bit for each. */
 struct inheritance {

@@ -5,15 +5,15 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "abi_x86_64.h"
+#include "affinity.h"
 #include "circumstances.h"
-#include "held_signals.h"
-#include "machine.h"
-#include "outputs.h"
-#include "placement.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "core/watch.h"
+#include "shared/capture/held_signals.h"
+#include "shared/capture/machine.h"
+#include "shared/capture/outputs.h"
+#include "tracer/tracee.h"
 #include "view.h"
-#include "watch.h"
 
 struct strand {
     uint32_t id;

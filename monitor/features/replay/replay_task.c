@@ -1,4 +1,4 @@
-#include "puppet.h"
+#include "replay_task.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,10 +7,10 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
-#include "abi_x86_64.h"
-#include "held_signals.h"
-#include "outputs.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "shared/capture/held_signals.h"
+#include "shared/capture/outputs.h"
+#include "tracer/tracee.h"
 #include "view.h"
 
 #define KEPT_MAP_FLAGS (MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_32BIT)

@@ -3,9 +3,9 @@
 
 #include <signal.h>
 
-#include "machine.h"
-#include "tasks.h"
-#include "transcript.h"
+#include "shared/capture/machine.h"
+#include "shared/capture/transcript.h"
+#include "tracer/tasks.h"
 
 struct puppet {
     struct task *task; /* NULL once it has gone */

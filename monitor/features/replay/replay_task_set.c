@@ -1,4 +1,4 @@
-#include "troupe.h"
+#include "replay_task_set.h"
 
 #include "view.h"
 

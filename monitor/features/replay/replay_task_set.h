@@ -1,7 +1,7 @@
 /* All of a follower's threads. One that has gone by surprise stays until a record asks for it. */
 #pragma once
 
-#include "puppet.h"
+#include "replay_task.h"
 
 struct puppet *troupe_add(struct task *task);
 void troupe_remove(struct puppet *puppet);

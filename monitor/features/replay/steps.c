@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "abi_x86_64.h"
-#include "placement.h"
-#include "tracee.h"
-#include "troupe.h"
+#include "affinity.h"
+#include "core/abi_x86_64.h"
+#include "replay_task_set.h"
+#include "tracer/tracee.h"
 #include "view.h"
 
 static struct launch program;

@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "abi_x86_64.h"
+#include "affinity.h"
 #include "circumstances.h"
-#include "machine.h"
-#include "operation.h"
-#include "placement.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "core/operation.h"
+#include "shared/capture/machine.h"
+#include "tracer/tracee.h"
 
 struct view *view_of(const struct task *task) {
     static uint64_t serial;

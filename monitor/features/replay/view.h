@@ -1,11 +1,11 @@
 /* What a recorder and a follower both know about a process, by which they sort its calls alike. */
 #pragma once
 
-#include "loader.h"
-#include "tasks.h"
-#include "tokens.h"
-#include "transcript.h"
-#include "types.h"
+#include "shared/capture/loader.h"
+#include "shared/capture/tokens.h"
+#include "shared/capture/transcript.h"
+#include "shared/capture/types.h"
+#include "tracer/tasks.h"
 
 struct view {
     uint64_t serial;  /* no two processes have the same */

@@ -1,12 +1,12 @@
-#include "window.h"
+#include "argument_buffer.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "common.h"
-#include "tracee.h"
+#include "base/common.h"
+#include "tracer/tracee.h"
 
 /* Holds the two longest paths. */
 #define SMALLEST_SIZE (3 * ASC_PAGE_SIZE)

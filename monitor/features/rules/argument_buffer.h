@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "admission.h"
-#include "watch.h"
+#include "core/protocol.h"
+#include "core/watch.h"
 
 #define WINDOW_SIZE (ASC_WINDOW_END - ASC_WINDOW_START)
 #define WINDOW_UNIT 256

@@ -1,8 +1,8 @@
 #include "caller.h"
 
-#include "errand.h"
-#include "inspect.h"
-#include "tracee.h"
+#include "pending_call.h"
+#include "tracer/tracee.h"
+#include "verify/inspect.h"
 
 /* Neighbouring frames mostly share a page, and each read is a system call. */
 struct stack {

@@ -4,15 +4,15 @@
 #include <stdio.h>
 
 #include "caller.h"
-#include "deep.h"
-#include "describe.h"
 #include "names.h"
 #include "permit.h"
 #include "redirect.h"
-#include "refuse.h"
-#include "schedule.h"
+#include "rules.h"
 #include "states.h"
-#include "tracee.h"
+#include "tracer/refuse.h"
+#include "tracer/schedule.h"
+#include "tracer/tracee.h"
+#include "verify/describe.h"
 
 static bool refuse_outright(struct task *task, const struct binding *binding,
                             const struct asc_call *call, enum asc_verdict violation) {

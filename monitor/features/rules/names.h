@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "errand.h"
-#include "request.h"
+#include "pending_call.h"
+#include "shared/paths/request.h"
 
 /* Would a path that is resolved now still lead there when its call runs? */
 bool names_are_still(const struct task *task);

@@ -1,9 +1,9 @@
 /* A call that the deep rules follow from its check to its return. */
 #pragma once
 
-#include "bindings.h"
+#include "argument_buffer.h"
 #include "pin.h"
-#include "window.h"
+#include "tracer/bindings.h"
 
 /* What a call will do to one binding's state if it succeeds. */
 struct progress {

@@ -1,7 +1,7 @@
 #include "permit.h"
 
-#include "describe.h"
-#include "refuse.h"
+#include "tracer/refuse.h"
+#include "verify/describe.h"
 
 static bool anyone_lets_replace(const struct group *group, char *name) {
     FOR_EACH_BINDING (binding, group)

@@ -1,8 +1,8 @@
 /* Holds a request against one binding's allowances. */
 #pragma once
 
-#include "bindings.h"
-#include "request.h"
+#include "shared/paths/request.h"
+#include "tracer/bindings.h"
 
 /* A symlink that the program may replace says nothing about where a path was meant to lead. */
 void permit_distrust_own_links(const struct group *group, struct request *request);

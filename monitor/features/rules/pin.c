@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "injection.h"
-#include "process.h"
-#include "schedule.h"
+#include "base/process.h"
+#include "tracer/injection.h"
+#include "tracer/schedule.h"
 
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "request.h"
-#include "tasks.h"
+#include "shared/paths/request.h"
+#include "tracer/tasks.h"
 
 struct pin {
     bool is_open;

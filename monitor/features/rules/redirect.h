@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "errand.h"
-#include "request.h"
+#include "pending_call.h"
+#include "shared/paths/request.h"
 
 struct redirection {
     const char *paths[ASC_MAX_OPERANDS]; /* NULL where the call has none */

@@ -3,10 +3,10 @@
 #include <sched.h>
 
 #include "caller.h"
-#include "deep.h"
 #include "names.h"
+#include "rules.h"
 #include "states.h"
-#include "tracee.h"
+#include "tracer/tracee.h"
 
 /* Someone who keeps swapping a name gets the kernel's error in the end. */
 #define MAX_ATTEMPTS 16

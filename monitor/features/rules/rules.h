@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "bindings.h"
-#include "tracer.h"
+#include "tracer/bindings.h"
+#include "tracer/tracer.h"
 
 /* An image gets its window before any call of its own is judged. GO_ON once that is over. */
 enum next_step deep_set_up_window(struct task *task, const struct asc_call *call);

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "describe.h"
+#include "verify/describe.h"
 
 static uint64_t file_serial;
 

@@ -1,9 +1,9 @@
 /* State machines, for calls that take time and may fail, in threads that run side by side. */
 #pragma once
 
-#include "errand.h"
-#include "explain.h"
-#include "request.h"
+#include "pending_call.h"
+#include "shared/paths/request.h"
+#include "tracer/explain.h"
 
 enum standing {
     MAY_MOVE,

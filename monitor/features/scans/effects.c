@@ -6,10 +6,10 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "deep/request.h"
-#include "descriptors.h"
+#include "base/descriptors.h"
 #include "entries.h"
-#include "writes.h"
+#include "shared/paths/request.h"
+#include "shared/verdicts/writes.h"
 
 #define FORESEEABLE_FAMILIES                                                                       \
     (ASC_FAMILY_OPEN | ASC_FAMILY_TRUNCATE | ASC_FAMILY_LINK | ASC_FAMILY_RENAME |                 \

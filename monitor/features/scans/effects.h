@@ -1,7 +1,7 @@
 /* What a call would do while checks are pending. Whatever is not understood here is FINAL. */
 #pragma once
 
-#include "speculation.h"
+#include "shared/verdicts/speculation.h"
 
 enum effect {
     HARMLESS,

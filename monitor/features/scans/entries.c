@@ -8,9 +8,9 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
-#include "deep/walk.h"
-#include "descriptors.h"
-#include "setup.h"
+#include "base/descriptors.h"
+#include "shared/paths/walk.h"
+#include "shared/verdicts/setup.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 #define LIKE_ROOT (1ull << CAP_CHOWN | 1ull << CAP_FOWNER | 1ull << CAP_FSETID)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "speculation.h"
+#include "shared/verdicts/speculation.h"
 
 bool log_writing(struct task *task, int file, uint64_t offset, uint64_t length);
 bool log_mode(struct task *task, int file);

@@ -1,4 +1,4 @@
-#include "checks.h"
+#include "scans.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,15 +7,15 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "contributions.h"
-#include "deep/bindings.h"
-#include "descriptors.h"
+#include "base/descriptors.h"
 #include "effects.h"
-#include "refuse.h"
-#include "scans.h"
-#include "schedule.h"
-#include "tracee.h"
-#include "writes.h"
+#include "shared/verdicts/contributions.h"
+#include "shared/verdicts/writes.h"
+#include "snapshots.h"
+#include "tracer/bindings.h"
+#include "tracer/refuse.h"
+#include "tracer/schedule.h"
+#include "tracer/tracee.h"
 
 /*
  * A change runs ahead only while all other threads stand still. With more threads than this,

@@ -1,7 +1,7 @@
 /* The checks as hooks of the tracer. docs/internals/scanning.md has the design. */
 #pragma once
 
-#include "tasks.h"
+#include "tracer/tasks.h"
 
 enum gate {
     GATE_OPEN,

@@ -1,4 +1,4 @@
-#include "scans.h"
+#include "snapshots.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,11 +6,11 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 
-#include "contributions.h"
-#include "deep/bindings.h"
-#include "descriptors.h"
-#include "pattern.h"
-#include "setup.h"
+#include "base/descriptors.h"
+#include "core/pattern.h"
+#include "shared/verdicts/contributions.h"
+#include "shared/verdicts/setup.h"
+#include "tracer/bindings.h"
 
 /* A larger snapshot goes to the disk. */
 #define LARGEST_IN_MEMORY (64 << 20)

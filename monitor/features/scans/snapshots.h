@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "speculation.h"
+#include "shared/verdicts/speculation.h"
 
 bool scans_opens(const struct group *group);
 bool scans_closes(const struct group *group);

@@ -1,13 +1,13 @@
-#include "recording.h"
+#include "variables.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
 
-#include "abi_x86_64.h"
-#include "deep/bindings.h"
-#include "refuse.h"
-#include "trace.h"
-#include "tracee.h"
+#include "core/abi_x86_64.h"
+#include "core/trace.h"
+#include "tracer/bindings.h"
+#include "tracer/refuse.h"
+#include "tracer/tracee.h"
 
 /* Other threads never stop writing, so a call waits only for what was there when it was made. */
 struct held {

@@ -1,7 +1,7 @@
 /* The tracer's part in protected variables: it explains alarms, and holds sensitive calls. */
 #pragma once
 
-#include "tasks.h"
+#include "tracer/tasks.h"
 
 bool recording_is_notice(const struct asc_call *call);
 void recording_answer(struct task *task, const struct asc_call *call);

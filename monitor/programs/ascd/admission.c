@@ -6,12 +6,12 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 
+#include "admission/filter.h"
 #include "daemon.h"
-#include "filter.h"
-#include "inspect.h"
-#include "pages/key.h"
 #include "policies.h"
-#include "reporter.h"
+#include "verify/inspect.h"
+#include "verify/page_key.h"
+#include "verify/sigsys.h"
 
 struct client {
     int channel;

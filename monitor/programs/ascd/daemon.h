@@ -4,7 +4,7 @@
 #include <sys/un.h>
 
 #include "kernel.h"
-#include "store.h"
+#include "verify/store.h"
 
 struct daemon {
     struct kernel kernel;

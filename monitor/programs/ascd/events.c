@@ -7,10 +7,10 @@
 #include <sys/file.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
-#include "describe.h"
-#include "log.h"
+#include "core/abi_x86_64.h"
 #include "policies.h"
+#include "verify/describe.h"
+#include "verify/log.h"
 
 #define EVENTS_AT_ONCE 4096
 /* One user's refusals must not push everyone else's out of a bounded log. */

@@ -1,7 +1,7 @@
 /* The LSM as ascd holds it. All of it is pinned, so it goes on without the daemon. */
 #pragma once
 
-#include "common.h"
+#include "base/common.h"
 #include "lsm/memory.h"
 
 struct kernel {

@@ -1,7 +1,7 @@
 /* Loads the LSM that is built into ascd, with no compiler and no headers. */
 #pragma once
 
-#include "common.h"
+#include "base/common.h"
 
 extern const char lsm_object[], lsm_object_end[];
 

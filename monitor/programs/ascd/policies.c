@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "operation.h"
+#include "core/operation.h"
 
 #define FOR_EACH_POLICY(policy, kernel)                                                            \
     for (struct asc_lsm_policy *policy = (kernel)->memory->policies;                               \

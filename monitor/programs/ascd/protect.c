@@ -8,7 +8,7 @@
 #include <sys/fanotify.h>
 #include <sys/inotify.h>
 
-#include "sealed.h"
+#include "verify/sealed.h"
 
 static const char *const hooks[] = {"protect_open", "protect_truncate", "protect_link",
                                     "protect_exec"};

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "core/operation.h"
 #include "daemon.h"
-#include "operation.h"
 #include "policies.h"
 
 #define STATUS_SIZE (1 << 17)

@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "pool/message.h"
+#include "base/message.h"
 #include "scanner.h"
 
 #define REPLY_SIZE 1024

@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "pool/message.h"
+#include "base/message.h"
 #include "scanner.h"
 
 static char notes[512];

@@ -2,7 +2,7 @@
 #include <unistd.h>
 #include <yara.h>
 
-#include "pool/message.h"
+#include "base/message.h"
 #include "scanner.h"
 
 #define COMPILED_MAGIC "YARA"

@@ -1,6 +1,6 @@
 #include "cache.h"
 
-#include "common.h"
+#include "base/common.h"
 
 struct cache make_cache(uint64_t sets, uint64_t ways) {
     return (struct cache){sets, ways, allocate(sets * ways * sizeof(struct cache_line)), {0, 0}};

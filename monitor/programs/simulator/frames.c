@@ -1,6 +1,6 @@
 #include "frames.h"
 
-#include "common.h"
+#include "base/common.h"
 
 struct frames make_frames(uint32_t capacity, enum eviction eviction) {
     uint64_t bucket_count = 1;

@@ -1,7 +1,7 @@
 /* asc-simulator: the native half of `asc model`, which checks the values and words the errors. */
 #include <stdio.h>
 
-#include "common.h"
+#include "base/common.h"
 #include "measure.h"
 #include "simulate.h"
 

@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/common.h"
 #include "cipher.h"
-#include "common.h"
 #include "measure.h"
 #include "stopwatch.h"
 

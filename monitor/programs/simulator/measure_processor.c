@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/common.h"
 #include "cipher.h"
-#include "common.h"
 #include "measure.h"
 #include "stopwatch.h"
 

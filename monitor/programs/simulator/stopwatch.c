@@ -1,6 +1,6 @@
 #include "stopwatch.h"
 
-#include "common.h"
+#include "base/common.h"
 
 #define ROUNDS 31
 

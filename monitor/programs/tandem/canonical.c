@@ -7,9 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "abi_x86_64.h"
-#include "replay/significance.h"
-#include "replay/types.h"
+#include "core/abi_x86_64.h"
+#include "shared/capture/significance.h"
+#include "shared/capture/types.h"
 
 #define ARGUMENTS 6
 #define LONGEST_THREAD_NAME 15

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "replay/record.h"
+#include "shared/capture/record.h"
 
 /* Returns the draft's record. */
 const struct record *canonical_call(struct draft *draft, const struct record *call);

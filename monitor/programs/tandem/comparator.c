@@ -1,13 +1,13 @@
-#include "referee.h"
+#include "comparator.h"
 
 #include <sodium.h>
 
-#include "abi_x86_64.h"
 #include "compare.h"
+#include "core/abi_x86_64.h"
 #include "report.h"
-#include "restart.h"
 #include "rewrites.h"
 #include "streams.h"
+#include "tracer/restart.h"
 
 #define MOST_SET_ASIDE 16
 

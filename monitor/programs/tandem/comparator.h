@@ -1,6 +1,6 @@
 /* Compares the second program's calls with the live one's, under the rewrite rules. */
 #pragma once
 
-#include "replay/follower.h"
+#include "features/replay/follower.h"
 
 extern const struct referee tandem_referee;

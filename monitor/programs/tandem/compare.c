@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "canonical.h"
-#include "operation.h"
+#include "core/operation.h"
 
 /* Two random names have less in common than this once in a million times. */
 #define FEWEST_DIFFERENT_LETTERS 3

@@ -1,7 +1,7 @@
 /* Whether two calls mean the same. */
 #pragma once
 
-#include "replay/record.h"
+#include "shared/capture/record.h"
 
 /* A bit for each argument that differs. The calls have the same number. */
 unsigned differing_arguments(const struct record *a, const struct record *b);

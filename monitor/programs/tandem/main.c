@@ -5,12 +5,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "referee.h"
-#include "replay/circumstances.h"
-#include "replay/placement.h"
-#include "replay/recorder.h"
-#include "replay/ring.h"
-#include "replay/trace_file.h"
+#include "comparator.h"
+#include "features/replay/affinity.h"
+#include "features/replay/circumstances.h"
+#include "features/replay/recorder.h"
+#include "features/replay/ring.h"
+#include "features/replay/trace_file.h"
 #include "report.h"
 #include "rewrites.h"
 

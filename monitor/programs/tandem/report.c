@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "compare.h"
-#include "text.h"
+#include "core/text.h"
 
 #define CALLS_AHEAD 16
 #define MILLISECONDS_AHEAD 200

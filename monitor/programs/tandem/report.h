@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "replay/follower.h"
+#include "features/replay/follower.h"
 
 enum ending { AGREED, DEVIATED, ABANDONED };
 

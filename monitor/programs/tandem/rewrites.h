@@ -1,7 +1,7 @@
 /* Rewrite rules, as the asc command hands them over. docs/guides/tandem.md has their language. */
 #pragma once
 
-#include "replay/record.h"
+#include "shared/capture/record.h"
 
 enum side { LIVE, SECOND };
 

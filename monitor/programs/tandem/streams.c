@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 #include "report.h"
-#include "restart.h"
 #include "rewrites.h"
+#include "tracer/restart.h"
 
 #define LARGEST_LEAD (64 << 20)
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "replay/follower.h"
+#include "features/replay/follower.h"
 
 /* The answer for the second's call, or NULL if it has to wait for more of the live side's. */
 const struct record *streams_answer(const struct meeting *meeting, bool is_more_coming);

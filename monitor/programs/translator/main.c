@@ -1,15 +1,15 @@
 /* Runs one epoch again, in a fork of the program, step by step through its script. */
 #include <linux/prctl.h>
 
-#include "clone.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/clone/secret.h"
+#include "programs/translator/clone/survey.h"
+#include "programs/translator/clone/undefined.h"
+#include "programs/translator/taint/taint.h"
+#include "programs/translator/x86_64/frames.h"
+#include "programs/translator/x86_64/run.h"
 #include "repeat.h"
-#include "secret.h"
-#include "survey.h"
-#include "taint/taint.h"
-#include "undefined.h"
-#include "x86_64/frames.h"
-#include "x86_64/machine.h"
-#include "x86_64/run.h"
 
 __attribute__((section(".briefing"))) struct briefing briefing = {
     .version = PROTOCOL_VERSION, .entry = (uint64_t)start, .fault_entry = (uint64_t)after_fault};

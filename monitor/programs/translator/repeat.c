@@ -2,9 +2,9 @@
 
 #include <linux/mman.h>
 
-#include "clone.h"
-#include "taint/taint.h"
-#include "x86_64/cache.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/taint/taint.h"
+#include "programs/translator/x86_64/cache.h"
 
 static void expect(int64_t result, uint64_t expected, uint64_t address) {
     if ((uint64_t)result != expected)

@@ -5,15 +5,15 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 
-#include "checks/setup.h"
-#include "enforce.h"
-#include "fallback.h"
-#include "filter.h"
-#include "inspect.h"
-#include "linger.h"
+#include "admission/filter.h"
+#include "base/daemonize.h"
 #include "probe.h"
-#include "reporter.h"
-#include "tracer.h"
+#include "shared/verdicts/setup.h"
+#include "tracer/site_check.h"
+#include "tracer/tracer.h"
+#include "verify/fallback.h"
+#include "verify/inspect.h"
+#include "verify/sigsys.h"
 
 /* To read, and to kill, a program that has changed its user. */
 #define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
@@ -21,16 +21,6 @@
 #define UNDOING_CAPABILITIES                                                                       \
     (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
      1u << CAP_CHOWN | 1u << CAP_FSETID | 1u << CAP_LEASE)
-
-bool can_serve(uint32_t version, struct failure *failure) {
-    if (version != ASC_FORMAT_VERSION)
-        return fail(failure, "the store's verifier doesn't know this program's format; upgrade "
-                             "asc, or " REINSTALL);
-    if (getppid() == 1)
-        return fail(failure, "the program's first child becomes PID 1 of a new namespace, and that "
-                             "would be the verifier; start the program inside it (unshare --fork)");
-    return true;
-}
 
 /* The tracer finds its tasks in /proc by number. */
 static bool has_own_proc(const struct asc_request *request) {

@@ -1,9 +1,6 @@
 /* `asc-verifier admit`: what a hardened program's runtime spawns. */
 #pragma once
 
-#include "common.h"
-
-/* What any helper that the runtime has spawned asks first. */
-bool can_serve(uint32_t version, struct failure *failure);
+#include "base/common.h"
 
 int admit_main(void);

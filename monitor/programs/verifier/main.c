@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "admit.h"
-#include "pages/key.h"
-#include "pages/opener.h"
-#include "pool/workers.h"
+#include "features/paging/decryption_helper.h"
 #include "probe.h"
-#include "sealed.h"
-#include "undo/recover.h"
+#include "shared/undo/recover.h"
+#include "shared/workers/workers.h"
+#include "verify/page_key.h"
+#include "verify/sealed.h"
 
 static int check_file(const char *path, struct failure *failure) {
     SCOPED_FD root = open("/", O_PATH | O_DIRECTORY);

@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "pages/userfault.h"
-#include "process.h"
+#include "base/process.h"
+#include "base/userfault.h"
 
 static bool try_proc(void) {
     SCOPED_FD process = process_open(getpid());

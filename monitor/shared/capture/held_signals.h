@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "common.h"
+#include "base/common.h"
 
 struct held_signals {
     struct held_signal {

@@ -1,7 +1,7 @@
 #include "loader.h"
 
+#include "base/process.h"
 #include "machine.h"
-#include "process.h"
 
 #define SYMBOLS_SIZE (256 << 10)
 

@@ -1,7 +1,7 @@
 /* The dynamic loader's code, whose calls are not the program's own. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 struct range {
     uint64_t start, end;

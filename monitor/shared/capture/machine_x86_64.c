@@ -5,7 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
-#include "tracee.h"
+#include "tracer/tracee.h"
 
 #define RED_ZONE 128
 #define RDTSC "\x0f\x31"

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "restart.h"
-#include "tracee.h"
+#include "tracer/restart.h"
+#include "tracer/tracee.h"
 
 static uint64_t amount_of(const struct outlet *outlet, int tid, int64_t result) {
     uint32_t length = 0;

@@ -1,7 +1,7 @@
 /* What a recording is made of. docs/reference/formats.md describes it, as the format of a trace. */
 #pragma once
 
-#include "common.h"
+#include "base/common.h"
 
 enum record_kind {
     START,   /* the first program has been executed */

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
+#include "core/abi_x86_64.h"
 
 #define ALL UINT64_MAX
 

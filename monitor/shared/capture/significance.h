@@ -1,7 +1,7 @@
 /* What the kernel reads of a call's arguments. The rest may hold anything. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 /*
  * The bits of one argument that count, given the others. Zero means that the kernel ignores it.

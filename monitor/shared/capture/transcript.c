@@ -7,7 +7,7 @@
 #include <sys/un.h>
 
 #include "significance.h"
-#include "tracee.h"
+#include "tracer/tracee.h"
 #include "types.h"
 
 /* The kernel's limit on one argument of an exec. */

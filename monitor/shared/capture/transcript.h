@@ -1,7 +1,7 @@
 /* A call by its meaning: its inputs as a record, and the places where the kernel may write. */
 #pragma once
 
-#include "check.h"
+#include "core/check.h"
 #include "record.h"
 
 struct outlet {

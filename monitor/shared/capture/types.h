@@ -1,7 +1,7 @@
 /* What a call's arguments mean. The tables come from syscalls.txt and structures.txt. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 struct bound {
     enum { BY_CONSTANT, BY_ARGUMENT, BY_POINTEE, BY_BITS, BY_SETS, BY_FIELD } source;

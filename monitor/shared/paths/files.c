@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "request.h"
-#include "tracee.h"
+#include "tracer/tracee.h"
 
 /* `open` ignores other flags, and openat2 would refuse them. */
 #define KNOWN_OPEN_FLAGS                                                                           \

@@ -4,9 +4,9 @@
 #include <linux/openat2.h>
 #include <sys/socket.h>
 
-#include "rules.h"
+#include "core/rules.h"
+#include "core/watch.h"
 #include "walk.h"
-#include "watch.h"
 
 struct subject {
     const struct asc_operand *operand;

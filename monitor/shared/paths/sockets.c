@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <sys/un.h>
 
-#include "address.h"
-#include "describe.h"
+#include "core/address.h"
 #include "request.h"
-#include "tracee.h"
+#include "tracer/tracee.h"
+#include "verify/describe.h"
 
 static int copy_in(const struct request *request, uint64_t address, void *buffer, size_t size) {
     return tracee_read_memory(request->tid, address, buffer, size) ? 0

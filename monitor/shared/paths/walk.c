@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <sys/vfs.h>
 
-#include "process.h"
+#include "base/process.h"
 
 #define MAX_LINKS 40
 #define ROOM_TO_APPEND sizeof "//#0"

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "common.h"
+#include "base/common.h"
 
 struct viewpoint {
     int tid;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "asc_format.h"
-#include "base.h"
+#include "core/base.h"
 
 #define PROTOCOL_VERSION 2
 

@@ -6,8 +6,8 @@
 #include <sys/fsuid.h>
 #include <sys/syscall.h>
 
-#include "linger.h"
-#include "process.h"
+#include "base/daemonize.h"
+#include "base/process.h"
 
 static struct credentials ours;
 static bool has_switched_ids, has_switched_capabilities;

@@ -1,7 +1,7 @@
 /* Acting on files as a traced thread would, with no right that it lacks. */
 #pragma once
 
-#include "common.h"
+#include "base/common.h"
 
 #define MAX_GROUPS 64
 

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "store.h"
+#include "verify/store.h"
 
 struct home {
     char path[PATH_MAX];

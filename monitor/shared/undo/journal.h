@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/files.h"
 #include "credentials.h"
-#include "files.h"
 #include "home.h"
 
 #define JOURNAL_VERSION 1

@@ -5,7 +5,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "files.h"
+#include "base/files.h"
 
 #define DESCRIPTORS_FOR_A_WALK 8
 

@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <time.h>
 
-#include "abi_x86_64.h"
-#include "event.h"
-#include "linger.h"
-#include "log.h"
+#include "base/daemonize.h"
+#include "core/abi_x86_64.h"
+#include "core/event.h"
 #include "report.h"
 #include "rollback.h"
+#include "verify/log.h"
 
 static void announce(const struct journal *journal, const struct store *store, const char *account,
                      FILE *report) {

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "event.h"
+#include "core/event.h"
 
 void tell(struct failure *account, const char *format, ...) {
     char *text = account->message;

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
-#include "process.h"
+#include "base/process.h"
 
 #define CLOSE_NANOSECONDS 1000000000
 #define RETRY_MICROSECONDS 1000

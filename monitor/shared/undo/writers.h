@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "files.h"
+#include "base/files.h"
 
 /* In rising order of precedence. */
 enum writer {

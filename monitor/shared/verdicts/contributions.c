@@ -4,7 +4,7 @@
 #include <search.h>
 #include <sys/sysmacros.h>
 
-#include "descriptors.h"
+#include "base/descriptors.h"
 #include "writes.h"
 
 #define UNKNOWN_LENGTH UINT64_MAX

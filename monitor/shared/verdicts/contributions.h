@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "tasks.h"
-#include "undo/contribution.h"
+#include "shared/undo/contribution.h"
+#include "tracer/tasks.h"
 
 #define ANY_SERIAL UINT64_MAX
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "process.h"
+#include "base/process.h"
 
 /* Btrfs and overlays give a mapping another device than stat does, so only its inode counts. */
 static bool find_mapping(int tid, struct mapped_file *mapped, bool must_be_writable) {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "undo/files.h"
+#include "base/files.h"
 
 struct mapped_file {
     int file;            /* held with O_PATH */

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "epochs/replay.h"
-#include "explain.h"
-#include "pool/pool.h"
-#include "undo/files.h"
-#include "undo/recover.h"
+#include "base/files.h"
+#include "features/epochs/settings.h"
+#include "shared/undo/recover.h"
+#include "shared/workers/pool.h"
+#include "tracer/explain.h"
 
 static struct home home;
 

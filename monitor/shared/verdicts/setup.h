@@ -1,8 +1,8 @@
 /* What a program with checks needs before it is admitted. Both do nothing for other programs. */
 #pragma once
 
-#include "image.h"
-#include "undo/home.h"
+#include "shared/undo/home.h"
+#include "verify/image.h"
 
 /* For the program that has spawned the tracer. `traces` is a descriptor of its own, or -1. */
 bool checks_start_first(struct image *image, int process, int traces, struct failure *failure);

@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "contributions.h"
-#include "deep/bindings.h"
-#include "refuse.h"
 #include "setup.h"
-#include "undo/rollback.h"
+#include "shared/undo/rollback.h"
+#include "tracer/bindings.h"
+#include "tracer/refuse.h"
 
 #define MAX_INQUIRIES 1024
 #define MAX_SNAPSHOTS_SIZE (256 << 20)

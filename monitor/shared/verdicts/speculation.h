@@ -2,9 +2,9 @@
 #pragma once
 
 #include "mapped.h"
-#include "pool/pool.h"
-#include "tasks.h"
-#include "undo/flagged.h"
+#include "shared/undo/flagged.h"
+#include "shared/workers/pool.h"
+#include "tracer/tasks.h"
 
 /* One file's way through one program's checks. Or a failure that takes its turn like one. */
 struct inquiry {

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include "tracee.h"
+#include "tracer/tracee.h"
 
 bool writes_to_descriptor(uint32_t number) {
     return number == ASC_NR_write || number == ASC_NR_pwrite64 || number == ASC_NR_writev ||

@@ -1,7 +1,7 @@
 /* The calls that change a file's bytes through a descriptor. */
 #pragma once
 
-#include "watch.h"
+#include "core/watch.h"
 
 /* These are the ones that the undo log understands. */
 bool writes_to_descriptor(uint32_t number);

@@ -6,8 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "abi_x86_64.h"
-#include "linger.h"
+#include "base/daemonize.h"
+#include "core/abi_x86_64.h"
 
 bool drop_privileges(uint32_t user, uint32_t group) {
     if (geteuid() == 0 && user != 0 &&

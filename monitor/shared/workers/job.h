@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "base.h"
+#include "core/base.h"
 
 #define QUEUE_LENGTH 64
 #define FINDING_SIZE 600

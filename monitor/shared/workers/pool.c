@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "message.h"
+#include "base/message.h"
 #include "workers.h"
 
 #define SECOND 1000000000ull

@@ -1,4 +1,4 @@
-#include "examiner.h"
+#include "scanner_process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "base/message.h"
 #include "confine.h"
-#include "message.h"
 
 #define FIRST_SPARE_FD (CHECK_EQUIPMENT_FD + 1)
 

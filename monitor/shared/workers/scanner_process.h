@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job.h"
-#include "sealed.h"
+#include "verify/sealed.h"
 
 struct examiner {
     const char *name;

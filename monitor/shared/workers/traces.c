@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "common.h"
+#include "base/common.h"
 
 static struct asc_assignment assignment; /* our own copy, since the program can write the roster */
 static struct asc_roster *roster;

@@ -1,7 +1,7 @@
 /* The pool's part in protected variables: it checks the full buffers of one tree's traces. */
 #pragma once
 
-#include "trace.h"
+#include "core/trace.h"
 
 /*
  * From here on, the tree's processes notice if this thread dies. Returns the word by which they

@@ -11,11 +11,11 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "base/daemonize.h"
+#include "base/message.h"
 #include "confine.h"
-#include "examiner.h"
-#include "linger.h"
-#include "message.h"
 #include "queue.h"
+#include "scanner_process.h"
 #include "traces.h"
 
 /* Longer than a busy thread takes to fill a buffer, so that it never has to wake us. */

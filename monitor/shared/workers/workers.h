@@ -1,7 +1,7 @@
 /* The pool's own process. Each worker is a thread, which takes scans and trace buffers alike. */
 #pragma once
 
-#include "sealed.h"
+#include "verify/sealed.h"
 
 /* For a program without checks, whose runtime has spawned this process. */
 int workers_main(void);

@@ -9,10 +9,10 @@ LOGS = 500
 
 
 def test_summaries_give_the_same_taint_and_alarms_as_their_records(lab):
-    translator = CHECKOUT / "monitor/translator"
+    translator = CHECKOUT / "monitor/programs/translator"
     parts = [translator / f"taint/{name}.c" for name in ("compress", "graph", "merge", "record")]
     options = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    includes = [f"-I{translator}", f"-I{CHECKOUT}/kernel-verifier"]
+    includes = [f"-I{CHECKOUT}/monitor", f"-I{CHECKOUT}/kernel-verifier"]
     lab.check(need("clang"), *options, *includes, PROGRAMS / "compression.c", *parts, "-o", "test")
     with_alarms = int(lab.check(lab / "test", str(LOGS)))
     assert LOGS / 10 < with_alarms < LOGS * 9 / 10

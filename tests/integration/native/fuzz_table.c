@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "abi_x86_64.h"
-#include "event.h"
-#include "filter.h"
-#include "rules.h"
-#include "unwind.h"
+#include "admission/filter.h"
+#include "core/abi_x86_64.h"
+#include "core/event.h"
+#include "core/rules.h"
+#include "core/unwind.h"
 
 /* Reads every byte that a tag would cover. */
 static void fold(const void *key, const struct asc_bytes *parts, size_t count, uint8_t *tag) {

@@ -1,10 +1,10 @@
 /* libFuzzer: the trace reader, and all that takes its records apart. */
 #include <assert.h>
 
-#include "replay/tokens.h"
-#include "replay/trace_file.h"
-#include "tandem/compare.h"
-#include "tandem/report.h"
+#include "features/replay/trace_file.h"
+#include "programs/tandem/compare.h"
+#include "programs/tandem/report.h"
+#include "shared/capture/tokens.h"
 
 static void read_all(const uint8_t *data, size_t size) {
     static FILE *nowhere;

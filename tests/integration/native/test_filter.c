@@ -15,9 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "abi_x86_64.h"
-#include "filter.h"
-#include "watch.h"
+#include "admission/filter.h"
+#include "core/abi_x86_64.h"
+#include "core/watch.h"
 
 /* Stubs of `syscall; ret` lie on both sides of a 4 GiB boundary. */
 #define STUBS 4096

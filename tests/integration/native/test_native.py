@@ -27,7 +27,11 @@ def sanitized(shared_lab):
         output = shared_lab.workspace() / "program"
         options = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
         includes = [f"-I{CHECKOUT}/kernel-verifier", f"-I{shared_lab / 'generated'}"]
-        core = CHECKOUT.glob("kernel-verifier/*.c")
+        core = (
+            path
+            for name in ("core", "admission")
+            for path in CHECKOUT.glob(f"kernel-verifier/{name}/*.c")
+        )
         shared_lab.check(need("clang"), *options, *includes, *core, *sources, "-o", output)
         return output
 
@@ -59,7 +63,7 @@ def test_the_matcher_agrees_with_a_plain_reference(lab, sanitized):
         "match.c",
         r"""
         #include <stdio.h>
-        #include "pattern.h"
+        #include "core/pattern.h"
         int main(void) {
             static char pattern[5000], path[5000];
             while (scanf("%4999s %4999s", pattern, path) == 2)
@@ -125,19 +129,37 @@ def test_fuzz_the_trace_reader(lab, sanitized):
     program = lab.compile(CHECKOUT / "tests/programs/busy.c", "-static", compiler="musl-gcc")
     assert lab.run("env", "-i", ASC, "record", "-o", corpus / "busy", "--", program).status == 0
     parts = [
-        "common",
-        "replay/record",
-        "replay/tokens",
-        "replay/trace_file",
-        "tandem/compare",
-        "tandem/report",
+        "base/common",
+        "shared/capture/record",
+        "shared/capture/tokens",
+        "features/replay/trace_file",
+        "programs/tandem/compare",
+        "programs/tandem/report",
     ]
     sources = [HERE / "fuzz_trace.c", *(CHECKOUT / f"monitor/{part}.c" for part in parts)]
     options = ["-fsanitize=fuzzer", f"-I{CHECKOUT}/monitor", "-D_GNU_SOURCE", "-lsodium"]
     fuzz(lab, sanitized(*sources, *options), corpus)
 
 
-def test_the_verifier_and_the_tracer(lab, sanitized):
+def install_sanitized_executables(lab):
+    build = lab.workspace()
+    options = lab.compile(HERE / "sanitizer_options.c", "-c", "-fPIE", name="options.o")
+    settings = {
+        "PYTHON": sys.executable,
+        "CC": need("clang"),
+        "BUILD": build,
+        "NATIVE": build,
+        "SANITIZE": "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
+        "STATIC": f"-pie {options}",
+    }
+    executables = [build / "asc-verifier"]
+    make = ("make", "-s", "-j2", "-C", CHECKOUT, "-f", "native.mk")
+    lab.check(*make, *(f"{name}={value}" for name, value in settings.items()), *executables)
+    for executable in executables:
+        shutil.copy(executable, lab.store.path)
+
+
+def test_the_verifier_and_the_tracer(lab):
     source = """
     #include "attacks.h"
     int main(int count, char **arguments) {
@@ -167,16 +189,7 @@ def test_the_verifier_and_the_tracer(lab, sanitized):
     shutil.copy(busy, lab / "altered").write_bytes(
         busy.read_bytes().replace(b"signalled", b"SIGNALLED")
     )
-    query = ("--eval", "sources: ; @echo $(MONITOR_SOURCES)", "sources")
-    sources = lab.check("make", "-s", "-C", CHECKOUT, "-f", "native.mk", *query).split()
-    monitor = [
-        *(CHECKOUT / source for source in sources),
-        f"-I{CHECKOUT}/monitor",
-        HERE / "sanitizer_options.c",
-        "-D_GNU_SOURCE",
-        "-lsodium",
-    ]
-    shutil.copy(sanitized(*monitor), lab.store.verifier)
+    install_sanitized_executables(lab)
 
     assert lab.check(busy).startswith("signalled")
     result = lab.run(parent, lab.write("readable", ""))

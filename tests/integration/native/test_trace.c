@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "trace.h"
+#include "core/trace.h"
 
 #define THREADS 5
 #define WORDS 3

@@ -4,7 +4,7 @@
  */
 #include <bpf/bpf.h>
 
-#include "ascd/policies.h"
+#include "programs/ascd/policies.h"
 
 static size_t read_file(const char *path, void *bytes, size_t size) {
     SCOPED_FD file = open(path, O_RDONLY);

@@ -14,14 +14,12 @@ from tests.system.kernel.clients import ONE_FILE, READER
 
 @pytest.fixture
 def offer(shared_lab, daemon):
-    sources = [
-        f"monitor/{name}.c" for name in ("ascd/kernel", "ascd/loader", "ascd/policies", "common")
-    ]
+    libraries = ("monitor/programs/ascd", "monitor/base", "kernel-verifier/core")
     program = shared_lab.compile(
         CHECKOUT / "tests/system/kernel/offer.c",
-        *(str(CHECKOUT / name) for name in (*sources, "kernel-verifier/text.c")),
+        *(f"{CHECKOUT}/build/hosted/{library}.a" for library in libraries),
         *(f"-I{CHECKOUT / name}" for name in ("monitor", "kernel-verifier", "build/generated")),
-        *(f'-DLSM_OBJECT="{CHECKOUT}/build/lsm.o"', "-lbpf", "-lsodium"),
+        *("-lbpf", "-lsodium"),
         name="offer",
     )
 

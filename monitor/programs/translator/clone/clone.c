@@ -1,6 +1,6 @@
 #include "clone.h"
 
-#include "x86_64/machine.h"
+#include "machine_x86_64.h"
 
 /* A page's address, plus one of these. */
 enum { READABLE = 1, UNREADABLE };

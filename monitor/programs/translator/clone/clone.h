@@ -2,7 +2,7 @@
 #pragma once
 
 #include "asc_syscalls_x86_64.h"
-#include "protocol.h"
+#include "shared/translation/protocol.h"
 
 extern struct briefing briefing;
 

@@ -1,7 +1,7 @@
 /* The program's registers while the translator runs, and the ways between the two. */
 #pragma once
 
-#include "protocol.h"
+#include "shared/translation/protocol.h"
 
 /* machine.S knows this layout. */
 extern struct machine {

@@ -1,7 +1,7 @@
 /* Looks for the secrets. Stores call it with the program's vector registers in place. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 /* Tests every window that has a byte of this range. */
 void secret_scan(uint64_t start, uint64_t size, uint64_t instruction);

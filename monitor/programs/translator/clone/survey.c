@@ -5,8 +5,8 @@
 #include <xxhash.h>
 
 #include "clone.h"
+#include "machine_x86_64.h"
 #include "undefined.h"
-#include "x86_64/machine.h"
 
 static struct sample *const samples = (struct sample *)SURVEY_AREA;
 static const struct sample *const goal = (const struct sample *)GOAL_AREA;

@@ -1,7 +1,7 @@
 /* Digests of memory and vector registers. An epoch must end in the state that the next began in. */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 /* Into SURVEY_AREA. Returns the number of samples. */
 uint64_t survey(void);

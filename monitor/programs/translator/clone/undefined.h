@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 /*
  * The clone stores this in place of two bytes that it can't know. Unlike a note about an address,

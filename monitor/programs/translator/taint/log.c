@@ -2,7 +2,7 @@
 
 #include <linux/mman.h>
 
-#include "clone.h"
+#include "programs/translator/clone/clone.h"
 #include "summary.h"
 
 #define SEGMENT_SIZE (512 << 10)

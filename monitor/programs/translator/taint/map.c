@@ -4,7 +4,7 @@
 #include <linux/mman.h>
 #include <sys/socket.h>
 
-#include "clone.h"
+#include "programs/translator/clone/clone.h"
 
 #define REGION_SIZE (1ull << REGION_BITS)
 /* Windows overlap in the file, so that an access may straddle two regions. */

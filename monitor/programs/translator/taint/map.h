@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "protocol.h"
 #include "record.h"
+#include "shared/translation/protocol.h"
 
 #define REGION_BITS 32
 /* The first region's window, and so the registers' bytes, within reach of translated code. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base.h"
+#include "core/base.h"
 
 #define WIDEST 64 /* bytes in one record */
 #define LANE 16

@@ -1,7 +1,7 @@
 #include "taint.h"
 
-#include "clone.h"
 #include "log.h"
+#include "programs/translator/clone/clone.h"
 
 /* A bulk change ends the log's segment, which is worse than this many bytes' records. */
 #define SMALLEST_LOGGED_BULK (16 << 10)

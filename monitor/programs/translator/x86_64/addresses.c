@@ -1,8 +1,8 @@
 #include "addresses.h"
 
-#include "clone.h"
-#include "taint/log.h"
-#include "taint/map.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/taint/log.h"
+#include "programs/translator/taint/map.h"
 
 static uint64_t words[LOG_SLACK / 2];
 size_t word_count;

@@ -1,7 +1,7 @@
 #include "cache.h"
 
-#include "clone.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
 #include "x87.h"
 
 #define CODE_SIZE (64 << 20)

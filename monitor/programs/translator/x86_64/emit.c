@@ -1,7 +1,7 @@
 #include "emit.h"
 
-#include "clone.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
 
 #define MOVE_CONSTANT_TO_MEMORY 0xc7
 #define REX 0x40

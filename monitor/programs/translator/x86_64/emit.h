@@ -1,7 +1,7 @@
 /* The few instructions that instrumentation is made of. Zydis's encoder is too slow for this. */
 #pragma once
 
-#include "protocol.h"
+#include "shared/translation/protocol.h"
 
 extern uint8_t *code; /* where the next one goes */
 

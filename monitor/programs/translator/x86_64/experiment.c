@@ -1,7 +1,7 @@
 #include "experiment.h"
 
-#include "clone.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
 
 #define ROW_SIZE 64
 #define TRIALS 32

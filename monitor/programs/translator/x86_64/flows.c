@@ -1,8 +1,8 @@
 #include "flows.h"
 
 #include "cache.h"
-#include "clone.h"
-#include "taint/log.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/taint/log.h"
 
 #define MOST_OF_AN_INSTRUCTION 128
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "addresses.h"
-#include "taint/record.h"
+#include "programs/translator/taint/record.h"
 
 void flows_add(enum record_kind kind, unsigned reg, struct spot other, unsigned size, bool widens);
 /*

@@ -2,8 +2,8 @@
 
 #include <sys/ucontext.h>
 
-#include "machine.h"
-#include "taint/taint.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/taint/taint.h"
 
 static const mcontext_t *context_in(uint64_t frame) {
     return &((const ucontext_t *)(frame + sizeof(void *)))->uc_mcontext;

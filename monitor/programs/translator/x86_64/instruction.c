@@ -1,7 +1,7 @@
 #include "instruction.h"
 
-#include "clone.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
 
 bool decode(struct instruction *instruction, uint64_t address) {
     static ZydisDecoder decoder;

@@ -1,9 +1,9 @@
 #include "masks.h"
 
 #include "cache.h"
-#include "clone.h"
 #include "flows.h"
-#include "taint/taint.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/taint/taint.h"
 
 #define ZEROING 0x80
 

@@ -1,9 +1,9 @@
 #include "propagation.h"
 
-#include "clone.h"
 #include "experiment.h"
 #include "masks.h"
 #include "parts.h"
+#include "programs/translator/clone/clone.h"
 
 #define XMM_IN_IMAGE 160
 

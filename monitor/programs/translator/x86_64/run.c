@@ -3,14 +3,14 @@
 #include <asm/prctl.h>
 
 #include "cache.h"
-#include "clone.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/clone/survey.h"
+#include "programs/translator/clone/undefined.h"
+#include "programs/translator/taint/log.h"
+#include "programs/translator/taint/taint.h"
 #include "strings.h"
-#include "survey.h"
-#include "taint/log.h"
-#include "taint/taint.h"
 #include "translate.h"
-#include "undefined.h"
 #include "x87.h"
 
 #define ARITHMETIC_FLAGS 0x8d5

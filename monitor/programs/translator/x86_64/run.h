@@ -1,7 +1,7 @@
 /* Runs the program's code through the cache, as far as the script says. */
 #pragma once
 
-#include "protocol.h"
+#include "shared/translation/protocol.h"
 
 void run_prepare(void);
 /* Each gives up unless the program gets to `goal`. */

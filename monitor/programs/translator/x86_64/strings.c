@@ -1,9 +1,9 @@
 #include "strings.h"
 
-#include "clone.h"
-#include "machine.h"
-#include "secret.h"
-#include "taint/taint.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/clone/secret.h"
+#include "programs/translator/taint/taint.h"
 
 #define DIRECTION_FLAG 0x400
 

@@ -1,13 +1,13 @@
 #include "translate.h"
 
 #include "cache.h"
-#include "clone.h"
 #include "flows.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/clone/survey.h"
+#include "programs/translator/clone/undefined.h"
 #include "propagation.h"
 #include "strings.h"
-#include "survey.h"
-#include "undefined.h"
 #include "x87.h"
 
 #define LONGEST_BLOCK 64

@@ -1,7 +1,7 @@
 /* Copies a block of the program's code into the cache, with the checks between its instructions. */
 #pragma once
 
-#include "protocol.h"
+#include "shared/translation/protocol.h"
 
 /* Blocks end before this instruction, where a probe looks for the goal. Zero for none. */
 extern uint64_t probed_address;

@@ -1,6 +1,6 @@
 /* The XSAVE image, whose layout is in volume 1, chapter 13 of Intel's manual. */
-#include "clone.h"
-#include "machine.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
 
 #define X87_POINTERS 6 /* the last opcode, instruction and operand */
 #define MXCSR 24

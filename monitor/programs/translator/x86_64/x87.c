@@ -1,8 +1,8 @@
 #include "x87.h"
 
-#include "clone.h"
-#include "machine.h"
-#include "undefined.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/clone/undefined.h"
 
 #define OPCODE_IN_IMAGE 6
 #define ADDRESS_IN_IMAGE 8

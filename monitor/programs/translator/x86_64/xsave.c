@@ -1,9 +1,9 @@
 /* The image's layout is in volume 1, chapter 13 of Intel's manual. */
 #include "xsave.h"
 
-#include "clone.h"
-#include "machine.h"
-#include "undefined.h"
+#include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/machine_x86_64.h"
+#include "programs/translator/clone/undefined.h"
 
 enum { X87_SET, SSE_SET, FIRST_EXTENDED_SET };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "taint/summary.h"
+#include "programs/translator/taint/summary.h"
 
 #define MEMORY (4 << 20)
 #define LONGEST_LOG 200000
