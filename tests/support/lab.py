@@ -1,10 +1,13 @@
 """Building, hardening and running programs in a scratch directory."""
 
+import gc
 import json
 import os
 import subprocess
 import tempfile
 import textwrap
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from asc.store.store import Store, run_verifier
@@ -17,9 +20,23 @@ from tests.system.guest import IN_GUEST, SLOWDOWN
 from tests.system.guest.host import done_by_host, warm_analysis_cache
 
 
+@contextmanager
+def _without_garbage_collection():
+    """An analysis makes millions of objects that stay alive, and a collection would scan them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 class Lab:
+    """A scratch directory, and a store for the programs that are hardened in it."""
+
     # The session's ascd, under the kernel back end.
     daemon = None
+    # The session's quick way to start `asc`.
+    fork_server = None
 
     def __init__(self):
         self.store = Store.default()
@@ -90,6 +107,7 @@ class Lab:
         return output
 
     @done_by_host
+    @_without_garbage_collection()
     def _install(self, program, output, meta, audit, encryption):
         from asc.install.program import Settings, install
         from policygen.metapolicy.language import MetaPolicy, read_meta_policy
@@ -112,6 +130,8 @@ class Lab:
     def run(self, *command, input="", **options):
         if IN_GUEST and command[:2] == (ASC, "install"):
             warm_analysis_cache(self, command)
+        if command[0] == ASC and self._can_fork(command[1:], options):
+            command = self.fork_server.command(command[1:])
         done = subprocess.run(
             command,
             input=input,
@@ -121,6 +141,15 @@ class Lab:
             **self.options(**options),
         )
         return Result(done.returncode, done.stdout, done.stderr)
+
+    def _can_fork(self, arguments, options):
+        """The fork server runs one command at a time, and gives it no other user or limits."""
+        return (
+            self.fork_server
+            and threading.current_thread() is threading.main_thread()
+            and all(name in ("cwd", "env") or value is None for name, value in options.items())
+            and self.fork_server.can_run(arguments, self.options(**options)["env"])
+        )
 
     def start(self, *command, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

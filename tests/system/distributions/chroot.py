@@ -1,11 +1,13 @@
 """A Debian system in a directory, and commands that run inside it."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support import MUST_RUN
 from tests.support.requirements import need
 from tests.support.results import Result
 
@@ -26,6 +28,7 @@ pivot_root . mnt; hash -r; umount --lazy /mnt
 "$@"; exit
 """
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
+_ENVIRONMENT[MUST_RUN] = os.environ.get(MUST_RUN, "")
 _AS_USER = ("setpriv", "--reuid=user", "--regid=user", "--clear-groups")
 
 

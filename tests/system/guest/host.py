@@ -32,7 +32,7 @@ def warm_analysis_cache(lab, command):
     facts = lab.store.facts.resolve()
     facts.mkdir(mode=0o700, exist_ok=True)
     files = _files_for(lab, command)
-    write_files(_channel().ask("rehearse", lab, files, command, os.listdir(facts)))
+    write_files(_channel().ask("dry_run", lab, files, command, os.listdir(facts)))
 
 
 def _files_for(lab, arguments):

@@ -6,6 +6,7 @@ import stat
 import sys
 from pathlib import Path
 
+from tests.support import MUST_RUN
 from tests.support.paths import CHECKOUT
 from tests.system.guest.sandboxes import OWN_DIRECTORIES
 
@@ -21,6 +22,7 @@ ENVIRONMENT = {
     "PYTEST_ADDOPTS": "-p no:cacheprovider -p pytest_timeout -o timeout=1200",
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
+    MUST_RUN: os.environ.get(MUST_RUN, ""),
 }
 
 

@@ -6,6 +6,7 @@ import pickle
 import sys
 from multiprocessing.connection import Connection
 
+from tests.support.analysis_cache import copy_cache
 from tests.system.guest.mirror import read_files, replace_directory
 
 
@@ -22,17 +23,21 @@ def call_method(lab, files, name, arguments, options):
     return outcome, vars(lab), changes
 
 
-def rehearse(lab, files, command, known_facts):
-    """Runs the command only for the analysis cache's sake, and returns the new entries."""
+def dry_run(lab, files, command, known_facts):
+    """Runs the command only for the analysis cache's sake, and returns the entries that it used."""
     facts = _mirror(lab, files)
+    # asc touches each entry that it reads.
+    before = {entry: entry.stat().st_mtime_ns for entry in facts.iterdir()}
     lab.run(*command)
-    return read_files(*(entry for entry in facts.iterdir() if entry.name not in known_facts))
+    used = (entry for entry in facts.iterdir() if entry.stat().st_mtime_ns != before.get(entry))
+    return read_files(*(entry for entry in used if entry.name not in known_facts))
 
 
 def _mirror(lab, files):
     replace_directory(lab.directory, files)
     facts = lab.store.facts.resolve()
-    facts.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not facts.exists():
+        copy_cache(facts)
     return facts
 
 
@@ -48,7 +53,7 @@ def _outcome_of(action):
 
 def _answer(request):
     name, arguments = pickle.loads(request)
-    return {"call_method": call_method, "rehearse": rehearse}[name](*arguments)
+    return {"call_method": call_method, "dry_run": dry_run}[name](*arguments)
 
 
 def serve(guest):
