@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,12 +109,18 @@ class Search(ABC):
     def _candidates(self, name: str, requester: LoadedFile) -> Iterator[Candidate]: ...
 
 
+@lru_cache(maxsize=1)
+def _directories_in(loader: bytes) -> tuple[str, ...]:
+    """Finds the loader's built-in search path. The scan is slow, and each install asks twice."""
+    lists = re.findall(rb"(?:(?:/[\w.+-]+)*?/lib[\w./+-]*/\0)+", loader)
+    return tuple(os.fsdecode(max(lists, key=len, default=b"")).split("\0")[:-1])
+
+
 class GlibcSearch(Search):
     """Distributions build their own directories into ld.so, so those are read from its file."""
 
     matches_sonames = checks_versions = True
     _TOKEN = re.compile(r"\$(?:(ORIGIN|PLATFORM|LIB)\b|\{(ORIGIN|PLATFORM|LIB)\})", re.ASCII)
-    _DIRECTORY_LIST = re.compile(rb"(?:(?:/[\w.+-]+)*?/lib[\w./+-]*/\0)+")
 
     def __init__(self, loader: bytes, is_static: bool = False) -> None:
         """A static program has a copy of the loader's code, which tries no subdirectories."""
@@ -132,9 +138,7 @@ class GlibcSearch(Search):
 
     @cached_property
     def default_directories(self) -> list[Path]:
-        listed = max(self._DIRECTORY_LIST.findall(self._loader), key=len, default=b"")
-        names = os.fsdecode(listed).split("\0")[:-1]
-        return list(map(Path, names or platform.GLIBC_DIRECTORIES))
+        return list(map(Path, _directories_in(self._loader) or platform.GLIBC_DIRECTORIES))
 
     @cached_property
     def cache(self) -> LdCache:
