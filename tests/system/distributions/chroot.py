@@ -15,13 +15,14 @@ CODENAMES = {12: "bookworm", 13: "trixie"}
 HOST_RELEASE = int(Path("/etc/debian_version").read_text().partition(".")[0])
 
 # Its mounts and its processes end with the command.
-_APART = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
+_APART = ("unshare", "--mount", "--cgroup", "--pid", "--fork", "--kill-child")
 # The kernel gives no user namespace to a process in a plain chroot, so the root is pivoted.
 _ENTER = """
 set -e
 mount --bind "$0" "$0"; cd "$0"
 mount -t proc proc proc
 mount -t sysfs -o ro sysfs sys
+mount -t cgroup2 -o ro cgroup2 sys/fs/cgroup
 mount -t devpts -o ptmxmode=666 devpts dev/pts
 mount -t tmpfs tmpfs dev/shm
 pivot_root . mnt; hash -r; umount --lazy /mnt
