@@ -5,18 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.workshop import debian_program
+from policygen.arch.accesses import THOROUGH
+from policygen.arch.detours import Detour
 from policygen.arch.x86_64.detours import place_detours
 from policygen.arch.x86_64.flow import Text
 from policygen.arch.x86_64.global_accesses import Globals
 from policygen.arch.x86_64.listing import Listing
-from policygen.arch.x86_64.pointers import THOROUGH
 from policygen.elf.file import PF_X, ElfFile, align, read_elf
 from policygen.facts.extract import extract_facts
-from policygen.policy.protection import Detour, Patches
+from policygen.policy.protection import Patches
 from rewriter.elf.append import Extension
+from rewriter.recorder.stubs import Recorder
 from rewriter.recorder.x86_64.assembly import Assembly
 from rewriter.recorder.x86_64.entrances import as_edits, write_stubs
-from rewriter.recorder.x86_64.stubs import Recorder, Stubs
+from rewriter.recorder.x86_64.stubs import Stubs
 
 
 def listing_of(program: Path) -> Listing:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from policygen.arch.unwinding import Frame
 from policygen.elf.file import PF_X, ElfFile
 from policygen.facts.cache import FactCache
 from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Grant, ObjectPolicy, Policy
-from policygen.policy.rules import Frame
 from policygen.program.arguments import Arguments
 from policygen.program.call_chains import with_chains
 from policygen.program.dead_branches import split_functions

@@ -1,5 +1,7 @@
 """The one exception that asc reports to its user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -11,9 +13,29 @@ class AscError(Exception):
         self.cause = cause
         self.remedy = remedy
 
+    @staticmethod
+    def from_message(message: str) -> "AscError":
+        """Parses the "cause; remedy" line with which a native program fails."""
+        cause, _, remedy = message.strip().partition("; ")
+        return AscError(cause, remedy)
+
     def as_json(self) -> dict[str, Any]:
         return {"error": self.cause, "remedy": self.remedy}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For its way back from another process, whatever a subclass's arguments are."""
         return type(self).__new__, (type(self), *self.args), vars(self)
+
+
+@contextmanager
+def as_asc_error() -> Iterator[None]:
+    """The last resort, for a file that changes or fails under us."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        subject = f"{error.filename}: " if error.filename else ""
+        raise AscError(f"{subject}{error.strerror}", "check the file, and try again") from error
+    except MemoryError as error:
+        raise AscError("out of memory", "try again with more") from error

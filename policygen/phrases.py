@@ -8,3 +8,12 @@ def listing(names: Iterable[str], shown: int = 6) -> str:
     ordered = sorted(names)
     hidden = len(ordered) - shown
     return ", ".join(ordered[:shown]) + (f" and {hidden} more" if hidden > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: str) -> str:
+    """One line with no control character, so that it can't forge another or drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

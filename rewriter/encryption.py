@@ -1,4 +1,4 @@
-"""Encrypts a program's pieces in their place, and decrypts them. monitor/features/paging/ does that too."""
+"""Encrypts a program in place, and decrypts it as monitor/features/paging/ does."""
 
 import secrets
 from collections.abc import Iterator
@@ -14,8 +14,7 @@ from nacl.bindings import (
 from policygen.elf.file import PAGE_SIZE, ElfFile
 from policygen.policy.encryption import Encryption, Page
 from rewriter import format as stored
-from rewriter.format import KEY_SIZE, TAG_SIZE, Piece, Run, RunKind
-from rewriter.table.rules import octets
+from rewriter.format import KEY_SIZE, TAG_SIZE, Piece, Run, RunKind, octets
 
 # No piece has this address.
 _UNDO_POSITION = 2**64 - 1

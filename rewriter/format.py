@@ -4,6 +4,7 @@ The C build imports this module, so it needs the standard library alone.
 """
 
 from ctypes import (
+    Array,
     LittleEndianStructure,
     c_char,
     c_int32,
@@ -413,3 +414,7 @@ class Redirect(Record):
         ("original", c_uint8 * REDIRECT_SIZE),
         ("replacement", c_uint8 * REDIRECT_SIZE),
     )
+
+
+def octets(content: bytes) -> "Array[c_uint8]":
+    return (c_uint8 * len(content)).from_buffer_copy(content)

@@ -1,6 +1,5 @@
 """Puts a hardened file together: the original, the runtime, the means to undo, and the table."""
 
-import hashlib
 import os
 from ctypes import sizeof
 from pathlib import Path
@@ -13,16 +12,11 @@ from policygen.policy import Policy
 from rewriter import format as stored
 from rewriter.elf.append import Extension
 from rewriter.encryption import PageKey, encrypted, records_size
-from rewriter.format import Patch, Preamble, Undo
-from rewriter.keys import Keys
+from rewriter.format import Patch, Preamble, Undo, octets
+from rewriter.keys import Keys, file_hash
 from rewriter.native import runtime_image
 from rewriter.recipients import box_for
 from rewriter.table.build import Mode, build_table
-from rewriter.table.rules import octets
-
-
-def file_hash(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=stored.DIGEST_SIZE).digest()
 
 
 def _undo_record(data: bytes, overwritten: list[range]) -> bytes:

@@ -2,7 +2,7 @@
 
 import json
 import os
-import resource
+from collections.abc import Callable, Iterable
 from ctypes import sizeof
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from nacl.exceptions import CryptoError
+from nacl.public import PrivateKey
 
-from asc.store.store import Store
-from policygen.elf.file import ElfFile, read_elf
+from policygen.elf.file import ElfFile
 from policygen.errors import AscError
-from policygen.policy import Constraint, Grant, ObjectPolicy, Policy, Role, Route
+from policygen.policy import Grant, ObjectPolicy, Policy, Role, Route
 from policygen.policy.encryption import Encryption
 from policygen.policy.protection import Covered, Protection
 from policygen.policy.recipe import Recipe
 from policygen.policy.rules import RuleNote, RuleSet
 from policygen.syscalls.operations import Family
+from policygen.syscalls.table import Constraint
 from rewriter import format as stored
 from rewriter.encryption import PageKey, decrypted
 from rewriter.format import (
@@ -34,8 +35,8 @@ from rewriter.format import (
     Seal,
     Undo,
 )
-from rewriter.harden import file_hash
-from rewriter.recipients import identities_of, open_box
+from rewriter.keys import file_hash
+from rewriter.recipients import open_box
 from rewriter.table.call_chains import unpack_chains
 from rewriter.table.checks import checks_from_notes
 from rewriter.table.seal import table_name
@@ -76,14 +77,15 @@ class Hardened:
         table = _TableReader(self.own_table)
         return bytes.fromhex(table.string(table.header.key_box).decode())
 
-    def _plain(self) -> tuple[bytes, bytes]:
+    @property
+    def is_encrypted(self) -> bool:
+        return not self.preamble.undo_offset
+
+    def _plain(self, identities: Iterable[PrivateKey]) -> tuple[bytes, bytes]:
         """The file, and its undo record."""
         segment = self.elf.loads[-1].offset
-        if self.preamble.undo_offset:
+        if not self.is_encrypted:
             return self.elf.data, self.elf.data[segment + self.preamble.undo_offset :]
-        # From here on this process holds keys and plain code.
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        identities = [*identities_of(self.store), *identities_of(Store.default().path)]
         if not (contents := open_box(self.key_box, identities)):
             raise AscError(
                 f"{self.elf.path} is encrypted for a key that this user doesn't have",
@@ -92,16 +94,17 @@ class Hardened:
         key = PageKey(contents[: stored.KEY_SIZE])
         return decrypted(self.elf, segment + self.preamble.table_offset, key)
 
-    def original_hash(self) -> bytes:
+    def original_hash(self, identities: Iterable[PrivateKey] = ()) -> bytes:
         """It needs the key of an encrypted file, but survives `strip`."""
         try:
-            return bytes(Undo.from_buffer_copy(self._plain()[1]).file_hash)
+            return bytes(Undo.from_buffer_copy(self._plain(identities)[1]).file_hash)
         except (CryptoError, ValueError, OverflowError) as error:
             raise _damaged(self.elf) from error
 
-    def original(self) -> bytes:
+    def original(self, identities: Iterable[PrivateKey] = ()) -> bytes:
+        """Restores the file that was hardened. An encrypted one needs one of `identities`."""
         try:
-            data, records = self._plain()
+            data, records = self._plain(identities)
             undo = Undo.from_buffer_copy(records)
             restored, position = bytearray(data[: undo.size]), sizeof(undo)
             for _ in range(undo.patch_count):
@@ -251,9 +254,9 @@ def policy_in(table: bytes) -> Policy | None:
         return None
 
 
-def read_hardened(path: Path, later_seal: bool = True) -> Hardened:
-    """Its policy is that of its next start, or without `later_seal` the one in the file."""
-    elf = read_elf(path)
+def parse_hardened(elf: ElfFile, find_seal: Callable[[Path, str], bytes | None]) -> Hardened:
+    """`find_seal` gets the file's store and its table's name, and may return a later table."""
+    path = elf.path
     if not is_hardened(elf):
         raise AscError(f"{path} is not hardened", "run asc-install on it, and name the result")
     segment = elf.loads[-1]
@@ -265,8 +268,7 @@ def read_hardened(path: Path, later_seal: bool = True) -> Hardened:
                 f"{path} is in format {preamble.version}, which is unknown", "upgrade asc"
             )
         own = own_table(elf)
-        store = Store(Path(os.fsdecode(preamble.store)))
-        later = store.later_seal(table_name(own)) if later_seal else None
+        later = find_seal(Path(os.fsdecode(preamble.store)), table_name(own))
         table = _TableReader(later or own)
         flags = table.header.flags
         return Hardened(

@@ -1,5 +1,6 @@
-"""The store's secret, and the keys that are derived from it."""
+"""A secret, the keys that are derived from it, and the hash that identifies an original file."""
 
+import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from nacl.public import PrivateKey
 from nacl.signing import SigningKey
 
 from rewriter.format import (
+    DIGEST_SIZE,
     KEY_SIZE,
     MAC_KEY_LABEL,
     RECIPIENT_KEY_LABEL,
@@ -42,3 +44,7 @@ class Keys:
 
     def sign(self, message: bytes) -> bytes:
         return self._signing_key.sign(message).signature
+
+
+def file_hash(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=DIGEST_SIZE).digest()

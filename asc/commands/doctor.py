@@ -11,6 +11,7 @@ import click
 from asc.commands.output import Command, say
 from asc.store.back_end import back_end_of
 from asc.store.store import Store, run_verifier
+from policygen.elf.arch import PLATFORM
 from policygen.errors import AscError
 from policygen.host import kernel_version
 from rewriter.native import omitted_parts
@@ -58,8 +59,8 @@ class Finding:
 
 def _kernel() -> Finding:
     subject = f"Linux {platform.release()} on {platform.machine()}"
-    if platform.machine() != "x86_64" or kernel_version() < _OLDEST_KERNEL:
-        return Finding(subject, "hardened programs need Linux 5.3 or later on x86-64")
+    if platform.machine() != PLATFORM.UNAME or kernel_version() < _OLDEST_KERNEL:
+        return Finding(subject, f"hardened programs need Linux 5.3 or later on {PLATFORM.NAME}")
     return Finding(subject)
 
 

@@ -8,7 +8,7 @@ from asc.commands.output import FILE, Command, warn
 from asc.export import oci, systemd
 from asc.export.losses import losses
 from asc.export.profile import flatten
-from rewriter.hardened import read_hardened
+from asc.store.programs import read_hardened
 
 _FORMATS = {"oci": oci, "systemd": systemd}
 

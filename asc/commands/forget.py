@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from asc.commands.output import FILE, Command, complain, say, warn
+from asc.store.programs import read_hardened
 from asc.store.records import present_place, record_for
 from asc.store.registry import Record, Registry
 from asc.store.store import Store
 from policygen.errors import AscError
-from policygen.policy.summary import counted
-from rewriter.hardened import read_hardened
+from policygen.phrases import counted
 from rewriter.preamble import belongs_to
 
 

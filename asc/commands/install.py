@@ -13,7 +13,6 @@ import click
 from asc.commands.output import (
     FILE,
     Command,
-    as_asc_error,
     complain,
     conclude,
     json_option,
@@ -31,7 +30,7 @@ from asc.store.atomic_files import replace_with_link
 from asc.store.locations import SYSTEM_STORE
 from asc.store.store import Store
 from policygen.elf.staging import staging
-from policygen.errors import AscError
+from policygen.errors import AscError, as_asc_error
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import MEGABYTES

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from asc.commands.output import FILE, Command, printable, warn
+from asc.commands.output import FILE, Command, warn
 from asc.commands.progress import analysis_progress
 from asc.commands.store_key import store_with_key
 from asc.install.dry_run import rehearsal
@@ -20,8 +20,9 @@ from policygen.errors import AscError
 from policygen.learning.observations import Run, read_run
 from policygen.learning.update import learn_from
 from policygen.metapolicy.document import Document
+from policygen.metapolicy.holes import Hole
 from policygen.metapolicy.language import MetaPolicy, parse_meta_policy, shipped_policy
-from policygen.rules.holes import Hole
+from policygen.phrases import printable
 
 _NOT_ADMITTED = 126
 _NEW_FILE = """\

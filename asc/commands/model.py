@@ -10,12 +10,12 @@ from asc.commands import model_options
 from asc.commands.output import FILE, Command, json_option, say, say_json, warn
 from asc.commands.progress import status_line
 from asc.model import host, paper, text
+from asc.model.code_pages import read_code
 from asc.model.geometry import Geometry
 from asc.model.machine import Machine
 from asc.model.paging import Eviction, Paging, doubling_limits
 from asc.model.report import lucas_report, paging_report, trace_report
 from asc.model.trace import Counts, count
-from asc.model.x86_64.code import read_code
 from asc.store.atomic_files import replace_file
 from asc.store.replaceable import check_replaceable, has_mark
 

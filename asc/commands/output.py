@@ -1,14 +1,13 @@
 """Text for people and for programs. Much of it comes from files that others control."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from policygen.errors import AscError
+from policygen.errors import AscError, as_asc_error
+from policygen.phrases import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 FILE = click.Path(path_type=Path, readable=False)
@@ -21,11 +20,6 @@ mode_option = click.option(
     help="Audit explains violations, and lets them run.",
 )
 _NEEDS_FILLING = 3
-
-
-def printable(text: str) -> str:
-    """One line with no control character, so that it can't forge another or drive a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(*lines: str) -> None:
@@ -51,20 +45,6 @@ def conclude(results: list[dict[str, Any]], as_json: bool) -> None:
         say_json(results)
     if failures := [result for result in results if "error" in result]:
         raise SystemExit(_NEEDS_FILLING if all("template" in f for f in failures) else 1)
-
-
-@contextmanager
-def as_asc_error() -> Iterator[None]:
-    """The last resort, for a file that changes or fails under us."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        subject = f"{error.filename}: " if error.filename else ""
-        raise AscError(f"{subject}{error.strerror}", "check the file, and try again") from error
-    except MemoryError as error:
-        raise AscError("out of memory", "try again with more") from error
 
 
 class Command(click.Command):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from asc.commands.output import printable
+from policygen.phrases import printable
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from asc.store.back_end import back_end_of
 from asc.store.rotation import rotate_key
 from asc.store.store import Store
 from policygen.errors import AscError
-from policygen.policy.summary import counted
+from policygen.phrases import counted
 from rewriter.preamble import is_encrypted
 
 

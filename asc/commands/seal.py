@@ -5,20 +5,12 @@ from pathlib import Path
 
 import click
 
-from asc.commands.output import (
-    FILE,
-    Command,
-    as_asc_error,
-    conclude,
-    json_option,
-    meta_option,
-    mode_option,
-)
+from asc.commands.output import FILE, Command, conclude, json_option, meta_option, mode_option
 from asc.commands.seal_reports import present, real_paths
 from asc.commands.store_key import store_with_key
 from asc.install.sealing import Report, Sealer, sealer_of
 from policygen.elf.search import lasting_library_path
-from policygen.errors import AscError
+from policygen.errors import AscError, as_asc_error
 from policygen.metapolicy.language import read_meta_policy
 from policygen.policy.recipe import Overrides, meta_fields
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from asc.commands.output import complain, say, warn
 from asc.install.sealing import Report
-from policygen.policy.summary import counted
+from policygen.phrases import counted
 
 
 def real_paths(files: Iterable[Path]) -> list[Path]:

@@ -12,6 +12,7 @@ from asc.commands.output import FILE, Command, json_option, say, say_json
 from asc.explain import checks, encryption, protection, reasons
 from asc.explain.call_chains import Chains
 from asc.explain.verdicts import CAVEAT, Finding, assess
+from asc.store.programs import read_hardened
 from policygen.policy import Grant, ObjectPolicy
 from policygen.policy.rules import RuleNote
 from policygen.policy.summary import (
@@ -24,7 +25,7 @@ from policygen.policy.summary import (
 )
 from policygen.syscalls.symbolic import spell_all
 from policygen.syscalls.table import SYSCALL_SIZE, name_of
-from rewriter.hardened import Hardened, read_hardened
+from rewriter.hardened import Hardened
 
 _COSTS = {
     "filter": "tens of nanoseconds for each call",

@@ -10,27 +10,19 @@ from typing import Any
 
 import click
 
-from asc.commands.output import (
-    FILE,
-    Command,
-    as_asc_error,
-    complain,
-    json_option,
-    say,
-    say_json,
-    warn,
-)
+from asc.commands.output import FILE, Command, complain, json_option, say, say_json, warn
 from asc.commands.seal_reports import real_paths
 from asc.store.back_end import back_end_of
 from asc.store.condition import State, condition_of
 from asc.store.drift import departure, drift_of
 from asc.store.locations import SYSTEM_STORE
+from asc.store.programs import read_hardened
 from asc.store.records import present_place, record_for, wanted_recipe
 from asc.store.registry import Record, Registry, packaged_programs
 from asc.store.store import Store
-from policygen.errors import AscError
+from policygen.errors import AscError, as_asc_error
 from policygen.policy.summary import kernel_obstacles, on_stale, tracer_reasons
-from rewriter.hardened import Hardened, read_hardened
+from rewriter.hardened import Hardened
 from rewriter.preamble import belongs_to
 
 _back_end_of = cache(back_end_of)

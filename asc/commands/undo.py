@@ -8,10 +8,10 @@ import click
 
 from asc.commands.output import FILE, Command, say, warn
 from asc.store.file_metadata import write_like
+from asc.store.programs import original_of, read_hardened
 from asc.store.registry import Registry
 from asc.store.store import Store
 from policygen.errors import AscError
-from rewriter.hardened import read_hardened
 
 
 def _lock_if_known(store: Store, path: Path, stack: contextlib.ExitStack) -> bool:
@@ -37,7 +37,7 @@ def command(file: Path) -> None:
     with contextlib.ExitStack() as stack:
         is_known = _lock_if_known(store, path, stack)
         # A refresh holds the lock for minutes, and meanwhile the file may be replaced.
-        original = read_hardened(file, later_seal=False).original()
+        original = original_of(read_hardened(file, later_seal=False))
         for warning in write_like(file, path, original, replaces=True):
             warn(warning)
         if is_known:

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from asc.commands.output import FILE, Command, say
+from asc.store.programs import read_hardened
 from asc.store.store import Store, check_seal
-from rewriter.hardened import read_hardened
 
 
 @click.command("verify", cls=Command)

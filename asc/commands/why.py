@@ -9,12 +9,12 @@ import click
 
 from asc.commands.output import Command, say
 from asc.store.log import Event, read_events, what, when, where
+from asc.store.programs import read_hardened
 from policygen.errors import AscError
 from policygen.policy import Grant, Policy, Role
 from policygen.policy.rules import RuleNote
 from policygen.policy.summary import describe_rule
 from policygen.syscalls.table import SYSCALL_SIZE, name_of
-from rewriter.hardened import read_hardened
 
 _OUTCOMES = {
     "killed": "the call never ran, and the process was killed",

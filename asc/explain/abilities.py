@@ -7,10 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from policygen.policy import Constraint
 from policygen.syscalls.operations import NO_ACCESS, Access, Family, numbers_in
 from policygen.syscalls.symbolic import CONSTANTS, SOCKET_TYPE_MASK
-from policygen.syscalls.table import FAMILIES, NUMBERS
+from policygen.syscalls.table import FAMILIES, NUMBERS, Constraint
 
 _Test: TypeAlias = Callable[[int], object]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asc.explain.debug_names import debug_names
-from policygen.policy import Constraint, Grant, ObjectPolicy, Policy
-from policygen.syscalls.table import SYSCALL_SIZE, name_of
+from policygen.policy import Grant, ObjectPolicy, Policy
+from policygen.syscalls.table import SYSCALL_SIZE, Constraint, name_of
 from rewriter.hardened import Hardened
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from policygen.elf.extents import pages_of, size_of
+from policygen.phrases import counted
 from policygen.policy.encryption import Encryption, Extent
-from policygen.policy.summary import counted
 
 
 def _clear(extents: tuple[Extent, ...]) -> dict[str, Any]:

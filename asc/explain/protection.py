@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from policygen.phrases import counted
 from policygen.policy.protection import Protection
-from policygen.policy.summary import counted
 
 ISOLATION = {
     "protection key": "under a protection key, so that no stray write can reach them",

@@ -11,8 +11,8 @@ from typing import Any
 from asc.explain.call_chains import Chains, Step, Way, all_ways
 from asc.explain.refusals import refusal, ruled_family
 from policygen.errors import AscError
+from policygen.phrases import counted
 from policygen.policy import Role
-from policygen.policy.summary import counted
 from policygen.syscalls.symbolic import spell_all
 from policygen.syscalls.table import FAMILIES, NUMBER_LIMIT, NUMBERS, name_of, with_trait
 from rewriter.hardened import Hardened

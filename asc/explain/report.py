@@ -7,14 +7,14 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from asc.commands.output import printable
 from asc.explain import encryption
 from asc.explain.call_chains import Chains, Way, all_ways
 from asc.explain.call_graph import call_graph
 from asc.explain.verdicts import CAVEAT, Finding, assess
 from asc.store.atomic_files import replace_file
 from asc.store.replaceable import check_replaceable, has_mark
-from policygen.policy.summary import counted, site_count
+from policygen.phrases import counted, printable
+from policygen.policy.summary import site_count
 from policygen.syscalls.symbolic import spell_all
 from rewriter.hardened import Hardened
 

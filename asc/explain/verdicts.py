@@ -9,8 +9,8 @@ from asc.explain.refusals import refusal, ruled_family
 from policygen.metapolicy.entries import CALLS, NOTHING
 from policygen.phrases import listing
 from policygen.policy import Policy
-from policygen.policy.rules import RuleNote, access_words
-from policygen.syscalls.operations import BYPASSES, NO_FAMILY, SOCKETS, Access, Family
+from policygen.policy.rules import RuleNote
+from policygen.syscalls.operations import BYPASSES, NO_FAMILY, SOCKETS, Access, Family, access_words
 from policygen.syscalls.table import FAMILIES, name_of
 from rewriter.hardened import Hardened
 

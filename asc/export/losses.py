@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from asc.export.profile import Profile
-from policygen.policy.summary import counted, site_count
+from policygen.phrases import counted
+from policygen.policy.summary import site_count
 from policygen.syscalls.table import FAMILIES
 from rewriter.hardened import Hardened
 

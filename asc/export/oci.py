@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from asc.export.profile import ANY_VALUES, Argument, Profile
+from policygen.syscalls.arch import ABI
 
 # With noNewPrivileges, runc installs the filter last. It then signals through a FIFO, and closes
 # its descriptors by way of /proc. Go's scheduler and allocator may run on that thread meanwhile.
@@ -51,7 +52,7 @@ def render(profile: Profile, _: Sequence[str]) -> str:
     """JSON has no comments, so the losses are left out."""
     document = {
         "defaultAction": _ALLOW if profile.allows_others else _KILL,
-        "architectures": ["SCMP_ARCH_X86_64"],
+        "architectures": [ABI.SECCOMP_NAME],
         "syscalls": list(_rules(profile)),
     }
     return json.dumps(document, indent=2)

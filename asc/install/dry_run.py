@@ -8,6 +8,7 @@ from pathlib import Path
 from asc.store.atomic_files import replace_file, scratch_folder, staged
 from asc.store.events import LOG_NAME
 from asc.store.file_metadata import refuse_privileged
+from asc.store.programs import original_of, read_hardened
 from asc.store.rotation import prepare_store
 from asc.store.store import Store
 from policygen.analyse import analyse
@@ -18,7 +19,7 @@ from policygen.metapolicy.language import MetaPolicy
 from policygen.program.modules import Progress
 from policygen.rules.compile import Compilation
 from rewriter.harden import harden
-from rewriter.hardened import is_hardened, read_hardened
+from rewriter.hardened import is_hardened
 from rewriter.table.build import Mode
 
 
@@ -39,7 +40,7 @@ def _original(program: Path) -> ElfFile:
             f"{program} is encrypted, and learning would write a plain copy of it",
             "learn from the original program",
         )
-    return ElfFile(program, hardened.original())
+    return ElfFile(program, original_of(hardened))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from asc.store.records import sealed_policy
 from asc.store.registry import Record, Registry
 from asc.store.store import Store, check_seal
 from policygen.errors import AscError
-from rewriter.harden import file_hash
+from rewriter.keys import file_hash
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from asc.install.templates import write_template
 from asc.install.unsealed import numbers_alone, packaged_recipe, require_unprotected, without_rules
 from asc.store.file_metadata import refuse_privileged, write_like
 from asc.store.installation import Installation
+from asc.store.programs import read_hardened
 from asc.store.records import installation_of, known_installation
 from asc.store.registry import Record, Registry
 from asc.store.replaceable import check_replaceable
@@ -34,8 +35,9 @@ from policygen.policy.encryption import Encryption
 from policygen.policy.recipe import Recipe, meta_fields
 from policygen.program.modules import Progress
 from rewriter.elf.append import Extension
-from rewriter.harden import file_hash, harden
-from rewriter.hardened import is_hardened, own_table, read_hardened
+from rewriter.harden import harden
+from rewriter.hardened import is_hardened, own_table
+from rewriter.keys import file_hash
 from rewriter.preamble import store_named_by
 from rewriter.recorder.calls import with_recorder_calls
 from rewriter.table.build import Mode

@@ -13,6 +13,7 @@ from asc.install.sealing import Report, failure_of
 from asc.store.file_metadata import refuse_privileged
 from asc.store.installation import Installation
 from asc.store.ownership import alterable_part, require_roots
+from asc.store.programs import original_of, read_hardened
 from asc.store.registry import Record
 from asc.store.store import Store, run_verifier
 from policygen.derive import derive
@@ -20,9 +21,9 @@ from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
-from rewriter.harden import file_hash, harden
-from rewriter.hardened import is_hardened, own_table, read_hardened
-from rewriter.keys import Keys
+from rewriter.harden import harden
+from rewriter.hardened import is_hardened, own_table
+from rewriter.keys import Keys, file_hash
 from rewriter.recorder.calls import with_recorder_calls
 from rewriter.table.build import Mode
 from rewriter.table.checks import helpers_for
@@ -50,7 +51,7 @@ def _trusted_original(target: Path, installation: Installation) -> ElfFile:
     hardened = read_hardened(source, later_seal=False)
     if hardened.policy.encryption and not installation.encryption:
         raise AscError(f"{source} is encrypted, and the copy is not", "copy that file instead")
-    return ElfFile(source, hardened.original())
+    return ElfFile(source, original_of(hardened))
 
 
 def _build(record: Record, store: Store, keys: Keys) -> _Result:

@@ -8,6 +8,7 @@ from asc.install.templates import write_template
 from asc.store.condition import check_intact
 from asc.store.file_metadata import refuse_privileged
 from asc.store.ownership import require_roots
+from asc.store.programs import original_of
 from asc.store.store import Store
 from policygen.derive import derive
 from policygen.elf.digest import content_digest
@@ -110,7 +111,7 @@ def new_seal(
     store.add_helpers(helpers_for(meta.checks))
     if not is_unattended:
         try_checks(meta.checks)
-    original = ElfFile(path, hardened.original())
+    original = ElfFile(path, original_of(hardened))
 
     def admit(file: Path) -> None:
         """The analysis announces each file before it parses it."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from asc.install.parallel import in_parallel
 from asc.store.condition import State, check_intact, condition_of, unknown_library
 from asc.store.ownership import require_roots
+from asc.store.programs import read_hardened
 from asc.store.records import present_place, record_for, wanted_recipe
 from asc.store.registry import Record, Registry
 from asc.store.rotation import finish_rotation
@@ -19,7 +20,6 @@ from asc.store.store import CLOCK_TICK, Store, check_seal
 from policygen.errors import AscError
 from policygen.policy import Policy
 from policygen.policy.recipe import Overrides, Recipe
-from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
 from rewriter.table.seal import header_of
 

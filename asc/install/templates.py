@@ -7,8 +7,8 @@ from typing import Any
 from asc.store.atomic_files import numbered_name, replace_file, rewrite_text, write_failure
 from policygen.errors import AscError
 from policygen.metapolicy.document import Document
+from policygen.metapolicy.holes import Hole
 from policygen.metapolicy.template import template_text
-from policygen.rules.holes import Hole
 
 
 class TemplateWrittenError(AscError):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from asc.model.x86_64.code import Code
+from asc.model.code_pages import Code
 from policygen.errors import AscError
 from policygen.limits import MIN_RESIDENT_PAGES
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from asc.model.code_pages import read_code
 from asc.model.geometry import Geometry
 from asc.model.paging import Eviction, Paging
 from asc.model.simulator import run_helper
-from asc.model.x86_64.code import read_code
 from policygen.errors import AscError
 
 # A stream needs a descriptor, and must not have been read from.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from asc.store.programs import read_hardened
 from asc.store.records import record_for, wanted_recipe
 from asc.store.registry import Record
 from asc.store.store import run_verifier
@@ -17,7 +18,7 @@ from policygen.errors import AscError
 from policygen.policy import ObjectPolicy
 from policygen.policy.recipe import Recipe, surroundings
 from rewriter.format import Standing
-from rewriter.hardened import Hardened, read_hardened
+from rewriter.hardened import Hardened
 from rewriter.preamble import store_named_by
 from rewriter.table.seal import is_undamaged
 
@@ -86,7 +87,7 @@ def condition_of(path: Path, store: Path, records: dict[Path, Record]) -> Condit
         check = run_verifier("check", path.absolute())
         if check.returncode != Standing.PASSED:
             state = next((s for c, s in _STATES.items() if c == check.returncode), State.REFUSED)
-            return Condition(state, check.stderr.strip().partition("; ")[0])
+            return Condition(state, AscError.from_message(check.stderr).cause)
         return _beyond_the_verifier(read_hardened(path), records)
     except OSError as error:
         return Condition(State.REFUSED, f"can't read it: {error.strerror}")

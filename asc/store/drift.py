@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from asc.store.locations import UNSTAGED_POLICIES
+from asc.store.programs import original_hash_of, read_hardened
 from asc.store.records import known_installation
 from asc.store.registry import Record
 from asc.store.store import Store
@@ -15,8 +16,7 @@ from policygen.errors import AscError
 from policygen.metapolicy.equivalence import is_edited
 from policygen.metapolicy.language import SHIPPED
 from policygen.policy.recipe import Recipe
-from rewriter.harden import file_hash
-from rewriter.hardened import read_hardened
+from rewriter.keys import file_hash
 from rewriter.preamble import store_named_by
 
 # A meta-policy that came through a pipe has no file that could be edited.
@@ -69,7 +69,7 @@ def departure(record: Record, store: Store) -> Drift:
 def _plain_hash(path: Path) -> bytes:
     """The original of a copy may itself have been hardened in place."""
     if store_named_by(path):
-        return read_hardened(path, later_seal=False).original_hash()
+        return original_hash_of(read_hardened(path, later_seal=False))
     return file_hash(path.read_bytes())
 
 

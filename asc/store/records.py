@@ -7,6 +7,7 @@ from pathlib import Path
 
 from asc.store.installation import Installation
 from asc.store.ownership import alterable_part
+from asc.store.programs import original_hash_of
 from asc.store.registry import Record
 from asc.store.store import Store
 from policygen.errors import AscError
@@ -27,7 +28,7 @@ def installation_of(hardened: Hardened) -> Installation:
     own = policy_in(hardened.own_table) or hardened.policy
     original_hash = ""
     with contextlib.suppress(AscError):
-        original_hash = hardened.original_hash().hex()
+        original_hash = original_hash_of(hardened).hex()
     original = None if own.recipe.is_packaged else own.objects[0].path
     return Installation(own.recipe, original, original_hash, _resident_pages(own))
 

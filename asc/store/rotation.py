@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asc.store.atomic_files import replace_file, sync_folder
+from asc.store.programs import read_hardened
 from asc.store.registry import Record, Registry
+from asc.store.retired_keys import hand_over
 from asc.store.store import Store
 from policygen.errors import AscError
 from rewriter.format import KEY_SIZE, RETIRED_KEYS_NAME
-from rewriter.hardened import read_hardened
 from rewriter.keys import Keys
 from rewriter.preamble import belongs_to, is_encrypted
-from rewriter.recipients import hand_over
 from rewriter.table.seal import is_signed_by, sealed
 
 

@@ -245,5 +245,5 @@ def check_seal(file: Path | StagedFile, name: Path) -> None:
     """Checks a hardened file as its next start will. `name` is what to call it."""
     path, descriptors = (file, []) if isinstance(file, Path) else (file.path, [file.descriptor])
     if (check := run_verifier("check", path.absolute(), pass_fds=descriptors)).returncode:
-        cause, _, remedy = check.stderr.strip().partition("; ")
-        raise AscError(f"{name}: {cause}", remedy)
+        error = AscError.from_message(check.stderr)
+        raise AscError(f"{name}: {error.cause}", error.remedy)

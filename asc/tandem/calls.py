@@ -6,9 +6,8 @@ import socket
 from dataclasses import dataclass
 from typing import Any
 
-from policygen.policy import Constraint
 from policygen.syscalls.symbolic import spell_all
-from policygen.syscalls.table import BY_NUMBER, name_of
+from policygen.syscalls.table import BY_NUMBER, Constraint, name_of
 
 _FAULT, _CLOCK = 0x10000, 0x10001
 _SHOWN_BYTES = 48

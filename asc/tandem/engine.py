@@ -12,10 +12,11 @@ from typing import Any
 
 import click
 
-from asc.commands.output import FILE, printable, warn
+from asc.commands.output import FILE, warn
 from asc.store.locations import default_store
 from asc.store.replaceable import check_replaceable, has_mark
 from policygen.errors import AscError
+from policygen.phrases import printable
 from rewriter.native import tandem_path
 from rewriter.preamble import is_encrypted
 

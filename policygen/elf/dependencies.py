@@ -5,14 +5,14 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from policygen.elf.arch import PLATFORM
+from policygen.elf.dynamic import Dependencies, Need
 from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.link_map import LinkMap
 from policygen.elf.search import LoadedFile, search_of
-from policygen.facts import Dependencies, Need
 
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_TEXTREL = 1, 5, 14, 15, 22
 _DT_RUNPATH, _DT_FLAGS, _DT_FLAGS_1 = 29, 30, 0x6FFFFFFB
-_DT_X86_64_PLT, _DT_X86_64_PLTSZ = 0x70000000, 0x70000001
 _DT_DEPAUDIT, _DT_AUDIT, _DT_AUXILIARY, _DT_FILTER = 0x6FFFFEFB, 0x6FFFFEFC, 0x7FFFFFFD, 0x7FFFFFFF
 _DF_TEXTREL, _DF_1_NODEFLIB, _DF_1_PIE = 4, 0x800, 0x8000000
 _MAX_STRING_SIZE = 1 << 16
@@ -46,8 +46,8 @@ def read_dependencies(elf: ElfFile) -> Dependencies:
 def marked_plt(elf: ElfFile) -> range:
     """The PLT entries that glibc turns into direct jumps if `glibc.cpu.plt_rewrite` is set."""
     entries = dict(elf.dynamic_entries)
-    start = entries.get(_DT_X86_64_PLT, 0)
-    return range(start, start + entries.get(_DT_X86_64_PLTSZ, 0))
+    start = entries.get(PLATFORM.DT_PLT, 0)
+    return range(start, start + entries.get(PLATFORM.DT_PLTSZ, 0))
 
 
 @cache

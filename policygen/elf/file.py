@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from policygen.elf.arch import PLATFORM
 from policygen.errors import AscError
 
 MAX_FILE_SIZE = 1 << 30
@@ -23,7 +24,6 @@ PF_X, PF_W, PF_R = 1, 2, 4
 SHT_PROGBITS, SHT_NOTE, SHT_NOBITS = 1, 7, 8
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 
-_EM_X86_64 = 62
 _OTHER_MACHINES = {3: "i386", 8: "MIPS", 21: "POWER", 40: "Arm", 183: "AArch64", 243: "RISC-V"}
 
 
@@ -213,7 +213,7 @@ class ElfFile:
 
 
 def read_elf(path: Path) -> ElfFile:
-    """Reads an x86-64 program or library, or says what the file is instead."""
+    """Reads a native program or library, or says what the file is instead."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -244,12 +244,14 @@ def _check_identity(elf: ElfFile) -> None:
     if not data.startswith(b"\x7fELF"):
         raise AscError(f"{path} is not an ELF file", "name a compiled Linux program")
     if data[4:5] == b"\x01":
-        raise AscError(f"{path} is a 32-bit ELF file", "asc hardens x86-64 programs only")
+        raise AscError(f"{path} is a 32-bit ELF file", f"asc hardens {PLATFORM.NAME} programs only")
     if len(data) < sizeof(FileHeader):
         raise _truncated(elf)
-    if data[4:6] != b"\x02\x01" or elf.header.machine != _EM_X86_64:
+    if data[4:6] != b"\x02\x01" or elf.header.machine != PLATFORM.MACHINE:
         machine = _OTHER_MACHINES.get(elf.header.machine, "another processor")
-        raise AscError(f"{path} is built for {machine}", "asc hardens x86-64 programs only")
+        raise AscError(
+            f"{path} is built for {machine}", f"asc hardens {PLATFORM.NAME} programs only"
+        )
     if elf.header.type not in (ET_EXEC, ET_DYN):
         raise AscError(f"{path} is an object file or a core dump", "name a linked program")
 

@@ -9,8 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from policygen.elf.x86_64 import platform
-from policygen.elf.x86_64.platform import PROCESSORS, Processors
+from policygen.elf.arch import PLATFORM, Processors
 
 _MAGIC, _HEADER_SIZE, _ENTRY = b"glibc-ld.so.cache1.1", 48, struct.Struct("<iIIIQ")
 _OLD_MAGIC, _OLD_HEADER_SIZE, _OLD_ENTRY = b"ld.so-1.7.0\0", 16, struct.Struct("<iII")
@@ -26,15 +25,15 @@ class _Entry(NamedTuple):
     @property
     def level(self) -> int | None:
         """Of its subdirectory of glibc-hwcaps, or 0. None for one that no loader knows."""
-        return platform.level_named(Path(self.path).parent.name) if self.hwcap & _NAMED_BIT else 0
+        return PLATFORM.level_named(Path(self.path).parent.name) if self.hwcap & _NAMED_BIT else 0
 
     def users(self, has_levels: bool, has_legacy: bool) -> Processors:
         if not self.hwcap:
-            return PROCESSORS
+            return PLATFORM.PROCESSORS
         if self.level and has_levels:
             marked = (self.hwcap >> _LEVEL_SHIFT & _LEVEL_MASK) + 1
-            return platform.from_level(max(self.level, marked))
-        return platform.with_legacy_bits(self.hwcap) if has_legacy else frozenset()
+            return PLATFORM.from_level(max(self.level, marked))
+        return PLATFORM.with_legacy_bits(self.hwcap) if has_legacy else frozenset()
 
 
 def _key(name: str) -> str:
@@ -54,7 +53,7 @@ def _entries(data: bytes) -> Iterator[_Entry]:
     end = start + int.from_bytes(data[len(magic) : len(magic) + 4], "little") * layout.size
     strings = data if is_new else data[end:]
     for flags, *fields in layout.iter_unpack(data[start:end]) if end <= len(data) else ():
-        if flags == platform.LD_CACHE_FLAGS:
+        if flags == PLATFORM.LD_CACHE_FLAGS:
             name, path = (os.fsdecode(strings[at : strings.find(b"\0", at)]) for at in fields[:2])
             yield _Entry(name, path, fields[-1] if is_new else 0)
 
@@ -81,7 +80,7 @@ class LdCache:
         self, name: str, has_levels: bool, has_legacy: bool
     ) -> Iterator[tuple[Path, Processors]]:
         """Each processor gets one answer at most, and no second one if that file is gone."""
-        unanswered = PROCESSORS
+        unanswered = PLATFORM.PROCESSORS
         for entry in sorted(self._index.get(_key(name), ()), key=lambda e: -(e.level or 0)):
             if users := unanswered & entry.users(has_levels, has_legacy):
                 yield Path(entry.path), users

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
+from policygen.elf.arch import PLATFORM, Processors
+from policygen.elf.dynamic import Dependencies
 from policygen.elf.search import LoadedFile, Search
-from policygen.elf.x86_64.platform import PROCESSORS, Processors
-from policygen.facts import Dependencies
 
 Reader: TypeAlias = Callable[[Path], Dependencies]
 FileId: TypeAlias = tuple[int, int]
@@ -27,7 +27,7 @@ def file_id(path: Path) -> FileId:
 class LinkMap:
     def __init__(self, program: LoadedFile, search: Search, read: Reader) -> None:
         self._program, self._search, self._read = program, search, read
-        self._processors = PROCESSORS
+        self._processors = PLATFORM.PROCESSORS
         self._by_name: dict[str, LoadedFile] = {"": program}
         self._by_id: dict[FileId, LoadedFile] = {}
         self.loader: LoadedFile | None = None

@@ -7,17 +7,21 @@ from dataclasses import dataclass
 
 import lief
 
+from policygen.elf.arch import PLATFORM
 from policygen.elf.dependencies import read_dependencies
+from policygen.elf.dynamic import Dependencies, ExportTraits, Target
 from policygen.elf.file import ElfFile, damaged
-from policygen.facts import Dependencies, ExportTraits, Target
 
 lief.logging.disable()
 
 _TAG = lief.ELF.DynamicEntry.TAG
-_RELOCATION = lief.ELF.Relocation.TYPE
+_GLOB_DAT, _JUMP_SLOT, _RELATIVE, _IRELATIVE, _COPY = (
+    lief.ELF.Relocation.TYPE[PLATFORM.RELOCATION_PREFIX + name]
+    for name in ("GLOB_DAT", "JUMP_SLOT", "RELATIVE", "IRELATIVE", "COPY")
+)
 _SYMBOL = lief.ELF.Symbol
 _VISIBILITY = lief.ELF.Symbol.VISIBILITY
-_SLOT_RELOCATIONS = (_RELOCATION.X86_64_GLOB_DAT, _RELOCATION.X86_64_JUMP_SLOT)
+_SLOT_RELOCATIONS = (_GLOB_DAT, _JUMP_SLOT)
 _CODE_TYPES = (_SYMBOL.TYPE.FUNC, _SYMBOL.TYPE.GNU_IFUNC)
 _LOCAL_VISIBILITIES = (_VISIBILITY.HIDDEN, _VISIBILITY.INTERNAL)
 _OLDEST_VERSION, _HIDDEN_VERSION = 2, 0x8000  # in a symbol's version index
@@ -118,15 +122,15 @@ def _read(elf: ElfFile) -> Linkage:
         target: Target = relocation.addend
         if relocation.encoding == lief.ELF.Relocation.ENCODING.RELR:
             target = elf.word(address)
-        elif kind == _RELOCATION.X86_64_IRELATIVE:
+        elif kind == _IRELATIVE:
             resolvers.append(relocation.addend)
-        elif kind != _RELOCATION.X86_64_RELATIVE:
+        elif kind != _RELATIVE:
             symbol = relocation.symbol
             # Relocations that the linker has applied already stay in files made with --emit-relocs.
             if not symbol or relocation.purpose == lief.ELF.Relocation.PURPOSE.OBJECT:
                 continue
             target = f"{_text(symbol.name)}@{_version(symbol)}"
-            if kind == _RELOCATION.X86_64_COPY:
+            if kind == _COPY:
                 copies.append(_text(symbol.name))
         is_slot = kind in _SLOT_RELOCATIONS or any(address in part for part in got)
         (slots if is_slot else pointers)[address] = target

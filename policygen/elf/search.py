@@ -12,14 +12,15 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from policygen.elf.arch import PLATFORM, Processors
+from policygen.elf.dynamic import Dependencies, Need
 from policygen.elf.file import ElfFile
 from policygen.elf.ld_cache import LdCache
 from policygen.elf.staging import staged_places
-from policygen.elf.x86_64 import platform
-from policygen.elf.x86_64.platform import PROCESSORS, Processors
-from policygen.facts import Dependencies, Need
 
-_NATIVE_ELF = re.compile(rb"\x7fELF\x02\x01.{12}\x3e\x00", re.DOTALL)
+_NATIVE_ELF = re.compile(
+    rb"\x7fELF\x02\x01.{12}" + re.escape(PLATFORM.MACHINE.to_bytes(2, "little")), re.DOTALL
+)
 _library_path: ContextVar[str] = ContextVar("library_path")
 
 
@@ -59,7 +60,7 @@ class LoadedFile:
 
 class Candidate(NamedTuple):
     path: Path
-    processors: Processors = PROCESSORS  # on which the loader tries it
+    processors: Processors = PLATFORM.PROCESSORS  # on which the loader tries it
 
 
 def _is_native(path: Path) -> bool:
@@ -133,12 +134,12 @@ class GlibcSearch(Search):
 
     @classmethod
     def of_host(cls, is_static: bool = False) -> "GlibcSearch":
-        loader = platform.GLIBC_LOADER
+        loader = PLATFORM.GLIBC_LOADER
         return cls(loader.read_bytes() if loader.exists() else b"", is_static)
 
     @cached_property
     def default_directories(self) -> list[Path]:
-        return list(map(Path, _directories_in(self._loader) or platform.GLIBC_DIRECTORIES))
+        return list(map(Path, _directories_in(self._loader) or PLATFORM.GLIBC_DIRECTORIES))
 
     @cached_property
     def cache(self) -> LdCache:
@@ -163,12 +164,12 @@ class GlibcSearch(Search):
 
     def _expanded(self, text: str, file: LoadedFile) -> Iterator[tuple[str, Processors]]:
         if "$" not in text:
-            yield text, PROCESSORS
+            yield text, PLATFORM.PROCESSORS
             return
         # $LIB is the end of libc's own directory: lib, lib64 or lib/x86_64-linux-gnu.
         lib = "lib" + str(self.default_directories[0]).rpartition("/lib")[2]
         results: dict[str, Processors] = {}
-        for name, users in platform.platforms().items():
+        for name, users in PLATFORM.platforms().items():
             result = self._substituted(text, ORIGIN=str(file.path.parent), LIB=lib, PLATFORM=name)
             results[result] = users.union(results.get(result, ()))
         yield from results.items()
@@ -183,7 +184,7 @@ class GlibcSearch(Search):
 
     def _with_subdirectories(self, directory: Path) -> list[Candidate]:
         if directory not in self._subdirectories:
-            names = platform.subdirectories(self._has_levels, self._has_legacy)
+            names = PLATFORM.subdirectories(self._has_levels, self._has_legacy)
             places = (*staged_places(directory), directory)
             self._subdirectories[directory] = [
                 Candidate(directory / name, users)
@@ -217,7 +218,7 @@ class GlibcSearch(Search):
 
 class MuslSearch(Search):
     matches_sonames = checks_versions = False
-    MARK = f"/{platform.MUSL_PATH_FILE}".encode()
+    MARK = f"/{PLATFORM.MUSL_PATH_FILE}".encode()
     # musl's loader is also all of these.
     _ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
     _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
@@ -232,7 +233,9 @@ class MuslSearch(Search):
         return caller.lineage[-1]
 
     def needs(self, file: LoadedFile) -> Iterator[tuple[Need, Processors]]:
-        return ((need, PROCESSORS) for need in file.dependencies.needs if not need.is_filtee)
+        return (
+            (need, PLATFORM.PROCESSORS) for need in file.dependencies.needs if not need.is_filtee
+        )
 
     def _run_path(self, file: LoadedFile) -> str:
         """Any token but $ORIGIN makes it void."""
@@ -247,7 +250,7 @@ class MuslSearch(Search):
         elif "/" in name:
             yield Candidate(Path(name))
         else:
-            configured = _read_text(self._loader.parent.parent / platform.MUSL_PATH_FILE)
+            configured = _read_text(self._loader.parent.parent / PLATFORM.MUSL_PATH_FILE)
             system = "/lib:/usr/local/lib:/usr/lib" if configured is None else configured
             paths = ":".join((library_path(), *map(self._run_path, requester.lineage), system))
             yield from (Candidate(Path(entry, name)) for entry in re.findall(r"[^:\n]+", paths))

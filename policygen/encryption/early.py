@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from policygen.arch.x86_64.references import WIDEST_OPERAND, collect_references
+from policygen.arch.functions import DataObject, Function
+from policygen.arch.interface import ISA
+from policygen.elf.dynamic import Target
 from policygen.elf.file import PF_W, SHF_EXECINSTR
 from policygen.elf.linkage import read_linkage
-from policygen.facts import DataObject, Function, Target
 from policygen.program.loading import FINDERS, Loading
 from policygen.program.modules import Module, Place, World
 from policygen.program.reachability import LOADER_LOOKUPS
@@ -91,8 +92,7 @@ class _Search:
 
     def _keep_code(self, function: Function) -> None:
         self.found.code.append(range(function.start, function.end))
-        body = self._program.listing.body_at(function.start)
-        named = collect_references(body.flow.instructions.values() if body else (), self._elf)
+        named = self._program.text.control_flow(function).references()
         for address in named.pointers:
             self._point_to(address)
         for address in named.accesses | named.calls_through | named.jumps_through:
@@ -102,7 +102,7 @@ class _Search:
                 # The instruction may add an index to it.
                 self._point_to(address)
             else:
-                self._read(range(address, address + WIDEST_OPERAND))
+                self._read(range(address, address + ISA.widest_operand))
 
     def _read(self, extent: range) -> None:
         self.found.data.append(extent)

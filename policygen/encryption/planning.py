@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from policygen.elf.arch import PLATFORM
 from policygen.elf.extents import merged, pages_of, size_of, without
 from policygen.elf.file import (
     PAGE_SIZE,
@@ -27,7 +28,6 @@ from policygen.policy.encryption import Encryption, Extent, Page
 from policygen.program.loading import Loading
 from policygen.program.modules import World
 
-_SHT_X86_64_UNWIND = 0x70000001
 _PAGING = "its code is decrypted page by page"
 
 
@@ -42,7 +42,7 @@ def _loaded(elf: ElfFile, is_code: bool) -> list[Section]:
 
 def _read_only_data(elf: ElfFile) -> list[range]:
     """Without the loader's tables, which have types or program headers of their own."""
-    contents = (s for s in _loaded(elf, False) if s.type in (SHT_PROGBITS, _SHT_X86_64_UNWIND))
+    contents = (s for s in _loaded(elf, False) if s.type in (SHT_PROGBITS, PLATFORM.SHT_UNWIND))
     described = (
         range(segment.vaddr, segment.vaddr + segment.filesz)
         for segment in elf.segments

@@ -5,8 +5,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import product
 
+from policygen.arch.functions import Sweep
 from policygen.elf.file import PF_X, ElfFile
-from policygen.facts.partition import Partition, Sweep
+from policygen.facts.partition import Partition
 
 
 def _data_ranges(elf: ElfFile) -> Iterator[range]:

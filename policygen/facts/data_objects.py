@@ -8,9 +8,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from policygen.elf.dynamic import Target
 from policygen.elf.file import SHF_ALLOC, SHT_PROGBITS, ElfFile
 from policygen.elf.linkage import Linkage
-from policygen.facts import Target, known_libraries
+from policygen.facts import known_libraries
 from policygen.facts.partition import Partition
 
 _WORD = 8

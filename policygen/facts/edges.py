@@ -2,20 +2,21 @@
 
 from collections.abc import Collection, Container, Iterable
 
-from policygen.arch.x86_64.flow import Flow, Text, goes_on, is_call, looks_like_data, walk
-from policygen.arch.x86_64.references import References, collect_references
+from policygen.arch.functions import References, Sweep
+from policygen.arch.interface import ControlFlow, MachineCode
+from policygen.elf.dynamic import Target
 from policygen.elf.frames import has_distant_pads, landing_pads
-from policygen.facts import Target, libc_strings
+from policygen.facts import libc_strings
 from policygen.facts.code_pointers import Tables
 from policygen.facts.data_objects import DataObjects
 from policygen.facts.offset_tables import OffsetTables
-from policygen.facts.partition import Partition, Sweep
+from policygen.facts.partition import Partition
 
 
 class Linker:
     def __init__(
         self,
-        text: Text,
+        text: MachineCode,
         partition: Partition,
         tables: Tables,
         offset_tables: OffsetTables,
@@ -30,7 +31,7 @@ class Linker:
         self._offset_tables = offset_tables
         self._verdicts: dict[int, Target | None] = {}
         self._pending = {s.function.start: s for s in partition.sweeps if s.function.described}
-        self.flows: dict[int, Flow] = {}  # of the functions with system calls
+        self.flows: dict[int, ControlFlow] = {}  # of the functions with system calls
 
     def enter(self, targets: Iterable[Target]) -> None:
         for target in targets:
@@ -49,7 +50,7 @@ class Linker:
             return None
         if pointer not in self._verdicts:
             is_function = sweep.function.described and sweep.function.start == pointer
-            is_data = not is_function and looks_like_data(self._text, pointer)
+            is_data = not is_function and self._text.looks_like_data(pointer)
             self._verdicts[pointer] = None if is_data else self._text.behind_stub(pointer)
         return self._verdicts[pointer]
 
@@ -99,9 +100,9 @@ class Linker:
             )
 
         if self._needs_walk(sweep):
-            flow = walk(text, function)
-            references = collect_references(flow.instructions.values(), text.elf)
-            function.calls = {target for targets in flow.transfers.values() for target in targets}
+            flow = text.control_flow(function)
+            references = flow.references()
+            function.calls = flow.targets()
             if references.system_call:
                 self.flows[function.start] = flow
         else:
@@ -121,7 +122,7 @@ class Linker:
     def _linear_calls(self, sweep: Sweep) -> set[Target]:
         function, references, text = sweep.function, sweep.references, self._text
         direct = references.calls | {jump for jump in references.jumps if jump not in function}
-        if sweep.last and goes_on(sweep.last, sweep.before_last) and not is_call(sweep.last):
+        if sweep.falls_through:
             direct.add(function.end)
         through = (references.calls_through | references.jumps_through) & text.slots.keys()
         return {text.behind_stub(address) for address in direct} | {text.slots[s] for s in through}

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from policygen.arch.x86_64.flow import Text
-from policygen.arch.x86_64.references import uses_large_model
-from policygen.arch.x86_64.sites import find_sites
+from policygen.arch.functions import DataObject, Function, GoFacts
+from policygen.arch.interface import ISA
 from policygen.elf.digest import content_digest
+from policygen.elf.dynamic import Target
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import Frame, read_frames
 from policygen.elf.go import GoFunction, is_go, read_go_functions
 from policygen.elf.linkage import Linkage, read_linkage
-from policygen.facts import DataObject, Facts, Function, GoFacts, Target
+from policygen.facts import Facts
 from policygen.facts.code_pointers import Tables, words_into_code, words_within
 from policygen.facts.data_objects import DataObjects
 from policygen.facts.edges import Linker
@@ -66,13 +66,6 @@ def _go_facts(elf: ElfFile, functions: list[GoFunction], partition: Partition) -
     )
 
 
-def _hides_references(elf: ElfFile, partition: Partition) -> bool:
-    return any(
-        uses_large_model(elf, sweep.function.start, sweep.function.end, sweep.references)
-        for sweep in partition.sweeps
-    )
-
-
 def _named_without_relocations(elf: ElfFile, linkage: Linkage) -> set[int]:
     """The addresses that another file can name, or that data holds at a fixed address."""
     if not elf.is_fixed:
@@ -98,13 +91,14 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
 
     go = _go_facts(elf, go_functions, partition)
     no_return = {function.start for function in go_functions if function.never_returns}
-    text = Text(elf, linkage.slots, no_return, go)
+    text = ISA.machine_code(elf, linkage.slots, no_return, go)
     # Go resumes goroutines in ways that no instruction shows, so there only names are believed.
     no_return |= {start for start in find_no_return(text, partition) if start not in go.code}
 
     relocated = {at: target for at, target in linkage.pointers.items() if isinstance(target, int)}
     tables = Tables(elf, partition, guessed | relocated)
-    is_opaque = (bool(go.code) and not go_functions) or _hides_references(elf, partition)
+    hides_references = (ISA.hides_references(elf, sweep) for sweep in partition.sweeps)
+    is_opaque = (bool(go.code) and not go_functions) or any(hides_references)
     data = DataObjects(elf, linkage, partition, cuts=not (elf.is_fixed or go.code or is_opaque))
     unrelocated = _named_without_relocations(elf, linkage)
     offset_tables = OffsetTables(text, partition, {*unrelocated, *relocated.values()})
@@ -138,7 +132,7 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     functions = [sweep.function for sweep in partition.sweeps if sweep.function.entries]
     for function in functions:
         if flow := linker.flows.get(function.start):
-            function.sites = find_sites(text, function, flow)
+            function.sites = flow.sites()
     exported = {a: objects[own] for a in linkage.exported if (own := data.holding(a)) in objects}
     roots |= _unnamed(
         objects, [*(s.function for s in partition.sweeps), *objects.values()], exported

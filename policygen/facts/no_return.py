@@ -1,13 +1,14 @@
 """Which functions never return. A wrong "returns" only costs precision, so doubt goes that way."""
 
-from policygen.arch.x86_64.flow import Text, goes_on, is_call
+from policygen.arch.functions import Sweep
+from policygen.arch.interface import MachineCode
 from policygen.elf.frames import has_distant_pads
-from policygen.facts.partition import Partition, Sweep
+from policygen.facts.partition import Partition
 
 _MAX_DEPTH = 64
 
 
-def find_no_return(text: Text, partition: Partition) -> set[int]:
+def find_no_return(text: MachineCode, partition: Partition) -> set[int]:
     verdicts: dict[int, bool] = {}
 
     def returns(target: int | str | None, depth: int) -> bool:
@@ -21,8 +22,8 @@ def find_no_return(text: Text, partition: Partition) -> set[int]:
         return verdicts[target]
 
     def has_way_back(sweep: Sweep, depth: int) -> bool:
-        function, references, last = sweep.function, sweep.references, sweep.last
-        if references.returns or references.computed_jump or references.invalid or last is None:
+        function, references = sweep.function, sweep.references
+        if references.returns or references.computed_jump or references.invalid or sweep.is_empty:
             return True
         if function.exception_table and has_distant_pads(text.elf, function.exception_table):
             return True
@@ -34,9 +35,9 @@ def find_no_return(text: Text, partition: Partition) -> set[int]:
                 return True
         if any(returns(text.slots.get(slot), depth) for slot in references.jumps_through):
             return True
-        if is_call(last):
-            return not function.described and returns(text.callee(last), depth)
-        return goes_on(last, sweep.before_last)
+        if sweep.final_call is not None:
+            return not function.described and returns(text.callee_at(sweep.final_call), depth)
+        return sweep.falls_through
 
     starts = (sweep.function.start for sweep in partition.sweeps)
     return {start for start in starts if not returns(start, 0)}

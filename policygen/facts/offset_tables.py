@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from policygen.arch.x86_64.flow import Text
+from policygen.arch.interface import MachineCode
 from policygen.facts.partition import Partition
 
 _ENTRY = struct.Struct("<i")
@@ -30,7 +30,9 @@ def _next_after(address: int, addresses: list[int]) -> int:
 
 
 class OffsetTables:
-    def __init__(self, text: Text, partition: Partition, named_by_data: Iterable[int]) -> None:
+    def __init__(
+        self, text: MachineCode, partition: Partition, named_by_data: Iterable[int]
+    ) -> None:
         self._text, self._partition = text, partition
         self._named = sorted(set().union(*(s.references.pointers for s in partition.sweeps)))
         self._named_by_data = sorted(named_by_data)

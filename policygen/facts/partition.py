@@ -2,26 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from iced_x86 import Instruction
-
-from policygen.arch.x86_64.references import References, collect_references, decode, is_padding
+from policygen.arch.functions import Function, Sweep
+from policygen.arch.interface import ISA
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import Frame
-from policygen.facts import Function
 
 FUNCTION_ALIGNMENT = 16
-
-
-@dataclass(slots=True)
-class Sweep:
-    """What a linear decoding of one function shows. Data among the code can mislead it."""
-
-    function: Function
-    references: References
-    last: Instruction | None  # not counting padding
-    before_last: Instruction | None
 
 
 class Partition:
@@ -38,7 +25,7 @@ class Partition:
         # Code without bounds is cut wherever something calls it or takes its address.
         gaps = list(_gaps(elf, described))
         references = [sweep.references for sweep in self.sweeps]
-        references += (collect_references(decode(elf, g.start, g.stop), elf) for g in gaps)
+        references += (ISA.references(elf, gap) for gap in gaps)
         cuts = sorted(known_starts.union(*(r.calls | r.pointers for r in references)))
         pieces = self._cut(gaps, cuts)
         # A function that only tail calls reach is a jump's target in another piece.
@@ -71,13 +58,9 @@ class Partition:
         return pieces
 
     def _sweep(self, function: Function) -> Sweep:
-        instructions = list(decode(self._elf, function.start, function.end))
-        self.instructions.update([instruction.ip for instruction in instructions])
-        references = collect_references(instructions, self._elf)
-        while instructions and is_padding(instructions[-1]):
-            instructions.pop()
-        before_last, last = [None, None, *instructions[-2:]][-2:]
-        return Sweep(function, references, last, before_last)
+        sweep, addresses = ISA.sweep(self._elf, function)
+        self.instructions.update(addresses)
+        return sweep
 
 
 def _disjoint(elf: ElfFile, frames: Iterable[Frame]) -> list[Frame]:

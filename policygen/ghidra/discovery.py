@@ -6,18 +6,14 @@ Here Ghidra reads the real code, and its bounds on a table are a guess. So it on
 from collections import defaultdict
 from dataclasses import replace
 
-from policygen.arch.x86_64.flow import Text, looks_like_data, walk
-from policygen.arch.x86_64.sites import find_sites
+from policygen.arch.functions import Function
+from policygen.arch.interface import MachineCode
 from policygen.elf.file import ElfFile
-from policygen.facts import Facts, Function
+from policygen.facts import Facts
 from policygen.facts.extract import extract_facts
+from policygen.ghidra.arch import branches_to_sums
 from policygen.ghidra.export import Outline
 from policygen.ghidra.session import Session
-from policygen.ghidra.x86_64.computed_targets import transfers_to_sums
-
-
-def text_of(elf: ElfFile, facts: Facts) -> Text:
-    return Text(elf, facts.slots, facts.no_return, facts.go)
 
 
 class Survey:
@@ -32,7 +28,7 @@ class Survey:
     def extend(self, facts: Facts) -> Facts:
         known: set[int] = set()
         while True:
-            text = text_of(self._elf, facts)
+            text = facts.machine_code(self._elf)
             for function in facts.functions:
                 self._look_at(text, function)
             if (entries := set().union(*self._entries.values())) == known:
@@ -40,32 +36,34 @@ class Survey:
             # The new functions have callees and jumps of their own.
             facts, known = extract_facts(self._elf, entries), entries
 
-    def _look_at(self, text: Text, function: Function) -> None:
+    def _look_at(self, text: MachineCode, function: Function) -> None:
         start = function.start
         is_explained = function.labels or function.jumps_far or start in text.go.code
         if is_explained or start in self._seen:
             return
         self._seen.add(start)
-        if not (transfers := transfers_to_sums(self._elf, function)):
+        if not (branches := branches_to_sums(self._elf, function)):
             return
         outline = self._session.outline(start) or Outline({}, {})
         # Without known bounds, a target may as well be another function.
-        instructions = set(walk(text, function).instructions if function.described else ())
-        for transfer in transfers:
-            targets = {outline.callees[transfer.ip]} if transfer.ip in outline.callees else set()
-            if switch := outline.switches.get(transfer.ip):
+        instructions = set(text.control_flow(function).addresses() if function.described else ())
+        for branch in branches:
+            targets = (
+                {outline.callees[branch.address]} if branch.address in outline.callees else set()
+            )
+            if switch := outline.switches.get(branch.address):
                 if inside := instructions & switch.targets:
-                    self._labels[transfer.ip] = (switch.table, inside)
+                    self._labels[branch.address] = (switch.table, inside)
                 targets |= switch.targets - inside
-            elif transfer.is_jmp_near_indirect:
-                self.uncharted.add(transfer.ip)
-            self._entries[transfer.ip] |= {
+            elif not branch.is_call:
+                self.uncharted.add(branch.address)
+            self._entries[branch.address] |= {
                 target
                 for target in targets - function.takes
-                if text.is_code(target) and not looks_like_data(text, target)
+                if text.is_code(target) and not text.looks_like_data(target)
             }
 
-    def _with_findings(self, text: Text, facts: Facts) -> Facts:
+    def _with_findings(self, text: MachineCode, facts: Facts) -> Facts:
         changed: dict[int, Function] = {}
         for address in self._entries:
             if original := facts.function_at(address):
@@ -78,5 +76,5 @@ class Survey:
                 changed[function.start] = replace(function, labels=labels, takes=takes)
         for function in changed.values():
             if function.sites:
-                function.sites = find_sites(text, function, walk(text, function))
+                function.sites = text.control_flow(function).sites()
         return replace(facts, functions=[changed.get(f.start, f) for f in facts.functions])

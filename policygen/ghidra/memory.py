@@ -3,8 +3,8 @@
 from ctypes import sizeof
 
 from policygen.elf.dependencies import marked_plt
+from policygen.elf.dynamic import Dependencies
 from policygen.elf.file import PF_W, ElfFile, FileHeader, Segment
-from policygen.facts import Dependencies
 
 
 class ConstantMemory:

@@ -12,11 +12,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from policygen.ghidra.arch import LANGUAGE
 from policygen.ghidra.locate import Ghidra
 
 SCRIPT = Path(__file__).with_name("scripts") / "AscExport.java"
 _ANSWER = b"asc-answer "
-_IMPORT = ("-loader", "BinaryLoader", "-processor", "x86:LE:64:default", "-cspec", "gcc")
+_IMPORT = ("-loader", "BinaryLoader", "-processor", LANGUAGE, "-cspec", "gcc")
 _COMPLAINT = re.compile(r"ERROR|error:|Exception|\wError\b")
 _LONGEST_QUOTE = 300
 # For each process. A decompiler that runs away then fails on one function, and is started again.

@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from policygen.arch.x86_64.flow import DISPATCH, walk
+from policygen.arch.functions import Function
 from policygen.elf.file import ElfFile
-from policygen.facts import Facts, Function
-from policygen.ghidra.discovery import text_of
+from policygen.facts import Facts
+from policygen.ghidra.arch import reducer_for
 from policygen.ghidra.evaluation import Decompiled, Evaluation
 from policygen.ghidra.memory import ConstantMemory
 from policygen.ghidra.operations import Values, numbers
 from policygen.ghidra.session import Session
 from policygen.ghidra.wanted_registers import find_questions
-from policygen.ghidra.x86_64.reduction import reduce
-from policygen.ghidra.x86_64.returns import returns_plainly
 
 # The decompiler's time grows faster than a function's size.
 _MAX_INSTRUCTIONS = 4000
@@ -24,7 +22,8 @@ class Inquiry:
     def __init__(
         self, session: Session, elf: ElfFile, facts: Facts, uncharted: Iterable[int]
     ) -> None:
-        self._session, self._facts, self._text = session, facts, text_of(elf, facts)
+        self._session, self._facts, self._text = session, facts, facts.machine_code(elf)
+        self._reducer = reducer_for(elf, facts)
         self._memory = ConstantMemory(elf, facts.dependencies)
         # A jump that may land anywhere in a function may bring any value there.
         functions = filter(None, map(facts.function_at, uncharted))
@@ -62,7 +61,7 @@ class Inquiry:
                 function
                 and function.start == start
                 and start not in self._facts.go.code
-                and returns_plainly(function, walk(self._text, function))
+                and self._reducer.returns_plainly(function)
             ):
                 self._returning[start] = self._decompile(function)
         return self._returning[start]
@@ -73,10 +72,8 @@ class Inquiry:
         return self._decompiled[function.start]
 
     def _ask(self, function: Function) -> Decompiled | None:
-        flow = walk(self._text, function)
-        if len(flow.instructions) + len(flow.successors.get(DISPATCH, ())) > _MAX_INSTRUCTIONS:
+        if not (reduced := self._reducer.reduce(function, _MAX_INSTRUCTIONS)):
             return None
-        reduced = reduce(function, flow, self._text)
         if not (graph := self._session.data_flow(function.start, bytes(reduced.code))):
             return None
         # Where it can't decode, the decompiler ends the flow and carries on.

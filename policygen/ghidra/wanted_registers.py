@@ -7,11 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from policygen.arch.functions import Function, Site
+from policygen.arch.interface import ISA, MachineCode
+from policygen.arch.summaries import Summary
 from policygen.arch.values import Incoming, Value
-from policygen.arch.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
-from policygen.arch.x86_64.flow import Text
-from policygen.arch.x86_64.summary import Summary, summarise
-from policygen.facts import Facts, Function, Site, Target
+from policygen.elf.dynamic import Target
+from policygen.facts import Facts
 from policygen.syscalls.table import BY_NUMBER, NUMBERS
 
 # A file is analysed by itself, so libc's wrappers are known by name. A miss only costs tightness.
@@ -23,25 +24,25 @@ Question = tuple[int, int]  # an instruction's address, and a register
 
 def _site_registers(site: Site) -> set[int]:
     if site.numbers is None:
-        return {NUMBER_REGISTER, *SYSTEM_CALL_ARGUMENTS}
+        return {ISA.number_register, *ISA.system_call_arguments}
     calls = filter(None, (BY_NUMBER.get(number & 0xFFFFFFFF) for number in site.numbers))
     positions = (position for call in calls for position in call.scalar_arguments())
-    return {NUMBER_REGISTER, *(SYSTEM_CALL_ARGUMENTS[position] for position in positions)}
+    return {ISA.number_register, *(ISA.system_call_arguments[position] for position in positions)}
 
 
 def _wrapper_registers(symbol: str) -> set[int]:
     name = _DECORATION.sub("", symbol)
     if name == "syscall":
-        return set(C_ARGUMENTS)
+        return set(ISA.c_arguments)
     number = NUMBERS.get(_SAME_ARGUMENTS.get(name, name))
     positions = () if number is None else BY_NUMBER[number].scalar_arguments()
-    return {C_ARGUMENTS[position] for position in positions}
+    return {ISA.c_arguments[position] for position in positions}
 
 
 class _Search:
     """From the sites outwards, as the resolver will go."""
 
-    def __init__(self, text: Text, facts: Facts) -> None:
+    def __init__(self, text: MachineCode, facts: Facts) -> None:
         self._text = text
         self._passed_to: dict[Target, set[int]] = defaultdict(set)
         self._callers: dict[Target, list[Function]] = defaultdict(list)
@@ -63,7 +64,7 @@ class _Search:
                 # The built-in engine follows such a value into the callers, which know it best.
                 received = [p for p in value if isinstance(p, Incoming)]
                 for argument in received:
-                    if argument.register in C_ARGUMENTS:
+                    if argument.register in ISA.c_arguments:
                         self._ask_callers(argument.entry, {argument.register})
                 if not received:
                     questions[start].add(question)
@@ -71,7 +72,7 @@ class _Search:
 
     def _values_in(self, function: Function) -> Iterator[tuple[Question, Value]]:
         if function.start not in self._summaries:
-            self._summaries[function.start] = summarise(self._text, function)
+            self._summaries[function.start] = self._text.summarise(function)
         summary = self._summaries[function.start]
         for site in function.sites:
             for register in _site_registers(site):
@@ -87,6 +88,6 @@ class _Search:
             self._pending |= {caller.start: caller for caller in self._callers[target]}
 
 
-def find_questions(text: Text, facts: Facts) -> dict[int, set[Question]]:
+def find_questions(text: MachineCode, facts: Facts) -> dict[int, set[Question]]:
     """By the function's start."""
     return _Search(text, facts).run()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from policygen.rules.holes import rule_name
+from policygen.metapolicy.holes import rule_name
 from policygen.syscalls.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Family
 from policygen.syscalls.table import NUMBERS
 

@@ -9,8 +9,8 @@ from policygen.learning.uses import Question, Uses, generalise
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.editing import Editor, entry_text, printable
 from policygen.metapolicy.entries import HOLE, NOTHING, Entry
+from policygen.metapolicy.holes import Hole
 from policygen.metapolicy.language import parse_meta_policy
-from policygen.rules.holes import Hole
 from policygen.syscalls.operations import NO_ACCESS, Access
 
 # An entry with any other comment is its author's, and is left alone.

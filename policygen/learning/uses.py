@@ -13,9 +13,9 @@ from policygen.learning.risk import names_below, why_too_wide
 from policygen.learning.wildcards import pattern_for
 from policygen.metapolicy.addresses import read_address
 from policygen.metapolicy.document import Line
+from policygen.metapolicy.landlock import check_expressible
 from policygen.metapolicy.patterns import ANY_NAMES, check_pattern, escape, split_literal
 from policygen.metapolicy.sensitive import why_sensitive
-from policygen.rules.landlock import check_expressible
 from policygen.syscalls.operations import NO_ACCESS, SOCKETS, Access
 
 Uses: TypeAlias = dict[Scope, dict[str, Access]]

@@ -4,18 +4,25 @@ import contextlib
 import re
 import socket
 from collections.abc import Iterator
+from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
 from policygen.metapolicy.document import Line
 from policygen.metapolicy.patterns import check_pattern
-from policygen.policy.rules import Network
 
 _LAST_PORT = 65535
 _DNS_PORT = 53
 _RESOLVER_CONFIGURATION = Path("/etc/resolv.conf")
 _FAMILIES_WITH_FORMS = (socket.AF_UNSPEC, socket.AF_UNIX, socket.AF_INET, socket.AF_INET6)
 _FORMS = "write HOST:PORT, 10.0.0.0/8:443, [::1]:80, *:8000-8099, /a/unix.socket or @abstract"
+
+
+@dataclass(frozen=True)
+class Network:
+    hosts: IPv6Network  # into which IPv4 is mapped
+    first_port: int
+    last_port: int
 
 
 def _mapped(network: IPv4Network | IPv6Network) -> IPv6Network:

@@ -11,8 +11,7 @@ from policygen.metapolicy.document import Document
 from policygen.metapolicy.entries import HOLE, NOTHING, value_key
 from policygen.metapolicy.language import KEYS
 from policygen.metapolicy.positions import dashes_in, in_block_style, layout_of, value_of
-from policygen.policy.rules import access_words
-from policygen.syscalls.operations import FILES, Access, Family
+from policygen.syscalls.operations import FILES, Access, Family, access_words
 
 # Its one group is empty for a quoted string, in which `#` starts nothing.
 _COMMENT = re.compile(r""" "(?:\\.|[^"\\])*" | '[^']*' | (?<=\s)(\#.*) """, re.VERBOSE)

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from policygen.metapolicy.addresses import read_address
+from policygen.metapolicy.addresses import Network, read_address
 from policygen.metapolicy.document import Document, Line, suggestion
 from policygen.metapolicy.patterns import check_pattern
-from policygen.policy.rules import Network
 from policygen.syscalls.operations import FILES, NO_ACCESS, OPERATIONS, SOCKETS, Access, Family
 from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS
 

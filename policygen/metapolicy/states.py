@@ -19,10 +19,10 @@ from policygen.syscalls.operations import (
     FILES,
     NO_ACCESS,
     NO_FAMILY,
-    OPERATIONS,
     SOCKETS,
     Access,
     Family,
+    families_of,
     numbers_in,
 )
 from policygen.syscalls.table import FAMILIES, NUMBERS, with_trait
@@ -61,7 +61,7 @@ class Move:
     @property
     def inspects(self) -> Family:
         """The families whose paths or addresses it depends on."""
-        return _families(self.numbers) if self.targets or self.access else NO_FAMILY
+        return _target_families(self.numbers) if self.targets or self.access else NO_FAMILY
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,9 @@ class Machine:
     moves: tuple[Move, ...]
 
 
-def _families(numbers: frozenset[int]) -> Family:
-    families = Family.OPEN if NUMBERS["close"] in numbers else NO_FAMILY
-    for number in numbers & OPERATIONS.keys():
-        families |= OPERATIONS[number].family
-    return families
+def _target_families(numbers: frozenset[int]) -> Family:
+    """A rule for `close` names its file by the path with which that was opened."""
+    return families_of(numbers) | (Family.OPEN if NUMBERS["close"] in numbers else NO_FAMILY)
 
 
 def _numbers(document: Document, node: Node) -> frozenset[int]:
@@ -101,7 +99,7 @@ def _read_move(document: Document, item: Node, warnings: list[str]) -> Move:
     keys = document.mapping(item, MOVE_KEYS)
     call = document.required(item, keys, "call", "open")
     name, numbers = document.word(call), _numbers(document, call)
-    families = _families(numbers)
+    families = _target_families(numbers)
     families = FILES if families == Family.OPEN else families
     value = target_node(document, keys, families)
     if (extra := value or keys.get("access")) and not families:

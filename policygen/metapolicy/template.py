@@ -3,7 +3,7 @@
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.editing import Editor, entry_text, printable
 from policygen.metapolicy.entries import HOLE, NOTHING
-from policygen.rules.holes import Hole
+from policygen.metapolicy.holes import Hole
 
 
 def template_text(document: Document, holes: list[Hole], program: str, is_moved: bool) -> str:

@@ -5,12 +5,13 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
+from policygen.arch.unwinding import Frame
 from policygen.metapolicy.checks import Checks
 from policygen.policy.encryption import Encryption
 from policygen.policy.protection import Protection
 from policygen.policy.recipe import Recipe
-from policygen.policy.rules import Frame, RuleSet
-from policygen.syscalls.table import BY_NUMBER, FAMILIES, name_of
+from policygen.policy.rules import RuleSet
+from policygen.syscalls.table import BY_NUMBER, FAMILIES, Constraint, name_of
 
 
 class Role(Enum):
@@ -19,13 +20,6 @@ class Role(Enum):
     STARTUP = auto()
     LATE = auto()
     DETACHED = auto()  # late, for a static program
-
-
-@dataclass(frozen=True)
-class Constraint:
-    argument: int
-    bits: int
-    values: tuple[int, ...]
 
 
 class Link(NamedTuple):

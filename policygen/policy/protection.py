@@ -1,10 +1,10 @@
 """What the rewriter is to put where, so that a program's protected variables are checked."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from policygen.arch.detours import Detour, Hook
 from policygen.elf.file import ElfFile
 
 
@@ -25,27 +25,6 @@ class Use:
     place: str
     forgets: bool = False
     needs_red_zone: bool = True  # a jump that doesn't can take its target from there
-
-
-class Timing(Enum):
-    AT_CALL = auto()  # on each way into the system call's own instruction
-    AT_CALLER = auto()  # before the call of a routine that must not be entered half way
-    AFTER_FORK = auto()
-
-
-class Hook(NamedTuple):
-    address: int
-    timing: Timing
-    site: int  # of the system call, as the kernel reports it
-
-
-@dataclass(frozen=True)
-class Detour:
-    """Whole instructions that move to a stub. Only the first is a jump's target."""
-
-    address: int
-    code: bytes
-    island: int | None = None  # where the jump to the stub is, if only a short one fits here
 
 
 class Initial(NamedTuple):

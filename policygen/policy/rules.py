@@ -1,18 +1,11 @@
 """Deep rules with every name resolved: what the rewriter stores."""
 
 from dataclasses import dataclass, field
-from ipaddress import IPv6Network
 
+from policygen.metapolicy.addresses import Network
 from policygen.syscalls.operations import NO_ACCESS, NO_FAMILY, Access, Family
 
 Span = tuple[int, int]  # of return addresses in the program, both ends included
-
-
-@dataclass(frozen=True)
-class Network:
-    hosts: IPv6Network  # into which IPv4 is mapped
-    first_port: int
-    last_port: int
 
 
 @dataclass(frozen=True)
@@ -47,17 +40,6 @@ class CompiledMove:
 
 
 @dataclass(frozen=True)
-class Frame:
-    """How to unwind from the return addresses `first` to `last`."""
-
-    first: int
-    last: int
-    uses_frame_pointer: bool
-    size: int
-    saved_frame_pointer: int
-
-
-@dataclass(frozen=True)
 class RuleNote:
     """One rule as `asc show` and `asc why` present it."""
 
@@ -86,8 +68,3 @@ class RuleSet:
     @property
     def needs_tracer(self) -> bool:
         return bool(self.inspected or self.moves)
-
-
-def access_words(access: Access) -> list[str]:
-    plain = access & ~(Access.SUBTREE | Access.REACH)
-    return [str(member.name).lower() for member in plain]

@@ -4,10 +4,6 @@ from policygen.policy import Policy
 from policygen.policy.rules import RuleNote
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def site_count(policy: Policy) -> int:
     """An unsealed policy is the program's numbers alone, and has no other object."""
     if len(policy.objects) == 1:

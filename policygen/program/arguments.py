@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from mmap import PROT_EXEC, PROT_READ, PROT_WRITE
 
+from policygen.arch.interface import ISA
 from policygen.arch.values import Incoming, constants, exactly
-from policygen.arch.x86_64.dataflow import C_ARGUMENTS
 from policygen.elf.file import PF_X
 from policygen.program import glibc_flags
 from policygen.program.glibc_features import known_glibc
@@ -109,7 +109,7 @@ class Arguments:
         if not _is_in(origin, [glibc_flags.STREAM_OPENER]):
             return None
         entry, *_ = origin.module.definitions(glibc_flags.STREAM_OPENER, "")
-        mode = exactly(Incoming(entry, C_ARGUMENTS[2]))
+        mode = exactly(Incoming(entry, ISA.c_arguments[2]))
         modes, others = self._resolver.strings(Spot(origin.module, entry, mode))
         flags: frozenset[int] = frozenset().union(*map(_flags_for, modes))
         return flags if not others and flags <= origin.value else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import TypeAlias
 
-from policygen.facts import DataObject, Function, Site
+from policygen.arch.functions import DataObject, Function, Site
 from policygen.policy import Grant, Link, Policy, Role, Route
 from policygen.program.modules import Module, Place, World
 from policygen.program.reachability import Reachability, Reference, Root

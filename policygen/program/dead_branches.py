@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from policygen.arch.functions import Function
 from policygen.arch.values import exactly
-from policygen.facts import Function
 from policygen.program.modules import Module, Place
 from policygen.program.reachability import Reachability, Reference
 from policygen.program.resolve import Resolver

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from policygen.arch.x86_64.dataflow import C_ARGUMENTS
-from policygen.facts import Function
+from policygen.arch.functions import Function
+from policygen.arch.interface import ISA
 from policygen.facts.known_libraries import GLIBC
 from policygen.program import glibc_flags
 from policygen.program.modules import Module, Place, World
@@ -57,7 +57,7 @@ class Gates:
             if place in self._reach.exposed:
                 return True
             for call in self._reach.references.get(place, ()):
-                modes, unknown = self._resolver.strings_passed(call, place[1], C_ARGUMENTS[1])
+                modes, unknown = self._resolver.strings_passed(call, place[1], ISA.c_arguments[1])
                 # libc's own modes name none, and the callers of setmntent count by themselves.
                 if call.module is not libc and (
                     unknown or any(glibc_flags.CHARSET_MARK in mode for mode in modes)

@@ -4,13 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from policygen.facts import Site
-from policygen.policy import Constraint, Grant
+from policygen.arch.functions import Site
+from policygen.policy import Grant
 from policygen.program.arguments import Arguments
 from policygen.program.modules import Module, Place
 from policygen.program.reachability import Reachability
 from policygen.program.resolve import Request, Resolver
-from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS, is_foreign, with_trait
+from policygen.syscalls.arch import ABI
+from policygen.syscalls.table import (
+    BY_NUMBER,
+    FAMILIES,
+    NUMBERS,
+    Constraint,
+    with_trait,
+)
 
 # A longer list costs more room in the filter than it is worth.
 MAX_VALUES = 32
@@ -72,6 +79,6 @@ def derive_grants(reach: Reachability, resolver: Resolver, arguments: Arguments)
         grants.by_module[module] += (
             Grant(site.address, number, tuple(_constraints(number, own, arguments)), name)
             for number, own in requests.items()
-            if number is not None and not is_foreign(number)
+            if number is not None and not ABI.is_foreign(number)
         )
     return grants

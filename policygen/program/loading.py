@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from policygen.arch.x86_64.dataflow import C_ARGUMENTS
+from policygen.arch.interface import ISA
+from policygen.elf.arch import PLATFORM
 from policygen.errors import AscError
 from policygen.facts import libc_strings
 from policygen.metapolicy.language import MetaPolicy
@@ -58,7 +59,8 @@ class Loader:
         for name in self._meta.libraries or ():
             if not (libraries := self._open(name, world.program)):
                 raise AscError(
-                    f"`libraries` lists {name}, which is no x86-64 library that can be found",
+                    f"`libraries` lists {name}, which is no {PLATFORM.NAME} library that can "
+                    "be found",
                     "correct the name, or take it out",
                 )
             for library in libraries:
@@ -172,7 +174,7 @@ class Loader:
                     unknown.add(callee)
                 for call in self._reach.references.get(callee, ()):
                     names, others = self._resolver.strings_passed(
-                        call, callee[1], C_ARGUMENTS[position]
+                        call, callee[1], ISA.c_arguments[position]
                     )
                     unknown |= others
                     yield from ((function, call.module, name) for name in sorted(names))

@@ -8,17 +8,18 @@ from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from policygen.arch.x86_64.flow import Text
-from policygen.arch.x86_64.listing import Listing
-from policygen.arch.x86_64.summary import Summary, summarise
+from policygen.arch.functions import DataObject, Function
+from policygen.arch.interface import Instrumenter, MachineCode
+from policygen.arch.summaries import Summary
 from policygen.elf.dependencies import read_dependencies
+from policygen.elf.dynamic import Dependencies, Target
 from policygen.elf.file import ElfFile, damaged, read_elf
 from policygen.elf.link_map import FileId, LinkMap, file_id
 from policygen.elf.packed import refuse_packed
 from policygen.elf.search import LoadedFile, search_of
 from policygen.elf.staging import staged_places
 from policygen.errors import AscError
-from policygen.facts import DataObject, Dependencies, Facts, Function, Target
+from policygen.facts import Facts
 from policygen.facts.cache import FactCache
 from policygen.policy import Role
 
@@ -37,19 +38,19 @@ class Module:
     _summaries: dict[int, Summary] = field(default_factory=dict)
 
     @cached_property
-    def text(self) -> Text:
-        return Text(self.elf, self.facts.slots, self.facts.no_return, self.facts.go)
+    def text(self) -> MachineCode:
+        return self.facts.machine_code(self.elf)
 
     @cached_property
-    def listing(self) -> Listing:
-        return Listing(self.text, self.facts)
+    def instrumenter(self) -> Instrumenter:
+        return self.text.instrumenter(self.facts)
 
     def summary(self, function: Function) -> Summary:
         start, kept = function.start, self.facts.summaries
         if isinstance(function, DataObject):
             return Summary()
         if start not in kept:
-            self._summaries[start] = summarise(self.text, function)
+            self._summaries[start] = self.text.summarise(function)
             kept[start] = pickle.dumps(self._summaries[start], pickle.HIGHEST_PROTOCOL)
         elif start not in self._summaries:
             self._summaries[start] = pickle.loads(kept[start])

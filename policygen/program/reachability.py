@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from policygen.arch.x86_64.dataflow import Transfer
-from policygen.facts import Function, Site, Target, libc_strings
+from policygen.arch.functions import Function, Site
+from policygen.arch.summaries import Transfer
+from policygen.elf.dynamic import Target
+from policygen.facts import libc_strings
 from policygen.program.modules import Module, Place, World
 
 # glibc's loader finds these in libc by name.

@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from policygen.arch.functions import Function, Site
+from policygen.arch.interface import ISA
+from policygen.arch.summaries import State, Transfer
 from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, after, constants, exactly
-from policygen.arch.x86_64.dataflow import (
-    LOST_IN_BINDING,
-    NUMBER_REGISTER,
-    SYSTEM_CALL_ARGUMENTS,
-    Transfer,
-)
-from policygen.arch.x86_64.machine import State
-from policygen.facts import Function, Site, known_libraries
+from policygen.facts import known_libraries
 from policygen.program.modules import Module, Place
 from policygen.program.reachability import Reachability, Reference
 
@@ -83,7 +79,7 @@ class Resolver:
     def requests(self, module: Module, function: Function, site: Site) -> Iterator[Request]:
         """Keeps each number with its own arguments, through wrappers such as syscall()."""
         state = module.summary(function).sites[site.address]
-        registers = (NUMBER_REGISTER, *SYSTEM_CALL_ARGUMENTS)
+        registers = (ISA.number_register, *ISA.system_call_arguments)
         values = tuple(self._held(module, site.instruction, state, r) for r in registers)
         pending, seen = [(module, site.instruction, values)], set()
         for module, address, (selector, *arguments) in pending:
@@ -172,7 +168,7 @@ class Resolver:
     def _passed(self, caller: Caller, wanted: Incoming) -> Value:
         module, address, transfer = caller
         if not transfer or (
-            isinstance(transfer.target, str) and wanted.register in LOST_IN_BINDING
+            isinstance(transfer.target, str) and wanted.register in ISA.lost_in_binding
         ):
             return after(wanted.steps, UNKNOWN)
         if wanted.register is None:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policygen.arch.x86_64.operands import Operand, memory_operand
-from policygen.arch.x86_64.trace_marks import marked_instructions, may_have_marks
+from policygen.arch.accesses import Operand
 from policygen.metapolicy.document import suggestion
 from policygen.metapolicy.protect import ListedSite, Wish
 from policygen.policy.protection import Use, Variable
@@ -44,10 +43,10 @@ def _listed_use(program: Module, listed: ListedSite, variable: Variable) -> Use:
             "give the instruction's address",
         )
     site, verb = sum(starts) + listed.offset, "store" if listed.stores else "load"
-    instruction = program.listing.instruction_at(site)
+    instruction = program.instrumenter.disassemble(site)
     if instruction is None:
         raise listed.line.error(f"no instruction starts at {site:#x}", "look it up with objdump -d")
-    operand = memory_operand(instruction)
+    operand = program.instrumenter.operand_at(site)
     if not operand or not (operand.stores if listed.stores else operand.loads):
         raise listed.line.error(f"`{instruction}` is no {verb}", "look it up with objdump -d")
     if not operand.is_recordable:
@@ -76,8 +75,8 @@ def cover_wish(surveyor: Surveyor, wish: Wish) -> Iterator[Coverage]:
 
 
 def marked_uses(module: Module) -> Iterator[Use]:
-    for instruction in marked_instructions(module.listing) if may_have_marks(module.elf) else ():
-        operand = memory_operand(instruction)
+    for site in module.instrumenter.marked_instructions():
+        operand = module.instrumenter.operand_at(site)
         no_access = Operand(_RANGE_SIZE, loads=False, stores=False, is_recordable=True)
-        use = use_at(module, instruction.ip, operand or no_access, MARKED)
+        use = use_at(module, site, operand or no_access, MARKED)
         yield replace(use, forgets=operand is None)

@@ -8,9 +8,7 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
-from policygen.arch.x86_64.global_accesses import Globals, Touch, Traffic
-from policygen.arch.x86_64.operands import Operand
-from policygen.arch.x86_64.pointers import BRISK, THOROUGH, Limits
+from policygen.arch.accesses import BRISK, THOROUGH, Limits, Operand, Touch, Traffic
 from policygen.elf.linkage import Linkage, read_linkage
 from policygen.facts.code_pointers import words_within
 from policygen.policy.protection import Use, Variable
@@ -56,7 +54,6 @@ class Coverage:
 
 
 def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> Use:
-    body = module.listing.body_at(site)
     return Use(
         site,
         variable,
@@ -64,7 +61,7 @@ def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> U
         operand.loads,
         operand.stores,
         module.describe(site),
-        needs_red_zone=not body or body.may_use_red_zone,
+        needs_red_zone=module.instrumenter.may_use_red_zone(site),
     )
 
 
@@ -78,23 +75,15 @@ class Surveyor:
         return Layout(self.program.elf)
 
     @cached_property
-    def globals(self) -> Globals:
-        return Globals(self.program.listing)
-
-    @cached_property
     def linkage(self) -> Linkage:
         return read_linkage(self.program.elf)
 
     @cached_property
     def held_addresses(self) -> list[tuple[int, int]]:
         """Each address that the program's data holds at the start, and where."""
-        elf, held = self.program.elf, []
-        for place, target in self.linkage.pointers.items():
-            if isinstance(target, int):
-                held.append((target, place))
-            else:
-                own = self.program.definitions(target.partition("@")[0], "")
-                held += ((address, place) for address in own)
+        elf, own_addresses = self.program.elf, self.program.facts.own_addresses
+        pointers = self.linkage.pointers.items()
+        held = [(address, at) for at, target in pointers for address in own_addresses(target)]
         if elf.is_fixed:
             # The tables of symbols and relocations name addresses too, and lead no code there.
             tables = [range(s.addr, s.addr + s.size) for s in elf.sections if s.type in _TABLES]
@@ -104,7 +93,7 @@ class Surveyor:
 
     def traffic(self, extent: range, limits: Limits = BRISK) -> Traffic:
         if (extent, limits) not in self._traffic:
-            self._traffic[extent, limits] = self.globals.traffic(extent, limits)
+            self._traffic[extent, limits] = self.program.instrumenter.traffic(extent, limits)
         return self._traffic[extent, limits]
 
     @cached_property

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from policygen.arch.x86_64.pointers import NEARBY
 from policygen.program.modules import World
 from policygen.protect.coverage import WORD, Surveyor
 
@@ -18,16 +17,13 @@ def _initialised(world: World, surveyor: Surveyor) -> Iterator[int]:
 
 
 def _used_as_such(surveyor: Surveyor) -> Iterator[int]:
-    program, found = surveyor.program, surveyor.globals
-    code = (origin for extent in program.elf.code_ranges for origin in found.origins(extent))
-    starts = {function.start for function in program.facts.functions}
-    stores = {site for o in code if o.address in starts for site in found.trail(o, NEARBY).escapes}
+    instrumenter = surveyor.program.instrumenter
+    stores = instrumenter.function_address_escapes()
     for extent in surveyor.layout.writable:
         for address, site, operand, _ in surveyor.traffic(extent).touches:
             if address is None or operand.size != WORD:
                 continue
-            instruction = program.text.instruction_at(site)
-            if site in stores if operand.stores else found.is_called(instruction):
+            if site in stores if operand.stores else instrumenter.loads_code_pointer(site):
                 yield address
 
 

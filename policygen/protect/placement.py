@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from policygen.arch.x86_64.detours import place_detours
+from policygen.arch.detours import NeededHook, Timing
 from policygen.elf.file import PT_DYNAMIC, ElfFile
 from policygen.errors import AscError
 from policygen.phrases import listing
 from policygen.policy import Role
-from policygen.policy.protection import Patches, Timing, Use
+from policygen.policy.protection import Patches, Use
 from policygen.program.grants import Grants
 from policygen.program.modules import Module, World
 from policygen.protect.accesses import MARKED
 from policygen.protect.coverage import Coverage
-from policygen.protect.hooks import Need, needed_hooks
+from policygen.protect.hooks import needed_hooks
 from policygen.syscalls.table import SYSCALL_SIZE
 
 _DT_DEBUG = 21
@@ -48,10 +48,10 @@ class Fitter:
         self.unhooked: dict[Module, set[str]] = {}
         self._obstacles: dict[Module, str] = {}
 
-    def _needs(self, module: Module) -> list[Need]:
-        return needed_hooks(module.listing, self._grants.by_module[module])
+    def _needs(self, module: Module) -> list[NeededHook]:
+        return needed_hooks(module.instrumenter, self._grants.by_module[module])
 
-    def _give_up(self, module: Module, needs: list[Need]) -> None:
+    def _give_up(self, module: Module, needs: list[NeededHook]) -> None:
         # Without the hook after a fork, a child only moves to its own trace a little later.
         sites = (need.hook.site for need in needs if need.hook.timing != Timing.AFTER_FORK)
         self.unhooked[module] = {module.describe(site - SYSCALL_SIZE) for site in sites}
@@ -69,7 +69,9 @@ class Fitter:
         """Leaves out each use and hook that there is no room for."""
         needs = self._needs(module)
         sites = [*(use.site for use in uses), *(a for need in needs for a in need.moved or ())]
-        placement = place_detours(module.listing, sites, is_far=module is not self._world.program)
+        placement = module.instrumenter.place_detours(
+            sites, is_far=module is not self._world.program
+        )
         failed = [n for n in needs if n.moved is None or placement.failed.intersection(n.moved)]
         self._give_up(module, failed)
         return Patches(

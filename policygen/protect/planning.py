@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from policygen.arch.x86_64.operands import uses_spare_segment
+from policygen.arch.detours import Timing
 from policygen.errors import AscError
 from policygen.metapolicy.language import MetaPolicy
 from policygen.metapolicy.protect import FUNCTION_POINTERS, Wish
 from policygen.phrases import listing
 from policygen.policy import Policy
-from policygen.policy.protection import Covered, Initial, Patches, Plan, Protection, Timing, Use
+from policygen.policy.protection import Covered, Initial, Patches, Plan, Protection, Use
 from policygen.program.grants import Grants
 from policygen.program.loading import Loading
 from policygen.program.modules import Module, World
@@ -125,7 +125,7 @@ class _Planner:
             libraries,
             tuple(initial for initial in _initial(self._surveyor, coverages) if initial.extent),
             debug_slot(program.elf),
-            any(map(uses_spare_segment, program.listing.instructions())),
+            program.instrumenter.uses_spare_segment(),
         )
         coverages += (Coverage(MARKED, list(own.uses), []) for own in libraries if own.uses)
         hooks = (hook for own in (patches, *libraries) for hook in own.hooks)

@@ -7,18 +7,20 @@ from dataclasses import replace
 
 from policygen.errors import AscError
 from policygen.limits import MAX_ALLOWANCES
+from policygen.metapolicy import landlock
+from policygen.metapolicy.addresses import Network
 from policygen.metapolicy.document import Line
 from policygen.metapolicy.entries import Entry
 from policygen.metapolicy.language import SHIPPED, MetaPolicy, read_meta_policy
 from policygen.metapolicy.patterns import covers, escape, is_subtree, matches
 from policygen.metapolicy.sensitive import why_sensitive
 from policygen.metapolicy.symlinks import LinkResolver
-from policygen.policy.rules import Clause, Constant, Network, RuleNote, Span, access_words
+from policygen.policy.rules import Clause, Constant, RuleNote, Span
 from policygen.program.modules import World
-from policygen.rules import landlock, libc_files
+from policygen.rules import libc_files
 from policygen.rules.libc_files import LibcFiles, function_that_needs
 from policygen.rules.origins import Analysis, Origin
-from policygen.syscalls.operations import FILES, MOVERS, NO_ACCESS, Access, Family
+from policygen.syscalls.operations import FILES, MOVERS, NO_ACCESS, Access, Family, access_words
 
 
 def _name_for_rules(path: str) -> str:

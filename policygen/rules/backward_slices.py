@@ -7,15 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
+from policygen.arch.functions import Function
+from policygen.arch.interface import ISA
+from policygen.arch.summaries import State, Transfer
 from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, constants, exactly
-from policygen.arch.x86_64.dataflow import (
-    C_ARGUMENTS,
-    NUMBER_REGISTER,
-    SYSTEM_CALL_ARGUMENTS,
-    Transfer,
-)
-from policygen.arch.x86_64.machine import State
-from policygen.facts import Function
 from policygen.facts.known_libraries import OPENERS, SHORTCUTS, Shortcut
 from policygen.program.modules import Module
 from policygen.program.reachability import Reachability, Reference
@@ -107,9 +102,9 @@ def _string(module: Module, possibility: object) -> str | None:
 
 def _flags_beside(path: Incoming, module: Module, state: State, callee: str) -> Value | None:
     """libc turns a mode such as "r" into flags by steps that no set of values can follow."""
-    if path.register not in C_ARGUMENTS[:-1]:
+    if path.register not in ISA.c_arguments[:-1]:
         return None
-    beside = state.registers[C_ARGUMENTS[C_ARGUMENTS.index(path.register) + 1]]
+    beside = state.registers[ISA.c_arguments[ISA.c_arguments.index(path.register) + 1]]
     if callee in OPENERS:
         return beside
     modes = [_string(module, possibility) or "" for possibility in beside]
@@ -127,7 +122,7 @@ class Tracker:
 
     def from_site(self, module: Module, function: Function, site: int, number: int) -> list[Trail]:
         registers = module.summary(function).sites[site].registers
-        arguments = [registers[register] for register in SYSTEM_CALL_ARGUMENTS]
+        arguments = [registers[register] for register in ISA.system_call_arguments]
         operation = OPERATIONS[number]
 
         def trail(operand: Operand) -> Trail:
@@ -138,7 +133,7 @@ class Tracker:
                 arguments[operand.position],
                 NO_ACCESS if opens else _ACCESS.get(operand.use, Access.WRITE),
                 arguments[operation.flags] if opens and operation.flags != NO_ARGUMENT else UNKNOWN,
-                registers[NUMBER_REGISTER],
+                registers[ISA.number_register],
             )
 
         return [trail(o) for o in operation.operands if o.use != Use.CHANGE_OPEN_FILE]
@@ -146,7 +141,7 @@ class Tracker:
     def from_shortcut(self, reference: Reference, name: str, shortcut: Shortcut) -> Iterator[Trail]:
         for point, transfer in self.calls(reference):
             value: Value = exactly(0) if shortcut.constant else UNKNOWN
-            arguments = [transfer.state.registers[register] for register in C_ARGUMENTS]
+            arguments = [transfer.state.registers[register] for register in ISA.c_arguments]
             if shortcut.argument is not None:
                 value = arguments[shortcut.argument]
             number, access = NUMBERS[shortcut.call], shortcut.access
@@ -165,7 +160,7 @@ class Tracker:
     def calls(self, reference: Reference) -> Iterator[tuple[Point, Transfer]]:
         module, function = reference[:2]
         for transfer in self._reach.transfers(reference):
-            after = module.text.instruction_at(transfer.address).next_ip
+            after = module.text.next_address(transfer.address)
             point = Point(module, function.start, transfer.address, after)
             yield (point if transfer.is_call else replace(point, returns_to=None)), transfer
 

@@ -4,10 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from iced_x86 import FlowControl, Instruction
-
-from policygen.arch.x86_64.flow import walk
-from policygen.facts import Function
+from policygen.arch.functions import Branch, Function
 from policygen.metapolicy.document import Line, suggestion
 from policygen.policy.rules import Span
 from policygen.program.modules import Module
@@ -16,17 +13,15 @@ from policygen.rules.backward_slices import Point
 from policygen.rules.origins import Naming, Origin
 from policygen.syscalls.operations import Family
 
-_CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
-
 
 @dataclass(frozen=True)
 class Caller:
     functions: tuple[Function, ...] = ()
-    instruction: Instruction | None = None  # a single call or jump
+    branch: Branch | None = None  # a single call or jump
 
     def __contains__(self, point: Point) -> bool:
-        if self.instruction:
-            return bool(point.address == self.instruction.ip)
+        if self.branch:
+            return point.address == self.branch.address
         return any(point.address in function for function in self.functions)
 
 
@@ -54,7 +49,7 @@ class Callers:
 
     def naming(self, point: Point) -> Naming | None:
         found = [c for c in self._named.values() if point.module is self._program and point in c]
-        if any(caller.instruction for caller in found):
+        if any(caller.branch for caller in found):
             return Naming.CALL
         return Naming.FUNCTION if found else None
 
@@ -86,9 +81,11 @@ class Callers:
         if origin := next((o for o in jumps_first if return_address in o.returns), None):
             return self.name_of(origin.point)
         function = self._live_function_at(return_address - 1)
-        for call in self._transfers(function) if function else ():
-            if function and call.next_ip == return_address:
-                return self.name_of(Point(self._program, function.start, call.ip, return_address))
+        for call in self._branches(function) if function else ():
+            if function and call.next_address == return_address:
+                return self.name_of(
+                    Point(self._program, function.start, call.address, return_address)
+                )
         return None
 
     def spans(
@@ -104,8 +101,8 @@ class Callers:
         # A call of a function that jumps into the library is that function's, not its caller's.
         lent = sorted({address for origin in relevant for address in origin.returns} - kept)
         spans = [(address, address) for address in kept]
-        if caller.instruction:
-            spans.append((caller.instruction.next_ip, caller.instruction.next_ip))
+        if caller.branch:
+            spans.append((caller.branch.next_address, caller.branch.next_address))
         for function in caller.functions:
             holes = [address for address in lent if address - 1 in function]
             bounds = zip([function.start, *holes], [*holes, function.end + 1], strict=True)
@@ -133,9 +130,7 @@ class Callers:
         return (
             bool(function.sites)
             or any(isinstance(target, str) for target in function.calls)
-            or any(
-                i.is_call_near_indirect or i.is_jmp_near_indirect for i in self._transfers(function)
-            )
+            or any(branch.is_indirect for branch in self._branches(function))
             or (not self._program.elf.interpreter and bool(function.calls))
         )
 
@@ -145,14 +140,8 @@ class Callers:
             function if function and (self._program, function.start) in self._reach.live else None
         )
 
-    def _transfers(self, function: Function) -> list[Instruction]:
-        flow = walk(self._program.text, function)
-        instructions = flow.instructions.values()
-        return [
-            i
-            for i in instructions
-            if i.flow_control in _CALLS or i.is_jmp_near_indirect or i.ip in flow.transfers
-        ]
+    def _branches(self, function: Function) -> list[Branch]:
+        return self._program.text.control_flow(function).branches()
 
     def _by_symbol(self, name: str, line: Line) -> Caller:
         if name not in self._symbols:
@@ -172,10 +161,10 @@ class Callers:
         function = self._live_function_at(address)
         if function and function.start == address:
             return Caller((function,))
-        transfers = self._transfers(function) if function else []
-        by_return = {i.next_ip: i for i in transfers if i.flow_control in _CALLS}
-        if instruction := (by_return | {i.ip: i for i in transfers}).get(address):
-            return Caller(instruction=instruction)
+        branches = self._branches(function) if function else []
+        by_return = {each.next_address: each for each in branches if each.is_call}
+        if branch := (by_return | {each.address: each for each in branches}).get(address):
+            return Caller(branch=branch)
         raise line.error(
             f"{self._program.path.name} has no reachable call or function at {name}",
             "addresses change with each build, so take them from a new template",

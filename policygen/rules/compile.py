@@ -3,20 +3,29 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from policygen.arch.unwinding import Frame
 from policygen.limits import MAX_MOVES
 from policygen.metapolicy.entries import Entry
+from policygen.metapolicy.holes import Hole
+from policygen.metapolicy.landlock import is_unseen, landlock_warnings, landlocked_families
 from policygen.metapolicy.language import MetaPolicy
 from policygen.metapolicy.sensitive import why_sensitive
 from policygen.metapolicy.states import Machine, Move
-from policygen.policy.rules import Clause, CompiledMove, Frame, RuleNote, RuleSet, access_words
+from policygen.policy.rules import Clause, CompiledMove, RuleNote, RuleSet
 from policygen.program.modules import Module
 from policygen.rules.allowances import Allowances, link_resolver
 from policygen.rules.callers import Callers
 from policygen.rules.frames import Frames
-from policygen.rules.holes import Hole, find_holes
-from policygen.rules.landlock import is_unseen, landlock_warnings, landlocked_families
+from policygen.rules.holes import find_holes
 from policygen.rules.origins import Analysis, Origin, OriginFinder
-from policygen.syscalls.operations import MOVERS, NO_FAMILY, OPERATIONS, Family, numbers_in
+from policygen.syscalls.operations import (
+    MOVERS,
+    NO_FAMILY,
+    Family,
+    access_words,
+    families_of,
+    numbers_in,
+)
 from policygen.syscalls.table import BY_NUMBER, NUMBERS
 
 _CLONES = frozenset((NUMBERS["clone"], NUMBERS["clone3"]))
@@ -31,10 +40,6 @@ class Compilation:
     origins: list[Origin] = field(default_factory=list)
     holes: list[Hole] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-def _families_of(move: Move) -> Family:
-    return Family(sum({OPERATIONS[n].family for n in move.numbers if n in OPERATIONS}))
 
 
 def _watched_by(move: Move) -> frozenset[int]:
@@ -119,7 +124,7 @@ class _Compiler:
         for item in items:
             if item.caller and not (isinstance(item, Entry) and item.is_hole):
                 result.callers.declare(item.caller, item.line)
-                by_caller |= item.families if isinstance(item, Entry) else _families_of(item)
+                by_caller |= item.families if isinstance(item, Entry) else families_of(item.numbers)
                 numbers |= numbers_in(item.families) if isinstance(item, Entry) else item.numbers
 
         frames = Frames(self._analysis)
@@ -158,7 +163,7 @@ class _Compiler:
                     raise move.line.error(cause, "use one pattern or network for several")
                 source, spans = (
                     f"{move.line} ({machine.name})",
-                    self._spans(move, _families_of(move)),
+                    self._spans(move, families_of(move.numbers)),
                 )
                 for target in targets or (None,):
                     yield CompiledMove(

@@ -1,10 +1,10 @@
 """The frames that the verifier needs in order to get from a system call to its caller."""
 
-from policygen.arch.x86_64.unwinding import Unwinder
-from policygen.policy.rules import Frame
+from policygen.arch.unwinding import Frame
 from policygen.program.modules import Module, Place
 from policygen.rules.backward_slices import Point
 from policygen.rules.origins import Analysis
+from policygen.rules.unwinder import Unwinder
 from policygen.syscalls.table import NUMBERS
 
 

@@ -1,33 +1,16 @@
-"""Required values that neither the analysis nor the meta-policy supplies."""
+"""Finds the required values that neither the analysis nor the meta-policy supplies."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from policygen.elf.lines import source_lines
 from policygen.metapolicy.entries import Entry
+from policygen.metapolicy.holes import Hole, rule_name
 from policygen.metapolicy.language import MetaPolicy
 from policygen.phrases import listing
-from policygen.policy.rules import access_words
 from policygen.rules.callers import Callers
 from policygen.rules.origins import Origin
-from policygen.syscalls.operations import FILES, NO_ACCESS, Access, Family
+from policygen.syscalls.operations import FILES, NO_ACCESS, Access, Family, access_words
 from policygen.syscalls.table import name_of
-
-
-@dataclass(frozen=True)
-class Hole:
-    call: str  # as a rule names it
-    families: Family
-    access: Access
-    caller: str | None  # if one is required, and the stack can show it
-    description: tuple[str, ...]
-
-
-def rule_name(family: Family, restricted: Family) -> tuple[str, Family]:
-    """The call by which a new rule should go, so that it restricts nothing more."""
-    if family & FILES and Family.OPEN & restricted:
-        return "open", FILES
-    return str(family.name).lower(), family
 
 
 def _fills(entry: Entry, origin: Origin, needs_caller: bool, callers: Callers) -> bool:

@@ -8,9 +8,9 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from policygen.arch.interface import ISA
+from policygen.arch.summaries import Transfer
 from policygen.arch.values import constants
-from policygen.arch.x86_64.call_results import source_of_first_argument
-from policygen.arch.x86_64.dataflow import C_ARGUMENTS, Transfer
 from policygen.facts.known_libraries import GLIBC
 from policygen.program.reachability import Reference
 from policygen.rules.origins import Analysis
@@ -48,7 +48,7 @@ class LibcFiles:
 
 def _may_have_flag(position: int, flag: int) -> _Condition:
     def condition(_: Reference, call: Transfer) -> bool:
-        values = constants(call.state.registers[C_ARGUMENTS[position]])
+        values = constants(call.state.registers[ISA.c_arguments[position]])
         return not values or any(value & flag for value in values)
 
     return condition
@@ -57,7 +57,7 @@ def _may_have_flag(position: int, flag: int) -> _Condition:
 def _may_mean_another_thread(reference: Reference, call: Transfer) -> bool:
     """A thread names itself with prctl, and that is all that Rust and most libraries do."""
     module = reference.module
-    source = source_of_first_argument(module.listing, call.address)
+    source = module.text.control_flow(reference.function).source_of_first_argument(call.address)
     return not any(
         transfer.address == source and str(target).partition("@")[0] == "pthread_self"
         for target, transfers in module.summary(reference.function).transfers.items()

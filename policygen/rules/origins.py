@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
-from policygen.arch.values import UNKNOWN, StackAddress
-from policygen.arch.x86_64.dataflow import Transfer
-from policygen.arch.x86_64.lift import RSP
+from policygen.arch.values import UNKNOWN
 from policygen.facts.known_libraries import SHORTCUTS
 from policygen.program.grants import Grants
 from policygen.program.loading import Loading
@@ -51,11 +49,6 @@ class Analysis:
     @cached_property
     def usage(self) -> Usage:
         return Usage(self.world, self.reach, self.loading)
-
-
-def _keeps_frame(transfer: Transfer) -> bool:
-    top = next(iter(transfer.state.registers[RSP]))
-    return not transfer.is_call and not (isinstance(top, StackAddress) and top.offset == 0)
 
 
 class OriginFinder:
@@ -188,7 +181,7 @@ class OriginFinder:
         if trail not in self._outermost:
             self._outermost[trail] = (frozenset([trail]), frozenset())  # also for recursion
             outers = list(self._tracker.upward(trail)) if self._may_pass(trail, depth) else []
-            if outers and not any(_keeps_frame(transfer) for _, transfer in outers):
+            if outers and not any(transfer.keeps_frame for _, transfer in outers):
                 results = [self._through_wrappers(outer, depth + 1) for outer, _ in outers]
                 ends = frozenset(end for trails, _ in results for end in trails)
                 passed = frozenset([trail.point]).union(*(points for _, points in results))

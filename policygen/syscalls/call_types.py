@@ -5,9 +5,9 @@ The C build imports this too, so it needs the standard library alone.
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeAlias
 
+from policygen.syscalls.arch import ABI
 from policygen.syscalls.table import Syscall
 
 NUMBER_SIZES = {"byte": 1, "short": 2, "int": 4, "fd": 4, "long": 8}
@@ -96,6 +96,4 @@ def signature(call: Syscall) -> list[Type]:
     ]
 
 
-DEFINITIONS = parse_definitions(
-    Path(__file__).with_name("x86_64").joinpath("structures.txt").read_text()
-)
+DEFINITIONS = parse_definitions((ABI.TABLES / "structures.txt").read_text())

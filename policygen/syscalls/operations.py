@@ -3,6 +3,7 @@
 The C build imports this too, so it needs the standard library alone.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag, auto
 
@@ -158,3 +159,12 @@ BYPASSES = (
 
 def numbers_in(families: Family) -> frozenset[int]:
     return frozenset(n for n, operation in OPERATIONS.items() if operation.family & families)
+
+
+def access_words(access: Access) -> list[str]:
+    plain = access & ~(Access.SUBTREE | Access.REACH)
+    return [str(member.name).lower() for member in plain]
+
+
+def families_of(numbers: Iterable[int]) -> Family:
+    return Family(sum({OPERATIONS[number].family for number in numbers if number in OPERATIONS}))

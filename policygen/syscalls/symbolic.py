@@ -10,12 +10,11 @@ import socket
 import termios
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from policygen.policy import Constraint
-from policygen.syscalls.table import BY_NUMBER
+from policygen.syscalls.arch import ABI
+from policygen.syscalls.table import BY_NUMBER, Constraint
 
-_LINES = Path(__file__).with_name("x86_64").joinpath("constants.txt").read_text().splitlines()
+_LINES = (ABI.TABLES / "constants.txt").read_text().splitlines()
 _MODULES = (os, fcntl, mmap, resource, signal, socket, termios, time)
 _ALIASES = re.compile(
     r"O_(ACCMODE|NDELAY|FSYNC|RSYNC|LARGEFILE)|F_\w+64|MAP_ANON|RLIMIT_OFILE|TIOCINQ|AF_ROUTE"

@@ -1,10 +1,20 @@
 """The system call table. The C build imports this too, so it needs the standard library alone."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-SYSCALL_SIZE = 2  # of the instruction
+from policygen.syscalls.arch import ABI
+
+SYSCALL_SIZE = ABI.INSTRUCTION_SIZE
 _SCALAR_BITS = {"int": 32, "fd": 32, "long": 64}
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """The values that one argument of a call may have."""
+
+    argument: int
+    bits: int
+    values: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,7 @@ def _parse(line: str) -> Syscall:
 
 SYSCALLS = tuple(
     _parse(line)
-    for line in Path(__file__).with_name("x86_64").joinpath("syscalls.txt").read_text().splitlines()
+    for line in (ABI.TABLES / "syscalls.txt").read_text().splitlines()
     if not line.startswith("#")
 )
 BY_NUMBER = {call.number: call for call in SYSCALLS}
@@ -54,8 +64,3 @@ def with_trait(trait: str) -> frozenset[int]:
 
 def name_of(number: int) -> str:
     return BY_NUMBER[number].name if number in BY_NUMBER else f"syscall_{number}"
-
-
-def is_foreign(number: int) -> bool:
-    """An x32 number, which is always refused. Minus one is no call in any ABI."""
-    return bool(number & 0x40000000) and number != 0xFFFFFFFF

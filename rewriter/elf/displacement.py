@@ -68,15 +68,11 @@ def _can_be_evicted(elf: ElfFile, section: Section) -> bool:
 def _named_addresses(elf: ElfFile) -> Iterator[int]:
     """Whatever the program's code or data points to."""
     # Imported late, because most files have a spare header.
-    from policygen.arch.x86_64.references import collect_references, decode
+    from policygen.arch.interface import ISA
     from policygen.elf.linkage import read_linkage
 
     for code in elf.code_ranges:
-        # Elsewhere than at a fixed address, any other displacement is an offset into an object.
-        instructions = decode(elf, code.start, code.stop)
-        naming = (each for each in instructions if elf.is_fixed or each.is_ip_rel_memory_operand)
-        references = collect_references(naming, elf)
-        yield from references.pointers | references.accesses
+        yield from ISA.named_addresses(elf, code)
     linkage = read_linkage(elf)
     targets = (*linkage.pointers.values(), *linkage.slots.values(), *linkage.exported)
     yield from (target for target in targets if isinstance(target, int))

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from policygen.elf.file import ElfFile
 from policygen.errors import AscError
-from policygen.policy import Constraint, Grant, Policy
-from policygen.syscalls.table import NUMBERS
+from policygen.policy import Grant, Policy
+from policygen.syscalls.table import NUMBERS, Constraint
 from rewriter.elf.append import Extension
 from rewriter.format import Gates
 from rewriter.native import runtime_image

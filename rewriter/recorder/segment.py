@@ -11,13 +11,11 @@ from policygen.elf.frames import frames_in
 from policygen.policy.protection import Initial, Patches, Plan, Use
 from rewriter import format as stored
 from rewriter.elf.append import Extension
-from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable
+from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable, octets
 from rewriter.native import runtime_image
-from rewriter.recorder.x86_64.assembly import Assembly, Row
-from rewriter.recorder.x86_64.entrances import Entrance, as_edits, write_stubs
-from rewriter.recorder.x86_64.stubs import Recorder, Slots, Stubs
-from rewriter.recorder.x86_64.unwinding import Frames, merged_index
-from rewriter.table.rules import octets
+from rewriter.recorder.arch import new_stub_writer
+from rewriter.recorder.stubs import Entrance, Recorder, Slots
+from rewriter.recorder.unwind_index import merged_index
 
 _WORD = 8
 # For data whose addresses only the run knows. Memory is taken only as it is used.
@@ -32,7 +30,7 @@ class _Builder:
         self._gates = Gates.from_buffer_copy(runtime)
         self._strings: dict[str, int] = {}
         self._accesses: dict[tuple[Use, Deed], int] = {}
-        self._stretches: list[tuple[list[Row], int | None]] = []
+        self._writer = new_stub_writer()
 
         moved = sum(len(d.code) + 1 for library in plan.libraries for d in library.detours)
         self._slots_size = align((moved + len(plan.libraries)) * _WORD, PAGE_SIZE)
@@ -78,15 +76,12 @@ class _Builder:
 
     def _stubs(self, patches: Patches, slots: Slots | None = None) -> tuple[list[Entrance], int]:
         """Also returns the offset of the held hook, which the program's own stubs end with."""
-        base, code = self._base, Assembly(self._base + align(len(self._content), 16))
+        base, address = self._base, self._base + align(len(self._content), 16)
         deeds = {Deed(i): base + gate for i, gate in enumerate(self._gates.deeds, Deed.LOAD)}
         recorder = Recorder(deeds, base + self._gates.hook, self._access_for)
-        stubs = Stubs(code, patches, recorder, slots)
-        entrances = list(write_stubs(stubs, patches.detours, is_far=slots is not None))
-        held_hook = 0 if slots else stubs.write_held_hook() - base
-        self._add(bytes(code.code), 16)
-        self._stretches.append((code.rows, slots.start if slots else None))
-        return entrances, held_hook
+        code, entrances, held_hook = self._writer.write(address, patches, recorder, slots)
+        self._add(code, 16)
+        return entrances, 0 if held_hook is None else held_hook - base
 
     def _redirects(self, patches: Patches, entrances: list[Entrance]) -> Iterator[Redirect]:
         size = stored.REDIRECT_SIZE
@@ -131,14 +126,12 @@ class _Builder:
 
     def _unwind_index(self) -> range | None:
         address = self._base + align(len(self._content), _WORD)
-        frames = Frames(address)
-        for rows, bias_slot in self._stretches:
-            frames.add(rows, bias_slot)
-        self._add(bytes(frames))
+        frames = self._writer.eh_frame(address)
+        self._add(frames)
         runtimes = bytes(self._content[self._gates.frames :][: self._gates.frames_size])
         added = (
             *frames_in(runtimes, self._base + self._gates.frames),
-            *frames_in(bytes(frames), address),
+            *frames_in(frames, address),
         )
         offset, entries = align(len(self._content), _WORD), ((f.start, f.entry) for f in added)
         index = merged_index(self._plan.program.elf, self._base + offset, entries)
@@ -165,7 +158,7 @@ class _Builder:
             uses_spare_segment=plan.uses_spare_segment,
         )
         offset, index = self._add_all([recording]), self._unwind_index()
-        extension = replace(extension, edits=as_edits(entrances), unwind_index=index)
+        extension = replace(extension, edits=self._writer.edits(entrances), unwind_index=index)
         return bytes(self._content), extension, offset
 
 

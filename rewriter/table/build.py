@@ -7,14 +7,14 @@ from enum import Enum
 
 from policygen.errors import AscError
 from policygen.policy import Grant, ObjectPolicy, Policy
-from policygen.protect.hooks import SENSITIVE
 from policygen.syscalls.operations import Family
+from policygen.syscalls.sensitive import SENSITIVE
 from rewriter import format as stored
-from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule, Seal
+from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule, Seal, octets
 from rewriter.keys import Keys
 from rewriter.table.call_chains import pack_chains
 from rewriter.table.checks import check_records, pool_fields
-from rewriter.table.rules import RuleRecords, Strings, number_set, octets
+from rewriter.table.rules import RuleRecords, Strings, number_set
 from rewriter.table.seal import sealed
 
 

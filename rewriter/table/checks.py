@@ -4,8 +4,9 @@ from typing import Any
 
 from policygen.metapolicy.checks import Check, Checks
 from rewriter import format as stored
+from rewriter.format import octets
 from rewriter.native import SCANNER_NAME, TRANSLATOR_NAME
-from rewriter.table.rules import Strings, octets
+from rewriter.table.rules import Strings
 from rewriter.table.secret_fingerprints import secret_print
 
 

@@ -3,16 +3,13 @@
 import os
 from ctypes import Array, c_uint8
 
+from policygen.metapolicy.addresses import Network
+from policygen.metapolicy.landlock import landlock_path
 from policygen.metapolicy.patterns import escape
 from policygen.policy import Policy
 from policygen.policy import rules as compiled
-from policygen.rules.landlock import landlock_path
 from rewriter import format as stored
-from rewriter.format import Clause, ClauseKind, Frame, Move, Span
-
-
-def octets(content: bytes) -> "Array[c_uint8]":
-    return (c_uint8 * len(content)).from_buffer_copy(content)
+from rewriter.format import Clause, ClauseKind, Frame, Move, Span, octets
 
 
 def number_set(numbers: frozenset[int]) -> "Array[c_uint8]":
@@ -73,7 +70,7 @@ class RuleRecords:
             case compiled.Constant(text, pattern):
                 record.kind, record.text = ClauseKind.CONSTANT, self._strings.add(escape(text))
                 record.literal = self._strings.add(pattern)
-            case compiled.Network(hosts, first_port, last_port):
+            case Network(hosts, first_port, last_port):
                 record.kind, record.prefix_bits = ClauseKind.NETWORK, hosts.prefixlen
                 record.host = octets(hosts.network_address.packed)
                 record.first_port, record.last_port = first_port, last_port

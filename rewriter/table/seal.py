@@ -8,9 +8,8 @@ from nacl.exceptions import BadSignatureError
 from nacl.signing import VerifyKey
 
 from rewriter import format as stored
-from rewriter.format import Descriptor, Flag, Header, Object, Rule, Seal
+from rewriter.format import Descriptor, Flag, Header, Object, Rule, Seal, octets
 from rewriter.keys import Keys
-from rewriter.table.rules import octets
 
 
 def header_of(table: bytes) -> Header:

@@ -17,7 +17,7 @@ def policy_of(hardened):
     """Returns what `asc show --json` prints."""
     # These imports take seconds in a guest, so only the tests that need them wait.
     from asc.commands.show import describe
-    from rewriter.hardened import read_hardened
+    from asc.store.programs import read_hardened
 
     return describe(read_hardened(hardened))
 

@@ -1,19 +1,19 @@
 """The branches that a function takes by one of its arguments alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from iced_x86 import Code, ConditionCode, Instruction, MemorySizeExt, Mnemonic, OpKind, Register
 from iced_x86 import RegisterExt as Registers
 
+from policygen.arch.functions import Function
+from policygen.arch.summaries import Branching
 from policygen.arch.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, mask_of, signed
 from policygen.arch.x86_64.dataflow import Dataflow
 from policygen.arch.x86_64.flow import Text, is_call
 from policygen.arch.x86_64.lift import register_number
 from policygen.arch.x86_64.machine import State
-from policygen.facts import Function
 
 if TYPE_CHECKING:
     from iced_x86._iced_x86_py import Register as RegisterName
@@ -74,33 +74,6 @@ class Switch(NamedTuple):
     def destination(self, argument: int) -> int | None:
         index = self.tested.given(argument)
         return self.targets[index] if index < len(self.targets) else None
-
-
-@dataclass(frozen=True)
-class Branching:
-    starts: frozenset[int]
-    successors: dict[int, list[int]]
-    effects: frozenset[int]  # the instructions that call, jump out, or make a system call
-    forks: dict[Incoming, dict[int, Comparison | Switch]]  # by argument, and then by jump
-
-    def unreached(self, argument: Incoming, values: Iterable[int]) -> frozenset[int]:
-        """The effects that can't happen while the argument has one of these values."""
-        forks = self.forks[argument]
-        courses = {tuple(fork.destination(value) for fork in forks.values()) for value in values}
-        walks = (self._walk(dict(zip(forks, course, strict=True))) for course in courses)
-        return self.effects.difference(*walks)
-
-    def _walk(self, decided: dict[int, int | None]) -> Iterator[int]:
-        pending, seen = list(self.starts), set(self.starts)
-        for address in pending:
-            successors, destination = self.successors[address], decided.get(address)
-            if destination is not None:
-                successors = [destination] if destination in self.successors else []
-            # A jump that stays in the function does nothing else.
-            if destination is None or not successors:
-                yield address
-            pending += (successor for successor in successors if successor not in seen)
-            seen.update(successors)
 
 
 def _argument_in(value: Value) -> Incoming | None:

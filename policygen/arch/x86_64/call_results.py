@@ -3,14 +3,14 @@
 from iced_x86 import Mnemonic, OpKind, Register, RegisterExt
 
 from policygen.arch.x86_64.flow import is_call
-from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.listing import Body
 from policygen.arch.x86_64.operands import INFO, WRITES
 
 
-def source_of_first_argument(listing: Listing, call: int) -> int | None:
+def source_of_first_argument(body: Body, call: int) -> int | None:
     """The address of the call whose result it is, if that comes before it in a straight line."""
-    body, address, register = listing.body_at(call), call, Register.RDI
-    while body and (before := body.only_follows(address)):
+    address, register = call, Register.RDI
+    while before := body.only_follows(address):
         used = INFO.info(before).used_registers()
         if any(
             RegisterExt.full_register(u.register) == register and u.access in WRITES for u in used
@@ -21,6 +21,6 @@ def source_of_first_argument(listing: Listing, call: int) -> int | None:
             register = before.op1_register
         address = before.ip
 
-    ways = body.predecessors.get(address, []) if body else []
-    last = listing.instruction_at(ways[0]) if len(ways) == 1 else None
+    ways = body.predecessors.get(address, [])
+    last = body.flow.instructions.get(ways[0]) if len(ways) == 1 else None
     return last.ip if last and is_call(last) and register == Register.RAX else None

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind
 
-from policygen.arch.values import UNKNOWN, Incoming, Pointer, StackAddress, Value, after, exactly
+from policygen.arch.functions import Function
+from policygen.arch.summaries import Transfer
+from policygen.arch.values import UNKNOWN, Pointer, StackAddress, Value, exactly
 from policygen.arch.x86_64 import lift as r
 from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, goes_on, is_call, walk
 from policygen.arch.x86_64.lift import lift, register_number
@@ -20,7 +22,7 @@ from policygen.arch.x86_64.machine import (
     overwrite,
 )
 from policygen.arch.x86_64.references import decode
-from policygen.facts import Function, Target
+from policygen.elf.dynamic import Target
 
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
@@ -50,41 +52,6 @@ class Convention:
 _C = Convention((*C_ARGUMENTS, r.R10), (r.RAX, r.RDX), (*C_ARGUMENTS, r.RAX, r.R10, r.R11))
 _GO_ARGUMENTS = (*C_ARGUMENTS, r.RAX, r.RBX, r.R10, r.R11)
 _GO = Convention(_GO_ARGUMENTS, _GO_ARGUMENTS, (*_GO_ARGUMENTS, r.R12, r.R13, r.R14, r.R15))
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """Control passing to other code."""
-
-    address: int
-    target: Target
-    is_call: bool
-    state: State
-    fresh: frozenset[StackAddress] = frozenset()  # the slots that were stored just before it
-
-    def passes(self, wanted: Incoming) -> Value:
-        if wanted.register is not None:
-            return after(wanted.steps, self.state.registers[wanted.register])
-        if not (address := self._slot_for(wanted)):
-            return UNKNOWN
-        size, value = self.state.slot(address)
-        size_read = wanted.steps[0].size if wanted.steps else 8
-        return after(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
-
-    def sets(self, wanted: Incoming) -> bool:
-        """Whether `passes` is right even about an argument that the caller has left out.
-
-        A register always is, but an earlier callee may have changed a word of the stack.
-        """
-        return wanted.register is not None or self._slot_for(wanted) in self.fresh
-
-    def _slot_for(self, wanted: Incoming) -> StackAddress | None:
-        top = next(iter(self.state.registers[r.RSP]))
-        # A jump that keeps its frame goes to a function's cold part, which shares that frame.
-        if not isinstance(top, StackAddress) or not (self.is_call or top.offset == 0):
-            return None
-        offset = top.offset + wanted.stack_offset - (FIRST_ARGUMENT if self.is_call else 0)
-        return StackAddress(top.entry, offset)
 
 
 class Dataflow:
@@ -339,8 +306,7 @@ class Dataflow:
                 )
 
     def _jump_out(self, state: State, instruction: Instruction) -> None:
-        top = next(iter(state.registers[r.RSP]))
-        keeps_frame = not (isinstance(top, StackAddress) and top.offset == 0)
+        keeps_frame = state.has_frame
         is_computed = instruction.ip not in self.flow.transfers
         if is_computed and keeps_frame and self._function.labels and not self._function.jumps_far:
             return  # a switch

@@ -6,16 +6,16 @@ has left free, or padding.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 
+from policygen.arch.detours import Detour, Placement
 from policygen.arch.x86_64.flow import is_call
 from policygen.arch.x86_64.listing import Body, Listing
 from policygen.arch.x86_64.operands import THREAD_SEGMENTS
 from policygen.arch.x86_64.references import decode, is_padding
 from policygen.elf.dependencies import marked_plt
-from policygen.policy.protection import Detour
 
 JUMP_SIZE, SHORT_JUMP_SIZE = 5, 2
 # A jump through a pointer takes a library straight to its stub, and so stays visible to unwinders.
@@ -40,12 +40,6 @@ class _Run:
 
     def __len__(self) -> int:
         return self.end - self.start
-
-
-@dataclass
-class Placement:
-    detours: list[Detour] = field(default_factory=list)
-    failed: set[int] = field(default_factory=set)
 
 
 class _Planner:

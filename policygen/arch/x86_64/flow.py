@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, Register
 
+from policygen.arch.functions import Function, GoFacts
 from policygen.arch.x86_64.lift import register_number
 from policygen.arch.x86_64.references import decode, is_padding
+from policygen.elf.dynamic import Target
 from policygen.elf.file import ElfFile
 from policygen.elf.frames import landing_pads
-from policygen.facts import Function, GoFacts, Target
 from policygen.syscalls.table import with_trait
 
 # Stands between all computed jumps and all labels, which would otherwise take n * m edges.
 DISPATCH = 1 << 64
 
-_LONGEST_INSTRUCTION = 15
+LONGEST_INSTRUCTION = 15
 _LOOKAHEAD = 512
 _FINAL_CALLS = with_trait("final")
 _NUMBER_REGISTER = (Register.EAX, Register.RAX)
@@ -64,7 +65,7 @@ class Text:
     _stubs: dict[int, Target] = field(default_factory=dict)
 
     def instruction_at(self, address: int) -> Instruction:
-        return decode(self.elf, address, address + _LONGEST_INSTRUCTION).decode()
+        return decode(self.elf, address, address + LONGEST_INSTRUCTION).decode()
 
     def is_code(self, address: int) -> bool:
         return any(address in code for code in self.elf.code_ranges)
@@ -96,6 +97,26 @@ class Text:
             i.is_call_near and self.instruction_at(i.next_ip).mnemonic == Mnemonic.PAUSE
             for i in (call, first)
         )
+
+    def looks_like_data(self, address: int) -> bool:
+        """Whether running from `address` meets nonsense before it calls, returns or jumps away."""
+        for instruction in decode(self.elf, address, address + _LOOKAHEAD):
+            if instruction.code == Code.SYSCALL and instruction.ip >= address + 4:
+                break  # with room for a number before it, so it may be an exit
+            target = instruction.near_branch_target
+            if target and not self.is_code(target):
+                return True
+            if instruction.is_invalid:
+                return bool(instruction.next_ip < address + _LOOKAHEAD - LONGEST_INSTRUCTION)
+            if instruction.is_privileged and instruction.mnemonic not in _PRIVILEGED_BUT_REAL:
+                return True
+            if (
+                is_call(instruction)
+                or not goes_on(instruction, None)
+                or instruction.code == Code.INT3
+            ):
+                break
+        return False
 
     def returns(self, target: Target | None) -> bool:
         if isinstance(target, str):
@@ -138,7 +159,7 @@ def _destinations(
 def _follow(text: Text, function: Function, starts: Iterable[int], known: Container[int]) -> Flow:
     flow = Flow()
     pending = list(starts)
-    code = decode(text.elf, function.start, function.end + _LONGEST_INSTRUCTION)
+    code = decode(text.elf, function.start, function.end + LONGEST_INSTRUCTION)
     previous = None
     while pending:
         address = pending.pop()
@@ -167,23 +188,6 @@ def _follow(text: Text, function: Function, starts: Iterable[int], known: Contai
     return flow
 
 
-def looks_like_data(text: Text, address: int) -> bool:
-    """Whether running from `address` meets nonsense before it calls, returns or jumps away."""
-    for instruction in decode(text.elf, address, address + _LOOKAHEAD):
-        if instruction.code == Code.SYSCALL and instruction.ip >= address + 4:
-            break  # with room for a number before it, so it may be an exit
-        target = instruction.near_branch_target
-        if target and not text.is_code(target):
-            return True
-        if instruction.is_invalid:
-            return bool(instruction.next_ip < address + _LOOKAHEAD - _LONGEST_INSTRUCTION)
-        if instruction.is_privileged and instruction.mnemonic not in _PRIVILEGED_BUT_REAL:
-            return True
-        if is_call(instruction) or not goes_on(instruction, None) or instruction.code == Code.INT3:
-            break
-    return False
-
-
 def _runs_into(text: Text, address: int, flow: Flow) -> bool:
     """Whether running from `address` overlaps the middle of an instruction that is known."""
     for instruction in decode(text.elf, address, address + _LOOKAHEAD):
@@ -204,7 +208,7 @@ def _adopt_strays(text: Text, function: Function, flow: Flow) -> None:
         if not (
             address in flow.instructions
             or is_padding(instruction)
-            or looks_like_data(text, address)
+            or text.looks_like_data(address)
             or _runs_into(text, address, flow)
         ):
             flow.absorb(_follow(text, function, [address], flow.instructions))

@@ -1,47 +1,22 @@
 """Every instruction that touches a global, or makes a pointer to one."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from iced_x86 import Code, Instruction, Mnemonic, OpKind, Register
 
+from policygen.arch.accesses import NEARBY, Escape, Limits, Touch, Traffic
 from policygen.arch.x86_64.listing import Listing
-from policygen.arch.x86_64.operands import Operand, fixed_address, memory_operand
-from policygen.arch.x86_64.pointers import NEARBY, Limits, Pointers, Trail
-from policygen.facts import Target
+from policygen.arch.x86_64.operands import fixed_address, memory_operand
+from policygen.arch.x86_64.pointers import Pointers, Trail
+from policygen.arch.x86_64.references import WIDEST_OPERAND
 
-_WIDEST_OPERAND = 64
 _WIDE_IMMEDIATES = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
-
-
-class Touch(NamedTuple):
-    address: int | None  # None if it varies
-    site: int
-    operand: Operand
-    origin: int  # the address that the code names, and goes on from
-
-    @property
-    def is_indexed_store(self) -> bool:
-        return self.address is None and self.operand.stores
 
 
 class Origin(NamedTuple):
     address: int
     instruction: Instruction
-
-
-class Escape(NamedTuple):
-    origin: int
-    site: int
-    may_be_an_end: bool  # of the data before it; no code looks at what lies there
-
-
-@dataclass
-class Traffic:
-    touches: list[Touch] = field(default_factory=list)
-    escapes: list[Escape] = field(default_factory=list)
 
 
 class Globals:
@@ -55,12 +30,6 @@ class Globals:
         self._direct.sort(key=lambda touch: touch.origin)
         self._origins.sort(key=lambda origin: origin.address)
 
-    def _own_address(self, target: Target) -> Iterator[int]:
-        if isinstance(target, int):
-            yield target
-        else:
-            yield from self.listing.facts.exports.get(target.partition("@")[0], {}).values()
-
     def _note(self, instruction: Instruction) -> None:
         elf = self.listing.text.elf
         if not elf.is_fixed and not instruction.is_ip_rel_memory_operand:
@@ -69,7 +38,7 @@ class Globals:
         if (address := fixed_address(instruction)) and operand:
             self._direct.append(Touch(address, instruction.ip, operand, address))
             if (slot := self.listing.text.slot_of(instruction)) is not None:
-                named += self._own_address(slot)
+                named += self.listing.code_map.own_addresses(slot)
         elif operand or instruction.mnemonic == Mnemonic.LEA:
             named.append(instruction.memory_displacement)
         if elf.is_fixed and instruction.mnemonic not in (Mnemonic.CMP, Mnemonic.TEST):
@@ -105,7 +74,7 @@ class Globals:
         """All that starts from an address in `extent`, and direct accesses that run into it."""
         first, last = (
             bisect_left(self._direct, bound, key=lambda touch: touch.origin)
-            for bound in (extent.start - _WIDEST_OPERAND, extent.stop)
+            for bound in (extent.start - WIDEST_OPERAND, extent.stop)
         )
         near = self._direct[first:last]
         traffic = Traffic([t for t in near if t.origin + t.operand.size > extent.start])

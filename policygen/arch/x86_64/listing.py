@@ -7,8 +7,8 @@ from functools import cached_property
 
 from iced_x86 import Code, Instruction, Register
 
+from policygen.arch.functions import CodeMap, Function
 from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
-from policygen.facts import Facts, Function
 
 
 @dataclass(eq=False)
@@ -47,12 +47,12 @@ class Body:
 
 
 class Listing:
-    def __init__(self, text: Text, facts: Facts) -> None:
-        self.text, self.facts = text, facts
+    def __init__(self, text: Text, code_map: CodeMap) -> None:
+        self.text, self.code_map = text, code_map
         self._bodies: dict[int, Body] = {}
 
     def body_at(self, address: int) -> Body | None:
-        if not (function := self.facts.function_at(address)):
+        if not (function := self.code_map.function_at(address)):
             return None
         if function.start not in self._bodies:
             self._bodies[function.start] = Body(function, walk(self.text, function))
@@ -63,7 +63,7 @@ class Listing:
         return body.flow.instructions.get(address) if body else None
 
     def instructions(self) -> Iterator[Instruction]:
-        for function in self.facts.functions:
+        for function in self.code_map.functions:
             if body := self.body_at(function.start):
                 yield from body.flow.instructions.values()
 
@@ -72,17 +72,17 @@ class Listing:
         return body.flow.successors.get(DISPATCH, []) if body else []
 
     def is_taken(self, address: int) -> bool:
-        holders = (*self.facts.functions, *self.facts.data_objects.values())
-        exported = (versions.values() for versions in self.facts.exports.values())
+        holders = (*self.code_map.functions, *self.code_map.data_objects.values())
+        exported = (versions.values() for versions in self.code_map.exports.values())
         return (
-            address in self.facts.roots
+            address in self.code_map.roots
             or any(address in holder.takes for holder in holders)
             or any(address in addresses for addresses in exported)
         )
 
     def ways_from_outside(self, address: int) -> list[int]:
         """The instructions that call, jump or run on to here from another function."""
-        callers = (self.body_at(f.start) for f in self.facts.functions if address in f.calls)
+        callers = (self.body_at(f.start) for f in self.code_map.functions if address in f.calls)
         return [
             source
             for body in filter(None, callers)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from pypcode import OpCode
 
+from policygen.arch.functions import Function
+from policygen.arch.unwinding import Frame
 from policygen.arch.values import (
     ARITHMETIC,
     MAX_POSSIBILITIES,
@@ -26,6 +28,7 @@ from policygen.arch.x86_64.lift import (
     FLAG,
     R8,
     R9,
+    RBP,
     RCX,
     RDX,
     REGISTER,
@@ -87,6 +90,30 @@ class State:
         if self.arguments_intact and address.offset >= FIRST_ARGUMENT and address.offset % 8 == 0:
             return 8, exactly(Incoming(address.entry, None, address.offset))
         return 8, UNKNOWN
+
+    @property
+    def _top(self) -> StackAddress | None:
+        top = next(iter(self.registers[RSP]))
+        return top if isinstance(top, StackAddress) else None
+
+    @property
+    def has_frame(self) -> bool:
+        return (top := self._top) is None or top.offset != 0
+
+    def argument_slot(self, wanted: Incoming, is_call: bool) -> StackAddress | None:
+        # A jump that keeps its frame goes to a function's cold part, which shares that frame.
+        if (top := self._top) is None or not (is_call or top.offset == 0):
+            return None
+        offset = top.offset + wanted.stack_offset - (FIRST_ARGUMENT if is_call else 0)
+        return StackAddress(top.entry, offset)
+
+    def frame(self, function: Function, return_address: int) -> Frame | None:
+        if (top := self._top) is None or top.entry not in function.entries:
+            return None
+        original = exactly(Incoming(top.entry, RBP))
+        saved = (a.offset - FIRST_ARGUMENT for a, (_, v) in self.slots.items() if v == original)
+        size = FIRST_ARGUMENT - top.offset
+        return Frame(return_address, return_address, False, size, next(saved, 0))
 
     def forget_stack(self) -> None:
         self.slots = {}

@@ -1,7 +1,5 @@
 """What an instruction does with the memory that it names."""
 
-from typing import NamedTuple
-
 from iced_x86 import (
     Instruction,
     InstructionInfoFactory,
@@ -13,18 +11,13 @@ from iced_x86 import (
     RegisterExt,
 )
 
+from policygen.arch.accesses import Operand
+
 INFO = InstructionInfoFactory()
 READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 THREAD_SEGMENTS = (Register.FS, Register.GS)
 _BIT_TESTS = (Mnemonic.BT, Mnemonic.BTC, Mnemonic.BTR, Mnemonic.BTS)
-
-
-class Operand(NamedTuple):
-    size: int
-    loads: bool
-    stores: bool
-    is_recordable: bool  # a stub can work out which bytes these are
 
 
 def _has_plain_address(instruction: Instruction, stores: bool) -> bool:

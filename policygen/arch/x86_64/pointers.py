@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register, RegisterExt
 
+from policygen.arch.accesses import Limits
 from policygen.arch.values import signed
 from policygen.arch.x86_64.flow import DISPATCH, is_call
 from policygen.arch.x86_64.listing import Listing
@@ -19,20 +20,6 @@ _KEPT_BY_CALLS = (_R.RBX, _R.RBP, _R.R12, _R.R13, _R.R14, _R.R15)
 _COMPARISONS = (Mnemonic.CMP, Mnemonic.TEST)
 _STEPS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1}
 _IMMEDIATES = (OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64)
-
-
-class Limits(NamedTuple):
-    """Beyond the first two, the pointer counts as escaped."""
-
-    depth: int  # in calls
-    steps: int
-    steps_once_escaped: int
-
-
-THOROUGH = Limits(3, 20_000, 20_000)
-# For every pointer of a program, where one that escapes is of no more interest.
-BRISK = Limits(3, 1_000, 100)
-NEARBY = Limits(0, 30, 30)
 
 
 class _Holder(NamedTuple):

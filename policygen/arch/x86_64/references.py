@@ -1,10 +1,10 @@
 """One quick pass over instructions, for all that they refer to."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic
 
+from policygen.arch.functions import References
 from policygen.elf.file import PF_W, ElfFile
 
 WIDEST_OPERAND = 64
@@ -24,23 +24,6 @@ _VECTOR_LOADS = frozenset(
     (Mnemonic.MOVQ, Mnemonic.VMOVQ, Mnemonic.MOVHPS, Mnemonic.VMOVHPS, Mnemonic.VPINSRQ)
 )
 _JUMPS = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.CONDITIONAL_BRANCH)
-
-
-@dataclass(slots=True)
-class References:
-    calls: set[int] = field(default_factory=set)
-    jumps: set[int] = field(default_factory=set)
-    calls_through: set[int] = field(default_factory=set)  # addresses that hold the target
-    jumps_through: set[int] = field(default_factory=set)
-    pointers: set[int] = field(default_factory=set)  # addresses computed as values
-    accesses: set[int] = field(default_factory=set)  # addresses read or written
-    vector_loads: set[int] = field(default_factory=set)  # those of the accesses
-    returns: bool = False
-    computed_jump: bool = False
-    computed_call: bool = False
-    system_call: bool = False
-    legacy_call: bool = False  # int 0x80
-    invalid: bool = False
 
 
 def decode(elf: ElfFile, start: int, end: int) -> Decoder:

@@ -2,11 +2,11 @@
 
 from iced_x86 import Code, Instruction, OpKind, Register
 
+from policygen.arch.functions import Function, Site
 from policygen.arch.values import Value, constants
 from policygen.arch.x86_64.dataflow import NUMBER_REGISTER, Dataflow
 from policygen.arch.x86_64.flow import Flow, Text
 from policygen.arch.x86_64.lift import RAX, RDI, RDX, RSI, register_number
-from policygen.facts import Function, Site
 from policygen.syscalls.table import NUMBERS
 
 # Where each libc keeps a pending set*id call: the offset of each register's field.

@@ -1,22 +1,11 @@
-"""What one function passes on, in terms of what it receives. The cache keeps these."""
+"""Condenses a function's data flow into its summary."""
 
-from dataclasses import dataclass, field
-
-from policygen.arch.x86_64.argument_branches import Branching, find_branching
-from policygen.arch.x86_64.dataflow import Dataflow, Transfer
+from policygen.arch.functions import Function
+from policygen.arch.summaries import Summary, Transfer
+from policygen.arch.x86_64.argument_branches import find_branching
+from policygen.arch.x86_64.dataflow import Dataflow
 from policygen.arch.x86_64.flow import Text
-from policygen.arch.x86_64.machine import State
-from policygen.facts import Function, Target
-
-
-@dataclass(frozen=True)
-class Summary:
-    sites: dict[int, State] = field(default_factory=dict)  # by the address after the instruction
-    transfers: dict[Target, list[Transfer]] = field(default_factory=dict)
-    computed_calls: dict[int, State] = field(default_factory=dict)
-    # Pointers that it takes, and uses for nothing but its `transfers`.
-    only_called: frozenset[Target] = frozenset()
-    branching: Branching | None = None
+from policygen.elf.dynamic import Target
 
 
 def summarise(text: Text, function: Function) -> Summary:

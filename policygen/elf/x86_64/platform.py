@@ -1,11 +1,15 @@
 """What the loaders know of x86-64, and how the processor changes where glibc's looks."""
 
-from collections.abc import Iterator
 from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+NAME, UNAME = "x86-64", "x86_64"
+MACHINE = 62
+RELOCATION_PREFIX = "X86_64_"
+SHT_UNWIND = 0x70000001
+DT_PLT, DT_PLTSZ = 0x70000000, 0x70000001
 GLIBC_LOADER = Path("/lib64/ld-linux-x86-64.so.2")
 GLIBC_DIRECTORIES = ("/lib64", "/usr/lib64")  # unless a distribution has chosen others
 MUSL_PATH_FILE = "etc/ld-musl-x86_64.path"
@@ -59,15 +63,17 @@ def with_legacy_bits(bits: int) -> Processors:
     return frozenset(p for p in PROCESSORS if not bits & ~own_bits(p))
 
 
-def _legacy_subdirectories() -> Iterator[tuple[str, Processors]]:
+@cache
+def _legacy_subdirectories() -> list[tuple[str, Processors]]:
+    found = []
     for tls, platform, names in product(("tls", ""), (*_PLATFORMS, ""), _CAPABILITY_SETS):
         if path := "/".join(filter(None, (tls, platform, *names))):
             users = (p for p in PROCESSORS if set(names) <= set(p.capabilities))
-            yield path, frozenset(p for p in users if platform in ("", p.platform))
+            found.append((path, frozenset(p for p in users if platform in ("", p.platform))))
+    return found
 
 
-@cache
 def subdirectories(has_levels: bool, has_legacy: bool) -> list[tuple[str, Processors]]:
     """Those that come before a directory itself, best first, and who looks in each."""
     levels = [(f"glibc-hwcaps/{name}", from_level(level)) for name, level in _LEVELS.items()]
-    return levels * has_levels + list(_legacy_subdirectories()) * has_legacy
+    return levels * has_levels + _legacy_subdirectories() * has_legacy

@@ -4,10 +4,11 @@ import re
 
 from iced_x86 import Instruction, Mnemonic
 
+from policygen.arch.functions import Branch, Function
+from policygen.arch.x86_64.instruction_set import as_branch
 from policygen.arch.x86_64.lift import register_number
 from policygen.arch.x86_64.references import decode
 from policygen.elf.file import ElfFile
-from policygen.facts import Function
 
 _THROUGH_A_REGISTER = re.compile(rb"\xff[\xd0-\xd7\xe0-\xe7]")
 _ONLY_READING = (Mnemonic.CMP, Mnemonic.TEST, Mnemonic.PUSH)
@@ -19,7 +20,7 @@ def _adds(instruction: Instruction) -> bool:
     return instruction.mnemonic in (Mnemonic.ADD, Mnemonic.SUB)
 
 
-def transfers_to_sums(elf: ElfFile, function: Function) -> list[Instruction]:
+def branches_to_sums(elf: ElfFile, function: Function) -> list[Branch]:
     """By one pass in the order of addresses, since every function of the file gets it."""
     if not _THROUGH_A_REGISTER.search(elf.read(function.start, function.end - function.start)):
         return []
@@ -30,7 +31,7 @@ def transfers_to_sums(elf: ElfFile, function: Function) -> list[Instruction]:
             continue
         if instruction.is_jmp_near_indirect or instruction.is_call_near_indirect:
             if register in sums:
-                found.append(instruction)
+                found.append(as_branch(instruction))
         elif _adds(instruction):
             sums.add(register)
         elif instruction.mnemonic not in _ONLY_READING:

@@ -15,11 +15,12 @@ from iced_x86 import (
     RegisterExt,
 )
 
+from policygen.arch.functions import Function
 from policygen.arch.x86_64.dataflow import C_ARGUMENTS, NUMBER_REGISTER, SYSTEM_CALL_ARGUMENTS
 from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, is_call
 from policygen.arch.x86_64.lift import R10, R11, RAX, RCX, RSP, register_number
 from policygen.arch.x86_64.operands import WRITES
-from policygen.facts import Function, Target
+from policygen.elf.dynamic import Target
 from policygen.ghidra.reduced import Address, Argument, Contents, Reduced, Result, Source
 
 _CLOBBERED_BY_CALL = (*C_ARGUMENTS, R10, R11)

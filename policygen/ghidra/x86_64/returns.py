@@ -2,9 +2,10 @@
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind, Register
 
+from policygen.arch.functions import Function
+from policygen.arch.values import signed
 from policygen.arch.x86_64.flow import Flow, is_call
 from policygen.arch.x86_64.lift import RSP, register_number
-from policygen.facts import Function
 
 _WORD = 8
 _ADJUSTMENTS = {
@@ -15,14 +16,10 @@ _ADJUSTMENTS = {
 }
 
 
-def _signed(number: int) -> int:
-    return number - (1 << 64) if number >> 63 else number
-
-
 def _depth_after(instruction: Instruction, depth: int) -> int | None:
     """Of the frame, below the return address. None if that address may be read or replaced."""
     if instruction.code in _ADJUSTMENTS and instruction.op0_register == Register.RSP:
-        return depth + _ADJUSTMENTS[instruction.code] * _signed(instruction.immediate(1))
+        return depth + _ADJUSTMENTS[instruction.code] * signed(instruction.immediate(1), _WORD)
     if instruction.mnemonic in (Mnemonic.LEAVE, Mnemonic.ENTER) or any(
         instruction.op_kind(index) == OpKind.REGISTER
         and register_number(instruction.op_register(index)) == RSP
@@ -31,7 +28,7 @@ def _depth_after(instruction: Instruction, depth: int) -> int | None:
         return None
     if register_number(instruction.memory_base) == RSP and (
         instruction.memory_index != Register.NONE
-        or _signed(instruction.memory_displacement) + _WORD > depth
+        or signed(instruction.memory_displacement, _WORD) + _WORD > depth
     ):
         return None
     if instruction.flow_control == FlowControl.NEXT:

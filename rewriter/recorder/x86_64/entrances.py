@@ -1,18 +1,12 @@
 """What takes the place of moved instructions: the way into their stub."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from policygen.arch.detours import Detour
 from policygen.arch.x86_64.detours import JUMP_SIZE, SHORT_JUMP_SIZE
-from policygen.policy.protection import Detour
+from rewriter.recorder.stubs import Entrance
 from rewriter.recorder.x86_64.assembly import Assembly, assemble
 from rewriter.recorder.x86_64.stubs import Stubs, can_be_called
-
-
-class Entrance(NamedTuple):
-    address: int
-    code: bytes
-    stub: int | None = None  # a jump to it has yet to be written over the start of `code`
 
 
 def _trap(size: int) -> bytes:

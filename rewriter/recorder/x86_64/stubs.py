@@ -4,14 +4,15 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from capstone import CS_GRP_CALL, CS_GRP_JUMP, CS_GRP_RET, x86
 
-from policygen.policy.protection import Detour, Hook, Patches, Timing, Use
+from policygen.arch.detours import Detour, Hook, Timing
+from policygen.policy.protection import Patches, Use
 from policygen.syscalls.table import SYSCALL_SIZE
 from rewriter.format import Deed
+from rewriter.recorder.stubs import Recorder, Slots
 from rewriter.recorder.x86_64.assembly import (
     RIP_RELATIVE,
     Assembly,
@@ -27,24 +28,6 @@ _WORD = 8
 # In the order of the pushes that make a struct asc_call: the number, and the last argument first.
 _SYSTEM_CALL = ("rax", "r9", "r8", "r10", "rdx", "rsi", "rdi")
 _NO_CALL = ("-1",) * len(_SYSTEM_CALL)
-
-
-@dataclass
-class Slots:
-    """A library is too far from its stubs, so they find its addresses here, once it is loaded."""
-
-    start: int
-    addresses: dict[int, int] = field(default_factory=lambda: {0: 0})  # the first is its bias
-
-    def of(self, address: int) -> int:
-        return self.start + _WORD * self.addresses.setdefault(address, len(self.addresses))
-
-
-@dataclass(frozen=True)
-class Recorder:
-    deeds: dict[Deed, int]
-    hook: int
-    access_for: Callable[[Use, Deed], int]  # the address of its record
 
 
 def _memory(instruction: Any) -> Any:

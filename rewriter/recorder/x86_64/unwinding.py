@@ -5,20 +5,16 @@ with that instruction's own rules and exception table.
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from policygen.elf.file import PT_GNU_EH_FRAME, ElfFile
+from rewriter.recorder.unwind_index import PC_RELATIVE_32
 from rewriter.recorder.x86_64.assembly import Row
 
 _RCX, _RSP, _RIP = 2, 7, 16
 _ADVANCE, _DEFINE_FRAME, _FRAME_OFFSET, _VALUE_EXPRESSION = 0x40, 0x0C, 0x0E, 0x16
 _DEREFERENCE, _PLUS_CONSTANT, _REGISTER_PLUS = 0x06, 0x23, 0x70
-_PC_RELATIVE_32 = 0x1B
 # Version, augmentation, both alignments, the return address's column, and how addresses are stored.
-_CIE = bytes([1, *b"zR\0", 1, 0x78, _RIP, 1, _PC_RELATIVE_32, _DEFINE_FRAME, _RSP, 0])
-# Version, and the only encodings with which unwinders search an index.
-_INDEX_FORM = bytes([1, _PC_RELATIVE_32, 0x03, 0x3B])
-_INDEX_HEADER_SIZE = 12
+_CIE = bytes([1, *b"zR\0", 1, 0x78, _RIP, 1, PC_RELATIVE_32, _DEFINE_FRAME, _RSP, 0])
 
 
 def _leb128(value: int) -> bytes:
@@ -74,18 +70,3 @@ class Frames:
 
     def __bytes__(self) -> bytes:
         return bytes(self._content) + bytes(4)
-
-
-def merged_index(elf: ElfFile, address: int, added: Iterable[tuple[int, int]]) -> bytes | None:
-    """The file's .eh_frame_hdr for a new `address`, with more code and entry addresses."""
-    old = elf.segment(PT_GNU_EH_FRAME)
-    content = elf.read(old.vaddr, old.filesz) if old else b""
-    if not old or len(content) < _INDEX_HEADER_SIZE or not content.startswith(_INDEX_FORM):
-        return None
-    frames, count = struct.unpack_from("<iI", content, len(_INDEX_FORM))
-    table = content[_INDEX_HEADER_SIZE:][: 8 * count]
-    pairs = [(old.vaddr + a, old.vaddr + b) for a, b in struct.iter_unpack("<ii", table)]
-    rows = [struct.pack("<ii", a - address, b - address) for a, b in sorted([*pairs, *added])]
-    return (
-        _INDEX_FORM + struct.pack("<iI", frames + old.vaddr - address, len(rows)) + b"".join(rows)
-    )

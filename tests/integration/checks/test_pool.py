@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from asc.store.programs import read_hardened
 from rewriter.format import Flag, Header, Seal
-from rewriter.hardened import read_hardened
 from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk
 from tests.integration.protect.guarded import assert_caught, build
 from tests.support.lab import Lab

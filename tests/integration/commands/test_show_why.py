@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from asc.explain.call_chains import Chains, all_ways
+from asc.store.programs import read_hardened
 from policygen.policy import Role
-from rewriter.hardened import read_hardened
 from tests.support.requirements import need
 from tests.support.results import assert_one_line
 

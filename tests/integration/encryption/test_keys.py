@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from asc.store.programs import read_hardened
 from policygen.elf.digest import content_digest
 from policygen.elf.file import PAGE_SIZE, ElfFile, read_elf
 from rewriter import format as stored
-from rewriter.hardened import read_hardened
 from rewriter.recipients import box_for, open_box
 from rewriter.table.build import Mode, build_table
 from tests.integration.encryption.ciphers import encrypt, leaked_pages

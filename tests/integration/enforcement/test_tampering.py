@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asc.store.programs import read_hardened
 from rewriter.format import Descriptor, Header, Object, Seal
-from rewriter.hardened import read_hardened
 from tests.support.processes import NOBODY
 from tests.support.results import assert_one_line
 

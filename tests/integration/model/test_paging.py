@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asc.model.code_pages import Code, read_code
 from asc.model.paging import Eviction, Paging, doubling_limits
 from asc.model.trace import count, count_faults
-from asc.model.x86_64.code import Code, read_code
 from policygen.errors import AscError
 from tests.integration.model.traces import as_text, blocks, count_text, record
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from asc.store.programs import read_hardened
 from policygen.metapolicy.patterns import matches
-from rewriter.hardened import read_hardened
 from tests.integration.upgrades.scene import LENIENT, Scene
 from tests.support.paths import ASC, CHECKOUT
 from tests.support.requirements import need

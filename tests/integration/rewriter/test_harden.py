@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asc.store.programs import read_hardened
 from asc.store.store import Store
 from policygen.analyse import analyse
 from policygen.elf.file import read_elf
@@ -14,7 +15,6 @@ from policygen.facts.cache import FactCache
 from policygen.metapolicy.language import MetaPolicy
 from policygen.policy import Grant
 from rewriter.format import MAX_DESCRIPTORS
-from rewriter.hardened import read_hardened
 from rewriter.table.build import Mode, build_table
 from tests.support.paths import CHECKOUT
 from tests.support.results import policy_of

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from asc.store.programs import read_hardened
 from policygen.elf.digest import content_digest
 from policygen.elf.file import PAGE_SIZE, PF_X, PT_NOTE, ElfFile, read_elf
 from rewriter.elf.append import Extension
-from rewriter.hardened import read_hardened
 from tests.integration.survival.test_toolchains import build_go
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need

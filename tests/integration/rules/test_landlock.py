@@ -144,6 +144,6 @@ def test_a_rule_that_a_start_cannot_apply_is_reported(lab):
 def test_install_warns_of_what_the_kernel_would_not_keep_to(lab, monkeypatch):
     program = lab.compile(READER)
     for kernel, path, count in (((6, 1), "/proc/meminfo", 1), ((6, 2), "/proc/**", 0)):
-        monkeypatch.setattr("policygen.rules.landlock.kernel_version", lambda v=kernel: v)
+        monkeypatch.setattr("policygen.metapolicy.landlock.kernel_version", lambda v=kernel: v)
         lab.harden(program, f'paths: landlock\nallow: [{{call: open, path: "{path}"}}]')
         assert lab.warnings.count("can lapse") == lab.warnings.count("before Linux 6.2") == count

@@ -1,1 +1,0 @@
-"""What the cost model knows about x86-64 instructions."""

@@ -1,0 +1,45 @@
+"""The keys that a store has had, which still open the programs that were encrypted for them."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from nacl.bindings import crypto_box_SEALBYTES
+from nacl.public import PrivateKey
+
+from asc.store.atomic_files import replace_file
+from rewriter.format import KEY_SIZE, RETIRED_KEYS_NAME
+from rewriter.keys import Keys
+from rewriter.recipients import box_for, open_box
+
+_ENTRY_SIZE = crypto_box_SEALBYTES + KEY_SIZE
+
+
+def _entries(store: Path) -> list[bytes]:
+    path = store / RETIRED_KEYS_NAME
+    content = path.read_bytes() if os.path.isfile(path) else b""
+    return [content[at : at + _ENTRY_SIZE] for at in range(0, len(content), _ENTRY_SIZE)]
+
+
+def _identities(store: Path, keys: Keys) -> Iterator[PrivateKey]:
+    yield keys.identity
+    for entry in _entries(store):
+        if secret := open_box(entry, [keys.identity]):
+            yield PrivateKey(secret)
+
+
+def identities_of(store: Path) -> list[PrivateKey]:
+    """None at all if this user can't read the store's key. A file may name any store."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(key := store / "key") and key.stat().st_size == KEY_SIZE:
+            return list(_identities(store, Keys(key.read_bytes())))
+    return []
+
+
+def hand_over(store: Path, present: Keys, following: Keys) -> None:
+    """Before a key is replaced. Either one then opens all that was ever encrypted for the store."""
+    identities = [bytes(identity) for identity in _identities(store, present)]
+    boxes = [box_for(present.identity.public_key, identity) for identity in identities[1:]]
+    boxes += (box_for(following.identity.public_key, identity) for identity in identities)
+    replace_file(store / RETIRED_KEYS_NAME, b"".join(boxes), 0o600)

@@ -1,0 +1,156 @@
+"""The one interface through which the analysis reaches the instruction set.
+
+It speaks in addresses and in the neutral records of this package, so no decoded instruction
+crosses it. There are four parts, from the widest scope to the narrowest:
+
+    InstructionSet   the calling conventions, and passes that decode code from start to end
+    MachineCode      one file's code
+    ControlFlow      one function, followed from its entries
+    Instrumenter     one file's loads, stores and room for stubs, for protected variables
+
+To port the analysis, implement these in a sibling of x86_64/, and choose it at the end of this
+file. Four other packages keep a few facts about the architecture behind a module called `arch`:
+policygen.elf, policygen.syscalls, policygen.ghidra and rewriter.recorder.
+"""
+
+from collections.abc import Collection, Container, Iterable, Mapping
+from typing import Any, Protocol
+
+from policygen.arch.accesses import Limits, Operand, Traffic
+from policygen.arch.detours import NeededHook, Placement
+from policygen.arch.functions import Branch, CodeMap, Function, GoFacts, References, Site, Sweep
+from policygen.arch.summaries import Summary
+from policygen.arch.unwinding import Frame
+from policygen.arch.x86_64.instruction_set import X86_64
+from policygen.elf.dynamic import Target
+from policygen.elf.file import ElfFile
+
+
+class ControlFlow(Protocol):
+    """The instructions of one function that may run."""
+
+    def addresses(self) -> Collection[int]:
+        """Returns where each of them starts."""
+
+    def targets(self) -> set[Target]:
+        """Returns what the function calls, jumps to or falls into."""
+
+    def branches(self) -> list[Branch]:
+        """Returns its calls, its system calls, its indirect jumps and its ways out."""
+
+    def references(self) -> References:
+        """Returns all that these instructions refer to."""
+
+    def sites(self) -> tuple[Site, ...]:
+        """Returns its system call sites, with the numbers that the function itself gives them."""
+
+    def source_of_first_argument(self, call: int) -> int | None:
+        """Returns the call whose result is this call's first argument, if that is plain to see."""
+
+
+class Instrumenter(Protocol):
+    """Finds the accesses to a file's global variables, and makes room to intercept them."""
+
+    def disassemble(self, address: int) -> str | None:
+        """Returns the text of the instruction that starts there, or None if none does."""
+
+    def operand_at(self, address: int) -> Operand | None:
+        """Returns what that instruction does to the memory that it names, if it touches any."""
+
+    def traffic(self, extent: range, limits: Limits) -> Traffic:
+        """Returns the accesses to `extent`, and the places where pointers into it escape."""
+
+    def function_address_escapes(self) -> set[int]:
+        """Returns the instructions that store or pass on a function's address."""
+
+    def loads_code_pointer(self, address: int) -> bool:
+        """Whether the word that this instruction loads is then run."""
+
+    def marked_instructions(self) -> Iterable[int]:
+        """Returns the instructions that asc_trace.h has marked."""
+
+    def may_use_red_zone(self, address: int) -> bool:
+        """Whether the function there may keep data below its stack pointer."""
+
+    def uses_spare_segment(self) -> bool:
+        """Whether the file uses the register behind which the recorder would hide its data."""
+
+    def hooks_for(self, site: int, may_fork: bool) -> Iterable[NeededHook]:
+        """Returns the hooks that a sensitive system call site needs."""
+
+    def place_detours(self, addresses: Iterable[int], is_far: bool) -> Placement:
+        """Makes room for a jump at each instruction. A library's stubs are far from its code."""
+
+
+class MachineCode(Protocol):
+    """The code of one file."""
+
+    elf: ElfFile
+    slots: dict[int, Target]  # the GOT's entries
+    go: GoFacts
+
+    def is_code(self, address: int) -> bool:
+        """Whether the address lies in the file's executable part."""
+
+    def looks_like_data(self, address: int) -> bool:
+        """Whether running from there meets nonsense before it calls, returns or jumps away."""
+
+    def next_address(self, address: int) -> int:
+        """Returns the end of the instruction that starts there."""
+
+    def behind_stub(self, address: int) -> Target:
+        """Returns the symbol that a PLT entry stands for, and any other address as it is."""
+
+    def callee_at(self, address: int) -> Target | None:
+        """Returns the target of the call there, or None if it is computed."""
+
+    def returns(self, target: Target | None) -> bool:
+        """Whether a call of this target may come back."""
+
+    def control_flow(self, function: Function) -> ControlFlow:
+        """Follows a function from its entries."""
+
+    def summarise(self, function: Function) -> Summary:
+        """Runs the data flow analysis on a function."""
+
+    def instrumenter(self, code_map: CodeMap) -> Instrumenter:
+        """Returns an instrumenter, which decodes nothing until it is asked."""
+
+
+class InstructionSet(Protocol):
+    """An architecture. A register is an index into `State.registers`."""
+
+    number_register: int  # of a system call
+    system_call_arguments: tuple[int, ...]
+    c_arguments: tuple[int, ...]
+    lost_in_binding: tuple[int, ...]  # the registers that lazy binding overwrites
+    widest_operand: int  # in bytes
+
+    def machine_code(
+        self, elf: ElfFile, slots: dict[int, Target], no_return: Container[int], go: GoFacts
+    ) -> MachineCode:
+        """`no_return` holds the functions that never return, and may grow afterwards."""
+
+    def sweep(self, elf: ElfFile, function: Function) -> tuple[Sweep, list[int]]:
+        """Decodes a function from start to end. Also returns its instructions' addresses."""
+
+    def references(self, elf: ElfFile, extent: range) -> References:
+        """Returns all that the instructions in `extent` refer to."""
+
+    def named_addresses(self, elf: ElfFile, extent: range) -> set[int]:
+        """Returns the addresses that those instructions access, or compute as values."""
+
+    def hides_references(self, elf: ElfFile, sweep: Sweep) -> bool:
+        """Whether the function computes addresses in a way that `References` doesn't show."""
+
+    def return_addresses(self, elf: ElfFile, function: Function) -> list[int]:
+        """Returns the address after each of its calls and system calls, in order."""
+
+    def path_from_entry(self, elf: ElfFile) -> Iterable[range]:
+        """Returns the instructions with which every run begins. A loop makes them endless."""
+
+    def frame_from_row(self, row: Mapping[Any, Any], return_address: int) -> Frame | None:
+        """Converts pyelftools' row of a call frame table, unless the verifier can't follow it."""
+
+
+ISA: InstructionSet = X86_64()

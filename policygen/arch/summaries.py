@@ -1,0 +1,110 @@
+"""What one function passes on, in terms of what it receives. The cache keeps these."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from policygen.arch.functions import Function
+from policygen.arch.unwinding import Frame
+from policygen.arch.values import UNKNOWN, Incoming, StackAddress, Value, after
+from policygen.elf.dynamic import Target
+
+
+class State(Protocol):
+    """The registers and the stack just before one instruction."""
+
+    registers: list[Value]  # by the instruction set's own numbers
+
+    @property
+    def has_frame(self) -> bool:
+        """Whether the stack pointer may differ from what it was at the function's entry."""
+
+    def slot(self, address: StackAddress) -> tuple[int, Value]:
+        """Returns the size and the contents of what was last stored there."""
+
+    def argument_slot(self, wanted: Incoming, is_call: bool) -> StackAddress | None:
+        """Returns where the target of a call or a jump from here finds a stack argument."""
+
+    def frame(self, function: Function, return_address: int) -> Frame | None:
+        """Returns how to unwind from a call that is made in this state, if that is known."""
+
+
+class Fork(Protocol):
+    """A jump whose way depends on one of its function's arguments alone."""
+
+    def destination(self, argument: int) -> int | None:
+        """Returns where it goes for this value, or None if that is unknown."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Control passing to other code."""
+
+    address: int
+    target: Target
+    is_call: bool
+    state: State
+    fresh: frozenset[StackAddress] = frozenset()  # the slots that were stored just before it
+
+    def passes(self, wanted: Incoming) -> Value:
+        if wanted.register is not None:
+            return after(wanted.steps, self.state.registers[wanted.register])
+        if not (address := self.state.argument_slot(wanted, self.is_call)):
+            return UNKNOWN
+        size, value = self.state.slot(address)
+        size_read = wanted.steps[0].size if wanted.steps else 8
+        return after(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
+
+    def sets(self, wanted: Incoming) -> bool:
+        """Whether `passes` is right even about an argument that the caller has left out.
+
+        A register always is, but an earlier callee may have changed a word of the stack.
+        """
+        return (
+            wanted.register is not None
+            or self.state.argument_slot(wanted, self.is_call) in self.fresh
+        )
+
+    @property
+    def keeps_frame(self) -> bool:
+        """Whether this is a jump to code that shares the frame, such as a cold part."""
+        return not self.is_call and self.state.has_frame
+
+
+@dataclass(frozen=True)
+class Branching:
+    """A function's control flow, with the jumps that its arguments decide."""
+
+    starts: frozenset[int]
+    successors: dict[int, list[int]]
+    effects: frozenset[int]  # the instructions that call, jump out, or make a system call
+    forks: Mapping[Incoming, Mapping[int, Fork]]  # by argument, and then by jump
+
+    def unreached(self, argument: Incoming, values: Iterable[int]) -> frozenset[int]:
+        """The effects that can't happen while the argument has one of these values."""
+        forks = self.forks[argument]
+        outcomes = {tuple(fork.destination(value) for fork in forks.values()) for value in values}
+        walks = (self._walk(dict(zip(forks, outcome, strict=True))) for outcome in outcomes)
+        return self.effects.difference(*walks)
+
+    def _walk(self, decided: dict[int, int | None]) -> Iterator[int]:
+        pending, seen = list(self.starts), set(self.starts)
+        for address in pending:
+            successors, destination = self.successors[address], decided.get(address)
+            if destination is not None:
+                successors = [destination] if destination in self.successors else []
+            # A jump that stays in the function does nothing else.
+            if destination is None or not successors:
+                yield address
+            pending += (successor for successor in successors if successor not in seen)
+            seen.update(successors)
+
+
+@dataclass(frozen=True)
+class Summary:
+    sites: Mapping[int, State] = field(default_factory=dict)  # by the address after the instruction
+    transfers: dict[Target, list[Transfer]] = field(default_factory=dict)
+    computed_calls: Mapping[int, State] = field(default_factory=dict)
+    # Pointers that it takes, and uses for nothing but its `transfers`.
+    only_called: frozenset[Target] = frozenset()
+    branching: Branching | None = None

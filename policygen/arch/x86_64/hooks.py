@@ -1,0 +1,80 @@
+"""Where the hooks for one system call site go."""
+
+from collections.abc import Iterable, Iterator
+
+from iced_x86 import Instruction, Mnemonic, Register, RegisterExt
+
+from policygen.arch.detours import Hook, NeededHook, Timing
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.operands import INFO, WRITES
+from policygen.syscalls.table import SYSCALL_SIZE
+
+# Where the kernel wants a call's number and first arguments, and where a hook at a caller has them.
+_PASSED_ON = {
+    Register.RAX: Register.RSI,
+    Register.RDI: Register.RDX,
+    Register.RSI: Register.RCX,
+    Register.RDX: Register.R8,
+    Register.R10: Register.R9,
+}
+
+
+def _passes_call_on(instructions: Iterable[Instruction]) -> bool:
+    """Whether these make the caller's arguments into the call, as a hook at a caller assumes."""
+    origins = {register: register for register in _PASSED_ON.values()}
+    for instruction in instructions:
+        is_copy = instruction.mnemonic == Mnemonic.MOV
+        origin = origins.get(instruction.op1_register, Register.NONE) if is_copy else Register.NONE
+        for used in INFO.info(instruction).used_registers():
+            if used.access in WRITES:
+                origins[RegisterExt.full_register(used.register)] = origin
+    return _PASSED_ON.items() <= origins.items()
+
+
+def _is_cancellation_point(listing: Listing, site: int) -> bool:
+    """musl and glibc 2.41 cancel a thread only if their signal finds it in one short routine.
+
+    That routine tests the flag that its first argument points to, and makes the call whose number
+    is its second. The test and the call must stay in place, with nothing between them.
+    """
+    body = listing.body_at(site - SYSCALL_SIZE)
+    if not body:
+        return False
+    before = [i for ip, i in sorted(body.flow.instructions.items()) if ip < site - SYSCALL_SIZE]
+    tests_flag = any(i.memory_base == Register.RDI and i.mnemonic != Mnemonic.LEA for i in before)
+    return (
+        tests_flag
+        and any(i.is_jcc_short_or_near for i in before)
+        and not any(i.is_stack_instruction for i in before)
+        and _passes_call_on(before)
+    )
+
+
+def _may_be_called_indirectly(listing: Listing, start: int, end: int) -> bool:
+    """The signal's handler names both bounds of the routine, but only to compare with them."""
+    code_map = listing.code_map
+    holders = (*code_map.functions, *code_map.data_objects.values())
+    return (
+        start in code_map.roots
+        or any(start in versions.values() for versions in code_map.exports.values())
+        or any(start in holder.takes and end not in holder.takes for holder in holders)
+    )
+
+
+def hooks_for(listing: Listing, site: int, may_fork: bool) -> Iterator[NeededHook]:
+    address = site - SYSCALL_SIZE
+    body = listing.body_at(address)
+    if body and _is_cancellation_point(listing, site):
+        # In a stub, the thread would seem to be outside, and sleep through its cancellation.
+        start = body.function.start
+        callers = listing.ways_from_outside(start)
+        if callers and not _may_be_called_indirectly(listing, start, site):
+            yield from (
+                NeededHook(Hook(caller, Timing.AT_CALLER, site), [caller]) for caller in callers
+            )
+        else:
+            yield NeededHook(Hook(address, Timing.AT_CALL, site), None)
+        return
+    yield NeededHook(Hook(address, Timing.AT_CALL, site), listing.ways_into(address))
+    if may_fork:
+        yield NeededHook(Hook(site, Timing.AFTER_FORK, site), [site])

@@ -1,0 +1,59 @@
+"""Implements the `Instrumenter` of policygen.arch.interface, for protected variables."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from policygen.arch.accesses import NEARBY, Limits, Operand, Traffic
+from policygen.arch.detours import NeededHook, Placement
+from policygen.arch.x86_64.detours import place_detours
+from policygen.arch.x86_64.global_accesses import Globals
+from policygen.arch.x86_64.hooks import hooks_for
+from policygen.arch.x86_64.listing import Listing
+from policygen.arch.x86_64.operands import memory_operand, uses_spare_segment
+from policygen.arch.x86_64.trace_marks import marked_instructions, may_have_marks
+
+
+class Instrumenter:
+    def __init__(self, listing: Listing) -> None:
+        self._listing, self._text = listing, listing.text
+
+    @cached_property
+    def _globals(self) -> Globals:
+        return Globals(self._listing)
+
+    def disassemble(self, address: int) -> str | None:
+        instruction = self._listing.instruction_at(address)
+        return None if instruction is None else str(instruction)
+
+    def operand_at(self, address: int) -> Operand | None:
+        return memory_operand(self._text.instruction_at(address))
+
+    def traffic(self, extent: range, limits: Limits) -> Traffic:
+        return self._globals.traffic(extent, limits)
+
+    def function_address_escapes(self) -> set[int]:
+        starts = {function.start for function in self._listing.code_map.functions}
+        origins = (o for code in self._text.elf.code_ranges for o in self._globals.origins(code))
+        trails = (self._globals.trail(o, NEARBY) for o in origins if o.address in starts)
+        return {site for trail in trails for site in trail.escapes}
+
+    def loads_code_pointer(self, address: int) -> bool:
+        return self._globals.is_called(self._text.instruction_at(address))
+
+    def marked_instructions(self) -> Iterable[int]:
+        if not may_have_marks(self._text.elf):
+            return ()
+        return (instruction.ip for instruction in marked_instructions(self._listing))
+
+    def may_use_red_zone(self, address: int) -> bool:
+        body = self._listing.body_at(address)
+        return not body or body.may_use_red_zone
+
+    def uses_spare_segment(self) -> bool:
+        return any(map(uses_spare_segment, self._listing.instructions()))
+
+    def hooks_for(self, site: int, may_fork: bool) -> Iterable[NeededHook]:
+        return hooks_for(self._listing, site, may_fork)
+
+    def place_detours(self, addresses: Iterable[int], is_far: bool) -> Placement:
+        return place_detours(self._listing, addresses, is_far)

@@ -1,0 +1,36 @@
+"""What a file tells the dynamic loader about its libraries and its symbols."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+# An address in the same file, or "name@version" for the loader to bind.
+Target: TypeAlias = int | str
+
+
+class Need(NamedTuple):
+    name: str
+    is_filtee: bool = False  # its symbols take the place of those of the file that needs it
+    is_optional: bool = False
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    needs: tuple[Need, ...]
+    auditors: tuple[str, ...]
+    soname: str
+    rpath: str
+    runpath: str | None
+    skips_default_folders: bool
+    marked_as_program: bool
+    relocates_code: bool
+
+
+@dataclass(frozen=True)
+class ExportTraits:
+    """What the loader weighs, besides an export's name and version."""
+
+    hidden: frozenset[tuple[str, str]]  # names and versions that are not the default
+    oldest_version: str
+    unique: frozenset[str]  # STB_GNU_UNIQUE: the whole process uses one definition
+    # The imports whose PLT entry serves as their address in every library, with their versions.
+    canonical: dict[str, str]
