@@ -1,8 +1,11 @@
-"""The one exception that asc reports to its user."""
+"""The one exception that asc reports to its user, and the way in which a job warns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
+
+# Tells the user of something that is no reason to stop. Only a command prints.
+Warn: TypeAlias = Callable[[str], None]
 
 
 class AscError(Exception):

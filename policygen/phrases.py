@@ -17,3 +17,8 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """One line with no control character, so that it can't forge another or drive a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def ending(status: int) -> str:
+    """Says how a process has ended. A negative status is a signal, as in `subprocess`."""
+    return f"status {status}" if status >= 0 else f"signal {-status}"

@@ -1,47 +1,27 @@
 """asc forget."""
 
-import os
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from asc.commands.output import FILE, Command, complain, say, warn
-from asc.store.programs import read_hardened
-from asc.store.records import present_place, record_for
-from asc.store.registry import Record, Registry
+from asc.install.forget import forget, forget_original
+from asc.store.registry import Registry
 from asc.store.store import Store
 from policygen.errors import AscError
 from policygen.phrases import counted
 from rewriter.preamble import belongs_to
 
 
-def _record_of(file: Path, store: Store, records: dict[Path, Record]) -> Record:
-    """A symlink may have taken the program's place, so the name comes before what it leads to."""
-    name = Path(os.path.realpath(file.parent), file.name)
-    by_place = {present_place(path, store): record for path, record in records.items()} | records
-    for path in (file.absolute(), name, Path(os.path.realpath(file))):
-        if path in by_place:
-            return by_place[path]
-    raise AscError(f"the store {store.path} doesn't know {file}", "`asc status` lists its programs")
-
-
 def _forget(file: Path, store: Store, only_original: bool) -> None:
-    records = (registry := Registry(store)).records()
-    record = _record_of(file, store, records)
-    is_hardened = belongs_to(record.path, store.path)
-    if not only_original:
-        registry.forget(record.path)
-        say(f"{record.path}: forgotten")
-        if is_hardened:
-            warn(f"{record.path} is still hardened, but no refresh will follow its libraries")
+    if only_original:
+        path, original = forget_original(file, store)
+        say(f"{path}: no longer follows {original}")
         return
-    if is_hardened:
-        record = record_for(read_hardened(record.path, later_seal=False), records)
-    if not record.installation or not (original := record.installation.original):
-        raise AscError(f"{file} is no copy that follows an original", "leave out --original")
-    registry.keep(replace(record, installation=replace(record.installation, original=None)))
-    say(f"{record.path}: no longer follows {original}")
+    path = forget(file, store)
+    say(f"{path}: forgotten")
+    if belongs_to(path, store.path):
+        warn(f"{path} is still hardened, but no refresh will follow its libraries")
 
 
 @click.command("forget", cls=Command)

@@ -1,12 +1,9 @@
 """asc install, which is also asc-install."""
 
-import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
@@ -23,25 +20,20 @@ from asc.commands.output import (
 )
 from asc.commands.progress import analysis_progress
 from asc.commands.store_key import store_with_key
-from asc.explain import encryption, protection
-from asc.install.program import Settings, install, install_unsealed
-from asc.install.unsealed import build_cache, staged_programs
-from asc.store.atomic_files import replace_with_link
+from asc.explain import installed
+from asc.install.batch import Batch, Task, package_batch, tasks_in
+from asc.install.program import Settings
 from asc.store.locations import SYSTEM_STORE
 from asc.store.store import Store
 from policygen.elf.staging import staging
-from policygen.errors import AscError, as_asc_error
+from policygen.errors import AscError
 from policygen.ghidra.cache import DEFAULT_TIME_LIMIT, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import MEGABYTES
 from policygen.limits import MIN_RESIDENT_PAGES
 from policygen.metapolicy.language import MetaPolicy, read_meta_policy
-from policygen.policy import Policy
 from policygen.policy.encryption import Encryption
-from policygen.policy.summary import enforcement, site_count, tracer_reasons
 from rewriter.recipients import from_text
-
-Installer: TypeAlias = Callable[..., Policy]
 
 
 def _outputs(programs: tuple[Path, ...], output: Path | None, in_place: bool) -> list[Path | None]:
@@ -115,42 +107,21 @@ def _refuse(mistakes: Mapping[str, object]) -> None:
             raise click.UsageError(mistake)
 
 
-def _install_one(
-    work: Installer, program: Path, output: Path | None, links: Sequence[Path]
-) -> dict[str, Any]:
+def _run(batch: Batch, task: Task, as_json: bool) -> dict[str, Any]:
+    """Prints how one task has ended, and returns that in the shape of the JSON."""
     try:
-        with as_asc_error(), analysis_progress() as progress:
-            policy = work(program, output, progress=progress)
-            for link in links:
-                replace_with_link(link, program)
+        with analysis_progress() as progress:
+            policy = batch.run(task, progress)
     except AscError as error:
         complain(error)
-        return {"input": str(program), **error.as_json()}
+        return {"input": str(task.program), **error.as_json()}
     for warning in policy.warnings:
-        warn(f"{program.name}: {warning}")
-    return {
-        "input": str(program),
-        "output": str(output or program),
-        "links": list(map(str, links)),
-        "syscalls": policy.allowed_calls(),
-        "site_count": site_count(policy),
-        "tracer": tracer_reasons(policy, policy.recipe.audit),
-        "protection": policy.protection and protection.describe(policy.protection),
-        "encryption": policy.encryption and encryption.describe(policy.encryption),
-        "warnings": list(policy.warnings),
-    }
-
-
-def _summary(result: dict[str, Any]) -> Iterator[str]:
-    calls = f"{result['output']}: {len(result['syscalls'])} system calls"
-    if result["site_count"]:
-        yield f"{calls} from {result['site_count']} sites, {enforcement(result['tracer'])}"
-    else:
-        yield f"{calls}, to be sealed on its host"
-    if result["protection"]:
-        yield f"{result['output']}: {protection.headline(result['protection'])}"
-    if result["encryption"]:
-        yield f"{result['output']}: {encryption.headline(result['encryption'])}"
+        warn(f"{task.program.name}: {warning}")
+    output, report = str(task.output or task.program), installed.describe(policy)
+    if not as_json:
+        say(*installed.lines(output, report))
+    links = list(map(str, task.links))
+    return {"input": str(task.program), "output": output, "links": links, **report}
 
 
 @click.command("install", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
@@ -256,22 +227,9 @@ def command(
             encryption=Encryption(resident_pages or 0) if encrypt else None,
             recipient=None if recipient is None else from_text(recipient),
         )
-        work: Installer = partial(install, settings=settings)
+        batch = Batch(settings)
         if unsealed:
-            settings = replace(settings, store=Store(store or SYSTEM_STORE))
-            settings.store.check_length()
-            facts = stack.enter_context(build_cache())
-            work = partial(install_unsealed, settings=settings, facts=facts)
-
-        links = {} if programs else staged_programs(roots[0], excluded, warn)
-        targets = [*zip(programs, outputs, strict=True), *((program, None) for program in links)]
-        # The analysis makes millions of objects that stay alive, and collecting would scan them.
-        gc.disable()
-        results = []
-        for program, target in targets:
-            results.append(_install_one(work, program, target, links.get(program, ())))
-            if "output" in results[-1] and not as_json:
-                say(*_summary(results[-1]))
-            if len(targets) > 1:
-                gc.collect()
+            batch = stack.enter_context(package_batch(settings, store or SYSTEM_STORE))
+        tasks = list(map(Task, programs, outputs)) or tasks_in(roots[0], excluded, warn)
+        results = [_run(batch, task, as_json) for task in tasks]
     conclude(results, as_json)

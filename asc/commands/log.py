@@ -2,23 +2,19 @@
 
 import click
 
-from asc.commands.output import Command, json_option, say, say_json
-from asc.store.log import log_folders, read_events, what, when, where
+from asc.commands.output import Command, json_option, say, say_json, warn
+from asc.explain.events import log_line
+from asc.store.log import log_folders, read_events
 
 
 @click.command("log", cls=Command)
 @json_option
 def command(as_json: bool) -> None:
     """List the calls that were refused, oldest first."""
-    events = read_events()
+    events = read_events(warn)
     if as_json:
         say_json(events)
     elif not events:
         say(f"no refusals in {' or '.join(map(str, log_folders()))}")
     else:
-        for event in events:
-            call = f"{event['call']} {what(event)}".rstrip()
-            say(
-                f"{event['id']}  {when(event)}  {event['program']}[{event['pid']}]  "
-                f"{call} at {where(event)}: {event['rule']}, {event['action']}"
-            )
+        say(*map(log_line, events))

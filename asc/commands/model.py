@@ -1,7 +1,6 @@
 """asc model."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,15 +8,10 @@ import click
 from asc.commands import model_options
 from asc.commands.output import FILE, Command, json_option, say, say_json, warn
 from asc.commands.progress import status_line
-from asc.model import host, paper, text
-from asc.model.code_pages import read_code
-from asc.model.geometry import Geometry
-from asc.model.machine import Machine
-from asc.model.paging import Eviction, Paging, doubling_limits
-from asc.model.report import lucas_report, paging_report, trace_report
-from asc.model.trace import Counts, count
-from asc.store.atomic_files import replace_file
-from asc.store.replaceable import check_replaceable, has_mark
+from asc.model import text
+from asc.model.paging import Eviction
+from asc.model.prediction import Prediction, Request
+from asc.model.trace import Counts
 
 _NEEDS = {
     "trace": ("program", "page_size", "memory", "fast_memory"),
@@ -36,32 +30,16 @@ def _check_usage(context: click.Context) -> None:
                 raise click.UsageError(f"{spelled(name)} needs {spelled(needed)}; give that too")
 
 
-def _count(trace: Path, geometry: Geometry, paging: Paging | None) -> Counts:
+def _count(prediction: Prediction, trace: Path) -> Counts:
     source = sys.stdin.buffer if str(trace) == "-" else trace
     with status_line("reading the trace") as show:
-        counts = count(source, geometry, paging, lambda done: show(f"{done:,} references"))
+        counts = prediction.count(source, lambda done: show(f"{done:,} references"))
     if counts.foreign_lines:
         warn(
             f"the trace has lines that are not lackey's ({counts.foreign_lines:,}), which may hide "
             "references; give valgrind a --log-file or a --log-fd of its own"
         )
     return counts
-
-
-def _papers_two_machines(measured: Machine | None) -> list[Machine]:
-    """One for each of the page sizes in its table and its figure."""
-    base = measured or paper.fitted_machine(paper.GEOMETRY)
-    return [
-        replace(base, geometry=replace(base.geometry, page_size=size)) for size in paper.PAGE_SIZES
-    ]
-
-
-def _write_figure(path: Path, machines: list[Machine]) -> None:
-    # Imported late, since only this needs the plotting library.
-    from asc.model.figure import TITLE, draw
-
-    check_replaceable(path, "figure of asc's", has_mark(b"<svg", TITLE.encode()), "--figure")
-    replace_file(path, draw(machines), 0o644)
 
 
 @click.command("model", cls=Command)
@@ -126,29 +104,21 @@ def command(
 ) -> None:
     """Predict what encrypted code costs, for a TRACE from valgrind's lackey."""
     _check_usage(context)
-    geometry = host.host_geometry() if machine == "this" else paper.GEOMETRY
-    geometry = replace(geometry, **{name: size for name, size in sizes.items() if size is not None})
-    paging = None
-    if program:
-        code = read_code(program)
-        limits = resident_pages or doubling_limits(code)
-        paging = Paging(code, limits, Eviction(eviction or Eviction.FIFO))
-
-    measured = host.measure_machine(geometry) if machine == "this" else None
-    # Before the trace, which may take an hour and come only once.
-    fault_seconds = 0.0
-    if paging:
-        fault_seconds = fault_cost / 1e6 if fault_cost else host.measure_fault_seconds()
-    if figure:
-        _write_figure(figure, _papers_two_machines(measured))
-
+    request = Request(
+        measures_host=machine == "this",
+        sizes={name: size for name, size in sizes.items() if size is not None},
+        figure=figure,
+        program=program,
+        native_seconds=native_time,
+        resident_pages=resident_pages,
+        fault_seconds=fault_cost / 1e6 if fault_cost else None,
+        eviction=Eviction(eviction or Eviction.FIFO),
+    )
+    prediction = Prediction(request)
     if trace:
-        counts = _count(trace, geometry, paging)
-        report = trace_report(measured or paper.described_machine(geometry), counts)
-        if paging and native_time:
-            report["paging"] = paging_report(paging, counts, native_time, fault_seconds)
+        report = prediction.for_counts(_count(prediction, trace))
     else:
-        report = lucas_report(_papers_two_machines(measured))
+        report = prediction.for_papers_workload()
     if as_json:
         say_json(report)
     else:

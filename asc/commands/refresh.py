@@ -7,12 +7,9 @@ from typing import BinaryIO
 import click
 
 from asc.commands.output import FILE, Command, conclude, json_option
-from asc.commands.seal_reports import present, real_paths
+from asc.commands.seal_reports import present
 from asc.commands.store_key import store_with_key
-from asc.install.refresh import Refresh
-from asc.install.sealing import sealer_of
-from asc.store.registry import packaged_programs
-from rewriter.preamble import belongs_to
+from asc.install.refresh import refresh
 
 
 @click.command("refresh", cls=Command)
@@ -34,10 +31,5 @@ def command(
     store = store_with_key()
     listed = discover.read().replace(b"\0", b"\n").splitlines() if discover else []
     # pacman leaves out the first slash.
-    candidates = [*packaged_programs(), *(Path("/", os.fsdecode(line)) for line in listed)]
-    found = [path for path in candidates if not files and belongs_to(path, store.path)]
-    with sealer_of(store) as sealer:
-        refresh = Refresh(sealer, forget)
-        paths = real_paths(files) or [*refresh.known_paths(), *real_paths(found)]
-        results = present(refresh.run(paths, are_named=bool(files)), as_json)
-    conclude(results, as_json)
+    candidates = [Path("/", os.fsdecode(line)) for line in listed]
+    conclude(present(refresh(store, files, candidates, forget), as_json), as_json)

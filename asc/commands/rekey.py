@@ -4,10 +4,8 @@ import click
 
 from asc.commands.output import Command, say, warn
 from asc.commands.store_key import store_with_key
-from asc.store.back_end import back_end_of
-from asc.store.rotation import rotate_key
+from asc.store.rotation import check_rotatable, rotate_key
 from asc.store.store import Store
-from policygen.errors import AscError
 from policygen.phrases import counted
 from rewriter.preamble import is_encrypted
 
@@ -19,13 +17,7 @@ from rewriter.preamble import is_encrypted
 def command(lost_key: bool) -> None:
     """Replace the store's key, and seal its programs with the new one."""
     store = Store.default()
-    if not (store.public_key.exists() or store.misses_key):
-        raise AscError(f"the store {store.path} has no key yet", "check ASC_HOME")
-    if back_end_of(store).daemon:
-        raise AscError(
-            "ascd has given the kernel the present key",
-            "stop it meanwhile (systemctl stop ascd), and programs will use a tracer",
-        )
+    check_rotatable(store)
     programs = rotate_key(store_with_key(even_if_needed=lost_key))
     for path in (path for path, is_sealed in programs.items() if not is_sealed):
         warn(f"{path} had no seal with the old key; see `asc status`")

@@ -1,18 +1,24 @@
 """asc replay."""
 
-import os
 from pathlib import Path
 
 import click
 
 from asc.commands.output import FILE, Command
-from asc.tandem import engine
+from asc.commands.tandem_shared import (
+    report_option,
+    rules_option,
+    show_deviation,
+    timeout_option,
+    warn_of_failure,
+)
+from asc.tandem.engine import Comparison
 
 
 @click.command("replay", cls=Command)
-@engine.rules_option
-@engine.report_option
-@engine.timeout_option
+@rules_option
+@report_option
+@timeout_option
 @click.argument("trace", type=FILE)
 @click.argument("words", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.pass_context
@@ -25,10 +31,6 @@ def command(
     words: tuple[str, ...],
 ) -> None:
     """Run CMD on the results in TRACE, and report the first call in which it differs."""
-    with trace.open("rb") as file:
-        os.set_inheritable(file.fileno(), True)
-        options = [
-            *("-f", engine.find_program(words[0]), "-t", str(file.fileno())),
-            *("-w", engine.milliseconds(timeout), *engine.rules_for(rules, "old")),
-        ]
-        context.exit(not engine.run_engine(options, words, report=report))
+    outcome = Comparison(rules, report, timeout, show_deviation).replay(trace, words)
+    warn_of_failure(outcome)
+    context.exit(1 if outcome["deviation"] else 0)

@@ -1,18 +1,11 @@
 """What `asc seal` and `asc refresh` say about their work."""
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from asc.commands.output import complain, say, warn
 from asc.install.sealing import Report
 from policygen.phrases import counted
-
-
-def real_paths(files: Iterable[Path]) -> list[Path]:
-    """os.path.realpath, unlike Path.resolve, gets past a loop of symlinks."""
-    return list(dict.fromkeys(Path(os.path.realpath(file)) for file in files))
 
 
 def _result(report: Report) -> dict[str, Any]:

@@ -5,11 +5,19 @@ from pathlib import Path
 import click
 
 from asc.commands.output import Command
-from asc.tandem import engine
+from asc.commands.tandem_shared import (
+    patience_option,
+    report_option,
+    rules_option,
+    show_deviation,
+    timeout_option,
+    warn_of_failure,
+)
+from asc.tandem.engine import Comparison
 
 
 @click.command("tandem", cls=Command)
-@engine.rules_option
+@rules_option
 @click.option(
     "--live",
     type=click.Choice(["old", "new"]),
@@ -24,9 +32,9 @@ from asc.tandem import engine
     show_default=True,
     help="Let the live program go on alone, or kill it before that call has any effect.",
 )
-@engine.report_option
-@engine.patience_option
-@engine.timeout_option
+@report_option
+@patience_option
+@timeout_option
 @click.argument("old")
 @click.argument("new")
 @click.argument("arguments", metavar="[-- ARGS...]", nargs=-1, type=click.UNPROCESSED)
@@ -44,11 +52,7 @@ def command(
     arguments: tuple[str, ...],
 ) -> None:
     """Run OLD, give NEW the same results, and report the first call in which they differ."""
-    first, second = (old, new) if live == "old" else (new, old)
-    options = [
-        *("-l", engine.find_program(first), "-f", engine.find_program(second)),
-        *("-p", engine.milliseconds(patience), "-w", engine.milliseconds(timeout)),
-        *["-k"] * (on_deviation == "stop"),
-        *engine.rules_for(rules, live),
-    ]
-    context.exit(not engine.run_engine(options, [first, *arguments], live, report))
+    comparison = Comparison(rules, report, timeout, show_deviation)
+    outcome = comparison.run_both(old, new, arguments, live, patience, stops=on_deviation == "stop")
+    warn_of_failure(outcome)
+    context.exit(1 if outcome["deviation"] else 0)

@@ -1,45 +1,16 @@
 """asc undo."""
 
-import contextlib
-import os
 from pathlib import Path
 
 import click
 
 from asc.commands.output import FILE, Command, say, warn
-from asc.store.file_metadata import write_like
-from asc.store.programs import original_of, read_hardened
-from asc.store.registry import Registry
-from asc.store.store import Store
-from policygen.errors import AscError
-
-
-def _lock_if_known(store: Store, path: Path, stack: contextlib.ExitStack) -> bool:
-    """A store that remembered the program would harden it again. The file may name any store."""
-    if not os.path.isdir(store.programs):
-        return False
-    try:
-        store.check_trust()
-        if not Registry(store).record_of(path):
-            return False
-        stack.enter_context(store.lock())
-    except (AscError, OSError):
-        warn(f"the store {store.path} may harden it again, until its owner runs `asc forget`")
-        return False
-    return True
+from asc.install.undo import undo
 
 
 @click.command("undo", cls=Command)
 @click.argument("file", type=FILE)
 def command(file: Path) -> None:
     """Turn a hardened FILE back into its original, byte for byte."""
-    store, path = Store(read_hardened(file, later_seal=False).store), file.resolve()
-    with contextlib.ExitStack() as stack:
-        is_known = _lock_if_known(store, path, stack)
-        # A refresh holds the lock for minutes, and meanwhile the file may be replaced.
-        original = original_of(read_hardened(file, later_seal=False))
-        for warning in write_like(file, path, original, replaces=True):
-            warn(warning)
-        if is_known:
-            Registry(store).forget(path)
+    undo(file, warn)
     say(f"{file}: restored")

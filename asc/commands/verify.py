@@ -5,15 +5,12 @@ from pathlib import Path
 import click
 
 from asc.commands.output import FILE, Command, say
-from asc.store.programs import read_hardened
-from asc.store.store import Store, check_seal
+from asc.store.programs import verify
 
 
 @click.command("verify", cls=Command)
 @click.argument("file", type=FILE)
 def command(file: Path) -> None:
     """Check a hardened FILE's seal, content and libraries, as its next start will."""
-    store = Store(read_hardened(file, later_seal=False).store)
-    store.check_verifier()
-    check_seal(file, file)
+    store = verify(file)
     say(f"{file}: sealed by {store.path}, intact, and its libraries are current")

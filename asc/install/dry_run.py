@@ -24,7 +24,7 @@ from rewriter.table.build import Mode
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DryRun:
     executable: Path
     log: Path
     compilation: Compilation
@@ -44,9 +44,7 @@ def _original(program: Path) -> ElfFile:
 
 
 @contextmanager
-def rehearsal(
-    program: Path, meta: MetaPolicy, store: Store, progress: Progress
-) -> Iterator[Rehearsal]:
+def dry_run(program: Path, meta: MetaPolicy, store: Store, progress: Progress) -> Iterator[DryRun]:
     elf = _original(program)
     prepare_store(store)
     outcome = analyse(
@@ -65,4 +63,4 @@ def rehearsal(
             executable = folder / "bin" / program.name
             executable.parent.mkdir()
             replace_file(executable, content, 0o755)
-        yield Rehearsal(executable, scratch.path / LOG_NAME, outcome.compilation)
+        yield DryRun(executable, scratch.path / LOG_NAME, outcome.compilation)

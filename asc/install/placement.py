@@ -7,7 +7,8 @@ from pathlib import Path
 from asc.store.file_metadata import refuse_privileged, staged_like
 from asc.store.records import sealed_policy
 from asc.store.registry import Record, Registry
-from asc.store.store import Store, check_seal
+from asc.store.store import Store
+from asc.store.verifier import check_seal
 from policygen.errors import AscError
 from rewriter.keys import file_hash
 

@@ -21,7 +21,8 @@ from asc.store.records import installation_of, known_installation
 from asc.store.registry import Record, Registry
 from asc.store.replaceable import check_replaceable
 from asc.store.rotation import prepare_store
-from asc.store.store import CLOCK_TICK, Store, run_verifier
+from asc.store.store import CLOCK_TICK, Store
+from asc.store.verifier import run_verifier
 from policygen.analyse import Outcome
 from policygen.derive import derive
 from policygen.elf.file import ElfFile, read_elf

@@ -1,19 +1,21 @@
 """Decides what each program of a store needs after an upgrade, and has that done."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from asc.install.sealing import Job, Report, Sealer, failure_of
+from asc.install.sealing import Job, Report, Sealer, failure_of, sealer_of
 from asc.store.drift import Kind, can_be_hardened_again, changed_original, departure
+from asc.store.locations import real_paths
 from asc.store.records import known_installation
-from asc.store.registry import Record
+from asc.store.registry import Record, packaged_programs
+from asc.store.store import Store
 from policygen.errors import AscError
 from rewriter.preamble import belongs_to
 
 
-class Refresh:
+class _Refresh:
     def __init__(self, sealer: Sealer, forgets: bool) -> None:
         self._sealer, self._store, self._forgets = sealer, sealer.store, forgets
         self._seals: dict[Path, Job] = {}
@@ -84,3 +86,15 @@ class Refresh:
         for report in self._sealer.run(self._seals.values()):
             known = report.before.warnings if report.before else ()
             yield replace(report, warnings=tuple(w for w in report.warnings if w not in known))
+
+
+def refresh(
+    store: Store, files: Sequence[Path], candidates: Iterable[Path], forgets: bool
+) -> Iterator[Report]:
+    """Takes `files`, or else all known programs and the store's own among `candidates`."""
+    listed = [] if files else [*packaged_programs(), *candidates]
+    found = [path for path in listed if belongs_to(path, store.path)]
+    with sealer_of(store) as sealer:
+        work = _Refresh(sealer, forgets)
+        paths = real_paths(files) or [*work.known_paths(), *real_paths(found)]
+        yield from work.run(paths, are_named=bool(files))

@@ -15,7 +15,8 @@ from asc.store.installation import Installation
 from asc.store.ownership import alterable_part, require_roots
 from asc.store.programs import original_of, read_hardened
 from asc.store.registry import Record
-from asc.store.store import Store, run_verifier
+from asc.store.store import Store
+from asc.store.verifier import run_verifier
 from policygen.derive import derive
 from policygen.elf.file import ElfFile, read_elf
 from policygen.errors import AscError

@@ -16,10 +16,13 @@ from asc.store.programs import read_hardened
 from asc.store.records import present_place, record_for, wanted_recipe
 from asc.store.registry import Record, Registry
 from asc.store.rotation import finish_rotation
-from asc.store.store import CLOCK_TICK, Store, check_seal
-from policygen.errors import AscError
+from asc.store.store import CLOCK_TICK, Store
+from asc.store.verifier import check_seal
+from policygen.elf.search import lasting_library_path
+from policygen.errors import AscError, as_asc_error
+from policygen.metapolicy.language import read_meta_policy
 from policygen.policy import Policy
-from policygen.policy.recipe import Overrides, Recipe
+from policygen.policy.recipe import Overrides, Recipe, meta_fields
 from rewriter.keys import Keys
 from rewriter.table.seal import header_of
 
@@ -112,7 +115,7 @@ class Sealer:
         self.registry.forget(path)
         self.records.pop(path, None)
 
-    def order(self, path: Path, overrides: Overrides, reset: bool) -> Job:
+    def _order(self, path: Path, overrides: Overrides, reset: bool) -> Job:
         """The administrator vouches for the file, as at an install."""
         hardened = read_hardened(path, later_seal=False)
         if hardened.store != self.store.path:
@@ -182,6 +185,17 @@ class Sealer:
         calls = record.calls or (tuple(before.allowed_calls()) if before else ())
         return Report(record.path, before, after, (*job.warnings, *seal.warnings), calls)
 
+    def seal(self, paths: Iterable[Path], overrides: Overrides, reset: bool) -> Iterator[Report]:
+        """Seals the files that the administrator has named, and goes on past one that fails."""
+        jobs = []
+        for path in paths:
+            try:
+                with as_asc_error():
+                    jobs.append(self._order(path, overrides, reset))
+            except AscError as error:
+                yield Report(path, error=error)
+        yield from self.run(jobs)
+
     def run(self, jobs: Iterable[Job]) -> Iterator[Report]:
         jobs = list(jobs)
         results = in_parallel(partial(_work, self.store, self.keys), jobs)
@@ -201,3 +215,13 @@ def sealer_of(store: Store) -> Iterator[Sealer]:
         sealer = Sealer(store, keys)
         yield sealer
         sealer.registry.tidy()
+
+
+def overrides_for(meta: Path | None, mode: str | None) -> Overrides:
+    """Returns the parts of a recipe that these options and this environment replace."""
+    overrides = meta_fields(read_meta_policy(meta)) if meta else {}
+    if mode:
+        overrides["audit"] = mode == "audit"
+    if directories := lasting_library_path():
+        overrides["library_path"] = directories
+    return overrides

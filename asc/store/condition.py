@@ -9,7 +9,7 @@ from pathlib import Path
 from asc.store.programs import read_hardened
 from asc.store.records import record_for, wanted_recipe
 from asc.store.registry import Record
-from asc.store.store import run_verifier
+from asc.store.verifier import run_verifier
 from policygen.elf.dependencies import libraries_at_start
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, read_elf

@@ -1,6 +1,7 @@
 """Where the store is, for commands that can't wait for its keys' libraries to load."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 SYSTEM_STORE = Path("/var/lib/asc")
@@ -17,3 +18,8 @@ def state_folder() -> Path:
 def default_store() -> Path:
     home = os.environ.get("ASC_HOME")
     return Path(home or (SYSTEM_STORE if os.geteuid() == 0 else state_folder())).resolve()
+
+
+def real_paths(files: Iterable[Path]) -> list[Path]:
+    """os.path.realpath, unlike Path.resolve, gets past a loop of symlinks."""
+    return list(dict.fromkeys(Path(os.path.realpath(file)) for file in files))

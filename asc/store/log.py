@@ -4,13 +4,12 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from asc.commands.output import warn
 from asc.store.events import FIELDS, LOG_NAME
 from asc.store.locations import default_store, state_folder
+from policygen.errors import AscError, Warn
 
 Event: TypeAlias = dict[str, Any]
 
@@ -42,7 +41,7 @@ def _as_text(value: object) -> str | None:
         return None
 
 
-def events_in(path: Path) -> Iterator[Event]:
+def events_in(path: Path, warn: Warn) -> Iterator[Event]:
     try:
         lines = path.read_bytes().splitlines()
     except PermissionError:
@@ -61,25 +60,19 @@ def events_in(path: Path) -> Iterator[Event]:
             yield {**event, "id": hashlib.blake2b(line, digest_size=4).hexdigest()}
 
 
-def read_events() -> list[Event]:
+def read_events(warn: Warn) -> list[Event]:
     """Oldest first."""
     paths = [folder / name for folder in log_folders() for name in (f"{LOG_NAME}.1", LOG_NAME)]
-    return sorted((e for path in paths for e in events_in(path)), key=lambda event: event["time"])
-
-
-def when(event: Event) -> str:
-    return datetime.fromtimestamp(event["time"]).strftime("%Y-%m-%d %H:%M:%S")
-
-
-def where(event: Event) -> str:
-    return (
-        f"{event['object']}+{event['site']}" if event["object"] else f"{event['site']}, in no file"
+    return sorted(
+        (e for path in paths for e in events_in(path, warn)), key=lambda event: event["time"]
     )
 
 
-def what(event: Event) -> str:
-    """The path or address that a deep rule refused, or the corrupted variable, if there is one."""
-    access = [str(word) for word in event["access"] if word != "reach"]
-    return (event["target"] or event["variable"] or "") + (
-        f" ({', '.join(access)})" if access else ""
-    )
+def find_event(identifier: str | None, warn: Warn) -> Event:
+    """Returns the event with this id, or else the latest."""
+    events = [e for e in read_events(warn) if identifier is None or e["id"] == identifier.lower()]
+    if events:
+        return events[-1]
+    if identifier:
+        raise AscError(f"there is no event {identifier}", "`asc log` lists them, each by its id")
+    raise AscError("nothing has been refused", "if you expected otherwise, check ASC_HOME")

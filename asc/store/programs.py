@@ -7,6 +7,7 @@ from nacl.public import PrivateKey
 
 from asc.store.retired_keys import identities_of
 from asc.store.store import Store
+from asc.store.verifier import check_seal
 from policygen.elf.file import read_elf
 from rewriter.hardened import Hardened, parse_hardened
 
@@ -35,3 +36,11 @@ def original_of(hardened: Hardened) -> bytes:
 
 def original_hash_of(hardened: Hardened) -> bytes:
     return hardened.original_hash(_identities_for(hardened))
+
+
+def verify(file: Path) -> Store:
+    """Checks a hardened file as its next start will, and returns its store."""
+    store = Store(read_hardened(file, later_seal=False).store)
+    store.check_verifier()
+    check_seal(file, file)
+    return store

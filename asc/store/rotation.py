@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asc.store.atomic_files import replace_file, sync_folder
+from asc.store.back_end import back_end_of
 from asc.store.programs import read_hardened
 from asc.store.registry import Record, Registry
 from asc.store.retired_keys import hand_over
@@ -111,3 +112,14 @@ def rotate_key(store: Store) -> dict[Path, bool]:
             raise registry.faults[0]
         done = finish_rotation(store, _switch(store, keys))
     return {path: record.table in done for path, record in records.items() if path.exists()}
+
+
+def check_rotatable(store: Store) -> None:
+    """Fails unless the store has had a key, and the kernel doesn't hold that key."""
+    if not (store.public_key.exists() or store.misses_key):
+        raise AscError(f"the store {store.path} has no key yet", "check ASC_HOME")
+    if back_end_of(store).daemon:
+        raise AscError(
+            "ascd has given the kernel the present key",
+            "stop it meanwhile (systemctl stop ascd), and programs will use a tracer",
+        )

@@ -6,12 +6,11 @@ import hashlib
 import os
 import secrets
 import stat
-import subprocess
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from asc.store.atomic_files import StagedFile, replace_file, staged, sync_folder, write_failure
+from asc.store.atomic_files import replace_file, staged, sync_folder, write_failure
 from asc.store.locations import default_store
 from policygen.errors import AscError
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
@@ -225,25 +224,3 @@ class Store:
             or path.read_bytes() != content
         ):
             replace_file(path, content, mode)
-
-
-def run_verifier(
-    *arguments: str | Path, env: dict[str, str] | None = None, pass_fds: Collection[int] = ()
-) -> subprocess.CompletedProcess[str]:
-    """The package's own copy: a store's could be anything, if a stranger's file names it."""
-    return subprocess.run(
-        [verifier_path(), *arguments],
-        capture_output=True,
-        text=True,
-        check=False,
-        env=env or {},
-        pass_fds=pass_fds,
-    )
-
-
-def check_seal(file: Path | StagedFile, name: Path) -> None:
-    """Checks a hardened file as its next start will. `name` is what to call it."""
-    path, descriptors = (file, []) if isinstance(file, Path) else (file.path, [file.descriptor])
-    if (check := run_verifier("check", path.absolute(), pass_fds=descriptors)).returncode:
-        error = AscError.from_message(check.stderr)
-        raise AscError(f"{name}: {error.cause}", error.remedy)

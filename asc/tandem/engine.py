@@ -1,4 +1,4 @@
-"""Runs asc-tandem, and tells the user what it reports."""
+"""Runs asc-tandem, which records a program, replays a trace, or compares two programs."""
 
 import json
 import os
@@ -6,48 +6,25 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import click
-
-from asc.commands.output import FILE, warn
+from asc.store.atomic_files import staged
 from asc.store.locations import default_store
 from asc.store.replaceable import check_replaceable, has_mark
 from policygen.errors import AscError
-from policygen.phrases import printable
 from rewriter.native import tandem_path
 from rewriter.preamble import is_encrypted
 
 REPORT_VERSION = 1
-_SECONDS = click.FloatRange(0, 86400, min_open=True)
 
-rules_option = click.option(
-    "--rules", type=FILE, metavar="FILE", help="Accept the differences that FILE describes."
-)
-report_option = click.option(
-    "--report", type=FILE, metavar="FILE", help="Write the outcome to FILE as JSON."
-)
-patience_option = click.option(
-    "--patience",
-    type=_SECONDS,
-    default=1,
-    metavar="SECONDS",
-    show_default=True,
-    help="How long threads and signals wait for a thread that makes no call.",
-)
-timeout_option = click.option(
-    "--timeout",
-    type=_SECONDS,
-    default=30,
-    metavar="SECONDS",
-    show_default=True,
-    help="How much longer than ten times the other's time a call may take to come.",
-)
+Outcome: TypeAlias = dict[str, Any]  # as --report writes it
+ShowDeviation: TypeAlias = Callable[[Iterable[str]], None]
 
 
-def find_program(name: str) -> str:
+def _find_program(name: str) -> str:
     if not (found := shutil.which(name)):
         cause = (
             f"{name} is not executable"
@@ -63,11 +40,11 @@ def find_program(name: str) -> str:
     return os.path.abspath(found)
 
 
-def milliseconds(seconds: float) -> str:
+def _milliseconds(seconds: float) -> str:
     return str(round(1000 * seconds))
 
 
-def rules_for(path: Path | None, live: str) -> list[str]:
+def _rules_for(path: Path | None, live: str) -> list[str]:
     if not path:
         return []
     # Imported late, here and below, since a run without rules or a deviation should start at once.
@@ -84,10 +61,9 @@ def _original_environment() -> dict[bytes, bytes]:
     return {name: value for name, _, value in entries if name}
 
 
-def _conclude(report: dict[str, Any], live: str) -> dict[str, Any]:
+def _conclude(report: dict[str, Any], live: str, show: ShowDeviation) -> Outcome:
     if "error" in report:
-        cause, _, remedy = report["error"].partition("; ")
-        raise AscError(cause, remedy)
+        raise AscError.from_message(report["error"])
     outcome = {
         "version": REPORT_VERSION,
         "calls": report["agreed"],
@@ -99,7 +75,7 @@ def _conclude(report: dict[str, Any], live: str) -> dict[str, Any]:
     from asc.tandem.deviation import Deviation
 
     deviation = Deviation.from_json(report, live)
-    click.echo("\n".join(map(printable, deviation.lines())), err=True)
+    show(deviation.lines())
     return outcome | {"deviation": deviation.as_json()}
 
 
@@ -117,10 +93,14 @@ def _clear_report(path: Path) -> None:
     path.write_text("")
 
 
-def run_engine(
-    options: Sequence[str], words: Sequence[str], live: str = "old", report: Path | None = None
-) -> bool:
-    """Returns whether there was no deviation. One is shown at once, while the live side goes on."""
+def _run_engine(
+    options: Sequence[str],
+    words: Sequence[str],
+    show: ShowDeviation,
+    live: str = "old",
+    report: Path | None = None,
+) -> Outcome:
+    """A deviation is shown at once, while the live side goes on."""
     if report:
         _clear_report(report)
     reading, writing = os.pipe()
@@ -148,10 +128,51 @@ def run_engine(
             signal.signal(number, lambda received, _: engine.send_signal(received))
         if not (line := lines.readline()).endswith("\n"):
             raise AscError("the run was cut off, since a tracer has been ended", "start it again")
-        outcome = _conclude(json.loads(line), live)
+        outcome = _conclude(json.loads(line), live, show)
         if report:
             report.write_text(json.dumps(outcome, indent=2) + "\n")
-    if status := outcome["status"]:
-        how = f"status {status}" if status > 0 else f"signal {-status}"
-        warn(f"the program has ended with {how}")
-    return not outcome["deviation"]
+    return outcome
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How a program that gets another's results is judged."""
+
+    rules: Path | None
+    report: Path | None
+    timeout: float  # in seconds
+    show: ShowDeviation
+
+    def _options(self, live: str) -> list[str]:
+        return ["-w", _milliseconds(self.timeout), *_rules_for(self.rules, live)]
+
+    def replay(self, trace: Path, words: Sequence[str]) -> Outcome:
+        with trace.open("rb") as file:
+            os.set_inheritable(file.fileno(), True)
+            options = ["-f", _find_program(words[0]), "-t", str(file.fileno())]
+            options += self._options("old")
+            return _run_engine(options, words, self.show, report=self.report)
+
+    def run_both(
+        self, old: str, new: str, arguments: Sequence[str], live: str, patience: float, stops: bool
+    ) -> Outcome:
+        """`live` is "old" or "new". With `stops`, a deviation kills that program too."""
+        first, second = (old, new) if live == "old" else (new, old)
+        options = [
+            *("-l", _find_program(first), "-f", _find_program(second)),
+            *("-p", _milliseconds(patience), *["-k"] * stops),
+            *self._options(live),
+        ]
+        return _run_engine(options, [first, *arguments], self.show, live, self.report)
+
+
+def record(words: Sequence[str], output: Path, patience: float, show: ShowDeviation) -> Outcome:
+    program = _find_program(words[0])
+    check_replaceable(output, "trace", has_mark(b"asc-trace\0"), "-o")
+    # It holds all that the program reads, secrets too.
+    with staged(output, b"", 0o600) as file, file.path.open("wb") as trace:
+        os.set_inheritable(trace.fileno(), True)
+        options = ["-l", program, "-t", str(trace.fileno()), "-p", _milliseconds(patience)]
+        outcome = _run_engine(options, words, show)
+        file.publish()
+    return outcome

@@ -10,7 +10,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from asc.store.store import Store, run_verifier
+from asc.store.store import Store
+from asc.store.verifier import run_verifier
 from rewriter.native import HELPERS
 from tests.support.paths import ASC, CHECKOUT
 from tests.support.processes import as_user

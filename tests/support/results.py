@@ -16,7 +16,7 @@ class Result:
 def policy_of(hardened):
     """Returns what `asc show --json` prints."""
     # These imports take seconds in a guest, so only the tests that need them wait.
-    from asc.commands.show import describe
+    from asc.explain.overview import describe
     from asc.store.programs import read_hardened
 
     return describe(read_hardened(hardened))

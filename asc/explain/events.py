@@ -1,0 +1,135 @@
+"""Puts the log's events into words: one line for `asc log`, and the whole story for `asc why`."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import takewhile
+from pathlib import Path
+
+from asc.store.log import Event
+from asc.store.programs import read_hardened
+from policygen.errors import AscError
+from policygen.policy import Grant, Policy, Role
+from policygen.policy.rules import RuleNote
+from policygen.policy.summary import describe_rule
+from policygen.syscalls.table import SYSCALL_SIZE, name_of
+
+
+def when(event: Event) -> str:
+    return datetime.fromtimestamp(event["time"]).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def where(event: Event) -> str:
+    return (
+        f"{event['object']}+{event['site']}" if event["object"] else f"{event['site']}, in no file"
+    )
+
+
+def what(event: Event) -> str:
+    """The path or address that a deep rule refused, or the corrupted variable, if there is one."""
+    access = [str(word) for word in event["access"] if word != "reach"]
+    return (event["target"] or event["variable"] or "") + (
+        f" ({', '.join(access)})" if access else ""
+    )
+
+
+_OUTCOMES = {
+    "killed": "the call never ran, and the process was killed",
+    "errno": "the call never ran, and failed with EACCES",
+    "audited": "audit mode let the call run",
+    "numbers-only": (
+        "the program started; its code may make the policy's calls from any site, and other calls "
+        "fail with ENOSYS and are not logged"
+    ),
+}
+
+
+def _outcome(event: Event) -> str:
+    if event["finding"] and event["action"] == "killed":
+        aftermath = event["aftermath"] or "there was nothing to undo"
+        return f"the process was killed before any later output; {aftermath}"
+    return _OUTCOMES.get(str(event["action"]), str(event["action"]))
+
+
+def _grants_at_site(policy: Policy, event: Event) -> Iterator[Grant]:
+    holder = Path(str(event["object"]))
+    for item in policy.objects:
+        path = Path(str(event["program"])) if item.role == Role.PROGRAM else item.path
+        if path.resolve() == holder.resolve():
+            yield from (g for g in item.grants if hex(g.site - SYSCALL_SIZE) == event["site"])
+
+
+def _allowance(grant: Grant) -> str:
+    name = "any call" if grant.number is None else name_of(grant.number)
+    limits = [
+        f"argument {c.argument} = {' or '.join(map(hex, c.values))}" for c in grant.constraints
+    ]
+    return name + (f" with {', '.join(limits)}" if limits else "")
+
+
+def _nearest_rule(policy: Policy, event: Event) -> Iterator[str]:
+    """The entry that shares the most with the target is the one that its author had in mind."""
+
+    def likeness(note: RuleNote) -> tuple[int, bool, bool]:
+        names = (re.split("[/.:]", t) for t in (note.target.rpartition(" -> ")[2], event["target"]))
+        shared = list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False)))
+        is_alike = any(str(word) in note.access for word in event["access"])
+        return sum(bool(name) for name, _ in shared), is_alike, "*" in note.target
+
+    entries = [note for note in policy.rules.notes if note.kind == "allow"]
+    if entries and likeness(nearest := max(entries, key=likeness))[0]:
+        yield f"nearest:   {nearest.source}: {describe_rule(nearest)}"
+
+
+def _from_details(event: Event) -> Iterator[str]:
+    details = {
+        "target": event["target"] and what(event),
+        "caller": event["caller"] and f"the call that returns to {event['caller']}",
+        "state": event["state"],
+        "finding": event["finding"],
+        "denied by": event["source"],
+        "variable": event["variable"],
+        "stored": event["stored"],
+        "loaded": event["loaded"] and f"{event['loaded']}, at {event['load']}",
+    }
+    yield from (f"{label + ':':10} {value}" for label, value in details.items() if value)
+
+
+def _from_policy(event: Event) -> Iterator[str]:
+    try:
+        policy = read_hardened(Path(str(event["program"]))).policy
+        grants = list(_grants_at_site(policy, event))
+    except (AscError, ValueError):
+        return  # the program has gone, and the event must speak for itself
+    if grants and grants[0].function:
+        yield f"function:  {grants[0].function}"
+    if grants and event["rule"] in ("number", "argument"):
+        yield f"site has:  {'; '.join(map(_allowance, grants))}"
+    if event["rule"] == "deny" and event["number"] in policy.denied:
+        yield f"denied by: {policy.denied[event['number']]}"
+    if event["rule"] in ("path", "address") and event["target"]:
+        yield from _nearest_rule(policy, event)
+    if name := policy.rules.caller_names.get(str(event["caller"])):
+        yield f"asked by:  {name}"
+
+
+def explanation(event: Event) -> list[str]:
+    return [
+        f"event:     {event['id']}, {when(event)}",
+        f"program:   {event['program']}, pid {event['pid']}",
+        f"call:      {event['call']}({', '.join(map(str, event['arguments']))})",
+        f"site:      {where(event)}",
+        f"rule:      {event['rule']}: {event['reason']}",
+        *_from_details(event),
+        *_from_policy(event),
+        f"outcome:   {_outcome(event)}",
+        f"next step: {event['next']}",
+    ]
+
+
+def log_line(event: Event) -> str:
+    call = f"{event['call']} {what(event)}".rstrip()
+    return (
+        f"{event['id']}  {when(event)}  {event['program']}[{event['pid']}]  "
+        f"{call} at {where(event)}: {event['rule']}, {event['action']}"
+    )

@@ -1,0 +1,97 @@
+"""What this host lacks, and what a hardened service's unit needs, for `asc doctor`."""
+
+import os
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from asc.store.store import Store
+from asc.store.verifier import run_verifier
+from policygen.elf.arch import PLATFORM
+from policygen.errors import AscError
+from policygen.host import kernel_version
+
+# PTRACE_GET_SYSCALL_INFO and pidfd_open.
+_OLDEST_KERNEL = (5, 3)
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+_PROBES = {
+    "proc": ("/proc is readable", "mount it: every start reads /proc/self/maps"),
+    "seccomp": (
+        "seccomp filters work",
+        "allow the seccomp call, in a kernel with CONFIG_SECCOMP_FILTER",
+    ),
+    "ptrace": ("ptrace works, for programs that need the tracer", "allow the ptrace call"),
+    "landlock": ("Landlock works, for `paths: landlock`", "use Linux 5.19 or later, with it on"),
+    "userfaultfd": ("userfaultfd works, for --resident-pages", "allow it, in Linux 5.11 or later"),
+}
+_DROP_IN = """\
+[Service]
+# To reach ascd, a unit that limits its sockets needs:
+#RestrictAddressFamilies=AF_UNIX
+# Only for a unit that has a SystemCallFilter. On its own, this line would allow nothing else.
+#SystemCallFilter=seccomp ptrace capset process_vm_readv process_vm_writev pidfd_getfd
+# With `paths: landlock`, that filter also needs:
+#SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self
+# With protected variables:
+#SystemCallFilter=@pkey
+# With --resident-pages:
+#SystemCallFilter=userfaultfd
+# An encrypted program locks its code and read-only data, so a large one needs more than 8M:
+#LimitMEMLOCK=64M
+# The log and the digest cache.
+ReadWritePaths=-{store}
+# If the unit limits its capabilities and the service changes user by itself, the tracer needs:
+#CapabilityBoundingSet=CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_KILL"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    fault: str = ""  # with its remedy
+
+
+def _kernel() -> Finding:
+    subject = f"Linux {platform.release()} on {platform.machine()}"
+    if platform.machine() != PLATFORM.UNAME or kernel_version() < _OLDEST_KERNEL:
+        return Finding(subject, f"hardened programs need Linux 5.3 or later on {PLATFORM.NAME}")
+    return Finding(subject)
+
+
+def _probes() -> Iterator[Finding]:
+    try:
+        results = dict(line.split() for line in run_verifier("probe").stdout.splitlines())
+    except (AscError, OSError) as error:
+        yield Finding("the verifier runs", str(error))
+        return
+    for name, (subject, remedy) in _PROBES.items():
+        code = int(results.get(name, 1))
+        if name == "ptrace" and _YAMA.exists() and int(_YAMA.read_text()) > 1:
+            remedy = "set the sysctl kernel.yama.ptrace_scope to 1"
+        yield Finding(subject, f"{os.strerror(code)}; {remedy}" if code else "")
+
+
+def _store(store: Store) -> Finding:
+    subject = f"the store {store.path} is usable"
+    try:
+        store.check_trust()
+        if (store.path / "key.pub").exists():
+            store.check_verifier()
+    except AscError as error:
+        return Finding(subject, str(error))
+    existing = next(path for path in (store.path, *store.path.parents) if path.exists())
+    if os.statvfs(existing).f_flag & os.ST_NOEXEC:
+        return Finding(subject, "its file system is mounted noexec; set ASC_HOME to another")
+    if not os.access(existing, os.W_OK):
+        return Finding(subject, f"you can't write to {existing}; set ASC_HOME to a folder of yours")
+    if existing == store.path and not store.is_open_to_all():
+        return Finding(f"{subject}, but other users can't reach it to run what you harden")
+    return Finding(subject)
+
+
+def check_host(store: Store) -> list[Finding]:
+    return [_kernel(), *_probes(), _store(store)]
+
+
+def systemd_drop_in(store: Store) -> list[str]:
+    return _DROP_IN.format(store=store.path).splitlines()

@@ -1,0 +1,164 @@
+"""The state of each hardened program, and what enforces its policy, for `asc status`."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from asc.store.back_end import back_end_of
+from asc.store.condition import State, condition_of
+from asc.store.drift import departure, drift_of
+from asc.store.locations import SYSTEM_STORE, real_paths
+from asc.store.programs import read_hardened
+from asc.store.records import present_place, record_for, wanted_recipe
+from asc.store.registry import Record, Registry, packaged_programs
+from asc.store.store import Store
+from policygen.errors import AscError, Warn
+from policygen.policy.summary import kernel_obstacles, on_stale, tracer_reasons
+from rewriter.hardened import Hardened
+from rewriter.preamble import belongs_to
+
+_back_end_of = cache(back_end_of)
+
+
+def _stores() -> list[Store]:
+    """Anyone may run root's programs, so they are listed too."""
+    others = [] if os.environ.get("ASC_HOME") else [Store(SYSTEM_STORE)]
+    return list(dict.fromkeys([Store.default(), *others]))
+
+
+def _enforcement(hardened: Hardened, state: State) -> dict[str, Any]:
+    back_end = _back_end_of(Store(hardened.store))
+    obstacles = kernel_obstacles(hardened.policy, hardened.audit) if back_end.daemon else []
+    has_states = any(note.kind == "state" for note in hardened.policy.rules.notes)
+    if back_end.daemon and has_states and not back_end.daemon["takes_states"]:
+        obstacles.append("state rules need a kernel that is booted with preempt=voluntary or none")
+    if back_end.daemon and state != State.CURRENT:
+        obstacles.append("ascd takes only a program whose seal is current")
+    in_kernel = bool(back_end.daemon) and not obstacles
+    tracer = tracer_reasons(hardened.policy, hardened.audit, beside_kernel=in_kernel)
+    return {
+        "mode": "audit" if hardened.audit else "enforce",
+        "on_stale": on_stale(hardened.policy),
+        "seal": hardened.seal_place,
+        "back_end": "kernel" if in_kernel else "tracer" if tracer else "filter",
+        "reason": "; ".join(obstacles) or back_end.reason,
+        "tracer": tracer,
+    }
+
+
+def _details(path: Path, state: State, records: dict[Path, Record]) -> dict[str, Any]:
+    record = record_for(hardened := read_hardened(path), records)
+    original = record.installation and record.installation.original
+    drift = [asdict(item) for item in drift_of(record, wanted_recipe(hardened, record))]
+    details = {"original": str(original) if original else None, "drift": drift}
+    if drift and state == State.CURRENT:
+        details |= {"state": State.OUTDATED, "cause": drift[0]["cause"]}
+    return details | _enforcement(hardened, state)
+
+
+def _program(name: Path, path: Path, store: Store, records: dict[Path, Record]) -> dict[str, Any]:
+    condition = condition_of(path, store.path, records)
+    entry: dict[str, Any] = {
+        "file": str(name),
+        "store": str(store.path),
+        "state": condition.state,
+        "cause": condition.cause or None,
+        "drift": [],
+        **dict.fromkeys(("original", "mode", "on_stale", "seal", "back_end", "reason")),
+        "tracer": [],
+    }
+    if condition.state in (State.REPLACED, State.MISSING) and path in records:
+        entry["drift"] = [asdict(departure(records[path], store))]
+    elif condition.state in (State.CURRENT, State.STALE, State.UNSEALED):
+        with contextlib.suppress(AscError):
+            entry |= _details(path, condition.state, records)
+    return entry
+
+
+class Status:
+    """Describes programs in the shape of the JSON. It reads each store's records once."""
+
+    def __init__(self, warn: Warn) -> None:
+        self._warn = warn
+        self._records: dict[Store, dict[Path, Record]] = {}
+        self.has_damaged_records = False
+
+    def _records_of(self, store: Store) -> dict[Path, Record]:
+        """Returns them by the place that each program has now."""
+        if store not in self._records:
+            found = (registry := Registry(store)).records()
+            moved = {present_place(path, store): record for path, record in found.items()}
+            self._records[store] = {
+                path: replace(found.get(path, record), path=path) for path, record in moved.items()
+            }
+            for fault in registry.faults:
+                self.has_damaged_records = True
+                self._warn(str(fault))
+        return self._records[store]
+
+    def _store_of(self, file: Path, real: Path) -> Store:
+        try:
+            return Store(read_hardened(file, later_seal=False).store)
+        except AscError:
+            if store := next((each for each in _stores() if real in self._records_of(each)), None):
+                return store
+            raise
+
+    def known_programs(self) -> Iterator[dict[str, Any]]:
+        for store in _stores():
+            records = self._records_of(store)
+            packaged = (path for path in packaged_programs() if belongs_to(path, store.path))
+            for path in sorted({*records, *real_paths(packaged)}):
+                yield _program(path, path, store, records)
+
+    def named_program(self, file: Path) -> dict[str, Any]:
+        (real,) = real_paths([file])
+        store = self._store_of(file, real)
+        return _program(file, real, store, self._records_of(store))
+
+
+def status_report(programs: list[dict[str, Any]]) -> dict[str, Any]:
+    back_end = _back_end_of(store := Store.default())
+    return {
+        "store": str(store.path),
+        "back_end": back_end.name,
+        "reason": back_end.reason,
+        "daemon": back_end.daemon,
+        "programs": programs,
+    }
+
+
+def all_are_current(programs: list[dict[str, Any]]) -> bool:
+    return all(program["state"] == State.CURRENT for program in programs)
+
+
+def _program_lines(program: dict[str, Any]) -> Iterator[str]:
+    mode, back_end = program["mode"] or "-", program["back_end"] or "-"
+    yield f"{program['state']:9}{mode:8}{back_end:9}{program['file']}"
+    if program["cause"] not in (None, *(item["cause"] for item in program["drift"])):
+        yield f"  {program['cause']}" + (f" (on_stale: {program['on_stale']})" * (mode != "-"))
+    yield from (f"  {item['cause']}; {item['remedy']}" for item in program["drift"])
+    if program["original"] and not os.path.exists(program["original"]):
+        yield f"  it gets no updates, since there is no {program['original']}"
+    if program["reason"] not in (None, _back_end_of(Store(Path(program["store"]))).reason):
+        yield f"  {back_end}, since {program['reason']}"
+    if back_end == "kernel" and program["tracer"]:
+        yield f"  with a tracer beside it ({'; '.join(program['tracer'])})"
+
+
+def status_lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"deep rules: {report['back_end']}, since {report['reason']}"
+    if daemon := report["daemon"]:
+        yield (
+            "starts: {admitted} admitted, {declined} left to a verifier, {refused} refused; "
+            "running: {processes} processes under {policies} policies; events lost: {lost_events}"
+        ).format_map(daemon)
+        yield from (f"protected: {pattern}" for pattern in daemon["protected"])
+    if report["programs"]:
+        yield f"{'STATE':9}{'MODE':8}{'BACK END':9}PROGRAM"
+    for program in report["programs"]:
+        yield from _program_lines(program)
