@@ -60,6 +60,7 @@ lint: packages-test all $(VENV)/.developer
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports --no-cache
 	clang-format --dry-run -Werror $(C_FILES)
 	$(NATIVE_MAKE) complete WERROR=1 BUILD=build/gcc NATIVE=build/gcc
 	$(NATIVE_MAKE) complete WERROR=1 BUILD=build/clang NATIVE=build/clang CC=clang

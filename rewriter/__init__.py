@@ -1,1 +1,1 @@
-"""A policy and a key to a hardened ELF file."""
+"""Writes a policy into an ELF file as a sealed table, and reads such a file back."""

@@ -1,1 +1,1 @@
-"""What `asc show` makes of a policy."""
+"""Puts policies, refusals and the state of this host into words, for people and as JSON."""

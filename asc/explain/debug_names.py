@@ -1,7 +1,6 @@
 """Names that `strip` took away, from the separate debug files that this host has."""
 
 import contextlib
-import os
 from pathlib import Path
 
 from policygen.elf.debug_file import debug_file_of
@@ -23,16 +22,14 @@ def _on_disk(hardened: Hardened, holder: str) -> ElfFile | None:
     return elf if content_digest(elf) == item.digest else None
 
 
-def _symbols(path: Path) -> dict[int, str]:
-    # Imported late, since it is slow to load and most hosts have no debug files.
-    import lief
+def _names_in(path: Path) -> dict[int, str]:
+    # Imported late, since LIEF is slow to load and most hosts have no debug files.
+    from policygen.elf.symbols import Kind, defined_symbols
 
-    lief.logging.disable()
-    binary, kind = lief.ELF.parse(path), lief.ELF.Symbol.TYPE
     found = [
-        (symbol.value, os.fsdecode(symbol.name).partition("@")[0].removeprefix("__GI_"))
-        for symbol in (binary.symtab_symbols if binary else ())
-        if symbol.shndx and (symbol.is_function or symbol.type == kind.OBJECT)
+        (symbol.extent.start, symbol.name.removeprefix("__GI_"))
+        for symbol in defined_symbols(path)
+        if symbol.kind != Kind.THREAD_LOCAL
     ]
     # Of several names for one address, the last one stays: `open` rather than `__open64`.
     return dict(sorted(found, key=lambda e: (e[1].startswith("_"), len(e[1])), reverse=True))
@@ -41,5 +38,5 @@ def _symbols(path: Path) -> dict[int, str]:
 def debug_names(hardened: Hardened, holder: str) -> dict[int, str]:
     with contextlib.suppress(AscError, OSError, ValueError):
         if (elf := _on_disk(hardened, holder)) and (path := debug_file_of(elf)):
-            return _symbols(path)
+            return _names_in(path)
     return {}

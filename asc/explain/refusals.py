@@ -1,4 +1,4 @@
-"""What stops a call that a site would allow. kernel-verifier/core/check.c and watch.c enforce it."""
+"""What stops a call that a site would allow, as check.c and watch.c in the C core do."""
 
 from policygen.policy.summary import tracer_reasons
 from policygen.syscalls.operations import BYPASSES, NO_FAMILY, OPERATIONS, Family

@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 from asc.install.dry_run import dry_run
 from asc.install.supervise import run_to_the_end
-from asc.store.atomic_files import numbered_name, replace_file, rewrite_text
+from asc.store.atomic_files import numbered_name, replace_file
+from asc.store.file_metadata import rewrite_text
 from asc.store.log import events_in
 from asc.store.store import Store
 from policygen.errors import AscError, Warn

@@ -4,7 +4,8 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from asc.store.atomic_files import numbered_name, replace_file, rewrite_text, write_failure
+from asc.store.atomic_files import numbered_name, replace_file, write_failure
+from asc.store.file_metadata import rewrite_text
 from policygen.errors import AscError
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.holes import Hole

@@ -146,16 +146,6 @@ def replace_file(path: Path, content: bytes, mode: int) -> None:
         file.publish()
 
 
-def rewrite_text(path: Path, text: str) -> None:
-    """Writes a file that people edit. It keeps its owner, its mode and the symlinks to it."""
-    target = path.resolve()
-    old = target.stat() if target.exists() else None
-    with staged(target, text.encode(), stat.S_IMODE(old.st_mode) if old else 0o644) as file:
-        with contextlib.suppress(PermissionError):
-            os.chown(file.descriptor, old.st_uid if old else -1, old.st_gid if old else -1)
-        file.publish()
-
-
 def numbered_name(path: Path) -> Path:
     """The first free name for a backup of `path`, as `cp --backup=numbered` spells them."""
     names = (path.with_name(f"{path.name}.~{number}~") for number in count(1))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from asc.store.atomic_files import StagedFile, staged
+from asc.store.atomic_files import StagedFile, replace_file, staged
 from policygen.errors import AscError
 
 # These vouch for the old content, or grant privilege.
@@ -73,3 +73,14 @@ def write_like(source: Path, output: Path, content: bytes, replaces: bool) -> li
     with staged_like(source, output, content, replaces) as (file, warnings):
         file.publish()
     return warnings
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """Writes a file that people edit. It keeps its owner, mode, attributes and symlinks."""
+    if not (target := path.resolve()).exists():
+        replace_file(target, text.encode(), 0o644)
+        return
+    with staged_like(target, target, text.encode(), replaces=True) as (file, _):
+        # Editors and make must see that the text has changed.
+        os.utime(file.descriptor)
+        file.publish()

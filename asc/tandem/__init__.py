@@ -1,1 +1,1 @@
-"""What `asc tandem`, `asc record` and `asc replay` share."""
+"""Runs a program against the recorded or live calls of another, and reports where they differ."""

@@ -63,7 +63,5 @@ def libraries_at_start(program: ElfFile) -> list[Path]:
     first = LoadedFile(program.path.resolve(), read_dependencies(program))
     start = LinkMap(first, search_of(program, loader), _dependencies_of)
     maps = start.at_start(program.interpreter, loader.path)
-    # The analysis leaves out the processors on which the program can't start.
-    maps = [own for own in maps if not own.missing] or maps
     found = (file.path for own in maps for file in own.scope if file not in (first, own.loader))
     return list(dict.fromkeys(found))

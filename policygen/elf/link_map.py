@@ -36,7 +36,10 @@ class LinkMap:
         self.missing: list[tuple[str, Path]] = []  # each name, and the file that needs it
 
     def at_start(self, interpreter: str | None, loader: Path | None) -> list["LinkMap"]:
-        """`loader` is the file that the program's `interpreter` stands for."""
+        """Returns the maps with which the program starts, or all of them if it never does.
+
+        `loader` is the file that the program's `interpreter` stands for.
+        """
         self._register(self._program)
         if not (interpreter and loader):
             self.scope = [self._program]
@@ -44,7 +47,9 @@ class LinkMap:
         self.loader = LoadedFile(loader.absolute(), self._read(loader), self._program)
         self._by_id[file_id(loader)] = self._by_name[interpreter] = self.loader
         self._register(self.loader)
-        return list(self._for_each_processor(LinkMap._start))
+        maps = list(self._for_each_processor(LinkMap._start))
+        # On a processor for which a library is missing, the program never starts.
+        return [own for own in maps if not own.missing] or maps
 
     def after_dlopen(self, name: str, caller: LoadedFile, is_isolated: bool) -> list["LinkMap"]:
         """An isolated library, as from dlmopen, shares nothing but the loader with the others."""

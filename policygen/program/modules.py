@@ -121,13 +121,11 @@ class World:
         self.late_role = Role.LATE if program.interpreter else Role.DETACHED
         loader = self._read_loader(program)
         self._search = search_of(program, loader)
-        maps = LinkMap(first, self._search, self._dependencies_of).at_start(
+        self._maps = LinkMap(first, self._search, self._dependencies_of).at_start(
             program.interpreter, loader.path if loader else None
         )
-        # On a processor for which a library is missing, the program never starts.
-        self._maps = [own for own in maps if not own.missing]
-        if not self._maps:
-            raise MissingLibraryError(*maps[-1].missing[0])
+        if missing := self._maps[-1].missing:
+            raise MissingLibraryError(*missing[0])
 
         own_loader = self._maps[0].loader
         self.loader = self._module_for(own_loader, Role.STARTUP) if own_loader else None

@@ -1,19 +1,15 @@
 """Where a program's variables lie, as far as its symbols and sections tell."""
 
-import os
-import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import lief
-
 from policygen.elf.debug_file import debug_file_of
 from policygen.elf.file import PF_W, PT_DYNAMIC, PT_GNU_RELRO, SHF_ALLOC, ElfFile
+from policygen.elf.symbols import Kind, Symbol, defined_symbols
 
 _LOADERS_SECTIONS = (".got", ".got.plt", ".init_array", ".fini_array", ".preinit_array")
-_TYPE = lief.ELF.Symbol.TYPE
 
 
 class Region(NamedTuple):
@@ -27,20 +23,11 @@ def overlap(one: range, other: range) -> bool:
     return max(one.start, other.start) < min(one.stop, other.stop)
 
 
-def _symbols(elf: ElfFile) -> list[tuple[str, range, bool]]:
-    separate = None if elf.section(".symtab") else debug_file_of(elf)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        binaries = [lief.ELF.parse(elf.data), lief.ELF.parse(separate) if separate else None]
-        return [
-            (
-                os.fsdecode(symbol.name).partition("@")[0],
-                range(symbol.value, symbol.value + symbol.size),
-                symbol.type == _TYPE.TLS,
-            )
-            for binary in filter(None, binaries)
-            for symbol in binary.symbols
-            if symbol.shndx and symbol.size and symbol.type in (_TYPE.OBJECT, _TYPE.TLS)
-        ]
+def _sized_symbols(elf: ElfFile) -> list[Symbol]:
+    symbols = defined_symbols(elf.data)
+    if not elf.section(".symtab") and (separate := debug_file_of(elf)):
+        symbols += defined_symbols(separate)
+    return [symbol for symbol in symbols if symbol.extent]
 
 
 def _sets(elf: ElfFile) -> Iterator[tuple[str, range]]:
@@ -52,11 +39,11 @@ def _sets(elf: ElfFile) -> Iterator[tuple[str, range]]:
 
 class Layout:
     def __init__(self, elf: ElfFile) -> None:
-        symbols = _symbols(elf)
-        self.thread_locals = {name for name, _, is_local in symbols if is_local}
+        symbols = _sized_symbols(elf)
+        self.thread_locals = {s.name for s in symbols if s.kind == Kind.THREAD_LOCAL}
         self.symbols: dict[str, set[range]] = defaultdict(set)
         self._regions: list[Region] = []
-        named = [(name, extent) for name, extent, is_local in symbols if not is_local]
+        named = [(s.name, s.extent) for s in symbols if s.kind == Kind.VARIABLE]
         for name, extent in named:
             self.symbols[name].add(extent)
         for name, extent in sorted([*named, *_sets(elf)], key=lambda s: (s[1].start, len(s[0]))):
