@@ -1,12 +1,11 @@
-"""The Ghidra that `make ghidra` has fetched, for any test that wants a real one."""
+"""The Ghidra that `make ghidra` fetches, for any test that wants a real one."""
 
 import contextlib
-
-import pytest
 
 from policygen.ghidra.cache import GhidraCache, GhidraSettings
 from policygen.ghidra.locate import locate
 from policygen.ghidra.maven import JAR
+from tests.support.on_demand import made_on_demand
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need
 
@@ -14,10 +13,10 @@ DIRECTORY = CHECKOUT / "build/ghidra"
 
 
 def fetched_jar():
+    """A test that calls this must be marked as slow, so that `make test` never fetches Ghidra."""
+    jar = made_on_demand(DIRECTORY / JAR, "ghidra")
     need("javac")
-    if not (DIRECTORY / JAR).exists():
-        pytest.skip("needs Ghidra, which `make ghidra` fetches")
-    return DIRECTORY / JAR
+    return jar
 
 
 def lend_ghidra(store):

@@ -10,7 +10,6 @@ import pytest
 from asc.install.program import Settings, install
 from asc.store.atomic_files import remove_leftovers, scratch_folder, staged
 from policygen.errors import AscError
-from policygen.facts.cache import FactCache
 from policygen.metapolicy.language import MetaPolicy
 from tests.support.paths import ASC
 from tests.support.requirements import need
@@ -126,14 +125,6 @@ def test_only_abandoned_files_are_leftovers(lab):
         remove_leftovers(lab.directory)
         assert leftovers(lab) == sorted(in_use)
     assert leftovers(lab) == [settings]
-
-
-def test_the_analysis_cache_drops_what_a_kill_left(lab):
-    for name in ("tmpabandoned", "tmpwriting", "0123"):
-        lab.write(name, "")
-        os.utime(lab / name, None if name == "tmpwriting" else (0, 0))
-    FactCache(lab.directory).prune()
-    assert sorted(os.listdir(lab.directory)) == ["0123", "tmpwriting"]
 
 
 def test_a_file_system_without_unnamed_files(lab):

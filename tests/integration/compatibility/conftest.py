@@ -5,6 +5,7 @@ import pytest
 from asc.store.store import Store
 from rewriter.native import verifier_path
 from tests.support.lab import Lab
+from tests.support.on_demand import made_on_demand
 from tests.support.paths import CHECKOUT
 
 RELEASE = CHECKOUT / "build/release"
@@ -41,8 +42,7 @@ class Release:
 
 @pytest.fixture
 def release(lab):
-    if not RELEASE.exists():
-        pytest.skip("needs the last release, which `make build/release` builds")
+    made_on_demand(RELEASE, "build/release")
     shared = Lab().store
     shared.prepare()
     shared.facts.mkdir(mode=0o700, exist_ok=True)

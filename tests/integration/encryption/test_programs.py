@@ -11,6 +11,7 @@ from policygen.elf.file import read_elf
 from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
 from tests.integration.survival.test_debian_programs import SCRIPTS, SQL, TREE
 from tests.support.paths import CHECKOUT
+from tests.support.requirements import need
 from tests.support.results import policy_of
 
 PROGRAMS = CHECKOUT / "tests/programs"
@@ -76,10 +77,8 @@ def test_layouts(lab, compiler, flags, limit):
 
 
 def test_go(lab, limit):
-    if not shutil.which("go"):
-        pytest.skip("needs go")
     cache = {"GOCACHE": str(lab.store.path.parent / "go"), "CGO_ENABLED": "0"}
-    lab.check("go", "build", "-o", lab / "busy", PROGRAMS / "busy.go", env=cache)
+    lab.check(need("go"), "build", "-o", lab / "busy", PROGRAMS / "busy.go", env=cache)
     assert lab.same(lab / "busy", encrypt(lab, lab / "busy", limit=limit and 32))
 
 

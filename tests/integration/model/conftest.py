@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.model.traces import record
 from tests.support.lab import Lab
+from tests.support.memory_traces import record
 from tests.support.requirements import need
 
 

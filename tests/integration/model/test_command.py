@@ -2,11 +2,12 @@
 
 import json
 import shlex
+from xml.etree import ElementTree
 
 import pytest
 
 from asc.model.trace import count_faults
-from tests.integration.model.traces import LACKEY
+from tests.support.memory_traces import LACKEY
 from tests.support.paths import ASC
 from tests.support.requirements import need
 from tests.support.results import assert_one_line
@@ -116,3 +117,16 @@ def test_wrong_usage(lab, options, phrase):
     result = lab.asc("model", *options.split())
     assert (result.status, result.out) == (2, "")
     assert phrase in result.err
+
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def test_the_picture_has_eight_curves_and_loads_nothing(lab):
+    assert lab.asc("model", "--figure", "figure.svg").status == 0
+    picture = ElementTree.parse(lab / "figure.svg").getroot()
+    assert len(picture.findall(f"{SVG}svg")) == 2
+    drawn = [path for path in picture.iter(f"{SVG}path") if "reactive" in path.get("class", "")]
+    assert len(drawn) == 8
+    assert "PM, 2K pages" in picture.itertext()
+    assert not list(picture.iter(f"{SVG}script"))

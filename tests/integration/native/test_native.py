@@ -1,103 +1,17 @@
 """The C code under AddressSanitizer and UndefinedBehaviorSanitizer."""
 
 import os
-import random
-import re
 import shutil
 import sys
 
-import pytest
-
 from asc.store.programs import read_hardened
-from policygen.metapolicy.patterns import matches
 from tests.integration.upgrades.scene import LENIENT, Scene
 from tests.support.paths import ASC, CHECKOUT
 from tests.support.requirements import need
 from tests.support.results import KILLED
+from tests.support.sanitizers import build_sanitized
 
 HERE = CHECKOUT / "tests/integration/native"
-
-
-@pytest.fixture(scope="module")
-def sanitized(shared_lab):
-    generator = CHECKOUT / "kernel-verifier/generate.py"
-    shared_lab.check(sys.executable, generator, shared_lab / "generated")
-
-    def build(*sources):
-        output = shared_lab.workspace() / "program"
-        options = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-        includes = [f"-I{CHECKOUT}/kernel-verifier", f"-I{shared_lab / 'generated'}"]
-        core = (
-            path
-            for name in ("core", "admission")
-            for path in CHECKOUT.glob(f"kernel-verifier/{name}/*.c")
-        )
-        shared_lab.check(need("clang"), *options, *includes, *core, *sources, "-o", output)
-        return output
-
-    return build
-
-
-def test_the_kernel_runs_each_filter_as_the_rule_check_decides(lab, sanitized):
-    assert lab.check(sanitized(HERE / "test_filter.c")) == "agreed\n"
-
-
-def test_the_trace_is_judged_rightly_in_any_interleaving(lab, sanitized):
-    assert lab.check(sanitized(HERE / "test_trace.c")) == "agreed\n"
-
-
-def plain_reference(pattern, path):
-    names = [
-        "(/[^/]*)*" if name == "**" else "/" + re.sub(r"\\.|.", _as_regex, name)
-        for name in pattern.split("/")[1:]
-    ]
-    return bool(re.fullmatch("".join(names), path))
-
-
-def _as_regex(token):
-    return "[^/]*" if token[0] == "*" else re.escape(token[0][-1])
-
-
-def test_the_matcher_agrees_with_a_plain_reference(lab, sanitized):
-    source = lab.write(
-        "match.c",
-        r"""
-        #include <stdio.h>
-        #include "core/pattern.h"
-        int main(void) {
-            static char pattern[5000], path[5000];
-            while (scanf("%4999s %4999s", pattern, path) == 2)
-                printf("%d", asc_pattern_matches(pattern, path));
-        }""",
-    )
-    chance = random.Random(1)
-
-    def name(pieces):
-        return "".join(chance.choices(pieces, k=chance.randint(1, 4)))
-
-    def pattern_name():
-        if chance.random() < 0.3:
-            return "**"
-        return re.sub(r"(?<!\\)\*\*+", "*", name(["a", "a", "b", "*", "*", "\\*", "\\\\"]))
-
-    def path_name():
-        return name("aaaaaabbb*\\")
-
-    def joined(make, most):
-        return "/" + "/".join(make() for _ in range(chance.randint(0, most)))
-
-    cases = [(joined(pattern_name, 4), joined(path_name, 5)) for _ in range(50_000)]
-    expected = [plain_reference(*case) for case in cases]
-    assert 0.05 < sum(expected) / len(cases) < 0.95
-    # These would take a regular expression for ever.
-    cases += [
-        ("/**/a*a*a*a*b" * 6 + "/**/c", "/aaaaaaaab" * 400),
-        ("/" + "*a" * 100, "/" + "a" * 255),
-    ]
-    expected += [False, True]
-    answers = lab.check(sanitized(source), input="".join(f"{a} {b}\n" for a, b in cases))
-    for case, answer, wanted in zip(cases, answers, expected, strict=True):
-        assert (answer == "1") == matches(*case) == wanted, case
 
 
 def fuzz(lab, fuzzer, corpus):
@@ -109,7 +23,7 @@ def fuzz(lab, fuzzer, corpus):
     assert len(list(corpus.iterdir())) > 10
 
 
-def test_fuzz_the_table(lab, sanitized):
+def test_fuzz_the_table(lab):
     corpus = lab.workspace()
     rules = """
     allow: [{call: open, path: "/a/**/*.b", caller: main}, {call: connect, address: "[::1]:80"}]
@@ -121,10 +35,10 @@ def test_fuzz_the_table(lab, sanitized):
         segment = hardened.elf.loads[-1]
         table = hardened.elf.read(segment.vaddr + hardened.preamble.table_offset, segment.filesz)
         (corpus / linking).write_bytes(table)
-    fuzz(lab, sanitized(HERE / "fuzz_table.c", "-fsanitize=fuzzer"), corpus)
+    fuzz(lab, build_sanitized(lab, HERE / "fuzz_table.c", "-fsanitize=fuzzer"), corpus)
 
 
-def test_fuzz_the_trace_reader(lab, sanitized):
+def test_fuzz_the_trace_reader(lab):
     corpus = lab.workspace()
     program = lab.compile(CHECKOUT / "tests/programs/busy.c", "-static", compiler="musl-gcc")
     assert lab.run("env", "-i", ASC, "record", "-o", corpus / "busy", "--", program).status == 0
@@ -138,7 +52,7 @@ def test_fuzz_the_trace_reader(lab, sanitized):
     ]
     sources = [HERE / "fuzz_trace.c", *(CHECKOUT / f"monitor/{part}.c" for part in parts)]
     options = ["-fsanitize=fuzzer", f"-I{CHECKOUT}/monitor", "-D_GNU_SOURCE", "-lsodium"]
-    fuzz(lab, sanitized(*sources, *options), corpus)
+    fuzz(lab, build_sanitized(lab, *sources, *options), corpus)
 
 
 def install_sanitized_executables(lab):

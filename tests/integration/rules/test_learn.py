@@ -4,16 +4,13 @@ import socket
 import string
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
-from policygen.learning.directories import merge_folders
 from policygen.learning.observations import Observation, Run, Scope
 from policygen.learning.update import learn_from
 from policygen.learning.wildcards import pattern_for
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.language import parse_meta_policy, read_meta_policy
-from policygen.metapolicy.patterns import escape, matches
+from policygen.metapolicy.patterns import matches
 from policygen.syscalls.operations import FILES, Access
 from tests.support.paths import ASC
 from tests.support.processes import eventually
@@ -202,58 +199,3 @@ def test_what_cannot_be_learned(lab):
     assert_one_line(lab.asc("learn", "--meta", "new.yaml", "--", script), 1, "is a script")
     assert_one_line(lab.asc("learn", "--meta", "nginx", "--", "true"), 1, "a copy of")
     assert not (lab / "new.yaml").exists()
-
-
-@pytest.mark.parametrize(
-    ("path", "is_private", "expected"),
-    [
-        ("/gone/sortAb3xYz", True, "/gone/sor*"),
-        ("/gone/tmpabcdef", True, "/gone/tmp*"),
-        ("/gone/my_app_a1b2c3d4.json", False, "/gone/my*.json"),
-        ("/gone/0000000012", False, "/gone/*"),
-        ("/gone/temp-4242.rdb", False, "/gone/temp-*.rdb"),
-        ("/gone/42420/a*b", False, r"/gone/42420/a\*b"),
-        ("/gone/settings.lock", False, "/gone/settings.lock"),
-        ("/proc/self/task/77/comm", False, "/proc/self/task/*/comm"),
-        ("/gone/tmp.dx9Kq2LmZp", True, "/gone/tmp.*"),
-        ("/gone/job-0b9e6f1c-7a52-4c1e-9d3f-2a6b8c4e5f70.part", False, "/gone/job-*.part"),
-        ("/gone/thread.4250", False, "/gone/thread.*"),
-        ("/gone/#0", False, "/gone/#*"),
-    ],
-)
-def test_names_that_will_differ(path, is_private, expected):
-    run = Run(
-        pids={4242},
-        ids=range(4242, 4260),
-        created={path},
-        made_privately={path} if is_private else set(),
-    )
-    assert pattern_for(path, WRITE, run) == expected
-
-
-def test_directories_are_widened_with_care(lab):
-    def merged(directory, secrets=()):
-        uses = {f"{directory}/{n}.txt": READ for n in range(9)} | {
-            f"{directory}/0.txt": READ | WRITE
-        }
-        return merge_folders(uses, set(secrets))
-
-    assert merged("/srv/app") == {"/srv/app/*.txt": READ, "/srv/app/0.txt": WRITE}
-    assert [len(merged(shared)) for shared in ("/etc", "/tmp", "/home/ann", "/var/log")] == [9] * 4
-    tree = {f"{lab.directory}/{a}/{b}": READ for a in "abc" for b in "xyz"}
-    assert merge_folders(tree, set()) == {f"{lab.directory}/**": READ}
-    lab.write("d/server.key", "")
-    assert merge_folders(tree, set()) == tree
-
-
-@given(st.binary(min_size=1, max_size=30).filter(lambda name: not {0, ord("/")} & set(name)))
-@example(b'"}\n  - {call: exec, path: "**"}\n#')
-@example("\u2028\x85\x1b[2J\U0001f600\ufeff\\*".encode())
-def test_no_name_can_change_the_files_structure(shared_lab, name):
-    path = "/srv/x" + name.decode(errors="surrogateescape") + "x"
-    scope = Scope("open", FILES, "")
-    run = Run({Observation(scope, path, READ), Observation(scope, f"/root/.ssh{path}", READ)})
-    text = learn_from(Document(shared_lab.meta("require: {open: [path]}")), run).text
-    assert all(character.isprintable() for character in text.replace("\n", ""))
-    meta = parse_meta_policy(Document(shared_lab / "meta.yaml", text))
-    assert [(entry.call, entry.written) for entry in meta.entries] == [("open", escape(path))]

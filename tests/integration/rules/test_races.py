@@ -91,13 +91,13 @@ def test_calls_that_change_what_a_path_means(ruled, root, way):
 
 
 def test_a_change_of_root_by_descriptor(ruled, root):
+    """Few kernels have fchroot yet. On the others, EACCES instead of ENOSYS shows who refused."""
     ruled.fresh("t", TREE)
-    with ruled.run() as actor:
-        assert actor.fchroot(0, 0) == "EACCES"
-    with ruled.run(hardened=False) as actor:
-        if (result := actor.fchroot(actor.open("t", os.O_PATH), 0)) == "ENOSYS":
-            pytest.skip("needs a kernel that answers fchroot")
-        assert result == 0
+    answers = []
+    for hardened in (False, True):
+        with ruled.run(hardened) as actor:
+            answers.append(actor.fchroot(actor.open("t/in", os.O_PATH), 0))
+    assert answers in ([0, "EACCES"], ["ENOSYS", "EACCES"])
 
 
 def test_a_plain_child_has_no_ring(stage):

@@ -28,8 +28,11 @@ mount -t tmpfs tmpfs dev/shm
 pivot_root . mnt; hash -r; umount --lazy /mnt
 "$@"; exit
 """
-_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
-_ENVIRONMENT[MUST_RUN] = os.environ.get(MUST_RUN, "")
+_ENVIRONMENT = {
+    "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+    "DEBIAN_FRONTEND": "noninteractive",
+    MUST_RUN: os.environ.get(MUST_RUN, ""),
+}
 _AS_USER = ("setpriv", "--reuid=user", "--regid=user", "--clear-groups")
 
 

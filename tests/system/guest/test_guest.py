@@ -1,16 +1,17 @@
 import io
+import os
 import subprocess
 
 import pytest
 
+from tests.support import MUST_RUN
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need
-from tests.system.guest import IN_GUEST
 from tests.system.guest.errors import GuestError
 from tests.system.guest.kernels import Kernel
 from tests.system.guest.run import run_in_guest
 
-pytestmark = pytest.mark.skipif(IN_GUEST, reason="needs the host")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -22,9 +23,10 @@ def _tools():
 
 def test_output_and_status_come_back_and_no_file_changes():
     out, err, probe = io.BytesIO(), io.BytesIO(), CHECKOUT / "build/written-by-a-guest"
-    script = 'pwd; mount -o remount,rw /; mount -o remount,rw,bind "$PWD" 2>&-; touch "$0"; exit 3'
+    script = f"pwd; echo ${MUST_RUN}; "
+    script += 'mount -o remount,rw /; mount -o remount,rw,bind "$PWD" 2>&-; touch "$0"; exit 3'
     assert run_in_guest(["sh", "-c", script, probe], timeout=200, stdout=out, stderr=err) == 3
-    assert out.getvalue().decode() == f"{CHECKOUT}\n"
+    assert out.getvalue().decode() == f"{CHECKOUT}\n{os.environ.get(MUST_RUN, '')}\n"
     assert b"Read-only file system" in err.getvalue()
     assert not probe.exists()
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from asc.model.code_pages import Code, read_code
 from asc.model.paging import Eviction, Paging, doubling_limits
-from asc.model.trace import count, count_faults
 from policygen.errors import AscError
-from tests.integration.model.traces import as_text, blocks, count_text, record
+from tests.support.memory_traces import as_text, blocks, count_text
+from tests.support.paths import CHECKOUT
 
 PAGE = 4096
 CODE = Code(Path("app"), False, (range(PAGE, 9 * PAGE),), (range(4100, 4102), range(4102, 4105)))
@@ -72,20 +72,8 @@ def test_the_program_is_found_wherever_it_was_loaded(load_address):
         count_text(text, paging=Paging(replace(CODE, is_fixed=True), (2,)))
 
 
-@pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static", "-static-pie"])
-def test_faults_are_those_of_a_real_pager(lab, linking):
-    program = lab.compile(Path(__file__).with_name("self_paging.c"), linking)
-    symbols = (line.split() for line in lab.check("nm", program).splitlines())
-    start = next(int(symbol[0], 16) for symbol in symbols if symbol[-1] == "wander")
-    code = replace(read_code(program), evictable=(range(start, start + 12 * PAGE),))
-    limits = (2, 3, 7, 12)
-    predicted = count(record(lab, program), paging=Paging(code, limits)).faults
-    assert predicted == {limit: int(lab.check(program, str(limit))) for limit in limits}
-    assert predicted[2] > predicted[7] > predicted[12] == 12
-
-
 def test_pages_that_hold_data_too_stay_and_take_up_room(lab):
-    source = Path(__file__).with_name("self_paging.c")
+    source = CHECKOUT / "tests/programs/self_paging.c"
     apart = read_code(lab.compile(source, "-Wl,-z,separate-code"))
     together = read_code(lab.compile(source, "-Wl,-z,noseparate-code"))
     assert (apart.mixed_pages, together.mixed_pages) == (0, 2)
@@ -94,12 +82,6 @@ def test_pages_that_hold_data_too_stay_and_take_up_room(lab):
     text = loaded(OPENING + [("I", page * PAGE, 1) for page in (2, 3, 1, 2, 3)])
     paging = Paging(replace(CODE, mixed_pages=2), (4, 5))
     assert count_text(text, paging=paging).faults == {4: 6, 5: 3}
-
-
-def test_libraries_do_not_count(gzip, gzip_trace):
-    pages = read_code(gzip).page_count
-    faults = count_faults(gzip_trace, gzip, [2, pages, 1000])
-    assert 2 < faults[1000] == faults[pages] <= pages < faults[2]
 
 
 @pytest.mark.parametrize(

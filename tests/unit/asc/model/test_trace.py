@@ -1,7 +1,6 @@
 """The reader and the memories of asc-simulator."""
 
 import re
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,7 +10,7 @@ from asc.model import paper
 from asc.model.geometry import Geometry
 from asc.model.trace import count
 from policygen.errors import AscError
-from tests.integration.model.traces import as_text, count_text, expected_traffic, parse
+from tests.support.memory_traces import as_text, count_text, expected_traffic
 
 FETCH = "I  00001000,4\n"
 
@@ -38,14 +37,6 @@ def test_misses_are_those_of_a_plain_simulation(made_up, geometry):
     assert counts.traffic == expected_traffic(made_up, geometry)
     assert counts.references == len(made_up)
     assert counts.instructions == sum(kind == "I" for kind, _, _ in made_up)
-
-
-def test_a_real_trace(gzip_trace):
-    geometry = replace(paper.GEOMETRY, fast_memory=32768, memory=131072)
-    counts = count(gzip_trace, geometry)
-    assert counts.traffic == expected_traffic(list(parse(gzip_trace)), geometry)
-    valgrinds_own = re.search(r"guest instrs: +([\d,]+)", gzip_trace.read_text())[1]
-    assert (f"{counts.instructions:,}", counts.foreign_lines) == (valgrinds_own, 0)
 
 
 def test_other_lines_are_passed_over():

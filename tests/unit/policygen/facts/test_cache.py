@@ -1,3 +1,5 @@
+import os
+
 from policygen.elf.file import read_elf
 from policygen.facts import cache
 from policygen.facts.cache import FactCache
@@ -19,3 +21,11 @@ def test_facts_are_kept_by_content_and_damage_is_a_miss(lab, monkeypatch):
     monkeypatch.setattr(cache, "MAX_CACHE_SIZE", 1)
     facts_cache.prune()
     assert not entry.exists()
+
+
+def test_the_analysis_cache_drops_what_a_kill_left(lab):
+    for name in ("tmpabandoned", "tmpwriting", "0123"):
+        lab.write(name, "")
+        os.utime(lab / name, None if name == "tmpwriting" else (0, 0))
+    FactCache(lab.directory).prune()
+    assert sorted(os.listdir(lab.directory)) == ["0123", "tmpwriting"]

@@ -1,0 +1,9 @@
+"""Runs test_trace.c under the sanitizers."""
+
+from pathlib import Path
+
+from tests.support.sanitizers import build_sanitized
+
+
+def test_the_trace_is_judged_rightly_in_any_interleaving(lab):
+    assert lab.check(build_sanitized(lab, Path(__file__).with_suffix(".c"))) == "agreed\n"
