@@ -8,10 +8,9 @@ NATIVE_MAKE = $(MAKE) --no-print-directory -s -j$(shell nproc) -f native.mk
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: all demo test test-soundness test-kernel lint format bench bench-kernel tightness sweep fuzz clean
-.PHONY: bench-folder bench-encryption
-.PHONY: bench-engines ghidra patching
-.PHONY: stage deb rpm pacman test-packaging test-debian-13
+.PHONY: all demo lint format clean ghidra stage deb rpm pacman
+.PHONY: test-unit test test-all test-debian-13 test-packaging test-kernel test-soundness fuzz
+.PHONY: bench bench-folder bench-encryption bench-engines bench-kernel tightness patching sweep
 .NOTPARALLEL:
 
 all: packages-build $(VENV)/.user
@@ -20,41 +19,76 @@ all: packages-build $(VENV)/.user
 demo: all
 	@samples/demo
 
-test: packages-test all $(VENV)/.developer ghidra build/release
-	pytest -n auto $(TESTS)
+# The targets that run tests take two variables. TESTS holds pytest's arguments, such as a file or
+# `-k nginx`. CASES is an expression of markers, such as `slow` or `not slow`.
+SELECTED = $(if $(CASES),-m '$(CASES)')
+# One worker more than there are cores fills the time that the others spend waiting. With
+# worksteal, each worker gets neighbouring tests, which share their fixtures.
+WORKERS ?= $(shell expr $$(nproc) + 1)
+PYTEST = pytest -n $(WORKERS) --dist worksteal $(SELECTED)
+
+test-unit: packages-unit all $(VENV)/.developer
+	$(PYTEST) $(or $(TESTS),tests/unit)
+
+# A test that TESTS names is run even if it is slow.
+test: CASES ?= $(if $(TESTS),,not slow)
+test: packages-test all $(VENV)/.developer
+	$(PYTEST) $(TESTS)
+
+test-all:
+	$(MAKE) --keep-going test test-debian-13 test-packaging test-kernel CASES=
 
 # The root stays in build/, so only the first run has to install packages.
+test-debian-13: CASES ?= $(if $(TESTS),,not slow)
 test-debian-13: packages-distributions all $(VENV)/.developer
-	$(PYTHON) -m tests.system.distributions.build_root 13 demo test TESTS='$(TESTS)'
+	$(PYTHON) -m tests.system.distributions.build_root 13 demo test \
+		TESTS='$(TESTS)' CASES='$(CASES)' WORKERS=$(WORKERS)
 
-test-soundness: packages-test all $(VENV)/.developer
-	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" pytest -n auto tests/integration/soundness
+test-packaging: packages-distributions all $(VENV)/.developer deb
+	pytest --timeout=1500 $(SELECTED) $(or $(TESTS),tests/system/distributions)
 
 KERNELS ?= 6.1 6.12
-KERNEL_TESTS = $(or $(TESTS),$(wildcard tests/system/kernel) \
-	$(patsubst %,tests/integration/rules/test_%.py,paths races callers states addresses children waiting) \
-	tests/integration/rules/test_services.py::test_nginx tests/integration/protect/test_isolation.py \
-	tests/integration/protect/test_with_rules.py tests/integration/checks/test_with_rules.py \
-	tests/integration/epochs/test_samples.py::test_beside_path_rules)
+# Besides its own tests, the kernel verifier must pass these tests of the tracer's.
+KERNEL_TESTS = $(or $(TESTS),tests/system/kernel $(addprefix tests/integration/, \
+	$(patsubst %,rules/test_%.py,paths races callers states addresses children waiting) \
+	rules/test_services.py::test_nginx protect/test_isolation.py protect/test_with_rules.py \
+	checks/test_with_rules.py epochs/test_samples.py::test_beside_path_rules))
 
 # A guest is slow to compile Python and can't keep the result, so the host does that first.
 test-kernel: packages-test all $(VENV)/.developer
-	@$(PYTHON) -m compileall -q asc policygen rewriter tests/system/guest
+	@$(PYTHON) -m compileall -q tests/support tests/system/guest
 	@pytest --back-end kernel --collect-only $(KERNEL_TESTS) >/dev/null || true
 	@status=0; for kernel in $(KERNELS); do \
 		echo "Linux $$kernel"; \
 		$(PYTHON) -m tests.system.guest --kernel $$kernel -- \
-			pytest --back-end kernel $(KERNEL_TESTS) || status=1; \
+			pytest --back-end kernel $(SELECTED) $(KERNEL_TESTS) || status=1; \
 	done; exit $$status
+
+test-soundness: packages-test all $(VENV)/.developer
+	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" $(PYTEST) tests/integration/soundness
+
+fuzz: packages-test all $(VENV)/.developer
+	FUZZ_SECONDS=$(or $(SECONDS),60) pytest -s --timeout=0 tests/integration/native -k fuzz
+
+# The tests make these two targets themselves, when they first need them.
+ghidra: packages-ghidra $(VENV)/.user
+	@$(PYTHON) -m policygen.ghidra.maven build/ghidra
+
+# The last release, which writes the files that tests/integration/compatibility opens.
+RELEASE := 3f5c823
+build/release: | $(VENV)/.user
+	rm -rf $@.new && mkdir -p $@.new
+	git archive $(RELEASE) | tar -x -C $@.new
+	$(NATIVE_MAKE) -C $@.new PYTHON=$(CURDIR)/$(PYTHON) $(addprefix rewriter/bin/,asc-verifier \
+		asc-tandem asc-scanner asc-translator runtime.bin runtime-recording.bin)
+	$(PYTHON) -m compileall -q $(addprefix $@.new/,asc policygen rewriter)
+	mv $@.new $@
 
 stage: packages-packaging
 	packaging/stage build/stage
 
 deb rpm pacman: stage
 	packaging/pack $@ build/stage dist
-
-test-packaging: packages-distributions all $(VENV)/.developer deb
-	pytest --timeout=1500 $(or $(TESTS),tests/system/distributions)
 
 lint: packages-test all $(VENV)/.developer
 	ruff check .
@@ -93,21 +127,6 @@ patching: packages-bench all
 
 sweep: packages-bench all
 	$(PYTHON) -m benchmarks.sweep $(SWEEP)
-
-fuzz: packages-test all $(VENV)/.developer
-	FUZZ_SECONDS=$(or $(SECONDS),60) pytest -s --timeout=0 tests/integration/native -k fuzz
-
-ghidra: packages-ghidra all
-	@$(PYTHON) -m policygen.ghidra.maven build/ghidra
-
-# The last release, which writes the files that tests/integration/compatibility opens.
-RELEASE := 3f5c823
-build/release: | $(VENV)/.user
-	rm -rf $@.new && mkdir -p $@.new
-	git archive $(RELEASE) | tar -x -C $@.new
-	$(NATIVE_MAKE) -C $@.new PYTHON=$(CURDIR)/$(PYTHON) $(addprefix rewriter/bin/,asc-verifier \
-		asc-tandem asc-scanner asc-translator runtime.bin runtime-recording.bin)
-	mv $@.new $@
 
 clean:
 	rm -rf $(VENV) build dist rewriter/bin *.egg-info

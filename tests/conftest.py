@@ -21,7 +21,7 @@ from tests.support.paths import CHECKOUT  # noqa: E402
 from tests.support.processes import NOBODY  # noqa: E402
 from tests.system.guest import IN_GUEST  # noqa: E402
 
-pytest_plugins = ["tests.support.back_ends", "tests.support.requirements"]
+pytest_plugins = ["tests.support.back_ends", "tests.support.requirements", "tests.support.tiers"]
 
 # These tests need root and the Debian package, so `make test-packaging` runs them by name.
 collect_ignore = ["system/distributions"]
