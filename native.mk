@@ -25,8 +25,8 @@ probe.asc-translator := $(CC) -include Zydis/Zydis.h -include xxhash.h
 
 native: $(addprefix optional-,$(OPTIONAL))
 
-required: $(addprefix $(NATIVE)/,asc-verifier asc-tandem asc-simulator runtime.bin \
-	runtime-recording.bin include/asc_trace.h) $(BUILD)/admission.o
+required: $(addprefix $(NATIVE)/,asc-verifier asc-tracer asc-tandem asc-simulator \
+	runtime.bin runtime-recording.bin include/asc_trace.h) $(BUILD)/admission.o
 
 complete: required $(addprefix $(NATIVE)/,$(OPTIONAL))
 
@@ -93,7 +93,7 @@ objects = $(patsubst %,$(BUILD)/$1/%.o,$(wildcard $2/*.c $2/*.S))
 define compile
 @mkdir -p $(@D)
 $1 $(COMMON) $2 $(OWN_FLAGS) -MD -MP -c -o $@ $<
-@#kernel-verifier/check-includes $< $(@:.o=.d) $(<D) $(reach.$(<D))
+@kernel-verifier/check-includes $< $(@:.o=.d) $(<D) $(reach.$(<D))
 endef
 
 # An archive also depends on its directory, whose time changes when a source is removed.
@@ -118,14 +118,13 @@ program = $(call archives,hosted,$(filter-out kernel-verifier/lsm,$(reach.monito
 link = mkdir -p $(@D) && $(CC) $(SANITIZE) -s -Wl,--gc-sections,-Map=$(BUILD)/$(@F).map -o $@ \
 	-Wl,--start-group $^ -Wl,--end-group
 
-$(NATIVE)/asc-verifier $(NATIVE)/asc-tandem $(NATIVE)/asc-simulator: \
-		$(NATIVE)/asc-%: $$(call program,$$*) $(call program,tracer)
+$(patsubst %,$(NATIVE)/asc-%,verifier tracer tandem simulator): $(NATIVE)/asc-%: $$(call program,$$*)
 	$(link) $(STATIC) -lsodium
 
 $(NATIVE)/asc-scanner: $(call program,scanner)
 	$(link) $(DYNAMIC) -lyara
 
-$(NATIVE)/ascd: $(call program,ascd) $(call program,tracer)
+$(NATIVE)/ascd: $(call program,ascd)
 	$(link) $(DYNAMIC) -lbpf -lsodium
 
 # The LSM is one unit, which ascd embeds. Its hooks all have one shape, so parameters go unused.

@@ -32,6 +32,10 @@ def verifier_path() -> Path:
     return _built("asc-verifier")
 
 
+def tracer_path() -> Path:
+    return _built("asc-tracer")
+
+
 def daemon_path() -> Path:
     return _built(DAEMON_NAME)
 

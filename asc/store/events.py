@@ -125,7 +125,7 @@ RULES = {
     ),
     "worker": Explanation(
         "the worker that checks the program's trace has died",
-        "start the program again, and let nothing kill asc-verifier",
+        "start the program again, and let nothing kill asc-tracer",
     ),
     "flagged": Explanation(
         "a check has flagged this file",

@@ -1,4 +1,4 @@
-"""The store: a key that never leaves this host, a copy of the verifier, the caches and the log."""
+"""The store: a key that never leaves this host, the verifier and tracer, the caches and the log."""
 
 import contextlib
 import fcntl
@@ -15,7 +15,7 @@ from asc.store.locations import default_store
 from policygen.errors import AscError
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
-from rewriter.native import HELPERS, helper_path, verifier_path
+from rewriter.native import HELPERS, helper_path, tracer_path, verifier_path
 
 # The verifier remembers a file's digest only once the clock has moved on from its last change.
 CLOCK_TICK = 0.011
@@ -30,6 +30,16 @@ def make_folders(path: Path) -> None:
             path.chmod(0o755)
 
 
+def _check_executable(path: Path) -> None:
+    if not path.is_file():
+        raise AscError(f"{path} is missing", "any asc-install restores it")
+    if not os.access(path, os.X_OK):
+        raise AscError(
+            f"{path} can't be executed",
+            "give it mode 0755, or set ASC_HOME to a file system that is not mounted noexec",
+        )
+
+
 @dataclass(frozen=True)
 class Store:
     path: Path
@@ -41,6 +51,10 @@ class Store:
     @property
     def verifier(self) -> Path:
         return self.path / "asc-verifier"
+
+    @property
+    def tracer(self) -> Path:
+        return self.path / "asc-tracer"
 
     @property
     def facts(self) -> Path:
@@ -102,7 +116,7 @@ class Store:
         """The runtime's own test, made early, so that no install yields a file that can't start."""
         owners = {0, os.geteuid(), Path("/proc").stat().st_uid}
         folders = list(reversed(self.path.parents))
-        contents = (self.verifier, self.key, self.seals, self.programs)
+        contents = (self.verifier, self.tracer, self.key, self.seals, self.programs)
         for part in (*folders, self.path, *contents, self.facts.resolve()):
             if not os.path.lexists(part):
                 continue
@@ -120,13 +134,10 @@ class Store:
 
     def check_verifier(self) -> None:
         self.check_trust()
-        if not self.verifier.is_file():
-            raise AscError(f"{self.verifier} is missing", "any asc-install restores it")
-        if not os.access(self.verifier, os.X_OK):
-            raise AscError(
-                f"{self.verifier} can't be executed",
-                "give it mode 0755, or set ASC_HOME to a file system that is not mounted noexec",
-            )
+        _check_executable(self.verifier)
+        # The verifier of asc 0.1.0 is its own tracer, so a store that still has it needs no other.
+        if self.tracer.name.encode() in self.verifier.read_bytes():
+            _check_executable(self.tracer)
 
     def check_length(self) -> None:
         if len(os.fsencode(self.path)) >= STORE_PATH_SIZE:
@@ -178,6 +189,8 @@ class Store:
         """Under the lock."""
         keys = self._keys()
         self._keep_current(self.public_key, keys.public, 0o644)
+        # The tracer comes first, so that no start finds a verifier that lacks its tracer.
+        self._keep_current(self.tracer, tracer_path().read_bytes(), 0o755)
         self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
         for name in HELPERS:
             # An asc that was built without it can still serve the other programs.

@@ -1,4 +1,4 @@
-"""Runs asc-verifier's own commands, which check a seal and recover an undo log."""
+"""Runs asc-verifier to check a seal, and asc-tracer to recover an undo log."""
 
 import os
 import subprocess
@@ -7,20 +7,16 @@ from pathlib import Path
 
 from asc.store.atomic_files import StagedFile
 from policygen.errors import AscError
-from rewriter.native import verifier_path
+from rewriter.native import tracer_path, verifier_path
 
 
 def run_verifier(
-    *arguments: str | Path, env: dict[str, str] | None = None, pass_fds: Collection[int] = ()
+    *arguments: str | Path, pass_fds: Collection[int] = ()
 ) -> subprocess.CompletedProcess[str]:
     """The package's own copy: a store's could be anything, if a stranger's file names it."""
+    command = [verifier_path(), *arguments]
     return subprocess.run(
-        [verifier_path(), *arguments],
-        capture_output=True,
-        text=True,
-        check=False,
-        env=env or {},
-        pass_fds=pass_fds,
+        command, capture_output=True, text=True, check=False, env={}, pass_fds=pass_fds
     )
 
 
@@ -35,5 +31,6 @@ def check_seal(file: Path | StagedFile, name: Path) -> None:
 def recover(store: Path) -> tuple[list[str], AscError | None]:
     """Rolls back what killed tracers have left. Returns what was undone, and any failure."""
     places = {name: os.environ[name] for name in ("HOME", "XDG_STATE_HOME") if name in os.environ}
-    done = run_verifier("recover", store, env=places)
+    command: list[str | Path] = [tracer_path(), "recover", store]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=places)
     return done.stdout.splitlines(), AscError.from_message(done.stderr) if done.returncode else None

@@ -8,6 +8,7 @@
 #include "base.h"
 
 #define ASC_VERIFIER_NAME "asc-verifier"
+#define ASC_TRACER_NAME "asc-tracer"
 #define ASC_NOT_ADMITTED 126
 
 /* A spawned verifier finds its socket, and the program's /proc folder, on these descriptors. */

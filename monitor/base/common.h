@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/protocol.h"
+#include "proc_path.h"
 
 static inline void close_descriptor(int *fd) {
     if (*fd >= 0)

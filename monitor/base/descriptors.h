@@ -3,8 +3,6 @@
 
 #include "files.h"
 
-struct link link_in_task(int tid, int fd);
-
 bool descriptor_sight(int tid, int fd, struct sighting *sighting);
 /* S_IRUSR and S_IWUSR, as it is open. */
 bool descriptor_access(int tid, int fd, mode_t *access);

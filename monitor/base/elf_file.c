@@ -25,13 +25,12 @@ bool elf_open(struct elf_file *elf, int folder, const char *path) {
 }
 
 bool elf_reopen(struct elf_file *elf, int handle) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
     elf->fd = -1;
     if (fstat(handle, &elf->status) < 0)
         return false;
     errno = ENOEXEC;
-    return S_ISREG(elf->status.st_mode) && elf_open(elf, AT_FDCWD, path);
+    return S_ISREG(elf->status.st_mode) &&
+           elf_open(elf, AT_FDCWD, proc_fd_path(PROC_SELF, handle).path);
 }
 
 void elf_close(struct elf_file *elf) {

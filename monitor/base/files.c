@@ -43,19 +43,13 @@ bool is_on_one_of(int file, const long *kinds, size_t count) {
     return false;
 }
 
-struct link link_to_descriptor(int fd) {
-    struct link link;
-    snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", fd);
-    return link;
-}
-
 bool name_of_descriptor(int fd, char name[PATH_MAX]) {
-    return read_link(AT_FDCWD, link_to_descriptor(fd).path, name) == 0;
+    return read_link(AT_FDCWD, proc_fd_path(PROC_SELF, fd).path, name) == 0;
 }
 
 /* Never waits for someone's lease. */
 int reopen(int fd, int flags) {
-    return open(link_to_descriptor(fd).path, flags | O_NONBLOCK | O_CLOEXEC);
+    return open(proc_fd_path(PROC_SELF, fd).path, flags | O_NONBLOCK | O_CLOEXEC);
 }
 
 const char *last_name(const char *path) {

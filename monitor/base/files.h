@@ -28,11 +28,6 @@ static inline bool have_same_content(const struct sighting *a, const struct sigh
 /* `kinds` are the magic numbers of file systems. */
 bool is_on_one_of(int file, const long *kinds, size_t count);
 
-struct link {
-    char path[48];
-};
-
-struct link link_to_descriptor(int fd);
 bool name_of_descriptor(int fd, char name[PATH_MAX]);
 int reopen(int fd, int flags);
 /* Both take an absolute path. */

@@ -10,25 +10,21 @@
 #define ANY_THREAD O_EXCL /* PIDFD_THREAD */
 
 int process_open(int pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return open(proc_directory(pid).path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static char *read_text(int fd) {
-    char *text = NULL;
-    for (size_t length = 0, capacity = 0;;) {
-        if (capacity - length < ASC_PAGE_SIZE)
-            text = resize(text, capacity = 2 * capacity + 2 * ASC_PAGE_SIZE, 1);
-        ssize_t got = pread(fd, text + length, capacity - length - 1, (off_t)length);
+    ARRAY(char) text = {0};
+    for (ssize_t got = 1; got > 0; text.count += (size_t)got) {
+        ARRAY_RESERVE(&text, text.count + 2 * ASC_PAGE_SIZE);
+        got = pread(fd, text.items + text.count, text.capacity - text.count - 1, (off_t)text.count);
         if (got < 0) {
-            free(text);
+            ARRAY_FREE(&text);
             return NULL;
         }
-        text[length += (size_t)got] = '\0';
-        if (got == 0)
-            return text;
     }
+    text.items[text.count] = '\0';
+    return text.items;
 }
 
 bool strip_deleted(char *path) {
@@ -78,10 +74,8 @@ static bool read_mappings(struct mappings *mappings, int maps, bool only_executa
     *mappings = (struct mappings){.text = read_text(maps)};
     for (char *rest = mappings->text; rest;) {
         struct mapping mapping;
-        if (!parse(strsep(&rest, "\n"), &mapping) || (only_executable && !mapping.executable))
-            continue;
-        mappings->items = resize(mappings->items, mappings->count + 1, sizeof mapping);
-        mappings->items[mappings->count++] = mapping;
+        if (parse(strsep(&rest, "\n"), &mapping) && (mapping.executable || !only_executable))
+            ARRAY_APPEND(mappings, mapping);
     }
     return mappings->text != NULL;
 }
@@ -116,9 +110,9 @@ bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf)
 }
 
 bool mapping_open_linked(const struct mapping *mapping, int process, struct elf_file *elf) {
-    char link[64];
-    snprintf(link, sizeof link, "map_files/%lx-%lx", mapping->start, mapping->end);
-    SCOPED_FD handle = openat(process, link, O_PATH | O_CLOEXEC);
+    SCOPED_FD handle = openat(
+        process, proc_path(PROC_RELATIVE, "map_files/%lx-%lx", mapping->start, mapping->end).path,
+        O_PATH | O_CLOEXEC);
     return elf_reopen(elf, handle);
 }
 
@@ -168,14 +162,12 @@ bool process_has_capability(int process, unsigned capability) {
 }
 
 bool process_shares_our(int process, const char *namespace) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/ns/%s", namespace);
     struct stat theirs, ours;
-    /* A kernel without this kind has just the one. */
-    return stat(path, &ours) < 0
-               ? errno == ENOENT
-               : fstatat(process, path + strlen("/proc/self/"), &theirs, 0) == 0 &&
-                     theirs.st_ino == ours.st_ino;
+    /* A kernel without this kind of namespace has just the one. */
+    if (stat(proc_path(PROC_SELF, "ns/%s", namespace).path, &ours) < 0)
+        return errno == ENOENT;
+    return fstatat(process, proc_path(PROC_RELATIVE, "ns/%s", namespace).path, &theirs, 0) == 0 &&
+           theirs.st_ino == ours.st_ino;
 }
 
 bool process_catches(int process, int signal) {

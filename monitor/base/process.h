@@ -1,6 +1,7 @@
 /* What the kernel says about another process. Nothing here takes that process's word. */
 #pragma once
 
+#include "array.h"
 #include "elf_file.h"
 
 struct mapping {
@@ -12,8 +13,7 @@ struct mapping {
 };
 
 struct mappings {
-    struct mapping *items;
-    size_t count;
+    ARRAY_FIELDS(struct mapping);
     char *text;
 };
 

@@ -1,5 +1,15 @@
 #include "bindings.h"
 
+static const struct image *ancestor;
+
+void bindings_set_ancestor(struct image *image) {
+    ancestor = image_share(image);
+}
+
+const struct image *bindings_ancestor(void) {
+    return ancestor;
+}
+
 bool bindings_lack(const struct group *group, const struct image *image) {
     FOR_EACH_BINDING (binding, group)
         if (image_has_same_seal(binding->image, image))
@@ -17,7 +27,7 @@ bool bindings_are_guarded(const struct group *group) {
 
 bool bindings_have_checks(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
-        if (binding->image->pool)
+        if (binding_table(binding)->header->check_count)
             return true;
     return false;
 }
@@ -36,8 +46,7 @@ bool bindings_can_take(const struct group *group, const struct image *image,
             !image->has_rules_in_kernel)
             return fail(failure, "the program has executed itself, and ascd, which has its rules "
                                  "and state, doesn't answer; start ascd again");
-    return !group->bindings || group->bindings->count < MAX_BINDINGS ||
-           !bindings_lack(group, image) ||
+    return group->binding_count < MAX_BINDINGS || !bindings_lack(group, image) ||
            fail(failure,
                 "%d of its ancestors have rules or checks already, which is the limit; "
                 "start it from outside their process tree",
@@ -45,30 +54,13 @@ bool bindings_can_take(const struct group *group, const struct image *image,
 }
 
 void bindings_add(struct group *group, struct image *image) {
-    if (!bindings_lack(group, image))
-        return;
-    if (!group->bindings)
-        group->bindings = allocate(sizeof *group->bindings);
-    group->bindings->items[group->bindings->count++].image = image_share(image);
+    if (bindings_lack(group, image))
+        group->bindings[group->binding_count++].image = image_share(image);
 }
 
-void bindings_copy(struct group *to, const struct group *from) {
-    to->bindings = memcpy(allocate(sizeof *to->bindings), from->bindings, sizeof *to->bindings);
-    FOR_EACH_BINDING (binding, to) {
-        const struct tracked_file *files = binding->files;
-        binding->files = resize(NULL, binding->file_count, sizeof *files);
-        for (size_t i = 0; i < binding->file_count; i++)
-            binding->files[i] = files[i];
-        image_share(binding->image);
-    }
-}
-
-void bindings_free(struct group *group) {
-    FOR_EACH_BINDING (binding, group) {
-        image_release(binding->image);
-        free(binding->files);
-    }
-    free(group->bindings);
+void bindings_inherit(struct group *child, const struct group *parent) {
+    FOR_EACH_BINDING (binding, parent)
+        child->bindings[child->binding_count++].image = image_share(binding->image);
 }
 
 uint32_t bindings_inspected(const struct group *group, bool only_enforced) {

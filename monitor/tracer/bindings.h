@@ -1,34 +1,20 @@
-/* The deep rules that bind a process: those of each hardened program that it descends from. */
+/*
+ * Which policies apply to a process, besides its own sites. The rules and checks of a hardened
+ * program stay with all of its descendants, whatever those execute. Each such program is a binding.
+ */
 #pragma once
 
 #include "core/rules.h"
 #include "core/watch.h"
 #include "tasks.h"
 
-#define MAX_BINDINGS 4
-
-/* An open file whose closing is a move. */
-struct tracked_file {
-    uint32_t fd;
-    uint64_t serial; /* tells it from a later file with the same descriptor */
-    asc_move_set moves;
-};
-
-struct binding {
-    struct image *image;
-    struct asc_state state;
-    struct tracked_file *files;
-    size_t file_count;
-};
-
-struct bindings {
-    size_t count;
-    struct binding items[MAX_BINDINGS];
-};
-
 #define FOR_EACH_BINDING(binding, group)                                                           \
-    for (struct binding *binding = (group)->bindings ? (group)->bindings->items : NULL;            \
-         binding && binding < (group)->bindings->items + (group)->bindings->count; binding++)
+    for (const struct binding *binding = (group)->bindings;                                        \
+         binding < (group)->bindings + (group)->binding_count; binding++)
+
+/* The ancestor is the image whose filter the whole tree inherits. */
+void bindings_set_ancestor(struct image *image);
+const struct image *bindings_ancestor(void);
 
 static inline const struct asc_table *binding_table(const struct binding *binding) {
     return &binding->image->sealed.table;
@@ -50,8 +36,8 @@ bool bindings_can_take(const struct group *group, const struct image *image,
                        struct failure *failure);
 /* A program that executes itself keeps the state that it had. */
 void bindings_add(struct group *group, struct image *image);
-void bindings_copy(struct group *to, const struct group *from);
-void bindings_free(struct group *group);
+/* `child` is a new group, which a member of `parent` has just made. */
+void bindings_inherit(struct group *child, const struct group *parent);
 
 /* The families that any binding inspects, or any that is not in audit mode. */
 uint32_t bindings_inspected(const struct group *group, bool only_enforced);

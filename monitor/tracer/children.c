@@ -5,15 +5,14 @@
 #include "admission/filter.h"
 #include "bindings.h"
 #include "core/abi_x86_64.h"
-#include "features/epochs/settings.h"
-#include "shared/verdicts/setup.h"
+#include "dispatch.h"
 #include "tracee.h"
 #include "verify/fallback.h"
 #include "verify/inspect.h"
 
-bool hello_is(const struct asc_call *call) {
+bool is_runtime_request(const struct asc_call *call, uint64_t option) {
     return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&
-           call->arguments[0] == ASC_HELLO;
+           call->arguments[0] == option;
 }
 
 /* Where addresses aren't random, the inherited filter would let calls past another policy. */
@@ -52,61 +51,73 @@ static enum asc_answer refuse_pages(const struct task *task, const struct asc_ca
 }
 
 /* Admission only ever turns a plain image into a bound one, so anyone may ask. */
-static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound,
-                             const struct image *ancestor) {
+static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound) {
+    const struct image *ancestor = bindings_ancestor();
     uint64_t preamble = call->arguments[1], buffer = call->arguments[2];
-    uint64_t news = call->arguments[3];
-    if (news & ASC_WANTS_PAGES)
+    uint64_t flags = call->arguments[3];
+    if (flags & ASC_WANTS_PAGES)
         return refuse_pages(task, call);
     /* Rules of ours would keep it from ascd's socket, and its state may be here. */
-    if (news & ASC_COULD_ASK_DAEMON && !bindings_are_traced(task->group))
+    if (flags & ASC_COULD_ASK_DAEMON && !bindings_are_traced(task->group))
         return ASC_ASK_DAEMON_FIRST;
     SCOPED_FD process = process_open(task->tid);
     struct stat owner = {0};
     fstat(process, &owner);
     struct failure failure;
-    bool is_sound = inspect_at_start(bound, process, preamble, owner.st_uid, &failure);
-    if (is_sound && news & ASC_HAS_TICKET)
+    bool is_sound =
+        inspect_at_start(bound, process, preamble, owner.st_uid, store_check_signature, &failure);
+    if (is_sound && flags & ASC_HAS_TICKET)
         image_leave_to_kernel(bound);
     if (!is_sound || !bindings_can_take(task->group, bound, &failure))
         return send_refusal(task->tid, buffer, &failure);
     bound->policy.traced = true;
     /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.
      */
-    if (!(news & ASC_HAS_ADDED_FILTER) &&
+    if (!(flags & ASC_HAS_ADDED_FILTER) &&
         (bindings_lack(task->group, bound) || inherits_grants(bound, ancestor)))
         return send_filter(task->tid, buffer, bound);
-    /* A program that has executed itself keeps its pool, but is replayed anew. */
-    if (!replay_prepare(bound, &failure) ||
-        (bindings_lack(task->group, bound) &&
-         !checks_start_later(bound, ancestor, process, &failure)))
+    const struct admission_context context = {
+        .image = bound,
+        .process = process,
+        .traces = -1,
+        .ancestor = ancestor,
+        .adds_binding = bindings_lack(task->group, bound),
+    };
+    if (!features_admit(&context, &failure))
         return send_refusal(task->tid, buffer, &failure);
     fallback_log(bound, task->tid);
-    image_swap(task->image, bound);
+    image_adopt(task->image, bound);
     bindings_add(task->group, task->image);
     return ASC_ADMITTED_AND_TRACED;
 }
 
-void hello_answer_for_sites(struct task *task, const struct asc_call *call) {
-    struct image *spare = image_new();
+static enum asc_answer admit_sites(struct task *task, const struct asc_call *call,
+                                   struct image *bound) {
+    if (call->arguments[3] & ASC_WANTS_PAGES)
+        return refuse_pages(task, call);
+    if (task->image->admitted)
+        return ASC_ADMITTED_AND_TRACED;
     struct failure failure;
     SCOPED_FD process = process_open(task->tid);
-    enum asc_answer answer = ASC_ADMITTED_AND_TRACED;
-    if (call->arguments[3] & ASC_WANTS_PAGES)
-        answer = refuse_pages(task, call);
-    else if (!task->image->admitted &&
-             inspect_at_start(spare, process, call->arguments[1], geteuid(), &failure))
-        spare->policy.traced = true, image_swap(task->image, spare);
-    else if (!task->image->admitted)
-        answer = send_refusal(task->tid, call->arguments[2], &failure);
+    if (!inspect_at_start(bound, process, call->arguments[1], geteuid(), store_check_signature,
+                          &failure))
+        return send_refusal(task->tid, call->arguments[2], &failure);
+    bound->policy.traced = true;
+    image_adopt(task->image, bound);
+    return ASC_ADMITTED_AND_TRACED;
+}
+
+void child_admit_sites_only(struct task *task, const struct asc_call *call) {
+    struct image *spare = image_new();
+    enum asc_answer answer = admit_sites(task, call, spare);
     image_release(spare);
     tracee_answer(task->tid, ASC_HELLO + (int64_t)answer);
 }
 
-void hello_answer(struct task *task, const struct asc_call *call, const struct image *ancestor) {
+void child_admit(struct task *task, const struct asc_call *call) {
     struct image *spare = image_new();
     enum asc_answer answer =
-        task->image->admitted ? ASC_ADMITTED_AND_TRACED : admit(task, call, spare, ancestor);
+        task->image->admitted ? ASC_ADMITTED_AND_TRACED : admit(task, call, spare);
     image_release(spare);
     tracee_answer(task->tid, ASC_HELLO + (int64_t)answer);
 }

@@ -3,8 +3,10 @@
 
 #include "tasks.h"
 
-bool hello_is(const struct asc_call *call);
-/* `ancestor` is the image whose filter the task has inherited. */
-void hello_answer(struct task *task, const struct asc_call *call, const struct image *ancestor);
-/* For a process whose calls don't really run, so that no other rule has anything to look at. */
-void hello_answer_for_sites(struct task *task, const struct asc_call *call);
+/* A runtime speaks to the tracer through prctl options that the kernel doesn't know. */
+bool is_runtime_request(const struct asc_call *call, uint64_t option);
+
+/* Answers an ASC_HELLO request. */
+void child_admit(struct task *task, const struct asc_call *call);
+/* Does so for a process whose calls don't really run, so that only its sites can be checked. */
+void child_admit_sites_only(struct task *task, const struct asc_call *call);

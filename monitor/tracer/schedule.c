@@ -7,8 +7,7 @@
  * others queue in their group, where only the first is looked at. An event thus costs the same
  * however many threads are blocked.
  */
-static struct task_queue polled = TAILQ_HEAD_INITIALIZER(polled);
-static TAILQ_HEAD(, group) blocked_groups = TAILQ_HEAD_INITIALIZER(blocked_groups);
+static struct list polled, blocked_groups;
 
 void schedule_resume(struct task *task, int signal) {
     task->activity = schedule_is_held(task) ? TASK_PARKED : TASK_RUNNING;
@@ -22,7 +21,7 @@ void schedule_resume(struct task *task, int signal) {
 bool schedule_hold_siblings(struct task *task) {
     bool is_new = task->group->holder != task, all_still = true;
     task->group->holder = task;
-    for (struct task *sibling = task->group->members; sibling; sibling = sibling->next_member) {
+    FOR_EACH_MEMBER (sibling, task->group) {
         if (sibling == task || sibling->activity != TASK_RUNNING || sibling->is_in_vfork)
             continue;
         if (!is_new)
@@ -38,31 +37,29 @@ void schedule_release_siblings(struct task *task) {
     if (!task->group || task->group->holder != task)
         return;
     task->group->holder = NULL;
-    for (struct task *sibling = task->group->members; sibling; sibling = sibling->next_member)
+    FOR_EACH_MEMBER (sibling, task->group)
         if (sibling->activity == TASK_PARKED)
             schedule_resume(sibling, sibling->parked_signal);
 }
 
-static struct task_queue *choose_queue(struct task *task) {
+static struct list *choose_queue(struct task *task) {
     if (task->place == AT_CALL && schedule_is_held(task))
         task->is_blocked = schedule_is_held;
     /* A holder must not queue behind those that wait for it. */
     return task->is_blocked && task->group->holder != task ? &task->group->blocked : &polled;
 }
 
-static void enqueue(struct task *task, struct task_queue *queue) {
-    if (queue != &polled && TAILQ_EMPTY(queue)) {
-        TAILQ_INIT(queue);
-        TAILQ_INSERT_TAIL(&blocked_groups, task->group, blocked_link);
-    }
-    TAILQ_INSERT_TAIL(queue, task, queue_link);
+static void enqueue(struct task *task, struct list *queue) {
+    if (queue != &polled && list_is_empty(queue))
+        list_append(&blocked_groups, &task->group->blocked_node);
+    list_append(queue, &task->queue_node);
     task->queue = queue;
 }
 
 static void dequeue(struct task *task) {
-    TAILQ_REMOVE(task->queue, task, queue_link);
-    if (task->queue != &polled && TAILQ_EMPTY(task->queue))
-        TAILQ_REMOVE(&blocked_groups, task->group, blocked_link);
+    list_remove(task->queue, &task->queue_node);
+    if (task->queue != &polled && list_is_empty(task->queue))
+        list_remove(&blocked_groups, &task->group->blocked_node);
     task->queue = NULL;
 }
 
@@ -81,7 +78,7 @@ void schedule_forget(struct task *task) {
 /* Returns whether the task has left its queue, to go on or to join the other one. */
 static bool offer(struct task *task, bool (*try_call)(struct task *)) {
     task->is_blocked = NULL;
-    struct task_queue *queue = try_call(task) ? NULL : choose_queue(task);
+    struct list *queue = try_call(task) ? NULL : choose_queue(task);
     if (queue == task->queue)
         return false;
     dequeue(task);
@@ -91,14 +88,11 @@ static bool offer(struct task *task, bool (*try_call)(struct task *)) {
 }
 
 static bool advance_one(bool (*try_call)(struct task *)) {
-    struct task *task;
-    TAILQ_FOREACH(task, &polled, queue_link) {
+    FOR_EACH_IN_LIST (struct task, task, &polled, queue_node)
         if (offer(task, try_call))
             return true;
-    }
-    struct group *group;
-    TAILQ_FOREACH(group, &blocked_groups, blocked_link) {
-        task = TAILQ_FIRST(&group->blocked);
+    FOR_EACH_IN_LIST (struct group, group, &blocked_groups, blocked_node) {
+        struct task *task = LIST_ITEM(struct task, group->blocked.first, queue_node);
         if (!task->is_blocked(task) && offer(task, try_call))
             return true;
     }

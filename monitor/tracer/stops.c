@@ -27,33 +27,41 @@ static bool is_woken_within(time_t seconds) {
            errno != EAGAIN;
 }
 
-/* Whoever makes the news may need this core. */
-static bool has_news(void) {
-    return is_woken_within(0) || (sched_yield(), false);
+/* The process that is to cause the event may need this core. */
+static bool has_event(void) {
+    if (is_woken_within(0))
+        return true;
+    sched_yield();
+    return false;
 }
 
 /*
  * Waking an idle core can take longer than a call does, so in a burst of calls we stay awake.
- * Returns whether there is a stop, which is then in `stop`, or else news.
+ * Returns whether there is a stop, which is then in `stop`, or else an event.
  */
-static bool poll_briefly(struct stop *stop, bool expects_news) {
+static bool poll_briefly(struct stop *stop, bool expects_events) {
     static unsigned waits_to_go = WAITS_BEFORE_FIRST_POLL;
     if (waits_to_go > 0) {
         waits_to_go--;
         return false;
     }
     for (uint64_t deadline = monotonic_nanoseconds() + POLL_NANOSECONDS;
-         monotonic_nanoseconds() < deadline;)
-        if (take_ready(stop) || (expects_news && has_news() && (take_ready(stop), true)))
+         monotonic_nanoseconds() < deadline;) {
+        if (take_ready(stop))
             return true;
+        if (expects_events && has_event()) {
+            take_ready(stop);
+            return true;
+        }
+    }
     waits_to_go = WAITS_BETWEEN_VAIN_POLLS;
     return false;
 }
 
-static void wait_for_one(struct stop *stop, bool expects_news, void (*on_silence)(void)) {
-    if (poll_briefly(stop, expects_news))
+static void wait_for_one(struct stop *stop, bool expects_events, void (*on_silence)(void)) {
+    if (poll_briefly(stop, expects_events))
         return;
-    if (expects_news) {
+    if (expects_events) {
         if (!take_ready(stop) && is_woken_within(1))
             take_ready(stop);
         return;
@@ -65,24 +73,23 @@ static void wait_for_one(struct stop *stop, bool expects_news, void (*on_silence
         stop->tid = waitpid(-1, &stop->status, __WALL);
 }
 
-/* waitpid favours the youngest tasks, so if we took one at a time, busy ones could starve the rest.
- */
-size_t stops_collect(const struct stop **stops, bool expects_news, void (*on_silence)(void)) {
-    static struct stop *found;
-    static size_t capacity;
-    size_t count = 0;
+/* waitpid favours the youngest tasks. If we took one at a time, busy ones could starve the rest. */
+size_t stops_collect(const struct stop **stops, bool expects_events, void (*on_silence)(void)) {
+    static ARRAY(struct stop) found;
+    found.count = 0;
     struct stop stop = {0};
-    wait_for_one(&stop, expects_news, on_silence);
+    wait_for_one(&stop, expects_events, on_silence);
     for (bool has_one = stop.tid > 0; has_one; has_one = tasks_count() > 1 && take_ready(&stop)) {
         /* A task that has been killed since is no longer at its earlier stop. */
         size_t at = 0;
-        while (at < count && !(found[at].tid == stop.tid && WIFSTOPPED(found[at].status)))
+        while (at < found.count &&
+               !(found.items[at].tid == stop.tid && WIFSTOPPED(found.items[at].status)))
             at++;
-        if (at == capacity)
-            found = resize(found, capacity = 2 * capacity + 16, sizeof stop);
-        found[at] = stop;
-        count += at == count;
+        if (at < found.count)
+            found.items[at] = stop;
+        else
+            ARRAY_APPEND(&found, stop);
     }
-    *stops = found;
-    return count;
+    *stops = found.items;
+    return found.count;
 }

@@ -11,6 +11,6 @@ struct stop {
 /*
  * All that are ready, with the latest only for each task. Returns their number, which is zero once
  * no task is left. If `on_silence` is given, it is called whenever nothing has happened for long.
- * With `expects_news`, it may also be zero after SIGIO, and after a second at the latest.
+ * With `expects_events`, it may also be zero after SIGIO, and after a second at the latest.
  */
-size_t stops_collect(const struct stop **stops, bool expects_news, void (*on_silence)(void));
+size_t stops_collect(const struct stop **stops, bool expects_events, void (*on_silence)(void));

@@ -1,22 +1,23 @@
 #include "tasks.h"
 
-static struct task *buckets[1024];
+static struct list buckets[1024];
 static size_t count;
 
-static struct task **link_to(int tid) {
-    struct task **link = &buckets[(unsigned)tid % ASC_COUNT(buckets)];
-    while (*link && (*link)->tid != tid)
-        link = &(*link)->next;
-    return link;
+static struct list *bucket_of(int tid) {
+    return &buckets[(unsigned)tid % ASC_COUNT(buckets)];
 }
 
 struct task *task_find(int tid) {
-    return *link_to(tid);
+    FOR_EACH_IN_LIST (struct task, task, bucket_of(tid), bucket_node)
+        if (task->tid == tid)
+            return task;
+    return NULL;
 }
 
 struct task *task_add(int tid) {
-    struct task *task = *link_to(tid) = allocate(sizeof *task);
+    struct task *task = allocate(sizeof *task);
     task->tid = tid;
+    list_append(bucket_of(tid), &task->bucket_node);
     count++;
     return task;
 }
@@ -24,32 +25,33 @@ struct task *task_add(int tid) {
 void task_join(struct task *task, struct image *image, struct group *group) {
     task->image = image_share(image);
     task->group = group ? group : allocate(sizeof *group);
-    task->next_member = task->group->members;
-    task->group->members = task;
+    list_prepend(&task->group->members, &task->member_node);
 }
 
 void task_rename(struct task *task, int tid) {
-    *link_to(task->tid) = task->next;
+    list_remove(bucket_of(task->tid), &task->bucket_node);
     task->tid = tid;
-    task->next = NULL;
-    *link_to(tid) = task;
+    list_append(bucket_of(tid), &task->bucket_node);
 }
 
 static void leave_group(struct task *task) {
-    struct task **link = &task->group->members;
-    while (*link != task)
-        link = &(*link)->next_member;
-    *link = task->next_member;
-    if (!task->group->members)
-        free(task->group);
+    struct group *group = task->group;
+    list_remove(&group->members, &task->member_node);
+    if (!list_is_empty(&group->members))
+        return;
+    attachments_destroy(&group->attachments);
+    for (size_t i = 0; i < group->binding_count; i++)
+        image_release(group->bindings[i].image);
+    free(group);
 }
 
 void task_remove(struct task *task) {
-    *link_to(task->tid) = task->next;
+    /* This comes first, so that a destructor can still use the task's group and image. */
+    attachments_destroy(&task->attachments);
+    list_remove(bucket_of(task->tid), &task->bucket_node);
     if (task->group)
         leave_group(task);
     image_release(task->image);
-    free(task->held);
     free(task);
     count--;
 }
@@ -60,6 +62,6 @@ size_t tasks_count(void) {
 
 void tasks_for_each(void (*visit)(struct task *)) {
     for (size_t i = 0; i < ASC_COUNT(buckets); i++)
-        for (struct task *task = buckets[i]; task; task = task->next)
+        FOR_EACH_IN_LIST (struct task, task, &buckets[i], bucket_node)
             visit(task);
 }

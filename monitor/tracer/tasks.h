@@ -1,60 +1,67 @@
-/* The threads that the tracer follows, by thread id. */
+/* The threads that the tracer follows. */
 #pragma once
 
-#include <sys/queue.h>
-
+#include "base/attachments.h"
+#include "base/list.h"
 #include "restart.h"
 #include "verify/image.h"
 
-TAILQ_HEAD(task_queue, task);
+#define MAX_BINDINGS 4
 
-/* Tasks that share their descriptors or their working folder: as a rule, a process's threads. */
+/* A hardened program whose rules or checks apply to a group. See bindings.h. */
+struct binding {
+    struct image *image;
+};
+
+/* Tasks that share their descriptors or their working directory: as a rule, a process's threads. */
 struct group {
-    struct task *members;
-    struct task *holder;             /* for which all the others stand still */
-    struct bindings *bindings;       /* the deep rules that apply, or NULL */
-    struct speculation *speculation; /* once it has made a call that concerns checks */
-    struct view *view;               /* in a recording or a replay */
-    struct task_queue blocked;       /* deferred members that wait for a known condition */
-    TAILQ_ENTRY(group) blocked_link;
+    struct list members;
+    struct task *holder; /* All the other members stand still for this one. */
+    struct binding bindings[MAX_BINDINGS];
+    size_t binding_count;
+
+    struct list blocked; /* These members are deferred, and wait for a known condition. */
+    struct list_node blocked_node;
+    struct attachments attachments; /* They are destroyed with the last member. */
 };
 
 struct task {
     int tid;
-    struct image *image; /* NULL until its parent reports it, and so is `group` */
+    /* Both are NULL until the parent reports the task's birth. */
+    struct image *image;
     struct group *group;
-    int first_stop; /* the wait status that it is held in meanwhile, or zero */
+    int first_stop; /* This is the wait status that the task is held in meanwhile, or zero. */
     struct restart restart;
 
     enum {
         TASK_RUNNING,
-        TASK_DEFERRED, /* stopped at a call, a return or its end, until the hooks let it go */
-        TASK_PARKED,   /* stopped for its group's holder */
-        TASK_ABSENT,   /* exiting or under job control, so it stops again before it does anything */
+        TASK_DEFERRED, /* It is stopped at a call, a return or its end until the features let it go.
+                        */
+        TASK_PARKED,   /* It is stopped for its group's holder. */
+        TASK_ABSENT,   /* It is exiting or under job control, and stops again before it acts. */
     } activity;
-    enum { AT_CALL, AT_RETURN, AT_END } place; /* where it has been deferred, or is ending */
-    bool (*is_blocked)(const struct task *);   /* while true, asking the hooks again is in vain */
-    struct task_queue *queue;                  /* that it is deferred in, or NULL */
-    TAILQ_ENTRY(task) queue_link;
+    enum { AT_CALL, AT_RETURN, AT_END } place; /* The task has been deferred, or is ending, here. */
+    bool (*is_blocked)(
+        const struct task *); /* While this holds, the features aren't asked again. */
+    struct list *queue;       /* A deferred task waits in this queue. */
     int parked_signal;
-    int last_status; /* from waitpid, once it has gone */
+    int last_status; /* This is from waitpid, once the task has gone. */
     bool has_run;
-    bool keeps_siblings; /* the checks need them still, whatever the deep rules do */
-    bool is_in_vfork;    /* it can't be interrupted, but stops when its child lets it go */
+    bool keeps_siblings; /* One feature needs them held for this call, so no other releases them. */
+    bool is_in_vfork;    /* It can't be interrupted, but stops when its child lets it go. */
     bool was_interrupted;
     bool awaits_return;
-    bool is_clone;      /* of a program, to replay an epoch */
-    bool has_own_clock; /* although its parent's rdtsc traps */
 
-    struct errand *errand;   /* the deep rules' notes on its current call, or NULL */
-    struct venture *venture; /* the checks' notes, or NULL */
-    struct held *held;       /* the call that it was last sent back from, or NULL */
-    struct space *space;     /* if its code is paged, or NULL */
-    struct course *course;   /* if its epochs are replayed, or NULL */
-    struct epoch *epoch;     /* that a clone replays, until it is killed */
-    void *strand;            /* a recorder's or a follower's notes, or NULL */
-    struct task *next, *next_member;
+    struct list_node bucket_node, member_node, queue_node;
+    struct attachments attachments; /* They outlast an exec, and are destroyed with the task. */
 };
+
+#define FOR_EACH_MEMBER(member, group)                                                             \
+    FOR_EACH_IN_LIST (struct task, member, &(group)->members, member_node)
+
+static inline bool task_has_siblings(const struct task *task) {
+    return task->group->members.first != task->group->members.last;
+}
 
 struct task *task_find(int tid);
 struct task *task_add(int tid);

@@ -8,7 +8,9 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "bindings.h"
 #include "core/abi_x86_64.h"
+#include "dispatch.h"
 #include "restart.h"
 #include "schedule.h"
 #include "stops.h"
@@ -21,7 +23,11 @@
 
 /* New tasks that wait for their parents to report them. */
 static size_t unclaimed;
-static const struct tracer_hooks *hooks;
+
+void tracer_prepare(const struct feature *const *features, struct image *ancestor) {
+    features_use(features);
+    bindings_set_ancestor(ancestor);
+}
 
 static bool fail_to_attach(int process, struct failure *failure) {
     int cause = errno, other = process_status_field(process, "TracerPid");
@@ -51,7 +57,7 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
                 task_join(task_add(tid), image, group);
                 task_find(tid)->has_run = true;
                 found = true;
-            } else if (!group->members) {
+            } else if (list_is_empty(&group->members)) {
                 /* Only the first must succeed: a later one has exited, or its parent brought it. */
                 fail_to_attach(process, failure);
                 closedir(threads);
@@ -60,6 +66,8 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
         }
         closedir(threads);
     }
+    if (image->admitted)
+        bindings_add(group, image);
     return true;
 }
 
@@ -68,10 +76,11 @@ static void go_on_or_defer(struct task *task, unsigned place);
 /* A task's first stop, an interruption, or job control. */
 static void on_pause(struct task *task, int status) {
     if (WSTOPSIG(status) == SIGTRAP && !task->has_run) {
-        task->has_run = true, task->was_interrupted = false;
+        task->has_run = true;
+        task->was_interrupted = false;
         go_on_or_defer(task, AT_RETURN);
     } else if (WSTOPSIG(status) == SIGTRAP) {
-        if (hooks->uses_restart)
+        if (!features_handle_interruptions())
             restart_on_interruption(&task->restart, task->tid);
         task->was_interrupted = false;
         schedule_resume(task, 0);
@@ -105,7 +114,9 @@ static void on_birth(struct task *parent, int tid) {
         return;
     child = child ? child : task_add(tid);
     task_join(child, parent->image, is_making_a_sibling(parent) ? parent->group : NULL);
-    hooks->born(parent, child);
+    if (child->group != parent->group)
+        bindings_inherit(child->group, parent->group);
+    features_born(parent, child);
     if (child->first_stop) {
         unclaimed--;
         on_pause(child, child->first_stop);
@@ -132,7 +143,7 @@ static void on_exit_of(int tid, int status) {
         return;
     task->last_status = status;
     if (task->image)
-        hooks->gone(task);
+        features_gone(task);
     else
         unclaimed--;
     schedule_forget(task);
@@ -149,7 +160,7 @@ static struct task *on_exec(struct task *leader) {
         task_rename(task, tid);
     }
     task = task_find(tid);
-    hooks->executed(task);
+    features_executed(task);
     image_release(task->image);
     task->image = image_new();
     task->restart = (struct restart){0};
@@ -159,7 +170,7 @@ static struct task *on_exec(struct task *leader) {
 }
 
 static bool try_call(struct task *task) {
-    enum next_step step = schedule_is_held(task) ? ASK_AGAIN_LATER : hooks->called(task);
+    enum next_step step = schedule_is_held(task) ? ASK_AGAIN_LATER : features_decide_call(task);
     if (step == ASK_AGAIN_LATER)
         return false;
     task->awaits_return = step == REPORT_RETURN;
@@ -172,7 +183,7 @@ static bool try_call(struct task *task) {
 static bool try_to_go_on(struct task *task) {
     if (task->place == AT_CALL)
         return try_call(task);
-    if (!hooks->may_go_on(task))
+    if (!features_may_resume(task))
         return false;
     if (task->place == AT_RETURN) {
         schedule_resume(task, task->parked_signal);
@@ -191,12 +202,12 @@ static void go_on_or_defer(struct task *task, unsigned place) {
 }
 
 static void on_call_stop(struct task *task) {
-    bool was_awaited = task->awaits_return, has_returned = !was_awaited || hooks->returned(task);
+    bool was_awaited = task->awaits_return, has_returned = !was_awaited || features_returned(task);
     if (!has_returned)
         task->restart.inside = false;
     else if (task->restart.active)
         restart_on_call_stop(&task->restart, task->tid);
-    else if (task->was_interrupted && hooks->uses_restart)
+    else if (task->was_interrupted && !features_handle_interruptions())
         restart_on_interruption(&task->restart, task->tid);
     task->awaits_return = task->was_interrupted = false;
     schedule_release_siblings(task);
@@ -241,7 +252,7 @@ static void on_stop(int tid, int status) {
     default:
         if (WSTOPSIG(status) == CALL_STOP)
             return on_call_stop(task);
-        task->parked_signal = hooks->signalled(task, WSTOPSIG(status));
+        task->parked_signal = features_filter_signal(task, WSTOPSIG(status));
         return go_on_or_defer(task, AT_RETURN);
     }
     schedule_resume(task, 0);
@@ -257,12 +268,11 @@ static void kill_unclaimed(void) {
     tasks_for_each(kill_if_unclaimed);
 }
 
-void tracer_run(const struct tracer_hooks *decisions) {
-    hooks = decisions;
-    for (bool expects_news; (expects_news = hooks->expects_news()) || tasks_count() > 0;) {
+void tracer_run(void) {
+    for (bool expects_events; (expects_events = features_expect_events()) || tasks_count() > 0;) {
         const struct stop *stops;
-        size_t count = stops_collect(&stops, expects_news, unclaimed ? kill_unclaimed : NULL);
-        if (!count && !expects_news)
+        size_t count = stops_collect(&stops, expects_events, unclaimed ? kill_unclaimed : NULL);
+        if (!count && !expects_events)
             return;
         for (const struct stop *stop = stops; stop < stops + count; stop++) {
             if (WIFSTOPPED(stop->status))
@@ -271,7 +281,7 @@ void tracer_run(const struct tracer_hooks *decisions) {
                 on_exit_of(stop->tid, stop->status);
             schedule_run_deferred(try_to_go_on);
         }
-        while (hooks->take_news())
+        while (features_take_events())
             schedule_run_deferred(try_to_go_on);
     }
 }

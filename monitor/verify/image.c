@@ -1,14 +1,11 @@
 #include "image.h"
 
 #include "core/watch.h"
-#include "features/rules/argument_buffer.h"
-#include "shared/workers/pool.h"
 
 struct image *image_new(void) {
     static uint64_t serial;
     struct image *image = allocate(sizeof *image);
-    *image = (struct image){
-        .references = 1, .sealed = SEALED_INIT, .maps = -1, .serial = serial++, .root = -1};
+    *image = (struct image){.references = 1, .sealed = SEALED_INIT, .maps = -1, .serial = serial++};
     return image;
 }
 
@@ -20,6 +17,7 @@ struct image *image_share(struct image *image) {
 void image_release(struct image *image) {
     if (!image || --image->references > 0)
         return;
+    attachments_destroy(&image->attachments);
     for (size_t i = 0; i < image->placement_count; i++)
         free(image->placements[i].mapping.path);
     free(image->placements);
@@ -29,21 +27,20 @@ void image_release(struct image *image) {
     free(image->policy.numbers);
     free(image->fallback_cause);
     free(image->program);
-    window_free(image->window);
-    pool_free(image->pool);
-    free(image->replay);
-    close_descriptor(&image->root);
     close_descriptor(&image->maps);
     sealed_free(&image->sealed);
     free(image);
 }
 
-void image_swap(struct image *a, struct image *b) {
-    struct image old_a = *a, old_b = *b;
-    *a = old_b;
-    *b = old_a;
-    a->references = old_a.references, a->window = old_a.window;
-    b->references = old_b.references, b->window = old_b.window;
+void image_adopt(struct image *plain, struct image *admitted) {
+    attachments_move(&plain->attachments, &admitted->attachments);
+    struct image old_plain = *plain, old_admitted = *admitted;
+    *plain = old_admitted;
+    plain->references = old_plain.references;
+    plain->attachments = old_plain.attachments;
+    *admitted = old_plain;
+    admitted->references = old_admitted.references;
+    admitted->attachments = old_admitted.attachments;
 }
 
 void image_leave_to_kernel(struct image *image) {

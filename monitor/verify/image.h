@@ -1,6 +1,7 @@
 /* A program as one exec laid it out: its sealed table, placed at the addresses it was given. */
 #pragma once
 
+#include "base/attachments.h"
 #include "base/process.h"
 #include "core/check.h"
 #include "sealed.h"
@@ -28,21 +29,18 @@ struct image {
     size_t placement_count;
     struct asc_file_identity standard_error;
     char *program;
-    uint64_t serial;       /* no two images ever have the same */
-    int root;              /* its root folder at admission, if it has rules on paths */
-    struct window *window; /* or NULL */
-    struct pool *pool;     /* for its checks, or NULL */
-    struct replay *replay; /* if those have its epochs replayed, or NULL */
-    struct {
-        uint64_t trace, held_hook, site;
-    } recorder; /* addresses, once the runtime has told them */
+    uint64_t serial; /* no two images ever have the same */
+    struct attachments attachments;
 };
 
 struct image *image_new(void);
 struct image *image_share(struct image *image);
 void image_release(struct image *image);
-/* Exchanges their policies, for all the tasks that share them. */
-void image_swap(struct image *a, struct image *b);
+/*
+ * Gives a plain image the policy and the attachments of `admitted`, for all the tasks that share
+ * it. It keeps its own attachments too. `admitted` is then good only for image_release.
+ */
+void image_adopt(struct image *plain, struct image *admitted);
 
 /* The LSM has its deep rules. What is left of them here is to refuse the bypasses. */
 void image_leave_to_kernel(struct image *image);

@@ -34,6 +34,7 @@ struct applicant {
     int process, root;
     const char *store; /* ascd's, which opens nothing by a name that the process has a say in */
     uint32_t user;
+    seal_check *check;
     const struct mapping *runtime;
     const struct elf_file *program;
     bool *mapped;            /* by object */
@@ -179,8 +180,9 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
         return fail(failure,
                     "can't inspect the program through /proc: %m; it must be readable, and "
                     "neither setuid nor started with differing real and effective ids");
-    if (!(applicant.store ? sealed_load_in(&image->sealed, &program, applicant.store, root, failure)
-                          : sealed_load(&image->sealed, &program, root, applicant.user, failure)))
+    if (!sealed_load(&image->sealed, &program,
+                     &(struct seal_source){root, applicant.store, applicant.user, applicant.check},
+                     failure))
         return false;
 
     const struct asc_header *header = image->policy.header = image->sealed.table.header;
@@ -214,23 +216,24 @@ static bool inspect(struct image *image, struct applicant applicant, uint64_t pr
         image->expects_libraries = true;
     if (image->expects_libraries)
         image->maps = mappings_open(process);
-    if (header->inspected)
-        image->root = fcntl(root, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     /* One tracer may hold thousands of images. */
     store_close(&image->sealed.store);
     return image->admitted = true;
 }
 
 bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
-                      struct failure *failure) {
+                      seal_check *check, struct failure *failure) {
     SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return inspect(image, (struct applicant){process, root, .user = user}, preamble, failure);
+    return inspect(image, (struct applicant){process, root, .user = user, .check = check}, preamble,
+                   failure);
 }
 
 bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
-                        struct failure *failure) {
+                        seal_check *check, struct failure *failure) {
     SCOPED_FD root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return inspect(image, (struct applicant){process, root, .store = store}, preamble, failure);
+    return inspect(
+        image, (struct applicant){process, root, .store = store, .user = geteuid(), .check = check},
+        preamble, failure);
 }
 
 static bool is_placed(const struct placement *known, const struct mapping *mapping) {
@@ -311,4 +314,8 @@ bool can_serve(uint32_t version, struct failure *failure) {
         return fail(failure, "the program's first child becomes PID 1 of a new namespace, and that "
                              "would be the verifier; start the program inside it (unshare --fork)");
     return true;
+}
+
+bool has_own_proc(const struct asc_request *request) {
+    return process_status_field(ASC_PROCESS_FD, "Tgid") == request->pid;
 }

@@ -6,12 +6,15 @@
 /* A helper that the runtime has spawned asks this first. `version` is from the request. */
 bool can_serve(uint32_t version, struct failure *failure);
 
+/* The tracer finds its tasks in /proc by number, so /proc must be of the program's namespace. */
+bool has_own_proc(const struct asc_request *request);
+
 /* Checks the program that holds `preamble` and all that is mapped beside it, and places them. */
 bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
-                      struct failure *failure);
+                      seal_check *check, struct failure *failure);
 /* The same for a process that has our root folder, against our own store. */
 bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
-                        struct failure *failure);
+                        seal_check *check, struct failure *failure);
 
 /*
  * Looks at what is mapped at `site` now, which may have been loaded since admission. Returns

@@ -67,29 +67,17 @@ static bool checksum_matches(const struct asc_table *table, struct failure *fail
            fail_as_damaged(failure, "its table doesn't match its checksum");
 }
 
-static bool check(struct sealed *sealed, const struct elf_file *program, int root,
-                  const char *store, uint32_t user, struct failure *failure) {
-    return store_open(&sealed->store, root, store, user, failure) &&
-           prefer_later_seal(sealed, program->table_size, failure) &&
-           (sealed_is_pending(sealed)
-                ? checksum_matches(&sealed->table, failure)
-                : store_check_seal(&sealed->store, &sealed->table, failure)) &&
-           (store_file_matches(&sealed->store, program, sealed->table.objects[0].digest) ||
-            fail_as_damaged(failure, "its code or data doesn't match its seal"));
-}
-
-bool sealed_load(struct sealed *sealed, struct elf_file *program, int root, uint32_t user,
+bool sealed_load(struct sealed *sealed, struct elf_file *program, const struct seal_source *source,
                  struct failure *failure) {
     struct asc_preamble preamble;
     return read_table(sealed, program, &preamble, failure) &&
-           check(sealed, program, root, preamble.store, user, failure);
-}
-
-bool sealed_load_in(struct sealed *sealed, struct elf_file *program, const char *store, int root,
-                    struct failure *failure) {
-    struct asc_preamble preamble;
-    return read_table(sealed, program, &preamble, failure) &&
-           check(sealed, program, root, store, geteuid(), failure);
+           store_open(&sealed->store, source->root, source->store ?: preamble.store, source->user,
+                      failure) &&
+           prefer_later_seal(sealed, program->table_size, failure) &&
+           (sealed_is_pending(sealed) ? checksum_matches(&sealed->table, failure)
+                                      : source->check(&sealed->store, &sealed->table, failure)) &&
+           (store_file_matches(&sealed->store, program, sealed->table.objects[0].digest) ||
+            fail_as_damaged(failure, "its code or data doesn't match its seal"));
 }
 
 void sealed_free(struct sealed *sealed) {

@@ -14,12 +14,17 @@ struct sealed {
         .store = {.folder = -1, .digests = -1 }                                                    \
     }
 
-/* `root` is the folder that the store's path counts from. Free the result even on failure. */
-bool sealed_load(struct sealed *sealed, struct elf_file *program, int root, uint32_t user,
+/* Which store is to vouch for a file, and how. */
+struct seal_source {
+    int root;          /* The store's path counts from this directory. */
+    const char *store; /* If this is NULL, the store is the one that the file names. */
+    uint32_t user;     /* This user runs the program, and may own the store. */
+    seal_check *check;
+};
+
+/* Free the result even on failure. */
+bool sealed_load(struct sealed *sealed, struct elf_file *program, const struct seal_source *source,
                  struct failure *failure);
-/* The same with a store of ours, whichever the file names. */
-bool sealed_load_in(struct sealed *sealed, struct elf_file *program, const char *store, int root,
-                    struct failure *failure);
 void sealed_free(struct sealed *sealed);
 
 /* A package's file before its first seal: intact, but vouched for by no key. */

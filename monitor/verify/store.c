@@ -75,15 +75,6 @@ int store_open_later_seal(const struct store *store, const void *table, size_t s
     return open_trusted(store, name, O_RDONLY);
 }
 
-static void blake2b(const void *key, const struct asc_bytes *parts, size_t count,
-                    uint8_t tag[ASC_TAG_SIZE]) {
-    crypto_generichash_state state = *(const crypto_generichash_state *)key;
-    for (size_t i = 0; i < count; i++)
-        crypto_generichash_update(&state, parts[i].start, parts[i].size);
-    crypto_generichash_final(&state, tag, ASC_TAG_SIZE);
-    sodium_memzero(&state, sizeof state);
-}
-
 static bool derive_key(int file, const char *label, uint8_t key[ASC_KEY_SIZE]) {
     uint8_t secret[ASC_KEY_SIZE];
     if (!read_key_from(file, secret))
@@ -94,9 +85,9 @@ static bool derive_key(int file, const char *label, uint8_t key[ASC_KEY_SIZE]) {
     return true;
 }
 
-bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
+bool store_derive_key(const struct store *store, const char *label, uint8_t key[ASC_KEY_SIZE]) {
     SCOPED_FD file = open_trusted(store, "key", O_RDONLY);
-    return derive_key(file, ASC_MAC_KEY_LABEL, key);
+    return derive_key(file, label, key);
 }
 
 /* Root's tracer could read root's key for any user in its tree, who may swap the name meanwhile. */
@@ -108,40 +99,19 @@ bool store_read_recipient_key(const struct store *store, uint8_t key[ASC_KEY_SIZ
     return derive_key(file, ASC_RECIPIENT_KEY_LABEL, key);
 }
 
-static bool tags_are_authentic(const struct asc_table *table, const uint8_t key[ASC_KEY_SIZE]) {
-    crypto_generichash_state keyed;
-    crypto_generichash_init(&keyed, key, ASC_KEY_SIZE, ASC_TAG_SIZE);
-
-    bool authentic = asc_header_is_authentic(table, blake2b, &keyed);
-    for (uint32_t i = 0; authentic && i < table->header->descriptor_count; i++)
-        authentic = asc_descriptor_is_authentic(table, i, blake2b, &keyed);
-    /* The tracer lingers, and has no use for the key. */
-    sodium_memzero(&keyed, sizeof keyed);
-    return authentic;
-}
-
 static bool signature_is_authentic(const struct asc_table *table, const uint8_t key[ASC_KEY_SIZE]) {
     return crypto_sign_verify_detached(table->seal->signature, (const uint8_t *)table->header,
                                        table->sealed_size, key) == 0;
 }
 
-bool store_check_seal(const struct store *store, const struct asc_table *table,
-                      struct failure *failure) {
-    uint8_t key[ASC_KEY_SIZE];
-    const char *name = "key";
-    if (store_read_mac_key(store, key)) {
-        bool authentic = tags_are_authentic(table, key);
-        sodium_memzero(key, sizeof key);
-        if (authentic)
-            return true;
-    } else if ((errno == EACCES || errno == ENOENT) && read_key(store, name = "key.pub", key)) {
-        if (signature_is_authentic(table, key))
-            return true;
-    } else {
-        return fail(failure, "can't use %s/%s: %s; restore it, or " REINSTALL, store->path, name,
-                    errno == EPERM ? "another user could alter it" : strerror(errno));
-    }
+bool store_fail_to_read(const struct store *store, const char *name, struct failure *failure) {
+    return fail(failure, "can't use %s/%s: %s; restore it, or " REINSTALL, store->path, name,
+                errno == EPERM ? "another user could alter it" : strerror(errno));
+}
 
+bool store_check_retiring_key(const struct store *store, const struct asc_table *table,
+                              const char *name, struct failure *failure) {
+    uint8_t key[ASC_KEY_SIZE];
     if ((store->is_rotating && signature_is_authentic(table, store->retiring_key)) ||
         (read_key(store, ASC_RETIRING_KEY_NAME, key) && signature_is_authentic(table, key)))
         return true;
@@ -151,4 +121,13 @@ bool store_check_seal(const struct store *store, const struct asc_table *table,
     return fail(failure, "the seal doesn't match %s/%s: %s", store->path, name,
                 other_key ? "the program was sealed with another key; " RESEAL
                           : "the program's policy or the key has been altered; " REINSTALL);
+}
+
+bool store_check_signature(const struct store *store, const struct asc_table *table,
+                           struct failure *failure) {
+    uint8_t key[ASC_KEY_SIZE];
+    if (!read_key(store, "key.pub", key))
+        return store_fail_to_read(store, "key.pub", failure);
+    return signature_is_authentic(table, key) ||
+           store_check_retiring_key(store, table, "key.pub", failure);
 }

@@ -24,12 +24,20 @@ int store_open_file(const struct store *store, const char *name, int flags, stru
 /* The seal that was made to replace this table. ENOENT means that there is none. */
 int store_open_later_seal(const struct store *store, const void *table, size_t size);
 
-/* Only for the key's owner, or root. */
+/* These two read the secret key, so they work only for its owner and for root. */
+bool store_derive_key(const struct store *store, const char *label, uint8_t key[ASC_KEY_SIZE]);
 bool store_read_recipient_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]);
-bool store_read_mac_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]);
-/* Checks every tag if the key is readable, and the signature if it is not. */
-bool store_check_seal(const struct store *store, const struct asc_table *table,
-                      struct failure *failure);
+/* Explains, from errno, why the store's file `name` could not be read. */
+bool store_fail_to_read(const struct store *store, const char *name, struct failure *failure);
+
+/* A way to tell whether this store has sealed a table. tags.h has the other one. */
+typedef bool seal_check(const struct store *store, const struct asc_table *table,
+                        struct failure *failure);
+/* The signature covers the whole table, and checking it takes only the public key. */
+seal_check store_check_signature;
+/* For a table that doesn't match the key in the file `name`: is a rotation still under way? */
+bool store_check_retiring_key(const struct store *store, const struct asc_table *table,
+                              const char *name, struct failure *failure);
 
 /* Hashing libc takes longer than all the rest of a start, so known answers are remembered. */
 bool store_remembers(const struct store *store, const struct elf_file *elf,

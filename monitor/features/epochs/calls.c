@@ -61,7 +61,7 @@ bool opens_shared_memory(int tid, const struct asc_call *call) {
 
 static bool is_pid_namespace(int tid, int fd) {
     char target[PATH_MAX];
-    return read_link(AT_FDCWD, link_in_task(tid, fd).path, target) == 0 &&
+    return read_link(AT_FDCWD, proc_fd_path(tid, fd).path, target) == 0 &&
            starts_with(target, "pid:");
 }
 
@@ -105,7 +105,7 @@ const char *obstacle_at_start(const struct task *task) {
     for (size_t i = 0; i < mappings.count; i++)
         if (mappings.items[i].shared && mappings.items[i].writable)
             return shared_memory;
-    return task->group->members->next_member ? second_thread : NULL;
+    return task_has_siblings(task) ? second_thread : NULL;
 }
 
 int withheld_with(const struct asc_call *call) {

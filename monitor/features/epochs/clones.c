@@ -35,7 +35,7 @@ static struct epoch **link_to(const struct epoch *epoch) {
 static struct task *follow(struct epoch *epoch, struct clone clone) {
     struct task *task = task_add(clone.tid);
     task_join(task, epoch->course->image, NULL);
-    task->has_run = task->is_clone = true, task->epoch = epoch;
+    task->has_run = epoch_task_of(task)->is_clone = true, epoch_task_of(task)->epoch = epoch;
     epoch->course->child_count++;
     return task;
 }
@@ -48,7 +48,7 @@ static void end_child(struct course *course, struct clone *clone) {
     *ending = (struct ending){course, *clone, endings};
     endings = ending;
     *clone = (struct clone){0};
-    task->epoch = NULL;
+    epoch_task_of(task)->epoch = NULL;
 }
 
 static void let_clone_go(struct epoch *epoch) {
@@ -187,8 +187,9 @@ bool epoch_goes_on(struct epoch *epoch, uint64_t done) {
 }
 
 void clone_has_gone(struct task *task) {
-    if (task->epoch)
-        epoch_fail(task->epoch, UNCHECKED, task->epoch->course->replay->first_check,
+    if (epoch_task_of(task)->epoch)
+        epoch_fail(epoch_task_of(task)->epoch, UNCHECKED,
+                   epoch_task_of(task)->epoch->course->replay->first_check,
                    "a clone has been killed");
     struct ending **link = &endings, *ending;
     while ((ending = *link)->clone.tid != task->tid)

@@ -20,6 +20,11 @@
 
 struct course *courses;
 
+struct epoch_task *epoch_task_of(struct task *task) {
+    static struct attachment_key key = {.destroy = free};
+    return attachment_ensure(&task->attachments, &key, sizeof(struct epoch_task));
+}
+
 static bool copy_sparse(int to, int from) {
     for (off_t at = 0, end; (at = lseek(from, at, SEEK_DATA)) >= 0; at = end) {
         end = lseek(from, at, SEEK_HOLE);
@@ -37,10 +42,10 @@ static bool make_map(struct course *course, const struct course *parent) {
 }
 
 bool course_start(struct task *task, const struct course *parent) {
-    struct course *course = task->course = allocate(sizeof *course);
+    struct course *course = epoch_task_of(task)->course = allocate(sizeof *course);
     *course = (struct course){.task = task,
                               .image = image_share(task->image),
-                              .replay = task->image->replay,
+                              .replay = settings_of(task->image),
                               .map = -1,
                               .is_in_kernel = true,
                               .traps_clock = parent && parent->traps_clock,
@@ -58,14 +63,14 @@ bool course_start(struct task *task, const struct course *parent) {
 }
 
 void course_end(struct course *course) {
-    struct speculation *speculation = course->task->group->speculation;
+    struct speculation *speculation = speculation_find(course->task->group);
     course_submit(course);
     if (course->epoch)
         epoch_end(course->epoch, NULL, false);
     if (speculation && speculation->has_failed)
         clones_dismiss(course);
     figures_write(&course->figures, course->image, course->task->tid);
-    course->task->course = NULL;
+    epoch_task_of(course->task)->course = NULL;
     course->task = NULL, course->epoch = NULL;
 }
 

@@ -51,6 +51,16 @@ struct course {
 
 extern struct course *courses;
 
+/* What this feature knows about a task, which may be a replayed program or one of its clones. */
+struct epoch_task {
+    struct course *course; /* This is NULL unless the task's epochs are replayed. */
+    struct epoch *epoch;   /* A clone replays this until it is killed. */
+    bool is_clone;
+    bool has_own_clock; /* Its rdtsc doesn't trap, although its parent's does. */
+};
+
+struct epoch_task *epoch_task_of(struct task *task);
+
 /* With a `parent`, whose checks must all have passed, it starts with a copy of its taint. */
 bool course_start(struct task *task, const struct course *parent);
 /* Nothing more of it is checked. It is freed after its last epoch. */

@@ -19,10 +19,6 @@
 
 static uint64_t next_tick; /* or zero */
 
-bool epochs_concern(const struct task *task) {
-    return task->image->replay;
-}
-
 /* SIGIO wakes the tracer. An idle program has no open inquiry, and so no ticks. */
 static void want_tick(void) {
     static timer_t timer;
@@ -43,22 +39,23 @@ static bool is_exec(const struct asc_call *call) {
 static enum next_step make_again(struct task *task, const struct asc_call *call) {
     tracee_make_call(task->tid, call);
     task->restart.inside = false;
-    if (task->course)
-        task->course->will_come_back = true, task->course->has_noted_call = false;
+    if (epoch_task_of(task)->course)
+        epoch_task_of(task)->course->will_come_back = true,
+        epoch_task_of(task)->course->has_noted_call = false;
     return GO_ON;
 }
 
 /* The runtime's last greeting comes just before the program's own code. */
 static void start_first(struct task *task, const struct asc_call *call) {
-    task->image->replay->site = call->site;
+    settings_of(task->image)->site = call->site;
     if (!course_start(task, NULL))
         return;
     const char *obstacle = obstacle_at_start(task);
-    task->course->transcript.call = *call;
+    epoch_task_of(task)->course->transcript.call = *call;
     if (obstacle)
-        course_refuse(task->course, obstacle);
-    else if (!steady_process(task->tid, task->image->replay))
-        course_refuse(task->course, "the tracer can't write to the program's vDSO");
+        course_refuse(epoch_task_of(task)->course, obstacle);
+    else if (!steady_process(task->tid, settings_of(task->image)))
+        course_refuse(epoch_task_of(task)->course, "the tracer can't write to the program's vDSO");
 }
 
 /* Returns whether the process has been taken away from its call. */
@@ -84,28 +81,32 @@ static bool meet_call(struct course *course, const struct asc_call *call) {
 
 /* A child of vfork, or a process that audit mode has given up on, has inherited the trap. */
 static bool frees_clock(struct task *task, const struct asc_call *call) {
-    if (!is_exec(call) || task->has_own_clock)
+    if (!is_exec(call) || epoch_task_of(task)->has_own_clock)
         return false;
     struct injection injection;
-    injection_begin(&injection, task->tid, task->image->replay->site);
+    injection_begin(&injection, task->tid, settings_of(task->image)->site);
     steady_trap_clock(&injection, false);
     injection_end(&injection);
-    return task->has_own_clock = true;
+    return epoch_task_of(task)->has_own_clock = true;
 }
 
-enum next_step epochs_called(struct task *task, const struct asc_call *call, uint32_t filter_data,
-                             enforcer *enforce) {
-    if (task->is_clone)
+static enum next_step intercept_call(struct call_stop *stop) {
+    struct task *task = stop->task;
+    const struct asc_call *call = &stop->call;
+    if (!settings_of(task->image) || !call_stop_read(stop))
+        return call_stop_pass_on(stop);
+    if (epoch_task_of(task)->is_clone)
         return clone_called(task, call);
-    const struct replay *replay = task->image->replay;
-    if (!replay->site && hello_is(call))
+    const struct replay *replay = settings_of(task->image);
+    if (!replay->site && is_runtime_request(call, ASC_HELLO))
         return start_first(task, call), make_again(task, call);
-    if (task->course && !task->course->has_noted_call && meet_call(task->course, call))
+    if (epoch_task_of(task)->course && !epoch_task_of(task)->course->has_noted_call &&
+        meet_call(epoch_task_of(task)->course, call))
         return make_again(task, call);
-    if (!task->course && frees_clock(task, call))
+    if (!epoch_task_of(task)->course && frees_clock(task, call))
         return make_again(task, call);
 
-    struct course *course = task->course;
+    struct course *course = epoch_task_of(task)->course;
     /* Its clones are its children, and must be reaped while we still make it do that. */
     if (course && (course->obstacle || is_exec(call) || call->number == ASC_NR_exit_group ||
                    call->number == ASC_NR_exit)) {
@@ -119,7 +120,7 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
         course = NULL;
     }
     bool is_clock = is_in(replay->clock_calls, call->site) && steady_has_stub(call);
-    enum next_step step = is_clock ? GO_ON : enforce(task, call, filter_data);
+    enum next_step step = is_clock ? GO_ON : call_stop_pass_on(stop);
     if (!course)
         return step;
     if (step == ASK_AGAIN_LATER)
@@ -132,8 +133,8 @@ enum next_step epochs_called(struct task *task, const struct asc_call *call, uin
     return REPORT_RETURN;
 }
 
-void epochs_returned(struct task *task, bool has_returned) {
-    struct course *course = task->course;
+static void note_return(struct task *task, bool has_returned) {
+    struct course *course = epoch_task_of(task)->course;
     struct call_state state;
     if (!course)
         return;
@@ -147,6 +148,11 @@ void epochs_returned(struct task *task, bool has_returned) {
     script_add_registers(&course->script, STEP_LEAVE_HANDLER, &registers);
     processor_add_vectors(&course->script, task->tid);
     course->may_be_signalled = true;
+}
+
+static bool returned(struct task *task, bool has_returned) {
+    note_return(task, has_returned);
+    return has_returned;
 }
 
 static bool is_about_to_run(const struct course *course) {
@@ -168,8 +174,8 @@ static void leave_kernel(struct course *course) {
     course_open_inquiry(course);
 }
 
-bool epochs_let_go_on(struct task *task, bool may_go_on) {
-    struct course *course = task->course;
+static bool may_resume(struct task *task, bool may_go_on) {
+    struct course *course = epoch_task_of(task)->course;
     if (!course)
         return may_go_on;
     if (task->place == AT_END || speculation_of(task)->has_failed)
@@ -186,33 +192,41 @@ bool epochs_let_go_on(struct task *task, bool may_go_on) {
     return true;
 }
 
-int epochs_signalled(struct task *task, int signal) {
+static int filter_signal(struct task *task, int signal) {
     siginfo_t information;
-    if (task->is_clone)
+    if (epoch_task_of(task)->is_clone)
         return clone_signalled(task), 0;
-    if (task->course)
-        return course_signalled(task->course, signal);
+    if (epoch_task_of(task)->course)
+        return course_signalled(epoch_task_of(task)->course, signal);
     return processor_read_signal(task->tid, &information) &&
                    steady_answer_trap(task->tid, &information)
                ? 0
                : restart_on_signal(&task->restart, task->tid, signal);
 }
 
-/* A child of vfork has no memory of its own to replay. */
-void epochs_born(struct task *parent, struct task *child) {
-    const struct asc_call *call = parent->course ? &parent->course->transcript.call : NULL;
-    if (call && call->number != ASC_NR_vfork &&
-        !(call->number == ASC_NR_clone && call->arguments[0] & CLONE_VM) &&
-        course_start(child, parent->course))
-        child->course->transcript.call = *call;
+static bool take_signal(struct task *task, int *signal) {
+    if (!settings_of(task->image))
+        return false;
+    *signal = filter_signal(task, *signal);
+    return true;
 }
 
-void epochs_left(struct task *task) {
-    if (task->is_clone)
+/* A child of vfork has no memory of its own to replay. */
+static void born(struct task *parent, struct task *child) {
+    const struct asc_call *call =
+        epoch_task_of(parent)->course ? &epoch_task_of(parent)->course->transcript.call : NULL;
+    if (call && call->number != ASC_NR_vfork &&
+        !(call->number == ASC_NR_clone && call->arguments[0] & CLONE_VM) &&
+        course_start(child, epoch_task_of(parent)->course))
+        epoch_task_of(child)->course->transcript.call = *call;
+}
+
+static void leave(struct task *task) {
+    if (epoch_task_of(task)->is_clone)
         clone_has_gone(task);
-    else if (task->course)
-        course_end(task->course);
-    task->has_own_clock = false;
+    else if (epoch_task_of(task)->course)
+        course_end(epoch_task_of(task)->course);
+    epoch_task_of(task)->has_own_clock = false;
 }
 
 /* A program that waits for input has its script checked meanwhile. */
@@ -228,7 +242,7 @@ static void tick(uint64_t now) {
     }
 }
 
-bool epochs_take_news(void) {
+static bool take_events(void) {
     if (!courses)
         return false;
     uint64_t now = monotonic_nanoseconds();
@@ -240,6 +254,19 @@ bool epochs_take_news(void) {
     return has_news;
 }
 
-bool epochs_expect_news(void) {
+static bool expects_events(void) {
     return courses;
 }
+
+const struct feature epochs_feature = {
+    .admit = settings_prepare,
+    .intercept_call = intercept_call,
+    .returned = returned,
+    .may_resume = may_resume,
+    .take_signal = take_signal,
+    .born = born,
+    .executed = leave,
+    .gone = leave,
+    .take_events = take_events,
+    .expects_events = expects_events,
+};

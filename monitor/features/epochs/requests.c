@@ -171,7 +171,7 @@ static bool is_request(const struct asc_call *call) {
 }
 
 enum next_step clone_called(struct task *task, const struct asc_call *call) {
-    struct epoch *epoch = task->epoch;
+    struct epoch *epoch = epoch_task_of(task)->epoch;
     const uint64_t *request = call->arguments + 1;
     if (epoch && !is_request(call)) {
         if (may_make(task, call))
@@ -181,9 +181,9 @@ enum next_step clone_called(struct task *task, const struct asc_call *call) {
         tracee_make_call(task->tid, call);
         return GO_ON;
     }
-    int64_t result = task->epoch ? serve(epoch, request) : WAIT;
+    int64_t result = epoch_task_of(task)->epoch ? serve(epoch, request) : WAIT;
     /* One that has been killed stays until that takes effect. */
-    if (!task->epoch)
+    if (!epoch_task_of(task)->epoch)
         return ASK_AGAIN_LATER;
     if (result == WAIT && epoch->busy_since)
         clones_note_news();
@@ -198,7 +198,8 @@ enum next_step clone_called(struct task *task, const struct asc_call *call) {
 /* The translator has no handlers: it tries pages that way, and explains any other fault. */
 void clone_signalled(struct task *task) {
     siginfo_t information;
-    if (task->epoch && processor_read_signal(task->tid, &information) &&
+    if (epoch_task_of(task)->epoch && processor_read_signal(task->tid, &information) &&
         machine_has_faulted(&information))
-        processor_divert(task->tid, task->epoch->course->replay->briefing.fault_entry);
+        processor_divert(task->tid,
+                         epoch_task_of(task)->epoch->course->replay->briefing.fault_entry);
 }

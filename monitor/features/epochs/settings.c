@@ -9,10 +9,10 @@
 
 #define MILLISECOND 1000000ull
 
-static bool is_forbidden;
+static struct attachment_key settings_key = {.destroy = free};
 
-void replay_forbid(void) {
-    is_forbidden = true;
+struct replay *settings_of(const struct image *image) {
+    return attachment_get(&image->attachments, &settings_key);
 }
 
 static struct replay *load(const struct sealed *sealed, const char *name, struct failure *failure) {
@@ -53,27 +53,30 @@ static bool has_xsave(void) {
     return features & bit_OSXSAVE;
 }
 
-bool replay_prepare(struct image *image, struct failure *failure) {
+bool settings_prepare(const struct admission_context *context, struct failure *failure) {
+    struct image *image = context->image;
+    struct replay *settings = NULL;
     const struct asc_table *table = &image->sealed.table;
     for (uint32_t i = 0; i < table->header->check_count; i++) {
         const struct asc_check *check = &table->checks[i];
         if (asc_scans_files(check))
             continue;
-        if (is_forbidden || !has_xsave())
-            return fail(
-                failure, "the check at %s replays the program, which %s; use a copy without it",
-                table->strings + check->source,
-                is_forbidden ? "can't be done inside a recording" : "takes a processor with XSAVE");
-        if (!image->replay) {
-            if (!(image->replay = load(&image->sealed, table->strings + check->command, failure)))
+        if (!has_xsave())
+            return fail(failure,
+                        "the check at %s replays the program, which takes a processor with XSAVE; "
+                        "use a copy without it",
+                        table->strings + check->source);
+        if (!settings) {
+            if (!(settings = load(&image->sealed, table->strings + check->command, failure)))
                 return false;
-            image->replay->briefing.processor = processor_traits();
-            image->replay->first_check = i;
-            image->replay->workers = workers_wanted(table->header);
-            image->replay->speculates = table->header->flags & ASC_FLAG_SPECULATES;
-            image->replay->audits = table->header->flags & ASC_FLAG_AUDIT;
+            attachment_set(&image->attachments, &settings_key, settings);
+            settings->briefing.processor = processor_traits();
+            settings->first_check = i;
+            settings->workers = workers_wanted(table->header);
+            settings->speculates = table->header->flags & ASC_FLAG_SPECULATES;
+            settings->audits = table->header->flags & ASC_FLAG_AUDIT;
         }
-        add_check(image->replay, table, i);
+        add_check(settings, table, i);
     }
     return true;
 }

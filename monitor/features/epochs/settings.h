@@ -3,7 +3,7 @@
 
 #include "shared/capture/loader.h"
 #include "shared/translation/protocol.h"
-#include "verify/image.h"
+#include "tracer/feature.h"
 
 struct replay {
     uint64_t epoch_length, patience; /* in nanoseconds */
@@ -22,9 +22,9 @@ struct replay {
     };
 };
 
-/* Sets the image's `replay`, if one of its checks needs that. */
-bool replay_prepare(struct image *image, struct failure *failure);
-/* For a tracer that records the calls itself. */
-void replay_forbid(void);
+/* Attaches settings to the image, if one of its checks needs epochs to be replayed. */
+bool settings_prepare(const struct admission_context *context, struct failure *failure);
+/* Returns NULL for any other image. */
+struct replay *settings_of(const struct image *image);
 
 bool replay_is_secret(const struct image *image, uint64_t check, const uint8_t window[SECRET_SIZE]);

@@ -1,10 +1,10 @@
 #include "statistics.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
+#include "base/json.h"
 #include "tracer/tracee.h"
 
 #define SECOND 1e9
@@ -30,20 +30,33 @@ void figures_add_clone(struct figures *figures, int tid) {
 }
 
 void figures_write(const struct figures *figures, const struct image *image, int pid) {
-    SCOPED_FD file = store_open_file(&image->sealed.store, FIGURES_NAME,
-                                     O_WRONLY | O_APPEND | O_NOFOLLOW, &(struct stat){0});
-    if (file < 0)
+    int file = store_open_file(&image->sealed.store, FIGURES_NAME, O_WRONLY | O_APPEND | O_NOFOLLOW,
+                               &(struct stat){0});
+    /* The stream's buffer holds the whole line, so the lines of two processes never mix. */
+    struct json json = {.stream = file < 0 ? NULL : fdopen(file, "a")};
+    if (!json.stream) {
+        close_descriptor(&file);
         return;
+    }
     const struct efforts *efforts = &figures->efforts;
     double seconds = (double)(monotonic_nanoseconds() - figures->began) / SECOND;
     double cycle = seconds / (double)(__builtin_ia32_rdtsc() - figures->began_in_cycles);
-    dprintf(file,
-            "{\"version\": 1, \"pid\": %d, \"epochs\": %" PRIu64 ", \"verdicts\": %" PRIu64
-            ", \"most_clones\": %" PRIu64 ", \"log_bytes\": %" PRIu64
-            ", \"compressed_bytes\": %" PRIu64 ", \"seconds\": {\"all\": %f, \"program\": %f, "
-            "\"clones\": %f, \"comparing\": %f, \"compressing\": %f, \"merging\": %f}}\n",
-            pid, figures->epochs, figures->verdicts, figures->most_clones, efforts->logged,
-            efforts->kept, seconds, (double)figures->program / SECOND,
-            (double)figures->clones / SECOND, (double)efforts->surveying * cycle,
-            (double)efforts->compressing * cycle, (double)efforts->merging * cycle);
+    json_begin_object(&json, NULL);
+    json_unsigned(&json, "version", 1);
+    json_signed(&json, "pid", pid);
+    json_unsigned(&json, "epochs", figures->epochs);
+    json_unsigned(&json, "verdicts", figures->verdicts);
+    json_unsigned(&json, "most_clones", figures->most_clones);
+    json_unsigned(&json, "log_bytes", efforts->logged);
+    json_unsigned(&json, "compressed_bytes", efforts->kept);
+    json_begin_object(&json, "seconds");
+    json_double(&json, "all", seconds);
+    json_double(&json, "program", (double)figures->program / SECOND);
+    json_double(&json, "clones", (double)figures->clones / SECOND);
+    json_double(&json, "comparing", (double)efforts->surveying * cycle);
+    json_double(&json, "compressing", (double)efforts->compressing * cycle);
+    json_double(&json, "merging", (double)efforts->merging * cycle);
+    json_end_object(&json);
+    json_end_object(&json);
+    fclose(json.stream);
 }

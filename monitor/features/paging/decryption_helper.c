@@ -30,9 +30,8 @@ static bool reopen_program(struct image *image, int root, struct elf_file *progr
 }
 
 static bool open_memory(struct plaintext *plain, int64_t descriptor, struct failure *failure) {
-    char path[32];
-    snprintf(path, sizeof path, "fd/%ld", descriptor);
-    plain->file = open_regular(ASC_PROCESS_FD, path, O_RDWR, &(struct stat){0});
+    plain->file = open_regular(ASC_PROCESS_FD, proc_path(PROC_RELATIVE, "fd/%ld", descriptor).path,
+                               O_RDWR, &(struct stat){0});
     return plain->file >= 0 ||
            fail(failure, "can't reach the program's memory through /proc: %m; it must be readable");
 }
@@ -43,7 +42,8 @@ static bool open_pages(struct plaintext *plain, const struct asc_page_request *r
         return false;
     struct image *image = image_new();
     uint32_t user = process_file_system_user(ASC_PROCESS_FD);
-    if (!inspect_at_start(image, ASC_PROCESS_FD, request->preamble, user, failure))
+    if (!inspect_at_start(image, ASC_PROCESS_FD, request->preamble, user, store_check_signature,
+                          failure))
         return false;
 
     SCOPED_FD root = openat(ASC_PROCESS_FD, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);

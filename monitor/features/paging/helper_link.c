@@ -71,7 +71,7 @@ static bool hear(struct link *link, struct failure *words, int flags) {
         return false;
     if (size != sizeof *words)
         fail(words, "the process that decrypts the program's pages has died; start the program "
-                    "again, and let nothing kill asc-verifier");
+                    "again, and let nothing kill asc-tracer");
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include "base/userfault.h"
 #include "core/abi_x86_64.h"
 #include "helper_link.h"
+#include "tracer/bindings.h"
 #include "tracer/children.h"
 #include "tracer/explain.h"
 #include "tracer/injection.h"
@@ -27,21 +28,31 @@ static struct space *space_new(struct link *link, uint64_t site) {
     return space;
 }
 
-static void join(struct task *task, struct space *space) {
-    task->space = space;
-    space->references++;
-}
-
-void paging_left(struct task *task) {
-    struct space *space = task->space;
-    task->space = NULL;
-    if (!space || --space->references > 0)
+static void space_release(void *data) {
+    struct space *space = data;
+    if (--space->references > 0)
         return;
     if (space->faults >= 0)
         link_withdraw(space->link, (uintptr_t)space);
     close_descriptor(&space->faults);
     link_release(space->link);
     free(space);
+}
+
+static struct attachment_key space_key = {.destroy = space_release};
+
+/* Returns NULL unless the task's code is paged. */
+static struct space *space_of(const struct task *task) {
+    return attachment_get(&task->attachments, &space_key);
+}
+
+static void join(struct task *task, struct space *space) {
+    space->references++;
+    attachment_set(&task->attachments, &space_key, space);
+}
+
+static void leave(struct task *task) {
+    attachment_set(&task->attachments, &space_key, NULL);
 }
 
 static void tell_user(const struct task *task, const struct failure *failure) {
@@ -101,10 +112,11 @@ static void end_process(struct task *task, struct injection *injection,
         kill_process(task);
 }
 
-void paging_prepare(struct task *task) {
-    struct space *space = task->space;
+/* A fork must be shown to the pager before it runs. */
+static bool prepare_to_resume(struct task *task, bool may_resume) {
+    struct space *space = space_of(task);
     if (!space || !space->site || space->faults >= 0 || task->place == AT_END)
-        return;
+        return may_resume;
     struct injection injection;
     struct failure failure;
     injection_begin(&injection, task->tid, space->site);
@@ -112,11 +124,12 @@ void paging_prepare(struct task *task) {
         injection_end(&injection);
     else
         end_process(task, &injection, &failure);
+    return may_resume;
 }
 
 static void join_all(const struct task *task, struct space *space) {
-    for (struct task *member = task->group->members; member; member = member->next_member)
-        if (!member->space)
+    FOR_EACH_MEMBER (member, task->group)
+        if (!space_of(member))
             join(member, space);
 }
 
@@ -140,7 +153,7 @@ static void start(struct task *task, const struct asc_call *call) {
     struct injection injection;
     struct failure failure;
     injection_begin(&injection, task->tid, call->site);
-    if (!task->space) {
+    if (!space_of(task)) {
         SCOPED_FD process = process_open(task->tid);
         int channel = process_borrow(process, (int)call->arguments[4]);
         if (channel < 0)
@@ -148,26 +161,29 @@ static void start(struct task *task, const struct asc_call *call) {
         close_in(&injection, (int)call->arguments[4]);
         join_all(task, space_new(link_through(channel), 0));
     }
-    task->space->site = call->site;
-    link_expect_news(task->space->link);
-    if (show_to_pager(task->space, &injection, &failure))
+    space_of(task)->site = call->site;
+    link_expect_news(space_of(task)->link);
+    if (show_to_pager(space_of(task), &injection, &failure))
         injection_end(&injection);
     else
         end_process(task, &injection, &failure);
 }
 
-bool paging_answers(struct task *task, const struct asc_call *call, const struct image *first) {
+static bool answer_request(struct task *task, const struct asc_call *call) {
     const struct image *image = task->image;
-    if (!hello_is(call))
+    if (!is_runtime_request(call, ASC_HELLO))
         return false;
-    if (call->arguments[3] == ASC_WANTS_PAGES && !image->admitted && !task->space)
-        return open_for_child(task, call), true;
+    if (call->arguments[3] == ASC_WANTS_PAGES && !image->admitted && !space_of(task)) {
+        open_for_child(task, call);
+        return true;
+    }
     /* Only the first program has a pager that is not ours, and it says so before `main`. */
-    bool is_due = task->space ? !task->space->site : image == first;
+    bool is_due = space_of(task) ? !space_of(task)->site : image == bindings_ancestor();
     if (call->arguments[3] != ASC_STARTS_PAGING || !is_due || !image->admitted ||
         !(image->policy.header->flags & ASC_FLAG_PAGED))
         return false;
-    return start(task, call), true;
+    start(task, call);
+    return true;
 }
 
 static bool shares_memory_with_child(const struct task *parent) {
@@ -177,14 +193,14 @@ static bool shares_memory_with_child(const struct task *parent) {
             (state.call.number == ASC_NR_clone && state.call.arguments[0] & CLONE_VM));
 }
 
-void paging_born(const struct task *parent, struct task *child) {
-    struct space *space = parent->space;
+static void inherit_space(struct task *parent, struct task *child) {
+    struct space *space = space_of(parent);
     if (space)
         join(child, shares_memory_with_child(parent) ? space : space_new(space->link, space->site));
 }
 
 static void kill_if_orphaned(struct task *task) {
-    struct link *link = task->space ? task->space->link : NULL;
+    struct link *link = space_of(task) ? space_of(task)->link : NULL;
     if (!link || !link->last_words.message[0])
         return;
     if (!link->has_told_user)
@@ -193,11 +209,17 @@ static void kill_if_orphaned(struct task *task) {
     kill_process(task);
 }
 
-bool paging_is_active(void) {
-    return links_expect_news();
-}
-
-void paging_take_news(void) {
+static bool kill_orphans(void) {
     if (links_have_broken())
         tasks_for_each(kill_if_orphaned);
+    return false;
 }
+
+const struct feature paging_feature = {
+    .answer_request = answer_request,
+    .may_resume = prepare_to_resume,
+    .born = inherit_space,
+    .executed = leave,
+    .take_events = kill_orphans,
+    .expects_events = links_expect_news,
+};

@@ -26,7 +26,7 @@ void placement_choose(unsigned offset) {
 }
 
 static void place(const struct group *group, const cpu_set_t *cores) {
-    for (const struct task *task = group->members; task; task = task->next_member)
+    FOR_EACH_MEMBER (task, group)
         sched_setaffinity(task->tid, sizeof *cores, cores);
     sched_setaffinity(0, sizeof *cores, cores);
 }

@@ -44,5 +44,8 @@ struct following {
     bool shows_output;
 };
 
+/* This must come first in the launch's list of features. */
+extern const struct feature follower_feature;
+
 /* The words after the first are the launch's, if it has any. All else is as it was recorded. */
 void follow(const struct launch *program, const struct following *following);

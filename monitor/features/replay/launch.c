@@ -10,8 +10,7 @@
 #include <sys/syscall.h>
 
 #include "channel.h"
-#include "features/epochs/settings.h"
-#include "features/variables/variables.h"
+#include "tracer/children.h"
 #include "tracer/tracee.h"
 
 struct inheritance own_inheritance(void) {
@@ -71,7 +70,11 @@ static struct image *first_ancestor(const char *store) {
     return image;
 }
 
-const struct tracer_hooks *launch(const struct launch *launch, int *pid) {
+void launch_prepare(const struct launch *launch) {
+    tracer_prepare(launch->features, first_ancestor(launch->store));
+}
+
+void launch(const struct launch *launch, int *pid) {
     int gate[2];
     /* The program's reads must trap. Ours do too: switching between the two kinds doubles a stop's
      * cost. */
@@ -89,12 +92,11 @@ const struct tracer_hooks *launch(const struct launch *launch, int *pid) {
     image_release(image);
     (void)!write(gate[1], "", 1);
     close(gate[0]), close(gate[1]);
-    replay_forbid();
-    return enforce_hooks(first_ancestor(launch->store));
 }
 
 bool forbids_worker(const struct task *task, const struct asc_call *call) {
-    bool asks = recording_is_notice(call) && call->arguments[1] == ASC_ASKS_FOR_WORKER;
+    bool asks =
+        is_runtime_request(call, ASC_RECORDING) && call->arguments[1] == ASC_ASKS_FOR_WORKER;
     if (asks)
         tracee_answer(task->tid, ASC_RECORDING);
     return asks;

@@ -34,7 +34,6 @@ struct strand {
 
 static const struct launch *program;
 static const struct recording *recording;
-static const struct tracer_hooks *enforcement;
 static struct draft draft;
 static uint64_t count;
 static bool someone_waits;
@@ -50,11 +49,27 @@ static void emit_value(enum record_kind kind, uint32_t thread, int64_t value) {
     emit(draft.record);
 }
 
+static void destroy_record_task(void *data) {
+    struct strand *strand = data;
+    transcript_free(&strand->transcript);
+    free(strand->held.items);
+    free(strand);
+}
+
+static struct attachment_key key = {.destroy = destroy_record_task};
+
+/* Returns NULL for a task that the recorder has not seen yet. */
+static struct strand *record_task_find(const struct task *task) {
+    return attachment_get(&task->attachments, &key);
+}
+
 static struct strand *strand_of(struct task *task) {
-    if (!task->strand)
-        *(struct strand *)(task->strand = allocate(sizeof(struct strand))) =
-            (struct strand){(uint32_t)task->tid, .since = monotonic_nanoseconds()};
-    return task->strand;
+    struct strand *strand = record_task_find(task);
+    if (strand)
+        return strand;
+    strand = allocate(sizeof *strand);
+    *strand = (struct strand){.id = (uint32_t)task->tid, .since = monotonic_nanoseconds()};
+    return attachment_set(&task->attachments, &key, strand);
 }
 
 /* Taking something away is one too. */
@@ -64,7 +79,7 @@ static bool has_effect(uint32_t number) {
 }
 
 static void announce(struct task *task, const struct asc_call *made, enum role role) {
-    struct strand *strand = task->strand;
+    struct strand *strand = record_task_find(task);
     struct transcript *transcript = &strand->transcript;
     const struct asc_call call = made->number == ASC_NR_restart_syscall ? transcript->call : *made;
     view_transcribe(transcript, task, strand->id, &call);
@@ -86,37 +101,37 @@ static bool waits_for_follower(const struct strand *strand) {
     return waits;
 }
 
-static enum next_step on_call(struct task *task) {
+static enum next_step on_call(struct call_stop *stop) {
+    struct task *task = stop->task;
+    const struct asc_call *call = &stop->call;
     struct strand *strand = strand_of(task);
-    struct asc_call call;
-    uint32_t filter_data;
     if (waits_for_follower(strand))
         return ASK_AGAIN_LATER;
-    if (!tracee_read_request(task->tid, &call, &filter_data) || forbids_worker(task, &call))
+    if (!call_stop_read(stop) || forbids_worker(task, call))
         return GO_ON;
-    placement_note_call(task, call.number);
-    enum role role = !recording->sink->is_open()             ? PRIVATE
-                     : call.number == ASC_NR_restart_syscall ? ANSWERED
-                                                             : role_of(task, &call);
+    placement_note_call(task, call->number);
+    enum role role = !recording->sink->is_open()              ? PRIVATE
+                     : call->number == ASC_NR_restart_syscall ? ANSWERED
+                                                              : role_of(task, call);
     if (role == WITHHELD)
         return tracee_answer(task->tid, -ENOSYS), GO_ON;
     if (role == PRIVATE && strand->state != IN_CALL) {
-        enum next_step step = enforce_call(task, &call, filter_data);
-        return step == GO_ON && recording->sink->is_open() && asks_for_memory(task, &call)
+        enum next_step step = call_stop_pass_on(stop);
+        return step == GO_ON && recording->sink->is_open() && asks_for_memory(task, call)
                    ? REPORT_RETURN
                    : step;
     }
     if (strand->state != IN_CALL)
-        announce(task, &call, role);
-    if (waits_for_follower(strand) || enforce_call(task, &call, filter_data) == ASK_AGAIN_LATER)
+        announce(task, call, role);
+    if (waits_for_follower(strand) || call_stop_pass_on(stop) == ASK_AGAIN_LATER)
         return ASK_AGAIN_LATER;
     raise_held_signals(&strand->held, task->tid);
     return REPORT_RETURN;
 }
 
-static bool on_return(struct task *task) {
-    struct strand *strand = task->strand;
-    if (!enforcement->returned(task))
+static bool on_return(struct task *task, bool has_returned) {
+    struct strand *strand = record_task_find(task);
+    if (!has_returned)
         return false;
     const struct asc_call *call = &strand->transcript.call;
     struct call_state state;
@@ -135,9 +150,9 @@ static bool on_return(struct task *task) {
 }
 
 static bool takes_turn(struct task *task) {
-    struct strand *strand = task->strand;
-    for (struct task *other = task->group->members; other; other = other->next_member) {
-        struct strand *sibling = other->strand;
+    struct strand *strand = record_task_find(task);
+    FOR_EACH_MEMBER (other, task->group) {
+        struct strand *sibling = record_task_find(other);
         if (other == task || !sibling || !sibling->has_turn)
             continue;
         /* It may be spinning until this thread does something. */
@@ -150,7 +165,7 @@ static bool takes_turn(struct task *task) {
 }
 
 static void announce_return(struct task *task) {
-    struct strand *strand = task->strand;
+    struct strand *strand = record_task_find(task);
     int64_t result = strand->state == NEWBORN ? 0 : strand->returned.result;
     draft_begin(&draft, RETURN, strand->id)->value = result;
     if (strand->state == RETURNED) {
@@ -176,9 +191,9 @@ static void announce_thread_end(struct strand *strand) {
     strand->state = RUNNING, strand->has_turn = false;
 }
 
-static bool may_go_on(struct task *task) {
+static bool may_resume(struct task *task, bool may_so_far) {
     struct strand *strand = strand_of(task);
-    if (!enforcement->may_go_on(task))
+    if (!may_so_far)
         return false;
     /* A leader's end is not reported until the others have ended. */
     if (task->place == AT_END && is_exiting_alone(strand) && process_is_leader(task->tid))
@@ -192,10 +207,9 @@ static bool may_go_on(struct task *task) {
 }
 
 static void on_birth(struct task *parent, struct task *child) {
-    enforcement->born(parent, child);
     view_inherit(parent, child);
     placement_note_birth(child);
-    struct strand *maker = parent->strand;
+    struct strand *maker = record_task_find(parent);
     if (maker->state != IN_CALL)
         return;
     const struct asc_call *call = &maker->transcript.call;
@@ -212,13 +226,12 @@ static void on_birth(struct task *parent, struct task *child) {
 /* The kernel lets the parent go sooner, but a follower's can't return before it has seen why. */
 static void release_spawner(struct strand *strand) {
     struct task *spawner = strand->spawner ? task_find(strand->spawner) : NULL;
-    if (spawner && spawner->strand)
+    if (spawner && record_task_find(spawner))
         strand_of(spawner)->awaits_child = false;
     strand->spawner = 0;
 }
 
 static void on_exec(struct task *task) {
-    enforcement->executed(task);
     struct strand *strand = strand_of(task);
     bool is_first = !view_of(task)->has_started;
     if (is_first)
@@ -244,7 +257,6 @@ static void on_exec(struct task *task) {
 
 static void on_end(struct task *task) {
     struct strand *strand = strand_of(task);
-    enforcement->gone(task);
     if (!view_of(task)->has_started)
         abandon_run("can't execute %s: %s; check the file, and `asc doctor`", program->program,
                     strerror(WEXITSTATUS(task->last_status)));
@@ -254,13 +266,10 @@ static void on_end(struct task *task) {
     if (view_leave(task))
         emit_value(PROCESS_END, strand->id, task->last_status);
     release_spawner(strand);
-    transcript_free(&strand->transcript);
-    free(strand->held.items);
-    free(strand);
 }
 
 static int record_fault(struct task *task, const siginfo_t *information) {
-    struct strand *strand = task->strand;
+    struct strand *strand = record_task_find(task);
     struct asc_cursor cursor;
     unsigned clock_length = machine_reads_clock(task->tid, information);
     uint64_t value = monotonic_nanoseconds();
@@ -308,8 +317,13 @@ static int on_signal(struct task *task, int signal) {
     return signal;
 }
 
+static bool take_signal(struct task *task, int *signal) {
+    *signal = on_signal(task, *signal);
+    return true;
+}
+
 static void mind_held_signals(struct task *task) {
-    struct strand *strand = task->strand;
+    struct strand *strand = record_task_find(task);
     if (!strand || !strand->held.since)
         return;
     strand->is_overdue = !recording->sink->is_open() ||
@@ -320,27 +334,53 @@ static void mind_held_signals(struct task *task) {
 }
 
 /* What waits here waits for the clock or the follower, so it gets one try after each wake. */
-static bool take_news(void) {
+static bool take_events(void) {
     static bool has_just_tried;
     placement_relax(NULL);
     if ((has_just_tried = someone_waits && !has_just_tried)) {
         someone_waits = false;
         tasks_for_each(mind_held_signals);
     }
-    return enforcement->take_news() || has_just_tried;
+    return has_just_tried;
 }
 
-static bool expects_news(void) {
-    return someone_waits || placement_is_pinned() || enforcement->expects_news();
+static bool expects_events(void) {
+    return someone_waits || placement_is_pinned();
 }
+
+/* Epoch replay records the program's calls too, and the two recorders can't share a process. */
+static bool refuse_epoch_replay(const struct admission_context *context, struct failure *failure) {
+    const struct asc_table *table = &context->image->sealed.table;
+    for (uint32_t i = 0; i < table->header->check_count; i++)
+        if (!asc_scans_files(&table->checks[i]))
+            return fail(failure,
+                        "the check at %s replays the program, which can't be done inside a "
+                        "recording; use a copy without it",
+                        table->strings + table->checks[i].source);
+    return true;
+}
+
+const struct feature recorder_feature = {
+    .admit = refuse_epoch_replay,
+    .intercept_call = on_call,
+    .returned = on_return,
+    .may_resume = may_resume,
+    .take_signal = take_signal,
+    .handles_interruptions = true,
+    .born = on_birth,
+    .executed = on_exec,
+    .gone = on_end,
+    .take_events = take_events,
+    .expects_events = expects_events,
+};
 
 int record_program(const struct launch *what, const struct recording *how) {
     program = what, recording = how;
-    enforcement = launch(program, &first_pid);
+    launch_prepare(program);
+    launch(program, &first_pid);
     *recording->pid = first_pid;
     leave_streams_to_program();
-    tracer_run(&(struct tracer_hooks){on_call, on_return, may_go_on, on_birth, on_exec, on_end,
-                                      take_news, expects_news, on_signal, false});
+    tracer_run();
     emit_value(FINISH, 0, first_status);
     return first_status;
 }

@@ -14,5 +14,8 @@ struct recording {
     _Atomic int *pid;    /* gets the program's */
 };
 
+/* This must come first in the launch's list of features. */
+extern const struct feature recorder_feature;
+
 /* Returns the program's wait status, after the last process of its tree. */
 int record_program(const struct launch *program, const struct recording *recording);

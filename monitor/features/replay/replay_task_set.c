@@ -4,8 +4,22 @@
 
 static struct puppet *puppets;
 
+/* A thread that has gone by surprise stays in the set until a record asks for it. */
+static void outlive_task(void *data) {
+    struct puppet *puppet = data;
+    puppet->task = NULL;
+    if (puppet->is_dismissed)
+        troupe_remove(puppet);
+}
+
+static struct attachment_key key = {.destroy = outlive_task};
+
+struct puppet *replay_task_of(const struct task *task) {
+    return attachment_get(&task->attachments, &key);
+}
+
 struct puppet *troupe_add(struct task *task) {
-    struct puppet *puppet = task->strand = allocate(sizeof *puppet);
+    struct puppet *puppet = attachment_set(&task->attachments, &key, allocate(sizeof *puppet));
     *puppet = (struct puppet){task, .process = view_of(task)->serial, .maps = -1, .next = puppets};
     return puppets = puppet;
 }

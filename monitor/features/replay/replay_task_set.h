@@ -4,6 +4,7 @@
 #include "replay_task.h"
 
 struct puppet *troupe_add(struct task *task);
+struct puppet *replay_task_of(const struct task *task);
 void troupe_remove(struct puppet *puppet);
 /* By its counterpart's id. */
 struct puppet *troupe_find(uint32_t id);

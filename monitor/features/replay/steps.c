@@ -106,8 +106,8 @@ static bool give_result(struct puppet *puppet, const struct record *record) {
     if (fault)
         puppet->state = MATCHED, deviate(puppet, record, fault);
     /* A sibling that is still READY was running at this point in the recorded run. */
-    for (struct task *task = puppet->task->group->members; task; task = task->next_member) {
-        struct puppet *other = task->strand;
+    FOR_EACH_MEMBER (task, puppet->task->group) {
+        struct puppet *other = replay_task_of(task);
         if (other->state == READY && (other != puppet || !(record->flags & MAY_BE_SIGNALLED)))
             puppet_let_go(other), has_moved = true;
     }

@@ -11,12 +11,20 @@
 #include "shared/capture/machine.h"
 #include "tracer/tracee.h"
 
+static void destroy_view(void *data) {
+    struct view *view = data;
+    tokens_free(&view->tokens);
+    free(view->shared);
+    free(view);
+}
+
 struct view *view_of(const struct task *task) {
+    static struct attachment_key key = {.destroy = destroy_view};
     static uint64_t serial;
-    struct group *group = task->group;
-    if (!group->view)
-        *(group->view = allocate(sizeof *group->view)) = (struct view){++serial, .maps = -1};
-    return group->view;
+    struct view *view = attachment_ensure(&task->group->attachments, &key, sizeof *view);
+    if (!view->serial)
+        *view = (struct view){.serial = ++serial, .maps = -1};
+    return view;
 }
 
 void view_inherit(const struct task *parent, const struct task *child) {
@@ -33,14 +41,9 @@ void view_inherit(const struct task *parent, const struct task *child) {
 }
 
 bool view_leave(const struct task *task) {
-    if (task->group->members->next_member)
+    if (task_has_siblings(task))
         return false;
     placement_relax(task->group);
-    struct view *view = view_of(task);
-    tokens_free(&view->tokens);
-    free(view->shared);
-    free(view);
-    task->group->view = NULL;
     return true;
 }
 

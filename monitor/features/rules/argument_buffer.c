@@ -15,9 +15,7 @@
 #define SCRATCH_DEPTH 256
 
 static int reopen(const struct window *window, int tid, struct stat *status) {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, window->fd);
-    return open_regular(AT_FDCWD, path, O_RDWR, status);
+    return open_regular(AT_FDCWD, proc_fd_path(tid, window->fd).path, O_RDWR, status);
 }
 
 static bool adopt(struct window *window, int tid) {

@@ -1,13 +1,13 @@
-/* From a call's stop to its verdict. */
+#include "decide.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "caller.h"
+#include "image_state.h"
 #include "names.h"
 #include "permit.h"
 #include "redirect.h"
-#include "rules.h"
 #include "states.h"
 #include "tracer/refuse.h"
 #include "tracer/schedule.h"
@@ -49,20 +49,18 @@ static enum next_step refuse_uncheckable(struct task *task, const struct request
 static int root_of(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (binding_table(binding)->header->inspected)
-            return binding->image->root;
+            return image_root(binding->image);
     return -1;
 }
 
 static bool has_our_user(int tid) {
-    char path[32];
     struct stat status;
-    snprintf(path, sizeof path, "/proc/%d", tid);
-    return stat(path, &status) < 0 || status.st_uid == geteuid();
+    return stat(proc_directory(tid).path, &status) < 0 || status.st_uid == geteuid();
 }
 
 /* We may search folders that the task may not. Where the kernel won't see those, it has a try. */
 static bool probes(struct task *task, const struct request *request, int error) {
-    struct errand *errand = task->errand;
+    struct errand *errand = pending_call_find(task);
     for (size_t i = 0; i < request->count; i++) {
         const struct subject *subject = &request->subjects[i];
         bool is_unseen = subject->is_path && !subject->is_descriptor &&
@@ -71,7 +69,7 @@ static bool probes(struct task *task, const struct request *request, int error) 
             continue;
         struct slot *slot = &errand->slot;
         size_t size = strlen(subject->spelling) + 1;
-        if (!slot_reserve(slot, task->image->window, size))
+        if (!slot_reserve(slot, argument_buffer_of(task->image), size))
             return false;
         /* With no buffer, a lookup that succeeds ends in EFAULT. */
         struct asc_call probe = {
@@ -105,7 +103,7 @@ static enum next_step judge(struct task *task, struct request *request) {
     FOR_EACH_BINDING (binding, task->group) {
         if (is_remainder || !binding_is_own(binding, task))
             continue;
-        struct refusal refusal = {.call = task->errand->call, .details.caller = caller};
+        struct refusal refusal = {.call = pending_call_find(task)->call, .details.caller = caller};
         enum standing standing = states_plan(task, binding, request, caller, &refusal);
         if (request->count && request->subjects[0].name[0])
             refusal.details.target = request->subjects[0].name;
@@ -121,12 +119,12 @@ static enum next_step run_unchanged(struct task *task, struct request *request) 
     enum next_step step = judge(task, request);
     if (step != REPORT_RETURN || !states_await(task))
         return step == REPORT_RETURN ? GO_ON : step;
-    task->errand->stage = RUNNING;
+    pending_call_find(task)->stage = RUNNING;
     return REPORT_RETURN;
 }
 
 static enum next_step run_redirected(struct task *task, struct request *request) {
-    struct errand *errand = task->errand;
+    struct errand *errand = pending_call_find(task);
     if (request->operation->family & ASC_MOVERS && !names_may_move(errand, request))
         return ASK_AGAIN_LATER;
     enum next_step step = judge(task, request);
@@ -141,7 +139,8 @@ static enum next_step run_redirected(struct task *task, struct request *request)
                               : fail_call(task, error);
     /* Siblings that stand still now did so all through this stop, so what we have read holds. */
     if ((plan.needs_still_siblings && !schedule_hold_siblings(task)) ||
-        !redirect_apply(&plan, request, task->image->window, &errand->slot, &replacement))
+        !redirect_apply(&plan, request, argument_buffer_of(task->image), &errand->slot,
+                        &replacement))
         return ASK_AGAIN_LATER;
     if (!plan.needs_still_siblings && !task->keeps_siblings)
         schedule_release_siblings(task);
@@ -186,7 +185,7 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
     bool is_enforced = family & bindings_inspected(task->group, true);
     int error = request_read(&request, task->tid, root_of(task->group), call);
     if (error == EPERM ||
-        (is_enforced && request.count && task->image->window->stage != WINDOW_READY))
+        (is_enforced && request.count && argument_buffer_of(task->image)->stage != WINDOW_READY))
         return refuse_uncheckable(task, &request, ASC_VIOLATES_UNREADABLE);
     if (is_enforced && probes(task, &request, error))
         return REPORT_RETURN;
@@ -197,11 +196,11 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
                                         : run_unchanged(task, &request);
 }
 
-enum next_step deep_called(struct task *task, const struct asc_call *call) {
-    if (!task->group->bindings || !passes_guards(task, call))
+enum next_step rules_decide(struct task *task, const struct asc_call *call) {
+    if (!task->group->binding_count || !passes_guards(task, call))
         return GO_ON;
     begin_errand(task, call);
     enum next_step step = decide(task, call);
-    task->errand->is_repeating = step == ASK_AGAIN_LATER;
+    pending_call_find(task)->is_repeating = step == ASK_AGAIN_LATER;
     return step;
 }

@@ -34,6 +34,11 @@ struct errand {
     uint64_t spawner; /* the caller in the parent, for a child that runs on a stack of its own */
 };
 
-static inline struct errand *errand_of(struct task *task) {
-    return task->errand ? task->errand : (task->errand = allocate(sizeof *task->errand));
-}
+/* Creates the task's pending call at its first use. */
+struct errand *errand_of(struct task *task);
+/* Returns NULL if the task has none yet. */
+struct errand *pending_call_find(const struct task *task);
+/* Releases what the call held while it ran. */
+void pending_call_end(struct errand *call);
+/* Also forgets the call. The task's end does the same. */
+void pending_call_drop(struct task *task);

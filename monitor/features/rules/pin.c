@@ -15,10 +15,8 @@
 static struct pin *blocking;
 
 static struct asc_file_identity file_at(int tid, int fd) {
-    char link[64];
     struct stat status = {0};
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, fd);
-    stat(link, &status);
+    stat(proc_fd_path(tid, fd).path, &status);
     return (struct asc_file_identity){status.st_dev, status.st_ino};
 }
 
@@ -57,7 +55,7 @@ int pin_open(struct pin *pin, struct task *task, const struct request *request,
     *pin = (struct pin){.is_open = true, .fd = (int)fd, .file = file_at(task->tid, (int)fd)};
     if (!is_parent_of(subject, pin->fd))
         return ELOOP;
-    if (may_block_when_opened(&subject->destination) && task->group->members->next_member) {
+    if (may_block_when_opened(&subject->destination) && task_has_siblings(task)) {
         pin->opener = task;
         pin->next_blocking = blocking;
         blocking = pin;

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/un.h>
 
+#include "image_state.h"
+
 #define LONGEST_SOCKET_PATH sizeof((struct sockaddr_un){0}.sun_path)
 
 static bool is_socket_call(const struct request *request) {
@@ -41,12 +43,12 @@ static char *choose_path(struct redirection *plan, const struct request *request
         request->operation->family == ASC_FAMILY_OPEN && may_block_when_opened(destination);
     bool has_route = has_safe_route(destination);
     if (needs_route(request, subject) ||
-        (task->errand->takes_routes && has_route && !S_ISFIFO(type))) {
+        (pending_call_find(task)->takes_routes && has_route && !S_ISFIFO(type))) {
         plan->needs_still_siblings = plan->needs_still_names = true;
         return has_route ? destination->route : NULL;
     }
     /* From its own folder it finds the same object, even if that folder is renamed meanwhile. */
-    bool is_alone = task->group->members == task && !task->next_member;
+    bool is_alone = !task_has_siblings(task);
     if (is_alone && has_route && !destination->route_has_link)
         return destination->route;
     plan->needs_still_names |= destination->is_personal && !may_block;
@@ -71,10 +73,11 @@ static bool must_be_directory(const struct destination *destination) {
 
 int redirect_plan(struct redirection *plan, struct request *request, const struct task *task) {
     /* The program's own openat2 has to fail where the original's would. */
-    *plan = (struct redirection){
-        .avoids_openat2 = request->operation->family == ASC_FAMILY_OPEN &&
-                          request->call.number != ASC_NR_openat2 &&
-                          (task->image->window->lacks_openat2 || task->errand->avoids_openat2)};
+    *plan =
+        (struct redirection){.avoids_openat2 = request->operation->family == ASC_FAMILY_OPEN &&
+                                               request->call.number != ASC_NR_openat2 &&
+                                               (argument_buffer_of(task->image)->lacks_openat2 ||
+                                                pending_call_find(task)->avoids_openat2)};
     for (size_t i = 0; i < request->count; i++) {
         struct subject *subject = &request->subjects[i];
         const struct destination *destination = &subject->destination;

@@ -1,10 +1,12 @@
-/* A task's life around its calls: the window's set-up, a return, a child, an exec and an exit. */
+/* The hooks of the rules: the set-up before a task's calls, and what follows each call. */
+#include "rules.h"
+
 #include <errno.h>
 #include <sched.h>
 
 #include "caller.h"
-#include "names.h"
-#include "rules.h"
+#include "decide.h"
+#include "image_state.h"
 #include "states.h"
 #include "tracer/tracee.h"
 
@@ -12,45 +14,48 @@
 #define MAX_ATTEMPTS 16
 
 static struct window *unfinished_window(const struct task *task) {
-    if (!task->image->window && bindings_inspected(task->group, true))
-        task->image->window = allocate(sizeof *task->image->window);
-    struct window *window = task->image->window;
+    if (bindings_inspected(task->group, true))
+        argument_buffer_attach(task->image);
+    struct window *window = argument_buffer_of(task->image);
     return window && window->stage < WINDOW_READY ? window : NULL;
 }
 
-enum next_step deep_set_up_window(struct task *task, const struct asc_call *call) {
+/* An image gets its argument buffer before any call of its own is judged. */
+static enum next_step set_up_argument_buffer(struct call_stop *stop) {
+    struct task *task = stop->task;
+    const struct asc_call *call = &stop->call;
     struct window *window = unfinished_window(task);
-    if (!window || window->is_busy)
-        return window ? ASK_AGAIN_LATER : GO_ON;
+    if (!window || !call_stop_read(stop))
+        return call_stop_pass_on(stop);
+    if (window->is_busy)
+        return ASK_AGAIN_LATER;
     struct asc_call step = *call;
     if (!window_next_call(window, task->tid, &step))
-        return GO_ON;
+        return call_stop_pass_on(stop);
     window->is_busy = true;
     errand_of(task)->stage = SETTING_UP;
-    task->errand->call = *call;
+    pending_call_find(task)->call = *call;
     tracee_replace_call(task->tid, &step);
     return REPORT_RETURN;
 }
 
-static void end_errand(struct errand *errand) {
-    pin_forget(&errand->pin);
-    slot_release(&errand->slot);
-    names_release(errand);
-    errand->stage = IDLE;
+/* The rules can't take a decision back, so they pass nothing on and must be last in the list. */
+static enum next_step run_call(struct call_stop *stop) {
+    return rules_decide(stop->task, &stop->call);
 }
 
 static bool repeat(struct task *task) {
-    task->errand->is_repeating = true;
-    tracee_make_call(task->tid, &task->errand->call);
+    pending_call_find(task)->is_repeating = true;
+    tracee_make_call(task->tid, &pending_call_find(task)->call);
     return false;
 }
 
 static bool should_repeat(struct task *task, int64_t result) {
-    struct errand *errand = task->errand;
+    struct errand *errand = pending_call_find(task);
     /* A filter may refuse openat2 with either error, but EPERM can also be the file's own. */
     if (errand->uses_openat2 && errand->call.number != ASC_NR_openat2 &&
         (result == -ENOSYS || result == -EPERM)) {
-        task->image->window->lacks_openat2 |= result == -ENOSYS;
+        argument_buffer_of(task->image)->lacks_openat2 |= result == -ENOSYS;
         return errand->avoids_openat2 = true;
     }
     if (result == -EACCES && errand->has_other_route && !errand->takes_routes)
@@ -69,20 +74,20 @@ static void finish_batch(int tid, const struct asc_call *call, int64_t sent) {
     tracee_finish_call(tid, call, is_written ? 1 : -EFAULT);
 }
 
-bool deep_returned(struct task *task) {
-    struct errand *errand = task->errand;
+static bool returned(struct task *task, bool has_returned) {
+    struct errand *errand = pending_call_find(task);
     if (!errand || errand->stage == IDLE)
-        return true;
+        return has_returned;
     struct call_state state;
     /* A task that has been killed is taken to have succeeded, for the sake of its siblings. */
     int64_t result = tracee_read_state(task->tid, &state) ? state.result : 0;
     unsigned stage = errand->stage;
     pin_close(&errand->pin, task->tid, errand->call.site);
-    end_errand(errand);
+    pending_call_end(errand);
 
     if (stage == SETTING_UP) {
-        window_take_result(task->image->window, task->tid, result);
-        task->image->window->is_busy = false;
+        window_take_result(argument_buffer_of(task->image), task->tid, result);
+        argument_buffer_of(task->image)->is_busy = false;
         tracee_make_call(task->tid, &errand->call);
         return false;
     }
@@ -97,7 +102,7 @@ bool deep_returned(struct task *task) {
         finish_batch(task->tid, &errand->call, result);
     else if (errand->is_redirected || stage == PROBING)
         tracee_replace_call(task->tid, &errand->call);
-    return true;
+    return has_returned;
 }
 
 static bool is_spawning(const struct task *parent) {
@@ -106,8 +111,8 @@ static bool is_spawning(const struct task *parent) {
            state.call.arguments[0] & CLONE_VFORK;
 }
 
-void deep_born(struct task *parent, struct task *child) {
-    if (!parent->group->bindings)
+static void born(struct task *parent, struct task *child) {
+    if (!parent->group->binding_count)
         return;
     /* Only an ancestor's filter lets a task get this far, and now two could race the set-up. */
     struct window *unfinished = unfinished_window(parent);
@@ -115,29 +120,35 @@ void deep_born(struct task *parent, struct task *child) {
         unfinished->stage = WINDOW_FAILED;
     if (child->group == parent->group)
         return;
-    bindings_copy(child->group, parent->group);
-    if (parent->errand && parent->errand->stage == RUNNING)
-        states_settle(child->group, parent->errand, 0);
+    states_inherit(child->group, parent->group);
+    if (pending_call_find(parent) && pending_call_find(parent)->stage == RUNNING)
+        states_settle(child->group, pending_call_find(parent), 0);
     if (is_spawning(parent))
         errand_of(child)->spawner = caller_of(parent);
 }
 
-void deep_executed(struct task *task) {
-    if (task->errand && task->errand->stage == RUNNING)
-        states_settle(task->group, task->errand, 0);
-    if (task->errand)
-        end_errand(task->errand);
-    free(task->errand);
-    task->errand = NULL;
+static void executed(struct task *task) {
+    const struct errand *call = pending_call_find(task);
+    if (call && call->stage == RUNNING)
+        states_settle(task->group, call, 0);
+    pending_call_drop(task);
     states_after_exec(task);
 }
 
-void deep_gone(struct task *task) {
-    if (task->errand && task->errand->stage == SETTING_UP)
-        task->image->window->stage = WINDOW_FAILED;
-    if (task->errand)
-        end_errand(task->errand);
-    free(task->errand);
-    if (task->group->members == task && !task->next_member)
-        bindings_free(task->group);
+static void gone(struct task *task) {
+    const struct errand *call = pending_call_find(task);
+    if (call && call->stage == SETTING_UP)
+        argument_buffer_of(task->image)->stage = WINDOW_FAILED;
 }
+
+const struct feature rules_feature = {
+    .admit = image_root_open,
+    .intercept_call = set_up_argument_buffer,
+    .run_call = run_call,
+    .returned = returned,
+    .born = born,
+    .executed = executed,
+    .gone = gone,
+    .take_events = pins_release_sleepers,
+    .expects_events = pins_may_block,
+};

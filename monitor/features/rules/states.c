@@ -3,11 +3,41 @@
 #include <errno.h>
 #include <linux/close_range.h>
 #include <sched.h>
-#include <stdio.h>
 
 #include "verify/describe.h"
 
+/* An open file whose closing is a move. */
+struct tracked_file {
+    uint32_t fd;
+    uint64_t serial; /* This tells it from a later file with the same descriptor. */
+    asc_move_set moves;
+};
+
+/* Where the state machines of one binding stand in one group. */
+struct machines {
+    const struct asc_table *table;
+    size_t index; /* This is the binding's position in the group. */
+    struct asc_state state;
+    ARRAY(struct tracked_file) files;
+};
+
 static uint64_t file_serial;
+
+static void destroy_machines(void *data) {
+    struct machines *all = data;
+    for (size_t i = 0; i < MAX_BINDINGS; i++)
+        ARRAY_FREE(&all[i].files);
+    free(all);
+}
+
+static struct machines *machines_of(struct group *group, const struct binding *binding) {
+    static struct attachment_key key = {.destroy = destroy_machines};
+    struct machines *all = attachment_ensure(&group->attachments, &key, MAX_BINDINGS * sizeof *all);
+    size_t index = (size_t)(binding - group->bindings);
+    all[index].table = binding_table(binding);
+    all[index].index = index;
+    return &all[index];
+}
 
 static bool closes(const struct errand *errand, const struct tracked_file *file) {
     uint32_t first = (uint32_t)errand->call.arguments[0],
@@ -28,15 +58,15 @@ static bool closes(const struct errand *errand, const struct tracked_file *file)
 }
 
 /* Changes `state` as the errand's success would. Returns a move that it violates. */
-static uint32_t advance(const struct binding *binding, struct asc_state *state,
-                        const struct errand *errand, size_t index) {
-    const struct asc_table *table = binding_table(binding);
-    asc_move_set moves = errand->progress[index].moves;
+static uint32_t advance(const struct machines *machines, struct asc_state *state,
+                        const struct errand *errand) {
+    const struct asc_table *table = machines->table;
+    asc_move_set moves = errand->progress[machines->index].moves;
     uint32_t violated = ASC_NO_MOVE;
     /* Each file that it closes is a step, and its own moves go with the first. */
-    for (size_t i = 0; i < binding->file_count; i++)
-        if (closes(errand, &binding->files[i])) {
-            uint32_t move = asc_step(table, state, moves | binding->files[i].moves);
+    for (size_t i = 0; i < machines->files.count; i++)
+        if (closes(errand, &machines->files.items[i])) {
+            uint32_t move = asc_step(table, state, moves | machines->files.items[i].moves);
             violated = moves ? move : violated;
             moves = 0;
         }
@@ -53,22 +83,25 @@ static uint32_t number_for_moves(const struct asc_call *call) {
     return forks ? ASC_NR_fork : call->number;
 }
 
+static bool is_running(const struct errand *call) {
+    return call && call->stage == RUNNING;
+}
+
 #define FOR_EACH_RUNNING_SIBLING(sibling, task)                                                    \
-    for (const struct task *sibling = (task)->group->members; sibling;                             \
-         sibling = sibling->next_member)                                                           \
-        if (sibling != (task) && sibling->errand && sibling->errand->stage == RUNNING)
+    FOR_EACH_MEMBER (sibling, (task)->group)                                                       \
+        if (sibling != (task) && is_running(pending_call_find(sibling)))
 
 /* The states of one machine that the siblings' running calls may lead to, in any order. */
-static uint32_t possible_states(const struct task *task, const struct binding *binding,
-                                size_t index, size_t machine) {
-    uint32_t found = 1u << binding->state.current[machine];
+static uint32_t possible_states(const struct task *task, const struct machines *machines,
+                                size_t machine) {
+    uint32_t found = 1u << machines->state.current[machine];
     for (uint32_t done = 0; found != done;) {
         uint8_t from = (uint8_t)__builtin_ctz(found & ~done);
         done |= 1u << from;
         FOR_EACH_RUNNING_SIBLING (sibling, task) {
-            struct asc_state state = binding->state;
+            struct asc_state state = machines->state;
             state.current[machine] = from;
-            advance(binding, &state, sibling->errand, index);
+            advance(machines, &state, pending_call_find(sibling));
             found |= 1u << state.current[machine];
         }
     }
@@ -76,63 +109,65 @@ static uint32_t possible_states(const struct task *task, const struct binding *b
 }
 
 /* Would the verdict be the same, whichever of the siblings' running calls succeed? */
-static bool is_certain(const struct task *task, const struct binding *binding, size_t index,
+static bool is_certain(const struct task *task, const struct machines *machines,
                        bool is_violation) {
-    const struct asc_table *table = binding_table(binding);
-    struct asc_state extremes[] = {binding->state, binding->state};
+    const struct asc_table *table = machines->table;
+    struct asc_state extremes[] = {machines->state, machines->state};
     FOR_EACH_RUNNING_SIBLING (sibling, task)
         for (uint32_t move = 0; move < table->header->move_count; move++)
-            if (sibling->errand->progress[index].moves >> move & 1 &&
+            if (pending_call_find(sibling)->progress[machines->index].moves >> move & 1 &&
                 extremes[1].taken[move] < table->moves[move].limit)
                 extremes[1].taken[move]++;
 
     for (size_t machine = 0; machine < ASC_MAX_MACHINES; machine++)
-        for (uint32_t left = possible_states(task, binding, index, machine); left; left &= left - 1)
+        for (uint32_t left = possible_states(task, machines, machine); left; left &= left - 1)
             for (size_t i = 0; i < ASC_COUNT(extremes); i++) {
                 struct asc_state state = extremes[i];
                 state.current[machine] = (uint8_t)__builtin_ctz(left);
-                if ((advance(binding, &state, task->errand, index) != ASC_NO_MOVE) != is_violation)
+                if ((advance(machines, &state, pending_call_find(task)) != ASC_NO_MOVE) !=
+                    is_violation)
                     return false;
             }
     return true;
 }
 
-enum standing states_plan(struct task *task, struct binding *binding, const struct request *request,
-                          uint64_t caller, struct refusal *refusal) {
-    const struct asc_table *table = binding_table(binding);
-    struct errand *errand = task->errand;
-    size_t index = (size_t)(binding - task->group->bindings->items);
-    struct progress *progress = &errand->progress[index];
+enum standing states_plan(struct task *task, const struct binding *binding,
+                          const struct request *request, uint64_t caller, struct refusal *refusal) {
+    const struct machines *machines = machines_of(task->group, binding);
+    const struct asc_table *table = machines->table;
+    struct errand *errand = pending_call_find(task);
+    struct progress *progress = &errand->progress[machines->index];
     errand->file_serial = ++file_serial;
     progress->moves = asc_moves_of(table, number_for_moves(&errand->call), caller, request->deeds,
                                    request->count);
     if (request->count && request->deeds[0].family == ASC_FAMILY_OPEN)
         progress->moves_of_closing = asc_moves_of(table, ASC_CLOSING, caller, request->deeds, 1);
 
-    struct asc_state alone = binding->state;
-    uint32_t violated = advance(binding, &alone, errand, index);
-    if (violated == ASC_NO_MOVE && same_state(&alone, &binding->state))
+    struct asc_state alone = machines->state;
+    uint32_t violated = advance(machines, &alone, errand);
+    if (violated == ASC_NO_MOVE && same_state(&alone, &machines->state))
         return MAY_MOVE;
     bool is_violation = violated != ASC_NO_MOVE;
-    if (!(table->header->flags & ASC_FLAG_AUDIT) && !is_certain(task, binding, index, is_violation))
+    if (!(table->header->flags & ASC_FLAG_AUDIT) && !is_certain(task, machines, is_violation))
         return MUST_WAIT;
     if (is_violation) {
         refusal->violation = ASC_VIOLATES_STATE;
-        describe_state(&refusal->details, table, &binding->state, violated);
+        describe_state(&refusal->details, table, &machines->state, violated);
         *progress = (struct progress){0};
     }
     return is_violation ? MAY_NOT_MOVE : MAY_MOVE;
 }
 
 bool states_await(const struct task *task) {
-    const struct progress *progress = task->errand->progress;
+    const struct errand *errand = pending_call_find(task);
     FOR_EACH_BINDING (binding, task->group) {
+        const struct machines *machines = machines_of(task->group, binding);
+        const struct progress *progress = &errand->progress[machines->index];
         if (progress->moves || progress->moves_of_closing)
             return true;
-        for (size_t i = 0; i < binding->file_count; i++)
-            if (closes(task->errand, &binding->files[i]))
+        FOR_EACH_IN_ARRAY (file, &machines->files)
+            if (closes(errand, file))
                 return true;
-        progress++;
     }
     return false;
 }
@@ -141,33 +176,42 @@ void states_settle(struct group *group, const struct errand *errand, int64_t res
     if (!asc_has_succeeded(errand->call.number, result))
         return;
     FOR_EACH_BINDING (binding, group) {
-        size_t index = (size_t)(binding - group->bindings->items), kept = 0;
-        advance(binding, &binding->state, errand, index);
-        for (size_t i = 0; i < binding->file_count; i++)
-            if (!closes(errand, &binding->files[i]))
-                binding->files[kept++] = binding->files[i];
-        binding->file_count = kept;
+        struct machines *machines = machines_of(group, binding);
+        advance(machines, &machines->state, errand);
+        size_t kept = 0;
+        FOR_EACH_IN_ARRAY (file, &machines->files)
+            if (!closes(errand, file))
+                machines->files.items[kept++] = *file;
+        machines->files.count = kept;
 
-        asc_move_set moves = errand->progress[index].moves_of_closing;
-        if (moves) {
-            binding->files = resize(binding->files, kept + 1, sizeof *binding->files);
-            binding->files[binding->file_count++] =
-                (struct tracked_file){(uint32_t)result, file_serial++, moves};
-        }
+        asc_move_set moves = errand->progress[machines->index].moves_of_closing;
+        if (moves)
+            ARRAY_APPEND(&machines->files,
+                         (struct tracked_file){(uint32_t)result, file_serial++, moves});
+    }
+}
+
+void states_inherit(struct group *child, struct group *parent) {
+    FOR_EACH_BINDING (binding, parent) {
+        const struct machines *from = machines_of(parent, binding);
+        struct machines *to = machines_of(child, &child->bindings[from->index]);
+        to->state = from->state;
+        FOR_EACH_IN_ARRAY (file, &from->files)
+            ARRAY_APPEND(&to->files, *file);
     }
 }
 
 void states_after_exec(struct task *task) {
     FOR_EACH_BINDING (binding, task->group) {
+        struct machines *machines = machines_of(task->group, binding);
         size_t kept = 0;
-        for (size_t i = 0; i < binding->file_count; i++) {
-            char link[64];
-            snprintf(link, sizeof link, "/proc/%d/fd/%u", task->tid, binding->files[i].fd);
-            if (lstat(link, &(struct stat){0}) < 0 && errno == ENOENT)
-                asc_step(binding_table(binding), &binding->state, binding->files[i].moves);
+        FOR_EACH_IN_ARRAY (file, &machines->files) {
+            struct stat status;
+            if (lstat(proc_fd_path(task->tid, (int)file->fd).path, &status) < 0 && errno == ENOENT)
+                asc_step(machines->table, &machines->state, file->moves);
             else
-                binding->files[kept++] = binding->files[i];
+                machines->files.items[kept++] = *file;
         }
-        binding->file_count = kept;
+        machines->files.count = kept;
     }
 }

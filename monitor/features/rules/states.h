@@ -12,11 +12,13 @@ enum standing {
 };
 
 /* Notes in the task's errand what its call would do. `refusal` is for MAY_NOT_MOVE. */
-enum standing states_plan(struct task *task, struct binding *binding, const struct request *request,
-                          uint64_t caller, struct refusal *refusal);
+enum standing states_plan(struct task *task, const struct binding *binding,
+                          const struct request *request, uint64_t caller, struct refusal *refusal);
 /* Does the errand's result matter to any state? */
 bool states_await(const struct task *task);
 /* Makes the errand's moves in `group`, if `result` means success. */
 void states_settle(struct group *group, const struct errand *errand, int64_t result);
+/* A new group starts where its parent stands. */
+void states_inherit(struct group *child, struct group *parent);
 /* Exec closes descriptors too. */
 void states_after_exec(struct task *task);

@@ -60,7 +60,7 @@ enum effect effect_at_a_glance(const struct task *task, const struct asc_call *c
 
 static bool foresee_writing(struct task *task, const struct asc_call *call) {
     int fd = (int)call->arguments[0];
-    SCOPED_FD file = open(link_in_task(task->tid, fd).path, O_PATH | O_CLOEXEC);
+    SCOPED_FD file = open(proc_fd_path(task->tid, fd).path, O_PATH | O_CLOEXEC);
     if (call->number == ASC_NR_ftruncate)
         return log_writing(task, file, call->arguments[1], UINT64_MAX);
     uint64_t offset, length;
@@ -180,7 +180,7 @@ void settle(struct task *task, int64_t result) {
             entry->file = openat(entry->folders[0], last_name(entry->names[0]),
                                  O_PATH | O_NOFOLLOW | O_CLOEXEC);
         sight(entry->file, "", &entry->change.after);
-        if (!is_all_our_work(task->venture, &entry->change, (uint64_t)result))
+        if (!is_all_our_work(scan_state_find(task), &entry->change, (uint64_t)result))
             entry->change.after.modified = INT64_MIN;
         journal_settle(journal, entry);
     }

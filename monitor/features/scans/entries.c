@@ -107,7 +107,7 @@ static bool is_plain_file(const struct sighting *file) {
 
 static bool has_capabilities(const struct entry *entry) {
     return entry->change.before.mode & 0111 &&
-           getxattr(link_to_descriptor(entry->file).path, "security.capability", NULL, 0) >= 0;
+           getxattr(proc_fd_path(PROC_SELF, entry->file).path, "security.capability", NULL, 0) >= 0;
 }
 
 /* Someone may be reading it, whichever way the program has to it. */
@@ -175,7 +175,7 @@ bool log_link(struct task *task, int file, int root, const char *path) {
 /* SELinux labels a new file by itself. */
 static bool has_attributes(int file) {
     char names[sizeof "security.selinux"];
-    ssize_t size = listxattr(link_to_descriptor(file).path, names, sizeof names);
+    ssize_t size = listxattr(proc_fd_path(PROC_SELF, file).path, names, sizeof names);
     return size < 0 ? errno != ENOTSUP : size > 0 && strcmp(names, "security.selinux") != 0;
 }
 

@@ -10,6 +10,7 @@
 #include "base/descriptors.h"
 #include "effects.h"
 #include "shared/verdicts/contributions.h"
+#include "shared/verdicts/setup.h"
 #include "shared/verdicts/writes.h"
 #include "snapshots.h"
 #include "tracer/bindings.h"
@@ -23,6 +24,19 @@
  */
 #define MAX_THREADS_TO_HOLD 32
 
+/* The tracer undoes a program's changes with that program's credentials, and finds other writers.
+ */
+#define UNDOING_CAPABILITIES                                                                       \
+    (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
+     1u << CAP_CHOWN | 1u << CAP_FSETID | 1u << CAP_LEASE)
+
+enum gate {
+    GATE_OPEN,
+    GATE_OPEN_AND_WATCHED, /* the call's return must be reported */
+    GATE_SHUT,             /* for now */
+    GATE_REFUSED,          /* the call has been answered */
+};
+
 static bool is_concerned(const struct group *group, const struct asc_call *call) {
     FOR_EACH_BINDING (binding, group)
         if (asc_concerns_checks(binding_table(binding)->header, call))
@@ -33,7 +47,7 @@ static bool is_concerned(const struct group *group, const struct asc_call *call)
 /* Nothing here would understand it. */
 static bool refuses_foreign(struct task *task, const struct asc_call *call) {
     FOR_EACH_BINDING (binding, task->group)
-        if (binding->image->pool &&
+        if (pool_of(binding->image) &&
             refuse(task, binding->image, &(struct refusal){*call, ASC_VIOLATES_ABI, {0}}))
             return true;
     return false;
@@ -43,7 +57,7 @@ static bool refuses_foreign(struct task *task, const struct asc_call *call) {
 static void notice_breakdowns(struct task *task) {
     FOR_EACH_BINDING (binding, task->group) {
         struct image *owner = binding->image;
-        if (owner->pool && pool_is_broken(owner->pool) &&
+        if (pool_of(owner) && pool_is_broken(pool_of(owner)) &&
             !(owner->policy.header->flags & ASC_FLAG_AUDIT)) {
             inquiry_notice_breakdown(inquiry_open(task, owner, NULL));
             speculation_of(task)->is_draining = true;
@@ -54,9 +68,9 @@ static void notice_breakdowns(struct task *task) {
 /* Afterwards, not even the reason for its death could be told. */
 static void notice_hiding(struct task *task, const struct asc_call *call) {
     if (call->number != ASC_NR_prctl || (int)call->arguments[0] != PR_SET_DUMPABLE ||
-        call->arguments[1] || task->venture->has_been_warned)
+        call->arguments[1] || scan_state_find(task)->has_been_warned)
         return;
-    task->venture->has_been_warned = true;
+    scan_state_find(task)->has_been_warned = true;
     SCOPED_FD tracer = process_open(getpid());
     if (!process_has_capability(tracer, CAP_SYS_PTRACE))
         speculation_abandon(task, NULL,
@@ -70,7 +84,7 @@ static bool ends_image(const struct asc_call *call) {
 }
 
 static bool is_draining(const struct task *task) {
-    return task->group->speculation->is_draining;
+    return speculation_find(task->group)->is_draining;
 }
 
 static bool lacks_room(const struct task *task) {
@@ -95,10 +109,11 @@ static enum gate wait_for_verdicts(struct task *task) {
 }
 
 static bool has_few_threads(const struct group *group) {
-    const struct task *member = group->members;
-    for (size_t count = 0; member && count < MAX_THREADS_TO_HOLD; count++)
-        member = member->next_member;
-    return !member;
+    size_t count = 0;
+    FOR_EACH_MEMBER (member, group)
+        if (++count > MAX_THREADS_TO_HOLD)
+            return false;
+    return true;
 }
 
 static bool only_audits(const struct group *group) {
@@ -122,7 +137,7 @@ static enum gate run_ahead(struct task *task, const struct asc_call *call) {
         return GATE_SHUT;
     if (foresee(task, call) == FINAL)
         return wait_for_verdicts(task);
-    task->keeps_siblings = task->group->members->next_member != NULL;
+    task->keeps_siblings = task_has_siblings(task);
     return speculation_of(task)->changer ? GATE_OPEN_AND_WATCHED : GATE_OPEN;
 }
 
@@ -156,7 +171,7 @@ static bool watch_inputs(struct task *task, const struct asc_call *call) {
            (asc_operation_of(call->number)->family == ASC_FAMILY_OPEN && scans_opens(task->group));
 }
 
-enum gate checks_called(struct task *task, const struct asc_call *call) {
+static enum gate choose_gate(struct task *task, const struct asc_call *call) {
     task->keeps_siblings = false;
     if (!bindings_have_checks(task->group))
         return GATE_OPEN;
@@ -169,7 +184,7 @@ enum gate checks_called(struct task *task, const struct asc_call *call) {
     struct venture *venture = venture_of(task);
     venture->call = *call;
     /* No sibling may add to a file between its last scan and the end. */
-    task->keeps_siblings = ends_image(call) && task->group->members->next_member;
+    task->keeps_siblings = ends_image(call) && task_has_siblings(task);
     if ((task->keeps_siblings && !schedule_hold_siblings(task)) || speculation->is_draining ||
         speculation->has_failed || !scan_before(task, call))
         return shut(task);
@@ -194,21 +209,38 @@ enum gate checks_called(struct task *task, const struct asc_call *call) {
     return watch_inputs(task, call) || task->keeps_siblings ? GATE_OPEN_AND_WATCHED : gate;
 }
 
-void checks_postponed(struct task *task) {
-    if (!task->venture)
+/* The task will make its call again later. */
+static void postpone(struct task *task) {
+    struct venture *state = scan_state_find(task);
+    if (!state)
         return;
     settle(task, -1);
-    task->venture->input = task->venture->output = -1;
+    state->input = state->output = -1;
 }
 
-void checks_released(struct task *task) {
-    if (task->venture)
-        task->venture->scanned_below = 0,
-        task->venture->has_closed = task->venture->has_been_warned = false;
+/* The call is on its way to the kernel. */
+static void release(struct task *task) {
+    struct venture *state = scan_state_find(task);
+    if (!state)
+        return;
+    state->scanned_below = 0;
+    state->has_closed = state->has_been_warned = false;
 }
 
-void checks_returned(struct task *task) {
-    struct venture *venture = task->venture;
+static enum next_step run_call(struct call_stop *stop) {
+    enum gate gate = choose_gate(stop->task, &stop->call);
+    if (gate == GATE_SHUT || gate == GATE_REFUSED)
+        return gate == GATE_SHUT ? ASK_AGAIN_LATER : GO_ON;
+    enum next_step step = call_stop_pass_on(stop);
+    if (step == ASK_AGAIN_LATER)
+        postpone(stop->task);
+    else
+        release(stop->task);
+    return step == GO_ON && gate == GATE_OPEN_AND_WATCHED ? REPORT_RETURN : step;
+}
+
+static void note_result(struct task *task) {
+    struct venture *venture = scan_state_find(task);
     struct call_state state;
     if (!venture || !tracee_read_state(task->tid, &state))
         return;
@@ -224,9 +256,17 @@ void checks_returned(struct task *task) {
     venture->output = -1;
 }
 
+static bool returned(struct task *task, bool has_returned) {
+    if (has_returned)
+        note_result(task);
+    else
+        postpone(task);
+    return has_returned;
+}
+
 /* Its entries stay in the log unsettled, as they would if the tracer had died. */
 static void forget_running_call(struct task *task) {
-    struct speculation *speculation = task->group->speculation;
+    struct speculation *speculation = speculation_find(task->group);
     if (speculation && speculation->changer == task)
         speculation->changer = NULL, speculation->unsettled = 0;
 }
@@ -249,9 +289,9 @@ static bool may_end(struct task *task) {
     return speculation->is_exiting && !speculation->inquiries;
 }
 
-bool checks_let_go_on(struct task *task) {
-    if (!bindings_have_checks(task->group))
-        return true;
+static bool may_resume(struct task *task, bool may_so_far) {
+    if (!may_so_far || !bindings_have_checks(task->group))
+        return may_so_far;
     if (task->place == AT_END)
         return may_end(task);
     struct venture *venture = venture_of(task);
@@ -264,29 +304,32 @@ bool checks_let_go_on(struct task *task) {
     return false;
 }
 
-void checks_born(struct task *parent, struct task *child) {
-    if (parent->group->speculation)
-        speculation_of(child)->shares_memory = parent->group->speculation->shares_memory;
+static void born(struct task *parent, struct task *child) {
+    const struct speculation *speculation = speculation_find(parent->group);
+    if (speculation)
+        speculation_of(child)->shares_memory = speculation->shares_memory;
 }
 
-void checks_executed(struct task *task) {
-    free(task->venture);
-    task->venture = NULL;
-    if (task->group->speculation)
-        task->group->speculation->shares_memory = false;
+static void executed(struct task *task) {
+    scan_state_drop(task);
+    struct speculation *speculation = speculation_find(task->group);
+    if (speculation)
+        speculation->shares_memory = false;
 }
 
-void checks_gone(struct task *task) {
-    forget_running_call(task);
-    free(task->venture);
-    if (task->group->speculation && !task->group->members->next_member)
-        task->group->speculation->group = NULL;
+static uint32_t capabilities(const struct image *first) {
+    return pool_of(first) ? UNDOING_CAPABILITIES : 0;
 }
 
-bool checks_take_news(void) {
-    return speculations_advance();
-}
-
-bool checks_expect_news(void) {
-    return pools_owe_verdicts();
-}
+const struct feature scans_feature = {
+    .admit = checks_start,
+    .capabilities = capabilities,
+    .run_call = run_call,
+    .returned = returned,
+    .may_resume = may_resume,
+    .born = born,
+    .executed = executed,
+    .gone = forget_running_call,
+    .take_events = speculations_advance,
+    .expects_events = pools_owe_verdicts,
+};

@@ -36,7 +36,7 @@ bool scans_closes(const struct group *group) {
 
 bool scans_have_room(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
-        if (binding->image->pool && pool_is_full(binding->image->pool))
+        if (pool_of(binding->image) && pool_is_full(pool_of(binding->image)))
             return false;
     return inquiries_have_room();
 }
@@ -60,7 +60,7 @@ struct candidate {
 static uint32_t checks_for(const struct binding *binding, const struct candidate *candidate) {
     const struct asc_table *table = binding_table(binding);
     uint32_t checks = 0;
-    for (uint32_t i = 0; binding->image->pool && i < table->header->check_count; i++)
+    for (uint32_t i = 0; pool_of(binding->image) && i < table->header->check_count; i++)
         if (table->checks[i].occasions & candidate->job.occasion &&
             (candidate->is_astray ||
              is_listed(table->strings + table->checks[i].patterns, candidate->job.path)))
@@ -137,11 +137,11 @@ static void submit(struct task *task, const struct binding *binding, struct cand
             contribution_for_scan(candidate->file, inquiry->size, &inquiry->contribution_serial);
         if (candidate->was_mapped || speculation_of(task)->uses_aio)
             inquiry->contribution.extent = WROTE_ANYWHERE;
-        inquiry->joins_previous = task->venture->has_closed;
-        task->venture->has_closed = true;
+        inquiry->joins_previous = scan_state_find(task)->has_closed;
+        scan_state_find(task)->has_closed = true;
     }
     job->number = inquiry->verdict.number;
-    pool_submit(binding->image->pool, job, snapshot);
+    pool_submit(pool_of(binding->image), job, snapshot);
     inquiry_notice_breakdown(inquiry);
 }
 
@@ -151,7 +151,7 @@ static void give_up_unless_closed(struct task *task, int fd) {
 }
 
 /* False unless the link leads to a regular file. */
-static bool identify(struct task *task, struct link link, struct candidate *candidate) {
+static bool identify(struct task *task, struct proc_path link, struct candidate *candidate) {
     char *path = candidate->job.path;
     if ((candidate->is_astray = read_link(AT_FDCWD, link.path, path) != 0))
         strcpy(path, UNKNOWN_NAME);
@@ -180,7 +180,8 @@ static void follow_mapping(struct task *task, struct candidate *candidate) {
 
 enum scanning { NOT_WANTED, SCANNED, NO_ROOM };
 
-static enum scanning scan_link(struct task *task, struct link link, struct candidate *candidate) {
+static enum scanning scan_link(struct task *task, struct proc_path link,
+                               struct candidate *candidate) {
     if (!identify(task, link, candidate) || !is_wanted(task->group, candidate) ||
         holds_no_data(candidate->file))
         return NOT_WANTED;
@@ -206,7 +207,7 @@ static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
     if (!(access & (occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
         return NOT_WANTED;
     SCOPED(let_go) struct candidate candidate = {.job.occasion = occasion, .fd = fd, .file = -1};
-    return scan_link(task, link_in_task(task->tid, fd), &candidate);
+    return scan_link(task, proc_fd_path(task->tid, fd), &candidate);
 }
 
 /* Scans the closed files whose mappings have gone, or all of them at the process's end. */
@@ -218,7 +219,7 @@ static bool scan_unmapped(struct task *task, bool is_end) {
         SCOPED(let_go)
         struct candidate candidate = {
             .job.occasion = ASC_WHEN_CLOSE, .fd = -1, .file = -1, .was_mapped = true};
-        if (scan_link(task, link_to_descriptor(list->items[i].file), &candidate) == NO_ROOM)
+        if (scan_link(task, proc_fd_path(PROC_SELF, list->items[i].file), &candidate) == NO_ROOM)
             return false;
         mapped_files_remove(list, i);
     }
@@ -279,7 +280,7 @@ static bool scan_closing(struct task *task, uint32_t first, uint32_t last, bool 
 }
 
 bool is_last_thread(const struct task *task) {
-    for (const struct task *other = task->group->members; other; other = other->next_member)
+    FOR_EACH_MEMBER (other, task->group)
         if (other != task && other->place != AT_END)
             return false;
     return true;

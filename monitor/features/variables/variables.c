@@ -6,6 +6,7 @@
 #include "core/abi_x86_64.h"
 #include "core/trace.h"
 #include "tracer/bindings.h"
+#include "tracer/children.h"
 #include "tracer/refuse.h"
 #include "tracer/tracee.h"
 
@@ -16,10 +17,13 @@ struct held {
     uint64_t signal_mask; /* to restore when the thread is back from the hook */
 };
 
-bool recording_is_notice(const struct asc_call *call) {
-    return call->architecture == ASC_NATIVE_ARCHITECTURE && call->number == ASC_NR_prctl &&
-           call->arguments[0] == ASC_RECORDING;
-}
+/* The addresses of an image's recorder, which its runtime tells the tracer before `main`. */
+struct recorder_addresses {
+    uint64_t trace, held_hook, site;
+};
+
+/* A task has the call that it was last sent back from, and an image has its recorder. */
+static struct attachment_key held_key = {.destroy = free}, recorder_key = {.destroy = free};
 
 /* All of this is the program's word, but it can only get itself killed by it. */
 static void explain_failure(struct task *task, const struct asc_call *notice) {
@@ -39,21 +43,29 @@ static void explain_failure(struct task *task, const struct asc_call *notice) {
         tracee_answer(task->tid, ASC_RECORDING);
 }
 
-void recording_answer(struct task *task, const struct asc_call *call) {
+static bool answer_notice(struct task *task, const struct asc_call *call) {
+    if (!is_runtime_request(call, ASC_RECORDING))
+        return false;
     struct image *image = task->image;
     bool records = image->admitted && image->policy.header->recording;
     uint64_t notice = call->arguments[1];
-    if (records && notice == ASC_CHECK_HAS_FAILED)
-        return explain_failure(task, call);
-    /* Only the first counts, which comes before `main`. */
-    if (records && notice == ASC_TRACE_IS_AT && !image->recorder.trace) {
-        image->recorder.trace = call->arguments[2];
-        image->recorder.held_hook = call->arguments[3];
-        image->recorder.site = call->arguments[4];
+    if (records && notice == ASC_CHECK_HAS_FAILED) {
+        explain_failure(task, call);
+        return true;
+    }
+    if (records && notice == ASC_TRACE_IS_AT) {
+        struct recorder_addresses *recorder =
+            attachment_ensure(&image->attachments, &recorder_key, sizeof *recorder);
+        /* Only the first notice counts, because it comes before `main`. */
+        if (!recorder->trace)
+            *recorder = (struct recorder_addresses){.trace = call->arguments[2],
+                                                    .held_hook = call->arguments[3],
+                                                    .site = call->arguments[4]};
     }
     tracee_answer(task->tid, notice != ASC_ASKS_FOR_WORKER       ? -EINVAL
                              : bindings_are_guarded(task->group) ? ASC_RECORDING
                                                                  : ASC_HELLO);
+    return true;
 }
 
 static bool has_passed(const struct asc_progress *progress, const struct held *held) {
@@ -64,20 +76,22 @@ static bool has_passed(const struct asc_progress *progress, const struct held *h
     return true;
 }
 
-bool recording_holds(struct task *task, const struct asc_call *call) {
+/* Returns true if the call can't run yet. The thread is then on its way to the check, or refused.
+ */
+static bool holds(struct task *task, const struct asc_call *call) {
     const struct image *image = task->image;
-    if (!image->recorder.trace || call->site == image->recorder.site || task->restart.active ||
+    const struct recorder_addresses *recorder = attachment_get(&image->attachments, &recorder_key);
+    if (!recorder || !recorder->trace || call->site == recorder->site || task->restart.active ||
         !asc_has_number(image->policy.header->sensitive, call->number))
         return false;
-    SCOPED_MEMORY struct held *earlier = task->held;
-    task->held = NULL;
+    SCOPED_MEMORY struct held *earlier = attachment_take(&task->attachments, &held_key);
     if (earlier)
         ptrace(PTRACE_SETSIGMASK, task->tid, sizeof earlier->signal_mask, &earlier->signal_mask);
 
     static struct asc_progress progress;
     /* The alarm is raised before a lane moves on, so it is read after them. */
-    if (!tracee_read_memory(task->tid, image->recorder.trace, &progress, sizeof progress) ||
-        !tracee_read_memory(task->tid, image->recorder.trace + offsetof(struct asc_progress, alarm),
+    if (!tracee_read_memory(task->tid, recorder->trace, &progress, sizeof progress) ||
+        !tracee_read_memory(task->tid, recorder->trace + offsetof(struct asc_progress, alarm),
                             &progress.alarm, sizeof progress.alarm))
         return image->policy.header->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
                refuse(task, image, &(struct refusal){*call, ASC_VIOLATES_UNREADABLE, {0}});
@@ -88,13 +102,22 @@ bool recording_holds(struct task *task, const struct asc_call *call) {
         return false;
 
     /* The thread does the checking, so that the tracer never waits for the trace's lock. */
-    task->held = allocate(sizeof *task->held);
-    task->held->call = *call;
+    struct held *held = attachment_set(&task->attachments, &held_key, allocate(sizeof *held));
+    held->call = *call;
     for (size_t i = 0; i < ASC_LANES; i++)
-        task->held->written[i] = progress.lanes[i].written;
+        held->written[i] = progress.lanes[i].written;
     /* A libc ignores a cancellation that finds the thread in the hook, so signals wait. */
-    ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(uint64_t), &task->held->signal_mask);
+    ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(uint64_t), &held->signal_mask);
     ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
-    tracee_send_to_hook(task->tid, call, image->recorder.held_hook);
+    tracee_send_to_hook(task->tid, call, recorder->held_hook);
     return true;
 }
+
+static enum next_step run_call(struct call_stop *stop) {
+    return holds(stop->task, &stop->call) ? GO_ON : call_stop_pass_on(stop);
+}
+
+const struct feature variables_feature = {
+    .answer_request = answer_notice,
+    .run_call = run_call,
+};

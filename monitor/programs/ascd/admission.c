@@ -129,7 +129,7 @@ static enum asc_answer consider(const struct daemon *daemon, const struct client
                ASC_REFUSED;
     /* On FUSE or NFS, the user's own verifier may read what root can't. */
     if (!inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
-                            failure))
+                            store_check_tags, failure))
         return image->is_unreadable ? ASC_DECLINED : ASC_REFUSED;
     static struct asc_lsm_image placed;
     const struct asc_table *table = &image->sealed.table;
@@ -175,7 +175,7 @@ static bool find_page_key(const struct daemon *daemon, struct client *client, st
         return fail(failure, "ascd decrypts only for the asker's own processes, in its own root "
                              "folder and PID namespace; run the program as the key's owner");
     return inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
-                              failure) &&
+                              store_check_tags, failure) &&
            page_key_unbox(&daemon->store, &image->sealed, key, failure);
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernel.h"
 #include "verify/store.h"
+#include "verify/tags.h"
 
 struct daemon {
     struct kernel kernel;

@@ -121,7 +121,12 @@ static bool is_intact(const struct daemon *daemon, struct elf_file *program, boo
     uint8_t digest[ASC_DIGEST_SIZE];
     /* The digest cache goes by timestamps, which a write through a mapping may not change. */
     return elf_headers_are_loaded(program) &&
-           sealed_load_in(&sealed, program, daemon->store.path, daemon->root, &failure) &&
+           sealed_load(&sealed, program,
+                       &(struct seal_source){.root = daemon->root,
+                                             .store = daemon->store.path,
+                                             .user = geteuid(),
+                                             .check = store_check_tags},
+                       &failure) &&
            !sealed_is_pending(&sealed) &&
            (is_unwritten || (elf_digest(program, digest) &&
                              asc_equal(digest, sealed.table.objects[0].digest, sizeof digest)));

@@ -11,6 +11,9 @@
 #include "features/replay/recorder.h"
 #include "features/replay/ring.h"
 #include "features/replay/trace_file.h"
+#include "features/rules/rules.h"
+#include "features/scans/scans.h"
+#include "features/variables/variables.h"
 #include "report.h"
 #include "rewrites.h"
 
@@ -70,7 +73,20 @@ static bool read_options(int count, char **arguments) {
            !!live.program + !!second.program + !!trace == 2;
 }
 
+/* A recorded program is held to its policy. It can't be encrypted or have its epochs replayed. */
+static const struct feature *const recording_features[] = {
+    &recorder_feature, &variables_feature, &scans_feature, &rules_feature, NULL,
+};
+
+/* A follower's calls don't really run, but its runtime still expects answers to its requests. */
+static const struct feature *const following_features[] = {
+    &follower_feature,
+    &variables_feature,
+    NULL,
+};
+
 static _Noreturn void record(void) {
+    live.features = recording_features;
     recording.sink = trace ? trace_file_sink(trace) : ring_sink();
     int status = record_program(&live, &recording);
     if (trace)
@@ -84,6 +100,7 @@ static _Noreturn void replay(void) {
         leave_streams_to_program();
     /* In lockstep, a look ahead would let the live side go on. */
     report_to(report, recording.is_in_lockstep ? NULL : following.source);
+    second.features = following_features;
     follow(&second, &following);
     _exit(ABANDONED);
 }

@@ -1,97 +1,72 @@
 #include "admit.h"
 
-#include <fcntl.h>
-#include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 
 #include "admission/filter.h"
-#include "base/daemonize.h"
+#include "handover.h"
 #include "probe.h"
-#include "shared/verdicts/setup.h"
-#include "tracer/site_check.h"
-#include "tracer/tracer.h"
 #include "verify/fallback.h"
 #include "verify/inspect.h"
 #include "verify/sigsys.h"
-
-/* To read, and to kill, a program that has changed its user. */
-#define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
-/* To undo its changes with its own credentials, whatever those are, and to find other writers. */
-#define UNDOING_CAPABILITIES                                                                       \
-    (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
-     1u << CAP_CHOWN | 1u << CAP_FSETID | 1u << CAP_LEASE)
-
-/* The tracer finds its tasks in /proc by number. */
-static bool has_own_proc(const struct asc_request *request) {
-    return process_status_field(ASC_PROCESS_FD, "Tgid") == request->pid;
-}
+#include "verify/tags.h"
 
 static bool try_to_trace_program(void) {
     return ptrace(PTRACE_SEIZE, process_status_field(ASC_PROCESS_FD, "Tgid"), NULL, 0) == 0;
 }
 
-static bool gets_tracer(const struct image *image, const struct asc_request *request) {
-    return image->needs_tracer || (image->expects_libraries && has_own_proc(request) &&
-                                   probe_outcome(try_to_trace_program) == 0);
+/* Returns its length, which is zero if the policy doesn't fit in one filter. */
+static uint32_t compile_filter(const struct image *image, const struct sock_filter **filter) {
+    static struct asc_compiler compiler;
+    return (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
 }
 
-static bool admit(struct image *image, struct asc_reply *reply, const struct sock_filter **filter,
-                  struct failure *failure) {
-    static struct asc_compiler compiler;
-    struct asc_request request;
-    if (read(ASC_CHANNEL_FD, &request, sizeof request) != sizeof request)
-        request.version = 0;
-    if (!can_serve(request.version, failure))
-        return false;
-    if (!inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), failure))
-        return false;
-    fallback_log(image, request.pid);
+static bool gets_tracer(const struct image *image, const struct asc_request *request) {
+    /* ascd sends a program here with a ticket only if it needs a tracer. */
+    if (request->ticket || image->needs_tracer)
+        return true;
+    /* A stale start must be logged once, so we find out early who will finish it. */
+    if (image->fallback_cause && !compile_filter(image, &(const struct sock_filter *){NULL}))
+        return true;
+    return image->expects_libraries && has_own_proc(request) &&
+           probe_outcome(try_to_trace_program) == 0;
+}
 
-    /* ascd sends only those here that need a tracer. */
-    if (request.ticket)
-        image_leave_to_kernel(image);
-    else if (!gets_tracer(image, &request)) {
+/* For a program that needs the tracer, this returns only with a failure. */
+static bool admit(struct asc_reply *reply, const struct sock_filter **filter,
+                  struct failure *failure) {
+    struct asc_request request;
+    /* The request stays in the socket, in case the tracer has to answer it. */
+    if (recv(ASC_CHANNEL_FD, &request, sizeof request, MSG_PEEK) != sizeof request)
+        request.version = 0;
+    struct image *image = image_new();
+    if (!can_serve(request.version, failure) ||
+        !inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), store_check_tags,
+                          failure))
+        return false;
+
+    if (!gets_tracer(image, &request)) {
+        /* This comes first, because it may create the log that the filter then refers to. */
+        fallback_log(image, request.pid);
         reporter_prepare(image, &request, &reply->context);
-        reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
+        reply->filter_length = compile_filter(image, filter);
         if (reply->filter_length > 0)
             return true;
     }
-    if (!has_own_proc(&request))
-        return fail(failure, "/proc belongs to another PID namespace; mount this namespace's own "
-                             "(unshare --mount-proc)");
-    image->policy.traced = true;
-    reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
-    prepare_to_linger();
-    return checks_start_first(image, ASC_PROCESS_FD, (int)request.traces, failure) &&
-           tracer_attach(ASC_PROCESS_FD, image, failure);
+    hand_over_to_tracer("admit", failure);
+    return false;
 }
 
 int admit_main(void) {
-    /* Before the key is read: the program could otherwise open this process's memory. */
+    /* The program could otherwise open this process's memory, and read the key there. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return EXIT_FAILURE;
 
-    static struct asc_reply reply;
+    static struct asc_reply reply = {.answer = ASC_ADMITTED};
     const struct sock_filter *filter = NULL;
-    struct image *image = image_new();
     struct failure failure;
-    if (!admit(image, &reply, &filter, &failure)) {
-        reply = (struct asc_reply){.answer = ASC_REFUSED};
-        __builtin_memcpy(reply.message, failure.message, sizeof reply.message);
-    } else {
-        reply.answer = image->policy.traced ? ASC_ADMITTED_AND_TRACED : ASC_ADMITTED;
-    }
-    /* Only after attaching: the kernel judges setuid children by the rights held at that time. */
-    if (reply.answer == ASC_ADMITTED_AND_TRACED)
-        keep_only(TRACER_CAPABILITIES | (image->pool ? UNDOING_CAPABILITIES : 0));
-
-    if (!send_reply(ASC_CHANNEL_FD, &reply, filter))
-        return EXIT_FAILURE;
-    if (reply.answer == ASC_ADMITTED_AND_TRACED) {
-        close(ASC_CHANNEL_FD);
-        close(ASC_PROCESS_FD);
-        tracer_run(enforce_hooks(image));
-    }
-    return EXIT_SUCCESS;
+    bool is_sent = admit(&reply, &filter, &failure) ? answer_runtime(&reply, filter)
+                                                    : refuse_runtime(&failure);
+    return is_sent ? EXIT_SUCCESS : EXIT_FAILURE;
 }

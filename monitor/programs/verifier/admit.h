@@ -1,6 +1,4 @@
-/* `asc-verifier admit`: what a hardened program's runtime spawns. */
+/* `asc-verifier admit`: answers a hardened program's runtime, before that program's `main`. */
 #pragma once
-
-#include "base/common.h"
 
 int admit_main(void);

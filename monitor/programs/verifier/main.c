@@ -1,27 +1,31 @@
-/* asc-verifier: admits hardened programs, serves as their tracer or worker, and checks files. */
+/* asc-verifier: checks a program's seal with the key, and compiles its filter. */
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "admit.h"
-#include "features/paging/decryption_helper.h"
+#include "handover.h"
 #include "probe.h"
-#include "shared/undo/recover.h"
-#include "shared/workers/workers.h"
 #include "verify/page_key.h"
 #include "verify/sealed.h"
+#include "verify/tags.h"
 
 static int check_file(const char *path, struct failure *failure) {
     SCOPED_FD root = open("/", O_PATH | O_DIRECTORY);
     SCOPED(sealed_free) struct sealed sealed = SEALED_INIT;
     SCOPED(elf_close) struct elf_file program;
-    if (!elf_open(&program, AT_FDCWD, path))
-        return fail(failure, "can't read it: %m; name a hardened program"), ASC_STANDING_FAILED;
-    if (!sealed_load(&sealed, &program, root, geteuid(), failure))
+    if (!elf_open(&program, AT_FDCWD, path)) {
+        fail(failure, "can't read it: %m; name a hardened program");
         return ASC_STANDING_FAILED;
-    if (sealed_is_pending(&sealed))
-        return fail_as_pending(failure), ASC_STANDING_UNSEALED;
+    }
+    const struct seal_source source = {.root = root, .user = geteuid(), .check = store_check_tags};
+    if (!sealed_load(&sealed, &program, &source, failure))
+        return ASC_STANDING_FAILED;
+    if (sealed_is_pending(&sealed)) {
+        fail_as_pending(failure);
+        return ASC_STANDING_UNSEALED;
+    }
     /* Other users can't tell: their starts ask ascd. */
     if (sealed.table.header->key_box && faccessat(sealed.store.folder, "key", R_OK, 0) == 0 &&
         !page_key_unbox(&sealed.store, &sealed, (uint8_t[ASC_KEY_SIZE]){0}, failure))
@@ -43,22 +47,34 @@ static int check_main(const char *path) {
     return status;
 }
 
+/* The decryption helper of an encrypted program is part of asc-tracer. */
+static int open_main(void) {
+    struct failure failure;
+    hand_over_to_tracer("open", &failure);
+    refuse_runtime(&failure);
+    return EXIT_FAILURE;
+}
+
+/* So is the worker for protected variables. Without one, the program does its own checking. */
+static int work_main(void) {
+    hand_over_to_tracer("work", &(struct failure){""});
+    return EXIT_FAILURE;
+}
+
 int main(int count, char **arguments) {
     if (sodium_init() < 0)
         return EXIT_FAILURE;
     if (count == 2 && strcmp(arguments[1], "admit") == 0)
         return admit_main();
     if (count == 2 && strcmp(arguments[1], "open") == 0)
-        return opener_main();
+        return open_main();
     if (count == 2 && strcmp(arguments[1], "work") == 0)
-        return workers_main();
+        return work_main();
     if (count == 2 && strcmp(arguments[1], "probe") == 0)
         return probe_main();
     if (count == 3 && strcmp(arguments[1], "check") == 0)
         return check_main(arguments[2]);
-    if (count == 3 && strcmp(arguments[1], "recover") == 0)
-        return recover_main(arguments[2]);
-    fputs("usage: asc-verifier admit | open | work | probe | check FILE | recover STORE\n"
+    fputs("usage: asc-verifier admit | open | work | probe | check FILE\n"
           "Hardened programs and the asc command run this themselves.\n",
           stderr);
     return 2;

@@ -26,9 +26,7 @@ uint64_t machine_auxiliary_vector(int tid) {
 }
 
 static int open_memory(int tid, int flags) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/mem", tid);
-    return open(path, flags | O_CLOEXEC);
+    return open(proc_path(tid, "mem").path, flags | O_CLOEXEC);
 }
 
 size_t machine_read_up_to(int tid, uint64_t address, void *bytes, size_t size) {

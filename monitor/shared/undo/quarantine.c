@@ -12,7 +12,7 @@
 static bool make_folder(struct quarantine *quarantine) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s-XXXXXX",
-             link_to_descriptor(quarantine->home->quarantine).path, quarantine->kind);
+             proc_fd_path(PROC_SELF, quarantine->home->quarantine).path, quarantine->kind);
     if (!mkdtemp(path))
         return false;
     snprintf(quarantine->name, sizeof quarantine->name, "%s", last_name(path));
@@ -67,7 +67,7 @@ void quarantine_discard(struct quarantine *quarantine) {
     if (!quarantine->name[0])
         return;
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", link_to_descriptor(quarantine->home->quarantine).path,
+    snprintf(path, sizeof path, "%s/%s", proc_fd_path(PROC_SELF, quarantine->home->quarantine).path,
              quarantine->name);
     nftw(path, remove_one, DESCRIPTORS_FOR_A_WALK, FTW_DEPTH | FTW_PHYS);
     quarantine->name[0] = '\0';

@@ -127,8 +127,8 @@ static enum outcome undo_mode(struct rollback *rollback, const struct entry *ent
     if (change->is_settled && now.mode != change->after.mode)
         return LEFT;
     ACT_AS(is_acting, &change->actor);
-    return is_acting &&
-                   chmod(link_to_descriptor(object->fd).path, change->before.mode & ALLPERMS) == 0
+    return is_acting && chmod(proc_fd_path(PROC_SELF, object->fd).path,
+                              change->before.mode & ALLPERMS) == 0
                ? UNDONE
                : LEFT;
 }
@@ -197,7 +197,7 @@ static bool make_again(const struct rollback *rollback, const struct entry *entr
 static bool name_again(const struct rollback *rollback, const struct entry *entry,
                        struct object *object, int folder) {
     ACT_AS(is_acting, &entry->change.actor);
-    return is_acting && (linkat(AT_FDCWD, link_to_descriptor(object->fd).path, folder,
+    return is_acting && (linkat(AT_FDCWD, proc_fd_path(PROC_SELF, object->fd).path, folder,
                                 last_name(entry->names[0]), AT_SYMLINK_FOLLOW) == 0 ||
                          make_again(rollback, entry, object, folder));
 }

@@ -31,7 +31,7 @@ static int compare(const void *a, const void *b) {
 }
 
 /* False unless the link leads to a regular file. */
-static bool identify(struct link link, struct key *key, uint64_t *size) {
+static bool identify(struct proc_path link, struct key *key, uint64_t *size) {
     struct statx file;
     if (statx(AT_FDCWD, link.path, 0, STATX_TYPE | STATX_INO | STATX_SIZE | STATX_BTIME, &file) < 0)
         return false;
@@ -46,7 +46,7 @@ static struct record *find(const struct key *key) {
     return found ? *found : NULL;
 }
 
-static struct record *record_of(struct link link) {
+static struct record *record_of(struct proc_path link) {
     struct key key;
     return identify(link, &key, &(uint64_t){0}) ? find(&key) : NULL;
 }
@@ -58,10 +58,12 @@ static void insert(void **tree, struct record *record) {
 
 /* The first thread that still has its descriptors speaks for its process. */
 static bool is_first_living_thread(const struct task *task) {
-    const struct task *first = task->group ? task->group->members : NULL;
-    while (first && first->place == AT_END && first->activity != TASK_DEFERRED)
-        first = first->next_member;
-    return first == task;
+    if (!task->group)
+        return false;
+    FOR_EACH_MEMBER (member, task->group)
+        if (member->place != AT_END || member->activity == TASK_DEFERRED)
+            return member == task;
+    return false;
 }
 
 static void keep_open_files_of(struct task *task) {
@@ -69,7 +71,7 @@ static void keep_open_files_of(struct task *task) {
     SCOPED_MEMORY int *fds =
         is_first_living_thread(task) ? descriptors_of(task->tid, &count) : NULL;
     for (size_t i = 0; i < count; i++) {
-        struct record *record = record_of(link_in_task(task->tid, fds[i]));
+        struct record *record = record_of(proc_fd_path(task->tid, fds[i]));
         if (record) {
             tdelete(record, &records, compare);
             insert(&survivors, record);
@@ -125,7 +127,7 @@ void contributions_note(const struct task *task, const struct asc_call *call) {
     int fd = descriptor_changed_by(call);
     struct key key;
     uint64_t size, length;
-    if (fd < 0 || !identify(link_in_task(task->tid, fd), &key, &size) ||
+    if (fd < 0 || !identify(proc_fd_path(task->tid, fd), &key, &size) ||
         !(length = length_of(task->tid, call, size)) ||
         (fails_to_append(call->number) && flags_of(task->tid, fd) & O_APPEND))
         return;
@@ -147,7 +149,7 @@ void contributions_note(const struct task *task, const struct asc_call *call) {
 }
 
 struct contribution contribution_for_scan(int file, uint64_t size, uint64_t *serial) {
-    struct record *record = record_of(link_to_descriptor(file));
+    struct record *record = record_of(proc_fd_path(PROC_SELF, file));
     *serial = record ? record->serial : 0;
     if (!record)
         return (struct contribution){.extent = WROTE_NOTHING};
@@ -159,7 +161,7 @@ struct contribution contribution_for_scan(int file, uint64_t size, uint64_t *ser
 }
 
 void contribution_pass_on(int file, struct contribution contribution) {
-    struct record *record = record_of(link_to_descriptor(file));
+    struct record *record = record_of(proc_fd_path(PROC_SELF, file));
     if (!record || contribution.extent != WROTE_TAIL)
         return;
     record->scanned_size = 0;
@@ -168,7 +170,7 @@ void contribution_pass_on(int file, struct contribution contribution) {
 }
 
 void contribution_forget(int file, uint64_t serial) {
-    struct record *record = record_of(link_to_descriptor(file));
+    struct record *record = record_of(proc_fd_path(PROC_SELF, file));
     if (record && (record->serial == serial || serial == ANY_SERIAL)) {
         tdelete(record, &records, compare);
         free(record);

@@ -4,12 +4,21 @@
 #include <stdio.h>
 
 #include "base/files.h"
-#include "features/epochs/settings.h"
 #include "shared/undo/recover.h"
 #include "shared/workers/pool.h"
 #include "tracer/explain.h"
 
 static struct home home;
+
+static void destroy_pool(void *pool) {
+    pool_free(pool);
+}
+
+static struct attachment_key pool_key = {.destroy = destroy_pool};
+
+struct pool *pool_of(const struct image *image) {
+    return attachment_get(&image->attachments, &pool_key);
+}
 
 const struct home *checks_home(void) {
     return &home;
@@ -41,24 +50,19 @@ static bool start(struct image *image, int process, int traces, struct failure *
         return false;
     /* Before the program can build on what an earlier run has left. */
     recover_aloud(image, process);
-    return (image->pool = pool_start(&image->sealed, traces, failure));
+    return attachment_set(&image->attachments, &pool_key,
+                          pool_start(&image->sealed, traces, failure));
 }
 
-bool checks_start_first(struct image *image, int process, int traces, struct failure *failure) {
-    if (!image->policy.header->check_count)
-        return true;
-    char link[32];
-    snprintf(link, sizeof link, "fd/%d", traces);
-    SCOPED_FD ours = openat(process, link, O_RDWR | O_CLOEXEC);
+static bool start_first(struct image *image, int process, int traces, struct failure *failure) {
+    SCOPED_FD ours = openat(process, proc_fd_path(PROC_RELATIVE, traces).path, O_RDWR | O_CLOEXEC);
     if (traces >= 0 && ours < 0)
         return fail(failure, "can't open the program's traces: %m; run `asc doctor`");
-    return replay_prepare(image, failure) && start(image, process, ours, failure);
+    return start(image, process, ours, failure);
 }
 
-bool checks_start_later(struct image *image, const struct image *ancestor, int process,
+static bool start_later(struct image *image, const struct image *ancestor, int process,
                         struct failure *failure) {
-    if (!image->policy.header->check_count)
-        return true;
     /* We run its commands with our rights, so only whoever could seal our own program may ask. */
     if (!is_same_file(image->sealed.store.identity, ancestor->sealed.store.identity) ||
         !process_shares_our(process, "mnt"))
@@ -67,4 +71,13 @@ bool checks_start_later(struct image *image, const struct image *ancestor, int p
                     "store and mount namespace; start it from outside that program's process tree",
                     ancestor->program);
     return start(image, process, -1, failure);
+}
+
+bool checks_start(const struct admission_context *context, struct failure *failure) {
+    struct image *image = context->image;
+    /* A program that has executed itself keeps the pool that it had. */
+    if (!image->policy.header->check_count || !context->adds_binding)
+        return true;
+    return context->ancestor ? start_later(image, context->ancestor, context->process, failure)
+                             : start_first(image, context->process, context->traces, failure);
 }

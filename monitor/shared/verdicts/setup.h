@@ -1,13 +1,14 @@
-/* What a program with checks needs before it is admitted. Both do nothing for other programs. */
+/* What a program with checks needs before it is admitted. */
 #pragma once
 
 #include "shared/undo/home.h"
-#include "verify/image.h"
+#include "tracer/feature.h"
 
-/* For the program that has spawned the tracer. `traces` is a descriptor of its own, or -1. */
-bool checks_start_first(struct image *image, int process, int traces, struct failure *failure);
-bool checks_start_later(struct image *image, const struct image *ancestor, int process,
-                        struct failure *failure);
+/* Recovers from an earlier run, and starts the workers. It does nothing for other programs. */
+bool checks_start(const struct admission_context *context, struct failure *failure);
 
-/* The whole tree has one. */
+/* Returns the workers that run the image's checks, or NULL. */
+struct pool *pool_of(const struct image *image);
+
+/* The whole tree has one directory for its undo logs and its quarantine. */
 const struct home *checks_home(void);

@@ -17,29 +17,52 @@ static uint64_t last_number;
 
 static struct image *first_with_checks(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
-        if (binding->image->pool)
+        if (pool_of(binding->image))
             return binding->image;
     return NULL;
 }
 
+/* The speculation outlives its process, until its last verdict has been acted on. */
+static void outlive_group(void *data) {
+    struct speculation *speculation = data;
+    speculation->group = NULL;
+}
+
+static struct attachment_key speculation_key = {.destroy = outlive_group};
+static struct attachment_key scan_state_key = {.destroy = free};
+
+struct speculation *speculation_find(const struct group *group) {
+    return attachment_get(&group->attachments, &speculation_key);
+}
+
 struct speculation *speculation_of(struct task *task) {
     struct group *group = task->group;
-    if (!group->speculation) {
-        group->speculation = allocate(sizeof *group->speculation);
-        *group->speculation = (struct speculation){group, .next = speculations};
-        speculations = group->speculation;
-        journal_init(&speculations->journal, checks_home(), task->tid,
-                     first_with_checks(group)->program);
-    }
-    return group->speculation;
+    struct speculation *speculation = speculation_find(group);
+    if (speculation)
+        return speculation;
+    speculation = allocate(sizeof *speculation);
+    *speculation = (struct speculation){.group = group, .next = speculations};
+    speculations = speculation;
+    journal_init(&speculation->journal, checks_home(), task->tid,
+                 first_with_checks(group)->program);
+    return attachment_set(&group->attachments, &speculation_key, speculation);
+}
+
+struct venture *scan_state_find(const struct task *task) {
+    return attachment_get(&task->attachments, &scan_state_key);
 }
 
 struct venture *venture_of(struct task *task) {
-    if (!task->venture) {
-        task->venture = allocate(sizeof *task->venture);
-        task->venture->input = task->venture->output = -1;
-    }
-    return task->venture;
+    struct venture *state = scan_state_find(task);
+    if (state)
+        return state;
+    state = allocate(sizeof *state);
+    state->input = state->output = -1;
+    return attachment_set(&task->attachments, &scan_state_key, state);
+}
+
+void scan_state_drop(struct task *task) {
+    attachment_set(&task->attachments, &scan_state_key, NULL);
 }
 
 const struct credentials *credentials_of(struct task *task) {
@@ -142,10 +165,10 @@ static struct refusal refusal_for(const struct inquiry *inquiry, const char *aft
 /* Any thread will do to find the process's standard error, unless it has ended. */
 static const struct task *spokesman(const struct speculation *speculation,
                                     struct inquiry *inquiry) {
-    for (const struct task *task = speculation->group ? speculation->group->members : NULL; task;
-         task = task->next_member)
-        if (task->place != AT_END || task->activity == TASK_DEFERRED)
-            inquiry->asker.tid = task->tid;
+    if (speculation->group)
+        FOR_EACH_MEMBER (task, speculation->group)
+            if (task->place != AT_END || task->activity == TASK_DEFERRED)
+                inquiry->asker.tid = task->tid;
     return &inquiry->asker;
 }
 
@@ -179,9 +202,9 @@ static void stop(struct speculation *speculation, struct inquiry *inquiry) {
     speculation->has_failed = true;
     while (speculation->inquiries)
         close_oldest(speculation);
-    for (const struct task *task = speculation->group ? speculation->group->members : NULL; task;
-         task = task->next_member)
-        kill_process(task);
+    if (speculation->group)
+        FOR_EACH_MEMBER (task, speculation->group)
+            kill_process(task);
 }
 
 static bool advance(struct speculation *speculation) {
@@ -220,9 +243,9 @@ static void conclude(struct inquiry *inquiry, struct verdict verdict) {
 }
 
 void inquiry_notice_breakdown(struct inquiry *inquiry) {
-    if (inquiry->verdict.answer == PENDING && inquiry->owner->pool &&
-        pool_is_broken(inquiry->owner->pool))
-        conclude(inquiry, inquiry->owner->pool->last_words);
+    if (inquiry->verdict.answer == PENDING && pool_of(inquiry->owner) &&
+        pool_is_broken(pool_of(inquiry->owner)))
+        conclude(inquiry, pool_of(inquiry->owner)->last_words);
 }
 
 void inquiry_conclude(const struct verdict *verdict) {

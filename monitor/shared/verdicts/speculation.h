@@ -64,8 +64,13 @@ struct venture {
     uint64_t offset;      /* where a logged write starts */
 };
 
+/* These two create the state at its first use. */
 struct speculation *speculation_of(struct task *task);
 struct venture *venture_of(struct task *task);
+/* These two return NULL if there is none yet. */
+struct speculation *speculation_find(const struct group *group);
+struct venture *scan_state_find(const struct task *task);
+void scan_state_drop(struct task *task);
 /* NULL if the thread has gone. */
 const struct credentials *credentials_of(struct task *task);
 

@@ -155,9 +155,9 @@ def test_nothing_is_undone_until_there_is_room_for_its_copy(shared_lab, clerk, s
     assert tree(office.work) == changed != before
 
     store = shared_lab.store
-    result = office.run(*when_full, store.verifier, "recover", store.path)
+    result = office.run(*when_full, store.tracer, "recover", store.path)
     assert (result.status, "make room" in result.err, tree(office.work)) == (1, True, changed)
-    assert "undid" in office.run(store.verifier, "recover", store.path).out
+    assert "undid" in office.run(store.tracer, "recover", store.path).out
     assert tree(office.work) == before
 
 

@@ -35,7 +35,7 @@ def interrupted(office, clerk, *steps):
 def recover(office):
     """The store's own verifier, since a user may have no way to the checkout."""
     store = office.lab.store
-    result = office.run(store.verifier, "recover", store.path)
+    result = office.run(store.tracer, "recover", store.path)
     assert (result.status, result.err) == (0, ""), result
     assert not list((office.home / "undo").iterdir())
     return result.out

@@ -72,6 +72,6 @@ def opener_of(pid):
     own = memory_files(Path(f"/proc/{pid}"))
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if (process / "comm").read_text() == "asc-verifier\n" and own & memory_files(process):
+            if (process / "comm").read_text() == "asc-tracer\n" and own & memory_files(process):
                 return int(process.name)
     raise AssertionError("there is no opener")

@@ -66,7 +66,7 @@ def install_sanitized_executables(lab):
         "SANITIZE": "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
         "STATIC": f"-pie {options}",
     }
-    executables = [build / "asc-verifier"]
+    executables = [build / "asc-verifier", build / "asc-tracer"]
     make = ("make", "-s", "-j2", "-C", CHECKOUT, "-f", "native.mk")
     lab.check(*make, *(f"{name}={value}" for name, value in settings.items()), *executables)
     for executable in executables:

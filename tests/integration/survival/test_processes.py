@@ -156,7 +156,7 @@ def test_a_read_only_store(lab, traced):
 
 def test_a_chroot_that_carries_the_verifier_and_the_public_key(lab, traced):
     _, hardened = lab.pair(CHILD, "-static", compiler="musl-gcc", traced=traced)
-    files = (hardened, lab.store.verifier, lab.store.path / "key.pub")
+    files = (hardened, lab.store.verifier, lab.store.tracer, lab.store.path / "key.pub")
     mounts = [word for path in files for word in ("--ro-bind", path, path)]
     assert lab.check(need("bwrap"), *mounts, "--proc", "/proc", hardened) == "child 1\n"
 

@@ -1,0 +1,29 @@
+#include "pending_call.h"
+
+#include "names.h"
+
+void pending_call_end(struct errand *call) {
+    pin_forget(&call->pin);
+    slot_release(&call->slot);
+    names_release(call);
+    call->stage = IDLE;
+}
+
+static void destroy(void *call) {
+    pending_call_end(call);
+    free(call);
+}
+
+static struct attachment_key key = {.destroy = destroy};
+
+struct errand *errand_of(struct task *task) {
+    return attachment_ensure(&task->attachments, &key, sizeof(struct errand));
+}
+
+struct errand *pending_call_find(const struct task *task) {
+    return attachment_get(&task->attachments, &key);
+}
+
+void pending_call_drop(struct task *task) {
+    attachment_set(&task->attachments, &key, NULL);
+}

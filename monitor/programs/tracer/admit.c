@@ -1,0 +1,75 @@
+#include "admit.h"
+
+#include <linux/capability.h>
+#include <sys/prctl.h>
+
+#include "admission/filter.h"
+#include "base/daemonize.h"
+#include "tracer/dispatch.h"
+#include "tracer/tracer.h"
+#include "verify/fallback.h"
+#include "verify/inspect.h"
+
+/* The tracer needs these to read, and to kill, a program that has changed its user. */
+#define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
+
+/* The verifier has checked the tags. The signature lets us trust the table without that key. */
+static bool attach(struct image *image, struct failure *failure) {
+    struct asc_request request;
+    if (read(ASC_CHANNEL_FD, &request, sizeof request) != sizeof request)
+        request.version = 0;
+    if (!can_serve(request.version, failure) ||
+        !inspect_at_start(image, ASC_PROCESS_FD, request.preamble, geteuid(), store_check_signature,
+                          failure))
+        return false;
+    fallback_log(image, request.pid);
+    if (!has_own_proc(&request))
+        return fail(failure, "/proc belongs to another PID namespace; mount this namespace's own "
+                             "(unshare --mount-proc)");
+    if (request.ticket)
+        image_leave_to_kernel(image);
+    image->policy.traced = true;
+
+    prepare_to_linger();
+    const struct admission_context context = {
+        .image = image,
+        .process = ASC_PROCESS_FD,
+        .traces = (int)request.traces,
+        .adds_binding = true,
+    };
+    return features_admit(&context, failure) && tracer_attach(ASC_PROCESS_FD, image, failure);
+}
+
+static bool send_filter(const struct image *image) {
+    static struct asc_compiler compiler;
+    static struct asc_reply reply = {.answer = ASC_ADMITTED_AND_TRACED};
+    const struct sock_filter *filter;
+    reply.filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, &filter);
+    return send_reply(ASC_CHANNEL_FD, &reply, filter);
+}
+
+static bool send_refusal(const struct failure *failure) {
+    static struct asc_reply reply = {.answer = ASC_REFUSED};
+    strcpy(reply.message, failure->message);
+    return send_reply(ASC_CHANNEL_FD, &reply, NULL);
+}
+
+int admit_and_trace(const struct feature *const *features) {
+    /* The exec has made this process dumpable again, and so open to the program. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        return EXIT_FAILURE;
+
+    struct image *image = image_new();
+    struct failure failure;
+    tracer_prepare(features, image);
+    if (!attach(image, &failure))
+        return send_refusal(&failure) ? EXIT_SUCCESS : EXIT_FAILURE;
+    /* The kernel judges setuid children by the rights that we held when we attached. */
+    keep_only(TRACER_CAPABILITIES | features_capabilities(image));
+    if (!send_filter(image))
+        return EXIT_FAILURE;
+    close(ASC_CHANNEL_FD);
+    close(ASC_PROCESS_FD);
+    tracer_run();
+    return EXIT_SUCCESS;
+}

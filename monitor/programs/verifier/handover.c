@@ -1,0 +1,42 @@
+#include "handover.h"
+
+#include <stdio.h>
+#include <sys/auxv.h>
+
+/* The runtime has vetted each directory on the way, so nobody else can swap the file after this. */
+static bool check_tracer(const char *path, struct failure *failure) {
+    struct stat status, proc;
+    if (lstat(path, &status) < 0 || stat("/proc", &proc) < 0)
+        return fail(failure,
+                    "this program needs %s, which is missing: %m; any asc-install restores it",
+                    path);
+    return (S_ISREG(status.st_mode) &&
+            asc_is_trusted(status.st_uid, status.st_mode, geteuid(), proc.st_uid)) ||
+           fail(failure,
+                "%s could be altered by another user, so the store is not trusted; it must be no "
+                "symlink, belong to root or to you, and be writable by its owner only",
+                path);
+}
+
+void hand_over_to_tracer(const char *job, struct failure *failure) {
+    /* This is the path that the runtime has vetted. /proc/self/exe changes with an upgrade. */
+    const char *own = (const char *)getauxval(AT_EXECFN);
+    char path[PATH_MAX + sizeof ASC_TRACER_NAME];
+    snprintf(path, sizeof path, "%.*s" ASC_TRACER_NAME, (int)(basename(own) - own), own);
+    if (!check_tracer(path, failure))
+        return;
+    execv(path, (char *[]){path, (char *)job, NULL});
+    fail(failure, "%s can't be executed: %m; run `asc doctor`", path);
+}
+
+bool answer_runtime(const struct asc_reply *reply, const struct sock_filter *filter) {
+    /* A read takes a whole message off this kind of socket, however little it asks for. */
+    (void)!read(ASC_CHANNEL_FD, &(char){0}, 1);
+    return send_reply(ASC_CHANNEL_FD, reply, filter);
+}
+
+bool refuse_runtime(const struct failure *failure) {
+    static struct asc_reply reply = {.answer = ASC_REFUSED};
+    strcpy(reply.message, failure->message);
+    return answer_runtime(&reply, NULL);
+}

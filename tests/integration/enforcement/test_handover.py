@@ -1,0 +1,70 @@
+"""The verifier hands a program that needs a tracer over to the store's asc-tracer."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import NOBODY
+from tests.support.results import assert_one_line
+
+HELLO = 'int main(void) { SAY("main"); }'
+
+
+@pytest.fixture
+def traced(lab):
+    _, hardened = lab.use_own_store().pair(HELLO, traced=True, name="traced")
+    assert lab.check(hardened) == "main\n"
+    return hardened
+
+
+def test_only_a_traced_program_needs_the_tracer(lab, traced):
+    _, plain = lab.pair(HELLO, traced=False, name="plain")
+    lab.store.tracer.unlink()
+    assert lab.check(plain) == "main\n"
+    assert_one_line(lab.run(traced), 126, "asc-tracer, which is missing")
+    assert_one_line(lab.asc("verify", traced), 1, "asc-tracer is missing")
+    assert "asc-tracer is missing" in lab.asc("doctor").out
+
+    lab.store.prepare()
+    assert lab.check(traced) == "main\n"
+
+
+@pytest.mark.parametrize(
+    ("mode", "phrase"), [(0o757, "another user"), (0o644, "can't be executed")], ids=str
+)
+def test_verify_agrees_with_a_start_about_the_tracers_mode(lab, traced, mode, phrase):
+    lab.store.tracer.chmod(mode)
+    assert_one_line(lab.run(traced), 126, phrase)
+    assert_one_line(lab.asc("verify", traced), 1, phrase)
+
+
+def test_a_tracer_that_is_a_symlink_is_not_trusted(lab, traced):
+    lab.store.tracer.symlink_to(lab.store.tracer.rename(lab / "elsewhere"))
+    assert_one_line(lab.run(traced), 126, "another user")
+
+
+def test_a_tracer_that_another_user_owns_is_not_trusted(lab, traced, root):
+    os.chown(lab.store.tracer, NOBODY, NOBODY)
+    assert_one_line(lab.run(traced), 126, "another user")
+
+
+def test_a_traced_program_still_has_its_tags_checked_with_the_key(lab, traced):
+    """The public key is intact, so the tracer's own check would pass."""
+    lab.store.key.write_bytes(lab.store.key.read_bytes()[::-1])
+    assert_one_line(lab.run(traced), 126, "seal doesn't match")
+
+
+def test_a_running_tracer_admits_children_after_its_file_is_replaced(lab, traced, root):
+    source = 'int main(int count, char **v) { SAY("ready"); getchar(); execv(v[1], v + 1); }'
+    _, parent = lab.pair(source, traced=True, name="parent")
+    with lab.start(parent, traced) as process:
+        assert process.stdout.readline() == "ready\n"
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        tracer = Path("/proc", status.partition("TracerPid:")[2].split()[0])
+        assert (tracer / "exe").readlink() == lab.store.tracer
+
+        lab.store.tracer.unlink()
+        lab.store.prepare()
+        assert process.communicate("\n")[0] == "main\n"
+    assert process.returncode == 0
