@@ -83,9 +83,7 @@ def secret(shop: Workshop) -> Iterator[Comparison]:
         yield Comparison(
             f"{name}, secret: sequential against the original", "s", native, sequential
         )
-        yield Comparison(
-            f"{name}, secret: sequential against parallel", "s", parallel, sequential, "≥ 1.6"
-        )
+        yield Comparison(f"{name}, secret: sequential against parallel", "s", parallel, sequential)
 
 
 def taint(shop: Workshop) -> Iterator[Comparison]:
@@ -93,9 +91,7 @@ def taint(shop: Workshop) -> Iterator[Comparison]:
         bench = _Bench(shop, name)
         hardened = bench.harden(_TAINT + _SEQUENTIAL), bench.harden(_TAINT + "workers: 2")
         native, sequential, parallel = bench.measure(debian_program(name), *hardened)
-        yield Comparison(
-            f"{name}, taint: sequential against the original", "s", native, sequential, "≤ 18"
-        )
+        yield Comparison(f"{name}, taint: sequential against the original", "s", native, sequential)
         yield Comparison(f"{name}, taint: sequential against parallel", "s", parallel, sequential)
 
 
@@ -118,7 +114,7 @@ def taint_log(shop: Workshop) -> Iterator[Comparison]:
 
     subject = "bzip2, `log: always`:"
     sizes = column("compressed_bytes", 1e6), column("log_bytes", 1e6)
-    yield Comparison(f"{subject} the log against its summaries", "MB", *sizes, "≥ 6")
+    yield Comparison(f"{subject} the log against its summaries", "MB", *sizes)
     for phase in ("compressing", "merging"):
         yield Comparison(
             f"{subject} {phase} against all the clones' time", "s", column("clones"), column(phase)

@@ -28,39 +28,39 @@ _CALLS = {
 def table4(shop: Workshop) -> Iterator[Overhead]:
     original, hardened = shop.pair(shop.compile("one_call"), "one_call")
 
-    def compare(subject: str, rival: list[Path], call: str, count: int, goal: str = "") -> Overhead:
+    def compare(subject: str, rival: list[Path], call: str, count: int) -> Overhead:
         runs = [partial(number_from, *start, call, str(count)) for start in ([original], rival)]
         rounds = []
         for number in range(RUNS):
             reload(original)
             reload(hardened)
             rounds.append(alternate(number, together, runs))
-        return Overhead.of(subject, "ns", rounds, goal)
+        return Overhead.of(subject, "ns", rounds)
 
     for subject, (call, count) in _CALLS.items():
-        yield compare(subject, [hardened], call, count, "≤ 25%" if call == "getpid" else "")
+        yield compare(subject, [hardened], call, count)
     least = [shop.compile("least_filter"), original]
     yield compare("getpid under a filter of two instructions", least, *_CALLS["getpid"])
 
 
 def table6(shop: Workshop) -> Iterator[Overhead]:
     rows = []
-    for suite, subject, goals in (
-        ("spec-style", "mean of the SPEC-style programs", ("≤ 1.5%", "≤ 0.5%")),
-        ("call-heavy", "mean of all", ("", "")),
+    for suite, subject in (
+        ("spec-style", "mean of the SPEC-style programs"),
+        ("call-heavy", "mean of all"),
     ):
         for benchmark in read_folder(_SUITES / suite):
             rounds = Contest(shop, benchmark).rounds()
-            rows.append(Overhead.of(benchmark.name, "s", rounds, goals[0]))
+            rows.append(Overhead.of(benchmark.name, "s", rounds))
             yield rows[-1]
-        yield Overhead.mean_of(rows, subject, goals[1])
+        yield Overhead.mean_of(rows, subject)
 
 
 def andrew(shop: Workshop) -> Iterator[Overhead]:
-    for name, files, goal in (("large", "1 MiB", "≤ 10%"), ("tiny", "1 KiB", "")):
+    for name, files in (("large", "1 MiB"), ("tiny", "1 KiB")):
         contest = Contest(shop, read_folder(_SUITES / "andrew", [name])[0])
         for clock, elapsed in (("processor time", False), ("elapsed time", True)):
-            yield Overhead.of(f"files of {files}, {clock}", "s", contest.rounds(elapsed), goal)
+            yield Overhead.of(f"files of {files}, {clock}", "s", contest.rounds(elapsed))
 
 
 def report(tables: Mapping[str, Iterable[Overhead]], picture: Path) -> None:

@@ -41,15 +41,11 @@ def installs(shop: Workshop) -> Iterator[Comparison]:
             warm.append(_run(command))
 
         baseline = [seconds for seconds, _ in objdump]
-        yield Comparison(f"install {name}, cold", "s", baseline, [s for s, _ in cold], "≤ 10")
-        yield Comparison(
-            f"install {name}, libraries cached", "s", baseline, [s for s, _ in warm], "≤ 3"
-        )
+        yield Comparison(f"install {name}, cold", "s", baseline, [s for s, _ in cold])
+        yield Comparison(f"install {name}, libraries cached", "s", baseline, [s for s, _ in warm])
         if name == "redis-server":
             peaks = ([megabytes for _, megabytes in runs] for runs in (objdump, cold))
-            yield Comparison(
-                f"install {name}, peak memory", "MB", next(peaks), next(peaks), "< 1,500 MB"
-            )
+            yield Comparison(f"install {name}, peak memory", "MB", next(peaks), next(peaks))
 
 
 def _code_megabytes(program: Path) -> float:
@@ -68,4 +64,4 @@ def scaling(shop: Workshop) -> Iterator[Comparison]:
     subject = subject.format(_code_megabytes(large) / _code_megabytes(small))
     for index, unit in enumerate(("s", "MB")):
         before, after = ([run[index] for run in runs[program]] for program in (small, large))
-        yield Comparison(f"install {subject}", unit, before, after, "≤ 15")
+        yield Comparison(f"install {subject}", unit, before, after)

@@ -17,10 +17,10 @@ from benchmarks.micro import rule_variants
 from benchmarks.workshop import SOURCES, Comparison, interleave, output_of, workshop
 from rewriter.native import daemon_path
 
-_ROUNDS = 121  # the goal of 5% needs that many
-_HEADING = (
-    "| Emulated, Linux {} | Baseline | asc | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|"
-)
+# It takes this many rounds to show a difference of 5%.
+_ROUNDS = 121
+_FEW_ROUNDS = _ROUNDS // 8
+_HEADING = "| Emulated, Linux {} | Baseline | asc | Ratio | Quartiles |\n|---|--:|--:|--:|---|"
 
 
 @contextmanager
@@ -66,22 +66,26 @@ def _measure(folder: Path) -> Iterator[Comparison]:
         return figure
 
     native = partial(without_lsm, "original")
-    for subject, baseline, measured, goal in (
-        ("a pattern rule", native, partial(with_lsm, "path"), "≤ 1.5"),
+    for subject, baseline, measured, rounds in (
+        ("a pattern rule", native, partial(with_lsm, "path"), _ROUNDS),
         (
             "that rule against the tracer",
             partial(without_lsm, "path"),
             partial(with_lsm, "path"),
-            "≤ 0.2",
+            _FEW_ROUNDS,
         ),
-        ("a rule with a caller", native, partial(with_lsm, "caller"), ""),
-        ("an unconfined process", native, partial(with_lsm, "original"), "≤ 1.05"),
-        ("the open-then-close rule", native, partial(beside_states, "states"), ""),
-        ("an unconfined process beside that rule", native, partial(beside_states, "original"), ""),
+        ("a rule with a caller", native, partial(with_lsm, "caller"), _FEW_ROUNDS),
+        ("an unconfined process", native, partial(with_lsm, "original"), _ROUNDS),
+        ("the open-then-close rule", native, partial(beside_states, "states"), _FEW_ROUNDS),
+        (
+            "an unconfined process beside that rule",
+            native,
+            partial(beside_states, "original"),
+            _FEW_ROUNDS,
+        ),
     ):
-        rounds = _ROUNDS if goal and baseline is native else _ROUNDS // 8
         before, after = interleave(rounds, baseline, measured)
-        yield Comparison(f"open and close, {subject}", "µs", before, after, goal)
+        yield Comparison(f"open and close, {subject}", "µs", before, after)
 
 
 @click.group()

@@ -24,7 +24,7 @@ def calls(shop: Workshop) -> Iterator[Comparison]:
         partial(number_from, hardened),
     )
     yield Comparison("getppid, against no filter", "ns", native, filtered)
-    yield Comparison("getppid, against a libseccomp list", "ns", listed, filtered, "≤ 1.12")
+    yield Comparison("getppid, against a libseccomp list", "ns", listed, filtered)
 
 
 def rule_variants(shop: Workshop) -> dict[str, tuple[str, str]]:
@@ -54,7 +54,7 @@ def rules(shop: Workshop) -> Iterator[Comparison]:
 
 def starts(shop: Workshop) -> Iterator[Comparison]:
     timer = shop.compile("start")
-    for name, note, goal in (("gzip", "", "≤ 3"), ("sort", ", with the tracer", "")):
+    for name, note in (("gzip", ""), ("sort", ", with the tracer")):
         pair = shop.pair(debian_program(name), name)
         original, hardened = interleave(31, *(partial(number_from, timer, path) for path in pair))
-        yield Comparison(f"start of {name}{note}", "ms", original, hardened, goal)
+        yield Comparison(f"start of {name}{note}", "ms", original, hardened)

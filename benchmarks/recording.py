@@ -23,8 +23,8 @@ def events(shop: Workshop) -> Iterator[Comparison]:
     original, hardened = shop.pair(shop.compile("events"), "events", "protect: [variable]")
     runs = ((original, "getppid"), (hardened, "load"), (hardened, "store"))
     call, load, store = interleave(31, *(lambda run=run: float(output_of(*run)) for run in runs))
-    yield Comparison("a recorded load, against getppid", "ns", call, load, "≤ 0.10")
-    yield Comparison("a recorded store, which is two events", "ns", call, store, "≤ 0.20")
+    yield Comparison("a recorded load, against getppid", "ns", call, load)
+    yield Comparison("a recorded store, which is two events", "ns", call, store)
 
 
 def servers(shop: Workshop) -> Iterator[Comparison]:
@@ -43,4 +43,4 @@ def servers(shop: Workshop) -> Iterator[Comparison]:
         runs = (partial(throughput, program, arguments, load) for program in programs)
         filtered, protected = interleave(ROUNDS, *runs)
         subject = f"{name}'s function pointers ({counts}), against the filter alone"
-        yield Comparison(subject, "req/s", filtered, protected, "≥ 0.95")
+        yield Comparison(subject, "req/s", filtered, protected)

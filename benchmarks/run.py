@@ -51,7 +51,7 @@ def main(names: tuple[str, ...]) -> None:
     """Run the named benchmarks, or all of them, on an otherwise idle machine."""
     names = names or _NAMES
     if comparisons := [_BENCHMARKS[name] for name in names if name in _BENCHMARKS]:
-        click.echo("| | Baseline | asc | Ratio | Quartiles | Goal |\n|---|--:|--:|--:|---|---|")
+        click.echo("| | Baseline | asc | Ratio | Quartiles |\n|---|--:|--:|--:|---|")
     for compare in comparisons:
         with workshop() as shop:
             for comparison in compare(shop):

@@ -118,15 +118,15 @@ allow:
 def nginx(shop: Workshop) -> Iterator[Comparison]:
     rules = make_site(shop)
     arguments = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
-    for note, text, rounds, goal in (
-        ("", "", ROUNDS, "≥ 0.96"),
-        (", `paths: landlock`", f"paths: landlock{rules}", ROUNDS, "≥ 0.93"),
-        (", `paths: exact`", rules, ROUNDS // 6, ""),
+    for note, text, rounds in (
+        ("", "", ROUNDS),
+        (", `paths: landlock`", f"paths: landlock{rules}", ROUNDS),
+        (", `paths: exact`", rules, ROUNDS // 6),
     ):
         pair = shop.pair(debian_program("nginx"), "nginx", text)
         runs = (partial(throughput, program, arguments, run_wrk) for program in pair)
         original, hardened = interleave(rounds, *runs)
-        yield Comparison(f"nginx under wrk{note}", "req/s", original, hardened, goal)
+        yield Comparison(f"nginx under wrk{note}", "req/s", original, hardened)
 
 
 def redis(shop: Workshop) -> Iterator[Comparison]:
@@ -134,4 +134,4 @@ def redis(shop: Workshop) -> Iterator[Comparison]:
     pair = shop.pair(debian_program("redis-server"), "redis-server")
     runs = (partial(throughput, program, arguments, run_redis_benchmark) for program in pair)
     original, hardened = interleave(ROUNDS, *runs)
-    yield Comparison("redis under redis-benchmark", "req/s", original, hardened, "≥ 0.96")
+    yield Comparison("redis under redis-benchmark", "req/s", original, hardened)

@@ -56,30 +56,28 @@ def _requests(folder: Path, load: Callable[[int], float], is_native: bool) -> fl
 
 
 def comparisons(shop: Workshop) -> Iterator[Comparison]:
-    def compare(subject: str, baseline: _Command, measured: _Command, goal: str) -> Comparison:
+    def compare(subject: str, baseline: _Command, measured: _Command) -> Comparison:
         runs = (
             partial(_seconds, command, shop.folder / "output") for command in (baseline, measured)
         )
         first, second = interleave(_ROUNDS, *runs)
-        return Comparison(subject, "s", first, second, goal)
+        return Comparison(subject, "s", first, second)
 
     (noise := shop.folder / "noise").write_bytes(random.Random(0).randbytes(32 << 20))
     primes: _Command = [debian_program("perl"), "-e", _PRIMES]
     gzip: _Command = [debian_program("gzip"), "-c", noise]
-    yield compare("Prime gaps in Perl, in tandem", primes, _in_tandem(primes), "≤ 1.05")
-    yield compare("gzip on 32 MiB of noise, in tandem", gzip, _in_tandem(gzip), "≤ 1.3")
+    yield compare("Prime gaps in Perl, in tandem", primes, _in_tandem(primes))
+    yield compare("gzip on 32 MiB of noise, in tandem", gzip, _in_tandem(gzip))
 
     (shop.folder / "index.html").write_bytes(os.urandom(4096))
-    for name, load, goal in (("ab", _run_ab, "≤ 4"), ("wrk", run_wrk, "")):
+    for name, load in (("ab", _run_ab), ("wrk", run_wrk)):
         runs = (partial(_requests, shop.folder, load, is_native) for is_native in (True, False))
         native, tandem = interleave(_ROUNDS, *runs)
-        yield Comparison(
-            f"A request from {name} to lighttpd, in tandem", "µs", native, tandem, goal
-        )
+        yield Comparison(f"A request from {name} to lighttpd, in tandem", "µs", native, tandem)
 
     listing: _Command = [debian_program("ls"), "-lR", "/usr/include", "/usr/lib/x86_64-linux-gnu"]
     trace = shop.folder / "trace"
     for name, command in (("ls -lR", listing), ("gzip", gzip)):
         strace: _Command = [debian_program("strace"), "-f", "-o", trace, *command]
         record: _Command = [_ASC, "record", "-o", trace, "--", *command]
-        yield compare(f"Recording {name}, against strace -f -o", strace, record, "< 1")
+        yield compare(f"Recording {name}, against strace -f -o", strace, record)

@@ -72,7 +72,6 @@ class Comparison:
     unit: str
     baseline: list[float]
     measured: list[float]
-    goal: str = ""
 
     def row(self) -> str:
         """Neighbouring runs share the machine's mood, so ratios are taken pair by pair."""
@@ -82,7 +81,7 @@ class Comparison:
             f"{statistics.median(v):,.{0 if v[0] > 99 else 2}f} {self.unit}"
             for v in (self.baseline, self.measured)
         )
-        cells = [self.subject, *values, f"{middle:.2f}", f"{low:.2f} to {high:.2f}", self.goal]
+        cells = [self.subject, *values, f"{middle:.2f}", f"{low:.2f} to {high:.2f}"]
         return f"| {' | '.join(cells)} |"
 
 

@@ -7,8 +7,8 @@ from benchmarks.overhead import RUNS, Overhead
 
 def test_the_extremes_are_dropped():
     rounds = [(1, 1.02)] * (RUNS - 2) + [(1, 9), (1, 0.1)]
-    overhead = Overhead.of("app", "s", rounds, "≤ 3%")
-    assert overhead.row() == "| app | 1.000 s | 1.020 s | 2.00% | 2.00 to 2.00 | ≤ 3% |"
+    overhead = Overhead.of("app", "s", rounds)
+    assert overhead.row() == "| app | 1.000 s | 1.020 s | 2.00% | 2.00 to 2.00 |"
 
 
 @pytest.mark.parametrize("parts", [1, 9])
