@@ -21,10 +21,20 @@ _COMPLETIONS = {
 
 
 def _sections(document: str) -> dict[str, str]:
-    """By each of the names in a heading such as `asc log, asc why`."""
+    """Returns each section's text, under every name in its heading, such as `asc log, asc why`."""
     parts = re.split(r"^## (.*)\n", (_DOCS / document).read_text(), flags=re.M)[1:]
     pairs = zip(parts[::2], parts[1::2], strict=True)
     return {name: body for heading, body in pairs for name in heading.split(", ")}
+
+
+def _body(document: str) -> str:
+    """Returns a page without its title."""
+    return (_DOCS / document).read_text().partition("\n")[2]
+
+
+def _refused_starts() -> str:
+    """Returns the guide's table of messages, without the example before it."""
+    return _sections("guides/refusals.md")["When a start is refused"].rpartition("```\n")[2]
 
 
 def _without_synopsis(section: str) -> str:
@@ -49,7 +59,7 @@ def _write_page(share: Path, name: str, summary: str, chapters: list[tuple[str, 
     others = "asc(1), asc-meta-policy(5), and the pages in /usr/share/doc/asc"
     chapters = [("NAME", f"{title} - {summary}"), *chapters, ("SEE ALSO", others)]
     text = "\n".join(f"# {heading}\n\n{body}\n" for heading, body in chapters)
-    # Links lead to files of the checkout.
+    # A manual page can't link to the other Markdown files, so only the links' text is kept.
     text = re.sub(r"\[([^][]*)\]\([^()\s]*\)", r"\1", text)
     source = f"asc {importlib.metadata.version('asc')}"
     facts = {"title": title.upper(), "section": section, "source": source}
@@ -82,17 +92,18 @@ def write_pages(share: Path) -> None:
         _write_page(share, f"asc-{name}.1", _summary(command), list(chapters))
         listed.append((f"asc-{name}(1)", _summary(command)))
 
-    introduction = (
-        (_DOCS / "reference/commands.md").read_text().split("\n## ")[0].partition("\n")[2]
-    )
+    introduction = _body("reference/commands.md").partition("\n## ")[0]
     general = [(title.upper(), body) for title, body in sections.items() if title[:3] != "asc"]
+    general += [
+        ("THE STORE", _body("reference/store.md")),
+        ("EXIT STATUS", _sections("reference/events.md")["Exit statuses"]),
+        ("WHEN A START IS REFUSED", _refused_starts()),
+    ]
     overview = [*_command_chapters(group, introduction), ("COMMANDS", _definitions(listed))]
     _write_page(share, "asc.1", _summary(main.command), [*overview, *general])
     daemon = [("DESCRIPTION", sections["ascd"])]
     _write_page(share, "ascd.8", "Admit hardened programs to the kernel verifier.", daemon)
-    language = [
-        ("DESCRIPTION", (_DOCS / "reference/meta-policy.md").read_text().partition("\n")[2])
-    ]
+    language = [("DESCRIPTION", _body("reference/meta-policy.md"))]
     _write_page(share, "asc-meta-policy.5", "Rules for a hardened program.", language)
 
 
