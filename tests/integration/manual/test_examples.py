@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import pytest
 
 from benchmarks.servers import free_port
-from tests.support import ASC, CHECKOUT
+from tests.support.paths import ASC, CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/guides/*.md"))]
 BLOCK = re.compile(r"(<!-- tested by: \S+ -->\n)?^```(sh|console)\n(.*?)^```", re.M | re.S)

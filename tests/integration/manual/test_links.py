@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from tests.support import CHECKOUT
+from tests.support.paths import CHECKOUT
 
 
 def tracked(*patterns):
