@@ -68,7 +68,9 @@ def test_redis(lab, root):
     symbols = (
         line.split() for line in lab.check("nm", "-D", "--defined-only", original).splitlines()
     )
-    other_clock = next(int(address, 16) for address, _, name in symbols if name == "ustime")
+    clock = next(int(address, 16) for address, _, name in symbols if name == "ustime")
+    # This function counts a client's subscriptions, and UNSUBSCRIBE answers with its result.
+    counter = "pubSubType+0x10"
     for program in (original, hardened):
         port = free_port()
         client = ("-h", "127.0.0.1", "-p", str(port))
@@ -81,8 +83,12 @@ def test_redis(lab, root):
                 lab.check("redis-cli", *client, "bgsave")
                 eventually((lab / "dump.rdb").exists)
                 assert lab.events() == []
-            redirect(server.pid, program, variables["getMonotonicUs"], other_clock)
-            answer = lab.run("redis-cli", *client, "ping").out
-        assert (answer == "PONG\n") == (program == original)
+            assert lab.check("redis-cli", *client, "unsubscribe").split() == ["unsubscribe", "0"]
+            redirect(server.pid, program, variables[counter], clock)
+            answer = lab.run("redis-cli", *client, "unsubscribe").out.split()
+        if program == original:
+            assert int(answer[-1]) != 0
+        else:
+            assert answer == []
     assert server.returncode in KILLED
-    assert [event["variable"] for event in lab.events()] == ["getMonotonicUs"]
+    assert [event["variable"] for event in lab.events()] == [counter]

@@ -37,15 +37,22 @@ def test_the_stack_unwinds_from_every_instruction(lab, flags):
     source = stepping(
         "counter = operation(counter); __sync_fetch_and_add(&counter, 1); write(-1, 0, 0)",
         r"""
+        static void *outermost;
         static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *found) {
             *(int *)found |= _Unwind_GetRegionStart(frame) == (_Unwind_Ptr)step_through;
+            outermost = (void *)_Unwind_GetIP(frame);
             return _URC_NO_REASON;
+        }
+        /* A library's five-byte jump reaches its stub through one instruction in no file. */
+        static int is_at_far_jump(void) {
+            return outermost && _dl_find_object(outermost, &(struct dl_find_object){0}) != 0 &&
+                   memcmp(outermost, "\xff\x25", 2) == 0;
         }
         static int lost;
         static void on_step(int number) {
             int found = 0;
             _Unwind_Backtrace(visit, &found);
-            lost += !found, steps++;
+            lost += !found && !is_at_far_jump(), steps++;
             write(-1, 0, 0); /* so that the stepped hook finds only a short tail */
         }
         MAIN {
