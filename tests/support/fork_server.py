@@ -9,12 +9,14 @@ import atexit
 import gc
 import json
 import os
+import pkgutil
 import select
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 _CLIENT = Path(__file__).with_name("fork_client.py")
@@ -64,7 +66,19 @@ class ForkServer:
             )
 
 
-def _accept_requests(listener, group):
+def _import_everything():
+    """This includes the modules that a command imports only once it needs them."""
+    for package in ("asc", "policygen", "rewriter"):
+        for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+            if not module.name.endswith(".__main__"):
+                import_module(module.name)
+    # A collection in a fork would touch, and thus copy, each page of these objects.
+    gc.freeze()
+    # LIEF would report frozen objects as leaks.
+    atexit.register(gc.unfreeze)
+
+
+def _accept_requests(listener):
     """Forks for each request. Only the fork returns, with the client's streams and the request."""
     while listener in select.select([listener, sys.stdin], [], [])[0]:
         client, _ = listener.accept()
@@ -73,10 +87,6 @@ def _accept_requests(listener, group):
             if not message:
                 continue
             request = json.loads(message)
-            for name in request["arguments"][:1]:
-                group.get_command(None, name)
-            # A collection in the fork would touch, and thus copy, each page of these objects.
-            gc.freeze()
             if (pid := os.fork()) == 0:
                 return streams, request
             for stream in streams:
@@ -100,11 +110,9 @@ def _report_status(pid, client):
 def main():
     from asc.commands.main import command
 
-    # LIEF would report frozen objects as leaks.
-    atexit.register(gc.unfreeze)
-
+    _import_everything()
     with socket.socket(fileno=int(sys.argv[1])) as listener:
-        streams, request = _accept_requests(listener, command)
+        streams, request = _accept_requests(listener)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)

@@ -10,12 +10,26 @@ id, so that a test with many expensive cases keeps a few in `make test`:
 import pytest
 
 
-def _is_named_by(marker, item):
-    return any(part in item.callspec.id for part in marker.args)
+def _cases_named_by(marker, cases):
+    named = set()
+    for part in marker.args:
+        # Otherwise a renamed case could take a whole test out of `make test` unnoticed.
+        if not (matches := {case for case in cases if part in case.callspec.id}):
+            pytest.fail(f"no case of {cases[0].originalname} has {part!r} in its id", pytrace=False)
+        named |= matches
+    return named
 
 
-def pytest_itemcollected(item):
-    if any(_is_named_by(marker, item) for marker in item.iter_markers("slow_cases")) or any(
-        not _is_named_by(marker, item) for marker in item.iter_markers("quick_cases")
-    ):
-        item.add_marker(pytest.mark.slow)
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    cases = yield
+    # pytest makes a list of all the cases of one test function, whichever of them were selected.
+    if isinstance(cases, list) and cases:
+        slow = set()
+        if marker := cases[0].get_closest_marker("slow_cases"):
+            slow |= _cases_named_by(marker, cases)
+        if marker := cases[0].get_closest_marker("quick_cases"):
+            slow |= set(cases) - _cases_named_by(marker, cases)
+        for case in slow:
+            case.add_marker(pytest.mark.slow)
+    return cases

@@ -22,6 +22,7 @@ def assert_agrees_with_ldd(lab, program):
     assert {module.path.resolve() for module in world.modules[1:]} == listed
 
 
+@pytest.mark.slow_cases("git")
 @pytest.mark.parametrize("name", ["ls", "tar", "git"])
 def test_system_libraries(lab, name):
     assert_agrees_with_ldd(lab, Path(shutil.which(name)))

@@ -32,6 +32,7 @@ def test_what_only_looks_alike_is_no_conflict(lab):
     assert warnings_for(lab, WIDE + body, meta="allow: [{call: open, path: none}]") == set()
 
 
+@pytest.mark.slow
 def test_a_librarys_function_counts_only_if_the_program_uses_it(lab):
     source = """
     long debug(void) { return ptrace(PTRACE_TRACEME, 0, 0, 0); }

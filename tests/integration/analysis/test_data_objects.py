@@ -30,6 +30,7 @@ def test_a_stripped_files_constant_tables(derive, is_named):
     assert ("getuid" in calls) == ("getgid" in calls) == is_named
 
 
+@pytest.mark.slow_cases("clang")
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_the_vtable_of_a_class_that_is_never_made(derive, compiler):
     source = """

@@ -72,6 +72,7 @@ def maps_code(derived):
     return any(protection & 4 for protection in derived.values("mmap", 2))
 
 
+@pytest.mark.quick_cases("a locale", "a backtrace")
 @pytest.mark.parametrize("reason", LOADS)
 def test_libc_loads_its_modules(derive, reason):
     assert maps_code(derive(program(LOADS[reason])))
@@ -131,6 +132,7 @@ def test_cancellable_calls_keep_their_numbers_and_arguments(derive):
     assert (derived.values("splice", 4), derived.values("splice", 5)) == ({7}, {os.SPLICE_F_MORE})
 
 
+@pytest.mark.slow_cases("static-pie")
 @pytest.mark.parametrize("linking", ["-static", "-static-pie"])
 def test_a_static_program_that_cancels_gets_no_other_calls(derive, linking):
     assert not derive(CANCELLED, linking).calls & {"mkdir", "accept", "execve"}

@@ -53,6 +53,7 @@ def test_two_switches_that_keep_a_table_and_a_function_in_the_same_registers(der
     assert derive(source).calls & {"getsid", "getpgid", "mkdir"} == {"getsid", "getpgid"}
 
 
+@pytest.mark.slow
 def test_a_rust_program_with_a_hash_map(lab):
     """Its search for random bytes has such switches."""
     source = 'fn main() { println!("{:?}", std::collections::HashMap::from([(1, 2)])); }'

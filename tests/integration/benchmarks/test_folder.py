@@ -51,6 +51,7 @@ def test_the_time_of_an_orphan_counts(lab):
     assert float((lab / "seconds").read_text().split()[0]) >= 0.19
 
 
+@pytest.mark.quick_cases("TOML", "something else")
 @pytest.mark.parametrize(
     ("text", "phrase"),
     [

@@ -58,6 +58,7 @@ def has_its_answer(office, process):
     return (office / "done").exists()
 
 
+@pytest.mark.quick_cases("unprivileged")
 def test_random_changes_around_a_failure(clerks, clerk, sequential, original, user):
     ran_ahead = []
 

@@ -165,6 +165,7 @@ def test_systemd_accepts_the_drop_in(lab):
     assert not {"socket", "ptrace", "clone"} & calls
 
 
+@pytest.mark.quick_cases("-pie")
 @pytest.mark.parametrize("build", ["gcc -pie", "gcc -static", "musl-gcc -pie", "musl-gcc -static"])
 def test_the_loader_runs_under_the_list_alone(lab, build):
     compiler, linking = build.split()

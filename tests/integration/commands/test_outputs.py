@@ -60,6 +60,7 @@ def test_a_hardened_output_is_kept_if_it_alone_holds_its_original(lab):
     assert lab.asc("install", "-o", program, "other").err == ""
 
 
+@pytest.mark.quick_cases("program")
 @pytest.mark.parametrize("failure", ["when=1", "when=2"], ids=["record", "program"])
 def test_a_failed_install_changes_neither_the_program_nor_the_store(lab, failure):
     program = lab.use_own_store().compile(HELLO)

@@ -14,6 +14,8 @@ from tests.support.paths import ASC, CHECKOUT
 from tests.support.requirements import need
 from tests.support.results import KILLED, assert_one_line, policy_of
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = CHECKOUT / "samples"
 
 

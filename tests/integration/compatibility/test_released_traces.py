@@ -1,7 +1,11 @@
 """The last release noted arguments that the kernel ignores."""
 
+import pytest
+
 from tests.integration.tandem.pairs import PROGRAMS, build_both
 from tests.support.paths import ASC
+
+pytestmark = pytest.mark.slow
 
 
 def test_they_are_ignored_in_its_traces_too(lab, release):

@@ -1,7 +1,11 @@
 """An undo log that the last release has left is recovered."""
 
+import pytest
+
 from tests.integration.checks.office import Office, kill_tracer, prepare_clerk, tree
 from tests.integration.checks.test_recovery import CHANGES, FILES, PENDING, as_at_the_check
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_next_start_after_an_upgrade_recovers_it(lab, release):

@@ -47,6 +47,7 @@ def test_those_that_read_it(shared_lab, encrypted_wide, limit):
     assert "encryption" in exported.err
 
 
+@pytest.mark.quick_cases("paged")
 def test_in_place_and_back(lab, limit):
     program = lab.compile(HELLO)
     before = program.read_bytes()
@@ -59,6 +60,7 @@ def test_in_place_and_back(lab, limit):
     assert program.read_bytes() == before
 
 
+@pytest.mark.quick_cases("paged")
 def test_a_refresh_leaves_nothing_plain_in_the_store(lab, limit):
     lab.use_own_store()
     lab.library("libanswer.so", "int answer(void) { return 1; }")
@@ -80,6 +82,7 @@ def test_a_refresh_leaves_nothing_plain_in_the_store(lab, limit):
     assert entry.exists()
 
 
+@pytest.mark.quick_cases("paged")
 def test_a_stale_program_may_start_by_numbers(lab, limit):
     lab.library("libanswer.so", "int answer(void) { return 1; }")
     linking = (f"-L{lab.directory}", f"-Wl,-rpath,{lab.directory}", "-lanswer")
@@ -112,6 +115,7 @@ def test_the_programs_own_sites_outlast_a_denial(lab, limit):
     assert lab.events()[0]["object"].startswith(str(lab / "app."))
 
 
+@pytest.mark.quick_cases("paged")
 @pytest.mark.parametrize("paths", ["exact", "landlock"])
 def test_path_rules_and_an_encrypted_child(lab, paths, limit):
     original = lab.compile(READER)

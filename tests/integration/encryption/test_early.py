@@ -87,6 +87,9 @@ def with_library(lab, program, library, *flags):
     return lab.compile(program + MAIN, *linking, *flags)
 
 
+@pytest.mark.quick_cases(
+    "paged-thread--pie", "whole-dlsym--pie", "paged-stub--no-pie", "whole-setting--no-pie"
+)
 @pytest.mark.parametrize("flags", ["-pie", "-no-pie -fno-pie"])
 @pytest.mark.parametrize("case", CASES)
 def test_early_code(lab, case, flags, limit):

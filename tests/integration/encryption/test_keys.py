@@ -58,6 +58,7 @@ def seal_as_it_is(lab, path, with_new_box):
     (lab.store.seals / hardened.name).write_bytes(table)
 
 
+@pytest.mark.quick_cases("flipped")
 @pytest.mark.parametrize("change", [flipped, swapped, swapped_with_tags])
 def test_a_changed_page_never_runs(lab, wide, limit, change):
     encrypted = encrypt(lab.use_own_store(), wide, limit=limit)

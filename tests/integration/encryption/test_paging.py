@@ -192,6 +192,7 @@ def test_as_the_first_process_of_a_namespace(root, shared_lab, wide, encrypted_w
     assert shared_lab.check(*unshare, encrypted_wide(limit), "spawns") == expected
 
 
+@pytest.mark.slow
 def test_a_static_program(lab, limit):
     original = lab.compile(WIDE, "-static")
     encrypted = encrypt(lab, original, limit=limit)

@@ -22,6 +22,7 @@ def assert_hidden(original, encrypted):
     assert leaked_pages(original, encrypted.read_bytes()) <= clear_pages(encrypted)
 
 
+@pytest.mark.quick_cases("gzip")
 @pytest.mark.parametrize("name", ["gzip", "sqlite3", "busybox"])
 def test_debians_programs(lab, name, limit):
     (lab / "plain").mkdir()
@@ -48,6 +49,7 @@ def test_debians_programs(lab, name, limit):
     assert not [text for text in texts if text in content]
 
 
+@pytest.mark.quick_cases("paged")
 def test_threads_and_exceptions(lab, limit):
     original = lab.compile(Path(__file__).with_name("workers.cc"), "-s", compiler="g++")
     encrypted = encrypt(lab, original, limit=limit)
@@ -56,6 +58,7 @@ def test_threads_and_exceptions(lab, limit):
     assert policy_of(encrypted)["encryption"]["clear_code"]["bytes"] < 4096
 
 
+@pytest.mark.quick_cases("whole-gcc--no-pie", "paged-musl-gcc--static")
 @pytest.mark.parametrize(
     ("compiler", "flags"),
     [
@@ -76,6 +79,7 @@ def test_layouts(lab, compiler, flags, limit):
     assert_hidden(original, encrypted)
 
 
+@pytest.mark.slow
 def test_go(lab, limit):
     cache = {"GOCACHE": str(lab.store.path.parent / "go"), "CGO_ENABLED": "0"}
     lab.check(need("go"), "build", "-o", lab / "busy", PROGRAMS / "busy.go", env=cache)

@@ -136,6 +136,7 @@ def test_deny_binds_a_site_that_takes_any_number(lab, response):
     lab.check(original, "83")
 
 
+@pytest.mark.slow
 def test_deny_binds_a_child_at_the_same_addresses_as_its_laxer_parent(lab):
     source = 'int main(int c, char **v) { return c > 1 ? execv(v[1], v + 1) : !!mkdir("loot", 0); }'
     original, lax = lab.pair(source, "-static")

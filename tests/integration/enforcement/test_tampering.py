@@ -50,6 +50,7 @@ def specimen(shared_lab):
     return anatomy
 
 
+@pytest.mark.quick_cases("unprivileged")
 @pytest.mark.parametrize("part", ["header", "descriptors", "table", "code"])
 @settings(max_examples=60)
 @given(data=st.data())

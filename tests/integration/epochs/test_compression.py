@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from tests.integration.checks.office import assert_stopped
 from tests.integration.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
 from tests.support.paths import CHECKOUT
@@ -8,6 +10,7 @@ from tests.support.requirements import need
 LOGS = 500
 
 
+@pytest.mark.slow
 def test_summaries_give_the_same_taint_and_alarms_as_their_records(lab):
     translator = CHECKOUT / "monitor/programs/translator"
     parts = [translator / f"taint/{name}.c" for name in ("compress", "graph", "merge", "record")]

@@ -23,11 +23,13 @@ def hardened(shared_lab, original, pace):
     return harden(shared_lab, original, SECRET, TAINT, pace=pace, more="epoch: 2")
 
 
+@pytest.mark.quick_cases("parallel", "-timer", "-heap", "-children")
 @pytest.mark.parametrize("habit", HABITS)
 def test_habit(shared_lab, original, hardened, habit):
     assert shared_lab.same(original, hardened, habit)
 
 
+@pytest.mark.quick_cases("musl")
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_a_static_program_sets_itself_up_under_the_checks(lab, compiler):
     source = """

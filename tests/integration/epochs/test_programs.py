@@ -26,6 +26,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.quick_cases("gzip-taint-parallel", "gzip-secret-parallel", "bzip2-taint-logged")
 @pytest.mark.parametrize(
     ("check", "pace"),
     [pytest.param(TAINT, pace, id=f"taint-{pace}") for pace in PACES]

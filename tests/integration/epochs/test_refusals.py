@@ -124,6 +124,7 @@ def test_a_limit_that_leaves_no_room(shared_lab, hardened, unprivileged, limit, 
     assert_stopped(shared_lab.run(hardened, "none", user=unprivileged, preexec_fn=restrict), reason)
 
 
+@pytest.mark.quick_cases("parallel")
 def test_a_longer_run_has_no_more_clones(shared_lab, hardened):
     _, figures = run_with_figures(shared_lab, hardened, "busy", "300")
     # Those at work, one that waits, the current one, and as many again that are ending.

@@ -137,6 +137,7 @@ def test_a_download_with_a_bad_hash_is_not_kept(host):
     assert not list(host.lab.store.ghidra.iterdir())
 
 
+@pytest.mark.slow
 def test_a_jar_with_a_bad_hash_never_runs_and_can_be_replaced(host):
     ran = host.lab / "ran"
     host.provide("javac", "")

@@ -9,6 +9,8 @@ from tests.support.ghidra import fetched_jar, lend_ghidra
 from tests.support.lab import Lab
 from tests.support.results import KILLED, assert_one_line, policy_of
 
+pytestmark = pytest.mark.slow
+
 # With an argument, it does to itself what an attacker would: the table then leads to mkdir.
 TABLE_OF_CALLS = """
 static const int calls[1024] __attribute__((aligned(4096))) = {SYS_getuid, SYS_getgid};

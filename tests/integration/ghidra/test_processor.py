@@ -3,8 +3,12 @@
 import os
 import random
 
+import pytest
+
 from policygen.arch.x86_64.lift import RSI
 from policygen.elf.file import read_elf
+
+pytestmark = pytest.mark.slow
 
 FUNCTIONS = int(os.environ.get("GHIDRA_FUNCTIONS", "300"))
 REGISTERS = {

@@ -6,6 +6,8 @@ from policygen.analyse import analyse
 from policygen.elf.file import read_elf
 from policygen.metapolicy.language import MetaPolicy
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 .intel_syntax noprefix
 .globl _start

@@ -14,6 +14,7 @@ def built_wheel(lab):
     return next((lab / "dist").glob("*.whl"))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "source", [built_wheel, lambda _: f"git+file://{CHECKOUT}"], ids=["wheel", "git"]
@@ -35,6 +36,7 @@ def test_pip_install(lab, unprivileged, source):
     assert (home / ".local/state/asc/key").exists()
 
 
+@pytest.mark.slow
 def test_the_demo(lab):
     output = lab.check(CHECKOUT / "samples/demo", env={"PATH": f"{ASC.parent}:/usr/bin:/bin"})
     assert "the round trip is exact\n\n" in output

@@ -94,6 +94,7 @@ def check_page(lab, page):
         assert re.fullmatch(pattern_of(step.output), output), complaint
 
 
+@pytest.mark.quick_cases("README")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if any(steps_of(page.read_text()))], ids=lambda page: page.stem
 )

@@ -39,6 +39,7 @@ def test_within_one_percent_on_a_real_trace(gzip_trace, geometry):
         assert simulated[scheme].disk != predicted[scheme].disk, "nothing was drawn"
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static", "-static-pie"])
 def test_faults_are_those_of_a_real_pager(lab, linking):
     program = lab.compile(CHECKOUT / "tests/programs/self_paging.c", linking)

@@ -4,6 +4,8 @@ import os
 import shutil
 import sys
 
+import pytest
+
 from asc.store.programs import read_hardened
 from tests.integration.upgrades.scene import LENIENT, Scene
 from tests.support.paths import ASC, CHECKOUT
@@ -38,6 +40,7 @@ def test_fuzz_the_table(lab):
     fuzz(lab, build_sanitized(lab, HERE / "fuzz_table.c", "-fsanitize=fuzzer"), corpus)
 
 
+@pytest.mark.slow
 def test_fuzz_the_trace_reader(lab):
     corpus = lab.workspace()
     program = lab.compile(CHECKOUT / "tests/programs/busy.c", "-static", compiler="musl-gcc")
@@ -73,6 +76,7 @@ def install_sanitized_executables(lab):
         shutil.copy(executable, lab.store.path)
 
 
+@pytest.mark.slow
 def test_the_verifier_and_the_tracer(lab):
     source = """
     #include "attacks.h"

@@ -117,6 +117,7 @@ UNSEEN_STORES = {
 }
 
 
+@pytest.mark.slow_cases("a resolver")
 @pytest.mark.parametrize("way", UNSEEN_STORES)
 def test_no_false_alarm(lab, way):
     source, compiler, *flags = UNSEEN_STORES[way]

@@ -67,6 +67,7 @@ def test_forgotten_memory_may_be_reused(lab):
     assert_protects(lab, build(lab, source, None), "was 0x7")
 
 
+@pytest.mark.slow
 def test_what_is_remembered_is_bounded(lab):
     source = r"""
         #include <asc_trace.h>

@@ -60,6 +60,7 @@ TOOLCHAINS = {
 }
 
 
+@pytest.mark.slow_cases("static-pie", "GOT", "unoptimised")
 @pytest.mark.parametrize("toolchain", TOOLCHAINS)
 def test_toolchains(lab, toolchain):
     source = r"""
@@ -85,6 +86,7 @@ def test_toolchains(lab, toolchain):
     assert_protects(lab, pair, "denied write(0x1, 0x", ", 0x6) at ", "action was")
 
 
+@pytest.mark.slow
 def test_rust(lab):
     source = """
         use std::ptr::addr_of_mut;
@@ -101,6 +103,7 @@ def test_rust(lab):
     )
 
 
+@pytest.mark.slow
 def test_go_is_refused(lab):
     program = lab / "app"
     cache = {"GOCACHE": str(lab.store.path.parent / "go"), "CGO_ENABLED": "0"}

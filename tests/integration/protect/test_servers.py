@@ -4,12 +4,16 @@ import shutil
 import signal
 import socket
 
+import pytest
+
 from benchmarks.recording import FUNCTION_POINTERS
 from benchmarks.servers import free_port, nginx_arguments, redis_arguments, serving
 from benchmarks.workshop import debian_program
 from tests.support.processes import eventually
 from tests.support.requirements import need
 from tests.support.results import KILLED, policy_of
+
+pytestmark = pytest.mark.slow
 
 REQUESTS = 1_000_000
 PIPELINE = 250

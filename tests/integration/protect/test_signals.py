@@ -32,6 +32,7 @@ def stepping(work, rest):
         {STEPPING}{rest}"""
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("flags", [(), ("-no-pie",), ("-static-pie",)], ids=str)
 def test_the_stack_unwinds_from_every_instruction(lab, flags):
     source = stepping(
@@ -207,6 +208,7 @@ def test_exceptions_pass_through_moved_calls(lab):
     assert_protects(lab, build(lab, source, "action", compiler="g++", suffix=".cc"))
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize(
     ("toolchain", "setting"),
     [

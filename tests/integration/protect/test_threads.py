@@ -114,6 +114,7 @@ def test_a_constructor_has_started_a_thread(lab):
     assert {lab.check(pair[1]) for _ in range(50)} == {"20\n"}
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=str)
 def test_a_thread_unmaps_its_own_stack(lab, flags):
     source = r"""

@@ -57,6 +57,7 @@ def test_it_takes_part_and_has_no_privilege(running):
     assert rights == ["0" * 16, "1", "2"]
 
 
+@pytest.mark.quick_cases("341", "4999999")
 @pytest.mark.parametrize("bad", [0, 341, 342, 682, 2_345_678, 4_999_999])
 def test_a_slow_worker_loses_nothing(running, bad):
     """An event is among 15 million, which would take 480 MB."""

@@ -88,6 +88,7 @@ def test_a_note_that_depends_on_its_address_keeps_it(lab, layout, use, shown):
     assert shown in lab.same(original, extended(original))
 
 
+@pytest.mark.slow
 def test_go(lab):
     original = build_go(lab, "remove.go")
     assert notes_in_a_core_dump(extended(original)) == notes_in_a_core_dump(original) != b""

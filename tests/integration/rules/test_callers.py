@@ -36,6 +36,7 @@ def outputs(lab, program):
     return [lab.run(program, lab.write(name, "")).out for name in "abcd"]
 
 
+@pytest.mark.slow_cases("gcc-flags5")
 @pytest.mark.parametrize(
     ("compiler", "flags"),
     [

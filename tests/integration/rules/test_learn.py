@@ -39,6 +39,7 @@ def entries_of(path):
     return {(e.written, e.access, e.caller) for e in read_meta_policy(path).entries}
 
 
+@pytest.mark.quick_cases("True")
 @pytest.mark.parametrize("by_caller", [False, True])
 def test_template_learn_install(lab, by_caller):
     program, template, work = lab.compile(SOURCE), lab / "app.asc.template.yaml", lab / "work"
@@ -110,6 +111,7 @@ def test_one_run_is_enough_to_install(lab, paths):
     assert (lab.run(lab / "app.asc", work, "app").status, meta.stat().st_mode & 0o777) == (1, 0o640)
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
 def test_learned_callers_tell_functions_apart(lab, linking):
     source = """

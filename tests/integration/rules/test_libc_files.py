@@ -34,6 +34,7 @@ def test_each_function_works(lab, enforcer, flags):
     assert ("/dev/pts/*" in for_libc(hardened)) == (enforcer == "exact" and not flags)
 
 
+@pytest.mark.quick_cases("musl")
 @pytest.mark.parametrize("build", ["gcc -static -s", "musl-gcc -static -s", "musl-gcc"])
 def test_other_kinds_of_libc(lab, build):
     compiler, *flags = build.split()

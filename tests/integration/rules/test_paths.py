@@ -256,9 +256,7 @@ MAZE = {"a": "aa", "d/b": "bb", "d/d": None, "ld": Path("d/d"), "lf": Path("d/..
 MAZE |= {"gone": Path("new"), "loop": Path("loop")}
 
 
-@settings(max_examples=300)
-@given(st.lists(calls, min_size=1, max_size=8), st.booleans())
-def test_allowed_calls_do_just_what_the_kernel_would(ruled, script, threads):
+def assert_same_as_the_kernel(ruled, script, threads):
     outcomes = []
     for hardened in (False, True):
         top = ruled.fresh("t", {f"rw/1/2/3/{name}": content for name, content in MAZE.items()})
@@ -274,6 +272,16 @@ def test_allowed_calls_do_just_what_the_kernel_would(ruled, script, threads):
         # Of two faults in one call, either may be reported.
         outcomes.append(([r if isinstance(r[0], int) else "error" for r in results], snapshot(top)))
     assert outcomes[1] == outcomes[0]
+
+
+@pytest.mark.parametrize("examples", [60, pytest.param(300, marks=pytest.mark.slow)])
+def test_allowed_calls_do_just_what_the_kernel_would(ruled, examples):
+    @settings(max_examples=examples)
+    @given(st.lists(calls, min_size=1, max_size=8), st.booleans())
+    def check(script, threads):
+        assert_same_as_the_kernel(ruled, script, threads)
+
+    check()
 
 
 @pytest.mark.parametrize("hardened", [False, True], ids=["original", "hardened"])

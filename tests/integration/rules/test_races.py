@@ -40,6 +40,7 @@ def race(stage, program, kind, use, tries, tree=None):
     return tuple(map(int, output.split()))
 
 
+@pytest.mark.slow_cases("100000")
 @pytest.mark.parametrize(
     ("kind", "use", "tries"),
     [

@@ -14,6 +14,7 @@ from tests.support.processes import eventually
 from tests.support.requirements import need
 
 
+@pytest.mark.slow
 def test_the_nginx_walk_through(lab, user):
     need("curl")
     page = (CHECKOUT / "docs/guides/nginx.md").read_text()
@@ -89,6 +90,7 @@ def test_nginx(lab, root):
     ]
 
 
+@pytest.mark.slow
 def test_redis(lab, root):
     script = """
     mkdir -p /etc/redis /var/lib/redis /var/log/redis /run/redis /var/spool/cron

@@ -105,6 +105,7 @@ def race(lab, command, kind, use, tries):
     return tuple(map(int, output.split()))
 
 
+@pytest.mark.quick_cases("symlink", "descriptor-reopen")
 @pytest.mark.parametrize(
     ("kind", "use"),
     [

@@ -6,6 +6,8 @@ import re
 import shlex
 import shutil
 
+import pytest
+
 from policygen.elf.file import read_elf
 from tests.integration.soundness.generator.build import choose_build
 from tests.integration.soundness.generator.program import generate
@@ -18,12 +20,14 @@ TIGHT = "libraries: []"
 FAILED_SEEDS = CHECKOUT / "build/failed-seeds"
 _TRACED_CALL = re.compile(r"^\d+ +(\w+)\(", re.MULTILINE)
 _BREAKPOINT = 0xCC
+_QUICK_SEEDS = 5
 
 
-def seeds():
-    """SEEDS=500 asks for that many, and SEEDS=100-120 for those alone."""
+def seed_cases():
+    """SEEDS=500 asks for that many, and SEEDS=100-120 for those alone. Most are marked slow."""
     first, _, last = (os.environ.get("SEEDS") or "20").rpartition("-")
-    return range(int(first), int(last) + 1) if first else range(int(last))
+    seeds = range(int(first), int(last) + 1) if first else range(int(last))
+    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= _QUICK_SEEDS)) for seed in seeds]
 
 
 def install_options():

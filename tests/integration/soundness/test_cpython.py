@@ -14,6 +14,8 @@ from tests.integration.soundness.sandbox import sandboxed
 from tests.support.lab import Lab
 from tests.support.paths import CHECKOUT
 
+pytestmark = pytest.mark.slow
+
 MODULES = ("test_os", "test_socket", "test_subprocess", "test_threading", "test_signal")
 PYTHON = Path("/usr/bin/python3").resolve()
 LIBRARY = Path("/usr/lib", PYTHON.name)

@@ -8,10 +8,10 @@ import pytest
 import asc.install.program
 from policygen.policy import Role
 from policygen.syscalls.table import NUMBERS
-from tests.integration.soundness.check import Specimen, harden, install_options, seeds
+from tests.integration.soundness.check import Specimen, harden, install_options, seed_cases
 
 
-@pytest.mark.parametrize("seed", seeds())
+@pytest.mark.parametrize("seed", seed_cases())
 def test_seed(lab, seed):
     Specimen(lab, seed).assert_sound(*install_options())
 

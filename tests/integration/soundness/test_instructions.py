@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from tests.integration.soundness.check import harden, install_options, seeds
+from tests.integration.soundness.check import harden, install_options, seed_cases
 from tests.integration.soundness.generator.instructions import assembly
 from tests.support.results import Result, policy_of
 
 FUNCTIONS = 50
 
 
-@pytest.mark.parametrize("seed", seeds())
+@pytest.mark.parametrize("seed", seed_cases())
 def test_seed(lab, seed):
     text = assembly(random.Random(seed), FUNCTIONS)
     lab.check("gcc", "-nostdlib", "-static-pie", "-o", "app", lab.write("app.s", text))

@@ -145,6 +145,7 @@ def catalogue(translations):
     return data + b"".join(strings)
 
 
+@pytest.mark.quick_cases("thread", "spawn", "conversion", "missing user", "memory", "clocks")
 @pytest.mark.parametrize("name", CASES)
 def test_feature(lab, root, name):
     messages = catalogue({"": "Content-Type: text/plain; charset=UTF-8\n", "text": "ä"})
@@ -172,6 +173,7 @@ def test_a_late_library_with_unusual_protections(lab, root, source, flag):
     assert_works(lab, f"start(0); {load}; start(0)")
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("flags", ["", "-static-libstdc++"])
 def test_an_exception_that_passes_through_libc(lab, root, flags):
     body = """pthread_once_t once = PTHREAD_ONCE_INIT;

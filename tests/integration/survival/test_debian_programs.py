@@ -73,6 +73,7 @@ def debian(shared_lab):
     return directories
 
 
+@pytest.mark.slow_cases("python3", "busybox", "sqlite3")
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_same_results(lab, debian, user, name):
     def run(directory):
@@ -129,6 +130,7 @@ def test_nginx_serves_reloads_and_reopens_its_log(lab, debian, user, hardened):
     assert "exited on signal" not in (directory / "error.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hardened", [False, True], ids=["original", "hardened"])
 def test_redis_serves_with_threads_and_saves(lab, debian, user, hardened):
     directory, port = lab.workspace(user), free_port()

@@ -25,6 +25,7 @@ def assert_still_enforced(lab, original, hardened):
     (lab / "loot").rmdir()
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("tool", ["strip", "eu-strip"])
 @pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static"])
 def test_stripping(lab, tool, linking):

@@ -62,6 +62,7 @@ def test_libcs_hidden_calls(lab):
     assert lab.works(source, traced=False) == "3"
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("linking", ["-DDYNAMIC", "-static"])
 def test_lazy_loading_on_an_error_path(lab, linking):
     source = """

@@ -59,6 +59,7 @@ def test_an_upgrade_that_changes_the_librarys_file_name(lab):
     assert_one_line(lab.run(hardened), 126, "stale")
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
 def test_a_plug_in_named_in_a_configuration_file(lab, user, linking):
     original, hardened = lab.pair(PLUG_IN_HOST, linking, "-s")

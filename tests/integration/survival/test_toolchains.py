@@ -30,11 +30,13 @@ def work_alike(lab, original, user=None, meta=None):
     return hardened
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["-ldflags=-s -w"], ["-buildmode=pie"]], ids=["stripped", "pie"])
 def test_go(lab, user, flags):
     work_alike(lab, build_go(lab, "busy.go", *flags), user)
 
 
+@pytest.mark.slow
 def test_go_with_cgo(lab, user):
     work_alike(lab, build_go(lab, "with_c.go", "-ldflags=-s -w", cgo=True), user)
 
@@ -50,6 +52,7 @@ def test_go_cannot_turn_a_refusal_into_a_panic_and_survives_strip(lab):
     lab.check(original, lab / "file")
 
 
+@pytest.mark.quick_cases("unprivileged-3")
 @pytest.mark.parametrize("level", ["0", "3"])
 def test_rust(lab, user, level):
     options = ["-C", f"opt-level={level}", "-C", "link-arg=-s"]
@@ -64,6 +67,7 @@ def test_musl(lab, user, linking):
     work_alike(lab, lab.compile(PROGRAMS / "busy.c", linking, "-s", compiler="musl-gcc"), user)
 
 
+@pytest.mark.slow_cases("static-pie")
 @pytest.mark.parametrize(
     "flags",
     [
@@ -85,6 +89,7 @@ def test_ways_to_build_c(lab, flags):
     work_alike(lab, lab.compile(PROGRAMS / "busy.c", *options, compiler=compiler))
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static"])
 def test_a_file_with_no_section_table(lab, linking):
     original = lab.compile(PROGRAMS / "busy.c", linking)
@@ -100,6 +105,7 @@ def test_a_file_with_no_spare_program_header(lab):
     assert "won't survive `strip`" in lab.warnings
 
 
+@pytest.mark.slow_cases("static")
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
 def test_cxx_exceptions(lab, linking):
     source = """

@@ -90,6 +90,7 @@ def run_engine(lab, live, second, words, directory):
         return result, json.load(report)
 
 
+@pytest.mark.quick_cases("date", "mktemp", "timeout")
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[0])
 def test_a_command(lab, port, command):
@@ -107,6 +108,7 @@ def test_a_command(lab, port, command):
         shutil.rmtree(directory)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_lighttpd(lab):
     original, seconds = both_seconds(lab, "lighttpd")

@@ -26,6 +26,7 @@ def test_no_false_deviation(lab, source):
     assert_agree(lab, old, lab / "new.asc", flags=["--live", "new"])
 
 
+@pytest.mark.quick_cases("musl")
 @pytest.mark.parametrize(
     ("compiler", "linking"), [("gcc", "-static"), ("musl-gcc", "-pie"), ("musl-gcc", "-static")]
 )
@@ -34,6 +35,7 @@ def test_other_ways_to_build_c(lab, compiler, linking):
     assert_agree(lab, program, lab.harden(program), out=lab.check(program))
 
 
+@pytest.mark.slow
 def test_go_and_rust(lab):
     lab.check(
         need("rustc"), "--edition=2021", "-o", lab / "rusty", CHECKOUT / "tests/programs/busy.rs"
@@ -173,6 +175,7 @@ def test_signals_reach_the_program_and_nothing_is_left(lab, how):
     eventually(lambda: all(map(has_ended, others)))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_memory_stays_flat_over_a_million_calls(lab):
     source = r"""

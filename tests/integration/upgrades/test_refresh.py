@@ -242,6 +242,7 @@ def test_protected_variables_need_a_new_install(scene, lab):
     assert_one_line(lab.asc("refresh"), 1, "protected variables", "asc-install")
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_change_of_the_store_leaves_every_program_runnable(scene, lab):
     programs = [scene.program(LENIENT, name=name) for name in ("a", "b")]
     scene.upgrade()

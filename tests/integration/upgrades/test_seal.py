@@ -3,6 +3,8 @@
 import shutil
 import signal
 
+import pytest
+
 from tests.integration.upgrades.scene import LENIENT, ONE_FILE
 from tests.support.paths import ASC
 from tests.support.requirements import need
@@ -95,6 +97,7 @@ def test_a_new_key(scene, lab, unprivileged):
     assert scene.has_sites(unknown)
 
 
+@pytest.mark.slow
 def test_a_rotation_can_be_killed_at_any_step(scene, lab, unprivileged):
     programs = [scene.program(name=name) for name in ("a", "b")]
     for count in range(1, 100):

@@ -162,6 +162,7 @@ def test_an_unsealed_program_loads_trusted_libraries_later(lab, root):
     assert_killed(lab.run(program), "not part of the policy")
 
 
+@pytest.mark.slow
 def test_a_static_programs_libraries_are_refreshed_too(scene, lab):
     _, program = lab.pair(LOADER % scene.library, "-static", meta=f"libraries: [{scene.library}]")
     assert (lab.check(program), scene.states()) == ("1", {"app.asc": "current"})

@@ -72,6 +72,7 @@ def build_tree(lab, name):
 ONE_RULE = "allow: [{call: open, path: /srv/**}]\n"
 
 
+@pytest.mark.slow
 def test_two_builds_give_the_same_bytes(lab):
     results = []
     for name, home in (("here", ""), ("somewhere/else", str(lab.store.path))):

@@ -242,6 +242,7 @@ def test_a_full_map_refuses_that_start_alone(shared_lab, readers, daemon, restar
     assert unload() == 0
 
 
+@pytest.mark.slow
 def test_a_thousand_starts_leak_nothing(shared_lab, readers, daemon):
     wait_until_idle(daemon)
     before, descriptors = daemon.status(), os.listdir(f"/proc/{daemon.pid}/fd")
