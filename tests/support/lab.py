@@ -31,6 +31,14 @@ def _without_garbage_collection():
         gc.enable()
 
 
+class _Process(subprocess.Popen):
+    def __exit__(self, error_type, *details):
+        # After a failed assertion or a timeout, the process might never end by itself.
+        if error_type:
+            self.kill()
+        super().__exit__(error_type, *details)
+
+
 class Lab:
     """A scratch directory, and a store for the programs that are hardened in it."""
 
@@ -154,7 +162,7 @@ class Lab:
 
     def start(self, *command, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen(command, text=True, **self.options(**pipes | options))
+        return _Process(command, text=True, **self.options(**pipes | options))
 
     def check(self, *command, **options):
         result = self.run(*command, **options)
