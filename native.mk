@@ -93,7 +93,7 @@ objects = $(patsubst %,$(BUILD)/$1/%.o,$(wildcard $2/*.c $2/*.S))
 define compile
 @mkdir -p $(@D)
 $1 $(COMMON) $2 $(OWN_FLAGS) -MD -MP -c -o $@ $<
-@kernel-verifier/check-includes $< $(@:.o=.d) $(<D) $(reach.$(<D))
+@sh kernel-verifier/check-includes $< $(@:.o=.d) $(<D) $(reach.$(<D))
 endef
 
 # An archive also depends on its directory, whose time changes when a source is removed.
@@ -149,14 +149,14 @@ link_image = $(CC) -nostdlib -static -Wl,--build-id=none,--no-relax -o $@ $(addp
 
 $(BUILD)/runtime-recording.elf: $(call archives,runtime-recording,runtime/recorder)
 $(BUILD)/runtime.elf $(BUILD)/runtime-recording.elf: $(BUILD)/%.elf: runtime/runtime.ld \
-		$$(call archives,$$*,$(reach.runtime))
+		$$(call archives,$$*,$(filter-out runtime/recorder,$(reach.runtime)))
 	$(link_image)
 
 $(NATIVE)/%.bin: $(BUILD)/%.elf
 	@mkdir -p $(@D)
 	objcopy -O binary -j .image -j .eh_frame -j .pages $< $@
 
-# Admission must be able to run inside a program, so it may need nothing but the core.
+# Admission must be able to run inside a program, so it may need no symbol from outside the core.
 $(BUILD)/admission.o: $(call archives,runtime,kernel-verifier/admission kernel-verifier/core)
 	$(CC) -nostdlib -r -o $@ -Wl,--whole-archive $^
 	@! nm -u $@ | grep -v _GLOBAL_OFFSET_TABLE_ | sed 's/.* /error: admission needs /' | grep . >&2

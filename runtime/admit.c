@@ -1,4 +1,5 @@
 /* Admission, from the program's side. */
+#include "recorder/start.h"
 #include "support/runtime.h"
 
 #include <linux/filter.h>
@@ -9,10 +10,6 @@ struct admission {
     struct asc_reply reply;
     struct sock_filter filter[BPF_MAXINSNS];
 };
-
-bool give_up_new_privileges(void) {
-    return SYSCALL(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0;
-}
 
 static long set_filter(const struct sock_fprog *program) {
     /* Kernels before 5.16 would otherwise slow the program with Spectre mitigations. */
@@ -126,6 +123,8 @@ static bool admit_by_verifier(struct admission *admission, const struct daemon *
     return is_traced;
 }
 
+/* entry_x86_64.S calls this. It returns the program's own entry point once the policy is in force.
+ */
 uintptr_t admit(uintptr_t *initial_stack) {
     char **environment = (char **)&initial_stack[1 + initial_stack[0] + 1];
     char path[VERIFIER_PATH_SIZE];

@@ -4,4 +4,4 @@
 #include "core/check.h"
 
 /* Adds them to the numbers of the policy that has this header. */
-void equivalents_add(struct asc_numbers *numbers, const struct asc_header *header);
+void asc_add_equivalents(struct asc_numbers *numbers, const struct asc_header *header);

@@ -30,7 +30,7 @@ static bool would_evade(const struct asc_header *header, uint32_t older, uint32_
 }
 
 /* A call that is itself denied stays so, since the check of a call looks at `deny` last. */
-void equivalents_add(struct asc_numbers *numbers, const struct asc_header *header) {
+void asc_add_equivalents(struct asc_numbers *numbers, const struct asc_header *header) {
     for (size_t i = 0; i < ASC_COUNT(equivalents); i++) {
         uint32_t older = equivalents[i].older, newer = equivalents[i].newer;
         if (asc_has_number(numbers->set, older) && !would_evade(header, older, newer))

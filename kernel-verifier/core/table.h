@@ -38,6 +38,11 @@ static inline void asc_table_lay_out(struct asc_table *table, const void *bytes,
     table->strings = (const void *)(table->checks + header->check_count);
 }
 
+/* An unsealed table has a checksum in the place of its tags, and names no libraries. */
+static inline bool asc_is_unsealed(const struct asc_header *header) {
+    return header->flags & ASC_FLAG_UNSEALED;
+}
+
 /* The next string of a list. An empty one ends it. */
 static inline const char *asc_next_string(const char *string) {
     while (*string++) {

@@ -27,45 +27,6 @@ static char *read_text(int fd) {
     return text.items;
 }
 
-bool strip_deleted(char *path) {
-    static const char mark[] = " (deleted)";
-    size_t length = strlen(path), suffix = sizeof mark - 1;
-    bool is_marked = length > suffix && strcmp(path + length - suffix, mark) == 0;
-    if (is_marked)
-        path[length - suffix] = '\0';
-    return is_marked;
-}
-
-static void classify(struct mapping *mapping) {
-    /* The kernel gives some anonymous memory a file's name. */
-    static const char *const disguises[] = {"/dev/zero", "/SYSV", "/anon_hugepage"};
-    mapping->kind = starts_with(mapping->path, "/memfd:") ? MAPPED_MEMFD
-                    : starts_with(mapping->path, "/")     ? MAPPED_FILE
-                                                          : MAPPED_ANONYMOUS;
-    for (size_t i = 0; i < ASC_COUNT(disguises); i++)
-        if (starts_with(mapping->path, disguises[i]))
-            mapping->kind = MAPPED_ANONYMOUS;
-}
-
-/* "start-end rwxp offset major:minor inode   path" */
-static bool parse(char *line, struct mapping *mapping) {
-    mapping->start = strtoull(line, &line, 16);
-    if (*line != '-')
-        return false;
-    mapping->end = strtoull(line + 1, &line, 16);
-    if (strnlen(line, 6) < 6)
-        return false;
-    mapping->readable = line[1] == 'r', mapping->writable = line[2] == 'w';
-    mapping->executable = line[3] == 'x', mapping->shared = line[4] == 's';
-    mapping->offset = strtoull(line + 6, &line, 16);
-    mapping->inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
-    mapping->path = line += strspn(line, " ");
-
-    mapping->deleted = strip_deleted(line);
-    classify(mapping);
-    return true;
-}
-
 int mappings_open(int process) {
     return openat(process, "maps", O_RDONLY | O_CLOEXEC);
 }
@@ -73,8 +34,9 @@ int mappings_open(int process) {
 static bool read_mappings(struct mappings *mappings, int maps, bool only_executable) {
     *mappings = (struct mappings){.text = read_text(maps)};
     for (char *rest = mappings->text; rest;) {
-        struct mapping mapping;
-        if (parse(strsep(&rest, "\n"), &mapping) && (mapping.executable || !only_executable))
+        struct asc_mapping mapping;
+        if (asc_parse_mapping(strsep(&rest, "\n"), &mapping) &&
+            (mapping.executable || !only_executable))
             ARRAY_APPEND(mappings, mapping);
     }
     return mappings->text != NULL;
@@ -95,21 +57,21 @@ void mappings_free(struct mappings *mappings) {
     free(mappings->text);
 }
 
-const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address) {
+const struct asc_mapping *mapping_at(const struct mappings *mappings, uint64_t address) {
     for (size_t i = 0; i < mappings->count; i++)
         if (address >= mappings->items[i].start && address < mappings->items[i].end)
             return &mappings->items[i];
     return NULL;
 }
 
-bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf) {
+bool mapping_open(const struct asc_mapping *mapping, int root, struct elf_file *elf) {
     elf->fd = -1;
     /* The kernel names a file from the reader's root where it can, and else from the process's. */
-    return mapping->kind == MAPPED_FILE && !mapping->deleted &&
+    return mapping->kind == ASC_MAPPED_FILE && !mapping->deleted &&
            (elf_open(elf, root, mapping->path + 1) || elf_open(elf, AT_FDCWD, mapping->path));
 }
 
-bool mapping_open_linked(const struct mapping *mapping, int process, struct elf_file *elf) {
+bool mapping_open_linked(const struct asc_mapping *mapping, int process, struct elf_file *elf) {
     SCOPED_FD handle = openat(
         process, proc_path(PROC_RELATIVE, "map_files/%lx-%lx", mapping->start, mapping->end).path,
         O_PATH | O_CLOEXEC);

@@ -1,24 +1,14 @@
 /* What the kernel says about another process. Nothing here takes that process's word. */
 #pragma once
 
+#include "admission/maps.h"
 #include "array.h"
 #include "elf_file.h"
 
-struct mapping {
-    uint64_t start, end, offset, inode;
-    bool readable, writable, executable, shared;
-    bool deleted; /* its file has been replaced or removed */
-    enum { MAPPED_ANONYMOUS, MAPPED_MEMFD, MAPPED_FILE } kind;
-    char *path;
-};
-
 struct mappings {
-    ARRAY_FIELDS(struct mapping);
+    ARRAY_FIELDS(struct asc_mapping);
     char *text;
 };
-
-/* Takes off the mark that /proc puts after a file that has lost its name, if there is one. */
-bool strip_deleted(char *path);
 
 /* `process` is a descriptor of /proc/PID throughout. */
 int process_open(int pid);
@@ -27,11 +17,11 @@ int mappings_open(int process);
 bool mappings_read(struct mappings *mappings, int maps);
 bool mappings_read_all(struct mappings *mappings, int tid);
 void mappings_free(struct mappings *mappings);
-const struct mapping *mapping_at(const struct mappings *mappings, uint64_t address);
+const struct asc_mapping *mapping_at(const struct mappings *mappings, uint64_t address);
 
-bool mapping_open(const struct mapping *mapping, int root, struct elf_file *elf);
+bool mapping_open(const struct asc_mapping *mapping, int root, struct elf_file *elf);
 /* By the kernel's own link to the file, so with no name. That takes CAP_SYS_ADMIN. */
-bool mapping_open_linked(const struct mapping *mapping, int process, struct elf_file *elf);
+bool mapping_open_linked(const struct asc_mapping *mapping, int process, struct elf_file *elf);
 
 struct asc_file_identity process_standard_error(int process);
 /* The caller frees it. */

@@ -14,8 +14,8 @@ bool bindings_lack(const struct group *group, const struct image *image) {
     FOR_EACH_BINDING (binding, group)
         if (image_has_same_seal(binding->image, image))
             return false;
-    return asc_has_deep_rules(image->policy.header) || image->has_rules_in_kernel ||
-           image->policy.header->landlocked || image->policy.header->check_count;
+    return asc_has_deep_rules(image_header(image)) || image->has_rules_in_kernel ||
+           image_header(image)->landlocked || image_header(image)->check_count;
 }
 
 bool bindings_are_guarded(const struct group *group) {

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
+#include "admission/fallback.h"
 #include "admission/filter.h"
 #include "bindings.h"
 #include "core/abi_x86_64.h"
 #include "dispatch.h"
 #include "tracee.h"
-#include "verify/fallback.h"
 #include "verify/inspect.h"
 
 bool is_runtime_request(const struct asc_call *call, uint64_t option) {
@@ -19,16 +19,16 @@ bool is_runtime_request(const struct asc_call *call, uint64_t option) {
 static bool inherits_grants(const struct image *image, const struct image *ancestor) {
     if (image_has_same_seal(image, ancestor))
         return false;
-    for (size_t i = 0; i < ancestor->policy.grant_count; i++)
-        if (image_placement_at(image, ancestor->policy.grants[i].site))
+    for (size_t i = 0; i < ancestor->layout.policy.grant_count; i++)
+        if (asc_placement_at(&image->layout, ancestor->layout.policy.grants[i].site))
             return true;
-    return fallback_covers(ancestor, image);
+    return asc_fallback_covers(&ancestor->layout, &image->layout);
 }
 
 static enum asc_answer send_filter(int tid, uint64_t buffer, const struct image *image) {
     static struct asc_compiler compiler;
     const struct sock_filter *filter;
-    uint32_t length = (uint32_t)asc_compile_filter(&compiler, &image->policy, &filter);
+    uint32_t length = (uint32_t)asc_compile_filter(&compiler, &image->layout.policy, &filter);
     bool sent = tracee_write_memory(tid, buffer + sizeof(struct asc_reply), filter,
                                     length * sizeof *filter) &&
                 tracee_write_memory(tid, buffer + offsetof(struct asc_reply, filter_length),
@@ -70,7 +70,7 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
         image_leave_to_kernel(bound);
     if (!is_sound || !bindings_can_take(task->group, bound, &failure))
         return send_refusal(task->tid, buffer, &failure);
-    bound->policy.traced = true;
+    bound->layout.policy.traced = true;
     /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.
      */
     if (!(flags & ASC_HAS_ADDED_FILTER) &&
@@ -102,7 +102,7 @@ static enum asc_answer admit_sites(struct task *task, const struct asc_call *cal
     if (!inspect_at_start(bound, process, call->arguments[1], geteuid(), store_check_signature,
                           &failure))
         return send_refusal(task->tid, call->arguments[2], &failure);
-    bound->policy.traced = true;
+    bound->layout.policy.traced = true;
     image_adopt(task->image, bound);
     return ASC_ADMITTED_AND_TRACED;
 }

@@ -27,7 +27,8 @@ void explain_in_line(const struct image *image, int process, const struct asc_te
 
 void explain(const struct task *task, const struct image *image, const struct refusal *refusal,
              enum asc_action action) {
-    const struct placement *placement = image_placement_at(task->image, refusal->call.site);
+    const struct asc_placement *placement =
+        asc_placement_at(&task->image->layout, refusal->call.site);
     SCOPED_FD process = process_open(task->tid);
     int pid = process_status_field(process, "Tgid");
     char executable[PATH_MAX] = "";
@@ -47,7 +48,7 @@ void explain(const struct task *task, const struct image *image, const struct re
     static char buffer[ASC_DEEP_EVENT_SIZE];
     struct asc_text json = ASC_TEXT(buffer), line = ASC_TEXT(buffer);
     asc_put_event_json(&json, &event);
-    bool is_learning = image->policy.header->flags & ASC_FLAG_LEARN;
+    bool is_learning = image_header(image)->flags & ASC_FLAG_LEARN;
     log_append(&image->sealed.store, &json, !is_learning);
     asc_put_event_line(&line, &event);
     if (!is_learning)

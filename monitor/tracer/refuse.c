@@ -45,7 +45,7 @@ static bool is_survivable(enum asc_verdict violation, uint32_t flags) {
 }
 
 bool refuse(struct task *task, const struct image *image, const struct refusal *refusal) {
-    uint32_t flags = image->policy.header->flags;
+    uint32_t flags = image_header(image)->flags;
     if (flags & ASC_FLAG_AUDIT && refusal->violation != ASC_VIOLATES_ESCAPE) {
         if (is_news(task->image, refusal))
             explain(task, image, refusal, ASC_AUDITED);

@@ -5,22 +5,22 @@
 #include <sys/syscall.h>
 
 #include "bindings.h"
+#include "late_libraries.h"
 #include "refuse.h"
 #include "tracee.h"
-#include "verify/inspect.h"
 
 static enum asc_verdict judge(struct task *task, const struct asc_call *call) {
     if (!task->image->admitted)
         return asc_check_plain(call, bindings_are_guarded(task->group) ||
                                          bindings_have_checks(task->group));
-    enum asc_verdict verdict = asc_check(&task->image->policy, call);
+    enum asc_verdict verdict = asc_check(&task->image->layout.policy, call);
     if (verdict != ASC_VIOLATES_SITE && verdict != ASC_VIOLATES_NUMBER &&
         verdict != ASC_VIOLATES_ARGUMENT)
         return verdict;
     /* A library may have been loaded there since, perhaps in the place of another. */
     SCOPED_FD process = process_open(task->tid);
     verdict = inspect_site(task->image, process, call->site);
-    return verdict == ASC_ALLOWED ? asc_check(&task->image->policy, call) : verdict;
+    return verdict == ASC_ALLOWED ? asc_check(&task->image->layout.policy, call) : verdict;
 }
 
 /* libseccomp and others learn which flags the kernel knows from calls that can add no filter. */

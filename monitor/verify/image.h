@@ -1,37 +1,32 @@
 /* A program as one exec laid it out: its sealed table, placed at the addresses it was given. */
 #pragma once
 
+#include "admission/layout.h"
 #include "base/attachments.h"
 #include "base/process.h"
-#include "core/check.h"
 #include "sealed.h"
 
-struct placement {
-    struct mapping mapping; /* which owns its path here */
-    uint64_t bias;
-    uint32_t object; /* or NO_OBJECT */
-    bool has_sites;
-};
-
-/* Shared by the threads and the forks of a process, until they exec. */
+/* The threads and the forks of a process share one image, until they exec. */
 struct image {
     size_t references;
-    bool admitted; /* false for a plain child, which no site rule binds */
+    uint64_t serial; /* No two images ever have the same. */
+    bool admitted;   /* This is false for a plain child, which no site rule binds. */
     struct sealed sealed;
-    struct asc_policy policy;
-    char *fallback_cause; /* the file because of which it runs by numbers only, or NULL */
-    bool needs_tracer;
-    bool is_unreadable; /* why it was not admitted: a file of its own could not be opened */
-    bool has_rules_in_kernel;
-    bool expects_libraries; /* with sites that admission could not place */
-    int maps;               /* then kept open, in case the process closes itself to the tracer */
-    struct placement *placements;
-    size_t placement_count;
-    struct asc_file_identity standard_error;
+    struct asc_layout layout;
     char *program;
-    uint64_t serial; /* no two images ever have the same */
-    struct attachments attachments;
+    struct asc_file_identity standard_error;
+
+    bool is_unreadable; /* It was not admitted because one of its files could not be opened. */
+    bool has_rules_in_kernel;
+    /* While libraries are expected, this stays open in case the process closes itself to us. */
+    int maps;
+    struct attachments attachments; /* They are destroyed with the last reference. */
 };
+
+/* Returns NULL for a plain child. */
+static inline const struct asc_header *image_header(const struct image *image) {
+    return image->layout.policy.header;
+}
 
 struct image *image_new(void);
 struct image *image_share(struct image *image);
@@ -47,13 +42,3 @@ void image_leave_to_kernel(struct image *image);
 
 /* Do both come from one install? */
 bool image_has_same_seal(const struct image *a, const struct image *b);
-
-/* `grants` must be sorted. */
-void image_grant(struct image *image, const struct asc_grant *grants, size_t count);
-/* Grants those of an object's descriptors that land in `mapping`, and says if there were any. */
-bool image_grant_object(struct image *image, uint32_t object, uint64_t bias,
-                        const struct mapping *mapping);
-/* Puts an object in place of whatever was known at these addresses. */
-void image_place(struct image *image, uint32_t object, uint64_t bias,
-                 const struct mapping *mapping);
-const struct placement *image_placement_at(const struct image *image, uint64_t site);

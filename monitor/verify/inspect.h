@@ -1,4 +1,4 @@
-/* Holds what a process has mapped against its sealed table. */
+/* Runs admission for another process, whose memory map and files it reads through /proc. */
 #pragma once
 
 #include "image.h"
@@ -16,8 +16,5 @@ bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint3
 bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
                         seal_check *check, struct failure *failure);
 
-/*
- * Looks at what is mapped at `site` now, which may have been loaded since admission. Returns
- * ASC_ALLOWED if the image is up to date and its grants decide, and otherwise what is wrong.
- */
-enum asc_verdict inspect_site(struct image *image, int process, uint64_t site);
+/* Logs that a stale or unsealed program has started. It does nothing for one that has its sites. */
+void fallback_log(const struct image *image, int pid);

@@ -110,7 +110,7 @@ bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root
 }
 
 uint32_t sealed_library_named(const struct sealed *sealed, const char *path) {
-    uint32_t found = NO_OBJECT;
+    uint32_t found = ASC_NO_OBJECT;
     for (uint32_t i = 0; i < sealed->table.header->object_count; i++) {
         if (sealed->table.objects[i].kind < ASC_OBJECT_STARTUP)
             continue;
@@ -127,7 +127,7 @@ uint32_t sealed_identify(const struct sealed *sealed, const struct elf_file *elf
                          const char *path) {
     const struct asc_object *objects = sealed->table.objects;
     uint32_t guess = sealed_library_named(sealed, path);
-    if (guess != NO_OBJECT && store_remembers(&sealed->store, elf, objects[guess].digest))
+    if (guess != ASC_NO_OBJECT && store_remembers(&sealed->store, elf, objects[guess].digest))
         return guess;
     uint8_t digest[ASC_DIGEST_SIZE];
     if (store_hash(&sealed->store, elf, digest))
@@ -135,5 +135,5 @@ uint32_t sealed_identify(const struct sealed *sealed, const struct elf_file *elf
             if (objects[i].kind >= ASC_OBJECT_STARTUP &&
                 asc_equal(digest, objects[i].digest, sizeof digest))
                 return i;
-    return NO_OBJECT;
+    return ASC_NO_OBJECT;
 }

@@ -1,6 +1,7 @@
 /* A hardened file whose table and content have been checked against its store. */
 #pragma once
 
+#include "admission/layout.h"
 #include "store.h"
 
 struct sealed {
@@ -29,7 +30,7 @@ void sealed_free(struct sealed *sealed);
 
 /* A package's file before its first seal: intact, but vouched for by no key. */
 static inline bool sealed_is_pending(const struct sealed *sealed) {
-    return sealed->table.header->flags & ASC_FLAG_UNSEALED;
+    return asc_is_unsealed(sealed->table.header);
 }
 
 static inline const char *sealed_path(const struct sealed *sealed, uint32_t object) {
@@ -44,8 +45,6 @@ static inline const char *sealed_real_path(const struct sealed *sealed, uint32_t
 /* Is the library at this object's recorded path still the one that was analysed? */
 bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,
                           struct failure *failure);
-
-#define NO_OBJECT UINT32_MAX
 
 /* `path` is a mapping's, so it has no symlinks. */
 uint32_t sealed_library_named(const struct sealed *sealed, const char *path);

@@ -9,7 +9,7 @@
 #define REMEDY "take it out of LD_PRELOAD and LD_LIBRARY_PATH, or check it and run `asc refresh`"
 
 struct library {
-    const struct mapping *mapping;
+    const struct asc_mapping *mapping;
     int root; /* the directory that its path counts from */
     enum trust trust;
     struct resolved_path file;
@@ -50,7 +50,7 @@ static char *path_beside(const char *path, const char *name) {
  * be read any more, so its directory vouches for it, and its successor stands in for it.
  */
 static enum trust find_file(const struct survey *survey, struct library *library) {
-    const struct mapping *mapping = library->mapping;
+    const struct asc_mapping *mapping = library->mapping;
     struct resolved_path *file = &library->file;
     enum trust trust = resolve(survey, library->root, mapping->path, file);
     if (trust == UNTRUSTED || (trust == TRUSTED && !mapping->deleted))
@@ -64,7 +64,7 @@ static enum trust find_file(const struct survey *survey, struct library *library
     const struct sealed *sealed = survey->scope->sealed;
     uint32_t object = sealed_library_named(sealed, mapping->path);
     bool was_sealed =
-        object != NO_OBJECT && !strcmp(sealed_real_path(sealed, object), mapping->path);
+        object != ASC_NO_OBJECT && !strcmp(sealed_real_path(sealed, object), mapping->path);
     return resolve(survey, library->root, was_sealed ? sealed_path(sealed, object) : mapping->path,
                    file);
 }
@@ -141,7 +141,7 @@ static bool may_be_steered(const struct upgrade_scope *scope) {
     char executable[PATH_MAX];
     if (read_link(scope->process, "exe", executable) != 0)
         return true;
-    strip_deleted(executable);
+    asc_strip_deleted(executable);
     /* As `ld.so --library-path DIR program`, the executable is the loader. */
     if (strcmp(executable, scope->program) != 0)
         return true;
@@ -188,7 +188,7 @@ static struct survey take_survey(const struct upgrade_scope *scope,
     };
     for (size_t i = 0; i < survey.count; i++) {
         survey.libraries[i] = (struct library){.mapping = &mappings->items[i], .trust = MISSING};
-        if (mappings->items[i].kind == MAPPED_FILE)
+        if (mappings->items[i].kind == ASC_MAPPED_FILE)
             examine(&survey, &survey.libraries[i]);
     }
     const struct sealed *sealed = scope->sealed;
@@ -235,7 +235,7 @@ bool upgrade_check_unloaded(const struct upgrade_scope *scope, uint32_t object,
 }
 
 bool upgrade_covers(const struct upgrade_scope *scope, const struct mappings *all,
-                    const struct mapping *mapping) {
+                    const struct asc_mapping *mapping) {
     SCOPED(survey_free) struct survey survey = take_survey(scope, all);
     const struct library *library = &survey.libraries[mapping - all->items];
     return sealed_is_pending(scope->sealed) ? library->trust == TRUSTED : library->is_covered;

@@ -30,4 +30,4 @@ bool upgrade_check_unloaded(const struct upgrade_scope *scope, uint32_t object,
  * trusted file will do for it.
  */
 bool upgrade_covers(const struct upgrade_scope *scope, const struct mappings *all,
-                    const struct mapping *mapping);
+                    const struct asc_mapping *mapping);

@@ -8,6 +8,7 @@
 #include "core/trace.h"
 #include "offsets.h"
 #include "processor_x86_64.h"
+#include "start.h"
 #include "support/runtime.h"
 
 #define RECORDER_SYSCALL(...) CALL_PADDED(recorder_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

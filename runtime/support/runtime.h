@@ -27,9 +27,6 @@ static inline bool starts_with(const char *string, const char *prefix) {
     return !*prefix;
 }
 
-/* Returns the program's own entry point once the policy is in force, or never. */
-uintptr_t admit(uintptr_t *initial_stack);
-
 /* Writes "asc: <subject><cause> (errno N); <remedy>" to standard error. */
 void warn(const char *subject, const char *cause, long result, const char *remedy);
 /* Does that, and ends the process with ASC_NOT_ADMITTED. */
@@ -96,10 +93,3 @@ void install_reporter(const struct asc_context *prepared);
 /* These two need SIGSYS to be blocked. The event lacks what any event of this process has. */
 _Noreturn void report_and_die(struct asc_event *event);
 _Noreturn void die(void);
-
-/*
- * Only in the build with RECORDS: before admission, and after it if there is a tracer. The first
- * returns the descriptor of the traces if the verifier is to find them a worker, or else -1.
- */
-long start_recording(const char *verifier, char **environment);
-void show_trace_to_tracer(void);

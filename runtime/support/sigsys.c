@@ -1,6 +1,6 @@
 /*
  * Explains a refusal when there is no tracer. The kernel has skipped the call by now, so nothing
- * here is trusted. monitor/verify/sigsys.c grants exactly the calls that this file makes.
+ * here is trusted. admission/sigsys.c grants exactly the calls that this file makes.
  */
 #include "runtime.h"
 

@@ -28,26 +28,26 @@ static const char shared_memory[] =
 static const char pid_namespace[] =
     "its clones would be born into another PID namespace" OR_DO_WITHOUT;
 
-static bool is_shared(const struct mapping *mapping) {
+static bool is_shared(const struct asc_mapping *mapping) {
     return mapping->shared;
 }
 
-static bool is_of_a_file(const struct mapping *mapping) {
+static bool is_of_a_file(const struct asc_mapping *mapping) {
     return mapping->inode;
 }
 
-static bool is_unlike_the_heap(const struct mapping *mapping) {
+static bool is_unlike_the_heap(const struct asc_mapping *mapping) {
     return mapping->inode || !mapping->readable || !mapping->writable || mapping->executable;
 }
 
 /* For a call whose first two arguments are a range. */
 static bool touches(int tid, const struct asc_call *call,
-                    bool (*is_meant)(const struct mapping *)) {
+                    bool (*is_meant)(const struct asc_mapping *)) {
     uint64_t start = call->arguments[0], size = call->arguments[1];
     SCOPED(mappings_free) struct mappings mappings;
     if (!mappings_read_all(&mappings, tid))
         return true;
-    for (const struct mapping *each = mappings.items; each < mappings.items + mappings.count;
+    for (const struct asc_mapping *each = mappings.items; each < mappings.items + mappings.count;
          each++)
         if (start < each->end && (each->start <= start || each->start - start < size) &&
             is_meant(each))

@@ -63,7 +63,7 @@ static bool redirect(int tid, uint64_t function, uint64_t stub, uint32_t number)
 }
 
 /* libc has its addresses already. The stubs go where only its section headers or padding were. */
-static bool redirect_vdso(int tid, const struct mapping *vdso, struct range *stubs) {
+static bool redirect_vdso(int tid, const struct asc_mapping *vdso, struct range *stubs) {
     *stubs = (struct range){vdso->end - STUB_SIZE * ASC_COUNT(vdso_calls), vdso->end};
     for (size_t i = 0; i < ASC_COUNT(vdso_calls); i++) {
         uint64_t offset = offset_in_vdso(vdso_calls[i].name);

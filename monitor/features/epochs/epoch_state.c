@@ -162,7 +162,7 @@ static struct epoch *fork_for_epoch(struct course *course, bool surveys) {
 
 /* Inline code needs a window on the map for each address before it uses that. */
 static void cover(struct course *course, const struct mappings *mappings) {
-    for (const struct mapping *each = mappings->items; each < mappings->items + mappings->count;
+    for (const struct asc_mapping *each = mappings->items; each < mappings->items + mappings->count;
          each++) {
         uint64_t start = each->start - (strcmp(each->path, "[stack]") == 0 ? STACK_GROWTH : 0);
         if (each->readable || each->writable)

@@ -118,7 +118,7 @@ void note_mapped(struct course *course, uint64_t address) {
     }
     SCOPED(mappings_free) struct mappings mappings;
     mappings_read_all(&mappings, course->task->tid);
-    const struct mapping *mapping = mapping_at(&mappings, address);
+    const struct asc_mapping *mapping = mapping_at(&mappings, address);
     if (mapping && mapping->inode && new_size > size)
         receive(course, address + size, new_size - size, true);
 }

@@ -24,7 +24,8 @@ struct words {
 };
 
 static struct words place_of(const struct epoch *epoch, uint64_t address) {
-    const struct placement *placement = image_placement_at(epoch->course->image, address + 1);
+    const struct asc_placement *placement =
+        asc_placement_at(&epoch->course->image->layout, address + 1);
     struct words words;
     snprintf(words.text, sizeof words.text, "%.250s%s%#" PRIx64,
              placement ? placement->mapping.path : "", placement ? "+" : "",

@@ -23,7 +23,7 @@ static void add(struct spans *spans, uint64_t start, uint64_t end, bool may_join
 }
 
 /* Most of a large reservation has never been touched. */
-static bool add_touched(struct spans *spans, int pagemap, const struct mapping *mapping) {
+static bool add_touched(struct spans *spans, int pagemap, const struct asc_mapping *mapping) {
     static uint64_t entries[8192];
     for (uint64_t at = mapping->start; at < mapping->end;) {
         size_t count = (mapping->end - at) / ASC_PAGE_SIZE;
@@ -38,7 +38,7 @@ static bool add_touched(struct spans *spans, int pagemap, const struct mapping *
     return true;
 }
 
-static bool is_the_programs(const struct mapping *mapping) {
+static bool is_the_programs(const struct asc_mapping *mapping) {
     return mapping->readable && !mapping->shared && !starts_with(mapping->path, "[v") &&
            (mapping->end <= TRANSLATOR_BASE || mapping->start >= TRANSLATOR_END);
 }
@@ -49,7 +49,7 @@ int64_t give_spans(int tid) {
     SCOPED_FD pagemap = openat(process, "pagemap", O_RDONLY | O_CLOEXEC);
     struct spans spans = {0};
     bool is_whole = mappings_read_all(&mappings, tid);
-    for (const struct mapping *each = mappings.items; each < mappings.items + mappings.count;
+    for (const struct asc_mapping *each = mappings.items; each < mappings.items + mappings.count;
          each++)
         if (is_the_programs(each) && !each->inode)
             is_whole &= add_touched(&spans, pagemap, each);

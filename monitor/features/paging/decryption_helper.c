@@ -18,7 +18,7 @@ static bool reopen_program(struct image *image, int root, struct elf_file *progr
                            struct failure *failure) {
     struct sealed *sealed = &image->sealed;
     struct asc_preamble preamble;
-    const struct mapping named = {.kind = MAPPED_FILE, .path = image->program};
+    const struct asc_mapping named = {.kind = ASC_MAPPED_FILE, .path = image->program};
     if ((mapping_open(&named, root, program) || elf_open(program, ASC_PROCESS_FD, "exe")) &&
         read_exactly(program->fd, &preamble, sizeof preamble, elf_last_load(program)->p_offset)) {
         program->table_size = preamble.table_size;

@@ -180,7 +180,7 @@ static bool answer_request(struct task *task, const struct asc_call *call) {
     /* Only the first program has a pager that is not ours, and it says so before `main`. */
     bool is_due = space_of(task) ? !space_of(task)->site : image == bindings_ancestor();
     if (call->arguments[3] != ASC_STARTS_PAGING || !is_due || !image->admitted ||
-        !(image->policy.header->flags & ASC_FLAG_PAGED))
+        !(image_header(image)->flags & ASC_FLAG_PAGED))
         return false;
     start(task, call);
     return true;

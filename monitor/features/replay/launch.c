@@ -62,7 +62,7 @@ static _Noreturn void become(const struct launch *launch, int gate) {
 static struct image *first_ancestor(const char *store) {
     static const struct asc_header no_policy;
     struct image *image = image_new();
-    image->policy.header = image->sealed.table.header = &no_policy;
+    image->layout.policy.header = image->sealed.table.header = &no_policy;
     image->program = copy_string("asc");
     SCOPED_FD root = open("/", O_PATH | O_CLOEXEC);
     store_open(&image->sealed.store, root, store, geteuid(), &(struct failure){""});

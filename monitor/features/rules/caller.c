@@ -1,8 +1,8 @@
 #include "caller.h"
 
 #include "pending_call.h"
+#include "tracer/late_libraries.h"
 #include "tracer/tracee.h"
-#include "verify/inspect.h"
 
 /* Neighbouring frames mostly share a page, and each read is a system call. */
 struct stack {
@@ -25,12 +25,12 @@ static bool read_word(void *context, uint64_t address, uint64_t *word) {
     return true;
 }
 
-static const struct placement *placement_at(struct task *task, uint64_t address) {
-    if (!image_placement_at(task->image, address)) {
+static const struct asc_placement *placement_at(struct task *task, uint64_t address) {
+    if (!asc_placement_at(&task->image->layout, address)) {
         SCOPED_FD process = process_open(task->tid);
         inspect_site(task->image, process, address);
     }
-    return image_placement_at(task->image, address);
+    return asc_placement_at(&task->image->layout, address);
 }
 
 uint64_t caller_of(struct task *task) {
@@ -43,7 +43,7 @@ uint64_t caller_of(struct task *task) {
     static struct stack stack;
     stack.tid = task->tid, stack.size = 0;
     for (unsigned depth = 0; depth < ASC_MAX_FRAMES; depth++) {
-        const struct placement *placement = placement_at(task, cursor.address);
+        const struct asc_placement *placement = placement_at(task, cursor.address);
         if (!placement)
             break;
         uint64_t address = cursor.address - placement->bias;

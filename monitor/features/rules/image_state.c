@@ -15,7 +15,7 @@ static struct attachment_key root_key = {.destroy = destroy_root};
 static struct attachment_key argument_buffer_key = {.destroy = destroy_argument_buffer};
 
 bool image_root_open(const struct admission_context *context, struct failure *failure) {
-    if (!context->image->policy.header->inspected)
+    if (!image_header(context->image)->inspected)
         return true;
     int *root = attachment_ensure(&context->image->attachments, &root_key, sizeof *root);
     *root = openat(context->process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);

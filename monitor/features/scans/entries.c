@@ -45,8 +45,8 @@ static bool take_file(struct entry *entry, int file) {
 static bool take_file_and_its_name(struct entry *entry, size_t index, int file) {
     char name[PATH_MAX];
     return take_file(entry, file) && name_of_descriptor(file, name) &&
-           (strip_deleted(name) ? !entry->change.before.links && !starts_with(name, "/memfd:")
-                                : true) &&
+           (asc_strip_deleted(name) ? !entry->change.before.links && !starts_with(name, "/memfd:")
+                                    : true) &&
            take_name(entry, index, name);
 }
 

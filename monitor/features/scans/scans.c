@@ -58,7 +58,7 @@ static void notice_breakdowns(struct task *task) {
     FOR_EACH_BINDING (binding, task->group) {
         struct image *owner = binding->image;
         if (pool_of(owner) && pool_is_broken(pool_of(owner)) &&
-            !(owner->policy.header->flags & ASC_FLAG_AUDIT)) {
+            !(image_header(owner)->flags & ASC_FLAG_AUDIT)) {
             inquiry_notice_breakdown(inquiry_open(task, owner, NULL));
             speculation_of(task)->is_draining = true;
         }
@@ -128,7 +128,7 @@ static bool only_audits(const struct group *group) {
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
     enum effect effect = speculation_of(task)->is_draining ? FINAL : effect_at_a_glance(task, call);
     if (effect != UNCERTAIN || !has_few_threads(task->group) ||
-        !(speculation_of(task)->inquiries->owner->policy.header->flags & ASC_FLAG_SPECULATES))
+        !(image_header(speculation_of(task)->inquiries->owner)->flags & ASC_FLAG_SPECULATES))
         return effect == HARMLESS ? GATE_OPEN : wait_for_verdicts(task);
     /* Audit mode undoes nothing, so it must leave no log for a recovery either. */
     if (only_audits(task->group))

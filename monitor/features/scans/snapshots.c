@@ -160,7 +160,7 @@ static bool identify(struct task *task, struct proc_path link, struct candidate 
     candidate->file = open(link.path, O_PATH | O_CLOEXEC);
     if (candidate->file < 0 || !sight(candidate->file, "", &candidate->sighting))
         return give_up_unless_closed(task, candidate->fd), false;
-    bool has_lost_name = strip_deleted(path);
+    bool has_lost_name = asc_strip_deleted(path);
     candidate->is_astray |= has_lost_name && candidate->sighting.links;
     return S_ISREG(candidate->sighting.mode) && !(has_lost_name && starts_with(path, "/memfd:"));
 }

@@ -47,7 +47,7 @@ static bool answer_notice(struct task *task, const struct asc_call *call) {
     if (!is_runtime_request(call, ASC_RECORDING))
         return false;
     struct image *image = task->image;
-    bool records = image->admitted && image->policy.header->recording;
+    bool records = image->admitted && image_header(image)->recording;
     uint64_t notice = call->arguments[1];
     if (records && notice == ASC_CHECK_HAS_FAILED) {
         explain_failure(task, call);
@@ -82,7 +82,7 @@ static bool holds(struct task *task, const struct asc_call *call) {
     const struct image *image = task->image;
     const struct recorder_addresses *recorder = attachment_get(&image->attachments, &recorder_key);
     if (!recorder || !recorder->trace || call->site == recorder->site || task->restart.active ||
-        !asc_has_number(image->policy.header->sensitive, call->number))
+        !asc_has_number(image_header(image)->sensitive, call->number))
         return false;
     SCOPED_MEMORY struct held *earlier = attachment_take(&task->attachments, &held_key);
     if (earlier)
@@ -93,7 +93,7 @@ static bool holds(struct task *task, const struct asc_call *call) {
     if (!tracee_read_memory(task->tid, recorder->trace, &progress, sizeof progress) ||
         !tracee_read_memory(task->tid, recorder->trace + offsetof(struct asc_progress, alarm),
                             &progress.alarm, sizeof progress.alarm))
-        return image->policy.header->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
+        return image_header(image)->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
                refuse(task, image, &(struct refusal){*call, ASC_VIOLATES_UNREADABLE, {0}});
 
     bool is_back = earlier && asc_equal(&earlier->call, call, sizeof *call);

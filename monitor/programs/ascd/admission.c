@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 
 #include "admission/filter.h"
+#include "admission/sigsys.h"
 #include "daemon.h"
 #include "policies.h"
 #include "verify/inspect.h"
 #include "verify/page_key.h"
-#include "verify/sigsys.h"
 
 struct client {
     int channel;
@@ -81,10 +81,10 @@ static bool add_placement(struct asc_lsm_image *to, uint32_t object, uint64_t st
 static bool copy_placements(struct asc_lsm_image *to, const struct image *image) {
     bool all_fit = true;
     for (int with_sites = 1; with_sites >= 0; with_sites--)
-        for (size_t i = 0; i < image->placement_count; i++) {
-            const struct placement *from = &image->placements[i];
+        for (size_t i = 0; i < image->layout.placement_count; i++) {
+            const struct asc_placement *from = &image->layout.placements[i];
             uint64_t start = from->mapping.start, end = from->mapping.end;
-            if (from->object != NO_OBJECT && from->has_sites == with_sites)
+            if (from->object != ASC_NO_OBJECT && from->has_sites == with_sites)
                 all_fit &= end - from->bias <= UINT32_MAX &&
                            add_placement(to, from->object, start, end - start, start - from->bias);
         }
@@ -134,7 +134,7 @@ static enum asc_answer consider(const struct daemon *daemon, const struct client
     static struct asc_lsm_image placed;
     const struct asc_table *table = &image->sealed.table;
     /* The kernel knows neither a policy without sites nor the key that is being retired. */
-    if (image->fallback_cause || image->sealed.store.is_rotating)
+    if (image->layout.fallback_cause || image->sealed.store.is_rotating)
         return ASC_DECLINED;
     if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||
         (table->header->move_count && !kernel_sees_each_return(&daemon->kernel)) ||
@@ -156,10 +156,14 @@ static const struct sock_filter *add_filter(struct asc_reply *reply, struct imag
     static struct asc_compiler compiler;
     const struct sock_filter *filter = NULL;
     image_leave_to_kernel(image);
-    if (image->expects_libraries || image->policy.header->flags & ASC_FLAG_TRACER_BESIDE_KERNEL)
+    if (image->layout.expects_libraries ||
+        image_header(image)->flags & ASC_FLAG_TRACER_BESIDE_KERNEL)
         return NULL;
-    reporter_prepare_without_log(image, request, &reply->context);
-    reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, &filter);
+    reply->context.standard_error = image->standard_error;
+    asc_describe_code(&image->layout, image->program, &reply->context);
+    /* The kernel sees the refusal and ascd logs it, so the handler only writes its line. */
+    asc_grant_handler(&image->layout, request, ASC_HANDLER_EXPLAINS, 0);
+    reply->filter_length = (uint32_t)asc_compile_filter(&compiler, &image->layout.policy, &filter);
     reply->answer = reply->filter_length ? ASC_ADMITTED : reply->answer;
     return filter;
 }

@@ -7,7 +7,6 @@
 #include "base/daemonize.h"
 #include "tracer/dispatch.h"
 #include "tracer/tracer.h"
-#include "verify/fallback.h"
 #include "verify/inspect.h"
 
 /* The tracer needs these to read, and to kill, a program that has changed its user. */
@@ -28,7 +27,7 @@ static bool attach(struct image *image, struct failure *failure) {
                              "(unshare --mount-proc)");
     if (request.ticket)
         image_leave_to_kernel(image);
-    image->policy.traced = true;
+    image->layout.policy.traced = true;
 
     prepare_to_linger();
     const struct admission_context context = {
@@ -44,7 +43,7 @@ static bool send_filter(const struct image *image) {
     static struct asc_compiler compiler;
     static struct asc_reply reply = {.answer = ASC_ADMITTED_AND_TRACED};
     const struct sock_filter *filter;
-    reply.filter_length = (uint32_t)asc_compile_filter(&compiler, &image->policy, &filter);
+    reply.filter_length = (uint32_t)asc_compile_filter(&compiler, &image->layout.policy, &filter);
     return send_reply(ASC_CHANNEL_FD, &reply, filter);
 }
 

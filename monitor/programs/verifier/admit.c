@@ -5,11 +5,11 @@
 #include <sys/socket.h>
 
 #include "admission/filter.h"
+#include "admission/sigsys.h"
 #include "handover.h"
 #include "probe.h"
-#include "verify/fallback.h"
 #include "verify/inspect.h"
-#include "verify/sigsys.h"
+#include "verify/log.h"
 #include "verify/tags.h"
 
 static bool try_to_trace_program(void) {
@@ -19,18 +19,29 @@ static bool try_to_trace_program(void) {
 /* Returns its length, which is zero if the policy doesn't fit in one filter. */
 static uint32_t compile_filter(const struct image *image, const struct sock_filter **filter) {
     static struct asc_compiler compiler;
-    return (uint32_t)asc_compile_filter(&compiler, &image->policy, filter);
+    return (uint32_t)asc_compile_filter(&compiler, &image->layout.policy, filter);
 }
 
 static bool gets_tracer(const struct image *image, const struct asc_request *request) {
     /* ascd sends a program here with a ticket only if it needs a tracer. */
-    if (request->ticket || image->needs_tracer)
+    if (request->ticket || image->layout.needs_tracer)
         return true;
     /* A stale start must be logged once, so we find out early who will finish it. */
-    if (image->fallback_cause && !compile_filter(image, &(const struct sock_filter *){NULL}))
+    if (image->layout.fallback_cause && !compile_filter(image, &(const struct sock_filter *){NULL}))
         return true;
-    return image->expects_libraries && has_own_proc(request) &&
+    return image->layout.expects_libraries && has_own_proc(request) &&
            probe_outcome(try_to_trace_program) == 0;
+}
+
+static void equip_sigsys_handler(struct image *image, const struct asc_request *request,
+                                 struct asc_context *context) {
+    context->standard_error = image->standard_error;
+    log_prepare(&image->sealed.store, context);
+    asc_describe_code(&image->layout, image->program, context);
+    asc_grant_handler(&image->layout, request,
+                      context->missing_folders[0][0] ? ASC_HANDLER_MAKES_DIRECTORIES
+                                                     : ASC_HANDLER_LOGS,
+                      getppid());
 }
 
 /* For a program that needs the tracer, this returns only with a failure. */
@@ -49,7 +60,7 @@ static bool admit(struct asc_reply *reply, const struct sock_filter **filter,
     if (!gets_tracer(image, &request)) {
         /* This comes first, because it may create the log that the filter then refers to. */
         fallback_log(image, request.pid);
-        reporter_prepare(image, &request, &reply->context);
+        equip_sigsys_handler(image, &request, &reply->context);
         reply->filter_length = compile_filter(image, filter);
         if (reply->filter_length > 0)
             return true;

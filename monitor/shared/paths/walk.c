@@ -129,10 +129,10 @@ static int jump(struct walker *walker, int folder, const char *link, const char 
     error = inside ? examine(walker->viewpoint->root, inside, &by_name) : ENOENT;
     if (error != EACCES && (error || !same_file(&by_name, &walker->status))) {
         /* It is under a later mount or outside the root, and its name would be another's. */
-        if (!strip_deleted(name))
+        if (!asc_strip_deleted(name))
             return ESTALE;
         at->naming = starts_with(name, "/memfd:") ? NAMELESS : DELETED;
-    } else if (error == EACCES && walker->status.stx_nlink == 0 && strip_deleted(name)) {
+    } else if (error == EACCES && walker->status.stx_nlink == 0 && asc_strip_deleted(name)) {
         at->naming = DELETED;
     }
     strcpy(at->name, name + (inside ? strlen(root) : 0));

@@ -52,8 +52,8 @@ static void add_process(struct writers *writers, int tid, enum writer writer) {
     SCOPED(mappings_free) struct mappings mappings;
     mappings_read_all(&mappings, tid);
     for (size_t i = 0; i < mappings.count; i++) {
-        const struct mapping *mapping = &mappings.items[i];
-        if (mapping->kind == MAPPED_FILE && mapping->shared &&
+        const struct asc_mapping *mapping = &mappings.items[i];
+        if (mapping->kind == ASC_MAPPED_FILE && mapping->shared &&
             (mapping->writable || writer == OWN_WRITER))
             add(writers, ANY_DEVICE, mapping->inode, writer);
     }

@@ -13,8 +13,8 @@ static bool find_mapping(int tid, struct mapped_file *mapped, bool must_be_writa
     SCOPED(mappings_free) struct mappings mappings;
     mappings_read_all(&mappings, tid);
     for (size_t i = 0; i < mappings.count; i++) {
-        const struct mapping *each = &mappings.items[i];
-        if (each->kind == MAPPED_FILE && each->inode == file.identity.inode && each->shared &&
+        const struct asc_mapping *each = &mappings.items[i];
+        if (each->kind == ASC_MAPPED_FILE && each->inode == file.identity.inode && each->shared &&
             (each->writable || !must_be_writable)) {
             mapped->start = each->start;
             mapped->end = each->end;

@@ -76,7 +76,7 @@ static bool start_later(struct image *image, const struct image *ancestor, int p
 bool checks_start(const struct admission_context *context, struct failure *failure) {
     struct image *image = context->image;
     /* A program that has executed itself keeps the pool that it had. */
-    if (!image->policy.header->check_count || !context->adds_binding)
+    if (!image_header(image)->check_count || !context->adds_binding)
         return true;
     return context->ancestor ? start_later(image, context->ancestor, context->process, failure)
                              : start_first(image, context->process, context->traces, failure);

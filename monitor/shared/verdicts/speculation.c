@@ -92,7 +92,7 @@ struct inquiry *inquiry_open(struct task *task, struct image *owner, const char 
     struct inquiry *inquiry = inquiry_open_ahead(task, owner);
     inquiry->path = path ? copy_string(path) : NULL;
     speculation->is_draining |=
-        speculation->shares_memory || !(owner->policy.header->flags & ASC_FLAG_SPECULATES);
+        speculation->shares_memory || !(image_header(owner)->flags & ASC_FLAG_SPECULATES);
     return inquiry;
 }
 
@@ -215,7 +215,7 @@ static bool advance(struct speculation *speculation) {
          has_advanced = true) {
         if (oldest->verdict.answer != PASSED) {
             const struct refusal refusal = refusal_for(oldest, NULL);
-            bool is_fatal = !(oldest->owner->policy.header->flags & ASC_FLAG_AUDIT);
+            bool is_fatal = !(image_header(oldest->owner)->flags & ASC_FLAG_AUDIT);
             if (is_fatal && !is_whole_call_judged(oldest))
                 break;
             if (is_fatal)

@@ -40,7 +40,7 @@ def test_each_call_of_the_table_is_enforced_where_the_manual_says():
 
 
 def test_the_lsm_has_each_of_those_hooks():
-    program = (CHECKOUT / "build/lsm.o").read_bytes()
+    program = (CHECKOUT / "build/bpf/lsm.o").read_bytes()
     for number, hook in HOOKS.items():
         assert f"fexit/__x64_sys_{name_of(number)}\0".encode() in program
         assert hook == AFTERWARDS or f"lsm/{hook}\0".encode() in program
@@ -48,10 +48,10 @@ def test_the_lsm_has_each_of_those_hooks():
 
 
 def test_the_trusted_base_is_small_and_listed():
-    shared = re.findall(r'#include "\.\./(.*)"', (LSM / "lsm.c").read_text())
-    sources = {f.name: f.read_text() for f in [*LSM.iterdir(), *(LSM.parent / n for n in shared)]}
-    program = (CHECKOUT / "build/lsm.o").read_bytes()
-    for header in LSM.parent.glob("*.h"):
+    shared = re.findall(r'#include "(core/.*)"', (LSM / "lsm.c").read_text())
+    sources = {f.name: f.read_text() for f in [*LSM.glob("*.[ch]"), *(LSM.parent / n for n in shared)]}
+    program = (CHECKOUT / "build/bpf/lsm.o").read_bytes()
+    for header in LSM.parent.glob("core/*.h"):
         inline = re.finditer(r"^static inline .*?(\w+)\(.*?^}$", header.read_text(), re.S | re.M)
         if used := [found[0] for found in inline if f"\0{found[1]}\0".encode() in program]:
             sources[header.name] = "\n".join(used)

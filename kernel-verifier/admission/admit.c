@@ -1,0 +1,178 @@
+#include "admit.h"
+
+#include "core/abi_x86_64.h"
+#include "core/watch.h"
+#include "cstring.h"
+#include "fallback.h"
+
+/* What admission has learned so far. */
+struct survey {
+    struct asc_layout *layout;
+    const struct asc_process *process;
+    const struct asc_host *host;
+    bool *is_mapped;             /* This is indexed by object. */
+    struct asc_mapping *unknown; /* The table doesn't know these mapped libraries. */
+    size_t unknown_count;
+    const char
+        *replaced; /* This is the first sealed library that seems to have changed, or NULL. */
+};
+
+static bool may_be_stale(const struct asc_layout *layout) {
+    return layout->table.header->flags & ASC_FLAG_NUMBERS_WHEN_STALE;
+}
+
+/* The vDSO's descriptors have no addresses, so each of them goes to each of its instructions. */
+static void place_vdso(struct asc_layout *layout, const char *code,
+                       const struct asc_mapping *mapping) {
+    const size_t length = ASC_SYSCALL_INSTRUCTION_SIZE;
+    asc_place(layout, ASC_NO_OBJECT, mapping->start, mapping);
+    for (uint32_t object = 0; code && object < layout->table.header->object_count; object++) {
+        if (layout->table.objects[object].kind != ASC_OBJECT_VDSO)
+            continue;
+        for (size_t at = 0; at + length <= mapping->end - mapping->start; at++)
+            if (code[at] == ASC_SYSCALL_INSTRUCTION[0] &&
+                asc_equal(code + at, ASC_SYSCALL_INSTRUCTION, length))
+                asc_grant_object(layout, object, mapping->start + at + length, mapping);
+    }
+}
+
+static bool place_library(struct survey *survey, const struct asc_mapping *mapping) {
+    const struct asc_host *host = survey->host;
+    uint32_t object = ASC_NO_OBJECT;
+    uint64_t bias = mapping->start - mapping->offset;
+    enum asc_library_file file = host->identify_library(host->context, mapping, &object, &bias);
+    if (file == ASC_FILE_NOT_CODE || file == ASC_FILE_UNREADABLE)
+        return file == ASC_FILE_NOT_CODE;
+    if (file == ASC_FILE_GONE)
+        survey->replaced = mapping->path;
+    if (object == ASC_NO_OBJECT)
+        survey->unknown[survey->unknown_count++] = *mapping;
+    else
+        survey->is_mapped[object] = true;
+    asc_place(survey->layout, object, bias, mapping);
+    return true;
+}
+
+static bool place_mapping(struct survey *survey, const struct asc_mapping *mapping) {
+    uint64_t bias;
+    if (asc_same_string(mapping->path, survey->process->runtime->path)) {
+        if (survey->host->locate_program(survey->host->context, mapping, &bias))
+            asc_place(survey->layout, 0, bias, mapping);
+    } else if (asc_same_string(mapping->path, "[vdso]")) {
+        place_vdso(survey->layout, survey->process->vdso, mapping);
+    } else if (mapping->kind == ASC_MAPPED_FILE) {
+        return place_library(survey, mapping);
+    }
+    return true;
+}
+
+/* Most of an encrypted program's code has been mapped anew, and no longer names its file. */
+static void place_by_segments(struct asc_layout *layout, const struct asc_process *process) {
+    struct asc_mapping mapping = *process->runtime;
+    uint64_t bias = mapping.start - process->runtime_address;
+    for (size_t i = 0; i < process->code_count; i++) {
+        const struct asc_segment *segment = &process->code[i];
+        mapping.start = bias + segment->address / ASC_PAGE_SIZE * ASC_PAGE_SIZE;
+        mapping.end = bias + segment->address + segment->size;
+        asc_place(layout, 0, bias, &mapping);
+    }
+}
+
+static bool has_descriptors(const struct asc_table *table, uint32_t object) {
+    for (uint32_t i = 0; i < table->header->descriptor_count; i++)
+        if (table->descriptors[i].object == object)
+            return true;
+    return false;
+}
+
+/* Looks for a sealed library that is absent or has changed. Returns false if the host refuses. */
+static bool check_unmapped_libraries(struct survey *survey) {
+    const struct asc_host *host = survey->host;
+    const struct asc_table *table = &survey->layout->table;
+    for (uint32_t i = 0; i < table->header->object_count; i++) {
+        uint32_t kind = table->objects[i].kind;
+        if (kind < ASC_OBJECT_STARTUP || survey->is_mapped[i])
+            continue;
+        bool has_changed = kind == ASC_OBJECT_LATE && host->has_changed(host->context, i);
+        if (has_changed && may_be_stale(survey->layout) && host->trusts_change &&
+            !host->trusts_change(host->context, i))
+            return false;
+        /* With the expected library absent, an unknown one may be its new version. */
+        if (!survey->replaced &&
+            (has_changed || (kind == ASC_OBJECT_STARTUP && survey->unknown_count)))
+            survey->replaced = table->strings + table->objects[i].path;
+        /* Its address is unknown until it is loaded, so the filter can't hold its sites. */
+        if (kind != ASC_OBJECT_STARTUP && has_descriptors(table, i))
+            survey->layout->expects_libraries = true;
+    }
+    return true;
+}
+
+static struct asc_admission check_libraries(struct survey *survey) {
+    const struct asc_host *host = survey->host;
+    if (!check_unmapped_libraries(survey))
+        return (struct asc_admission){.outcome = ASC_HOST_HAS_REFUSED};
+    const char *replaced = survey->replaced;
+    if (!replaced && survey->unknown_count)
+        return (struct asc_admission){ASC_LIBRARY_IS_UNKNOWN, survey->unknown[0].path};
+    if (!replaced)
+        return (struct asc_admission){.outcome = ASC_PLACED};
+    if (!may_be_stale(survey->layout))
+        return (struct asc_admission){ASC_LIBRARY_HAS_CHANGED, replaced};
+
+    if (survey->unknown_count && host->explain_upgrade)
+        replaced = host->explain_upgrade(host->context, survey->unknown, survey->unknown_count);
+    if (!replaced)
+        return (struct asc_admission){.outcome = ASC_HOST_HAS_REFUSED};
+    asc_fallback_begin(survey->layout, replaced);
+    return (struct asc_admission){.outcome = ASC_PLACED};
+}
+
+static struct asc_admission take_survey(struct survey *survey) {
+    const struct asc_header *header = survey->layout->table.header;
+    const struct asc_process *process = survey->process;
+    for (uint32_t i = 0; i < header->object_count; i++)
+        survey->is_mapped[i] = false;
+    for (size_t i = 0; i < process->mapping_count; i++)
+        if (!place_mapping(survey, &process->mappings[i]))
+            return (struct asc_admission){.outcome = ASC_HOST_HAS_REFUSED};
+    if (header->key_box)
+        place_by_segments(survey->layout, process);
+    /* An unsealed table names no libraries. */
+    return asc_is_unsealed(header) ? (struct asc_admission){.outcome = ASC_PLACED}
+                                   : check_libraries(survey);
+}
+
+struct asc_admission asc_admit(struct asc_layout *layout, const struct asc_table *table,
+                               const struct asc_process *process, const struct asc_host *host) {
+    const struct asc_header *header = table->header;
+    layout->table = *table;
+    layout->policy.header = header;
+    layout->expects_libraries = header->flags & ASC_FLAG_PLUGINS;
+    if (asc_is_unsealed(header)) {
+        if (!may_be_stale(layout))
+            return (struct asc_admission){.outcome = ASC_NOT_SEALED};
+        asc_fallback_begin(layout, process->runtime->path);
+    }
+
+    struct survey survey = {
+        .layout = layout,
+        .process = process,
+        .host = host,
+        .is_mapped = layout->heap->resize(NULL, header->object_count, sizeof *survey.is_mapped),
+        .unknown = layout->heap->resize(NULL, process->mapping_count, sizeof *survey.unknown),
+    };
+    struct asc_admission admission = take_survey(&survey);
+    layout->heap->release(survey.is_mapped);
+    layout->heap->release(survey.unknown);
+    if (admission.outcome != ASC_PLACED)
+        return admission;
+
+    asc_fallback_complete(layout);
+    layout->needs_tracer = layout->expects_libraries || asc_has_deep_rules(header) ||
+                           header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
+    /* An unsealed file from 0.1.0 doesn't tell, so it gets a tracer where it can have one. */
+    if (asc_is_unsealed(header) && !(header->flags & ASC_FLAG_NO_LATE_SITES))
+        layout->expects_libraries = true;
+    return admission;
+}

@@ -1,0 +1,18 @@
+/* A process's memory map, as the kernel gives it in /proc/PID/maps. */
+#pragma once
+
+#include "core/base.h"
+
+struct asc_mapping {
+    uint64_t start, end, offset, inode;
+    bool readable, writable, executable, shared;
+    bool deleted; /* Its file has been replaced or removed. */
+    enum { ASC_MAPPED_ANONYMOUS, ASC_MAPPED_MEMFD, ASC_MAPPED_FILE } kind;
+    char *path;
+};
+
+/* Parses one line, without its newline. The mapping's path then points into that line. */
+bool asc_parse_mapping(char *line, struct asc_mapping *mapping);
+
+/* Takes off the mark that /proc puts after a file that has lost its name, if there is one. */
+bool asc_strip_deleted(char *path);

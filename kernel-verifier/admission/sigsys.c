@@ -1,0 +1,89 @@
+#include "sigsys.h"
+
+#include <linux/fcntl.h>
+#include <linux/time.h>
+#include <linux/wait.h>
+
+#include "core/abi_x86_64.h"
+#include "cstring.h"
+
+void asc_describe_code(const struct asc_layout *layout, const char *program,
+                       struct asc_context *context) {
+    size_t used = asc_length(program), count = 0;
+    if (used > sizeof context->paths / 2)
+        used = sizeof context->paths / 2;
+    asc_copy_bytes(context->paths, program, used++);
+    /* Where not everything fits, code with sites is the likelier place of a refusal. */
+    for (int with_sites = 1; with_sites >= 0; with_sites--)
+        for (size_t i = 0; i < layout->placement_count && count < ASC_COUNT(context->code); i++) {
+            const struct asc_placement *placement = &layout->placements[i];
+            bool is_program = asc_same_string(placement->mapping.path, program);
+            size_t size = is_program ? 0 : asc_length(placement->mapping.path) + 1;
+            if ((placement->has_sites || is_program) != with_sites ||
+                used + size > sizeof context->paths)
+                continue;
+            context->code[count].start = placement->mapping.start;
+            context->code[count].end = placement->mapping.end;
+            context->code[count].bias = placement->bias;
+            context->code[count++].path = is_program ? 0 : used;
+            asc_copy_bytes(context->paths + used, placement->mapping.path, size);
+            used += size;
+        }
+}
+
+/* The calls have at most this many rules in all. */
+#define RULE_COUNT (6 + ASC_LOG_FOLDERS)
+
+/* The handler's calls as they are granted one by one. */
+struct granting {
+    struct asc_layout *layout;
+    uint64_t site;
+    struct asc_rule *first, *end; /* These rules are for the next call. */
+};
+
+static void pin(struct granting *granting, uint8_t argument, uint8_t bits, uint64_t value) {
+    *granting->end++ = (struct asc_rule){.value = value, .argument = argument, .bits = bits};
+}
+
+static void grant(struct granting *granting, uint32_t number) {
+    const struct asc_grant call = {
+        .site = granting->site,
+        .rules = granting->first,
+        .rule_count = (uint32_t)(granting->end - granting->first),
+        .number = number,
+        .reporter = true,
+    };
+    asc_grant(granting->layout, &call, 1);
+    granting->first = granting->end;
+}
+
+/* An attacker can reach this site too, so each call is pinned as far as registers allow. */
+void asc_grant_handler(struct asc_layout *layout, const struct asc_request *request,
+                       enum asc_handler_rights rights, int intermediate_child) {
+    struct asc_rule *rules = layout->heap->resize(NULL, RULE_COUNT, sizeof *rules);
+    layout->handler_rules = rules;
+    struct granting granting = {layout, request->reporter_site, rules, rules};
+
+    grant(&granting, ASC_NR_write);
+    grant(&granting, ASC_NR_fstat);
+    grant(&granting, ASC_NR_getpid);
+    pin(&granting, 0, 32, CLOCK_REALTIME);
+    grant(&granting, ASC_NR_clock_gettime);
+    if (rights == ASC_HANDLER_EXPLAINS)
+        return;
+
+    pin(&granting, 0, 32, (uint64_t)intermediate_child);
+    pin(&granting, 2, 32, __WCLONE);
+    grant(&granting, ASC_NR_wait4);
+    pin(&granting, 0, 64, request->context + offsetof(struct asc_context, log));
+    pin(&granting, 1, 32, ASC_LOG_FLAGS);
+    pin(&granting, 2, 32, ASC_LOG_MODE);
+    grant(&granting, ASC_NR_open);
+    if (rights == ASC_HANDLER_LOGS)
+        return;
+
+    uint64_t directories = request->context + offsetof(struct asc_context, missing_folders);
+    for (size_t i = 0; i < ASC_LOG_FOLDERS; i++)
+        pin(&granting, 0, 64, directories + i * ASC_LOG_PATH_SIZE);
+    grant(&granting, ASC_NR_mkdir);
+}

@@ -1,0 +1,7 @@
+#include "runtime.h"
+
+#include <linux/prctl.h>
+
+bool give_up_new_privileges(void) {
+    return SYSCALL(prctl, PR_SET_NO_NEW_PRIVS, 1) == 0;
+}
