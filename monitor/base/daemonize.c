@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-void keep_only(uint32_t capabilities) {
+void drop_capabilities_except(uint32_t capabilities) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[2] = {0}, kept[2] = {0};
     syscall(SYS_capget, &header, held);
@@ -16,7 +16,7 @@ void keep_only(uint32_t capabilities) {
         _exit(EXIT_FAILURE);
 }
 
-bool use_only(uint64_t capabilities) {
+bool set_effective_capabilities(uint64_t capabilities) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {0};
     syscall(SYS_capget, &header, sets);
@@ -26,7 +26,7 @@ bool use_only(uint64_t capabilities) {
 }
 
 /* Signals need nothing here: the runtime blocked them all, and they stay blocked. */
-void prepare_to_linger(void) {
+void daemonize(void) {
     setsid();
     (void)!chdir("/");
     umask(0022);

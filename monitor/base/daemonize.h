@@ -3,9 +3,10 @@
 
 #include "common.h"
 
-void prepare_to_linger(void);
+/* Leaves the program's session and working directory, and raises the limits. It doesn't fork. */
+void daemonize(void);
 void raise_limits(void);
-/* A bit for each. */
-void keep_only(uint32_t capabilities);
-/* Puts the others aside, until a later call. */
-bool use_only(uint64_t capabilities);
+/* Drops for good every capability whose bit is not set in the mask. */
+void drop_capabilities_except(uint32_t capabilities);
+/* Makes only these capabilities effective. The others stay permitted, for a later call. */
+bool set_effective_capabilities(uint64_t capabilities);

@@ -57,8 +57,11 @@ int64_t injection_make(struct injection *injection, struct asc_call call) {
             injection->was_told_to_stop = true;
         else if (stop < NSIG && stop != SIGSYS)
             return -EFAULT;
-        if (info.op == PTRACE_SYSCALL_INFO_ENTRY && !is_the_call(&info, &call))
-            return tracee_answer(tid, -EFAULT), kill(tid, SIGKILL), -EFAULT;
+        if (info.op == PTRACE_SYSCALL_INFO_ENTRY && !is_the_call(&info, &call)) {
+            tracee_answer(tid, -EFAULT);
+            kill(tid, SIGKILL);
+            return -EFAULT;
+        }
         has_passed_filter |= stop >> 8 == PTRACE_EVENT_SECCOMP;
         /* A filter of the program's own has trapped it, which leaves the number as the result. */
         if (info.op == PTRACE_SYSCALL_INFO_EXIT && has_entered && !has_passed_filter &&

@@ -68,7 +68,9 @@ bool rest_of_transfer(int tid, struct asc_call *call, uint64_t done) {
         a[3] = a[2];
         break;
     }
-    a[1] = (uint64_t)rest.iov_base, a[2] = rest.iov_len, a[4] = a[5] = 0;
+    a[1] = (uint64_t)rest.iov_base;
+    a[2] = rest.iov_len;
+    a[4] = a[5] = 0;
     return remains && done < LONGEST_TRANSFER;
 }
 

@@ -46,7 +46,12 @@ bool tracee_read_state(int tid, struct call_state *state) {
 
 static void set_arguments(struct user_regs_struct *r, const struct asc_call *call) {
     const uint64_t *a = call->arguments;
-    r->rdi = a[0], r->rsi = a[1], r->rdx = a[2], r->r10 = a[3], r->r8 = a[4], r->r9 = a[5];
+    r->rdi = a[0];
+    r->rsi = a[1];
+    r->rdx = a[2];
+    r->r10 = a[3];
+    r->r8 = a[4];
+    r->r9 = a[5];
 }
 
 void tracee_replace_call(int tid, const struct asc_call *call) {
@@ -63,7 +68,8 @@ static void set_registers(int tid, const struct asc_call *call, uint64_t rip, ui
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
         return;
     set_arguments(&r, call);
-    r.rip = rip, r.rax = rax;
+    r.rip = rip;
+    r.rax = rax;
     r.orig_rax = UINT64_MAX; /* so that the kernel restarts nothing by itself */
     ptrace(PTRACE_SETREGS, tid, NULL, &r);
 }

@@ -66,8 +66,10 @@ int store_open_later_seal(const struct store *store, const void *table, size_t s
     struct stat status;
     if (fstatat(store->folder, ASC_SEALS_NAME, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
-    if (!asc_is_trusted(status.st_uid, status.st_mode, store->user, store->root))
-        return errno = EPERM, -1;
+    if (!asc_is_trusted(status.st_uid, status.st_mode, store->user, store->root)) {
+        errno = EPERM;
+        return -1;
+    }
     uint8_t hash[ASC_DIGEST_SIZE];
     crypto_generichash(hash, sizeof hash, table, size, NULL, 0);
     char name[sizeof ASC_SEALS_NAME "/" + 2 * sizeof hash] = ASC_SEALS_NAME "/";
@@ -94,8 +96,11 @@ bool store_derive_key(const struct store *store, const char *label, uint8_t key[
 bool store_read_recipient_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
     struct stat status;
     SCOPED_FD file = open_trusted(store, "key", O_RDONLY);
-    if (file >= 0 && store->user != 0 && (fstat(file, &status) < 0 || status.st_uid != store->user))
-        return errno = EACCES, false;
+    if (file >= 0 && store->user != 0 &&
+        (fstat(file, &status) < 0 || status.st_uid != store->user)) {
+        errno = EACCES;
+        return false;
+    }
     return derive_key(file, ASC_RECIPIENT_KEY_LABEL, key);
 }
 

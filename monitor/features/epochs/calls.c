@@ -65,8 +65,8 @@ static bool is_pid_namespace(int tid, int fd) {
            starts_with(target, "pid:");
 }
 
-const char *obstacle_in(const struct course *course, const struct asc_call *call) {
-    int tid = course->task->tid;
+const char *obstacle_in(const struct epoch_state *epoch_state, const struct asc_call *call) {
+    int tid = epoch_state->task->tid;
     const uint64_t *arguments = call->arguments;
     switch (call->number) {
     case ASC_NR_clone:
@@ -84,7 +84,7 @@ const char *obstacle_in(const struct course *course, const struct asc_call *call
         return "the kernel would fill its memory between calls, which a replay can't "
                "repeat" OR_DO_WITHOUT;
     case ASC_NR_mmap:
-        if (course->map >= 0 && size_of_mapped_input(course, call) > LARGEST_MAPPED_INPUT)
+        if (epoch_state->map >= 0 && size_of_mapped_input(epoch_state, call) > LARGEST_MAPPED_INPUT)
             return "it would map more than 1 GiB of a file, and the taint takes as much "
                    "memory" OR_DO_WITHOUT;
         return arguments[3] & MAP_SHARED && arguments[2] & PROT_WRITE ? shared_memory : NULL;
@@ -167,21 +167,21 @@ static bool is_repeatable(int tid, const struct transcript *transcript) {
 /* So that no output is let through on the word of a clone that would have sent other bytes. */
 static void expect(struct transcript *transcript, uint64_t address, const void *bytes,
                    size_t size) {
-    struct course *course = (struct course *)transcript;
-    if (course->epoch && course_has_room(course, size))
-        script_add(&course->script,
+    struct epoch_state *epoch_state = (struct epoch_state *)transcript;
+    if (epoch_state->epoch && epoch_state_has_room(epoch_state, size))
+        script_add(&epoch_state->script,
                    (struct step){STEP_EXPECT, .byte_count = (uint32_t)size, .address = address},
                    bytes);
 }
 
-bool note_call(struct course *course, const struct asc_call *call) {
-    struct transcript *transcript = &course->transcript;
+bool note_call(struct epoch_state *epoch_state, const struct asc_call *call) {
+    struct transcript *transcript = &epoch_state->transcript;
     transcript->on_input = expect;
     /* It goes on with the call that a stop has interrupted. */
     if (call->number != ASC_NR_restart_syscall)
-        transcribe(transcript, course->task->tid, 0, call);
+        transcribe(transcript, epoch_state->task->tid, 0, call);
     return call->architecture == ASC_NATIVE_ARCHITECTURE &&
-           is_repeatable(course->task->tid, transcript);
+           is_repeatable(epoch_state->task->tid, transcript);
 }
 
 static bool changes_memory(const struct asc_call *call, int64_t result) {
@@ -200,19 +200,20 @@ static bool changes_memory(const struct asc_call *call, int64_t result) {
     }
 }
 
-void note_result(struct course *course, int64_t result) {
-    const struct asc_call *call = &course->transcript.call;
-    note_received(course, result);
-    if (changes_memory(call, result) && (course->is_replayed || call->number == ASC_NR_mremap)) {
+void note_result(struct epoch_state *epoch_state, int64_t result) {
+    const struct asc_call *call = &epoch_state->transcript.call;
+    note_received(epoch_state, result);
+    if (changes_memory(call, result) &&
+        (epoch_state->is_replayed || call->number == ASC_NR_mremap)) {
         struct repetition repetition = {call->number, .result = (uint64_t)result,
-                                        .is_made = !course->is_replayed};
+                                        .is_made = !epoch_state->is_replayed};
         repetition.keeps_taint =
-            call->number == ASC_NR_madvise && touches(course->task->tid, call, is_of_a_file);
+            call->number == ASC_NR_madvise && touches(epoch_state->task->tid, call, is_of_a_file);
         memcpy(repetition.arguments, call->arguments, sizeof repetition.arguments);
-        script_add(&course->script, (struct step){STEP_REPEAT, .byte_count = sizeof repetition},
-                   &repetition);
+        script_add(&epoch_state->script,
+                   (struct step){STEP_REPEAT, .byte_count = sizeof repetition}, &repetition);
     }
-    if (!course->is_replayed && result >= 0 &&
+    if (!epoch_state->is_replayed && result >= 0 &&
         (call->number == ASC_NR_mmap || call->number == ASC_NR_mremap))
-        note_mapped(course, (uint64_t)result);
+        note_mapped(epoch_state, (uint64_t)result);
 }

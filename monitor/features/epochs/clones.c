@@ -16,7 +16,7 @@ static bool has_news;
 
 /* Clones that have been killed, until the tracer hears of their end. */
 static struct ending {
-    struct course *course;
+    struct epoch_state *epoch_state;
     struct clone clone;
     struct ending *next;
 } * endings;
@@ -34,18 +34,18 @@ static struct epoch **link_to(const struct epoch *epoch) {
 
 static struct task *follow(struct epoch *epoch, struct clone clone) {
     struct task *task = task_add(clone.tid);
-    task_join(task, epoch->course->image, NULL);
+    task_join(task, epoch->epoch_state->image, NULL);
     task->has_run = epoch_task_of(task)->is_clone = true, epoch_task_of(task)->epoch = epoch;
-    epoch->course->child_count++;
+    epoch->epoch_state->child_count++;
     return task;
 }
 
-static void end_child(struct course *course, struct clone *clone) {
+static void end_child(struct epoch_state *epoch_state, struct clone *clone) {
     struct task *task = task_find(clone->tid);
     if (!task->last_status)
         kill(clone->tid, SIGKILL);
     struct ending *ending = allocate(sizeof *ending);
-    *ending = (struct ending){course, *clone, endings};
+    *ending = (struct ending){epoch_state, *clone, endings};
     endings = ending;
     *clone = (struct clone){0};
     epoch_task_of(task)->epoch = NULL;
@@ -54,10 +54,10 @@ static void end_child(struct course *course, struct clone *clone) {
 static void let_clone_go(struct epoch *epoch) {
     if (!epoch->clone.tid)
         return;
-    figures_add_clone(&epoch->course->figures, epoch->clone.tid);
-    end_child(epoch->course, &epoch->clone);
+    figures_add_clone(&epoch->epoch_state->figures, epoch->clone.tid);
+    end_child(epoch->epoch_state, &epoch->clone);
     if (epoch->snapshot.tid)
-        end_child(epoch->course, &epoch->snapshot);
+        end_child(epoch->epoch_state, &epoch->snapshot);
     epoch->busy_since = 0;
     has_news = true;
 }
@@ -65,8 +65,8 @@ static void let_clone_go(struct epoch *epoch) {
 static void conclude_oldest(struct epoch *epoch, struct verdict verdict) {
     struct stretch *stretch = epoch->stretches;
     epoch->stretches = stretch->next;
-    verdict.number = stretch->inquiry;
-    inquiry_conclude(&verdict);
+    verdict.number = stretch->pending_check;
+    pending_check_conclude(&verdict);
     free(stretch);
     has_news = true;
 }
@@ -77,8 +77,8 @@ void epoch_fail(struct epoch *epoch, enum answer answer, uint32_t check, const c
     va_start(arguments, format);
     vsnprintf(verdict.finding, sizeof verdict.finding, format, arguments);
     va_end(arguments);
-    if (answer == FLAGGED && epoch->course->replay->audits)
-        return inquiry_audit(epoch->stretches ? epoch->stretches->inquiry : 0, verdict);
+    if (answer == FLAGGED && epoch->epoch_state->replay->audits)
+        return pending_check_audit(epoch->stretches ? epoch->stretches->pending_check : 0, verdict);
     if (epoch->failure.answer == PENDING)
         epoch->failure = verdict;
     let_clone_go(epoch);
@@ -88,36 +88,37 @@ void epoch_fail(struct epoch *epoch, enum answer answer, uint32_t check, const c
         epoch_fail(before, answer, check, "%s", verdict.finding);
 }
 
-struct epoch *epoch_new(struct course *course, struct clone clone, const struct failure *failure) {
+struct epoch *epoch_new(struct epoch_state *epoch_state, struct clone clone,
+                        const struct failure *failure) {
     struct epoch *epoch = *link_to(NULL) = allocate(sizeof *epoch);
-    *epoch = (struct epoch){course, clone, .busy_since = monotonic_nanoseconds()};
+    *epoch = (struct epoch){epoch_state, clone, .busy_since = monotonic_nanoseconds()};
     if (clone.tid) {
         struct task *task = follow(epoch, clone);
-        figures_note_clones(&course->figures, ++course->clone_count);
+        figures_note_clones(&epoch_state->figures, ++epoch_state->clone_count);
         if (clone.is_ready)
             schedule_resume(task, 0);
     }
     if (clone.is_too_late)
         epoch->failure.answer = PASSED, let_clone_go(epoch);
     else if (!clone.is_ready)
-        epoch_fail(epoch, UNCHECKED, course->replay->first_check, "%s", failure->message);
+        epoch_fail(epoch, UNCHECKED, epoch_state->replay->first_check, "%s", failure->message);
     return epoch;
 }
 
-void epoch_add(struct epoch *epoch, const struct script *script, uint64_t inquiry) {
+void epoch_add(struct epoch *epoch, const struct script *script, uint64_t pending_check) {
     if (epoch->script_size + script->size > AREA_SIZE)
-        epoch_fail(epoch, UNCHECKED, epoch->course->replay->first_check,
+        epoch_fail(epoch, UNCHECKED, epoch->epoch_state->replay->first_check,
                    "an epoch's script has no room");
     if (epoch->clone.tid && script->size &&
         !tracee_write_memory(epoch->clone.tid, SCRIPT_AREA + epoch->script_size, script->bytes,
                              script->size))
-        epoch_fail(epoch, UNCHECKED, epoch->course->replay->first_check,
+        epoch_fail(epoch, UNCHECKED, epoch->epoch_state->replay->first_check,
                    "a clone can't be given its script: %m");
     struct stretch **link = &epoch->stretches;
     while (*link)
         link = &(*link)->next;
     *(*link = allocate(sizeof **link)) =
-        (struct stretch){epoch->script_size += script->size, inquiry, NULL};
+        (struct stretch){epoch->script_size += script->size, pending_check, NULL};
     has_news = true;
 }
 
@@ -138,7 +139,7 @@ bool epoch_leave_snapshot(const struct epoch *epoch) {
     struct epoch *before = epoch_before(epoch);
     if (!before || before->holds_goal || before->snapshot.tid)
         return false;
-    before->snapshot = fork_snapshot(epoch->clone.tid, epoch->course->replay);
+    before->snapshot = fork_snapshot(epoch->clone.tid, epoch->epoch_state->replay);
     if (before->snapshot.tid)
         follow(before, before->snapshot);
     /* With no room for another process, the two epochs run one after the other. */
@@ -148,7 +149,7 @@ bool epoch_leave_snapshot(const struct epoch *epoch) {
 
 bool epoch_has_turn(const struct epoch *epoch) {
     const struct epoch *first = epochs;
-    while (first->course != epoch->course)
+    while (first->epoch_state != epoch->epoch_state)
         first = first->next;
     return first == epoch;
 }
@@ -162,7 +163,7 @@ void epoch_tell_turn(const struct epoch *epoch) {
 static bool has_work(const struct epoch *epoch) {
     return epoch->clone.tid && epoch->given < epoch->script_size &&
            (!epoch->goal || epoch->has_survey) && !epoch_before(epoch) &&
-           (epoch->course->replay->briefing.taint != TAINT_INLINE || epoch_has_turn(epoch));
+           (epoch->epoch_state->replay->briefing.taint != TAINT_INLINE || epoch_has_turn(epoch));
 }
 
 /* The oldest come first, since output waits for those. */
@@ -174,7 +175,7 @@ static bool has_core(const struct epoch *epoch) {
         if (each != epoch)
             taken += each->busy_since ? each->given > 0 : is_older && has_work(each);
     }
-    return taken < epoch->course->replay->workers;
+    return taken < epoch->epoch_state->replay->workers;
 }
 
 bool epoch_goes_on(struct epoch *epoch, uint64_t done) {
@@ -189,38 +190,39 @@ bool epoch_goes_on(struct epoch *epoch, uint64_t done) {
 void clone_has_gone(struct task *task) {
     if (epoch_task_of(task)->epoch)
         epoch_fail(epoch_task_of(task)->epoch, UNCHECKED,
-                   epoch_task_of(task)->epoch->course->replay->first_check,
+                   epoch_task_of(task)->epoch->epoch_state->replay->first_check,
                    "a clone has been killed");
     struct ending **link = &endings, *ending;
     while ((ending = *link)->clone.tid != task->tid)
         link = &ending->next;
-    struct course *course = ending->course;
-    course->zombies = resize(course->zombies, course->zombie_count + 1, sizeof *course->zombies);
-    course->zombies[course->zombie_count++] = ending->clone.own_pid;
-    course->child_count--;
-    course->clone_count -= !ending->clone.is_snapshot;
+    struct epoch_state *epoch_state = ending->epoch_state;
+    epoch_state->zombies =
+        resize(epoch_state->zombies, epoch_state->zombie_count + 1, sizeof *epoch_state->zombies);
+    epoch_state->zombies[epoch_state->zombie_count++] = ending->clone.own_pid;
+    epoch_state->child_count--;
+    epoch_state->clone_count -= !ending->clone.is_snapshot;
     *link = ending->next;
     free(ending);
     has_news = true;
 }
 
-size_t clones_in_flight(const struct course *course) {
+size_t clones_in_flight(const struct epoch_state *epoch_state) {
     size_t count = 0;
     FOR_EACH_EPOCH (each)
-        count += each->course == course && each->is_over;
+        count += each->epoch_state == epoch_state && each->is_over;
     return count;
 }
 
-void clones_dismiss(const struct course *course) {
+void clones_dismiss(const struct epoch_state *epoch_state) {
     FOR_EACH_EPOCH (each)
-        if (each->course == course)
+        if (each->epoch_state == epoch_state)
             let_clone_go(each);
 }
 
 void clones_mind_the_time(void) {
     uint64_t now = monotonic_nanoseconds();
     FOR_EACH_EPOCH (each) {
-        const struct replay *replay = each->course->replay;
+        const struct replay *replay = each->epoch_state->replay;
         if (each->clone.tid && each->busy_since &&
             now - each->busy_since > replay->patience + WORST_SLOWDOWN * each->length)
             epoch_fail(each, UNCHECKED, replay->first_check,
@@ -232,7 +234,7 @@ static void remove_epoch(struct epoch *epoch) {
     *link_to(epoch) = epoch->next;
     FOR_EACH_EPOCH (each) {
         each->goal = each->goal == epoch ? NULL : each->goal;
-        if (each->course == epoch->course)
+        if (each->epoch_state == epoch->epoch_state)
             epoch_tell_turn(each);
     }
     free(epoch);

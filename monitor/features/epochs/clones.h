@@ -5,14 +5,14 @@
 #include "forking.h"
 #include "shared/workers/job.h"
 
-/* A part of a script, with an inquiry of its own. Most end at output, which waits for it. */
+/* A part of a script, with a pending check of its own. Most end at output, which waits for it. */
 struct stretch {
-    uint64_t end, inquiry;
+    uint64_t end, pending_check;
     struct stretch *next;
 };
 
 struct epoch {
-    struct course *course;
+    struct epoch_state *epoch_state;
     struct clone clone;
     uint64_t script_size;
     uint64_t given;            /* the clone knows of this much */
@@ -36,8 +36,9 @@ extern struct epoch *epochs;
 #define FOR_EACH_EPOCH(each) for (struct epoch *each = epochs; each; each = each->next)
 
 /* Starts the clone. With none that is ready, the epoch has failed for that reason. */
-struct epoch *epoch_new(struct course *course, struct clone clone, const struct failure *failure);
-void epoch_add(struct epoch *epoch, const struct script *script, uint64_t inquiry);
+struct epoch *epoch_new(struct epoch_state *epoch_state, struct clone clone,
+                        const struct failure *failure);
+void epoch_add(struct epoch *epoch, const struct script *script, uint64_t pending_check);
 void epoch_end(struct epoch *epoch, struct epoch *goal, bool holds_goal);
 /* Before its clone starts. Returns whether that had to make a call for it. */
 bool epoch_leave_snapshot(const struct epoch *epoch);
@@ -53,8 +54,8 @@ __attribute__((format(printf, 4, 5))) void epoch_fail(struct epoch *epoch, enum 
                                                       uint32_t check, const char *format, ...);
 
 void clone_has_gone(struct task *task);
-size_t clones_in_flight(const struct course *course);
-void clones_dismiss(const struct course *course);
+size_t clones_in_flight(const struct epoch_state *epoch_state);
+void clones_dismiss(const struct epoch_state *epoch_state);
 /* Ends those that have taken too long. */
 void clones_mind_the_time(void);
 /* Returns whether anything has happened that a waiting task may go on for. */

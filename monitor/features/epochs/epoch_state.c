@@ -18,7 +18,7 @@
 #define USER_TIME_CLOCK 1
 #define STACK_GROWTH (4ull << 30)
 
-struct course *courses;
+struct epoch_state *epoch_states;
 
 struct epoch_task *epoch_task_of(struct task *task) {
     static struct attachment_key key = {.destroy = free};
@@ -35,74 +35,76 @@ static bool copy_sparse(int to, int from) {
     return errno == ENXIO;
 }
 
-static bool make_map(struct course *course, const struct course *parent) {
-    course->map = memfd_create("asc-taint", MFD_CLOEXEC);
-    return course->map >= 0 && ftruncate(course->map, MAP_SIZE) == 0 &&
-           (!parent || copy_sparse(course->map, parent->map));
+static bool make_map(struct epoch_state *epoch_state, const struct epoch_state *parent) {
+    epoch_state->map = memfd_create("asc-taint", MFD_CLOEXEC);
+    return epoch_state->map >= 0 && ftruncate(epoch_state->map, MAP_SIZE) == 0 &&
+           (!parent || copy_sparse(epoch_state->map, parent->map));
 }
 
-bool course_start(struct task *task, const struct course *parent) {
-    struct course *course = epoch_task_of(task)->course = allocate(sizeof *course);
-    *course = (struct course){.task = task,
-                              .image = image_share(task->image),
-                              .replay = settings_of(task->image),
-                              .map = -1,
-                              .is_in_kernel = true,
-                              .traps_clock = parent && parent->traps_clock,
-                              .figures = figures_begin(),
-                              .next = courses};
-    courses = course;
+bool epoch_state_start(struct task *task, const struct epoch_state *parent) {
+    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state =
+        allocate(sizeof *epoch_state);
+    *epoch_state = (struct epoch_state){.task = task,
+                                        .image = image_share(task->image),
+                                        .replay = settings_of(task->image),
+                                        .map = -1,
+                                        .is_in_kernel = true,
+                                        .traps_clock = parent && parent->traps_clock,
+                                        .figures = figures_begin(),
+                                        .next = epoch_states};
+    epoch_states = epoch_state;
     if (parent)
-        course->fault_handling = parent->fault_handling;
-    if (course->replay->briefing.taint == NO_TAINT || make_map(course, parent))
+        epoch_state->fault_handling = parent->fault_handling;
+    if (epoch_state->replay->briefing.taint == NO_TAINT || make_map(epoch_state, parent))
         return true;
-    course_refuse(
-        course,
+    epoch_state_refuse(
+        epoch_state,
         "there is no room for the taint map, a sparse file that `ulimit -f` must not limit");
     return false;
 }
 
-void course_end(struct course *course) {
-    struct speculation *speculation = speculation_find(course->task->group);
-    course_submit(course);
-    if (course->epoch)
-        epoch_end(course->epoch, NULL, false);
+void epoch_state_end(struct epoch_state *epoch_state) {
+    struct speculation *speculation = speculation_find(epoch_state->task->group);
+    epoch_state_submit(epoch_state);
+    if (epoch_state->epoch)
+        epoch_end(epoch_state->epoch, NULL, false);
     if (speculation && speculation->has_failed)
-        clones_dismiss(course);
-    figures_write(&course->figures, course->image, course->task->tid);
-    epoch_task_of(course->task)->course = NULL;
-    course->task = NULL, course->epoch = NULL;
+        clones_dismiss(epoch_state);
+    figures_write(&epoch_state->figures, epoch_state->image, epoch_state->task->tid);
+    epoch_task_of(epoch_state->task)->epoch_state = NULL;
+    epoch_state->task = NULL, epoch_state->epoch = NULL;
 }
 
-void courses_tidy(void) {
-    for (struct course **link = &courses, *course; (course = *link);) {
-        if (course->task || course->child_count || clones_in_flight(course)) {
-            link = &course->next;
+void epoch_states_tidy(void) {
+    for (struct epoch_state **link = &epoch_states, *epoch_state; (epoch_state = *link);) {
+        if (epoch_state->task || epoch_state->child_count || clones_in_flight(epoch_state)) {
+            link = &epoch_state->next;
             continue;
         }
-        *link = course->next;
-        transcript_free(&course->transcript);
-        image_release(course->image);
-        close_descriptor(&course->map);
-        free(course->script.bytes), free(course->held.items), free(course->zombies);
-        free(course);
+        *link = epoch_state->next;
+        transcript_free(&epoch_state->transcript);
+        image_release(epoch_state->image);
+        close_descriptor(&epoch_state->map);
+        free(epoch_state->script.bytes), free(epoch_state->held.items), free(epoch_state->zombies);
+        free(epoch_state);
     }
 }
 
-void course_refuse(struct course *course, const char *finding) {
-    struct task *task = course->task;
-    if (course->transcript.call.site)
-        venture_of(task)->call = course->transcript.call;
-    course_end(course);
+void epoch_state_refuse(struct epoch_state *epoch_state, const char *finding) {
+    struct task *task = epoch_state->task;
+    if (epoch_state->transcript.call.site)
+        scan_state_of(task)->call = epoch_state->transcript.call;
+    epoch_state_end(epoch_state);
     speculation_abandon(task, NULL, "%s", finding);
 }
 
-void course_enter_kernel(struct course *course) {
-    if (course->is_in_kernel)
+void epoch_state_enter_kernel(struct epoch_state *epoch_state) {
+    if (epoch_state->is_in_kernel)
         return;
     uint64_t now = monotonic_nanoseconds();
-    course->epoch->length += now - course->since, course->figures.program += now - course->since;
-    course->is_in_kernel = true, course->since = now;
+    epoch_state->epoch->length += now - epoch_state->since,
+        epoch_state->figures.program += now - epoch_state->since;
+    epoch_state->is_in_kernel = true, epoch_state->since = now;
 }
 
 /* No libc function names the clock that leaves the kernel's share out. */
@@ -112,111 +114,115 @@ static uint64_t user_time_of(int pid) {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-bool course_has_room(struct course *course, size_t size) {
-    course->is_script_full |= course->epoch->script_size + course->script.size + size > FULL_SCRIPT;
-    return !course->is_script_full;
+bool epoch_state_has_room(struct epoch_state *epoch_state, size_t size) {
+    epoch_state->is_script_full |=
+        epoch_state->epoch->script_size + epoch_state->script.size + size > FULL_SCRIPT;
+    return !epoch_state->is_script_full;
 }
 
 /* Its pages fault again after each fork. If that counted, a large program would do little else. */
-bool course_has_run_enough(struct course *course) {
-    uint64_t enough = course->replay->epoch_length;
-    return !course_has_room(course, 0) ||
-           (course->epoch->length >= enough &&
-            user_time_of(course->task->tid) - course->user_time >= enough);
+bool epoch_state_has_run_enough(struct epoch_state *epoch_state) {
+    uint64_t enough = epoch_state->replay->epoch_length;
+    return !epoch_state_has_room(epoch_state, 0) ||
+           (epoch_state->epoch->length >= enough &&
+            user_time_of(epoch_state->task->tid) - epoch_state->user_time >= enough);
 }
 
-void course_open_inquiry(struct course *course) {
-    if (!course->inquiry)
-        course->inquiry = inquiry_open_ahead(course->task, course->image)->verdict.number;
+void epoch_state_open_pending_check(struct epoch_state *epoch_state) {
+    if (!epoch_state->pending_check)
+        epoch_state->pending_check =
+            pending_check_open_ahead(epoch_state->task, epoch_state->image)->verdict.number;
 }
 
-void course_submit(struct course *course) {
-    struct inquiry *inquiry = inquiry_find(course->inquiry);
-    if (inquiry) {
-        if (course->transcript.call.site)
-            inquiry->call = course->transcript.call;
-        epoch_add(course->epoch, &course->script, course->inquiry);
-        script_empty(&course->script);
-        course->figures.verdicts++;
+void epoch_state_submit(struct epoch_state *epoch_state) {
+    struct pending_check *pending_check = pending_check_find(epoch_state->pending_check);
+    if (pending_check) {
+        if (epoch_state->transcript.call.site)
+            pending_check->call = epoch_state->transcript.call;
+        epoch_add(epoch_state->epoch, &epoch_state->script, epoch_state->pending_check);
+        script_empty(&epoch_state->script);
+        epoch_state->figures.verdicts++;
     }
-    course->inquiry = 0;
+    epoch_state->pending_check = 0;
 }
 
-static void reap(struct course *course, struct injection *injection) {
-    while (course->zombie_count > 0)
-        injection_call(injection, ASC_NR_wait4, (uint64_t)course->zombies[--course->zombie_count],
-                       0, __WCLONE | WNOHANG);
+static void reap(struct epoch_state *epoch_state, struct injection *injection) {
+    while (epoch_state->zombie_count > 0)
+        injection_call(injection, ASC_NR_wait4,
+                       (uint64_t)epoch_state->zombies[--epoch_state->zombie_count], 0,
+                       __WCLONE | WNOHANG);
 }
 
-static struct epoch *fork_for_epoch(struct course *course, bool surveys) {
+static struct epoch *fork_for_epoch(struct epoch_state *epoch_state, bool surveys) {
     struct injection injection;
-    injection_begin(&injection, course->task->tid, course->replay->site);
-    reap(course, &injection);
-    if (!course->traps_clock)
-        course->traps_clock = steady_trap_clock(&injection, true);
+    injection_begin(&injection, epoch_state->task->tid, epoch_state->replay->site);
+    reap(epoch_state, &injection);
+    if (!epoch_state->traps_clock)
+        epoch_state->traps_clock = steady_trap_clock(&injection, true);
     struct failure failure;
-    struct clone clone = fork_clone(&injection, course->replay, surveys, &failure);
+    struct clone clone = fork_clone(&injection, epoch_state->replay, surveys, &failure);
     injection_end(&injection);
-    return epoch_new(course, clone, &failure);
+    return epoch_new(epoch_state, clone, &failure);
 }
 
 /* Inline code needs a window on the map for each address before it uses that. */
-static void cover(struct course *course, const struct mappings *mappings) {
+static void cover(struct epoch_state *epoch_state, const struct mappings *mappings) {
     for (const struct asc_mapping *each = mappings->items; each < mappings->items + mappings->count;
          each++) {
         uint64_t start = each->start - (strcmp(each->path, "[stack]") == 0 ? STACK_GROWTH : 0);
         if (each->readable || each->writable)
-            script_add(&course->script,
+            script_add(&epoch_state->script,
                        (struct step){STEP_COVER, .address = start, .size = each->end - start},
                        NULL);
     }
 }
 
-static void begin(struct course *course, struct epoch *epoch) {
-    course->epoch = epoch, course->is_script_full = false;
-    course->user_time = user_time_of(course->task->tid);
-    course->figures.epochs++;
+static void begin(struct epoch_state *epoch_state, struct epoch *epoch) {
+    epoch_state->epoch = epoch, epoch_state->is_script_full = false;
+    epoch_state->user_time = user_time_of(epoch_state->task->tid);
+    epoch_state->figures.epochs++;
     /* Its clone starts with none, and the next steps may depend on them. */
     struct registers registers;
-    processor_read(course->task->tid, &registers);
-    script_add_registers(&course->script, STEP_START, &registers);
-    if (course->replay->briefing.taint != NO_TAINT) {
+    processor_read(epoch_state->task->tid, &registers);
+    script_add_registers(&epoch_state->script, STEP_START, &registers);
+    if (epoch_state->replay->briefing.taint != NO_TAINT) {
         SCOPED(mappings_free) struct mappings mappings;
-        mappings_read_all(&mappings, course->task->tid);
-        cover(course, &mappings);
+        mappings_read_all(&mappings, epoch_state->task->tid);
+        cover(epoch_state, &mappings);
     }
 }
 
-void course_begin_epoch(struct course *course) {
-    begin(course, fork_for_epoch(course, false));
+void epoch_state_begin_epoch(struct epoch_state *epoch_state) {
+    begin(epoch_state, fork_for_epoch(epoch_state, false));
 }
 
-void course_end_epoch(struct course *course, const struct registers *between_calls, bool goes_on) {
-    struct epoch *next = fork_for_epoch(course, true);
+void epoch_state_end_epoch(struct epoch_state *epoch_state, const struct registers *between_calls,
+                           bool goes_on) {
+    struct epoch *next = fork_for_epoch(epoch_state, true);
     /* A process that has been killed meanwhile is checked as far as its script goes. */
     struct epoch *goal = next->failure.answer == PASSED ? NULL : next;
     if (goal && between_calls)
-        script_add_registers(&course->script, STEP_RUN_TO, between_calls);
+        script_add_registers(&epoch_state->script, STEP_RUN_TO, between_calls);
     else if (goal)
-        script_add(&course->script, (struct step){.kind = STEP_COMPARE}, NULL);
-    course_open_inquiry(course);
+        script_add(&epoch_state->script, (struct step){.kind = STEP_COMPARE}, NULL);
+    epoch_state_open_pending_check(epoch_state);
     /* A search for the end tries often, and without speculation no two epochs overlap anyway. */
-    epoch_end(course->epoch, goal, between_calls || !course->replay->speculates);
-    course_submit(course);
-    course->epoch = NULL;
+    epoch_end(epoch_state->epoch, goal, between_calls || !epoch_state->replay->speculates);
+    epoch_state_submit(epoch_state);
+    epoch_state->epoch = NULL;
     if (goes_on)
-        begin(course, next);
+        begin(epoch_state, next);
     else
         epoch_end(next, NULL, false);
 }
 
-bool course_clean_up(struct course *course) {
-    if (!course->zombie_count && !course->traps_clock)
+bool epoch_state_clean_up(struct epoch_state *epoch_state) {
+    if (!epoch_state->zombie_count && !epoch_state->traps_clock)
         return false;
     struct injection injection;
-    injection_begin(&injection, course->task->tid, course->replay->site);
-    reap(course, &injection);
-    steady_trap_clock(&injection, course->traps_clock = false);
+    injection_begin(&injection, epoch_state->task->tid, epoch_state->replay->site);
+    reap(epoch_state, &injection);
+    steady_trap_clock(&injection, epoch_state->traps_clock = false);
     injection_end(&injection);
     return true;
 }

@@ -9,7 +9,7 @@
 #include "statistics.h"
 #include "tracer/tasks.h"
 
-struct course {
+struct epoch_state {
     struct transcript transcript; /* of its latest call. First, so that its callback finds us. */
     struct task *task;            /* NULL once it has gone, or has executed another program */
     struct image *image;
@@ -19,7 +19,7 @@ struct course {
     struct epoch *epoch; /* NULL across a call that no clone can repeat */
     uint64_t user_time;  /* of the process, when that began */
     struct script script;
-    uint64_t inquiry; /* the number of the one that is open for this script, or zero */
+    uint64_t pending_check; /* the number of the one that is open for this script, or zero */
     bool is_script_full;
 
     /*
@@ -46,15 +46,15 @@ struct course {
     size_t zombie_count;
 
     struct figures figures;
-    struct course *next;
+    struct epoch_state *next;
 };
 
-extern struct course *courses;
+extern struct epoch_state *epoch_states;
 
 /* What this feature knows about a task, which may be a replayed program or one of its clones. */
 struct epoch_task {
-    struct course *course; /* This is NULL unless the task's epochs are replayed. */
-    struct epoch *epoch;   /* A clone replays this until it is killed. */
+    struct epoch_state *epoch_state; /* This is NULL unless the task's epochs are replayed. */
+    struct epoch *epoch;             /* A clone replays this until it is killed. */
     bool is_clone;
     bool has_own_clock; /* Its rdtsc doesn't trap, although its parent's does. */
 };
@@ -62,24 +62,25 @@ struct epoch_task {
 struct epoch_task *epoch_task_of(struct task *task);
 
 /* With a `parent`, whose checks must all have passed, it starts with a copy of its taint. */
-bool course_start(struct task *task, const struct course *parent);
+bool epoch_state_start(struct task *task, const struct epoch_state *parent);
 /* Nothing more of it is checked. It is freed after its last epoch. */
-void course_end(struct course *course);
-void courses_tidy(void);
+void epoch_state_end(struct epoch_state *epoch_state);
+void epoch_states_tidy(void);
 
-void course_enter_kernel(struct course *course);
+void epoch_state_enter_kernel(struct epoch_state *epoch_state);
 /* These two need an epoch. */
-bool course_has_room(struct course *course, size_t size);
-bool course_has_run_enough(struct course *course);
+bool epoch_state_has_room(struct epoch_state *epoch_state, size_t size);
+bool epoch_state_has_run_enough(struct epoch_state *epoch_state);
 /* The process must be stopped, and not within a call that is still to run. */
-void course_begin_epoch(struct course *course);
+void epoch_state_begin_epoch(struct epoch_state *epoch_state);
 /* With `goes_on`, the clone that shows where it has ended also replays the next. */
-void course_end_epoch(struct course *course, const struct registers *between_calls, bool goes_on);
+void epoch_state_end_epoch(struct epoch_state *epoch_state, const struct registers *between_calls,
+                           bool goes_on);
 /* Before its program ends. Returns whether the process had to make any call for that. */
-bool course_clean_up(struct course *course);
+bool epoch_state_clean_up(struct epoch_state *epoch_state);
 
-void course_open_inquiry(struct course *course);
-/* Hands the script so far to the clone, whose verdict then ends the inquiry. */
-void course_submit(struct course *course);
-/* Ends the course too, and the process unless in audit mode. */
-void course_refuse(struct course *course, const char *finding);
+void epoch_state_open_pending_check(struct epoch_state *epoch_state);
+/* Hands the script so far to the clone, whose verdict then ends the pending check. */
+void epoch_state_submit(struct epoch_state *epoch_state);
+/* Ends the epoch state too, and the process unless in audit mode. */
+void epoch_state_refuse(struct epoch_state *epoch_state, const char *finding);

@@ -19,7 +19,7 @@
 
 static uint64_t next_tick; /* or zero */
 
-/* SIGIO wakes the tracer. An idle program has no open inquiry, and so no ticks. */
+/* SIGIO wakes the tracer. An idle program has no open pending check, and so no ticks. */
 static void want_tick(void) {
     static timer_t timer;
     static bool has_timer;
@@ -39,43 +39,48 @@ static bool is_exec(const struct asc_call *call) {
 static enum next_step make_again(struct task *task, const struct asc_call *call) {
     tracee_make_call(task->tid, call);
     task->restart.inside = false;
-    if (epoch_task_of(task)->course)
-        epoch_task_of(task)->course->will_come_back = true,
-        epoch_task_of(task)->course->has_noted_call = false;
+    if (epoch_task_of(task)->epoch_state)
+        epoch_task_of(task)->epoch_state->will_come_back = true,
+        epoch_task_of(task)->epoch_state->has_noted_call = false;
     return GO_ON;
 }
 
 /* The runtime's last greeting comes just before the program's own code. */
 static void start_first(struct task *task, const struct asc_call *call) {
     settings_of(task->image)->site = call->site;
-    if (!course_start(task, NULL))
+    if (!epoch_state_start(task, NULL))
         return;
     const char *obstacle = obstacle_at_start(task);
-    epoch_task_of(task)->course->transcript.call = *call;
+    epoch_task_of(task)->epoch_state->transcript.call = *call;
     if (obstacle)
-        course_refuse(epoch_task_of(task)->course, obstacle);
+        epoch_state_refuse(epoch_task_of(task)->epoch_state, obstacle);
     else if (!steady_process(task->tid, settings_of(task->image)))
-        course_refuse(epoch_task_of(task)->course, "the tracer can't write to the program's vDSO");
+        epoch_state_refuse(epoch_task_of(task)->epoch_state,
+                           "the tracer can't write to the program's vDSO");
 }
 
 /* Returns whether the process has been taken away from its call. */
-static bool meet_call(struct course *course, const struct asc_call *call) {
-    struct task *task = course->task;
+static bool meet_call(struct epoch_state *epoch_state, const struct asc_call *call) {
+    struct task *task = epoch_state->task;
     struct registers registers;
-    bool is_new = !course->is_in_kernel && !task->restart.active;
+    bool is_new = !epoch_state->is_in_kernel && !task->restart.active;
     if (is_new && processor_read_before_call(task->tid, &registers))
-        script_add_registers(&course->script, STEP_RUN, &registers);
-    course_enter_kernel(course);
-    course->will_come_back = course->may_be_signalled = false, course->has_noted_call = true;
-    if (!task->restart.active && !may_wait(call) && course_release_signals(course))
+        script_add_registers(&epoch_state->script, STEP_RUN, &registers);
+    epoch_state_enter_kernel(epoch_state);
+    epoch_state->will_come_back = epoch_state->may_be_signalled = false;
+    epoch_state->has_noted_call = true;
+    if (!task->restart.active && !may_wait(call) && epoch_state_release_signals(epoch_state))
         return true;
 
-    course->obstacle = obstacle_in(course, call);
-    course->is_replayed = note_call(course, call) && !course->obstacle;
-    fault_handling_note_call(&course->fault_handling, task->tid, call);
-    if (course->epoch && (!course->is_replayed || course_has_run_enough(course)))
-        return course_end_epoch(course, NULL, course->is_replayed), true;
-    course->is_replayed &= course->epoch != NULL;
+    epoch_state->obstacle = obstacle_in(epoch_state, call);
+    epoch_state->is_replayed = note_call(epoch_state, call) && !epoch_state->obstacle;
+    fault_handling_note_call(&epoch_state->fault_handling, task->tid, call);
+    if (epoch_state->epoch &&
+        (!epoch_state->is_replayed || epoch_state_has_run_enough(epoch_state))) {
+        epoch_state_end_epoch(epoch_state, NULL, epoch_state->is_replayed);
+        return true;
+    }
+    epoch_state->is_replayed &= epoch_state->epoch != NULL;
     return false;
 }
 
@@ -98,56 +103,60 @@ static enum next_step intercept_call(struct call_stop *stop) {
     if (epoch_task_of(task)->is_clone)
         return clone_called(task, call);
     const struct replay *replay = settings_of(task->image);
-    if (!replay->site && is_runtime_request(call, ASC_HELLO))
-        return start_first(task, call), make_again(task, call);
-    if (epoch_task_of(task)->course && !epoch_task_of(task)->course->has_noted_call &&
-        meet_call(epoch_task_of(task)->course, call))
+    if (!replay->site && is_runtime_request(call, ASC_HELLO)) {
+        start_first(task, call);
         return make_again(task, call);
-    if (!epoch_task_of(task)->course && frees_clock(task, call))
+    }
+    if (epoch_task_of(task)->epoch_state && !epoch_task_of(task)->epoch_state->has_noted_call &&
+        meet_call(epoch_task_of(task)->epoch_state, call))
+        return make_again(task, call);
+    if (!epoch_task_of(task)->epoch_state && frees_clock(task, call))
         return make_again(task, call);
 
-    struct course *course = epoch_task_of(task)->course;
+    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state;
     /* Its clones are its children, and must be reaped while we still make it do that. */
-    if (course && (course->obstacle || is_exec(call) || call->number == ASC_NR_exit_group ||
-                   call->number == ASC_NR_exit)) {
-        if (course->child_count)
+    if (epoch_state && (epoch_state->obstacle || is_exec(call) ||
+                        call->number == ASC_NR_exit_group || call->number == ASC_NR_exit)) {
+        if (epoch_state->child_count)
             return ASK_AGAIN_LATER;
-        if (course_clean_up(course))
+        if (epoch_state_clean_up(epoch_state))
             return make_again(task, call);
     }
-    if (course && course->obstacle) {
-        course_refuse(course, course->obstacle);
-        course = NULL;
+    if (epoch_state && epoch_state->obstacle) {
+        epoch_state_refuse(epoch_state, epoch_state->obstacle);
+        epoch_state = NULL;
     }
     bool is_clock = is_in(replay->clock_calls, call->site) && steady_has_stub(call);
     enum next_step step = is_clock ? GO_ON : call_stop_pass_on(stop);
-    if (!course)
+    if (!epoch_state)
         return step;
-    if (step == ASK_AGAIN_LATER)
-        return course_submit(course), step;
+    if (step == ASK_AGAIN_LATER) {
+        epoch_state_submit(epoch_state);
+        return step;
+    }
     if (withheld_with(call))
         tracee_answer(task->tid, -withheld_with(call));
     /* The program may have tested the handler's flag long ago, and must not sleep on that. */
-    course_release_signals(course);
-    course->has_noted_call = false;
+    epoch_state_release_signals(epoch_state);
+    epoch_state->has_noted_call = false;
     return REPORT_RETURN;
 }
 
 static void note_return(struct task *task, bool has_returned) {
-    struct course *course = epoch_task_of(task)->course;
+    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state;
     struct call_state state;
-    if (!course)
+    if (!epoch_state)
         return;
-    course->will_come_back = !has_returned;
+    epoch_state->will_come_back = !has_returned;
     if (!has_returned || !tracee_read_state(task->tid, &state))
         return;
-    if (course->transcript.call.number != ASC_NR_rt_sigreturn)
-        return note_result(course, state.result);
+    if (epoch_state->transcript.call.number != ASC_NR_rt_sigreturn)
+        return note_result(epoch_state, state.result);
     struct registers registers;
     processor_read(task->tid, &registers);
-    script_add_registers(&course->script, STEP_LEAVE_HANDLER, &registers);
-    processor_add_vectors(&course->script, task->tid);
-    course->may_be_signalled = true;
+    script_add_registers(&epoch_state->script, STEP_LEAVE_HANDLER, &registers);
+    processor_add_vectors(&epoch_state->script, task->tid);
+    epoch_state->may_be_signalled = true;
 }
 
 static bool returned(struct task *task, bool has_returned) {
@@ -155,49 +164,56 @@ static bool returned(struct task *task, bool has_returned) {
     return has_returned;
 }
 
-static bool is_about_to_run(const struct course *course) {
+static bool is_about_to_run(const struct epoch_state *epoch_state) {
     struct call_state state;
-    return !course->will_come_back && !course->task->restart.active &&
-           tracee_read_state(course->task->tid, &state) &&
+    return !epoch_state->will_come_back && !epoch_state->task->restart.active &&
+           tracee_read_state(epoch_state->task->tid, &state) &&
            (state.call.number == UINT32_MAX || !is_restart_code(state.result));
 }
 
-static void leave_kernel(struct course *course) {
-    int tid = course->task->tid;
-    if (!course->epoch)
-        course_begin_epoch(course);
-    processor_read(tid, &course->resumed);
-    fault_handling_note_mask(&course->fault_handling, tid);
-    script_add_registers(&course->script, STEP_REGISTERS, &course->resumed);
-    course->may_be_signalled = course->may_be_signalled && has_pending_signal(tid);
-    course->is_in_kernel = false, course->since = monotonic_nanoseconds();
-    course_open_inquiry(course);
+static void leave_kernel(struct epoch_state *epoch_state) {
+    int tid = epoch_state->task->tid;
+    if (!epoch_state->epoch)
+        epoch_state_begin_epoch(epoch_state);
+    processor_read(tid, &epoch_state->resumed);
+    fault_handling_note_mask(&epoch_state->fault_handling, tid);
+    script_add_registers(&epoch_state->script, STEP_REGISTERS, &epoch_state->resumed);
+    epoch_state->may_be_signalled = epoch_state->may_be_signalled && has_pending_signal(tid);
+    epoch_state->is_in_kernel = false;
+    epoch_state->since = monotonic_nanoseconds();
+    epoch_state_open_pending_check(epoch_state);
 }
 
 static bool may_resume(struct task *task, bool may_go_on) {
-    struct course *course = epoch_task_of(task)->course;
-    if (!course)
+    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state;
+    if (!epoch_state)
         return may_go_on;
-    if (task->place == AT_END || speculation_of(task)->has_failed)
-        return course_end(course), may_go_on;
-    const struct replay *replay = course->replay;
-    if (course->is_in_kernel &&
-        clones_in_flight(course) > (replay->speculates ? replay->workers : 0))
+    if (task->place == AT_END || speculation_of(task)->has_failed) {
+        epoch_state_end(epoch_state);
+        return may_go_on;
+    }
+    const struct replay *replay = epoch_state->replay;
+    if (epoch_state->is_in_kernel &&
+        clones_in_flight(epoch_state) > (replay->speculates ? replay->workers : 0))
         may_go_on = false;
-    if (!may_go_on && course->is_in_kernel)
-        return course_submit(course), false;
-    if (course->is_in_kernel && is_about_to_run(course))
-        leave_kernel(course);
+    if (!may_go_on && epoch_state->is_in_kernel) {
+        epoch_state_submit(epoch_state);
+        return false;
+    }
+    if (epoch_state->is_in_kernel && is_about_to_run(epoch_state))
+        leave_kernel(epoch_state);
     want_tick();
     return true;
 }
 
 static int filter_signal(struct task *task, int signal) {
     siginfo_t information;
-    if (epoch_task_of(task)->is_clone)
-        return clone_signalled(task), 0;
-    if (epoch_task_of(task)->course)
-        return course_signalled(epoch_task_of(task)->course, signal);
+    if (epoch_task_of(task)->is_clone) {
+        clone_signalled(task);
+        return 0;
+    }
+    if (epoch_task_of(task)->epoch_state)
+        return epoch_state_signalled(epoch_task_of(task)->epoch_state, signal);
     return processor_read_signal(task->tid, &information) &&
                    steady_answer_trap(task->tid, &information)
                ? 0
@@ -213,49 +229,51 @@ static bool take_signal(struct task *task, int *signal) {
 
 /* A child of vfork has no memory of its own to replay. */
 static void born(struct task *parent, struct task *child) {
-    const struct asc_call *call =
-        epoch_task_of(parent)->course ? &epoch_task_of(parent)->course->transcript.call : NULL;
+    const struct asc_call *call = epoch_task_of(parent)->epoch_state
+                                      ? &epoch_task_of(parent)->epoch_state->transcript.call
+                                      : NULL;
     if (call && call->number != ASC_NR_vfork &&
         !(call->number == ASC_NR_clone && call->arguments[0] & CLONE_VM) &&
-        course_start(child, epoch_task_of(parent)->course))
-        epoch_task_of(child)->course->transcript.call = *call;
+        epoch_state_start(child, epoch_task_of(parent)->epoch_state))
+        epoch_task_of(child)->epoch_state->transcript.call = *call;
 }
 
 static void leave(struct task *task) {
     if (epoch_task_of(task)->is_clone)
         clone_has_gone(task);
-    else if (epoch_task_of(task)->course)
-        course_end(epoch_task_of(task)->course);
+    else if (epoch_task_of(task)->epoch_state)
+        epoch_state_end(epoch_task_of(task)->epoch_state);
     epoch_task_of(task)->has_own_clock = false;
 }
 
 /* A program that waits for input has its script checked meanwhile. */
 static void tick(uint64_t now) {
     next_tick = 0;
-    for (struct course *course = courses; course; course = course->next) {
-        if (!course->task)
+    for (struct epoch_state *epoch_state = epoch_states; epoch_state;
+         epoch_state = epoch_state->next) {
+        if (!epoch_state->task)
             continue;
-        if (course->is_in_kernel && now - course->since >= TICK)
-            course_submit(course);
-        if (course_mind_signals(course, now) || course->inquiry)
+        if (epoch_state->is_in_kernel && now - epoch_state->since >= TICK)
+            epoch_state_submit(epoch_state);
+        if (epoch_state_mind_signals(epoch_state, now) || epoch_state->pending_check)
             want_tick();
     }
 }
 
 static bool take_events(void) {
-    if (!courses)
+    if (!epoch_states)
         return false;
     uint64_t now = monotonic_nanoseconds();
     if (next_tick && now >= next_tick)
         tick(now);
     clones_mind_the_time();
     bool has_news = clones_advance();
-    courses_tidy();
+    epoch_states_tidy();
     return has_news;
 }
 
 static bool expects_events(void) {
-    return courses;
+    return epoch_states;
 }
 
 const struct feature epochs_feature = {

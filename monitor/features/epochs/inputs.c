@@ -18,107 +18,112 @@ static uint64_t in_pages(uint64_t size) {
     return (size + ASC_PAGE_SIZE - 1) / ASC_PAGE_SIZE * ASC_PAGE_SIZE;
 }
 
-static bool is_the_loaders(const struct course *course, const struct asc_call *call) {
-    return is_in(course->replay->loader, call->site - 1);
+static bool is_the_loaders(const struct epoch_state *epoch_state, const struct asc_call *call) {
+    return is_in(epoch_state->replay->loader, call->site - 1);
 }
 
-static void receive(struct course *course, uint64_t address, uint64_t size, bool is_input) {
-    struct step step = {STEP_RECEIVE, is_input && !is_the_loaders(course, &course->transcript.call),
-                        course->is_replayed ? (uint32_t)size : 0, address, size};
+static void receive(struct epoch_state *epoch_state, uint64_t address, uint64_t size,
+                    bool is_input) {
+    struct step step = {STEP_RECEIVE,
+                        is_input && !is_the_loaders(epoch_state, &epoch_state->transcript.call),
+                        epoch_state->is_replayed ? (uint32_t)size : 0, address, size};
     if (address && size)
-        script_add_memory(&course->script, step, course->task->tid);
+        script_add_memory(&epoch_state->script, step, epoch_state->task->tid);
 }
 
-static void note_outlets(struct course *course, int64_t result) {
-    const struct transcript *transcript = &course->transcript;
-    int tid = course->task->tid;
+static void note_outlets(struct epoch_state *epoch_state, int64_t result) {
+    const struct transcript *transcript = &epoch_state->transcript;
+    int tid = epoch_state->task->tid;
     uint64_t left = 0;
     for (size_t i = 0; i < transcript->outlet_count; i++) {
         const struct outlet *outlet = &transcript->outlets[i];
         size_t size = output_size(outlet, tid, result, &left);
-        receive(course, outlet->address, size, outlet->is_stream);
+        receive(epoch_state, outlet->address, size, outlet->is_stream);
         /* Some calls write even when they fail. */
-        if (!size && course->is_replayed && outlet->amount == ALL_OF_IT && outlet->capacity)
-            script_add_memory(&course->script,
+        if (!size && epoch_state->is_replayed && outlet->amount == ALL_OF_IT && outlet->capacity)
+            script_add_memory(&epoch_state->script,
                               (struct step){STEP_RECEIVE, .byte_count = (uint32_t)outlet->capacity,
                                             .address = outlet->address},
                               tid);
     }
 }
 
-static void receive_scattered(struct course *course, uint64_t list, uint64_t count, uint64_t size) {
+static void receive_scattered(struct epoch_state *epoch_state, uint64_t list, uint64_t count,
+                              uint64_t size) {
     struct iovec part;
-    for (; size && count-- && tracee_read_memory(course->task->tid, list, &part, sizeof part);
+    for (; size && count-- && tracee_read_memory(epoch_state->task->tid, list, &part, sizeof part);
          list += sizeof part, size -= smaller(size, part.iov_len))
-        receive(course, (uint64_t)part.iov_base, smaller(size, part.iov_len), true);
+        receive(epoch_state, (uint64_t)part.iov_base, smaller(size, part.iov_len), true);
 }
 
-static void receive_messages(struct course *course, uint64_t list, uint64_t count) {
+static void receive_messages(struct epoch_state *epoch_state, uint64_t list, uint64_t count) {
     struct mmsghdr message;
-    for (; count-- && tracee_read_memory(course->task->tid, list, &message, sizeof message);
+    for (; count-- && tracee_read_memory(epoch_state->task->tid, list, &message, sizeof message);
          list += sizeof message)
-        receive_scattered(course, (uint64_t)message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen,
-                          message.msg_len);
+        receive_scattered(epoch_state, (uint64_t)message.msg_hdr.msg_iov,
+                          message.msg_hdr.msg_iovlen, message.msg_len);
 }
 
-static void note_untyped(struct course *course, uint64_t result) {
-    const uint64_t *arguments = course->transcript.call.arguments;
+static void note_untyped(struct epoch_state *epoch_state, uint64_t result) {
+    const uint64_t *arguments = epoch_state->transcript.call.arguments;
     mode_t access;
-    switch (course->transcript.call.number) {
+    switch (epoch_state->transcript.call.number) {
     /* A follower in tandem makes these three itself. */
     case ASC_NR_rt_sigaction:
-        return receive(course, arguments[2], 4 * sizeof(uint64_t), false);
+        return receive(epoch_state, arguments[2], 4 * sizeof(uint64_t), false);
     case ASC_NR_rt_sigprocmask:
-        return receive(course, arguments[2], sizeof(uint64_t), false);
+        return receive(epoch_state, arguments[2], sizeof(uint64_t), false);
     case ASC_NR_sigaltstack:
-        return receive(course, arguments[1], sizeof(stack_t), false);
+        return receive(epoch_state, arguments[1], sizeof(stack_t), false);
     case ASC_NR_recvmmsg:
-        return receive_messages(course, arguments[1], result);
+        return receive_messages(epoch_state, arguments[1], result);
     case ASC_NR_msgrcv:
-        return receive(course, arguments[1], sizeof(long) + result, true);
+        return receive(epoch_state, arguments[1], sizeof(long) + result, true);
     case ASC_NR_mq_timedreceive:
-        return receive(course, arguments[1], result, true);
+        return receive(epoch_state, arguments[1], result, true);
     case ASC_NR_keyctl:
         if ((int)arguments[0] == KEYCTL_READ)
-            receive(course, arguments[2], smaller(result, arguments[3]), true);
+            receive(epoch_state, arguments[2], smaller(result, arguments[3]), true);
         return;
     case ASC_NR_vmsplice:
-        if (descriptor_access(course->task->tid, (int)arguments[0], &access) && access & S_IWUSR)
+        if (descriptor_access(epoch_state->task->tid, (int)arguments[0], &access) &&
+            access & S_IWUSR)
             return;
         __attribute__((fallthrough));
     case ASC_NR_process_vm_readv:
-        return receive_scattered(course, arguments[1], arguments[2], result);
+        return receive_scattered(epoch_state, arguments[1], arguments[2], result);
     default:
         return;
     }
 }
 
-void note_received(struct course *course, int64_t result) {
-    note_outlets(course, result);
+void note_received(struct epoch_state *epoch_state, int64_t result) {
+    note_outlets(epoch_state, result);
     if (result >= 0)
-        note_untyped(course, (uint64_t)result);
+        note_untyped(epoch_state, (uint64_t)result);
 }
 
-uint64_t size_of_mapped_input(const struct course *course, const struct asc_call *call) {
+uint64_t size_of_mapped_input(const struct epoch_state *epoch_state, const struct asc_call *call) {
     const uint64_t *arguments = call->arguments;
     struct sighting file;
     if (call->number != ASC_NR_mmap || arguments[3] & MAP_ANONYMOUS ||
-        is_the_loaders(course, call) ||
-        !descriptor_sight(course->task->tid, (int)arguments[4], &file) || file.size <= arguments[5])
+        is_the_loaders(epoch_state, call) ||
+        !descriptor_sight(epoch_state->task->tid, (int)arguments[4], &file) ||
+        file.size <= arguments[5])
         return 0;
     return in_pages(smaller(file.size - arguments[5], arguments[1]));
 }
 
-void note_mapped(struct course *course, uint64_t address) {
-    const struct asc_call *call = &course->transcript.call;
+void note_mapped(struct epoch_state *epoch_state, uint64_t address) {
+    const struct asc_call *call = &epoch_state->transcript.call;
     uint64_t size = in_pages(call->arguments[1]), new_size = in_pages(call->arguments[2]);
     if (call->number == ASC_NR_mmap) {
-        receive(course, address, size, false);
-        return receive(course, address, size_of_mapped_input(course, call), true);
+        receive(epoch_state, address, size, false);
+        return receive(epoch_state, address, size_of_mapped_input(epoch_state, call), true);
     }
     SCOPED(mappings_free) struct mappings mappings;
-    mappings_read_all(&mappings, course->task->tid);
+    mappings_read_all(&mappings, epoch_state->task->tid);
     const struct asc_mapping *mapping = mapping_at(&mappings, address);
     if (mapping && mapping->inode && new_size > size)
-        receive(course, address + size, new_size - size, true);
+        receive(epoch_state, address + size, new_size - size, true);
 }

@@ -25,7 +25,7 @@ struct words {
 
 static struct words place_of(const struct epoch *epoch, uint64_t address) {
     const struct asc_placement *placement =
-        asc_placement_at(&epoch->course->image->layout, address + 1);
+        asc_placement_at(&epoch->epoch_state->image->layout, address + 1);
     struct words words;
     snprintf(words.text, sizeof words.text, "%.250s%s%#" PRIx64,
              placement ? placement->mapping.path : "", placement ? "+" : "",
@@ -46,8 +46,8 @@ static void report_mishap(struct epoch *epoch, uint64_t mishap, uint64_t address
         [UNTRANSLATABLE] = {UNCHECKED, "the translator can't follow the instruction at"},
         [NO_MEMORY] = {UNCHECKED, "a clone can't get the memory at"},
     };
-    epoch_fail(epoch, mishaps[mishap % MISHAPS].answer, epoch->course->replay->first_check, "%s %s",
-               mishaps[mishap % MISHAPS].words, place_of(epoch, address).text);
+    epoch_fail(epoch, mishaps[mishap % MISHAPS].answer, epoch->epoch_state->replay->first_check,
+               "%s %s", mishaps[mishap % MISHAPS].words, place_of(epoch, address).text);
 }
 
 static bool copy_between(int to, uint64_t there, int from, uint64_t here, uint64_t size) {
@@ -79,13 +79,13 @@ static void pass_on_survey(struct epoch *epoch, uint64_t count) {
 static bool send_map(const struct epoch *epoch, int socket) {
     SCOPED_FD process = process_open(epoch->clone.tid);
     SCOPED_FD channel = process_borrow(process, socket);
-    return message_send(channel, "", 1, epoch->course->map, MSG_DONTWAIT);
+    return message_send(channel, "", 1, epoch->epoch_state->map, MSG_DONTWAIT);
 }
 
 static bool examine(struct epoch *epoch, uint64_t address, uint64_t check, uint64_t instruction) {
     uint8_t window[SECRET_SIZE];
     bool is_secret = tracee_read_memory(epoch->clone.tid, address, window, sizeof window) &&
-                     replay_is_secret(epoch->course->image, check, window);
+                     replay_is_secret(epoch->epoch_state->image, check, window);
     explicit_bzero(window, sizeof window);
     if (is_secret)
         epoch_fail(epoch, FLAGGED, (uint32_t)check, "it was put at %#" PRIx64 " by %s", address,
@@ -117,7 +117,7 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     case ASK_FOR_MAP:
         if (!send_map(epoch, (int)arguments[1]))
             epoch_fail(
-                epoch, UNCHECKED, epoch->course->replay->taint_check,
+                epoch, UNCHECKED, epoch->epoch_state->replay->taint_check,
                 "a clone can't be given the taint map, which takes pidfd_getfd: %m; allow that "
                 "call, in Docker with `--cap-add SYS_PTRACE`");
         return true;
@@ -134,7 +134,7 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     case TELL_SUSPICION:
         return examine(epoch, arguments[1], arguments[2], arguments[3]);
     case TELL_TAINT:
-        epoch_fail(epoch, FLAGGED, epoch->course->replay->taint_check,
+        epoch_fail(epoch, FLAGGED, epoch->epoch_state->replay->taint_check,
                    "the target of the branch at %s is tainted", place_of(epoch, arguments[1]).text);
         return 0;
     default:
@@ -202,5 +202,5 @@ void clone_signalled(struct task *task) {
     if (epoch_task_of(task)->epoch && processor_read_signal(task->tid, &information) &&
         machine_has_faulted(&information))
         processor_divert(task->tid,
-                         epoch_task_of(task)->epoch->course->replay->briefing.fault_entry);
+                         epoch_task_of(task)->epoch->epoch_state->replay->briefing.fault_entry);
 }

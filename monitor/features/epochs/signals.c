@@ -11,84 +11,88 @@
 #define PATIENCE 50000000
 
 /* Has none of its own code run since the last step of its script? */
-static bool is_at_rest(const struct course *course, const struct registers *registers) {
+static bool is_at_rest(const struct epoch_state *epoch_state, const struct registers *registers) {
     struct call_state state;
-    return course->is_in_kernel || course->task->restart.active ||
-           (tracee_read_state(course->task->tid, &state) && state.call.number != UINT32_MAX) ||
-           (course->may_be_signalled && asc_equal(registers, &course->resumed, sizeof *registers));
+    return epoch_state->is_in_kernel || epoch_state->task->restart.active ||
+           (tracee_read_state(epoch_state->task->tid, &state) && state.call.number != UINT32_MAX) ||
+           (epoch_state->may_be_signalled &&
+            asc_equal(registers, &epoch_state->resumed, sizeof *registers));
 }
 
 /* One step takes it to the handler's first instruction, unless the frame has no room. */
-static int enter_handler(struct course *course, int signal) {
-    int tid = course->task->tid;
+static int enter_handler(struct epoch_state *epoch_state, int signal) {
+    int tid = epoch_state->task->tid;
     int stop = ptrace(PTRACE_SINGLESTEP, tid, NULL, signal) == 0 ? await_stop(tid) : 0;
     if (stop != SIGTRAP)
-        return stop && stop < NSIG ? course_signalled(course, stop) : 0;
+        return stop && stop < NSIG ? epoch_state_signalled(epoch_state, stop) : 0;
     steady_vectors(tid); /* the kernel has cleared them */
-    processor_add_frame(&course->script, tid);
-    course->will_come_back = false, course->may_be_signalled = true;
+    processor_add_frame(&epoch_state->script, tid);
+    epoch_state->will_come_back = false, epoch_state->may_be_signalled = true;
     return 0;
 }
 
 /* The fork takes the thread away from this signal, so it has to come again. */
-static void end_epoch_here(struct course *course, const struct registers *registers,
+static void end_epoch_here(struct epoch_state *epoch_state, const struct registers *registers,
                            bool is_caught) {
-    course_enter_kernel(course);
-    course_end_epoch(course, registers, is_caught);
-    raise_held_signals(&course->held, course->task->tid);
-    course->will_come_back = true, course->is_overdue = false;
+    epoch_state_enter_kernel(epoch_state);
+    epoch_state_end_epoch(epoch_state, registers, is_caught);
+    raise_held_signals(&epoch_state->held, epoch_state->task->tid);
+    epoch_state->will_come_back = true, epoch_state->is_overdue = false;
     /* A crash may be an attack that has gone wrong, and an alarm says more than a core file. */
-    speculation_of(course->task)->is_draining |= !is_caught;
+    speculation_of(epoch_state->task)->is_draining |= !is_caught;
 }
 
-static void note_trap(struct course *course, const struct registers *registers) {
-    course_enter_kernel(course);
-    script_add_registers(&course->script, STEP_RUN, registers);
-    fault_handling_restore(&course->fault_handling, course->task->tid, course->replay->site);
-    if (course_has_run_enough(course))
-        course_end_epoch(course, NULL, true);
+static void note_trap(struct epoch_state *epoch_state, const struct registers *registers) {
+    epoch_state_enter_kernel(epoch_state);
+    script_add_registers(&epoch_state->script, STEP_RUN, registers);
+    fault_handling_restore(&epoch_state->fault_handling, epoch_state->task->tid,
+                           epoch_state->replay->site);
+    if (epoch_state_has_run_enough(epoch_state))
+        epoch_state_end_epoch(epoch_state, NULL, true);
 }
 
-int course_signalled(struct course *course, int signal) {
-    struct task *task = course->task;
+int epoch_state_signalled(struct epoch_state *epoch_state, int signal) {
+    struct task *task = epoch_state->task;
     siginfo_t information;
     struct registers registers;
     if (!processor_read_signal(task->tid, &information) || !processor_read(task->tid, &registers))
         return signal;
     bool has_faulted = machine_has_faulted(&information);
     bool was_held = is_our_signal(&information);
-    recognise_signal(&course->held, task->tid, &information);
-    if (!course->is_in_kernel && steady_answer_trap(task->tid, &information))
-        return note_trap(course, &registers), 0;
-    bool was_at_rest = has_faulted ? course->is_in_kernel : is_at_rest(course, &registers);
+    recognise_signal(&epoch_state->held, task->tid, &information);
+    if (!epoch_state->is_in_kernel && steady_answer_trap(task->tid, &information))
+        return note_trap(epoch_state, &registers), 0;
+    bool was_at_rest =
+        has_faulted ? epoch_state->is_in_kernel : is_at_rest(epoch_state, &registers);
     signal = restart_on_signal(&task->restart, task->tid, signal);
     SCOPED_FD process = process_open(task->tid);
     bool is_caught = signal && process_catches(process, signal);
     if (was_at_rest) {
-        course_enter_kernel(course);
-        return is_caught ? enter_handler(course, signal) : signal;
+        epoch_state_enter_kernel(epoch_state);
+        return is_caught ? enter_handler(epoch_state, signal) : signal;
     }
     if (!is_caught && !has_faulted)
         return signal;
-    hold_signal(&course->held, &information);
+    hold_signal(&epoch_state->held, &information);
     if (was_held)
-        put_last_held_first(&course->held);
-    if (has_faulted || course->is_overdue)
-        end_epoch_here(course, &registers, is_caught);
+        put_last_held_first(&epoch_state->held);
+    if (has_faulted || epoch_state->is_overdue)
+        end_epoch_here(epoch_state, &registers, is_caught);
     return 0;
 }
 
-bool course_release_signals(struct course *course) {
-    bool has_any = course->held.since;
-    raise_held_signals(&course->held, course->task->tid);
-    course->is_overdue = false;
+bool epoch_state_release_signals(struct epoch_state *epoch_state) {
+    bool has_any = epoch_state->held.since;
+    raise_held_signals(&epoch_state->held, epoch_state->task->tid);
+    epoch_state->is_overdue = false;
     return has_any;
 }
 
-bool course_mind_signals(struct course *course, uint64_t now) {
-    if (course->held.since && now - course->held.since >= PATIENCE && !course->is_in_kernel) {
-        course->is_overdue = true;
-        raise_held_signals(&course->held, course->task->tid);
+bool epoch_state_mind_signals(struct epoch_state *epoch_state, uint64_t now) {
+    if (epoch_state->held.since && now - epoch_state->held.since >= PATIENCE &&
+        !epoch_state->is_in_kernel) {
+        epoch_state->is_overdue = true;
+        raise_held_signals(&epoch_state->held, epoch_state->task->tid);
     }
-    return course->held.since;
+    return epoch_state->held.since;
 }

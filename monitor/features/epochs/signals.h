@@ -7,8 +7,8 @@
 #include "epoch_state.h"
 
 /* Returns the signal to deliver. */
-int course_signalled(struct course *course, int signal);
+int epoch_state_signalled(struct epoch_state *epoch_state, int signal);
 /* At a call's entry. Returns whether some handler is to run first. */
-bool course_release_signals(struct course *course);
+bool epoch_state_release_signals(struct epoch_state *epoch_state);
 /* Returns whether any still wait. */
-bool course_mind_signals(struct course *course, uint64_t now);
+bool epoch_state_mind_signals(struct epoch_state *epoch_state, uint64_t now);

@@ -60,7 +60,7 @@ static bool open_pages(struct plaintext *plain, const struct asc_page_request *r
     return is_open;
 }
 
-int opener_serve(const struct asc_page_request *request) {
+int decryption_helper_serve(const struct asc_page_request *request) {
     static struct plaintext plain;
     static struct asc_reply reply = {.answer = ASC_PAGES_GRANTED};
     struct failure failure;
@@ -72,8 +72,8 @@ int opener_serve(const struct asc_page_request *request) {
     /* Where the store's keys have been. */
     sodium_stackzero(16 * ASC_PAGE_SIZE);
     close(ASC_PROCESS_FD);
-    prepare_to_linger();
-    keep_only(0);
+    daemonize();
+    drop_capabilities_except(0);
     if (!send_reply(ASC_CHANNEL_FD, &reply, NULL) || reply.answer == ASC_REFUSED)
         return EXIT_FAILURE;
     if (plain.source.record.slot_count)
@@ -84,12 +84,12 @@ int opener_serve(const struct asc_page_request *request) {
     return TEMP_FAILURE_RETRY(flock(plain.file, LOCK_EX)) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-int opener_main(void) {
+int decryption_helper_main(void) {
     /* Before the key is read: the program could otherwise open this process's memory. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return EXIT_FAILURE;
     struct asc_page_request request;
     if (read(ASC_CHANNEL_FD, &request, sizeof request) != sizeof request)
         request.version = 0;
-    return opener_serve(&request);
+    return decryption_helper_serve(&request);
 }

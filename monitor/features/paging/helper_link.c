@@ -16,23 +16,23 @@ struct link *link_through(int channel) {
     return links = link;
 }
 
-static _Noreturn void become_opener(int channel, int process,
-                                    const struct asc_page_request *request) {
+static _Noreturn void become_decryption_helper(int channel, int process,
+                                               const struct asc_page_request *request) {
     /* The tracer's own descriptors start at zero. */
     channel = fcntl(channel, F_DUPFD, ASC_PROCESS_FD + 1);
     process = fcntl(process, F_DUPFD, ASC_PROCESS_FD + 1);
     if (dup2(channel, ASC_CHANNEL_FD) < 0 || dup2(process, ASC_PROCESS_FD) < 0)
         _exit(EXIT_FAILURE);
     closefrom(ASC_PROCESS_FD + 1);
-    _exit(opener_serve(request));
+    _exit(decryption_helper_serve(request));
 }
 
-struct link *link_to_new_opener(int process, const struct asc_page_request *request,
-                                struct failure *failure) {
+struct link *link_to_new_decryption_helper(int process, const struct asc_page_request *request,
+                                           struct failure *failure) {
     int ends[2] = {-1, -1};
     int child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (child == 0)
-        become_opener(ends[1], process, request);
+        become_decryption_helper(ends[1], process, request);
     fail(failure,
          "can't start a process to decrypt the program: %m; raise `ulimit -u` or TasksMax");
     close_descriptor(&ends[1]);
@@ -87,13 +87,13 @@ void link_withdraw(struct link *link, uint64_t space) {
     message_send(link->channel, &(struct space_notice){space}, sizeof(struct space_notice), -1, 0);
 }
 
-void link_expect_news(struct link *link) {
+void link_expect_events(struct link *link) {
     link->is_paging = true;
     fcntl(link->channel, F_SETOWN, getpid());
     fcntl(link->channel, F_SETFL, O_ASYNC);
 }
 
-bool links_expect_news(void) {
+bool links_expect_events(void) {
     const struct link *link = links;
     while (link && !link->is_paging)
         link = link->next;

@@ -1,4 +1,4 @@
-/* The tracer's end of the socket to an opener. */
+/* The tracer's end of the socket to a decryption helper. */
 #pragma once
 
 #include "base/common.h"
@@ -13,8 +13,8 @@ struct link {
 
 /* These two return a link that nothing refers to yet. */
 struct link *link_through(int channel);
-struct link *link_to_new_opener(int process, const struct asc_page_request *request,
-                                struct failure *failure);
+struct link *link_to_new_decryption_helper(int process, const struct asc_page_request *request,
+                                           struct failure *failure);
 struct link *link_share(struct link *link);
 /* A pager ends with the last reference. */
 void link_release(struct link *link);
@@ -24,6 +24,6 @@ bool link_offer(struct link *link, uint64_t space, int faults, struct failure *f
 void link_withdraw(struct link *link, uint64_t space);
 
 /* From here on, SIGIO announces the pager's failure. */
-void link_expect_news(struct link *link);
-bool links_expect_news(void);
+void link_expect_events(struct link *link);
+bool links_expect_events(void);
 bool links_have_broken(void);

@@ -93,8 +93,10 @@ static bool show_to_pager(struct space *space, struct injection *injection,
     if (descriptor == -EMFILE)
         return fail(failure, "under --resident-pages a fork needs a free descriptor for a moment; "
                              "raise the hard `ulimit -n`, or install without the limit");
-    if (descriptor < 0)
-        return errno = (int)-descriptor, fail(failure, USERFAULT_REFUSED);
+    if (descriptor < 0) {
+        errno = (int)-descriptor;
+        return fail(failure, USERFAULT_REFUSED);
+    }
     SCOPED_FD process = process_open(injection->tid);
     if ((space->faults = process_borrow(process, (int)descriptor)) < 0)
         return fail_to_borrow(failure);
@@ -139,7 +141,7 @@ static void open_for_child(struct task *task, const struct asc_call *call) {
                                              process_status_field(process, "Tgid"),
                                              call->arguments[1], (int64_t)call->arguments[4]};
     struct failure failure;
-    struct link *link = link_to_new_opener(process, &request, &failure);
+    struct link *link = link_to_new_decryption_helper(process, &request, &failure);
     if (link)
         join_all(task, space_new(link, 0));
     else
@@ -156,13 +158,15 @@ static void start(struct task *task, const struct asc_call *call) {
     if (!space_of(task)) {
         SCOPED_FD process = process_open(task->tid);
         int channel = process_borrow(process, (int)call->arguments[4]);
-        if (channel < 0)
-            return fail_to_borrow(&failure), end_process(task, &injection, &failure);
+        if (channel < 0) {
+            fail_to_borrow(&failure);
+            return end_process(task, &injection, &failure);
+        }
         close_in(&injection, (int)call->arguments[4]);
         join_all(task, space_new(link_through(channel), 0));
     }
     space_of(task)->site = call->site;
-    link_expect_news(space_of(task)->link);
+    link_expect_events(space_of(task)->link);
     if (show_to_pager(space_of(task), &injection, &failure))
         injection_end(&injection);
     else
@@ -221,5 +225,5 @@ const struct feature paging_feature = {
     .born = inherit_space,
     .executed = leave,
     .take_events = kill_orphans,
-    .expects_events = links_expect_news,
+    .expects_events = links_expect_events,
 };

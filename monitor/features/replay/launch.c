@@ -25,7 +25,8 @@ struct inheritance own_inheritance(void) {
 
 static void stand_apart(const char *folder) {
     int nothing = open("/dev/null", O_RDWR);
-    dup2(nothing, STDIN_FILENO), dup2(nothing, STDOUT_FILENO);
+    dup2(nothing, STDIN_FILENO);
+    dup2(nothing, STDOUT_FILENO);
     /* Standard error stays, for asc's own runtime to say why it refuses a start. */
     closefrom(STDERR_FILENO + 1);
     setsid();
@@ -82,8 +83,10 @@ void launch(const struct launch *launch, int *pid) {
         abandon_run("can't trap reads of the cycle counter: %m; allow the prctl call");
     if (pipe2(gate, O_CLOEXEC) < 0 || (*pid = fork()) < 0)
         abandon_run("can't start %s: %m; raise `ulimit -u`", launch->program);
-    if (*pid == 0)
-        close(gate[1]), become(launch, gate[0]);
+    if (*pid == 0) {
+        close(gate[1]);
+        become(launch, gate[0]);
+    }
     struct failure failure;
     struct image *image = image_new();
     SCOPED_FD process = process_open(*pid);
@@ -91,7 +94,8 @@ void launch(const struct launch *launch, int *pid) {
         abandon_run("%s", failure.message);
     image_release(image);
     (void)!write(gate[1], "", 1);
-    close(gate[0]), close(gate[1]);
+    close(gate[0]);
+    close(gate[1]);
 }
 
 bool forbids_worker(const struct task *task, const struct asc_call *call) {

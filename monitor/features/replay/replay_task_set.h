@@ -3,11 +3,11 @@
 
 #include "replay_task.h"
 
-struct puppet *troupe_add(struct task *task);
-struct puppet *replay_task_of(const struct task *task);
-void troupe_remove(struct puppet *puppet);
+struct replay_task *replay_task_set_add(struct task *task);
+struct replay_task *replay_task_of(const struct task *task);
+void replay_task_set_remove(struct replay_task *replay_task);
 /* By its counterpart's id. */
-struct puppet *troupe_find(uint32_t id);
-bool troupe_has_sibling(const struct puppet *puppet);
+struct replay_task *replay_task_set_find(uint32_t id);
+bool replay_task_set_has_sibling(const struct replay_task *replay_task);
 /* Kills a process's threads, or leaves that to the exec of a `survivor`. */
-void troupe_dismiss(uint64_t process, const struct puppet *survivor);
+void replay_task_set_dismiss(uint64_t process, const struct replay_task *survivor);

@@ -16,12 +16,14 @@ static bool has_moved;
 static struct draft interjection;
 static bool is_interjecting;
 
-static _Noreturn void deviate(const struct puppet *puppet, const struct record *record,
+static _Noreturn void deviate(const struct replay_task *replay_task, const struct record *record,
                               const char *reason) {
-    bool is_at_call = puppet->task && puppet->state >= AT_A_CALL && puppet->state != READY;
+    bool is_at_call =
+        replay_task->task && replay_task->state >= AT_A_CALL && replay_task->state != READY;
     following->referee->deviate(
-        &(struct meeting){puppet->process, puppet->id, record->kind == CALL ? record : NULL,
-                          is_at_call ? puppet->transcript.inputs.record : NULL},
+        &(struct meeting){replay_task->process, replay_task->id,
+                          record->kind == CALL ? record : NULL,
+                          is_at_call ? replay_task->transcript.inputs.record : NULL},
         reason);
     abort();
 }
@@ -43,140 +45,142 @@ static void show_output(const struct record *call) {
     }
 }
 
-static bool is_on_its_way(struct puppet *puppet) {
-    if (puppet->state == READY)
-        puppet_let_go(puppet), has_moved = true;
-    return puppet->state == ON_ITS_WAY || puppet->state == MAPPING_THERE;
+static bool is_on_its_way(struct replay_task *replay_task) {
+    if (replay_task->state == READY)
+        replay_task_let_go(replay_task), has_moved = true;
+    return replay_task->state == ON_ITS_WAY || replay_task->state == MAPPING_THERE;
 }
 
-static bool place_mapping(struct puppet *puppet, const struct record *record) {
-    if (is_on_its_way(puppet))
+static bool place_mapping(struct replay_task *replay_task, const struct record *record) {
+    if (is_on_its_way(replay_task))
         return false;
-    if (puppet->state == AT_A_MAPPING && pages_of(&puppet->transcript.call) == record->number)
-        puppet_map_at(puppet, (uint64_t)record->value), has_moved = true;
+    if (replay_task->state == AT_A_MAPPING &&
+        pages_of(&replay_task->transcript.call) == record->number)
+        replay_task_map_at(replay_task, (uint64_t)record->value), has_moved = true;
     return true;
 }
 
-static bool meet(struct puppet *puppet, const struct record *record) {
-    if (puppet->state == AT_A_MAPPING)
-        puppet_map_at(puppet, 0), has_moved = true;
-    if (is_on_its_way(puppet))
+static bool meet(struct replay_task *replay_task, const struct record *record) {
+    if (replay_task->state == AT_A_MAPPING)
+        replay_task_map_at(replay_task, 0), has_moved = true;
+    if (is_on_its_way(replay_task))
         return false;
-    if (puppet->state != AT_A_CALL)
+    if (replay_task->state != AT_A_CALL)
         reject(record);
-    if (puppet->is_refused)
-        deviate(puppet, record, "the second is refused this call by its policy");
-    const struct record *own = puppet->transcript.inputs.record;
-    struct ruling ruling =
-        following->referee->rule(&(struct meeting){puppet->process, puppet->id, record, own});
+    if (replay_task->is_refused)
+        deviate(replay_task, record, "the second is refused this call by its policy");
+    const struct record *own = replay_task->transcript.inputs.record;
+    struct ruling ruling = following->referee->rule(
+        &(struct meeting){replay_task->process, replay_task->id, record, own});
     if (ruling.kind != ANSWER)
         show_output(record);
     if (ruling.kind == PASS_OVER)
-        return draft_copy(&puppet->passed_over, record), true;
+        return draft_copy(&replay_task->passed_over, record), true;
     const struct field *name = ruling.name,
                        *data = ruling.kind == SAME ? stream_field(record) : NULL;
-    if (name &&
-        !tracee_write_memory(puppet->task->tid, puppet->transcript.call.arguments[name->argument],
-                             name->bytes, name->size))
-        deviate(puppet, record, "their arguments differ");
+    if (name && !tracee_write_memory(replay_task->task->tid,
+                                     replay_task->transcript.call.arguments[name->argument],
+                                     name->bytes, name->size))
+        deviate(replay_task, record, "their arguments differ");
     if (ruling.counterpart)
-        tokens_learn(&view_of(puppet->task)->tokens, ruling.counterpart, own);
-    puppet->recorded_length = data && data->kind == FIELD_DATA ? (int64_t)data->size : -1;
-    puppet->state = MATCHED;
+        tokens_learn(&view_of(replay_task->task)->tokens, ruling.counterpart, own);
+    replay_task->recorded_length = data && data->kind == FIELD_DATA ? (int64_t)data->size : -1;
+    replay_task->state = MATCHED;
     if ((is_interjecting = ruling.kind == ANSWER)) {
         draft_copy(&interjection, ruling.answer);
-        interjection.record->thread = puppet->id, interjection.record->flags = 0;
+        interjection.record->thread = replay_task->id, interjection.record->flags = 0;
     }
     return !is_interjecting;
 }
 
-static bool give_result(struct puppet *puppet, const struct record *record) {
-    if (puppet->passed_over.record && !is_interjecting) {
-        following->referee->note_result(
-            &(struct meeting){puppet->process, puppet->id, puppet->passed_over.record, record});
-        return draft_free(&puppet->passed_over), true;
+static bool give_result(struct replay_task *replay_task, const struct record *record) {
+    if (replay_task->passed_over.record && !is_interjecting) {
+        following->referee->note_result(&(struct meeting){replay_task->process, replay_task->id,
+                                                          replay_task->passed_over.record, record});
+        return draft_free(&replay_task->passed_over), true;
     }
-    if (puppet->state == MATCHED && puppet_must_perform(puppet, record))
-        puppet_perform(puppet, record), has_moved = true;
-    if (puppet->state == PERFORMING)
+    if (replay_task->state == MATCHED && replay_task_must_perform(replay_task, record))
+        replay_task_perform(replay_task, record), has_moved = true;
+    if (replay_task->state == PERFORMING)
         return false;
-    if (puppet->state != MATCHED && puppet->state != PERFORMED)
+    if (replay_task->state != MATCHED && replay_task->state != PERFORMED)
         reject(record);
-    const char *fault = puppet_take_result(puppet, record);
+    const char *fault = replay_task_take_result(replay_task, record);
     if (fault)
-        puppet->state = MATCHED, deviate(puppet, record, fault);
+        replay_task->state = MATCHED, deviate(replay_task, record, fault);
     /* A sibling that is still READY was running at this point in the recorded run. */
-    FOR_EACH_MEMBER (task, puppet->task->group) {
-        struct puppet *other = replay_task_of(task);
-        if (other->state == READY && (other != puppet || !(record->flags & MAY_BE_SIGNALLED)))
-            puppet_let_go(other), has_moved = true;
+    FOR_EACH_MEMBER (task, replay_task->task->group) {
+        struct replay_task *other = replay_task_of(task);
+        if (other->state == READY && (other != replay_task || !(record->flags & MAY_BE_SIGNALLED)))
+            replay_task_let_go(other), has_moved = true;
     }
     return true;
 }
 
-static bool call_again(struct puppet *puppet, const struct record *record) {
+static bool call_again(struct replay_task *replay_task, const struct record *record) {
     (void)record;
-    if (puppet->state == READY)
-        puppet_call_again(puppet), has_moved = true;
+    if (replay_task->state == READY)
+        replay_task_call_again(replay_task), has_moved = true;
     return true;
 }
 
-static bool give_signal(struct puppet *puppet, const struct record *record) {
-    puppet_send_signal(puppet, record);
+static bool give_signal(struct replay_task *replay_task, const struct record *record) {
+    replay_task_send_signal(replay_task, record);
     return has_moved = true;
 }
 
-static bool give_birth(struct puppet *puppet, const struct record *record) {
-    if (puppet->state == MATCHED && puppet_is_forking(puppet))
-        puppet_perform_birth(puppet), has_moved = true;
-    if (!puppet->child && puppet->state == PERFORMED)
+static bool give_birth(struct replay_task *replay_task, const struct record *record) {
+    if (replay_task->state == MATCHED && replay_task_is_forking(replay_task))
+        replay_task_perform_birth(replay_task), has_moved = true;
+    if (!replay_task->child && replay_task->state == PERFORMED)
         abandon_run("the second program can't make another process or thread; raise `ulimit -u`");
-    if (!puppet->child)
-        return puppet->state == PERFORMING ? false : (reject(record), false);
+    if (!replay_task->child)
+        return replay_task->state == PERFORMING ? false : (reject(record), false);
     const struct field *word = next_field(record, NULL);
     if (word && word->size == sizeof(int))
-        tracee_write_memory(puppet->task->tid, puppet->transcript.call.arguments[2], word->bytes,
-                            word->size);
-    puppet->child->id = (uint32_t)record->value;
-    puppet->child = NULL;
+        tracee_write_memory(replay_task->task->tid, replay_task->transcript.call.arguments[2],
+                            word->bytes, word->size);
+    replay_task->child->id = (uint32_t)record->value;
+    replay_task->child = NULL;
     return true;
 }
 
-static bool execute(struct puppet *puppet, const struct record *record) {
+static bool execute(struct replay_task *replay_task, const struct record *record) {
     SCOPED_MEMORY char *path = text_in(find_field(record, EXEC_PATH));
-    if (puppet->state == MATCHED && puppet_is_executing(puppet)) {
-        memcpy(puppet->random, find_field(record, EXEC_RANDOM)->bytes, RANDOM_SIZE);
-        troupe_dismiss(puppet->process, puppet);
+    if (replay_task->state == MATCHED && replay_task_is_executing(replay_task)) {
+        memcpy(replay_task->random, find_field(record, EXEC_RANDOM)->bytes, RANDOM_SIZE);
+        replay_task_set_dismiss(replay_task->process, replay_task);
         /* Only a path can be followed: its descriptors are not real. */
-        puppet_perform_exec(puppet, record->flags & IS_SAME_PROGRAM ? program.program
-                                    : puppet->transcript.call.number == ASC_NR_execveat ? path
-                                                                                        : NULL);
+        replay_task_perform_exec(replay_task,
+                                 record->flags & IS_SAME_PROGRAM ? program.program
+                                 : replay_task->transcript.call.number == ASC_NR_execveat ? path
+                                                                                          : NULL);
         has_moved = true;
     }
-    if (puppet->state == PERFORMED)
-        deviate(puppet, record,
+    if (replay_task->state == PERFORMED)
+        deviate(replay_task, record,
                 "the second can't execute that program, which may have been removed");
-    if (puppet->state == PERFORMING)
+    if (replay_task->state == PERFORMING)
         return false;
-    puppet->id = (uint32_t)record->value;
+    replay_task->id = (uint32_t)record->value;
     return true;
 }
 
-static bool end_thread(struct puppet *puppet, const struct record *record) {
-    if (puppet->state == MATCHED && puppet->transcript.call.number == ASC_NR_exit)
-        puppet_perform(puppet, record), has_moved = true;
-    if (puppet->task && puppet->state != PERFORMED)
-        return puppet->state == PERFORMING ? false : (reject(record), false);
+static bool end_thread(struct replay_task *replay_task, const struct record *record) {
+    if (replay_task->state == MATCHED && replay_task->transcript.call.number == ASC_NR_exit)
+        replay_task_perform(replay_task, record), has_moved = true;
+    if (replay_task->task && replay_task->state != PERFORMED)
+        return replay_task->state == PERFORMING ? false : (reject(record), false);
     /* The last one stays, since the process's end comes under its name. */
-    if (!puppet->task && troupe_has_sibling(puppet))
-        troupe_remove(puppet);
+    if (!replay_task->task && replay_task_set_has_sibling(replay_task))
+        replay_task_set_remove(replay_task);
     return true;
 }
 
-static bool end_process(struct puppet *puppet, const struct record *record) {
-    uint64_t process = puppet->process;
+static bool end_process(struct replay_task *replay_task, const struct record *record) {
+    uint64_t process = replay_task->process;
     (void)record;
-    troupe_dismiss(process, NULL);
+    replay_task_set_dismiss(process, NULL);
     following->referee->note_end(process);
     return true;
 }
@@ -204,13 +208,13 @@ static void start(const struct record *record) {
     memcpy(&program.signals, find_field(record, START_SIGNALS)->bytes, sizeof program.signals);
     int pid;
     launch(&program, &pid);
-    struct puppet *first = troupe_add(task_find(pid));
+    struct replay_task *first = replay_task_set_add(task_find(pid));
     first->id = record->thread;
     memcpy(first->random, find_field(record, EXEC_RANDOM)->bytes, RANDOM_SIZE);
 }
 
 static bool apply(const struct record *record) {
-    static bool (*const steps[RECORD_KINDS])(struct puppet *, const struct record *) = {
+    static bool (*const steps[RECORD_KINDS])(struct replay_task *, const struct record *) = {
         [CALL] = meet,
         [RETURN] = give_result,
         [AGAIN] = call_again,
@@ -225,14 +229,14 @@ static bool apply(const struct record *record) {
         return start(record), true;
     if (record->kind == FINISH)
         following->referee->finish((int)record->value);
-    struct puppet *puppet = troupe_find(record->thread);
-    if (!puppet && record->kind == PROCESS_END)
+    struct replay_task *replay_task = replay_task_set_find(record->thread);
+    if (!replay_task && record->kind == PROCESS_END)
         return true;
-    if (!puppet)
+    if (!replay_task)
         reject(record);
-    if (!puppet->task && record->kind < THREAD_END)
-        deviate(puppet, record, "the second has ended");
-    return steps[record->kind](puppet, record);
+    if (!replay_task->task && record->kind < THREAD_END)
+        deviate(replay_task, record, "the second has ended");
+    return steps[record->kind](replay_task, record);
 }
 
 /* Says whether to give the record up, for a thread that may only be busy with something else. */
@@ -242,7 +246,8 @@ static bool has_lapsed(const struct record *record, uint64_t since) {
     if (waited <= following->timeout || (waited - following->timeout) / 10 <= taken)
         return false;
     if (record->kind != MAPPING)
-        deviate(troupe_find(record->thread), record, "the second has not come to a call in time");
+        deviate(replay_task_set_find(record->thread), record,
+                "the second has not come to a call in time");
     return true;
 }
 

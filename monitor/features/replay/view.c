@@ -33,7 +33,8 @@ void view_inherit(const struct task *parent, const struct task *child) {
     if (view == from)
         return;
     uint64_t serial = view->serial;
-    *view = *from, view->serial = serial;
+    *view = *from;
+    view->serial = serial;
     view->shared = resize(NULL, from->shared_count, sizeof *view->shared);
     for (size_t i = 0; i < from->shared_count; i++)
         view->shared[i] = from->shared[i];
@@ -58,7 +59,9 @@ static struct range find_runtime(int tid, uint64_t entry) {
 uint64_t view_start_image(const struct task *task) {
     struct view *view = view_of(task);
     tokens_free(&view->tokens);
-    view->has_started = true, view->maps = -1, view->shared_count = 0;
+    view->has_started = true;
+    view->maps = -1;
+    view->shared_count = 0;
     uint64_t random = 0;
     Elf64_auxv_t entry;
     for (uint64_t at = machine_auxiliary_vector(task->tid);
@@ -167,7 +170,8 @@ static void add_shared(struct view *view, struct range range) {
 static void forget_shared(struct view *view, const struct asc_call *call) {
     size_t count = view->shared_count;
     SCOPED_MEMORY struct range *all = view->shared;
-    view->shared = NULL, view->shared_count = 0;
+    view->shared = NULL;
+    view->shared_count = 0;
     for (size_t i = 0; i < count; i++) {
         struct range gone = overlap(all[i], call);
         if (!gone.end || all[i].start < gone.start)

@@ -14,33 +14,36 @@
 /* Past the red zone, where a signal's frame would go. */
 #define SCRATCH_DEPTH 256
 
-static int reopen(const struct window *window, int tid, struct stat *status) {
-    return open_regular(AT_FDCWD, proc_fd_path(tid, window->fd).path, O_RDWR, status);
+static int reopen(const struct argument_buffer *argument_buffer, int tid, struct stat *status) {
+    return open_regular(AT_FDCWD, proc_fd_path(tid, argument_buffer->fd).path, O_RDWR, status);
 }
 
-static bool adopt(struct window *window, int tid) {
+static bool adopt(struct argument_buffer *argument_buffer, int tid) {
     struct stat status;
-    SCOPED_FD fd = reopen(window, tid, &status);
+    SCOPED_FD fd = reopen(argument_buffer, tid, &status);
     /* Under `ulimit -f`, only a part of it can be used. */
-    struct rlimit limit = {WINDOW_SIZE, WINDOW_SIZE};
+    struct rlimit limit = {ARGUMENT_BUFFER_SIZE, ARGUMENT_BUFFER_SIZE};
     getrlimit(RLIMIT_FSIZE, &limit);
-    size_t size = limit.rlim_cur < WINDOW_SIZE ? limit.rlim_cur : WINDOW_SIZE;
+    size_t size = limit.rlim_cur < ARGUMENT_BUFFER_SIZE ? limit.rlim_cur : ARGUMENT_BUFFER_SIZE;
     if (fd < 0 || size < SMALLEST_SIZE || ftruncate(fd, (off_t)size) < 0)
         return false;
-    memset(window->taken + size / WINDOW_UNIT, true, sizeof window->taken - size / WINDOW_UNIT);
-    void *bytes = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    window->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    memset(argument_buffer->taken + size / ARGUMENT_BUFFER_UNIT, true,
+           sizeof argument_buffer->taken - size / ARGUMENT_BUFFER_UNIT);
+    void *bytes = mmap(NULL, ARGUMENT_BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    argument_buffer->bytes = bytes == MAP_FAILED ? NULL : bytes;
     /* The workers are our forks. */
-    madvise(bytes, WINDOW_SIZE, MADV_DONTFORK);
-    window->file = (struct asc_file_identity){status.st_dev, status.st_ino};
-    return window->bytes && fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK) == 0;
+    madvise(bytes, ARGUMENT_BUFFER_SIZE, MADV_DONTFORK);
+    argument_buffer->file = (struct asc_file_identity){status.st_dev, status.st_ino};
+    return argument_buffer->bytes &&
+           fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK) == 0;
 }
 
 /* A signal handler may have run since the last stage. */
-static bool is_still_held(const struct window *window, int tid) {
+static bool is_still_held(const struct argument_buffer *argument_buffer, int tid) {
     struct stat status;
-    SCOPED_FD fd = reopen(window, tid, &status);
-    return fd >= 0 && status.st_dev == window->file.device && status.st_ino == window->file.inode;
+    SCOPED_FD fd = reopen(argument_buffer, tid, &status);
+    return fd >= 0 && status.st_dev == argument_buffer->file.device &&
+           status.st_ino == argument_buffer->file.inode;
 }
 
 static bool make_call(struct asc_call *call, uint32_t number, const uint64_t arguments[6]) {
@@ -49,53 +52,56 @@ static bool make_call(struct asc_call *call, uint32_t number, const uint64_t arg
     return true;
 }
 
-bool window_next_call(struct window *window, int tid, struct asc_call *call) {
+bool argument_buffer_next_call(struct argument_buffer *argument_buffer, int tid,
+                               struct asc_call *call) {
     struct asc_cursor cursor;
-    uint64_t fd = (uint64_t)window->fd;
+    uint64_t fd = (uint64_t)argument_buffer->fd;
     if (call->architecture != ASC_NATIVE_ARCHITECTURE)
-        window->stage = WINDOW_FAILED;
-    if (window->stage == WINDOW_TO_CREATE && tracee_read_cursor(tid, &cursor) &&
+        argument_buffer->stage = ARGUMENT_BUFFER_FAILED;
+    if (argument_buffer->stage == ARGUMENT_BUFFER_TO_CREATE && tracee_read_cursor(tid, &cursor) &&
         tracee_write_memory(tid, cursor.stack_pointer - SCRATCH_DEPTH, NAME, sizeof NAME))
         return make_call(
             call, ASC_NR_memfd_create,
             (uint64_t[6]){cursor.stack_pointer - SCRATCH_DEPTH, MFD_CLOEXEC | MFD_ALLOW_SEALING});
-    if (window->stage == WINDOW_TO_MAP && is_still_held(window, tid))
+    if (argument_buffer->stage == ARGUMENT_BUFFER_TO_MAP && is_still_held(argument_buffer, tid))
         return make_call(call, ASC_NR_mmap,
-                         (uint64_t[6]){ASC_WINDOW_START, WINDOW_SIZE, PROT_READ,
+                         (uint64_t[6]){ASC_WINDOW_START, ARGUMENT_BUFFER_SIZE, PROT_READ,
                                        MAP_SHARED | MAP_FIXED_NOREPLACE, fd});
-    if (window->stage == WINDOW_TO_CLOSE)
+    if (argument_buffer->stage == ARGUMENT_BUFFER_TO_CLOSE)
         return make_call(call, ASC_NR_close, (uint64_t[6]){fd});
-    window->stage = WINDOW_FAILED;
+    argument_buffer->stage = ARGUMENT_BUFFER_FAILED;
     return false;
 }
 
-void window_take_result(struct window *window, int tid, int64_t result) {
-    if (window->stage == WINDOW_TO_CREATE) {
-        window->fd = (int)result;
-        window->stage = result < 0           ? WINDOW_FAILED
-                        : adopt(window, tid) ? WINDOW_TO_MAP
-                                             : WINDOW_TO_CLOSE;
-    } else if (window->stage == WINDOW_TO_MAP) {
-        window->is_mapped = result == ASC_WINDOW_START;
-        window->stage = WINDOW_TO_CLOSE;
+void argument_buffer_take_result(struct argument_buffer *argument_buffer, int tid, int64_t result) {
+    if (argument_buffer->stage == ARGUMENT_BUFFER_TO_CREATE) {
+        argument_buffer->fd = (int)result;
+        argument_buffer->stage = result < 0                    ? ARGUMENT_BUFFER_FAILED
+                                 : adopt(argument_buffer, tid) ? ARGUMENT_BUFFER_TO_MAP
+                                                               : ARGUMENT_BUFFER_TO_CLOSE;
+    } else if (argument_buffer->stage == ARGUMENT_BUFFER_TO_MAP) {
+        argument_buffer->is_mapped = result == ASC_WINDOW_START;
+        argument_buffer->stage = ARGUMENT_BUFFER_TO_CLOSE;
     } else {
-        window->stage = window->is_mapped ? WINDOW_READY : WINDOW_FAILED;
+        argument_buffer->stage =
+            argument_buffer->is_mapped ? ARGUMENT_BUFFER_READY : ARGUMENT_BUFFER_FAILED;
     }
 }
 
-void window_free(struct window *window) {
-    if (window && window->bytes)
-        munmap(window->bytes, WINDOW_SIZE);
-    free(window);
+void argument_buffer_free(struct argument_buffer *argument_buffer) {
+    if (argument_buffer && argument_buffer->bytes)
+        munmap(argument_buffer->bytes, ARGUMENT_BUFFER_SIZE);
+    free(argument_buffer);
 }
 
-bool slot_reserve(struct slot *slot, struct window *window, size_t size) {
-    size_t units = size / WINDOW_UNIT + 1;
-    for (size_t end = 0, run = 0; end < ASC_COUNT(window->taken);) {
-        run = window->taken[end++] ? 0 : run + 1;
+bool slot_reserve(struct slot *slot, struct argument_buffer *argument_buffer, size_t size) {
+    size_t units = size / ARGUMENT_BUFFER_UNIT + 1;
+    for (size_t end = 0, run = 0; end < ASC_COUNT(argument_buffer->taken);) {
+        run = argument_buffer->taken[end++] ? 0 : run + 1;
         if (run == units) {
-            memset(window->taken + end - units, true, units);
-            *slot = (struct slot){window, (end - units) * WINDOW_UNIT, units * WINDOW_UNIT, 0};
+            memset(argument_buffer->taken + end - units, true, units);
+            *slot = (struct slot){argument_buffer, (end - units) * ARGUMENT_BUFFER_UNIT,
+                                  units * ARGUMENT_BUFFER_UNIT, 0};
             return true;
         }
     }
@@ -106,16 +112,17 @@ uint64_t slot_put(struct slot *slot, const void *bytes, size_t size) {
     size_t offset = slot->start + slot->used;
     if (size > slot->size - slot->used)
         abort();
-    memcpy(slot->window->bytes + offset, bytes, size);
+    memcpy(slot->argument_buffer->bytes + offset, bytes, size);
     slot->used += (size + 7) / 8 * 8;
     return ASC_WINDOW_START + offset;
 }
 
 void slot_release(struct slot *slot) {
-    if (slot->window) {
-        /* Forks can read the window, and may have less privilege. */
-        memset(slot->window->bytes + slot->start, 0, slot->used);
-        memset(slot->window->taken + slot->start / WINDOW_UNIT, false, slot->size / WINDOW_UNIT);
+    if (slot->argument_buffer) {
+        /* Forks can read the argument buffer, and may have less privilege. */
+        memset(slot->argument_buffer->bytes + slot->start, 0, slot->used);
+        memset(slot->argument_buffer->taken + slot->start / ARGUMENT_BUFFER_UNIT, false,
+               slot->size / ARGUMENT_BUFFER_UNIT);
     }
-    slot->window = NULL;
+    slot->argument_buffer = NULL;
 }

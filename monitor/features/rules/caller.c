@@ -53,5 +53,5 @@ uint64_t caller_of(struct task *task) {
         if (!frame || !asc_unwind(&cursor, frame, read_word, &stack))
             break;
     }
-    return errand_of(task)->spawner;
+    return pending_call_of(task)->spawner;
 }

@@ -60,14 +60,14 @@ static bool has_our_user(int tid) {
 
 /* We may search folders that the task may not. Where the kernel won't see those, it has a try. */
 static bool probes(struct task *task, const struct request *request, int error) {
-    struct errand *errand = pending_call_find(task);
+    struct pending_call *pending_call = pending_call_find(task);
     for (size_t i = 0; i < request->count; i++) {
         const struct subject *subject = &request->subjects[i];
         bool is_unseen = subject->is_path && !subject->is_descriptor &&
                          (error || subject->destination.is_indirect) && !subject->viewpoint.resolve;
-        if (!is_unseen || errand->probed >> i & 1 || has_our_user(task->tid))
+        if (!is_unseen || pending_call->probed >> i & 1 || has_our_user(task->tid))
             continue;
-        struct slot *slot = &errand->slot;
+        struct slot *slot = &pending_call->slot;
         size_t size = strlen(subject->spelling) + 1;
         if (!slot_reserve(slot, argument_buffer_of(task->image), size))
             return false;
@@ -78,8 +78,8 @@ static bool probes(struct task *task, const struct request *request, int error) 
                           slot_put(slot, subject->spelling, size), 0,
                           subject->viewpoint.last == FOLLOW_LAST ? 0 : AT_SYMLINK_NOFOLLOW}};
         tracee_replace_call(task->tid, &probe);
-        errand->probed |= 1u << i;
-        errand->stage = PROBING;
+        pending_call->probed |= 1u << i;
+        pending_call->stage = PROBING;
         return true;
     }
     return false;
@@ -124,8 +124,8 @@ static enum next_step run_unchanged(struct task *task, struct request *request) 
 }
 
 static enum next_step run_redirected(struct task *task, struct request *request) {
-    struct errand *errand = pending_call_find(task);
-    if (request->operation->family & ASC_MOVERS && !names_may_move(errand, request))
+    struct pending_call *pending_call = pending_call_find(task);
+    if (request->operation->family & ASC_MOVERS && !names_may_move(pending_call, request))
         return ASK_AGAIN_LATER;
     enum next_step step = judge(task, request);
     if (step != REPORT_RETURN)
@@ -139,21 +139,21 @@ static enum next_step run_redirected(struct task *task, struct request *request)
                               : fail_call(task, error);
     /* Siblings that stand still now did so all through this stop, so what we have read holds. */
     if ((plan.needs_still_siblings && !schedule_hold_siblings(task)) ||
-        !redirect_apply(&plan, request, argument_buffer_of(task->image), &errand->slot,
+        !redirect_apply(&plan, request, argument_buffer_of(task->image), &pending_call->slot,
                         &replacement))
         return ASK_AGAIN_LATER;
     if (!plan.needs_still_siblings && !task->keeps_siblings)
         schedule_release_siblings(task);
 
-    names_take(errand, request, plan.needs_still_names);
-    errand->is_redirected = true;
-    errand->has_other_route = plan.has_other_route;
-    errand->may_be_outdated = request->operation->family == ASC_FAMILY_OPEN;
-    errand->uses_openat2 = errand->may_be_outdated && !plan.avoids_openat2;
-    errand->stage = RUNNING;
+    names_take(pending_call, request, plan.needs_still_names);
+    pending_call->is_redirected = true;
+    pending_call->has_other_route = plan.has_other_route;
+    pending_call->may_be_outdated = request->operation->family == ASC_FAMILY_OPEN;
+    pending_call->uses_openat2 = pending_call->may_be_outdated && !plan.avoids_openat2;
+    pending_call->stage = RUNNING;
     if (plan.pin.directory) {
-        error = pin_open(&errand->pin, task, request, plan.pin);
-        replacement.arguments[0] = (uint64_t)errand->pin.fd;
+        error = pin_open(&pending_call->pin, task, request, plan.pin);
+        replacement.arguments[0] = (uint64_t)pending_call->pin.fd;
     }
     /* That error meets the same second thoughts at the return as the kernel's would. */
     if (error)
@@ -163,13 +163,13 @@ static enum next_step run_redirected(struct task *task, struct request *request)
     return REPORT_RETURN;
 }
 
-static void begin_errand(struct task *task, const struct asc_call *call) {
-    struct errand *errand = errand_of(task);
-    if (!errand->is_repeating || !asc_equal(call, &errand->call, sizeof *call))
-        *errand = (struct errand){.call = *call, .spawner = errand->spawner};
-    memset(errand->progress, 0, sizeof errand->progress);
-    errand->is_redirected = false;
-    names_release(errand);
+static void begin_pending_call(struct task *task, const struct asc_call *call) {
+    struct pending_call *pending_call = pending_call_of(task);
+    if (!pending_call->is_repeating || !asc_equal(call, &pending_call->call, sizeof *call))
+        *pending_call = (struct pending_call){.call = *call, .spawner = pending_call->spawner};
+    memset(pending_call->progress, 0, sizeof pending_call->progress);
+    pending_call->is_redirected = false;
+    names_release(pending_call);
 }
 
 static enum next_step decide(struct task *task, const struct asc_call *call) {
@@ -184,8 +184,8 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
     /* Audit mode only looks on. */
     bool is_enforced = family & bindings_inspected(task->group, true);
     int error = request_read(&request, task->tid, root_of(task->group), call);
-    if (error == EPERM ||
-        (is_enforced && request.count && argument_buffer_of(task->image)->stage != WINDOW_READY))
+    if (error == EPERM || (is_enforced && request.count &&
+                           argument_buffer_of(task->image)->stage != ARGUMENT_BUFFER_READY))
         return refuse_uncheckable(task, &request, ASC_VIOLATES_UNREADABLE);
     if (is_enforced && probes(task, &request, error))
         return REPORT_RETURN;
@@ -199,7 +199,7 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
 enum next_step rules_decide(struct task *task, const struct asc_call *call) {
     if (!task->group->binding_count || !passes_guards(task, call))
         return GO_ON;
-    begin_errand(task, call);
+    begin_pending_call(task, call);
     enum next_step step = decide(task, call);
     pending_call_find(task)->is_repeating = step == ASK_AGAIN_LATER;
     return step;

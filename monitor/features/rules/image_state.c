@@ -8,7 +8,7 @@ static void destroy_root(void *root) {
 }
 
 static void destroy_argument_buffer(void *buffer) {
-    window_free(buffer);
+    argument_buffer_free(buffer);
 }
 
 static struct attachment_key root_key = {.destroy = destroy_root};
@@ -29,10 +29,10 @@ int image_root(const struct image *image) {
     return root ? *root : -1;
 }
 
-struct window *argument_buffer_of(const struct image *image) {
+struct argument_buffer *argument_buffer_of(const struct image *image) {
     return attachment_get(&image->attachments, &argument_buffer_key);
 }
 
 void argument_buffer_attach(struct image *image) {
-    attachment_ensure(&image->attachments, &argument_buffer_key, sizeof(struct window));
+    attachment_ensure(&image->attachments, &argument_buffer_key, sizeof(struct argument_buffer));
 }

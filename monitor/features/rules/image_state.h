@@ -10,5 +10,5 @@ bool image_root_open(const struct admission_context *context, struct failure *fa
 int image_root(const struct image *image);
 
 /* The first returns NULL until the second has been called. */
-struct window *argument_buffer_of(const struct image *image);
+struct argument_buffer *argument_buffer_of(const struct image *image);
 void argument_buffer_attach(struct image *image);

@@ -10,7 +10,8 @@
 /* Would a path that is resolved now still lead there when its call runs? */
 bool names_are_still(const struct task *task);
 /* False if this rename or link could mislead a running call. Later calls then wait their turn. */
-bool names_may_move(const struct errand *errand, const struct request *request);
+bool names_may_move(const struct pending_call *pending_call, const struct request *request);
 
-void names_take(struct errand *errand, const struct request *request, bool needs_still_names);
-void names_release(struct errand *errand);
+void names_take(struct pending_call *pending_call, const struct request *request,
+                bool needs_still_names);
+void names_release(struct pending_call *pending_call);

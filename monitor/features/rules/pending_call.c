@@ -2,7 +2,7 @@
 
 #include "names.h"
 
-void pending_call_end(struct errand *call) {
+void pending_call_end(struct pending_call *call) {
     pin_forget(&call->pin);
     slot_release(&call->slot);
     names_release(call);
@@ -16,11 +16,11 @@ static void destroy(void *call) {
 
 static struct attachment_key key = {.destroy = destroy};
 
-struct errand *errand_of(struct task *task) {
-    return attachment_ensure(&task->attachments, &key, sizeof(struct errand));
+struct pending_call *pending_call_of(struct task *task) {
+    return attachment_ensure(&task->attachments, &key, sizeof(struct pending_call));
 }
 
-struct errand *pending_call_find(const struct task *task) {
+struct pending_call *pending_call_find(const struct task *task) {
     return attachment_get(&task->attachments, &key);
 }
 

@@ -11,7 +11,7 @@ struct progress {
     asc_move_set moves_of_closing; /* of the file that it opens */
 };
 
-struct errand {
+struct pending_call {
     enum { IDLE, SETTING_UP, PROBING, RUNNING } stage;
     struct asc_call call; /* as the program made it */
 
@@ -29,16 +29,16 @@ struct errand {
     char *socket_path;
     struct progress progress[MAX_BINDINGS];
     uint64_t file_serial; /* it can close only files that are older */
-    struct errand *next_on_names;
+    struct pending_call *next_on_names;
 
     uint64_t spawner; /* the caller in the parent, for a child that runs on a stack of its own */
 };
 
 /* Creates the task's pending call at its first use. */
-struct errand *errand_of(struct task *task);
+struct pending_call *pending_call_of(struct task *task);
 /* Returns NULL if the task has none yet. */
-struct errand *pending_call_find(const struct task *task);
+struct pending_call *pending_call_find(const struct task *task);
 /* Releases what the call held while it ran. */
-void pending_call_end(struct errand *call);
+void pending_call_end(struct pending_call *call);
 /* Also forgets the call. The task's end does the same. */
 void pending_call_drop(struct task *task);

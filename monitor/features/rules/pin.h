@@ -17,7 +17,7 @@ struct pin {
     struct pin *next_blocking;
 };
 
-/* Strings in the window. */
+/* Strings in the argument buffer. */
 struct pin_paths {
     uint64_t directory, dot;
 };

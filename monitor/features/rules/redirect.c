@@ -173,12 +173,13 @@ static void redirect_address(struct request *request, const char *path, struct s
         call->number = ASC_NR_sendmsg, arguments[1] = arguments[2];
 }
 
-bool redirect_apply(struct redirection *plan, struct request *request, struct window *window,
-                    struct slot *slot, struct asc_call *replacement) {
+bool redirect_apply(struct redirection *plan, struct request *request,
+                    struct argument_buffer *argument_buffer, struct slot *slot,
+                    struct asc_call *replacement) {
     size_t size = sizeof request->address + sizeof request->message + sizeof request->how;
     for (size_t i = 0; i < request->count; i++)
         size += plan->paths[i] ? strlen(plan->paths[i]) + sizeof(uint64_t) : 0;
-    if (!slot_reserve(slot, window, size))
+    if (!slot_reserve(slot, argument_buffer, size))
         return false;
 
     *replacement = request->call;

@@ -1,6 +1,6 @@
 /*
- * Makes a call use the very object that was checked. Each path is replaced by a copy in the window,
- * as a rule by the name that it resolved to, in which no symlink is left to swap.
+ * Makes a call use the very object that was checked. Each path is replaced by a copy in the
+ * argument buffer, as a rule by the name that it resolved to, in which no symlink is left to swap.
  */
 #pragma once
 
@@ -18,6 +18,7 @@ struct redirection {
 
 /* Returns zero, or an errno value: EPERM if there is no safe way to the object. */
 int redirect_plan(struct redirection *plan, struct request *request, const struct task *task);
-/* False while the window is full. */
-bool redirect_apply(struct redirection *plan, struct request *request, struct window *window,
-                    struct slot *slot, struct asc_call *replacement);
+/* False while the argument buffer is full. */
+bool redirect_apply(struct redirection *plan, struct request *request,
+                    struct argument_buffer *argument_buffer, struct slot *slot,
+                    struct asc_call *replacement);

@@ -13,27 +13,28 @@
 /* Someone who keeps swapping a name gets the kernel's error in the end. */
 #define MAX_ATTEMPTS 16
 
-static struct window *unfinished_window(const struct task *task) {
+static struct argument_buffer *unfinished_argument_buffer(const struct task *task) {
     if (bindings_inspected(task->group, true))
         argument_buffer_attach(task->image);
-    struct window *window = argument_buffer_of(task->image);
-    return window && window->stage < WINDOW_READY ? window : NULL;
+    struct argument_buffer *argument_buffer = argument_buffer_of(task->image);
+    return argument_buffer && argument_buffer->stage < ARGUMENT_BUFFER_READY ? argument_buffer
+                                                                             : NULL;
 }
 
 /* An image gets its argument buffer before any call of its own is judged. */
 static enum next_step set_up_argument_buffer(struct call_stop *stop) {
     struct task *task = stop->task;
     const struct asc_call *call = &stop->call;
-    struct window *window = unfinished_window(task);
-    if (!window || !call_stop_read(stop))
+    struct argument_buffer *argument_buffer = unfinished_argument_buffer(task);
+    if (!argument_buffer || !call_stop_read(stop))
         return call_stop_pass_on(stop);
-    if (window->is_busy)
+    if (argument_buffer->is_busy)
         return ASK_AGAIN_LATER;
     struct asc_call step = *call;
-    if (!window_next_call(window, task->tid, &step))
+    if (!argument_buffer_next_call(argument_buffer, task->tid, &step))
         return call_stop_pass_on(stop);
-    window->is_busy = true;
-    errand_of(task)->stage = SETTING_UP;
+    argument_buffer->is_busy = true;
+    pending_call_of(task)->stage = SETTING_UP;
     pending_call_find(task)->call = *call;
     tracee_replace_call(task->tid, &step);
     return REPORT_RETURN;
@@ -51,19 +52,19 @@ static bool repeat(struct task *task) {
 }
 
 static bool should_repeat(struct task *task, int64_t result) {
-    struct errand *errand = pending_call_find(task);
+    struct pending_call *pending_call = pending_call_find(task);
     /* A filter may refuse openat2 with either error, but EPERM can also be the file's own. */
-    if (errand->uses_openat2 && errand->call.number != ASC_NR_openat2 &&
+    if (pending_call->uses_openat2 && pending_call->call.number != ASC_NR_openat2 &&
         (result == -ENOSYS || result == -EPERM)) {
         argument_buffer_of(task->image)->lacks_openat2 |= result == -ENOSYS;
-        return errand->avoids_openat2 = true;
+        return pending_call->avoids_openat2 = true;
     }
-    if (result == -EACCES && errand->has_other_route && !errand->takes_routes)
-        return errand->takes_routes = true;
+    if (result == -EACCES && pending_call->has_other_route && !pending_call->takes_routes)
+        return pending_call->takes_routes = true;
     /* The path was free of symlinks and led somewhere, so it has changed since. */
-    bool has_changed =
-        result == -ELOOP || result == -ENOENT || (result == -ENOTDIR && !errand->uses_openat2);
-    return has_changed && errand->may_be_outdated && ++errand->attempts < MAX_ATTEMPTS;
+    bool has_changed = result == -ELOOP || result == -ENOENT ||
+                       (result == -ENOTDIR && !pending_call->uses_openat2);
+    return has_changed && pending_call->may_be_outdated && ++pending_call->attempts < MAX_ATTEMPTS;
 }
 
 /* sendmsg ran in its place. */
@@ -75,33 +76,33 @@ static void finish_batch(int tid, const struct asc_call *call, int64_t sent) {
 }
 
 static bool returned(struct task *task, bool has_returned) {
-    struct errand *errand = pending_call_find(task);
-    if (!errand || errand->stage == IDLE)
+    struct pending_call *pending_call = pending_call_find(task);
+    if (!pending_call || pending_call->stage == IDLE)
         return has_returned;
     struct call_state state;
     /* A task that has been killed is taken to have succeeded, for the sake of its siblings. */
     int64_t result = tracee_read_state(task->tid, &state) ? state.result : 0;
-    unsigned stage = errand->stage;
-    pin_close(&errand->pin, task->tid, errand->call.site);
-    pending_call_end(errand);
+    unsigned stage = pending_call->stage;
+    pin_close(&pending_call->pin, task->tid, pending_call->call.site);
+    pending_call_end(pending_call);
 
     if (stage == SETTING_UP) {
-        window_take_result(argument_buffer_of(task->image), task->tid, result);
+        argument_buffer_take_result(argument_buffer_of(task->image), task->tid, result);
         argument_buffer_of(task->image)->is_busy = false;
-        tracee_make_call(task->tid, &errand->call);
+        tracee_make_call(task->tid, &pending_call->call);
         return false;
     }
     if (stage == PROBING ? result != -EACCES && result != -ELOOP
-                         : errand->is_redirected && should_repeat(task, result))
+                         : pending_call->is_redirected && should_repeat(task, result))
         return repeat(task);
     if (stage == RUNNING)
-        states_settle(task->group, errand, result);
+        states_settle(task->group, pending_call, result);
 
     /* Compilers rely on the argument registers, and the kernel on the number if it restarts. */
-    if (errand->is_redirected && errand->call.number == ASC_NR_sendmmsg && result >= 0)
-        finish_batch(task->tid, &errand->call, result);
-    else if (errand->is_redirected || stage == PROBING)
-        tracee_replace_call(task->tid, &errand->call);
+    if (pending_call->is_redirected && pending_call->call.number == ASC_NR_sendmmsg && result >= 0)
+        finish_batch(task->tid, &pending_call->call, result);
+    else if (pending_call->is_redirected || stage == PROBING)
+        tracee_replace_call(task->tid, &pending_call->call);
     return has_returned;
 }
 
@@ -115,20 +116,20 @@ static void born(struct task *parent, struct task *child) {
     if (!parent->group->binding_count)
         return;
     /* Only an ancestor's filter lets a task get this far, and now two could race the set-up. */
-    struct window *unfinished = unfinished_window(parent);
+    struct argument_buffer *unfinished = unfinished_argument_buffer(parent);
     if (unfinished && !parent->image->admitted)
-        unfinished->stage = WINDOW_FAILED;
+        unfinished->stage = ARGUMENT_BUFFER_FAILED;
     if (child->group == parent->group)
         return;
     states_inherit(child->group, parent->group);
     if (pending_call_find(parent) && pending_call_find(parent)->stage == RUNNING)
         states_settle(child->group, pending_call_find(parent), 0);
     if (is_spawning(parent))
-        errand_of(child)->spawner = caller_of(parent);
+        pending_call_of(child)->spawner = caller_of(parent);
 }
 
 static void executed(struct task *task) {
-    const struct errand *call = pending_call_find(task);
+    const struct pending_call *call = pending_call_find(task);
     if (call && call->stage == RUNNING)
         states_settle(task->group, call, 0);
     pending_call_drop(task);
@@ -136,9 +137,9 @@ static void executed(struct task *task) {
 }
 
 static void gone(struct task *task) {
-    const struct errand *call = pending_call_find(task);
+    const struct pending_call *call = pending_call_find(task);
     if (call && call->stage == SETTING_UP)
-        argument_buffer_of(task->image)->stage = WINDOW_FAILED;
+        argument_buffer_of(task->image)->stage = ARGUMENT_BUFFER_FAILED;
 }
 
 const struct feature rules_feature = {

@@ -39,12 +39,12 @@ static struct machines *machines_of(struct group *group, const struct binding *b
     return &all[index];
 }
 
-static bool closes(const struct errand *errand, const struct tracked_file *file) {
-    uint32_t first = (uint32_t)errand->call.arguments[0],
-             second = (uint32_t)errand->call.arguments[1];
-    if (file->serial >= errand->file_serial)
+static bool closes(const struct pending_call *pending_call, const struct tracked_file *file) {
+    uint32_t first = (uint32_t)pending_call->call.arguments[0],
+             second = (uint32_t)pending_call->call.arguments[1];
+    if (file->serial >= pending_call->file_serial)
         return false;
-    switch (errand->call.number) {
+    switch (pending_call->call.number) {
     case ASC_NR_close:
         return file->fd == first;
     case ASC_NR_dup2:
@@ -52,20 +52,20 @@ static bool closes(const struct errand *errand, const struct tracked_file *file)
         return file->fd == second && first != second;
     case ASC_NR_close_range:
         return file->fd >= first && file->fd <= second &&
-               !(errand->call.arguments[2] & CLOSE_RANGE_CLOEXEC);
+               !(pending_call->call.arguments[2] & CLOSE_RANGE_CLOEXEC);
     }
     return false;
 }
 
-/* Changes `state` as the errand's success would. Returns a move that it violates. */
+/* Changes `state` as the pending call's success would. Returns a move that it violates. */
 static uint32_t advance(const struct machines *machines, struct asc_state *state,
-                        const struct errand *errand) {
+                        const struct pending_call *pending_call) {
     const struct asc_table *table = machines->table;
-    asc_move_set moves = errand->progress[machines->index].moves;
+    asc_move_set moves = pending_call->progress[machines->index].moves;
     uint32_t violated = ASC_NO_MOVE;
     /* Each file that it closes is a step, and its own moves go with the first. */
     for (size_t i = 0; i < machines->files.count; i++)
-        if (closes(errand, &machines->files.items[i])) {
+        if (closes(pending_call, &machines->files.items[i])) {
             uint32_t move = asc_step(table, state, moves | machines->files.items[i].moves);
             violated = moves ? move : violated;
             moves = 0;
@@ -83,7 +83,7 @@ static uint32_t number_for_moves(const struct asc_call *call) {
     return forks ? ASC_NR_fork : call->number;
 }
 
-static bool is_running(const struct errand *call) {
+static bool is_running(const struct pending_call *call) {
     return call && call->stage == RUNNING;
 }
 
@@ -135,16 +135,16 @@ enum standing states_plan(struct task *task, const struct binding *binding,
                           const struct request *request, uint64_t caller, struct refusal *refusal) {
     const struct machines *machines = machines_of(task->group, binding);
     const struct asc_table *table = machines->table;
-    struct errand *errand = pending_call_find(task);
-    struct progress *progress = &errand->progress[machines->index];
-    errand->file_serial = ++file_serial;
-    progress->moves = asc_moves_of(table, number_for_moves(&errand->call), caller, request->deeds,
-                                   request->count);
+    struct pending_call *pending_call = pending_call_find(task);
+    struct progress *progress = &pending_call->progress[machines->index];
+    pending_call->file_serial = ++file_serial;
+    progress->moves = asc_moves_of(table, number_for_moves(&pending_call->call), caller,
+                                   request->deeds, request->count);
     if (request->count && request->deeds[0].family == ASC_FAMILY_OPEN)
         progress->moves_of_closing = asc_moves_of(table, ASC_CLOSING, caller, request->deeds, 1);
 
     struct asc_state alone = machines->state;
-    uint32_t violated = advance(machines, &alone, errand);
+    uint32_t violated = advance(machines, &alone, pending_call);
     if (violated == ASC_NO_MOVE && same_state(&alone, &machines->state))
         return MAY_MOVE;
     bool is_violation = violated != ASC_NO_MOVE;
@@ -159,32 +159,32 @@ enum standing states_plan(struct task *task, const struct binding *binding,
 }
 
 bool states_await(const struct task *task) {
-    const struct errand *errand = pending_call_find(task);
+    const struct pending_call *pending_call = pending_call_find(task);
     FOR_EACH_BINDING (binding, task->group) {
         const struct machines *machines = machines_of(task->group, binding);
-        const struct progress *progress = &errand->progress[machines->index];
+        const struct progress *progress = &pending_call->progress[machines->index];
         if (progress->moves || progress->moves_of_closing)
             return true;
         FOR_EACH_IN_ARRAY (file, &machines->files)
-            if (closes(errand, file))
+            if (closes(pending_call, file))
                 return true;
     }
     return false;
 }
 
-void states_settle(struct group *group, const struct errand *errand, int64_t result) {
-    if (!asc_has_succeeded(errand->call.number, result))
+void states_settle(struct group *group, const struct pending_call *pending_call, int64_t result) {
+    if (!asc_has_succeeded(pending_call->call.number, result))
         return;
     FOR_EACH_BINDING (binding, group) {
         struct machines *machines = machines_of(group, binding);
-        advance(machines, &machines->state, errand);
+        advance(machines, &machines->state, pending_call);
         size_t kept = 0;
         FOR_EACH_IN_ARRAY (file, &machines->files)
-            if (!closes(errand, file))
+            if (!closes(pending_call, file))
                 machines->files.items[kept++] = *file;
         machines->files.count = kept;
 
-        asc_move_set moves = errand->progress[machines->index].moves_of_closing;
+        asc_move_set moves = pending_call->progress[machines->index].moves_of_closing;
         if (moves)
             ARRAY_APPEND(&machines->files,
                          (struct tracked_file){(uint32_t)result, file_serial++, moves});

@@ -11,13 +11,13 @@ enum standing {
     MAY_NOT_MOVE,
 };
 
-/* Notes in the task's errand what its call would do. `refusal` is for MAY_NOT_MOVE. */
+/* Notes in the task's pending call what its call would do. `refusal` is for MAY_NOT_MOVE. */
 enum standing states_plan(struct task *task, const struct binding *binding,
                           const struct request *request, uint64_t caller, struct refusal *refusal);
-/* Does the errand's result matter to any state? */
+/* Does the pending call's result matter to any state? */
 bool states_await(const struct task *task);
-/* Makes the errand's moves in `group`, if `result` means success. */
-void states_settle(struct group *group, const struct errand *errand, int64_t result);
+/* Makes the pending call's moves in `group`, if `result` means success. */
+void states_settle(struct group *group, const struct pending_call *pending_call, int64_t result);
 /* A new group starts where its parent stands. */
 void states_inherit(struct group *child, struct group *parent);
 /* Exec closes descriptors too. */

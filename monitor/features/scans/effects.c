@@ -70,8 +70,8 @@ static bool foresee_writing(struct task *task, const struct asc_call *call) {
         return false;
     if (call->number == ASC_NR_pwrite64 || call->number == ASC_NR_pwritev)
         offset = call->arguments[3];
-    venture_of(task)->offset = flags & O_APPEND ? UINT64_MAX : offset;
-    return log_writing(task, file, venture_of(task)->offset, length);
+    scan_state_of(task)->offset = flags & O_APPEND ? UINT64_MAX : offset;
+    return log_writing(task, file, scan_state_of(task)->offset, length);
 }
 
 static int hold(int root, const struct destination *at) {
@@ -152,9 +152,9 @@ enum effect foresee(struct task *task, const struct asc_call *call) {
 }
 
 /* Another size than the call explains means that someone else wrote while it ran. */
-static bool is_all_our_work(const struct venture *venture, const struct change *change,
+static bool is_all_our_work(const struct scan_state *scan_state, const struct change *change,
                             uint64_t result) {
-    uint32_t number = venture->call.number;
+    uint32_t number = scan_state->call.number;
     if (change->kind == CREATED)
         return S_ISDIR(change->after.mode) || change->after.size == 0;
     if (change->kind != WRITTEN)
@@ -162,9 +162,10 @@ static bool is_all_our_work(const struct venture *venture, const struct change *
     if (!writes_to_descriptor(number) || number == ASC_NR_ftruncate)
         return asc_operation_of(number)->family == ASC_FAMILY_OPEN
                    ? change->after.size == 0
-                   : change->after.size == venture->call.arguments[1];
+                   : change->after.size == scan_state->call.arguments[1];
     uint64_t size = change->before.size;
-    uint64_t end = !result ? 0 : (venture->offset == UINT64_MAX ? size : venture->offset) + result;
+    uint64_t end =
+        !result ? 0 : (scan_state->offset == UINT64_MAX ? size : scan_state->offset) + result;
     return change->after.size == (end > size ? end : size);
 }
 

@@ -89,7 +89,7 @@ static bool add(struct task *task, struct entry **draft) {
     if (entry->change.saved_size && source < 0)
         return false;
     *draft = NULL;
-    entry->inquiry = speculation->latest;
+    entry->pending_check = speculation->latest;
     if (!journal_add(&speculation->journal, entry, source)) {
         speculation_abandon(task, NULL, "can't write the undo log in %s/undo: %m",
                             checks_home()->path);

@@ -59,7 +59,7 @@ static void notice_breakdowns(struct task *task) {
         struct image *owner = binding->image;
         if (pool_of(owner) && pool_is_broken(pool_of(owner)) &&
             !(image_header(owner)->flags & ASC_FLAG_AUDIT)) {
-            inquiry_notice_breakdown(inquiry_open(task, owner, NULL));
+            pending_check_notice_breakdown(pending_check_open(task, owner, NULL));
             speculation_of(task)->is_draining = true;
         }
     }
@@ -128,7 +128,7 @@ static bool only_audits(const struct group *group) {
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
     enum effect effect = speculation_of(task)->is_draining ? FINAL : effect_at_a_glance(task, call);
     if (effect != UNCERTAIN || !has_few_threads(task->group) ||
-        !(image_header(speculation_of(task)->inquiries->owner)->flags & ASC_FLAG_SPECULATES))
+        !(image_header(speculation_of(task)->pending_checks->owner)->flags & ASC_FLAG_SPECULATES))
         return effect == HARMLESS ? GATE_OPEN : wait_for_verdicts(task);
     /* Audit mode undoes nothing, so it must leave no log for a recovery either. */
     if (only_audits(task->group))
@@ -156,18 +156,18 @@ static bool shares_memory(const struct task *task, const struct asc_call *call) 
 /* Returns whether there is an input to look at after the call. */
 static bool watch_inputs(struct task *task, const struct asc_call *call) {
     struct speculation *speculation = speculation_of(task);
-    struct venture *venture = venture_of(task);
+    struct scan_state *scan_state = scan_state_of(task);
     int fd = (int)call->arguments[0];
     bool is_scanned =
         fd >= 0 && (size_t)fd < speculation->input_count && speculation->inputs[fd].is_scanned;
     struct sighting now;
     if (is_scanned && asc_reads(call->number))
-        venture->input = fd;
+        scan_state->input = fd;
     else if (is_scanned && writes_to_descriptor(call->number) &&
              descriptor_sight(task->tid, fd, &now) &&
              input_is_current(&speculation->inputs[fd], &now))
-        venture->output = fd;
-    return venture->input >= 0 || venture->output >= 0 ||
+        scan_state->output = fd;
+    return scan_state->input >= 0 || scan_state->output >= 0 ||
            (asc_operation_of(call->number)->family == ASC_FAMILY_OPEN && scans_opens(task->group));
 }
 
@@ -181,8 +181,8 @@ static enum gate choose_gate(struct task *task, const struct asc_call *call) {
         return GATE_OPEN;
 
     struct speculation *speculation = speculation_of(task);
-    struct venture *venture = venture_of(task);
-    venture->call = *call;
+    struct scan_state *scan_state = scan_state_of(task);
+    scan_state->call = *call;
     /* No sibling may add to a file between its last scan and the end. */
     task->keeps_siblings = ends_image(call) && task_has_siblings(task);
     if ((task->keeps_siblings && !schedule_hold_siblings(task)) || speculation->is_draining ||
@@ -190,7 +190,7 @@ static enum gate choose_gate(struct task *task, const struct asc_call *call) {
         return shut(task);
     notice_hiding(task, call);
     notice_breakdowns(task);
-    enum gate gate = speculation->inquiries ? run_ahead(task, call) : GATE_OPEN;
+    enum gate gate = speculation->pending_checks ? run_ahead(task, call) : GATE_OPEN;
     if (gate == GATE_SHUT)
         return gate;
 
@@ -203,15 +203,16 @@ static enum gate choose_gate(struct task *task, const struct asc_call *call) {
     speculation->is_exiting |=
         call->number == ASC_NR_exit_group || (call->number == ASC_NR_exit && is_last_thread(task));
     /* Only a call that we know nothing about can change them. */
-    venture->knows_credentials &= speculation->inquiries || call->number == ASC_NR_close ||
-                                  writes_to_descriptor(call->number) || asc_reads(call->number) ||
-                                  asc_operation_of(call->number)->family;
+    scan_state->knows_credentials &= speculation->pending_checks || call->number == ASC_NR_close ||
+                                     writes_to_descriptor(call->number) ||
+                                     asc_reads(call->number) ||
+                                     asc_operation_of(call->number)->family;
     return watch_inputs(task, call) || task->keeps_siblings ? GATE_OPEN_AND_WATCHED : gate;
 }
 
 /* The task will make its call again later. */
 static void postpone(struct task *task) {
-    struct venture *state = scan_state_find(task);
+    struct scan_state *state = scan_state_find(task);
     if (!state)
         return;
     settle(task, -1);
@@ -220,7 +221,7 @@ static void postpone(struct task *task) {
 
 /* The call is on its way to the kernel. */
 static void release(struct task *task) {
-    struct venture *state = scan_state_find(task);
+    struct scan_state *state = scan_state_find(task);
     if (!state)
         return;
     state->scanned_below = 0;
@@ -240,20 +241,20 @@ static enum next_step run_call(struct call_stop *stop) {
 }
 
 static void note_result(struct task *task) {
-    struct venture *venture = scan_state_find(task);
+    struct scan_state *scan_state = scan_state_find(task);
     struct call_state state;
-    if (!venture || !tracee_read_state(task->tid, &state))
+    if (!scan_state || !tracee_read_state(task->tid, &state))
         return;
     settle(task, state.result);
     struct speculation *speculation = speculation_of(task);
     if (asc_operation_of(state.call.number)->family == ASC_FAMILY_OPEN && state.result >= 0 &&
         scans_opens(task->group))
-        *input_at(speculation, venture->input = (int)state.result) = (struct input){0};
+        *input_at(speculation, scan_state->input = (int)state.result) = (struct input){0};
     /* What a program writes itself is for the scan at `close`. */
-    if (venture->output >= 0)
-        descriptor_sight(task->tid, venture->output,
-                         &input_at(speculation, venture->output)->sighting);
-    venture->output = -1;
+    if (scan_state->output >= 0)
+        descriptor_sight(task->tid, scan_state->output,
+                         &input_at(speculation, scan_state->output)->sighting);
+    scan_state->output = -1;
 }
 
 static bool returned(struct task *task, bool has_returned) {
@@ -267,8 +268,10 @@ static bool returned(struct task *task, bool has_returned) {
 /* Its entries stay in the log unsettled, as they would if the tracer had died. */
 static void forget_running_call(struct task *task) {
     struct speculation *speculation = speculation_find(task->group);
-    if (speculation && speculation->changer == task)
-        speculation->changer = NULL, speculation->unsettled = 0;
+    if (speculation && speculation->changer == task) {
+        speculation->changer = NULL;
+        speculation->unsettled = 0;
+    }
 }
 
 /* Its descriptors are still open, and its parent has yet to hear of its end. */
@@ -277,16 +280,16 @@ static bool may_end(struct task *task) {
     forget_running_call(task);
     if (speculation->has_failed || !is_last_thread(task))
         return true;
-    struct venture *venture = venture_of(task);
-    if (!speculation->is_exiting && venture->call.number != ASC_NR_exit_group) {
+    struct scan_state *scan_state = scan_state_of(task);
+    if (!speculation->is_exiting && scan_state->call.number != ASC_NR_exit_group) {
         struct asc_cursor cursor;
         tracee_read_cursor(task->tid, &cursor);
-        venture->call =
+        scan_state->call =
             (struct asc_call){cursor.address, {0}, ASC_NR_exit_group, ASC_NATIVE_ARCHITECTURE};
-        venture->scanned_below = 0;
+        scan_state->scanned_below = 0;
     }
     speculation->is_exiting = speculation->is_exiting || scan_at_end(task);
-    return speculation->is_exiting && !speculation->inquiries;
+    return speculation->is_exiting && !speculation->pending_checks;
 }
 
 static bool may_resume(struct task *task, bool may_so_far) {
@@ -294,11 +297,11 @@ static bool may_resume(struct task *task, bool may_so_far) {
         return may_so_far;
     if (task->place == AT_END)
         return may_end(task);
-    struct venture *venture = venture_of(task);
+    struct scan_state *scan_state = scan_state_of(task);
     struct speculation *speculation = speculation_of(task);
-    if (venture->input < 0 || speculation->has_failed || scan_input(task, venture->input))
-        venture->input = -1;
-    if (venture->input < 0 && !speculation->is_draining)
+    if (scan_state->input < 0 || speculation->has_failed || scan_input(task, scan_state->input))
+        scan_state->input = -1;
+    if (scan_state->input < 0 && !speculation->is_draining)
         return true;
     block(task);
     return false;

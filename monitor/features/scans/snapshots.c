@@ -38,7 +38,7 @@ bool scans_have_room(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (pool_of(binding->image) && pool_is_full(pool_of(binding->image)))
             return false;
-    return inquiries_have_room();
+    return pending_checks_have_room();
 }
 
 static bool is_listed(const char *patterns, const char *path) {
@@ -129,20 +129,20 @@ static void submit(struct task *task, const struct binding *binding, struct cand
     int snapshot = take_snapshot(task, candidate);
     if (snapshot < 0)
         return speculation_abandon(task, job->path, "can't copy the file for its scan: %m");
-    struct inquiry *inquiry = inquiry_open(task, binding->image, job->path);
-    inquiry->snapshot = snapshot, inquiry->size = candidate->sighting.size;
+    struct pending_check *pending_check = pending_check_open(task, binding->image, job->path);
+    pending_check->snapshot = snapshot, pending_check->size = candidate->sighting.size;
     if (job->occasion == ASC_WHEN_CLOSE) {
-        inquiry->written = hold_for_quarantine(task, candidate);
-        inquiry->contribution =
-            contribution_for_scan(candidate->file, inquiry->size, &inquiry->contribution_serial);
+        pending_check->written = hold_for_quarantine(task, candidate);
+        pending_check->contribution = contribution_for_scan(candidate->file, pending_check->size,
+                                                            &pending_check->contribution_serial);
         if (candidate->was_mapped || speculation_of(task)->uses_aio)
-            inquiry->contribution.extent = WROTE_ANYWHERE;
-        inquiry->joins_previous = scan_state_find(task)->has_closed;
+            pending_check->contribution.extent = WROTE_ANYWHERE;
+        pending_check->joins_previous = scan_state_find(task)->has_closed;
         scan_state_find(task)->has_closed = true;
     }
-    job->number = inquiry->verdict.number;
+    job->number = pending_check->verdict.number;
     pool_submit(pool_of(binding->image), job, snapshot);
-    inquiry_notice_breakdown(inquiry);
+    pending_check_notice_breakdown(pending_check);
 }
 
 static void give_up_unless_closed(struct task *task, int fd) {
@@ -265,16 +265,16 @@ static bool scan_closing(struct task *task, uint32_t first, uint32_t last, bool 
     size_t count = 1;
     int one = (int)first;
     SCOPED_MEMORY int *all = first == last ? NULL : descriptors_of(task->tid, &count);
-    struct venture *venture = venture_of(task);
-    if (first != last && !all && !venture->scanned_below++)
+    struct scan_state *scan_state = scan_state_of(task);
+    if (first != last && !all && !scan_state->scanned_below++)
         give_up_unless_closed(task, one);
     for (const int *fd = all ? all : &one; count > 0; fd++, count--) {
-        if (*fd < venture->scanned_below || (uint32_t)*fd < first || (uint32_t)*fd > last ||
+        if (*fd < scan_state->scanned_below || (uint32_t)*fd < first || (uint32_t)*fd > last ||
             *fd == INT_MAX || (only_at_exec && !closes_at_exec(task->tid, *fd)))
             continue;
         if (scan(task, *fd, ASC_WHEN_CLOSE) == NO_ROOM)
             return false;
-        venture->scanned_below = *fd + 1;
+        scan_state->scanned_below = *fd + 1;
     }
     return true;
 }
@@ -293,10 +293,10 @@ bool scan_at_end(struct task *task) {
 
 /* Once for each call, or a file that keeps changing would hold it up for ever. */
 static bool scan_source(struct task *task, int fd) {
-    struct venture *venture = venture_of(task);
-    if (venture->scanned_below || !scans_opens(task->group))
+    struct scan_state *scan_state = scan_state_of(task);
+    if (scan_state->scanned_below || !scans_opens(task->group))
         return true;
-    return (venture->scanned_below = scan_input(task, fd));
+    return (scan_state->scanned_below = scan_input(task, fd));
 }
 
 bool scan_before(struct task *task, const struct asc_call *call) {

@@ -29,7 +29,7 @@ static bool attach(struct image *image, struct failure *failure) {
         image_leave_to_kernel(image);
     image->layout.policy.traced = true;
 
-    prepare_to_linger();
+    daemonize();
     const struct admission_context context = {
         .image = image,
         .process = ASC_PROCESS_FD,
@@ -64,7 +64,7 @@ int admit_and_trace(const struct feature *const *features) {
     if (!attach(image, &failure))
         return send_refusal(&failure) ? EXIT_SUCCESS : EXIT_FAILURE;
     /* The kernel judges setuid children by the rights that we held when we attached. */
-    keep_only(TRACER_CAPABILITIES | features_capabilities(image));
+    drop_capabilities_except(TRACER_CAPABILITIES | features_capabilities(image));
     if (!send_filter(image))
         return EXIT_FAILURE;
     close(ASC_CHANNEL_FD);

@@ -29,7 +29,7 @@ int main(int count, char **arguments) {
     if (count == 2 && strcmp(arguments[1], "admit") == 0)
         return admit_and_trace(features);
     if (count == 2 && strcmp(arguments[1], "open") == 0)
-        return opener_main();
+        return decryption_helper_main();
     if (count == 2 && strcmp(arguments[1], "work") == 0)
         return workers_main();
     if (count == 3 && strcmp(arguments[1], "recover") == 0)

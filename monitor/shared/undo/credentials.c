@@ -63,14 +63,14 @@ bool credentials_assume(const struct credentials *credentials) {
     has_switched_ids = !have_same_ids(credentials, &ours);
     has_switched_capabilities = has_switched_ids || ours.capabilities & ~credentials->capabilities;
     return (!has_switched_ids || take_ids(credentials)) &&
-           (!has_switched_capabilities || use_only(credentials->capabilities));
+           (!has_switched_capabilities || set_effective_capabilities(credentials->capabilities));
 }
 
 void credentials_resume(bool *unused) {
     (void)unused;
     int error = errno;
     if (has_switched_capabilities)
-        use_only(~0ull);
+        set_effective_capabilities(~0ull);
     /* Without the right to change them back, we had none to change them. */
     if (has_switched_ids)
         take_ids(&ours);

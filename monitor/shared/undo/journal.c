@@ -165,9 +165,9 @@ void journal_drop_newest(struct journal *journal, size_t count) {
     note_bounds(journal);
 }
 
-void journal_commit(struct journal *journal, uint64_t inquiry) {
+void journal_commit(struct journal *journal, uint64_t pending_check) {
     size_t count = 0;
-    while (count < journal->count && journal->entries[count]->inquiry < inquiry)
+    while (count < journal->count && journal->entries[count]->pending_check < pending_check)
         count++;
     if (!count)
         return;

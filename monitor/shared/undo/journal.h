@@ -36,8 +36,8 @@ struct entry {
     struct change change;
     char *names[2];
     int file, folders[2];
-    uint64_t position; /* in the log */
-    uint64_t inquiry;  /* the latest before it */
+    uint64_t position;      /* in the log */
+    uint64_t pending_check; /* the latest before it */
 };
 
 struct journal_header {
@@ -72,8 +72,8 @@ bool journal_has_room(const struct journal *journal, uint64_t saved_size);
 bool journal_add(struct journal *journal, struct entry *entry, int source);
 void journal_settle(struct journal *journal, struct entry *entry);
 void journal_drop_newest(struct journal *journal, size_t count);
-/* Makes the changes final that precede this inquiry. */
-void journal_commit(struct journal *journal, uint64_t inquiry);
+/* Makes the changes final that precede this pending check. */
+void journal_commit(struct journal *journal, uint64_t pending_check);
 
 enum loading { LOADED, IN_USE, UNUSABLE };
 

@@ -9,7 +9,7 @@
 #include "tracer/bindings.h"
 #include "tracer/refuse.h"
 
-#define MAX_INQUIRIES 1024
+#define MAX_PENDING_CHECKS 1024
 #define MAX_SNAPSHOTS_SIZE (256 << 20)
 
 static struct speculation *speculations;
@@ -48,12 +48,12 @@ struct speculation *speculation_of(struct task *task) {
     return attachment_set(&group->attachments, &speculation_key, speculation);
 }
 
-struct venture *scan_state_find(const struct task *task) {
+struct scan_state *scan_state_find(const struct task *task) {
     return attachment_get(&task->attachments, &scan_state_key);
 }
 
-struct venture *venture_of(struct task *task) {
-    struct venture *state = scan_state_find(task);
+struct scan_state *scan_state_of(struct task *task) {
+    struct scan_state *state = scan_state_find(task);
     if (state)
         return state;
     state = allocate(sizeof *state);
@@ -66,41 +66,42 @@ void scan_state_drop(struct task *task) {
 }
 
 const struct credentials *credentials_of(struct task *task) {
-    struct venture *venture = venture_of(task);
-    if (!venture->knows_credentials)
-        venture->knows_credentials = credentials_read(&venture->credentials, task->tid);
-    return venture->knows_credentials ? &venture->credentials : NULL;
+    struct scan_state *scan_state = scan_state_of(task);
+    if (!scan_state->knows_credentials)
+        scan_state->knows_credentials = credentials_read(&scan_state->credentials, task->tid);
+    return scan_state->knows_credentials ? &scan_state->credentials : NULL;
 }
 
-struct inquiry *inquiry_open_ahead(struct task *task, struct image *owner) {
+struct pending_check *pending_check_open_ahead(struct task *task, struct image *owner) {
     struct speculation *speculation = speculation_of(task);
-    struct inquiry **link = &speculation->inquiries;
+    struct pending_check **link = &speculation->pending_checks;
     while (*link)
         link = &(*link)->next;
-    *(*link = allocate(sizeof **link)) = (struct inquiry){
+    *(*link = allocate(sizeof **link)) = (struct pending_check){
         .verdict.number = speculation->latest = ++last_number,
         .owner = image_share(owner),
         .asker = {.tid = task->tid, .image = image_share(task->image)},
-        .call = venture_of(task)->call,
+        .call = scan_state_of(task)->call,
         .snapshot = -1,
     };
     return *link;
 }
 
-struct inquiry *inquiry_open(struct task *task, struct image *owner, const char *path) {
+struct pending_check *pending_check_open(struct task *task, struct image *owner, const char *path) {
     struct speculation *speculation = speculation_of(task);
-    struct inquiry *inquiry = inquiry_open_ahead(task, owner);
-    inquiry->path = path ? copy_string(path) : NULL;
+    struct pending_check *pending_check = pending_check_open_ahead(task, owner);
+    pending_check->path = path ? copy_string(path) : NULL;
     speculation->is_draining |=
         speculation->shares_memory || !(image_header(owner)->flags & ASC_FLAG_SPECULATES);
-    return inquiry;
+    return pending_check;
 }
 
-struct inquiry *inquiry_find(uint64_t number) {
+struct pending_check *pending_check_find(uint64_t number) {
     for (const struct speculation *each = speculations; each; each = each->next)
-        for (struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
-            if (inquiry->verdict.number == number)
-                return inquiry;
+        for (struct pending_check *pending_check = each->pending_checks; pending_check;
+             pending_check = pending_check->next)
+            if (pending_check->verdict.number == number)
+                return pending_check;
     return NULL;
 }
 
@@ -110,34 +111,36 @@ void speculation_abandon(struct task *task, const char *path, const char *format
     va_start(arguments, format);
     vsnprintf(verdict.finding, sizeof verdict.finding, format, arguments);
     va_end(arguments);
-    struct inquiry *inquiry = inquiry_open(task, first_with_checks(task->group), path);
-    verdict.number = inquiry->verdict.number;
-    inquiry->verdict = verdict;
+    struct pending_check *pending_check =
+        pending_check_open(task, first_with_checks(task->group), path);
+    verdict.number = pending_check->verdict.number;
+    pending_check->verdict = verdict;
     speculation_of(task)->is_draining = true;
 }
 
-bool inquiries_have_room(void) {
+bool pending_checks_have_room(void) {
     uint64_t count = 0, size = 0;
     for (const struct speculation *each = speculations; each; each = each->next)
-        for (const struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
-            count++, size += inquiry->size;
-    return count < MAX_INQUIRIES && size < MAX_SNAPSHOTS_SIZE;
+        for (const struct pending_check *pending_check = each->pending_checks; pending_check;
+             pending_check = pending_check->next)
+            count++, size += pending_check->size;
+    return count < MAX_PENDING_CHECKS && size < MAX_SNAPSHOTS_SIZE;
 }
 
-static void let_file_go(struct inquiry *inquiry) {
-    close_descriptor(&inquiry->snapshot);
-    entry_free(&inquiry->written);
-    inquiry->written = NULL, inquiry->size = 0;
+static void let_file_go(struct pending_check *pending_check) {
+    close_descriptor(&pending_check->snapshot);
+    entry_free(&pending_check->written);
+    pending_check->written = NULL, pending_check->size = 0;
 }
 
 static void close_oldest(struct speculation *speculation) {
-    struct inquiry *inquiry = speculation->inquiries;
-    speculation->inquiries = inquiry->next;
-    image_release(inquiry->owner);
-    image_release(inquiry->asker.image);
-    let_file_go(inquiry);
-    free(inquiry->path);
-    free(inquiry);
+    struct pending_check *pending_check = speculation->pending_checks;
+    speculation->pending_checks = pending_check->next;
+    image_release(pending_check->owner);
+    image_release(pending_check->asker.image);
+    let_file_go(pending_check);
+    free(pending_check->path);
+    free(pending_check);
 }
 
 static enum asc_verdict violation_of(enum answer answer, const struct asc_check *check) {
@@ -148,15 +151,16 @@ static enum asc_verdict violation_of(enum answer answer, const struct asc_check 
                                                 : ASC_VIOLATES_FLAGGED;
 }
 
-static struct refusal refusal_for(const struct inquiry *inquiry, const char *aftermath) {
-    const struct verdict *verdict = &inquiry->verdict;
-    const struct asc_table *table = &inquiry->owner->sealed.table;
+static struct refusal refusal_for(const struct pending_check *pending_check,
+                                  const char *aftermath) {
+    const struct verdict *verdict = &pending_check->verdict;
+    const struct asc_table *table = &pending_check->owner->sealed.table;
     const struct asc_check *check = &table->checks[verdict->check % table->header->check_count];
     return (struct refusal){
-        inquiry->call,
+        pending_check->call,
         violation_of(verdict->answer, check),
-        {.target = inquiry->path,
-         .source = inquiry->is_about_a_check ? table->strings + check->source : NULL,
+        {.target = pending_check->path,
+         .source = pending_check->is_about_a_check ? table->strings + check->source : NULL,
          .finding = verdict->finding,
          .aftermath = aftermath && *aftermath ? aftermath : NULL},
     };
@@ -164,43 +168,45 @@ static struct refusal refusal_for(const struct inquiry *inquiry, const char *aft
 
 /* Any thread will do to find the process's standard error, unless it has ended. */
 static const struct task *spokesman(const struct speculation *speculation,
-                                    struct inquiry *inquiry) {
+                                    struct pending_check *pending_check) {
     if (speculation->group)
         FOR_EACH_MEMBER (task, speculation->group)
             if (task->place != AT_END || task->activity == TASK_DEFERRED)
-                inquiry->asker.tid = task->tid;
-    return &inquiry->asker;
+                pending_check->asker.tid = task->tid;
+    return &pending_check->asker;
 }
 
-static void undo_and_explain(struct speculation *speculation, struct inquiry *inquiry) {
+static void undo_and_explain(struct speculation *speculation, struct pending_check *pending_check) {
     struct failure account;
-    bool is_suspect = inquiry->verdict.answer == FLAGGED && inquiry->written;
-    const struct suspect suspect = {inquiry->written, inquiry->snapshot, inquiry->contribution};
-    const struct task *thread = spokesman(speculation, inquiry);
+    bool is_suspect = pending_check->verdict.answer == FLAGGED && pending_check->written;
+    const struct suspect suspect = {pending_check->written, pending_check->snapshot,
+                                    pending_check->contribution};
+    const struct task *thread = spokesman(speculation, pending_check);
     int tid = speculation->group ? thread->tid : 0;
     if (roll_back(&speculation->journal, tid, is_suspect ? &suspect : NULL, &account))
-        contribution_forget(inquiry->written->file, ANY_SERIAL);
+        contribution_forget(pending_check->written->file, ANY_SERIAL);
     else if (is_suspect)
-        contribution_pass_on(inquiry->written->file, inquiry->contribution);
-    const struct refusal refusal = refusal_for(inquiry, account.message);
-    explain(thread, inquiry->owner, &refusal, ASC_KILLED);
+        contribution_pass_on(pending_check->written->file, pending_check->contribution);
+    const struct refusal refusal = refusal_for(pending_check, account.message);
+    explain(thread, pending_check->owner, &refusal, ASC_KILLED);
 }
 
-static bool is_whole_call_judged(const struct inquiry *inquiry) {
-    while (inquiry->verdict.answer != PENDING && inquiry->next && inquiry->next->joins_previous)
-        inquiry = inquiry->next;
-    return inquiry->verdict.answer != PENDING;
+static bool is_whole_call_judged(const struct pending_check *pending_check) {
+    while (pending_check->verdict.answer != PENDING && pending_check->next &&
+           pending_check->next->joins_previous)
+        pending_check = pending_check->next;
+    return pending_check->verdict.answer != PENDING;
 }
 
 /* The kill comes last, so that whoever sees the process die finds its files as they should be. */
-static void stop(struct speculation *speculation, struct inquiry *inquiry) {
-    undo_and_explain(speculation, inquiry);
-    while ((inquiry = inquiry->next) && inquiry->joins_previous)
-        if (inquiry->verdict.answer == FLAGGED)
-            undo_and_explain(speculation, inquiry);
+static void stop(struct speculation *speculation, struct pending_check *pending_check) {
+    undo_and_explain(speculation, pending_check);
+    while ((pending_check = pending_check->next) && pending_check->joins_previous)
+        if (pending_check->verdict.answer == FLAGGED)
+            undo_and_explain(speculation, pending_check);
     journal_close(&speculation->journal);
     speculation->has_failed = true;
-    while (speculation->inquiries)
+    while (speculation->pending_checks)
         close_oldest(speculation);
     if (speculation->group)
         FOR_EACH_MEMBER (task, speculation->group)
@@ -210,8 +216,9 @@ static void stop(struct speculation *speculation, struct inquiry *inquiry) {
 static bool advance(struct speculation *speculation) {
     bool has_advanced = false;
     /* A running call's changes can be neither undone nor forgotten yet. */
-    for (struct inquiry *oldest; !speculation->changer && (oldest = speculation->inquiries) &&
-                                 oldest->verdict.answer != PENDING;
+    for (struct pending_check *oldest;
+         !speculation->changer && (oldest = speculation->pending_checks) &&
+         oldest->verdict.answer != PENDING;
          has_advanced = true) {
         if (oldest->verdict.answer != PASSED) {
             const struct refusal refusal = refusal_for(oldest, NULL);
@@ -227,38 +234,38 @@ static bool advance(struct speculation *speculation) {
                        oldest->next ? oldest->next->verdict.number : UINT64_MAX);
         close_oldest(speculation);
     }
-    speculation->is_draining &= speculation->inquiries != NULL;
+    speculation->is_draining &= speculation->pending_checks != NULL;
     return has_advanced;
 }
 
-static void conclude(struct inquiry *inquiry, struct verdict verdict) {
-    inquiry->is_about_a_check = verdict.number != 0;
-    verdict.number = inquiry->verdict.number;
-    inquiry->verdict = verdict;
-    if (verdict.answer == PASSED && inquiry->written)
-        contribution_forget(inquiry->written->file, inquiry->contribution_serial);
+static void conclude(struct pending_check *pending_check, struct verdict verdict) {
+    pending_check->is_about_a_check = verdict.number != 0;
+    verdict.number = pending_check->verdict.number;
+    pending_check->verdict = verdict;
+    if (verdict.answer == PASSED && pending_check->written)
+        contribution_forget(pending_check->written->file, pending_check->contribution_serial);
     /* It may have a long wait behind a slower one. */
     if (verdict.answer != FLAGGED)
-        let_file_go(inquiry);
+        let_file_go(pending_check);
 }
 
-void inquiry_notice_breakdown(struct inquiry *inquiry) {
-    if (inquiry->verdict.answer == PENDING && pool_of(inquiry->owner) &&
-        pool_is_broken(pool_of(inquiry->owner)))
-        conclude(inquiry, pool_of(inquiry->owner)->last_words);
+void pending_check_notice_breakdown(struct pending_check *pending_check) {
+    if (pending_check->verdict.answer == PENDING && pool_of(pending_check->owner) &&
+        pool_is_broken(pool_of(pending_check->owner)))
+        conclude(pending_check, pool_of(pending_check->owner)->last_words);
 }
 
-void inquiry_conclude(const struct verdict *verdict) {
-    struct inquiry *inquiry = inquiry_find(verdict->number);
-    if (inquiry)
-        conclude(inquiry, *verdict);
+void pending_check_conclude(const struct verdict *verdict) {
+    struct pending_check *pending_check = pending_check_find(verdict->number);
+    if (pending_check)
+        conclude(pending_check, *verdict);
 }
 
-void inquiry_audit(uint64_t number, struct verdict verdict) {
-    const struct inquiry *inquiry = inquiry_find(number);
-    if (!inquiry)
+void pending_check_audit(uint64_t number, struct verdict verdict) {
+    const struct pending_check *pending_check = pending_check_find(number);
+    if (!pending_check)
         return;
-    struct inquiry judged = *inquiry;
+    struct pending_check judged = *pending_check;
     judged.verdict = verdict, judged.is_about_a_check = true;
     const struct refusal refusal = refusal_for(&judged, NULL);
     if (is_news(judged.asker.image, &refusal))
@@ -267,10 +274,11 @@ void inquiry_audit(uint64_t number, struct verdict verdict) {
 
 static void hand_out(const struct verdict *verdict) {
     if (verdict->answer != BROKEN)
-        return inquiry_conclude(verdict);
+        return pending_check_conclude(verdict);
     for (const struct speculation *each = speculations; each; each = each->next)
-        for (struct inquiry *inquiry = each->inquiries; inquiry; inquiry = inquiry->next)
-            inquiry_notice_breakdown(inquiry);
+        for (struct pending_check *pending_check = each->pending_checks; pending_check;
+             pending_check = pending_check->next)
+            pending_check_notice_breakdown(pending_check);
 }
 
 bool speculations_advance(void) {
@@ -279,7 +287,7 @@ bool speculations_advance(void) {
         hand_out(&verdict);
     for (struct speculation **link = &speculations, *each; (each = *link);) {
         has_advanced |= advance(each);
-        if (each->group || each->inquiries) {
+        if (each->group || each->pending_checks) {
             link = &each->next;
             continue;
         }

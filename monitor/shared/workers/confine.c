@@ -13,7 +13,7 @@ bool drop_privileges(uint32_t user, uint32_t group) {
     if (geteuid() == 0 && user != 0 &&
         (setgroups(0, NULL) < 0 || setgid(group) < 0 || setuid(user) < 0))
         return false;
-    keep_only(0);
+    drop_capabilities_except(0);
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0;
 }
 

@@ -68,21 +68,23 @@ static _Noreturn void become(const struct sealed *sealed, const struct asc_check
     give_up("error the workers' user can't execute %s: %s", words[0]);
 }
 
-void examiner_spawn(struct examiner *examiner, const struct sealed *sealed, uint32_t index) {
+void scanner_process_spawn(struct scanner_process *scanner_process, const struct sealed *sealed,
+                           uint32_t index) {
     const struct asc_check *check = &sealed->table.checks[index];
-    *examiner =
-        (struct examiner){sealed->table.strings + check->command, check->timeout, -1, -1, ""};
+    *scanner_process = (struct scanner_process){sealed->table.strings + check->command,
+                                                check->timeout, -1, -1, ""};
     int channel[2], output[2];
     pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0 ||
                           pipe2(output, O_CLOEXEC) < 0
                       ? -1
                       : fork();
     if (child < 0)
-        return (void)snprintf(examiner->last_output, sizeof examiner->last_output, "%m");
+        return (void)snprintf(scanner_process->last_output, sizeof scanner_process->last_output,
+                              "%m");
     if (child == 0)
         become(sealed, check, channel[1], output[1]);
     close(channel[1]), close(output[1]);
-    examiner->channel = channel[0], examiner->output = output[0];
+    scanner_process->channel = channel[0], scanner_process->output = output[0];
 }
 
 __attribute__((format(printf, 3, 4))) static enum answer
@@ -95,12 +97,13 @@ conclude(struct verdict *verdict, enum answer answer, const char *format, ...) {
 }
 
 /* Only the end is kept, which is where a dying program says why. */
-static void take_output(struct examiner *examiner) {
-    char *text = examiner->last_output, bytes[sizeof examiner->last_output + ASC_PAGE_SIZE];
-    size_t length = strlen(strcpy(bytes, text)), room = sizeof examiner->last_output - 1;
-    ssize_t got = read(examiner->output, bytes + length, ASC_PAGE_SIZE);
+static void take_output(struct scanner_process *scanner_process) {
+    char *text = scanner_process->last_output,
+         bytes[sizeof scanner_process->last_output + ASC_PAGE_SIZE];
+    size_t length = strlen(strcpy(bytes, text)), room = sizeof scanner_process->last_output - 1;
+    ssize_t got = read(scanner_process->output, bytes + length, ASC_PAGE_SIZE);
     if (got <= 0)
-        return close_descriptor(&examiner->output);
+        return close_descriptor(&scanner_process->output);
     bytes[length += (size_t)got] = '\0';
     strcpy(text, bytes + (length > room ? length - room : 0));
 }
@@ -112,26 +115,27 @@ static const char *last_line(char *text) {
     return newline ? newline + 1 : text;
 }
 
-static enum answer has_ended(struct examiner *examiner, struct verdict *verdict) {
-    const char *words = last_line(examiner->last_output);
-    return conclude(verdict, BROKEN, "%s has ended without an answer%s%s%s", examiner->name,
+static enum answer has_ended(struct scanner_process *scanner_process, struct verdict *verdict) {
+    const char *words = last_line(scanner_process->last_output);
+    return conclude(verdict, BROKEN, "%s has ended without an answer%s%s%s", scanner_process->name,
                     *words ? " (" : "", words, *words ? ")" : "");
 }
 
-static enum answer listen_to(struct examiner *examiner, char text[CHECK_ANSWER_SIZE + 1],
-                             struct verdict *verdict) {
-    uint64_t deadline = monotonic_nanoseconds() / 1000000 + 1000ull * examiner->timeout;
-    for (uint64_t now; examiner->channel >= 0;) {
+static enum answer listen_to(struct scanner_process *scanner_process,
+                             char text[CHECK_ANSWER_SIZE + 1], struct verdict *verdict) {
+    uint64_t deadline = monotonic_nanoseconds() / 1000000 + 1000ull * scanner_process->timeout;
+    for (uint64_t now; scanner_process->channel >= 0;) {
         if ((now = monotonic_nanoseconds() / 1000000) >= deadline)
             return conclude(verdict, BROKEN, "%s has not answered within its `timeout` of %u s",
-                            examiner->name, examiner->timeout);
-        struct pollfd ends[] = {{examiner->output, POLLIN, 0}, {examiner->channel, POLLIN, 0}};
+                            scanner_process->name, scanner_process->timeout);
+        struct pollfd ends[] = {{scanner_process->output, POLLIN, 0},
+                                {scanner_process->channel, POLLIN, 0}};
         poll(ends, ASC_COUNT(ends), (int)(deadline - now));
         if (ends[0].revents)
-            take_output(examiner);
+            take_output(scanner_process);
         if (!ends[1].revents)
             continue;
-        ssize_t size = read(examiner->channel, text, CHECK_ANSWER_SIZE);
+        ssize_t size = read(scanner_process->channel, text, CHECK_ANSWER_SIZE);
         if (size > 0) {
             text[size - (text[size - 1] == '\n')] = '\0';
             return PASSED;
@@ -139,7 +143,7 @@ static enum answer listen_to(struct examiner *examiner, char text[CHECK_ANSWER_S
         if (!ends[0].revents)
             break;
     }
-    return has_ended(examiner, verdict);
+    return has_ended(scanner_process, verdict);
 }
 
 /* What follows `word` and a space, or NULL if the text has another word. */
@@ -148,33 +152,34 @@ static const char *after_word(const char *text, const char *word) {
     return *rest == ' ' ? rest + 1 : *rest ? NULL : rest;
 }
 
-static enum answer is_nonsense(const struct examiner *examiner, const char *text,
+static enum answer is_nonsense(const struct scanner_process *scanner_process, const char *text,
                                const char *expected, struct verdict *verdict) {
     return conclude(verdict, BROKEN, "%s has answered `%.100s`, where the protocol has %s",
-                    examiner->name, text, expected);
+                    scanner_process->name, text, expected);
 }
 
-enum answer examiner_await_greeting(struct examiner *examiner, struct verdict *verdict) {
+enum answer scanner_process_await_greeting(struct scanner_process *scanner_process,
+                                           struct verdict *verdict) {
     char text[CHECK_ANSWER_SIZE + 1];
-    if (listen_to(examiner, text, verdict) != PASSED)
+    if (listen_to(scanner_process, text, verdict) != PASSED)
         return BROKEN;
     if (after_word(text, "error"))
         return conclude(verdict, BROKEN, "%s", after_word(text, "error"));
     return strcmp(text, CHECK_GREETING) == 0
                ? PASSED
-               : is_nonsense(examiner, text, "`" CHECK_GREETING "`", verdict);
+               : is_nonsense(scanner_process, text, "`" CHECK_GREETING "`", verdict);
 }
 
-enum answer examiner_ask(struct examiner *examiner, const struct job *job, int file,
-                         struct verdict *verdict) {
+enum answer scanner_process_ask(struct scanner_process *scanner_process, const struct job *job,
+                                int file, struct verdict *verdict) {
     char number[24], request[CHECK_REQUEST_SIZE], text[CHECK_ANSWER_SIZE + 1];
     snprintf(number, sizeof number, "%" PRIu64, job->number);
     snprintf(request, sizeof request, "%s %s %s", number,
              job->occasion == ASC_WHEN_OPEN ? "open" : "close", job->path);
     lseek(file, 0, SEEK_SET);
     /* If it fails, the silence that follows says why. */
-    message_send(examiner->channel, request, strlen(request), file, MSG_DONTWAIT);
-    if (listen_to(examiner, text, verdict) != PASSED)
+    message_send(scanner_process->channel, request, strlen(request), file, MSG_DONTWAIT);
+    if (listen_to(scanner_process, text, verdict) != PASSED)
         return BROKEN;
 
     const char *rest = after_word(text, number), *finding;
@@ -184,6 +189,6 @@ enum answer examiner_ask(struct examiner *examiner, const struct job *job, int f
         return conclude(verdict, FLAGGED, "%s", *finding ? finding : "no reason is given");
     if ((finding = after_word(rest, "error")))
         return conclude(verdict, UNCHECKED, "%s", *finding ? finding : "no reason is given");
-    return is_nonsense(examiner, text, "the request's number and `pass`, `flag` or `error`",
+    return is_nonsense(scanner_process, text, "the request's number and `pass`, `flag` or `error`",
                        verdict);
 }

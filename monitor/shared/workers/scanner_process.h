@@ -4,7 +4,7 @@
 #include "job.h"
 #include "verify/sealed.h"
 
-struct examiner {
+struct scanner_process {
     const char *name;
     uint32_t timeout;
     int channel, output;
@@ -12,8 +12,10 @@ struct examiner {
 };
 
 /* Needs the process to have one thread, and still all its rights. */
-void examiner_spawn(struct examiner *examiner, const struct sealed *sealed, uint32_t check);
+void scanner_process_spawn(struct scanner_process *scanner_process, const struct sealed *sealed,
+                           uint32_t check);
 /* Both fill in the verdict's finding, unless they return PASSED. */
-enum answer examiner_await_greeting(struct examiner *examiner, struct verdict *verdict);
-enum answer examiner_ask(struct examiner *examiner, const struct job *job, int file,
-                         struct verdict *verdict);
+enum answer scanner_process_await_greeting(struct scanner_process *scanner_process,
+                                           struct verdict *verdict);
+enum answer scanner_process_ask(struct scanner_process *scanner_process, const struct job *job,
+                                int file, struct verdict *verdict);

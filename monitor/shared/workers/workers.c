@@ -26,7 +26,7 @@
 #define MOST_WORKERS_UNASKED 16
 
 struct worker {
-    struct examiner examiners[ASC_MAX_CHECKS];
+    struct scanner_process scanner_processes[ASC_MAX_CHECKS];
 };
 
 static struct worker workers[ASC_MAX_WORKERS];
@@ -54,7 +54,8 @@ static bool do_a_job(struct worker *worker) {
     struct verdict verdict = {job.number, PASSED, 0, ""};
     for (uint32_t left = job.checks; left && verdict.answer == PASSED; left &= left - 1) {
         verdict.check = (uint32_t)__builtin_ctz(left);
-        verdict.answer = examiner_ask(&worker->examiners[verdict.check], &job, file, &verdict);
+        verdict.answer =
+            scanner_process_ask(&worker->scanner_processes[verdict.check], &job, file, &verdict);
     }
     tell_tracer(&verdict);
     return true;
@@ -127,7 +128,7 @@ int workers_main(void) {
     _Static_assert(ASC_TRACES_FD == 1, "the path names it");
     int traces = open("/proc/self/fd/1", O_RDWR);
     close(ASC_TRACES_FD);
-    prepare_to_linger();
+    daemonize();
     core_count = count_cores();
     if (traces < 0 || !drop_privileges(geteuid(), getegid()) || !start_workers(1, traces, false) ||
         write(ASC_CHANNEL_FD, &(char){true}, 1) != 1)
@@ -145,12 +146,12 @@ static void start_checks(const struct sealed *sealed, uint32_t worker_count,
     for (struct worker *worker = workers; worker < workers + worker_count; worker++)
         for (uint32_t i = 0; i < check_count; i++)
             if (asc_scans_files(&sealed->table.checks[i]))
-                examiner_spawn(&worker->examiners[i], sealed, i);
+                scanner_process_spawn(&worker->scanner_processes[i], sealed, i);
     for (struct worker *worker = workers; worker < workers + worker_count; worker++)
         for (verdict->check = 0; verdict->check < check_count; verdict->check++)
             if (asc_scans_files(&sealed->table.checks[verdict->check]) &&
-                (verdict->answer = examiner_await_greeting(&worker->examiners[verdict->check],
-                                                           verdict)) != PASSED)
+                (verdict->answer = scanner_process_await_greeting(
+                     &worker->scanner_processes[verdict->check], verdict)) != PASSED)
                 tell_tracer(verdict);
 }
 
