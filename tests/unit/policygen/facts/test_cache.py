@@ -1,5 +1,9 @@
 import os
+from pathlib import Path
 
+import pytest
+
+import policygen
 from policygen.elf.file import read_elf
 from policygen.facts import cache
 from policygen.facts.cache import FactCache
@@ -29,3 +33,13 @@ def test_the_analysis_cache_drops_what_a_kill_left(lab):
         os.utime(lab / name, None if name == "tmpwriting" else (0, 0))
     FactCache(lab.directory).prune()
     assert sorted(os.listdir(lab.directory)) == ["0123", "tmpwriting"]
+
+
+@pytest.mark.parametrize(
+    "source", ["facts/extract.py", "arch/x86_64/flow.py", "syscalls/x86_64/syscalls.txt"]
+)
+def test_a_change_anywhere_in_the_analysis_retires_the_cache(monkeypatch, source):
+    changed, read = Path(policygen.__file__).parent / source, Path.read_bytes
+    before = cache._engine_version.__wrapped__()
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path == changed))
+    assert cache._engine_version.__wrapped__() != before
