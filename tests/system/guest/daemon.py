@@ -10,9 +10,11 @@ from signal import SIGTERM
 
 from tests.support.paths import CHECKOUT
 from tests.system.guest import IN_GUEST
+from tests.system.kernel.clients import connect, request
 
 ASCD = CHECKOUT / "rewriter/bin/ascd"
 PATIENCE = 300
+_MAX_STATUS_SIZE = 1 << 17
 
 
 class DaemonError(Exception):
@@ -38,7 +40,7 @@ class Daemon:
         assert not self.process, "it has been started already"
         descriptor, self._log = tempfile.mkstemp(prefix="ascd-", suffix=".log")
         with open(descriptor, "wb") as log:
-            command = self._command(*self.options)
+            command = [ASCD, "--store", self.store_path, *self.options]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
@@ -63,19 +65,22 @@ class Daemon:
             process.wait()
 
     def status(self):
-        """Pending events are in the log afterwards."""
-        command = self._command("--status")
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-        if done.returncode:
-            raise self._error(f"gave no status: {done.stderr.strip()}")
-        return json.loads(done.stdout)
+        """Returns what `ascd --status` prints. Pending events are in the log afterwards.
+
+        Each test asks several times, and a new process is slow under emulation.
+        """
+        client, ticket = connect(self)
+        with client:
+            client.send(request(ticket, preamble=0))
+            answer = client.recv(_MAX_STATUS_SIZE)
+            # Some tests count ascd's descriptors next, so this waits until ascd has hung up.
+            if not answer or client.recv(1):
+                raise self._error("gave no status")
+        return json.loads(answer)
 
     def output(self):
         """What it has printed since its latest start."""
         return Path(self._log).read_text(errors="backslashreplace") if self._log else ""
-
-    def _command(self, *options):
-        return [ASCD, "--store", self.store_path, *options]
 
     def _wait_until_ready(self):
         deadline = time.monotonic() + PATIENCE
