@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.workshop import debian_program
-from policygen.arch.accesses import THOROUGH
+from policygen.arch.accesses import DEEP_SEARCH
 from policygen.arch.detours import Detour
 from policygen.arch.x86_64.detours import place_detours
 from policygen.arch.x86_64.flow import Text
@@ -31,7 +31,9 @@ def global_accesses(listing: Listing) -> set[int]:
     """Constants and the loader's tables count too."""
     found, loads = Globals(listing), listing.text.elf.loads
     data = (range(s.vaddr, s.vaddr + s.memsz) for s in loads if not s.flags & PF_X)
-    return {touch.site for extent in data for touch in found.traffic(extent, THOROUGH).touches}
+    return {
+        access.site for extent in data for access in found.uses_of(extent, DEEP_SEARCH).accesses
+    }
 
 
 def empty_stubs(elf: ElfFile, detours: Sequence[Detour]) -> bytes:

@@ -55,7 +55,7 @@ def _list_macro(name: str, rows: list[tuple[Any, ...]]) -> str:
 
 
 def _initialiser(operation: operations.Operation) -> str:
-    operands = ", ".join(f"{{{o.use:d}, {o.position}, {o.folder}}}" for o in operation.operands)
+    operands = ", ".join(f"{{{o.use:d}, {o.position}, {o.dirfd}}}" for o in operation.operands)
     return f"[{operation.number}] = {{{operation.family:d}, {operation.flags}, {{{operands}}}}},"
 
 

@@ -13,8 +13,8 @@ from policygen.program.dead_branches import split_functions
 from policygen.program.findings import Findings
 from policygen.program.glibc_features import unused_features
 from policygen.program.grants import derive_grants
-from policygen.program.loading import Loader, Loading
-from policygen.program.modules import Module, Place, Progress, World
+from policygen.program.loading import LateLoadAnalysis, Loading
+from policygen.program.modules import Module, Place, ProcessImage, Progress
 from policygen.program.reachability import Reachability
 from policygen.program.resolve import Resolver
 from policygen.program.unpackers import refuse_unpacker
@@ -31,7 +31,7 @@ _MAX_ROUNDS = 8
 class Outcome:
     policy: Policy
     compilation: Compilation  # with the holes, if there are any
-    world: World
+    image: ProcessImage
     loading: Loading
 
 
@@ -41,51 +41,51 @@ def _object_policy(module: Module, grants: list[Grant], frames: tuple[Frame, ...
     return ObjectPolicy(module.path, module.role, module.facts.digest, shift, tuple(grants), frames)
 
 
-def _explore(world: World, meta: MetaPolicy) -> tuple[Reachability, Resolver, Loading]:
+def _explore(image: ProcessImage, meta: MetaPolicy) -> tuple[Reachability, Resolver, Loading]:
     """Each round leaves out what the one before it ruled out, so any round's result is sound."""
     dead: dict[Place, frozenset[int]] = {}
     for rounds_left in reversed(range(_MAX_ROUNDS)):
-        world.close_libraries()
-        reach = Reachability(world, dead)
-        loading = Loader(world, reach, meta).run()
+        image.close_libraries()
+        reach = Reachability(image, dead)
+        loading = LateLoadAnalysis(image, reach, meta).run()
         resolver = Resolver(reach)
         found = split_functions(reach, resolver) if rounds_left else {}
         if all(addresses <= dead.get(place, set()) for place, addresses in found.items()):
             break
         dead = dead | {place: found[place].union(dead.get(place, ())) for place in found}
-    reach.drop_sites(list(unused_features(world, reach)))
+    reach.drop_sites(list(unused_features(image, reach)))
     return reach, resolver, loading
 
 
 def analyse(
     program: ElfFile, meta: MetaPolicy, cache: FactCache, progress: Progress = lambda _: None
 ) -> Outcome:
-    world = World(program, cache, progress)
-    reach, resolver, loading = _explore(world, meta)
-    grants = derive_grants(reach, resolver, Arguments(world, reach, resolver, loading))
-    compilation = compile_rules(meta, Analysis(world, reach, loading, grants))
+    image = ProcessImage(program, cache, progress)
+    reach, resolver, loading = _explore(image, meta)
+    grants = derive_grants(reach, resolver, Arguments(image, reach, resolver, loading))
+    compilation = compile_rules(meta, Analysis(image, reach, loading, grants))
 
     # Hundreds of charset converters would slow each start, and libc's digest vouches for them.
-    recorded = [m for m in world.modules if grants.by_module[m] or m not in loading.parts_of_libc]
+    recorded = [m for m in image.modules if grants.by_module[m] or m not in loading.parts_of_libc]
     program_policy, *libraries = (
         _object_policy(m, grants.by_module[m], compilation.frames.get(m, ())) for m in recorded
     )
-    findings = Findings(meta, world, reach, resolver, loading, grants, compilation.rules)
-    refuse_unpacker(world.program, findings.requests)
-    dependencies = world.program.facts.dependencies
+    findings = Findings(meta, image, reach, resolver, loading, grants, compilation.rules)
+    refuse_unpacker(image.program, findings.invocations)
+    dependencies = image.program.facts.dependencies
     policy = Policy(
-        objects=(program_policy, vdso_policy(world, grants, loading), *libraries),
+        objects=(program_policy, vdso_policy(image, grants, loading), *libraries),
         denied=meta.denied,
         kills_denied=meta.kills_denied,
         allows_plugins=loading.allows_plugins,
         # Go takes every signal, and would turn a refusal into a panic of its own.
-        keeps_sigsys=any(module.facts.go.code for module in world.modules),
+        keeps_sigsys=any(module.facts.go.code for module in image.modules),
         tracer_reasons=tuple(findings.tracer_reasons()),
         warnings=(*meta.warnings, *findings.warnings(), *compilation.warnings),
         rules=compilation.rules,
         kernel_obstacles=tuple(kernel_obstacles(compilation.rules)),
         tracer_reasons_beside_kernel=tuple(findings.tracer_reasons(beside_kernel=True)),
-        starts_with_writable_code=any(m.elf.has_writable_code for m in world.at_start),
+        starts_with_writable_code=any(m.elf.has_writable_code for m in image.at_start),
         checks=meta.checks,
         uses_origin=any(
             "ORIGIN" in text
@@ -97,7 +97,7 @@ def analyse(
             )
         ),
     )
-    policy = with_chains(policy, world, reach, resolver)
-    policy = with_protection(policy, meta, world, loading, grants)
+    policy = with_chains(policy, image, reach, resolver)
+    policy = with_protection(policy, meta, image, loading, grants)
     cache.keep_summaries()
-    return Outcome(policy, compilation, world, loading)
+    return Outcome(policy, compilation, image, loading)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from policygen.analyse import Outcome, analyse
 from policygen.elf.file import ElfFile
-from policygen.elf.search import searching
+from policygen.elf.search import using_library_path
 from policygen.encryption.planning import with_encryption
 from policygen.errors import AscError
 from policygen.facts.cache import FactCache
@@ -45,7 +45,7 @@ def derive(
     cache = FactCache(facts, secret=elf if encryption else None)
     # Landlock can neither explain a refusal nor let it pass.
     meta = replace(meta, landlock=None) if recipe.audit else meta
-    with searching(recipe.library_path):
+    with using_library_path(recipe.library_path):
         if ghidra:
             with GhidraCache(facts, ghidra) as second:
                 outcome, warnings = analyse(elf, meta, second, progress), second.warnings
@@ -54,7 +54,7 @@ def derive(
     cache.prune()
     policy = outcome.policy
     if encryption:
-        policy = with_encryption(policy, outcome.world, outcome.loading, encryption.resident_pages)
+        policy = with_encryption(policy, outcome.image, outcome.loading, encryption.resident_pages)
     policy = replace(
         policy,
         recipe=recipe,

@@ -26,7 +26,7 @@ from asc.store.verifier import run_verifier
 from policygen.analyse import Outcome
 from policygen.derive import derive
 from policygen.elf.file import ElfFile, read_elf
-from policygen.elf.search import lasting_library_path
+from policygen.elf.search import absolute_library_path
 from policygen.elf.staging import staged_file
 from policygen.errors import AscError
 from policygen.ghidra.cache import GhidraSettings
@@ -102,7 +102,7 @@ def _recipe(settings: Settings, is_packaged: bool) -> Recipe:
         **meta_fields(settings.meta),
         audit=settings.audit,
         ghidra=bool(settings.ghidra),
-        library_path=lasting_library_path(),
+        library_path=absolute_library_path(),
         is_packaged=is_packaged,
     )
 

@@ -18,7 +18,7 @@ from asc.store.registry import Record, Registry
 from asc.store.rotation import finish_rotation
 from asc.store.store import CLOCK_TICK, Store
 from asc.store.verifier import check_seal
-from policygen.elf.search import lasting_library_path
+from policygen.elf.search import absolute_library_path
 from policygen.errors import AscError, as_asc_error
 from policygen.metapolicy.language import read_meta_policy
 from policygen.policy import Policy
@@ -222,6 +222,6 @@ def overrides_for(meta: Path | None, mode: str | None) -> Overrides:
     overrides = meta_fields(read_meta_policy(meta)) if meta else {}
     if mode:
         overrides["audit"] = mode == "audit"
-    if directories := lasting_library_path():
+    if directories := absolute_library_path():
         overrides["library_path"] = directories
     return overrides

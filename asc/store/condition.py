@@ -13,7 +13,7 @@ from asc.store.verifier import run_verifier
 from policygen.elf.dependencies import libraries_at_start
 from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, read_elf
-from policygen.elf.search import searching
+from policygen.elf.search import using_library_path
 from policygen.errors import AscError
 from policygen.policy import ObjectPolicy
 from policygen.policy.recipe import Recipe, surroundings
@@ -62,7 +62,7 @@ def unknown_library(
 ) -> Path | None:
     """One that the loader would now find in place of an analysed one."""
     paths, digests = {item.path for item in objects}, {item.digest for item in objects}
-    with searching(recipe.library_path):
+    with using_library_path(recipe.library_path):
         others = (path for path in libraries_at_start(program) if path not in paths)
     return next((path for path in others if content_digest(read_elf(path)) not in digests), None)
 

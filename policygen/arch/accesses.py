@@ -13,7 +13,7 @@ class Operand(NamedTuple):
     is_recordable: bool  # a stub can work out which bytes these are
 
 
-class Limits(NamedTuple):
+class SearchLimits(NamedTuple):
     """How far a pointer is followed. Beyond `depth` or `steps`, it counts as escaped."""
 
     depth: int  # in calls
@@ -21,13 +21,13 @@ class Limits(NamedTuple):
     steps_once_escaped: int
 
 
-THOROUGH = Limits(3, 20_000, 20_000)
+DEEP_SEARCH = SearchLimits(3, 20_000, 20_000)
 # For every pointer of a program, where one that escapes is of no more interest.
-BRISK = Limits(3, 1_000, 100)
-NEARBY = Limits(0, 30, 30)
+QUICK_SEARCH = SearchLimits(3, 1_000, 100)
+LOCAL_SEARCH = SearchLimits(0, 30, 30)
 
 
-class Touch(NamedTuple):
+class MemoryAccess(NamedTuple):
     address: int | None  # None if it varies
     site: int
     operand: Operand
@@ -45,6 +45,6 @@ class Escape(NamedTuple):
 
 
 @dataclass
-class Traffic:
-    touches: list[Touch] = field(default_factory=list)
+class ExtentUses:
+    accesses: list[MemoryAccess] = field(default_factory=list)
     escapes: list[Escape] = field(default_factory=list)

@@ -28,14 +28,16 @@ class Function:
     start: int
     end: int
     # Its bounds come from unwind data or a symbol, so all that is between them is meant as code.
-    described: bool = False
+    has_known_bounds: bool = False
     exception_table: int = 0
     entries: set[int] = field(default_factory=set)  # where other code may enter it
     labels: dict[int, set[int]] = field(default_factory=dict)  # switch table -> its targets
-    jumps_far: bool = False  # some labels or landing pads lie elsewhere, as in a cold part
+    has_outside_targets: bool = (
+        False  # some labels or landing pads lie elsewhere, as in a cold part
+    )
     calls: set[Target] = field(default_factory=set)  # and jumps out of it
     takes: set[Target] = field(default_factory=set)  # code and data objects that it names
-    mentions: tuple[str, ...] = ()  # the landmarks among the strings that it refers to
+    markers: tuple[str, ...] = ()  # the landmarks among the strings that it refers to
     sites: tuple[Site, ...] = ()
     has_legacy_call: bool = False
 

@@ -16,7 +16,7 @@ policygen.elf, policygen.syscalls, policygen.ghidra and rewriter.recorder.
 from collections.abc import Collection, Container, Iterable, Mapping
 from typing import Any, Protocol
 
-from policygen.arch.accesses import Limits, Operand, Traffic
+from policygen.arch.accesses import ExtentUses, Operand, SearchLimits
 from policygen.arch.detours import NeededHook, Placement
 from policygen.arch.functions import Branch, CodeMap, Function, GoFacts, References, Site, Sweep
 from policygen.arch.summaries import Summary
@@ -57,7 +57,7 @@ class Instrumenter(Protocol):
     def operand_at(self, address: int) -> Operand | None:
         """Returns what that instruction does to the memory that it names, if it touches any."""
 
-    def traffic(self, extent: range, limits: Limits) -> Traffic:
+    def uses_of(self, extent: range, limits: SearchLimits) -> ExtentUses:
         """Returns the accesses to `extent`, and the places where pointers into it escape."""
 
     def function_address_escapes(self) -> set[int]:
@@ -98,7 +98,7 @@ class MachineCode(Protocol):
     def next_address(self, address: int) -> int:
         """Returns the end of the instruction that starts there."""
 
-    def behind_stub(self, address: int) -> Target:
+    def resolve_plt(self, address: int) -> Target:
         """Returns the symbol that a PLT entry stands for, and any other address as it is."""
 
     def callee_at(self, address: int) -> Target | None:
@@ -123,7 +123,7 @@ class InstructionSet(Protocol):
     number_register: int  # of a system call
     system_call_arguments: tuple[int, ...]
     c_arguments: tuple[int, ...]
-    lost_in_binding: tuple[int, ...]  # the registers that lazy binding overwrites
+    lazy_binding_clobbers: tuple[int, ...]  # the registers that lazy binding overwrites
     widest_operand: int  # in bytes
 
     def machine_code(

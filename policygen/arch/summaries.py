@@ -6,7 +6,7 @@ from typing import Protocol
 
 from policygen.arch.functions import Function
 from policygen.arch.unwinding import Frame
-from policygen.arch.values import UNKNOWN, Incoming, StackAddress, Value, after
+from policygen.arch.values import UNKNOWN, Incoming, StackAddress, Value, apply_steps
 from policygen.elf.dynamic import Target
 
 
@@ -29,7 +29,7 @@ class State(Protocol):
         """Returns how to unwind from a call that is made in this state, if that is known."""
 
 
-class Fork(Protocol):
+class ArgumentJump(Protocol):
     """A jump whose way depends on one of its function's arguments alone."""
 
     def destination(self, argument: int) -> int | None:
@@ -48,12 +48,12 @@ class Transfer:
 
     def passes(self, wanted: Incoming) -> Value:
         if wanted.register is not None:
-            return after(wanted.steps, self.state.registers[wanted.register])
+            return apply_steps(wanted.steps, self.state.registers[wanted.register])
         if not (address := self.state.argument_slot(wanted, self.is_call)):
             return UNKNOWN
         size, value = self.state.slot(address)
         size_read = wanted.steps[0].size if wanted.steps else 8
-        return after(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
+        return apply_steps(wanted.steps, value if size_read <= size <= 8 else UNKNOWN)
 
     def sets(self, wanted: Incoming) -> bool:
         """Whether `passes` is right even about an argument that the caller has left out.
@@ -78,13 +78,15 @@ class Branching:
     starts: frozenset[int]
     successors: dict[int, list[int]]
     effects: frozenset[int]  # the instructions that call, jump out, or make a system call
-    forks: Mapping[Incoming, Mapping[int, Fork]]  # by argument, and then by jump
+    jumps: Mapping[Incoming, Mapping[int, ArgumentJump]]  # by argument, and then by jump
 
     def unreached(self, argument: Incoming, values: Iterable[int]) -> frozenset[int]:
         """The effects that can't happen while the argument has one of these values."""
-        forks = self.forks[argument]
-        outcomes = {tuple(fork.destination(value) for fork in forks.values()) for value in values}
-        walks = (self._walk(dict(zip(forks, outcome, strict=True))) for outcome in outcomes)
+        jumps = self.jumps[argument]
+        outcomes = {
+            tuple(decision.destination(value) for decision in jumps.values()) for value in values
+        }
+        walks = (self._walk(dict(zip(jumps, outcome, strict=True))) for outcome in outcomes)
         return self.effects.difference(*walks)
 
     def _walk(self, decided: dict[int, int | None]) -> Iterator[int]:

@@ -115,7 +115,7 @@ def _results(step: Step, possibility: Possibility) -> Iterable[Possibility]:
     return numbers
 
 
-def after(steps: Iterable[Step], value: Value) -> Value:
+def apply_steps(steps: Iterable[Step], value: Value) -> Value:
     for step in steps:
         value = frozenset(result for p in value for result in _results(step, p))
     return value

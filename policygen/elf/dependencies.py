@@ -37,7 +37,7 @@ def read_dependencies(elf: ElfFile) -> Dependencies:
         soname=text(_DT_SONAME),
         rpath="" if _DT_RUNPATH in last else text(_DT_RPATH),
         runpath=text(_DT_RUNPATH) if _DT_RUNPATH in last else None,
-        skips_default_folders=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB),
+        skips_default_directories=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB),
         marked_as_program=bool(last.get(_DT_FLAGS_1, 0) & _DF_1_PIE),
         relocates_code=_DT_TEXTREL in last or bool(last.get(_DT_FLAGS, 0) & _DF_TEXTREL),
     )

@@ -20,7 +20,7 @@ class Dependencies:
     soname: str
     rpath: str
     runpath: str | None
-    skips_default_folders: bool
+    skips_default_directories: bool
     marked_as_program: bool
     relocates_code: bool
 

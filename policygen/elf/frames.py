@@ -10,7 +10,7 @@ _SIZES = {0: 8, 2: 2, 3: 4, 4: 8}
 
 
 @dataclass(frozen=True)
-class Frame:
+class FrameDescription:
     start: int
     end: int
     exception_table: int = 0
@@ -92,11 +92,11 @@ def eh_frame(elf: ElfFile) -> tuple[bytes, int]:
     return reader.data[:end], reader.address
 
 
-def read_frames(elf: ElfFile) -> Iterator[Frame]:
+def read_frames(elf: ElfFile) -> Iterator[FrameDescription]:
     return frames_in(*eh_frame(elf))
 
 
-def frames_in(content: bytes, loaded_at: int) -> Iterator[Frame]:
+def frames_in(content: bytes, loaded_at: int) -> Iterator[FrameDescription]:
     """Ends early at damage: code without a frame is still found, by following its callers."""
     cies: dict[int, tuple[int, int]] = {}
     reader = _Reader(content, loaded_at)
@@ -108,7 +108,7 @@ def frames_in(content: bytes, loaded_at: int) -> Iterator[Frame]:
                 address, size = reader.pointer(code), reader.pointer(code & 0xF)
                 has_table = table != _OMIT and reader.leb128()
                 own_table = reader.pointer(table) if has_table else 0
-                yield Frame(address, address + size, own_table, loaded_at + start - 4)
+                yield FrameDescription(address, address + size, own_table, loaded_at + start - 4)
             else:
                 cies[start] = _encodings(reader)
             reader.position = start + length

@@ -28,16 +28,16 @@ def library_path() -> str:
     return _library_path.get(os.environ.get("LD_LIBRARY_PATH", ""))
 
 
-def lasting_library_path() -> str:
+def absolute_library_path() -> str:
     """One that means the same in any folder."""
-    folders = library_path().replace(";", ":").split(":") if library_path() else []
-    return ":".join(f if f.startswith("$") else str(Path(f).absolute()) for f in folders)
+    directories = library_path().replace(";", ":").split(":") if library_path() else []
+    return ":".join(f if f.startswith("$") else str(Path(f).absolute()) for f in directories)
 
 
 @contextmanager
-def searching(folders: str) -> Iterator[None]:
-    """As if LD_LIBRARY_PATH were `folders`."""
-    token = _library_path.set(folders)
+def using_library_path(directories: str) -> Iterator[None]:
+    """As if LD_LIBRARY_PATH were `directories`."""
+    token = _library_path.set(directories)
     try:
         yield
     finally:
@@ -210,9 +210,11 @@ class GlibcSearch(Search):
 
         defaults = self.default_directories
         for path, users in self.cache.answers(name, self._has_levels, self._has_legacy):
-            if not (dependencies.skips_default_folders and any(map(path.is_relative_to, defaults))):
+            if not (
+                dependencies.skips_default_directories and any(map(path.is_relative_to, defaults))
+            ):
                 yield Candidate(path, users)
-        if not dependencies.skips_default_folders:
+        if not dependencies.skips_default_directories:
             yield from within(map(Candidate, defaults))
 
 

@@ -43,20 +43,22 @@ def staged_places(path: Path) -> Iterator[Path]:
 
 def staged_file(path: Path) -> Path:
     """What a path into a root will lead to once it is installed, and never a file of the host."""
-    for folder in reversed(path.absolute().parents):
-        if (root := Path(os.path.realpath(folder))) not in _roots.get():
+    for directory in reversed(path.absolute().parents):
+        if (root := Path(os.path.realpath(directory))) not in _roots.get():
             continue
         with staging([root]):
-            (place,) = staged_places(root / path.absolute().relative_to(folder))
+            (place,) = staged_places(root / path.absolute().relative_to(directory))
         if not Path(os.path.realpath(place)).is_relative_to(root):
-            raise AscError(f"{path} leads out of {folder}", "name the file that is in the package")
+            raise AscError(
+                f"{path} leads out of {directory}", "name the file that is in the package"
+            )
         return place if os.path.realpath(place) != os.path.realpath(path) else path
     return path
 
 
-def staged_matches(folder: Path, pattern: str) -> list[Path]:
-    """Of a pattern that is absolute, or counts from `folder`."""
-    start = Path("/") if pattern.startswith("/") else folder
+def staged_matches(directory: Path, pattern: str) -> list[Path]:
+    """Of a pattern that is absolute, or counts from `directory`."""
+    start = Path("/") if pattern.startswith("/") else directory
     return sorted(
         place / match
         for place in staged_places(start)

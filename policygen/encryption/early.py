@@ -7,8 +7,8 @@ from policygen.arch.interface import ISA
 from policygen.elf.dynamic import Target
 from policygen.elf.file import PF_W, SHF_EXECINSTR
 from policygen.elf.linkage import read_linkage
-from policygen.program.loading import FINDERS, Loading
-from policygen.program.modules import Module, Place, World
+from policygen.program.loading import DLSYM_FUNCTIONS, Loading
+from policygen.program.modules import Module, Place, ProcessImage
 from policygen.program.reachability import LOADER_LOOKUPS
 
 _DT_PREINIT_ARRAY, _DT_PREINIT_ARRAYSZ = 32, 33
@@ -26,9 +26,9 @@ class Early:
 
 
 class _Search:
-    def __init__(self, world: World, loading: Loading) -> None:
+    def __init__(self, image: ProcessImage, loading: Loading) -> None:
         self._loading = loading
-        self._world, self._program, self._elf = world, world.program, world.program.elf
+        self._image, self._program, self._elf = image, image.program, image.program.elf
         self._linkage = read_linkage(self._elf)
         self._pending: list[Place] = []
         self._seen: set[Place] = set()
@@ -39,7 +39,7 @@ class _Search:
         for target in (*self._linkage.resolvers, *self._preinitialisers()):
             self._follow(self._program, target)
         # Any function that a library's data points to may be called by its constructor.
-        for library in self._world.at_start[1:]:
+        for library in self._image.at_start[1:]:
             for target in (*library.facts.roots, *LOADER_LOOKUPS):
                 self._follow(library, target)
         while self._pending:
@@ -65,7 +65,7 @@ class _Search:
         ]
 
     def _follow(self, module: Module, target: Target) -> None:
-        self._pending += self._world.bind(module, target)
+        self._pending += self._image.bind(module, target)
 
     def _visit(self, module: Module, address: int) -> None:
         function = module.facts.function_at(address) or module.facts.data_objects.get(address)
@@ -76,7 +76,7 @@ class _Search:
         self._seen.add(place)
         for target in function.calls | function.takes if function else ():
             self._follow(module, target)
-            if isinstance(target, str) and target.partition("@")[0] in FINDERS:
+            if isinstance(target, str) and target.partition("@")[0] in DLSYM_FUNCTIONS:
                 self._look_up_for(module)
         if module is self._program and function and is_code:
             self._keep_code(function)
@@ -86,7 +86,7 @@ class _Search:
     def _look_up_for(self, module: Module) -> None:
         for caller, name in self._loading.symbols:
             if caller is module:
-                self._pending += self._world.definitions_of(name)
+                self._pending += self._image.definitions_of(name)
         if any(caller is module for caller, _ in self._loading.unknown_symbols):
             self.found.guessers.add(module)
 
@@ -130,6 +130,6 @@ class _Search:
                 self._follow(self._program, root)
 
 
-def find_early(world: World, loading: Loading) -> Early:
+def find_early(image: ProcessImage, loading: Loading) -> Early:
     """A static program starts in asc's runtime, and relocates itself only later."""
-    return _Search(world, loading).run() if world.loader else Early()
+    return _Search(image, loading).run() if image.loader else Early()

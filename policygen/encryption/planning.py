@@ -26,7 +26,7 @@ from policygen.phrases import listing
 from policygen.policy import Policy
 from policygen.policy.encryption import Encryption, Extent, Page
 from policygen.program.loading import Loading
-from policygen.program.modules import World
+from policygen.program.modules import ProcessImage
 
 _PAGING = "its code is decrypted page by page"
 
@@ -79,14 +79,14 @@ def _pages(elf: ElfFile, code: list[range], data: list[range]) -> Iterator[Page]
         yield Page(page, tuple(own), *marks)
 
 
-def _require_encryptable(world: World) -> None:
-    elf = world.program.elf
+def _require_encryptable(image: ProcessImage) -> None:
+    elf = image.program.elf
     if not _loaded(elf, True):
         raise AscError(
             f"{elf.path} has no section table, which would tell its code from the loader's tables",
             "encrypt a build that has one; `strip` keeps it",
         )
-    if world.program.facts.dependencies.relocates_code:
+    if image.program.facts.dependencies.relocates_code:
         raise AscError(
             f"the loader writes into the code of {elf.path}, so that can't be encrypted",
             "build it with -fPIE, and link it without text relocations",
@@ -108,9 +108,9 @@ def _stored(extents: Iterable[range]) -> tuple[Extent, ...]:
     return tuple((extent.start, extent.stop) for extent in extents)
 
 
-def plan_encryption(world: World, early: Early, resident_pages: int) -> Encryption:
-    _require_encryptable(world)
-    elf = world.program.elf
+def plan_encryption(image: ProcessImage, early: Early, resident_pages: int) -> Encryption:
+    _require_encryptable(image)
+    elf = image.program.elf
     all_code, all_data = list(map(_extent, _loaded(elf, True))), _read_only_data(elf)
     code = without(all_code, [*early.code, *_outside_constant_segments(elf)])
     data = without(all_data, _early_data(elf, early))
@@ -152,9 +152,9 @@ def _warnings(elf: ElfFile, encryption: Encryption) -> Iterator[str]:
         yield "its symbols and debugging data are not encrypted; `strip` the original first"
 
 
-def _lookup_warnings(world: World, early: Early) -> Iterator[str]:
+def _lookup_warnings(image: ProcessImage, early: Early) -> Iterator[str]:
     """To leave every export in the clear for this would often leave the whole program there."""
-    facts = world.program.facts
+    facts = image.program.facts
     exports = (address for versions in facts.exports.values() for address in versions.values())
     if early.guessers and any(
         facts.function_at(address) and not any(address in clear for clear in early.code)
@@ -167,16 +167,18 @@ def _lookup_warnings(world: World, early: Early) -> Iterator[str]:
         )
 
 
-def with_encryption(policy: Policy, world: World, loading: Loading, resident_pages: int) -> Policy:
+def with_encryption(
+    policy: Policy, image: ProcessImage, loading: Loading, resident_pages: int
+) -> Policy:
     if resident_pages and policy.checks and policy.checks.replays:
         raise AscError(
             "`check: secret` and `check: taint` copy the program's code, so no limit on its plain "
             "pages would hold",
             "leave out --resident-pages, or those checks",
         )
-    early = find_early(world, loading)
-    encryption = plan_encryption(world, early, resident_pages)
-    warnings = (*_warnings(world.program.elf, encryption), *_lookup_warnings(world, early))
+    early = find_early(image, loading)
+    encryption = plan_encryption(image, early, resident_pages)
+    warnings = (*_warnings(image.program.elf, encryption), *_lookup_warnings(image, early))
     reasons = (_PAGING,) * bool(resident_pages)
     return replace(
         policy,

@@ -17,7 +17,7 @@ class Facts(CodeMap):
     copies: tuple[str, ...]
     # From Ghidra, by the address of a system call, call or jump and then by register: every
     # constant that all 64 bits can hold just before that instruction.
-    second_opinion: dict[int, dict[int, frozenset[int]]] = field(default_factory=dict)
+    ghidra_values: dict[int, dict[int, frozenset[int]]] = field(default_factory=dict)
     # Pickled, by the function's start. An install adds those that it needs.
     summaries: dict[int, bytes] = field(default_factory=dict, compare=False)
 

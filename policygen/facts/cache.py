@@ -28,14 +28,14 @@ def _engine_version() -> bytes:
 class FactCache:
     """Entries are pickles, so the folder must be as trusted as the store, where it belongs."""
 
-    def __init__(self, folder: Path, secret: ElfFile | None = None) -> None:
+    def __init__(self, directory: Path, secret: ElfFile | None = None) -> None:
         """Nothing about the `secret` file is written."""
-        self._folder, self._secret = folder, secret
-        self._lent: list[tuple[Path, Facts, int]] = []  # with the number of summaries they had
+        self._directory, self._secret = directory, secret
+        self._in_use: list[tuple[Path, Facts, int]] = []  # with the number of summaries they had
 
     def entry_for(self, elf: ElfFile) -> Path:
         name = hashlib.blake2b(elf.data, key=_engine_version(), digest_size=20).hexdigest()
-        return self._folder / name
+        return self._directory / name
 
     def facts_of(self, elf: ElfFile) -> Facts:
         if elf is self._secret:
@@ -43,22 +43,22 @@ class FactCache:
         entry = self.entry_for(elf)
         if not (facts := _read(entry)):
             _try_to_write(entry, facts := self._extract(elf))
-        self._lent.append((entry, facts, len(facts.summaries)))
+        self._in_use.append((entry, facts, len(facts.summaries)))
         return facts
 
     def _extract(self, elf: ElfFile) -> Facts:
         return extract_facts(elf)
 
     def keep_summaries(self) -> None:
-        for entry, facts, count in self._lent:
+        for entry, facts, count in self._in_use:
             if len(facts.summaries) > count:
                 _try_to_write(entry, facts)
-        self._lent.clear()
+        self._in_use.clear()
 
     def prune(self) -> None:
         """Drops the least recently used entries beyond the size limit, and what a kill left."""
         with contextlib.suppress(OSError):
-            entries = [(entry.stat(), entry) for entry in self._folder.iterdir()]
+            entries = [(entry.stat(), entry) for entry in self._directory.iterdir()]
             total = 0
             for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
                 total += status.st_size

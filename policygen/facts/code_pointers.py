@@ -38,7 +38,7 @@ def words_into_code(elf: ElfFile) -> dict[int, int]:
     return words_within(elf, code[0].start, code[-1].stop) if code else {}
 
 
-class Tables:
+class SwitchTables:
     """Reads too many entries rather than too few, since no table records its length."""
 
     def __init__(self, elf: ElfFile, partition: Partition, pointers: dict[int, int]) -> None:
@@ -65,12 +65,12 @@ class Tables:
 
     def _may_be_label(self, sweep: Sweep, address: int) -> bool:
         """Code without known bounds has been cut at its labels."""
-        if sweep.function.described or not sweep.references.computed_jump:
+        if sweep.function.has_known_bounds or not sweep.references.computed_jump:
             return address in sweep.function
         piece = self._partition.sweep_at(address)
         # Nothing calls into the middle of a function, so it ends before the next that is called.
         own, other = (bisect_right(self._called, a) for a in (sweep.function.start, address))
-        return piece is not None and not piece.function.described and own == other
+        return piece is not None and not piece.function.has_known_bounds and own == other
 
     def _offsets(self, sweep: Sweep, table: int, base: int) -> Iterator[int]:
         index = bisect_right(self._named, table)
@@ -94,7 +94,7 @@ class Tables:
             # Anything else, a pointer to this very function included, stays a root.
             if function.start < target < function.end:
                 # Without known bounds it may be several functions, and this one of them.
-                if function.described:
+                if function.has_known_bounds:
                     self.explained.add(address)
                 yield target
             elif not self._partition.sweep_at(target):

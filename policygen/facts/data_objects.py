@@ -46,7 +46,7 @@ def _offset_tables(elf: ElfFile, names: list[int]) -> Iterator[tuple[int, set[in
             yield table, targets
 
 
-class _Cutter:
+class _BoundsFinder:
     def __init__(self, elf: ElfFile, linkage: Linkage, partition: Partition) -> None:
         self._elf, self._linkage, self._partition = elf, linkage, partition
         self._pointers, self._constants = linkage.pointers, _extent(elf, _CONSTANTS)
@@ -133,10 +133,10 @@ class _Cutter:
                 start -= _WORD
             # Another name means that an object follows, which only looks like more functions.
             is_crowded = _within(self._names, range(first + 1, end + (end not in neighbours)))
-            if not is_crowded and not self._has_sequel(first, end):
+            if not is_crowded and not self._has_secondary_vtable(first, end):
                 yield range(start, end)
 
-    def _has_sequel(self, first: int, end: int) -> bool:
+    def _has_secondary_vtable(self, first: int, end: int) -> bool:
         """Each further base has a table of the same type, from which code may count back."""
         while end in self._constants and end not in self._pointers:
             end += _WORD
@@ -170,13 +170,13 @@ class DataObjects:
         self._offset_tables: dict[int, set[int]] = {}
         aliased: list[int] = []  # their library may use them under a hidden name
         if cuts and linkage.dependencies.soname == known_libraries.GLIBC:
-            self._extents = _disjoint(_Cutter(elf, linkage, partition).glibc_tables())
+            self._extents = _disjoint(_BoundsFinder(elf, linkage, partition).glibc_tables())
         elif cuts:
-            cutter = _Cutter(elf, linkage, partition)
-            exported = list(cutter.exported())
-            self._extents = _disjoint([*exported, *cutter.vtables()])
-            aliased = [extent.start for extent in exported if extent.start not in cutter.bound]
-            self._offset_tables = cutter.offset_tables
+            finder = _BoundsFinder(elf, linkage, partition)
+            exported = list(finder.exported())
+            self._extents = _disjoint([*exported, *finder.vtables()])
+            aliased = [extent.start for extent in exported if extent.start not in finder.bound]
+            self._offset_tables = finder.offset_tables
             self._constants, self._plain = _extent(elf, _CONSTANTS), _extent(elf, _PLAIN_CONSTANTS)
             start = max(_extent(elf, _VARIABLES).start, self._constants.stop + 1)
             self._variables = range(start, max(load.vaddr + load.memsz for load in elf.loads) + 1)
@@ -185,7 +185,7 @@ class DataObjects:
         left_over = (a for a in linkage.pointers if a in self._constants and not self.holding(a))
         self.rest = min(left_over, default=None)
         # What an address near the constants leads to, besides the rest itself.
-        self.behind_rest = {start for start in map(self.holding, aliased) if start}
+        self.reached_with_rest = {start for start in map(self.holding, aliased) if start}
 
     def holding(self, address: int) -> int | None:
         index = bisect_right(self._starts, address) - 1
@@ -196,7 +196,7 @@ class DataObjects:
     def reached_by(self, pointers: Iterable[int], accesses: Iterable[int] = ()) -> set[Target]:
         found = {self.holding(address) for address in (*pointers, *accesses)}
         if self._constants and any(map(self._may_mean_constants, pointers)):
-            found |= {self.rest} if self.rest else self.behind_rest
+            found |= {self.rest} if self.rest else self.reached_with_rest
         return {address for address in found if address is not None}
 
     def _may_mean_constants(self, address: int) -> bool:

@@ -7,30 +7,32 @@ from policygen.arch.interface import ControlFlow, MachineCode
 from policygen.elf.dynamic import Target
 from policygen.elf.frames import has_distant_pads, landing_pads
 from policygen.facts import libc_strings
-from policygen.facts.code_pointers import Tables
+from policygen.facts.code_pointers import SwitchTables
 from policygen.facts.data_objects import DataObjects
 from policygen.facts.offset_tables import OffsetTables
 from policygen.facts.partition import Partition
 
 
-class Linker:
+class CallGraphBuilder:
     def __init__(
         self,
         text: MachineCode,
         partition: Partition,
-        tables: Tables,
+        tables: SwitchTables,
         offset_tables: OffsetTables,
         data: DataObjects,
     ) -> None:
         self._text, self._partition, self._tables, self._data = text, partition, tables, data
-        self._landmarks = {
-            address: landmark
-            for landmark in libc_strings.ALL
-            for address in text.elf.addresses_of(landmark.encode() + b"\0")
+        self._markers = {
+            address: marker
+            for marker in libc_strings.ALL
+            for address in text.elf.addresses_of(marker.encode() + b"\0")
         }
         self._offset_tables = offset_tables
-        self._verdicts: dict[int, Target | None] = {}
-        self._pending = {s.function.start: s for s in partition.sweeps if s.function.described}
+        self._code_targets: dict[int, Target | None] = {}
+        self._pending = {
+            s.function.start: s for s in partition.sweeps if s.function.has_known_bounds
+        }
         self.flows: dict[int, ControlFlow] = {}  # of the functions with system calls
 
     def enter(self, targets: Iterable[Target]) -> None:
@@ -48,20 +50,22 @@ class Linker:
         sweep = self._partition.sweep_at(pointer)
         if not sweep:
             return None
-        if pointer not in self._verdicts:
-            is_function = sweep.function.described and sweep.function.start == pointer
+        if pointer not in self._code_targets:
+            is_function = sweep.function.has_known_bounds and sweep.function.start == pointer
             is_data = not is_function and self._text.looks_like_data(pointer)
-            self._verdicts[pointer] = None if is_data else self._text.behind_stub(pointer)
-        return self._verdicts[pointer]
+            self._code_targets[pointer] = None if is_data else self._text.resolve_plt(pointer)
+        return self._code_targets[pointer]
 
-    def behind(self, pointers: Collection[Target], switches: Container[int] = ()) -> set[Target]:
+    def targets_of(
+        self, pointers: Collection[Target], switches: Container[int] = ()
+    ) -> set[Target]:
         """The code and the data objects that these pointers lead to."""
         addresses = [pointer for pointer in pointers if isinstance(pointer, int)]
         code = {target for target in map(self.as_code, pointers) if target is not None}
-        by_offset = self.behind_offsets(a for a in addresses if a not in switches)
+        by_offset = self.targets_of_offset_tables(a for a in addresses if a not in switches)
         return code | by_offset | self._data.reached_by(addresses)
 
-    def behind_offsets(self, tables: Iterable[int]) -> set[Target]:
+    def targets_of_offset_tables(self, tables: Iterable[int]) -> set[Target]:
         targets = map(self.as_code, self._offset_tables.functions_in(tables))
         return {target for target in targets if target is not None}
 
@@ -74,7 +78,7 @@ class Linker:
         function, references = sweep.function, sweep.references
         targets = function.entries | references.jumps
         return (
-            not function.described
+            not function.has_known_bounds
             or references.invalid
             or references.system_call
             or any(address in function for address in targets - self._partition.instructions)
@@ -91,9 +95,14 @@ class Linker:
                     distant.add(target)
         if function.exception_table and has_distant_pads(text.elf, function.exception_table):
             distant.update(landing_pads(text.elf, function.start, function.exception_table))
-        function.jumps_far = bool(distant)
+        function.has_outside_targets = bool(distant)
         takes_label = any(function.start < p < function.end for p in references.pointers)
-        if references.computed_jump and takes_label and function.described and not function.labels:
+        if (
+            references.computed_jump
+            and takes_label
+            and function.has_known_bounds
+            and not function.labels
+        ):
             # It adds offsets of some unknown kind to a label, so it may land on any instruction.
             function.labels[0] = self._partition.instructions.intersection(
                 range(function.start, function.end)
@@ -110,14 +119,14 @@ class Linker:
 
         function.takes = self._taken(references, function.labels) | distant
         function.has_legacy_call = references.legacy_call and not references.invalid
-        function.mentions = tuple(
-            self._landmarks[address] for address in references.pointers & self._landmarks.keys()
+        function.markers = tuple(
+            self._markers[address] for address in references.pointers & self._markers.keys()
         )
         self.enter(function.calls | function.takes)
 
     def _may_be_called(self, address: int) -> bool:
         sweep = self._partition.sweep_at(address)
-        return not (sweep and sweep.function.described and sweep.function.start != address)
+        return not (sweep and sweep.function.has_known_bounds and sweep.function.start != address)
 
     def _linear_calls(self, sweep: Sweep) -> set[Target]:
         function, references, text = sweep.function, sweep.references, self._text
@@ -125,11 +134,11 @@ class Linker:
         if sweep.falls_through:
             direct.add(function.end)
         through = (references.calls_through | references.jumps_through) & text.slots.keys()
-        return {text.behind_stub(address) for address in direct} | {text.slots[s] for s in through}
+        return {text.resolve_plt(address) for address in direct} | {text.slots[s] for s in through}
 
     def _taken(self, references: References, switches: Container[int]) -> set[Target]:
         slots = self._text.slots
         named = (references.accesses | references.pointers) & slots.keys()
         read = references.accesses | references.calls_through | references.jumps_through
         pointers = references.pointers | {slots[slot] for slot in named}
-        return self.behind(pointers, switches) | self._data.reached_by((), read)
+        return self.targets_of(pointers, switches) | self._data.reached_by((), read)

@@ -8,13 +8,13 @@ from policygen.arch.interface import ISA
 from policygen.elf.digest import content_digest
 from policygen.elf.dynamic import Target
 from policygen.elf.file import ElfFile
-from policygen.elf.frames import Frame, read_frames
+from policygen.elf.frames import FrameDescription, read_frames
 from policygen.elf.go import GoFunction, is_go, read_go_functions
 from policygen.elf.linkage import Linkage, read_linkage
 from policygen.facts import Facts
-from policygen.facts.code_pointers import Tables, words_into_code, words_within
+from policygen.facts.code_pointers import SwitchTables, words_into_code, words_within
 from policygen.facts.data_objects import DataObjects
-from policygen.facts.edges import Linker
+from policygen.facts.edges import CallGraphBuilder
 from policygen.facts.no_return import find_no_return
 from policygen.facts.offset_tables import OffsetTables
 from policygen.facts.partition import FUNCTION_ALIGNMENT, Partition
@@ -26,7 +26,7 @@ def _may_be_pointer(partition: Partition, address: int, word: int) -> bool:
     sweep = partition.sweep_at(word)
     if sweep is None or address % 8:
         return sweep is not None and sweep.function.start == word
-    is_decoded_for_certain = sweep.function.described and not sweep.references.invalid
+    is_decoded_for_certain = sweep.function.has_known_bounds and not sweep.references.invalid
     return (
         word in partition.instructions
         or word % FUNCTION_ALIGNMENT == 0
@@ -43,8 +43,11 @@ def _partition(
 ) -> Partition:
     frames = [
         *read_frames(elf),
-        *(Frame(function.start, function.end) for function in go),
-        *(Frame(address, address + size) for address, (_, size) in linkage.symbols.items()),
+        *(FrameDescription(function.start, function.end) for function in go),
+        *(
+            FrameDescription(address, address + size)
+            for address, (_, size) in linkage.symbols.items()
+        ),
     ]
     pointed_to = (*linkage.pointers.values(), *linkage.slots.values())
     starts = {elf.header.entry, *linkage.initialisers, *linkage.symbols, *linkage.exported}
@@ -96,16 +99,16 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     no_return |= {start for start in find_no_return(text, partition) if start not in go.code}
 
     relocated = {at: target for at, target in linkage.pointers.items() if isinstance(target, int)}
-    tables = Tables(elf, partition, guessed | relocated)
+    tables = SwitchTables(elf, partition, guessed | relocated)
     hides_references = (ISA.hides_references(elf, sweep) for sweep in partition.sweeps)
     is_opaque = (bool(go.code) and not go_functions) or any(hides_references)
     data = DataObjects(elf, linkage, partition, cuts=not (elf.is_fixed or go.code or is_opaque))
     unrelocated = _named_without_relocations(elf, linkage)
     offset_tables = OffsetTables(text, partition, {*unrelocated, *relocated.values()})
-    linker = Linker(text, partition, tables, offset_tables, data)
-    linker.enter([elf.header.entry, *linkage.initialisers, *linkage.symbols, *more_entries])
-    linker.enter(address for address in linkage.exported if linker.as_code(address) is not None)
-    linker.run()
+    builder = CallGraphBuilder(text, partition, tables, offset_tables, data)
+    builder.enter([elf.header.entry, *linkage.initialisers, *linkage.symbols, *more_entries])
+    builder.enter(address for address in linkage.exported if builder.as_code(address) is not None)
+    builder.run()
 
     pointers: dict[int, Target] = {
         address: word
@@ -118,20 +121,22 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     for address in pointers.keys() - tables.explained:
         held[data.holding(address)].append(pointers[address])
     # A pointer that is in no switch table and in no known object may be called at any time.
-    roots = linker.behind(held.pop(None, ())) | set(linkage.initialisers)
-    roots |= linker.behind_offsets(unrelocated)
-    objects = {a: DataObject(a, a, takes=linker.behind(own)) for a, own in held.items() if a}
+    roots = builder.targets_of(held.pop(None, ())) | set(linkage.initialisers)
+    roots |= builder.targets_of_offset_tables(unrelocated)
+    objects = {a: DataObject(a, a, takes=builder.targets_of(own)) for a, own in held.items() if a}
     if data.rest:
-        objects.setdefault(data.rest, DataObject(data.rest, data.rest)).takes |= data.behind_rest
+        objects.setdefault(
+            data.rest, DataObject(data.rest, data.rest)
+        ).takes |= data.reached_with_rest
     roots |= {function.start for function in go_functions if function.may_be_a_method}
     if is_opaque:
         roots |= {sweep.function.start for sweep in partition.sweeps} | set(linkage.slots.values())
-    linker.enter(roots.union(*(item.takes for item in objects.values())))
-    linker.run()
+    builder.enter(roots.union(*(item.takes for item in objects.values())))
+    builder.run()
 
     functions = [sweep.function for sweep in partition.sweeps if sweep.function.entries]
     for function in functions:
-        if flow := linker.flows.get(function.start):
+        if flow := builder.flows.get(function.start):
             function.sites = flow.sites()
     exported = {a: objects[own] for a in linkage.exported if (own := data.holding(a)) in objects}
     roots |= _unnamed(

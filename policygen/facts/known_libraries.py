@@ -25,7 +25,7 @@ GLIBC_TABLES = {
 _LIBCAP = "libcap.so.2"
 
 
-def keeps_pointer(facts: Facts, function: int) -> bool:
+def has_private_pointer(facts: Facts, function: int) -> bool:
     """Whether only the library itself calls this function through a pointer.
 
     libcap reaches syscall() through a private table, so that libpsx can put its own functions
@@ -36,7 +36,7 @@ def keeps_pointer(facts: Facts, function: int) -> bool:
 
 
 @dataclass(frozen=True)
-class Shortcut:
+class PathFunction:
     """A libc function whose path reaches the system call by way of memory, or is made there."""
 
     call: str
@@ -49,27 +49,27 @@ class Shortcut:
 
 
 _READ, _WRITE, _EXECUTE = Access.READ, Access.WRITE, Access.EXECUTE
-SHORTCUTS = {
-    name: shortcut
-    for names, shortcut in {
-        "system popen": Shortcut("execve", _EXECUTE, constant="/bin/sh"),
-        "posix_spawn": Shortcut("execve", _EXECUTE, 1),
-        "posix_spawnp": Shortcut("execve", _EXECUTE, 1, searches=True),
-        "execvp execvpe execlp": Shortcut("execve", _EXECUTE, 0, searches=True),
-        "fexecve wordexp": Shortcut("execve", _EXECUTE),
-        "posix_spawn_file_actions_addopen": Shortcut("openat", _READ | _WRITE, 2),
-        "glob glob64 ftw ftw64 nftw nftw64 fts_open fts64_open": Shortcut("openat", _READ),
-        "catopen getdate getdate_r getspnam getspnam_r getspent": Shortcut("openat", _READ),
-        "utmpname utmpxname": Shortcut("openat", _READ, 0),
-        "shm_open": Shortcut("openat", NO_ACCESS, 0, prefix="/dev/shm/", flags=1),
-        "shm_unlink": Shortcut("unlink", _WRITE, 0, prefix="/dev/shm/"),
-        "sem_open": Shortcut("openat", _READ | _WRITE, 0, prefix="/dev/shm/sem."),
-        "sem_unlink": Shortcut("unlink", _WRITE, 0, prefix="/dev/shm/sem."),
+PATH_FUNCTIONS = {
+    name: path_function
+    for names, path_function in {
+        "system popen": PathFunction("execve", _EXECUTE, constant="/bin/sh"),
+        "posix_spawn": PathFunction("execve", _EXECUTE, 1),
+        "posix_spawnp": PathFunction("execve", _EXECUTE, 1, searches=True),
+        "execvp execvpe execlp": PathFunction("execve", _EXECUTE, 0, searches=True),
+        "fexecve wordexp": PathFunction("execve", _EXECUTE),
+        "posix_spawn_file_actions_addopen": PathFunction("openat", _READ | _WRITE, 2),
+        "glob glob64 ftw ftw64 nftw nftw64 fts_open fts64_open": PathFunction("openat", _READ),
+        "catopen getdate getdate_r getspnam getspnam_r getspent": PathFunction("openat", _READ),
+        "utmpname utmpxname": PathFunction("openat", _READ, 0),
+        "shm_open": PathFunction("openat", NO_ACCESS, 0, prefix="/dev/shm/", flags=1),
+        "shm_unlink": PathFunction("unlink", _WRITE, 0, prefix="/dev/shm/"),
+        "sem_open": PathFunction("openat", _READ | _WRITE, 0, prefix="/dev/shm/sem."),
+        "sem_unlink": PathFunction("unlink", _WRITE, 0, prefix="/dev/shm/sem."),
         # It goes through /proc/self/fd, so not even a constant keeps its spelling.
-        "lchmod": Shortcut("chmod", _WRITE),
-        "posix_openpt getpt": Shortcut("openat", _READ | _WRITE, constant="/dev/ptmx"),
-        "getpass": Shortcut("openat", _READ | _WRITE, constant="/dev/tty"),
-        "syslog vsyslog __syslog_chk __vsyslog_chk openlog": Shortcut(
+        "lchmod": PathFunction("chmod", _WRITE),
+        "posix_openpt getpt": PathFunction("openat", _READ | _WRITE, constant="/dev/ptmx"),
+        "getpass": PathFunction("openat", _READ | _WRITE, constant="/dev/tty"),
+        "syslog vsyslog __syslog_chk __vsyslog_chk openlog": PathFunction(
             "connect", Access.REACH, constant="/dev/log"
         ),
     }.items()
@@ -77,4 +77,4 @@ SHORTCUTS = {
 }
 
 # Their flags follow their path, though libc may add to them on the way.
-OPENERS = frozenset(("open", "open64", "openat", "openat64"))
+OPEN_FUNCTIONS = frozenset(("open", "open64", "openat", "openat64"))

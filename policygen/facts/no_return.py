@@ -9,17 +9,17 @@ _MAX_DEPTH = 64
 
 
 def find_no_return(text: MachineCode, partition: Partition) -> set[int]:
-    verdicts: dict[int, bool] = {}
+    may_return: dict[int, bool] = {}
 
     def returns(target: int | str | None, depth: int) -> bool:
         if not isinstance(target, int):
             return text.returns(target)
-        if target not in verdicts:
-            verdicts[target] = True  # for cycles
+        if target not in may_return:
+            may_return[target] = True  # for cycles
             sweep = partition.sweep_at(target)
             if sweep and sweep.function.start == target and depth < _MAX_DEPTH:
-                verdicts[target] = has_way_back(sweep, depth + 1)
-        return verdicts[target]
+                may_return[target] = has_way_back(sweep, depth + 1)
+        return may_return[target]
 
     def has_way_back(sweep: Sweep, depth: int) -> bool:
         function, references = sweep.function, sweep.references
@@ -31,12 +31,14 @@ def find_no_return(text: MachineCode, partition: Partition) -> set[int]:
             if jump in function:
                 if jump not in partition.instructions:
                     return True
-            elif returns(text.behind_stub(jump), depth):
+            elif returns(text.resolve_plt(jump), depth):
                 return True
         if any(returns(text.slots.get(slot), depth) for slot in references.jumps_through):
             return True
         if sweep.final_call is not None:
-            return not function.described and returns(text.callee_at(sweep.final_call), depth)
+            return not function.has_known_bounds and returns(
+                text.callee_at(sweep.final_call), depth
+            )
         return sweep.falls_through
 
     starts = (sweep.function.start for sweep in partition.sweeps)

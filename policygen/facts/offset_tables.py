@@ -53,7 +53,7 @@ class OffsetTables:
     def _may_be_table(self, address: int) -> bool:
         return not (
             address % _ENTRY.size
-            or self._is_described(address)
+            or self._is_in_bounded_function(address)
             or any(address in extent for extent in self._unwind_data)
         )
 
@@ -95,14 +95,14 @@ class OffsetTables:
         address, partition = base + offset, self._partition
         if address not in partition.instructions or not (sweep := partition.sweep_at(address)):
             return False
-        if sweep.function.described:
-            return sweep.function.start == address or self._text.behind_stub(address) != address
+        if sweep.function.has_known_bounds:
+            return sweep.function.start == address or self._text.resolve_plt(address) != address
         # Without known bounds any instruction may begin one, but so would data among the code.
         return abs(offset) >= _LEAST_OFFSET or not self._text.is_code(base)
 
-    def _is_described(self, address: int) -> bool:
+    def _is_in_bounded_function(self, address: int) -> bool:
         sweep = self._partition.sweep_at(address)
-        return sweep is not None and sweep.function.described
+        return sweep is not None and sweep.function.has_known_bounds
 
     def _is_data(self, address: int) -> bool:
         is_loaded = any(0 <= address - load.vaddr < load.memsz for load in self._text.elf.loads)

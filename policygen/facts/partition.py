@@ -6,24 +6,26 @@ from collections.abc import Iterable, Iterator
 from policygen.arch.functions import Function, Sweep
 from policygen.arch.interface import ISA
 from policygen.elf.file import ElfFile
-from policygen.elf.frames import Frame
+from policygen.elf.frames import FrameDescription
 
 FUNCTION_ALIGNMENT = 16
 
 
 class Partition:
-    def __init__(self, elf: ElfFile, frames: Iterable[Frame], known_starts: set[int]) -> None:
+    def __init__(
+        self, elf: ElfFile, frames: Iterable[FrameDescription], known_starts: set[int]
+    ) -> None:
         """Of `frames` that overlap, the earlier one wins."""
         self._elf = elf
         self.instructions: set[int] = set()  # where the linear decoding has one start
         self._pieces: dict[tuple[int, int], Sweep] = {}
-        described = _disjoint(elf, frames)
+        bounded = _disjoint(elf, frames)
         self.sweeps = [
-            self._sweep(Function(f.start, f.end, True, f.exception_table)) for f in described
+            self._sweep(Function(f.start, f.end, True, f.exception_table)) for f in bounded
         ]
 
         # Code without bounds is cut wherever something calls it or takes its address.
-        gaps = list(_gaps(elf, described))
+        gaps = list(_gaps(elf, bounded))
         references = [sweep.references for sweep in self.sweeps]
         references += (ISA.references(elf, gap) for gap in gaps)
         cuts = sorted(known_starts.union(*(r.calls | r.pointers for r in references)))
@@ -63,8 +65,8 @@ class Partition:
         return sweep
 
 
-def _disjoint(elf: ElfFile, frames: Iterable[Frame]) -> list[Frame]:
-    kept: list[Frame] = []
+def _disjoint(elf: ElfFile, frames: Iterable[FrameDescription]) -> list[FrameDescription]:
+    kept: list[FrameDescription] = []
     starts: list[int] = []
     for frame in frames:
         index = bisect_right(starts, frame.start)
@@ -78,7 +80,7 @@ def _disjoint(elf: ElfFile, frames: Iterable[Frame]) -> list[Frame]:
     return kept
 
 
-def _gaps(elf: ElfFile, frames: list[Frame]) -> Iterator[range]:
+def _gaps(elf: ElfFile, frames: list[FrameDescription]) -> Iterator[range]:
     position = 0
     for code in elf.code_ranges:
         position = max(position, code.start)

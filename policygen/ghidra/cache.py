@@ -70,4 +70,4 @@ class GhidraCache(FactCache):
         opinion = Inquiry(session, elf, facts, survey.uncharted).run()
         # The survey may have changed a function's flow, so no summary is carried over.
         examined = ExaminedFacts(**{f.name: getattr(facts, f.name) for f in fields(facts)})
-        return replace(examined, second_opinion=opinion, summaries={}, failures=session.failures)
+        return replace(examined, ghidra_values=opinion, summaries={}, failures=session.failures)

@@ -38,7 +38,7 @@ class Survey:
 
     def _look_at(self, text: MachineCode, function: Function) -> None:
         start = function.start
-        is_explained = function.labels or function.jumps_far or start in text.go.code
+        is_explained = function.labels or function.has_outside_targets or start in text.go.code
         if is_explained or start in self._seen:
             return
         self._seen.add(start)
@@ -46,7 +46,9 @@ class Survey:
             return
         outline = self._session.outline(start) or Outline({}, {})
         # Without known bounds, a target may as well be another function.
-        instructions = set(text.control_flow(function).addresses() if function.described else ())
+        instructions = set(
+            text.control_flow(function).addresses() if function.has_known_bounds else ()
+        )
         for branch in branches:
             targets = (
                 {outline.callees[branch.address]} if branch.address in outline.callees else set()
@@ -72,7 +74,7 @@ class Survey:
                 if address in self._labels:
                     table, targets = self._labels[address]
                     labels[table] = targets.union(labels.get(table, ()))
-                takes = function.takes.union(map(text.behind_stub, self._entries[address]))
+                takes = function.takes.union(map(text.resolve_plt, self._entries[address]))
                 changed[function.start] = replace(function, labels=labels, takes=takes)
         for function in changed.values():
             if function.sites:

@@ -32,7 +32,7 @@ class Inquiry:
         self._results: dict[object, Values] = {}
 
     def run(self) -> dict[int, dict[int, frozenset[int]]]:
-        """What `Facts.second_opinion` holds."""
+        """What `Facts.ghidra_values` holds."""
         opinion: dict[int, dict[int, frozenset[int]]] = {}
         questions = find_questions(self._text, self._facts)
         for function in self._facts.functions:

@@ -10,9 +10,9 @@ from policygen.elf.file import PF_X
 from policygen.program import glibc_flags
 from policygen.program.glibc_features import known_glibc
 from policygen.program.loading import Loading
-from policygen.program.modules import Module, World
+from policygen.program.modules import Module, ProcessImage
 from policygen.program.reachability import Reachability
-from policygen.program.resolve import Request, Resolver, Spot
+from policygen.program.resolve import Invocation, Resolver, ValueAt
 from policygen.syscalls.table import NUMBERS
 
 _MMAP, _MPROTECT, _OPENAT = NUMBERS["mmap"], NUMBERS["mprotect"], NUMBERS["openat"]
@@ -37,9 +37,9 @@ def _writes_to_code(module: Module) -> bool:
     )
 
 
-def _is_in(spot: Spot, exports: Iterable[str]) -> bool:
-    function = spot.module.facts.function_at(spot.address)
-    starts = (start for name in exports for start in spot.module.definitions(name, ""))
+def _is_in(origin: ValueAt, exports: Iterable[str]) -> bool:
+    function = origin.module.facts.function_at(origin.address)
+    starts = (start for name in exports for start in origin.module.definitions(name, ""))
     return function is not None and function.start in starts
 
 
@@ -55,61 +55,63 @@ def _flags_for(mode: str) -> set[int]:
 
 
 class Arguments:
-    def __init__(self, world: World, reach: Reachability, resolver: Resolver, loading: Loading):
+    def __init__(
+        self, image: ProcessImage, reach: Reachability, resolver: Resolver, loading: Loading
+    ):
         self._reach, self._resolver = reach, resolver
-        self._libc, self._loader = known_glibc(world), world.loader
+        self._libc, self._loader = known_glibc(image), image.loader
         self._loads_ordinary_files = not (
-            loading.allows_plugins or any(map(_writes_to_code, world.modules))
+            loading.allows_plugins or any(map(_writes_to_code, image.modules))
         )
         self._has_stack_tunable = bool(
-            world.loader and glibc_flags.STACK_TUNABLE in world.loader.elf.data
+            image.loader and glibc_flags.STACK_TUNABLE in image.loader.elf.data
         )
 
-    def values(self, request: Request, position: int) -> frozenset[int] | None:
-        value = request.arguments[position]
+    def values(self, invocation: Invocation, position: int) -> frozenset[int] | None:
+        value = invocation.arguments[position]
         if (
             not self._libc
             or position != _FLAGS
-            or request.number not in (_MMAP, _MPROTECT, _OPENAT)
+            or invocation.number not in (_MMAP, _MPROTECT, _OPENAT)
         ):
-            return self._resolver.numbers(request.module, value)
+            return self._resolver.numbers(invocation.module, value)
         found: set[int] = set()
-        first = Spot(request.module, request.address, value)
+        first = ValueAt(invocation.module, invocation.address, value)
         for origin in self._resolver.origins(first, through_stack=False):
             numbers = constants(origin.value)
             if (
                 origin.module in (self._libc, self._loader)
                 and origin[:2] not in self._reach.exposed
             ):
-                if request.number == _OPENAT:
+                if invocation.number == _OPENAT:
                     numbers = self._open_flags(origin) or numbers
                 else:
-                    numbers = self._protections(request, origin) or numbers
+                    numbers = self._protections(invocation, origin) or numbers
             if numbers is None:
                 return None
             found |= numbers
         return frozenset(found)
 
-    def _protections(self, request: Request, origin: Spot) -> frozenset[int] | None:
+    def _protections(self, invocation: Invocation, origin: ValueAt) -> frozenset[int] | None:
         """They come from the files' headers: libc's for stacks, and the loader's for segments."""
         if not self._loads_ordinary_files or _is_in(origin, glibc_flags.PASS_PROTECTIONS):
             return None
         # The loader acts on that tunable before admission, and libc for each new stack.
         if self._has_stack_tunable and origin.module is self._libc:
             return None
-        maps_code = origin.module is self._loader and request.number == _MMAP
+        maps_code = origin.module is self._loader and invocation.number == _MMAP
         possible = _DATA | _CODE if maps_code else _DATA
         numbers = constants(origin.value) or possible
         return frozenset(
             number if number in possible else number & ~PROT_EXEC for number in numbers
         )
 
-    def _open_flags(self, origin: Spot) -> frozenset[int] | None:
+    def _open_flags(self, origin: ValueAt) -> frozenset[int] | None:
         """Those of a stream come from its mode, such as "r+"."""
-        if not _is_in(origin, [glibc_flags.STREAM_OPENER]):
+        if not _is_in(origin, [glibc_flags.STREAM_OPEN_FUNCTION]):
             return None
-        entry, *_ = origin.module.definitions(glibc_flags.STREAM_OPENER, "")
+        entry, *_ = origin.module.definitions(glibc_flags.STREAM_OPEN_FUNCTION, "")
         mode = exactly(Incoming(entry, ISA.c_arguments[2]))
-        modes, others = self._resolver.strings(Spot(origin.module, entry, mode))
+        modes, others = self._resolver.strings(ValueAt(origin.module, entry, mode))
         flags: frozenset[int] = frozenset().union(*map(_flags_for, modes))
         return flags if not others and flags <= origin.value else None

@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from policygen.arch.functions import DataObject, Function, Site
 from policygen.policy import Grant, Link, Policy, Role, Route
-from policygen.program.modules import Module, Place, World
+from policygen.program.modules import Module, Place, ProcessImage
 from policygen.program.reachability import Reachability, Reference, Root
-from policygen.program.resolve import Resolver, Spot
+from policygen.program.resolve import Resolver, ValueAt
 from policygen.syscalls.table import NUMBERS, name_of, with_trait
 
 # A call will run, a pointer only may, and a root says the least of all.
@@ -34,9 +34,9 @@ _NO_NODE = -1
 class _Graph:
     """The cheapest way to each function that leads to a site, and links for the ways in use."""
 
-    def __init__(self, world: World, reach: Reachability) -> None:
-        self._modules, self._reach = world.modules, reach
-        self._bases = {m: index << _ADDRESS_BITS for index, m in enumerate(world.modules)}
+    def __init__(self, image: ProcessImage, reach: Reachability) -> None:
+        self._modules, self._reach = image.modules, reach
+        self._bases = {m: index << _ADDRESS_BITS for index, m in enumerate(image.modules)}
         self._callers: dict[_Node, dict[_Node, bool]] = {}  # and whether by a call
         self._best: dict[_Node, tuple[int, _Node]] = {}  # the cost, and the node before
         self._indexes: dict[tuple[int | None, _Node], int] = {}
@@ -152,17 +152,19 @@ def _routes(
         return
 
     wanted = _RESUMABLE if grant.number == NUMBERS["restart_syscall"] else {grant.number}
-    requests = [r for r in resolver.requests(module, function, site) if r.number in wanted]
+    invocations = [r for r in resolver.invocations(module, function, site) if r.number in wanted]
     if not deciding:
-        yield Route(graph.chain(end, ((r.module, r.address) for r in requests)))
+        yield Route(graph.chain(end, ((r.module, r.address) for r in invocations)))
         return
     choosers: dict[int, list[Place]] = defaultdict(list)
-    for request in requests:
-        given = Spot(request.module, request.address, request.arguments[deciding.argument])
-        for spot in resolver.origins(given, through_stack=False):
-            for value in spot.value:
+    for invocation in invocations:
+        given = ValueAt(
+            invocation.module, invocation.address, invocation.arguments[deciding.argument]
+        )
+        for origin in resolver.origins(given, through_stack=False):
+            for value in origin.value:
                 if isinstance(value, int):
-                    choosers[value % (1 << deciding.bits)].append((spot.module, spot.address))
+                    choosers[value % (1 << deciding.bits)].append((origin.module, origin.address))
     values: dict[int, list[int]] = defaultdict(list)
     for value in deciding.values:
         values[graph.chain(end, choosers[value])].append(value)
@@ -170,8 +172,10 @@ def _routes(
         yield Route(link, deciding.argument, tuple(own)) if len(values) > 1 else Route(link)
 
 
-def with_chains(policy: Policy, world: World, reach: Reachability, resolver: Resolver) -> Policy:
-    graph = _Graph(world, reach)
+def with_chains(
+    policy: Policy, image: ProcessImage, reach: Reachability, resolver: Resolver
+) -> Policy:
+    graph = _Graph(image, reach)
     by_module: dict[Module, dict[int, tuple[Module, Function, Site]]] = defaultdict(dict)
     for module, function, site in reach.sites():
         by_module[module][site.address] = module, function, site

@@ -12,7 +12,7 @@ from policygen.program.resolve import Resolver
 def _on_the_way_to_calls(reach: Reachability) -> Iterator[tuple[Module, Function]]:
     """Splitting any other function would take time, and leave every site reachable."""
     pending = [
-        place for place, function in reach.live.items() if function.sites or function.mentions
+        place for place, function in reach.live.items() if function.sites or function.markers
     ]
     seen = set(pending)
     for place in pending:
@@ -34,7 +34,7 @@ def split_functions(reach: Reachability, resolver: Resolver) -> dict[Place, froz
             continue
         if branching := module.summary(function).branching:
             dead: frozenset[int] = frozenset()
-            for argument in branching.forks:
+            for argument in branching.jumps:
                 if values := resolver.numbers(module, exactly(argument)):
                     dead |= branching.unreached(argument, values)
             if dead:

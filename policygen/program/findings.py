@@ -10,12 +10,12 @@ from policygen.metapolicy.name_services import CONFIGURATION, configured_besides
 from policygen.phrases import listing
 from policygen.policy import Role
 from policygen.policy.rules import RuleSet
-from policygen.program.conflicts import Requests, conflict_warnings
+from policygen.program.conflicts import Invocations, conflict_warnings
 from policygen.program.grants import Grants
 from policygen.program.loading import Loading
-from policygen.program.modules import Place, World
+from policygen.program.modules import Place, ProcessImage
 from policygen.program.reachability import Reachability
-from policygen.program.resolve import Resolver, Spot
+from policygen.program.resolve import Resolver, ValueAt
 from policygen.program.usage import Usage
 from policygen.syscalls.lsm_hooks import UNHOOKED
 from policygen.syscalls.operations import BYPASSES, Family
@@ -29,7 +29,7 @@ def _listing(places: Iterable[Place]) -> str:
 @dataclass(frozen=True)
 class Findings:
     meta: MetaPolicy
-    world: World
+    image: ProcessImage
     reach: Reachability
     resolver: Resolver
     loading: Loading
@@ -38,11 +38,11 @@ class Findings:
 
     @cached_property
     def _usage(self) -> Usage:
-        return Usage(self.world, self.reach, self.loading)
+        return Usage(self.image, self.reach, self.loading)
 
     @cached_property
-    def requests(self) -> Requests:
-        return Requests(self.reach, self.resolver, self._usage)
+    def invocations(self) -> Invocations:
+        return Invocations(self.reach, self.resolver, self._usage)
 
     def _named(self) -> set[int]:
         modules = self.grants.by_module.values()
@@ -53,21 +53,21 @@ class Findings:
         return bool(reachable - self.meta.denied.keys())
 
     def _handles_sigsys(self) -> bool:
-        requests = (
-            request
+        invocations = (
+            invocation
             for module, function, site in self.reach.sites()
             if site.numbers == (NUMBERS["rt_sigaction"],) and not module.facts.go.code
-            for request in self.resolver.requests(module, function, site)
+            for invocation in self.resolver.invocations(module, function, site)
         )
         return any(
             isinstance(number, int) and number & 0xFFFFFFFF == signal.SIGSYS
-            for _, module, address, arguments in requests
-            for origin in self.resolver.origins(Spot(module, address, arguments[0]))
+            for _, module, address, arguments in invocations
+            for origin in self.resolver.origins(ValueAt(module, address, arguments[0]))
             for number in origin.value
         )
 
     def _may_start_threads(self) -> bool:
-        starters = self.reach.references.keys() & self.world.definitions_of("pthread_create")
+        starters = self.reach.references.keys() & self.image.definitions_of("pthread_create")
         return any(self._usage.is_used(*place) for place in starters)
 
     def tracer_reasons(self, beside_kernel: bool = False) -> list[str]:
@@ -82,7 +82,7 @@ class Findings:
             reasons.append("it can execute other programs")
         if self.loading.allows_plugins:
             reasons.append("it can load libraries that were not analysed")
-        elif self.reach.references.keys() & self.world.definitions_of("dlmopen"):
+        elif self.reach.references.keys() & self.image.definitions_of("dlmopen"):
             reasons.append("it can load its libraries again, in another namespace")
         refused = self.meta.denied.keys() & (
             self.meta.denied if self.grants.open_sites else self._named()
@@ -124,15 +124,15 @@ class Findings:
                 "it can execute other programs, which is a way out, even past `deny`, and "
                 "setuid ones gain no privilege unless root started it; `deny: [exec]` forbids this"
             )
-        yield from conflict_warnings(self.requests)
+        yield from conflict_warnings(self.invocations)
         if self.rules.inspected and (
-            bypasses := BYPASSES & self.requests.numbers - self.meta.denied.keys()
+            bypasses := BYPASSES & self.invocations.numbers - self.meta.denied.keys()
         ):
             calls = ", ".join(sorted(map(name_of, bypasses)))
             yield f"it can call {calls}, which path and address rules refuse"
         if self.meta.checks and self.meta.checks.replays and self._may_start_threads():
             yield "it can start threads, and its checks follow only one: a second would stop it"
-        if self.world.definitions_of("__lsan_do_leak_check"):
+        if self.image.definitions_of("__lsan_do_leak_check"):
             yield "LeakSanitizer can't trace it while asc does; set ASAN_OPTIONS=detect_leaks=0"
         if loading.uses_name_services and (more := configured_besides(self.meta.name_services)):
             yield (

@@ -6,18 +6,18 @@ from policygen.arch.functions import Function
 from policygen.arch.interface import ISA
 from policygen.facts.known_libraries import GLIBC
 from policygen.program import glibc_flags
-from policygen.program.modules import Module, Place, World
+from policygen.program.modules import Module, Place, ProcessImage
 from policygen.program.reachability import Reachability, Root
 from policygen.program.resolve import Resolver
 from policygen.syscalls.table import name_of
 
 
-def known_glibc(world: World) -> Module | None:
+def known_glibc(image: ProcessImage) -> Module | None:
     """None in a static program, where nothing shows which of libc's functions it uses."""
     name, version = glibc_flags.FIRST_KNOWN_VERSION
-    found = (m for m, _ in world.definitions_of(name) if version in m.facts.exports[name])
+    found = (m for m, _ in image.definitions_of(name) if version in m.facts.exports[name])
     libc = next((module for module in found if module.facts.dependencies.soname == GLIBC), None)
-    return libc if world.loader else None
+    return libc if image.loader else None
 
 
 def _exported(module: Module, names: Iterable[str]) -> set[Place]:
@@ -25,29 +25,29 @@ def _exported(module: Module, names: Iterable[str]) -> set[Place]:
 
 
 class Gates:
-    def __init__(self, world: World, reach: Reachability, resolver: Resolver) -> None:
+    def __init__(self, image: ProcessImage, reach: Reachability, resolver: Resolver) -> None:
         self._reach, self._resolver = reach, resolver
-        self._libc = known_glibc(world)
+        self._libc = known_glibc(image)
         self._closed: dict[glibc_flags.Gate, set[Place]] = {}
-        if self._libc and world.loader:
-            modules = (self._libc, world.loader)
+        if self._libc and image.loader:
+            modules = (self._libc, image.loader)
             self._closed = {
-                g: {p for m in modules for p in _behind(g, m)} for g in glibc_flags.GATES
+                g: {p for m in modules for p in _gated_functions(g, m)} for g in glibc_flags.GATES
             }
             reach.hold(set().union(*self._closed.values()), against=modules)
 
-    def keeps_out(self, export: str) -> bool:
+    def skips_export(self, export: str) -> bool:
         """Whether libc never asks a name service for this function."""
         pattern = glibc_flags.HOST_LOOKUPS.exports
         return bool(
             glibc_flags.HOST_LOOKUPS in self._closed and pattern and pattern.fullmatch(export)
         )
 
-    def update(self, landmarks_seen: set[str]) -> None:
+    def update(self, markers_seen: set[str]) -> None:
         for gate, functions in list(self._closed.items()):
             if self._libc and (
                 (_exported(self._libc, gate.opened_by) | functions) & self._reach.live.keys()
-                or landmarks_seen.intersection(gate.opened_by_landmarks)
+                or markers_seen.intersection(gate.opened_by_markers)
                 or (gate is glibc_flags.CONVERTERS and self._may_name_a_charset(self._libc))
             ):
                 self._reach.release(self._closed.pop(gate))
@@ -66,11 +66,11 @@ class Gates:
         return False
 
 
-def _behind(gate: glibc_flags.Gate, module: Module) -> Iterator[Place]:
+def _gated_functions(gate: glibc_flags.Gate, module: Module) -> Iterator[Place]:
     if gate.exports:
         yield from _exported(module, filter(gate.exports.fullmatch, module.facts.exports))
     for function in module.facts.functions:
-        if function.mentions and set(function.mentions).intersection(gate.mentioning):
+        if function.markers and set(function.markers).intersection(gate.with_markers):
             yield module, function.start
 
 
@@ -94,9 +94,9 @@ def _only_through(reach: Reachability, libc: Module, site: Function, makers: set
     return True
 
 
-def unused_features(world: World, reach: Reachability) -> Iterator[tuple[Place, int]]:
+def unused_features(image: ProcessImage, reach: Reachability) -> Iterator[tuple[Place, int]]:
     """libc's sites that serve only features which the program never asks for, by function."""
-    if not (libc := known_glibc(world)):
+    if not (libc := known_glibc(image)):
         return
     makers: dict[str, set[Place]] = {}
     for feature in glibc_flags.FEATURES:

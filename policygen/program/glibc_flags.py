@@ -73,17 +73,19 @@ class Gate:
 
     opened_by: tuple[str, ...]
     exports: re.Pattern[str] | None = None
-    mentioning: tuple[str, ...] = ()  # landmarks, for those that have no name
-    opened_by_landmarks: tuple[str, ...] = ()
+    with_markers: tuple[str, ...] = ()  # landmarks, for those that have no name
+    opened_by_markers: tuple[str, ...] = ()
 
 
 # The C locale has its converters built in.
-CONVERTERS = Gate(_names("setlocale newlocale iconv_open"), mentioning=(libc_strings.GCONV_LOADER,))
+CONVERTERS = Gate(
+    _names("setlocale newlocale iconv_open"), with_markers=(libc_strings.GCONV_LOADER,)
+)
 # They load a converter for a mode such as "r,ccs=UTF-16", which is their second argument.
 TAKE_CHARSETS = _names("fopen fopen64 freopen freopen64 setmntent _IO_fopen")
 CHARSET_MARK = ",ccs="
 # It turns each stream's mode, its third argument, into the flags of an open.
-STREAM_OPENER = "_IO_file_fopen"
+STREAM_OPEN_FUNCTION = "_IO_file_fopen"
 # Only these ask for a memory protection that their caller has chosen.
 PASS_PROTECTIONS = _names("mmap mprotect pkey_mprotect syscall")
 # With a loader that knows this tunable, the environment can ask for executable stacks.
@@ -102,13 +104,13 @@ GATES = (
     # An exception that passes through libc needs it too. Any unwinder uses one of the last two.
     Gate(
         _names("pthread_cancel pthread_exit backtrace dl_iterate_phdr _dl_find_object"),
-        mentioning=(libc_strings.UNWINDER,),
+        with_markers=(libc_strings.UNWINDER,),
     ),
     Gate(
         ("dlopen", "dlmopen"),
         re.compile("__nptl_change_stack_perm"),  # for a library that needs executable stacks
-        mentioning=libc_strings.LOADER_STEPS,
-        opened_by_landmarks=(
+        with_markers=libc_strings.LOADER_STEPS,
+        opened_by_markers=(
             libc_strings.NSS_LOADER,
             libc_strings.GCONV_LOADER,
             *libc_strings.LIBC_HELPERS,

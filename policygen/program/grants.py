@@ -9,7 +9,7 @@ from policygen.policy import Grant
 from policygen.program.arguments import Arguments
 from policygen.program.modules import Module, Place
 from policygen.program.reachability import Reachability
-from policygen.program.resolve import Request, Resolver
+from policygen.program.resolve import Invocation, Resolver
 from policygen.syscalls.arch import ABI
 from policygen.syscalls.table import (
     BY_NUMBER,
@@ -31,13 +31,13 @@ class Grants:
 
 
 def _constraints(
-    number: int, requests: list[Request], arguments: Arguments
+    number: int, invocations: list[Invocation], arguments: Arguments
 ) -> Iterator[Constraint]:
     scalars = BY_NUMBER[number].scalar_arguments() if number in BY_NUMBER else {}
     for position, bits in scalars.items():
         values: set[int] = set()
-        for request in requests:
-            if not (numbers := arguments.values(request, position)):
+        for invocation in invocations:
+            if not (numbers := arguments.values(invocation, position)):
                 break
             values |= {value & (1 << bits) - 1 for value in numbers}
         else:
@@ -60,25 +60,25 @@ def derive_grants(reach: Reachability, resolver: Resolver, arguments: Arguments)
     grants = Grants()
     for module, function, site in reach.sites():
         name = module.facts.names.get(function.start, "")
-        requests: dict[int | None, list[Request]] = defaultdict(list)
+        invocations: dict[int | None, list[Invocation]] = defaultdict(list)
         if site.repeats_setid:
-            requests |= {number: [] for number in _setid_numbers(module, reach)}
+            invocations |= {number: [] for number in _setid_numbers(module, reach)}
         else:
-            for request in resolver.requests(module, function, site):
-                requests[request.number].append(request)
-        if None in requests:
+            for invocation in resolver.invocations(module, function, site):
+                invocations[invocation.number].append(invocation)
+        if None in invocations:
             grants.open_sites[module, site.instruction] = {
-                request[1:3] for request in requests[None]
+                invocation[1:3] for invocation in invocations[None]
             }
             grants.by_module[module].append(Grant(site.address, None, (), name))
             continue
 
         # After a stop, the kernel continues such a call under another number.
-        if requests.keys() & _RESUMABLE:
-            requests[NUMBERS["restart_syscall"]] = []
+        if invocations.keys() & _RESUMABLE:
+            invocations[NUMBERS["restart_syscall"]] = []
         grants.by_module[module] += (
             Grant(site.address, number, tuple(_constraints(number, own, arguments)), name)
-            for number, own in requests.items()
+            for number, own in invocations.items()
             if number is not None and not ABI.is_foreign(number)
         )
     return grants

@@ -12,13 +12,13 @@ from policygen.metapolicy.language import MetaPolicy
 from policygen.metapolicy.name_services import modules_for
 from policygen.program import glibc_flags
 from policygen.program.glibc_features import Gates
-from policygen.program.modules import Module, Place, World
+from policygen.program.modules import Module, Place, ProcessImage
 from policygen.program.reachability import Reachability, Root
 from policygen.program.resolve import Resolver
 
 # The position of the name among each function's arguments.
-_OPENERS = {"dlopen": 0, "dlmopen": 1}
-FINDERS = {"dlsym": 1, "dlvsym": 1}
+_DLOPEN_FUNCTIONS = {"dlopen": 0, "dlmopen": 1}
+DLSYM_FUNCTIONS = {"dlsym": 1, "dlvsym": 1}
 
 
 @dataclass
@@ -42,22 +42,22 @@ class Loading:
         return self.allows_plugins or (not self.is_closed and bool(self.unknown_symbols))
 
 
-class Loader:
+class LateLoadAnalysis:
     """Loads what reachable code may load, which makes more code reachable, and so on."""
 
-    def __init__(self, world: World, reach: Reachability, meta: MetaPolicy) -> None:
-        self._world, self._reach, self._meta = world, reach, meta
+    def __init__(self, image: ProcessImage, reach: Reachability, meta: MetaPolicy) -> None:
+        self._image, self._reach, self._meta = image, reach, meta
         self._resolver = Resolver(reach)
-        self._gates = Gates(world, reach, self._resolver)
+        self._gates = Gates(image, reach, self._resolver)
         self._name_services: list[Module] = []
-        self._seen_landmarks: set[str] = set()
+        self._seen_markers: set[str] = set()
         self._result = Loading()
 
     def run(self) -> Loading:
-        world, reach, result = self._world, self._reach, self._result
+        image, reach, result = self._image, self._reach, self._result
         result.is_closed = self._meta.libraries is not None
         for name in self._meta.libraries or ():
-            if not (libraries := self._open(name, world.program)):
+            if not (libraries := self._open(name, image.program)):
                 raise AscError(
                     f"`libraries` lists {name}, which is no {PLATFORM.NAME} library that can "
                     "be found",
@@ -65,31 +65,31 @@ class Loader:
                 )
             for library in libraries:
                 reach.expose_exports(library)
-        for name in world.program.facts.dependencies.auditors:
-            self._open(name, world.program, is_isolated=True)
+        for name in image.program.facts.dependencies.auditors:
+            self._open(name, image.program, is_isolated=True)
 
         while True:
-            before = (len(world.modules), len(reach.live), len(reach.exposed))
+            before = (len(image.modules), len(reach.live), len(reach.exposed))
             reach.propagate()
             self._follow_libc()
-            self._gates.update(self._seen_landmarks)
+            self._gates.update(self._seen_markers)
             for module in self._name_services:
-                reach.expose_exports(module, Root.SERVICE, skips=self._gates.keeps_out)
+                reach.expose_exports(module, Root.SERVICE, skips=self._gates.skips_export)
             self._follow_names()
             if self._may_load_libc():
                 reach.expose_name(glibc_flags.EARLY_INIT)
-            if not world.loader:
+            if not image.loader:
                 result.unknown_libraries |= self._static_dlopen()
-            for module in world.modules if result.exposes_everything else ():
+            for module in image.modules if result.exposes_everything else ():
                 reach.expose_exports(module)
-            if before == (len(world.modules), len(reach.live), len(reach.exposed)):
+            if before == (len(image.modules), len(reach.live), len(reach.exposed)):
                 return result
 
     def _open(self, name: str, caller: Module, is_isolated: bool = False) -> list[Module]:
-        opened = self._world.open_library(name, caller, is_isolated)
+        opened = self._image.open_library(name, caller, is_isolated)
         for library in opened.libraries:
             # A library that was there from the start gains no callers but those that dlsym names.
-            if library.role == self._world.late_role:
+            if library.role == self._image.late_role:
                 self._reach.expose_exports(library)
         # In a namespace of their own, libraries bind to definitions that lose in the program's.
         for module in opened.scope if is_isolated else ():
@@ -98,65 +98,67 @@ class Loader:
 
     def _expose_shared_names(self, module: Module) -> None:
         for name in module.facts.exports:
-            if any(other is not module for other, _ in self._world.definitions_of(name)):
+            if any(other is not module for other, _ in self._image.definitions_of(name)):
                 self._reach.expose_name(name)
 
     def _may_load_libc(self) -> bool:
-        world = self._world
+        image = self._image
         is_late = any(
-            m.role == world.late_role for m, _ in world.definitions_of(glibc_flags.EARLY_INIT)
+            m.role == image.late_role for m, _ in image.definitions_of(glibc_flags.EARLY_INIT)
         )
-        return is_late or not self._reach.live.keys().isdisjoint(world.definitions_of("dlmopen"))
+        return is_late or not self._reach.live.keys().isdisjoint(image.definitions_of("dlmopen"))
 
     def _follow_libc(self) -> None:
         for (module, _), function in list(self._reach.live.items()):
-            for landmark in function.mentions:
-                if landmark not in self._seen_landmarks:
-                    self._seen_landmarks.add(landmark)
-                    known = len(self._world.modules)
-                    self._load_for(landmark, module)
-                    self._result.loaded_by_libc.update(self._world.modules[known:])
+            for marker in function.markers:
+                if marker not in self._seen_markers:
+                    self._seen_markers.add(marker)
+                    known = len(self._image.modules)
+                    self._load_for(marker, module)
+                    self._result.loaded_by_libc.update(self._image.modules[known:])
 
-    def _load_for(self, landmark: str, libc: Module) -> None:
-        if landmark == libc_strings.NSS_LOADER:
+    def _load_for(self, marker: str, libc: Module) -> None:
+        if marker == libc_strings.NSS_LOADER:
             self._result.uses_name_services = True
             for name in modules_for(self._meta.name_services):
-                self._name_services += self._world.open_library(name, libc).libraries
-        elif landmark == libc_strings.GCONV_LOADER:
+                self._name_services += self._image.open_library(name, libc).libraries
+        elif marker == libc_strings.GCONV_LOADER:
             for path in self._converters(libc):
                 self._result.parts_of_libc.update(self._open(str(path), libc))
-        elif landmark in libc_strings.LIBC_HELPERS:
-            for helper in self._open(landmark, libc):
+        elif marker in libc_strings.LIBC_HELPERS:
+            for helper in self._open(marker, libc):
                 self._reach.expose_exports(helper)
 
     def _converters(self, libc: Module) -> Iterator[Path]:
         """libc holds their folder's name. A static one may come from a host with another layout."""
-        folders = {Path(name) for name in libc.elf.strings_ending_in("/gconv")}
-        if shared := next(self._world.find_library("libc.so.6", libc), None):
-            folders.add(shared.parent / "gconv")
-        for folder in {folder.resolve() for folder in folders if folder.is_absolute()}:
-            yield from sorted(folder.glob("*.so"))
+        directories = {Path(name) for name in libc.elf.strings_ending_in("/gconv")}
+        if shared := next(self._image.find_library("libc.so.6", libc), None):
+            directories.add(shared.parent / "gconv")
+        for directory in {
+            directory.resolve() for directory in directories if directory.is_absolute()
+        }:
+            yield from sorted(directory.glob("*.so"))
 
     def _static_dlopen(self) -> set[Place]:
         """Who calls a static glibc's dlopen. It has no symbol, and a twin that data names."""
-        program, reach = self._world.program, self._reach
+        program, reach = self._image.program, self._reach
         functions = program.facts.functions
-        bodies = {f.start for f in functions if libc_strings.DLOPEN_BODY in f.mentions}
-        openers = {f.start for f in functions if f.takes & bodies}
+        bodies = {f.start for f in functions if libc_strings.DLOPEN_BODY in f.markers}
+        dlopens = {f.start for f in functions if f.takes & bodies}
         return {
             (program, reference.function.start)
-            for opener in openers
-            for reference in reach.references.get((program, opener), ())
-            if reference.is_call and reference.function.start not in openers
+            for dlopen in dlopens
+            for reference in reach.references.get((program, dlopen), ())
+            if reference.is_call and reference.function.start not in dlopens
         }
 
     def _follow_names(self) -> None:
         result = self._result
-        for opener, caller, name in self._names_passed(_OPENERS, result.unknown_libraries):
+        for dlopen, caller, name in self._names_passed(_DLOPEN_FUNCTIONS, result.unknown_libraries):
             result.names.add(name)
-            if not self._open(name, caller, is_isolated=opener == "dlmopen"):
+            if not self._open(name, caller, is_isolated=dlopen == "dlmopen"):
                 result.missing_libraries.add(name)
-        for _, caller, name in self._names_passed(FINDERS, result.unknown_symbols):
+        for _, caller, name in self._names_passed(DLSYM_FUNCTIONS, result.unknown_symbols):
             result.symbols.add((caller, name))
             self._reach.expose_name(name)
         # A library that stands in for another's functions looks up the real ones by their names.
@@ -168,7 +170,7 @@ class Loader:
     ) -> Iterator[tuple[str, Module, str]]:
         """Each function, the calling module, whose search path applies, and a constant name."""
         for function, position in functions.items():
-            for callee in self._world.definitions_of(function):
+            for callee in self._image.definitions_of(function):
                 # Once all is exposed, so is this function, and that is no news.
                 if callee in self._reach.exposed and not self._result.exposes_everything:
                     unknown.add(callee)

@@ -102,7 +102,7 @@ def _require_program(module: Module) -> None:
         raise damaged(elf, "its entry point is not in its code")
 
 
-class World:
+class ProcessImage:
     def __init__(
         self, program: ElfFile, cache: FactCache, progress: Progress, is_loader: bool = False
     ) -> None:

@@ -9,7 +9,7 @@ from policygen.arch.functions import Function, Site
 from policygen.arch.summaries import Transfer
 from policygen.elf.dynamic import Target
 from policygen.facts import libc_strings
-from policygen.program.modules import Module, Place, World
+from policygen.program.modules import Module, Place, ProcessImage
 
 # glibc's loader finds these in libc by name.
 LOADER_LOOKUPS = (
@@ -40,16 +40,16 @@ class Root(Enum):
 
 
 def _startup(loader: Module) -> set[int]:
-    mains = (f for f in loader.facts.functions if set(f.mentions) & set(libc_strings.LOADER_MAIN))
+    mains = (f for f in loader.facts.functions if set(f.markers) & set(libc_strings.LOADER_MAIN))
     return {loader.elf.header.entry, *(main.start for main in mains)}
 
 
 class Reachability:
     """Grows as roots are added. Any function whose address reachable code takes is reachable."""
 
-    def __init__(self, world: World, dead: Mapping[Place, frozenset[int]]) -> None:
+    def __init__(self, image: ProcessImage, dead: Mapping[Place, frozenset[int]]) -> None:
         """`dead` has, by function, the calls, jumps and sites that its arguments rule out."""
-        self._world, self._dead = world, dict(dead)
+        self._image, self._dead = image, dict(dead)
         self.live: dict[Place, Function] = {}  # by start, in order of discovery
         # By start too. A reference from code that is not live comes from the loader's start-up.
         self.first_reached: dict[Place, Reference | Root] = {}
@@ -61,19 +61,21 @@ class Reachability:
         self._open_references: list[Reference] = []
         self._held: dict[Place, list[tuple[Place, Reference | Root]]] = {}
         self._held_against: set[Module] = set()
-        self._rooted = 0
-        self._once = {(world.loader, a) for a in _startup(world.loader)} if world.loader else set()
-        self.expose(world.program, world.program.elf.header.entry, Root.ENTRY)
+        self._rooted_count = 0
+        self._startup_code = (
+            {(image.loader, a) for a in _startup(image.loader)} if image.loader else set()
+        )
+        self.expose(image.program, image.program.elf.header.entry, Root.ENTRY)
 
     def expose(self, module: Module, target: Target, cause: Root) -> None:
-        for place in self._world.bind(module, target):
+        for place in self._image.bind(module, target):
             self.exposed.add(place)
             if place[0] is not module:
                 self.shared.add(place)
             self._reach(place, cause)
 
     def expose_name(self, name: str) -> None:
-        for module, address in self._world.definitions_of(name):
+        for module, address in self._image.definitions_of(name):
             self.expose(module, address, Root.LOOKUP)
             self.shared.add((module, address))
 
@@ -98,26 +100,26 @@ class Reachability:
     def propagate(self) -> None:
         """Takes in the modules that have been loaded since the last time."""
         self.follow_references()
-        modules = self._world.modules
-        if self._rooted == len(modules):
+        modules = self._image.modules
+        if self._rooted_count == len(modules):
             return
-        arrived = modules[self._rooted :]
-        for module in modules[: self._rooted]:
-            for root in module.facts.roots if module.role == self._world.late_role else ():
+        arrived = modules[self._rooted_count :]
+        for module in modules[: self._rooted_count]:
+            for root in module.facts.roots if module.role == self._image.late_role else ():
                 self.expose(module, root, Root.POINTER)
         for reference in self._open_references:
-            places = self._world.bind(reference.module, reference.target)
+            places = self._image.bind(reference.module, reference.target)
             self._arrive(reference, (place for place in places if place[0] in arrived))
         for module in arrived:
             for root in module.facts.roots:
                 self.expose(module, root, Root.POINTER)
             for name in module.facts.copies:
                 self.expose_name(name)
-            if module is self._world.loader:
+            if module is self._image.loader:
                 self._expose_what_startup_leaves(module)
         for name in LOADER_LOOKUPS:
             self.expose_name(name)
-        self._rooted = len(modules)
+        self._rooted_count = len(modules)
         self.follow_references()
 
     def follow_references(self) -> None:
@@ -126,7 +128,7 @@ class Reachability:
             is_split = (module, function.start) in self._dead
             for target in function.calls:
                 reference = Reference(module, function, target, True)
-                if not is_split or self.transfers(reference) or self.lets_go(reference):
+                if not is_split or self.transfers(reference) or self.may_escape(reference):
                     self._follow(reference)
             for target in function.takes:
                 self._follow(Reference(module, function, target, False))
@@ -149,15 +151,15 @@ class Reachability:
         found = module.summary(function).transfers.get(target, ())
         return [transfer for transfer in found if transfer.address not in dead]
 
-    def lets_go(self, reference: Reference) -> bool:
+    def may_escape(self, reference: Reference) -> bool:
         """Whether the reference may lead to a call that is not among its transfers."""
         module, function, target, is_call = reference
         summary = module.summary(function)
         return target not in (summary.transfers if is_call else summary.only_called)
 
     def _follow(self, reference: Reference) -> None:
-        places = self._world.bind(reference.module, reference.target)
-        if isinstance(reference.target, str) and not self._world.is_settled(
+        places = self._image.bind(reference.module, reference.target)
+        if isinstance(reference.target, str) and not self._image.is_settled(
             reference.module, places
         ):
             self._open_references.append(reference)
@@ -166,7 +168,7 @@ class Reachability:
     def _arrive(self, reference: Reference, places: Iterable[Place]) -> None:
         for place in places:
             # Later code names the loader's main only to say who is calling.
-            if place in self._once and not reference.is_call:
+            if place in self._startup_code and not reference.is_call:
                 continue
             self.references[place].append(reference)
             self._reach(place, reference)
@@ -188,7 +190,7 @@ class Reachability:
 
     def _expose_what_startup_leaves(self, loader: Module) -> None:
         """The loader's start-up is over by admission, but it has stored pointers for later."""
-        pending, seen = [address for _, address in self._once], set()
+        pending, seen = [address for _, address in self._startup_code], set()
         while pending:
             function = loader.facts.function_at(pending.pop())
             if function is None or function.start in seen:

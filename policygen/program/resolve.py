@@ -6,16 +6,16 @@ from typing import NamedTuple
 from policygen.arch.functions import Function, Site
 from policygen.arch.interface import ISA
 from policygen.arch.summaries import State, Transfer
-from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, after, constants, exactly
+from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, apply_steps, constants, exactly
 from policygen.facts import known_libraries
 from policygen.program.modules import Module, Place
 from policygen.program.reachability import Reachability, Reference
 
 # Arithmetic at each level of calls multiplies the trails. Past this many, it counts as unknown.
-_MAX_TRAILS = 1000
+_MAX_SLICES = 1000
 
 
-class Spot(NamedTuple):
+class ValueAt(NamedTuple):
     """A value as one instruction sees it."""
 
     module: Module
@@ -29,7 +29,7 @@ class Caller(NamedTuple):
     transfer: Transfer | None  # None stands for callers that can't be listed
 
 
-class Request(NamedTuple):
+class Invocation(NamedTuple):
     """One way to make a system call: the place that chooses its number, and the arguments there."""
 
     number: int | None
@@ -49,34 +49,34 @@ class Resolver:
         if (module, value) not in self._numbers:
             self._numbers[module, value] = None  # also for recursion
             found: set[int] = set()
-            for spot in self.origins(Spot(module, 0, value), through_stack=False):
-                if (numbers := constants(spot.value)) is None:
+            for origin in self.origins(ValueAt(module, 0, value), through_stack=False):
+                if (numbers := constants(origin.value)) is None:
                     return None
                 found |= numbers
             self._numbers[module, value] = frozenset(found) or None
         return self._numbers[module, value]
 
-    def origins(self, first: Spot, through_stack: bool = True) -> Iterator[Spot]:
+    def origins(self, first: ValueAt, through_stack: bool = True) -> Iterator[ValueAt]:
         """The places that make up the value themselves, each with what it contributes."""
         pending, seen = [iter([first])], set[tuple[Module, Incoming]]()
         while pending:
-            if (spot := next(pending[-1], None)) is None:
+            if (origin := next(pending[-1], None)) is None:
                 pending.pop()
                 continue
-            received = {p for p in spot.value if isinstance(p, Incoming)}
+            received = {p for p in origin.value if isinstance(p, Incoming)}
             # A caller may leave out an argument that the call ignores. A register still holds what
             # the analysis says, but an earlier callee may have changed a word of the stack.
             followed = {p for p in received if through_stack or p.register is not None}
-            if len(seen) > _MAX_TRAILS:
+            if len(seen) > _MAX_SLICES:
                 followed = {p for p in followed if not p.steps}
-            if own := spot.value - followed:
-                yield spot._replace(value=own)
+            if own := origin.value - followed:
+                yield origin._replace(value=own)
             for wanted in followed:
-                if (spot.module, wanted) not in seen:
-                    seen.add((spot.module, wanted))
-                    pending.append(self._sources(spot.module, wanted))
+                if (origin.module, wanted) not in seen:
+                    seen.add((origin.module, wanted))
+                    pending.append(self._sources(origin.module, wanted))
 
-    def requests(self, module: Module, function: Function, site: Site) -> Iterator[Request]:
+    def invocations(self, module: Module, function: Function, site: Site) -> Iterator[Invocation]:
         """Keeps each number with its own arguments, through wrappers such as syscall()."""
         state = module.summary(function).sites[site.address]
         registers = (ISA.number_register, *ISA.system_call_arguments)
@@ -86,7 +86,7 @@ class Resolver:
             for choice in selector:
                 if not isinstance(choice, Incoming):
                     number = choice & 0xFFFFFFFF if isinstance(choice, int) else None
-                    yield Request(number, module, address, tuple(arguments))
+                    yield Invocation(number, module, address, tuple(arguments))
                 elif (key := (module, choice, *arguments)) not in seen:
                     seen.add(key)
                     pending += (
@@ -94,11 +94,11 @@ class Resolver:
                         for c in self._choosers(module, choice)
                     )
 
-    def strings(self, *spots: Spot) -> tuple[set[str], set[Place]]:
+    def strings(self, *starts: ValueAt) -> tuple[set[str], set[Place]]:
         """The constant strings that these point to, and the places where they get any other."""
         strings: set[str] = set()
         others: set[Place] = set()
-        for module, address, value in (o for spot in spots for o in self.origins(spot)):
+        for module, address, value in (o for origin in starts for o in self.origins(origin)):
             for possibility in value - {0}:
                 target = possibility.target if isinstance(possibility, Pointer) else None
                 if isinstance(possibility, int) and module.elf.is_fixed:
@@ -116,12 +116,12 @@ class Resolver:
     ) -> tuple[set[str], set[Place]]:
         wanted = Incoming(entry, register)
         return self.strings(
-            *(Spot(*c[:2], self._passed(c, wanted)) for c in self._callers_in(call))
+            *(ValueAt(*c[:2], self._passed(c, wanted)) for c in self._callers_in(call))
         )
 
-    def _sources(self, module: Module, wanted: Incoming) -> Iterator[Spot]:
+    def _sources(self, module: Module, wanted: Incoming) -> Iterator[ValueAt]:
         for caller in self._callers(module, wanted.entry):
-            yield Spot(caller.module, caller.address, self._passed(caller, wanted))
+            yield ValueAt(caller.module, caller.address, self._passed(caller, wanted))
 
     def _callers(self, module: Module, entry: int) -> Iterator[Caller]:
         if (module, entry) in self._reach.exposed:
@@ -132,7 +132,7 @@ class Resolver:
 
     def _callers_in(self, reference: Reference) -> Iterator[Caller]:
         module, function = reference[:2]
-        if self._reach.lets_go(reference):
+        if self._reach.may_escape(reference):
             yield Caller(module, function.start, None)
         for transfer in self._reach.transfers(reference):
             yield Caller(module, transfer.address, transfer)
@@ -140,7 +140,7 @@ class Resolver:
     def _choosers(self, module: Module, number: Incoming) -> Iterator[Caller]:
         callers = list(self._callers(module, number.entry))
         listed = [caller for caller in callers if caller.transfer]
-        if listed == callers or not known_libraries.keeps_pointer(module.facts, number.entry):
+        if listed == callers or not known_libraries.has_private_pointer(module.facts, number.entry):
             yield from callers
             return
         yield from listed
@@ -168,19 +168,21 @@ class Resolver:
     def _passed(self, caller: Caller, wanted: Incoming) -> Value:
         module, address, transfer = caller
         if not transfer or (
-            isinstance(transfer.target, str) and wanted.register in ISA.lost_in_binding
+            isinstance(transfer.target, str) and wanted.register in ISA.lazy_binding_clobbers
         ):
-            return after(wanted.steps, UNKNOWN)
+            return apply_steps(wanted.steps, UNKNOWN)
         if wanted.register is None:
             return transfer.passes(wanted)
-        return after(wanted.steps, self._held(module, address, transfer.state, wanted.register))
+        return apply_steps(
+            wanted.steps, self._held(module, address, transfer.state, wanted.register)
+        )
 
     def _held(self, module: Module, address: int, state: State, register: int) -> Value:
         """Where only one engine resolves a register, its answer. Where both do, their union."""
         value = state.registers[register]
-        if not (opinion := module.facts.second_opinion.get(address, {}).get(register)):
+        if not (from_ghidra := module.facts.ghidra_values.get(address, {}).get(register)):
             return value
         own = self.numbers(module, value)
-        if own not in (None, opinion):
+        if own not in (None, from_ghidra):
             self.disagreements.add((module, address))
-        return opinion.union(own or ())
+        return from_ghidra.union(own or ())

@@ -8,7 +8,7 @@ from policygen.elf.file import ElfFile
 from policygen.elf.linkage import read_linkage
 from policygen.facts.cache import FactCache
 from policygen.program import glibc_flags
-from policygen.program.modules import Module, Place, World
+from policygen.program.modules import Module, Place, ProcessImage
 from policygen.program.reachability import Reachability, Root
 from policygen.program.resolve import Resolver
 
@@ -30,7 +30,9 @@ def _numbers(reach: Reachability) -> frozenset[int | None]:
     resolver = Resolver(reach)
     # Only a process with threads repeats a change of identity, and does so with the same number.
     sites = (found for found in reach.sites() if not found[2].repeats_setid)
-    return frozenset(request.number for found in sites for request in resolver.requests(*found))
+    return frozenset(
+        invocation.number for found in sites for invocation in resolver.invocations(*found)
+    )
 
 
 def _expose_resolvers(reach: Reachability, library: Module) -> set[Place]:
@@ -45,13 +47,13 @@ def _expose_resolvers(reach: Reachability, library: Module) -> set[Place]:
 
 
 def analyse_startup(loader: ElfFile, libraries: Iterable[Path], cache: FactCache) -> Startup:
-    world = World(loader, cache, lambda _: None, is_loader=True)
-    reach = Reachability(world, {})
+    image = ProcessImage(loader, cache, lambda _: None, is_loader=True)
+    reach = Reachability(image, {})
     for stage in _MUSL_STAGES:
-        reach.expose(world.program, stage, Root.LOOKUP)
+        reach.expose(image.program, stage, Root.LOOKUP)
     reach.propagate()
 
-    modules = [world.include(path) for path in libraries if not path.samefile(loader.path)]
+    modules = [image.include(path) for path in libraries if not path.samefile(loader.path)]
     reach.expose_name(glibc_flags.EARLY_INIT)
     later = {place for module in modules for place in _expose_resolvers(reach, module)}
     # A start that fails ends either way, and abort's calls would widen each profile.

@@ -1,14 +1,14 @@
 """Recognises a packer's stub that was linked as an ordinary program, by what it does."""
 
 from policygen.elf.packed import packed_error, payload_size
-from policygen.program.conflicts import Requests
+from policygen.program.conflicts import Invocations
 from policygen.program.modules import Module
 
 # A compiler at run time, which may well carry compressed resources, has far more code.
 _MAX_STUB_SIZE = 64 << 10
 
 
-def refuse_unpacker(program: Module, requests: Requests) -> None:
+def refuse_unpacker(program: Module, invocations: Invocations) -> None:
     """A small program that is mostly payload, and that asks for executable memory."""
     elf = program.elf
     code = sum(map(len, elf.code_ranges))
@@ -18,5 +18,5 @@ def refuse_unpacker(program: Module, requests: Requests) -> None:
         return
     stub = code - payload_size(elf, elf.code_ranges)
     payload = payload_size(elf, (range(s.vaddr, s.vaddr + s.filesz) for s in elf.loads))
-    if payload > stub and any(module is program for module, _ in requests.executable_memory()):
+    if payload > stub and any(module is program for module, _ in invocations.executable_memory()):
         raise packed_error(elf)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from policygen.facts.known_libraries import GLIBC
 from policygen.program.loading import Loading
-from policygen.program.modules import Module, Place, World
+from policygen.program.modules import Module, Place, ProcessImage
 from policygen.program.reachability import Reachability, Reference, Root
 
 _NAMING_ROOTS = (Root.LOOKUP, Root.POINTER)
@@ -20,12 +20,12 @@ def _start_of(module: Module, address: int) -> Place:
 class Usage:
     """A wide policy makes every export reachable, which says nothing about the program."""
 
-    def __init__(self, world: World, reach: Reachability, loading: Loading) -> None:
-        self._world, self._reach, self._loading = world, reach, loading
+    def __init__(self, image: ProcessImage, reach: Reachability, loading: Loading) -> None:
+        self._image, self._reach, self._loading = image, reach, loading
 
     def is_system(self, module: Module) -> bool:
         return (
-            module is self._world.loader
+            module is self._image.loader
             or module.facts.dependencies.soname == GLIBC
             or module in self._loading.loaded_by_libc
         )
@@ -36,7 +36,7 @@ class Usage:
 
     def references_to(self, name: str) -> Iterator[tuple[Place, Reference]]:
         """Those from used code outside libc, each with the definition that it leads to."""
-        for place in self._world.definitions_of(name):
+        for place in self._image.definitions_of(name):
             for reference in self._reach.references.get(place, ()):
                 module, function = reference[:2]
                 if not self.is_system(module) and self.is_used(module, function.start):
@@ -47,7 +47,7 @@ class Usage:
         return any(
             not self._loading.exposes_everything
             or self._reach.first_reached.get(_start_of(*place)) in _NAMING_ROOTS
-            for place in self._reach.shared.intersection(self._world.definitions_of(name))
+            for place in self._reach.shared.intersection(self._image.definitions_of(name))
         )
 
     def uses(self, name: str) -> bool:
@@ -55,9 +55,9 @@ class Usage:
 
     def _is_root(self, place: Place) -> bool:
         module = place[0]
-        is_plugin = module.role == self._world.late_role and not self.is_system(module)
+        is_plugin = module.role == self._image.late_role and not self.is_system(module)
         return (
-            module is self._world.program
+            module is self._image.program
             or is_plugin
             or self._reach.first_reached[place] in _NAMING_ROOTS
         )

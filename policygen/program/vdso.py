@@ -6,17 +6,17 @@ from policygen.policy import Grant, ObjectPolicy, Role
 from policygen.program.glibc_features import known_glibc
 from policygen.program.grants import Grants
 from policygen.program.loading import Loading
-from policygen.program.modules import World
+from policygen.program.modules import ProcessImage
 from policygen.syscalls.table import with_trait
 
 # Whoever finds the vDSO's functions needs their names, or their version.
 _MARKS = (b"__vdso_", b"LINUX_2.6", b"linux-vdso")
 
 
-def vdso_policy(world: World, grants: Grants, loading: Loading) -> ObjectPolicy:
+def vdso_policy(image: ProcessImage, grants: Grants, loading: Loading) -> ObjectPolicy:
     numbers = with_trait("vdso")
-    libc = known_glibc(world)
-    others = (module for module in world.modules if module not in (libc, world.loader))
+    libc = known_glibc(image)
+    others = (module for module in image.modules if module not in (libc, image.loader))
     is_only_for_libc = libc and not any(mark in m.elf.data for m in others for mark in _MARKS)
     # Beside each of its uses of the vDSO, glibc has a site of its own for the same call.
     if is_only_for_libc and not loading.allows_plugins:

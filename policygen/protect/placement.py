@@ -9,7 +9,7 @@ from policygen.phrases import listing
 from policygen.policy import Role
 from policygen.policy.protection import Patches, Use
 from policygen.program.grants import Grants
-from policygen.program.modules import Module, World
+from policygen.program.modules import Module, ProcessImage
 from policygen.protect.accesses import MARKED
 from policygen.protect.coverage import Coverage
 from policygen.protect.hooks import needed_hooks
@@ -42,8 +42,8 @@ def _missed(coverage: Coverage, patches: Patches) -> list[Use]:
 
 
 class Fitter:
-    def __init__(self, world: World, grants: Grants) -> None:
-        self._world, self._grants = world, grants
+    def __init__(self, image: ProcessImage, grants: Grants) -> None:
+        self._image, self._grants = image, grants
         self.warnings: list[str] = []
         self.unhooked: dict[Module, set[str]] = {}
         self._obstacles: dict[Module, str] = {}
@@ -70,7 +70,7 @@ class Fitter:
         needs = self._needs(module)
         sites = [*(use.site for use in uses), *(a for need in needs for a in need.moved or ())]
         placement = module.instrumenter.place_detours(
-            sites, is_far=module is not self._world.program
+            sites, is_far=module is not self._image.program
         )
         failed = [n for n in needs if n.moved is None or placement.failed.intersection(n.moved)]
         self._give_up(module, failed)
@@ -97,11 +97,11 @@ class Fitter:
         coverage.uses = [use for use in coverage.uses if use in patches.placed]
 
     def fit_libraries(self, marked: dict[Module, list[Use]]) -> Iterator[Patches]:
-        can_be_found = debug_slot(self._world.program.elf) is not None
-        for module in self._world.modules[1:]:
+        can_be_found = debug_slot(self._image.program.elf) is not None
+        for module in self._image.modules[1:]:
             obstacle = obstacle_to_stubs(module) if can_be_found else _NO_DEBUG_SLOT
             # The runtime knows a library by a few of its bytes, in which two builds may agree.
-            if module in self._world.variants:
+            if module in self._image.variants:
                 obstacle = f"the loader picks a build of {module.path.name} by the processor"
             if marked[module] and (module.role != Role.STARTUP or obstacle):
                 self.warnings.append(

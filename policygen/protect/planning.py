@@ -13,7 +13,7 @@ from policygen.policy import Policy
 from policygen.policy.protection import Covered, Initial, Patches, Plan, Protection, Use
 from policygen.program.grants import Grants
 from policygen.program.loading import Loading
-from policygen.program.modules import Module, World
+from policygen.program.modules import Module, ProcessImage
 from policygen.protect.accesses import MARKED, cover_wish, marked_uses
 from policygen.protect.coverage import WORD, Coverage, Reason, Surveyor
 from policygen.protect.function_pointers import find_function_pointers
@@ -24,7 +24,7 @@ def _initial(surveyor: Surveyor, coverages: list[Coverage]) -> Iterator[Initial]
     extents = {c.variable.extent for c in coverages if c.variable.extent is not None}
     loads = {u.site for c in coverages if c.variable.extent is None for u in c.uses if u.loads}
     for data in surveyor.layout.writable if loads else ():
-        for address, site, operand, _ in surveyor.traffic(data).touches:
+        for address, site, operand, _ in surveyor.uses_of(data).accesses:
             if address and site in loads:
                 extents.add(range(address, address + operand.size))
     for extent in sorted(filter(surveyor.layout.is_variable, extents), key=lambda e: e.start):
@@ -56,8 +56,8 @@ def _summary(coverage: Coverage) -> Covered:
 
 
 class _Planner:
-    def __init__(self, world: World, loading: Loading, fitter: Fitter) -> None:
-        self._world, self._fitter, self._surveyor = world, fitter, Surveyor(world, loading)
+    def __init__(self, image: ProcessImage, loading: Loading, fitter: Fitter) -> None:
+        self._image, self._fitter, self._surveyor = image, fitter, Surveyor(image, loading)
         self._left_out: Counter[Reason] = Counter()
         self.warnings: list[str] = []
 
@@ -79,7 +79,7 @@ class _Planner:
 
     def _function_pointers(self, besides: list[Coverage]) -> Iterator[Coverage]:
         named = [coverage.variable.extent or range(0) for coverage in besides]
-        for extent in find_function_pointers(self._world, self._surveyor):
+        for extent in find_function_pointers(self._image, self._surveyor):
             if any(extent.start in other for other in named):
                 continue
             if reason := self._surveyor.has_escaped(extent):
@@ -99,7 +99,7 @@ class _Planner:
     ) -> tuple[Patches, list[Coverage]]:
         """To leave one out moves the islands of others, so it takes another round."""
         uses = [use for coverage in (*needed, *optional) for use in coverage.uses]
-        patches = self._fitter.fit(self._world.program, list(dict.fromkeys(uses)))
+        patches = self._fitter.fit(self._image.program, list(dict.fromkeys(uses)))
         kept = [coverage for coverage in optional if not misses_a_store(coverage, patches)]
         if len(kept) == len(optional):
             return patches, [*needed, *optional]
@@ -107,7 +107,7 @@ class _Planner:
         return self._fit(needed, kept)
 
     def plan(self, meta: MetaPolicy, marked: dict[Module, list[Use]]) -> Protection:
-        program, fitter = self._world.program, self._fitter
+        program, fitter = self._image.program, self._fitter
         wishes = [wish for wish in meta.protect if wish.symbol != FUNCTION_POINTERS]
         needed = [coverage for wish in wishes for coverage in self._named(wish)]
         needed += [Coverage(MARKED, marked[program], [])] if marked[program] else []
@@ -139,17 +139,17 @@ class _Planner:
 
 
 def with_protection(
-    policy: Policy, meta: MetaPolicy, world: World, loading: Loading, grants: Grants
+    policy: Policy, meta: MetaPolicy, image: ProcessImage, loading: Loading, grants: Grants
 ) -> Policy:
-    marked = {module: list(marked_uses(module)) for module in world.modules}
+    marked = {module: list(marked_uses(module)) for module in image.modules}
     if not meta.protect and not any(marked.values()):
         return policy
-    if obstacle := obstacle_to_stubs(world.program):
+    if obstacle := obstacle_to_stubs(image.program):
         raise AscError(
             obstacle, "take `protect` out of the meta-policy, and asc_trace.h out of use"
         )
-    fitter = Fitter(world, grants)
-    planner = _Planner(world, loading, fitter)
+    fitter = Fitter(image, grants)
+    planner = _Planner(image, loading, fitter)
     protection = planner.plan(meta, marked)
 
     warnings = [*planner.warnings, *fitter.warnings]

@@ -16,7 +16,7 @@ from policygen.metapolicy.patterns import covers, escape, is_subtree, matches
 from policygen.metapolicy.sensitive import why_sensitive
 from policygen.metapolicy.symlinks import LinkResolver
 from policygen.policy.rules import Clause, Constant, RuleNote, Span
-from policygen.program.modules import World
+from policygen.program.modules import ProcessImage
 from policygen.rules import libc_files
 from policygen.rules.libc_files import LibcFiles, function_that_needs
 from policygen.rules.origins import Analysis, Origin
@@ -81,7 +81,7 @@ class Allowances:
         else:
             yield Constant(text, f"/**/{names[-1]}" if names and names[-1] != ".." else "")
 
-    def add_base(self, world: World) -> None:
+    def add_base(self, image: ProcessImage) -> None:
         base = read_meta_policy((SHIPPED / "base.yaml").resolve())
         for entry in base.entries:
             # To read and write a file, not to remove or replace it.
@@ -97,7 +97,7 @@ class Allowances:
                 targets = [t for t in targets if isinstance(t, str) and landlock.landlock_path(t)]
             clause = Clause(None, str(entry.line), families, entry.access)
             self._add(clause, targets, "base", entry.call, entry.written, "")
-        self._add_libraries(world)
+        self._add_libraries(image)
 
     def add_libc_files(self, analysis: Analysis) -> list[str]:
         """Comes last, and returns warnings."""
@@ -186,15 +186,15 @@ class Allowances:
                 return True
         return False
 
-    def _add_libraries(self, world: World) -> None:
-        for module in world.modules[1:] if Family.OPEN & self._restricted else ():
+    def _add_libraries(self, image: ProcessImage) -> None:
+        for module in image.modules[1:] if Family.OPEN & self._restricted else ():
             path = str(module.path.resolve())
             clause = Clause(None, "the analysis", Family.OPEN, Access.READ)
             if not self._covers(path, Family.OPEN, Access.READ):
                 self._add(clause, [escape(path)], "library", "open", path, "")
         # To Landlock, running a dynamic program is also running its loader.
-        if world.loader and Family.EXEC & self._landlocked:
-            path = str(world.loader.path.resolve())
+        if image.loader and Family.EXEC & self._landlocked:
+            path = str(image.loader.path.resolve())
             clause = Clause(None, "the analysis", Family.EXEC, Access.EXECUTE)
             self._add(clause, [escape(path)], "library", "exec", path, "")
 

@@ -11,7 +11,7 @@ from policygen.arch.functions import Function
 from policygen.arch.interface import ISA
 from policygen.arch.summaries import State, Transfer
 from policygen.arch.values import UNKNOWN, Incoming, Pointer, Value, constants, exactly
-from policygen.facts.known_libraries import OPENERS, SHORTCUTS, Shortcut
+from policygen.facts.known_libraries import OPEN_FUNCTIONS, PATH_FUNCTIONS, PathFunction
 from policygen.program.modules import Module
 from policygen.program.reachability import Reachability, Reference
 from policygen.syscalls.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Operand, Use
@@ -105,7 +105,7 @@ def _flags_beside(path: Incoming, module: Module, state: State, callee: str) -> 
     if path.register not in ISA.c_arguments[:-1]:
         return None
     beside = state.registers[ISA.c_arguments[ISA.c_arguments.index(path.register) + 1]]
-    if callee in OPENERS:
+    if callee in OPEN_FUNCTIONS:
         return beside
     modes = [_string(module, possibility) or "" for possibility in beside]
     if not all(map(_STDIO_MODE.fullmatch, modes)):
@@ -138,23 +138,25 @@ class Tracker:
 
         return [trail(o) for o in operation.operands if o.use != Use.CHANGE_OPEN_FILE]
 
-    def from_shortcut(self, reference: Reference, name: str, shortcut: Shortcut) -> Iterator[Trail]:
+    def from_path_function(
+        self, reference: Reference, name: str, path_function: PathFunction
+    ) -> Iterator[Trail]:
         for point, transfer in self.calls(reference):
-            value: Value = exactly(0) if shortcut.constant else UNKNOWN
+            value: Value = exactly(0) if path_function.constant else UNKNOWN
             arguments = [transfer.state.registers[register] for register in ISA.c_arguments]
-            if shortcut.argument is not None:
-                value = arguments[shortcut.argument]
-            number, access = NUMBERS[shortcut.call], shortcut.access
+            if path_function.argument is not None:
+                value = arguments[path_function.argument]
+            number, access = NUMBERS[path_function.call], path_function.access
             yield Trail(
                 point,
                 number,
                 value,
                 access,
-                UNKNOWN if shortcut.flags is None else arguments[shortcut.flags],
+                UNKNOWN if path_function.flags is None else arguments[path_function.flags],
                 callee=name,
-                fixed=shortcut.constant,
-                searches=shortcut.searches,
-                prefix=shortcut.prefix,
+                fixed=path_function.constant,
+                searches=path_function.searches,
+                prefix=path_function.prefix,
             )
 
     def calls(self, reference: Reference) -> Iterator[tuple[Point, Transfer]]:
@@ -165,7 +167,7 @@ class Tracker:
             yield (point if transfer.is_call else replace(point, returns_to=None)), transfer
 
     def takes_pointer(self, reference: Reference) -> bool:
-        return not reference.is_call and self._reach.lets_go(reference)
+        return not reference.is_call and self._reach.may_escape(reference)
 
     def entries(self, trail: Trail) -> set[int]:
         return {p.entry for p in trail.value if isinstance(p, Incoming) and not p.steps}
@@ -180,7 +182,7 @@ class Tracker:
         for entry in sorted(self.entries(trail)):
             for reference in self._reach.references.get((module, entry), ()):
                 callee = _callee_name(reference, module, entry)
-                if callee in SHORTCUTS and reference.module is not module:
+                if callee in PATH_FUNCTIONS and reference.module is not module:
                     continue
                 for point, transfer in self.calls(reference):
                     if outer := _substitute(trail, entry, point, transfer, callee):

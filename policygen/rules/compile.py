@@ -61,7 +61,7 @@ class _Compiler:
     def __init__(self, meta: MetaPolicy, analysis: Analysis) -> None:
         self._meta, self._analysis = meta, analysis
         self._moves = [move for machine in meta.machines for move in machine.moves]
-        self._result = Compilation(Callers(analysis.world.program, analysis.reach))
+        self._result = Compilation(Callers(analysis.image.program, analysis.reach))
         self._landlocked = landlocked_families(meta)
 
     def run(self) -> Compilation:
@@ -71,7 +71,7 @@ class _Compiler:
         for entry in meta.entries:
             if not entry.is_hole:
                 allowances.add_entry(entry, self._spans(entry, entry.families))
-        allowances.add_base(self._analysis.world)
+        allowances.add_base(self._analysis.image)
         for origin in result.origins:
             if origin.family in meta.restricted and not origin.numbers <= meta.denied.keys():
                 self._add_constants(allowances, origin)
@@ -207,5 +207,5 @@ class _Compiler:
 
 def compile_rules(meta: MetaPolicy, analysis: Analysis) -> Compilation:
     if not meta.restricted and not meta.machines:
-        return Compilation(Callers(analysis.world.program, analysis.reach))
+        return Compilation(Callers(analysis.image.program, analysis.reach))
     return _Compiler(meta, analysis).run()

@@ -11,7 +11,7 @@ from policygen.syscalls.table import NUMBERS
 class Frames:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
-        self._unwinders = {m: Unwinder(m) for m in analysis.world.modules}
+        self._unwinders = {m: Unwinder(m) for m in analysis.image.modules}
 
     def at(self, point: Point) -> Frame | None:
         if point.returns_to is None:
@@ -24,8 +24,8 @@ class Frames:
         # posix_spawn's child finds its caller in its parent.
         near = self._leading_to(numbers | {NUMBERS["clone"]})
         passed = sorted(filter(None, map(self.at, wrappers)), key=lambda frame: frame.first)
-        frames = {analysis.world.program: tuple(passed)}
-        for module in analysis.world.modules[1:]:
+        frames = {analysis.image.program: tuple(passed)}
+        for module in analysis.image.modules[1:]:
             if module not in analysis.loading.parts_of_libc:
                 live = (
                     f for f in module.facts.functions if (module, f.start) in analysis.reach.live

@@ -1,7 +1,7 @@
 """Files that a libc function opens by itself, from the source of glibc 2.36 and 2.41.
 
 A program gets them only if it uses the function. base.yaml has those that any program may need,
-and `SHORTCUTS` the functions whose caller names the file.
+and `PATH_FUNCTIONS` the functions whose caller names the file.
 """
 
 import os
@@ -181,21 +181,21 @@ PASSWORD_FILES = (
 def _may_meet(condition: _Condition, name: str, analysis: Analysis) -> bool:
     reach = analysis.reach
     return analysis.usage.is_named(name) or any(
-        reach.lets_go(reference)
+        reach.may_escape(reference)
         or any(condition(reference, call) for call in reach.transfers(reference))
         for _, reference in analysis.usage.references_to(name)
     )
 
 
 def _users(files: LibcFiles, analysis: Analysis) -> Iterator[str]:
-    names, world = files.functions.split(), analysis.world
-    if files.is_musls and any(m.facts.dependencies.soname == GLIBC for m in world.modules):
+    names, image = files.functions.split(), analysis.image
+    if files.is_musls and any(m.facts.dependencies.soname == GLIBC for m in image.modules):
         return
     if files.condition:
         yield from (name for name in names if _may_meet(files.condition, name, analysis))
     else:
         yield from filter(analysis.usage.uses, names)
-    if not world.loader and any(m.encode() in world.program.elf.data for m in files.markers):
+    if not image.loader and any(m.encode() in image.program.elf.data for m in files.markers):
         yield names[0]
 
 

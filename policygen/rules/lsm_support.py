@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from policygen.metapolicy.patterns import literal
 from policygen.phrases import listing
 from policygen.policy.rules import CompiledMove, Constant, RuleSet
-from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS
+from policygen.syscalls.lsm_hooks import FEXIT_HOOK, HOOKS
 from policygen.syscalls.operations import Access, Family
 from policygen.syscalls.table import name_of
 
 
 def _unseen_calls(move: CompiledMove) -> set[str]:
     """Only `close` can do with a hook that follows the call, since it is never refused."""
-    too_late = () if move.closes and not move.clause.callers else (AFTERWARDS,)
+    too_late = () if move.closes and not move.clause.callers else (FEXIT_HOOK,)
     return {name_of(n) for n in move.numbers if HOOKS.get(n) in (None, *too_late)}
 
 

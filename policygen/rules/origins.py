@@ -6,10 +6,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 from policygen.arch.values import UNKNOWN
-from policygen.facts.known_libraries import SHORTCUTS
+from policygen.facts.known_libraries import PATH_FUNCTIONS
 from policygen.program.grants import Grants
 from policygen.program.loading import Loading
-from policygen.program.modules import Module, World
+from policygen.program.modules import Module, ProcessImage
 from policygen.program.reachability import Reachability
 from policygen.program.usage import Usage
 from policygen.rules.backward_slices import Knowledge, Point, Tracker, Trail
@@ -41,14 +41,14 @@ class Origin:
 
 @dataclass(frozen=True)
 class Analysis:
-    world: World
+    image: ProcessImage
     reach: Reachability
     loading: Loading
     grants: Grants
 
     @cached_property
     def usage(self) -> Usage:
-        return Usage(self.world, self.reach, self.loading)
+        return Usage(self.image, self.reach, self.loading)
 
 
 class OriginFinder:
@@ -65,7 +65,7 @@ class OriginFinder:
         can_unwind: Callable[[Point], bool],
     ) -> None:
         self._analysis, self._naming, self._can_unwind = analysis, naming, can_unwind
-        self._program, self._reach = analysis.world.program, analysis.reach
+        self._program, self._reach = analysis.image.program, analysis.reach
         self._tracker = Tracker(analysis.reach)
         self._origins: dict[tuple[Point, Family], Origin] = {}
         self._stops: set[Point] = set()
@@ -90,7 +90,7 @@ class OriginFinder:
             self._tracker.note_all(trail, origin.knowledge)
             if trail.is_passed_on:
                 origin.outer |= {outer.point for outer, _ in self._tracker.upward(trail)}
-        order = {module: index for index, module in enumerate(self._analysis.world.modules)}
+        order = {module: index for index, module in enumerate(self._analysis.image.modules)}
         return sorted(
             self._origins.values(), key=lambda o: (order[o.point.module], o.point.address, o.family)
         )
@@ -107,12 +107,12 @@ class OriginFinder:
                 for number in wanted if function else ():
                     if function and grant.number in (number, None):
                         yield from self._tracker.from_site(module, function, grant.site, number)
-        for name, shortcut in SHORTCUTS.items():
-            definitions = self._analysis.world.definitions_of(name)
-            for place in definitions if NUMBERS[shortcut.call] in wanted else ():
+        for name, path_function in PATH_FUNCTIONS.items():
+            definitions = self._analysis.image.definitions_of(name)
+            for place in definitions if NUMBERS[path_function.call] in wanted else ():
                 for reference in self._reach.references.get(place, ()):
                     if not self._is_system(reference.module):
-                        yield from self._tracker.from_shortcut(reference, name, shortcut)
+                        yield from self._tracker.from_path_function(reference, name, path_function)
 
     def _cross_libraries(self, pending: list[Trail], by_caller: Family) -> set[Trail]:
         """Returns the trails as they arrive in the program, and notes those that end on the way."""
@@ -185,7 +185,7 @@ class OriginFinder:
                 results = [self._through_wrappers(outer, depth + 1) for outer, _ in outers]
                 ends = frozenset(end for trails, _ in results for end in trails)
                 passed = frozenset([trail.point]).union(*(points for _, points in results))
-                if not self._analysis.world.loader or any(map(self._is_meant, ends)):
+                if not self._analysis.image.loader or any(map(self._is_meant, ends)):
                     self._outermost[trail] = (ends, passed)
         return self._outermost[trail]
 

@@ -7,7 +7,7 @@ from policygen.syscalls.operations import OPERATIONS, Family
 from policygen.syscalls.table import NUMBERS
 
 # No security hook comes before these, so they are only seen to return.
-AFTERWARDS = "fexit"
+FEXIT_HOOK = "fexit"
 
 _BY_FAMILY = {
     Family.OPEN: "file_open",
@@ -32,7 +32,7 @@ _BY_NAME = {
     "socket_connect": "connect",
     "socket_listen": "listen",
     "task_alloc": "fork vfork clone clone3",
-    AFTERWARDS: "close close_range dup2 dup3",
+    FEXIT_HOOK: "close close_range dup2 dup3",
 }
 
 # The kernels that asc is tested on have no hook for it, so beside the LSM it counts as a bypass.

@@ -71,7 +71,7 @@ NO_ARGUMENT = 0xFF
 class Operand:
     use: Use
     position: int
-    folder: int  # the position of the descriptor that a relative path counts from
+    dirfd: int  # the position of the descriptor that a relative path counts from
 
 
 @dataclass(frozen=True)

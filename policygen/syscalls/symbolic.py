@@ -35,7 +35,7 @@ def _named(pattern: str) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class _Vocabulary:
+class _ConstantNames:
     """The bits under `mask` choose one name, and the others are flags."""
 
     choices: dict[int, str] = field(default_factory=dict)
@@ -54,22 +54,22 @@ class _Vocabulary:
         return "|".join(filter(None, words)) or self.flags.get(0, "0x0")
 
 
-def _choice(pattern: str) -> _Vocabulary:
-    return _Vocabulary(_named(pattern))
+def _choice(pattern: str) -> _ConstantNames:
+    return _ConstantNames(_named(pattern))
 
 
-def _flags(pattern: str) -> _Vocabulary:
-    return _Vocabulary(mask=0, flags=_named(pattern))
+def _flags(pattern: str) -> _ConstantNames:
+    return _ConstantNames(mask=0, flags=_named(pattern))
 
 
 _SIGNALS = "SIG[A-Z][A-Z0-9]+"
-_FOLDER = _choice("AT_FDCWD")
+_DIRFD = _choice("AT_FDCWD")
 _SOCKET_FLAGS = "SOCK_(CLOEXEC|NONBLOCK)"
 # Each with the arguments that use it, as call:position.
-_VOCABULARIES = (
+_NAMES_BY_ARGUMENTS = (
     (
         "open:1 openat:2 open_by_handle_at:2 mq_open:1",
-        _Vocabulary(_named("O_(RDONLY|WRONLY|RDWR)"), os.O_ACCMODE, _named("O_(?!RD|WR).+")),
+        _ConstantNames(_named("O_(RDONLY|WRONLY|RDWR)"), os.O_ACCMODE, _named("O_(?!RD|WR).+")),
     ),
     ("pipe2:1 dup3:2", _flags("O_(CLOEXEC|NONBLOCK|DIRECT)")),
     (
@@ -82,13 +82,13 @@ _VOCABULARIES = (
     ("fcntl:1", _choice("F_(DUPFD|[GS]ET|OFD_|ADD_SEALS|NOTIFY).*")),
     ("ioctl:1", _choice("TC[GS]ET.+|TC(SBRKP?|XONC|FLSH)|TIOC(?!M_|PKT_|SER_).+|FI[OC].+|SIOC.+")),
     ("mmap:2 mprotect:2 pkey_mprotect:2", _flags("PROT_.+")),
-    ("mmap:3", _Vocabulary(_named("MAP_(SHARED|PRIVATE).*"), 3, _named("MAP_(?!SHA|PRI).+"))),
+    ("mmap:3", _ConstantNames(_named("MAP_(SHARED|PRIVATE).*"), 3, _named("MAP_(?!SHA|PRI).+"))),
     ("mremap:3", _flags("MREMAP_.+")),
     ("madvise:2", _choice("MADV_.+")),
     ("socket:0 socketpair:0", _choice("AF_.+")),
     (
         "socket:1 socketpair:1",
-        _Vocabulary(_named("SOCK_.+"), SOCKET_TYPE_MASK, _named(_SOCKET_FLAGS)),
+        _ConstantNames(_named("SOCK_.+"), SOCKET_TYPE_MASK, _named(_SOCKET_FLAGS)),
     ),
     ("accept4:3", _flags(_SOCKET_FLAGS)),
     ("sendto:3 recvfrom:3 sendmsg:2 recvmsg:2 sendmmsg:3 recvmmsg:3", _flags("MSG_(?!NOTIF).+")),
@@ -96,11 +96,11 @@ _VOCABULARIES = (
     ("setsockopt:1 getsockopt:1", _choice("SOL_SOCKET|IPPROTO_(IP|IPV6|TCP|UDP)")),
     ("prctl:0", _choice("PR_.+")),
     ("arch_prctl:0", _choice("ARCH_.+")),
-    ("clone:0", _Vocabulary(_named(_SIGNALS), 0xFF, _named("CLONE_(?!NEWTIME).+"))),
+    ("clone:0", _ConstantNames(_named(_SIGNALS), 0xFF, _named("CLONE_(?!NEWTIME).+"))),
     ("unshare:0 setns:1", _flags("CLONE_.+")),
     (
         "futex:1",
-        _Vocabulary(_named("FUTEX_.+"), 0x7F, _named("FUTEX_(PRIVATE_FLAG|CLOCK_REALTIME)")),
+        _ConstantNames(_named("FUTEX_.+"), 0x7F, _named("FUTEX_(PRIVATE_FLAG|CLOCK_REALTIME)")),
     ),
     ("rt_sigaction:0 kill:1 tkill:1 tgkill:2 pidfd_send_signal:1", _choice(_SIGNALS)),
     ("rt_sigprocmask:0", _choice("SIG_(BLOCK|UNBLOCK|SETMASK)")),
@@ -110,7 +110,7 @@ _VOCABULARIES = (
     ("getrandom:2", _flags("GRND_.+")),
     ("memfd_create:1", _flags("MFD_(CLOEXEC|ALLOW_SEALING|HUGETLB)")),
 )
-_BY_ARGUMENT = {use: vocabulary for uses, vocabulary in _VOCABULARIES for use in uses.split()}
+_BY_ARGUMENT = {use: names for uses, names in _NAMES_BY_ARGUMENTS for use in uses.split()}
 _MODES = {"open:2", "openat:3", "creat:1", "mkdir:1", "mkdirat:2", "umask:0"}
 _MODES |= {"chmod:1", "fchmod:1", "fchmodat:2", "fchmodat2:2"}
 
@@ -121,8 +121,8 @@ def spell(number: int | None, position: int, value: int) -> str:
         return hex(value)
     if (use := f"{call.name}:{position}") in _MODES:
         return f"0{value:o}" if value else "0"
-    is_folder = call.arguments[position : position + 2] == ("fd", "path")
-    return _BY_ARGUMENT.get(use, _FOLDER if is_folder else _Vocabulary()).spell(value)
+    is_dirfd = call.arguments[position : position + 2] == ("fd", "path")
+    return _BY_ARGUMENT.get(use, _DIRFD if is_dirfd else _ConstantNames()).spell(value)
 
 
 def spell_all(number: int | None, constraints: tuple[Constraint, ...]) -> dict[str, list[str]]:

@@ -121,31 +121,31 @@ def _comparison(jump: Instruction, test: Instruction, state: State) -> Compariso
     )
 
 
-class _Finder:
+class _JumpMatcher:
     def __init__(self, text: Text, starts: frozenset[int], dataflow: Dataflow) -> None:
         self._text, self._flow, self._states = text, dataflow.flow, dataflow.before_tests
         sources = defaultdict(list)
         for address, successors in self._flow.successors.items():
             for successor in successors:
                 sources[successor].append(self._flow.instructions.get(address))
-        self._only_way_to = {
+        self._sole_predecessor = {
             address: found[0]
             for address, found in sources.items()
             if len(found) == 1 and address not in starts
         }
 
     def comparison(self, jump: Instruction) -> Comparison | None:
-        test = self._only_way_to.get(jump.ip)
+        test = self._sole_predecessor.get(jump.ip)
         while test and test is not jump and not (test.rflags_modified or is_call(test)):
-            test = None if test.code == Code.SYSCALL else self._only_way_to.get(test.ip)
+            test = None if test.code == Code.SYSCALL else self._sole_predecessor.get(test.ip)
         if not test or test.mnemonic == Mnemonic.MOVSXD or test.ip not in self._states:
             return None
         return _comparison(jump, test, self._states[test.ip])
 
     def switch(self, jump: Instruction) -> Switch | None:
         """`movsxd to, [table + index * 4]; add to, table; jmp to`."""
-        add = self._only_way_to.get(jump.ip)
-        load = add and self._only_way_to.get(add.ip)
+        add = self._sole_predecessor.get(jump.ip)
+        load = add and self._sole_predecessor.get(add.ip)
         if not (add and load and load.code == Code.MOVSXD_R64_RM32 and load.ip in self._states):
             return None
         state = self._states[load.ip]
@@ -176,17 +176,17 @@ class _Finder:
 
 def find_branching(text: Text, function: Function, dataflow: Dataflow) -> Branching | None:
     flow = dataflow.flow
-    starts = frozenset(function.entries | flow.strays)
-    finder = _Finder(text, starts, dataflow)
-    forks: dict[Incoming, dict[int, Comparison | Switch]] = {}
+    starts = frozenset(function.entries | flow.hidden_entries)
+    matcher = _JumpMatcher(text, starts, dataflow)
+    jumps: dict[Incoming, dict[int, Comparison | Switch]] = {}
     for jump in flow.instructions.values():
-        fork: Comparison | Switch | None = None
+        decision: Comparison | Switch | None = None
         if jump.is_jcc_short_or_near:
-            fork = finder.comparison(jump)
+            decision = matcher.comparison(jump)
         elif jump.is_jmp_near_indirect:
-            fork = finder.switch(jump)
-        if fork:
-            forks.setdefault(fork.tested.original, {})[jump.ip] = fork
+            decision = matcher.switch(jump)
+        if decision:
+            jumps.setdefault(decision.tested.original, {})[jump.ip] = decision
     sites = (i.ip for i in flow.instructions.values() if i.code == Code.SYSCALL)
     effects = frozenset(address for address, _ in dataflow.transfers).union(sites)
-    return Branching(starts, flow.successors, effects, forks) if forks else None
+    return Branching(starts, flow.successors, effects, jumps) if jumps else None

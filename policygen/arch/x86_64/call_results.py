@@ -10,7 +10,7 @@ from policygen.arch.x86_64.operands import INFO, WRITES
 def source_of_first_argument(body: Body, call: int) -> int | None:
     """The address of the call whose result it is, if that comes before it in a straight line."""
     address, register = call, Register.RDI
-    while before := body.only_follows(address):
+    while before := body.sole_predecessor(address):
         used = INFO.info(before).used_registers()
         if any(
             RegisterExt.full_register(u.register) == register and u.access in WRITES for u in used

@@ -11,7 +11,7 @@ from policygen.arch.functions import Function
 from policygen.arch.summaries import Transfer
 from policygen.arch.values import UNKNOWN, Pointer, StackAddress, Value, exactly
 from policygen.arch.x86_64 import lift as r
-from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, goes_on, is_call, walk
+from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, can_fall_through, is_call, walk
 from policygen.arch.x86_64.lift import lift, register_number
 from policygen.arch.x86_64.machine import (
     BOOLEAN,
@@ -27,7 +27,7 @@ from policygen.elf.dynamic import Target
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
 C_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.RCX, r.R8, r.R9)
-LOST_IN_BINDING = (r.R10, r.R11)  # which the first call of an imported function goes through
+LAZY_BINDING_CLOBBERS = (r.R10, r.R11)  # which the first call of an imported function goes through
 _ALL_BUT_THE_STACK = tuple(register for register in range(16) if register != r.RSP)
 
 _JUMPS = (
@@ -36,8 +36,8 @@ _JUMPS = (
     FlowControl.INDIRECT_BRANCH,
 )
 # A value that still grows after this many visits to its block is a loop's counter.
-_PATIENCE = 12
-_LONGEST_WINDOW = 128
+_VISITS_BEFORE_WIDENING = 12
+_MAX_CANCELLABLE_SIZE = 128
 # What a branch may go by: the flags that these set, or the entry of a table that one loads.
 _TESTS = frozenset((Mnemonic.CMP, Mnemonic.TEST, Mnemonic.SUB, Mnemonic.AND, Mnemonic.MOVSXD))
 
@@ -84,13 +84,13 @@ class Dataflow:
     def only_calls(self, target: Target) -> bool:
         """Whether a pointer that this function takes leads to no call but its `transfers`."""
         is_named_by_immediate = self._text.elf.is_fixed and isinstance(target, int)
-        return self._begins_cancellation_window(target) or (
+        return self._begins_cancellable_region(target) or (
             target in self._loaded
             and Pointer(target) not in self._machine.escaped
             and not (is_named_by_immediate and self._has_immediate(target))
         )
 
-    def _begins_cancellation_window(self, target: Target) -> bool:
+    def _begins_cancellable_region(self, target: Target) -> bool:
         """Whether the function compares the target, and takes the address after its system call.
 
         glibc's handler for cancellation compares an interrupted thread's place with those two, and
@@ -100,7 +100,8 @@ class Dataflow:
             return False
         ends = (end for end in self._function.takes if isinstance(end, int))
         return any(
-            0 < end - target <= _LONGEST_WINDOW and _is_cancellable_call(self._text, target, end)
+            0 < end - target <= _MAX_CANCELLABLE_SIZE
+            and _is_cancellable_call(self._text, target, end)
             for end in ends
         ) and any(target in self._compared_at(address) for address in self.before_tests)
 
@@ -119,7 +120,7 @@ class Dataflow:
     def _run(self) -> None:
         flow = self.flow
         self._states = {entry: State.at_entry(entry) for entry in self._function.entries}
-        self._states |= {stray: State.unknown() for stray in flow.strays}
+        self._states |= {hidden_entry: State.unknown() for hidden_entry in flow.hidden_entries}
         self._across_calls: dict[int, Value] = {}
         self._pending = sorted(self._states)
         self._visits: Counter[int] = Counter()
@@ -162,10 +163,10 @@ class Dataflow:
         return self.flow.successors[address]
 
     def _arrive(self, address: int, state: State) -> None:
-        gives_up = self._visits[address] > _PATIENCE
+        to_unknown = self._visits[address] > _VISITS_BEFORE_WIDENING
         if address not in self._states:
             self._states[address] = state
-        elif not self._machine.join(self._states[address], state, gives_up):
+        elif not self._machine.join(self._states[address], state, to_unknown):
             return
         if address not in self._pending:
             heapq.heappush(self._pending, address)
@@ -174,14 +175,14 @@ class Dataflow:
         """An exception resumes elsewhere, with the pointers that the preserved registers held."""
         for register, value in enumerate(state.registers):
             pointers: Value = frozenset(p for p in value if isinstance(p, Pointer))
-            if self._function.jumps_far:
+            if self._function.has_outside_targets:
                 self._machine.escape(pointers)
             if not pointers <= (known := self._across_calls.get(register, UNKNOWN)):
                 self._across_calls[register] = known | pointers
                 carried = State.unknown()
                 carried.registers[register] |= pointers
-                for stray in self.flow.strays:
-                    self._arrive(stray, carried)
+                for hidden_entry in self.flow.hidden_entries:
+                    self._arrive(hidden_entry, carried)
 
     def _step(self, state: State, instruction: Instruction) -> None:
         registers, machine = state.registers, self._machine
@@ -202,7 +203,7 @@ class Dataflow:
             if self._text.is_retpoline(instruction):
                 passed = _ALL_BUT_THE_STACK
             self._leave(state, passed, self._convention.clobbered)
-            if self.flow.strays or self._function.jumps_far:
+            if self.flow.hidden_entries or self._function.has_outside_targets:
                 self._carry_to_pads(state)
             self._after_call(state, instruction)
             # The callee's result is all that is left for code which this call falls into.
@@ -234,7 +235,7 @@ class Dataflow:
             return exactly(text.go.constants[address])
         if instruction.code == Code.LEA_R64_M or (instruction.code == Code.MOV_R64_RM64 and slot):
             target = (
-                slot if slot and instruction.code != Code.LEA_R64_M else text.behind_stub(address)
+                slot if slot and instruction.code != Code.LEA_R64_M else text.resolve_plt(address)
             )
             self._loaded.add(target)
             return exactly(Pointer(target))
@@ -299,7 +300,7 @@ class Dataflow:
 
     def _note_falling_out(self, state: State, instruction: Instruction) -> None:
         if instruction.next_ip >= self._function.end:
-            target = self._text.behind_stub(instruction.next_ip)
+            target = self._text.resolve_plt(instruction.next_ip)
             if target in self.flow.transfers.get(instruction.ip, ()):
                 self.transfers[instruction.ip, target] = Transfer(
                     instruction.ip, target, False, State.unknown()
@@ -308,7 +309,12 @@ class Dataflow:
     def _jump_out(self, state: State, instruction: Instruction) -> None:
         keeps_frame = state.has_frame
         is_computed = instruction.ip not in self.flow.transfers
-        if is_computed and keeps_frame and self._function.labels and not self._function.jumps_far:
+        if (
+            is_computed
+            and keeps_frame
+            and self._function.labels
+            and not self._function.has_outside_targets
+        ):
             return  # a switch
         # Nothing says which registers the code at the other end reads.
         self._leave(
@@ -332,9 +338,9 @@ def _is_cancellable_call(text: Text, start: int, end: int) -> bool:
     *before, last = instructions
     return (
         any(instruction.is_jcc_short_or_near for instruction in before)
-        and all(goes_on(instruction, None) for instruction in before)
+        and all(can_fall_through(instruction, None) for instruction in before)
         and last.code == Code.SYSCALL
-        and goes_on(last, before[-1])
+        and can_fall_through(last, before[-1])
     )
 
 

@@ -28,7 +28,7 @@ _MOVABLE_FLOWS = (FlowControl.NEXT, FlowControl.RETURN, FlowControl.INDIRECT_BRA
 class _Run:
     instructions: list[Instruction]
     island: int | None = None
-    lent: int = 0  # bytes at its end that are islands
+    island_bytes: int = 0  # bytes at its end that are islands
 
     @property
     def start(self) -> int:
@@ -70,8 +70,8 @@ class _Planner:
 
     def _neighbours(self, body: Body, run: _Run) -> list[Instruction]:
         after = body.flow.instructions.get(run.end)
-        found = [after] if after is not None and body.only_follows(run.end) is not None else []
-        found += [before] if (before := body.only_follows(run.start)) is not None else []
+        found = [after] if after is not None and body.sole_predecessor(run.end) is not None else []
+        found += [before] if (before := body.sole_predecessor(run.start)) is not None else []
         # A call is dear to move.
         return sorted((i for i in found if self._is_movable(body, i)), key=is_call)
 
@@ -109,7 +109,7 @@ class _Planner:
 
         return sorted(near, key=cost)
 
-    def _lenders(self, body: Body, run: _Run) -> Iterator[_Run]:
+    def _island_hosts(self, body: Body, run: _Run) -> Iterator[_Run]:
         for instruction in self._nearby(body, run):
             if instruction.ip in self._runs:
                 yield self._runs[instruction.ip]
@@ -134,11 +134,11 @@ class _Planner:
         reach = range(after_jump - _SHORT_REACH, after_jump + _SHORT_REACH)
         if not body or len(run) < SHORT_JUMP_SIZE:
             return
-        for lender in self._lenders(body, run):
-            island = lender.end - lender.lent - JUMP_SIZE
-            if island in reach and island >= lender.start + JUMP_SIZE:
-                self._keep(lender)
-                lender.lent += JUMP_SIZE
+        for host in self._island_hosts(body, run):
+            island = host.end - host.island_bytes - JUMP_SIZE
+            if island in reach and island >= host.start + JUMP_SIZE:
+                self._keep(host)
+                host.island_bytes += JUMP_SIZE
                 run.island = island
                 return
         free = (a for a in self._padding(reach) if a in reach and a not in self._used_padding)

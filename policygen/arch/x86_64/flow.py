@@ -42,7 +42,7 @@ def is_call(instruction: Instruction) -> bool:
     return instruction.is_call_near or instruction.is_call_near_indirect
 
 
-def goes_on(instruction: Instruction, previous: Instruction | None) -> bool:
+def can_fall_through(instruction: Instruction, previous: Instruction | None) -> bool:
     """Whether the next instruction may run after this one, provided that calls return."""
     if instruction.code == Code.SYSCALL:
         return not (
@@ -70,7 +70,7 @@ class Text:
     def is_code(self, address: int) -> bool:
         return any(address in code for code in self.elf.code_ranges)
 
-    def behind_stub(self, address: int) -> Target:
+    def resolve_plt(self, address: int) -> Target:
         """A PLT entry stands for the symbol in its slot, and any other address for itself."""
         if address not in self._stubs:
             instruction = self.instruction_at(address)
@@ -87,7 +87,7 @@ class Text:
 
     def callee(self, instruction: Instruction) -> Target | None:
         if instruction.is_call_near:
-            return self.behind_stub(instruction.near_branch_target)
+            return self.resolve_plt(instruction.near_branch_target)
         return self.slot_of(instruction)
 
     def is_retpoline(self, call: Instruction) -> bool:
@@ -112,7 +112,7 @@ class Text:
                 return True
             if (
                 is_call(instruction)
-                or not goes_on(instruction, None)
+                or not can_fall_through(instruction, None)
                 or instruction.code == Code.INT3
             ):
                 break
@@ -129,7 +129,9 @@ class Flow:
     instructions: dict[int, Instruction] = field(default_factory=dict)
     successors: dict[int, list[int]] = field(default_factory=dict)  # inside the function
     transfers: dict[int, list[Target]] = field(default_factory=dict)  # calls, and ways out
-    strays: set[int] = field(default_factory=set)  # code that is entered from nobody knows where
+    hidden_entries: set[int] = field(
+        default_factory=set
+    )  # code that is entered from nobody knows where
     # By the jump of a switch, the register that has held its table's address since further back.
     table_registers: dict[int, int] = field(default_factory=dict)
 
@@ -150,9 +152,13 @@ def _destinations(
     is_last = instruction.next_ip >= function.end
     if is_call(instruction):
         # A compiler ends a function with a call only if that call doesn't return.
-        stops = not text.returns(text.callee(instruction)) or (is_last and function.described)
+        stops = not text.returns(text.callee(instruction)) or (
+            is_last and function.has_known_bounds
+        )
     else:
-        stops = not goes_on(instruction, previous) or (is_last and instruction.code == Code.INT3)
+        stops = not can_fall_through(instruction, previous) or (
+            is_last and instruction.code == Code.INT3
+        )
     return destinations if stops else [*destinations, instruction.next_ip]
 
 
@@ -177,7 +183,7 @@ def _follow(text: Text, function: Function, starts: Iterable[int], known: Contai
             if destination in function:
                 inside.append(destination)
             else:
-                flow.transfers.setdefault(address, []).append(text.behind_stub(destination))
+                flow.transfers.setdefault(address, []).append(text.resolve_plt(destination))
         pending += inside
         if instruction.flow_control == FlowControl.INDIRECT_BRANCH and function.labels:
             inside.append(DISPATCH)
@@ -195,12 +201,12 @@ def _runs_into(text: Text, address: int, flow: Flow) -> bool:
             break
         if any(a in flow.instructions for a in range(instruction.ip, instruction.next_ip)):
             return True
-        if not goes_on(instruction, None) or is_call(instruction):
+        if not can_fall_through(instruction, None) or is_call(instruction):
             break
     return False
 
 
-def _adopt_strays(text: Text, function: Function, flow: Flow) -> None:
+def _add_hidden_entries(text: Text, function: Function, flow: Flow) -> None:
     """Takes in code that nothing visibly leads to, unless it can't be code."""
     address = function.start
     while address < function.end:
@@ -212,15 +218,15 @@ def _adopt_strays(text: Text, function: Function, flow: Flow) -> None:
             or _runs_into(text, address, flow)
         ):
             flow.absorb(_follow(text, function, [address], flow.instructions))
-            flow.strays.add(address)
+            flow.hidden_entries.add(address)
         skipped = range(address + 1, instruction.next_ip)
         address = next((a for a in skipped if a in flow.instructions), instruction.next_ip)
 
 
-def _table_load(jump: Instruction, only_way_to: dict[int, Instruction]) -> Instruction | None:
+def _table_load(jump: Instruction, sole_predecessor: dict[int, Instruction]) -> Instruction | None:
     """The first of `movsxd to, [base + i * 4]; add to, base; jmp to`."""
-    add = only_way_to.get(jump.ip)
-    load = add and only_way_to.get(add.ip)
+    add = sole_predecessor.get(jump.ip)
+    load = add and sole_predecessor.get(add.ip)
     if not (add and load and (load.code, add.mnemonic) == (Code.MOVSXD_R64_RM32, Mnemonic.ADD)):
         return None
     matches = (
@@ -234,17 +240,17 @@ def _table_load(jump: Instruction, only_way_to: dict[int, Instruction]) -> Instr
 def _narrow_switches(function: Function, flow: Flow) -> None:
     """A jump that provably uses one table can't reach the labels of the others."""
     arrivals = Counter(a for successors in flow.successors.values() for a in successors)
-    arrivals.update(function.entries | flow.strays)
-    only_way_to = {
+    arrivals.update(function.entries | flow.hidden_entries)
+    sole_predecessor = {
         instruction.next_ip: instruction
         for instruction in flow.instructions.values()
         if flow.successors[instruction.ip] == [instruction.next_ip]
         and arrivals[instruction.next_ip] == 1
     }
     for jump in flow.instructions.values():
-        if not (jump.is_jmp_near_indirect and (load := _table_load(jump, only_way_to))):
+        if not (jump.is_jmp_near_indirect and (load := _table_load(jump, sole_predecessor))):
             continue
-        lea = only_way_to.get(load.ip)
+        lea = sole_predecessor.get(load.ip)
         if (
             lea
             and lea.code == Code.LEA_R64_M
@@ -263,13 +269,13 @@ def walk(text: Text, function: Function) -> Flow:
         pads = set(landing_pads(text.elf, function.start, function.exception_table))
         pads = {pad for pad in pads if pad in function}
     flow = _follow(text, function, function.entries | pads, ())
-    flow.strays = pads
+    flow.hidden_entries = pads
     # Without known bounds, what lies behind the last reached instruction is another function.
-    if function.described or any(
+    if function.has_known_bounds or any(
         i.is_jmp_near_indirect and not i.is_ip_rel_memory_operand
         for i in flow.instructions.values()
     ):
-        _adopt_strays(text, function, flow)
+        _add_hidden_entries(text, function, flow)
     if len(function.labels) > 1:
         _narrow_switches(function, flow)
     return flow

@@ -67,7 +67,7 @@ def hooks_for(listing: Listing, site: int, may_fork: bool) -> Iterator[NeededHoo
     if body and _is_cancellation_point(listing, site):
         # In a stub, the thread would seem to be outside, and sleep through its cancellation.
         start = body.function.start
-        callers = listing.ways_from_outside(start)
+        callers = listing.outside_predecessors(start)
         if callers and not _may_be_called_indirectly(listing, start, site):
             yield from (
                 NeededHook(Hook(caller, Timing.AT_CALLER, site), [caller]) for caller in callers
@@ -75,6 +75,6 @@ def hooks_for(listing: Listing, site: int, may_fork: bool) -> Iterator[NeededHoo
         else:
             yield NeededHook(Hook(address, Timing.AT_CALL, site), None)
         return
-    yield NeededHook(Hook(address, Timing.AT_CALL, site), listing.ways_into(address))
+    yield NeededHook(Hook(address, Timing.AT_CALL, site), listing.predecessors_of(address))
     if may_fork:
         yield NeededHook(Hook(site, Timing.AFTER_FORK, site), [site])

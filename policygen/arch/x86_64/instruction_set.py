@@ -10,7 +10,7 @@ from policygen.arch.summaries import Summary
 from policygen.arch.unwinding import Frame
 from policygen.arch.x86_64 import dataflow
 from policygen.arch.x86_64.call_results import source_of_first_argument
-from policygen.arch.x86_64.flow import LONGEST_INSTRUCTION, Text, goes_on, is_call, walk
+from policygen.arch.x86_64.flow import LONGEST_INSTRUCTION, Text, can_fall_through, is_call, walk
 from policygen.arch.x86_64.instrumenter import Instrumenter
 from policygen.arch.x86_64.listing import Body, Listing
 from policygen.arch.x86_64.references import (
@@ -84,7 +84,7 @@ class X86_64:
     number_register: int = dataflow.NUMBER_REGISTER
     system_call_arguments: tuple[int, ...] = dataflow.SYSTEM_CALL_ARGUMENTS
     c_arguments: tuple[int, ...] = dataflow.C_ARGUMENTS
-    lost_in_binding: tuple[int, ...] = dataflow.LOST_IN_BINDING
+    lazy_binding_clobbers: tuple[int, ...] = dataflow.LAZY_BINDING_CLOBBERS
     widest_operand: int = WIDEST_OPERAND
 
     def machine_code(
@@ -103,7 +103,7 @@ class X86_64:
         elif is_call(last := instructions.pop()):
             sweep.final_call = last.ip
         else:
-            sweep.falls_through = goes_on(last, instructions[-1] if instructions else None)
+            sweep.falls_through = can_fall_through(last, instructions[-1] if instructions else None)
         return sweep, addresses
 
     def references(self, elf: ElfFile, extent: range) -> References:

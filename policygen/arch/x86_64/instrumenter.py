@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from policygen.arch.accesses import NEARBY, Limits, Operand, Traffic
+from policygen.arch.accesses import LOCAL_SEARCH, ExtentUses, Operand, SearchLimits
 from policygen.arch.detours import NeededHook, Placement
+from policygen.arch.x86_64.access_marks import marked_instructions, may_have_marks
 from policygen.arch.x86_64.detours import place_detours
 from policygen.arch.x86_64.global_accesses import Globals
 from policygen.arch.x86_64.hooks import hooks_for
 from policygen.arch.x86_64.listing import Listing
 from policygen.arch.x86_64.operands import memory_operand, uses_spare_segment
-from policygen.arch.x86_64.trace_marks import marked_instructions, may_have_marks
 
 
 class Instrumenter:
@@ -28,14 +28,16 @@ class Instrumenter:
     def operand_at(self, address: int) -> Operand | None:
         return memory_operand(self._text.instruction_at(address))
 
-    def traffic(self, extent: range, limits: Limits) -> Traffic:
-        return self._globals.traffic(extent, limits)
+    def uses_of(self, extent: range, limits: SearchLimits) -> ExtentUses:
+        return self._globals.uses_of(extent, limits)
 
     def function_address_escapes(self) -> set[int]:
         starts = {function.start for function in self._listing.code_map.functions}
         origins = (o for code in self._text.elf.code_ranges for o in self._globals.origins(code))
-        trails = (self._globals.trail(o, NEARBY) for o in origins if o.address in starts)
-        return {site for trail in trails for site in trail.escapes}
+        pointer_uses = (
+            self._globals.follow(o, LOCAL_SEARCH) for o in origins if o.address in starts
+        )
+        return {site for uses in pointer_uses for site in uses.escapes}
 
     def loads_code_pointer(self, address: int) -> bool:
         return self._globals.is_called(self._text.instruction_at(address))

@@ -25,16 +25,16 @@ class Body:
         return dict(found)
 
     @cached_property
-    def entered_unseen(self) -> set[int]:
+    def indirect_entries(self) -> set[int]:
         """Where control arrives by a table, an unwinder, a return or the kernel."""
         instructions = self.flow.instructions.values()
         resumed = {i.next_ip for i in instructions if is_call(i) or i.code == Code.SYSCALL}
-        return resumed.union(self.flow.strays, *self.function.labels.values())
+        return resumed.union(self.flow.hidden_entries, *self.function.labels.values())
 
-    def only_follows(self, address: int) -> Instruction | None:
+    def sole_predecessor(self, address: int) -> Instruction | None:
         """The instruction just before this one, if there is no other way here."""
         ways = self.predecessors.get(address, ())
-        if len(ways) != 1 or address in self.entered_unseen or address in self.function.entries:
+        if len(ways) != 1 or address in self.indirect_entries or address in self.function.entries:
             return None
         before = self.flow.instructions.get(ways[0])
         return before if before is not None and before.next_ip == address else None
@@ -80,7 +80,7 @@ class Listing:
             or any(address in addresses for addresses in exported)
         )
 
-    def ways_from_outside(self, address: int) -> list[int]:
+    def outside_predecessors(self, address: int) -> list[int]:
         """The instructions that call, jump or run on to here from another function."""
         callers = (self.body_at(f.start) for f in self.code_map.functions if address in f.calls)
         return [
@@ -90,15 +90,15 @@ class Listing:
             if address in targets
         ]
 
-    def ways_into(self, address: int) -> list[int] | None:
+    def predecessors_of(self, address: int) -> list[int] | None:
         """The instructions that may run just before this one, or None if some can't be named."""
         body = self.body_at(address)
-        if not body or address in body.entered_unseen:
+        if not body or address in body.indirect_entries:
             return None
         ways = body.predecessors.get(address, [])
         if address not in body.function.entries:
             return ways
-        outside = [self.text.instruction_at(a) for a in self.ways_from_outside(address)]
+        outside = [self.text.instruction_at(a) for a in self.outside_predecessors(address)]
         is_hidden = self.is_taken(address) or address == self.text.elf.header.entry
         if is_hidden or any(is_call(i) or i.is_jmp_near_indirect for i in outside):
             return None

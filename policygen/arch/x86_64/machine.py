@@ -16,7 +16,7 @@ from policygen.arch.values import (
     StackAddress,
     Step,
     Value,
-    after,
+    apply_steps,
     constants,
     exactly,
     low_bytes,
@@ -131,7 +131,7 @@ class Machine:
     stores: dict[int, tuple[StackAddress, int]] = field(default_factory=dict)  # by instruction
     fresh: set[StackAddress] = field(default_factory=set)  # stored since the last call or branch
     # Slots that the frame's own addresses are stored in, and slots that could begin a va_list.
-    _parked: set[tuple[StackAddress, StackAddress]] = field(default_factory=set)
+    _stored_addresses: set[tuple[StackAddress, StackAddress]] = field(default_factory=set)
     _counters: set[tuple[StackAddress, int]] = field(default_factory=set)
     _saved: set[tuple[int, int | None]] = field(default_factory=set)  # offset and register
 
@@ -139,12 +139,16 @@ class Machine:
     def frame_may_be_shared(self) -> bool:
         """A va_list holds two addresses in the frame, but nothing is written through them."""
         lists = {start.offset for start, used in self._counters if self._is_list(start, used)}
-        others = (s for s, _ in self._parked if lists.isdisjoint((s.offset - 8, s.offset - 16)))
+        others = (
+            s for s, _ in self._stored_addresses if lists.isdisjoint((s.offset - 8, s.offset - 16))
+        )
         return self.frame_escaped or any(others)
 
     def _is_list(self, start: StackAddress, used: int) -> bool:
         """Its addresses lead to the arguments on the stack, and to the next one's register."""
-        fields = {slot.offset - start.offset: address.offset for slot, address in self._parked}
+        fields = {
+            slot.offset - start.offset: address.offset for slot, address in self._stored_addresses
+        }
         return (
             fields.get(8, 0) >= FIRST_ARGUMENT
             and 16 in fields
@@ -170,11 +174,11 @@ class Machine:
             return frozenset(p for p in pointers if isinstance(p, Pointer)) | UNKNOWN
         return value
 
-    def join(self, into: State, other: State, gives_up: bool) -> bool:
+    def join(self, into: State, other: State, to_unknown: bool) -> bool:
         """Widens `into` to cover `other`, and says if that changed it."""
 
         def widen(old: Value, new: Value) -> Value:
-            return old if new <= old else self.bounded(old | new | (UNKNOWN if gives_up else old))
+            return old if new <= old else self.bounded(old | new | (UNKNOWN if to_unknown else old))
 
         registers = list(map(widen, into.registers, other.registers))
         changed, into.registers = registers != into.registers, registers
@@ -249,14 +253,14 @@ class Machine:
             return value
         # Half of a pointer is the whole of it in a program that is linked low.
         self.escape(value)
-        return after([low_bytes(size)], value)
+        return apply_steps([low_bytes(size)], value)
 
     def _compute(self, state: State, operation: Operation, inputs: list[Value], size: int) -> Value:
         opcode = operation.opcode
         if size <= 8 and opcode in (OpCode.COPY, OpCode.INT_ZEXT):
             return inputs[0]
         if size <= 8 and opcode == OpCode.INT_SEXT:
-            return after([Step("extend", operation.inputs[0].size, size)], inputs[0])
+            return apply_steps([Step("extend", operation.inputs[0].size, size)], inputs[0])
         if opcode == OpCode.SUBPIECE and operation.inputs[1].key == 0:
             return self._truncate(inputs[0], size)
         if opcode == OpCode.LOAD:
@@ -277,7 +281,7 @@ class Machine:
         if symbol in "+-" and isinstance(a, StackAddress) and isinstance(b, int):
             return exactly(StackAddress(a.entry, ARITHMETIC[symbol](a.offset, signed(b, 8))))
         self.escape(frozenset((a, b)))
-        return after([Step(symbol, b, size)], exactly(a)) if isinstance(b, int) else UNKNOWN
+        return apply_steps([Step(symbol, b, size)], exactly(a)) if isinstance(b, int) else UNKNOWN
 
     def _load(self, state: State, pointer: Value, size: int) -> Value:
         address = next(iter(pointer))
@@ -293,7 +297,7 @@ class Machine:
             self.store_anywhere(state)
             return
         if len(value) == 1 and isinstance(first, StackAddress):
-            self._parked.add((address, first))
+            self._stored_addresses.add((address, first))
         elif len(value) == 1 and isinstance(first, Incoming) and not first.steps:
             self._saved.add((address.offset, first.register))
         elif (len(value), size) == (1, 4) and isinstance(first, int) and first in _NEXT_REGISTER:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register, RegisterExt
 
-from policygen.arch.accesses import Limits
+from policygen.arch.accesses import SearchLimits
 from policygen.arch.values import signed
 from policygen.arch.x86_64.flow import DISPATCH, is_call
 from policygen.arch.x86_64.listing import Listing
@@ -38,7 +38,7 @@ class _Effects(NamedTuple):
 
 
 @dataclass
-class Trail:
+class PointerUses:
     # Each instruction that uses it as an address, and that address if it is always the same.
     accesses: dict[int, int | None] = field(default_factory=dict)
     escapes: set[int] = field(default_factory=set)
@@ -67,12 +67,12 @@ class Pointers:
         self._effects: dict[int, _Effects] = {}
         self._following: dict[int, list[int]] = {}
 
-    def follow(self, source: Instruction, value: int | None, limits: Limits) -> Trail:
+    def follow(self, source: Instruction, value: int | None, limits: SearchLimits) -> PointerUses:
         """From just after `source`, which has put it in a register."""
-        trail, values = Trail(), dict[_Holder, int | None]()
+        uses, values = PointerUses(), dict[_Holder, int | None]()
         register: int = RegisterExt.full_register(source.op0_register)
         pending = deque((_Holder(address, register), value) for address in self._next(source))
-        while pending and not (trail.escapes and len(values) > limits.steps_once_escaped):
+        while pending and not (uses.escapes and len(values) > limits.steps_once_escaped):
             holder, value = pending.popleft()
             if holder in values and values[holder] in (value, None):
                 continue
@@ -84,14 +84,14 @@ class Pointers:
             instruction = self._listing.instruction_at(holder.address)
             is_too_far = len(values) > limits.steps or len(holder.returns) > limits.depth
             if instruction is None or is_too_far:
-                trail.escapes.add(holder.address)
+                uses.escapes.add(holder.address)
                 continue
-            for register, moved in self._step(instruction, holder.register, value, trail):
+            for register, moved in self._step(instruction, holder.register, value, uses):
                 holders = self._pass_on(
-                    instruction, _Holder(holder.address, register, holder.returns), trail
+                    instruction, _Holder(holder.address, register, holder.returns), uses
                 )
                 pending += ((following, moved) for following in holders)
-        return trail
+        return uses
 
     def _next(self, instruction: Instruction) -> list[int]:
         if instruction.ip not in self._following:
@@ -107,12 +107,12 @@ class Pointers:
         leaving = body.flow.transfers.get(instruction.ip, [])
         if is_call(instruction):
             # The first is the callee. An exception restores the registers that a call keeps.
-            pads = body.flow.strays if body.function.exception_table else ()
+            pads = body.flow.hidden_entries if body.function.exception_table else ()
             leaving = [*(a for a in leaving if a == instruction.next_ip), *pads]
         yield from (target for target in leaving if isinstance(target, int))
 
     def _step(
-        self, instruction: Instruction, register: int, value: int | None, trail: Trail
+        self, instruction: Instruction, register: int, value: int | None, uses: PointerUses
     ) -> Iterator[tuple[int, int | None]]:
         """The registers that hold the pointer afterwards, with its value where that is known."""
         if instruction.ip not in self._effects:
@@ -128,8 +128,8 @@ class Pointers:
             if instruction.mnemonic == Mnemonic.LEA:
                 yield result, address
             elif effects.touches_memory:
-                is_same = trail.accesses.get(instruction.ip, address) == address
-                trail.accesses[instruction.ip] = address if is_same else None
+                is_same = uses.accesses.get(instruction.ip, address) == address
+                uses.accesses[instruction.ip] = address if is_same else None
 
         if register not in effects.read or instruction.mnemonic in _COMPARISONS:
             if register not in effects.overwritten:
@@ -138,9 +138,9 @@ class Pointers:
         if register not in effects.changed:
             yield register, value
         if instruction.is_call_near_indirect or instruction.is_jmp_near_indirect:
-            trail.is_called |= value is not None
+            uses.is_called |= value is not None
         elif not RegisterExt.is_gpr64(result) or result == _R.RSP or effects.changed - {result}:
-            trail.escapes.add(instruction.ip)
+            uses.escapes.add(instruction.ip)
         elif instruction.mnemonic == Mnemonic.MOV or instruction.condition_code:
             yield result, value
         elif (
@@ -153,7 +153,7 @@ class Pointers:
             yield result, None
 
     def _pass_on(
-        self, instruction: Instruction, holder: _Holder, trail: Trail
+        self, instruction: Instruction, holder: _Holder, uses: PointerUses
     ) -> Iterator[_Holder]:
         _, register, returns = holder
         flow, following = instruction.flow_control, self._next(instruction)
@@ -161,24 +161,24 @@ class Pointers:
             if returns:
                 yield _Holder(returns[-1], register, returns[:-1])
             elif register in _RESULTS:
-                trail.escapes.add(instruction.ip)
+                uses.escapes.add(instruction.ip)
             return
-        if self._goes_anywhere(instruction):
-            trail.escapes.add(instruction.ip)
+        if self._has_unknown_successors(instruction):
+            uses.escapes.add(instruction.ip)
         calls = flow in (FlowControl.CALL, FlowControl.INDIRECT_CALL)
         if calls and register not in _KEPT_BY_CALLS:
             callee = self._listing.text.callee(instruction)
             if isinstance(callee, int) and not self._listing.text.is_retpoline(instruction):
                 yield _Holder(callee, register, (*returns, instruction.next_ip))
             elif register in _ARGUMENTS or (register == _R.R10 and not is_call(instruction)):
-                trail.escapes.add(instruction.ip)
+                uses.escapes.add(instruction.ip)
             # A system call keeps most registers.
             following = [] if is_call(instruction) else following
-        elif register in _ARGUMENTS and self._leaves_for_the_unknown(instruction, following):
-            trail.escapes.add(instruction.ip)
+        elif register in _ARGUMENTS and self._jumps_to_unknown_code(instruction, following):
+            uses.escapes.add(instruction.ip)
         yield from (_Holder(address, register, returns) for address in following)
 
-    def _leaves_for_the_unknown(self, instruction: Instruction, following: list[int]) -> bool:
+    def _jumps_to_unknown_code(self, instruction: Instruction, following: list[int]) -> bool:
         body = self._listing.body_at(instruction.ip)
         if instruction.flow_control == FlowControl.INDIRECT_BRANCH:
             # A function with a switch may make a tail call too.
@@ -187,10 +187,10 @@ class Pointers:
         targets = body.flow.transfers.get(instruction.ip, ()) if body else ()
         return any(isinstance(target, str) for target in targets)
 
-    def _goes_anywhere(self, instruction: Instruction) -> bool:
+    def _has_unknown_successors(self, instruction: Instruction) -> bool:
         """To code that shares all registers with this, and that no edge leads to."""
         body, text = self._listing.body_at(instruction.ip), self._listing.text
-        is_far = bool(body and body.function.jumps_far)
+        is_far = bool(body and body.function.has_outside_targets)
         if is_call(instruction):
             is_thunk = text.instruction_at(instruction.next_ip).mnemonic == Mnemonic.PAUSE
             return is_thunk or bool(is_far and body and body.function.exception_table)

@@ -99,7 +99,7 @@ class _Writer:
         # The decompiler would take what the real stack pointer leads to for local variables.
         self._code += _through_stack_pointer(_LOAD, RSP)
         self._forget(_ALL)
-        others = sorted((function.entries - {function.start}) | flow.strays)
+        others = sorted((function.entries - {function.start}) | flow.hidden_entries)
         if function.start in function.entries:
             self._may_jump(others)
             for register in C_ARGUMENTS:
@@ -208,7 +208,7 @@ class _Writer:
             self._reduced.probes[instruction.ip] = {r: self._store(r) for r in registers}
 
     def _may_fall_out(self, last: Instruction, targets: list[Target]) -> bool:
-        return not last.is_jmp_short_or_near and self._text.behind_stub(last.next_ip) in targets
+        return not last.is_jmp_short_or_near and self._text.resolve_plt(last.next_ip) in targets
 
     def _store(self, register: int) -> int:
         offset = len(self._code)

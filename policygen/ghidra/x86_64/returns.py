@@ -38,7 +38,7 @@ def _depth_after(instruction: Instruction, depth: int) -> int | None:
 
 def returns_plainly(function: Function, flow: Flow) -> bool:
     """Not so setjmp, which returns again with longjmp's value, nor code that switches stacks."""
-    if function.entries != {function.start} or flow.strays or function.jumps_far:
+    if function.entries != {function.start} or flow.hidden_entries or function.has_outside_targets:
         return False
     depths, pending = {function.start: 0}, [function.start]
     while pending:

@@ -10,7 +10,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policygen.arch.values import ARITHMETIC, UNKNOWN, Incoming, Step, after, exactly, low_bytes
+from policygen.arch.values import (
+    ARITHMETIC,
+    UNKNOWN,
+    Incoming,
+    Step,
+    apply_steps,
+    exactly,
+    low_bytes,
+)
 from tests.support.results import KILLED
 
 PR_SET_VMA = 0x53564D41  # with which newer glibc names its mappings
@@ -28,9 +36,11 @@ STEPS = st.one_of(
 
 @given(st.lists(STEPS, max_size=6), st.integers(0, 2**64 - 1))
 def test_steps_that_wait_for_a_number_agree_with_arithmetic(steps, number):
-    (expected,) = after(steps, exactly(number))
+    (expected,) = apply_steps(steps, exactly(number))
     for start in (exactly(Incoming(0, 7)), UNKNOWN):
-        results = {p.given(number) if isinstance(p, Incoming) else p for p in after(steps, start)}
+        results = {
+            p.given(number) if isinstance(p, Incoming) else p for p in apply_steps(steps, start)
+        }
         assert None in results or expected in results
 
 

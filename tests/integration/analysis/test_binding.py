@@ -8,7 +8,7 @@ import pytest
 
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
-from policygen.program.modules import World
+from policygen.program.modules import ProcessImage
 from tests.support.paths import ASC
 from tests.support.results import assert_one_line, policy_of
 
@@ -17,9 +17,9 @@ USES_ANSWER = "int answer(void); int main(void) { return answer() < 0; }"
 
 def assert_agrees_with_ldd(lab, program):
     lab.store.prepare()
-    world = World(read_elf(program), FactCache(lab.store.facts), lambda _: None)
+    image = ProcessImage(read_elf(program), FactCache(lab.store.facts), lambda _: None)
     listed = {Path(path).resolve() for path in re.findall(r"/\S+", lab.check("ldd", program))}
-    assert {module.path.resolve() for module in world.modules[1:]} == listed
+    assert {module.path.resolve() for module in image.modules[1:]} == listed
 
 
 @pytest.mark.slow_cases("git")

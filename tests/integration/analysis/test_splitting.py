@@ -69,5 +69,7 @@ def test_conditions_mean_what_c_means(number, distance, size, is_far):
         *zip(("L", "GE"), (operator.lt, operator.ge), [as_signed] * 2, strict=True),
         *zip(("LE", "G"), (operator.le, operator.gt), [as_signed] * 2, strict=True),
     ]:
-        fork = Comparison(Incoming(0, 7), True, constant, size, getattr(ConditionCode, name), 1, 0)
-        assert fork.destination(number) == compare(*sides), name
+        decision = Comparison(
+            Incoming(0, 7), True, constant, size, getattr(ConditionCode, name), 1, 0
+        )
+        assert decision.destination(number) == compare(*sides), name

@@ -84,7 +84,7 @@ def test_ghidra_never_lacks_a_value(lab, with_ghidra):
 
     facts = with_ghidra.facts_of(read_elf(program))
     sites = [site for f in facts.functions for site in f.sites]
-    answers = [facts.second_opinion[site.instruction].get(RSI) for site in sites]
+    answers = [facts.ghidra_values[site.instruction].get(RSI) for site in sites]
     for seed, (answer, computed) in enumerate(zip(answers, results, strict=True)):
         assert answer is None or computed <= answer, function(seed)
     assert sum(answer is not None for answer in answers) > FUNCTIONS / 2

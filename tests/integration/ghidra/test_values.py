@@ -43,7 +43,7 @@ def opinion(cache, elf):
     facts = cache.facts_of(elf)
     site = [site for function in facts.functions for site in function.sites][1]
     assert not cache.warnings
-    return facts.second_opinion.get(site.instruction, {}).get(0)
+    return facts.ghidra_values.get(site.instruction, {}).get(0)
 
 
 def numbers(cache, elf):

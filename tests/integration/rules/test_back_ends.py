@@ -6,7 +6,7 @@ import pytest
 
 from policygen.policy.rules import Clause, CompiledMove, RuleSet
 from policygen.rules.lsm_support import kernel_obstacles
-from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS, UNHOOKED
+from policygen.syscalls.lsm_hooks import FEXIT_HOOK, HOOKS, UNHOOKED
 from policygen.syscalls.operations import OPERATIONS
 from policygen.syscalls.table import SYSCALLS, name_of
 from tests.support.paths import CHECKOUT
@@ -34,7 +34,7 @@ def test_each_call_of_the_table_is_enforced_where_the_manual_says():
             frozenset([call.number]), Clause(None, ""), 0, ("s",), frozenset([0]), None, 0, closes
         )
         is_the_tracers = bool(list(kernel_obstacles(RuleSet(moves=(move,)))))
-        assert is_the_tracers == (hook in (None, AFTERWARDS) and not closes), call.name
+        assert is_the_tracers == (hook in (None, FEXIT_HOOK) and not closes), call.name
     assert not places
     assert f"`{name_of(UNHOOKED)}`" in MANUAL
 
@@ -43,13 +43,15 @@ def test_the_lsm_has_each_of_those_hooks():
     program = (CHECKOUT / "build/bpf/lsm.o").read_bytes()
     for number, hook in HOOKS.items():
         assert f"fexit/__x64_sys_{name_of(number)}\0".encode() in program
-        assert hook == AFTERWARDS or f"lsm/{hook}\0".encode() in program
+        assert hook == FEXIT_HOOK or f"lsm/{hook}\0".encode() in program
     assert b"sys_enter" not in program
 
 
 def test_the_trusted_base_is_small_and_listed():
     shared = re.findall(r'#include "(core/.*)"', (LSM / "lsm.c").read_text())
-    sources = {f.name: f.read_text() for f in [*LSM.glob("*.[ch]"), *(LSM.parent / n for n in shared)]}
+    sources = {
+        f.name: f.read_text() for f in [*LSM.glob("*.[ch]"), *(LSM.parent / n for n in shared)]
+    }
     program = (CHECKOUT / "build/bpf/lsm.o").read_bytes()
     for header in LSM.parent.glob("core/*.h"):
         inline = re.finditer(r"^static inline .*?(\w+)\(.*?^}$", header.read_text(), re.S | re.M)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from policygen.syscalls.lsm_hooks import AFTERWARDS, HOOKS, UNHOOKED
+from policygen.syscalls.lsm_hooks import FEXIT_HOOK, HOOKS, UNHOOKED
 from policygen.syscalls.operations import NO_ARGUMENT, OPERATIONS, SOCKETS, Family, Use
 from policygen.syscalls.table import BY_NUMBER, name_of
 from tests.integration.rules.test_states import ONE_AT_A_TIME
@@ -64,8 +64,8 @@ def with_paths(actor, name, operation):
         if operand.use == Use.CHANGE_OPEN_FILE:
             path = actor.open(path, 0)
         arguments[operand.position] = "t/directory" if name == "rmdir" else path
-        if operand.folder != NO_ARGUMENT:
-            arguments[operand.folder] = CWD
+        if operand.dirfd != NO_ARGUMENT:
+            arguments[operand.dirfd] = CWD
     return [*map(arguments.get, sorted(arguments)), *OTHER_ARGUMENTS.get(name, ())]
 
 
@@ -128,7 +128,7 @@ def test_an_access_list_is_an_attribute(ruled):
 
 
 def test_the_other_hooks_are_for_moves(daemon, stage):
-    others = {BY_NUMBER[n].name for n in HOOKS.keys() - OPERATIONS.keys() if HOOKS[n] != AFTERWARDS}
+    others = {BY_NUMBER[n].name for n in HOOKS.keys() - OPERATIONS.keys() if HOOKS[n] != FEXIT_HOOK}
     assert others == {"listen", "fork", "vfork", "clone", "clone3"}
     stage.harden("states: [{name: n, moves: [{call: listen, limit: 1}, {call: fork, limit: 1}]}]")
     with stage.run() as actor, tracer_stopped(actor):
