@@ -40,7 +40,7 @@ def empty_stubs(elf: ElfFile, detours: Sequence[Detour]) -> bytes:
     """The patched file, with no runtime and no policy."""
     extension = Extension(elf)
     code = Assembly(extension.address)
-    stubs = Stubs(code, Patches(elf, tuple(detours)), Recorder({}, 0, lambda _use, _deed: 0))
+    stubs = Stubs(code, Patches(elf, tuple(detours)), Recorder({}, 0, lambda _use, _op: 0))
     extension = replace(extension, edits=as_edits(write_stubs(stubs, detours, is_far=False)))
     headers_at = align(len(code.code), 8)
     content = bytes(code.code).ljust(headers_at + extension.moved_headers_size, b"\0")

@@ -63,11 +63,11 @@ def format_header() -> Iterator[str]:
     yield "#include <stdint.h>"
     yield from _constants(vars(stored))
     yield from _enumeration("FLAG", stored.Flag)
-    yield from _enumeration("STANDING", stored.Standing)
+    yield from _enumeration("VERIFY_STATUS", stored.VerifyStatus)
     yield from _enumeration("OBJECT", stored.ObjectKind)
     yield from _enumeration("CLAUSE", stored.ClauseKind)
     yield from _enumeration("RUN", stored.RunKind)
-    yield from _enumeration("DEED", stored.Deed)
+    yield from _enumeration("MEMORY_OP", stored.MemoryOp)
     yield from _enumeration("WHEN", stored.Occasion)
     yield from _enumeration("FAMILY", operations.Family)
     yield from _enumeration("ACCESS", operations.Access)

@@ -79,7 +79,7 @@ class Flag(IntFlag):
     NO_LATE_SITES = 131072  # unsealed, and known to load no library later that has sites
 
 
-class Standing(IntEnum):
+class VerifyStatus(IntEnum):
     """The exit status of `asc-verifier check`."""
 
     PASSED = 0
@@ -115,7 +115,7 @@ class Occasion(IntFlag):
     BRANCH = 8  # the taint check
 
 
-class Deed(IntEnum):
+class MemoryOp(IntEnum):
     """What a stub reports to the recorder."""
 
     NOTHING = 0
@@ -321,7 +321,7 @@ class Check(Record):
     _fields_ = (
         ("command", c_uint32),  # a list; a first word without a slash is a file in the store
         ("patterns", c_uint32),  # a list
-        ("equipment", c_uint32),  # a string: a file to open for the command, or nothing
+        ("resource", c_uint32),  # a string: a file to open for the command, or nothing
         ("source", c_uint32),  # a string: a file and line
         ("occasions", c_uint32),
         ("timeout", c_uint32),  # in seconds
@@ -337,7 +337,7 @@ class Gates(Record):
 
     _fields_ = (
         ("hook", c_uint32),
-        ("deeds", c_uint32 * (len(Deed) - 1)),  # from the first that is one
+        ("op_gates", c_uint32 * (len(MemoryOp) - 1)),  # from the first that is one
         ("site", c_uint32),  # of the recorder's own system calls
         ("frames", c_uint32),
         ("frames_size", c_uint32),
@@ -384,7 +384,7 @@ class Access(Record):
         ("starts", c_uint64),  # how many addresses from `first` on put all of the operand there
         ("index", c_uint32),
         ("size", c_uint16),
-        ("deed", c_uint16),
+        ("op", c_uint16),
         ("variable", c_uint32),  # a string
         ("place", c_uint32),  # a string
     )

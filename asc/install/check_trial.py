@@ -7,7 +7,7 @@ import subprocess
 from policygen.errors import AscError
 from policygen.metapolicy.checks import Check, Checks
 from rewriter.native import scanner_path
-from rewriter.table.secret_fingerprints import telling_window
+from rewriter.table.secret_fingerprints import distinctive_bytes
 
 _LONGEST_ANSWER = 4096
 
@@ -25,7 +25,7 @@ def try_checks(checks: Checks | None) -> None:
     for check in checks.items if checks else ():
         first = check.arguments[0] if check.arguments else ""
         if check.kind == "secret":
-            telling_window(check)
+            distinctive_bytes(check)
         if check.kind == "command" and not (os.path.isfile(first) and os.access(first, os.X_OK)):
             raise AscError(
                 f"{check.source}: {first} is no executable file",

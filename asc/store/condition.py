@@ -17,7 +17,7 @@ from policygen.elf.search import using_library_path
 from policygen.errors import AscError
 from policygen.policy import ObjectPolicy
 from policygen.policy.recipe import Recipe, surroundings
-from rewriter.format import Standing
+from rewriter.format import VerifyStatus
 from rewriter.hardened import Hardened
 from rewriter.preamble import store_named_by
 from rewriter.table.seal import is_undamaged
@@ -40,9 +40,9 @@ class Condition:
 
 
 _STATES = {
-    Standing.PASSED: State.CURRENT,
-    Standing.STALE: State.STALE,
-    Standing.UNSEALED: State.UNSEALED,
+    VerifyStatus.PASSED: State.CURRENT,
+    VerifyStatus.STALE: State.STALE,
+    VerifyStatus.UNSEALED: State.UNSEALED,
 }
 
 
@@ -85,7 +85,7 @@ def condition_of(path: Path, store: Path, records: dict[Path, Record]) -> Condit
             cause = f"it now belongs to {named}" if named else "it is no longer hardened"
             return Condition(State.REPLACED, cause)
         check = run_verifier("check", path.absolute())
-        if check.returncode != Standing.PASSED:
+        if check.returncode != VerifyStatus.PASSED:
             state = next((s for c, s in _STATES.items() if c == check.returncode), State.REFUSED)
             return Condition(state, AscError.from_message(check.stderr).cause)
         return _beyond_the_verifier(read_hardened(path), records)

@@ -86,7 +86,7 @@ static const char *check_checks(const struct asc_table *table) {
         const struct asc_check *check = &table->checks[i];
         if (!is_list(table, check->command) ||
             (asc_scans_files(check) && !is_list(table, check->patterns)) ||
-            check->equipment >= table->header->strings_size ||
+            check->resource >= table->header->strings_size ||
             check->source >= table->header->strings_size || check->timeout > ASC_MAX_TIMEOUT)
             return "a check is out of bounds";
     }

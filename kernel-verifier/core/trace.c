@@ -175,13 +175,13 @@ static bool judge_load(struct asc_trace *trace, uint32_t lane, struct asc_word *
 
 static bool apply(struct checker checker, uint32_t lane, const struct asc_trace_event *event) {
     uint64_t mask = mask_of(event);
-    bool names_word = event->deed != ASC_DEED_FORGET && event->deed != ASC_DEED_NOTHING;
+    bool names_word = event->op != ASC_MEMORY_OP_FORGET && event->op != ASC_MEMORY_OP_NOTHING;
     struct asc_word *word = names_word ? find_or_add(checker, asc_word_of(event)) : NULL;
-    if (event->deed == ASC_DEED_LOAD)
+    if (event->op == ASC_MEMORY_OP_LOAD)
         return !word || judge_load(checker.trace, lane, word, event, mask);
-    if (event->deed == ASC_DEED_FORGET)
+    if (event->op == ASC_MEMORY_OP_FORGET)
         forget(checker, event->address, event->value);
-    else if (word && event->deed == ASC_DEED_BEGIN_STORE)
+    else if (word && event->op == ASC_MEMORY_OP_BEGIN_STORE)
         begin_store(word, event);
     else if (word)
         end_store(word, event, mask);

@@ -28,9 +28,9 @@
 struct asc_trace_event {
     uint64_t address;
     uint64_t value; /* all of that word; the stack's depth as a store begins; a size to forget */
-    uint64_t stamp; /* a load's is odd, and every other deed moves the clock on by two */
+    uint64_t stamp; /* a load's is odd, and every other operation moves the clock on by two */
     uint32_t access;
-    uint16_t size, deed;
+    uint16_t size, op;
 };
 
 static inline uint64_t asc_word_of(const struct asc_trace_event *event) {

@@ -6,7 +6,7 @@
 
 /* A check's command finds its socket here, and perhaps a file that was opened for it. */
 #define CHECK_CHANNEL_FD 0
-#define CHECK_EQUIPMENT_FD 3
+#define CHECK_RESOURCE_FD 3
 #define CHECK_GREETING "ready 1"
 #define CHECK_ANSWER_SIZE 4096
 #define CHECK_REQUEST_SIZE 8192

@@ -11,7 +11,7 @@ from policygen.elf.frames import frames_in
 from policygen.policy.protection import Initial, Patches, Plan, Use
 from rewriter import format as stored
 from rewriter.elf.append import Extension
-from rewriter.format import Access, Deed, Gates, Library, Recording, Redirect, Variable, octets
+from rewriter.format import Access, Gates, Library, MemoryOp, Recording, Redirect, Variable, octets
 from rewriter.native import runtime_image
 from rewriter.recorder.arch import new_stub_writer
 from rewriter.recorder.stubs import Entrance, Recorder, Slots
@@ -29,7 +29,7 @@ class _Builder:
         self._content, self._base, self._plan = bytearray(runtime), extension.address, plan
         self._gates = Gates.from_buffer_copy(runtime)
         self._strings: dict[str, int] = {}
-        self._accesses: dict[tuple[Use, Deed], int] = {}
+        self._accesses: dict[tuple[Use, MemoryOp], int] = {}
         self._writer = new_stub_writer()
 
         moved = sum(len(d.code) + 1 for library in plan.libraries for d in library.detours)
@@ -57,11 +57,11 @@ class _Builder:
             self._strings[text] = self._add(os.fsencode(text) + b"\0", 1)
         return self._strings[text]
 
-    def _access_for(self, use: Use, deed: Deed) -> int:
-        index = self._accesses.setdefault((use, deed), len(self._accesses))
+    def _access_for(self, use: Use, op: MemoryOp) -> int:
+        index = self._accesses.setdefault((use, op), len(self._accesses))
         return self._base + self._first_access + index * sizeof(Access)
 
-    def _access(self, index: int, use: Use, deed: Deed) -> Access:
+    def _access(self, index: int, use: Use, op: MemoryOp) -> Access:
         name, extent = use.variable
         return Access(
             first=extent.start - self._base if extent else 0,
@@ -69,7 +69,7 @@ class _Builder:
             starts=max(len(extent) - use.size + 1, 0) if extent else 2**64 - 1,
             index=index,
             size=use.size,
-            deed=deed,
+            op=op,
             variable=self._string(name),
             place=self._string(use.place),
         )
@@ -77,8 +77,10 @@ class _Builder:
     def _stubs(self, patches: Patches, slots: Slots | None = None) -> tuple[list[Entrance], int]:
         """Also returns the offset of the held hook, which the program's own stubs end with."""
         base, address = self._base, self._base + align(len(self._content), 16)
-        deeds = {Deed(i): base + gate for i, gate in enumerate(self._gates.deeds, Deed.LOAD)}
-        recorder = Recorder(deeds, base + self._gates.hook, self._access_for)
+        op_gates = {
+            MemoryOp(i): base + gate for i, gate in enumerate(self._gates.op_gates, MemoryOp.LOAD)
+        }
+        recorder = Recorder(op_gates, base + self._gates.hook, self._access_for)
         code, entrances, held_hook = self._writer.write(address, patches, recorder, slots)
         self._add(code, 16)
         return entrances, 0 if held_hook is None else held_hook - base

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from policygen.policy.protection import Use
-from rewriter.format import Deed
+from rewriter.format import MemoryOp
 
 _WORD = 8
 
@@ -25,9 +25,9 @@ class Slots:
 class Recorder:
     """The addresses in the runtime that stubs call and pass."""
 
-    deeds: dict[Deed, int]
+    op_gates: dict[MemoryOp, int]
     hook: int
-    access_for: Callable[[Use, Deed], int]  # the address of its record
+    access_for: Callable[[Use, MemoryOp], int]  # the address of its record
 
 
 class Entrance(NamedTuple):

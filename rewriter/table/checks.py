@@ -30,7 +30,7 @@ def _record(check: Check, epoch: int, strings: Strings) -> stored.Check:
     record = stored.Check(
         command=add_list(command_of(check)),
         patterns=add_list(check.patterns),
-        equipment=strings.add(check.arguments[0] if check.kind in ("yara", "clamd") else ""),
+        resource=strings.add(check.arguments[0] if check.kind in ("yara", "clamd") else ""),
         source=strings.add(check.source),
         occasions=sum(stored.Occasion[occasion.upper()] for occasion in check.occasions),
         timeout=check.timeout,

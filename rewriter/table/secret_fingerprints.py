@@ -38,7 +38,7 @@ def _content(check: Check) -> bytes:
         raise AscError(cause, "run asc as a user who may") from error
 
 
-def telling_window(check: Check) -> bytes:
+def distinctive_bytes(check: Check) -> bytes:
     """The first of the most varied, since a secret often starts with a header that is none."""
     content = _content(check)
     if not WINDOW_SIZE <= len(content) <= _LARGEST_SECRET:
@@ -59,7 +59,7 @@ def telling_window(check: Check) -> bytes:
 
 
 def secret_print(check: Check) -> SecretPrint:
-    window, key = telling_window(check), bytearray(secrets.token_bytes(KEY_SIZE))
+    window, key = distinctive_bytes(check), bytearray(secrets.token_bytes(KEY_SIZE))
     # An even weight would lose a bit of its word.
     key[0] |= 1
     key[8] |= 1

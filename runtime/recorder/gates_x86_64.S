@@ -73,8 +73,8 @@
 .endm
 
 /* As `append` does, where nothing is in the way. rdi is the address, and rsi the access. */
-.macro quick_gate deed
-    begin \deed\()_gate
+.macro quick_gate op
+    begin \op\()_gate
     save rax, rcx, rdx, r8
     save_flags
 
@@ -136,7 +136,7 @@
     mov [rdx + RECORDER_EVENTS], rdi
 
     /* rax is the stamp, and rsi the value. */
-    .ifc \deed, begin_store
+    .ifc \op, begin_store
     mov eax, 2
     lock xadd [r8 + RECORDER_CLOCK], rax
     add rax, 2
@@ -148,7 +148,7 @@
     mov rax, [r8 + RECORDER_CLOCK]
     mov rsi, [rsi]
     mov [rdx + RECORDER_EVENTS + 8], rsi
-    .ifc \deed, load
+    .ifc \op, load
     cmp rax, [r8 + RECORDER_CLOCK]
     jne 2b
     add rax, 1
@@ -163,7 +163,7 @@
     add qword ptr [rcx + RECORDER_LANES + LANE_WRITTEN], 1
     mov qword ptr [rcx + RECORDER_LANES + LANE_HOLDER], 0
 
-    .ifc \deed, begin_store
+    .ifc \op, begin_store
     shr edi, 3
     and edi, OUTDATED_FLAGS - 1
     mov byte ptr [r8 + rdi + RECORDER_OUTDATED], 1

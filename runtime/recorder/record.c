@@ -12,7 +12,7 @@ LIES_AT(ACCESS_FIRST, asc_access, first);
 LIES_AT(ACCESS_STARTS, asc_access, starts);
 LIES_AT(ACCESS_TAG, asc_access, index);
 LIES_AT(ACCESS_SIZE, asc_access, size);
-LIES_AT(ACCESS_SIZE + 2, asc_access, deed);
+LIES_AT(ACCESS_SIZE + 2, asc_access, op);
 LIES_AT(RECORDER_OUTDATED, recorder, bequest.is_outdated);
 LIES_AT(RECORDER_LANE_OF, recorder, lane_of);
 LIES_AT(RECORDER_CLOCK, recorder, trace.progress.clock);
@@ -96,11 +96,11 @@ static void hand_over(struct recorder *recorder) {
 
 /* The stamp of a value is one at which no store began or ended while it was read. */
 static void stamp(struct asc_trace_event *event, uint64_t *clock) {
-    if (event->deed == ASC_DEED_BEGIN_STORE || event->deed == ASC_DEED_FORGET) {
+    if (event->op == ASC_MEMORY_OP_BEGIN_STORE || event->op == ASC_MEMORY_OP_FORGET) {
         event->stamp = __sync_add_and_fetch(clock, 2);
         return;
     }
-    bool loads = event->deed == ASC_DEED_LOAD;
+    bool loads = event->op == ASC_MEMORY_OP_LOAD;
     uint64_t before;
     do {
         before = ASC_READ(*clock);
@@ -121,7 +121,7 @@ static uint64_t append(struct recorder *recorder, struct asc_trace_event event,
     ASC_PUBLISH(lane->written, position);
     ASC_PUBLISH(lane->holder, 0);
     /* In this order: a bequest that clears the flag then sees the event. */
-    if (event.deed == ASC_DEED_BEGIN_STORE)
+    if (event.op == ASC_MEMORY_OP_BEGIN_STORE)
         ASC_PUBLISH(*outdated_flag(recorder, event.address), true);
     if (position % ASC_BUFFER_EVENTS == 0)
         hand_over(recorder);
@@ -129,7 +129,8 @@ static uint64_t append(struct recorder *recorder, struct asc_trace_event event,
 }
 
 static void forget(struct recorder *recorder, const uint64_t range[2], volatile uint32_t *mark) {
-    append(recorder, (struct asc_trace_event){range[0], range[1], .deed = ASC_DEED_FORGET}, mark);
+    append(recorder, (struct asc_trace_event){range[0], range[1], .op = ASC_MEMORY_OP_FORGET},
+           mark);
     for (size_t i = 0; i < range[1] / 8 + 2 && i < OUTDATED_FLAGS; i++)
         ASC_PUBLISH(*outdated_flag(recorder, range[0] + 8 * i), true);
 }
@@ -147,11 +148,11 @@ static uint64_t record_words(struct recorder *recorder, uintptr_t address,
     for (uintptr_t word = address & ~7ul; word < operand_end; word += 8) {
         uintptr_t from = first > word ? first : word, to = end < word + 8 ? end : word + 8;
         struct asc_trace_event event = {from, (uintptr_t)mark, .access = access->index,
-                                        .size = (uint16_t)(to - from), .deed = access->deed};
+                                        .size = (uint16_t)(to - from), .op = access->op};
         uint64_t value = 0;
         if (recorder && from < to)
             value = append(recorder, event, mark);
-        else if (access->deed == ASC_DEED_LOAD && access->size <= 8)
+        else if (access->op == ASC_MEMORY_OP_LOAD && access->size <= 8)
             value = *(const uint64_t *)word;
         operand |=
             word <= address ? value >> 8 * (address - word) : value << 8 * (word - address) % 64;
@@ -163,7 +164,7 @@ static __attribute__((noinline)) uint64_t
 record_inside(uintptr_t address, const struct asc_access *access, volatile uint32_t *mark) {
     struct visit visit = enter_recorder();
     uint64_t operand = 0;
-    if (access->deed == ASC_DEED_FORGET)
+    if (access->op == ASC_MEMORY_OP_FORGET)
         forget(visit.recorder, (const uint64_t *)address, mark);
     else
         operand = record_words(visit.recorder, address, access, mark);

@@ -95,7 +95,7 @@ static struct recorder *map_recorder(uint32_t capacity, long file, size_t size) 
 static void load_variable(const struct asc_variable *variable) {
     uintptr_t first = (uintptr_t)from_preamble(variable->address);
     const struct asc_access load = {variable->address, variable->size, .size = 8,
-                                    .deed = ASC_DEED_LOAD};
+                                    .op = ASC_MEMORY_OP_LOAD};
     volatile uint32_t mark;
     for (uintptr_t word = first & ~7ul; word < first + variable->size; word += 8)
         record(word, &load, &mark);

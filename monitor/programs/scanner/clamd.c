@@ -33,7 +33,7 @@ static bool reach(int channel) {
         return true;
     /* The socket has been opened for us, in case its path is of no use to our user. */
     char opened[32];
-    snprintf(opened, sizeof opened, "/proc/self/fd/%d", CHECK_EQUIPMENT_FD);
+    snprintf(opened, sizeof opened, "/proc/self/fd/%d", CHECK_RESOURCE_FD);
     int cause = errno;
     if ((cause == EACCES || cause == ENAMETOOLONG) && connect_to(channel, opened))
         return true;

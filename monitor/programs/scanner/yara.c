@@ -52,7 +52,7 @@ static int on_result(YR_SCAN_CONTEXT *context, int kind, void *subject, void *un
 
 static bool start(const char *path) {
     /* Our user may have no way to the rules, which is why they have been opened for us. */
-    FILE *file = fdopen(CHECK_EQUIPMENT_FD, "r");
+    FILE *file = fdopen(CHECK_RESOURCE_FD, "r");
     char magic[sizeof COMPILED_MAGIC] = "";
     if (!(file || (file = fopen(path, "re"))) ||
         pread(fileno(file), magic, strlen(COMPILED_MAGIC), 0) < 0)

@@ -17,32 +17,32 @@ static int check_file(const char *path, struct failure *failure) {
     SCOPED(elf_close) struct elf_file program;
     if (!elf_open(&program, AT_FDCWD, path)) {
         fail(failure, "can't read it: %m; name a hardened program");
-        return ASC_STANDING_FAILED;
+        return ASC_VERIFY_STATUS_FAILED;
     }
     const struct seal_source source = {.root = root, .user = geteuid(), .check = store_check_tags};
     if (!sealed_load(&sealed, &program, &source, failure))
-        return ASC_STANDING_FAILED;
+        return ASC_VERIFY_STATUS_FAILED;
     if (sealed_is_pending(&sealed)) {
         fail_as_pending(failure);
-        return ASC_STANDING_UNSEALED;
+        return ASC_VERIFY_STATUS_UNSEALED;
     }
     /* Other users can't tell: their starts ask ascd. */
     if (sealed.table.header->key_box && faccessat(sealed.store.folder, "key", R_OK, 0) == 0 &&
         !page_key_unbox(&sealed.store, &sealed, (uint8_t[ASC_KEY_SIZE]){0}, failure))
-        return ASC_STANDING_FAILED;
+        return ASC_VERIFY_STATUS_FAILED;
     /* A start doesn't look at a static program's libraries, but they need a refresh all the same.
      */
     for (uint32_t i = 0; i < sealed.table.header->object_count; i++)
         if (sealed.table.objects[i].kind >= ASC_OBJECT_STARTUP &&
             !sealed_check_library(&sealed, i, root, failure))
-            return ASC_STANDING_STALE;
-    return ASC_STANDING_PASSED;
+            return ASC_VERIFY_STATUS_STALE;
+    return ASC_VERIFY_STATUS_PASSED;
 }
 
 static int check_main(const char *path) {
     struct failure failure;
     int status = check_file(path, &failure);
-    if (status != ASC_STANDING_PASSED)
+    if (status != ASC_VERIFY_STATUS_PASSED)
         fprintf(stderr, "%s\n", failure.message);
     return status;
 }

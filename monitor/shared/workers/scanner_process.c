@@ -13,7 +13,7 @@
 #include "base/message.h"
 #include "confine.h"
 
-#define FIRST_SPARE_FD (CHECK_EQUIPMENT_FD + 1)
+#define FIRST_SPARE_FD (CHECK_RESOURCE_FD + 1)
 
 static int out_of_the_way(int fd) {
     return fcntl(fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
@@ -35,12 +35,12 @@ static char **words_of(const char *list) {
     }
 }
 
-static void open_equipment(const char *path) {
+static void open_resource(const char *path) {
     int fd = open_regular(AT_FDCWD, path, O_RDONLY, &(struct stat){0});
     /* A socket can't be opened, but can be held. */
     fd = out_of_the_way(fd < 0 && errno == ENXIO ? open(path, O_PATH | O_CLOEXEC) : fd);
-    close(CHECK_EQUIPMENT_FD);
-    dup2(fd, CHECK_EQUIPMENT_FD);
+    close(CHECK_RESOURCE_FD);
+    dup2(fd, CHECK_RESOURCE_FD);
 }
 
 static _Noreturn void become(const struct sealed *sealed, const struct asc_check *check,
@@ -48,7 +48,7 @@ static _Noreturn void become(const struct sealed *sealed, const struct asc_check
     const struct asc_table *table = &sealed->table;
     channel = out_of_the_way(channel), output = out_of_the_way(output);
     dup2(channel, CHECK_CHANNEL_FD), dup2(output, STDOUT_FILENO), dup2(output, STDERR_FILENO);
-    open_equipment(table->strings + check->equipment);
+    open_resource(table->strings + check->resource);
 
     char **words = words_of(table->strings + check->command), in_store[PATH_MAX];
     snprintf(in_store, sizeof in_store, "%s/%s", sealed->store.path, words[0]);

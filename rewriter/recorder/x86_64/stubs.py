@@ -11,7 +11,7 @@ from capstone import CS_GRP_CALL, CS_GRP_JUMP, CS_GRP_RET, x86
 from policygen.arch.detours import Detour, Hook, Timing
 from policygen.policy.protection import Patches, Use
 from policygen.syscalls.table import SYSCALL_SIZE
-from rewriter.format import Deed
+from rewriter.format import MemoryOp
 from rewriter.recorder.stubs import Recorder, Slots
 from rewriter.recorder.x86_64.assembly import (
     RIP_RELATIVE,
@@ -162,14 +162,14 @@ class Stubs:
         shift = self._code.depth if memory.base == x86.X86_REG_RSP else 0
         self._code.emit(template.format(f"[{' + '.join(parts)} {signed(memory.disp + shift)}]"))
 
-    def _record(self, instruction: Any, use: Use, deed: Deed, keeps: bool = False) -> None:
+    def _record(self, instruction: Any, use: Use, op: MemoryOp, keeps: bool = False) -> None:
         """With `keeps`, the stack is left lowered, and the value that was read is on its top."""
         code = self._code
         code.move_stack(RED_ZONE + _WORD)
         code.push("rdi", "rsi")
         self._with_operand("lea rdi, {}", instruction)
-        code.emit(f"lea rsi, {RIP_RELATIVE}", self._recorder.access_for(use, deed))
-        code.branch("call", self._recorder.deeds[deed])
+        code.emit(f"lea rsi, {RIP_RELATIVE}", self._recorder.access_for(use, op))
+        code.branch("call", self._recorder.op_gates[op])
         if keeps:
             code.emit(f"mov qword ptr [rsp + {2 * _WORD}], rdi")
         code.pop("rsi", "rdi")
@@ -180,14 +180,18 @@ class Stubs:
         if len(uses) == 1 and self._load_recorded_value(instruction, uses[0]):
             return
         for use in uses:
-            before = {Deed.LOAD: use.loads, Deed.BEGIN_STORE: use.stores, Deed.FORGET: use.forgets}
-            for deed in filter(before.__getitem__, before):
-                self._record(instruction, use, deed)
+            before = {
+                MemoryOp.LOAD: use.loads,
+                MemoryOp.BEGIN_STORE: use.stores,
+                MemoryOp.FORGET: use.forgets,
+            }
+            for op in filter(before.__getitem__, before):
+                self._record(instruction, use, op)
         self._relocate(instruction)
         for use in uses:
             if use.stores:
                 self._code.origin = instruction.address + instruction.size
-                self._record(instruction, use, Deed.END_STORE)
+                self._record(instruction, use, MemoryOp.END_STORE)
 
     def _load_recorded_value(self, instruction: Any, use: Use) -> bool:
         """A second read would let another thread slip in a value that is never checked."""
@@ -196,7 +200,7 @@ class Stubs:
             return False
         calls = instruction.group(CS_GRP_CALL)
         if calls or (instruction.id == x86.X86_INS_JMP and not use.needs_red_zone):
-            self._record(instruction, use, Deed.LOAD, keeps=True)
+            self._record(instruction, use, MemoryOp.LOAD, keeps=True)
             # Into the red zone, where no signal frame can land. It counts from after the pop.
             code.emit(f"pop qword ptr [rsp + {RED_ZONE - 2 * _WORD}]", pushes=-_WORD)
             code.move_stack(-RED_ZONE)
@@ -209,7 +213,7 @@ class Stubs:
         from_stack = re.sub(r"(?:[c-e]s:|ss:)?\[.*]", "[rsp]", text_of(instruction))
         with contextlib.suppress(AssemblyError):
             assemble(from_stack)
-            self._record(instruction, use, Deed.LOAD, keeps=True)
+            self._record(instruction, use, MemoryOp.LOAD, keeps=True)
             code.emit(from_stack)
             code.move_stack(-RED_ZONE - _WORD)
             return True

@@ -38,7 +38,7 @@ static void publish(unsigned lane) {
 static void begin(unsigned lane, uint64_t address, uint16_t size, bool stores) {
     struct thread *thread = &threads[lane];
     thread->event = (struct asc_trace_event){address, lane + 1, .size = size};
-    thread->event.deed = stores ? ASC_DEED_BEGIN_STORE : ASC_DEED_LOAD;
+    thread->event.op = stores ? ASC_MEMORY_OP_BEGIN_STORE : ASC_MEMORY_OP_LOAD;
     thread->event.stamp = stores ? trace->progress.clock += 2 : trace->progress.clock;
     thread->step = stores ? BEGUN : READ;
 }
@@ -71,7 +71,7 @@ static void step(unsigned lane) {
     case STORE:
         *word_of(event) ^= (uint64_t)random() * 0x9e3779b97f4a7c15 &
                            asc_byte_mask(event->address % 8, event->size);
-        event->deed = ASC_DEED_END_STORE, event->stamp = *clock;
+        event->op = ASC_MEMORY_OP_END_STORE, event->stamp = *clock;
         thread->step = READ_BACK;
         return;
     case PUBLISH:
