@@ -157,9 +157,11 @@ $(NATIVE)/%.bin: $(BUILD)/%.elf
 	objcopy -O binary -j .image -j .eh_frame -j .pages $< $@
 
 # Admission must be able to run inside a program, so it may need no symbol from outside the core.
+# Even in freestanding code a compiler may call memcpy and memset, and the runtime has its own.
 $(BUILD)/admission.o: $(call archives,runtime,kernel-verifier/admission kernel-verifier/core)
 	$(CC) -nostdlib -r -o $@ -Wl,--whole-archive $^
-	@! nm -u $@ | grep -v _GLOBAL_OFFSET_TABLE_ | sed 's/.* /error: admission needs /' | grep . >&2
+	@! nm -u $@ | grep -vwE 'memcpy|memset|_GLOBAL_OFFSET_TABLE_' | \
+		sed 's/.* /error: admission needs /' | grep . >&2
 
 TRANSLATOR := monitor/programs/translator
 # Every store calls these two files, with the program's vector registers in place.
