@@ -48,8 +48,11 @@ def test_fuzz_the_trace_reader(lab):
     parts = [
         "base/common",
         "shared/capture/record",
+        "shared/capture/significance",
         "shared/capture/tokens",
+        "shared/capture/types_x86_64",
         "features/replay/trace_file",
+        "programs/tandem/canonical",
         "programs/tandem/compare",
         "programs/tandem/report",
     ]
