@@ -108,7 +108,7 @@ bench: packages-bench all $(VENV)/.developer
 	$(PYTHON) -m benchmarks.run $(ONLY)
 
 bench-folder: packages-bench all $(VENV)/.developer
-	$(PYTHON) -m benchmarks.folder $(OPTIONS) $(FOLDER) $(ONLY)
+	$(PYTHON) -m benchmarks.run_suite $(OPTIONS) $(FOLDER) $(ONLY)
 
 bench-encryption: packages-bench all $(VENV)/.developer
 	$(PYTHON) -m benchmarks.encryption $(OPTIONS) $(ONLY)

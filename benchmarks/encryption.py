@@ -10,9 +10,11 @@ from pathlib import Path
 import click
 
 from asc.commands.output import FILE, Command
-from benchmarks import paging
-from benchmarks.rounds import alternate, in_turn, together
-from benchmarks.workshop import SOURCES, Comparison, Workshop, debian_program, workshop
+from benchmarks.cases import paging
+from benchmarks.harness.comparison import Comparison
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.rounds import alternate, in_turn, together
+from benchmarks.harness.workspace import SUITES, Workspace, temporary_workspace
 
 _ROUNDS, _START_ROUNDS = 12, 200
 _HEADER = "| | Hardened | Encrypted | Ratio | Quartiles |\n|---|--:|--:|--:|---|"
@@ -40,20 +42,20 @@ def _compare(
     return Comparison(subject, "ms", hardened, encrypted)
 
 
-def _whole_programs(shop: Workshop, linked: Path) -> Iterator[Comparison]:
-    (text := shop.folder / "text").write_text("".join(f"{n**3}\n" for n in range(600_000)))
-    script = (SOURCES / "suites/few-orders.sql").read_text().replace("5000", "500000")
+def _whole_programs(workspace: Workspace, linked: Path) -> Iterator[Comparison]:
+    (text := workspace.directory / "text").write_text("".join(f"{n**3}\n" for n in range(600_000)))
+    script = (SUITES / "few-orders.sql").read_text().replace("5000", "500000")
     shell = debian_program("sqlite3")
     for name, program, work, nothing in (
         ("gzip", debian_program("gzip"), ["-9c", str(text)], ["--version"]),
         ("SQLite, linked in", linked, [script], [""]),
     ):
-        rivals = (shop.harden(program), shop.harden(program, "--encrypt"))
+        rivals = (workspace.harden(program), workspace.harden(program, "--encrypt"))
         yield _compare(f"{name}: elapsed", rivals, work)
         yield _compare(f"{name}: its own processor time", rivals, work, False)
         yield _compare(f"{name}: a start", rivals, nothing, count=_START_ROUNDS)
     for options in (("--encrypt",), ("--encrypt", "--resident-pages", "4")):
-        rivals = (shop.harden(shell), shop.harden(shell, *options))
+        rivals = (workspace.harden(shell), workspace.harden(shell, *options))
         yield _compare(f"Debian's sqlite3, `{' '.join(options)}`", rivals, [":memory:", script])
 
 
@@ -62,14 +64,14 @@ def _whole_programs(shop: Workshop, linked: Path) -> Iterator[Comparison]:
 @click.option("--plot", type=FILE, default="build/encryption.svg", show_default=True)
 def main(parts: tuple[str, ...], plot: Path) -> None:
     """Time encrypted programs against hardened ones, on an otherwise idle machine."""
-    with workshop() as shop:
-        linked = shop.compile("sql", "-s", "-l:libsqlite3.a", "-lm")
+    with temporary_workspace() as workspace:
+        linked = workspace.compile("sql", "-s", "-l:libsqlite3.a", "-lm")
         if "whole" in parts or not parts:
             click.echo(_HEADER)
-            for comparison in _whole_programs(shop, linked):
+            for comparison in _whole_programs(workspace, linked):
                 click.echo(comparison.row())
         if "paging" in parts or not parts:
-            curves = list(paging.curves(shop, linked))
+            curves = list(paging.curves(workspace, linked))
             for curve in curves:
                 click.echo("\n".join(["", *curve.lines()]))
             paging.draw(curves, plot)

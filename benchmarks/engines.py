@@ -11,8 +11,9 @@ from pathlib import Path
 
 import click
 
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.workspace import CHECKOUT, Workspace, temporary_workspace
 from benchmarks.tightness import Tightness
-from benchmarks.workshop import SOURCES, Workshop, debian_program, workshop
 from policygen.analyse import analyse
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
@@ -20,15 +21,14 @@ from policygen.ghidra.cache import GhidraCache, GhidraSettings
 from policygen.ghidra.locate import Ghidra, locate
 from policygen.metapolicy.language import read_meta_policy
 
-_CHECKOUT = SOURCES.parent
 _PROGRAMS = ("gzip", "busybox", "musl")
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _program(shop: Workshop, name: str) -> Path:
+def _program(workspace: Workspace, name: str) -> Path:
     if name != "musl":
         return debian_program(name)
-    sources, output = _CHECKOUT / "tests/programs", shop.folder / name
+    sources, output = CHECKOUT / "tests/programs", workspace.directory / name
     flags = ("-O2", "-w", "-static", "-s", "-include", sources / "prelude.h")
     subprocess.run(["musl-gcc", *flags, sources / "busy.c", "-o", output], check=True)
     return output
@@ -42,7 +42,7 @@ def _processor_time() -> float:
     return sum(os.times()[:4])
 
 
-def _measure(program: Path, folder: Path, ghidra: Ghidra | None) -> list[str]:
+def _measure(program: Path, directory: Path, ghidra: Ghidra | None) -> list[str]:
     # The decompiler outlives Java by a moment, and its time would go uncounted.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     gc.disable()
@@ -50,9 +50,9 @@ def _measure(program: Path, folder: Path, ghidra: Ghidra | None) -> list[str]:
     times = [_processor_time()]
     for _ in ("cold", "cached"):
         with contextlib.ExitStack() as cleanup:
-            cache = FactCache(folder)
+            cache = FactCache(directory)
             if ghidra:
-                cache = cleanup.enter_context(GhidraCache(folder, GhidraSettings(ghidra)))
+                cache = cleanup.enter_context(GhidraCache(directory, GhidraSettings(ghidra)))
             outcome = analyse(read_elf(program), meta, cache)
         times.append(_processor_time())
     for warning in cache.warnings if isinstance(cache, GhidraCache) else ():
@@ -71,15 +71,17 @@ def _measure(program: Path, folder: Path, ghidra: Ghidra | None) -> list[str]:
 @click.argument("names", nargs=-1, type=click.Choice(_PROGRAMS))
 def main(names: tuple[str, ...]) -> None:
     """Print the table of docs/reference/performance.md, or the rows for NAMES."""
-    ghidra = locate(_CHECKOUT / "build/ghidra")
+    ghidra = locate(CHECKOUT / "build/ghidra")
     click.echo(f"Ghidra {ghidra.version}\n")
     click.echo("| Program | Engine | Calls | Constrained arguments | Holes | Time | Cached |")
     click.echo("|---|---|--:|--:|--:|--:|--:|")
     for name in names or _PROGRAMS:
         for label, engine in (("built-in", None), ("`--ghidra`", ghidra)):
             # A new process and a new cache, so that no row gains from the one before it.
-            with workshop() as shop, ProcessPoolExecutor(1) as pool:
-                row = pool.submit(_measure, _program(shop, name), shop.folder / "facts", engine)
+            with temporary_workspace() as workspace, ProcessPoolExecutor(1) as pool:
+                row = pool.submit(
+                    _measure, _program(workspace, name), workspace.directory / "facts", engine
+                )
                 click.echo(f"| {' | '.join([name, label, *row.result()])} |")
 
 

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks.micro import rule_variants
-from benchmarks.workshop import SOURCES, Comparison, interleave, output_of, workshop
+from benchmarks.cases.micro import rule_variants
+from benchmarks.harness.comparison import Comparison, interleave
+from benchmarks.harness.workspace import CHECKOUT, output_of, temporary_workspace
 from rewriter.native import daemon_path
 
 # It takes this many rounds to show a difference of 5%.
@@ -41,22 +42,22 @@ def _detach_from_open() -> None:
     time.sleep(0.3)  # the kernel does it in the background
 
 
-def _measure(folder: Path) -> Iterator[Comparison]:
+def _measure(directory: Path) -> Iterator[Comparison]:
     def cost(name: str) -> float:
-        return float(output_of("taskset", "-c", "1", folder / name, folder / "data/file"))
+        return float(output_of("taskset", "-c", "1", directory / name, directory / "data/file"))
 
     def without_lsm(name: str) -> float:
         _detach_from_open()
         return cost(name)
 
     def with_lsm(name: str) -> float:
-        with _daemon(folder / "store"):
+        with _daemon(directory / "store"):
             return cost(name)
 
     def beside_states(name: str) -> float:
         with (
-            _daemon(folder / "store"),
-            subprocess.Popen([folder / "states"], stdin=subprocess.PIPE),
+            _daemon(directory / "store"),
+            subprocess.Popen([directory / "states"], stdin=subprocess.PIPE),
         ):
             cost("states")
             figure = cost(name)
@@ -98,12 +99,17 @@ def main() -> None:
 def run(kernels: tuple[str, ...]) -> None:
     """Print a table for each of Debian's KERNELS."""
     # The guest has its own /tmp, and sees the checkout.
-    with workshop() as shop, tempfile.NamedTemporaryFile(dir=SOURCES.parent / "build") as archive:
-        program = shop.compile("open_close").rename(shop.folder / "original")
-        for name, (_, rules) in rule_variants(shop).items():
-            shop.pair(program, name, rules)[1].rename(shop.folder / name)
+    with (
+        temporary_workspace() as workspace,
+        tempfile.NamedTemporaryFile(dir=CHECKOUT / "build") as archive,
+    ):
+        program = workspace.compile("open_close").rename(workspace.directory / "original")
+        for name, (_, rules) in rule_variants(workspace).items():
+            workspace.pair(program, name, rules)[1].rename(workspace.directory / name)
         with tarfile.open(archive.name, "w") as packed:
-            packed.add(shop.folder, filter=lambda entry: None if "/facts" in entry.name else entry)
+            packed.add(
+                workspace.directory, filter=lambda entry: None if "/facts" in entry.name else entry
+            )
         for kernel in kernels:
             click.echo(_HEADING.format(kernel))
             inside = [
@@ -112,7 +118,7 @@ def run(kernels: tuple[str, ...]) -> None:
                 __spec__.name,
                 "measure",
                 archive.name,
-                str(shop.folder),
+                str(workspace.directory),
             ]
             guest = [sys.executable, "-m", "tests.system.guest", "--kernel", kernel, "--"]
             subprocess.run([*guest, "env", "ASC_BENCHMARK_GUEST=1", *inside], check=True)
@@ -120,12 +126,12 @@ def run(kernels: tuple[str, ...]) -> None:
 
 @main.command(hidden=True)
 @click.argument("archive")
-@click.argument("folder", type=Path)
-def measure(archive: str, folder: Path) -> None:
+@click.argument("directory", type=Path)
+def measure(archive: str, directory: Path) -> None:
     if not os.environ.get("ASC_BENCHMARK_GUEST"):
         raise click.UsageError("this loads an LSM, so it runs only in the guest that `run` starts")
     subprocess.run(["tar", "-C", "/", "-xf", archive], check=True)
-    for comparison in _measure(folder):
+    for comparison in _measure(directory):
         click.echo(comparison.row())
 
 

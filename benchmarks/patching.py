@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.workshop import debian_program
+from benchmarks.harness.debian import debian_program
 from policygen.arch.accesses import DEEP_SEARCH
 from policygen.arch.detours import Detour
 from policygen.arch.x86_64.detours import place_detours

@@ -5,28 +5,29 @@ from pathlib import Path
 import click
 
 from asc.commands.output import Command
-from benchmarks import (
+from benchmarks.cases import (
     checks,
     epochs,
     evaluation,
     installing,
     micro,
-    recording,
+    protection,
     servers,
-    sharing,
+    shared_core,
     tandem,
 )
-from benchmarks.workshop import workshop
+from benchmarks.harness.report import report
+from benchmarks.harness.workspace import temporary_workspace
 
 _BENCHMARKS = {
     "calls": micro.calls,
     "rules": micro.rules,
     "starts": micro.starts,
     "nginx": servers.nginx,
-    "sharing": sharing.nginx,
+    "sharing": shared_core.nginx,
     "redis": servers.redis,
-    "events": recording.events,
-    "pointers": recording.servers,
+    "events": protection.events,
+    "pointers": protection.servers,
     "checks": checks.postmark,
     "threads": checks.threads,
     "secret": epochs.secret,
@@ -53,13 +54,13 @@ def main(names: tuple[str, ...]) -> None:
     if comparisons := [_BENCHMARKS[name] for name in names if name in _BENCHMARKS]:
         click.echo("| | Baseline | asc | Ratio | Quartiles |\n|---|--:|--:|--:|---|")
     for compare in comparisons:
-        with workshop() as shop:
-            for comparison in compare(shop):
+        with temporary_workspace() as workspace:
+            for comparison in compare(workspace):
                 click.echo(comparison.row())
     if parts := [_EVALUATION[name] for name in names if name in _EVALUATION]:
-        with workshop() as shop:
-            tables = {title: measure(shop) for title, measure in parts}
-            evaluation.report(tables, Path("build/evaluation.svg"))
+        with temporary_workspace() as workspace:
+            tables = {title: measure(workspace) for title, measure in parts}
+            report(tables, Path("build/evaluation.svg"))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.workshop import Workshop, workshop
+from benchmarks.harness.workspace import Workspace, temporary_workspace
 
 _SECONDS = 10
 _NOBODY = 65534
@@ -72,9 +72,9 @@ def _compare(program: Path, hardened: Path, option: str) -> tuple[str, str]:
     return "DIFFERENT", f"{option}: status {expected[0]} and {actual[0]}, {actual[2][:300]!r}"
 
 
-def _try(shop: Workshop, program: Path) -> tuple[str, str]:
-    hardened = shop.folder / str(program).replace("/", "_")
-    install = subprocess.run(shop.install_command(program, hardened), capture_output=True)
+def _try(workspace: Workspace, program: Path) -> tuple[str, str]:
+    hardened = workspace.directory / str(program).replace("/", "_")
+    install = subprocess.run(workspace.install_command(program, hardened), capture_output=True)
     if install.returncode:
         if b"Traceback" in install.stderr or not install.stdout:
             return "CRASHED", install.stderr.decode()[-600:]
@@ -95,9 +95,9 @@ def main(programs: tuple[Path, ...], count: int) -> None:
     if 0 < count < len(chosen):
         chosen = sorted(random.Random(0).sample(chosen, count))
     totals: Counter[str] = Counter()
-    with workshop() as shop, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with temporary_workspace() as workspace, ThreadPoolExecutor(os.cpu_count()) as pool:
         for program, (verdict, detail) in zip(
-            chosen, pool.map(partial(_try, shop), chosen), strict=True
+            chosen, pool.map(partial(_try, workspace), chosen), strict=True
         ):
             totals[verdict] += 1
             click.echo(f"{verdict:12} {program}  {detail}".rstrip())

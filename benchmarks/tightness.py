@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from benchmarks.workshop import debian_program, output_of, workshop
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.workspace import output_of, temporary_workspace
 from policygen.analyse import analyse
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
@@ -57,8 +58,8 @@ def main(names: tuple[str, ...]) -> None:
     click.echo("| | Calls | With `name_services: [files, dns]` | Constrained arguments |")
     click.echo("|---|--:|--:|--:|")
     gc.disable()
-    with workshop() as shop:
-        cache = FactCache(shop.folder / "facts")
+    with temporary_workspace() as workspace:
+        cache = FactCache(workspace.directory / "facts")
         for name in names or _SUBJECTS:
             programs = _programs(name)
             wide, narrow = ([_measure(p, meta, cache) for p in programs] for meta in _POLICIES)

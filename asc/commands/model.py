@@ -11,7 +11,7 @@ from asc.commands.progress import status_line
 from asc.model import text
 from asc.model.paging import Eviction
 from asc.model.prediction import Prediction, Request
-from asc.model.trace import Counts
+from asc.model.reference_log import Counts
 
 _NEEDS = {
     "trace": ("program", "page_size", "memory", "fast_memory"),

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Self
 
 from asc.model.machine import Machine
-from asc.model.trace import Counts, Traffic
+from asc.model.reference_log import Counts, Traffic
 
 
 class Scheme(StrEnum):

@@ -6,7 +6,7 @@ from asc.model.analytic import Locality
 from asc.model.disk import MechanicalDisk, SampledDisk
 from asc.model.geometry import KIB, MIB, Geometry
 from asc.model.machine import Machine
-from asc.model.trace import Traffic
+from asc.model.reference_log import Traffic
 
 _MILLISECOND = 1e6
 _SECOND = 1e9

@@ -9,8 +9,8 @@ from asc.model import host, paper
 from asc.model.code_pages import read_code
 from asc.model.machine import Machine
 from asc.model.paging import Eviction, Paging, doubling_limits
+from asc.model.reference_log import Counts, count
 from asc.model.report import Report, lucas_report, paging_report, trace_report
-from asc.model.trace import Counts, count
 from asc.store.atomic_files import replace_file
 from asc.store.replaceable import check_replaceable, has_mark
 

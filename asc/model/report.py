@@ -8,8 +8,8 @@ from asc.model import paper
 from asc.model.analytic import Locality, predict
 from asc.model.machine import Machine
 from asc.model.paging import Paging, slowdown
+from asc.model.reference_log import Counts
 from asc.model.timing import simulate
-from asc.model.trace import Counts
 
 Report = dict[str, Any]
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from asc.model.analytic import Costs, Scheme
 from asc.model.disk import Disk
 from asc.model.machine import Machine
-from asc.model.trace import Counts, Traffic
+from asc.model.reference_log import Counts, Traffic
 
 # Enough for a standard error of 0.2% on the paper's disk.
 _DRAWS = 400_000

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.clamd import clamd
-from benchmarks.workshop import Comparison, Workshop, debian_program, interleave
+from benchmarks.harness.clamd import clamd
+from benchmarks.harness.comparison import Comparison, interleave
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.workspace import Workspace
 
 _SIGNATURES = 148_000
 _ROUNDS = 7
@@ -20,13 +22,13 @@ def _signatures() -> dict[str, bytes]:
     return {f"Generated_{n}": chance.randbytes(chance.randint(16, 64)) for n in range(_SIGNATURES)}
 
 
-def _compile_for_yara(folder: Path, signatures: dict[str, bytes]) -> None:
+def _compile_for_yara(directory: Path, signatures: dict[str, bytes]) -> None:
     rules = (
         f"rule {name} {{ strings: $a = {{ {content.hex(' ')} }} condition: $a }}\n"
         for name, content in signatures.items()
     )
-    (folder / "rules.yar").write_text("".join(rules))
-    subprocess.run(["yarac", "-w", "rules.yar", "rules.yarc"], cwd=folder, check=True)
+    (directory / "rules.yar").write_text("".join(rules))
+    subprocess.run(["yarac", "-w", "rules.yar", "rules.yarc"], cwd=directory, check=True)
 
 
 def _throughput(program: Path, spool: Path, transactions: int) -> float:
@@ -37,14 +39,14 @@ def _throughput(program: Path, spool: Path, transactions: int) -> float:
     return transactions / (time.perf_counter() - start)
 
 
-def postmark(shop: Workshop) -> Iterator[Comparison]:
-    (spool := shop.folder / "spool").mkdir()
+def postmark(workspace: Workspace) -> Iterator[Comparison]:
+    (spool := workspace.directory / "spool").mkdir()
 
     def measure(check: str, transactions: int) -> list[list[float]]:
         """The original, the sequential run, and the speculative one."""
         checks = f'checks: [{{check: {check}, when: close, path: "{spool}/**"}}]\n'
         (original, sequential), (_, speculative) = (
-            shop.pair(debian_program("postmark"), "postmark", checks + pace)
+            workspace.pair(debian_program("postmark"), "postmark", checks + pace)
             for pace in ("speculate: false\nworkers: 1", "workers: 2")
         )
         programs = (original, sequential, speculative)
@@ -58,12 +60,12 @@ def postmark(shop: Workshop) -> Iterator[Comparison]:
         return Comparison(subject, _UNIT, sequential, speculative)
 
     signatures = _signatures()
-    _compile_for_yara(shop.folder, signatures)
-    yield compare("YARA", f"yara, rules: {shop.folder}/rules.yarc")
-    with clamd(shop.folder / "clamd", signatures):
-        yield compare("clamd", f"clamd, socket: {shop.folder}/clamd/socket")
+    _compile_for_yara(workspace.directory, signatures)
+    yield compare("YARA", f"yara, rules: {workspace.directory}/rules.yarc")
+    with clamd(workspace.directory / "clamd", signatures):
+        yield compare("clamd", f"clamd, socket: {workspace.directory}/clamd/socket")
 
-    original, *both = measure(f"command, run: {shop.compile('empty_check')}", 10_000)
+    original, *both = measure(f"command, run: {workspace.compile('empty_check')}", 10_000)
     for pace, measured in zip(("sequential", "two workers"), both, strict=True):
         subject = f"postmark with an empty check, {pace}, against the original"
         yield Comparison(subject, _UNIT, original, measured)
@@ -75,13 +77,13 @@ def _milliseconds(program: Path, spool: Path, count: int, use: str) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def threads(shop: Workshop) -> Iterator[Comparison]:
+def threads(workspace: Workspace) -> Iterator[Comparison]:
     """The baseline is audit mode, which has the tracer and nothing for it to check."""
-    (spool := shop.folder / "spool").mkdir()
-    program = shop.compile("many_threads")
-    check = f'{{check: command, run: {shop.compile("empty_check")}, path: "{spool}/*"}}'
-    traced = shop.harden(program, "--mode", "audit")
-    _, checked = shop.pair(program, program.name, f"checks: [{check}]")
+    (spool := workspace.directory / "spool").mkdir()
+    program = workspace.compile("many_threads")
+    check = f'{{check: command, run: {workspace.compile("empty_check")}, path: "{spool}/*"}}'
+    traced = workspace.harden(program, "--mode", "audit")
+    _, checked = workspace.pair(program, program.name, f"checks: [{check}]")
     for count in (800, 3000):
         for use in ("write", "read"):
             runs = (partial(_milliseconds, p, spool, count, use) for p in (traced, checked))

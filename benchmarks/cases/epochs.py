@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from benchmarks.workshop import Comparison, Workshop, debian_program, interleave
+from benchmarks.harness.comparison import Comparison, interleave
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.workspace import Workspace
 
 _ROUNDS = 3
 _PROJECTED_CORES = (4, 8, 16)
@@ -36,7 +38,7 @@ _SEQUENTIAL = "speculate: false"
 
 @dataclass
 class _Bench:
-    shop: Workshop
+    workspace: Workspace
     name: str
     scale: float = 1
     figures: defaultdict[Path, list[dict[str, float]]] = field(
@@ -49,16 +51,16 @@ class _Bench:
         weights = [1 / rank for rank in range(1, len(words) + 1)]
         chosen = chance.choices(words, weights, k=size // 7)
         lines = (" ".join(chosen[at : at + 10]) for at in range(0, len(chosen), 10))
-        (self.shop.folder / "text").write_text("\n".join(lines))
-        (self.shop.folder / "token").write_bytes(chance.randbytes(16))
+        (self.workspace.directory / "text").write_text("\n".join(lines))
+        (self.workspace.directory / "token").write_bytes(chance.randbytes(16))
 
     def harden(self, rules: str) -> Path:
-        return self.shop.pair(debian_program(self.name), self.name, rules)[1]
+        return self.workspace.pair(debian_program(self.name), self.name, rules)[1]
 
     def start(self, program: Path) -> subprocess.Popen[bytes]:
-        (self.shop.folder / "words.db").unlink(missing_ok=True)
+        (self.workspace.directory / "words.db").unlink(missing_ok=True)
         command = [str(program), *_RUNS[self.name][1]]
-        return subprocess.Popen(command, cwd=self.shop.folder, stdout=subprocess.DEVNULL)
+        return subprocess.Popen(command, cwd=self.workspace.directory, stdout=subprocess.DEVNULL)
 
     def seconds(self, program: Path) -> float:
         (kept := Path(os.environ["ASC_HOME"], "epochs.jsonl")).write_text("")
@@ -74,10 +76,10 @@ class _Bench:
         return interleave(_ROUNDS, *(partial(self.seconds, program) for program in programs))
 
 
-def secret(shop: Workshop) -> Iterator[Comparison]:
-    check = f"checks: [{{check: secret, file: {shop.folder}/token}}]\n"
+def secret(workspace: Workspace) -> Iterator[Comparison]:
+    check = f"checks: [{{check: secret, file: {workspace.directory}/token}}]\n"
     for name in _RUNS:
-        bench = _Bench(shop, name)
+        bench = _Bench(workspace, name)
         hardened = bench.harden(check + _SEQUENTIAL), bench.harden(check + "workers: 2")
         native, sequential, parallel = bench.measure(debian_program(name), *hardened)
         yield Comparison(
@@ -86,9 +88,9 @@ def secret(shop: Workshop) -> Iterator[Comparison]:
         yield Comparison(f"{name}, secret: sequential against parallel", "s", parallel, sequential)
 
 
-def taint(shop: Workshop) -> Iterator[Comparison]:
+def taint(workspace: Workspace) -> Iterator[Comparison]:
     for name in _RUNS:
-        bench = _Bench(shop, name)
+        bench = _Bench(workspace, name)
         hardened = bench.harden(_TAINT + _SEQUENTIAL), bench.harden(_TAINT + "workers: 2")
         native, sequential, parallel = bench.measure(debian_program(name), *hardened)
         yield Comparison(f"{name}, taint: sequential against the original", "s", native, sequential)
@@ -101,9 +103,9 @@ def _projected(figures: dict[str, float], cores: int) -> float:
     return max(shared, figures["program"], figures["merging"])
 
 
-def taint_log(shop: Workshop) -> Iterator[Comparison]:
+def taint_log(workspace: Workspace) -> Iterator[Comparison]:
     """The paper's way, in which every clone logs. One worker alone gives undisturbed phases."""
-    bench = _Bench(shop, "bzip2", scale=0.75)
+    bench = _Bench(workspace, "bzip2", scale=0.75)
     rules = (_TAINT + _SEQUENTIAL, _LOGGED + "workers: 2", _LOGGED + "workers: 1")
     programs = [bench.harden(each) for each in rules]
     sequential, parallel, _ = bench.measure(*programs)
@@ -148,11 +150,11 @@ def _peak_memory(bench: _Bench, program: Path) -> float:
     return peak
 
 
-def memory(shop: Workshop) -> Iterator[Comparison]:
-    checks = f"checks: [{{check: taint}}, {{check: secret, file: {shop.folder}/token}}]"
+def memory(workspace: Workspace) -> Iterator[Comparison]:
+    checks = f"checks: [{{check: taint}}, {{check: secret, file: {workspace.directory}/token}}]"
     peaks = []
     for scale in (1, 10):
-        bench = _Bench(shop, "gzip", scale)
+        bench = _Bench(workspace, "gzip", scale)
         peaks += interleave(2, partial(_peak_memory, bench, bench.harden(checks)))
     yield Comparison(
         "gzip, both checks: peak memory of a run ten times as long", "MiB", peaks[0], peaks[1]

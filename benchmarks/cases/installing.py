@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from asc.store.store import Store
-from benchmarks.workshop import Comparison, Workshop, debian_program, output_of
+from benchmarks.harness.comparison import Comparison
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.workspace import Workspace, output_of
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
 
@@ -26,12 +28,12 @@ def _run(command: Sequence[str | Path]) -> tuple[float, float]:
     return time.monotonic() - start, usage.ru_maxrss / 1024
 
 
-def installs(shop: Workshop) -> Iterator[Comparison]:
+def installs(workspace: Workspace) -> Iterator[Comparison]:
     cache = Store.default().facts
     for name in ("gzip", "nginx", "redis-server"):
         program = debian_program(name)
         libraries = re.findall(r"/\S+", output_of("ldd", program))
-        command = shop.install_command(program, shop.folder / "installed")
+        command = workspace.install_command(program, workspace.directory / "installed")
         objdump, cold, warm = [], [], []
         for _ in range(_ROUNDS):
             objdump.append(_run(["objdump", "-d", program, *libraries]))
@@ -53,13 +55,15 @@ def _code_megabytes(program: Path) -> float:
     return sum(len(code) for file in files for code in read_elf(file).code_ranges) / 2**20
 
 
-def scaling(shop: Workshop) -> Iterator[Comparison]:
+def scaling(workspace: Workspace) -> Iterator[Comparison]:
     """Cold installs of a small program and of the compiler, each with its libraries."""
     small, large = debian_program("ls"), Path(output_of("gcc", "-print-prog-name=cc1").strip())
     runs: dict[Path, list[tuple[float, float]]] = {small: [], large: []}
     for program in [small, large, large, small]:
         shutil.rmtree(Store.default().facts, ignore_errors=True)
-        runs[program].append(_run(shop.install_command(program, shop.folder / "installed")))
+        runs[program].append(
+            _run(workspace.install_command(program, workspace.directory / "installed"))
+        )
     subject = f"{large.name} against {small.name}, with {{:.1f}} times the code"
     subject = subject.format(_code_megabytes(large) / _code_megabytes(small))
     for index, unit in enumerate(("s", "MB")):

@@ -4,18 +4,13 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.workshop import (
-    Comparison,
-    Workshop,
-    debian_program,
-    interleave,
-    number_from,
-    output_of,
-)
+from benchmarks.harness.comparison import Comparison, interleave
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.workspace import Workspace, number_from, output_of
 
 
-def calls(shop: Workshop) -> Iterator[Comparison]:
-    original, hardened = shop.pair(shop.compile("getppid", "-lseccomp"), "getppid")
+def calls(workspace: Workspace) -> Iterator[Comparison]:
+    original, hardened = workspace.pair(workspace.compile("getppid", "-lseccomp"), "getppid")
     names = json.loads(output_of("asc", "show", "--json", hardened))["syscalls"]
     native, listed, filtered = interleave(
         31,
@@ -27,9 +22,9 @@ def calls(shop: Workshop) -> Iterator[Comparison]:
     yield Comparison("getppid, against a libseccomp list", "ns", listed, filtered)
 
 
-def rule_variants(shop: Workshop) -> dict[str, tuple[str, str]]:
+def rule_variants(workspace: Workspace) -> dict[str, tuple[str, str]]:
     """Makes data/file, and returns a description and a meta-policy for each way to allow it."""
-    (file := shop.folder / "data/file").parent.mkdir()
+    (file := workspace.directory / "data/file").parent.mkdir()
     file.touch()
     entry = f'call: open, path: "{file.parent}/**"'
     states = f"""states: [{{name: n, start: a, moves: [
@@ -42,19 +37,19 @@ def rule_variants(shop: Workshop) -> dict[str, tuple[str, str]]:
     }
 
 
-def rules(shop: Workshop) -> Iterator[Comparison]:
-    variants, file = dict(rule_variants(shop).values()), shop.folder / "data/file"
-    program = shop.compile("open_close")
-    pairs = [shop.pair(program, program.name, text) for text in variants.values()]
+def rules(workspace: Workspace) -> Iterator[Comparison]:
+    variants, file = dict(rule_variants(workspace).values()), workspace.directory / "data/file"
+    program = workspace.compile("open_close")
+    pairs = [workspace.pair(program, program.name, text) for text in variants.values()]
     programs = [pairs[0][0], *(hardened for _, hardened in pairs)]
     original, *results = interleave(15, *(partial(number_from, path, file) for path in programs))
     for name, hardened in zip(variants, results, strict=True):
         yield Comparison(f"open and close, {name}", "µs", original, hardened)
 
 
-def starts(shop: Workshop) -> Iterator[Comparison]:
-    timer = shop.compile("start")
+def starts(workspace: Workspace) -> Iterator[Comparison]:
+    timer = workspace.compile("start")
     for name, note in (("gzip", ""), ("sort", ", with the tracer")):
-        pair = shop.pair(debian_program(name), name)
+        pair = workspace.pair(debian_program(name), name)
         original, hardened = interleave(31, *(partial(number_from, timer, path) for path in pair))
         yield Comparison(f"start of {name}{note}", "ms", original, hardened)

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 from asc.model.host import measure_fault_seconds
 from asc.model.paging import slowdown
-from asc.model.trace import count_faults
-from benchmarks.workshop import SOURCES, Workshop, number_from
+from asc.model.reference_log import count_faults
+from benchmarks.harness.workspace import CHECKOUT, SUITES, Workspace, number_from
 
 LIMITS = (4, 8, 16, 24, 32, 36, 40, 48, 64, 80, 96, 128, 160, 256)
 JUDGED = (1.2, 20)
@@ -24,7 +24,7 @@ HEADER = "| N | Faults | Predicted | Measured | Quartiles | Error |\n|--:|--:|--
 _ROUNDS = 15
 # A run with more faults takes seconds, and averages the noise by itself.
 _MOST_FAULTS_REPEATED = 30_000
-_COUNTS = SOURCES.parent / "build/faults"
+_COUNTS = CHECKOUT / "build/faults"
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,10 @@ def _curve(
     return Curve(title, native, cost, points)
 
 
-def curves(shop: Workshop, program: Path) -> Iterator[Curve]:
-    script = (SOURCES / "suites/few-orders.sql").read_text()
-    faults, hardened = _faults(program, script), shop.harden(program)
-    paged = {n: shop.harden(program, "--encrypt", "--resident-pages", str(n)) for n in LIMITS}
+def curves(workspace: Workspace, program: Path) -> Iterator[Curve]:
+    script = (SUITES / "few-orders.sql").read_text()
+    faults, hardened = _faults(program, script), workspace.harden(program)
+    paged = {n: workspace.harden(program, "--encrypt", "--resident-pages", str(n)) for n in LIMITS}
     cores = os.sched_getaffinity(0)
     for title, allowed in (("On any core", cores), ("With the pager on its core", {max(cores)})):
         with _on(allowed):

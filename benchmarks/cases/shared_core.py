@@ -6,8 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.servers import core, free_port, make_site, nginx_arguments, serving, wrk_command
-from benchmarks.workshop import Comparison, Workshop, debian_program
+from benchmarks.harness.comparison import Comparison
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import (
+    core,
+    free_port,
+    make_site,
+    nginx_arguments,
+    serving,
+    wrk_command,
+)
+from benchmarks.harness.workspace import Workspace
 
 _ROUNDS = 21
 
@@ -17,13 +26,13 @@ def _worker_seconds(server: subprocess.Popen[bytes]) -> float:
     return int(Path(f"/proc/{worker}/schedstat").read_text().split()[0]) / 1e9
 
 
-def _round(shop: Workshop, commands: Sequence[Sequence[Path]]) -> list[float]:
+def _round(workspace: Workspace, commands: Sequence[Sequence[Path]]) -> list[float]:
     """Each server's requests for a second of its worker's processor time."""
     with ExitStack() as stack:
         servers = {}
         for index, command in enumerate(commands):
-            (folder := shop.folder / str(index)).mkdir(exist_ok=True)
-            arguments = nginx_arguments(folder, port := free_port(), "../site", 1, "off")
+            (directory := workspace.directory / str(index)).mkdir(exist_ok=True)
+            arguments = nginx_arguments(directory, port := free_port(), "../site", 1, "off")
             pinned: list[str | Path] = ["taskset", "-c", core(0), *command, *arguments]
             servers[port] = stack.enter_context(serving(pinned, port))
         loads = [
@@ -38,17 +47,17 @@ def _round(shop: Workshop, commands: Sequence[Sequence[Path]]) -> list[float]:
         ]
 
 
-def nginx(shop: Workshop) -> Iterator[Comparison]:
-    rules = make_site(shop)
-    original, hardened = shop.pair(debian_program("nginx"), "nginx")
+def nginx(workspace: Workspace) -> Iterator[Comparison]:
+    rules = make_site(workspace)
+    original, hardened = workspace.pair(debian_program("nginx"), "nginx")
     rivals = {
         "the original again": [original],
-        "a filter of two instructions": [shop.compile("least_filter"), original],
+        "a filter of two instructions": [workspace.compile("minimal_filter"), original],
         "asc": [hardened],
-        "`paths: landlock`": [shop.pair(original, "nginx", f"paths: landlock{rules}")[1]],
+        "`paths: landlock`": [workspace.pair(original, "nginx", f"paths: landlock{rules}")[1]],
     }
     for name, rival in rivals.items():
         orders = [(-1) ** turn for turn in range(_ROUNDS)]
-        rounds = [_round(shop, [[original], rival][::order])[::order] for order in orders]
+        rounds = [_round(workspace, [[original], rival][::order])[::order] for order in orders]
         baseline, measured = map(list, zip(*rounds, strict=True))
         yield Comparison(f"nginx on a shared core, {name}", "req/s", baseline, measured)

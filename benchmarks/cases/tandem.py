@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks.servers import free_port, lighttpd_arguments, run_wrk, serving
-from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
+from benchmarks.harness.comparison import Comparison, interleave
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import free_port, lighttpd_arguments, run_wrk, serving
+from benchmarks.harness.workspace import Workspace, output_of
 
 _ASC = Path(sys.executable).with_name("asc")
 _ROUNDS = 7
@@ -43,9 +45,9 @@ def _run_ab(port: int) -> float:
     return float(re.findall(r"Requests per second:\s*([\d.]+)", report)[0])
 
 
-def _requests(folder: Path, load: Callable[[int], float], is_native: bool) -> float:
+def _requests(directory: Path, load: Callable[[int], float], is_native: bool) -> float:
     port = free_port()
-    command: _Command = [debian_program("lighttpd"), *lighttpd_arguments(folder, port)]
+    command: _Command = [debian_program("lighttpd"), *lighttpd_arguments(directory, port)]
     with serving(
         command if is_native else _in_tandem(command), port, stderr=subprocess.DEVNULL
     ) as server:
@@ -55,28 +57,31 @@ def _requests(folder: Path, load: Callable[[int], float], is_native: bool) -> fl
     return microseconds
 
 
-def comparisons(shop: Workshop) -> Iterator[Comparison]:
+def comparisons(workspace: Workspace) -> Iterator[Comparison]:
     def compare(subject: str, baseline: _Command, measured: _Command) -> Comparison:
         runs = (
-            partial(_seconds, command, shop.folder / "output") for command in (baseline, measured)
+            partial(_seconds, command, workspace.directory / "output")
+            for command in (baseline, measured)
         )
         first, second = interleave(_ROUNDS, *runs)
         return Comparison(subject, "s", first, second)
 
-    (noise := shop.folder / "noise").write_bytes(random.Random(0).randbytes(32 << 20))
+    (noise := workspace.directory / "noise").write_bytes(random.Random(0).randbytes(32 << 20))
     primes: _Command = [debian_program("perl"), "-e", _PRIMES]
     gzip: _Command = [debian_program("gzip"), "-c", noise]
     yield compare("Prime gaps in Perl, in tandem", primes, _in_tandem(primes))
     yield compare("gzip on 32 MiB of noise, in tandem", gzip, _in_tandem(gzip))
 
-    (shop.folder / "index.html").write_bytes(os.urandom(4096))
+    (workspace.directory / "index.html").write_bytes(os.urandom(4096))
     for name, load in (("ab", _run_ab), ("wrk", run_wrk)):
-        runs = (partial(_requests, shop.folder, load, is_native) for is_native in (True, False))
+        runs = (
+            partial(_requests, workspace.directory, load, is_native) for is_native in (True, False)
+        )
         native, tandem = interleave(_ROUNDS, *runs)
         yield Comparison(f"A request from {name} to lighttpd, in tandem", "µs", native, tandem)
 
     listing: _Command = [debian_program("ls"), "-lR", "/usr/include", "/usr/lib/x86_64-linux-gnu"]
-    trace = shop.folder / "trace"
+    trace = workspace.directory / "trace"
     for name, command in (("ls -lR", listing), ("gzip", gzip)):
         strace: _Command = [debian_program("strace"), "-f", "-o", trace, *command]
         record: _Command = [_ASC, "record", "-o", trace, "--", *command]

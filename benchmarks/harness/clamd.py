@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.workshop import debian_program
+from benchmarks.harness.debian import debian_program
 
 
 def _answers(path: Path) -> bool:
@@ -19,20 +19,21 @@ def _answers(path: Path) -> bool:
 
 @contextmanager
 def clamd(
-    folder: Path, signatures: Mapping[str, bytes], settings: str = ""
+    directory: Path, signatures: Mapping[str, bytes], settings: str = ""
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """It listens on `socket` in the folder. With no cache, it scans all that it is sent."""
-    folder.mkdir(exist_ok=True)
+    """It listens on `socket` in the directory. With no cache, it scans all that it is sent."""
+    directory.mkdir(exist_ok=True)
     lines = (f"{name}:0:*:{content.hex()}\n" for name, content in signatures.items())
-    (folder / "own.ndb").write_text("".join(lines))
-    (configuration := folder / "clamd.conf").write_text(
-        f"LocalSocket {folder}/socket\nDatabaseDirectory {folder}\nTemporaryDirectory {folder}\n"
+    (directory / "own.ndb").write_text("".join(lines))
+    (configuration := directory / "clamd.conf").write_text(
+        f"LocalSocket {directory}/socket\n"
+        f"DatabaseDirectory {directory}\nTemporaryDirectory {directory}\n"
         f"Foreground yes\nDisableCache yes\n{settings}\n"
     )
     command: list[str | Path] = [debian_program("clamd"), "-c", configuration]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         try:
-            while not _answers(folder / "socket"):
+            while not _answers(directory / "socket"):
                 if server.poll() is not None:
                     raise subprocess.CalledProcessError(server.returncode, command)
                 time.sleep(0.01)

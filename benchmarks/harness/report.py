@@ -1,18 +1,19 @@
 """Draws overheads with their intervals, one panel for each table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import click
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.overhead import Overhead
+from benchmarks.harness.overhead import HEADER, Overhead
 
 _INCHES_PER_ROW = 0.26
 _ROWS_PER_FRAME = 3
 
 
-def draw(tables: Mapping[str, Sequence[Overhead]], output: Path) -> None:
+def _draw(tables: Mapping[str, Sequence[Overhead]], output: Path) -> None:
     heights = [len(rows) for rows in tables.values()]
     inches = _INCHES_PER_ROW * (sum(heights) + _ROWS_PER_FRAME * len(heights) + 1)
     figure = Figure(figsize=(8, inches), layout="constrained")
@@ -33,3 +34,16 @@ def draw(tables: Mapping[str, Sequence[Overhead]], output: Path) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         figure.savefig(output)
+
+
+def report(tables: Mapping[str, Iterable[Overhead]], picture: Path) -> None:
+    """Prints each row as soon as it is measured."""
+    measured: dict[str, list[Overhead]] = {}
+    for title, rows in tables.items():
+        for row in rows:
+            if title not in measured:
+                click.echo(f"\n{title}\n\n{HEADER}")
+            click.echo(row.row())
+            measured.setdefault(title, []).append(row)
+    _draw(measured, picture)
+    click.echo(f"\nThe plot is {picture}")

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks.definition import Benchmark
-from benchmarks.overhead import RUNS
-from benchmarks.rounds import alternate, in_turn, reload, together
-from benchmarks.workshop import Workshop
+from benchmarks.harness.overhead import RUNS
+from benchmarks.harness.rounds import alternate, in_turn, reload, together
+from benchmarks.harness.suite import Benchmark
+from benchmarks.harness.workspace import Workspace
 from policygen.errors import AscError
 
 
-def _run(subject: str, command: Sequence[str | Path], folder: Path, **variables: str) -> bytes:
+def _run(subject: str, command: Sequence[str | Path], directory: Path, **variables: str) -> bytes:
     result = subprocess.run(
         command,
-        cwd=folder,
+        cwd=directory,
         env=os.environ | {"LC_ALL": "C.UTF-8"} | variables,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -36,72 +36,76 @@ def _run(subject: str, command: Sequence[str | Path], folder: Path, **variables:
 
 @dataclass
 class _Side:
-    """Its folder holds bin, with the programs, and work, where the script runs."""
+    """Its directory holds bin, with the programs, and work, where the script runs."""
 
     benchmark: Benchmark
-    folder: Path
+    directory: Path
     timer: Path
     output: bytes = b""
 
     def __str__(self) -> str:
-        kind = "hardened" if self.folder.name == "hardened" else "original"
+        kind = "hardened" if self.directory.name == "hardened" else "original"
         return f"{self.benchmark.file}: `run`, with the {kind} programs,"
 
     def reset(self) -> None:
-        shutil.rmtree(self.folder / "work", ignore_errors=True)
-        shutil.copytree(self.folder.parent / "inputs", self.folder / "work", symlinks=True)
-        for program in (self.folder / "bin").iterdir():
+        shutil.rmtree(self.directory / "work", ignore_errors=True)
+        shutil.copytree(self.directory.parent / "inputs", self.directory / "work", symlinks=True)
+        for program in (self.directory / "bin").iterdir():
             reload(program)
 
     def measure(self, elapsed: bool) -> float:
-        report = self.folder / "seconds"
+        report = self.directory / "seconds"
         self.output = _run(
             str(self),
             [self.timer, report, "/bin/sh", "-ec", self.benchmark.run],
-            self.folder / "work",
-            PATH=f"{self.folder / 'bin'}:{os.environ['PATH']}",
+            self.directory / "work",
+            PATH=f"{self.directory / 'bin'}:{os.environ['PATH']}",
             SOURCE=str(self.benchmark.file.parent),
         )
         processor_seconds, elapsed_seconds = map(float, report.read_text().split())
         return elapsed_seconds if elapsed else processor_seconds
 
 
-class Contest:
-    def __init__(self, shop: Workshop, benchmark: Benchmark, control: bool = False) -> None:
+class Runner:
+    def __init__(self, workspace: Workspace, benchmark: Benchmark, control: bool = False) -> None:
         """A control sets the originals against copies of themselves, to show the method's error."""
-        self._benchmark, timer = benchmark, shop.compile("spent")
-        folder = Path(tempfile.mkdtemp(dir=shop.folder))
+        self._benchmark, timer = benchmark, workspace.compile("time_tree")
+        directory = Path(tempfile.mkdtemp(dir=workspace.directory))
         # The rivals' names are of one length, since the environment's size moves the stack.
         self._original, self._hardened, self._watched = sides = [
-            _Side(benchmark, folder / name, timer) for name in ("original", "hardened", "watched")
+            _Side(benchmark, directory / name, timer)
+            for name in ("original", "hardened", "watched")
         ]
         for side in sides:
-            (side.folder / "bin").mkdir(parents=True)
-        (inputs := folder / "inputs").mkdir()
+            (side.directory / "bin").mkdir(parents=True)
+        (inputs := directory / "inputs").mkdir()
         source, script = benchmark.file.parent, ["/bin/sh", "-ec", benchmark.prepare]
         _run(f"{benchmark.file}: `prepare`", script, inputs, SOURCE=str(source))
         for name in benchmark.programs:
-            self._add(shop, inputs / name, control)
+            self._add(workspace, inputs / name, control)
         self._rehearse()
 
-    def _add(self, shop: Workshop, program: Path, control: bool) -> None:
+    def _add(self, workspace: Workspace, program: Path, control: bool) -> None:
         file, meta = self._benchmark.file, self._benchmark.meta
         if not program.is_file():
             raise AscError(
                 f"{file}: there is no program {program.name}",
-                "give its full path, or have `prepare` put it in the current folder",
+                "give its full path, or have `prepare` put it in the current directory",
             )
         original, hardened, watcher = (
-            side.folder / "bin" / program.name
+            side.directory / "bin" / program.name
             for side in (self._original, self._hardened, self._watched)
         )
         shutil.copy(program, original)
         if control:
             shutil.copy(program, hardened)
         else:
-            install = [*shop.install_command(original, hardened), *(["--meta", meta] * bool(meta))]
+            install = [
+                *workspace.install_command(original, hardened),
+                *(["--meta", meta] * bool(meta)),
+            ]
             _run(f"{file}: asc-install", install, file.parent)
-        mark = shlex.quote(str(self._watched.folder / f"{program.name}.used"))
+        mark = shlex.quote(str(self._watched.directory / f"{program.name}.used"))
         watcher.write_text(f'#!/bin/sh\n: >{mark}\nexec {shlex.quote(str(original))} "$@"\n')
         watcher.chmod(0o755)
 
@@ -111,7 +115,7 @@ class Contest:
             side.reset()
             side.measure(elapsed=False)
         for name in (Path(program).name for program in self._benchmark.programs):
-            if not (self._watched.folder / f"{name}.used").exists():
+            if not (self._watched.directory / f"{name}.used").exists():
                 raise AscError(
                     f"{self._benchmark.file}: `run` never starts {name} through PATH",
                     "call it by its name alone, or take it out of `programs`",

@@ -7,13 +7,11 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workshop import Comparison, Workshop, debian_program, interleave, output_of
+from benchmarks.harness.workspace import Workspace, output_of
 
-ROUNDS = 61
 _NGINX_CONFIGURATION = """
 daemon off;
 worker_processes {workers};
@@ -33,22 +31,24 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def nginx_arguments(folder: Path, port: int, root: str, workers: int, access_log: str) -> list[str]:
+def nginx_arguments(
+    directory: Path, port: int, root: str, workers: int, access_log: str
+) -> list[str]:
     text = _NGINX_CONFIGURATION.format(port=port, root=root, workers=workers, access_log=access_log)
-    (folder / "nginx.conf").write_text(text)
-    return ["-p", str(folder), "-c", "nginx.conf", "-e", "error.log"]
+    (directory / "nginx.conf").write_text(text)
+    return ["-p", str(directory), "-c", "nginx.conf", "-e", "error.log"]
 
 
-def lighttpd_arguments(folder: Path, port: int) -> list[str]:
-    (configuration := folder / "lighttpd.conf").write_text(
-        f'server.document-root = "{folder}"\nserver.bind = "127.0.0.1"\nserver.port = {port}\n'
-        f'server.upload-dirs = ("{folder}")\nindex-file.names = ("index.html")\n'
+def lighttpd_arguments(directory: Path, port: int) -> list[str]:
+    (configuration := directory / "lighttpd.conf").write_text(
+        f'server.document-root = "{directory}"\nserver.bind = "127.0.0.1"\nserver.port = {port}\n'
+        f'server.upload-dirs = ("{directory}")\nindex-file.names = ("index.html")\n'
     )
     return ["-D", "-f", str(configuration)]
 
 
-def redis_arguments(folder: Path, port: int) -> list[str]:
-    return ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), "--save", ""]
+def redis_arguments(directory: Path, port: int) -> list[str]:
+    return ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(directory), "--save", ""]
 
 
 @contextmanager
@@ -101,37 +101,15 @@ def run_redis_benchmark(port: int) -> float:
     return float(report.splitlines()[1].split(",")[1].strip('"'))
 
 
-def make_site(shop: Workshop) -> str:
+def make_site(workspace: Workspace) -> str:
     """Returns the rules that confine nginx to it."""
-    (shop.folder / "site").mkdir()
-    (shop.folder / "site/index.html").write_text("x" * 1024)
+    (workspace.directory / "site").mkdir()
+    (workspace.directory / "site/index.html").write_text("x" * 1024)
     return f"""
 deny: [exec]
 allow:
-  - {{call: open, path: "{shop.folder}/**", access: [read, write]}}
+  - {{call: open, path: "{workspace.directory}/**", access: [read, write]}}
   - {{call: open, path: /etc/ssl/openssl.cnf}}
   - {{call: bind, address: "127.0.0.1:*"}}
   - {{call: connect, address: none}}
 """
-
-
-def nginx(shop: Workshop) -> Iterator[Comparison]:
-    rules = make_site(shop)
-    arguments = partial(nginx_arguments, shop.folder, root="site", workers=1, access_log="off")
-    for note, text, rounds in (
-        ("", "", ROUNDS),
-        (", `paths: landlock`", f"paths: landlock{rules}", ROUNDS),
-        (", `paths: exact`", rules, ROUNDS // 6),
-    ):
-        pair = shop.pair(debian_program("nginx"), "nginx", text)
-        runs = (partial(throughput, program, arguments, run_wrk) for program in pair)
-        original, hardened = interleave(rounds, *runs)
-        yield Comparison(f"nginx under wrk{note}", "req/s", original, hardened)
-
-
-def redis(shop: Workshop) -> Iterator[Comparison]:
-    arguments = partial(redis_arguments, shop.folder)
-    pair = shop.pair(debian_program("redis-server"), "redis-server")
-    runs = (partial(throughput, program, arguments, run_redis_benchmark) for program in pair)
-    original, hardened = interleave(ROUNDS, *runs)
-    yield Comparison("redis under redis-benchmark", "req/s", original, hardened)

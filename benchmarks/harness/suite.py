@@ -1,4 +1,4 @@
-"""A folder of benchmarks: one NAME.toml for each."""
+"""A directory of benchmarks: one NAME.toml for each."""
 
 import tomllib
 from collections.abc import Sequence
@@ -40,11 +40,11 @@ def _read(file: Path) -> Benchmark:
     return Benchmark(file.absolute(), programs, **fields)
 
 
-def read_folder(folder: Path, names: Sequence[str] = ()) -> list[Benchmark]:
+def read_suite(directory: Path, names: Sequence[str] = ()) -> list[Benchmark]:
     """The named benchmarks, or all of them."""
-    files = {file.stem: file for file in sorted(folder.glob("*.toml"))}
+    files = {file.stem: file for file in sorted(directory.glob("*.toml"))}
     if not files:
-        raise AscError(f"{folder} holds no benchmark", f"write a NAME.toml there, and {_SHAPE}")
+        raise AscError(f"{directory} holds no benchmark", f"write a NAME.toml there, and {_SHAPE}")
     if unknown := set(names) - files.keys():
-        raise AscError(f"{folder} has no {min(unknown)}.toml", f"choose from {', '.join(files)}")
+        raise AscError(f"{directory} has no {min(unknown)}.toml", f"choose from {', '.join(files)}")
     return [_read(files[name]) for name in names or files]

@@ -16,5 +16,5 @@ int main(int count, char **arguments) {
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                 &(struct sock_fprog){2, code}) == 0)
         execv(arguments[1], arguments + 1);
-    return perror("least_filter PROGRAM ..."), 1;
+    return perror("minimal_filter PROGRAM ..."), 1;
 }

@@ -21,7 +21,7 @@ int main(int count, char **arguments, char **environment) {
     FILE *report = count > 2 ? fopen(arguments[1], "we") : NULL;
     /* A tracer is an orphan, so `time` would leave out what it spends. */
     if (!report || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-        return perror("spent REPORT COMMAND..."), 2;
+        return perror("time_tree REPORT COMMAND..."), 2;
 
     double start = now(), end = start;
     int command, result = 0;

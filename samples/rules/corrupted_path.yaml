@@ -1,4 +1,4 @@
-# Each function may write its own file, in any folder named `service`.
+# Each function may write its own file, in any directory named `service`.
 version: 1
 require:
   open: [caller, path]

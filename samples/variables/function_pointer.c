@@ -2,7 +2,7 @@
  * A greeter with a deliberate fault: a long name overflows into a function pointer.
  *
  *     function_pointer NAME        greets NAME
- *     function_pointer --exploit   plays the attacker, and has a shell make the folder `loot`
+ *     function_pointer --exploit   plays the attacker, and has a shell make the directory `loot`
  *
  * The program uses `system` itself, so its policy can't forbid that. See function_pointer.yaml.
  */

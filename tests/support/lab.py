@@ -88,7 +88,8 @@ class Lab:
         prelude = [
             "-include",
             CHECKOUT / "tests/programs/prelude.h",
-            f"-I{CHECKOUT}/samples",
+            f"-I{CHECKOUT}/samples/sites",
+            f"-I{CHECKOUT}/samples/epochs",
             f"-I{CHECKOUT}/tests/programs",
             f"-I{CHECKOUT}/runtime/include",
         ]

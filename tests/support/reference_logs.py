@@ -2,7 +2,7 @@
 
 import tempfile
 
-from asc.model.trace import Traffic, count
+from asc.model.reference_log import Traffic, count
 from tests.support.requirements import need
 
 LACKEY = ("--tool=lackey", "--trace-mem=yes")

@@ -2,15 +2,15 @@ import sys
 
 import pytest
 
-from benchmarks.definition import read_folder
-from benchmarks.workshop import SOURCES
+from benchmarks.harness.suite import read_suite
+from benchmarks.harness.workspace import PROGRAMS, SUITES
 from tests.support.paths import CHECKOUT
 from tests.support.results import assert_one_line
 
 
 def compare(lab, text, *arguments):
     lab.write("suite/one.toml", text)
-    command = (sys.executable, "-m", "benchmarks.folder", "--runs=5", "suite", *arguments)
+    command = (sys.executable, "-m", "benchmarks.run_suite", "--runs=5", "suite", *arguments)
     return lab.run(*command, env={"PYTHONPATH": CHECKOUT})
 
 
@@ -41,7 +41,7 @@ def test_a_control_hardens_nothing(lab):
 
 
 def test_the_time_of_an_orphan_counts(lab):
-    timer = lab.compile(SOURCES / "spent.c", name="spent")
+    timer = lab.compile(PROGRAMS / "time_tree.c", name="time_tree")
     orphan = lab.compile("""
         int main(void) {
             if (fork() == 0)
@@ -71,6 +71,6 @@ def test_a_faulty_benchmark_is_explained(lab, text, phrase):
 
 
 def test_the_shipped_suites_are_well_formed():
-    assert len(read_folder(SOURCES / "suites/spec-style")) >= 8
-    large, tiny = read_folder(SOURCES / "suites/andrew")
+    assert len(read_suite(SUITES / "spec-style")) >= 8
+    large, tiny = read_suite(SUITES / "andrew")
     assert (large.programs, large.run) == (tiny.programs, tiny.run)

@@ -8,15 +8,15 @@ import signal
 
 import pytest
 
-from benchmarks import clamd as real
-from benchmarks.workshop import debian_program
+from benchmarks.harness import clamd as real
+from benchmarks.harness.debian import debian_program
 from policygen.errors import AscError
 from tests.integration.checks.office import Office, assert_stopped, tree
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need
 from tests.support.results import Result, assert_one_line, policy_of
 
-SAMPLES = CHECKOUT / "samples"
+SAMPLES = CHECKOUT / "samples/scans"
 MARK = b"You have won the lottery"
 GOOD, BAD = "Dear reader\n.\n", f"Hello!\n{MARK.decode()}\n.\n"
 ACK = "250 delivered as new/1\n"

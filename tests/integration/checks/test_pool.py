@@ -95,7 +95,7 @@ def test_the_same_pool_checks_the_trace(lab):
                 close(creat("mail", 0600));
             }
         }"""
-    rules = CHECKOUT / "samples/mail_drop.yar"
+    rules = CHECKOUT / "samples/scans/mail_drop.yar"
     _, hardened = build(lab, source, "counter", more=f"checks: [{{check: yara, rules: {rules}}}]")
 
     with lab.start(hardened, bufsize=1) as process:

@@ -105,7 +105,7 @@ def test_files_that_cannot_simply_be_opened(clerks, clerk, unprivileged, steps):
 
 def test_a_name_that_is_too_long_to_tell(lab):
     harden_clerk(lab, "unused")
-    rules = CHECKOUT / "samples/mail_drop.yar"
+    rules = CHECKOUT / "samples/scans/mail_drop.yar"
     clerk = lab.harden(
         lab / "clerk", f"checks: [{{check: yara, rules: {rules}, path: /elsewhere}}]"
     )

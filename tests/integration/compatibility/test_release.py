@@ -2,12 +2,13 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from policygen.metapolicy.language import read_meta_policy
-from tests.integration.upgrades.scene import LENIENT, ONE_FILE, PROGRAM, Scene
-from tests.integration.upgrades.stand_in import RAN, UNAVAILABLE, install_libc, link_program
+from tests.integration.upgrades.fake_libc import RAN, UNAVAILABLE, install_libc, link_program
+from tests.integration.upgrades.scenario import LENIENT, ONE_FILE, PROGRAM, UpgradeScenario
 from tests.integration.upgrades.test_stale_code import HOST, LOADER, assert_killed
 from tests.support.outer_filters import under_systemd
 from tests.support.paths import ASC, CHECKOUT
@@ -32,28 +33,32 @@ SAMPLES = CHECKOUT / "samples"
     ids=["filter", "tracer", "exact", "landlock", "encrypted", "paged"],
 )
 def test_a_hardened_file_starts_confined_and_can_be_undone(lab, release, meta, options, traced):
-    scene = Scene(lab)
-    original = lab.compile(PROGRAM, scene.library, traced=traced)
+    scenario = UpgradeScenario(lab)
+    original = lab.compile(PROGRAM, scenario.library, traced=traced)
     hardened = release.harden(original, meta, *options)
     shown = json.loads(release("show", "--json", hardened))
     release.upgrade_asc()
 
     assert lab.same(original, hardened) == "version 1"
-    assert (scene.has_sites(original), scene.has_sites(hardened)) == (False, True)
+    assert (scenario.has_sites(original), scenario.has_sites(hardened)) == (False, True)
     assert lab.same(original, hardened, "open", "app.c") == "1"
     assert lab.check(hardened, "open", "app") == ("0" if meta else "1")
-    assert scene.states() == {"app.asc": "current"}
-    assert scene.asc_json("show", hardened)["syscalls"] == shown["syscalls"]
+    assert scenario.states() == {"app.asc": "current"}
+    assert scenario.asc_json("show", hardened)["syscalls"] == shown["syscalls"]
     lab.check(ASC, "undo", hardened)
     assert hardened.read_bytes() == original.read_bytes()
 
 
 @pytest.mark.parametrize(
     ("name", "arguments"),
-    [("saved_uid", ["0", "name"]), ("tainted_jump", ["stack"]), ("mail_drop", ["."])],
+    [
+        ("variables/saved_uid", ["0", "name"]),
+        ("epochs/tainted_jump", ["stack"]),
+        ("scans/mail_drop", ["."]),
+    ],
 )
 def test_a_file_with_deeper_checks_starts(lab, root, release, name, arguments):
-    original = lab.compile(SAMPLES / f"{name}.c", name=name)
+    original = lab.compile(SAMPLES / f"{name}.c", name=Path(name).name)
     hardened = release.harden(original, None, "--meta", SAMPLES / f"{name}.yaml")
     release.upgrade_asc()
     expected, actual = (
@@ -64,32 +69,32 @@ def test_a_file_with_deeper_checks_starts(lab, root, release, name, arguments):
 
 
 def test_a_store_keeps_its_keys_seals_and_overrides(lab, release):
-    scene = Scene(lab)
+    scenario = UpgradeScenario(lab)
     encrypted = release.harden(
-        lab.compile(PROGRAM, scene.library, name="secret"), None, "--encrypt"
+        lab.compile(PROGRAM, scenario.library, name="secret"), None, "--encrypt"
     )
-    packaged = lab.compile(PROGRAM, scene.library)
+    packaged = lab.compile(PROGRAM, scenario.library)
     packaged = release.harden(packaged, None, "--unsealed", "--store", lab.store.path)
     release("seal", "--meta", lab.meta(ONE_FILE), packaged)
     release("rekey")
     release.upgrade_asc()
 
     for version in (1, 2):
-        assert scene.states() == {"secret.asc": "current", "app.asc": "current"}
+        assert scenario.states() == {"secret.asc": "current", "app.asc": "current"}
         assert lab.check(encrypted) == lab.check(packaged) == f"version {version}"
         assert [lab.check(packaged, "open", name) for name in ("app.c", "app")] == ["1", "0"]
-        scene.upgrade(version + 1)
+        scenario.upgrade(version + 1)
         lab.check(ASC, "refresh")
 
 
 def test_its_programs_follow_their_new_versions(lab, release):
-    scene = Scene(lab)
-    original = lab.compile(PROGRAM, scene.library)
+    scenario = UpgradeScenario(lab)
+    original = lab.compile(PROGRAM, scenario.library)
     copy = release.harden(original, ONE_FILE, "--encrypt")
     in_place = shutil.copy(original, lab / "in-place")
     release("install", "--in-place", "--meta", f"{original}.yaml", in_place)
-    lab.compile(PROGRAM.replace("version %ld", "release %ld"), scene.library)
-    assert scene.states() == {"app.asc": "outdated", "in-place": "current"}
+    lab.compile(PROGRAM.replace("version %ld", "release %ld"), scenario.library)
+    assert scenario.states() == {"app.asc": "outdated", "in-place": "current"}
     release.upgrade_asc()
     shutil.copy(original, in_place)
     lab.check(ASC, "refresh")
@@ -100,8 +105,8 @@ def test_its_programs_follow_their_new_versions(lab, release):
 
 
 def test_a_replaced_program_is_hardened_again_if_a_seal_tells_how(lab, release):
-    scene = Scene(lab)
-    original = lab.compile(PROGRAM, scene.library)
+    scenario = UpgradeScenario(lab)
+    original = lab.compile(PROGRAM, scenario.library)
     sealed, unknown = (shutil.copy(original, lab / name) for name in ("sealed", "unknown"))
     release("install", "--in-place", "--meta", lab.meta(ONE_FILE), sealed, unknown)
     release("seal", sealed)
@@ -109,22 +114,22 @@ def test_a_replaced_program_is_hardened_again_if_a_seal_tells_how(lab, release):
         shutil.copy(original, program)
     result = lab.asc("refresh")
     assert (result.status, "the options that it had" in result.err) == (1, True)
-    assert scene.states() == {"sealed": "current", "unknown": "replaced"}
+    assert scenario.states() == {"sealed": "current", "unknown": "replaced"}
     assert [lab.check(program, "open", "app") for program in (sealed, unknown)] == ["0", "1"]
 
 
 def test_a_missing_key_of_its_store_is_not_replaced(lab, release):
-    release.harden(lab.compile(PROGRAM, Scene(lab).library), None, "--encrypt")
+    release.harden(lab.compile(PROGRAM, UpgradeScenario(lab).library), None, "--encrypt")
     lab.store.key.unlink()
     assert_one_line(lab.asc("refresh"), 1, "key is missing")
 
 
 def test_a_stale_file_starts_as_its_meta_policy_says(lab, release):
-    scene = Scene(lab)
-    lenient = release.harden(lab.compile(PROGRAM, scene.library, name="lenient"), LENIENT)
-    strict = release.harden(lab.compile(PROGRAM, scene.library, name="strict"))
+    scenario = UpgradeScenario(lab)
+    lenient = release.harden(lab.compile(PROGRAM, scenario.library, name="lenient"), LENIENT)
+    strict = release.harden(lab.compile(PROGRAM, scenario.library, name="strict"))
     release.upgrade_asc()
-    scene.upgrade()
+    scenario.upgrade()
     assert (lab.check(lenient), lab.run(strict).status) == ("version 2", 126)
 
 
@@ -142,7 +147,7 @@ def test_stale_and_unsealed_files_gain_the_equivalent_calls(lab, release):
 
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
 def test_an_unsealed_file_loads_a_library_that_makes_calls(lab, release, flags):
-    original = lab.compile(LOADER % Scene(lab).library, *flags)
+    original = lab.compile(LOADER % UpgradeScenario(lab).library, *flags)
     program = release.harden(original, None, "--unsealed", "--store", lab.store.path)
     release("refresh")
     assert lab.check(program) == "1"
@@ -151,7 +156,7 @@ def test_an_unsealed_file_loads_a_library_that_makes_calls(lab, release, flags):
 
 
 def test_an_unsealed_file_is_confined_with_or_without_ptrace(lab, release):
-    original = lab.compile(HOST, Scene(lab).library)
+    original = lab.compile(HOST, UpgradeScenario(lab).library)
     program = release.harden(original, None, "--unsealed", "--store", lab.store.path)
     release("refresh")
     release.upgrade_asc()
@@ -161,7 +166,7 @@ def test_an_unsealed_file_is_confined_with_or_without_ptrace(lab, release):
 
 
 def test_a_log_is_read_and_explained(lab, release):
-    hardened = release.harden(lab.compile(PROGRAM, Scene(lab).library))
+    hardened = release.harden(lab.compile(PROGRAM, UpgradeScenario(lab).library))
     assert lab.run(hardened, "own-call-elsewhere").status in KILLED
     (logged,) = json.loads(release("log", "--json"))
     release.upgrade_asc()

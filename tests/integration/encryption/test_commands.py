@@ -169,7 +169,7 @@ def test_protected_variables(lab, limit):
 
 
 def test_checks(lab, limit):
-    shutil.copy(CHECKOUT / "samples/mail_drop.yar", lab.directory)
+    shutil.copy(CHECKOUT / "samples/scans/mail_drop.yar", lab.directory)
     original = lab.compile(
         'int main(void) { FILE *f = fopen("out", "w"); fputs("fine", f); fclose(f); puts("sent"); }'
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.workshop import debian_program
+from benchmarks.harness.debian import debian_program
 from policygen.elf.file import read_elf
 from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
 from tests.integration.survival.test_debian_programs import SCRIPTS, SQL, TREE

@@ -72,7 +72,7 @@ def test_a_call_that_contradicts_the_code_kills(lab, traced, statement, rule):
 
 
 def test_a_libc_function_that_the_program_never_uses(lab, traced):
-    pair = lab.use_own_store().pair(CHECKOUT / "samples/stray_call.c", traced=traced)
+    pair = lab.use_own_store().pair(CHECKOUT / "samples/sites/stray_call.c", traced=traced)
     assert lab.same(*pair, "world") == "hello, world\n"
     assert_killed_for(lab, stopped(lab, *pair, "--exploit", "loot"), "site")
     assert lab.events()[-1]["object"].endswith("/libc.so.6")
@@ -319,7 +319,7 @@ def test_a_forked_child_is_bound_too(lab, traced):
 
 
 def test_a_hardened_child_is_bound_by_its_own_policy(lab):
-    child = lab.use_own_store().pair(CHECKOUT / "samples/stray_call.c", name="child")
+    child = lab.use_own_store().pair(CHECKOUT / "samples/sites/stray_call.c", name="child")
     source = 'int main(int c, char **v) { if (c > 9) mkdir("x", 0); execv(v[1], v + 1); }'
     _, parent = lab.pair(source)
     lab.check(parent, child[0], "--exploit", "loot")

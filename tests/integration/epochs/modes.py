@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.support.paths import CHECKOUT
 
 PROGRAMS = Path(__file__).with_name("programs")
-SAMPLES = CHECKOUT / "samples"
+SAMPLES = CHECKOUT / "samples/epochs"
 TOKEN = SAMPLES / "brief_secret.token"
 SECRET = f"{{check: secret, file: {TOKEN}, timeout: 600}}"
 TAINT = "{check: taint, timeout: 600}"

@@ -25,7 +25,7 @@ def test_pip_install(lab, unprivileged, source):
 
     assert list(lab.directory.glob("venv/lib/*/site-packages/policygen/ghidra/scripts/*.java"))
     assert (lab / "venv/include/asc_trace.h").exists()
-    assert list(lab.folder.glob("venv/lib/*/site-packages/asc-*/licenses/notices/glibc.txt"))
+    assert list(lab.directory.glob("venv/lib/*/site-packages/asc-*/licenses/notices/glibc.txt"))
 
     home = lab.workspace(unprivileged)
     env = {"HOME": str(home), "ASC_HOME": "", "XDG_STATE_HOME": ""}

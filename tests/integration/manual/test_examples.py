@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from benchmarks.servers import free_port
+from benchmarks.harness.servers import free_port
 from tests.support.paths import ASC, CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/guides/*.md"))]

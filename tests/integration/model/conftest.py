@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.lab import Lab
-from tests.support.memory_traces import record
+from tests.support.reference_logs import record
 from tests.support.requirements import need
 
 

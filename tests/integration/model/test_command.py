@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from asc.model.trace import count_faults
-from tests.support.memory_traces import LACKEY
+from asc.model.reference_log import count_faults
 from tests.support.paths import ASC
+from tests.support.reference_logs import LACKEY
 from tests.support.requirements import need
 from tests.support.results import assert_one_line
 

@@ -9,10 +9,10 @@ from asc.model import paper
 from asc.model.analytic import Locality, Scheme, predict
 from asc.model.code_pages import read_code
 from asc.model.paging import Paging
+from asc.model.reference_log import count, count_faults
 from asc.model.timing import simulate
-from asc.model.trace import count, count_faults
-from tests.support.memory_traces import expected_traffic, parse, record
 from tests.support.paths import CHECKOUT
+from tests.support.reference_logs import expected_traffic, parse, record
 
 PAGE = 4096
 

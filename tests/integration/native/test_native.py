@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from asc.store.programs import read_hardened
-from tests.integration.upgrades.scene import LENIENT, Scene
+from tests.integration.upgrades.scenario import LENIENT, UpgradeScenario
 from tests.support.paths import ASC, CHECKOUT
 from tests.support.requirements import need
 from tests.support.results import KILLED
@@ -105,8 +105,8 @@ def test_the_verifier_and_the_tracer(lab):
     lab.use_own_store().library("late.so", "long answer(void) { return RAW_CALL(39, 0, 0); }")
     _, busy = lab.pair(CHECKOUT / "tests/programs/busy.c", name="busy")
     _, parent = lab.pair(source, meta=rules)
-    scene = Scene(lab)
-    stale = scene.program(LENIENT, traced=True, name="stale")
+    scenario = UpgradeScenario(lab)
+    stale = scenario.program(LENIENT, traced=True, name="stale")
     shutil.copy(busy, lab / "altered").write_bytes(
         busy.read_bytes().replace(b"signalled", b"SIGNALLED")
     )
@@ -117,7 +117,7 @@ def test_the_verifier_and_the_tracer(lab):
     assert (result.status in KILLED, result.out.splitlines()[-1]) == (True, "survived")
     assert [event["rule"] for event in lab.events()] == ["deny", "path", "site"]
 
-    scene.upgrade()
+    scenario.upgrade()
     assert lab.check(stale) == "version 2"
     preload = {"LD_PRELOAD": str(lab / "late.so")}
     assert "no sealed library's name" in lab.run(stale, env=preload).err

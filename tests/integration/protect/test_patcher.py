@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from benchmarks.harness.debian import debian_program
 from benchmarks.patching import empty_stubs, global_accesses, listing_of
-from benchmarks.workshop import debian_program
 from policygen.arch.x86_64.detours import place_detours
 from policygen.errors import AscError
 from rewriter.recorder.x86_64.assembly import assemble

@@ -10,7 +10,7 @@ from tests.support.paths import CHECKOUT
 from tests.support.processes import NOBODY
 from tests.support.results import policy_of
 
-SAMPLES = CHECKOUT / "samples"
+SAMPLES = CHECKOUT / "samples/variables"
 
 
 def sample(lab, name, **options):

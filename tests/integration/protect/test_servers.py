@@ -6,9 +6,9 @@ import socket
 
 import pytest
 
-from benchmarks.recording import FUNCTION_POINTERS
-from benchmarks.servers import free_port, nginx_arguments, redis_arguments, serving
-from benchmarks.workshop import debian_program
+from benchmarks.cases.protection import FUNCTION_POINTERS
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import free_port, nginx_arguments, redis_arguments, serving
 from tests.support.processes import eventually
 from tests.support.requirements import need
 from tests.support.results import KILLED, policy_of

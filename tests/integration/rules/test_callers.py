@@ -116,7 +116,7 @@ def test_the_caller_of_a_spawn_is_found_in_the_parent(lab):
 
 
 def test_the_sample_with_a_corrupted_path(lab):
-    sample = CHECKOUT / "samples/corrupted_path.c"
+    sample = CHECKOUT / "samples/rules/corrupted_path.c"
     original, config = lab.use_own_store().compile(sample), lab.write("service/config", "")
     lab.check(original, config.parent, "--exploit")
     assert "mallory" in config.read_text()

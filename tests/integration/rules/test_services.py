@@ -7,8 +7,8 @@ import signal
 
 import pytest
 
-from benchmarks.servers import free_port
-from benchmarks.workshop import debian_program
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import free_port
 from tests.support.paths import ASC, CHECKOUT
 from tests.support.processes import eventually
 from tests.support.requirements import need

@@ -25,7 +25,7 @@ def ruled(shared_stage):
 
 
 def test_the_sample_with_a_second_open(lab):
-    sample = CHECKOUT / "samples/second_open.c"
+    sample = CHECKOUT / "samples/rules/second_open.c"
     original = lab.use_own_store().compile(sample)
     private, public = (
         lab.write("records/a", "private: password\n"),

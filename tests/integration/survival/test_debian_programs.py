@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.servers import free_port, nginx_arguments, redis_arguments, serving
-from benchmarks.workshop import debian_program
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import free_port, nginx_arguments, redis_arguments, serving
 from tests.support.processes import children_of, eventually
 from tests.support.requirements import need
 from tests.support.results import policy_of

@@ -13,8 +13,8 @@ from threading import Thread
 
 import pytest
 
-from benchmarks.servers import free_port, lighttpd_arguments, serving
-from benchmarks.workshop import debian_program
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import free_port, lighttpd_arguments, serving
 from rewriter.native import tandem_path
 from tests.support.paths import ASC
 

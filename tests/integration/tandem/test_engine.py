@@ -134,7 +134,7 @@ def test_rules_variables_and_checks_beside_it(lab, live):
     meta = f"""
         protect: [level]
         allow: [{{call: open, path: $LAB/out, access: write}}]
-        checks: [{{check: yara, rules: {CHECKOUT}/samples/mail_drop.yar}}]"""
+        checks: [{{check: yara, rules: {CHECKOUT}/samples/scans/mail_drop.yar}}]"""
     assert_agree(lab, *lab.pair(source, meta=meta), flags=["--live", live], out="done\n")
 
 

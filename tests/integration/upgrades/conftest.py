@@ -1,8 +1,8 @@
 import pytest
 
-from tests.integration.upgrades.scene import Scene
+from tests.integration.upgrades.scenario import UpgradeScenario
 
 
 @pytest.fixture
-def scene(lab):
-    return Scene(lab.use_own_store())
+def scenario(lab):
+    return UpgradeScenario(lab.use_own_store())

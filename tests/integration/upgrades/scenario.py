@@ -35,7 +35,7 @@ LENIENT = "on_stale: numbers-only"
 ONE_FILE = "allow: [{call: open, path: $LAB/app.c}]"
 
 
-class Scene:
+class UpgradeScenario:
     def __init__(self, lab):
         self.lab = lab
         self.library = lab.library("libversion.so", LIBRARY % ("1", 1))

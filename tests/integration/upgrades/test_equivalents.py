@@ -2,8 +2,14 @@
 
 import pytest
 
-from tests.integration.upgrades.scene import LENIENT
-from tests.integration.upgrades.stand_in import DENIED, RAN, UNAVAILABLE, install_libc, link_program
+from tests.integration.upgrades.fake_libc import (
+    DENIED,
+    RAN,
+    UNAVAILABLE,
+    install_libc,
+    link_program,
+)
+from tests.integration.upgrades.scenario import LENIENT
 from tests.support.results import KILLED, policy_of
 
 

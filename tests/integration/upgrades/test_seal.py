@@ -5,25 +5,25 @@ import signal
 
 import pytest
 
-from tests.integration.upgrades.scene import LENIENT, ONE_FILE
+from tests.integration.upgrades.scenario import LENIENT, ONE_FILE
 from tests.support.paths import ASC
 from tests.support.requirements import need
 from tests.support.results import KILLED, assert_one_line
 
 
-def test_the_administrators_meta_policy_outlives_upgrades(scene, lab):
-    program, other = scene.program(), lab.write("other", "")
+def test_the_administrators_meta_policy_outlives_upgrades(scenario, lab):
+    program, other = scenario.program(), lab.write("other", "")
     copy = shutil.copy(program, lab / "copy")
     assert lab.check(program, "open", other) == "1"
     lab.check(ASC, "seal", "--meta", lab.meta(ONE_FILE), program)
     assert [lab.check(program, "open", path) for path in (lab / "app.c", other)] == ["1", "0"]
 
-    scene.upgrade()
+    scenario.upgrade()
     lab.check(ASC, "refresh", copy)
     assert [lab.check(file, "open", other) for file in (program, copy)] == ["0", "0"]
 
-    scene.program(traced=True, name="newer").replace(program)
-    assert scene.states()["app.asc"] == "stale"
+    scenario.program(traced=True, name="newer").replace(program)
+    assert scenario.states()["app.asc"] == "stale"
     lab.check(ASC, "refresh")
     assert lab.check(program, "open", other) == "0"
 
@@ -31,75 +31,75 @@ def test_the_administrators_meta_policy_outlives_upgrades(scene, lab):
     assert lab.check(program, "open", other) == "1"
 
 
-def test_modes(scene, lab):
-    program = scene.program()
+def test_modes(scenario, lab):
+    program = scenario.program()
     for mode in ("audit", "enforce"):
         lab.check(ASC, "seal", "--mode", mode, program)
-        assert scene.has_sites(program) == (mode == "enforce")
-        (status,) = scene.asc_json("status")["programs"]
+        assert scenario.has_sites(program) == (mode == "enforce")
+        (status,) = scenario.asc_json("status")["programs"]
         assert (status["state"], status["mode"], status["seal"]) == ("current", mode, "store")
         assert status["back_end"] == ("tracer" if mode == "audit" else "filter")
 
 
-def test_a_new_install_ends_the_seal(scene, lab):
-    program = scene.program()
+def test_a_new_install_ends_the_seal(scenario, lab):
+    program = scenario.program()
     lab.check(ASC, "seal", "--mode", "audit", program)
-    assert scene.has_sites(lab.harden(scene.original))
+    assert scenario.has_sites(lab.harden(scenario.original))
 
 
-def test_checks_come_with_a_seal_and_stay_while_it_is_stale(scene, lab):
-    program, bad = scene.program(), lab.write("mail/bad", "poison")
+def test_checks_come_with_a_seal_and_stay_while_it_is_stale(scenario, lab):
+    program, bad = scenario.program(), lab.write("mail/bad", "poison")
     lab.write("mail.yar", 'rule bad { strings: $a = "poison" condition: $a }')
     check = "checks: [{check: yara, rules: mail.yar, when: open, path: $LAB/mail/*}]"
     assert lab.check(program, "open", bad) == "1"
     lab.check(ASC, "seal", "--meta", lab.meta(f"{check}\n{LENIENT}"), program)
     for version in (1, 2):
-        scene.upgrade(version)
+        scenario.upgrade(version)
         assert lab.check(program) == f"version {version}"
         result = lab.run(program, "open", lab.write("mail/bad", "poison"))
         assert (result.status in KILLED, result.out) == (True, "")
 
 
-def test_landlock_becomes_exact(scene, lab):
-    program, meta = scene.program(), lab.meta(f"{ONE_FILE}\npaths: landlock")
+def test_landlock_becomes_exact(scenario, lab):
+    program, meta = scenario.program(), lab.meta(f"{ONE_FILE}\npaths: landlock")
     assert "`paths: exact`" in lab.asc("seal", "--meta", meta, program).err
-    assert [lab.check(file, "open", meta) for file in (scene.original, program)] == ["1", "0"]
+    assert [lab.check(file, "open", meta) for file in (scenario.original, program)] == ["1", "0"]
 
 
-def test_what_it_refuses_changes_nothing(scene, lab):
-    program = scene.program()
-    assert_one_line(lab.asc("seal", scene.original), 1, "not hardened")
+def test_what_it_refuses_changes_nothing(scenario, lab):
+    program = scenario.program()
+    assert_one_line(lab.asc("seal", scenario.original), 1, "not hardened")
     elsewhere = {"ASC_HOME": str(lab / "elsewhere")}
     assert_one_line(lab.asc("seal", program, env=elsewhere), 1, "belongs to the store")
     holes = lab.asc("seal", "--meta", lab.meta("require: {open: [path]}"), program)
     assert_one_line(holes, 3, "app.asc.template.yaml")
-    assert scene.seals() == []
-    assert scene.states() == {"app.asc": "current"}
+    assert scenario.seals() == []
+    assert scenario.states() == {"app.asc": "current"}
 
 
-def test_a_new_key(scene, lab, unprivileged):
-    refreshed = scene.program(name="refreshed")
-    scene.upgrade()
+def test_a_new_key(scenario, lab, unprivileged):
+    refreshed = scenario.program(name="refreshed")
+    scenario.upgrade()
     lab.check(ASC, "refresh")
     _, protected = lab.pair("volatile int v; int main(void) { return v; }", meta="protect: [v]")
-    unknown = scene.program(name="unknown").rename(lab / "moved")
+    unknown = scenario.program(name="unknown").rename(lab / "moved")
     lab.check(ASC, "forget", "unknown.asc")
     old = (lab.store.path / "key").read_bytes()
 
     assert "seals 2 programs" in lab.check(ASC, "rekey")
     assert (lab.store.path / "key").read_bytes() != old
     for user in (None, unprivileged):
-        assert scene.has_sites(refreshed, user=user)
+        assert scenario.has_sites(refreshed, user=user)
         assert lab.run(protected, user=user).status == 0
         assert_one_line(lab.run(unknown, user=user), 126, "another key", "`asc seal`")
     assert_one_line(lab.asc("refresh", unknown), 1, "`asc seal`")
     assert "another key" in lab.asc("seal", unknown).err
-    assert scene.has_sites(unknown)
+    assert scenario.has_sites(unknown)
 
 
 @pytest.mark.slow
-def test_a_rotation_can_be_killed_at_any_step(scene, lab, unprivileged):
-    programs = [scene.program(name=name) for name in ("a", "b")]
+def test_a_rotation_can_be_killed_at_any_step(scenario, lab, unprivileged):
+    programs = [scenario.program(name=name) for name in ("a", "b")]
     for count in range(1, 100):
         old = (lab.store.path / "key").read_bytes()
         killer = [need("strace"), "-o/dev/null", f"-einject=rename:signal=KILL:when={count}"]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.integration.upgrades.scene import LENIENT, LIBRARY
+from tests.integration.upgrades.scenario import LENIENT, LIBRARY
 from tests.support.paths import ASC
 from tests.support.processes import NOBODY
 from tests.support.results import KILLED, assert_one_line, policy_of
@@ -71,19 +71,19 @@ def unsealed(lab, original):
     return lab / "app.asc"
 
 
-def test_only_the_mapped_files_may_make_calls(scene, lab, traced):
-    original = lab.compile(HOST, scene.library, traced=traced)
+def test_only_the_mapped_files_may_make_calls(scenario, lab, traced):
+    original = lab.compile(HOST, scenario.library, traced=traced)
     program = lab.harden(original, LENIENT)
-    scene.upgrade()
+    scenario.upgrade()
     for way in ("anonymous", "data", "file"):
         assert lab.check(original, way) == "called"
         assert_killed(lab.run(program, way), "")
 
 
-def test_a_plug_in_host_loads_plug_ins_and_refuses_injected_code(scene, lab):
-    original = lab.compile(HOST, scene.library, "-DPLUG_INS")
+def test_a_plug_in_host_loads_plug_ins_and_refuses_injected_code(scenario, lab):
+    original = lab.compile(HOST, scenario.library, "-DPLUG_INS")
     program = lab.harden(original, LENIENT)
-    scene.upgrade()
+    scenario.upgrade()
     plug_in = lab.library("written-later.so", ANSWER % 1)
     assert lab.same(original, program, "load", plug_in) == "ready\nanswered"
     assert lab.check(original, "anonymous") == "called"
@@ -91,32 +91,32 @@ def test_a_plug_in_host_loads_plug_ins_and_refuses_injected_code(scene, lab):
 
 
 @pytest.fixture
-def host(scene, lab):
+def host(scenario, lab):
     """Returns a program that lists plug-in.so."""
     lab.library("plug-in.so", ANSWER % 1)
-    scene.original = lab.compile(HOST, scene.library, "-DPLUG_INS")
-    return lab.harden(scene.original, f"{LENIENT}\nlibraries: [./plug-in.so]")
+    scenario.original = lab.compile(HOST, scenario.library, "-DPLUG_INS")
+    return lab.harden(scenario.original, f"{LENIENT}\nlibraries: [./plug-in.so]")
 
 
-def test_a_listed_library_may_be_loaded_later_and_no_other(scene, lab, host):
-    scene.upgrade()
-    assert lab.same(scene.original, host, "load", "./plug-in.so") == "ready\nanswered"
+def test_a_listed_library_may_be_loaded_later_and_no_other(scenario, lab, host):
+    scenario.upgrade()
+    assert lab.same(scenario.original, host, "load", "./plug-in.so") == "ready\nanswered"
     other = lab.library("other.so", ANSWER % 2)
-    lab.check(scene.original, "load", other)
+    lab.check(scenario.original, "load", other)
     assert_killed(lab.run(host, "load", other), "not part of the policy")
 
 
-def test_code_in_the_place_of_an_unloaded_library(scene, lab, host):
-    scene.upgrade()
-    assert lab.check(scene.original, "reuse", "./plug-in.so") == "ready\ncalled"
+def test_code_in_the_place_of_an_unloaded_library(scenario, lab, host):
+    scenario.upgrade()
+    assert lab.check(scenario.original, "reuse", "./plug-in.so") == "ready\ncalled"
     assert_killed(lab.run(host, "reuse", "./plug-in.so"), "no system call from this address")
 
 
-def test_a_listed_library_is_upgraded_and_gains_a_dependency(scene, lab, host):
+def test_a_listed_library_is_upgraded_and_gains_a_dependency(scenario, lab, host):
     helper = lab.library("libhelper.so", ANSWER.replace("answer", "help") % 2)
     source = "long help(void); long answer(void) { return RAW_CALL(SYS_getppid, 0, 0) * help(); }"
     lab.library("new.so", source, helper).replace(lab / "plug-in.so")
-    assert lab.same(scene.original, host, "load", "./plug-in.so") == "ready\nanswered"
+    assert lab.same(scenario.original, host, "load", "./plug-in.so") == "ready\nanswered"
     assert [event["object"] for event in lab.events()] == [str(lab / "plug-in.so")]
 
     helper.chmod(0o777)
@@ -125,15 +125,15 @@ def test_a_listed_library_is_upgraded_and_gains_a_dependency(scene, lab, host):
     assert_one_line(lab.run(host, "load", "./plug-in.so"), 126, "another user could alter")
 
 
-def test_a_library_is_upgraded_after_the_stale_start(scene, lab, host):
-    scene.upgrade()
+def test_a_library_is_upgraded_after_the_stale_start(scenario, lab, host):
+    scenario.upgrade()
     with lab.start(host, "load", "./plug-in.so") as running:
         assert running.stdout.readline() == "ready\n"
         lab.library("new.so", ANSWER % 2).replace(lab / "plug-in.so")
         assert running.communicate() == ("answered", "")
 
 
-def test_the_vdso_is_code_too(scene, lab):
+def test_the_vdso_is_code_too(scenario, lab):
     source = """
     long version(void);
     int main(void) {
@@ -141,15 +141,15 @@ def test_the_vdso_is_code_too(scene, lab):
         CHECK(version() && clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &(struct timespec){0}) == 0);
     }
     """
-    original = lab.compile(source, scene.library)
+    original = lab.compile(source, scenario.library)
     stale = lab.harden(original, LENIENT, output=lab / "stale")
     packaged = unsealed(lab, original)
-    scene.upgrade()
+    scenario.upgrade()
     assert (lab.check(stale), lab.check(packaged), len(lab.events())) == ("", "", 2)
 
 
-def test_an_unsealed_program_refuses_injected_code(scene, lab):
-    program = unsealed(lab, lab.compile(HOST, scene.library))
+def test_an_unsealed_program_refuses_injected_code(scenario, lab):
+    program = unsealed(lab, lab.compile(HOST, scenario.library))
     assert not policy_of(program)["tracer"]
     assert_killed(lab.run(program, "anonymous"), "no system call from this address")
 
@@ -163,10 +163,12 @@ def test_an_unsealed_program_loads_trusted_libraries_later(lab, root):
 
 
 @pytest.mark.slow
-def test_a_static_programs_libraries_are_refreshed_too(scene, lab):
-    _, program = lab.pair(LOADER % scene.library, "-static", meta=f"libraries: [{scene.library}]")
-    assert (lab.check(program), scene.states()) == ("1", {"app.asc": "current"})
-    scene.upgrade()
-    assert scene.states() == {"app.asc": "stale"}
+def test_a_static_programs_libraries_are_refreshed_too(scenario, lab):
+    _, program = lab.pair(
+        LOADER % scenario.library, "-static", meta=f"libraries: [{scenario.library}]"
+    )
+    assert (lab.check(program), scenario.states()) == ("1", {"app.asc": "current"})
+    scenario.upgrade()
+    assert scenario.states() == {"app.asc": "stale"}
     lab.check(ASC, "refresh")
     assert lab.check(program) == "2"

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.integration.upgrades.scene import LENIENT, LIBRARY, PROGRAM
+from tests.integration.upgrades.scenario import LENIENT, LIBRARY, PROGRAM
 from tests.support.processes import NOBODY
 from tests.support.requirements import need
 from tests.support.results import assert_one_line

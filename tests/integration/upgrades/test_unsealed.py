@@ -6,42 +6,44 @@ import shutil
 
 import pytest
 
-from tests.integration.upgrades.scene import LIBRARY, ONE_FILE, PROGRAM
+from tests.integration.upgrades.scenario import LIBRARY, ONE_FILE, PROGRAM
 from tests.support.paths import ASC
 from tests.support.results import assert_one_line
 
 
 @pytest.fixture
-def unsealed(scene, lab):
-    scene.original = lab.compile(PROGRAM, scene.library)
+def unsealed(scenario, lab):
+    scenario.original = lab.compile(PROGRAM, scenario.library)
 
     def install(meta=None):
         options = ["--meta", lab.meta(meta)] if meta else []
-        lab.check(ASC, "install", "--unsealed", "--store", lab.store.path, *options, scene.original)
+        lab.check(
+            ASC, "install", "--unsealed", "--store", lab.store.path, *options, scenario.original
+        )
         return lab / "app.asc"
 
     return install
 
 
-def test_it_runs_by_numbers_until_it_is_sealed(scene, lab, unsealed, user):
+def test_it_runs_by_numbers_until_it_is_sealed(scenario, lab, unsealed, user):
     program = unsealed()
-    assert lab.same(scene.original, program, user=user) == "version 1"
-    assert not scene.has_sites(program)
+    assert lab.same(scenario.original, program, user=user) == "version 1"
+    assert not scenario.has_sites(program)
     assert lab.check(program, "foreign-call", "loot") == "Function not implemented"
     assert {(e["rule"], e["action"]) for e in lab.events()} == {("unsealed", "numbers-only")}
-    assert scene.asc_json("status", program)["programs"][0]["state"] == "unsealed"
+    assert scenario.asc_json("status", program)["programs"][0]["state"] == "unsealed"
     assert_one_line(lab.asc("verify", program), 1, "not been sealed")
     assert_one_line(lab.asc("export", "--format", "oci", program), 1, "`asc seal`")
     for options in ([], ["--sites"], ["--why", "getppid"]):
         assert "getppid" in lab.check(ASC, "show", *options, program)
 
     lab.check(ASC, "refresh", program)
-    assert scene.has_sites(program, user=user)
-    scene.upgrade()
+    assert scenario.has_sites(program, user=user)
+    scenario.upgrade()
     assert lab.check(program, user=user) == "version 2"
 
 
-def test_its_rules_come_with_the_seal(scene, lab, unsealed):
+def test_its_rules_come_with_the_seal(scenario, lab, unsealed):
     program, other = unsealed(f"{ONE_FILE}\non_stale: refuse"), lab.write("other", "")
     assert_one_line(lab.run(program), 126, "not been sealed", "`asc seal`")
     lab.check(ASC, "seal", program)

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.integration.upgrades.scene import LIBRARY, PROGRAM
+from tests.integration.upgrades.scenario import LIBRARY, PROGRAM
 from tests.support.paths import CHECKOUT
 
 _SIGSYS_STATUS = 159
@@ -14,7 +14,7 @@ def unpack_source(system, name, version):
     """Version 2's library makes one more call."""
     directory = system / f"/home/user/{name}"
     shutil.copytree(Path(__file__).with_name("sample"), directory)
-    for header in ("tests/programs/prelude.h", "samples/attacker.h"):
+    for header in ("tests/programs/prelude.h", "samples/sites/attacker.h"):
         shutil.copy(CHECKOUT / header, directory)
     (directory / "sample.c").write_text(PROGRAM)
     (directory / "version.c").write_text(

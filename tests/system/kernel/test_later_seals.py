@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.upgrades.scene import ONE_FILE, PROGRAM, Scene
+from tests.integration.upgrades.scenario import ONE_FILE, PROGRAM, UpgradeScenario
 from tests.support.paths import ASC
 from tests.system.guest import SLOWDOWN
 
@@ -10,8 +10,8 @@ from tests.system.guest import SLOWDOWN
 @pytest.mark.left_to_the_tracer
 @pytest.mark.timeout(300 * SLOWDOWN)
 def test_the_kernel_takes_only_a_current_seal(lab, restart):
-    scene, program = Scene(lab), lab.workspace() / "app"
-    original, other = lab.compile(PROGRAM, scene.library), lab.write("other", "")
+    scenario, program = UpgradeScenario(lab), lab.workspace() / "app"
+    original, other = lab.compile(PROGRAM, scenario.library), lab.write("other", "")
     options = ["--unsealed", "--store", lab.store.path, "--meta", lab.meta(ONE_FILE)]
     lab.check(ASC, "install", *options, "-o", program, original)
     daemon = restart("--protect", program.parent)
@@ -27,6 +27,6 @@ def test_the_kernel_takes_only_a_current_seal(lab, restart):
     lab.check(ASC, "seal", program)
     assert opens() == (["1", "0"], 2)
     assert "stop it" in lab.asc("rekey").err
-    scene.upgrade()
+    scenario.upgrade()
     assert opens() == (["1", "0"], 0)
     assert lab.check(original, "open", other) == "1"

@@ -6,7 +6,7 @@ import pytest
 
 from asc.model import paper
 from asc.model.analytic import Locality, Scheme, predict
-from asc.model.trace import Traffic
+from asc.model.reference_log import Traffic
 
 COLUMNS = ("cpu", "encryption", "disk", "normal", "workload", "protected")
 TABLE_2B_LUCAS = {

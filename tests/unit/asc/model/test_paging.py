@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from asc.model.code_pages import Code, read_code
 from asc.model.paging import Eviction, Paging, doubling_limits
 from policygen.errors import AscError
-from tests.support.memory_traces import as_text, blocks, count_text
 from tests.support.paths import CHECKOUT
+from tests.support.reference_logs import as_text, blocks, count_text
 
 PAGE = 4096
 CODE = Code(Path("app"), False, (range(PAGE, 9 * PAGE),), (range(4100, 4102), range(4102, 4105)))

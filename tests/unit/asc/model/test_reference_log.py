@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from asc.model import paper
 from asc.model.geometry import Geometry
-from asc.model.trace import count
+from asc.model.reference_log import count
 from policygen.errors import AscError
-from tests.support.memory_traces import as_text, count_text, expected_traffic
+from tests.support.reference_logs import as_text, count_text, expected_traffic
 
 FETCH = "I  00001000,4\n"
 

@@ -7,8 +7,8 @@ import pytest
 from asc.model import paper
 from asc.model.analytic import Scheme
 from asc.model.disk import SampledDisk
+from asc.model.reference_log import Counts, Traffic
 from asc.model.timing import simulate
-from asc.model.trace import Counts, Traffic
 
 
 def test_the_deviation_grows_with_the_root_of_the_misses():

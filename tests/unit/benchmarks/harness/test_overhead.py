@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from benchmarks.overhead import RUNS, Overhead
+from benchmarks.harness.overhead import RUNS, Overhead
 
 
 def test_the_extremes_are_dropped():

@@ -16,7 +16,7 @@ from policygen.metapolicy.states import MACHINE_KEYS, MOVE_KEYS
 from tests.support.paths import CHECKOUT
 
 SCHEMA = json.loads((SHIPPED / "schema.json").read_text())
-FILES = [*SHIPPED.glob("*.yaml"), *CHECKOUT.glob("samples/*.yaml")]
+FILES = [*SHIPPED.glob("*.yaml"), *CHECKOUT.glob("samples/*/*.yaml")]
 EXAMPLES = re.findall(
     r"```yaml\n(.*?)```", (CHECKOUT / "docs/reference/meta-policy.md").read_text(), re.S
 )
