@@ -130,7 +130,7 @@ void epoch_end(struct epoch *epoch, struct epoch *goal, bool holds_goal) {
 
 struct epoch *epoch_before(const struct epoch *epoch) {
     FOR_EACH_EPOCH (each)
-        if (each->goal == epoch && each->clone.tid && (each->holds_goal || !each->has_survey))
+        if (each->goal == epoch && each->clone.tid && (each->holds_goal || !each->has_digests))
             return each;
     return NULL;
 }
@@ -156,14 +156,15 @@ bool epoch_has_turn(const struct epoch *epoch) {
 
 void epoch_tell_turn(const struct epoch *epoch) {
     if (epoch->clone.tid && epoch_has_turn(epoch))
-        tracee_write_memory(epoch->clone.tid, TRANSLATOR_BASE + offsetof(struct briefing, has_turn),
+        tracee_write_memory(epoch->clone.tid,
+                            TRANSLATOR_BASE + offsetof(struct start_parameters, has_turn),
                             &(bool){true}, sizeof(bool));
 }
 
 static bool has_work(const struct epoch *epoch) {
     return epoch->clone.tid && epoch->given < epoch->script_size &&
-           (!epoch->goal || epoch->has_survey) && !epoch_before(epoch) &&
-           (epoch->epoch_state->replay->briefing.taint != TAINT_INLINE || epoch_has_turn(epoch));
+           (!epoch->goal || epoch->has_digests) && !epoch_before(epoch) &&
+           (epoch->epoch_state->replay->parameters.taint != TAINT_INLINE || epoch_has_turn(epoch));
 }
 
 /* The oldest come first, since output waits for those. */

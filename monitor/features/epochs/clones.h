@@ -21,7 +21,7 @@ struct epoch {
 
     bool is_over;       /* its script is whole */
     struct epoch *goal; /* whose clone is the program at its end, while that is needed */
-    bool has_survey;    /* of the goal */
+    bool has_digests;   /* of the goal */
     /* Where digests differ, its clone reads the goal's memory, as it was at the goal's start. */
     struct clone snapshot; /* of that memory, so that the goal can go on */
     bool holds_goal;       /* instead, the goal waits */

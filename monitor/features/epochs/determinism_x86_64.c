@@ -119,7 +119,7 @@ bool steady_process(int tid, struct replay *replay) {
     if (rseq.rseq_abi_pointer)
         injection_call(&injection, ASC_NR_rseq, rseq.rseq_abi_pointer, rseq.rseq_abi_size,
                        RSEQ_FLAG_UNREGISTER, rseq.signature);
-    replay->briefing.traps_cpuid =
+    replay->parameters.traps_cpuid =
         injection_call(&injection, ASC_NR_arch_prctl, ARCH_SET_CPUID, false) == 0;
     injection_end(&injection);
     steady_vectors(tid);

@@ -55,7 +55,7 @@ bool epoch_state_start(struct task *task, const struct epoch_state *parent) {
     epoch_states = epoch_state;
     if (parent)
         epoch_state->fault_handling = parent->fault_handling;
-    if (epoch_state->replay->briefing.taint == NO_TAINT || make_map(epoch_state, parent))
+    if (epoch_state->replay->parameters.taint == NO_TAINT || make_map(epoch_state, parent))
         return true;
     epoch_state_refuse(
         epoch_state,
@@ -153,14 +153,14 @@ static void reap(struct epoch_state *epoch_state, struct injection *injection) {
                        __WCLONE | WNOHANG);
 }
 
-static struct epoch *fork_for_epoch(struct epoch_state *epoch_state, bool surveys) {
+static struct epoch *fork_for_epoch(struct epoch_state *epoch_state, bool reports_digests) {
     struct injection injection;
     injection_begin(&injection, epoch_state->task->tid, epoch_state->replay->site);
     reap(epoch_state, &injection);
     if (!epoch_state->traps_clock)
         epoch_state->traps_clock = steady_trap_clock(&injection, true);
     struct failure failure;
-    struct clone clone = fork_clone(&injection, epoch_state->replay, surveys, &failure);
+    struct clone clone = fork_clone(&injection, epoch_state->replay, reports_digests, &failure);
     injection_end(&injection);
     return epoch_new(epoch_state, clone, &failure);
 }
@@ -185,7 +185,7 @@ static void begin(struct epoch_state *epoch_state, struct epoch *epoch) {
     struct registers registers;
     processor_read(epoch_state->task->tid, &registers);
     script_add_registers(&epoch_state->script, STEP_START, &registers);
-    if (epoch_state->replay->briefing.taint != NO_TAINT) {
+    if (epoch_state->replay->parameters.taint != NO_TAINT) {
         SCOPED(mappings_free) struct mappings mappings;
         mappings_read_all(&mappings, epoch_state->task->tid);
         cover(epoch_state, &mappings);

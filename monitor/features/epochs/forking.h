@@ -14,8 +14,8 @@ struct clone {
 };
 
 /* The clone is stopped. If it is not ready, `failure` says why. */
-struct clone fork_clone(struct injection *program, const struct replay *replay, bool surveys,
-                        struct failure *failure);
+struct clone fork_clone(struct injection *program, const struct replay *replay,
+                        bool reports_digests, struct failure *failure);
 /* A fork of a clone, which never runs and so keeps the clone's present memory. It is its sibling.
  */
 struct clone fork_snapshot(int tid, const struct replay *replay);

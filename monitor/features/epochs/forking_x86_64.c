@@ -14,7 +14,8 @@ static bool has_failed(int64_t result) {
     return result < 0;
 }
 
-static bool equip(int tid, const struct replay *replay, bool surveys, struct failure *failure) {
+static bool equip(int tid, const struct replay *replay, bool reports_digests,
+                  struct failure *failure) {
     struct injection clone;
     injection_begin(&clone, tid, replay->site);
     /* Before the program goes on, or a pipe that it closes would stay open. */
@@ -28,13 +29,13 @@ static bool equip(int tid, const struct replay *replay, bool surveys, struct fai
                              "MemoryDenyWriteExecute forbid: %m");
 
     struct user_regs_struct *registers = &clone.registers;
-    struct briefing briefing = replay->briefing;
-    briefing.fs_base = registers->fs_base, briefing.gs_base = registers->gs_base;
-    briefing.surveys = surveys;
-    registers->rip = briefing.entry, registers->orig_rax = UINT64_MAX, registers->eflags = 0;
+    struct start_parameters parameters = replay->parameters;
+    parameters.fs_base = registers->fs_base, parameters.gs_base = registers->gs_base;
+    parameters.reports_digests = reports_digests;
+    registers->rip = parameters.entry, registers->orig_rax = UINT64_MAX, registers->eflags = 0;
     return (tracee_write_memory(tid, TRANSLATOR_BASE, replay->translator,
                                 replay->translator_size) &&
-            tracee_write_memory(tid, TRANSLATOR_BASE, &briefing, sizeof briefing) &&
+            tracee_write_memory(tid, TRANSLATOR_BASE, &parameters, sizeof parameters) &&
             ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0) ||
            fail(failure, "the translator can't be copied into a clone: %m");
 }
@@ -49,8 +50,8 @@ static void end_unreported_child(int tid, uint64_t flags) {
 }
 
 /* With no signal at its end, the program's own waits pass it over. All signals stay blocked. */
-struct clone fork_clone(struct injection *program, const struct replay *replay, bool surveys,
-                        struct failure *failure) {
+struct clone fork_clone(struct injection *program, const struct replay *replay,
+                        bool reports_digests, struct failure *failure) {
     int64_t result = injection_call(program, ASC_NR_clone, 0);
     struct clone clone = {program->child, (int)result, .is_too_late = result == -ESRCH};
     if (clone.is_too_late)
@@ -60,7 +61,7 @@ struct clone fork_clone(struct injection *program, const struct replay *replay, 
     else if (!await_stop(clone.tid))
         fail(failure, "a clone has been killed");
     else
-        clone.is_ready = equip(clone.tid, replay, surveys, failure);
+        clone.is_ready = equip(clone.tid, replay, reports_digests, failure);
     return clone;
 }
 

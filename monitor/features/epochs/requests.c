@@ -33,11 +33,11 @@ static struct words place_of(const struct epoch *epoch, uint64_t address) {
     return words;
 }
 
-static void report_mishap(struct epoch *epoch, uint64_t mishap, uint64_t address) {
+static void report_error(struct epoch *epoch, uint64_t error, uint64_t address) {
     static const struct {
         enum answer answer;
         const char *words;
-    } mishaps[MISHAPS] = {
+    } errors[CLONE_ERROR_COUNT] = {
         [OTHER_PATH] = {DIVERGED, "it has taken another way, to"},
         [OTHER_REGISTERS] = {DIVERGED, "it has other registers at"},
         [OTHER_MEMORY] = {DIVERGED, "it has other bytes in the memory at"},
@@ -46,8 +46,9 @@ static void report_mishap(struct epoch *epoch, uint64_t mishap, uint64_t address
         [UNTRANSLATABLE] = {UNCHECKED, "the translator can't follow the instruction at"},
         [NO_MEMORY] = {UNCHECKED, "a clone can't get the memory at"},
     };
-    epoch_fail(epoch, mishaps[mishap % MISHAPS].answer, epoch->epoch_state->replay->first_check,
-               "%s %s", mishaps[mishap % MISHAPS].words, place_of(epoch, address).text);
+    epoch_fail(epoch, errors[error % CLONE_ERROR_COUNT].answer,
+               epoch->epoch_state->replay->first_check, "%s %s",
+               errors[error % CLONE_ERROR_COUNT].words, place_of(epoch, address).text);
 }
 
 static bool copy_between(int to, uint64_t there, int from, uint64_t here, uint64_t size) {
@@ -61,18 +62,18 @@ static bool copy_between(int to, uint64_t there, int from, uint64_t here, uint64
     return true;
 }
 
-static void pass_on_survey(struct epoch *epoch, uint64_t count) {
+static void pass_on_digests(struct epoch *epoch, uint64_t count) {
     struct epoch *before = epoch_before(epoch);
-    if (!before || before->has_survey)
+    if (!before || before->has_digests)
         return;
     int tid = before->clone.tid;
-    before->has_survey =
-        copy_between(tid, GOAL_AREA, epoch->clone.tid, SURVEY_AREA,
-                     count * sizeof(struct sample)) &&
-        tracee_write_memory(tid, TRANSLATOR_BASE + offsetof(struct briefing, goal_count), &count,
-                            sizeof count);
-    if (!before->has_survey)
-        report_mishap(before, NO_MEMORY, GOAL_AREA);
+    before->has_digests =
+        copy_between(tid, GOAL_AREA, epoch->clone.tid, DIGESTS_AREA,
+                     count * sizeof(struct page_digest)) &&
+        tracee_write_memory(tid, TRANSLATOR_BASE + offsetof(struct start_parameters, goal_count),
+                            &count, sizeof count);
+    if (!before->has_digests)
+        report_error(before, NO_MEMORY, GOAL_AREA);
     clones_note_news();
 }
 
@@ -112,7 +113,7 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     switch (arguments[0]) {
     case ASK_FOR_SPANS:
         if ((count = give_spans(tid)) < 0)
-            report_mishap(epoch, NO_MEMORY, SPANS_AREA);
+            report_error(epoch, NO_MEMORY, SPANS_AREA);
         return count;
     case ASK_FOR_MAP:
         if (!send_map(epoch, (int)arguments[1]))
@@ -127,10 +128,10 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
         return epoch_has_turn(epoch) ? 0 : WAIT;
     case ASK_FOR_PAGE:
         if (!copy_between(tid, arguments[2], keeper_of_goal(epoch), arguments[1], ASC_PAGE_SIZE))
-            report_mishap(epoch, OTHER_MEMORY, arguments[1]);
+            report_error(epoch, OTHER_MEMORY, arguments[1]);
         return 0;
-    case TELL_SURVEYED:
-        return pass_on_survey(epoch, arguments[1]), 0;
+    case TELL_DIGESTS:
+        return pass_on_digests(epoch, arguments[1]), 0;
     case TELL_SUSPICION:
         return examine(epoch, arguments[1], arguments[2], arguments[3]);
     case TELL_TAINT:
@@ -138,7 +139,7 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
                    "the target of the branch at %s is tainted", place_of(epoch, arguments[1]).text);
         return 0;
     default:
-        return report_mishap(epoch, arguments[1], arguments[2]), 0;
+        return report_error(epoch, arguments[1], arguments[2]), 0;
     }
 }
 
@@ -177,8 +178,8 @@ enum next_step clone_called(struct task *task, const struct asc_call *call) {
     if (epoch && !is_request(call)) {
         if (may_make(task, call))
             return GO_ON;
-        report_mishap(epoch, OTHER_PATH, call->site);
-    } else if (epoch && *request == TELL_SURVEYED && epoch_leave_snapshot(epoch)) {
+        report_error(epoch, OTHER_PATH, call->site);
+    } else if (epoch && *request == TELL_DIGESTS && epoch_leave_snapshot(epoch)) {
         tracee_make_call(task->tid, call);
         return GO_ON;
     }
@@ -202,5 +203,5 @@ void clone_signalled(struct task *task) {
     if (epoch_task_of(task)->epoch && processor_read_signal(task->tid, &information) &&
         machine_has_faulted(&information))
         processor_divert(task->tid,
-                         epoch_task_of(task)->epoch->epoch_state->replay->briefing.fault_entry);
+                         epoch_task_of(task)->epoch->epoch_state->replay->parameters.fault_entry);
 }

@@ -23,7 +23,7 @@ static struct replay *load(const struct sealed *sealed, const char *name, struct
     struct replay *replay = allocate(sizeof *replay + (size_t)status.st_size);
     replay->translator_size = (size_t)status.st_size;
     if (read_exactly(file, replay->translator, replay->translator_size, 0) &&
-        replay->briefing.version == PROTOCOL_VERSION)
+        replay->parameters.version == PROTOCOL_VERSION)
         return replay;
     free(replay);
     return fail(failure, "%s/%s is of another version of asc; " RESEAL, sealed->store.path, name),
@@ -32,16 +32,16 @@ static struct replay *load(const struct sealed *sealed, const char *name, struct
 
 static void add_check(struct replay *replay, const struct asc_table *table, uint32_t index) {
     const struct asc_check *check = &table->checks[index];
-    struct briefing *briefing = &replay->briefing;
+    struct start_parameters *parameters = &replay->parameters;
     uint64_t patience = check->timeout * 1000 * MILLISECOND;
     replay->patience = patience > replay->patience ? patience : replay->patience;
     replay->epoch_length = check->epoch * MILLISECOND;
     if (check->occasions & ASC_WHEN_BRANCH) {
-        briefing->taint = replay->speculates ? TAINT_LOGGED : TAINT_INLINE;
-        briefing->always_logs = *asc_next_string(table->strings + check->command);
+        parameters->taint = replay->speculates ? TAINT_LOGGED : TAINT_INLINE;
+        parameters->always_logs = *asc_next_string(table->strings + check->command);
         replay->taint_check = index;
     } else {
-        struct hint *hint = &briefing->hints[briefing->hint_count++];
+        struct hint *hint = &parameters->hints[parameters->hint_count++];
         *hint = (struct hint){.value = check->hint, .check = index};
         memcpy(hint->weights, check->key, sizeof hint->weights);
     }
@@ -70,7 +70,7 @@ bool settings_prepare(const struct admission_context *context, struct failure *f
             if (!(settings = load(&image->sealed, table->strings + check->command, failure)))
                 return false;
             attachment_set(&image->attachments, &settings_key, settings);
-            settings->briefing.processor = processor_traits();
+            settings->parameters.processor = processor_traits();
             settings->first_check = i;
             settings->workers = workers_wanted(table->header);
             settings->speculates = table->header->flags & ASC_FLAG_SPECULATES;

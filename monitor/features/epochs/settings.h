@@ -17,7 +17,7 @@ struct replay {
 
     size_t translator_size;
     union {
-        struct briefing briefing;
+        struct start_parameters parameters;
         char translator[0];
     };
 };

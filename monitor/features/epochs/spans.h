@@ -1,4 +1,4 @@
-/* The pages that a clone's survey covers: all that the program can have written. */
+/* The pages that a clone's digests cover: all that the program can have written. */
 #pragma once
 
 #include "core/base.h"

@@ -18,14 +18,15 @@ void figures_note_clones(struct figures *figures, size_t count) {
 }
 
 void figures_add_clone(struct figures *figures, int tid) {
-    struct efforts its = {0}, *all = &figures->efforts;
+    struct clone_costs its = {0}, *all = &figures->costs;
     struct timespec spent = {0};
     clockid_t clock;
     if (clock_getcpuclockid(tid, &clock) == 0)
         clock_gettime(clock, &spent);
     figures->clones += (uint64_t)spent.tv_sec * (uint64_t)SECOND + (uint64_t)spent.tv_nsec;
-    tracee_read_memory(tid, TRANSLATOR_BASE + offsetof(struct briefing, efforts), &its, sizeof its);
-    all->surveying += its.surveying, all->compressing += its.compressing;
+    tracee_read_memory(tid, TRANSLATOR_BASE + offsetof(struct start_parameters, costs), &its,
+                       sizeof its);
+    all->hashing += its.hashing, all->compressing += its.compressing;
     all->merging += its.merging, all->logged += its.logged, all->kept += its.kept;
 }
 
@@ -38,7 +39,7 @@ void figures_write(const struct figures *figures, const struct image *image, int
         close_descriptor(&file);
         return;
     }
-    const struct efforts *efforts = &figures->efforts;
+    const struct clone_costs *costs = &figures->costs;
     double seconds = (double)(monotonic_nanoseconds() - figures->began) / SECOND;
     double cycle = seconds / (double)(__builtin_ia32_rdtsc() - figures->began_in_cycles);
     json_begin_object(&json, NULL);
@@ -47,15 +48,15 @@ void figures_write(const struct figures *figures, const struct image *image, int
     json_unsigned(&json, "epochs", figures->epochs);
     json_unsigned(&json, "verdicts", figures->verdicts);
     json_unsigned(&json, "most_clones", figures->most_clones);
-    json_unsigned(&json, "log_bytes", efforts->logged);
-    json_unsigned(&json, "compressed_bytes", efforts->kept);
+    json_unsigned(&json, "log_bytes", costs->logged);
+    json_unsigned(&json, "compressed_bytes", costs->kept);
     json_begin_object(&json, "seconds");
     json_double(&json, "all", seconds);
     json_double(&json, "program", (double)figures->program / SECOND);
     json_double(&json, "clones", (double)figures->clones / SECOND);
-    json_double(&json, "comparing", (double)efforts->surveying * cycle);
-    json_double(&json, "compressing", (double)efforts->compressing * cycle);
-    json_double(&json, "merging", (double)efforts->merging * cycle);
+    json_double(&json, "comparing", (double)costs->hashing * cycle);
+    json_double(&json, "compressing", (double)costs->compressing * cycle);
+    json_double(&json, "merging", (double)costs->merging * cycle);
     json_end_object(&json);
     json_end_object(&json);
     fclose(json.stream);

@@ -10,7 +10,7 @@ struct figures {
     uint64_t began, began_in_cycles;
     uint64_t epochs, verdicts, most_clones;
     uint64_t program, clones; /* in nanoseconds */
-    struct efforts efforts;
+    struct clone_costs costs;
 };
 
 struct figures figures_begin(void);

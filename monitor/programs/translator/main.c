@@ -2,16 +2,16 @@
 #include <linux/prctl.h>
 
 #include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/digests.h"
 #include "programs/translator/clone/machine_x86_64.h"
 #include "programs/translator/clone/secret.h"
-#include "programs/translator/clone/survey.h"
 #include "programs/translator/clone/undefined.h"
 #include "programs/translator/taint/taint.h"
 #include "programs/translator/x86_64/frames.h"
 #include "programs/translator/x86_64/run.h"
 #include "repeat.h"
 
-__attribute__((section(".briefing"))) struct briefing briefing = {
+__attribute__((section(".parameters"))) struct start_parameters parameters = {
     .version = PROTOCOL_VERSION, .entry = (uint64_t)start, .fault_entry = (uint64_t)after_fault};
 
 static void receive(const struct step *step) {
@@ -19,7 +19,7 @@ static void receive(const struct step *step) {
     if (memcmp((const void *)step->address, step + 1, step->byte_count) != 0)
         memcpy((void *)step->address, step + 1, step->byte_count);
     taint_fill(step->address, step->size, step->is_input);
-    if (step->is_input && briefing.hint_count)
+    if (step->is_input && parameters.hint_count)
         secret_scan(step->address, step->size, machine.registers.address);
 }
 
@@ -66,8 +66,8 @@ static void take(const struct step *step) {
 _Noreturn void play(void) {
     SYSCALL(prctl, PR_SET_NAME, "asc-clone");
     SYSCALL(prctl, PR_SET_TSC, PR_TSC_ENABLE);
-    if (briefing.surveys)
-        REQUEST(TELL_SURVEYED, survey());
+    if (parameters.reports_digests)
+        REQUEST(TELL_DIGESTS, digest_state());
 
     uint64_t done = 0, size = REQUEST(ASK_FOR_SCRIPT, done);
     run_prepare();

@@ -2,7 +2,7 @@
 ENTRY(start)
 SECTIONS {
     .image 0x4a0000000000 : {
-        KEEP(*(.briefing))
+        KEEP(*(.parameters))
         *(.data .data.* .got .got.plt)
         . = ALIGN(4096);
         *(.text .text.* .rodata .rodata.* .library)

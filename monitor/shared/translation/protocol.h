@@ -16,7 +16,7 @@
 #define AREA(number) (TRANSLATOR_BASE + TRANSLATOR_SIZE / 2 + (number)*AREA_SIZE)
 #define SCRIPT_AREA AREA(0)
 #define SPANS_AREA AREA(1)
-#define SURVEY_AREA AREA(2)
+#define DIGESTS_AREA AREA(2)
 #define GOAL_AREA AREA(3) /* the next clone's survey */
 
 #define SECRET_SIZE 16
@@ -36,8 +36,8 @@ struct hint {
 };
 
 /* In processor cycles, and in bytes. */
-struct efforts {
-    uint64_t surveying, compressing, merging;
+struct clone_costs {
+    uint64_t hashing, compressing, merging;
     uint64_t logged, kept;
 };
 
@@ -58,7 +58,7 @@ struct processor_traits {
 enum taint_mode { NO_TAINT, TAINT_INLINE, TAINT_LOGGED };
 
 /* At TRANSLATOR_BASE. */
-struct briefing {
+struct start_parameters {
     uint64_t version, entry, fault_entry; /* as built */
 
     uint64_t fs_base, gs_base;
@@ -66,13 +66,13 @@ struct briefing {
     bool always_logs; /* and not just until it has its turn */
     uint32_t hint_count;
     struct hint hints[ASC_MAX_CHECKS];
-    bool surveys; /* its start is the end of another epoch */
+    bool reports_digests; /* its start is the end of another epoch */
     bool traps_cpuid;
     struct processor_traits processor;
 
     volatile bool has_turn; /* every earlier log has been merged */
     uint64_t goal_count;
-    struct efforts efforts;
+    struct clone_costs costs;
 };
 
 /* The script is what the program did in an epoch, as far as its own code doesn't say. */
@@ -111,7 +111,7 @@ struct repetition {
 };
 
 /* A survey has one for each page that isn't all zeros, after one at zero for the registers. */
-struct sample {
+struct page_digest {
     uint64_t address, digest;
 };
 
@@ -127,13 +127,13 @@ enum request {
     ASK_FOR_SCRIPT, /* (how much has passed): returns its new size */
     ASK_FOR_TURN,
     ASK_FOR_PAGE,   /* (address, buffer) as the goal has it */
-    TELL_SURVEYED,  /* (count) */
+    TELL_DIGESTS,   /* (count) */
     TELL_SUSPICION, /* (window, check, instruction): returns whether it is the secret */
     TELL_TAINT,     /* (instruction) */
-    TELL_MISHAP,    /* (mishap, address) */
+    TELL_ERROR,     /* (error, address) */
 };
 
-enum mishap {
+enum clone_error {
     OTHER_PATH,
     OTHER_REGISTERS,
     OTHER_MEMORY,
@@ -141,5 +141,5 @@ enum mishap {
     HAS_FAULTED,
     UNTRANSLATABLE,
     NO_MEMORY,
-    MISHAPS,
+    CLONE_ERROR_COUNT,
 };

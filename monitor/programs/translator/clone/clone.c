@@ -6,9 +6,9 @@
 enum { READABLE = 1, UNREADABLE };
 static uint64_t known_pages[1024];
 
-_Noreturn void give_up(enum mishap mishap, uint64_t address) {
+_Noreturn void give_up(enum clone_error error, uint64_t address) {
     for (;;)
-        REQUEST(TELL_MISHAP, mishap, address);
+        REQUEST(TELL_ERROR, error, address);
 }
 
 bool is_readable(uint64_t address) {

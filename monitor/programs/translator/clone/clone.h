@@ -4,7 +4,7 @@
 #include "asc_syscalls_x86_64.h"
 #include "shared/translation/protocol.h"
 
-extern struct briefing briefing;
+extern struct start_parameters parameters;
 
 /* Results are the kernel's own: minus errno on failure. */
 int64_t system_call(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f,
@@ -16,7 +16,7 @@ int64_t system_call(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, 
 #define SYSCALL(name, ...) CALL_PADDED(ASC_NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define REQUEST(...) ((uint64_t)SYSCALL(prctl, REQUEST_OPTION, __VA_ARGS__))
 
-_Noreturn void give_up(enum mishap mishap, uint64_t address);
+_Noreturn void give_up(enum clone_error error, uint64_t address);
 
 bool is_readable(uint64_t address);
 void forget_what_is_readable(void);

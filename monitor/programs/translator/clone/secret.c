@@ -18,8 +18,8 @@ static void suspect(uint64_t window, const struct hint *hint, uint64_t instructi
 }
 
 static void scan_readable(uint64_t start, uint64_t end, uint64_t instruction) {
-    for (const struct hint *hint = briefing.hints; hint < briefing.hints + briefing.hint_count;
-         hint++) {
+    for (const struct hint *hint = parameters.hints;
+         hint < parameters.hints + parameters.hint_count; hint++) {
         const struct hint copy = *hint;
         for (uint64_t window = start, low, high; window + SECRET_SIZE <= end; window++) {
             memcpy(&low, (const char *)window, sizeof low);

@@ -1,7 +1,7 @@
 #include "undefined.h"
 
 #include "clone.h"
-#include "survey.h"
+#include "digests.h"
 
 #define MOST_PAGES 4096
 

@@ -21,7 +21,7 @@ static _Alignas(ASC_PAGE_SIZE) uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)]
 static uint32_t *backlog_end = backlog;
 
 static void merge_backlog(void) {
-    if (!briefing.has_turn)
+    if (!parameters.has_turn)
         REQUEST(ASK_FOR_TURN);
     uint64_t began = cycles();
     for (const uint32_t *item = backlog; item < backlog_end;) {
@@ -32,24 +32,24 @@ static void merge_backlog(void) {
             item = merge(content);
     }
     backlog_end = backlog;
-    briefing.efforts.merging += cycles() - began;
+    parameters.costs.merging += cycles() - began;
 }
 
 static void keep(enum item kind, void *end) {
-    briefing.efforts.kept += (uint64_t)((char *)end - (char *)backlog_end);
+    parameters.costs.kept += (uint64_t)((char *)end - (char *)backlog_end);
     *backlog_end = kind, backlog_end = end;
     size_t most =
-        briefing.always_logs ? BACKLOG_SIZE - sizeof kind - LARGEST_SUMMARY : SHORT_BACKLOG_SIZE;
-    if (briefing.has_turn || (char *)end > (char *)backlog + most)
+        parameters.always_logs ? BACKLOG_SIZE - sizeof kind - LARGEST_SUMMARY : SHORT_BACKLOG_SIZE;
+    if (parameters.has_turn || (char *)end > (char *)backlog + most)
         merge_backlog();
 }
 
 void log_close_segment(void) {
-    briefing.efforts.logged += (uint64_t)(log_end - segment) * sizeof *segment;
+    parameters.costs.logged += (uint64_t)(log_end - segment) * sizeof *segment;
     for (const struct record *next = segment; next < log_end;) {
         uint64_t began = cycles();
         void *end = compress((struct summary *)(backlog_end + 1), &next, log_end);
-        briefing.efforts.compressing += cycles() - began;
+        parameters.costs.compressing += cycles() - began;
         keep(SUMMARY, end);
     }
     log_end = segment;
@@ -65,13 +65,13 @@ void log_bulk(const struct bulk *bulk) {
     log_close_segment();
     struct bulk *kept = (struct bulk *)(backlog_end + 1);
     *kept = *bulk;
-    briefing.efforts.logged += sizeof *bulk;
+    parameters.costs.logged += sizeof *bulk;
     keep(BULK, kept + 1);
 }
 
 void log_merge(void) {
     log_close_segment();
     merge_backlog();
-    if (!briefing.always_logs)
+    if (!parameters.always_logs)
         SYSCALL(madvise, backlog, sizeof backlog, MADV_DONTNEED);
 }

@@ -16,34 +16,34 @@ void raise_alarm(uint64_t instruction) {
 }
 
 void taint_prepare(void) {
-    if (briefing.taint != NO_TAINT)
+    if (parameters.taint != NO_TAINT)
         map_open();
 }
 
 void taint_cover(uint64_t start, uint64_t size) {
-    if (briefing.taint != NO_TAINT)
+    if (parameters.taint != NO_TAINT)
         map_cover(start, size);
 }
 
 /* The log lets a clone work ahead of the map, at several times the cost. */
 bool taint_leave_log(void) {
-    if (briefing.taint != TAINT_LOGGED || briefing.always_logs || !briefing.has_turn)
+    if (parameters.taint != TAINT_LOGGED || parameters.always_logs || !parameters.has_turn)
         return false;
     log_merge();
-    briefing.taint = TAINT_INLINE;
+    parameters.taint = TAINT_INLINE;
     return true;
 }
 
 void taint_catch_up(void) {
-    if (briefing.taint == TAINT_LOGGED)
+    if (parameters.taint == TAINT_LOGGED)
         log_merge();
     has_alarmed = false;
 }
 
 void taint_note(struct record record) {
-    if (briefing.taint == TAINT_INLINE)
+    if (parameters.taint == TAINT_INLINE)
         record_apply(record);
-    else if (briefing.taint == TAINT_LOGGED)
+    else if (parameters.taint == TAINT_LOGGED)
         log_record(record);
 }
 
@@ -62,9 +62,9 @@ static void log_in_pieces(const struct bulk *bulk) {
 }
 
 static void change(struct bulk bulk) {
-    if (briefing.taint == TAINT_INLINE)
+    if (parameters.taint == TAINT_INLINE)
         map_change(&bulk);
-    else if (briefing.taint == TAINT_LOGGED)
+    else if (parameters.taint == TAINT_LOGGED)
         (bulk.size < SMALLEST_LOGGED_BULK ? log_in_pieces : log_bulk)(&bulk);
 }
 

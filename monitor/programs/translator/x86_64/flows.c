@@ -102,7 +102,7 @@ static void emit_updates(void) {
 }
 
 static void emit_all(uint64_t next, bool are_flags_live) {
-    bool logs = briefing.taint == TAINT_LOGGED, saves_flags = logs, needs_rcx = logs;
+    bool logs = parameters.taint == TAINT_LOGGED, saves_flags = logs, needs_rcx = logs;
     for (const struct flow *flow = flows; flow < flows + flow_count; flow++) {
         enum record_kind kind = flow->record.kind;
         saves_flags |= are_flags_live && (kind == ADD || kind == SPREAD || kind == MIX);

@@ -47,7 +47,7 @@ static void emit_same_move(const struct masked_move *move, unsigned mask_registe
 
 void emit_masked_move(const struct masked_move *move, unsigned mask_register) {
     flows_emit(0);
-    if (briefing.taint == TAINT_INLINE && size_of(move) >= LANE && move->element_size <= 8)
+    if (parameters.taint == TAINT_INLINE && size_of(move) >= LANE && move->element_size <= 8)
         return emit_same_move(move, mask_register);
     emit_spill(RAX);
     /* kmovq rax, or kmovw eax for a processor that may have only that */

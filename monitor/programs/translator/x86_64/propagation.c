@@ -1,7 +1,7 @@
 #include "propagation.h"
 
-#include "experiment.h"
 #include "masks.h"
+#include "movement.h"
 #include "parts.h"
 #include "programs/translator/clone/clone.h"
 

@@ -4,8 +4,8 @@
 
 #include "cache.h"
 #include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/digests.h"
 #include "programs/translator/clone/machine_x86_64.h"
-#include "programs/translator/clone/survey.h"
 #include "programs/translator/clone/undefined.h"
 #include "programs/translator/taint/log.h"
 #include "programs/translator/taint/taint.h"
@@ -27,7 +27,7 @@ static void set_fs_base(uint64_t base) {
 }
 
 void run_prepare(void) {
-    now->fs_base = briefing.fs_base, now->gs_base = briefing.gs_base;
+    now->fs_base = parameters.fs_base, now->gs_base = parameters.gs_base;
     if (!now->fs_base)
         set_fs_base(0);
     cache_forget_all();
@@ -51,9 +51,9 @@ _Noreturn void has_faulted(void) {
     give_up(HAS_FAULTED, now->address);
 }
 
-static _Noreturn void diverge(enum mishap mishap) {
+static _Noreturn void diverge(enum clone_error error) {
     taint_catch_up();
-    give_up(mishap, now->address);
+    give_up(error, now->address);
 }
 
 static const uint8_t *block_at(uint64_t address) {
@@ -137,7 +137,7 @@ void run_to_call(const struct registers *goal) {
     if (!has_registers_of(goal, 1 << RCX | 1 << R11))
         diverge(OTHER_REGISTERS);
     /* The last instruction to touch a flag may have left it undefined. Equal cores still agree. */
-    uint64_t compared = DIRECTION_FLAG | (briefing.processor.is_hybrid ? 0 : ARITHMETIC_FLAGS);
+    uint64_t compared = DIRECTION_FLAG | (parameters.processor.is_hybrid ? 0 : ARITHMETIC_FLAGS);
     if ((now->flags ^ goal->flags) & compared)
         diverge(OTHER_REGISTERS);
 }

@@ -60,7 +60,7 @@ void run_string(const struct registers *goal) {
         move(general[RDI] + lowest, general[RSI] + lowest, size, width, goes_down);
     else
         store(general[RDI] + lowest, size, width);
-    if (briefing.hint_count && size)
+    if (parameters.hint_count && size)
         secret_scan(general[RDI] + lowest, size, now->address);
 
     general[RCX] -= count, general[RDI] += count * stride;

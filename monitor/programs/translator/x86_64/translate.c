@@ -3,8 +3,8 @@
 #include "cache.h"
 #include "flows.h"
 #include "programs/translator/clone/clone.h"
+#include "programs/translator/clone/digests.h"
 #include "programs/translator/clone/machine_x86_64.h"
-#include "programs/translator/clone/survey.h"
 #include "programs/translator/clone/undefined.h"
 #include "propagation.h"
 #include "strings.h"
@@ -19,7 +19,7 @@ static bool is_answered(const struct instruction *instruction) {
     ZydisMnemonic mnemonic = instruction->decoded.mnemonic;
     return mnemonic == ZYDIS_MNEMONIC_SYSCALL || mnemonic == ZYDIS_MNEMONIC_RDTSC ||
            mnemonic == ZYDIS_MNEMONIC_RDTSCP ||
-           (mnemonic == ZYDIS_MNEMONIC_CPUID && briefing.traps_cpuid);
+           (mnemonic == ZYDIS_MNEMONIC_CPUID && parameters.traps_cpuid);
 }
 
 /* It would leave the cache, or store where no check can follow. */
@@ -35,14 +35,14 @@ static bool is_untranslatable(const struct instruction *instruction) {
 
 static const operand *store_of(const struct instruction *instruction) {
     FOR_EACH_OPERAND (each, instruction)
-        if (briefing.hint_count && is_memory(each) && is_written(each))
+        if (parameters.hint_count && is_memory(each) && is_written(each))
             return each;
     return NULL;
 }
 
 static void emit_checks_before(const struct instruction *instruction) {
     const operand *store = store_of(instruction);
-    if (briefing.taint != NO_TAINT)
+    if (parameters.taint != NO_TAINT)
         propagate(instruction), follow_registers(instruction);
     if (store)
         emit_capture(instruction, store, &machine.store);
@@ -81,7 +81,7 @@ static bool sets_last_flags(const struct instruction *instruction) {
 
 static void emit_plain(const struct instruction *instruction) {
     emit_checks_before(instruction);
-    if (briefing.taint == TAINT_INLINE && sets_last_flags(instruction))
+    if (parameters.taint == TAINT_INLINE && sets_last_flags(instruction))
         flows_emit_over_flags();
     if (stores_x87_state(instruction)) {
         emit_capture(instruction, instruction->operands, &machine.state_image);
@@ -92,7 +92,7 @@ static void emit_plain(const struct instruction *instruction) {
         emit_exit(EXIT_HAS_ENVIRONMENT, instruction->address);
     /* Where it can't trap, it names the core that it runs on. */
     if (instruction->decoded.mnemonic == ZYDIS_MNEMONIC_CPUID)
-        allow_top_byte_of(briefing.processor.core_identity);
+        allow_top_byte_of(parameters.processor.core_identity);
     emit_checks_after(instruction);
 }
 
@@ -249,7 +249,7 @@ void emit_probe(const struct registers *goal) {
 
 void translate_last_check(uint64_t address) {
     struct instruction instruction;
-    if (briefing.taint != NO_TAINT && decode(&instruction, address) &&
+    if (parameters.taint != NO_TAINT && decode(&instruction, address) &&
         is_indirect_branch(&instruction))
         propagate(&instruction), flows_emit(0);
     emit_exit(EXIT_CALL, address);

@@ -64,7 +64,7 @@ void x87_name_original(void) {
 }
 
 bool stores_unpredictable_pointers(const struct instruction *instruction) {
-    return briefing.processor.forgets_x87_pointers && is_x87(instruction) &&
+    return parameters.processor.forgets_x87_pointers && is_x87(instruction) &&
            instruction->decoded.operand_width != 16 && stores_x87_state(instruction);
 }
 

@@ -84,7 +84,7 @@ void xsave_prepare(enum xsave_form form, uint64_t image) {
         unpredictable |=
             allow_for_set(SSE_SET, xmm_registers, image + xmm_registers.start, form, image);
     for (unsigned set = FIRST_EXTENDED_SET; set < REGISTER_SETS; set++) {
-        struct span registers = briefing.processor.register_sets[set];
+        struct span registers = parameters.processor.register_sets[set];
         if (!(requested >> set & 1) || registers.start == registers.end)
             continue;
         uint64_t to = form == XSAVE_COMPACTED ? compacted : image + registers.start;

@@ -1,4 +1,4 @@
-#include "survey.h"
+#include "digests.h"
 
 #define XXH_INLINE_ALL
 #define XXH_NO_STDLIB
@@ -8,8 +8,8 @@
 #include "machine_x86_64.h"
 #include "undefined.h"
 
-static struct sample *const samples = (struct sample *)SURVEY_AREA;
-static const struct sample *const goal = (const struct sample *)GOAL_AREA;
+static struct page_digest *const samples = (struct page_digest *)DIGESTS_AREA;
+static const struct page_digest *const goal = (const struct page_digest *)GOAL_AREA;
 
 struct sentinel sentinel = {&sentinel.value, 0, 0};
 
@@ -27,21 +27,21 @@ static uint64_t digest_of_vectors(void) {
 }
 
 /* Which pages of zeros exist is up to the kernel, so they don't count. */
-uint64_t survey(void) {
+uint64_t digest_state(void) {
     static uint8_t zeros[ASC_PAGE_SIZE];
     const struct span *spans = (const struct span *)SPANS_AREA;
     uint64_t span_count = REQUEST(ASK_FOR_SPANS), blank = digest_of_page((uint64_t)zeros);
     uint64_t count = 0, began = cycles();
-    samples[count++] = (struct sample){0, digest_of_vectors()};
+    samples[count++] = (struct page_digest){0, digest_of_vectors()};
     for (const struct span *span = spans; span < spans + span_count; span++)
         for (uint64_t page = span->start; page < span->end && is_readable(page);
              page += ASC_PAGE_SIZE) {
             if (count == AREA_SIZE / sizeof *samples)
                 give_up(NO_MEMORY, page);
-            samples[count] = (struct sample){page, digest_of_page(page)};
+            samples[count] = (struct page_digest){page, digest_of_page(page)};
             count += samples[count].digest != blank;
         }
-    briefing.efforts.surveying += cycles() - began;
+    parameters.costs.hashing += cycles() - began;
     return count;
 }
 
@@ -73,8 +73,8 @@ static bool differs_in_defined_bytes(uint64_t address) {
 
 /* Returns the address of the first page that differs from the goal's, or zero. */
 static uint64_t find_difference(void) {
-    const struct sample *own = samples + 1, *own_end = samples + survey();
-    const struct sample *other = goal + 1, *other_end = goal + briefing.goal_count;
+    const struct page_digest *own = samples + 1, *own_end = samples + digest_state();
+    const struct page_digest *other = goal + 1, *other_end = goal + parameters.goal_count;
     while (own < own_end || other < other_end) {
         uint64_t own_page = own < own_end ? own->address : UINT64_MAX;
         uint64_t other_page = other < other_end ? other->address : UINT64_MAX;

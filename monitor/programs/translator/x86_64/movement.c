@@ -1,4 +1,4 @@
-#include "experiment.h"
+#include "movement.h"
 
 #include "programs/translator/clone/clone.h"
 #include "programs/translator/clone/machine_x86_64.h"

@@ -3,8 +3,8 @@
 
 #include "core/base.h"
 
-/* Into SURVEY_AREA. Returns the number of samples. */
-uint64_t survey(void);
+/* Into DIGESTS_AREA. Returns the number of samples. */
+uint64_t digest_state(void);
 /* Gives up unless this clone's state is the goal's. */
 void compare_with_goal(void);
 
