@@ -1,1 +1,1 @@
-"""ELF files to facts, and facts to a policy."""
+"""The analysis, which turns ELF files into facts, and facts into a policy."""

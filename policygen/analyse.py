@@ -1,4 +1,4 @@
-"""From a program and a meta-policy to a policy."""
+"""Runs the whole analysis, which turns a program and a meta-policy into a policy."""
 
 from dataclasses import dataclass
 
@@ -29,8 +29,10 @@ _MAX_ROUNDS = 8
 
 @dataclass(frozen=True)
 class Outcome:
+    """A policy, with the intermediate results that later passes and templates need."""
+
     policy: Policy
-    compilation: Compilation  # with the holes, if there are any
+    compilation: Compilation  # also lists the meta-policy's holes, if it has any
     image: ProcessImage
     loading: Loading
 
@@ -42,7 +44,11 @@ def _object_policy(module: Module, grants: list[Grant], frames: tuple[Frame, ...
 
 
 def _explore(image: ProcessImage, meta: MetaPolicy) -> tuple[Reachability, Resolver, Loading]:
-    """Each round leaves out what the one before it ruled out, so any round's result is sound."""
+    """Finds the reachable code, in rounds.
+
+    Each round leaves out the branches that earlier rounds proved dead. Every round's result is
+    sound, so the loop may stop before it has converged.
+    """
     dead: dict[Place, frozenset[int]] = {}
     for rounds_left in reversed(range(_MAX_ROUNDS)):
         image.close_libraries()
@@ -60,12 +66,14 @@ def _explore(image: ProcessImage, meta: MetaPolicy) -> tuple[Reachability, Resol
 def analyse(
     program: ElfFile, meta: MetaPolicy, cache: FactCache, progress: Progress = lambda _: None
 ) -> Outcome:
+    """Derives a program's policy. `progress` is called with each file that is read."""
     image = ProcessImage(program, cache, progress)
     reach, resolver, loading = _explore(image, meta)
     grants = derive_grants(reach, resolver, Arguments(image, reach, resolver, loading))
     compilation = compile_rules(meta, Analysis(image, reach, loading, grants))
 
-    # Hundreds of charset converters would slow each start, and libc's digest vouches for them.
+    # Charset converters without sites stay out of the policy. Hundreds of them would slow each
+    # start, and they change only together with libc, whose digest is recorded.
     recorded = [m for m in image.modules if grants.by_module[m] or m not in loading.parts_of_libc]
     program_policy, *libraries = (
         _object_policy(m, grants.by_module[m], compilation.frames.get(m, ())) for m in recorded
@@ -78,7 +86,7 @@ def analyse(
         denied=meta.denied,
         kills_denied=meta.kills_denied,
         allows_plugins=loading.allows_plugins,
-        # Go takes every signal, and would turn a refusal into a panic of its own.
+        # Go handles every signal, and would turn a refusal into a panic of its own.
         keeps_sigsys=any(module.facts.go.code for module in image.modules),
         tracer_reasons=tuple(findings.tracer_reasons()),
         warnings=(*meta.warnings, *findings.warnings(), *compilation.warnings),

@@ -1,4 +1,4 @@
-"""From a program and a recipe to the policy that its table will hold."""
+"""Derives the policy that a hardened file will store, from a program and a recipe."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from policygen.program.modules import Progress
 
 
 def _numbers_when_stale(policy: Policy, meta: MetaPolicy, recipe: Recipe) -> bool:
+    """Whether a stale program starts under a numbers-only policy, instead of being refused."""
     is_protected = bool(policy.protection and policy.protection.plan)
     if meta.numbers_when_stale and is_protected:
         raise AscError(
@@ -38,9 +39,9 @@ def derive(
     progress: Progress = lambda _: None,
     encryption: Encryption | None = None,
 ) -> tuple[Outcome, list[str]]:
-    """Also returns the warnings that are about this run, and so are not part of the policy.
+    """Returns the outcome, and the warnings that concern only this run and are not stored.
 
-    Of `encryption`, only the limit is taken.
+    `facts` is the cache's directory. Only the limit on resident pages is read from `encryption`.
     """
     cache = FactCache(facts, secret=elf if encryption else None)
     # Landlock can neither explain a refusal nor let it pass.

@@ -1,10 +1,10 @@
-"""The one exception that asc reports to its user, and the way in which a job warns."""
+"""The one exception that asc reports to its user, and the callback for warnings."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-# Tells the user of something that is no reason to stop. Only a command prints.
+# A callback that reports a problem which is no reason to stop. Only commands print.
 Warn: TypeAlias = Callable[[str], None]
 
 
@@ -26,13 +26,13 @@ class AscError(Exception):
         return {"error": self.cause, "remedy": self.remedy}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For its way back from another process, whatever a subclass's arguments are."""
+        """Lets the error be pickled between processes, whatever arguments a subclass takes."""
         return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 @contextmanager
 def as_asc_error() -> Iterator[None]:
-    """The last resort, for a file that changes or fails under us."""
+    """Turns an unexpected OSError or MemoryError into an AscError, to avoid a traceback."""
     try:
         yield
     except BrokenPipeError:

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 
 def listing(names: Iterable[str], shown: int = 6) -> str:
-    """The first few names in order, and a count of the rest."""
+    """Joins the first few names in sorted order, and counts the rest: "a, b and 3 more"."""
     ordered = sorted(names)
     hidden = len(ordered) - shown
     return ", ".join(ordered[:shown]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def printable(text: str) -> str:
-    """One line with no control character, so that it can't forge another or drive a terminal."""
+    """Escapes control characters, so that the text can't forge a line or drive a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -1,37 +1,39 @@
-"""The loads and stores of a program's global variables."""
+"""Records that describe the loads and stores of a program's global variables."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
 class Operand(NamedTuple):
-    """What an instruction does with the memory that it names."""
+    """What an instruction does with its memory operand."""
 
     size: int
     loads: bool
     stores: bool
-    is_recordable: bool  # a stub can work out which bytes these are
+    is_recordable: bool  # a stub can compute the operand's address and size
 
 
 class SearchLimits(NamedTuple):
     """How far a pointer is followed. Beyond `depth` or `steps`, it counts as escaped."""
 
-    depth: int  # in calls
+    depth: int  # in nested calls
     steps: int
-    steps_once_escaped: int
+    steps_once_escaped: int  # the lower limit that applies once an escape has been found
 
 
 DEEP_SEARCH = SearchLimits(3, 20_000, 20_000)
-# For every pointer of a program, where one that escapes is of no more interest.
+# This is cheap enough for every pointer in a program, since it gives up soon after an escape.
 QUICK_SEARCH = SearchLimits(3, 1_000, 100)
 LOCAL_SEARCH = SearchLimits(0, 30, 30)
 
 
 class MemoryAccess(NamedTuple):
-    address: int | None  # None if it varies
+    """One instruction that loads or stores global data."""
+
+    address: int | None  # None if the address is not always the same
     site: int
     operand: Operand
-    origin: int  # the address that the code names, and goes on from
+    origin: int  # the constant address from which the code computes `address`
 
     @property
     def is_indexed_store(self) -> bool:
@@ -39,12 +41,17 @@ class MemoryAccess(NamedTuple):
 
 
 class Escape(NamedTuple):
+    """An instruction beyond which a pointer to `origin` can't be followed."""
+
     origin: int
     site: int
-    may_be_an_end: bool  # of the data before it; no code looks at what lies there
+    # No code accesses the byte at `origin`, so the pointer may only mark the end of earlier data.
+    may_be_an_end: bool
 
 
 @dataclass
 class ExtentUses:
+    """All that the code does with one range of addresses."""
+
     accesses: list[MemoryAccess] = field(default_factory=list)
     escapes: list[Escape] = field(default_factory=list)

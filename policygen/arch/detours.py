@@ -1,4 +1,4 @@
-"""Where a program's code is interrupted, so that a stub can record an access or hook a call."""
+"""Records that say where code is diverted to a stub, which logs an access or hooks a call."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -6,36 +6,39 @@ from typing import NamedTuple
 
 
 class Timing(Enum):
-    AT_CALL = auto()  # on each way into the system call's own instruction
-    AT_CALLER = auto()  # before the call of a routine that must not be entered half way
-    AFTER_FORK = auto()
+    """When a hook runs, relative to its system call."""
+
+    AT_CALL = auto()  # on each path into the system call instruction
+    AT_CALLER = auto()  # before the call of a routine whose own instructions must stay in place
+    AFTER_FORK = auto()  # when a call that may have forked returns
 
 
 class Hook(NamedTuple):
     address: int
     timing: Timing
-    site: int  # of the system call, as the kernel reports it
+    site: int  # the address after the system call instruction, as the kernel reports it
 
 
 @dataclass(frozen=True)
 class Detour:
-    """Whole instructions that move to a stub. Only the first is a jump's target."""
+    """A run of whole instructions that moves to a stub. Only the first may be a jump target."""
 
     address: int
     code: bytes
-    island: int | None = None  # where the jump to the stub is, if only a short one fits here
+    # If only a short jump fits at `address`, it leads to the full jump at this address.
+    island: int | None = None
 
 
 @dataclass
 class Placement:
-    """The detours for some instructions, and the addresses of those that have no room for one."""
+    """The detours for some instructions, and the addresses that have no room for one."""
 
     detours: list[Detour] = field(default_factory=list)
     failed: set[int] = field(default_factory=set)
 
 
 class NeededHook(NamedTuple):
-    """A hook, and the instructions that have to move for it. None if there is no way."""
+    """A hook, and the instructions that must move for it. `moved` is None if it is impossible."""
 
     hook: Hook
     moved: list[int] | None

@@ -12,9 +12,11 @@ from policygen.syscalls.table import SYSCALL_SIZE
 
 @dataclass(frozen=True, slots=True)
 class Site:
+    """One system call instruction."""
+
     address: int  # after the instruction, as the kernel reports it
     numbers: tuple[int, ...] | None  # None if they depend on the callers, or on data
-    repeats_setid: bool = False  # libc's way to apply a set*id call to every thread
+    repeats_setid: bool = False  # libc uses this site to repeat a set*id call on every thread
 
     @property
     def instruction(self) -> int:
@@ -23,23 +25,23 @@ class Site:
 
 @dataclass(slots=True)
 class Function:
-    """A stretch of code that is reachable as a whole or not at all."""
+    """A range of code that is one node of the call graph."""
 
     start: int
     end: int
-    # Its bounds come from unwind data or a symbol, so all that is between them is meant as code.
+    # The bounds come from unwind data or a symbol, so everything between them is meant as code.
     has_known_bounds: bool = False
-    exception_table: int = 0
+    exception_table: int = 0  # the address of its LSDA, or zero
     entries: set[int] = field(default_factory=set)  # where other code may enter it
     labels: dict[int, set[int]] = field(default_factory=dict)  # switch table -> its targets
-    has_outside_targets: bool = (
-        False  # some labels or landing pads lie elsewhere, as in a cold part
-    )
-    calls: set[Target] = field(default_factory=set)  # and jumps out of it
-    takes: set[Target] = field(default_factory=set)  # code and data objects that it names
-    markers: tuple[str, ...] = ()  # the landmarks among the strings that it refers to
+    # Some of its labels or landing pads lie outside it, for example in its cold part.
+    has_outside_targets: bool = False
+    calls: set[Target] = field(default_factory=set)  # the targets of its calls and outward jumps
+    # The functions and data objects whose addresses it takes.
+    takes: set[Target] = field(default_factory=set)
+    markers: tuple[str, ...] = ()  # the strings of facts.libc_strings that it refers to
     sites: tuple[Site, ...] = ()
-    has_legacy_call: bool = False
+    has_legacy_call: bool = False  # it makes a system call of the 32-bit ABI
 
     def __contains__(self, address: int) -> bool:
         return self.start <= address < self.end
@@ -47,15 +49,20 @@ class Function:
 
 @dataclass(slots=True)
 class DataObject(Function):
-    """It has no code, and takes all that it points to."""
+    """A table of pointers as a node of the call graph. It takes all that it points to."""
 
 
 @dataclass(frozen=True)
 class GoFacts:
-    code: range  # follows Go's calling convention; empty in other programs
-    argument_sizes: dict[int, int] = field(default_factory=dict)  # on the caller's stack
-    constants: dict[int, int] = field(default_factory=dict)  # variables that never change
-    repeaters: set[int] = field(default_factory=set)  # only repeat system calls that others make
+    """What the analysis knows about the Go code in a file."""
+
+    code: range  # the code that follows Go's calling convention; empty in other programs
+    # By function, the size of the arguments and results on the caller's stack.
+    argument_sizes: dict[int, int] = field(default_factory=dict)
+    # The values of variables that never change, by address.
+    constants: dict[int, int] = field(default_factory=dict)
+    # Functions that only repeat a system call which another thread has made.
+    repeaters: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -63,11 +70,12 @@ class CodeMap:
     """Where a file's functions lie, and all that may lead to them."""
 
     exports: dict[str, dict[str, int]]  # name -> version, or "" -> address
-    slots: dict[int, Target]
+    slots: dict[int, Target]  # the GOT's entries, by address
     functions: list[Function]  # sorted and disjoint
-    data_objects: dict[int, DataObject]  # by each address under which they are taken or exported
-    roots: set[Target]  # called by the loader, or pointed to by data outside those objects
-    no_return: set[int]
+    # Each object appears under every address by which it is taken or exported.
+    data_objects: dict[int, DataObject]
+    roots: set[Target]  # What the loader calls, and what data outside `data_objects` points to.
+    no_return: set[int]  # the functions that never return
     go: GoFacts
 
     @cached_property
@@ -91,11 +99,12 @@ class References:
 
     calls: set[int] = field(default_factory=set)
     jumps: set[int] = field(default_factory=set)
-    calls_through: set[int] = field(default_factory=set)  # addresses that hold the target
+    # Addresses from which a call reads its target.
+    calls_through: set[int] = field(default_factory=set)
     jumps_through: set[int] = field(default_factory=set)
     pointers: set[int] = field(default_factory=set)  # addresses computed as values
     accesses: set[int] = field(default_factory=set)  # addresses read or written
-    vector_loads: set[int] = field(default_factory=set)  # those of the accesses
+    vector_loads: set[int] = field(default_factory=set)  # accesses that load a vector register
     returns: bool = False
     computed_jump: bool = False
     computed_call: bool = False
@@ -112,7 +121,7 @@ class Sweep:
     references: References
     is_empty: bool = False  # it holds nothing but padding
     final_call: int | None = None  # the address of its last instruction, if that is a call
-    falls_through: bool = False  # its last instruction is no call, and goes on past its end
+    falls_through: bool = False  # its last instruction is no call, and runs on past its end
 
 
 class Branch(NamedTuple):

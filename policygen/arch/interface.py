@@ -45,7 +45,7 @@ class ControlFlow(Protocol):
         """Returns its system call sites, with the numbers that the function itself gives them."""
 
     def source_of_first_argument(self, call: int) -> int | None:
-        """Returns the call whose result is this call's first argument, if that is plain to see."""
+        """Returns the call whose result is this call's first argument, if that is certain."""
 
 
 class Instrumenter(Protocol):
@@ -55,7 +55,7 @@ class Instrumenter(Protocol):
         """Returns the text of the instruction that starts there, or None if none does."""
 
     def operand_at(self, address: int) -> Operand | None:
-        """Returns what that instruction does to the memory that it names, if it touches any."""
+        """Returns what that instruction does with its memory operand, if it has one."""
 
     def uses_of(self, extent: range, limits: SearchLimits) -> ExtentUses:
         """Returns the accesses to `extent`, and the places where pointers into it escape."""
@@ -64,7 +64,7 @@ class Instrumenter(Protocol):
         """Returns the instructions that store or pass on a function's address."""
 
     def loads_code_pointer(self, address: int) -> bool:
-        """Whether the word that this instruction loads is then run."""
+        """Whether the word that this instruction loads is then called or jumped to."""
 
     def marked_instructions(self) -> Iterable[int]:
         """Returns the instructions that asc_trace.h has marked."""
@@ -73,27 +73,30 @@ class Instrumenter(Protocol):
         """Whether the function there may keep data below its stack pointer."""
 
     def uses_spare_segment(self) -> bool:
-        """Whether the file uses the register behind which the recorder would hide its data."""
+        """Whether the file uses the segment register through which the recorder finds its data."""
 
     def hooks_for(self, site: int, may_fork: bool) -> Iterable[NeededHook]:
         """Returns the hooks that a sensitive system call site needs."""
 
     def place_detours(self, addresses: Iterable[int], is_far: bool) -> Placement:
-        """Makes room for a jump at each instruction. A library's stubs are far from its code."""
+        """Makes room for a jump at each instruction.
+
+        `is_far` is for a library, whose stubs are out of reach of a relative jump.
+        """
 
 
 class MachineCode(Protocol):
     """The code of one file."""
 
     elf: ElfFile
-    slots: dict[int, Target]  # the GOT's entries
+    slots: dict[int, Target]  # the GOT's entries, by address
     go: GoFacts
 
     def is_code(self, address: int) -> bool:
         """Whether the address lies in the file's executable part."""
 
     def looks_like_data(self, address: int) -> bool:
-        """Whether running from there meets nonsense before it calls, returns or jumps away."""
+        """Whether decoding from there meets an implausible instruction before control leaves."""
 
     def next_address(self, address: int) -> int:
         """Returns the end of the instruction that starts there."""
@@ -120,7 +123,7 @@ class MachineCode(Protocol):
 class InstructionSet(Protocol):
     """An architecture. A register is an index into `State.registers`."""
 
-    number_register: int  # of a system call
+    number_register: int  # holds a system call's number
     system_call_arguments: tuple[int, ...]
     c_arguments: tuple[int, ...]
     lazy_binding_clobbers: tuple[int, ...]  # the registers that lazy binding overwrites
@@ -129,7 +132,7 @@ class InstructionSet(Protocol):
     def machine_code(
         self, elf: ElfFile, slots: dict[int, Target], no_return: Container[int], go: GoFacts
     ) -> MachineCode:
-        """`no_return` holds the functions that never return, and may grow afterwards."""
+        """Wraps a file's code. The set `no_return` of functions may still grow afterwards."""
 
     def sweep(self, elf: ElfFile, function: Function) -> tuple[Sweep, list[int]]:
         """Decodes a function from start to end. Also returns its instructions' addresses."""
@@ -147,7 +150,7 @@ class InstructionSet(Protocol):
         """Returns the address after each of its calls and system calls, in order."""
 
     def path_from_entry(self, elf: ElfFile) -> Iterable[range]:
-        """Returns the instructions with which every run begins. A loop makes them endless."""
+        """Yields the instructions with which every run begins. It never ends if they loop."""
 
     def frame_from_row(self, row: Mapping[Any, Any], return_address: int) -> Frame | None:
         """Converts pyelftools' row of a call frame table, unless the verifier can't follow it."""

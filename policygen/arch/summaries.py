@@ -1,4 +1,4 @@
-"""What one function passes on, in terms of what it receives. The cache keeps these."""
+"""A function's summary: the values that it passes on, in terms of those that it receives."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -30,23 +30,25 @@ class State(Protocol):
 
 
 class ArgumentJump(Protocol):
-    """A jump whose way depends on one of its function's arguments alone."""
+    """A jump whose destination depends only on one of its function's arguments."""
 
     def destination(self, argument: int) -> int | None:
-        """Returns where it goes for this value, or None if that is unknown."""
+        """Returns where the jump goes for this value, or None if that is unknown."""
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """Control passing to other code."""
+    """A call, or a jump out of a function, with the state just before it."""
 
     address: int
     target: Target
     is_call: bool
     state: State
-    fresh: frozenset[StackAddress] = frozenset()  # the slots that were stored just before it
+    # The stack slots that have been stored since the last call or branch.
+    fresh: frozenset[StackAddress] = frozenset()
 
     def passes(self, wanted: Incoming) -> Value:
+        """Returns the value that the target receives as the argument `wanted`."""
         if wanted.register is not None:
             return apply_steps(wanted.steps, self.state.registers[wanted.register])
         if not (address := self.state.argument_slot(wanted, self.is_call)):
@@ -73,7 +75,7 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Branching:
-    """A function's control flow, with the jumps that its arguments decide."""
+    """A function's control flow graph, with the jumps that its arguments decide."""
 
     starts: frozenset[int]
     successors: dict[int, list[int]]
@@ -81,7 +83,7 @@ class Branching:
     jumps: Mapping[Incoming, Mapping[int, ArgumentJump]]  # by argument, and then by jump
 
     def unreached(self, argument: Incoming, values: Iterable[int]) -> frozenset[int]:
-        """The effects that can't happen while the argument has one of these values."""
+        """Returns the effects that can't happen while the argument has one of these values."""
         jumps = self.jumps[argument]
         outcomes = {
             tuple(decision.destination(value) for decision in jumps.values()) for value in values
@@ -90,12 +92,13 @@ class Branching:
         return self.effects.difference(*walks)
 
     def _walk(self, decided: dict[int, int | None]) -> Iterator[int]:
+        """Yields the instructions that may take effect when the jumps go as in `decided`."""
         pending, seen = list(self.starts), set(self.starts)
         for address in pending:
             successors, destination = self.successors[address], decided.get(address)
             if destination is not None:
                 successors = [destination] if destination in self.successors else []
-            # A jump that stays in the function does nothing else.
+            # A jump that is decided, and stays in the function, has no effect of its own.
             if destination is None or not successors:
                 yield address
             pending += (successor for successor in successors if successor not in seen)
@@ -104,9 +107,11 @@ class Branching:
 
 @dataclass(frozen=True)
 class Summary:
+    """The result of the data flow analysis of one function. The cache keeps it."""
+
     sites: Mapping[int, State] = field(default_factory=dict)  # by the address after the instruction
     transfers: dict[Target, list[Transfer]] = field(default_factory=dict)
     computed_calls: Mapping[int, State] = field(default_factory=dict)
-    # Pointers that it takes, and uses for nothing but its `transfers`.
+    # The pointers that the function takes, and uses for nothing but its `transfers`.
     only_called: frozenset[Target] = frozenset()
     branching: Branching | None = None

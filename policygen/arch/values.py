@@ -1,17 +1,18 @@
-"""What a register can hold, as a set of possibilities."""
+"""The abstract values of the data flow analysis. A value is a set of possibilities."""
 
 import operator
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
-# Beyond this many, a value counts as unknown. It also makes every loop converge.
+# A value with more possibilities counts as unknown, which also makes every loop converge.
 MAX_POSSIBILITIES = 64
 _MAX_STEPS = 4
-# A mask with so few bits leaves a short list of results, whatever it is applied to.
+# An unknown value under a mask with at most this many bits becomes the list of possible results.
 _MAX_LISTED_BITS = 3
 
 
 def signed(number: int, size: int) -> int:
+    """Reads an unsigned number of `size` bytes as two's complement."""
     return number - (1 << 8 * size) if number >> 8 * size - 1 else number
 
 
@@ -45,27 +46,31 @@ class Step(NamedTuple):
 
 
 def low_bytes(size: int) -> Step:
+    """Returns the step that truncates a number to `size` bytes."""
     return Step("|", 0, size)
 
 
 class Incoming(NamedTuple):
-    """Whatever a register, or a word of the stack, held when control arrived at `entry`."""
+    """An argument: what a register or a stack word held when control arrived at `entry`."""
 
     entry: int
-    register: int | None
+    register: int | None  # None for a word of the stack
     stack_offset: int = 0
-    steps: tuple[Step, ...] = ()  # what has been done to it since
+    steps: tuple[Step, ...] = ()  # the arithmetic that has been applied to it since
 
     @property
     def original(self) -> "Incoming":
+        """The same argument, without any arithmetic."""
         return Incoming(self.entry, self.register, self.stack_offset)
 
     def given(self, number: int) -> int:
+        """Returns the result of the steps if the argument is `number`."""
         for step in self.steps:
             number = step(number)
         return number
 
     def then(self, step: Step) -> "Incoming | None":
+        """Appends a step, and drops redundant truncations. Returns None if there are too many."""
         steps = self.steps
         if steps and step == low_bytes(step.size) and steps[-1].size <= step.size:
             return self
@@ -75,17 +80,20 @@ class Incoming(NamedTuple):
 
 
 class StackAddress(NamedTuple):
+    """An address in the stack frame of the function that was entered at `entry`."""
+
     entry: int
     offset: int  # from the stack pointer at `entry`
 
 
 class Pointer(NamedTuple):
-    """To an address in the same object, or to an imported symbol."""
+    """A pointer to an address in the same file, or to an imported symbol."""
 
     target: int | str
 
 
-# None stands for anything at all. It doesn't absorb the others, so no pointer is lost from view.
+# None stands for any value. It doesn't absorb the other possibilities, so that a pointer among them
+# is still tracked.
 Possibility: TypeAlias = int | Incoming | StackAddress | Pointer | None
 Value: TypeAlias = frozenset[Possibility]
 
@@ -97,7 +105,7 @@ def exactly(possibility: Possibility) -> Value:
 
 
 def constants(value: Iterable[object]) -> frozenset[int] | None:
-    """The value's possibilities, if they are all numbers."""
+    """Returns the value's possibilities if they are all numbers, and otherwise None."""
     numbers = [possibility for possibility in value if isinstance(possibility, int)]
     return frozenset(numbers) if numbers and all(isinstance(p, int) for p in value) else None
 
@@ -116,6 +124,7 @@ def _results(step: Step, possibility: Possibility) -> Iterable[Possibility]:
 
 
 def apply_steps(steps: Iterable[Step], value: Value) -> Value:
+    """Returns the value that results from applying the steps to each possibility."""
     for step in steps:
         value = frozenset(result for p in value for result in _results(step, p))
     return value

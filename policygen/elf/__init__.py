@@ -1,1 +1,1 @@
-"""Reading ELF files, and finding them as the dynamic loader does."""
+"""Reads ELF files, and finds them as the dynamic loader does."""

@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias
 
 from policygen.elf.x86_64 import platform
 
-# Kinds of processor, as glibc's loader tells them apart when it chooses a build of a library.
+# A set of processor types. glibc's loader chooses among the builds of a library by this type.
 Processors: TypeAlias = frozenset[Hashable]
 
 
@@ -14,14 +14,14 @@ class Platform(Protocol):
     NAME: str  # as messages spell it
     UNAME: str  # as `uname -m` prints it
     MACHINE: int  # e_machine
-    RELOCATION_PREFIX: str  # of the names of relocation types
+    RELOCATION_PREFIX: str  # begins the name of each relocation type
     SHT_UNWIND: int  # the section type that .eh_frame may have
     # The dynamic tags for the address and the size of a PLT that the loader may rewrite.
     DT_PLT: int
     DT_PLTSZ: int
     GLIBC_LOADER: Path
     MUSL_PATH_FILE: str
-    LD_CACHE_FLAGS: int  # of this architecture's entries in ld.so.cache
+    LD_CACHE_FLAGS: int  # marks this architecture's entries in ld.so.cache
 
     @property
     def GLIBC_DIRECTORIES(self) -> Sequence[str]:
@@ -29,7 +29,7 @@ class Platform(Protocol):
 
     @property
     def PROCESSORS(self) -> Processors:
-        """All that there are."""
+        """Every type of processor."""
 
     def platforms(self) -> Mapping[str, Processors]:
         """Returns each value of $PLATFORM, with the processors that have it."""
@@ -41,12 +41,15 @@ class Platform(Protocol):
         """Returns the processors that have at least this rank."""
 
     def with_legacy_bits(self, bits: int) -> Processors:
-        """Returns those that can use an entry of ld.so.cache with these hwcap bits."""
+        """Returns the processors that can use an entry of ld.so.cache with these hwcap bits."""
 
     def subdirectories(
         self, has_levels: bool, has_legacy: bool
     ) -> Sequence[tuple[str, Processors]]:
-        """Returns those that come before a directory itself, best first, and who looks in each."""
+        """Returns the subdirectories that the loader tries before a directory itself.
+
+        The best comes first, and each has the processors that look in it.
+        """
 
 
 PLATFORM: Platform = platform

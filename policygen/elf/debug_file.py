@@ -1,4 +1,4 @@
-"""Where a distribution puts what `strip` took out of a file."""
+"""Finds the separate debug file that holds what `strip` took out of a file."""
 
 import os
 import zlib
@@ -11,7 +11,7 @@ _NOTE_HEADER_SIZE = 16
 
 
 def _linked(elf: ElfFile) -> Path | None:
-    """The one that `objcopy --add-gnu-debuglink` has named, if it is beside the file."""
+    """Returns the debug file that .gnu_debuglink names, if it is beside the file and matches."""
     link = elf.section(".gnu_debuglink")
     content = elf.data[link.offset : link.offset + link.size] if link else b""
     path = elf.path.resolve().parent / os.fsdecode(content.partition(b"\0")[0]).rpartition("/")[2]
@@ -21,6 +21,7 @@ def _linked(elf: ElfFile) -> Path | None:
 
 
 def debug_file_of(elf: ElfFile) -> Path | None:
+    """Looks for the debug file by build ID, and then by .gnu_debuglink."""
     note = elf.section(".note.gnu.build-id")
     build = elf.read(note.addr, note.size)[_NOTE_HEADER_SIZE:].hex() if note else ""
     path = DEBUG_FILES / build[:2] / f"{build[2:]}.debug"

@@ -1,4 +1,7 @@
-"""The libraries that a file asks for. Without LIEF, since each package upgrade asks this."""
+"""Reads which libraries a file asks for.
+
+Every package upgrade runs this code, so it avoids importing LIEF.
+"""
 
 import os
 from functools import cache
@@ -44,7 +47,7 @@ def read_dependencies(elf: ElfFile) -> Dependencies:
 
 
 def marked_plt(elf: ElfFile) -> range:
-    """The PLT entries that glibc turns into direct jumps if `glibc.cpu.plt_rewrite` is set."""
+    """Returns the PLT entries that glibc may rewrite if `glibc.cpu.plt_rewrite` is set."""
     entries = dict(elf.dynamic_entries)
     start = entries.get(PLATFORM.DT_PLT, 0)
     return range(start, start + entries.get(PLATFORM.DT_PLTSZ, 0))
@@ -56,7 +59,10 @@ def _dependencies_of(library: Path) -> Dependencies:
 
 
 def libraries_at_start(program: ElfFile) -> list[Path]:
-    """Those that the loader would find now on any processor, without itself and missing ones."""
+    """Returns the libraries that the loader would now map, on any processor.
+
+    The loader itself and missing libraries are left out.
+    """
     if not program.interpreter:
         return []
     loader = read_elf(Path(program.interpreter))

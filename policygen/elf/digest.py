@@ -8,7 +8,10 @@ from policygen.elf.file import ElfFile, FileHeader, Segment
 
 
 def content_digest(elf: ElfFile, table_size: int = 0) -> bytes:
-    """Leaves out `table_size` bytes at the end, and the file layout, which `strip` changes."""
+    """Hashes the loadable segments, except for the last `table_size` bytes.
+
+    File offsets and the section table don't count, because `strip` changes them.
+    """
     data = bytearray(elf.data)
     header = FileHeader.from_buffer(data)
     header.shoff = header.shentsize = header.shnum = header.shstrndx = 0

@@ -8,6 +8,8 @@ Target: TypeAlias = int | str
 
 
 class Need(NamedTuple):
+    """One DT_NEEDED, DT_FILTER or DT_AUXILIARY entry."""
+
     name: str
     is_filtee: bool = False  # its symbols take the place of those of the file that needs it
     is_optional: bool = False
@@ -15,19 +17,21 @@ class Need(NamedTuple):
 
 @dataclass(frozen=True)
 class Dependencies:
+    """The entries of the dynamic section that decide which files are loaded, and how."""
+
     needs: tuple[Need, ...]
     auditors: tuple[str, ...]
     soname: str
     rpath: str
     runpath: str | None
-    skips_default_directories: bool
-    marked_as_program: bool
-    relocates_code: bool
+    skips_default_directories: bool  # DF_1_NODEFLIB
+    marked_as_program: bool  # DF_1_PIE
+    relocates_code: bool  # DT_TEXTREL
 
 
 @dataclass(frozen=True)
 class ExportTraits:
-    """What the loader weighs, besides an export's name and version."""
+    """What else decides a binding, besides an export's name and version."""
 
     hidden: frozenset[tuple[str, str]]  # names and versions that are not the default
     oldest_version: str

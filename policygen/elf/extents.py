@@ -1,4 +1,4 @@
-"""Sets of addresses, as lists of ranges."""
+"""Operations on sets of addresses that are kept as lists of ranges."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from policygen.elf.file import PAGE_SIZE
 
 
 def merged(extents: Iterable[range]) -> list[range]:
-    """Sorted, and with a gap between any two."""
+    """Returns the ranges in order, with those that touch or overlap joined into one."""
     result: list[range] = []
     for extent in sorted(filter(None, extents), key=lambda extent: extent.start):
         if result and extent.start <= result[-1].stop:
@@ -17,6 +17,7 @@ def merged(extents: Iterable[range]) -> list[range]:
 
 
 def without(extents: Iterable[range], holes: Iterable[range]) -> list[range]:
+    """Returns the parts of `extents` that no hole covers."""
     result, gaps = [], merged(holes)
     for extent in merged(extents):
         start = extent.start
@@ -32,6 +33,7 @@ def size_of(extents: Iterable[range]) -> int:
 
 
 def pages_of(extents: Iterable[range]) -> set[int]:
+    """Returns the address of each page that the ranges overlap."""
     return {
         page
         for extent in filter(None, extents)

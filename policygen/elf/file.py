@@ -14,7 +14,7 @@ from policygen.errors import AscError
 
 MAX_FILE_SIZE = 1 << 30
 MAX_CODE_SIZE = 256 << 20
-MAX_SEGMENTS = 127  # the verifier takes one more, which the rewriter may add
+MAX_SEGMENTS = 127  # the verifier accepts one more, which the rewriter may add
 PAGE_SIZE = 4096
 
 ET_EXEC, ET_DYN = 2, 3
@@ -27,7 +27,8 @@ SHF_ALLOC, SHF_EXECINSTR = 2, 4
 _OTHER_MACHINES = {3: "i386", 8: "MIPS", 21: "POWER", 40: "Arm", 183: "AArch64", 243: "RISC-V"}
 
 
-# LIEF reads the rest, but these three are also written, and byte for byte.
+# LIEF parses the other structures. These three are defined here because the rewriter must write
+# them back byte for byte.
 class FileHeader(LittleEndianStructure):
     _fields_ = (
         ("ident", c_uint8 * 16),
@@ -79,6 +80,7 @@ _Entry = TypeVar("_Entry", Segment, Section)
 
 
 def align(value: int, boundary: int) -> int:
+    """Rounds `value` up to a multiple of `boundary`."""
     return -(-value // boundary) * boundary
 
 
@@ -105,7 +107,10 @@ class ElfFile:
 
     @cached_property
     def sections(self) -> tuple[Section, ...]:
-        """Empty where the table is absent or unusable, since a program runs without it."""
+        """The section headers.
+
+        A program runs without them, so an unusable table counts as empty.
+        """
         header = self.header
         if header.shentsize != sizeof(Section) or not 0 < header.shstrndx < header.shnum:
             return ()
@@ -120,12 +125,15 @@ class ElfFile:
 
     @property
     def is_fixed(self) -> bool:
-        """Linked for one address, so that any constant may be a pointer."""
+        """Whether the file is linked for one address, so that any constant may be a pointer."""
         return bool(self.header.type == ET_EXEC)
 
     @property
     def has_writable_code(self) -> bool:
-        """A file that says nothing of its stack may get an executable one."""
+        """Whether a segment or the stack is both writable and executable.
+
+        A file without PT_GNU_STACK may get an executable stack.
+        """
         segments = (*self.loads, self.segment(PT_GNU_STACK))
         return any(s is None or s.flags & (PF_W | PF_X) == PF_W | PF_X for s in segments)
 
@@ -136,7 +144,7 @@ class ElfFile:
 
     @cached_property
     def code_ranges(self) -> tuple[range, ...]:
-        """Sections tell code from data in the same segment, where there are any."""
+        """The executable sections, or the executable segments if there are no such sections."""
         segments = [range(s.vaddr, s.vaddr + s.filesz) for s in self.loads if s.flags & PF_X]
         sections = [
             range(s.addr, s.addr + s.size)
@@ -149,7 +157,7 @@ class ElfFile:
 
     @cached_property
     def dynamic_entries(self) -> list[tuple[int, int]]:
-        """Each tag and its value, in order."""
+        """The tag and the value of each entry of the dynamic section, in order."""
         dynamic = self.segment(PT_DYNAMIC)
         content = self.read(dynamic.vaddr, dynamic.filesz) if dynamic else b""
         return list(struct.iter_unpack("<QQ", content[: len(content) // 16 * 16]))
@@ -170,7 +178,7 @@ class ElfFile:
         return tuple((s.vaddr, s.vaddr + s.filesz, s.offset - s.vaddr) for s in self.loads)
 
     def read(self, address: int, size: int) -> bytes:
-        """Short, or empty, where the file holds no such bytes."""
+        """Returns the bytes at a virtual address, or fewer if the segment's content ends first."""
         for start, end, shift in self._spans:
             if start <= address < end:
                 return self.data[address + shift : min(address + size, end) + shift]
@@ -183,6 +191,7 @@ class ElfFile:
         return int.from_bytes(self.read(address, 8), "little")
 
     def addresses_of(self, needle: bytes) -> list[int]:
+        """Returns the virtual address of each occurrence of `needle` in the loadable segments."""
         found = []
         for start, end, shift in self._spans:
             offset = self.data.find(needle, start + shift, end + shift)
@@ -197,7 +206,7 @@ class ElfFile:
         )
 
     def constant_string(self, address: int) -> str | None:
-        """The C string at `address`, unless the program could change it."""
+        """Returns the C string at `address`, or None if the program could change it."""
         if not self.is_read_only(address):
             return None
         text, terminator, _ = self.read(address, PAGE_SIZE).partition(b"\0")
@@ -213,11 +222,11 @@ class ElfFile:
 
 
 def read_elf(path: Path) -> ElfFile:
-    """Reads a native program or library, or says what the file is instead."""
+    """Reads a native program or library. For any other file, the error says what it is."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
-            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+            kind = "a directory" if stat.S_ISDIR(status.st_mode) else "not a regular file"
             raise AscError(f"{path} is {kind}", "name a program's file")
         if status.st_size > MAX_FILE_SIZE:
             raise AscError(f"{path} is larger than the limit of 1 GiB", "strip it first")

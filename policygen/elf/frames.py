@@ -1,4 +1,7 @@
-"""Function bounds from .eh_frame, and landing pads from exception tables. LIEF reads neither."""
+"""Reads function bounds from .eh_frame, and landing pads from exception tables.
+
+LIEF reads neither.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +14,8 @@ _SIZES = {0: 8, 2: 2, 3: 4, 4: 8}
 
 @dataclass(frozen=True)
 class FrameDescription:
+    """The range of code that one FDE covers."""
+
     start: int
     end: int
     exception_table: int = 0
@@ -48,7 +53,7 @@ class _Reader:
 
 
 def _encodings(reader: _Reader) -> tuple[int, int]:
-    """From a CIE: how its FDEs encode code addresses, and exception tables."""
+    """Reads a CIE, and returns how its FDEs encode code addresses and exception tables."""
     version = reader.fixed(1)
     augmentation = bytes(iter(lambda: reader.fixed(1), 0))
     reader.leb128()
@@ -82,7 +87,7 @@ def _locate(elf: ElfFile) -> _Reader:
 
 
 def eh_frame(elf: ElfFile) -> tuple[bytes, int]:
-    """Its bytes, up to the entry that ends it, and their address."""
+    """Returns the bytes of .eh_frame, up to its terminator, and their address."""
     try:
         reader, end = _locate(elf), 0
     except LookupError:
@@ -97,7 +102,10 @@ def read_frames(elf: ElfFile) -> Iterator[FrameDescription]:
 
 
 def frames_in(content: bytes, loaded_at: int) -> Iterator[FrameDescription]:
-    """Ends early at damage: code without a frame is still found, by following its callers."""
+    """Yields the FDEs, and stops at the first damaged one.
+
+    That is safe, since code without an FDE is still found through its callers.
+    """
     cies: dict[int, tuple[int, int]] = {}
     reader = _Reader(content, loaded_at)
     try:
@@ -117,12 +125,12 @@ def frames_in(content: bytes, loaded_at: int) -> Iterator[FrameDescription]:
 
 
 def has_distant_pads(elf: ElfFile, table: int) -> bool:
-    """Whether the pads count from somewhere other than their own function's start."""
+    """Whether the table's landing pads are relative to a base other than the function's start."""
     return elf.read(table, 1) != bytes([_OMIT])
 
 
 def landing_pads(elf: ElfFile, function: int, table: int) -> Iterator[int]:
-    """Where the unwinder may resume the function."""
+    """Yields the addresses at which the unwinder may resume the function."""
     reader = _Reader(elf.read(table, 1 << 18), table)
     try:
         encoding = reader.fixed(1)

@@ -1,4 +1,4 @@
-"""Go programs: their functions are listed in the runtime's own table, which survives `strip`."""
+"""Reads a Go program's functions from the runtime's own table, which survives `strip`."""
 
 import re
 import struct
@@ -8,11 +8,13 @@ from itertools import pairwise
 from policygen.elf.file import ElfFile
 from policygen.elf.linkage import Linkage
 
-# Go 1.20 and later, and Go 1.18; then the instruction quantum and the pointer size.
+# The magic numbers of Go 1.20 and later, and of Go 1.18. The instruction quantum and the pointer
+# size follow each.
 _TABLE_HEADERS = (b"\xf1\xff\xff\xff\0\0\x01\x08", b"\xf0\xff\xff\xff\0\0\x01\x08")
 _BUILD_INFO = b"\xff Go buildinf:\x08"
-_TEXT_FIELD = 22 * 8  # of runtime.moduledata, whose first field points to the table
-_RECORD = struct.Struct("<2Ii")  # how runtime._func begins
+# The offset of `text` in runtime.moduledata, whose first field points to the table.
+_TEXT_FIELD = 22 * 8
+_RECORD = struct.Struct("<2Ii")  # the first fields of runtime._func
 _NO_RETURN = re.compile(r"runtime\.(throw|fatal|gopanic|goPanic\w+|panic(Index|Slice|Bounds)\w*)")
 
 
@@ -21,11 +23,15 @@ class GoFunction:
     start: int
     end: int
     name: str
-    arguments_size: int  # of its arguments and results on the caller's stack; negative if unknown
+    # The size of its arguments and results on the caller's stack, or negative if unknown.
+    arguments_size: int
 
     @property
     def may_be_a_method(self) -> bool:
-        """Type data names methods by 32-bit offsets, which look like any other number."""
+        """Whether the name could be a method's, which makes the function always reachable.
+
+        Type data refers to methods by 32-bit offsets, which look like any other number.
+        """
         return self.name.rpartition("/")[2].count(".") > 1 or "[" in self.name
 
     @property
@@ -34,12 +40,15 @@ class GoFunction:
 
     @property
     def is_system_code(self) -> bool:
-        """Such code keeps fcntl's number in a variable, which only 32-bit builds ever set."""
+        """Whether the function is in a package that wraps system calls.
+
+        These keep fcntl's number in a variable, which only 32-bit builds ever change.
+        """
         return self.name.startswith(("syscall.", "internal/", "golang.org/x/sys/unix."))
 
     @property
     def only_repeats_calls(self) -> bool:
-        """For AllThreadsSyscall, whose own thread makes the same call from the same site."""
+        """Whether it repeats for AllThreadsSyscall a call that was made at the same site."""
         return self.name == "runtime.runPerThreadSyscall"
 
 
@@ -57,7 +66,7 @@ def _text_start(elf: ElfFile, linkage: Linkage, table: int) -> int | None:
 
 
 def read_go_functions(elf: ElfFile, linkage: Linkage) -> list[GoFunction]:
-    """Empty if the table is older than Go 1.18, or newer than this reader."""
+    """Returns nothing if the table is older than Go 1.18, or newer than this reader."""
     for table in (address for header in _TABLE_HEADERS for address in elf.addresses_of(header)):
         text = _text_start(elf, linkage, table)
         if text is None:

@@ -24,10 +24,11 @@ class _Entry(NamedTuple):
 
     @property
     def level(self) -> int | None:
-        """Of its subdirectory of glibc-hwcaps, or 0. None for one that no loader knows."""
+        """The rank of its glibc-hwcaps subdirectory: 0 outside one, and None for an unknown one."""
         return PLATFORM.level_named(Path(self.path).parent.name) if self.hwcap & _NAMED_BIT else 0
 
     def users(self, has_levels: bool, has_legacy: bool) -> Processors:
+        """Returns the processors on which the loader accepts this entry."""
         if not self.hwcap:
             return PLATFORM.PROCESSORS
         if self.level and has_levels:
@@ -37,7 +38,7 @@ class _Entry(NamedTuple):
 
 
 def _key(name: str) -> str:
-    """The loader compares the digits in a name as numbers."""
+    """Drops leading zeros, because the loader compares the digits in a name as numbers."""
     return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name)
 
 
@@ -79,7 +80,10 @@ class LdCache:
     def answers(
         self, name: str, has_levels: bool, has_legacy: bool
     ) -> Iterator[tuple[Path, Processors]]:
-        """Each processor gets one answer at most, and no second one if that file is gone."""
+        """Yields the path that each set of processors gets for this name.
+
+        A processor gets at most one path. The loader tries no second entry if that file is gone.
+        """
         unanswered = PLATFORM.PROCESSORS
         for entry in sorted(self._index.get(_key(name), ()), key=lambda e: -(e.level or 0)):
             if users := unanswered & entry.users(has_levels, has_legacy):

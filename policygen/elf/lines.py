@@ -1,4 +1,4 @@
-"""Source lines, from a file's own DWARF or from its debug file."""
+"""Finds source lines in a file's own DWARF data, or in its debug file."""
 
 import contextlib
 import io
@@ -15,7 +15,7 @@ from policygen.elf.file import ElfFile
 
 
 def read_dwarf(elf: ElfFile) -> Any:
-    """As pyelftools has it, or None."""
+    """Returns pyelftools' DWARFInfo for the file, or None if there is none."""
     separate = None if elf.section(".debug_line") else debug_file_of(elf)
     parsed = ELFFile(io.BytesIO(separate.read_bytes() if separate else elf.data))
     has_any = parsed.has_dwarf_info(strict=True)
@@ -28,13 +28,15 @@ def _lines_of(program: Any, wanted: list[int]) -> Iterator[tuple[int, str]]:
         inside = wanted[bisect_left(wanted, row.address) : bisect_left(wanted, following.address)]
         for address in inside if not row.end_sequence else ():
             # Files count from one before DWARF 5.
-            name = program["file_entry"][row.file - (program["version"] < 5)].name
+            index = row.file - 1 if program["version"] < 5 else row.file
+            name = program["file_entry"][index].name
             yield address, f"{os.fsdecode(name)}:{row.line}"
 
 
 def source_lines(elf: ElfFile, addresses: Iterable[int]) -> dict[int, str]:
+    """Returns "file:line" for each of the addresses that the debug data covers."""
     wanted, found = sorted(addresses), dict[int, str]()
-    # A line is only a hint, and pyelftools has no one exception for damage.
+    # A line is only a hint, and pyelftools raises all kinds of exception on damaged data.
     with contextlib.suppress(Exception):
         if dwarf := read_dwarf(elf):
             index = dwarf.get_aranges()

@@ -25,18 +25,20 @@ def file_id(path: Path) -> FileId:
 
 
 class LinkMap:
+    """The files that are loaded on one group of processors."""
+
     def __init__(self, program: LoadedFile, search: Search, read: Reader) -> None:
         self._program, self._search, self._read = program, search, read
         self._processors = PLATFORM.PROCESSORS
         self._by_name: dict[str, LoadedFile] = {"": program}
         self._by_id: dict[FileId, LoadedFile] = {}
         self.loader: LoadedFile | None = None
-        self.scope: list[LoadedFile] = []  # the first file, and all that it needs
+        self.scope: list[LoadedFile] = []  # the search order for symbols
         self.root: LoadedFile | None = None  # what dlopen was asked for
         self.missing: list[tuple[str, Path]] = []  # each name, and the file that needs it
 
     def at_start(self, interpreter: str | None, loader: Path | None) -> list["LinkMap"]:
-        """Returns the maps with which the program starts, or all of them if it never does.
+        """Returns the maps in which no library is missing, or all maps if there is no such one.
 
         `loader` is the file that the program's `interpreter` stands for.
         """
@@ -52,7 +54,10 @@ class LinkMap:
         return [own for own in maps if not own.missing] or maps
 
     def after_dlopen(self, name: str, caller: LoadedFile, is_isolated: bool) -> list["LinkMap"]:
-        """An isolated library, as from dlmopen, shares nothing but the loader with the others."""
+        """Returns the maps after `caller` has opened a library.
+
+        An isolated library, as from dlmopen, shares nothing but the loader with the others.
+        """
 
         def open_library(own: LinkMap) -> None:
             if is_isolated:
@@ -65,6 +70,7 @@ class LinkMap:
         return list(self._for_each_processor(open_library))
 
     def _for_each_processor(self, step: Callable[["LinkMap"], None]) -> Iterator["LinkMap"]:
+        """Runs `step` on copies of this map, until every processor is covered by one copy."""
         remaining = self._processors
         while remaining:
             own = copy.copy(self)
@@ -75,7 +81,7 @@ class LinkMap:
             yield own
 
     def _applies(self, processors: Processors) -> bool:
-        """Whether any of these is among this map's processors. If so, it gives up the others."""
+        """Whether the map has any of these processors. If so, it is narrowed to them."""
         shared = self._processors & processors
         self._processors = shared or self._processors
         return bool(shared)
@@ -105,7 +111,7 @@ class LinkMap:
         return None
 
     def _load_dependencies(self, scope: list[LoadedFile]) -> None:
-        """Breadth first, except that a filter's libraries go just before it."""
+        """Loads breadth first, except that a filter's filtees go just before the filter."""
         self.scope = scope
         done: set[Path] = set()
         while file := next((file for file in scope if file.path not in done), None):

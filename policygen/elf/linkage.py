@@ -32,12 +32,13 @@ class Linkage:
     dependencies: Dependencies
     exports: dict[str, dict[str, int]]  # name -> version, or "" -> address
     export_traits: ExportTraits
-    exported_data: dict[int, int]  # address -> size, of those that another file can replace
+    # The size, by address, of each variable that another file can interpose.
+    exported_data: dict[int, int]
     symbols: dict[int, tuple[str, int]]  # address of a function -> name and size
     slots: dict[int, Target]  # GOT entries, which only the code that names them can reach
     pointers: dict[int, Target]  # all other relocated words, by address
     initialisers: tuple[int, ...]  # what the loader calls: DT_INIT, DT_FINI, IFUNC resolvers
-    resolvers: tuple[int, ...]  # of IFUNCs, its own and those that it exports
+    resolvers: tuple[int, ...]  # the resolvers of its private and exported IFUNCs
     copies: tuple[str, ...]  # the libraries' variables that the loader copies into this file
 
     @property

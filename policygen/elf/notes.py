@@ -1,4 +1,4 @@
-"""The notes in a section of an ELF file."""
+"""Reads the notes in a section of an ELF file."""
 
 import struct
 from collections.abc import Iterator

@@ -23,7 +23,7 @@ def packed_error(elf: ElfFile) -> AscError:
 
 
 def payload_size(elf: ElfFile, extents: Iterable[range]) -> int:
-    """How much of them looks compressed or encrypted. Too little for a program counts as 0."""
+    """Returns how many of these bytes look random, or 0 if they are too few for a program."""
     starts = ((at, extent.stop) for extent in extents for at in extent[::_BLOCK_SIZE])
     blocks = (elf.read(at, min(_BLOCK_SIZE, stop - at)) for at, stop in starts)
     size = sum(len(block) for block in blocks if len(set(block)) >= _MIN_DIFFERENT_BYTES)
@@ -31,7 +31,7 @@ def payload_size(elf: ElfFile, extents: Iterable[range]) -> int:
 
 
 def refuse_packed(elf: ElfFile) -> None:
-    """For a payload in the place of the code, where the analysis would decode it as such."""
+    """Raises an error if the file's code is largely a payload, which would decode as nonsense."""
     unpacks_in_place = any(s.flags & PF_W and s.flags & PF_X for s in elf.loads)
     # A packer writes its own headers, with no sections, and keeps the program's addresses free.
     reserved = 0 if elf.sections else sum(s.memsz - s.filesz for s in elf.loads)

@@ -25,18 +25,19 @@ _library_path: ContextVar[str] = ContextVar("library_path")
 
 
 def library_path() -> str:
+    """Returns the LD_LIBRARY_PATH under which libraries are now searched for."""
     return _library_path.get(os.environ.get("LD_LIBRARY_PATH", ""))
 
 
 def absolute_library_path() -> str:
-    """One that means the same in any folder."""
+    """Returns the library path in a form that doesn't depend on the working directory."""
     directories = library_path().replace(";", ":").split(":") if library_path() else []
     return ":".join(f if f.startswith("$") else str(Path(f).absolute()) for f in directories)
 
 
 @contextmanager
 def using_library_path(directories: str) -> Iterator[None]:
-    """As if LD_LIBRARY_PATH were `directories`."""
+    """Searches inside the block as if LD_LIBRARY_PATH were `directories`."""
     token = _library_path.set(directories)
     try:
         yield
@@ -46,15 +47,16 @@ def using_library_path(directories: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class LoadedFile:
-    """A program or a library, and the file that it was loaded for."""
+    """A program or a library, with the file that caused it to be loaded."""
 
-    path: Path  # the kernel resolves a program's symlinks, and the loader leaves a library's alone
+    # The kernel resolves a program's symlinks, while the loader leaves a library's alone.
+    path: Path
     dependencies: Dependencies
     parent: "LoadedFile | None" = None
 
     @property
     def lineage(self) -> list["LoadedFile"]:
-        """From this file up to the program."""
+        """This file, its parent, and so on up to the program."""
         return [self, *(self.parent.lineage if self.parent else ())]
 
 
@@ -64,7 +66,7 @@ class Candidate(NamedTuple):
 
 
 def _is_native(path: Path) -> bool:
-    """The loader passes over a file of another class, or for another processor."""
+    """Whether this is a 64-bit ELF file for this architecture. The loader skips any other."""
     try:
         if not path.is_file():
             return False
@@ -82,13 +84,13 @@ def _read_text(path: Path) -> str | None:
 
 
 class Search(ABC):
-    """One loader's rules."""
+    """The rules by which one loader finds libraries."""
 
     matches_sonames: bool  # whether a loaded file also answers to its DT_SONAME
-    checks_versions: bool  # of symbols
+    checks_versions: bool  # whether symbol versions count in a binding
 
     def find(self, name: str, requester: LoadedFile) -> Iterator[Candidate]:
-        """The files that exist, in the order in which they are tried."""
+        """Yields the candidates that exist, in the order in which the loader tries them."""
         on_host = list(self._candidates(name, requester))
         staged = [Candidate(p, users) for path, users in on_host for p in staged_places(path)]
         for path, processors in (*staged, *on_host):
@@ -97,14 +99,14 @@ class Search(ABC):
 
     @abstractmethod
     def needs(self, file: LoadedFile) -> Iterable[tuple[Need, Processors]]:
-        """What the file asks for, and on which processors."""
+        """Returns the libraries that the file asks for, and on which processors."""
 
     @abstractmethod
     def preloads(self) -> list[str]: ...
 
     @abstractmethod
     def searcher_for(self, caller: LoadedFile) -> LoadedFile:
-        """Whose search path applies when `caller` calls dlopen."""
+        """Returns the file whose search path applies when `caller` calls dlopen."""
 
     @abstractmethod
     def _candidates(self, name: str, requester: LoadedFile) -> Iterator[Candidate]: ...
@@ -118,17 +120,17 @@ def _directories_in(loader: bytes) -> tuple[str, ...]:
 
 
 class GlibcSearch(Search):
-    """Distributions build their own directories into ld.so, so those are read from its file."""
+    """glibc's rules. Distributions build their own paths into ld.so, so they are read from it."""
 
     matches_sonames = checks_versions = True
     _TOKEN = re.compile(r"\$(?:(ORIGIN|PLATFORM|LIB)\b|\{(ORIGIN|PLATFORM|LIB)\})", re.ASCII)
 
     def __init__(self, loader: bytes, is_static: bool = False) -> None:
-        """A static program has a copy of the loader's code, which tries no subdirectories."""
+        """`is_static` is for a static program, whose copy of the loader tries no subdirectories."""
         self._loader, self._is_static = loader, is_static
         knows_levels = b"glibc-hwcaps" in loader
         self._has_levels = knows_levels and not is_static
-        # Until 2.36, whose help still lists them.
+        # glibc searches the legacy subdirectories up to 2.36, whose help text lists them.
         self._has_legacy = not knows_levels or b"Legacy HWCAP" in loader
         self._subdirectories: dict[Path, list[Candidate]] = {}
 
@@ -146,6 +148,7 @@ class GlibcSearch(Search):
         return LdCache(self._configuration("ld.so.cache"))
 
     def _configuration(self, name: str) -> Path:
+        """Returns the path that is built into the loader for a file such as ld.so.cache."""
         before, is_found, _ = self._loader.partition(f"/{name}\0".encode())
         directory = re.search(rb"[\w./+-]*\Z", before[-256:])
         return Path(os.fsdecode(directory[0]) if is_found and directory else "/etc", name)
@@ -163,6 +166,7 @@ class GlibcSearch(Search):
                 yield need._replace(name=name), users
 
     def _expanded(self, text: str, file: LoadedFile) -> Iterator[tuple[str, Processors]]:
+        """Yields the text with $ORIGIN, $LIB and $PLATFORM replaced, once for each result."""
         if "$" not in text:
             yield text, PLATFORM.PROCESSORS
             return
@@ -178,7 +182,7 @@ class GlibcSearch(Search):
         return self._TOKEN.sub(lambda token: values[token[1] or token[2]], text)
 
     def _search_path(self, text: str | None, file: LoadedFile) -> Iterator[Candidate]:
-        """An empty entry is the working directory, but an empty list has no entries."""
+        """Splits a search path. An empty entry is the working directory."""
         for entry in text.split(":") if text else ():
             yield from (Candidate(Path(path), users) for path, users in self._expanded(entry, file))
 
@@ -219,9 +223,11 @@ class GlibcSearch(Search):
 
 
 class MuslSearch(Search):
+    """musl's rules."""
+
     matches_sonames = checks_versions = False
     MARK = f"/{PLATFORM.MUSL_PATH_FILE}".encode()
-    # musl's loader is also all of these.
+    # musl's loader also serves as each of these libraries.
     _ITSELF = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
     _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
 
@@ -240,7 +246,7 @@ class MuslSearch(Search):
         )
 
     def _run_path(self, file: LoadedFile) -> str:
-        """Any token but $ORIGIN makes it void."""
+        """Returns the file's search path. musl ignores one that has any token but $ORIGIN."""
         text = file.dependencies.runpath or file.dependencies.rpath
         if "$" in self._ORIGIN.sub("", text):
             return ""
@@ -259,6 +265,7 @@ class MuslSearch(Search):
 
 
 def search_of(program: ElfFile, loader: ElfFile | None) -> Search:
+    """Returns the rules of the program's own loader."""
     if not (loader and program.interpreter):
         return GlibcSearch.of_host(is_static=True)
     if MuslSearch.MARK in loader.data:
@@ -267,7 +274,7 @@ def search_of(program: ElfFile, loader: ElfFile | None) -> Search:
 
 
 def installed_libraries(pattern: str) -> list[str]:
-    """The names that match a glob among those that glibc's loader can find by default."""
+    """Returns the names that match a glob, among the libraries in glibc's default places."""
     search = GlibcSearch.of_host()
     cached = (name for name in search.cache.names() if fnmatchcase(name, pattern))
     found = (path.name for place in search.default_directories for path in place.glob(pattern))

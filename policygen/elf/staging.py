@@ -1,4 +1,4 @@
-"""Folders in which packages are being built. Their files count as installed."""
+"""Staging roots: directories in which packages are built, and whose files count as installed."""
 
 import glob
 import os
@@ -15,6 +15,7 @@ _roots: ContextVar[tuple[Path, ...]] = ContextVar("roots", default=())
 
 @contextmanager
 def staging(roots: Sequence[Path]) -> Iterator[None]:
+    """Makes these directories the staging roots inside the block."""
     token = _roots.set(tuple(root.resolve() for root in roots))
     try:
         yield
@@ -23,14 +24,14 @@ def staging(roots: Sequence[Path]) -> Iterator[None]:
 
 
 def installed_path(path: Path) -> Path | None:
-    """Where a staged file will be."""
+    """Returns where a staged file will be installed, or None if it is in no staging root."""
     path = Path(os.path.abspath(path))
     inside = (root for root in _roots.get() if path.is_relative_to(root))
     return next(("/" / path.relative_to(root) for root in inside), None)
 
 
 def staged_places(path: Path) -> Iterator[Path]:
-    """Where it would be in each root, if it exists."""
+    """Yields where the path would be in each staging root. Final symlinks stay in that root."""
     for root in _roots.get():
         place = root / (installed_path(path) or path.absolute()).relative_to("/")
         for _ in range(_MAX_LINKS):
@@ -42,7 +43,7 @@ def staged_places(path: Path) -> Iterator[Path]:
 
 
 def staged_file(path: Path) -> Path:
-    """What a path into a root will lead to once it is installed, and never a file of the host."""
+    """Resolves a path in a staging root as if it were installed, and never to a host's file."""
     for directory in reversed(path.absolute().parents):
         if (root := Path(os.path.realpath(directory))) not in _roots.get():
             continue
@@ -57,7 +58,7 @@ def staged_file(path: Path) -> Path:
 
 
 def staged_matches(directory: Path, pattern: str) -> list[Path]:
-    """Of a pattern that is absolute, or counts from `directory`."""
+    """Returns the staged files that match a glob, which is absolute or relative to `directory`."""
     start = Path("/") if pattern.startswith("/") else directory
     return sorted(
         place / match

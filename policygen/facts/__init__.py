@@ -10,17 +10,19 @@ from policygen.elf.file import ElfFile
 
 @dataclass(frozen=True)
 class Facts(CodeMap):
+    """A file's call graph, with what the loader needs to know about the file."""
+
     digest: bytes
     dependencies: Dependencies
     export_traits: ExportTraits
-    names: dict[int, str]
-    copies: tuple[str, ...]
-    # From Ghidra, by the address of a system call, call or jump and then by register: every
-    # constant that all 64 bits can hold just before that instruction.
+    names: dict[int, str]  # of functions, by address
+    copies: tuple[str, ...]  # the libraries' variables that the loader copies into this file
+    # The constants that Ghidra has found for a whole register just before a system call, call or
+    # jump. They are keyed by the instruction's address, and then by register.
     ghidra_values: dict[int, dict[int, frozenset[int]]] = field(default_factory=dict)
-    # Pickled, by the function's start. An install adds those that it needs.
+    # The pickled summaries, by the function's start. Each install adds those that it needs.
     summaries: dict[int, bytes] = field(default_factory=dict, compare=False)
 
     def machine_code(self, elf: ElfFile) -> MachineCode:
-        """`elf` is the file that these facts are about."""
+        """Returns the code of `elf`, which must be the file that these facts are about."""
         return ISA.machine_code(elf, self.slots, self.no_return, self.go)

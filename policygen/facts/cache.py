@@ -1,4 +1,4 @@
-"""Facts by file content, so that each library is analysed once."""
+"""Caches facts by a file's content, so that each library is analysed once."""
 
 import contextlib
 import hashlib
@@ -14,24 +14,26 @@ from policygen.facts import Facts
 from policygen.facts.extract import extract_facts
 
 MAX_CACHE_SIZE = 512 << 20
-_LONGEST_WRITE = 3600  # in seconds
+_CHECKSUM_SIZE = 16
+_LONGEST_WRITE = 3600  # seconds after which a temporary file counts as abandoned
 
 
 @cache
 def _engine_version() -> bytes:
-    """Any change to the analysis retires all that it has cached."""
+    """Hashes the analysis's source, so that any change to it invalidates the cache."""
     package = Path(__file__).parents[1]
     sources = sorted(file for pattern in ("*.py", "*.txt") for file in package.rglob(pattern))
     return hashlib.blake2b(b"".join(source.read_bytes() for source in sources)).digest()
 
 
 class FactCache:
-    """Entries are pickles, so the folder must be as trusted as the store, where it belongs."""
+    """A directory of facts. Entries are pickles, so it must be as trusted as the store."""
 
     def __init__(self, directory: Path, secret: ElfFile | None = None) -> None:
-        """Nothing about the `secret` file is written."""
+        """`secret` is a program that will be encrypted, about which nothing may be written."""
         self._directory, self._secret = directory, secret
-        self._in_use: list[tuple[Path, Facts, int]] = []  # with the number of summaries they had
+        # Each entry that has been handed out, with the number of summaries that it had then.
+        self._in_use: list[tuple[Path, Facts, int]] = []
 
     def entry_for(self, elf: ElfFile) -> Path:
         name = hashlib.blake2b(elf.data, key=_engine_version(), digest_size=20).hexdigest()
@@ -42,7 +44,8 @@ class FactCache:
             return self._extract(elf)
         entry = self.entry_for(elf)
         if not (facts := _read(entry)):
-            _try_to_write(entry, facts := self._extract(elf))
+            facts = self._extract(elf)
+            _try_to_write(entry, facts)
         self._in_use.append((entry, facts, len(facts.summaries)))
         return facts
 
@@ -50,13 +53,14 @@ class FactCache:
         return extract_facts(elf)
 
     def keep_summaries(self) -> None:
+        """Writes back the entries that have gained summaries since they were handed out."""
         for entry, facts, count in self._in_use:
             if len(facts.summaries) > count:
                 _try_to_write(entry, facts)
         self._in_use.clear()
 
     def prune(self) -> None:
-        """Drops the least recently used entries beyond the size limit, and what a kill left."""
+        """Drops the least recently used entries over the size limit, and abandoned files."""
         with contextlib.suppress(OSError):
             entries = [(entry.stat(), entry) for entry in self._directory.iterdir()]
             total = 0
@@ -69,16 +73,17 @@ class FactCache:
 
 def _read(entry: Path) -> Facts | None:
     try:
-        checksum, content = (data := entry.read_bytes())[:16], data[16:]
+        data = entry.read_bytes()
         entry.touch()
     except OSError:
         return None
+    checksum, content = data[:_CHECKSUM_SIZE], data[_CHECKSUM_SIZE:]
     facts = pickle.loads(content) if checksum == _checksum(content) else None
     return facts if isinstance(facts, Facts) else None
 
 
 def _try_to_write(entry: Path, facts: Facts) -> None:
-    # A full disk costs the next install some time, and this one nothing.
+    # A failed write, as on a full disk, only makes the next install slower.
     with contextlib.suppress(OSError):
         _write(entry, facts)
 
@@ -96,4 +101,4 @@ def _write(entry: Path, facts: Facts) -> None:
 
 
 def _checksum(content: bytes) -> bytes:
-    return hashlib.blake2b(content, digest_size=16).digest()
+    return hashlib.blake2b(content, digest_size=_CHECKSUM_SIZE).digest()

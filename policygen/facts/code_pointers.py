@@ -1,4 +1,4 @@
-"""Code addresses that data holds: switch tables, and pointers in a program at a fixed address."""
+"""Finds code addresses in data: switch tables, and pointers in a program at a fixed address."""
 
 from array import array
 from bisect import bisect_right
@@ -11,7 +11,7 @@ from policygen.facts.partition import Partition
 
 
 def _data_ranges(elf: ElfFile) -> Iterator[range]:
-    """All that is loaded and not known to be code. Without sections, nothing is known."""
+    """Yields the loaded bytes that may be data. Without sections, that is all of them."""
     for load in elf.loads:
         position, end = load.vaddr, load.vaddr + load.filesz
         for code in elf.code_ranges if elf.sections and load.flags & PF_X else ():
@@ -22,7 +22,7 @@ def _data_ranges(elf: ElfFile) -> Iterator[range]:
 
 
 def words_within(elf: ElfFile, low: int, high: int) -> dict[int, int]:
-    """Each word of data, at any alignment, that lies between these, by its own address."""
+    """Returns, by address, each word of data in [low, high). Unaligned words count too."""
     found: dict[int, int] = {}
     for data in _data_ranges(elf):
         content = elf.read(data.start, len(data))
@@ -39,7 +39,10 @@ def words_into_code(elf: ElfFile) -> dict[int, int]:
 
 
 class SwitchTables:
-    """Reads too many entries rather than too few, since no table records its length."""
+    """Reads switch tables.
+
+    None records its length, so this reads too much rather than too little.
+    """
 
     def __init__(self, elf: ElfFile, partition: Partition, pointers: dict[int, int]) -> None:
         self._elf, self._partition, self._pointers = elf, partition, pointers
@@ -47,10 +50,11 @@ class SwitchTables:
             set().union(*(s.references.pointers | s.references.accesses for s in partition.sweeps))
         )
         self._called = sorted(set().union(*(s.references.calls for s in partition.sweeps)))
-        self.explained: set[int] = set()  # words that only the code which names them reaches
+        # The addresses of table entries that only their own function uses, and that are no roots.
+        self.explained: set[int] = set()
 
     def targets(self, sweep: Sweep) -> Iterator[tuple[int, int]]:
-        """Each table that the function names, with each place that it may lead to."""
+        """Yields each table that the function refers to, with each address that it may lead to."""
         references = sweep.references
         # Offsets count from the table, or from a label whose address the function takes.
         labels = [p for p in references.pointers if self._may_be_label(sweep, p)]
@@ -64,7 +68,10 @@ class SwitchTables:
             yield from ((table, target) for target in self._addresses(sweep, table))
 
     def _may_be_label(self, sweep: Sweep, address: int) -> bool:
-        """Code without known bounds has been cut at its labels."""
+        """Whether the address may be a label of this function.
+
+        Code without known bounds has been cut at its labels, so a label may start another piece.
+        """
         if sweep.function.has_known_bounds or not sweep.references.computed_jump:
             return address in sweep.function
         piece = self._partition.sweep_at(address)
@@ -73,6 +80,7 @@ class SwitchTables:
         return piece is not None and not piece.function.has_known_bounds and own == other
 
     def _offsets(self, sweep: Sweep, table: int, base: int) -> Iterator[int]:
+        """Yields the targets of a table of 32-bit offsets from `base`."""
         index = bisect_right(self._named, table)
         next_named = self._named[index] if index < len(self._named) else 1 << 64
         address = table
@@ -89,11 +97,13 @@ class SwitchTables:
             address += 4
 
     def _addresses(self, sweep: Sweep, address: int) -> Iterator[int]:
+        """Yields the function's own labels from a table of absolute addresses."""
         function = sweep.function
         while (target := self._pointers.get(address)) is not None:
             # Anything else, a pointer to this very function included, stays a root.
             if function.start < target < function.end:
-                # Without known bounds it may be several functions, and this one of them.
+                # Code without known bounds may be several functions, and the target may start one
+                # of them.
                 if function.has_known_bounds:
                     self.explained.add(address)
                 yield target

@@ -1,4 +1,4 @@
-"""Gives each function its entries and its edges, which depend on each other."""
+"""Builds a file's call graph."""
 
 from collections.abc import Collection, Container, Iterable
 
@@ -14,6 +14,12 @@ from policygen.facts.partition import Partition
 
 
 class CallGraphBuilder:
+    """Finds each function's entries and edges.
+
+    A new entry can reveal new edges, and those can give other functions new entries, so this runs
+    to a fixed point.
+    """
+
     def __init__(
         self,
         text: MachineCode,
@@ -36,6 +42,7 @@ class CallGraphBuilder:
         self.flows: dict[int, ControlFlow] = {}  # of the functions with system calls
 
     def enter(self, targets: Iterable[Target]) -> None:
+        """Records the targets as entries, and queues the functions that must be examined again."""
         for target in targets:
             sweep = self._partition.sweep_at(target) if isinstance(target, int) else None
             if sweep and target not in sweep.function.entries:
@@ -44,7 +51,7 @@ class CallGraphBuilder:
                     self._pending[sweep.function.start] = sweep
 
     def as_code(self, pointer: Target) -> Target | None:
-        """What calling this pointer would run, or None if it points to data."""
+        """Returns what calling this pointer would run, or None if it points to data."""
         if isinstance(pointer, str):
             return pointer
         sweep = self._partition.sweep_at(pointer)
@@ -59,7 +66,7 @@ class CallGraphBuilder:
     def targets_of(
         self, pointers: Collection[Target], switches: Container[int] = ()
     ) -> set[Target]:
-        """The code and the data objects that these pointers lead to."""
+        """Returns the code and the data objects that these pointers lead to."""
         addresses = [pointer for pointer in pointers if isinstance(pointer, int)]
         code = {target for target in map(self.as_code, pointers) if target is not None}
         by_offset = self.targets_of_offset_tables(a for a in addresses if a not in switches)
@@ -74,7 +81,7 @@ class CallGraphBuilder:
             self._link(self._pending.pop(next(reversed(self._pending))))
 
     def _needs_walk(self, sweep: Sweep) -> bool:
-        """The linear decoding will do for a function in which nothing contradicts it."""
+        """Whether the function's control flow must be followed, since a linear sweep won't do."""
         function, references = sweep.function, sweep.references
         targets = function.entries | references.jumps
         return (
@@ -103,7 +110,8 @@ class CallGraphBuilder:
             and function.has_known_bounds
             and not function.labels
         ):
-            # It adds offsets of some unknown kind to a label, so it may land on any instruction.
+            # The function adds offsets of an unknown kind to a label, so the jump may land on any
+            # instruction.
             function.labels[0] = self._partition.instructions.intersection(
                 range(function.start, function.end)
             )

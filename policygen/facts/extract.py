@@ -1,4 +1,4 @@
-"""From one ELF file to its facts."""
+"""Extracts the facts of one ELF file."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -22,7 +22,10 @@ from policygen.syscalls.table import NUMBERS
 
 
 def _may_be_pointer(partition: Partition, address: int, word: int) -> bool:
-    """In a program at a fixed address, many numbers and strings look like code addresses."""
+    """Whether a word of data that lies in the range of the code may point to a function.
+
+    In a program at a fixed address, many numbers and strings look like code addresses.
+    """
     sweep = partition.sweep_at(word)
     if sweep is None or address % 8:
         return sweep is not None and sweep.function.start == word
@@ -70,7 +73,7 @@ def _go_facts(elf: ElfFile, functions: list[GoFunction], partition: Partition) -
 
 
 def _named_without_relocations(elf: ElfFile, linkage: Linkage) -> set[int]:
-    """The addresses that another file can name, or that data holds at a fixed address."""
+    """Returns the exported addresses, and those that a fixed-address program's data holds."""
     if not elf.is_fixed:
         return linkage.exported
     words = words_within(elf, elf.loads[0].vaddr, elf.loads[-1].vaddr + elf.loads[-1].filesz)
@@ -80,12 +83,13 @@ def _named_without_relocations(elf: ElfFile, linkage: Linkage) -> set[int]:
 def _unnamed(
     objects: dict[int, DataObject], takers: list[Function], exported: dict[int, DataObject]
 ) -> set[int]:
-    """An object that nothing names must be reached in some way that the analysis can't see."""
+    """Returns the objects that nothing refers to, which must be reached in some unseen way."""
     named = {item.start for item in exported.values()}
     return objects.keys() - named.union(*(taker.takes - {taker.start} for taker in takers))
 
 
 def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
+    """Analyses one file. `more_entries` are further addresses that are known to be code."""
     linkage = read_linkage(elf)
     go_functions = read_go_functions(elf, linkage) if is_go(elf) else []
     guessed = words_into_code(elf) if elf.is_fixed else {}
@@ -95,7 +99,8 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     go = _go_facts(elf, go_functions, partition)
     no_return = {function.start for function in go_functions if function.never_returns}
     text = ISA.machine_code(elf, linkage.slots, no_return, go)
-    # Go resumes goroutines in ways that no instruction shows, so there only names are believed.
+    # Go resumes goroutines in ways that no instruction shows, so only its name can prove that a Go
+    # function never returns.
     no_return |= {start for start in find_no_return(text, partition) if start not in go.code}
 
     relocated = {at: target for at, target in linkage.pointers.items() if isinstance(target, int)}
@@ -113,7 +118,7 @@ def extract_facts(elf: ElfFile, more_entries: Collection[int] = ()) -> Facts:
     pointers: dict[int, Target] = {
         address: word
         for address, word in guessed.items()
-        # Go packs no structure.
+        # Go has no packed structures, so an unaligned word is no pointer to Go code.
         if _may_be_pointer(partition, address, word) and not (address % 8 and word in go.code)
     }
     pointers |= linkage.pointers

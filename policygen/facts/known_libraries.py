@@ -7,9 +7,10 @@ from policygen.facts import Facts
 from policygen.syscalls.operations import NO_ACCESS, Access
 
 GLIBC = "libc.so.6"
-# The shapes of glibc's tables of functions, by section. Each letter is a word: `f` points to a
-# function, `d` to data, and `0` is zero. A pointer outside these shapes always counts, so an
-# unfamiliar layout loosens a policy. The tests hold the matches against glibc's debug symbols.
+# The shapes of glibc's tables of functions, by section. Each letter stands for a word: `f` points
+# to a function, `d` points to data, and `0` is zero. A pointer outside these shapes always counts,
+# so an unfamiliar layout only loosens a policy. A test compares the matches with glibc's debug
+# symbols.
 _OPERATIONS = "(?<!f)f{3,}"  # `tryfunc`, and the operations of each RPC transport
 _ARGP = "df0000d"
 _STREAM_JUMPS = "00[f0]{19}"
@@ -37,14 +38,17 @@ def has_private_pointer(facts: Facts, function: int) -> bool:
 
 @dataclass(frozen=True)
 class PathFunction:
-    """A libc function whose path reaches the system call by way of memory, or is made there."""
+    """A libc function whose path the data flow can't follow to the system call.
+
+    Either the path passes through memory, or libc builds it.
+    """
 
     call: str
     access: Access
-    argument: int | None = None  # that holds the path itself
-    constant: str | None = None
+    argument: int | None = None  # the position of the argument that holds the path
+    constant: str | None = None  # the path, if libc always uses the same
     searches: bool = False  # a name without a slash is looked for along PATH
-    prefix: str = ""  # that libc puts in the place of the name's leading slashes
+    prefix: str = ""  # libc puts this in the place of the name's leading slashes
     flags: int | None = None  # the argument that decides the access, as for `open`
 
 
@@ -65,7 +69,7 @@ PATH_FUNCTIONS = {
         "shm_unlink": PathFunction("unlink", _WRITE, 0, prefix="/dev/shm/"),
         "sem_open": PathFunction("openat", _READ | _WRITE, 0, prefix="/dev/shm/sem."),
         "sem_unlink": PathFunction("unlink", _WRITE, 0, prefix="/dev/shm/sem."),
-        # It goes through /proc/self/fd, so not even a constant keeps its spelling.
+        # lchmod goes through /proc/self/fd, so the kernel never sees the caller's path.
         "lchmod": PathFunction("chmod", _WRITE),
         "posix_openpt getpt": PathFunction("openat", _READ | _WRITE, constant="/dev/ptmx"),
         "getpass": PathFunction("openat", _READ | _WRITE, constant="/dev/tty"),
@@ -76,5 +80,5 @@ PATH_FUNCTIONS = {
     for name in names.split()
 }
 
-# Their flags follow their path, though libc may add to them on the way.
+# In these functions the flags follow the path, though libc may add to them.
 OPEN_FUNCTIONS = frozenset(("open", "open64", "openat", "openat64"))

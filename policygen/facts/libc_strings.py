@@ -1,15 +1,15 @@
-"""Strings that identify libc's internal functions, whose symbols are stripped or hidden."""
+"""Marker strings, which identify libc's internal functions when their symbols are stripped."""
 
 NSS_LOADER = "libnss_%s.so%s"
 GCONV_LOADER = "gconv_init"
 # glibc opens these by name: to unwind a cancelled thread, and for international host names.
 UNWINDER = "libgcc_s.so.1"
 LIBC_HELPERS = (UNWINDER, "libidn2.so.0")
-# The loader's own `main`, which parses its command line, in glibc and in musl.
+# These mark the loader's `main`, which parses its command line, in glibc and in musl.
 LOADER_MAIN = ("--library-path", "library-path")
-# The body of glibc's public dlopen.
+# This marks the body of glibc's public dlopen.
 DLOPEN_BODY = "invalid mode parameter"
-# The functions in glibc's loader that open, map and relocate a library.
+# These mark the functions in glibc's loader that open, map and relocate a library.
 LOADER_STEPS = (
     "invalid mode for dlopen()",
     "cannot open shared object file",

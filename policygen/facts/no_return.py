@@ -1,4 +1,7 @@
-"""Which functions never return. A wrong "returns" only costs precision, so doubt goes that way."""
+"""Finds the functions that never return.
+
+In doubt a function counts as returning, because that mistake only costs precision.
+"""
 
 from policygen.arch.functions import Sweep
 from policygen.arch.interface import MachineCode
@@ -15,7 +18,7 @@ def find_no_return(text: MachineCode, partition: Partition) -> set[int]:
         if not isinstance(target, int):
             return text.returns(target)
         if target not in may_return:
-            may_return[target] = True  # for cycles
+            may_return[target] = True  # assumed while the function is examined, to end recursion
             sweep = partition.sweep_at(target)
             if sweep and sweep.function.start == target and depth < _MAX_DEPTH:
                 may_return[target] = has_way_back(sweep, depth + 1)

@@ -1,7 +1,7 @@
-"""Tables that hold functions as 32-bit offsets, which no relocation gives away.
+"""Finds tables that hold functions as 32-bit offsets, which no relocation reveals.
 
-A relative vtable is one. Any code that is given a table's address may call what is in it, so the
-functions count as taken by whatever names the table.
+A relative vtable is one example. Any code that gets a table's address may call what is in it, so
+whatever refers to the table counts as taking those functions.
 """
 
 import struct
@@ -14,13 +14,14 @@ from policygen.facts.partition import Partition
 
 _ENTRY = struct.Struct("<i")
 _CHUNK = 256
-# Their offsets lead to every function, and nothing calls through them.
+# The offsets in these sections lead to every function, but nothing calls through them.
 _UNWIND_SECTIONS = (".eh_frame", ".eh_frame_hdr")
-# A smaller number among the entries may be a flag, a size or the offset of a base class.
+# An entry below this may be a flag, a size or the offset of a base class.
 _LEAST_OFFSET = 4096
 # A vtable's first slots are zero where its functions are pure or deleted.
 _MAX_EMPTY_SLOTS = 32
-# The offsets of virtual bases lie between a class's vtables, whose starts data may name.
+# This many entries in a row may be no functions. The offsets of virtual bases form such gaps
+# between a class's vtables, and data may refer to the start of each vtable.
 _MAX_GAP = 128
 
 
@@ -41,7 +42,7 @@ class OffsetTables:
         self._functions: dict[int, frozenset[int]] = {}
 
     def functions_in(self, addresses: Iterable[int]) -> set[int]:
-        """Those of the tables that begin at any of these addresses."""
+        """Returns the functions in the tables that begin at any of these addresses."""
         found: set[int] = set()
         for address in addresses:
             if address not in self._functions:
@@ -58,16 +59,20 @@ class OffsetTables:
         )
 
     def _read(self, table: int) -> Iterator[int]:
-        """An offset counts from the table, from itself, or from the first slot of its vtable.
+        """Yields a table's functions.
 
-        No table records its length. This one ends at an entry that makes no sense, or at the first
-        that is no function once code has named another address. Once data has, a long gap
-        ends it too, or else each row of a table of numbers would be read on through all the others.
+        An offset may count from the table, from its own entry, or from the first slot of its
+        vtable.
+
+        No table records its length, so reading stops at an implausible entry. Past the next address
+        that code refers to, it stops at the first entry that is no function. Past the next address
+        that data refers to, a long gap stops it too. Otherwise each row of a table of numbers would
+        be read on through all the other rows.
         """
         next_named = _next_after(table, self._named)
         gap_start = _next_after(table, self._named_by_data)
         empty_slots: deque[int] = deque(maxlen=_MAX_EMPTY_SLOTS)
-        bases: set[int] = set()  # those by which the last entry led to a function
+        bases: set[int] = set()  # the bases with which the last entry led to a function
         for address, offset in self._entries(table):
             if address >= next_named and not (bases and offset):
                 return
@@ -97,7 +102,8 @@ class OffsetTables:
             return False
         if sweep.function.has_known_bounds:
             return sweep.function.start == address or self._text.resolve_plt(address) != address
-        # Without known bounds any instruction may begin one, but so would data among the code.
+        # In code without known bounds, any instruction may begin a function. Small numbers in data
+        # among the code would all match, so they don't count.
         return abs(offset) >= _LEAST_OFFSET or not self._text.is_code(base)
 
     def _is_in_bounded_function(self, address: int) -> bool:

@@ -1,4 +1,4 @@
-"""Cuts an object's code into functions, and decodes each from start to end."""
+"""Splits a file's code into functions, and decodes each from start to end."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
@@ -15,9 +15,9 @@ class Partition:
     def __init__(
         self, elf: ElfFile, frames: Iterable[FrameDescription], known_starts: set[int]
     ) -> None:
-        """Of `frames` that overlap, the earlier one wins."""
+        """Splits the code. Where two `frames` overlap, the earlier one wins."""
         self._elf = elf
-        self.instructions: set[int] = set()  # where the linear decoding has one start
+        self.instructions: set[int] = set()  # the start of each linearly decoded instruction
         self._pieces: dict[tuple[int, int], Sweep] = {}
         bounded = _disjoint(elf, frames)
         self.sweeps = [
@@ -81,6 +81,7 @@ def _disjoint(elf: ElfFile, frames: Iterable[FrameDescription]) -> list[FrameDes
 
 
 def _gaps(elf: ElfFile, frames: list[FrameDescription]) -> Iterator[range]:
+    """Yields the ranges of code that no frame covers."""
     position = 0
     for code in elf.code_ranges:
         position = max(position, code.start)

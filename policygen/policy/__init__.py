@@ -15,35 +15,39 @@ from policygen.syscalls.table import BY_NUMBER, FAMILIES, Constraint, name_of
 
 
 class Role(Enum):
+    """How an object gets into the process."""
+
     PROGRAM = auto()
     VDSO = auto()
-    STARTUP = auto()
-    LATE = auto()
-    DETACHED = auto()  # late, for a static program
+    STARTUP = auto()  # a library that the loader maps before the program starts
+    LATE = auto()  # a library that may be loaded at run time
+    DETACHED = auto()  # a library that a static program may load at run time
 
 
 class Link(NamedTuple):
-    """A function, or a table of pointers, on the way to a site."""
+    """One step of a call chain that leads to a site: a function or a table of pointers."""
 
     before: int | None  # the index of the link that leads here, which is always lower
-    object: str  # as `ObjectPolicy.path` is read back
+    object: str  # the file, spelled as `ObjectPolicy.path` is in a hardened file
     address: int
     name: str
     is_data: bool
-    is_called: bool  # by the link before it, which otherwise has its address
+    is_called: bool  # the link before it calls it, and doesn't merely take its address
     root: str  # why it is reachable, if no link leads here
 
 
 class Route(NamedTuple):
-    """One way to a site."""
+    """One call chain to a site."""
 
-    link: int  # the index of the last one, which holds the site
+    link: int  # the index of the chain's last link, which holds the site
     argument: int | None = None
-    values: tuple[int, ...] = ()  # of that argument: those that are chosen on this way
+    values: tuple[int, ...] = ()  # the values that this chain passes as that argument
 
 
 @dataclass(frozen=True)
 class Grant:
+    """Permission to make one system call at one site. It is stored as a descriptor."""
+
     site: int  # the address after the instruction
     number: int | None  # None for any
     constraints: tuple[Constraint, ...] = ()
@@ -53,6 +57,8 @@ class Grant:
 
 @dataclass(frozen=True)
 class ObjectPolicy:
+    """The part of a policy that covers one file."""
+
     path: Path
     role: Role
     digest: bytes
@@ -63,31 +69,37 @@ class ObjectPolicy:
 
 @dataclass(frozen=True)
 class Policy:
+    """All that the analysis has decided about a program."""
+
     objects: tuple[ObjectPolicy, ...]  # the program first
     denied: dict[int, str]  # number -> the file and line that deny it
     kills_denied: bool
-    allows_plugins: bool
-    keeps_sigsys: bool
+    allows_plugins: bool  # it may load libraries that were not analysed
+    keeps_sigsys: bool  # the program may not replace the runtime's SIGSYS handler
     tracer_reasons: tuple[str, ...]
     warnings: tuple[str, ...]
     rules: RuleSet = field(default_factory=RuleSet)
-    kernel_obstacles: tuple[str, ...] = ()  # why ascd must leave it to the tracer
+    kernel_obstacles: tuple[str, ...] = ()  # why the kernel verifier can't enforce the policy
     tracer_reasons_beside_kernel: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
-    starts_with_writable_code: bool = False  # a stack or a segment, of any file
+    starts_with_writable_code: bool = False  # in the stack or a segment of any file
     protection: Protection | None = None
     checks: Checks | None = None
     encryption: Encryption | None = None
     numbers_when_stale: bool = False
     recipe: Recipe = field(default_factory=Recipe)
-    surroundings: str = ""
-    uses_origin: bool = False  # for the installer alone: it is not stored
+    surroundings: str = ""  # see `recipe.surroundings`
+    uses_origin: bool = False  # a search path has $ORIGIN; this is not stored
 
     def numbers(self) -> set[int | None]:
         return {grant.number for item in self.objects for grant in item.grants}
 
     def allowed_calls(self) -> list[str]:
-        """A site that takes any number, or a library that was not analysed, allows them all."""
+        """Returns the names of the calls that the program may make.
+
+        A site that takes any number, or a library that was not analysed, allows all that aren't
+        denied.
+        """
         reachable = self.numbers()
         numbers = {number for number in reachable if number is not None}
         if None in reachable or self.allows_plugins:
@@ -95,5 +107,5 @@ class Policy:
         return sorted(map(name_of, numbers - self.denied.keys() - FAMILIES["io_uring"]))
 
     def late_libraries_with_sites(self) -> list[ObjectPolicy]:
-        """Their addresses are unknown at admission, so a tracer must judge their calls."""
+        """Returns the libraries that load after admission, whose calls a tracer must judge."""
         return [o for o in self.objects if o.grants and o.role in (Role.LATE, Role.DETACHED)]

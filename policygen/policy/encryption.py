@@ -7,7 +7,7 @@ Extent: TypeAlias = tuple[int, int]  # addresses: the first, and the one after t
 
 
 class Page(NamedTuple):
-    """One that has encrypted bytes."""
+    """A page that has encrypted bytes."""
 
     address: int
     pieces: tuple[range, ...]
@@ -21,8 +21,8 @@ class Page(NamedTuple):
 class Encryption:
     resident_pages: int  # or zero, for no limit
     code_pages: int = 0
-    mixed_pages: int = 0  # those of them that also hold data, and so are never evicted
+    mixed_pages: int = 0  # code pages that also hold data, and so are never evicted
     data_pages: int = 0
     clear_code: tuple[Extent, ...] = ()
     clear_data: tuple[Extent, ...] = ()  # read-only data, besides the loader's tables
-    pages: tuple[Page, ...] = ()  # for the installer alone
+    pages: tuple[Page, ...] = ()  # only the installer needs these, so they are not stored

@@ -1,4 +1,4 @@
-"""What the rewriter is to put where, so that a program's protected variables are checked."""
+"""What a policy says about protected variables, and the patches that the rewriter must make."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,12 @@ from policygen.elf.file import ElfFile
 
 class Variable(NamedTuple):
     name: str
-    extent: range | None  # None for whatever its sites touch
+    extent: range | None  # None if it is whatever memory its sites access
 
 
 @dataclass(frozen=True)
 class Use:
-    """An instruction that may touch a variable."""
+    """An instruction that may access a protected variable."""
 
     site: int
     variable: Variable
@@ -24,23 +24,26 @@ class Use:
     stores: bool
     place: str
     forgets: bool = False
-    needs_red_zone: bool = True  # a jump that doesn't can take its target from there
+    # If this is false, the stub of an indirect jump may keep the target below the stack pointer.
+    needs_red_zone: bool = True
 
 
 class Initial(NamedTuple):
-    """Memory whose content at the start counts as stored."""
+    """Memory whose content at the program's start counts as legitimately stored."""
 
     extent: range
-    points_to: int | None = None  # in a program that relocates itself later
+    points_to: int | None = None  # the word's target, in a program that relocates itself later
 
 
 @dataclass(frozen=True)
 class Patches:
+    """The changes to one file."""
+
     elf: ElfFile
     detours: tuple[Detour, ...]
     uses: tuple[Use, ...] = ()
     hooks: tuple[Hook, ...] = ()
-    is_required: bool = True  # else a library that may or may not be there at the start
+    is_required: bool = True  # false for a library that may be absent at the start
 
     @cached_property
     def placed(self) -> frozenset[Use]:
@@ -49,6 +52,8 @@ class Patches:
 
 @dataclass(frozen=True)
 class Plan:
+    """All that the rewriter must patch and store for the protected variables."""
+
     program: Patches
     libraries: tuple[Patches, ...]
     initial: tuple[Initial, ...]
@@ -57,6 +62,8 @@ class Plan:
 
 
 class Covered(NamedTuple):
+    """A protected variable, with the number of instructions that load and store it."""
+
     name: str
     address: int | None
     size: int | None
@@ -70,4 +77,4 @@ class Protection:
     left_out: dict[str, int]  # how many function pointers, for each reason
     hook_count: int
     holds_calls: bool
-    plan: Plan | None = None  # for the rewriter alone: it is not stored
+    plan: Plan | None = None  # only the rewriter needs this, so it is not stored

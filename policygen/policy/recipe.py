@@ -17,6 +17,8 @@ Overrides: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Recipe:
+    """The options of an install, which a hardened file stores."""
+
     meta_path: str = ""  # for messages and relative names: the file is never read again
     meta_text: str = ""
     audit: bool = False
@@ -25,7 +27,7 @@ class Recipe:
     is_packaged: bool = False
 
     def overridden(self, overrides: Overrides) -> "Recipe":
-        """Raises ValueError for what no asc has written."""
+        """Returns a copy with these fields. Raises ValueError for an unknown field or type."""
         kinds = {field.name: field.type for field in fields(self)}
         if any(type(value) is not kinds.get(name) for name, value in overrides.items()):
             raise ValueError("a recipe has an unknown field")
@@ -44,6 +46,6 @@ def meta_fields(meta: MetaPolicy) -> Overrides:
 
 
 def surroundings(meta: MetaPolicy) -> str:
-    """A hash of the lists of libraries that can grow while no analysed file changes."""
+    """Hashes the lists of loadable libraries, which can grow while no sealed file changes."""
     lists = [modules_for(meta.name_services), meta.libraries, system_preloads()]
     return hashlib.blake2b(json.dumps(lists).encode(), digest_size=8).hexdigest()

@@ -1,11 +1,11 @@
-"""Deep rules with every name resolved: what the rewriter stores."""
+"""The compiled deep rules, with every name resolved, as the rewriter stores them."""
 
 from dataclasses import dataclass, field
 
 from policygen.metapolicy.addresses import Network
 from policygen.syscalls.operations import NO_ACCESS, NO_FAMILY, Access, Family
 
-Span = tuple[int, int]  # of return addresses in the program, both ends included
+Span = tuple[int, int]  # a range of return addresses in the program, both ends included
 
 
 @dataclass(frozen=True)
@@ -13,22 +13,27 @@ class Constant:
     """A path as the program's own code spells it."""
 
     text: str
-    pattern: str = ""  # for the name that it leads to, where the spelling can't be relied on
+    pattern: str = ""  # matches the resolved path, where the spelling can't be relied on
 
 
 @dataclass(frozen=True)
 class Clause:
+    """A target, with the calls, the access and the callers for which it matches."""
+
     target: str | Constant | Network | None  # a string is a pattern, and None is anything
     source: str
     families: Family = NO_FAMILY
     access: Access = NO_ACCESS
     callers: tuple[Span, ...] = ()  # empty for any
-    is_explicit: bool = False  # an entry of the meta-policy
-    only_lists: bool = False  # to Landlock, a directory otherwise includes its files
+    is_explicit: bool = False  # it comes from an entry of the meta-policy
+    # The directory may only be listed. Landlock would otherwise allow its files too.
+    only_lists: bool = False
 
 
 @dataclass(frozen=True)
 class CompiledMove:
+    """One transition of a state machine."""
+
     numbers: frozenset[int]
     clause: Clause
     machine: int
@@ -54,10 +59,11 @@ class RuleNote:
 
 @dataclass(frozen=True)
 class RuleSet:
-    restricted: dict[Family, str] = field(default_factory=dict)  # by the tracer; file and line
-    inspected: Family = NO_FAMILY
-    landlocked: Family = NO_FAMILY
-    tracked: frozenset[int] = frozenset()
+    # The families that the tracer restricts, each with the file and line of its rule.
+    restricted: dict[Family, str] = field(default_factory=dict)
+    inspected: Family = NO_FAMILY  # the families whose paths or addresses must be read
+    landlocked: Family = NO_FAMILY  # the families that Landlock enforces
+    tracked: frozenset[int] = frozenset()  # the calls that a state machine watches
     allowances: tuple[Clause, ...] = ()
     moves: tuple[CompiledMove, ...] = ()
     has_callers: bool = False

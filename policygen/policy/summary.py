@@ -1,11 +1,11 @@
-"""What several commands say about a policy."""
+"""Descriptions of a policy that several commands share."""
 
 from policygen.policy import Policy
 from policygen.policy.rules import RuleNote
 
 
 def site_count(policy: Policy) -> int:
-    """An unsealed policy is the program's numbers alone, and has no other object."""
+    """Counts the sites. An unsealed policy has one object, and only numbers without sites."""
     if len(policy.objects) == 1:
         return 0
     return sum(len({grant.site for grant in item.grants}) for item in policy.objects)

@@ -1,1 +1,1 @@
-"""From the facts of a program's files to the system calls that each of its sites may make."""
+"""Combines the facts of a program's files into the system calls that each site may make."""

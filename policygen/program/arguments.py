@@ -1,4 +1,4 @@
-"""The values of a system call's arguments, with those that glibc takes from data."""
+"""Resolves the values of a system call's arguments, including some that glibc takes from data."""
 
 import os
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from policygen.program.resolve import Invocation, Resolver, ValueAt
 from policygen.syscalls.table import NUMBERS
 
 _MMAP, _MPROTECT, _OPENAT = NUMBERS["mmap"], NUMBERS["mprotect"], NUMBERS["openat"]
-_FLAGS = 2  # the position in all three
+_FLAGS = 2  # the position of the protection or the flags in all three calls
 _DATA = frozenset((0, PROT_READ, PROT_WRITE, PROT_READ | PROT_WRITE))
 _CODE = frozenset((PROT_EXEC, PROT_READ | PROT_EXEC))
 _MODES = {
@@ -38,18 +38,25 @@ def _writes_to_code(module: Module) -> bool:
 
 
 def _is_in(origin: ValueAt, exports: Iterable[str]) -> bool:
+    """Whether the instruction is in one of these exported functions."""
     function = origin.module.facts.function_at(origin.address)
     starts = (start for name in exports for start in origin.module.definitions(name, ""))
     return function is not None and function.start in starts
 
 
 def _flags_for(mode: str) -> set[int]:
-    """Versions differ in how much of a mode they read, so each beginning of it counts."""
+    """Returns the open flags that an fopen mode may give.
+
+    Versions of glibc differ in how much of a mode they read, so each prefix counts.
+    """
     if mode[0] not in _MODES:
         return set()
-    found = {flags := _MODES[mode[0]]}
+    flags = _MODES[mode[0]]
+    found = {flags}
     for letter in mode[1:]:
-        flags = flags & ~(os.O_ACCMODE if letter == "+" else 0) | _MODIFIERS.get(letter, 0)
+        if letter == "+":
+            flags &= ~os.O_ACCMODE
+        flags |= _MODIFIERS.get(letter, 0)
         found.add(flags)
     return found
 
@@ -68,6 +75,7 @@ class Arguments:
         )
 
     def values(self, invocation: Invocation, position: int) -> frozenset[int] | None:
+        """Returns every value that the argument can have, or None if one is not constant."""
         value = invocation.arguments[position]
         if (
             not self._libc
@@ -81,7 +89,7 @@ class Arguments:
             numbers = constants(origin.value)
             if (
                 origin.module in (self._libc, self._loader)
-                and origin[:2] not in self._reach.exposed
+                and (origin.module, origin.address) not in self._reach.exposed
             ):
                 if invocation.number == _OPENAT:
                     numbers = self._open_flags(origin) or numbers
@@ -93,10 +101,14 @@ class Arguments:
         return frozenset(found)
 
     def _protections(self, invocation: Invocation, origin: ValueAt) -> frozenset[int] | None:
-        """They come from the files' headers: libc's for stacks, and the loader's for segments."""
+        """Returns the protections that glibc derives from ELF headers, or None if unsure.
+
+        libc does so for stacks, and the loader for segments.
+        """
         if not self._loads_ordinary_files or _is_in(origin, glibc_flags.PASS_PROTECTIONS):
             return None
-        # The loader acts on that tunable before admission, and libc for each new stack.
+        # The stack tunable can make libc map each new stack executable. The loader acts on it only
+        # before admission.
         if self._has_stack_tunable and origin.module is self._libc:
             return None
         maps_code = origin.module is self._loader and invocation.number == _MMAP
@@ -107,7 +119,7 @@ class Arguments:
         )
 
     def _open_flags(self, origin: ValueAt) -> frozenset[int] | None:
-        """Those of a stream come from its mode, such as "r+"."""
+        """Returns the flags with which a stream is opened, from constant modes such as "r+"."""
         if not _is_in(origin, [glibc_flags.STREAM_OPEN_FUNCTION]):
             return None
         entry, *_ = origin.module.definitions(glibc_flags.STREAM_OPEN_FUNCTION, "")

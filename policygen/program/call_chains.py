@@ -1,4 +1,4 @@
-"""The part of the call graph that leads to sites, so that a hardened file can explain itself."""
+"""Extracts the call chains to sites, which a hardened file stores for `asc show --why`."""
 
 import heapq
 from collections import defaultdict
@@ -14,30 +14,31 @@ from policygen.program.reachability import Reachability, Reference, Root
 from policygen.program.resolve import Resolver, ValueAt
 from policygen.syscalls.table import NUMBERS, name_of, with_trait
 
-# A call will run, a pointer only may, and a root says the least of all.
+# The cheapest chain is shown. A call explains more than a taken address, and a root explains least.
 _CALL_COST, _POINTER_COST, _ROOT_COST = 1, 10, 100
 _LEFT_BY_LOADER = "the loader keeps a pointer to it"
 _RESUMABLE = with_trait("resumable")
-# The argument that decides what the call does. Each of its values gets a chain of its own.
+# For each call, the argument that decides what it does. Each value gets a chain of its own.
 _DECIDING = {
     **dict.fromkeys(("socket", "clone", "prctl"), 0),
     **dict.fromkeys(("open", "ioctl"), 1),
     **dict.fromkeys(("openat", "mmap", "mprotect"), 2),
 }
 
-# A module's index above an address. A number is quick to hash, and breaks ties alike in every run.
+# A node is a module's index in the high bits and an address in the low bits. A number is quick to
+# hash, and breaks ties alike in every run.
 _Node: TypeAlias = int
 _ADDRESS_BITS = 48
 _NO_NODE = -1
 
 
 class _Graph:
-    """The cheapest way to each function that leads to a site, and links for the ways in use."""
+    """The cheapest path to each function that leads to a site, and the links of those in use."""
 
     def __init__(self, image: ProcessImage, reach: Reachability) -> None:
         self._modules, self._reach = image.modules, reach
         self._bases = {m: index << _ADDRESS_BITS for index, m in enumerate(image.modules)}
-        self._callers: dict[_Node, dict[_Node, bool]] = {}  # and whether by a call
+        self._callers: dict[_Node, dict[_Node, bool]] = {}  # each with whether it calls the node
         self._best: dict[_Node, tuple[int, _Node]] = {}  # the cost, and the node before
         self._indexes: dict[tuple[int | None, _Node], int] = {}
         self.links: list[Link] = []
@@ -48,10 +49,11 @@ class _Graph:
         return self._bases[module] + (holder.start if holder else address)
 
     def chain(self, end: _Node, choosers: Iterable[Place] = ()) -> int:
-        """The last link of a chain to `end`, by way of one of `choosers` if any leads there."""
+        """Returns the last link of a chain to `end`, through one of `choosers` if possible."""
         starts = (self.node(*place) for place in choosers)
         nodes = self._way_up(end, {node for node in starts if node in self._best})
-        # A function has no root if the start-up code that points to it is live only through it.
+        # A function has no root if only the loader's start-up code points to it, and that code is
+        # reachable only through the function.
         while nodes[-1] in self._best and (before := self._best[nodes[-1]][1]) != _NO_NODE:
             nodes.append(before)
         index = self._link(None, _NO_NODE, nodes[-1])
@@ -64,7 +66,7 @@ class _Graph:
         return self._modules[index], address
 
     def _connect(self) -> dict[_Node, list[_Node]]:
-        """Walks up from the sites, since most functions lead to none."""
+        """Builds the graph upwards from the sites, since most functions lead to none."""
         bases, live = self._bases, self._reach.live
         incoming: dict[_Node, list[Reference]] = defaultdict(list)
         for place, references in self._reach.references.items():
@@ -88,9 +90,12 @@ class _Graph:
         if isinstance(cause, Reference):
             is_live = (cause.module, cause.function.start) in self._reach.live
             return None if is_live else _ROOT_COST
-        return cause and (0 if cause is Root.ENTRY else _ROOT_COST)
+        if cause is None:
+            return None
+        return 0 if cause is Root.ENTRY else _ROOT_COST
 
     def _search(self, callees: dict[_Node, list[_Node]]) -> None:
+        """Runs Dijkstra's algorithm from the roots."""
         best, callers = self._best, self._callers
         queue = sorted((c, node) for node in callers if (c := self._root_cost(node)) is not None)
         best |= {node: (cost, _NO_NODE) for cost, node in queue}
@@ -105,7 +110,7 @@ class _Graph:
                     heapq.heappush(queue, (total, callee))
 
     def _way_up(self, end: _Node, starts: set[_Node]) -> list[_Node]:
-        """From `end` to the nearest of `starts`, or else just `end`."""
+        """Returns the path from `end` up to the nearest of `starts`, or else just `end`."""
         after, level = {end: end}, [end]
         while starts and level and starts.isdisjoint(level):
             above = {c: node for node in level for c in self._callers[node] if c not in after}
@@ -138,7 +143,11 @@ class _Graph:
 def _routes(
     graph: _Graph, resolver: Resolver, grant: Grant, module: Module, function: Function, site: Site
 ) -> Iterator[Route]:
-    """The shortest chain to a wrapper may well ask it for another call, or another value."""
+    """Yields the chains that explain one grant.
+
+    The shortest chain to a wrapper may pass it another number or value, so each chain goes through
+    the code that chooses this one.
+    """
     end = graph.node(module, function.start)
     if site.repeats_setid:
         functions = module.facts.functions
@@ -175,6 +184,7 @@ def _routes(
 def with_chains(
     policy: Policy, image: ProcessImage, reach: Reachability, resolver: Resolver
 ) -> Policy:
+    """Returns the policy with routes for its grants, and the links that they use."""
     graph = _Graph(image, reach)
     by_module: dict[Module, dict[int, tuple[Module, Function, Site]]] = defaultdict(dict)
     for module, function, site in reach.sites():

@@ -1,4 +1,4 @@
-"""The parts of a function that the constants which its callers pass never lead to."""
+"""Finds the branches of a function that none of its callers' constant arguments selects."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ from policygen.program.resolve import Resolver
 
 
 def _on_the_way_to_calls(reach: Reachability) -> Iterator[tuple[Module, Function]]:
-    """Splitting any other function would take time, and leave every site reachable."""
+    """Yields the functions through which a site or a marker string was first reached.
+
+    Splitting any other function would take time, and leave every site reachable.
+    """
     pending = [
         place for place, function in reach.live.items() if function.sites or function.markers
     ]
@@ -26,7 +29,7 @@ def _on_the_way_to_calls(reach: Reachability) -> Iterator[tuple[Module, Function
 
 
 def split_functions(reach: Reachability, resolver: Resolver) -> dict[Place, frozenset[int]]:
-    """By function, the calls, jumps and sites that can't run."""
+    """Returns, by function, the calls, jumps and sites that can't run."""
     found = {}
     for module, function in _on_the_way_to_calls(reach):
         # Go resumes functions in ways that no instruction shows.

@@ -1,7 +1,7 @@
-"""What a policy needs beyond the filter, and what its installer should hear about."""
+"""Works out why a policy needs a tracer, and which warnings the user gets at install."""
 
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,20 +10,17 @@ from policygen.metapolicy.name_services import CONFIGURATION, configured_besides
 from policygen.phrases import listing
 from policygen.policy import Role
 from policygen.policy.rules import RuleSet
-from policygen.program.conflicts import Invocations, conflict_warnings
+from policygen.program.conflicts import conflict_warnings
 from policygen.program.grants import Grants
+from policygen.program.invocations import Invocations
 from policygen.program.loading import Loading
-from policygen.program.modules import Place, ProcessImage
+from policygen.program.modules import ProcessImage, describe_places
 from policygen.program.reachability import Reachability
 from policygen.program.resolve import Resolver, ValueAt
 from policygen.program.usage import Usage
 from policygen.syscalls.lsm_hooks import UNHOOKED
 from policygen.syscalls.operations import BYPASSES, Family
 from policygen.syscalls.table import FAMILIES, NUMBERS, name_of
-
-
-def _listing(places: Iterable[Place]) -> str:
-    return listing({module.describe(address) for module, address in places}, shown=3)
 
 
 @dataclass(frozen=True)
@@ -45,10 +42,12 @@ class Findings:
         return Invocations(self.reach, self.resolver, self._usage)
 
     def _named(self) -> set[int]:
+        """Returns the call numbers that some grant names."""
         modules = self.grants.by_module.values()
         return {grant.number for grants in modules for grant in grants if grant.number is not None}
 
     def _allows(self, numbers: frozenset[int]) -> bool:
+        """Whether the policy allows any of these calls."""
         reachable = numbers if self.grants.open_sites else numbers & self._named()
         return bool(reachable - self.meta.denied.keys())
 
@@ -71,6 +70,7 @@ class Findings:
         return any(self._usage.is_used(*place) for place in starters)
 
     def tracer_reasons(self, beside_kernel: bool = False) -> list[str]:
+        """Returns why a tracer must stay. `beside_kernel` assumes that ascd enforces the rules."""
         reasons = []
         if self.rules.needs_tracer and not beside_kernel:
             reasons.append("it has path, address or state rules")
@@ -100,7 +100,7 @@ class Findings:
         causes = []
         if callers := loading.unknown_libraries | loading.unknown_symbols:
             causes.append(
-                f"a name that is not constant goes to dlopen or dlsym at {_listing(callers)}"
+                f"a name that is not constant goes to dlopen or dlsym at {describe_places(callers)}"
             )
         if missing := loading.missing_libraries:
             causes.append(f"it may load {', '.join(sorted(missing)[:3])}, which can't be found now")
@@ -110,13 +110,13 @@ class Findings:
                 f"meta-policy, even empty, would tighten the policy"
             )
         for (module, site), sources in self.grants.open_sites.items():
-            # With every export allowed, syscall() itself needs no word of its own.
+            # With every export allowed, libc's syscall() needs no warning of its own.
             if is_widened and sources == {(module, site)} and module.role != Role.PROGRAM:
                 continue
             others = sources - {(module, site)}
             yield (
                 f"the call number at {module.describe(site)} comes from data"
-                + (f", by way of {_listing(others)}" if others else "")
+                + (f", by way of {describe_places(others)}" if others else "")
                 + ", so that site may make any call"
             )
         if self._allows(FAMILIES["exec"]) and Family.EXEC not in self.meta.restricted:
@@ -140,7 +140,8 @@ class Findings:
                 f"that far may kill the program; add to `name_services`, or take that key out"
             )
         if places := self.resolver.disagreements:
-            yield f"Ghidra and the built-in engine differ at {_listing(places)}, so both count"
+            where = describe_places(places)
+            yield f"Ghidra and the built-in engine differ at {where}, so both count"
         legacy = [(m, f.start) for (m, _), f in self.reach.live.items() if f.has_legacy_call]
         if legacy:
-            yield f"{_listing(legacy)} may use int 0x80, which kills the hardened program"
+            yield f"{describe_places(legacy)} may use int 0x80, which kills the hardened program"

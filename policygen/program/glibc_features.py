@@ -13,7 +13,10 @@ from policygen.syscalls.table import name_of
 
 
 def known_glibc(image: ProcessImage) -> Module | None:
-    """None in a static program, where nothing shows which of libc's functions it uses."""
+    """Returns the program's glibc, if it is version 2.34 or later.
+
+    Returns None for a static program, where nothing shows which of libc's functions are used.
+    """
     name, version = glibc_flags.FIRST_KNOWN_VERSION
     found = (m for m, _ in image.definitions_of(name) if version in m.facts.exports[name])
     libc = next((module for module in found if module.facts.dependencies.soname == GLIBC), None)
@@ -25,6 +28,8 @@ def _exported(module: Module, names: Iterable[str]) -> set[Place]:
 
 
 class Gates:
+    """Keeps the functions behind each `glibc_flags.Gate` unreachable until the gate opens."""
+
     def __init__(self, image: ProcessImage, reach: Reachability, resolver: Resolver) -> None:
         self._reach, self._resolver = reach, resolver
         self._libc = known_glibc(image)
@@ -44,6 +49,7 @@ class Gates:
         )
 
     def update(self, markers_seen: set[str]) -> None:
+        """Opens the gates whose conditions the reachable code now meets."""
         for gate, functions in list(self._closed.items()):
             if self._libc and (
                 (_exported(self._libc, gate.opened_by) | functions) & self._reach.live.keys()
@@ -58,7 +64,8 @@ class Gates:
                 return True
             for call in self._reach.references.get(place, ()):
                 modes, unknown = self._resolver.strings_passed(call, place[1], ISA.c_arguments[1])
-                # libc's own modes name none, and the callers of setmntent count by themselves.
+                # libc's own modes name no charset, and the callers of setmntent are checked
+                # separately.
                 if call.module is not libc and (
                     unknown or any(glibc_flags.CHARSET_MARK in mode for mode in modes)
                 ):
@@ -75,11 +82,13 @@ def _gated_functions(gate: glibc_flags.Gate, module: Module) -> Iterator[Place]:
 
 
 def _is_used(reach: Reachability, place: Place) -> bool:
+    """Whether code outside the function's own file can call it."""
     references = reach.references.get(place, ())
     return place in reach.exposed or any(r.module is not place[0] for r in references)
 
 
 def _only_through(reach: Reachability, libc: Module, site: Function, makers: set[Place]) -> bool:
+    """Whether every path to the function `site` passes through one of `makers`."""
     pending, seen = [site], {site.start}
     for function in pending:
         if (libc, function.start) in makers:
@@ -95,7 +104,10 @@ def _only_through(reach: Reachability, libc: Module, site: Function, makers: set
 
 
 def unused_features(image: ProcessImage, reach: Reachability) -> Iterator[tuple[Place, int]]:
-    """libc's sites that serve only features which the program never asks for, by function."""
+    """Yields libc's sites that serve only features which the program never asks for.
+
+    Each result is a function and the address of its system call instruction.
+    """
     if not (libc := known_glibc(image)):
         return
     makers: dict[str, set[Place]] = {}

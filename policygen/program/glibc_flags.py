@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from policygen.facts import libc_strings
 
-# Since then the threads, the timers and dlopen are all in libc itself.
+# Since this version, threads, timers and dlopen are all in libc itself.
 FIRST_KNOWN_VERSION = ("dlopen", "GLIBC_2.34")
-# The loader looks it up by name, and calls it in each copy of glibc that it loads.
+# The loader looks this function up by name, and calls it in each copy of glibc that it loads.
 EARLY_INIT = "__libc_early_init"
 
 
@@ -20,7 +20,7 @@ def _names(text: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Feature:
-    """System calls that some of libc's functions make only for a program that uses `asked_by`."""
+    """System calls that the functions `made_by` make only if the program uses `asked_by`."""
 
     calls: tuple[str, ...]
     made_by: tuple[str, ...]
@@ -33,7 +33,8 @@ _SCHEDULING = _names(
     "sched_setparam sched_setscheduler"
 )
 FEATURES = (
-    # A mutex with a priority ceiling. One in shared memory may have got it from another program.
+    # These calls serve a mutex with a priority ceiling. A mutex in shared memory may have got its
+    # ceiling from another program.
     Feature(
         _SCHEDULING,
         _names(
@@ -69,11 +70,11 @@ FEATURES = (
 
 @dataclass(frozen=True)
 class Gate:
-    """Functions that libc and its loader refer to, but run only once one of `opened_by` can."""
+    """Functions that libc and its loader refer to, but run only if one of `opened_by` can run."""
 
     opened_by: tuple[str, ...]
-    exports: re.Pattern[str] | None = None
-    with_markers: tuple[str, ...] = ()  # landmarks, for those that have no name
+    exports: re.Pattern[str] | None = None  # matches the names of the gated functions
+    with_markers: tuple[str, ...] = ()  # the marker strings of gated functions that have no name
     opened_by_markers: tuple[str, ...] = ()
 
 
@@ -81,10 +82,10 @@ class Gate:
 CONVERTERS = Gate(
     _names("setlocale newlocale iconv_open"), with_markers=(libc_strings.GCONV_LOADER,)
 )
-# They load a converter for a mode such as "r,ccs=UTF-16", which is their second argument.
+# These load a converter for a mode such as "r,ccs=UTF-16", which is their second argument.
 TAKE_CHARSETS = _names("fopen fopen64 freopen freopen64 setmntent _IO_fopen")
 CHARSET_MARK = ",ccs="
-# It turns each stream's mode, its third argument, into the flags of an open.
+# This function turns a stream's mode, its third argument, into open flags.
 STREAM_OPEN_FUNCTION = "_IO_file_fopen"
 # Only these ask for a memory protection that their caller has chosen.
 PASS_PROTECTIONS = _names("mmap mprotect pkey_mprotect syscall")
@@ -101,7 +102,8 @@ HOST_LOOKUPS = Gate(
 GATES = (
     CONVERTERS,
     HOST_LOOKUPS,
-    # An exception that passes through libc needs it too. Any unwinder uses one of the last two.
+    # libc also loads the unwinder for an exception that passes through it. Any unwinder calls one
+    # of the last two functions.
     Gate(
         _names("pthread_cancel pthread_exit backtrace dl_iterate_phdr _dl_find_object"),
         with_markers=(libc_strings.UNWINDER,),
@@ -116,8 +118,9 @@ GATES = (
             *libc_strings.LIBC_HELPERS,
         ),
     ),
-    # From 2.38 on, every stream's functions are in one table, and this one waits for a child.
+    # From 2.38 on, all streams' functions are in one table. Only popen's streams use this one,
+    # which waits for a child.
     Gate(("_IO_proc_open", "popen"), re.compile("_IO_proc_close")),
-    # Each thread that ends takes back the RPC services that it has offered.
+    # Each thread that ends unregisters its RPC services, if it has registered any.
     Gate(("svc_register",), re.compile("svc_unregister")),
 )

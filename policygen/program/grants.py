@@ -1,4 +1,4 @@
-"""From reachable sites to grants: each number that a site can have, with its constant arguments."""
+"""Turns reachable sites into grants: each number that a site can have, with constant arguments."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,8 @@ _RESUMABLE = with_trait("resumable")
 @dataclass
 class Grants:
     by_module: dict[Module, list[Grant]] = field(default_factory=lambda: defaultdict(list))
-    open_sites: dict[Place, set[Place]] = field(default_factory=dict)  # and who is to blame
+    # The sites that may make any call, each with the places where its number comes from data.
+    open_sites: dict[Place, set[Place]] = field(default_factory=dict)
 
 
 def _constraints(
@@ -46,7 +47,11 @@ def _constraints(
 
 
 def _setid_numbers(module: Module, reach: Reachability) -> frozenset[int]:
-    """glibc's wrappers also have sites of their own, for a lone thread. musl's don't."""
+    """Returns the calls that libc may repeat on every thread.
+
+    glibc's wrappers also have sites of their own for a single thread, which show the calls in use.
+    musl's don't, so all set*id calls count.
+    """
 
     def numbers(sites: Iterable[Site]) -> frozenset[int]:
         return FAMILIES["setid"] & {number for site in sites for number in site.numbers or ()}
@@ -68,7 +73,7 @@ def derive_grants(reach: Reachability, resolver: Resolver, arguments: Arguments)
                 invocations[invocation.number].append(invocation)
         if None in invocations:
             grants.open_sites[module, site.instruction] = {
-                invocation[1:3] for invocation in invocations[None]
+                (invocation.module, invocation.address) for invocation in invocations[None]
             }
             grants.by_module[module].append(Grant(site.address, None, (), name))
             continue

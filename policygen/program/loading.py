@@ -1,4 +1,4 @@
-"""Libraries that arrive at run time: through dlopen, or because libc loads them itself."""
+"""Finds the libraries that are loaded at run time, through dlopen or by libc itself."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,27 +23,36 @@ DLSYM_FUNCTIONS = {"dlsym": 1, "dlvsym": 1}
 
 @dataclass
 class Loading:
-    unknown_libraries: set[Place] = field(default_factory=set)  # callers of dlopen
-    missing_libraries: set[str] = field(default_factory=set)  # named, and perhaps there at run time
-    unknown_symbols: set[Place] = field(default_factory=set)  # callers of dlsym
-    parts_of_libc: set[Module] = field(default_factory=set)  # upgraded only together with it
+    """What a program may load and look up at run time."""
+
+    # Where dlopen gets a name that is not constant.
+    unknown_libraries: set[Place] = field(default_factory=set)
+    # Libraries that can't be found now, but may exist at run time.
+    missing_libraries: set[str] = field(default_factory=set)
+    # Where dlsym gets a name that is not constant.
+    unknown_symbols: set[Place] = field(default_factory=set)
+    # Charset converters, which are upgraded only together with libc.
+    parts_of_libc: set[Module] = field(default_factory=set)
     loaded_by_libc: set[Module] = field(default_factory=set)
-    names: set[str] = field(default_factory=set)  # all the constant ones that go to dlopen
-    symbols: set[tuple[Module, str]] = field(default_factory=set)  # that a module passes to dlsym
+    names: set[str] = field(default_factory=set)  # the constant names that go to dlopen
+    # The constant names that each module passes to dlsym.
+    symbols: set[tuple[Module, str]] = field(default_factory=set)
     uses_name_services: bool = False
     is_closed: bool = False  # the meta-policy says what may be loaded
 
     @property
     def allows_plugins(self) -> bool:
+        """Whether the program may load a library that was not analysed."""
         return not self.is_closed and bool(self.unknown_libraries or self.missing_libraries)
 
     @property
     def exposes_everything(self) -> bool:
+        """Whether every export of every module must count as reachable."""
         return self.allows_plugins or (not self.is_closed and bool(self.unknown_symbols))
 
 
 class LateLoadAnalysis:
-    """Loads what reachable code may load, which makes more code reachable, and so on."""
+    """Loads what reachable code may load, which makes more code reachable, to a fixed point."""
 
     def __init__(self, image: ProcessImage, reach: Reachability, meta: MetaPolicy) -> None:
         self._image, self._reach, self._meta = image, reach, meta
@@ -97,6 +106,7 @@ class LateLoadAnalysis:
         return opened.libraries
 
     def _expose_shared_names(self, module: Module) -> None:
+        """Makes reachable every definition of each name that this module shares with another."""
         for name in module.facts.exports:
             if any(other is not module for other, _ in self._image.definitions_of(name)):
                 self._reach.expose_name(name)
@@ -109,6 +119,7 @@ class LateLoadAnalysis:
         return is_late or not self._reach.live.keys().isdisjoint(image.definitions_of("dlmopen"))
 
     def _follow_libc(self) -> None:
+        """Loads the modules of each marker string that has become reachable."""
         for (module, _), function in list(self._reach.live.items()):
             for marker in function.markers:
                 if marker not in self._seen_markers:
@@ -130,7 +141,11 @@ class LateLoadAnalysis:
                 self._reach.expose_exports(helper)
 
     def _converters(self, libc: Module) -> Iterator[Path]:
-        """libc holds their folder's name. A static one may come from a host with another layout."""
+        """Yields the charset converters.
+
+        libc holds their directory's name. A static libc may come from a host with another layout,
+        so the directory beside this host's libc counts too.
+        """
         directories = {Path(name) for name in libc.elf.strings_ending_in("/gconv")}
         if shared := next(self._image.find_library("libc.so.6", libc), None):
             directories.add(shared.parent / "gconv")
@@ -140,7 +155,11 @@ class LateLoadAnalysis:
             yield from sorted(directory.glob("*.so"))
 
     def _static_dlopen(self) -> set[Place]:
-        """Who calls a static glibc's dlopen. It has no symbol, and a twin that data names."""
+        """Returns the callers of a static glibc's dlopen.
+
+        That function has no symbol, so a marker string finds it. It has a twin that data points to,
+        so only direct calls count.
+        """
         program, reach = self._image.program, self._reach
         functions = program.facts.functions
         bodies = {f.start for f in functions if libc_strings.DLOPEN_BODY in f.markers}
@@ -154,24 +173,30 @@ class LateLoadAnalysis:
 
     def _follow_names(self) -> None:
         result = self._result
-        for dlopen, caller, name in self._names_passed(_DLOPEN_FUNCTIONS, result.unknown_libraries):
+        for function, caller, name in self._names_passed(
+            _DLOPEN_FUNCTIONS, result.unknown_libraries
+        ):
             result.names.add(name)
-            if not self._open(name, caller, is_isolated=dlopen == "dlmopen"):
+            if not self._open(name, caller, is_isolated=function == "dlmopen"):
                 result.missing_libraries.add(name)
         for _, caller, name in self._names_passed(DLSYM_FUNCTIONS, result.unknown_symbols):
             result.symbols.add((caller, name))
             self._reach.expose_name(name)
-        # A library that stands in for another's functions looks up the real ones by their names.
+        # A library that interposes another's functions looks up the real ones by their names.
         for module in {module for module, _ in result.unknown_symbols}:
             self._expose_shared_names(module)
 
     def _names_passed(
         self, functions: dict[str, int], unknown: set[Place]
     ) -> Iterator[tuple[str, Module, str]]:
-        """Each function, the calling module, whose search path applies, and a constant name."""
+        """Yields each function with a calling module and a constant name that it passes.
+
+        The places that pass any other name are added to `unknown`.
+        """
         for function, position in functions.items():
             for callee in self._image.definitions_of(function):
-                # Once all is exposed, so is this function, and that is no news.
+                # An exposed function has unknown callers. That says nothing new once every export
+                # is exposed.
                 if callee in self._reach.exposed and not self._result.exposes_everything:
                     unknown.add(callee)
                 for call in self._reach.references.get(callee, ()):

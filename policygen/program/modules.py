@@ -1,7 +1,7 @@
 """The objects that one program may have in memory, and how their symbols bind."""
 
 import pickle
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, product
@@ -21,6 +21,7 @@ from policygen.elf.staging import staged_places
 from policygen.errors import AscError
 from policygen.facts import Facts
 from policygen.facts.cache import FactCache
+from policygen.phrases import listing
 from policygen.policy import Role
 
 Progress: TypeAlias = Callable[[Path], None]
@@ -29,6 +30,8 @@ _Item = TypeVar("_Item")
 
 @dataclass(eq=False)
 class Module:
+    """A program or a library, as one part of a process image."""
+
     path: Path  # as the loader would name it, with its symlinks
     elf: ElfFile
     facts: Facts
@@ -46,6 +49,7 @@ class Module:
         return self.text.instrumenter(self.facts)
 
     def summary(self, function: Function) -> Summary:
+        """Returns the function's summary, from the cached facts if they have it."""
         start, kept = function.start, self.facts.summaries
         if isinstance(function, DataObject):
             return Summary()
@@ -62,16 +66,24 @@ class Module:
         return f"{self.path.name}+{address:#x}" + (f" ({name})" if name else "")
 
     def definitions(self, name: str, version: str) -> list[int]:
+        """Returns the addresses of an export. An empty `version` matches every version."""
         versions = self.facts.exports.get(name, {})
         return [a for v, a in versions.items() if not version or v in (version, "")]
 
 
-Place: TypeAlias = tuple[Module, int]
+Place: TypeAlias = tuple[Module, int]  # an address in a module
+
+
+def describe_places(places: Iterable[Place]) -> str:
+    """Lists a few of the places for a warning."""
+    return listing({module.describe(address) for module, address in places}, shown=3)
 
 
 class Opened(NamedTuple):
-    libraries: list[Module]  # each that the name may mean
-    scope: list[Module]  # those, and all that they need
+    """The result of a dlopen."""
+
+    libraries: list[Module]  # each library that the name may mean
+    scope: list[Module]  # those libraries, and all that they need
 
 
 def _add_once(items: list[_Item], item: _Item) -> None:
@@ -83,11 +95,12 @@ class MissingLibraryError(AscError):
     def __init__(self, name: str, needed_by: Path) -> None:
         super().__init__(
             f"can't find {name}, which {needed_by} needs",
-            "install it, or name its folder in LD_LIBRARY_PATH",
+            "install it, or name its directory in LD_LIBRARY_PATH",
         )
 
 
 def is_program(elf: ElfFile, dependencies: Dependencies) -> bool:
+    """Whether the file is a program rather than a library."""
     is_marked = elf.is_fixed or dependencies.marked_as_program
     # Some libraries, libc among them, have an entry point that prints their version.
     has_library_name = ".so" in dependencies.soname
@@ -103,6 +116,12 @@ def _require_program(module: Module) -> None:
 
 
 class ProcessImage:
+    """Every module that a program may have in memory, on any processor.
+
+    It starts with the modules that the loader maps, and grows with each `open_library`. With
+    `is_loader`, the "program" is the dynamic loader itself.
+    """
+
     def __init__(
         self, program: ElfFile, cache: FactCache, progress: Progress, is_loader: bool = False
     ) -> None:
@@ -140,7 +159,7 @@ class ProcessImage:
         ]
 
     def close_libraries(self) -> None:
-        """Goes back to the modules that are there at the start."""
+        """Forgets the libraries that were opened after the start."""
         for module in self.modules[len(self.at_start) :]:
             for name in module.facts.exports:
                 self._definers[name].remove(module)
@@ -148,7 +167,7 @@ class ProcessImage:
         self._late_names.clear()
 
     def open_library(self, name: str, caller: Module, is_isolated: bool = False) -> Opened:
-        """As dlopen does, or dlmopen if it `is_isolated`."""
+        """Loads a library as dlopen does, or as dlmopen does if it `is_isolated`."""
         # A library that an earlier dlopen has brought also answers to its name.
         opened = Opened([*self._late_names.get(name, ())], [])
         for start, file in product(self._maps, list(caller.loaded_as)):
@@ -176,7 +195,7 @@ class ProcessImage:
         return (candidate.path for candidate in chain.from_iterable(found))
 
     def bind(self, module: Module, target: Target) -> list[Place]:
-        """All that a reference may mean. Empty for a symbol that nothing defines yet."""
+        """Returns each definition that a reference may bind to, or none if nothing defines it."""
         if isinstance(target, int):
             return [(module, target)]
         name, _, version = target.partition("@")
@@ -200,7 +219,7 @@ class ProcessImage:
         return [(m, a) for m in self._definers.get(name, ()) for a in m.definitions(name, "")]
 
     def _matches(self, definer: Module, name: str, wanted: str) -> list[int]:
-        """The definitions in one file that the loader accepts."""
+        """Returns the definitions in one file that the loader accepts for the version `wanted`."""
         versions, traits = definer.facts.exports[name], definer.facts.export_traits
         defaults = [version for version in versions if (name, version) not in traits.hidden]
         if not self._search.checks_versions:
@@ -213,10 +232,11 @@ class ProcessImage:
         return [versions[version] for version in accepted]
 
     def _winners(self, module: Module, definers: Collection[Module]) -> list[Module]:
+        """Returns those of several defining modules that a reference from `module` may bind to."""
         # A late library's scope depends on dlopen's flags, and on what was opened before it.
         if module.role == self.late_role:
             return list(definers)
-        # Its own definition wins if it is protected, or if the file is marked DT_SYMBOLIC.
+        # The module's own definition wins if it is protected, or if the file has DT_SYMBOLIC.
         digests = {module.facts.digest}
         for scope in self._scopes:
             if module.facts.digest not in scope:
@@ -230,7 +250,8 @@ class ProcessImage:
     def _read_loader(self, program: ElfFile) -> ElfFile | None:
         if not program.interpreter:
             return None
-        places = (*staged_places(path := Path(program.interpreter)), path)
+        path = Path(program.interpreter)
+        places = (*staged_places(path), path)
         if not (loader := next(filter(Path.exists, places), None)):
             raise MissingLibraryError(program.interpreter, program.path)
         return self._read(loader)

@@ -1,4 +1,4 @@
-"""Which functions can run after admission."""
+"""Finds the functions that can run after admission."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,6 +23,8 @@ LOADER_LOOKUPS = (
 
 
 class Reference(NamedTuple):
+    """An edge of the call graph, from `function` to `target`."""
+
     module: Module
     function: Function
     target: Target  # as that function names it
@@ -40,24 +42,29 @@ class Root(Enum):
 
 
 def _startup(loader: Module) -> set[int]:
+    """Returns the loader's entry point and its `main`, which have run before admission."""
     mains = (f for f in loader.facts.functions if set(f.markers) & set(libc_strings.LOADER_MAIN))
     return {loader.elf.header.entry, *(main.start for main in mains)}
 
 
 class Reachability:
-    """Grows as roots are added. Any function whose address reachable code takes is reachable."""
+    """The reachable functions, which grow as roots are added.
+
+    A function is reachable if reachable code calls it or takes its address.
+    """
 
     def __init__(self, image: ProcessImage, dead: Mapping[Place, frozenset[int]]) -> None:
-        """`dead` has, by function, the calls, jumps and sites that its arguments rule out."""
+        """`dead` holds, by function, the calls, jumps and sites that its arguments rule out."""
         self._image, self._dead = image, dict(dead)
         self.live: dict[Place, Function] = {}  # by start, in order of discovery
-        # By start too. A reference from code that is not live comes from the loader's start-up.
+        # Why each function is live, by its start. A reference from code that is not live comes from
+        # the loader's start-up.
         self.first_reached: dict[Place, Reference | Root] = {}
         self.references: dict[Place, list[Reference]] = defaultdict(list)
         self.exposed: set[Place] = set()  # callable from anywhere, with any arguments
-        self.shared: set[Place] = set()  # those of them that code in other objects can get at
+        self.shared: set[Place] = set()  # the exposed places that other modules can reach
         self._pending: list[tuple[Module, Function]] = []
-        # A library that is loaded later may give these a meaning, or another one.
+        # A library that is loaded later may change what these references bind to.
         self._open_references: list[Reference] = []
         self._held: dict[Place, list[tuple[Place, Reference | Root]]] = {}
         self._held_against: set[Module] = set()
@@ -68,6 +75,7 @@ class Reachability:
         self.expose(image.program, image.program.elf.header.entry, Root.ENTRY)
 
     def expose(self, module: Module, target: Target, cause: Root) -> None:
+        """Makes the target a root, which unknown callers may call with any arguments."""
         for place in self._image.bind(module, target):
             self.exposed.add(place)
             if place[0] is not module:
@@ -88,7 +96,7 @@ class Reachability:
                 self.shared.add((module, address))
 
     def hold(self, functions: Iterable[Place], against: Iterable[Module]) -> None:
-        """Those modules' references to these functions don't count until they are released."""
+        """Ignores references from the modules `against` to these functions, until `release`."""
         self._held_against = set(against)
         self._held |= {place: [] for place in functions}
 
@@ -98,7 +106,7 @@ class Reachability:
                 self._reach(place, cause)
 
     def propagate(self) -> None:
-        """Takes in the modules that have been loaded since the last time."""
+        """Adds the roots of newly loaded modules, and follows all pending references."""
         self.follow_references()
         modules = self._image.modules
         if self._rooted_count == len(modules):
@@ -123,7 +131,7 @@ class Reachability:
         self.follow_references()
 
     def follow_references(self) -> None:
-        """Unlike `propagate`, it adds no module's roots."""
+        """Follows the pending references. Unlike `propagate`, it adds no module's roots."""
         for module, function in self._pending:
             is_split = (module, function.start) in self._dead
             for target in function.calls:
@@ -139,13 +147,14 @@ class Reachability:
             self._dead[function] = self._dead.get(function, frozenset()) | {address}
 
     def sites(self) -> Iterator[tuple[Module, Function, Site]]:
+        """Yields the sites that can run."""
         for place, function in self.live.items():
             for site in function.sites:
                 if site.instruction not in self._dead.get(place, ()):
                     yield place[0], function, site
 
     def transfers(self, reference: Reference) -> list[Transfer]:
-        """The calls and jumps that the reference stands for."""
+        """Returns the calls and jumps that the reference stands for, without dead ones."""
         module, function, target, _ = reference
         dead = self._dead.get((module, function.start), ())
         found = module.summary(function).transfers.get(target, ())
@@ -167,7 +176,7 @@ class Reachability:
 
     def _arrive(self, reference: Reference, places: Iterable[Place]) -> None:
         for place in places:
-            # Later code names the loader's main only to say who is calling.
+            # Later code takes the address of the loader's main only to identify the caller.
             if place in self._startup_code and not reference.is_call:
                 continue
             self.references[place].append(reference)
@@ -189,7 +198,10 @@ class Reachability:
             self._pending.append((module, function))
 
     def _expose_what_startup_leaves(self, loader: Module) -> None:
-        """The loader's start-up is over by admission, but it has stored pointers for later."""
+        """Follows the pointers that the loader's start-up code stores for later use.
+
+        That code itself has finished by admission, so its own sites don't count.
+        """
         pending, seen = [address for _, address in self._startup_code], set()
         while pending:
             function = loader.facts.function_at(pending.pop())

@@ -1,6 +1,7 @@
-"""Follows a value that a function receives back into every reachable caller."""
+"""Computes backward slices: follows a function's argument back into every reachable caller."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from policygen.arch.functions import Function, Site
@@ -11,7 +12,8 @@ from policygen.facts import known_libraries
 from policygen.program.modules import Module, Place
 from policygen.program.reachability import Reachability, Reference
 
-# Arithmetic at each level of calls multiplies the trails. Past this many, it counts as unknown.
+# Arithmetic at each level of calls multiplies the slices. Past this many, the result of any further
+# arithmetic counts as unknown.
 _MAX_SLICES = 1000
 
 
@@ -30,7 +32,7 @@ class Caller(NamedTuple):
 
 
 class Invocation(NamedTuple):
-    """One way to make a system call: the place that chooses its number, and the arguments there."""
+    """One way to make a system call: the place that chooses its number, and the arguments."""
 
     number: int | None
     module: Module
@@ -39,15 +41,17 @@ class Invocation(NamedTuple):
 
 
 class Resolver:
+    """Resolves values across functions and modules, through the functions' summaries."""
+
     def __init__(self, reach: Reachability) -> None:
         self._reach = reach
         self._numbers: dict[tuple[Module, Value], frozenset[int] | None] = {}
-        self.disagreements: set[Place] = set()  # between the two engines
+        self.disagreements: set[Place] = set()  # where Ghidra and the built-in engine differ
 
     def numbers(self, module: Module, value: Value) -> frozenset[int] | None:
-        """All that the value can be, if those are all constants."""
+        """Returns all that the value can be, or None unless those are all constants."""
         if (module, value) not in self._numbers:
-            self._numbers[module, value] = None  # also for recursion
+            self._numbers[module, value] = None  # a recursive query finds this too
             found: set[int] = set()
             for origin in self.origins(ValueAt(module, 0, value), through_stack=False):
                 if (numbers := constants(origin.value)) is None:
@@ -57,7 +61,10 @@ class Resolver:
         return self._numbers[module, value]
 
     def origins(self, first: ValueAt, through_stack: bool = True) -> Iterator[ValueAt]:
-        """The places that make up the value themselves, each with what it contributes."""
+        """Yields the places where the value is produced, each with what it contributes.
+
+        Unless `through_stack` is set, an argument on the stack is not followed.
+        """
         pending, seen = [iter([first])], set[tuple[Module, Incoming]]()
         while pending:
             if (origin := next(pending[-1], None)) is None:
@@ -77,7 +84,7 @@ class Resolver:
                     pending.append(self._sources(origin.module, wanted))
 
     def invocations(self, module: Module, function: Function, site: Site) -> Iterator[Invocation]:
-        """Keeps each number with its own arguments, through wrappers such as syscall()."""
+        """Yields each way to reach a site. A number keeps its own arguments through wrappers."""
         state = module.summary(function).sites[site.address]
         registers = (ISA.number_register, *ISA.system_call_arguments)
         values = tuple(self._held(module, site.instruction, state, r) for r in registers)
@@ -94,11 +101,11 @@ class Resolver:
                         for c in self._choosers(module, choice)
                     )
 
-    def strings(self, *starts: ValueAt) -> tuple[set[str], set[Place]]:
-        """The constant strings that these point to, and the places where they get any other."""
+    def strings(self, *values: ValueAt) -> tuple[set[str], set[Place]]:
+        """Returns the constant strings that the values point to, and the sources of any others."""
         strings: set[str] = set()
         others: set[Place] = set()
-        for module, address, value in (o for origin in starts for o in self.origins(origin)):
+        for module, address, value in chain.from_iterable(map(self.origins, values)):
             for possibility in value - {0}:
                 target = possibility.target if isinstance(possibility, Pointer) else None
                 if isinstance(possibility, int) and module.elf.is_fixed:
@@ -114,9 +121,10 @@ class Resolver:
     def strings_passed(
         self, call: Reference, entry: int, register: int
     ) -> tuple[set[str], set[Place]]:
+        """Like `strings`, for what one caller passes in `register` to the function at `entry`."""
         wanted = Incoming(entry, register)
         return self.strings(
-            *(ValueAt(*c[:2], self._passed(c, wanted)) for c in self._callers_in(call))
+            *(ValueAt(c.module, c.address, self._passed(c, wanted)) for c in self._callers_in(call))
         )
 
     def _sources(self, module: Module, wanted: Incoming) -> Iterator[ValueAt]:
@@ -131,20 +139,22 @@ class Resolver:
                 yield from self._callers_in(reference)
 
     def _callers_in(self, reference: Reference) -> Iterator[Caller]:
-        module, function = reference[:2]
+        module, function = reference.module, reference.function
         if self._reach.may_escape(reference):
             yield Caller(module, function.start, None)
         for transfer in self._reach.transfers(reference):
             yield Caller(module, transfer.address, transfer)
 
     def _choosers(self, module: Module, number: Incoming) -> Iterator[Caller]:
+        """Yields the callers that supply a wrapper's system call number."""
         callers = list(self._callers(module, number.entry))
         listed = [caller for caller in callers if caller.transfer]
         if listed == callers or not known_libraries.has_private_pointer(module.facts, number.entry):
             yield from callers
             return
         yield from listed
-        # The constants at the library's own indirect calls. Its other ones pass no constant.
+        # Only the library's own indirect calls use the pointer, and always with a constant number.
+        # An indirect call without one goes elsewhere.
         for function in module.facts.functions:
             if (module, function.start) in self._reach.live and number.register is not None:
                 for address, state in module.summary(function).computed_calls.items():
@@ -154,6 +164,8 @@ class Resolver:
     def _substitute(
         self, caller: Caller, number: Incoming, arguments: list[Value]
     ) -> tuple[Value, ...]:
+        """Rewrites a number and its arguments in terms of the caller's values."""
+
         def as_given(possibility: object) -> Value:
             if isinstance(possibility, Incoming):
                 if possibility.entry != number.entry:
@@ -178,7 +190,10 @@ class Resolver:
         )
 
     def _held(self, module: Module, address: int, state: State, register: int) -> Value:
-        """Where only one engine resolves a register, its answer. Where both do, their union."""
+        """Returns a register's value from both engines.
+
+        If only one of them resolves it, that answer counts. If both do, the result is their union.
+        """
         value = state.registers[register]
         if not (from_ghidra := module.facts.ghidra_values.get(address, {}).get(register)):
             return value

@@ -1,4 +1,4 @@
-"""The calls that a process makes before the program's entry point, where a policy begins."""
+"""Finds the calls that a process makes before its entry point, where a policy begins."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,25 +18,25 @@ _MUSL_STAGES = ("__dls2b", "__dls3")
 
 @dataclass(frozen=True)
 class Startup:
-    """None stands for a number that can't be resolved."""
+    """The system call numbers of a start. None stands for one that can't be resolved."""
 
-    # Those of the loader, and of what it runs before any constructor. A policy leaves them out.
+    # The calls of the loader, and of what it runs before any constructor. A policy leaves them out.
     loader: frozenset[int | None] = frozenset()
-    # Those, and all that the libraries' constructors can reach. A policy has the latter too.
+    # The same, plus all that the libraries' constructors can reach, which a policy includes.
     with_constructors: frozenset[int | None] = frozenset()
 
 
 def _numbers(reach: Reachability) -> frozenset[int | None]:
     resolver = Resolver(reach)
-    # Only a process with threads repeats a change of identity, and does so with the same number.
-    sites = (found for found in reach.sites() if not found[2].repeats_setid)
+    # The site that repeats a set*id call on other threads adds no number of its own.
+    sites = ((m, function, site) for m, function, site in reach.sites() if not site.repeats_setid)
     return frozenset(
         invocation.number for found in sites for invocation in resolver.invocations(*found)
     )
 
 
 def _expose_resolvers(reach: Reachability, library: Module) -> set[Place]:
-    """The loader may run any IFUNC's resolver. Returns the functions that those choose from."""
+    """Makes every IFUNC resolver a root, and returns the functions that they choose from."""
     choices: set[Place] = set()
     for resolver in read_linkage(library.elf).resolvers:
         reach.expose(library, resolver, Root.POINTER)
@@ -56,7 +56,8 @@ def analyse_startup(loader: ElfFile, libraries: Iterable[Path], cache: FactCache
     modules = [image.include(path) for path in libraries if not path.samefile(loader.path)]
     reach.expose_name(glibc_flags.EARLY_INIT)
     later = {place for module in modules for place in _expose_resolvers(reach, module)}
-    # A start that fails ends either way, and abort's calls would widen each profile.
+    # Functions that never return are left out. A start that fails ends either way, and the calls of
+    # abort would widen each profile.
     later |= {(module, start) for module in modules for start in module.facts.no_return}
     reach.hold(later, against=modules)
     reach.follow_references()

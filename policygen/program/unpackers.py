@@ -1,15 +1,15 @@
 """Recognises a packer's stub that was linked as an ordinary program, by what it does."""
 
 from policygen.elf.packed import packed_error, payload_size
-from policygen.program.conflicts import Invocations
+from policygen.program.invocations import Invocations
 from policygen.program.modules import Module
 
-# A compiler at run time, which may well carry compressed resources, has far more code.
+# A JIT compiler, which may well carry compressed resources, has far more code than this.
 _MAX_STUB_SIZE = 64 << 10
 
 
 def refuse_unpacker(program: Module, invocations: Invocations) -> None:
-    """A small program that is mostly payload, and that asks for executable memory."""
+    """Raises an error for a small program that is mostly payload and wants executable memory."""
     elf = program.elf
     code = sum(map(len, elf.code_ranges))
     # A large program shows within its first blocks that it is no stub.

@@ -1,4 +1,4 @@
-"""Which code a program uses, as opposed to code that a wide policy merely leaves callable."""
+"""Tells the code that a program uses from code that a wide policy merely leaves callable."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,12 +18,13 @@ def _start_of(module: Module, address: int) -> Place:
 
 
 class Usage:
-    """A wide policy makes every export reachable, which says nothing about the program."""
+    """Reachability without the exports that count only because every export is allowed."""
 
     def __init__(self, image: ProcessImage, reach: Reachability, loading: Loading) -> None:
         self._image, self._reach, self._loading = image, reach, loading
 
     def is_system(self, module: Module) -> bool:
+        """Whether the module is libc, its loader, or a library that libc loads by itself."""
         return (
             module is self._image.loader
             or module.facts.dependencies.soname == GLIBC
@@ -31,14 +32,14 @@ class Usage:
         )
 
     def is_used(self, module: Module, address: int) -> bool:
-        """For an address in reachable code."""
+        """Whether the program uses the code at this address, which must be reachable."""
         return not self._loading.exposes_everything or _start_of(module, address) in self._used
 
     def references_to(self, name: str) -> Iterator[tuple[Place, Reference]]:
-        """Those from used code outside libc, each with the definition that it leads to."""
+        """Yields the references from used code outside libc, each with its definition."""
         for place in self._image.definitions_of(name):
             for reference in self._reach.references.get(place, ()):
-                module, function = reference[:2]
+                module, function = reference.module, reference.function
                 if not self.is_system(module) and self.is_used(module, function.start):
                     yield place, reference
 

@@ -1,4 +1,4 @@
-"""The calls that the vDSO may fall back to. The verifier finds its sites at each start."""
+"""Grants the calls that the vDSO may fall back to. The verifier finds its sites at each start."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from policygen.program.loading import Loading
 from policygen.program.modules import ProcessImage
 from policygen.syscalls.table import with_trait
 
-# Whoever finds the vDSO's functions needs their names, or their version.
+# Code that looks up the vDSO's functions must contain their names or their version.
 _MARKS = (b"__vdso_", b"LINUX_2.6", b"linux-vdso")
 
 

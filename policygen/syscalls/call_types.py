@@ -1,4 +1,4 @@
-"""The dependent types of the calls' arguments. structures.txt has the notation.
+"""Parses the types of the calls' arguments, whose notation structures.txt describes.
 
 The C build imports this too, so it needs the standard library alone.
 """
@@ -24,6 +24,8 @@ _SOURCES = {"a": "argument", "*a": "pointee", "bits:a": "bits", "sets:a": "sets"
 
 @dataclass(frozen=True)
 class Bound:
+    """Where the number of elements behind a pointer comes from."""
+
     source: str  # constant, argument, pointee, bits, sets or field
     key: int | str  # the number, the argument's position or the field's name
     uses_result: bool = False
@@ -38,11 +40,13 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Choice:
+    """A type that the argument at position `selector` chooses from a switch."""
+
     switch: str
     selector: int
 
 
-# A string names a number, a word, or a structure that lies in its place.
+# A string names a number, one of `WORDS`, or a structure that is embedded in place.
 Type: TypeAlias = str | Pointer | Choice
 
 
@@ -87,7 +91,7 @@ def parse_definitions(text: str) -> dict[str, Definition]:
 
 
 def signature(call: Syscall) -> list[Type]:
-    """A `pointer` that has been given no type stays so, for the checker to find."""
+    """Returns the call's argument types. An untyped `pointer` stays so, and fails the check."""
     given = dict(entry.split("=") for entry in call.types)
     usual = {"path": "in:string", "address": "in:sockaddr[a{}]"}
     return [

@@ -1,4 +1,4 @@
-"""Where the LSM sees each call that a deep rule can name.
+"""The LSM hook that sees each call which a deep rule can name.
 
 The C build imports this too, so it needs the standard library alone.
 """
@@ -6,7 +6,7 @@ The C build imports this too, so it needs the standard library alone.
 from policygen.syscalls.operations import OPERATIONS, Family
 from policygen.syscalls.table import NUMBERS
 
-# No security hook comes before these, so they are only seen to return.
+# Some calls have no security hook, so the kernel verifier sees them only as they return.
 FEXIT_HOOK = "fexit"
 
 _BY_FAMILY = {
@@ -35,7 +35,8 @@ _BY_NAME = {
     FEXIT_HOOK: "close close_range dup2 dup3",
 }
 
-# The kernels that asc is tested on have no hook for it, so beside the LSM it counts as a bypass.
+# The kernels that asc is tested on have no hook for this call, so under the kernel verifier it
+# counts as a bypass.
 UNHOOKED = NUMBERS["file_setattr"]
 
 HOOKS = {n: _BY_FAMILY[operation.family] for n, operation in OPERATIONS.items() if n != UNHOOKED}

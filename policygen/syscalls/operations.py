@@ -32,7 +32,7 @@ class Family(IntFlag):
 NO_FAMILY = Family(0)
 SOCKETS = Family.CONNECT | Family.BIND
 FILES = ~(SOCKETS | Family.EXEC)
-# These can put a symlink on the way to a path that has been checked.
+# These families can put a symlink into a path after it has been checked.
 MOVERS = Family.LINK | Family.RENAME
 
 
@@ -40,14 +40,16 @@ class Access(IntFlag):
     READ = auto()
     WRITE = auto()
     EXECUTE = auto()
-    REACH = auto()  # an address
-    SUBTREE = auto()  # the other accesses, to all that is below a folder too
+    REACH = auto()  # to connect or bind to an address
+    SUBTREE = auto()  # the other accesses also apply to everything below a directory
 
 
 NO_ACCESS = Access(0)
 
 
 class Use(IntEnum):
+    """What a call does with one of its paths or addresses."""
+
     NONE = 0
     OPEN = auto()  # as its flags say
     CREATE = auto()
@@ -71,15 +73,17 @@ NO_ARGUMENT = 0xFF
 class Operand:
     use: Use
     position: int
-    dirfd: int  # the position of the descriptor that a relative path counts from
+    dirfd: int  # the position of the descriptor that a relative path starts from
 
 
 @dataclass(frozen=True)
 class Operation:
+    """A system call that a path or address rule can name."""
+
     number: int
     family: Family
     operands: tuple[Operand, ...]
-    flags: int  # their position
+    flags: int  # the position of the flags, or NO_ARGUMENT
 
 
 def _operation(name: str, family: Family, *uses: Use, flags: int = NO_ARGUMENT) -> Operation:
@@ -147,7 +151,8 @@ OPERATIONS = {
     )
 }
 
-# Each changes what a path means, reaches a file by another way, or has another process act.
+# These calls get round path rules. Each changes what a path means, reaches a file in another way,
+# or makes another process act.
 BYPASSES = (
     FAMILIES["mount"]
     | (FAMILIES["ptrace"] - {NUMBERS["process_vm_readv"]})

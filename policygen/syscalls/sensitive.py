@@ -4,7 +4,7 @@ from policygen.syscalls.table import FAMILIES, NUMBERS
 
 FORKS = frozenset(NUMBERS[name] for name in ("fork", "clone", "clone3"))
 _FAMILIES = ("open", "exec", "setid", "chmod", "chown", "kill", "mount", "modules", "ptrace")
-# Not the exit of one thread, which may have unmapped its stack by then.
+# `exit` is left out, because a thread may have unmapped its stack by then.
 _CALLS = (
     *("write", "writev", "pwrite64", "pwritev", "pwritev2", "io_submit"),
     *("sendto", "sendmsg", "sendmmsg", "connect", "bind", "mq_timedsend", "msgsnd"),

@@ -1,4 +1,4 @@
-"""Arguments under the names that a C programmer gives them."""
+"""Spells the values of arguments with the names of their C constants."""
 
 import fcntl
 import mmap
@@ -36,7 +36,7 @@ def _named(pattern: str) -> dict[int, str]:
 
 @dataclass(frozen=True)
 class _ConstantNames:
-    """The bits under `mask` choose one name, and the others are flags."""
+    """The names for one argument. The bits under `mask` choose one, and the rest are flags."""
 
     choices: dict[int, str] = field(default_factory=dict)
     mask: int = -1
@@ -65,7 +65,7 @@ def _flags(pattern: str) -> _ConstantNames:
 _SIGNALS = "SIG[A-Z][A-Z0-9]+"
 _DIRFD = _choice("AT_FDCWD")
 _SOCKET_FLAGS = "SOCK_(CLOEXEC|NONBLOCK)"
-# Each with the arguments that use it, as call:position.
+# Each set of names follows the arguments that use it, which are written as call:position.
 _NAMES_BY_ARGUMENTS = (
     (
         "open:1 openat:2 open_by_handle_at:2 mq_open:1",

@@ -24,11 +24,11 @@ class Syscall:
     arguments: tuple[str, ...]
     families: tuple[str, ...]
     traits: tuple[str, ...]
-    role: str = ""  # in a replay
+    role: str = ""  # how a replay treats the call; syscalls.txt lists the roles
     types: tuple[str, ...] = ()  # call_types.py reads these
 
     def scalar_arguments(self) -> dict[int, int]:
-        """The width in bits of each argument that is not a pointer, by position."""
+        """Returns the width in bits of each argument that is not a pointer, by position."""
         return {
             position: _SCALAR_BITS[kind]
             for position, kind in enumerate(self.arguments)
@@ -54,7 +54,7 @@ FAMILIES = {
     family: frozenset(call.number for call in SYSCALLS if family in call.families)
     for family in sorted({family for call in SYSCALLS for family in call.families})
 }
-# Room for calls newer than the table.
+# This leaves room for calls that are newer than the table.
 NUMBER_LIMIT = 1024
 
 

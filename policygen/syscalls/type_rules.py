@@ -1,4 +1,4 @@
-"""The Tachyon paper's four rules for a call's types. The C build runs this check."""
+"""Checks a call's types against the Tachyon paper's four rules. The C build runs this check."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ class _Checker:
 
 
 def _fits(kind: Type, in_c: str) -> bool:
-    """The compiler checks the other half of this rule, that each field fits its C type."""
+    """Whether an argument's type suits its C type. The compiler checks this for fields."""
     if kind == "unused":
         return True
     if in_c in ("int", "fd"):
@@ -83,6 +83,7 @@ def _fits(kind: Type, in_c: str) -> bool:
 
 
 def faults(call: Syscall, definitions: Mapping[str, Definition]) -> Iterator[str]:
+    """Yields a message for each rule that the call's types break."""
     arguments = signature(call)
     checker = _Checker(definitions, arguments)
     for position, (kind, in_c) in enumerate(zip(arguments, call.arguments, strict=True)):

@@ -1,4 +1,4 @@
-"""The accesses that runtime/include/asc_trace.h has marked."""
+"""Finds the accesses that the macros of runtime/include/asc_trace.h have marked."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ def may_have_marks(elf: ElfFile) -> bool:
 
 
 def marked_instructions(listing: Listing) -> Iterator[Instruction]:
-    """A load or a store, or a no-op whose operand is a range to forget."""
+    """Yields each marked load or store, and each no-op whose operand is a range to forget."""
     elf = listing.text.elf
     for mark in map(listing.instruction_at, elf.addresses_of(_MARK)):
         if mark is None:

@@ -1,4 +1,4 @@
-"""The branches that a function takes by one of its arguments alone."""
+"""Finds the jumps in a function that depend only on one of its arguments."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -46,8 +46,10 @@ _CONDITIONS: dict[int, Callable[[Flags], bool]] = {
 
 
 class Comparison(NamedTuple):
+    """A conditional jump that follows a comparison of an argument with a constant."""
+
     tested: Incoming
-    subtracts: bool  # else it masks
+    subtracts: bool  # True for cmp and sub, False for test and and
     constant: int
     size: int
     condition: int
@@ -68,6 +70,8 @@ class Comparison(NamedTuple):
 
 
 class Switch(NamedTuple):
+    """A jump through a table that an argument indexes."""
+
     tested: Incoming
     targets: tuple[int, ...]
 
@@ -77,6 +81,7 @@ class Switch(NamedTuple):
 
 
 def _argument_in(value: Value) -> Incoming | None:
+    """Returns the argument that the value stands for, if it has no other possibility."""
     possibility = next(iter(value))
     return possibility if len(value) == 1 and isinstance(possibility, Incoming) else None
 
@@ -87,6 +92,7 @@ def _register(state: State, register: "RegisterName") -> Value:
 
 
 def _first_operand(instruction: Instruction, state: State) -> tuple[Value, int]:
+    """Returns the value and the size of an operand in a register or in a stack slot."""
     if instruction.op0_kind == OpKind.REGISTER:
         return _register(state, instruction.op0_register), Registers.size(instruction.op0_register)
     size = MemorySizeExt.size(instruction.memory_size)
@@ -135,6 +141,7 @@ class _JumpMatcher:
         }
 
     def comparison(self, jump: Instruction) -> Comparison | None:
+        """Walks back from a conditional jump to the instruction that sets its flags."""
         test = self._sole_predecessor.get(jump.ip)
         while test and test is not jump and not (test.rflags_modified or is_call(test)):
             test = None if test.code == Code.SYSCALL else self._sole_predecessor.get(test.ip)
@@ -143,7 +150,7 @@ class _JumpMatcher:
         return _comparison(jump, test, self._states[test.ip])
 
     def switch(self, jump: Instruction) -> Switch | None:
-        """`movsxd to, [table + index * 4]; add to, table; jmp to`."""
+        """Matches `movsxd to, [table + index * 4]; add to, table; jmp to`."""
         add = self._sole_predecessor.get(jump.ip)
         load = add and self._sole_predecessor.get(add.ip)
         if not (add and load and load.code == Code.MOVSXD_R64_RM32 and load.ip in self._states):
@@ -163,7 +170,7 @@ class _JumpMatcher:
         return Switch(tested, tuple(self._targets(table.target)))
 
     def _targets(self, table: int | str) -> Iterator[int]:
-        """A table has no length, so this goes on while its entries lead to code."""
+        """Reads a table for as long as its entries lead to code, since it records no length."""
         elf = self._text.elf
         if isinstance(table, int) and elf.is_read_only(address := table):
             while entry := elf.read(address, 4):
@@ -175,6 +182,7 @@ class _JumpMatcher:
 
 
 def find_branching(text: Text, function: Function, dataflow: Dataflow) -> Branching | None:
+    """Returns None if the function's arguments decide none of its jumps."""
     flow = dataflow.flow
     starts = frozenset(function.entries | flow.hidden_entries)
     matcher = _JumpMatcher(text, starts, dataflow)

@@ -1,4 +1,4 @@
-"""Follows one call's result into the next call, which the data flow knows nothing about."""
+"""Follows one call's result into the next call. The data flow analysis treats it as unknown."""
 
 from iced_x86 import Mnemonic, OpKind, Register, RegisterExt
 
@@ -8,7 +8,7 @@ from policygen.arch.x86_64.operands import INFO, WRITES
 
 
 def source_of_first_argument(body: Body, call: int) -> int | None:
-    """The address of the call whose result it is, if that comes before it in a straight line."""
+    """Returns the call whose result is in rdi at `call`, if no branch lies between the two."""
     address, register = call, Register.RDI
     while before := body.sole_predecessor(address):
         used = INFO.info(before).used_registers()

@@ -1,4 +1,4 @@
-"""The values of the registers at each system call of a function, and at each call that it makes."""
+"""Computes the registers' values at each system call, call and outward jump of a function."""
 
 import heapq
 from collections import Counter
@@ -27,7 +27,8 @@ from policygen.elf.dynamic import Target
 NUMBER_REGISTER = r.RAX
 SYSTEM_CALL_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.R10, r.R8, r.R9)
 C_ARGUMENTS = (r.RDI, r.RSI, r.RDX, r.RCX, r.R8, r.R9)
-LAZY_BINDING_CLOBBERS = (r.R10, r.R11)  # which the first call of an imported function goes through
+# The loader's resolver overwrites these during the first call of an imported function.
+LAZY_BINDING_CLOBBERS = (r.R10, r.R11)
 _ALL_BUT_THE_STACK = tuple(register for register in range(16) if register != r.RSP)
 
 _JUMPS = (
@@ -38,12 +39,15 @@ _JUMPS = (
 # A value that still grows after this many visits to its block is a loop's counter.
 _VISITS_BEFORE_WIDENING = 12
 _MAX_CANCELLABLE_SIZE = 128
-# What a branch may go by: the flags that these set, or the entry of a table that one loads.
+# A branch may depend on these instructions. The first four set flags, and movsxd loads the entry of
+# a switch table.
 _TESTS = frozenset((Mnemonic.CMP, Mnemonic.TEST, Mnemonic.SUB, Mnemonic.AND, Mnemonic.MOVSXD))
 
 
 @dataclass(frozen=True)
 class Convention:
+    """The registers that a calling convention uses."""
+
     passed: tuple[int, ...]
     returned: tuple[int, ...]
     clobbered: tuple[int, ...]
@@ -68,13 +72,14 @@ class Dataflow:
         self._rewritten: list[tuple[StackAddress, int]] = []
         self.sites: dict[int, State] = {}  # by the address after the instruction
         self.transfers: dict[tuple[int, Target], Transfer] = {}
-        self.computed_calls: dict[int, State] = {}  # and jumps, to no target that is known
+        self.computed_calls: dict[int, State] = {}  # calls and jumps whose target is unknown
         self.before_tests: dict[int, State] = {}
         self._loaded: set[Target] = set()
         self._machine = Machine(frame_is_private=False)
         self._run()
 
     def follow_stack(self) -> "Dataflow":
+        """Runs the analysis again with longer-lived stack slots, if no frame address escapes."""
         if not self._machine.frame_may_be_shared and not self._machine.frame_is_private:
             self._rewritten = _rewritten_slots(list(self._machine.stores.values()))
             self._machine = Machine(frame_is_private=True)
@@ -91,10 +96,11 @@ class Dataflow:
         )
 
     def _begins_cancellable_region(self, target: Target) -> bool:
-        """Whether the function compares the target, and takes the address after its system call.
+        """Whether the target starts glibc's cancellable system call, and is only compared.
 
-        glibc's handler for cancellation compares an interrupted thread's place with those two, and
-        then leaves either in a register that could hold an argument or a result.
+        glibc's cancellation handler compares the interrupted address with both ends of that code.
+        It then leaves either end in a register that could hold an argument or a result, which would
+        otherwise count as an escape.
         """
         if not isinstance(target, int):
             return False
@@ -106,6 +112,7 @@ class Dataflow:
         ) and any(target in self._compared_at(address) for address in self.before_tests)
 
     def _compared_at(self, address: int) -> set[object]:
+        """Returns the addresses and symbols that a `cmp` at this address may compare."""
         test, registers = self.flow.instructions[address], self.before_tests[address].registers
         if test.mnemonic != Mnemonic.CMP:
             return set()
@@ -146,13 +153,16 @@ class Dataflow:
                 self._arrive(successor, _on_edge(state, previous, instruction, successor))
 
     def _enter_missed_labels(self) -> bool:
-        """No jump here uses their table, so one in a cold part must."""
+        """Queues the labels that no jump here reaches, since one in a cold part must use them."""
         for label in set(self.flow.successors.get(DISPATCH, ())) - self._states.keys():
             self._arrive(label, State.unknown())
         return bool(self._pending)
 
     def _successors(self, address: int, state: State) -> Iterable[int]:
-        """A switch in a loop keeps its table in a register, and goes to that table's labels."""
+        """Narrows a switch to the labels of the tables that its register may point to.
+
+        A switch in a loop loads the table's address once, before the loop.
+        """
         if (register := self.flow.table_registers.get(address)) is not None:
             labels = self._function.labels
             tables = [
@@ -163,6 +173,7 @@ class Dataflow:
         return self.flow.successors[address]
 
     def _arrive(self, address: int, state: State) -> None:
+        """Joins a state into the one at `address`, and queues that block if it has changed."""
         to_unknown = self._visits[address] > _VISITS_BEFORE_WIDENING
         if address not in self._states:
             self._states[address] = state
@@ -172,7 +183,7 @@ class Dataflow:
             heapq.heappush(self._pending, address)
 
     def _carry_to_pads(self, state: State) -> None:
-        """An exception resumes elsewhere, with the pointers that the preserved registers held."""
+        """Passes the pointers that survive a call on to the landing pads of its exceptions."""
         for register, value in enumerate(state.registers):
             pointers: Value = frozenset(p for p in value if isinstance(p, Pointer))
             if self._function.has_outside_targets:
@@ -206,18 +217,19 @@ class Dataflow:
             if self.flow.hidden_entries or self._function.has_outside_targets:
                 self._carry_to_pads(state)
             self._after_call(state, instruction)
-            # The callee's result is all that is left for code which this call falls into.
-            return self._note_falling_out(state, instruction)
+            # If this call falls into the next function, nothing is known about the state there.
+            self._note_falling_out(state, instruction)
+            return
         elif instruction.is_loop or instruction.is_loopcc:
             registers[r.RCX] = machine.escape(registers[r.RCX])
         elif kind not in _JUMPS:
-            # int, xbegin and the like: the kernel or the processor answers in these.
+            # This is int, xbegin or the like. The kernel or the processor may write these
+            # registers.
             self._leave(state, (), (r.RAX, r.R8, r.R9, r.R10, r.R11))
             machine.store_anywhere(state)
 
         if self._note_transfers(state, instruction) or kind == FlowControl.INDIRECT_BRANCH:
             self._jump_out(state, instruction)
-        return None
 
     def _execute(self, state: State, instruction: Instruction) -> None:
         value = self._relative(instruction) if instruction.is_ip_rel_memory_operand else None
@@ -228,7 +240,10 @@ class Dataflow:
             self._machine.execute(state, lift(code), instruction.ip)
 
     def _relative(self, instruction: Instruction) -> Value | None:
-        """P-code gives a relative address as a number, which it is not once the file is loaded."""
+        """Evaluates a RIP-relative operand, or returns None to leave it to P-code.
+
+        P-code treats such an address as a number, but it depends on where the file is loaded.
+        """
         text, address = self._text, instruction.memory_displacement
         slot = text.slot_of(instruction)
         if instruction.code == Code.MOV_R64_RM64 and address in text.go.constants:
@@ -246,6 +261,7 @@ class Dataflow:
         return UNKNOWN if instruction.mnemonic == Mnemonic.LEA else None
 
     def _leave(self, state: State, passed: tuple[int, ...], clobbered: tuple[int, ...]) -> None:
+        """Lets the values in `passed` escape to other code, and forgets those in `clobbered`."""
         for register in passed:
             self._machine.escape(state.registers[register])
         for register in clobbered:
@@ -270,7 +286,7 @@ class Dataflow:
         return register_number(instruction.op0_register) if indirect else None
 
     def _only_target(self, state: State, instruction: Instruction) -> set[int]:
-        """The register that a call goes through, unless it may be an argument as well.
+        """Returns the register that a call goes through, unless it may be an argument as well.
 
         Rust calls an imported function through whichever register is free.
         """
@@ -315,7 +331,7 @@ class Dataflow:
             and self._function.labels
             and not self._function.has_outside_targets
         ):
-            return  # a switch
+            return  # this is a switch, which stays in the function
         # Nothing says which registers the code at the other end reads.
         self._leave(
             state, tuple(set(_ALL_BUT_THE_STACK) - self._only_target(state, instruction)), ()
@@ -324,7 +340,7 @@ class Dataflow:
 
 
 def _immediates(instruction: Instruction) -> list[int]:
-    """Those that are wide enough for an address."""
+    """Returns the instruction's immediates that are wide enough to be an address."""
     kinds = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64)
     wide = (index for index in range(instruction.op_count) if instruction.op_kind(index) in kinds)
     return [instruction.immediate(index) for index in wide]
@@ -345,7 +361,10 @@ def _is_cancellable_call(text: Text, start: int, end: int) -> bool:
 
 
 def _widened_flag(first: Instruction | None, second: Instruction) -> int | None:
-    """The register that `setcc al; movzx eax, al` fills. In between, most of it is unknown."""
+    """Returns the register that `setcc al; movzx eax, al` sets to 0 or 1.
+
+    The pair is matched as a whole, because most of the register is unknown between the two.
+    """
     is_pair = (
         second.code == Code.MOVZX_R32_RM8
         and first
@@ -359,7 +378,10 @@ def _widened_flag(first: Instruction | None, second: Instruction) -> int | None:
 def _on_edge(
     state: State, test: Instruction | None, jump: Instruction | None, successor: int
 ) -> State:
-    """Compilers reuse a register that was just found to be zero, also as read's number."""
+    """Refines the state on the edge where `test r, r` has found a register to be zero.
+
+    Compilers reuse such a register as the constant 0, which is also the number of read.
+    """
     state = state.copy()
     if test and jump and test.code == Code.TEST_RM64_R64 and test.op0_register == test.op1_register:
         targets = {Mnemonic.JE: jump.near_branch_target, Mnemonic.JNE: jump.next_ip}
@@ -373,7 +395,7 @@ def _on_edge(
 
 
 def _rewritten_slots(stores: list[tuple[StackAddress, int]]) -> list[tuple[StackAddress, int]]:
-    """The stores whose bytes get a value from somewhere else too."""
+    """Returns the stores whose bytes another store, or the caller, also writes."""
     writers = Counter(a.offset + byte for a, size in stores for byte in range(size))
     return [
         (address, size)

@@ -1,8 +1,8 @@
 """Makes room for a jump to a stub at each of some instructions.
 
-One of five bytes or more needs nothing else. A shorter one takes its neighbours along, where no
-jump lands on them. Failing that, it gets a short jump to an island: five bytes that another detour
-has left free, or padding.
+An instruction of five bytes or more is simply replaced. A shorter one moves together with its
+neighbours, provided that no jump lands on them. Failing that, it gets a short jump to an island
+that holds the full jump. An island is five bytes of padding, or of another detour's leftover space.
 """
 
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,8 @@ from policygen.arch.x86_64.references import decode, is_padding
 from policygen.elf.dependencies import marked_plt
 
 JUMP_SIZE, SHORT_JUMP_SIZE = 5, 2
-# A jump through a pointer takes a library straight to its stub, and so stays visible to unwinders.
+# A library reaches its stubs by a jump through a pointer. That needs no trampoline in between,
+# which unwinders would not know.
 _FAR_JUMP_SIZE = 6
 _SHORT_REACH = 128
 _MOVABLE_FLOWS = (FlowControl.NEXT, FlowControl.RETURN, FlowControl.INDIRECT_BRANCH)
@@ -26,9 +27,11 @@ _MOVABLE_FLOWS = (FlowControl.NEXT, FlowControl.RETURN, FlowControl.INDIRECT_BRA
 
 @dataclass(eq=False)
 class _Run:
+    """Consecutive instructions that move to one stub."""
+
     instructions: list[Instruction]
     island: int | None = None
-    island_bytes: int = 0  # bytes at its end that are islands
+    island_bytes: int = 0  # how many bytes at its end serve as other runs' islands
 
     @property
     def start(self) -> int:
@@ -45,7 +48,7 @@ class _Run:
 class _Planner:
     def __init__(self, listing: Listing, is_far: bool) -> None:
         self._listing, self._is_far = listing, is_far
-        self._runs: dict[int, _Run] = {}  # by each of their instructions
+        self._runs: dict[int, _Run] = {}  # by the address of each of their instructions
         # The loader may overwrite the padding of a marked PLT.
         self._used_padding = set(marked_plt(listing.text.elf))
 
@@ -72,10 +75,11 @@ class _Planner:
         after = body.flow.instructions.get(run.end)
         found = [after] if after is not None and body.sole_predecessor(run.end) is not None else []
         found += [before] if (before := body.sole_predecessor(run.start)) is not None else []
-        # A call is dear to move.
+        # A moved call is slow, so calls come last.
         return sorted((i for i in found if self._is_movable(body, i)), key=is_call)
 
     def _grow(self, body: Body, instruction: Instruction, size: int, merges: bool) -> _Run:
+        """Adds neighbours until the run has `size` bytes. With `merges`, it absorbs other runs."""
         run = _Run([instruction])
         while len(run) < size:
             near = [i for i in self._neighbours(body, run) if merges or i.ip not in self._runs]
@@ -97,7 +101,10 @@ class _Planner:
             self._keep(self._grow(body, instruction, size, merges=True))
 
     def _nearby(self, body: Body, run: _Run) -> list[Instruction]:
-        """First those that an unwinder would take for the same frame as `run`."""
+        """Returns the instructions in reach of a short jump, the best places for an island first.
+
+        Those are best at which an unwinder would find the same stack pointer as in `run`.
+        """
         addresses = range(run.start - _SHORT_REACH, run.start + _SHORT_REACH)
         near = [i for i in map(body.flow.instructions.get, addresses) if i is not None]
         moves = [i.ip for i in near if i.is_stack_instruction and not is_call(i)]
@@ -117,7 +124,7 @@ class _Planner:
                 yield self._grow(body, instruction, 2 * JUMP_SIZE, merges=False)
 
     def _padding(self, reach: range) -> Iterator[int]:
-        """After an instruction that never goes on, and up to the next that may run."""
+        """Yields room for islands in the padding between a jump or a return and the next code."""
         listing = self._listing
         for last in map(listing.instruction_at, reach):
             if last is None or last.flow_control == FlowControl.NEXT or is_call(last):
@@ -142,9 +149,9 @@ class _Planner:
                 run.island = island
                 return
         free = (a for a in self._padding(reach) if a in reach and a not in self._used_padding)
-        if (spot := next(free, None)) is not None:
-            self._used_padding.add(spot)
-            run.island = spot
+        if (address := next(free, None)) is not None:
+            self._used_padding.add(address)
+            run.island = address
 
     @property
     def runs(self) -> list[_Run]:
@@ -152,7 +159,7 @@ class _Planner:
 
 
 def place_detours(listing: Listing, sites: Iterable[int], is_far: bool = False) -> Placement:
-    """`is_far` is for a library, whose stubs lie out of reach of its own data."""
+    """Plans the detours. `is_far` is for a library, whose stubs are out of reach of its data."""
     planner, wanted = _Planner(listing, is_far), sorted(set(sites))
     for site in wanted:
         planner.cover(site)

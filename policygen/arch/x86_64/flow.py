@@ -1,4 +1,4 @@
-"""The control flow of one function, found by following it from its entries."""
+"""Builds the control flow graph of one function, by following the code from its entries."""
 
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -14,7 +14,8 @@ from policygen.elf.file import ElfFile
 from policygen.elf.frames import landing_pads
 from policygen.syscalls.table import with_trait
 
-# Stands between all computed jumps and all labels, which would otherwise take n * m edges.
+# This pseudo-address is a node between all computed jumps and all labels. Without it, n jumps and m
+# labels would need n * m edges.
 DISPATCH = 1 << 64
 
 LONGEST_INSTRUCTION = 15
@@ -27,9 +28,9 @@ _ENDS = (
     FlowControl.RETURN,
     FlowControl.EXCEPTION,
 )
-# Programs do use these, after iopl or in order to crash.
+# Real programs use these privileged instructions, after iopl or in order to crash.
 _PRIVILEGED_BUT_REAL = (Mnemonic.HLT, Mnemonic.IN, Mnemonic.OUT, Mnemonic.CLI, Mnemonic.STI)
-# By the C standard, POSIX and the C++ ABI.
+# These never return, according to the C standard, POSIX and the C++ ABI.
 _NO_RETURN_NAMES = {
     *("abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit"),
     *("longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"),
@@ -56,7 +57,7 @@ def can_fall_through(instruction: Instruction, previous: Instruction | None) -> 
 
 @dataclass
 class Text:
-    """An object's code, with what it takes to see where a call goes and whether it comes back."""
+    """A file's code, with the facts that say where a call goes and whether it returns."""
 
     elf: ElfFile
     slots: dict[int, Target]
@@ -71,7 +72,7 @@ class Text:
         return any(address in code for code in self.elf.code_ranges)
 
     def resolve_plt(self, address: int) -> Target:
-        """A PLT entry stands for the symbol in its slot, and any other address for itself."""
+        """Returns the symbol that a PLT entry jumps to, and any other address as it is."""
         if address not in self._stubs:
             instruction = self.instruction_at(address)
             if instruction.mnemonic == Mnemonic.ENDBR64:
@@ -81,6 +82,7 @@ class Text:
         return self._stubs[address]
 
     def slot_of(self, instruction: Instruction) -> Target | None:
+        """Returns the content of the GOT entry that the instruction's operand refers to."""
         if instruction.is_ip_rel_memory_operand:
             return self.slots.get(instruction.memory_displacement)
         return None
@@ -99,10 +101,10 @@ class Text:
         )
 
     def looks_like_data(self, address: int) -> bool:
-        """Whether running from `address` meets nonsense before it calls, returns or jumps away."""
+        """Whether decoding from there meets an implausible instruction before control leaves."""
         for instruction in decode(self.elf, address, address + _LOOKAHEAD):
             if instruction.code == Code.SYSCALL and instruction.ip >= address + 4:
-                break  # with room for a number before it, so it may be an exit
+                break  # there is room for a number before it, so it may be an exit
             target = instruction.near_branch_target
             if target and not self.is_code(target):
                 return True
@@ -126,13 +128,15 @@ class Text:
 
 @dataclass
 class Flow:
+    """A function's control flow graph. Its dictionaries are keyed by an instruction's address."""
+
     instructions: dict[int, Instruction] = field(default_factory=dict)
     successors: dict[int, list[int]] = field(default_factory=dict)  # inside the function
-    transfers: dict[int, list[Target]] = field(default_factory=dict)  # calls, and ways out
+    transfers: dict[int, list[Target]] = field(default_factory=dict)  # calls and outward jumps
     hidden_entries: set[int] = field(
         default_factory=set
-    )  # code that is entered from nobody knows where
-    # By the jump of a switch, the register that has held its table's address since further back.
+    )  # Landing pads, and other code that no visible jump leads to.
+    # For the jump of a switch whose table address was loaded earlier, the register that holds it.
     table_registers: dict[int, int] = field(default_factory=dict)
 
     def absorb(self, other: "Flow") -> None:
@@ -144,7 +148,7 @@ class Flow:
 def _destinations(
     text: Text, function: Function, instruction: Instruction, previous: Instruction | None
 ) -> list[int]:
-    """The addresses that may run next, not counting a callee."""
+    """Returns the addresses that may run next, not counting a callee."""
     destinations: list[int] = []
     if instruction.flow_control != FlowControl.CALL and instruction.near_branch_target:
         destinations.append(instruction.near_branch_target)
@@ -195,7 +199,7 @@ def _follow(text: Text, function: Function, starts: Iterable[int], known: Contai
 
 
 def _runs_into(text: Text, address: int, flow: Flow) -> bool:
-    """Whether running from `address` overlaps the middle of an instruction that is known."""
+    """Whether decoding from `address` gives an instruction that overlaps a known one."""
     for instruction in decode(text.elf, address, address + _LOOKAHEAD):
         if instruction.ip in flow.instructions:
             break
@@ -207,7 +211,7 @@ def _runs_into(text: Text, address: int, flow: Flow) -> bool:
 
 
 def _add_hidden_entries(text: Text, function: Function, flow: Flow) -> None:
-    """Takes in code that nothing visibly leads to, unless it can't be code."""
+    """Adds the bytes that no visible jump leads to, unless they can't be code."""
     address = function.start
     while address < function.end:
         instruction = flow.instructions.get(address) or text.instruction_at(address)
@@ -224,7 +228,7 @@ def _add_hidden_entries(text: Text, function: Function, flow: Flow) -> None:
 
 
 def _table_load(jump: Instruction, sole_predecessor: dict[int, Instruction]) -> Instruction | None:
-    """The first of `movsxd to, [base + i * 4]; add to, base; jmp to`."""
+    """Matches `movsxd to, [base + i * 4]; add to, base; jmp to`, and returns the load."""
     add = sole_predecessor.get(jump.ip)
     load = add and sole_predecessor.get(add.ip)
     if not (add and load and (load.code, add.mnemonic) == (Code.MOVSXD_R64_RM32, Mnemonic.ADD)):
@@ -238,7 +242,7 @@ def _table_load(jump: Instruction, sole_predecessor: dict[int, Instruction]) -> 
 
 
 def _narrow_switches(function: Function, flow: Flow) -> None:
-    """A jump that provably uses one table can't reach the labels of the others."""
+    """Limits each jump that provably uses one table to the labels of that table."""
     arrivals = Counter(a for successors in flow.successors.values() for a in successors)
     arrivals.update(function.entries | flow.hidden_entries)
     sole_predecessor = {
@@ -264,6 +268,7 @@ def _narrow_switches(function: Function, flow: Flow) -> None:
 
 
 def walk(text: Text, function: Function) -> Flow:
+    """Returns the function's control flow graph."""
     pads = set()
     if function.exception_table:
         pads = set(landing_pads(text.elf, function.start, function.exception_table))

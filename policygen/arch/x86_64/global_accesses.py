@@ -1,4 +1,4 @@
-"""Every instruction that touches a global, or makes a pointer to one."""
+"""Indexes every instruction that accesses a global variable, or computes a pointer to one."""
 
 from bisect import bisect_left
 from typing import NamedTuple
@@ -15,6 +15,8 @@ _WIDE_IMMEDIATES = (OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE
 
 
 class Origin(NamedTuple):
+    """An instruction that holds a constant address, from which accesses may be computed."""
+
     address: int
     instruction: Instruction
 
@@ -45,7 +47,8 @@ class Globals:
             positions = range(instruction.op_count)
             wide = (p for p in positions if instruction.op_kind(p) in _WIDE_IMMEDIATES)
             named += map(instruction.immediate, wide)
-        # An index's bias may put an array's address below the program.
+        # A compiler may fold an index's offset into an array's address, which can then lie below
+        # the program.
         self._origins += (Origin(a, instruction) for a in named if a >= elf.loads[0].vaddr // 2)
 
     def origins(self, extent: range) -> list[Origin]:
@@ -56,6 +59,7 @@ class Globals:
         return self._origins[first:last]
 
     def follow(self, origin: Origin, limits: SearchLimits) -> PointerUses:
+        """Returns what becomes of the address that this instruction holds."""
         instruction, value = origin.instruction, origin.address
         is_indexed = fixed_address(instruction) is None and value == instruction.memory_displacement
         if is_indexed and instruction.mnemonic != Mnemonic.LEA:
@@ -71,7 +75,7 @@ class Globals:
         return self._pointer_uses[key]
 
     def uses_of(self, extent: range, limits: SearchLimits) -> ExtentUses:
-        """All that starts from an address in `extent`, and direct accesses that run into it."""
+        """Returns the uses of pointers into `extent`, and the direct accesses that overlap it."""
         first, last = (
             bisect_left(self._direct, bound, key=lambda access: access.origin)
             for bound in (extent.start - WIDEST_OPERAND, extent.stop)
@@ -92,7 +96,7 @@ class Globals:
         return extent_uses
 
     def is_called(self, load: Instruction) -> bool:
-        """Whether the word that this instruction loads is then run."""
+        """Whether the word that this instruction loads is then called or jumped to."""
         if load.is_call_near_indirect or load.is_jmp_near_indirect:
             return True
         is_plain = load.code == Code.MOV_R64_RM64 and load.op0_register != Register.RSP

@@ -1,4 +1,4 @@
-"""Where the hooks for one system call site go."""
+"""Chooses where the hooks for one system call site go."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +9,8 @@ from policygen.arch.x86_64.listing import Listing
 from policygen.arch.x86_64.operands import INFO, WRITES
 from policygen.syscalls.table import SYSCALL_SIZE
 
-# Where the kernel wants a call's number and first arguments, and where a hook at a caller has them.
+# Each register in which the kernel expects the number or an argument, with the register in which
+# the caller of a cancellation routine passes it.
 _PASSED_ON = {
     Register.RAX: Register.RSI,
     Register.RDI: Register.RDX,
@@ -20,7 +21,7 @@ _PASSED_ON = {
 
 
 def _passes_call_on(instructions: Iterable[Instruction]) -> bool:
-    """Whether these make the caller's arguments into the call, as a hook at a caller assumes."""
+    """Whether these instructions move the registers as `_PASSED_ON` says."""
     origins = {register: register for register in _PASSED_ON.values()}
     for instruction in instructions:
         is_copy = instruction.mnemonic == Mnemonic.MOV
@@ -32,10 +33,11 @@ def _passes_call_on(instructions: Iterable[Instruction]) -> bool:
 
 
 def _is_cancellation_point(listing: Listing, site: int) -> bool:
-    """musl and glibc 2.41 cancel a thread only if their signal finds it in one short routine.
+    """Whether the site is in the routine for cancellable calls of musl or glibc 2.41.
 
-    That routine tests the flag that its first argument points to, and makes the call whose number
-    is its second. The test and the call must stay in place, with nothing between them.
+    These libcs cancel a thread only if their signal interrupts it inside that routine. It tests the
+    flag that its first argument points to, and makes the call whose number is its second. The test
+    and the call must stay in place, with nothing between them.
     """
     body = listing.body_at(site - SYSCALL_SIZE)
     if not body:
@@ -51,7 +53,10 @@ def _is_cancellation_point(listing: Listing, site: int) -> bool:
 
 
 def _may_be_called_indirectly(listing: Listing, start: int, end: int) -> bool:
-    """The signal's handler names both bounds of the routine, but only to compare with them."""
+    """Whether the routine's address is taken by anything but the cancellation handler.
+
+    That handler takes both bounds of the routine, and only compares with them.
+    """
     code_map = listing.code_map
     holders = (*code_map.functions, *code_map.data_objects.values())
     return (
@@ -65,7 +70,8 @@ def hooks_for(listing: Listing, site: int, may_fork: bool) -> Iterator[NeededHoo
     address = site - SYSCALL_SIZE
     body = listing.body_at(address)
     if body and _is_cancellation_point(listing, site):
-        # In a stub, the thread would seem to be outside, and sleep through its cancellation.
+        # A thread in a stub would seem to be outside the routine, and would sleep through its
+        # cancellation. So the hooks go to the callers.
         start = body.function.start
         callers = listing.outside_predecessors(start)
         if callers and not _may_be_called_indirectly(listing, start, site):

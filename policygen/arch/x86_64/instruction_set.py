@@ -110,7 +110,7 @@ class X86_64:
         return collect_references(decode(elf, extent.start, extent.stop), elf)
 
     def named_addresses(self, elf: ElfFile, extent: range) -> set[int]:
-        # Elsewhere than at a fixed address, any other displacement is an offset into an object.
+        # In position-independent code, only a RIP-relative displacement is an address.
         instructions = decode(elf, extent.start, extent.stop)
         naming = (each for each in instructions if elf.is_fixed or each.is_ip_rel_memory_operand)
         references = collect_references(naming, elf)

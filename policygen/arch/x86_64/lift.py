@@ -1,4 +1,4 @@
-"""What an instruction does to the general registers and to memory, from Ghidra's P-code."""
+"""Lifts an instruction to its effect on general registers and memory, using Ghidra's P-code."""
 
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15 = range(16)
 _NAMES = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for n in range(8, 16)))
 
+# Where an operand lives. ELSEWHERE is memory, or a register that the analysis doesn't track.
 CONSTANT, REGISTER, TEMPORARY, FLAG, ELSEWHERE = range(5)
 
 _BRANCHES = (OpCode.BRANCH, OpCode.CBRANCH, OpCode.BRANCHIND, OpCode.CALL, OpCode.CALLOTHER)
-_ORIGIN = 0x1000
+_ORIGIN = 0x1000  # the address at which every instruction is translated
 
 
 class Operand(NamedTuple):
@@ -28,6 +29,8 @@ class Operand(NamedTuple):
 
 
 class Operation(NamedTuple):
+    """One P-code operation. A store has no output."""
+
     opcode: OpCode
     output: Operand | None
     inputs: tuple[Operand, ...]
@@ -35,7 +38,7 @@ class Operation(NamedTuple):
 
 
 class Opaque(NamedTuple):
-    """An instruction that is only known by what it touches."""
+    """An instruction of which only the registers are known, and whether it stores to memory."""
 
     reads: frozenset[int]
     writes: frozenset[int]
@@ -49,7 +52,7 @@ def _context() -> pypcode.Context:
 
 @cache
 def _registers() -> dict[int, int]:
-    """The general registers in P-code's space. AH and its like are left to the decoder."""
+    """Maps P-code's register offsets to numbers. AH and its like are left to the decoder."""
     named = _context().registers
     return {named[name].offset: number for number, name in enumerate(_NAMES)}
 
@@ -60,7 +63,7 @@ def _flags() -> frozenset[int]:
 
 
 def register_number(register: "RegisterName") -> int | None:
-    """From the decoder's name for any part of a general register."""
+    """Returns the number of the general register that `register` is a part of, if any."""
     if not RegisterExt.is_gpr(register):
         return None
     return int(RegisterExt.full_register(register) - Register.RAX)
@@ -93,7 +96,10 @@ def _footprint(instruction: Instruction) -> Opaque:
 
 
 def _translate(code: bytes) -> list[Operation] | None:
-    """Leaves out what only feeds the flags. None for anything but straight or skipped code."""
+    """Returns the instruction's operations, without those that only compute flags.
+
+    Returns None if the P-code branches, other than to skip the rest of the instruction.
+    """
     try:
         ops = _context().translate(code, _ORIGIN, max_instructions=1).ops[1:]
     except (pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError):
@@ -114,7 +120,8 @@ def _translate(code: bytes) -> list[Operation] | None:
         if target and target.space == TEMPORARY and target.key not in needed:
             continue
         # The first input of a load or a store only names the address space.
-        inputs = tuple(map(_operand, op.inputs[op.opcode in (OpCode.LOAD, OpCode.STORE) :]))
+        first = 1 if op.opcode in (OpCode.LOAD, OpCode.STORE) else 0
+        inputs = tuple(map(_operand, op.inputs[first:]))
         needed.update(i.key for i in inputs if i.space == TEMPORARY)
         kept.append(Operation(op.opcode, target, inputs, is_conditional))
     return kept[::-1]
@@ -122,7 +129,7 @@ def _translate(code: bytes) -> list[Operation] | None:
 
 @cache
 def lift(code: bytes) -> tuple[Operation, ...] | Opaque:
-    """P-code is used only where the decoder agrees with it on what is written."""
+    """Returns the P-code if the decoder agrees on what it writes, and otherwise an `Opaque`."""
     instruction = Decoder(64, code).decode()
     footprint = _footprint(instruction)
     if not footprint.writes and not footprint.stores and not footprint.reads:

@@ -1,4 +1,4 @@
-"""An object's instructions, and all the ways into each."""
+"""A file's instructions with their predecessors, decoded one function at a time on demand."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ from policygen.arch.x86_64.flow import DISPATCH, Flow, Text, is_call, walk
 
 @dataclass(eq=False)
 class Body:
+    """A function with its control flow graph."""
+
     function: Function
     flow: Flow
 
@@ -26,13 +28,13 @@ class Body:
 
     @cached_property
     def indirect_entries(self) -> set[int]:
-        """Where control arrives by a table, an unwinder, a return or the kernel."""
+        """The addresses that control reaches from a table, an unwinder, a return or the kernel."""
         instructions = self.flow.instructions.values()
         resumed = {i.next_ip for i in instructions if is_call(i) or i.code == Code.SYSCALL}
         return resumed.union(self.flow.hidden_entries, *self.function.labels.values())
 
     def sole_predecessor(self, address: int) -> Instruction | None:
-        """The instruction just before this one, if there is no other way here."""
+        """Returns the instruction just before this one, if control can arrive in no other way."""
         ways = self.predecessors.get(address, ())
         if len(ways) != 1 or address in self.indirect_entries or address in self.function.entries:
             return None
@@ -81,7 +83,7 @@ class Listing:
         )
 
     def outside_predecessors(self, address: int) -> list[int]:
-        """The instructions that call, jump or run on to here from another function."""
+        """Returns the instructions of other functions that call, jump to or fall into `address`."""
         callers = (self.body_at(f.start) for f in self.code_map.functions if address in f.calls)
         return [
             source
@@ -91,7 +93,7 @@ class Listing:
         ]
 
     def predecessors_of(self, address: int) -> list[int] | None:
-        """The instructions that may run just before this one, or None if some can't be named."""
+        """Returns the instructions that may run just before this one, or None if unsure."""
         body = self.body_at(address)
         if not body or address in body.indirect_entries:
             return None

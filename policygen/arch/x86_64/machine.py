@@ -1,4 +1,4 @@
-"""Registers and stack slots that hold sets of possibilities, and P-code's effect on them."""
+"""An abstract interpreter, which runs P-code on registers and stack slots that hold value sets."""
 
 from dataclasses import dataclass, field
 
@@ -42,9 +42,11 @@ from policygen.arch.x86_64.lift import (
 
 # Stack arguments begin here, above the return address.
 FIRST_ARGUMENT = 8
-# What is left of a stack address after a join. The frame escapes only if that is then used.
+# A stack address decays to this when a join mixes it with other values. The frame escapes only if
+# the mixed value is then used.
 INTO_FRAME = Pointer("")
-# A va_list begins with the bytes that the named arguments take among the saved registers.
+# The first field of a va_list counts the bytes of saved registers that named arguments take. Each
+# count tells which register holds the first variadic argument.
 _NEXT_REGISTER = {8: RSI, 16: RDX, 24: RCX, 32: R8, 40: R9}
 
 _OPERATIONS = {
@@ -62,11 +64,13 @@ _PREDICATES = {
     *(OpCode.INT_EQUAL, OpCode.INT_NOTEQUAL),
 }
 BOOLEAN: Value = frozenset((0, 1))
-_COMMUTATIVE = "+*&|^"
+_COMMUTATIVE = ("+", "*", "&", "|", "^")
 
 
 @dataclass(slots=True)
 class State:
+    """Implements the `State` of policygen.arch.summaries."""
+
     registers: list[Value]
     slots: dict[StackAddress, tuple[int, Value]]  # size and contents
     arguments_intact: bool  # a stack argument that is not in `slots` is still the caller's
@@ -122,22 +126,27 @@ class State:
 
 @dataclass
 class Machine:
-    """Runs operations on states, and notes each pointer that it loses sight of."""
+    """Runs operations on states, and records each pointer that escapes from the analysis."""
 
-    # Whether the frame's address is known to stay out of every other pointer.
+    # No unknown pointer leads into the frame, so its slots survive calls and unknown stores.
     frame_is_private: bool
     escaped: set[Pointer] = field(default_factory=set)
     frame_escaped: bool = False
     stores: dict[int, tuple[StackAddress, int]] = field(default_factory=dict)  # by instruction
     fresh: set[StackAddress] = field(default_factory=set)  # stored since the last call or branch
-    # Slots that the frame's own addresses are stored in, and slots that could begin a va_list.
+    # These three sets serve to recognise a va_list. They hold the slots in which a frame address is
+    # stored, the slots that could be a va_list's first field, and the saved argument registers.
     _stored_addresses: set[tuple[StackAddress, StackAddress]] = field(default_factory=set)
     _counters: set[tuple[StackAddress, int]] = field(default_factory=set)
     _saved: set[tuple[int, int | None]] = field(default_factory=set)  # offset and register
 
     @property
     def frame_may_be_shared(self) -> bool:
-        """A va_list holds two addresses in the frame, but nothing is written through them."""
+        """Whether other code may write to the frame.
+
+        A va_list doesn't count. It holds two addresses in the frame, but nothing writes through
+        them.
+        """
         lists = {start.offset for start, used in self._counters if self._is_list(start, used)}
         others = (
             s for s, _ in self._stored_addresses if lists.isdisjoint((s.offset - 8, s.offset - 16))
@@ -145,7 +154,7 @@ class Machine:
         return self.frame_escaped or any(others)
 
     def _is_list(self, start: StackAddress, used: int) -> bool:
-        """Its addresses lead to the arguments on the stack, and to the next one's register."""
+        """Whether the fields at `start` point to stack arguments and saved registers."""
         fields = {
             slot.offset - start.offset: address.offset for slot, address in self._stored_addresses
         }
@@ -156,6 +165,7 @@ class Machine:
         )
 
     def escape(self, value: Value) -> Value:
+        """Records that the pointers in `value` have escaped, and returns the unknown value."""
         for possibility in value:
             if isinstance(possibility, StackAddress) or possibility == INTO_FRAME:
                 self.frame_escaped = True
@@ -164,7 +174,7 @@ class Machine:
         return UNKNOWN
 
     def bounded(self, value: Value) -> Value:
-        """Keeps a value small. A stack address is followed only while it is the one possibility."""
+        """Keeps a value small. A stack address is tracked only while it is the sole possibility."""
         if len(value) == 1:
             return value
         kinds = set(map(type, value))
@@ -175,13 +185,19 @@ class Machine:
         return value
 
     def join(self, into: State, other: State, to_unknown: bool) -> bool:
-        """Widens `into` to cover `other`, and says if that changed it."""
+        """Widens `into` to cover `other`, and returns whether that changed it.
+
+        With `to_unknown`, a value that still grows becomes unknown at once.
+        """
 
         def widen(old: Value, new: Value) -> Value:
-            return old if new <= old else self.bounded(old | new | (UNKNOWN if to_unknown else old))
+            if new <= old:
+                return old
+            return self.bounded(old | new | (UNKNOWN if to_unknown else frozenset()))
 
         registers = list(map(widen, into.registers, other.registers))
-        changed, into.registers = registers != into.registers, registers
+        changed = registers != into.registers
+        into.registers = registers
         for address in into.slots.keys() | other.slots.keys():
             (old_size, old), (new_size, new) = into.slot(address), other.slot(address)
             both = widen(old, new) if old_size == new_size else UNKNOWN
@@ -194,6 +210,7 @@ class Machine:
         return changed
 
     def store_anywhere(self, state: State) -> None:
+        """Accounts for a store to an unknown address."""
         if not self.frame_is_private:
             state.forget_stack()
 
@@ -241,7 +258,7 @@ class Machine:
         return BOOLEAN if operand.space == FLAG else UNKNOWN
 
     def _insert(self, old: Value, low: Value, size: int) -> Value:
-        """Writes of one or two bytes leave the rest of the register as it was."""
+        """Writes the low one or two bytes of a register, which leaves the rest as it was."""
         rest, parts = constants(old), constants(low)
         if rest is None or parts is None:
             return self.escape(old)
@@ -251,7 +268,7 @@ class Machine:
     def _truncate(self, value: Value, size: int) -> Value:
         if size == 8 or value is UNKNOWN:
             return value
-        # Half of a pointer is the whole of it in a program that is linked low.
+        # In a program that is linked below 4 GiB, a pointer's low half is all of it.
         self.escape(value)
         return apply_steps([low_bytes(size)], value)
 
@@ -267,7 +284,7 @@ class Machine:
             return self._load(state, inputs[0], size)
         if size <= 8 and (symbol := _OPERATIONS.get(opcode)):
             first, second = operation.inputs
-            if symbol in "^-" and first == second and first.space == REGISTER:
+            if symbol in ("^", "-") and first == second and first.space == REGISTER:
                 return exactly(0)
             results = (self._combine(symbol, a, b, size) for a in inputs[0] for b in inputs[1])
             return self.bounded(frozenset().union(*results))
@@ -278,7 +295,7 @@ class Machine:
     def _combine(self, symbol: str, a: Possibility, b: Possibility, size: int) -> Value:
         if symbol in _COMMUTATIVE and isinstance(a, int):
             a, b = b, a
-        if symbol in "+-" and isinstance(a, StackAddress) and isinstance(b, int):
+        if symbol in ("+", "-") and isinstance(a, StackAddress) and isinstance(b, int):
             return exactly(StackAddress(a.entry, ARITHMETIC[symbol](a.offset, signed(b, 8))))
         self.escape(frozenset((a, b)))
         return apply_steps([Step(symbol, b, size)], exactly(a)) if isinstance(b, int) else UNKNOWN
@@ -311,13 +328,14 @@ class Machine:
 
 
 def _is_counting(value: Value) -> bool:
-    """Several results of adding to one argument are what a loop leaves."""
-    sums = [p for p in value if isinstance(p, Incoming) and p.steps and p.steps[-1][0] in "+-"]
+    """Whether the value has several sums of one argument, as a loop counter does."""
+    computed = (p for p in value if isinstance(p, Incoming) and p.steps)
+    sums = [p for p in computed if p.steps[-1].operation in ("+", "-")]
     return len({possibility.original for possibility in sums}) < len(sums)
 
 
 def overwrite(state: State, address: StackAddress, size: int) -> None:
-    """Forgets all that overlaps these bytes of the stack."""
+    """Forgets the content of every stack slot that overlaps these bytes."""
     start, end = address.offset, address.offset + size
     for other, (other_size, _) in list(state.slots.items()):
         if other.offset < end and start < other.offset + other_size:

@@ -1,4 +1,4 @@
-"""What an instruction does with the memory that it names."""
+"""Describes what an instruction does with its memory operand."""
 
 from iced_x86 import (
     Instruction,
@@ -21,6 +21,7 @@ _BIT_TESTS = (Mnemonic.BT, Mnemonic.BTC, Mnemonic.BTR, Mnemonic.BTS)
 
 
 def _has_plain_address(instruction: Instruction, stores: bool) -> bool:
+    """Whether a stub can compute the operand's address from the general registers."""
     registers = {instruction.memory_base, instruction.memory_index} - {Register.NONE, Register.RIP}
     used = INFO.info(instruction).used_registers()
     changed = {RegisterExt.full_register(u.register) for u in used if u.access in WRITES}
@@ -41,13 +42,14 @@ def memory_operand(instruction: Instruction) -> Operand | None:
     if access not in READS and access not in WRITES:
         return None
     size, stores = MemorySizeExt.size(instruction.memory_size), access in WRITES
-    # A store that may not happen would otherwise pass off a corrupted value as its own.
+    # A conditional store counts as a load too. If it didn't happen, it would otherwise be logged as
+    # having stored a corrupted value.
     loads = access != OpAccess.WRITE
     return Operand(size, loads, stores, size > 0 and _has_plain_address(instruction, stores))
 
 
 def fixed_address(instruction: Instruction) -> int | None:
-    """That of its memory operand, if no register goes into it."""
+    """Returns the address of the memory operand, if it depends on no register."""
     is_absolute = instruction.memory_base == instruction.memory_index == Register.NONE
     is_plain = instruction.segment_prefix not in THREAD_SEGMENTS
     if instruction.is_ip_rel_memory_operand or (is_absolute and is_plain):
@@ -56,5 +58,5 @@ def fixed_address(instruction: Instruction) -> int | None:
 
 
 def uses_spare_segment(instruction: Instruction) -> bool:
-    """The one that no C library needs, and behind which the recorder hides."""
+    """Whether the instruction uses GS, which no C library needs and the recorder takes over."""
     return instruction.segment_prefix == Register.GS or instruction.mnemonic == Mnemonic.WRGSBASE

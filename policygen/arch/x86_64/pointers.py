@@ -1,4 +1,4 @@
-"""Follows one pointer from register to register, until it is dead or out of sight."""
+"""Follows one pointer from register to register, until it is overwritten or escapes."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -13,10 +13,16 @@ from policygen.arch.x86_64.flow import DISPATCH, is_call
 from policygen.arch.x86_64.listing import Listing
 from policygen.arch.x86_64.operands import INFO, READS, WRITES, memory_operand
 
-_R = Register
-_ARGUMENTS = (_R.RDI, _R.RSI, _R.RDX, _R.RCX, _R.R8, _R.R9)
-_RESULTS = (_R.RAX, _R.RDX)
-_KEPT_BY_CALLS = (_R.RBX, _R.RBP, _R.R12, _R.R13, _R.R14, _R.R15)
+_ARGUMENTS = (Register.RDI, Register.RSI, Register.RDX, Register.RCX, Register.R8, Register.R9)
+_RESULTS = (Register.RAX, Register.RDX)
+_KEPT_BY_CALLS = (
+    Register.RBX,
+    Register.RBP,
+    Register.R12,
+    Register.R13,
+    Register.R14,
+    Register.R15,
+)
 _COMPARISONS = (Mnemonic.CMP, Mnemonic.TEST)
 _STEPS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1}
 _IMMEDIATES = (OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64)
@@ -27,7 +33,7 @@ class _Holder(NamedTuple):
 
     address: int
     register: int
-    returns: tuple[int, ...] = ()  # of the calls that it has been followed into
+    returns: tuple[int, ...] = ()  # return addresses of the calls that the search has entered
 
 
 class _Effects(NamedTuple):
@@ -39,7 +45,9 @@ class _Effects(NamedTuple):
 
 @dataclass
 class PointerUses:
-    # Each instruction that uses it as an address, and that address if it is always the same.
+    """The result of following one pointer."""
+
+    # Each instruction that dereferences the pointer, with the address if that is always the same.
     accesses: dict[int, int | None] = field(default_factory=dict)
     escapes: set[int] = field(default_factory=set)
     is_called: bool = False
@@ -68,7 +76,7 @@ class Pointers:
         self._following: dict[int, list[int]] = {}
 
     def follow(self, source: Instruction, value: int | None, limits: SearchLimits) -> PointerUses:
-        """From just after `source`, which has put it in a register."""
+        """Follows the pointer that `source` puts in a register. `value` is None if it varies."""
         uses, values = PointerUses(), dict[_Holder, int | None]()
         register: int = RegisterExt.full_register(source.op0_register)
         pending = deque((_Holder(address, register), value) for address in self._next(source))
@@ -99,14 +107,18 @@ class Pointers:
         return self._following[instruction.ip]
 
     def _find_next(self, instruction: Instruction) -> Iterator[int]:
-        """All labels of a function's switches stand behind DISPATCH plus that function's start."""
+        """Yields an instruction's successors.
+
+        DISPATCH plus a function's start stands for all the labels of that function's switches.
+        """
         if not (body := self._listing.body_at(instruction.ip)):
             return
         inside = body.flow.successors[instruction.ip]
         yield from (a + body.function.start if a == DISPATCH else a for a in inside)
         leaving = body.flow.transfers.get(instruction.ip, [])
         if is_call(instruction):
-            # The first is the callee. An exception restores the registers that a call keeps.
+            # The callee is no successor. The landing pads are, because an exception restores the
+            # callee-saved registers.
             pads = body.flow.hidden_entries if body.function.exception_table else ()
             leaving = [*(a for a in leaving if a == instruction.next_ip), *pads]
         yield from (target for target in leaving if isinstance(target, int))
@@ -114,14 +126,14 @@ class Pointers:
     def _step(
         self, instruction: Instruction, register: int, value: int | None, uses: PointerUses
     ) -> Iterator[tuple[int, int | None]]:
-        """The registers that hold the pointer afterwards, with its value where that is known."""
+        """Yields the registers that hold the pointer afterwards, with its value if known."""
         if instruction.ip not in self._effects:
             self._effects[instruction.ip] = _effects_of(instruction)
         effects, full = self._effects[instruction.ip], RegisterExt.full_register
         base, index = full(instruction.memory_base), full(instruction.memory_index)
         result = full(instruction.op0_register)
         if register in (base, index):
-            is_exact = value is not None and index == _R.NONE
+            is_exact = value is not None and index == Register.NONE
             address = (
                 (value or 0) + signed(instruction.memory_displacement, 8) if is_exact else None
             )
@@ -139,7 +151,9 @@ class Pointers:
             yield register, value
         if instruction.is_call_near_indirect or instruction.is_jmp_near_indirect:
             uses.is_called |= value is not None
-        elif not RegisterExt.is_gpr64(result) or result == _R.RSP or effects.changed - {result}:
+        elif (
+            not RegisterExt.is_gpr64(result) or result == Register.RSP or effects.changed - {result}
+        ):
             uses.escapes.add(instruction.ip)
         elif instruction.mnemonic == Mnemonic.MOV or instruction.condition_code:
             yield result, value
@@ -155,6 +169,7 @@ class Pointers:
     def _pass_on(
         self, instruction: Instruction, holder: _Holder, uses: PointerUses
     ) -> Iterator[_Holder]:
+        """Yields where the search goes on after this instruction, and records any escape."""
         _, register, returns = holder
         flow, following = instruction.flow_control, self._next(instruction)
         if flow == FlowControl.RETURN:
@@ -170,7 +185,7 @@ class Pointers:
             callee = self._listing.text.callee(instruction)
             if isinstance(callee, int) and not self._listing.text.is_retpoline(instruction):
                 yield _Holder(callee, register, (*returns, instruction.next_ip))
-            elif register in _ARGUMENTS or (register == _R.R10 and not is_call(instruction)):
+            elif register in _ARGUMENTS or (register == Register.R10 and not is_call(instruction)):
                 uses.escapes.add(instruction.ip)
             # A system call keeps most registers.
             following = [] if is_call(instruction) else following
@@ -188,7 +203,7 @@ class Pointers:
         return any(isinstance(target, str) for target in targets)
 
     def _has_unknown_successors(self, instruction: Instruction) -> bool:
-        """To code that shares all registers with this, and that no edge leads to."""
+        """Whether control may go, with all registers, to code that no edge leads to."""
         body, text = self._listing.body_at(instruction.ip), self._listing.text
         is_far = bool(body and body.function.has_outside_targets)
         if is_call(instruction):

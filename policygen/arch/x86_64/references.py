@@ -1,4 +1,4 @@
-"""One quick pass over instructions, for all that they refer to."""
+"""Collects all that some instructions refer to, in one quick pass."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,8 @@ from policygen.elf.file import PF_W, ElfFile
 
 WIDEST_OPERAND = 64
 
-# The ways in which a program at a fixed address can name a function with an immediate.
+# The instructions with which a program at a fixed address can take a function's address as an
+# immediate, each with the position of that operand.
 _IMMEDIATES = {
     Code.MOV_R32_IMM32: 1,
     Code.MOV_RM32_IMM32: 1,
@@ -19,7 +20,7 @@ _IMMEDIATES = {
     Code.ADD_RAX_IMM32: 1,
     Code.PUSHQ_IMM32: 0,
 }
-# The ways to put one word into a vector register.
+# These instructions load one word into a vector register.
 _VECTOR_LOADS = frozenset(
     (Mnemonic.MOVQ, Mnemonic.VMOVQ, Mnemonic.MOVHPS, Mnemonic.VMOVHPS, Mnemonic.VPINSRQ)
 )
@@ -62,7 +63,7 @@ def _note_control(found: References, instruction: Instruction, flow: int) -> Non
 
 
 def collect_references(instructions: Iterable[Instruction], elf: ElfFile) -> References:
-    """The analysis's hot loop: most instructions cost two attribute reads."""
+    """Scans the instructions. This is the hot loop, so most cost only two attribute reads."""
     found = References()
     lowest = elf.loads[0].vaddr if elf.is_fixed else None
     plain, lea = FlowControl.NEXT, Mnemonic.LEA
@@ -87,7 +88,10 @@ def collect_references(instructions: Iterable[Instruction], elf: ElfFile) -> Ref
 
 
 def uses_large_model(elf: ElfFile, start: int, end: int, references: References) -> bool:
-    """Such code finds the GOT from its own address, and then all else by 64-bit offsets."""
+    """Whether this code was compiled with -mcmodel=large.
+
+    Such code finds the GOT from its own address, and everything else by 64-bit offsets.
+    """
     anchors = [pointer for pointer in references.pointers if start <= pointer < end]
     return bool(anchors) and any(
         load.flags & PF_W and 0 <= anchor + instruction.immediate64 - load.vaddr <= load.memsz

@@ -1,4 +1,4 @@
-"""A function's system call sites, with the numbers that the function itself gives them."""
+"""Finds a function's system call sites, with the numbers that the function itself gives them."""
 
 from iced_x86 import Code, Instruction, OpKind, Register
 
@@ -9,7 +9,8 @@ from policygen.arch.x86_64.flow import Flow, Text
 from policygen.arch.x86_64.lift import RAX, RDI, RDX, RSI, register_number
 from policygen.syscalls.table import NUMBERS
 
-# Where each libc keeps a pending set*id call: the offset of each register's field.
+# Each libc keeps a pending set*id call in a structure. These are the offsets of the fields that it
+# loads into each register.
 _GLIBC_SETID = {RAX: 0, RDI: 8, RSI: 16, RDX: 24}
 _MUSL_SETID = {RDI: 0, RSI: 4, RDX: 8, RAX: 12}
 _LOADS = (Code.MOV_R32_RM32, Code.MOV_R64_RM64, Code.MOVSXD_R64_RM32)
@@ -22,7 +23,7 @@ def _sorted(value: Value) -> tuple[int, ...] | None:
 
 
 def _fields_loaded(flow: Flow, site: int) -> dict[int | None, int]:
-    """The registers that are filled from memory just before the site, and their offsets."""
+    """Returns the registers that are loaded just before the site, with their fields' offsets."""
     before = sorted(address for address in flow.instructions if site - 40 <= address < site)
     loads = [
         instruction
@@ -42,7 +43,11 @@ def _names_setid_signal(instruction: Instruction) -> bool:
 
 
 def _repeats_setid(flow: Flow, site: int, siblings: set[int]) -> bool:
-    """POSIX wants setuid to apply to all threads, so libc has each repeat it from a structure."""
+    """Whether this is the site at which libc makes each thread repeat a set*id call.
+
+    POSIX wants setuid to apply to all threads. `siblings` holds the numbers of the function's other
+    sites.
+    """
     fields = _fields_loaded(flow, site)
     if fields == _GLIBC_SETID:
         return any(map(_names_setid_signal, flow.instructions.values()))

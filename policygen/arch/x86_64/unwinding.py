@@ -8,7 +8,7 @@ from elftools.dwarf.callframe import RegisterRule
 from policygen.arch.unwinding import Frame
 from policygen.arch.x86_64.machine import FIRST_ARGUMENT
 
-# DWARF's numbers.
+# These are DWARF's numbers for rbp, rsp and the return address.
 _FRAME_POINTER, _STACK_POINTER, _RETURN_ADDRESS = 6, 7, 16
 
 

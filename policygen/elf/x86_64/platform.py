@@ -1,4 +1,4 @@
-"""What the loaders know of x86-64, and how the processor changes where glibc's looks."""
+"""Implements the `Platform` of policygen.elf.arch, whose docstrings describe each function."""
 
 from functools import cache
 from itertools import product
@@ -16,14 +16,14 @@ MUSL_PATH_FILE = "etc/ld-musl-x86_64.path"
 LD_CACHE_FLAGS = 0x303  # an ELF library for glibc on x86-64
 
 _LEVELS = {"x86-64-v4": 4, "x86-64-v3": 3, "x86-64-v2": 2}
-# Each with its bit in an entry of ld.so.cache.
+# These map each name to its hwcap bit in an entry of ld.so.cache.
 _PLATFORMS = {"x86_64": 0, "haswell": 1 << 50, "xeon_phi": 1 << 51}
 _CAPABILITIES = {"avx512_1": 1 << 2, "x86_64": 1 << 1}
 _TLS_BIT = 1 << 63
 
 
 class Processor(NamedTuple):
-    """As glibc sees it. A tunable can hide any of these features."""
+    """The features of a processor as glibc sees them. A tunable can hide any of them."""
 
     level: int
     platform: str
@@ -41,7 +41,7 @@ PROCESSORS: Processors = frozenset(
 
 
 def platforms() -> dict[str, Processors]:
-    """The values of $PLATFORM."""
+    """Returns each value of $PLATFORM, with the processors that have it."""
     return {name: frozenset(p for p in PROCESSORS if p.platform == name) for name in _PLATFORMS}
 
 
@@ -54,7 +54,7 @@ def level_named(name: str) -> int | None:
 
 
 def with_legacy_bits(bits: int) -> Processors:
-    """Those that can use an entry of ld.so.cache from a legacy subdirectory."""
+    """Returns the processors that can use an entry of ld.so.cache from a legacy subdirectory."""
 
     def own_bits(processor: Processor) -> int:
         capabilities = sum(_CAPABILITIES[name] for name in processor.capabilities)
@@ -74,6 +74,6 @@ def _legacy_subdirectories() -> list[tuple[str, Processors]]:
 
 
 def subdirectories(has_levels: bool, has_legacy: bool) -> list[tuple[str, Processors]]:
-    """Those that come before a directory itself, best first, and who looks in each."""
+    """Returns the subdirectories to try, best first, with the processors that look in each."""
     levels = [(f"glibc-hwcaps/{name}", from_level(level)) for name, level in _LEVELS.items()]
-    return levels * has_levels + _legacy_subdirectories() * has_legacy
+    return (levels if has_levels else []) + (_legacy_subdirectories() if has_legacy else [])

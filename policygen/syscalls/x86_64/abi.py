@@ -9,5 +9,5 @@ _X32_BIT = 0x40000000
 
 
 def is_foreign(number: int) -> bool:
-    # Minus one has that bit too, but is no call in any ABI.
+    # The number -1 has the x32 bit too, but is no call in any ABI.
     return bool(number & _X32_BIT) and number != 0xFFFFFFFF

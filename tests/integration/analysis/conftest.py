@@ -1,10 +1,12 @@
+"""The `derive` fixture, which hardens a program and exposes its policy."""
+
 import pytest
 
 from tests.support.results import policy_of
 
 
-class Derived:
-    """A program's policy with `libraries: []`, once it is seen to work under that."""
+class DerivedPolicy:
+    """A program's policy with `libraries: []`, after a check that the program works under it."""
 
     def __init__(self, lab, source, *flags, meta="", **options):
         self.original, self.hardened = lab.pair(
@@ -16,7 +18,7 @@ class Derived:
         self.objects = {item["path"].rpartition("/")[2] for item in self.policy["objects"]}
 
     def values(self, call, position):
-        """Over all sites, or None if one of them leaves the argument free."""
+        """Returns an argument's values over all sites, or None if any site leaves it free."""
         sites = [site for site in self.policy["sites"] if site["call"] == call]
         lists = [site["arguments"].get(str(position)) for site in sites]
         return None if None in lists else {int(value, 16) for values in lists for value in values}
@@ -24,4 +26,4 @@ class Derived:
 
 @pytest.fixture
 def derive(lab):
-    return lambda *arguments, **options: Derived(lab, *arguments, **options)
+    return lambda *arguments, **options: DerivedPolicy(lab, *arguments, **options)

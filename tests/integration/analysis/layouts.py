@@ -44,7 +44,7 @@ class Layout:
         self.lab, self.random, self.is_musl = lab, random.Random(seed), is_musl
         self.has_variants = not is_musl and seed % 2 == 0
         self.files = {}  # by number
-        self.prefer_their_own = set()
+        self.bind_locally = set()
         self._numbers = itertools.count(1)
         self._write_stubs()
         for name in NAMES:
@@ -60,7 +60,7 @@ class Layout:
         return range(start := int(line.split()[0], 16), start + 8 * len(SYMBOLS), 8)
 
     def run(self, tunables):
-        """By file, what its references lead to. None if a library is missing."""
+        """Returns, by file, what its references lead to, or None if a library is missing."""
         environment = {"LD_LIBRARY_PATH": self.library_path, "GLIBC_TUNABLES": tunables}
         with self.lab.start(self.program, env=environment) as process:
             output, errors = process.stdout.buffer.read(), process.stderr.read()
@@ -82,7 +82,7 @@ class Layout:
         self.lab.check("ld", "-o", output, "part.o", *options)
 
     def _write_stubs(self):
-        """The linker sees only these, so it decides nothing that the loader should."""
+        """Builds stubs to link against, so that the linker leaves each binding to the loader."""
         script = f"--version-script={self.lab.write('script', 'V1 {}; V2 {} V1;')}"
         for name in NAMES:
             self._ld(self.lab / f"stubs/{name}", "", "-shared", f"-soname={name}")
@@ -113,7 +113,7 @@ class Layout:
         return f".globl {label}; .type {label}, @object; {label}: .quad {next(self._numbers)}\n"
 
     def _symbol(self, symbol, has_versions):
-        """Its definitions, if any, and what the file's reference to it is called."""
+        """Returns the symbol's definitions, if any, and the name by which the file refers to it."""
         kinds = ["none"] * 3 + ["plain", "weak", "protected", "unique"]
         kinds += ["@V1", "@V2", "@@V1", "@@V2", "@V1 @@V2", "@@V1 @V2"] * has_versions
         kind = self.random.choice(kinds)
@@ -164,7 +164,7 @@ class Layout:
                 options += choose([["-F", choose(later)], ["-f", choose([*later, "libnone.so"])]])
         self._ld(path, source, *options)
         if "-Bsymbolic" in options or ".protected" in source:
-            self.prefer_their_own.add(file_id(path))
+            self.bind_locally.add(file_id(path))
         return path
 
     def _musl_parts(self):
@@ -173,7 +173,7 @@ class Layout:
         return [directory / "Scrt1.o", directory / "libc.so", "-I", "/lib/ld-musl-x86_64.so.1"]
 
     def _configure_loader(self):
-        """A copy of the host's, which finds its cache and its preloads in the working directory."""
+        """Copies the host's loader, patched to read its cache and preloads from ./conf."""
         loader = self.lab / "ld.so"
         loader.write_bytes(GLIBC_LOADER.read_bytes().replace(b"/etc/ld.so.", b"conf/ld.so."))
         loader.chmod(0o755)

@@ -1,4 +1,4 @@
-"""Arguments as sets of values, from the callers in other functions and files."""
+"""The analysis collects an argument's values from callers in other functions and files."""
 
 import fcntl
 import os
@@ -21,7 +21,7 @@ from policygen.arch.values import (
 )
 from tests.support.results import KILLED
 
-PR_SET_VMA = 0x53564D41  # with which newer glibc names its mappings
+PR_SET_VMA = 0x53564D41  # newer glibc names its mappings with this
 STEPS = st.one_of(
     st.sampled_from([1, 2, 4]).map(low_bytes),
     st.builds(Step, st.just("extend"), st.sampled_from([1, 2, 4]), st.just(8)),
@@ -35,7 +35,7 @@ STEPS = st.one_of(
 
 
 @given(st.lists(STEPS, max_size=6), st.integers(0, 2**64 - 1))
-def test_steps_that_wait_for_a_number_agree_with_arithmetic(steps, number):
+def test_symbolic_steps_agree_with_concrete_arithmetic(steps, number):
     (expected,) = apply_steps(steps, exactly(number))
     for start in (exactly(Incoming(0, 7)), UNKNOWN):
         results = {
@@ -123,8 +123,8 @@ def distance_in_libc(lab):
     return int(lab.check(lab.compile(source, name="distance")))
 
 
-def test_a_program_that_never_makes_memory_executable_cant(lab, derive):
-    """Where glibc has the tunable for executable stacks, that holds only without threads."""
+def test_executable_memory_is_refused_to_a_program_that_never_asks_for_it(lab, derive):
+    """Where glibc has the tunable for executable stacks, this holds only without threads."""
     has_tunable = "glibc.rtld.execstack" in lab.check(LOADER, "--list-tunables")
     no_threads = "#define pthread_create(...) 0\n#define pthread_join(...) 0\n"
     derived = derive(no_threads * has_tunable + THREADED % distance_in_libc(lab))
@@ -152,7 +152,7 @@ def test_the_loader_maps_modules_but_never_writable_code(derive):
     assert not any(protection & PROT_WRITE for protection in executable)
 
 
-def test_a_library_that_stands_in_for_a_function_may_change_its_arguments(lab, derive):
+def test_a_library_that_interposes_a_function_may_change_its_arguments(lab, derive):
     source = """
     const char *volatile name = "umask";
     mode_t umask(mode_t mask) { return ((mode_t(*)(mode_t))dlsym(RTLD_NEXT, name))(mask | 2); }

@@ -28,7 +28,7 @@ def test_system_libraries(lab, name):
     assert_agrees_with_ldd(lab, Path(shutil.which(name)))
 
 
-def making(call, name="answer"):
+def function_calling(call, name="answer"):
     return f'int {name}(void) {{ SAY("{call}"); return RAW_CALL(SYS_{call}, 0, 0) < 0; }}'
 
 
@@ -37,18 +37,18 @@ def library_at(lab, name, source, *flags):
     return lab.library(name, source, *flags)
 
 
-def opening(call):
+def main_calling_dlsym(call):
     return f'int main(void) {{ return ((int (*)())dlsym({call}, "answer"))(); }}'
 
 
 @pytest.mark.parametrize("is_late", [False, True], ids=["needed", "opened"])
 def test_each_build_for_a_processor_is_analysed_and_sealed(lab, is_late):
-    library_at(lab, "libanswer.so", making("getuid"))
-    helper = library_at(lab, "libhelper.so", making("getgid", "helper"))
+    library_at(lab, "libanswer.so", function_calling("getuid"))
+    helper = library_at(lab, "libhelper.so", function_calling("getgid", "helper"))
     forwards = "int helper(void); int answer(void) { return helper(); }"
     library_at(lab, "glibc-hwcaps/x86-64-v2/libanswer.so", forwards, helper)
-    newest = library_at(lab, "glibc-hwcaps/x86-64-v4/libanswer.so", making("getppid"))
-    source = opening('dlopen("libanswer.so", 2)') if is_late else USES_ANSWER
+    newest = library_at(lab, "glibc-hwcaps/x86-64-v4/libanswer.so", function_calling("getppid"))
+    source = main_calling_dlsym('dlopen("libanswer.so", 2)') if is_late else USES_ANSWER
     flags = ["-Wl,-rpath,$ORIGIN", *["-L.", "-lanswer"] * (not is_late)]
     original, hardened = lab.use_own_store().pair(source, *flags)
 
@@ -59,13 +59,13 @@ def test_each_build_for_a_processor_is_analysed_and_sealed(lab, is_late):
     assert calls_in(hardened, newest) == {"getppid"}
     assert bool(policy_of(hardened)["tracer"]) == is_late
     lab.check(ASC, "verify", hardened)
-    library_at(lab, "glibc-hwcaps/x86-64-v4/libanswer.so", making("getpid"))
+    library_at(lab, "glibc-hwcaps/x86-64-v4/libanswer.so", function_calling("getpid"))
     assert_one_line(lab.asc("verify", hardened), 1, "stale", str(newest))
 
 
 def test_protected_variables_with_several_builds(lab):
     for directory, call in [(".", "unlink"), ("glibc-hwcaps/x86-64-v2", "mkdir")]:
-        library_at(lab, f"{directory}/libanswer.so", making(call))
+        library_at(lab, f"{directory}/libanswer.so", function_calling(call))
     source = "volatile int level; int answer(); int main() { level = answer(); return !level; }"
     pair = lab.pair(source, "-L.", "-lanswer", "-Wl,-rpath,$ORIGIN", meta="protect: [level]")
     older = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-SSE4_2"}
@@ -75,34 +75,36 @@ def test_protected_variables_with_several_builds(lab):
 
 def test_each_value_of_platform_counts(lab):
     calls = {"x86_64": "getuid", "haswell": "getgid", "xeon_phi": "getppid"}
-    libraries = {c: library_at(lab, f"for-{p}/libanswer.so", making(c)) for p, c in calls.items()}
+    libraries = {
+        c: library_at(lab, f"for-{p}/libanswer.so", function_calling(c)) for p, c in calls.items()
+    }
     flags = ["-Lfor-x86_64", "-lanswer", "-Wl,-rpath,$ORIGIN/for-$PLATFORM"]
     original, hardened = lab.pair(USES_ANSWER, *flags)
     lab.same(original, hardened)
     assert all(calls_in(hardened, library) == {call} for call, library in libraries.items())
 
 
-def test_an_opened_library_does_not_inherit_its_openers_rpath(lab):
-    for directory, call in [("openers", "getuid"), ("programs", "getgid")]:
-        library_at(lab, f"{directory}/libhelper.so", making(call, "helper"))
+def test_an_opened_library_does_not_inherit_its_callers_rpath(lab):
+    for directory, call in [("callers", "getuid"), ("programs", "getgid")]:
+        library_at(lab, f"{directory}/libhelper.so", function_calling(call, "helper"))
     forwards = "int helper(void); int answer(void) { return helper(); }"
-    library_at(lab, "openers/libanswer.so", forwards, "-Lopeners", "-lhelper")
+    library_at(lab, "callers/libanswer.so", forwards, "-Lcallers", "-lhelper")
     rpath = "-Wl,--disable-new-dtags,-rpath,$ORIGIN/"
-    source = opening('dlopen("libanswer.so", 2)').replace("main", "use")
-    opener = lab.library("libopener.so", source, rpath + "openers")
+    source = main_calling_dlsym('dlopen("libanswer.so", 2)').replace("main", "use")
+    dlopen_caller = lab.library("libcaller.so", source, rpath + "callers")
     source = "int use(void); int main(void) { return use(); }"
-    assert lab.works(source, opener, rpath + "programs") == "getgid\n"
+    assert lab.works(source, dlopen_caller, rpath + "programs") == "getgid\n"
 
 
-def test_a_library_that_is_opened_first_lends_its_dependencys_definition(lab):
-    """The analysis meets the two in the other order."""
+def test_a_late_library_binds_to_a_dependency_of_an_earlier_one(lab):
+    """The analysis meets the two libraries in the opposite order to the running program."""
     own = "int helper(void) { return 0; } int answer(void) { return helper(); }"
     lab.library("libanswer.so", own)
-    helper = lab.library("libhelper.so", making("getgid", "helper"))
+    helper = lab.library("libhelper.so", function_calling("getgid", "helper"))
     lab.library("libglobal.so", "", "-Wl,--no-as-needed", helper)
     source = 'void prepare(void) { dlopen("libglobal.so", RTLD_NOW | RTLD_GLOBAL); }'
     lab.library("libfirst.so", source, "-Wl,-rpath,$ORIGIN")
-    source = opening(
+    source = main_calling_dlsym(
         '(((void (*)())dlsym(dlopen("libfirst.so", 2), "prepare"))(), dlopen("libanswer.so", 2))'
     )
     assert lab.works(source, "-Wl,-rpath,$ORIGIN") == "getgid\n"
@@ -112,15 +114,17 @@ def test_another_namespace_binds_without_the_program(lab):
     helper = lab.library("libhelper.so", "long helper(void) { return RAW_CALL(SYS_getpid, 0, 0); }")
     source = "long helper(void); int answer(void) { return helper() <= 0; }"
     library = lab.library("libanswer.so", source, helper)
-    source = "long helper(void) { return 0; }" + opening(f'dlmopen(LM_ID_NEWLM, "{library}", 2)')
+    source = "long helper(void) { return 0; }" + main_calling_dlsym(
+        f'dlmopen(LM_ID_NEWLM, "{library}", 2)'
+    )
     lab.works(source, "-Wl,--no-as-needed", library)
 
 
 def test_a_library_gets_the_programs_version_through_its_plt(lab):
     versions = f"-Wl,--version-script={lab.write('versions', 'OLD {}; NEW {} OLD;')}"
     source = f"""
-    __attribute__((symver("answer@OLD"))) {making("getuid", "old")}
-    __attribute__((symver("answer@@NEW"))) {making("getgid", "new")}
+    __attribute__((symver("answer@OLD"))) {function_calling("getuid", "old")}
+    __attribute__((symver("answer@@NEW"))) {function_calling("getgid", "new")}
     """
     library = lab.library("libanswer.so", source, versions)
     source = "int answer(void), (*volatile pointer)(void) = answer; int use() { return pointer(); }"
@@ -155,8 +159,8 @@ def test_every_choice_of_an_ifunc(lab):
     source = """
     static int one(void) { return RAW_CALL(SYS_getuid, 0, 0); }
     static int two(void) { return RAW_CALL(SYS_getgid, 0, 0); }
-    static volatile int mood;
-    static void *choose(void) { return mood ? one : two; }
+    static volatile int choice;
+    static void *choose(void) { return choice ? one : two; }
     int answer(void) __attribute__((ifunc("choose")));
     """
     library = lab.library("libanswer.so", source, "-s")

@@ -124,7 +124,7 @@ int main(void) {
 
 
 def test_cancellable_calls_keep_their_numbers_and_arguments(derive):
-    """From glibc 2.41 on they share two sites, and one takes its last arguments on the stack."""
+    """From glibc 2.41 on these calls share two sites, one of which takes stack arguments."""
     derived = derive(CANCELLED)
     assert "pause" in derived.calls
     assert not derived.calls & {"mkdir", "accept", "connect", "execve"}

@@ -1,3 +1,5 @@
+"""The tables that the analysis finds in glibc by their shape are whole objects."""
+
 import re
 from pathlib import Path
 

@@ -25,7 +25,7 @@ def assert_same_bindings(layout, image, module, actual):
         expected = {definer.elf.word(address) for definer, address in bound}
         assert number in expected | ({0} if layout.has_variants or not bound else set()), symbol
         is_unique = any(symbol in m.facts.export_traits.unique for m in image.modules)
-        may_be_own = file_id(module.path) in layout.prefer_their_own
+        may_be_own = file_id(module.path) in layout.bind_locally
         if not (layout.has_variants or is_unique or may_be_own):
             others = {definer.elf.word(a) for definer, a in bound if definer is not module}
             assert others <= {number}, symbol

@@ -1,4 +1,4 @@
-"""A pointer to a function frees that function's arguments only if it may be called unseen."""
+"""Taking a function's address leaves its arguments unconstrained only if the pointer escapes."""
 
 import pytest
 
@@ -21,7 +21,7 @@ def test_a_pointer_that_is_only_compared(derive):
     [("test %edi, %edi; js gate_end;", ""), ("", "CHECK(place < gate || place >= gate_end);")],
     ids=["not compared", "not cancellable"],
 )
-def test_a_pointer_to_code_that_only_resembles_a_cancellation_window(derive, check, use):
+def test_a_pointer_to_code_that_only_resembles_a_cancellable_call(derive, check, use):
     """A program that dispatches its own system calls also takes the bounds of such a stub."""
     source = f"""
     __asm__(".type gate, @function; gate: .cfi_startproc; {check} mov %rdi, %rax; syscall;"
@@ -55,7 +55,7 @@ def test_two_switches_that_keep_a_table_and_a_function_in_the_same_registers(der
 
 @pytest.mark.slow
 def test_a_rust_program_with_a_hash_map(lab):
-    """Its search for random bytes has such switches."""
+    """Rust's code for random bytes has two switches like those of the previous test."""
     source = 'fn main() { println!("{:?}", std::collections::HashMap::from([(1, 2)])); }'
     lab.check(need("rustc"), "-O", "-o", lab / "app", lab.write("app.rs", source))
     hardened = lab.harden(lab / "app", "libraries: []")

@@ -57,7 +57,7 @@ def test_paths_that_are_no_program(lab):
     os.mkfifo(lab / "pipe")
     with (lab / "huge").open("wb") as stream:
         stream.truncate(2 << 30)
-    assert_refused(lab, lab.directory, phrase="is a folder")
+    assert_refused(lab, lab.directory, phrase="is a directory")
     assert_refused(lab, lab / "pipe", phrase="not a regular file")
     assert_refused(lab, lab / "new\nline", phrase="No such file")
     assert_refused(lab, lab / "huge", phrase="limit of 1 GiB")

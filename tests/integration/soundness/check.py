@@ -1,4 +1,4 @@
-"""Holds a generated program's policy against what the program really does."""
+"""Compares a generated program's policy with what the program really does."""
 
 import os
 import random
@@ -18,13 +18,16 @@ from tests.support.results import policy_of
 
 TIGHT = "libraries: []"
 FAILED_SEEDS = CHECKOUT / "build/failed-seeds"
-_TRACED_CALL = re.compile(r"^\d+ +(\w+)\(", re.MULTILINE)
+_STRACE_LINE = re.compile(r"^\d+ +(\w+)\(", re.MULTILINE)
 _BREAKPOINT = 0xCC
 _QUICK_SEEDS = 5
 
 
 def seed_cases():
-    """SEEDS=500 asks for that many, and SEEDS=100-120 for those alone. Most are marked slow."""
+    """Returns the seeds, most of them marked slow.
+
+    SEEDS=500 asks for that many, and SEEDS=100-120 for that range.
+    """
     first, _, last = (os.environ.get("SEEDS") or "20").rpartition("-")
     seeds = range(int(first), int(last) + 1) if first else range(int(last))
     return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= _QUICK_SEEDS)) for seed in seeds]
@@ -35,7 +38,7 @@ def install_options():
 
 
 def harden(lab, program, *options):
-    """`options` are those of `asc install`. Without any, it saves starting the command."""
+    """`options` go to `asc install`. Without any, the lab hardens in this process."""
     if not options:
         return lab.harden(program, TIGHT)
     if "--ghidra" in options:
@@ -45,7 +48,7 @@ def harden(lab, program, *options):
     return output
 
 
-class Specimen:
+class GeneratedCase:
     """The program of one seed, built in a lab."""
 
     def __init__(self, lab, seed, **choices):
@@ -76,24 +79,24 @@ class Specimen:
             error.add_note(self._keep())
             raise
 
-    def _trace(self, program):
+    def _strace(self, program):
         log = self.lab / "strace.log"
         result = self.lab.run("strace", "-f", "-o", log, program, *self.program.inputs)
-        return result, _TRACED_CALL.findall(log.read_text())
+        return result, _STRACE_LINE.findall(log.read_text())
 
     def _calls_before_entry(self):
-        """Those of a copy that stops at its first instruction."""
+        """Returns the calls of a copy that stops at its entry point."""
         elf, copy = read_elf(self.original), self.lab / "stopped"
         data = bytearray(elf.data)
         load = next(load for load in elf.loads if 0 <= elf.header.entry - load.vaddr < load.filesz)
         data[elf.header.entry - load.vaddr + load.offset] = _BREAKPOINT
         copy.write_bytes(data)
         copy.chmod(0o755)
-        return self._trace(copy)[1]
+        return self._strace(copy)[1]
 
     def observe(self):
-        """The original's result, and the calls that it makes from its entry point on."""
-        result, calls = self._trace(self.original)
+        """Returns the original's result, and the calls that it makes from its entry point on."""
+        result, calls = self._strace(self.original)
         ends = [line.partition(":")[0] for line in result.out.splitlines()]
         assert (result.status, ends) == (0, self.program.ends), "the generator is at fault"
         early = self._calls_before_entry()
@@ -101,6 +104,7 @@ class Specimen:
         return result, set(calls[len(early) :])
 
     def faults(self, hardened):
+        """Yields a message for each way in which the hardened copy's policy is too tight."""
         expected, calls = self.observe()
         if lacking := calls - set(policy_of(hardened)["syscalls"]):
             yield f"the policy lacks {', '.join(sorted(lacking))}"

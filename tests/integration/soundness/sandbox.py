@@ -1,4 +1,4 @@
-"""A place for programs that look up names or open sockets, from which nothing else is in reach."""
+"""A sandbox for programs that look up names or open sockets, which can reach nothing outside."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ _RESOLVER = Path("/etc/resolv.conf")
 
 
 def sandboxed(lab, *command):
-    """Only loopback, and no /dev/vsock, which no network namespace confines."""
+    """Wraps a command to see only loopback. /dev/vsock is hidden, as no namespace confines it."""
     servers = lab / "resolv.conf"
     if not servers.exists():
         servers.write_text("nameserver 127.0.0.1\n")

@@ -55,7 +55,7 @@ def run_module(lab, python, suite, module):
 
 
 def run_modules(lab, python, suite):
-    """They mostly sleep, so they run side by side."""
+    """Runs the modules side by side, since they mostly sleep."""
     with ThreadPoolExecutor(len(MODULES)) as pool:
         return list(pool.map(lambda module: run_module(lab, python, suite, module), MODULES))
 
@@ -71,7 +71,7 @@ print(os.readlink("/proc/self/exe"), socket.if_nameindex(), os.path.exists("/dev
 
 @pytest.fixture
 def suite(lab):
-    """The `test` package, which Debian splits between two of its own."""
+    """Assembles the `test` package, which Debian splits between two of its packages."""
     if not (PYTHON.exists() and any((part / "test_os.py").exists() for part in SUITES)):
         pytest.skip(f"needs lib{PYTHON.name}-testsuite")
     for part in filter(Path.exists, reversed(SUITES)):
@@ -79,7 +79,7 @@ def suite(lab):
     return lab / "suite"
 
 
-# It is one test, or else each of pytest's workers would run the original again.
+# This is a single test, because each of pytest's workers would otherwise run the original again.
 @pytest.mark.timeout(4 * SECONDS)
 def test_what_passes_still_passes(lab, root, suite):
     python = shutil.copy(PYTHON, lab / "python3")
@@ -89,7 +89,7 @@ def test_what_passes_still_passes(lab, root, suite):
         assert original.passed, original.output
         assert original.status == 0, original.output
 
-    # Each takes a minute, and the tighter one has more to get wrong.
+    # Each policy takes a minute, so the default is the tighter one, which has more to get wrong.
     for policy in os.environ.get("POLICIES", "listed").split():
         own = Lab().use_own_store()
         python = own.harden(PYTHON, POLICIES[policy], output=own / "python3")

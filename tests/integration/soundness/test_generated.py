@@ -8,12 +8,12 @@ import pytest
 import asc.install.program
 from policygen.policy import Role
 from policygen.syscalls.table import NUMBERS
-from tests.integration.soundness.check import Specimen, harden, install_options, seed_cases
+from tests.integration.soundness.check import GeneratedCase, harden, install_options, seed_cases
 
 
 @pytest.mark.parametrize("seed", seed_cases())
 def test_seed(lab, seed):
-    Specimen(lab, seed).assert_sound(*install_options())
+    GeneratedCase(lab, seed).assert_sound(*install_options())
 
 
 def faults_with(lab, monkeypatch, change):
@@ -28,9 +28,9 @@ def faults_with(lab, monkeypatch, change):
         return seal(elf, replace(policy, objects=objects), *rest)
 
     monkeypatch.setattr(asc.install.program, "harden", harden_changed)
-    specimen = Specimen(lab, 0)
-    specimen.compile()
-    return list(specimen.faults(harden(lab, specimen.original)))
+    case = GeneratedCase(lab, 0)
+    case.compile()
+    return list(case.faults(harden(lab, case.original)))
 
 
 def test_a_missing_call_is_noticed(lab, monkeypatch):

@@ -1,4 +1,4 @@
-"""Calls that no instruction spells out, whose arguments count as well."""
+"""Arguments count even from callers that no direct call instruction reveals."""
 
 import pytest
 
@@ -39,7 +39,7 @@ def test_offsets_from_a_label_in_code_without_bounds(lab, linking):
 
 
 def test_a_structure_that_looks_like_a_list_of_arguments(lab):
-    """Unlike those of a va_list, its addresses are written through."""
+    """The structure resembles a va_list, but code writes through its pointers."""
     source = """
     struct large { long words[3]; };
     void put(long *place) { *place = 2; }

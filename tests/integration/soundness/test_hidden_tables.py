@@ -1,4 +1,4 @@
-"""Tables that running code never names by an address inside them, while dead code does."""
+"""A table counts even if only dead code takes an address inside it."""
 
 import pytest
 
@@ -74,7 +74,7 @@ def test_a_private_alias_of_an_exported_table(lab):
 
 
 def test_offsets_in_place_of_pointers(lab):
-    """clang saves the relocations of a table of constants."""
+    """clang stores offsets in a table of constants, to save its relocations."""
     source = f"""{STEPS}
     static const step table[] = {{first}}, next[] = {{second}}, last[] = {{third}};
     static const step *const all[] = {{table, next, last}};

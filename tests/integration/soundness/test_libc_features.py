@@ -1,4 +1,4 @@
-"""Each program uses one corner of glibc and nothing else, which would widen its policy."""
+"""Each program uses one feature of glibc, and no other that would widen its policy."""
 
 import struct
 
@@ -134,7 +134,7 @@ def assert_works(lab, case, *flags, **options):
 
 
 def catalogue(translations):
-    """A .mo file, whose messages must be in order."""
+    """Returns a .mo file. The messages must be in sorted order."""
     strings = [text.encode() + b"\0" for text in (*translations, *translations.values())]
     count, header = len(translations), 28
     data = struct.pack("<7I", 0x950412DE, 0, count, header, header + 8 * count, 0, 0)

@@ -1,4 +1,4 @@
-"""Ways in which compilers hide where control goes."""
+"""Programs keep working when compilers hide where control goes."""
 
 import pytest
 

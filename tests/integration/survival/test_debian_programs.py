@@ -61,7 +61,7 @@ SCRIPTS = {
 def debian(shared_lab):
     @functools.cache
     def directories(name):
-        """One that holds the original, and one that holds the hardened program."""
+        """Returns a directory with the original, and one with the hardened program."""
         original, hardened = shared_lab.workspace(), shared_lab.workspace()
         try:
             shutil.copy(debian_program(name), original / name)

@@ -1,4 +1,4 @@
-"""The hardened file among other tools, and what it keeps of the original's identity."""
+"""A hardened file works with strip, gdb and strace, and keeps the original's metadata."""
 
 import os
 import shutil
@@ -11,8 +11,8 @@ from tests.support.results import KILLED, assert_one_line
 
 FAULTY = """
 #include "attacks.h"
-__attribute__((noinline)) void landmark(int attack) { if (attack) injected_mkdir("loot"); }
-int main(int count, char **arguments) { landmark(count > 1); SAY("done"); }
+__attribute__((noinline)) void misbehave(int attack) { if (attack) injected_mkdir("loot"); }
+int main(int count, char **arguments) { misbehave(count > 1); SAY("done"); }
 """
 GDB = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off"]
 
@@ -58,9 +58,9 @@ def test_gdb_with_a_debuglink(lab, split_first):
         split(hardened)
     assert_still_enforced(lab, original, hardened)
     session = lab.check(
-        *GDB, "-ex", "break landmark", "-ex", "run", "-ex", "bt", "-ex", "c", hardened
+        *GDB, "-ex", "break misbehave", "-ex", "run", "-ex", "bt", "-ex", "c", hardened
     )
-    assert "landmark (attack=" in session
+    assert "misbehave (attack=" in session
     assert "exited normally" in session
 
 

@@ -1,4 +1,4 @@
-"""Calls that a program makes without its source showing them."""
+"""A policy allows the calls that libc and the kernel make on a program's behalf."""
 
 import os
 import signal

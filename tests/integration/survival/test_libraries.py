@@ -1,4 +1,4 @@
-"""Libraries that are preloaded, loaded late, or replaced."""
+"""Hardened programs cope with libraries that are preloaded, loaded late, or replaced."""
 
 import pytest
 
@@ -130,8 +130,10 @@ def test_a_name_is_searched_for_from_the_library_that_opens_it(lab):
     (lab / "private").mkdir()
     lab.library("private/libanswer.so", OWN_CALL % 7)
     source = ASKS + "long use(const char *name) { return ask(dlopen(name, RTLD_NOW)); }"
-    opener = lab.library("libopener.so", source, "-Wl,-rpath,$ORIGIN/private")
-    lab.works('long use(const char *); int main(void) { return !use("libanswer.so"); }', opener)
+    dlopen_caller = lab.library("libcaller.so", source, "-Wl,-rpath,$ORIGIN/private")
+    lab.works(
+        'long use(const char *); int main(void) { return !use("libanswer.so"); }', dlopen_caller
+    )
     assert lab.warnings == ""
 
 
@@ -185,7 +187,7 @@ def test_one_plug_in_in_the_place_of_another(lab):
     assert len(set(lab.check(hardened, *plug_ins, *plug_ins).split())) == 1
 
 
-def test_a_plug_in_in_a_process_that_has_closed_itself(lab, unprivileged):
+def test_a_plug_in_in_an_undumpable_process(lab, unprivileged):
     library = lab.library("libanswer.so", OWN_CALL % 7)
     source = ASKS + LOADS_EACH % "prctl(PR_SET_DUMPABLE, 0)"
     lab.check(lab.pair(source, meta=f"libraries: [{library}]")[1], library, user=unprivileged)

@@ -1,4 +1,4 @@
-"""Children, daemons, privilege and containers."""
+"""Hardened programs work with children, as daemons, with privilege and in containers."""
 
 import os
 

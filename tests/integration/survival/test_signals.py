@@ -1,3 +1,5 @@
+"""Signals have the same effect on a hardened program as on the original."""
+
 import os
 import signal
 
@@ -87,7 +89,7 @@ def test_a_handler_for_sigsys(lab):
     assert lab.works(source) == "handled\n"
 
 
-def test_deaths_look_the_same(lab, traced):
+def test_a_fatal_signal_gives_the_same_status(lab, traced):
     original, hardened = lab.pair("int main(int c, char **v) { raise(atoi(v[1])); }", traced=traced)
     for number in (signal.SIGSYS, signal.SIGTRAP, signal.SIGSEGV, signal.SIGTERM):
         result = lab.run(hardened, str(number.value))
@@ -116,7 +118,7 @@ def test_a_service_manager_terminates_every_process_at_once(lab):
         assert (process.stdout.read(), process.wait()) == ("shut down in good order\n", 0)
 
 
-PESTERED = """
+SIGNALLED_TRANSFER = """
 #include <sys/socket.h>
 static char data[1 << 20], copy[1 << 20];
 int main(void) {
@@ -151,7 +153,7 @@ READS = "({ int n = read(ends[1], copy, 16384); CHECK(!memcmp(copy, data + done,
     ids=["write", "writev", "sendmsg", "recv"],
 )
 def test_ignored_signals_cut_no_transfer_short(lab, peer, transfer):
-    lab.works(PESTERED % (peer, transfer), traced=True)
+    lab.works(SIGNALLED_TRANSFER % (peer, transfer), traced=True)
 
 
 def test_a_handled_signal_still_cuts_a_transfer_short(lab):

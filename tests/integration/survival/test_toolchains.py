@@ -1,4 +1,4 @@
-"""Languages with runtimes of their own, and unusual ways to link."""
+"""Hardening works for languages with runtimes of their own, and for unusual ways to link."""
 
 import os
 
@@ -18,11 +18,11 @@ def build_go(lab, name, *flags, cgo=False):
 
 
 def assert_tight(hardened):
-    """No site takes any number, so the analysis has understood this runtime."""
+    """Checks that no site takes any number, which shows that the analysis knows this runtime."""
     assert not {"reboot", "swapon"} & set(policy_of(hardened)["syscalls"])
 
 
-def work_alike(lab, original, user=None, meta=None):
+def assert_works_alike(lab, original, user=None, meta=None):
     hardened = lab.harden(original, meta)
     output = lab.same(original, hardened, user=user, cwd=lab.workspace(user))
     assert output
@@ -33,12 +33,12 @@ def work_alike(lab, original, user=None, meta=None):
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [["-ldflags=-s -w"], ["-buildmode=pie"]], ids=["stripped", "pie"])
 def test_go(lab, user, flags):
-    work_alike(lab, build_go(lab, "busy.go", *flags), user)
+    assert_works_alike(lab, build_go(lab, "busy.go", *flags), user)
 
 
 @pytest.mark.slow
 def test_go_with_cgo(lab, user):
-    work_alike(lab, build_go(lab, "with_c.go", "-ldflags=-s -w", cgo=True), user)
+    assert_works_alike(lab, build_go(lab, "with_c.go", "-ldflags=-s -w", cgo=True), user)
 
 
 def test_go_cannot_turn_a_refusal_into_a_panic_and_survives_strip(lab):
@@ -59,12 +59,14 @@ def test_rust(lab, user, level):
     lab.check(need("rustc"), "--edition=2021", *options, "-o", lab / "app", PROGRAMS / "busy.rs")
     lab.same(lab / "app", lab.harden(lab / "app"), user=user, cwd=lab.workspace(user))
     # Some versions of its library pass dlsym a name from a structure.
-    work_alike(lab, lab / "app", user, meta="libraries: []")
+    assert_works_alike(lab, lab / "app", user, meta="libraries: []")
 
 
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
 def test_musl(lab, user, linking):
-    work_alike(lab, lab.compile(PROGRAMS / "busy.c", linking, "-s", compiler="musl-gcc"), user)
+    assert_works_alike(
+        lab, lab.compile(PROGRAMS / "busy.c", linking, "-s", compiler="musl-gcc"), user
+    )
 
 
 @pytest.mark.slow_cases("static-pie")
@@ -86,7 +88,7 @@ def test_musl(lab, user, linking):
 )
 def test_ways_to_build_c(lab, flags):
     compiler, *options = flags.split()
-    work_alike(lab, lab.compile(PROGRAMS / "busy.c", *options, compiler=compiler))
+    assert_works_alike(lab, lab.compile(PROGRAMS / "busy.c", *options, compiler=compiler))
 
 
 @pytest.mark.slow_cases("static")
@@ -101,7 +103,7 @@ def test_a_file_with_no_section_table(lab, linking):
 
 def test_a_file_with_no_spare_program_header(lab):
     flags = ["-static", "-Wl,-z,noseparate-code"]
-    work_alike(lab, lab.compile(PROGRAMS / "busy.c", *flags, compiler="musl-gcc"))
+    assert_works_alike(lab, lab.compile(PROGRAMS / "busy.c", *flags, compiler="musl-gcc"))
     assert "won't survive `strip`" in lab.warnings
 
 
@@ -122,7 +124,7 @@ def test_cxx_exceptions(lab, linking):
 
 
 @pytest.mark.parametrize(
-    "frame", [("", ""), (".cfi_startproc", ".cfi_endproc")], ids=["bare", "described"]
+    "frame", [("", ""), (".cfi_startproc", ".cfi_endproc")], ids=["bare", "with unwind data"]
 )
 def test_data_in_the_text_section(lab, frame):
     source = r"""

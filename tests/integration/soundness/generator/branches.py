@@ -32,7 +32,7 @@ def _go(source, child):
 
 
 def _chain(source, children, conditions):
-    """The last child gets what is left, or else a decoy does."""
+    """Returns a chain of ifs, whose default is either the last child or a decoy."""
     lines = [
         f"if ({c}) {_go(source, child)}" for c, child in zip(conditions, children, strict=True)
     ]
@@ -79,7 +79,7 @@ def bit_tests(source, children):
 
 
 def _switch(source, children, labels, spare):
-    """`labels` has several for each child, of which the first is passed."""
+    """`labels` has several case labels for each child. Callers pass the first of them."""
     arms = [
         " ".join(f"case {literal(n)}:" for n in own) + f" {_go(source, child)}"
         for own, child in zip(labels, children, strict=True)
@@ -123,7 +123,7 @@ def indexed(source, children):
 
 
 def changed_first(source, children):
-    """What is compared is no longer what was passed, though it is in the same place."""
+    """The argument changes in place before it is compared."""
     bump = source.helper("bump", "++*p;", "long *p", "void")
     change = source.pick(
         f"{bump}(&x);",
@@ -176,7 +176,7 @@ def two_arguments(source, children):
 
 
 def verdict(source, children):
-    """The branch is on what another function makes of the argument."""
+    """The branch depends on another function's result for the argument."""
     judge = source.helper("judge", "return v * 2 + 1;")
     conditions = [f"{judge}(x) == {index * 2 + 1}" for index in range(len(children))]
     body = _chain(source, children, conditions)
@@ -184,7 +184,7 @@ def verdict(source, children):
 
 
 def optional_pointer(source, children):
-    """A null pointer, or one to a string or a variable that says which."""
+    """The argument is null, or points to a string or a variable that selects the child."""
     count = len(children)
     conditions = ["!x", *(f"*x == '{index}'" for index in range(1, count))]
     pointers = [source.pick(f'"{n}"', f"(char[]){{'{n}'}}") for n in range(1, count)]

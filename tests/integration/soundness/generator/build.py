@@ -1,4 +1,4 @@
-"""The compiler and the flags for a seed."""
+"""Chooses the compiler and the flags for a seed."""
 
 import shlex
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tests.integration.soundness.generator.source import CLASSES, LIBRARY
 
-# Seeds take turns, and the three lengths have no common factor, so every mixture comes up.
+# Seeds cycle through these lists. Their lengths have no common factor, so every combination comes
+# up.
 _LEVELS = ("-O2", "-O0", "-O3", "-O1", "-Os")
 _COMPILERS = ("gcc", "clang", "gcc", "clang", "gcc", "clang", "musl-gcc")
 _LINKINGS = ("-pie", "-no-pie") * 3 + ("-static", "-pie", "-no-pie", "-no-pie", "-static-pie")

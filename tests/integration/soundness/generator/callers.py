@@ -8,14 +8,14 @@ from tests.integration.soundness.generator.tables import array
 
 
 def _by_argument(child):
-    """One routine for each argument of the child, with only the paths that it leads to."""
+    """Yields one routine for each argument of the child, with only that argument's paths."""
     for argument in child.arguments:
         paths = [replace(path, argument=0) for path in child.paths if path.argument == argument]
         yield argument, Routine(child.name, tuple(paths))
 
 
 def _variable_set_elsewhere(source, value):
-    """It looks like a constant, since no instruction that writes it names it."""
+    """The variable looks constant, because it is written only through a pointer."""
     variable = source.variable("option", "long @[2]", "{1, 1}")
     pointer = source.variable("pointer", "long *volatile @", variable)
     return f"({pointer}[1] = {literal(value)}, {variable}[1])"
@@ -40,7 +40,7 @@ def _caller(source, value, child):
 
 
 def separate_callers(source, child):
-    """A caller for each argument. An analysis that overlooks one still finds the others."""
+    """Makes a caller for each argument, so that overlooking one caller loses one value."""
     callers = []
     for value, part in _by_argument(child):
         source.unit = source.nearby()

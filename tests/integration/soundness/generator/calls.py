@@ -15,7 +15,7 @@ from tests.integration.soundness.generator.source import Path, literal
 
 @dataclass(frozen=True)
 class Family:
-    """A call in which `{}` takes any of the values, through libc and as the kernel takes it."""
+    """A call whose `{}` takes any of the values, spelled for libc and as a raw system call."""
 
     wrapped: str
     raw: str | None
@@ -125,26 +125,26 @@ def _direct(source, arguments):
 
 
 class Leaves:
-    """Deals calls out in turn, since a grant that two leaves need hides the loss of one."""
+    """Makes leaves with different calls, since a grant that two need would hide the loss of one."""
 
     def __init__(self, source):
-        self.source, self._decks = source, {}
+        self.source, self._unused = source, {}
 
-    def _deal(self, cards):
-        if not self._decks.get(cards):
-            self._decks[cards] = self.source.shuffled(cards)
-        return self._decks[cards].pop()
+    def _next_of(self, choices):
+        if not self._unused.get(choices):
+            self._unused[choices] = self.source.shuffled(choices)
+        return self._unused[choices].pop()
 
     def _call(self, count):
         source = self.source
         if source.chance(0.25):
-            return _direct(source, "{}, -1"), [self._deal(_RARE_NUMBERS) for _ in range(count)]
-        family = self._deal(FAMILIES)
+            return _direct(source, "{}, -1"), [self._next_of(_RARE_NUMBERS) for _ in range(count)]
+        family = self._next_of(FAMILIES)
         call = _direct(source, family.raw) if family.raw and source.chance(0.5) else family.wrapped
         return call, source.shuffled(family.values)[:count]
 
     def taking(self):
-        """Its argument becomes the call's number, or one of the call's arguments."""
+        """Returns a leaf whose argument becomes the call's number, or one of its arguments."""
         source, leaf = self.source, self.source.number()
         call, values = self._call(source.pick(1, 2, 2, 3))
         body = f"reached = {leaf}, seen = v;\n{source.leave(call.format('v'))}"
@@ -153,7 +153,7 @@ class Leaves:
     def fixed(self):
         source, leaf = self.source, self.source.number()
         if source.chance(0.25):
-            call = self._deal(tuple(map(str.strip, _RARE_WRAPPERS.split(";"))))
+            call = self._next_of(tuple(map(str.strip, _RARE_WRAPPERS.split(";"))))
         else:
             template, (value,) = self._call(1)
             call = template.format(literal(value))
@@ -162,5 +162,5 @@ class Leaves:
 
 
 def decoy(source, **options):
-    """A function that never runs. It gives the analysis something that it is right to prune."""
+    """Adds a function that never runs, which the analysis is right to prune."""
     return source.function("decoy", "return RAW(SYS_getgid, 0, 0, 0, 0, 0, 0);", **options)

@@ -15,7 +15,7 @@ def _routine(source, stem, children, classes, statements):
 
 
 def _hierarchy(source, children, member="long run(long v) override {{ return {}(v); }}"):
-    """A base class, and a class for each child. A second base calls for thunks."""
+    """Declares a base class, and a class for each child. A second base makes thunks necessary."""
     base, extra = source.name("base"), source.name("extra")
     text = f"""
 struct {base} {{ virtual long run(long) {{ return 0; }} virtual ~{base}() = default; }};

@@ -1,6 +1,7 @@
-"""Functions of random arithmetic and branches in assembly, for the processor itself to judge.
+"""Generates functions of random arithmetic and branches, in assembly.
 
-Each gets a few constants from its callers, and hands what it makes of them to `lseek(-1, ...)`.
+Each gets a few constants from its callers, and passes its result to `lseek(-1, ...)`. The filter
+then kills the program if the analysis and the processor disagree.
 """
 
 _REGISTERS = (
@@ -125,7 +126,7 @@ def _call(random, name):
 
 
 def assembly(random, count):
-    """A whole program, which needs no libc."""
+    """Returns a whole program, which needs no libc."""
     functions, calls = [], []
     for index in range(count):
         outer, inner = f"outer{index}", f"inner{index}"

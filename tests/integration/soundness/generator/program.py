@@ -37,7 +37,7 @@ class _Tree:
         self.branchers, self.wrappers = self._some(BRANCHERS, 3), self._some(WRAPPERS, 7)
 
     def _some(self, constructs, count):
-        """With all of them in one program, one that makes the analysis give up hides the rest."""
+        """Picks a few constructs, since one that makes the analysis give up would hide the rest."""
         features = {None, *self.source.features}
         usable = [c for c in constructs if getattr(c, "feature", None) in features]
         return self.source.shuffled(usable)[:count]
@@ -56,7 +56,7 @@ class _Tree:
         return children[0]
 
     def taking(self, depth):
-        """A routine whose argument matters."""
+        """Returns a routine whose argument matters."""
         if depth <= 0:
             return self.leaves.taking()
         if self.source.chance(0.55):
@@ -66,7 +66,7 @@ class _Tree:
         return self.choosing(self._several(self.taking, depth))
 
     def fixed(self, depth):
-        """A routine that ignores its argument."""
+        """Returns a routine that ignores its argument."""
         if depth <= 0:
             return self.leaves.fixed()
         if self.source.chance(0.3):

@@ -1,4 +1,4 @@
-"""The text of a program, as it grows."""
+"""Accumulates the source files of a generated program."""
 
 import itertools
 import re
@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 MAIN, OTHER, LIBRARY, CLASSES = "main.c", "other.c", "library.c", "classes.cc"
 
 _NAME = re.compile(r"\b[a-z_]+_\d+\b")
-_APART = "__attribute__((noinline)) "
-_ATTRIBUTES = [*[_APART] * 6, *[""] * 4, "__attribute__((cold, noinline)) "]
+_NOINLINE = "__attribute__((noinline)) "
+_ATTRIBUTES = [*[_NOINLINE] * 6, *[""] * 4, "__attribute__((cold, noinline)) "]
 
 
 @dataclass(frozen=True)
 class Path:
-    """Given this argument and this input, a routine ends in that leaf, with that value."""
+    """One run of a routine: with this argument and these keys, `leaf` gets `value`."""
 
     argument: int
     keys: str
@@ -31,11 +31,11 @@ class Routine:
         return list(dict.fromkeys(path.argument for path in self.paths))
 
     def when(self, argument, keys=""):
-        """The paths of a caller that comes here on `argument`, having read `keys`."""
+        """Returns the paths of a caller that comes here on `argument`, having read `keys`."""
         return [replace(path, argument=argument, keys=keys + path.keys) for path in self.paths]
 
     def through(self, inverse):
-        """The paths of a caller that passes on `x` when it is given `inverse(x)`."""
+        """Returns the paths of a caller that passes on `x` when it is given `inverse(x)`."""
         given = {argument: inverse(argument) for argument in self.arguments}
         return [replace(path, argument=given[path.argument]) for path in self.paths]
 
@@ -45,7 +45,7 @@ def letter(index):
 
 
 def keyed(children):
-    """The paths of a caller that picks a child by the next letter, and passes its argument on."""
+    """Returns the paths of a caller that picks a child by the next letter of the input."""
     return [
         replace(path, keys=letter(index) + path.keys)
         for index, child in enumerate(children)
@@ -123,8 +123,8 @@ class Source:
         return name
 
     def helper(self, stem, body, parameters="long v", returns="long", **options):
-        """A function that is not inlined, in this file or another."""
-        options = {"attributes": _APART, "unit": self.nearby(), **options}
+        """Adds a function that is not inlined, in this file or another."""
+        options = {"attributes": _NOINLINE, "unit": self.nearby(), **options}
         return self.function(stem, body, parameters, returns, **options)
 
     def routine(self, stem, body, paths, **options):
@@ -141,7 +141,7 @@ class Source:
         return name
 
     def structure(self, *members):
-        """Its members come in any order."""
+        """Declares a structure with its members in random order."""
         name = f"struct {self.name('record')}"
         self.types.append(f"{name} {{ {' '.join(f'{m};' for m in self.shuffled(members))} }};")
         return name
@@ -150,7 +150,7 @@ class Source:
         self._verbatim.append((unit or self.unit, text))
 
     def leave(self, call):
-        """A statement that returns the call's result, as a tail call or not."""
+        """Returns a statement that returns the call's result, as a tail call or not."""
         return f"return {call};" if self.chance(0.5) else f"return HIDE({call});"
 
     def files(self):

@@ -19,7 +19,7 @@ def _names(children):
 
 
 def _neighbour(source, unit, const):
-    """Dead or live data, for a pointer that lies outside its table to land in."""
+    """Adds dead or live data, for a pointer that lies outside its table to land in."""
     count = source.pick(1, 2, 3, 16, 100)
     if source.chance(0.6):
         items = ", ".join([decoy(source, unit=unit)] * count)
@@ -34,7 +34,7 @@ def _at_start(source, body):
 
 
 def array(source, kind, items, const=None):
-    """It may get neighbours, and other code may name a place inside it, as if it ended there."""
+    """Adds a table. It may get neighbours, and other code may take an address inside it."""
     unit, const = source.nearby(), source.pick("const ", "") if const is None else const
     if source.chance(0.5):
         _neighbour(source, unit, const)
@@ -52,7 +52,7 @@ def array(source, kind, items, const=None):
 
 
 def _records(source, children):
-    """A structure, and one initialiser for each child. A null `run` ends a list."""
+    """Returns a structure, and one initialiser for each child. A null `run` ends a list."""
     padding = [f"char padding[{source.pick(1, 8, 20, 64, 300)}]"] * source.chance(0.5)
     kind = source.structure("step run", "const char *name", "int key", *padding)
     return kind, [
@@ -76,7 +76,7 @@ def if_chain(source, children):
 
 
 def _cases(source, statements):
-    """With enough further cases for the compiler to make a table."""
+    """Returns a switch, sometimes with enough further cases to become a jump table."""
     spare = [f"scratch[{n}] += v; return {n};" for n in range(source.pick(0, 5, 9))]
     cases = [f"case '{letter(i)}': {text}" for i, text in enumerate([*statements, *spare])]
     default = source.pick("default: abort();", "default: __builtin_unreachable();")
@@ -89,7 +89,7 @@ def switch(source, children):
 
 
 def switch_of_pointers(source, children):
-    """An optimiser turns it into a table that has no name."""
+    """The optimiser turns this switch into a table that has no symbol."""
     names = _names(children) * 3
     cases = "".join(f"case '{letter(i)}': return {name};\n" for i, name in enumerate(names))
     choose = source.helper("choose", f"switch (key) {{\n{cases}}}\nreturn 0;", "int key", "step")
@@ -172,7 +172,7 @@ def biased_loop(source, children):
 
 
 def table_of_constants(source, children):
-    """clang may store offsets in place of its pointers."""
+    """clang may store offsets in place of the table's pointers."""
     items = [
         source.variable("constant", "const step @[1]", f"{{{child.name}}}", source.unit)
         for child in children
@@ -208,7 +208,7 @@ def binary_search(source, children):
 
 
 def nested_tables(source, children):
-    """Code names only the outermost, and each holds pointers to anywhere in the next."""
+    """Code refers only to the outermost table, and each points to anywhere in the next."""
     kind, items, lookup = "step", _names(children), ""
     for _ in range(source.pick(1, 2, 3)):
         offset = source.pick(0, 1, 2)
@@ -271,7 +271,7 @@ def linker_set(source, children):
 
 
 def local_table(source, children):
-    """The compiler fills it from a nameless copy, or from vector registers."""
+    """The compiler fills the table from a nameless copy, or from vector registers."""
     items = ", ".join(_names(children) * source.pick(1, 4, 12))
     return _calling(source, "local_table", children, "HIDE(t)[INDEX()]", f"step t[] = {{{items}}};")
 
@@ -290,7 +290,7 @@ def thread_local_table(source, children):
 
 
 def registered(source, children):
-    """Constructors fill it, and a library's run before the entry point."""
+    """Constructors fill the table. Those of a library run before the entry point."""
     table = source.variable("registry", f"long @[{len(children)}]", "{0}")
     mask, home = source.pick(0, 0x5A5A), source.unit
     for index, child in enumerate(children):

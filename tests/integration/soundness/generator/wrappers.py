@@ -1,4 +1,4 @@
-"""Routines that hand their argument to one child, changed or by a detour."""
+"""Routines that hand their argument to one child, either changed or by an indirect way."""
 
 import functools
 import operator
@@ -16,7 +16,7 @@ from tests.integration.soundness.generator.tables import array
 
 
 def _formulas(source, values):
-    """Pairs of an expression in `v` and its inverse, for those that can yield all the values."""
+    """Yields each expression in `v` that can produce all the values, with its inverse."""
     low, high, n = min(values), max(values), source.pick(1, 3, 8, 0x80, 0x80000, 2**31)
     shared, used = functools.reduce(operator.and_, values), functools.reduce(operator.or_, values)
     yield f"v ^ {n}L", lambda x: x ^ n
@@ -72,7 +72,7 @@ def computed_elsewhere(source, child):
 
 
 def translated(source, child):
-    """Its own small codes stand for the child's values."""
+    """The routine takes small codes, and translates them into the child's values."""
     values, first = child.arguments, source.pick(0, 1, 97)
     if source.chance(0.5):
         lookup = f"v = {array(source, 'long', [*map(literal, values)])}[v - {first}];"
@@ -95,7 +95,7 @@ def gathered_flags(source, child):
     return source.routine("gathered_flags", body, child.through(lambda x: 1 << values.index(x)))
 
 
-def _detour(source, stem, child, call, before=""):
+def _forwarding(source, stem, child, call, before=""):
     return source.routine(stem, f"{before}\n{source.leave(call)}", child.paths)
 
 
@@ -103,7 +103,7 @@ def combined(source, child):
     """Two arguments each carry a part."""
     mask, sign = source.pick(1, 6, 0xFF, 0x80800), source.pick("|", "+", "^")
     inner = source.helper("join", source.leave(f"{child.name}(a {sign} b)"), "long a, long b")
-    return _detour(source, "combined", child, f"{inner}(v & {mask}, v & ~{mask}L)")
+    return _forwarding(source, "combined", child, f"{inner}(v & {mask}, v & ~{mask}L)")
 
 
 def moved(source, child):
@@ -115,7 +115,7 @@ def moved(source, child):
         body = f"scratch[3] = {others};\n{source.leave(call.format(f'a{place}'))}"
         name = source.helper("pass", body, ", ".join(f"long a{n}" for n in range(count)))
         call = f"{name}({', '.join('{}' if n == place else str(n) for n in range(count))})"
-    return _detour(source, "moved", child, call.format("v"))
+    return _forwarding(source, "moved", child, call.format("v"))
 
 
 def variadic(source, child):
@@ -127,7 +127,7 @@ def variadic(source, child):
     inner = source.helper(
         "spread", f"va_list list;\nva_start(list, count);\n{use}", "int count, ..."
     )
-    return _detour(source, "variadic", child, f"{inner}({skipped}, {'1L, ' * skipped}v)")
+    return _forwarding(source, "variadic", child, f"{inner}({skipped}, {'1L, ' * skipped}v)")
 
 
 def in_structure(source, child):
@@ -137,7 +137,7 @@ def in_structure(source, child):
     body = source.leave(f"{callee}(({star}request).value)")
     inner = source.helper("serve", body, f"{kind} {star}request")
     request = f"{kind} request = {{.value = v, .run = {child.name}}};"
-    return _detour(source, "in_structure", child, f"{inner}({address}request)", request)
+    return _forwarding(source, "in_structure", child, f"{inner}({address}request)", request)
 
 
 def in_variable(source, child):
@@ -147,11 +147,11 @@ def in_variable(source, child):
     )
     inner = source.helper("use", source.leave(f"{child.name}({variable})"), "void")
     store = source.pick(f"{variable} = v;", f"memcpy(&{variable}, &v, HIDE(sizeof v));")
-    return _detour(source, "in_variable", child, f"{inner}()", store)
+    return _forwarding(source, "in_variable", child, f"{inner}()", store)
 
 
 def overwritten_slot(source, child):
-    """A local variable holds a constant, until something that doesn't name it writes there."""
+    """A local variable holds a constant, until it is overwritten through a pointer."""
     put = source.helper("put", "p[index] = v;", "long *p, long index, long v", "void")
     kept = source.variable("kept", "long *@", "0")
     later = source.helper("put", f"*{kept} = v;", returns="void")
@@ -167,13 +167,13 @@ def overwritten_slot(source, child):
         "__atomic_exchange_n(slots + 1, v, __ATOMIC_SEQ_CST);",
     )
     before = f"long slots[3] = {{0, 1, 2}};\n{store}"
-    return _detour(source, "overwritten_slot", child, f"{child.name}(slots[1])", before)
+    return _forwarding(source, "overwritten_slot", child, f"{child.name}(slots[1])", before)
 
 
 def across_a_call(source, child):
     """gcc keeps the value in a register that it knows this callee to leave alone."""
     idle = source.helper("idle", "scratch[5]++;", "void", "void", unit=source.unit)
-    return _detour(source, "across_a_call", child, f"{child.name}(v)", f"{idle}();")
+    return _forwarding(source, "across_a_call", child, f"{child.name}(v)", f"{idle}();")
 
 
 def recursive(source, child):
@@ -183,7 +183,7 @@ def recursive(source, child):
     )
     inner = source.helper("rotate", body, "int depth, long a, long b, long c")
     arguments = source.pick("1, 0, v, 1", "2, 0, 1, v", "HIDE(5), 1, 0, v", "30, v, 0, 1")
-    return _detour(source, "recursive", child, f"{inner}({arguments})")
+    return _forwarding(source, "recursive", child, f"{inner}({arguments})")
 
 
 def counted_up(source, child):
@@ -220,16 +220,16 @@ def callback(source, child):
     body = f"if (!wanted) return 0;\n{source.leave('run(v)')}"
     apply = source.helper("apply", body, "step run, long v, int wanted")
     before = f"{apply}({decoy(source)}, 1, 0);"
-    return _detour(source, "callback", child, f"{apply}({child.name}, v, 1)", before)
+    return _forwarding(source, "callback", child, f"{apply}({child.name}, v, 1)", before)
 
 
 def own_address(source, child):
-    """It gets itself as an argument, and calls that with the value that matters."""
+    """A function gets its own address, and calls that with the value that matters."""
     body = f"if (last) return {child.name}(v);\nreturn ((long (*)())self)(self, ~v, 1L);"
     parameters = "void *self, long v, long last"
     state, other = (source.helper("state", text, parameters) for text in (body, "return 0;"))
     before = f"long (*next)() = HIDE(1) ? {state} : {other};"
-    return _detour(source, "own_address", child, "next(next, ~v, 0L)", before)
+    return _forwarding(source, "own_address", child, "next(next, ~v, 0L)", before)
 
 
 # The callback's type and parameters, and code that makes libc call it once.
@@ -285,14 +285,14 @@ def indirect_function(source, child):
     choice = f"return HIDE(1) ? {target} : {other};"
     resolver = source.function("resolve", choice, "void", "step", attributes=attributes)
     source.verbatim(f'long {name}(long) __attribute__((ifunc("{resolver}")));')
-    return _detour(source, "indirect_function", child, f"{name}(v)")
+    return _forwarding(source, "indirect_function", child, f"{name}(v)")
 
 
 @needs("library")
 def found_by_name(source, child):
     body = source.leave(f"{child.name}(v)")
     name = source.helper("exported", body, unit=LIBRARY, exported=True)
-    return _detour(source, "found_by_name", child, f'((step)dlsym(RTLD_DEFAULT, "{name}"))(v)')
+    return _forwarding(source, "found_by_name", child, f'((step)dlsym(RTLD_DEFAULT, "{name}"))(v)')
 
 
 WRAPPERS = (

@@ -1,3 +1,5 @@
+"""The cache of facts is keyed by content, and survives damage."""
+
 import os
 from pathlib import Path
 
@@ -27,7 +29,7 @@ def test_facts_are_kept_by_content_and_damage_is_a_miss(lab, monkeypatch):
     assert not entry.exists()
 
 
-def test_the_analysis_cache_drops_what_a_kill_left(lab):
+def test_pruning_drops_abandoned_temporary_files(lab):
     for name in ("tmpabandoned", "tmpwriting", "0123"):
         lab.write(name, "")
         os.utime(lab / name, None if name == "tmpwriting" else (0, 0))

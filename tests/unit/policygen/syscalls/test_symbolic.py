@@ -34,7 +34,7 @@ def test_spelling(call, position, value, expected):
     assert symbolic.spell(NUMBERS[call], position, value) == expected
 
 
-def test_each_vocabulary_is_for_a_scalar_argument():
+def test_each_set_of_names_is_for_a_scalar_argument():
     for use in {*symbolic._BY_ARGUMENT, *symbolic._MODES}:
         call, position = use.split(":")
         assert int(position) in BY_NUMBER[NUMBERS[call]].scalar_arguments(), use

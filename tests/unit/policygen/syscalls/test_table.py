@@ -1,3 +1,5 @@
+"""The system call table matches the kernel's."""
+
 import re
 
 from policygen.syscalls.table import NUMBERS
