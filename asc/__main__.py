@@ -1,3 +1,5 @@
+"""Makes `python -m asc` run the `asc` command."""
+
 from asc.commands.main import command
 
 command(prog_name="asc")

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/reference/performance.md, and draws its plot."""
+"""`make bench-encryption` measures the cost of encrypted code, and draws its plot."""
 
 import os
 import subprocess
@@ -31,12 +31,12 @@ def _milliseconds(command: Sequence[str | Path], elapsed: bool) -> float:
 
 def _compare(
     subject: str,
-    rivals: Sequence[Path],
+    programs: Sequence[Path],
     arguments: Sequence[str | Path],
     elapsed: bool = True,
     count: int = _ROUNDS,
 ) -> Comparison:
-    runs = [partial(_milliseconds, [rival, *arguments], elapsed) for rival in rivals]
+    runs = [partial(_milliseconds, [executable, *arguments], elapsed) for executable in programs]
     rounds = [alternate(n, in_turn if elapsed else together, runs) for n in range(count)]
     hardened, encrypted = map(list, zip(*rounds, strict=True))
     return Comparison(subject, "ms", hardened, encrypted)
@@ -46,17 +46,17 @@ def _whole_programs(workspace: Workspace, linked: Path) -> Iterator[Comparison]:
     (text := workspace.directory / "text").write_text("".join(f"{n**3}\n" for n in range(600_000)))
     script = (SUITES / "few-orders.sql").read_text().replace("5000", "500000")
     shell = debian_program("sqlite3")
-    for name, program, work, nothing in (
+    for name, program, work, idle_arguments in (
         ("gzip", debian_program("gzip"), ["-9c", str(text)], ["--version"]),
         ("SQLite, linked in", linked, [script], [""]),
     ):
-        rivals = (workspace.harden(program), workspace.harden(program, "--encrypt"))
-        yield _compare(f"{name}: elapsed", rivals, work)
-        yield _compare(f"{name}: its own processor time", rivals, work, False)
-        yield _compare(f"{name}: a start", rivals, nothing, count=_START_ROUNDS)
+        programs = (workspace.harden(program), workspace.harden(program, "--encrypt"))
+        yield _compare(f"{name}: elapsed", programs, work)
+        yield _compare(f"{name}: its own processor time", programs, work, False)
+        yield _compare(f"{name}: a start", programs, idle_arguments, count=_START_ROUNDS)
     for options in (("--encrypt",), ("--encrypt", "--resident-pages", "4")):
-        rivals = (workspace.harden(shell), workspace.harden(shell, *options))
-        yield _compare(f"Debian's sqlite3, `{' '.join(options)}`", rivals, [":memory:", script])
+        programs = (workspace.harden(shell), workspace.harden(shell, *options))
+        yield _compare(f"Debian's sqlite3, `{' '.join(options)}`", programs, [":memory:", script])
 
 
 @click.command(cls=Command)

@@ -1,4 +1,4 @@
-"""The table of docs/reference/performance.md: the built-in engine alone, and with Ghidra."""
+"""`make bench-engines` compares the built-in analysis with the analysis that uses Ghidra."""
 
 import contextlib
 import ctypes
@@ -35,7 +35,7 @@ def _program(workspace: Workspace, name: str) -> Path:
 
 
 def _processor_time() -> float:
-    """Of this process and all that it has started."""
+    """Waits for all children, and returns their CPU time together with this process's."""
     with contextlib.suppress(ChildProcessError):
         while True:
             os.wait()
@@ -43,7 +43,7 @@ def _processor_time() -> float:
 
 
 def _measure(program: Path, directory: Path, ghidra: Ghidra | None) -> list[str]:
-    # The decompiler outlives Java by a moment, and its time would go uncounted.
+    # Ghidra's decompiler outlives Java briefly, so only a subreaper can count its time.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     gc.disable()
     meta = replace(read_meta_policy(Path("strict")), libraries=())
@@ -77,7 +77,8 @@ def main(names: tuple[str, ...]) -> None:
     click.echo("|---|---|--:|--:|--:|--:|--:|")
     for name in names or _PROGRAMS:
         for label, engine in (("built-in", None), ("`--ghidra`", ghidra)):
-            # A new process and a new cache, so that no row gains from the one before it.
+            # Each row gets a new process and a new cache, so that it can't gain from an earlier
+            # row.
             with temporary_workspace() as workspace, ProcessPoolExecutor(1) as pool:
                 row = pool.submit(
                     _measure, _program(workspace, name), workspace.directory / "facts", engine

@@ -1,4 +1,7 @@
-"""Rules in the kernel, measured in an emulated guest. The host hardens, and the guest measures."""
+"""`make bench-kernel` measures the kernel verifier in an emulated guest.
+
+The host hardens the programs, and the guest only runs them.
+"""
 
 import os
 import subprocess
@@ -36,10 +39,10 @@ def _daemon(store: Path) -> Iterator[None]:
 
 
 def _detach_from_open() -> None:
-    """The only standing hook that open and close meet. The next ascd attaches it again."""
+    """Detaches the only LSM hook that open and close always pass. The next ascd reattaches it."""
     for link in Path("/sys/fs/bpf/asc").glob("*/*/link-on_open"):
         link.unlink()
-    time.sleep(0.3)  # the kernel does it in the background
+    time.sleep(0.3)  # The kernel detaches the hook asynchronously.
 
 
 def _measure(directory: Path) -> Iterator[Comparison]:
@@ -98,7 +101,8 @@ def main() -> None:
 @click.argument("kernels", nargs=-1)
 def run(kernels: tuple[str, ...]) -> None:
     """Print a table for each of Debian's KERNELS."""
-    # The guest has its own /tmp, and sees the checkout.
+    # The guest has its own /tmp but sees the checkout, so the files travel in an archive under
+    # build/.
     with (
         temporary_workspace() as workspace,
         tempfile.NamedTemporaryFile(dir=CHECKOUT / "build") as archive,

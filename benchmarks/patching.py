@@ -1,4 +1,4 @@
-"""The patcher alone: a stub that does nothing, at every load and store of a global."""
+"""`make patching` counts how many accesses to global variables the patcher can redirect."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ def listing_of(program: Path) -> Listing:
 
 
 def global_accesses(listing: Listing) -> set[int]:
-    """Constants and the loader's tables count too."""
+    """Returns the sites that access global data, including constants and the loader's tables."""
     found, loads = Globals(listing), listing.text.elf.loads
     data = (range(s.vaddr, s.vaddr + s.memsz) for s in loads if not s.flags & PF_X)
     return {
@@ -37,7 +37,7 @@ def global_accesses(listing: Listing) -> set[int]:
 
 
 def empty_stubs(elf: ElfFile, detours: Sequence[Detour]) -> bytes:
-    """The patched file, with no runtime and no policy."""
+    """Returns the file patched with stubs that do nothing, and with no runtime or policy."""
     extension = Extension(elf)
     code = Assembly(extension.address)
     stubs = Stubs(code, Patches(elf, tuple(detours)), Recorder({}, 0, lambda _use, _op: 0))

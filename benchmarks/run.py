@@ -1,4 +1,4 @@
-"""Prints the tables of docs/reference/performance.md."""
+"""`make bench` runs the named benchmarks, and prints the tables of the manual."""
 
 from pathlib import Path
 

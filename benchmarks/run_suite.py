@@ -1,4 +1,4 @@
-"""Hardens and compares any directory of benchmarks."""
+"""`make bench-folder` times any suite of benchmarks with and without hardening."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,10 +16,14 @@ from benchmarks.harness.workspace import Workspace, temporary_workspace
 @click.command(cls=Command)
 @click.argument("directory", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("names", nargs=-1)
-@click.option("--runs", type=click.IntRange(min=5), default=RUNS, help="Runs for each side.")
-@click.option("--elapsed", is_flag=True, help="Run the sides in turn on all cores, by the clock.")
+@click.option(
+    "--runs", type=click.IntRange(min=5), default=RUNS, help="How often to run each side."
+)
+@click.option("--elapsed", is_flag=True, help="Measure elapsed time, running the sides in turn.")
 @click.option("--control", is_flag=True, help="Harden nothing, to see the method's own error.")
-@click.option("--plot", type=click.Choice(["svg", "png", "pdf"]), default="svg", help="Its format.")
+@click.option(
+    "--plot", type=click.Choice(["svg", "png", "pdf"]), default="svg", help="The plot's format."
+)
 def main(
     directory: Path, names: tuple[str, ...], runs: int, elapsed: bool, control: bool, plot: str
 ) -> None:

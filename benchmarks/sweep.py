@@ -1,4 +1,4 @@
-"""Hardens Debian's packaged programs, and compares each with its original."""
+"""`make sweep` hardens Debian's packaged programs, and compares each with its original."""
 
 import json
 import os
@@ -32,10 +32,10 @@ def _is_elf(path: Path) -> bool:
         return stream.read(4) == b"\x7fELF"
 
 
-def _observe(program: Path, stand_in: Path, option: str) -> tuple[int | None, bytes, bytes]:
-    """Runs `stand_in` at the program's own path, in a sandbox where nothing can be changed."""
+def _observe(program: Path, executable: Path, option: str) -> tuple[int | None, bytes, bytes]:
+    """Runs `executable` at the program's own path, in a sandbox where nothing can be changed."""
     sandbox: list[str | Path] = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
-    sandbox += ["--ro-bind", "/", "/", "--ro-bind", stand_in, program, "--dev", "/dev"]
+    sandbox += ["--ro-bind", "/", "/", "--ro-bind", executable, program, "--dev", "/dev"]
     sandbox += ["--proc", "/proc", "--tmpfs", "/run", "--tmpfs", "/mnt", "--chdir", "/mnt"]
     user = _NOBODY if os.geteuid() == 0 else None
     try:
@@ -72,7 +72,8 @@ def _compare(program: Path, hardened: Path, option: str) -> tuple[str, str]:
     return "DIFFERENT", f"{option}: status {expected[0]} and {actual[0]}, {actual[2][:300]!r}"
 
 
-def _try(workspace: Workspace, program: Path) -> tuple[str, str]:
+def _harden_and_compare(workspace: Workspace, program: Path) -> tuple[str, str]:
+    """Returns the worst verdict with its detail. A verdict in capitals is a failure."""
     hardened = workspace.directory / str(program).replace("/", "_")
     install = subprocess.run(workspace.install_command(program, hardened), capture_output=True)
     if install.returncode:
@@ -88,7 +89,7 @@ def _try(workspace: Workspace, program: Path) -> tuple[str, str]:
 @click.argument(
     "programs", nargs=-1, type=click.Path(exists=True, resolve_path=True, path_type=Path)
 )
-@click.option("--count", default=400, help="How many to draw, with a fixed seed. 0 takes all.")
+@click.option("--count", default=400, help="The size of the seeded sample, or 0 for all.")
 def main(programs: tuple[Path, ...], count: int) -> None:
     """Run each of PROGRAMS, or of the packaged ones, with --version and with --help."""
     chosen = list(programs) or packaged_programs()
@@ -97,7 +98,7 @@ def main(programs: tuple[Path, ...], count: int) -> None:
     totals: Counter[str] = Counter()
     with temporary_workspace() as workspace, ThreadPoolExecutor(os.cpu_count()) as pool:
         for program, (verdict, detail) in zip(
-            chosen, pool.map(partial(_try, workspace), chosen), strict=True
+            chosen, pool.map(partial(_harden_and_compare, workspace), chosen), strict=True
         ):
             totals[verdict] += 1
             click.echo(f"{verdict:12} {program}  {detail}".rstrip())

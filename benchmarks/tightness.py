@@ -1,4 +1,4 @@
-"""How many calls and arguments the policies of Debian's programs leave open."""
+"""`make tightness` counts the calls and arguments that the policies of Debian's programs allow."""
 
 import gc
 import statistics
@@ -24,7 +24,8 @@ _POLICIES = (MetaPolicy(libraries=()), MetaPolicy(libraries=(), name_services=("
 class Tightness:
     calls: int
     constrained: int
-    scalars: int  # the arguments that are no pointers, for each call of each site
+    # The number of arguments that aren't pointers, summed over each call of each site.
+    scalars: int
 
     @staticmethod
     def of(policy: Policy) -> "Tightness":

@@ -1,4 +1,4 @@
-"""The `ascd` command, which hands over to the compiled daemon."""
+"""The `ascd` command, which executes the compiled daemon."""
 
 import os
 import sys

@@ -1,8 +1,8 @@
-"""asc doctor."""
+"""`asc doctor` checks whether this host can run hardened programs."""
 
 import click
 
-from asc.commands.output import Command, say
+from asc.commands.output import Command, print_lines
 from asc.explain.host_checks import check_host, systemd_drop_in
 from asc.store.back_end import back_end_of
 from asc.store.store import Store
@@ -12,28 +12,28 @@ from rewriter.native import omitted_parts
 @click.command("doctor", cls=Command)
 @click.option("--systemd", "drop_in_only", is_flag=True, help="Print only the systemd drop-in.")
 def command(drop_in_only: bool) -> None:
-    """Say what this host lacks, and what a hardened service's unit needs."""
+    """Check this host's requirements, and print a systemd drop-in for hardened services."""
     store = Store.default()
     drop_in = systemd_drop_in(store)
     if drop_in_only:
-        say(*drop_in)
+        print_lines(*drop_in)
         return
     findings = check_host(store)
     for finding in findings:
-        say(
-            f"MISSING  {finding.subject}: {finding.fault}"
-            if finding.fault
+        print_lines(
+            f"MISSING  {finding.subject}: {finding.problem}"
+            if finding.problem
             else f"ok       {finding.subject}"
         )
     for part, reason in omitted_parts().items():
-        say(f"note     asc was built without {part}, because {reason}")
+        print_lines(f"note     asc was built without {part}, because {reason}")
     back_end = back_end_of(store)
-    say(
+    print_lines(
         f"note     the {back_end.name} enforces deep rules, since {back_end.reason}",
         "",
         "For a hardened service, save this as /etc/systemd/system/NAME.service.d/asc.conf:",
         "",
         *drop_in,
     )
-    if any(finding.fault for finding in findings):
+    if any(finding.problem for finding in findings):
         raise SystemExit(1)

@@ -1,4 +1,4 @@
-"""asc export."""
+"""`asc export` converts a policy into a profile for another sandbox."""
 
 from pathlib import Path
 
@@ -15,11 +15,11 @@ from asc.store.programs import read_hardened
     "format_name",
     type=click.Choice(list(FORMATS)),
     required=True,
-    help="An OCI seccomp profile, or a systemd drop-in.",
+    help="Print an OCI seccomp profile or a systemd drop-in.",
 )
 @click.argument("file", type=FILE)
 def command(format_name: str, file: Path) -> None:
-    """Print a hardened FILE's policy as a weaker profile for its original."""
+    """Print FILE's policy as a weaker OCI or systemd profile for the unhardened program."""
     text, warnings = export(read_hardened(file), format_name)
     click.echo(text)
     for warning in warnings:

@@ -1,4 +1,4 @@
-"""asc install, which is also asc-install."""
+"""`asc install`, which is also called `asc-install`, hardens programs."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -10,12 +10,12 @@ import click
 from asc.commands.output import (
     FILE,
     Command,
-    complain,
-    conclude,
+    finish_batch,
     json_option,
     meta_option,
     mode_option,
-    say,
+    print_error,
+    print_lines,
     warn,
 )
 from asc.commands.progress import analysis_progress
@@ -37,6 +37,7 @@ from rewriter.recipients import from_text
 
 
 def _outputs(programs: tuple[Path, ...], output: Path | None, in_place: bool) -> list[Path | None]:
+    """Returns each program's output path, or None for a program that is hardened in place."""
     if output and in_place:
         raise click.UsageError("give either -o or --in-place")
     if output and len(programs) > 1:
@@ -68,15 +69,15 @@ def _check_packaging(
     store: Path | None,
     excluded: tuple[str, ...],
 ) -> None:
+    is_bad_store = store and (not store.is_absolute() or ".." in store.parts)
     mistakes = {
         "Missing argument 'APP...'.": not programs and (output or not roots),
         "--root and --store are for a package's build, and need --unsealed; to seal programs in "
         "an image, run asc inside it": (roots or store) and not unsealed,
         "--exclude needs --root and no APP": excluded and programs,
-        "--store takes an absolute path": store
-        and (not store.is_absolute() or ".." in store.parts),
+        "--store takes an absolute path": is_bad_store,
     }
-    _refuse(mistakes)
+    _raise_first_mistake(mistakes)
 
 
 def _check_encryption(
@@ -87,12 +88,12 @@ def _check_encryption(
     in_place: bool,
     ghidra: bool,
 ) -> None:
-    _refuse(
+    lacks_key = encrypt and unsealed and not has_recipient
+    _raise_first_mistake(
         {
             "--resident-pages needs --encrypt or --recipient": has_limit and not encrypt,
-            "--unsealed uses no key of this host's; name the other host's with --recipient": encrypt
-            and unsealed
-            and not has_recipient,
+            "--unsealed doesn't use this host's key; give the other host's public key with "
+            "--recipient": lacks_key,
             "only the recipient could undo --in-place, or --root without a program, so the "
             "original would be lost here; name the program, and use -o": has_recipient and in_place,
             "Ghidra writes the plain program to its project, so --ghidra can't go with "
@@ -101,25 +102,26 @@ def _check_encryption(
     )
 
 
-def _refuse(mistakes: Mapping[str, object]) -> None:
+def _raise_first_mistake(mistakes: Mapping[str, object]) -> None:
+    """`mistakes` maps each error message to a value that is true if the message applies."""
     for mistake, is_made in mistakes.items():
         if is_made:
             raise click.UsageError(mistake)
 
 
 def _run(batch: Batch, task: Task, as_json: bool) -> dict[str, Any]:
-    """Prints how one task has ended, and returns that in the shape of the JSON."""
+    """Runs one task, prints its result, and returns its entry in the JSON output."""
     try:
         with analysis_progress() as progress:
             policy = batch.run(task, progress)
     except AscError as error:
-        complain(error)
+        print_error(error)
         return {"input": str(task.program), **error.as_json()}
     for warning in policy.warnings:
         warn(f"{task.program.name}: {warning}")
     output, report = str(task.output or task.program), installed.describe(policy)
     if not as_json:
-        say(*installed.lines(output, report))
+        print_lines(*installed.lines(output, report))
     links = list(map(str, task.links))
     return {"input": str(task.program), "output": output, "links": links, **report}
 
@@ -127,14 +129,14 @@ def _run(batch: Batch, task: Task, as_json: bool) -> dict[str, Any]:
 @click.command("install", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("programs", metavar="APP...", nargs=-1, type=FILE)
 @meta_option
-@click.option("-o", "--output", type=FILE, metavar="OUT", help="Write here, not to ./APP.asc.")
-@click.option("--in-place", is_flag=True, help="Replace APP. `asc undo` restores it.")
+@click.option("-o", "--output", type=FILE, metavar="OUT", help="Write to OUT instead of ./APP.asc.")
+@click.option("--in-place", is_flag=True, help="Replace APP itself. `asc undo` restores it.")
 @mode_option
-@click.option("--ghidra", is_flag=True, help="Analyse with headless Ghidra too. It is slower.")
+@click.option("--ghidra", is_flag=True, help="Also analyse with Ghidra, which is slower.")
 @click.option(
     "--fetch-ghidra",
     is_flag=True,
-    help=f"As --ghidra, but download it ({MEGABYTES} MB) if there is none.",
+    help=f"Like --ghidra, but download Ghidra ({MEGABYTES} MB) if it isn't installed.",
 )
 @click.option(
     "--ghidra-timeout",
@@ -142,20 +144,22 @@ def _run(batch: Batch, task: Task, as_json: bool) -> dict[str, Any]:
     metavar="SECONDS",
     help=f"Fail if Ghidra needs longer for one file. The default is {DEFAULT_TIME_LIMIT}.",
 )
-@click.option("--encrypt", is_flag=True, help="Encrypt its code and read-only data.")
+@click.option("--encrypt", is_flag=True, help="Encrypt the program's code and read-only data.")
 @click.option(
     "--recipient",
     metavar="PUBLIC_KEY",
-    help="Encrypt for the host whose `asc key` this is. It implies --unsealed.",
+    help="Encrypt for another host, where `asc key` prints this key. Implies --unsealed.",
 )
 @click.option(
     "--resident-pages",
     type=click.IntRange(min=MIN_RESIDENT_PAGES, max=1 << 20),
     metavar="N",
-    help="Decrypt code as it is touched, and keep at most N pages of it plain.",
+    help="Decrypt code on demand, and keep at most N pages decrypted.",
 )
 @click.option(
-    "--unsealed", is_flag=True, help="For a package: use no key, and give the same bytes each time."
+    "--unsealed",
+    is_flag=True,
+    help="Build a reproducible file for a package, to be sealed where it is installed.",
 )
 @click.option(
     "--root",
@@ -170,14 +174,14 @@ def _run(batch: Batch, task: Task, as_json: bool) -> dict[str, Any]:
     "--store",
     type=FILE,
     metavar="DIR",
-    help=f"The store on the package's hosts, if not {SYSTEM_STORE}.",
+    help=f"The store's path on the target hosts. The default is {SYSTEM_STORE}.",
 )
 @click.option(
     "--exclude",
     "excluded",
     multiple=True,
     metavar="TEXT",
-    help="Leave out the programs whose paths have TEXT.",
+    help="Skip the programs whose paths contain TEXT.",
 )
 @json_option
 @click.version_option(package_name="asc")
@@ -199,13 +203,13 @@ def command(
     excluded: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Write a copy of APP that can make only its own system calls."""
-    is_foreign = recipient is not None
-    encrypt, unsealed = encrypt or is_foreign, unsealed or is_foreign
+    """Write a hardened copy of APP that can make only the system calls in its own code."""
+    has_recipient = recipient is not None
+    encrypt, unsealed = encrypt or has_recipient, unsealed or has_recipient
     _check_encryption(
         encrypt,
         bool(resident_pages),
-        is_foreign,
+        has_recipient,
         unsealed,
         in_place or not programs,
         ghidra or fetch_ghidra,
@@ -232,4 +236,4 @@ def command(
             batch = stack.enter_context(package_batch(settings, store or SYSTEM_STORE))
         tasks = list(map(Task, programs, outputs)) or tasks_in(roots[0], excluded, warn)
         results = [_run(batch, task, as_json) for task in tasks]
-    conclude(results, as_json)
+    finish_batch(results, as_json)

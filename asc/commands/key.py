@@ -1,8 +1,8 @@
-"""asc key."""
+"""`asc key` prints the store's public key for encryption."""
 
 import click
 
-from asc.commands.output import Command, say
+from asc.commands.output import Command, print_lines
 from asc.commands.store_key import store_with_key
 from asc.store.rotation import prepare_store
 from rewriter.recipients import as_text
@@ -11,4 +11,4 @@ from rewriter.recipients import as_text
 @click.command("key", cls=Command)
 def command() -> None:
     """Print this store's public key, for `asc-install --recipient` on another host."""
-    say(as_text(prepare_store(store_with_key()).identity.public_key))
+    print_lines(as_text(prepare_store(store_with_key()).identity.public_key))

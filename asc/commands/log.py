@@ -1,10 +1,10 @@
-"""asc log."""
+"""`asc log` lists the events in the log."""
 
 import click
 
-from asc.commands.output import Command, json_option, say, say_json, warn
+from asc.commands.output import Command, json_option, print_json, print_lines, warn
 from asc.explain.events import log_line
-from asc.store.log import log_folders, read_events
+from asc.store.log import log_directories, read_events
 
 
 @click.command("log", cls=Command)
@@ -13,8 +13,8 @@ def command(as_json: bool) -> None:
     """List the calls that were refused, oldest first."""
     events = read_events(warn)
     if as_json:
-        say_json(events)
+        print_json(events)
     elif not events:
-        say(f"no refusals in {' or '.join(map(str, log_folders()))}")
+        print_lines(f"no refusals in {' or '.join(map(str, log_directories()))}")
     else:
-        say(*map(log_line, events))
+        print_lines(*map(log_line, events))

@@ -1,4 +1,4 @@
-"""The `asc` command."""
+"""The `asc` command, which dispatches to its subcommands."""
 
 import importlib
 
@@ -14,7 +14,7 @@ _SUBCOMMANDS = (
 
 
 class _LazyGroup(click.Group):
-    """Only `install` and `learn` should wait for the analysis libraries to load."""
+    """Imports a subcommand only when it is used, because the analysis libraries load slowly."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_SUBCOMMANDS)

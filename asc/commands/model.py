@@ -1,4 +1,4 @@
-"""asc model."""
+"""`asc model` predicts the slowdown of encrypted code."""
 
 import sys
 from pathlib import Path
@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from asc.commands import model_options
-from asc.commands.output import FILE, Command, json_option, say, say_json, warn
+from asc.commands.output import FILE, Command, json_option, print_json, print_lines, warn
 from asc.commands.progress import status_line
 from asc.model import text
 from asc.model.paging import Eviction
 from asc.model.prediction import Prediction, Request
 from asc.model.reference_log import Counts
 
+# Each parameter is required if any of those listed beside it is given.
 _NEEDS = {
     "trace": ("program", "page_size", "memory", "fast_memory"),
     "program": ("native_time", "resident_pages", "fault_cost", "eviction"),
@@ -30,13 +31,13 @@ def _check_usage(context: click.Context) -> None:
                 raise click.UsageError(f"{spelled(name)} needs {spelled(needed)}; give that too")
 
 
-def _count(prediction: Prediction, trace: Path) -> Counts:
-    source = sys.stdin.buffer if str(trace) == "-" else trace
-    with status_line("reading the trace") as show:
+def _count(prediction: Prediction, log: Path) -> Counts:
+    source = sys.stdin.buffer if str(log) == "-" else log
+    with status_line("reading the log") as show:
         counts = prediction.count(source, lambda done: show(f"{done:,} references"))
     if counts.foreign_lines:
         warn(
-            f"the trace has lines that are not lackey's ({counts.foreign_lines:,}), which may hide "
+            f"the log has lines that are not lackey's ({counts.foreign_lines:,}), which may hide "
             "references; give valgrind a --log-file or a --log-fd of its own"
         )
     return counts
@@ -48,41 +49,45 @@ def _count(prediction: Prediction, trace: Path) -> Counts:
     type=click.Choice(["paper", "this"]),
     default="paper",
     show_default=True,
-    help="Take the paper's parameters, or measure this machine's.",
+    help="Use the parameters from Nicol and Okhravi's paper, or measure this machine's.",
 )
-@click.option("--page-size", type=model_options.size, metavar="SIZE", help="Simulate such pages.")
 @click.option(
-    "--memory", type=model_options.size, metavar="SIZE", help="Simulate this much memory."
+    "--page-size", type=model_options.size, metavar="SIZE", help="Simulate pages of this size."
+)
+@click.option(
+    "--memory", type=model_options.size, metavar="SIZE", help="Simulate this much main memory."
 )
 @click.option(
     "--fast-memory",
     type=model_options.size,
     metavar="SIZE",
-    help="Simulate this cache and scratchpad.",
+    help="Simulate a cache and a scratchpad of this size.",
 )
 @click.option(
-    "--program", type=FILE, metavar="APP", help="Predict the slowdown of APP, which was traced."
+    "--program", type=FILE, metavar="APP", help="Predict the slowdown of APP, which valgrind ran."
 )
 @click.option(
     "--native-time",
     type=model_options.duration,
     metavar="SECONDS",
-    help="What the traced run takes without valgrind.",
+    help="How long the same run takes without valgrind.",
 )
 @click.option(
     "--resident-pages",
     type=model_options.page_counts,
     metavar="N,...",
-    help="The limits to predict. By default 4, 8, 16 and so on.",
+    help="The numbers of decrypted pages to predict for. The default is 4, 8, 16 and so on.",
 )
 @click.option(
     "--fault-cost",
     type=model_options.duration,
     metavar="MICROSECONDS",
-    help="What a fault takes. By default it is measured.",
+    help="How long one page fault takes. By default, asc measures it.",
 )
 @click.option(
-    "--eviction", type=click.Choice(["fifo", "lru"]), help="Which page goes. By default fifo."
+    "--eviction",
+    type=click.Choice(["fifo", "lru"]),
+    help="The page replacement policy. The default is fifo.",
 )
 @click.option("--figure", type=FILE, metavar="OUT", help="Draw the paper's figure 2 as SVG.")
 @json_option
@@ -102,7 +107,7 @@ def command(
     trace: Path | None,
     **sizes: int | None,
 ) -> None:
-    """Predict what encrypted code costs, for a TRACE from valgrind's lackey."""
+    """Predict the slowdown of encrypted code from TRACE, a log of valgrind's lackey tool."""
     _check_usage(context)
     request = Request(
         measures_host=machine == "this",
@@ -120,6 +125,6 @@ def command(
     else:
         report = prediction.for_papers_workload()
     if as_json:
-        say_json(report)
+        print_json(report)
     else:
-        say(*text.lines(report))
+        print_lines(*text.lines(report))

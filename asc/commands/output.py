@@ -1,4 +1,7 @@
-"""Text for people and for programs. Much of it comes from files that others control."""
+"""Printing, common options and error handling for all subcommands.
+
+Much of the printed text comes from files that other people control, so it is always escaped.
+"""
 
 import json
 from pathlib import Path
@@ -12,22 +15,25 @@ from policygen.phrases import printable
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 FILE = click.Path(path_type=Path, readable=False)
 meta_option = click.option(
-    "--meta", type=FILE, metavar="FILE", help="Apply this meta-policy, or a shipped one by name."
+    "--meta",
+    type=FILE,
+    metavar="FILE",
+    help="Apply this meta-policy: a file, or the name of one that asc ships.",
 )
 mode_option = click.option(
     "--mode",
     type=click.Choice(["enforce", "audit"]),
-    help="Audit explains violations, and lets them run.",
+    help="In audit mode, violations are logged but not blocked.",
 )
-_NEEDS_FILLING = 3
+_EXIT_TEMPLATE_WRITTEN = 3
 
 
-def say(*lines: str) -> None:
+def print_lines(*lines: str) -> None:
     for line in lines:
         click.echo(printable(line))
 
 
-def say_json(value: Any) -> None:
+def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
@@ -35,25 +41,25 @@ def warn(text: str) -> None:
     click.echo(printable(f"asc: warning: {text}"), err=True)
 
 
-def complain(error: AscError) -> None:
+def print_error(error: AscError) -> None:
     click.echo(printable(f"asc: {error}"), err=True)
 
 
-def conclude(results: list[dict[str, Any]], as_json: bool) -> None:
-    """Ends a command that goes on past a file that fails."""
+def finish_batch(results: list[dict[str, Any]], as_json: bool) -> None:
+    """Ends a command that has handled several files, and exits with a failure if any failed."""
     if as_json:
-        say_json(results)
+        print_json(results)
     if failures := [result for result in results if "error" in result]:
-        raise SystemExit(_NEEDS_FILLING if all("template" in f for f in failures) else 1)
+        raise SystemExit(_EXIT_TEMPLATE_WRITTEN if all("template" in f for f in failures) else 1)
 
 
 class Command(click.Command):
-    """Ends with one line and status 1 where there would be a traceback."""
+    """A command that reports an error as one line and exit status 1, instead of a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with as_asc_error():
                 return super().invoke(ctx)
         except AscError as error:
-            complain(error)
+            print_error(error)
             ctx.exit(1)

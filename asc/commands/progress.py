@@ -1,4 +1,4 @@
-"""A spinner that says what is being worked on, on a terminal only."""
+"""Shows a spinner with the current step while a command works, if stderr is a terminal."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""asc record."""
+"""`asc record` writes a program's system calls and their results to a trace."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from asc.tandem.engine import record
 @click.command("record", cls=Command, context_settings={"allow_interspersed_args": False})
 @click.option("-o", "output", type=FILE, metavar="TRACE", required=True, help="Write to TRACE.")
 @patience_option
-@click.argument("words", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
-def command(output: Path, patience: float, words: tuple[str, ...]) -> None:
-    """Run CMD, and write all that it gets from outside to a trace, for `asc replay`."""
-    warn_of_failure(record(words, output, patience, show_deviation))
+@click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
+def command(output: Path, patience: float, arguments: tuple[str, ...]) -> None:
+    """Run CMD, and write its system calls and their results to a trace for `asc replay`."""
+    warn_of_failure(record(arguments, output, patience, show_deviation))

@@ -1,18 +1,18 @@
-"""asc recover."""
+"""`asc recover` rolls back the undo logs that killed tracers have left behind."""
 
 import click
 
-from asc.commands.output import Command, say
+from asc.commands.output import Command, print_lines
 from asc.store.store import Store
 from asc.store.verifier import recover
 
 
 @click.command("recover", cls=Command)
 def command() -> None:
-    """Undo the file changes whose checks never passed, because their tracer was killed."""
+    """Undo the unchecked file changes of programs whose tracer was killed."""
     undone, failure = recover(Store.default().path)
-    say(*undone)
+    print_lines(*undone)
     if failure:
         raise failure
     if not undone:
-        say("nothing to undo")
+        print_lines("nothing to undo")

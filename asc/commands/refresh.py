@@ -1,4 +1,4 @@
-"""asc refresh."""
+"""`asc refresh` brings hardened programs up to date after an upgrade."""
 
 import os
 from pathlib import Path
@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import click
 
-from asc.commands.output import FILE, Command, conclude, json_option
-from asc.commands.seal_reports import present
+from asc.commands.output import FILE, Command, finish_batch, json_option
+from asc.commands.seal_reports import print_reports
 from asc.commands.store_key import store_with_key
 from asc.install.refresh import refresh
 
@@ -18,18 +18,19 @@ from asc.install.refresh import refresh
     "--discover",
     type=click.File("rb"),
     metavar="LIST",
-    help="Also take the hardened programs among these paths, one on each line. `-` is the input.",
+    help="Also refresh the hardened programs in LIST, a file with one path per line. "
+    "Use - for standard input.",
 )
 @click.option("--forget", is_flag=True, help="Forget programs that are gone or no longer hardened.")
 @json_option
 def command(
     files: tuple[Path, ...], discover: BinaryIO | None, forget: bool, as_json: bool
 ) -> None:
-    """Bring each program of the store, or each FILE, up to date after an upgrade."""
+    """Update every hardened program, or each FILE, after an upgrade."""
     if files and discover:
         raise click.UsageError("give either FILE or --discover")
     store = store_with_key()
     listed = discover.read().replace(b"\0", b"\n").splitlines() if discover else []
-    # pacman leaves out the first slash.
+    # pacman lists paths without their leading slash.
     candidates = [Path("/", os.fsdecode(line)) for line in listed]
-    conclude(present(refresh(store, files, candidates, forget), as_json), as_json)
+    finish_batch(print_reports(refresh(store, files, candidates, forget), as_json), as_json)

@@ -1,8 +1,8 @@
-"""asc rekey."""
+"""`asc rekey` replaces the store's key."""
 
 import click
 
-from asc.commands.output import Command, say, warn
+from asc.commands.output import Command, print_lines, warn
 from asc.commands.store_key import store_with_key
 from asc.store.rotation import check_rotatable, rotate_key
 from asc.store.store import Store
@@ -19,8 +19,12 @@ def command(lost_key: bool) -> None:
     store = Store.default()
     check_rotatable(store)
     programs = rotate_key(store_with_key(even_if_needed=lost_key))
-    for path in (path for path, is_sealed in programs.items() if not is_sealed):
-        warn(f"{path} had no seal with the old key; see `asc status`")
-    for path in (path for path in programs if lost_key and is_encrypted(path)):
-        warn(f"if {path} was encrypted for the lost key, harden its original again")
-    say(f"{store.path} has a new key, which seals {counted(sum(programs.values()), 'program')}")
+    for path, is_sealed in programs.items():
+        if not is_sealed:
+            warn(f"{path} had no seal with the old key; see `asc status`")
+    if lost_key:
+        for path in filter(is_encrypted, programs):
+            warn(f"if {path} was encrypted for the lost key, harden its original again")
+    print_lines(
+        f"{store.path} has a new key, which seals {counted(sum(programs.values()), 'program')}"
+    )

@@ -1,4 +1,4 @@
-"""asc replay."""
+"""`asc replay` runs a program against a recorded trace."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from asc.tandem.engine import Comparison
 @report_option
 @timeout_option
 @click.argument("trace", type=FILE)
-@click.argument("words", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.argument("arguments", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.pass_context
 def command(
     context: click.Context,
@@ -28,9 +28,9 @@ def command(
     report: Path | None,
     timeout: float,
     trace: Path,
-    words: tuple[str, ...],
+    arguments: tuple[str, ...],
 ) -> None:
-    """Run CMD on the results in TRACE, and report the first call in which it differs."""
-    outcome = Comparison(rules, report, timeout, show_deviation).replay(trace, words)
+    """Run CMD with the system call results in TRACE, and report the first call that differs."""
+    outcome = Comparison(rules, report, timeout, show_deviation).replay(trace, arguments)
     warn_of_failure(outcome)
     context.exit(1 if outcome["deviation"] else 0)

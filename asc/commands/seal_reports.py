@@ -1,9 +1,9 @@
-"""What `asc seal` and `asc refresh` say about their work."""
+"""Prints the results of `asc seal` and `asc refresh`."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from asc.commands.output import complain, say, warn
+from asc.commands.output import print_error, print_lines, warn
 from asc.install.sealing import Report
 from policygen.phrases import counted
 
@@ -35,15 +35,15 @@ def _line(result: dict[str, Any]) -> str:
     return f"{result['file']}: {done}, with {calls}{''.join(changes)}{kept}"
 
 
-def present(reports: Iterable[Report], as_json: bool) -> list[dict[str, Any]]:
-    """Says each as it arrives."""
+def print_reports(reports: Iterable[Report], as_json: bool) -> list[dict[str, Any]]:
+    """Prints each report as it arrives, and returns the entries of the JSON output."""
     results = []
     for report in reports:
         results.append(result := _result(report))
         if report.error:
-            complain(report.error)
+            print_error(report.error)
         for warning in report.warnings:
             warn(f"{report.path}: {warning}")
         if report.after and not as_json:
-            say(_line(result))
+            print_lines(_line(result))
     return results

@@ -1,4 +1,4 @@
-"""asc status."""
+"""`asc status` reports whether each hardened program is still protected."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from asc.commands.output import FILE, Command, complain, json_option, say, say_json, warn
+from asc.commands.output import (
+    FILE,
+    Command,
+    json_option,
+    print_error,
+    print_json,
+    print_lines,
+    warn,
+)
 from asc.explain.status import Status, all_are_current, status_lines, status_report
 from policygen.errors import AscError, as_asc_error
 
@@ -17,23 +25,23 @@ def _named_programs(status: Status, files: Iterable[Path]) -> Iterator[dict[str,
             with as_asc_error():
                 yield status.named_program(file)
         except AscError as error:
-            complain(error)
+            print_error(error)
 
 
 @click.command("status", cls=Command)
 @click.argument("files", metavar="[FILE]...", type=FILE, nargs=-1)
 @json_option
 def command(files: tuple[Path, ...], as_json: bool) -> None:
-    """List each hardened program, or each FILE, and fail unless all of them are current."""
+    """Print the state of every hardened program, or each FILE, and fail unless all are current."""
     status = Status(warn)
     programs = list(_named_programs(status, files) if files else status.known_programs())
     if files and not programs:
         raise SystemExit(1)
     report = status_report(programs)
     if as_json:
-        say_json(report)
+        print_json(report)
     else:
-        say(*status_lines(report))
+        print_lines(*status_lines(report))
     is_incomplete = len(programs) < len(files) if files else status.has_damaged_records
     if is_incomplete or not all_are_current(programs):
         raise SystemExit(1)

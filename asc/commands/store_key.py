@@ -1,4 +1,4 @@
-"""The store, as the commands that need its key open it."""
+"""Opens the default store for the commands that need its key."""
 
 from asc.commands.output import warn
 from asc.store.rotation import replace_missing_key
@@ -6,7 +6,11 @@ from asc.store.store import Store
 
 
 def store_with_key(even_if_needed: bool = False) -> Store:
-    """An image ships without its key, so a missing one is replaced unless a program needs it."""
+    """Returns the default store, after replacing its key if that has been deleted.
+
+    System images are shipped without their key, so a missing key is normal. It is an error only if
+    a program can't start without the old key, and `even_if_needed` is false.
+    """
     store = Store.default()
     if replace_missing_key(store, even_if_needed):
         warn(

@@ -1,4 +1,4 @@
-"""asc tandem."""
+"""`asc tandem` runs two versions of a program side by side, and compares their system calls."""
 
 from pathlib import Path
 
@@ -23,14 +23,14 @@ from asc.tandem.engine import Comparison
     type=click.Choice(["old", "new"]),
     default="old",
     show_default=True,
-    help="Whose calls really run.",
+    help="Which program's system calls reach the kernel.",
 )
 @click.option(
     "--on-deviation",
     type=click.Choice(["continue", "stop"]),
     default="continue",
     show_default=True,
-    help="Let the live program go on alone, or kill it before that call has any effect.",
+    help="Let the live program continue alone, or kill it before the differing call runs.",
 )
 @report_option
 @patience_option
@@ -51,7 +51,7 @@ def command(
     new: str,
     arguments: tuple[str, ...],
 ) -> None:
-    """Run OLD, give NEW the same results, and report the first call in which they differ."""
+    """Run OLD, give NEW the same system call results, and report the first call that differs."""
     comparison = Comparison(rules, report, timeout, show_deviation)
     outcome = comparison.run_both(old, new, arguments, live, patience, stops=on_deviation == "stop")
     warn_of_failure(outcome)

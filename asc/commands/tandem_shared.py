@@ -10,7 +10,10 @@ from policygen.phrases import ending, printable
 
 _SECONDS = click.FloatRange(0, 86400, min_open=True)
 rules_option = click.option(
-    "--rules", type=FILE, metavar="FILE", help="Accept the differences that FILE describes."
+    "--rules",
+    type=FILE,
+    metavar="FILE",
+    help="Accept the differences that the rules in FILE describe.",
 )
 report_option = click.option(
     "--report", type=FILE, metavar="FILE", help="Write the outcome to FILE as JSON."
@@ -21,7 +24,7 @@ patience_option = click.option(
     default=1,
     metavar="SECONDS",
     show_default=True,
-    help="How long threads and signals wait for a thread that makes no call.",
+    help="How long other threads and signals wait for a thread that makes no system call.",
 )
 timeout_option = click.option(
     "--timeout",
@@ -29,7 +32,7 @@ timeout_option = click.option(
     default=30,
     metavar="SECONDS",
     show_default=True,
-    help="How much longer than ten times the other's time a call may take to come.",
+    help="Wait for a call ten times as long as the other program took, plus this long.",
 )
 
 

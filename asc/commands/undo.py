@@ -1,10 +1,10 @@
-"""asc undo."""
+"""`asc undo` restores the original of a hardened file."""
 
 from pathlib import Path
 
 import click
 
-from asc.commands.output import FILE, Command, say, warn
+from asc.commands.output import FILE, Command, print_lines, warn
 from asc.install.undo import undo
 
 
@@ -13,4 +13,4 @@ from asc.install.undo import undo
 def command(file: Path) -> None:
     """Turn a hardened FILE back into its original, byte for byte."""
     undo(file, warn)
-    say(f"{file}: restored")
+    print_lines(f"{file}: restored")

@@ -1,16 +1,16 @@
-"""asc verify."""
+"""`asc verify` checks a hardened file without running it."""
 
 from pathlib import Path
 
 import click
 
-from asc.commands.output import FILE, Command, say
+from asc.commands.output import FILE, Command, print_lines
 from asc.store.programs import verify
 
 
 @click.command("verify", cls=Command)
 @click.argument("file", type=FILE)
 def command(file: Path) -> None:
-    """Check a hardened FILE's seal, content and libraries, as its next start will."""
+    """Check a hardened FILE's seal, content and libraries, as asc does when it starts."""
     store = verify(file)
-    say(f"{file}: sealed by {store.path}, intact, and its libraries are current")
+    print_lines(f"{file}: sealed by {store.path}, intact, and its libraries are current")

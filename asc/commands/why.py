@@ -1,8 +1,8 @@
-"""asc why."""
+"""`asc why` explains one event from the log."""
 
 import click
 
-from asc.commands.output import Command, say, warn
+from asc.commands.output import Command, print_lines, warn
 from asc.explain.events import explanation
 from asc.store.log import find_event
 
@@ -10,5 +10,5 @@ from asc.store.log import find_event
 @click.command("why", cls=Command)
 @click.argument("identifier", metavar="[EVENT]", required=False)
 def command(identifier: str | None) -> None:
-    """Explain a refusal: the EVENT with this id in `asc log`, or else the latest."""
-    say(*explanation(find_event(identifier, warn)))
+    """Explain the latest refusal, or the one whose id in `asc log` is EVENT."""
+    print_lines(*explanation(find_event(identifier, warn)))

@@ -1,1 +1,1 @@
-"""Puts policies, refusals and the state of this host into words, for people and as JSON."""
+"""Describes policies, refusals and the state of this host, as text and as JSON."""

@@ -1,4 +1,4 @@
-"""What an administrator asks of a program, and the calls that each of those things takes."""
+"""Lists the abilities that `asc show` reports, and the system calls that give each of them."""
 
 import mmap
 import os
@@ -16,7 +16,7 @@ _Test: TypeAlias = Callable[[int], object]
 
 @dataclass(frozen=True)
 class Use:
-    """Some calls, where the arguments at these positions pass these tests."""
+    """A set of calls that give an ability, if the arguments at these positions pass these tests."""
 
     numbers: frozenset[int]
     tests: tuple[tuple[int, _Test], ...]
@@ -24,7 +24,10 @@ class Use:
     def fits(
         self, number: int | None, constraints: tuple[Constraint, ...], if_unknown: bool = True
     ) -> bool:
-        """An argument with no constraint can be anything."""
+        """Returns whether a site can make such a call.
+
+        An unconstrained argument gives `if_unknown`.
+        """
         if number not in self.numbers:
             return False
         values = {constraint.argument: constraint.values for constraint in constraints}
@@ -38,7 +41,7 @@ class Ability:
     name: str
     title: str
     uses: tuple[Use, ...]
-    access: Access = NO_ACCESS  # that a rule on paths must give for it
+    access: Access = NO_ACCESS  # The access that a path rule must grant for this ability.
 
 
 def _calls(names: str, *tests: tuple[int, _Test]) -> Use:
@@ -63,7 +66,7 @@ def _sockets(*tests: tuple[int, _Test]) -> Use:
 
 
 def _sockets_or_pairs(family: _Test) -> Use:
-    """The internet, netlink and packet families have no pairs."""
+    """Also matches socketpair, which the internet, netlink and packet families don't support."""
     return _calls("socket socketpair", (0, family))
 
 
@@ -159,7 +162,7 @@ _PROCESSES = (
         "signal processes",
         (
             _all(FAMILIES["kill"]),
-            # The owner of a descriptor gets its signals.
+            # A process can name another as a descriptor's owner, which then gets SIGIO.
             _calls("fcntl", (1, _among("F_SETOWN", "F_SETOWN_EX"))),
             _calls("ioctl", (1, _among("FIOSETOWN", "SIOCSPGRP"))),
         ),

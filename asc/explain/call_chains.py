@@ -1,4 +1,4 @@
-"""The ways by which a program reaches its sites, as people read them."""
+"""Looks up the call chains by which a program reaches its system call sites."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,13 +11,14 @@ from rewriter.hardened import Hardened
 
 
 @dataclass(frozen=True)
-class Way:
-    """One call at one site, with the arguments that one chain gives it."""
+class Route:
+    """One call at one site, with the arguments that one call chain gives it."""
 
     item: ObjectPolicy
     grant: Grant
     constraints: tuple[Constraint, ...]
-    link: int | None  # None in the vDSO
+    # The index of the chain's last link in the policy. A site in the vDSO has no chain.
+    link: int | None
 
     @property
     def call(self) -> str:
@@ -32,26 +33,28 @@ class Way:
         return "+".join(filter(None, (self.item.path.name, self.address)))
 
 
-def ways_to(item: ObjectPolicy, grant: Grant) -> Iterator[Way]:
+def routes_to(item: ObjectPolicy, grant: Grant) -> Iterator[Route]:
     for link, argument, values in grant.routes or [(None, None, ())]:
         own = (
             replace(c, values=values) if c.argument == argument else c for c in grant.constraints
         )
-        yield Way(item, grant, tuple(own), link)
+        yield Route(item, grant, tuple(own), link)
 
 
-def all_ways(policy: Policy) -> list[Way]:
-    return [way for item in policy.objects for g in item.grants for way in ways_to(item, g)]
+def all_routes(policy: Policy) -> list[Route]:
+    return [route for item in policy.objects for g in item.grants for route in routes_to(item, g)]
 
 
 @dataclass(frozen=True)
 class Step:
+    """One function or table in a call chain. The field names are keys of the JSON output."""
+
     object: str
     address: str
     name: str | None
-    kind: str  # function or data
-    reached_by: str  # root, call or pointer
-    root: str | None  # why it is reachable, for the first of a chain
+    kind: str  # This is "function" or "data".
+    reached_by: str  # This is "root", "call" or "pointer".
+    root: str | None  # For the first step of a chain, the reason why it is reachable.
 
     @property
     def place(self) -> str:
@@ -59,11 +62,14 @@ class Step:
 
 
 class Chains:
+    """The call chains of one policy, with names from debug files where this host has them."""
+
     def __init__(self, hardened: Hardened) -> None:
         self._hardened, self._links = hardened, hardened.policy.links
         self._names: dict[str, dict[int, str]] = {}
 
     def indexes(self, last: int | None) -> list[int]:
+        """Returns the indexes of a chain's links, from its root to `last`."""
         found = []
         while last is not None:
             found.append(last)
@@ -83,9 +89,10 @@ class Chains:
             root=link.root or None,
         )
 
-    def steps(self, way: Way) -> list[Step]:
-        return [self.step(index) for index in self.indexes(way.link)]
+    def steps(self, route: Route) -> list[Step]:
+        return [self.step(index) for index in self.indexes(route.link)]
 
-    def own_steps(self, way: Way) -> int:
+    def own_steps(self, route: Route) -> int:
+        """Counts the steps that lie in the program itself, and not in a library."""
         program = str(self._hardened.policy.objects[0].path)
-        return sum(self._links[index].object == program for index in self.indexes(way.link))
+        return sum(self._links[index].object == program for index in self.indexes(route.link))

@@ -1,28 +1,28 @@
-"""Some chains merged into trees, with each stretch that doesn't branch in one box."""
+"""Merges call chains into trees for the HTML report. Each unbranched stretch becomes one box."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from asc.explain.call_chains import Chains, Step, Way
+from asc.explain.call_chains import Chains, Route, Step
 
-# Deeper than this, a tree fits no screen, so it goes on in a tree of its own.
+# A deeper tree would fit no screen, so the rest of it is drawn as a separate tree.
 _MAX_DEPTH = 12
 
 
 @dataclass
 class Box:
     steps: list[Step]
-    ways: list[Way]  # that end in the last of those
+    routes: list[Route]  # The routes that end in the last step.
     children: list["Box"] = field(default_factory=list)
 
 
-def call_graph(chains: Chains, ways: list[Way]) -> list[Box]:
+def call_graph(chains: Chains, routes: list[Route]) -> list[Box]:
     following: dict[int | None, dict[int, None]] = defaultdict(dict)
-    ends: dict[int | None, list[Way]] = defaultdict(list)
-    # The program's own code comes first, since that is what its reader knows.
-    for way in sorted(ways, key=lambda way: -chains.own_steps(way)):
-        indexes = chains.indexes(way.link)
-        ends[way.link].append(way)
+    ends: dict[int | None, list[Route]] = defaultdict(list)
+    # Chains through the program's own code come first, since the reader knows that code best.
+    for route in sorted(routes, key=lambda route: -chains.own_steps(route)):
+        indexes = chains.indexes(route.link)
+        ends[route.link].append(route)
         for before, index in zip([None, *indexes], indexes, strict=False):
             following[before][index] = None
 

@@ -1,4 +1,4 @@
-"""What `asc show` says about a policy's checks."""
+"""Describes a policy's checks for `asc show`."""
 
 import shlex
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Names that `strip` took away, from the separate debug files that this host has."""
+"""Recovers the names of stripped functions from this host's separate debug files."""
 
 import contextlib
 from pathlib import Path
@@ -11,9 +11,9 @@ from policygen.policy import Role
 from rewriter.hardened import Hardened
 
 
-def _on_disk(hardened: Hardened, holder: str) -> ElfFile | None:
-    """None if it has changed since the install, because its names would then mislead."""
-    item = next((item for item in hardened.policy.objects if str(item.path) == holder), None)
+def _on_disk(hardened: Hardened, object_path: str) -> ElfFile | None:
+    """Reads an object of the policy, or returns None if it has changed since the analysis."""
+    item = next((item for item in hardened.policy.objects if str(item.path) == object_path), None)
     if item is None:
         return None
     if item.role == Role.PROGRAM:
@@ -23,7 +23,7 @@ def _on_disk(hardened: Hardened, holder: str) -> ElfFile | None:
 
 
 def _names_in(path: Path) -> dict[int, str]:
-    # Imported late, since LIEF is slow to load and most hosts have no debug files.
+    # LIEF is slow to import, and most hosts have no debug files.
     from policygen.elf.symbols import Kind, defined_symbols
 
     found = [
@@ -31,12 +31,12 @@ def _names_in(path: Path) -> dict[int, str]:
         for symbol in defined_symbols(path)
         if symbol.kind != Kind.THREAD_LOCAL
     ]
-    # Of several names for one address, the last one stays: `open` rather than `__open64`.
+    # Where an address has several names, the plainest sorts last and wins: `open`, not `__open64`.
     return dict(sorted(found, key=lambda e: (e[1].startswith("_"), len(e[1])), reverse=True))
 
 
-def debug_names(hardened: Hardened, holder: str) -> dict[int, str]:
+def debug_names(hardened: Hardened, object_path: str) -> dict[int, str]:
     with contextlib.suppress(AscError, OSError, ValueError):
-        if (elf := _on_disk(hardened, holder)) and (path := debug_file_of(elf)):
+        if (elf := _on_disk(hardened, object_path)) and (path := debug_file_of(elf)):
             return _names_in(path)
     return {}

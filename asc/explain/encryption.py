@@ -1,4 +1,4 @@
-"""What `asc show` and `asc-install` say about an encrypted program."""
+"""Describes a program's encryption for `asc show` and `asc-install`."""
 
 import textwrap
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Puts the log's events into words: one line for `asc log`, and the whole story for `asc why`."""
+"""Formats log events: as one line for `asc log`, and in full for `asc why`."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def where(event: Event) -> str:
 
 
 def what(event: Event) -> str:
-    """The path or address that a deep rule refused, or the corrupted variable, if there is one."""
+    """Returns the path or address that a deep rule refused, or the corrupted variable, or ""."""
     access = [str(word) for word in event["access"] if word != "reach"]
     return (event["target"] or event["variable"] or "") + (
         f" ({', '.join(access)})" if access else ""
@@ -52,14 +52,14 @@ def _outcome(event: Event) -> str:
 
 
 def _grants_at_site(policy: Policy, event: Event) -> Iterator[Grant]:
-    holder = Path(str(event["object"]))
+    object_path = Path(str(event["object"]))
     for item in policy.objects:
         path = Path(str(event["program"])) if item.role == Role.PROGRAM else item.path
-        if path.resolve() == holder.resolve():
+        if path.resolve() == object_path.resolve():
             yield from (g for g in item.grants if hex(g.site - SYSCALL_SIZE) == event["site"])
 
 
-def _allowance(grant: Grant) -> str:
+def _describe_grant(grant: Grant) -> str:
     name = "any call" if grant.number is None else name_of(grant.number)
     limits = [
         f"argument {c.argument} = {' or '.join(map(hex, c.values))}" for c in grant.constraints
@@ -68,16 +68,16 @@ def _allowance(grant: Grant) -> str:
 
 
 def _nearest_rule(policy: Policy, event: Event) -> Iterator[str]:
-    """The entry that shares the most with the target is the one that its author had in mind."""
+    """Finds the `allow` entry whose prefix best matches the target, as the likely intended one."""
 
-    def likeness(note: RuleNote) -> tuple[int, bool, bool]:
+    def similarity(note: RuleNote) -> tuple[int, bool, bool]:
         names = (re.split("[/.:]", t) for t in (note.target.rpartition(" -> ")[2], event["target"]))
         shared = list(takewhile(lambda pair: pair[0] == pair[1], zip(*names, strict=False)))
         is_alike = any(str(word) in note.access for word in event["access"])
         return sum(bool(name) for name, _ in shared), is_alike, "*" in note.target
 
     entries = [note for note in policy.rules.notes if note.kind == "allow"]
-    if entries and likeness(nearest := max(entries, key=likeness))[0]:
+    if entries and similarity(nearest := max(entries, key=similarity))[0]:
         yield f"nearest:   {nearest.source}: {describe_rule(nearest)}"
 
 
@@ -100,11 +100,11 @@ def _from_policy(event: Event) -> Iterator[str]:
         policy = read_hardened(Path(str(event["program"]))).policy
         grants = list(_grants_at_site(policy, event))
     except (AscError, ValueError):
-        return  # the program has gone, and the event must speak for itself
+        return  # The program is gone, so only the event's own fields can be shown.
     if grants and grants[0].function:
         yield f"function:  {grants[0].function}"
     if grants and event["rule"] in ("number", "argument"):
-        yield f"site has:  {'; '.join(map(_allowance, grants))}"
+        yield f"site has:  {'; '.join(map(_describe_grant, grants))}"
     if event["rule"] == "deny" and event["number"] in policy.denied:
         yield f"denied by: {policy.denied[event['number']]}"
     if event["rule"] in ("path", "address") and event["target"]:

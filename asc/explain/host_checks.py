@@ -1,4 +1,4 @@
-"""What this host lacks, and what a hardened service's unit needs, for `asc doctor`."""
+"""Checks this host's requirements, and writes the systemd drop-in, for `asc doctor`."""
 
 import os
 import platform
@@ -12,7 +12,7 @@ from policygen.elf.arch import PLATFORM
 from policygen.errors import AscError
 from policygen.host import kernel_version
 
-# PTRACE_GET_SYSCALL_INFO and pidfd_open.
+# Linux 5.3 added PTRACE_GET_SYSCALL_INFO and pidfd_open.
 _OLDEST_KERNEL = (5, 3)
 _YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 _PROBES = {
@@ -48,7 +48,7 @@ ReadWritePaths=-{store}
 @dataclass(frozen=True)
 class Finding:
     subject: str
-    fault: str = ""  # with its remedy
+    problem: str = ""  # What is wrong and how to fix it. This is empty if the check has passed.
 
 
 def _kernel() -> Finding:
@@ -83,7 +83,9 @@ def _store(store: Store) -> Finding:
     if os.statvfs(existing).f_flag & os.ST_NOEXEC:
         return Finding(subject, "its file system is mounted noexec; set ASC_HOME to another")
     if not os.access(existing, os.W_OK):
-        return Finding(subject, f"you can't write to {existing}; set ASC_HOME to a folder of yours")
+        return Finding(
+            subject, f"you can't write to {existing}; set ASC_HOME to your own directory"
+        )
     if existing == store.path and not store.is_open_to_all():
         return Finding(f"{subject}, but other users can't reach it to run what you harden")
     return Finding(subject)

@@ -1,4 +1,4 @@
-"""What `asc-install` says about a program that it has hardened."""
+"""Summarises a newly hardened program for `asc-install`."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""A hardened file's whole policy, as JSON and as text, for `asc show`."""
+"""Describes a hardened file's whole policy, as JSON and as text, for `asc show`."""
 
 import textwrap
 from collections.abc import Iterator
@@ -36,12 +36,12 @@ _SEALS = {
 
 def _rules(hardened: Hardened) -> list[RuleNote]:
     policy = hardened.policy
-    denier = "tracer" if tracer_reasons(policy, hardened.audit) else "filter"
+    enforcer = "tracer" if tracer_reasons(policy, hardened.audit) else "filter"
     denied: dict[str, list[str]] = {}
     for number, source in policy.denied.items():
         denied.setdefault(source, []).append(name_of(number))
     denials = (
-        RuleNote("deny", " ".join(sorted(calls)), "", "", "", source, denier)
+        RuleNote("deny", " ".join(sorted(calls)), "", "", "", source, enforcer)
         for source, calls in denied.items()
     )
     return [*denials, *policy.rules.notes]
@@ -159,4 +159,5 @@ def site_line(site: dict[str, Any]) -> str:
     place = Path(site["object"]).name + (f"+{site['address']}" if site["address"] else "")
     arguments = "".join(f" arg{n}={','.join(values)}" for n, values in site["symbolic"].items())
     function = f"  in {site['function']}" if site["function"] else ""
-    return f"{place:32} {site['call']}{arguments}{' (denied)' * site['denied']}{function}"
+    denied = " (denied)" if site["denied"] else ""
+    return f"{place:32} {site['call']}{arguments}{denied}{function}"

@@ -1,4 +1,4 @@
-"""What several commands say about a program's protected variables."""
+"""Describes a program's protected variables for `asc show` and `asc-install`."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ ISOLATION = {
 }
 _SENSITIVE_CALLS = {
     "hooked": "checked by hooks at {} sites, which assume intact control flow",
-    "held": "held by the tracer until the trace has passed",
+    "held": "held by the tracer until the access log has been checked",
 }
 
 
@@ -58,4 +58,4 @@ def lines(report: dict[str, Any]) -> Iterator[str]:
         return
     calls = _SENSITIVE_CALLS[report["sensitive_calls"]].format(report["hook_count"])
     yield f"sensitive calls: {calls}"
-    yield f"trace and remembered values: {ISOLATION[report['isolation']]}"
+    yield f"access log and remembered values: {ISOLATION[report['isolation']]}"

@@ -1,4 +1,4 @@
-"""asc show --why: whether a call is allowed, and the chains that make it so."""
+"""Explains for `asc show --why` whether a call is allowed, and which call chains lead to it."""
 
 import difflib
 import re
@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
-from asc.explain.call_chains import Chains, Step, Way, all_ways
+from asc.explain.call_chains import Chains, Route, Step, all_routes
 from asc.explain.refusals import refusal, ruled_family
 from policygen.errors import AscError
 from policygen.phrases import counted
@@ -35,11 +35,14 @@ class Answer:
     allowed: bool
     verdict: str
     notes: list[str]
-    ways: list[Way]
+    routes: list[Route]
 
 
 def numbers_for(word: str) -> list[int]:
-    """A name that is both a call and a family means the family, as in a meta-policy."""
+    """Resolves a call's name or number, or a family's name.
+
+    As in a meta-policy, a name that is both a call and a family means the family.
+    """
     name = word.lower().removeprefix("sys_")
     if name in FAMILIES or name in NUMBERS:
         return sorted(FAMILIES.get(name) or [NUMBERS[name]], key=name_of)
@@ -48,34 +51,34 @@ def numbers_for(word: str) -> list[int]:
         return [int(digits)]
     close = difflib.get_close_matches(name, sorted({*FAMILIES, *NUMBERS}))
     raise AscError(
-        f"`{word}` is no system call and no family of calls",
+        f"`{word}` is neither a system call nor a family of calls",
         f"did you mean {' or '.join(f'`{name}`' for name in close)}?"
         if close
         else f"`asc show` lists a program's calls, and the families are {', '.join(FAMILIES)}",
     )
 
 
-def _site_count(ways: list[Way]) -> str:
-    return counted(len({(way.item.path, way.grant.site) for way in ways}), "site")
+def _site_count(routes: list[Route]) -> str:
+    return counted(len({(route.item.path, route.grant.site) for route in routes}), "site")
 
 
-def _alike(call: str, ways: list[Way]) -> list[str]:
-    """Such as newfstatat for stat, and pipe2 for pipe."""
+def _similar_calls(call: str, routes: list[Route]) -> list[str]:
+    """Returns allowed calls that libc may use for `call`, such as newfstatat for stat."""
     stem = {"fork": "clone", "vfork": "clone", "lstat": "stat"}.get(call, call)
     pattern = re.compile(f"(newf?|[fp])?{stem}(at)?[0-9]*")
-    return sorted({way.call for way in ways if pattern.fullmatch(way.call)})
+    return sorted({route.call for route in routes if pattern.fullmatch(route.call)})
 
 
-def _answer(hardened: Hardened, ways: list[Way], number: int) -> Answer:
+def _answer(hardened: Hardened, routes: list[Route], number: int) -> Answer:
     policy, call, notes = hardened.policy, name_of(number), []
-    own = [way for way in ways if way.grant.number == number]
-    wide = [way for way in ways if way.grant.number is None]
-    is_reached = bool(own or wide or policy.allows_plugins)
+    own = [route for route in routes if route.grant.number == number]
+    unrestricted = [route for route in routes if route.grant.number is None]
+    is_reached = bool(own or unrestricted or policy.allows_plugins)
     cause = refusal(hardened, number)
     if cause or not is_reached:
         if own:
             notes.append(f"the program's code reaches it at {_site_count(own)}")
-        elif not cause and (others := _alike(call, ways)):
+        elif not cause and (others := _similar_calls(call, routes)):
             notes.append(f"libc may use another call for that: see {', '.join(others)}")
         if hardened.audit:
             notes.append("audit mode logs a violation, and lets it run")
@@ -84,39 +87,42 @@ def _answer(hardened: Hardened, ways: list[Way], number: int) -> Answer:
 
     if own:
         verdict = f"allowed at {_site_count(own)}"
-        notes += [f"{_site_count(wide)} may also make any call"] if wide else []
-    elif wide:
-        verdict = f"allowed only through {_site_count(wide)} that may make any call"
-        notes.append("the number there is no constant, so the analysis can't rule this one out")
+        if unrestricted:
+            notes.append(f"{_site_count(unrestricted)} may also make any call")
+    elif unrestricted:
+        verdict = f"allowed only through {_site_count(unrestricted)} that may make any call"
+        notes.append("the number there is not a constant, so the analysis can't rule this one out")
     else:
         verdict = "allowed only for plug-ins"
-    if any(way.item.role == Role.VDSO for way in own):
+    if any(route.item.role == Role.VDSO for route in own):
         notes.append(_VDSO)
-    if any(way.grant.function == RECORDER for way in own):
+    if any(route.grant.function == RECORDER for route in own):
         notes.append(_RECORDER)
     if own and call == "restart_syscall":
-        resumable = {way.call for way in ways if way.grant.number in with_trait("resumable")}
+        resumable = {
+            route.call for route in routes if route.grant.number in with_trait("resumable")
+        }
         notes.append(f"{_RESTART} {', '.join(sorted(resumable))}")
     if policy.allows_plugins:
         notes.append(_PLUGINS)
     if ruled_family(hardened, number) and not hardened.audit:
         notes.append("it may use only the paths or addresses that `asc show --rules` lists")
-    return Answer(call, True, verdict, notes, own or wide)
+    return Answer(call, True, verdict, notes, own or unrestricted)
 
 
 def answers(hardened: Hardened, numbers: list[int]) -> list[Answer]:
-    ways = all_ways(hardened.policy)
-    return [_answer(hardened, ways, number) for number in numbers]
+    routes = all_routes(hardened.policy)
+    return [_answer(hardened, routes, number) for number in numbers]
 
 
 def as_json(chains: Chains, answer: Answer) -> dict[str, Any]:
     sites = []
-    for _, group in groupby(answer.ways, lambda way: (way.item.path, way.grant.site)):
-        first, *_ = ways = list(group)
+    for _, group in groupby(answer.routes, lambda route: (route.item.path, route.grant.site)):
+        first, *_ = routes = list(group)
         number = first.grant.number
         own = [
             {"symbolic": spell_all(number, w.constraints), "steps": [*map(asdict, chains.steps(w))]}
-            for w in ways
+            for w in routes
             if w.link is not None
         ]
         sites.append(
@@ -137,9 +143,9 @@ def _step_line(step: Step) -> str:
     return f"  {_VERBS[step.reached_by]:10} {step.place:30} {' '.join(w for w in words if w)}"
 
 
-def _way_lines(way: Way) -> Iterator[str]:
-    yield f"  {'makes':10} {way.place:30} {way.call}"
-    for position, values in spell_all(way.grant.number, way.constraints).items():
+def _route_lines(route: Route) -> Iterator[str]:
+    yield f"  {'makes':10} {route.place:30} {route.call}"
+    for position, values in spell_all(route.grant.number, route.constraints).items():
         is_short = len(line := " or ".join(values)) <= _VALUES_WIDTH
         first, *others = [line] if is_short else values
         yield f"{'':13}arg{position} = {first}"
@@ -147,7 +153,7 @@ def _way_lines(way: Way) -> Iterator[str]:
 
 
 def _verdict_lines(found: list[Answer]) -> Iterator[str]:
-    """Most calls of a family have the same answer."""
+    """Prints each distinct answer once, since most calls of a family have the same one."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for answer in found:
         alike.setdefault((answer.verdict, *answer.notes), []).append(answer.call)
@@ -157,19 +163,23 @@ def _verdict_lines(found: list[Answer]) -> Iterator[str]:
 
 
 def as_lines(chains: Chains, found: list[Answer]) -> Iterator[str]:
-    """Sites in one function share a chain, and so do the calls that only an open site allows."""
-    groups: dict[tuple[Way, ...], list[Answer]] = {}
-    for answer in sorted(found, key=lambda answer: not answer.ways):
-        groups.setdefault(tuple(answer.ways), []).append(answer)
+    """Formats the answers, and prints each chain once.
+
+    Sites in one function share a chain. So do all calls that only a site with an unknown number
+    allows.
+    """
+    groups: dict[tuple[Route, ...], list[Answer]] = {}
+    for answer in sorted(found, key=lambda answer: not answer.routes):
+        groups.setdefault(tuple(answer.routes), []).append(answer)
     for index, (own, group) in enumerate(groups.items()):
         if index:
             yield ""
         yield from _verdict_lines(group)
-        by_link: dict[int, list[Way]] = {}
-        for way in sorted(own, key=lambda way: -chains.own_steps(way)):
-            if way.link is not None:
-                by_link.setdefault(way.link, []).append(way)
-        for ways in by_link.values():
+        by_link: dict[int, list[Route]] = {}
+        for route in sorted(own, key=lambda route: -chains.own_steps(route)):
+            if route.link is not None:
+                by_link.setdefault(route.link, []).append(route)
+        for routes in by_link.values():
             yield ""
-            yield from (_step_line(step).rstrip() for step in chains.steps(ways[0]))
-            yield from (line for way in ways for line in _way_lines(way))
+            yield from (_step_line(step).rstrip() for step in chains.steps(routes[0]))
+            yield from (line for route in routes for line in _route_lines(route))

@@ -1,18 +1,18 @@
-"""What stops a call that a site would allow, as check.c and watch.c in the C core do."""
+"""Predicts which calls are refused even at their own sites. It mirrors the checks in the C code."""
 
 from policygen.policy.summary import tracer_reasons
 from policygen.syscalls.operations import BYPASSES, NO_FAMILY, OPERATIONS, Family
 from policygen.syscalls.table import FAMILIES, NUMBERS
 from rewriter.hardened import Hardened
 
-# Landlock sees truncate only from Linux 6.2 on, and the others never.
-_PAST_LANDLOCK = Family.TRUNCATE | Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
-# The tracer refuses these, and Landlock sees the files that they open.
+# Landlock checks truncate only from Linux 6.2 on, and never checks the other calls.
+_UNSEEN_BY_LANDLOCK = Family.TRUNCATE | Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
+# The tracer refuses these calls. Landlock instead checks the files that they open.
 _OTHER_OPENERS = (NUMBERS["open_by_handle_at"], NUMBERS["fanotify_init"])
 
 
 def refusal(hardened: Hardened, number: int) -> str | None:
-    """Why the call never runs when the policy is enforced, wherever it comes from."""
+    """Returns why enforcement refuses this call from every site, or None if it doesn't."""
     policy = hardened.policy
     if number in policy.denied:
         outcome = "kills the program" if policy.kills_denied else "fails with EACCES"
@@ -28,9 +28,9 @@ def refusal(hardened: Hardened, number: int) -> str | None:
 
 
 def ruled_family(hardened: Hardened, number: int) -> Family:
-    """The call's family, if it may use only the paths or addresses that a rule gives it."""
+    """Returns the call's family if path or address rules restrict it, and otherwise NO_FAMILY."""
     rules = hardened.policy.rules
-    ruled = Family(sum(rules.restricted)) | rules.landlocked & ~_PAST_LANDLOCK
+    ruled = Family(sum(rules.restricted)) | rules.landlocked & ~_UNSEEN_BY_LANDLOCK
     if number in _OTHER_OPENERS:
         return rules.landlocked & Family.OPEN
     return OPERATIONS[number].family & ruled if number in OPERATIONS else NO_FAMILY

@@ -1,4 +1,4 @@
-"""asc show --html: one page that needs no other file, no network and no script."""
+"""Writes the report of `asc show --html`, as one page with no scripts or external resources."""
 
 import os
 from pathlib import Path
@@ -8,30 +8,30 @@ import jinja2
 from markupsafe import Markup
 
 from asc.explain import encryption
-from asc.explain.call_chains import Chains, Way, all_ways
+from asc.explain.call_chains import Chains, Route, all_routes
 from asc.explain.call_graph import call_graph
 from asc.explain.verdicts import CAVEAT, Finding, assess
 from asc.store.atomic_files import replace_file
-from asc.store.replaceable import check_replaceable, has_mark
+from asc.store.replaceable import check_replaceable, signature_check
 from policygen.phrases import counted, printable
 from policygen.policy.summary import site_count
 from policygen.syscalls.symbolic import spell_all
 from rewriter.hardened import Hardened
 
-_GRAVITY = ("code", "system", "network", "processes", "files")
+_GROUPS_BY_RISK = ("code", "system", "network", "processes", "files")
 
 
-def _visible(value: object) -> object:
-    """Names come from binaries, and may hold control characters or bytes that are no text."""
+def _printable_value(value: object) -> object:
+    """Escapes control characters and invalid bytes, which names from a binary may contain."""
     return value if isinstance(value, Markup) else printable(str(value))
 
 
-def _by_graph(findings: list[Finding]) -> list[list[Finding]]:
-    """The gravest first. Abilities that have the same sites share a graph."""
-    alike: dict[tuple[Way, ...], list[Finding]] = {}
-    for finding in sorted(findings, key=lambda finding: _GRAVITY.index(finding.group)):
-        alike.setdefault(tuple(finding.ways), []).append(finding)
-    return [group for ways, group in alike.items() if ways]
+def _group_by_graph(findings: list[Finding]) -> list[list[Finding]]:
+    """Groups the abilities that have the same sites, with the most dangerous group first."""
+    alike: dict[tuple[Route, ...], list[Finding]] = {}
+    for finding in sorted(findings, key=lambda finding: _GROUPS_BY_RISK.index(finding.group)):
+        alike.setdefault(tuple(finding.routes), []).append(finding)
+    return [group for routes, group in alike.items() if routes]
 
 
 def render(hardened: Hardened, report: dict[str, Any]) -> str:
@@ -39,7 +39,7 @@ def render(hardened: Hardened, report: dict[str, Any]) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_visible,
+        finalize=_printable_value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -50,9 +50,9 @@ def render(hardened: Hardened, report: dict[str, Any]) -> str:
         policy=hardened.policy,
         site_count=site_count(hardened.policy),
         findings=findings,
-        graphs=_by_graph(findings),
-        open_ways=[way for way in all_ways(hardened.policy) if way.grant.number is None],
-        call_graph=lambda ways: call_graph(chains, ways),
+        graphs=_group_by_graph(findings),
+        open_routes=[route for route in all_routes(hardened.policy) if route.grant.number is None],
+        call_graph=lambda routes: call_graph(chains, routes),
         spell_all=spell_all,
         caveat=CAVEAT,
         encryption=list(encryption.lines(report["encryption"])) if report["encryption"] else [],
@@ -60,7 +60,8 @@ def render(hardened: Hardened, report: dict[str, Any]) -> str:
 
 
 def write_report(path: Path, hardened: Hardened, report: dict[str, Any]) -> None:
-    is_report = has_mark(b"<!DOCTYPE html>", b": system call policy</title>")
-    check_replaceable(path, "report of asc's", is_report, "--html")
-    os.umask(umask := os.umask(0))
+    is_report = signature_check(b"<!DOCTYPE html>", b": system call policy</title>")
+    check_replaceable(path, "report from asc", is_report, "--html")
+    umask = os.umask(0)
+    os.umask(umask)
     replace_file(path, render(hardened, report).encode(), 0o666 & ~umask)

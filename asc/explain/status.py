@@ -1,4 +1,4 @@
-"""The state of each hardened program, and what enforces its policy, for `asc status`."""
+"""Describes each hardened program's state, and what enforces its policy, for `asc status`."""
 
 import contextlib
 import os
@@ -10,10 +10,11 @@ from typing import Any
 
 from asc.store.back_end import back_end_of
 from asc.store.condition import State, condition_of
-from asc.store.drift import departure, drift_of
+from asc.store.drift import drift_of, drift_of_lost
 from asc.store.locations import SYSTEM_STORE, real_paths
+from asc.store.permissions import is_gone
 from asc.store.programs import read_hardened
-from asc.store.records import present_place, record_for, wanted_recipe
+from asc.store.records import current_path, record_for, wanted_recipe
 from asc.store.registry import Record, Registry, packaged_programs
 from asc.store.store import Store
 from policygen.errors import AscError, Warn
@@ -25,7 +26,10 @@ _back_end_of = cache(back_end_of)
 
 
 def _stores() -> list[Store]:
-    """Anyone may run root's programs, so they are listed too."""
+    """Returns the user's store and, unless ASC_HOME is set, root's.
+
+    Anyone may run root's programs.
+    """
     others = [] if os.environ.get("ASC_HOME") else [Store(SYSTEM_STORE)]
     return list(dict.fromkeys([Store.default(), *others]))
 
@@ -72,7 +76,7 @@ def _program(name: Path, path: Path, store: Store, records: dict[Path, Record]) 
         "tracer": [],
     }
     if condition.state in (State.REPLACED, State.MISSING) and path in records:
-        entry["drift"] = [asdict(departure(records[path], store))]
+        entry["drift"] = [asdict(drift_of_lost(records[path], store))]
     elif condition.state in (State.CURRENT, State.STALE, State.UNSEALED):
         with contextlib.suppress(AscError):
             entry |= _details(path, condition.state, records)
@@ -80,7 +84,7 @@ def _program(name: Path, path: Path, store: Store, records: dict[Path, Record]) 
 
 
 class Status:
-    """Describes programs in the shape of the JSON. It reads each store's records once."""
+    """Builds each program's entry in the JSON output, and reads each store's records only once."""
 
     def __init__(self, warn: Warn) -> None:
         self._warn = warn
@@ -88,16 +92,16 @@ class Status:
         self.has_damaged_records = False
 
     def _records_of(self, store: Store) -> dict[Path, Record]:
-        """Returns them by the place that each program has now."""
+        """Returns the store's records, keyed by the path that each program has now."""
         if store not in self._records:
             found = (registry := Registry(store)).records()
-            moved = {present_place(path, store): record for path, record in found.items()}
+            moved = {current_path(path, store): record for path, record in found.items()}
             self._records[store] = {
                 path: replace(found.get(path, record), path=path) for path, record in moved.items()
             }
-            for fault in registry.faults:
+            for error in registry.errors:
                 self.has_damaged_records = True
-                self._warn(str(fault))
+                self._warn(str(error))
         return self._records[store]
 
     def _store_of(self, file: Path, real: Path) -> Store:
@@ -139,10 +143,13 @@ def all_are_current(programs: list[dict[str, Any]]) -> bool:
 def _program_lines(program: dict[str, Any]) -> Iterator[str]:
     mode, back_end = program["mode"] or "-", program["back_end"] or "-"
     yield f"{program['state']:9}{mode:8}{back_end:9}{program['file']}"
-    if program["cause"] not in (None, *(item["cause"] for item in program["drift"])):
-        yield f"  {program['cause']}" + (f" (on_stale: {program['on_stale']})" * (mode != "-"))
+    if program["state"] == State.UNKNOWN:
+        yield f"  can't check it, since {program['cause']}; run this as the store's owner or root"
+    elif program["cause"] not in (None, *(item["cause"] for item in program["drift"])):
+        fallback = f" (on_stale: {program['on_stale']})" if program["mode"] else ""
+        yield f"  {program['cause']}{fallback}"
     yield from (f"  {item['cause']}; {item['remedy']}" for item in program["drift"])
-    if program["original"] and not os.path.exists(program["original"]):
+    if program["original"] and is_gone(Path(program["original"])):
         yield f"  it gets no updates, since there is no {program['original']}"
     if program["reason"] not in (None, _back_end_of(Store(Path(program["store"]))).reason):
         yield f"  {back_end}, since {program['reason']}"

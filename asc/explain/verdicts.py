@@ -1,10 +1,10 @@
-"""Which abilities a policy leaves a program. Where that is in doubt, the answer is never `no`."""
+"""Decides which abilities a policy leaves a program. In doubt, the verdict is never `no`."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from asc.explain.abilities import GROUPS, Ability
-from asc.explain.call_chains import Way, all_ways
+from asc.explain.call_chains import Route, all_routes
 from asc.explain.refusals import refusal, ruled_family
 from policygen.metapolicy.entries import CALLS, NOTHING
 from policygen.phrases import listing
@@ -19,8 +19,8 @@ CAVEAT = "Descriptors that it inherits or is sent, and asc's own log, are not co
 
 class Verdict(StrEnum):
     YES = auto()
-    LIMITED = auto()  # to what the rules on paths and addresses give
-    INDIRECT = auto()  # none of its known code does that, but the policy would let it through
+    LIMITED = auto()  # The path and address rules restrict the ability.
+    INDIRECT = auto()  # None of the program's known code does this, but the policy would allow it.
     NO = auto()
 
 
@@ -30,8 +30,8 @@ class Finding:
     group: str
     verdict: Verdict
     detail: str
-    calls: list[str]  # that its own sites make
-    ways: list[Way]  # to those sites
+    calls: list[str]  # The calls that give the ability, at the program's own sites.
+    routes: list[Route]  # The routes to those sites.
 
 
 def _families_of(note: RuleNote) -> Family:
@@ -40,10 +40,11 @@ def _families_of(note: RuleNote) -> Family:
     return CALLS.get(note.call, ~NO_FAMILY) | (Family.EXEC if "execute" in note.access else 0)
 
 
-def _gives(note: RuleNote, families: Family, access: Access) -> bool:
+def _grants(note: RuleNote, families: Family, access: Access) -> bool:
+    """Returns whether a rule grants this access to any call of these families."""
     if note.kind == "state" or note.target == NOTHING:
         return False
-    # To Landlock, what may be executed may be read.
+    # Under Landlock, permission to execute a file includes permission to read it.
     if access == Access.READ and note.enforced_by == "landlock" and "execute" in note.access:
         return True
     has_access = all(word in note.access for word in access_words(access))
@@ -51,7 +52,8 @@ def _gives(note: RuleNote, families: Family, access: Access) -> bool:
 
 
 def _limits(policy: Policy, ability: Ability, families: Family) -> str:
-    notes = [note for note in policy.rules.notes if _gives(note, families, ability.access)]
+    """Describes the paths or addresses to which the rules limit an ability."""
+    notes = [note for note in policy.rules.notes if _grants(note, families, ability.access)]
     own = {note.target for note in notes if note.kind in ("allow", "constant")}
     parts = [listing(own, shown=4)] if own else []
     if families & SOCKETS:
@@ -61,44 +63,48 @@ def _limits(policy: Policy, ability: Ability, families: Family) -> str:
     return f"only {'; '.join(parts)}" if parts else "no rule gives it a path"
 
 
-class _Judge:
+class _Assessor:
     def __init__(self, hardened: Hardened) -> None:
         self._hardened, self._policy = hardened, hardened.policy
-        self._ways = all_ways(hardened.policy)
+        self._routes = all_routes(hardened.policy)
         self._interpreter = hardened.elf.interpreter
         numbers = self._policy.numbers()
-        self._openings = ["a site that may make any call"] * (None in numbers)
-        self._openings += ["plug-ins"] * self._policy.allows_plugins
-        execs = FAMILIES["exec"] if self._openings else FAMILIES["exec"] & numbers
-        self._executes = any(map(self._runs, execs))
+        # These let the program make any call that isn't refused everywhere.
+        self._wildcards = ["a site that may make any call"] if None in numbers else []
+        if self._policy.allows_plugins:
+            self._wildcards.append("plug-ins")
+        execs = FAMILIES["exec"] if self._wildcards else FAMILIES["exec"] & numbers
+        self._executes = any(map(self._is_permitted, execs))
 
     def finding(self, group: str, ability: Ability) -> Finding:
         reached = [
-            way
-            for way in self._ways
-            if any(use.fits(way.grant.number, way.constraints) for use in ability.uses)
+            route
+            for route in self._routes
+            if any(use.fits(route.grant.number, route.constraints) for use in ability.uses)
         ]
-        ways = [way for way in reached if self._runs(way.grant.number)]
-        own = {way.grant.number for way in ways if way.grant.number is not None}
-        verdict, detail = self._verdict(ability, own, ways, is_reached=bool(reached))
-        return Finding(ability, group, verdict, detail, sorted(map(name_of, own)), ways)
+        routes = [route for route in reached if self._is_permitted(route.grant.number)]
+        own = {route.grant.number for route in routes if route.grant.number is not None}
+        verdict, detail = self._verdict(ability, own, routes, is_reached=bool(reached))
+        return Finding(ability, group, verdict, detail, sorted(map(name_of, own)), routes)
 
-    def _runs(self, number: int | None) -> bool:
+    def _is_permitted(self, number: int | None) -> bool:
         return number is not None and not refusal(self._hardened, number)
 
     def _verdict(
-        self, ability: Ability, own: set[int], ways: list[Way], is_reached: bool
+        self, ability: Ability, own: set[int], routes: list[Route], is_reached: bool
     ) -> tuple[Verdict, str]:
         hardened = self._hardened
         every = {number for use in ability.uses for number in use.numbers}
         ruled = {n for n in every if ruled_family(hardened, n) and not hardened.audit}
-        reasons = [self._makers(ability, own - ruled, ways, bool(ruled))] if own - ruled else []
+        reasons = (
+            [self._describe_calls(ability, own - ruled, routes, bool(ruled))] if own - ruled else []
+        )
         if ability.name == "executable_memory" and self._hardened.policy.starts_with_writable_code:
             reasons.append("its stack or its data is executable from the start")
         if reasons:
             return Verdict.YES, "; ".join(reasons)
 
-        free, bound = self._detours(every - ruled), self._detours(ruled)
+        free, bound = self._indirect_means(every - ruled), self._indirect_means(ruled)
         families = Family(sum({ruled_family(hardened, n) for n in (ruled if bound else own)}))
         limits = _limits(self._policy, ability, families)
         if own and free:
@@ -111,26 +117,28 @@ class _Judge:
             return Verdict.LIMITED, f"through {bound}, and {limits}"
         return Verdict.NO, "refused, though its code has such calls" if is_reached else ""
 
-    def _detours(self, numbers: set[int]) -> str:
-        """How one of these calls could be made, other than at a site of its own."""
+    def _indirect_means(self, numbers: set[int]) -> str:
+        """Says how one of these calls could be made without a site of its own, or returns ""."""
         policy = self._policy
         if numbers and self._hardened.audit:
             return "audit mode, which only logs"
-        if self._openings and any(map(self._runs, numbers)):
-            return " or ".join(self._openings)
-        # Only the rules on paths and addresses bind another program, and `deny` doesn't.
+        if self._wildcards and any(map(self._is_permitted, numbers)):
+            return " or ".join(self._wildcards)
+        # Path and address rules also bind the programs that it executes, but `deny` doesn't.
         for_children = numbers - BYPASSES if policy.rules.restricted else numbers
         return "programs that it executes" if self._executes and for_children else ""
 
-    def _makers(self, ability: Ability, numbers: set[int], ways: list[Way], has_rules: bool) -> str:
-        """The calls, with what tells a program that means to do this from one that merely could."""
-        own = [way for way in ways if way.grant.number in numbers]
+    def _describe_calls(
+        self, ability: Ability, numbers: set[int], routes: list[Route], has_rules: bool
+    ) -> str:
+        """Lists the calls, with remarks that show whether the program is likely to use them."""
+        own = [route for route in routes if route.grant.number in numbers]
         remarks = {
             "which no rule limits": has_rules,
             "in the loader alone": {str(w.item.path) for w in own} == {self._interpreter},
             "as an argument is unconstrained": not any(
-                use.fits(way.grant.number, way.constraints, if_unknown=False)
-                for way in own
+                use.fits(route.grant.number, route.constraints, if_unknown=False)
+                for route in own
                 for use in ability.uses
             ),
         }
@@ -138,5 +146,5 @@ class _Judge:
 
 
 def assess(hardened: Hardened) -> list[Finding]:
-    judge = _Judge(hardened)
-    return [judge.finding(group, ability) for group, own in GROUPS.items() for ability in own]
+    assessor = _Assessor(hardened)
+    return [assessor.finding(group, ability) for group, own in GROUPS.items() for ability in own]

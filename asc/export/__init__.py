@@ -1,1 +1,1 @@
-"""A policy in the formats of other sandboxes, which see no sites."""
+"""Converts a policy into the formats of other sandboxes, which can't check call sites."""

@@ -1,4 +1,4 @@
-"""The formats of `asc export`."""
+"""Lists the formats of `asc export`, and renders a policy in one of them."""
 
 from asc.export import oci, systemd
 from asc.export.losses import losses

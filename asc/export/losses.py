@@ -1,4 +1,4 @@
-"""What a hardened program has, and its original under an exported profile lacks."""
+"""Lists the protections that a hardened program has, and that an exported profile lacks."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The `linux.seccomp` object of the OCI runtime specification."""
+"""Renders a profile as the `linux.seccomp` object of the OCI runtime specification."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -43,13 +43,14 @@ def _rules(profile: Profile) -> Iterator[dict[str, Any]]:
 
 
 def losses(profile: Profile) -> Iterator[str]:
-    if profile.freed:
-        yield f"the argument values of calls that the start needs: {', '.join(profile.freed)}"
+    if profile.unconstrained:
+        calls = ", ".join(profile.unconstrained)
+        yield f"the argument values of calls that the start needs: {calls}"
     yield "the argument values that only some of a call's sites confine"
 
 
 def render(profile: Profile, _: Sequence[str]) -> str:
-    """JSON has no comments, so the losses are left out."""
+    """Renders the profile. JSON has no comments, so the list of losses is left out."""
     document = {
         "defaultAction": _ALLOW if profile.allows_others else _KILL,
         "architectures": [ABI.SECCOMP_NAME],

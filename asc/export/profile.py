@@ -1,4 +1,4 @@
-"""A policy merged over its sites, with what must run before the program's entry point."""
+"""Merges a policy's sites into one list of calls, and adds those that starting a program needs."""
 
 import errno
 import itertools
@@ -20,7 +20,7 @@ from policygen.program.startup import Startup, analyse_startup
 from policygen.syscalls.table import BY_NUMBER, FAMILIES, NUMBERS
 from rewriter.hardened import Hardened
 
-# Each combination of values is a rule of its own.
+# Each combination of argument values becomes a separate seccomp rule, so their number is limited.
 _MAX_COMBINATIONS = 64
 
 
@@ -38,12 +38,17 @@ ANY_VALUES: Combinations = ((),)
 @dataclass(frozen=True)
 class Profile:
     allowed: dict[str, Combinations]
-    refused: dict[str, int | None]  # with this errno, or else killed
-    for_start: list[str]  # allowed only because the launcher or the loader needs them
-    for_constructors: list[str]  # refused, although a library's constructor may make them
-    freed: list[str] = field(default_factory=list)  # of the policy's values, for those two
-    unnamed: list[int] = field(default_factory=list)  # numbers that can't be exported
-    allows_others: bool = False  # else they kill
+    # Each call fails with this errno, or kills the program if it is None.
+    refused: dict[str, int | None]
+    # These calls are allowed only because the launcher or the loader needs them.
+    for_start: list[str]
+    # These calls are refused, although a library's constructor may make them.
+    for_constructors: list[str]
+    # These calls lose their argument checks, because the launcher or the loader needs them.
+    unconstrained: list[str] = field(default_factory=list)
+    # These calls have no name, so they can't be exported.
+    unnamed: list[int] = field(default_factory=list)
+    allows_others: bool = False  # If this is false, an unlisted call kills the program.
 
 
 def _has_changed(item: ObjectPolicy) -> bool:
@@ -74,7 +79,7 @@ def _require_current(hardened: Hardened) -> None:
 def _startup(hardened: Hardened) -> Startup:
     if not hardened.elf.interpreter:
         return Startup()
-    # The install has cached these files. Without a store, the cache stays empty.
+    # The install has put these files into the analysis cache. Without a store, nothing is cached.
     store = Store.default()
     store.check_trust()
     libraries = (item.path for item in hardened.policy.objects if item.role == Role.STARTUP)
@@ -83,7 +88,10 @@ def _startup(hardened: Hardened) -> Startup:
 
 
 def _combinations(grants: list[Grant]) -> Combinations:
-    """An argument stays confined only if every site confines it."""
+    """Returns a call's allowed values.
+
+    An argument stays constrained only if it is at every site.
+    """
     by_site = [{(c.argument, c.bits): c.values for c in grant.constraints} for grant in grants]
     choices = [
         sorted({Argument(*key, value) for site in by_site for value in site[key]})
@@ -106,14 +114,19 @@ def _names(numbers: Iterable[int | None]) -> list[str]:
 
 
 def flatten(hardened: Hardened, launcher_calls: Iterable[str]) -> Profile:
-    """A launcher installs the filter before it executes the program, so it is bound too."""
+    """Builds the profile of a hardened program's original.
+
+    A launcher such as runc installs the filter before it executes the program, so the profile must
+    allow `launcher_calls` too.
+    """
     _require_current(hardened)
     policy, grants = hardened.policy, defaultdict[int | None, list[Grant]](list)
     for grant in (grant for item in policy.objects for grant in item.grants):
         grants[grant.number].append(grant)
     startup, refusals = _startup(hardened), _refusals(policy)
     start = startup.loader | {NUMBERS[name] for name in launcher_calls}
-    # Constructors run before admission, so `deny` binds them only under a profile.
+    # Constructors run before admission, so `deny` doesn't bind them in a hardened program. It does
+    # under a profile.
     early = policy.denied.keys() if None in startup.with_constructors else startup.with_constructors
     for_constructors = _names((grants.keys() & policy.denied.keys() & early) - start)
 
@@ -134,6 +147,6 @@ def flatten(hardened: Hardened, launcher_calls: Iterable[str]) -> Profile:
         refused=refused(grants.keys() & refusals.keys()),
         for_start=[name for name in _names(start) if name not in own],
         for_constructors=for_constructors,
-        freed=[name for name in _names(start) if own.get(name, ANY_VALUES) != ANY_VALUES],
+        unconstrained=[name for name in _names(start) if own.get(name, ANY_VALUES) != ANY_VALUES],
         unnamed=sorted(number for number in grants if number and number not in BY_NUMBER),
     )

@@ -1,4 +1,4 @@
-"""A drop-in for a systemd service."""
+"""Renders a profile as a drop-in for a systemd service."""
 
 import errno
 import textwrap

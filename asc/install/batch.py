@@ -18,8 +18,8 @@ from policygen.program.modules import Progress
 @dataclass(frozen=True)
 class Task:
     program: Path
-    output: Path | None = None  # None replaces the program
-    links: Sequence[Path] = ()  # its other hard links, which are to lead to the result too
+    output: Path | None = None  # None means that the program is replaced.
+    links: Sequence[Path] = ()  # The program's other hard links, which must lead to the result too.
 
 
 def tasks_in(root: Path, excluded: tuple[str, ...], warn: Warn) -> list[Task]:
@@ -34,8 +34,8 @@ class Batch:
         self._has_garbage = False
 
     def run(self, task: Task, progress: Progress) -> Policy:
-        # The analysis makes millions of objects that stay alive, and collecting would scan them.
-        # So the collector runs only between two programs.
+        # The analysis creates millions of long-lived objects, which each garbage collection would
+        # scan. So the collector runs only between two programs.
         gc.disable()
         if self._has_garbage:
             gc.collect()
@@ -54,7 +54,7 @@ class Batch:
 
 @contextmanager
 def package_batch(settings: Settings, store: Path) -> Iterator[Batch]:
-    """Its files are unsealed, and name `store` as that of the hosts on which they will run."""
+    """Yields a batch that writes unsealed files, for hosts whose store is at `store`."""
     settings = replace(settings, store=Store(store))
     settings.store.check_length()
     with build_cache() as cache:

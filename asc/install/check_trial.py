@@ -1,4 +1,4 @@
-"""Finds at install what would keep a check from starting."""
+"""Tests a meta-policy's checks at install time, so that a broken one is reported early."""
 
 import os
 import socket
@@ -12,7 +12,8 @@ from rewriter.table.secret_fingerprints import distinctive_bytes
 _LONGEST_ANSWER = 4096
 
 
-def _greeting(check: Check) -> str:
+def _scanner_greeting(check: Check) -> str:
+    """Starts the scanner, and returns its first message: "ready", or a word and an error."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     command = [str(scanner_path()), check.kind, *check.arguments]
     with subprocess.Popen(command, stdin=theirs.fileno(), env={}), ours:
@@ -21,16 +22,24 @@ def _greeting(check: Check) -> str:
 
 
 def try_checks(checks: Checks | None) -> None:
-    """Not clamd, which may start later, nor a command, which may do anything."""
+    """Fails if a check can't start.
+
+    clamd isn't contacted, since it may be started later. A command isn't run, since it could have
+    side effects.
+    """
     for check in checks.items if checks else ():
         first = check.arguments[0] if check.arguments else ""
         if check.kind == "secret":
             distinctive_bytes(check)
         if check.kind == "command" and not (os.path.isfile(first) and os.access(first, os.X_OK)):
             raise AscError(
-                f"{check.source}: {first} is no executable file",
+                f"{check.source}: {first} is not an executable file",
                 "correct the path, or `chmod +x` it",
             )
-        if check.kind == "yara" and (word := _greeting(check).partition(" "))[0] != "ready":
-            cause = word[2] or "the scanner has ended without an answer"
-            raise AscError(f"{check.source}: {cause}", "mend the rules, and try them with `yara`")
+        if check.kind == "yara":
+            status, _, cause = _scanner_greeting(check).partition(" ")
+            if status != "ready":
+                raise AscError(
+                    f"{check.source}: {cause or 'the scanner has ended without an answer'}",
+                    "correct the rules, and try them with `yara`",
+                )

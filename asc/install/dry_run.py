@@ -1,11 +1,11 @@
-"""A throw-away hardened copy of a program, which notes what its rules would refuse."""
+"""Makes a temporary hardened copy of a program, which logs violations instead of blocking them."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from asc.store.atomic_files import replace_file, scratch_folder, staged
+from asc.store.atomic_files import replace_file, scratch_directory, staged
 from asc.store.events import LOG_NAME
 from asc.store.file_metadata import refuse_privileged
 from asc.store.programs import original_of, read_hardened
@@ -52,15 +52,17 @@ def dry_run(program: Path, meta: MetaPolicy, store: Store, progress: Progress) -
     )
     policy = replace(outcome.policy, protection=None)
     with ExitStack() as stack:
-        # A store of its own keeps its log apart. It lies in the real one, since /tmp may be noexec.
-        folder = stack.enter_context(scratch_folder(store.path))
-        folder.chmod(0o755)
-        scratch = Store(folder / "store")
+        # The copy gets its own store, and so its own log. That store lies inside the real one,
+        # because /tmp may be mounted noexec.
+        directory = stack.enter_context(scratch_directory(store.path))
+        directory.chmod(0o755)
+        scratch = Store(directory / "store")
         content = harden(elf, policy, Mode.LEARN, scratch.path, scratch.prepare())
         if policy.uses_origin:
+            # The copy finds its libraries through $ORIGIN, so it must lie beside the original.
             executable = stack.enter_context(staged(program.resolve(), content, 0o755)).named()
         else:
-            executable = folder / "bin" / program.name
+            executable = directory / "bin" / program.name
             executable.parent.mkdir()
             replace_file(executable, content, 0o755)
         yield DryRun(executable, scratch.path / LOG_NAME, outcome.compilation)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from asc.install.dry_run import dry_run
-from asc.install.supervise import run_to_the_end
+from asc.install.supervise import run_until_all_exit
 from asc.store.atomic_files import numbered_name, replace_file
 from asc.store.file_metadata import rewrite_text
 from asc.store.log import events_in
@@ -24,7 +24,7 @@ from policygen.metapolicy.language import MetaPolicy, parse_meta_policy, shipped
 from policygen.phrases import ending
 from policygen.program.modules import Progress
 
-# While this context lasts, its value is told of each file that is being analysed.
+# This opens a progress display, and yields a function to call with each file that is analysed.
 ShowProgress: TypeAlias = Callable[[], AbstractContextManager[Progress]]
 
 _NOT_ADMITTED = 126
@@ -57,11 +57,12 @@ def _observe(
     show_progress: ShowProgress,
     warn: Warn,
 ) -> tuple[Run, list[Hole]]:
+    """Runs the command in a dry run, and returns what it used and the meta-policy's holes."""
     program = _find_program(arguments[0])
     with ExitStack() as stack:
         with show_progress() as progress:
             copy = stack.enter_context(dry_run(program, meta, open_store(), progress))
-        pid, status = run_to_the_end(copy.executable, arguments)
+        pid, status = run_until_all_exit(copy.executable, arguments)
         if status == _NOT_ADMITTED and not copy.log.exists():
             raise AscError(
                 f"{program} didn't start, so nothing was learned", "see its message above"
@@ -69,7 +70,7 @@ def _observe(
         if status:
             warn(f"{program.name} ended with {ending(status)}; what it did until then is learned")
 
-        # What it does with its own file, it will do with the real one.
+        # The copy's accesses to its own file become accesses to the real program.
         real = {str(copy.executable.resolve()): str(program.resolve())}
         events = (
             {**e, "target": real.get(str(e["target"]), e["target"])}
@@ -78,12 +79,16 @@ def _observe(
         name_at = cache(partial(copy.compilation.callers.name_at, origins=copy.compilation.origins))
         run = read_run(events, meta.restricted_families, meta.needs_caller, name_at)
     run.pids.add(pid)
+    # The last field of /proc/loadavg is the most recently assigned process id.
     run.ids = range(pid, int(Path("/proc/loadavg").read_text().split()[-1]) + 1)
     return run, copy.compilation.holes
 
 
 def _save(path: Path, text: str) -> None:
-    """Never leaves a file that can't be read again."""
+    """Writes the meta-policy, unless the new text wouldn't parse.
+
+    That text goes to a spare file.
+    """
     try:
         parse_meta_policy(Document(path, text), may_have_holes=True)
     except AscError as error:
@@ -97,7 +102,7 @@ def _save(path: Path, text: str) -> None:
 
 @dataclass(frozen=True)
 class Learned:
-    old_text: str  # empty if the file is new
+    old_text: str  # This is empty if the file is new.
     new_text: str
     warnings: list[str]
 
@@ -109,7 +114,10 @@ def learn(
     show_progress: ShowProgress,
     warn: Warn,
 ) -> Learned:
-    """Runs the command, and updates the meta-policy at `path`. A bad file opens no store."""
+    """Runs the command, and updates the meta-policy at `path`.
+
+    `open_store` is called only after the meta-policy has been found valid.
+    """
     meta = parse_meta_policy(_read(path), may_have_holes=True)
     if not meta.restricted:
         raise AscError(
@@ -118,10 +126,10 @@ def learn(
         )
     if not os.access(path.resolve().parent, os.W_OK):
         raise AscError(
-            f"can't write to {path.resolve().parent}", "copy the file to a folder of yours"
+            f"can't write to {path.resolve().parent}", "copy the file to a directory of yours"
         )
     run, holes = _observe(meta, arguments, open_store, show_progress, warn)
-    # A service may run for long, and the file may have been edited meanwhile.
+    # The file is read again, because it may have been edited during a long run.
     document = _read(path)
     old_text = document.content if path.exists() else ""
     lesson = learn_from(document, run, holes)

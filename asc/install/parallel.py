@@ -1,4 +1,4 @@
-"""Analyses on several cores, in processes that end with this one."""
+"""Runs analyses on several cores, in worker processes that die with this one."""
 
 import ctypes
 import gc
@@ -17,11 +17,11 @@ _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
 _PR_SET_PDEATHSIG = 1
-_MAX_WORKERS = 4  # each may need a gigabyte
+_MAX_WORKERS = 4  # Each worker may need a gigabyte of memory.
 
 
-def _follow(parent: int) -> None:
-    """One that stayed would keep the store's lock."""
+def _die_with_parent(parent: int) -> None:
+    """Sets up a worker. One that outlived its parent would keep holding the store's lock."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if os.getppid() != parent:
@@ -29,7 +29,7 @@ def _follow(parent: int) -> None:
 
 
 def _without_collecting(work: Callable[[_Job], _Result], job: _Job) -> _Result:
-    """An analysis makes millions of objects that all stay alive until its end."""
+    """Runs a job without garbage collection, which would scan millions of live objects."""
     gc.disable()
     try:
         return work(job)
@@ -38,17 +38,20 @@ def _without_collecting(work: Callable[[_Job], _Result], job: _Job) -> _Result:
 
 
 def in_parallel(work: Callable[[_Job], _Result], jobs: Sequence[_Job]) -> Iterator[_Result]:
-    """In order. The first runs alone, and leaves the common libraries in the cache."""
+    """Yields the results in the order of the jobs.
+
+    The first job runs alone, so that the others find the common libraries in the analysis cache.
+    """
     run = partial(_without_collecting, work)
     workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS, len(jobs) - 1)
     yield from map(run, jobs[:1] if workers > 1 else jobs)
     if workers <= 1:
         return
     context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(workers, context, _follow, (os.getpid(),)) as pool:
+    with ProcessPoolExecutor(workers, context, _die_with_parent, (os.getpid(),)) as pool:
         try:
             yield from pool.map(run, jobs[1:])
         except BrokenProcessPool as error:
             raise AscError(
-                "an analysis was killed, perhaps for want of memory", "run this again"
+                "an analysis was killed, perhaps for lack of memory", "run this again"
             ) from error

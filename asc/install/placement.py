@@ -1,4 +1,4 @@
-"""Puts a hardened file and its record in place together, or else changes neither."""
+"""Writes a hardened file and its record together, so that a failure changes neither."""
 
 import os
 from dataclasses import dataclass
@@ -17,12 +17,13 @@ from rewriter.keys import file_hash
 class Placement:
     record: Record
     content: bytes
-    original: Path  # for messages, and for the mode of a new copy
-    replaced_hash: bytes | None  # of the file whose owner and mode it takes over
+    original: Path  # Messages name this file, and a new copy gets its mode.
+    # The hash of the file whose owner and mode the new file takes over, or None for a new copy.
+    replaced_hash: bytes | None
 
 
 def _drop_earlier_seal(record: Record, store: Store) -> list[str]:
-    """An identical file has one, which would take the place of the new file's own."""
+    """Removes the later seal of an identical file, which would override the new file's own."""
     policy, warnings = sealed_policy(store, record.table), []
     wanted = record.installation and record.installation.recipe.overridden(record.overrides)
     if policy and policy.recipe != wanted:
@@ -33,24 +34,25 @@ def _drop_earlier_seal(record: Record, store: Store) -> list[str]:
 
 
 def place(placement: Placement, store: Store) -> list[str]:
-    """Under the store's lock. Returns warnings.
+    """Writes the file and its record, and returns warnings. The caller must hold the lock.
 
-    The rename comes last. If this process is killed before it, `asc status` reports the program.
+    The file is renamed last. If this process is killed before that, `asc status` reports the
+    program.
     """
     record, registry = placement.record, Registry(store)
     replaces = placement.replaced_hash is not None
-    model = record.path if replaces else placement.original
+    metadata_source = record.path if replaces else placement.original
     registry.check_seal_is_free(record)
     with (
         registry.restoring(record),
-        staged_like(model, record.path, placement.content, replaces) as (file, warnings),
+        staged_like(metadata_source, record.path, placement.content, replaces) as (file, warnings),
     ):
-        # The staged file has just taken its mode, which may have changed during the analysis.
-        refuse_privileged(model)
+        # The mode has just been copied, and may have become setuid during the analysis.
+        refuse_privileged(metadata_source)
         if record.installation and record.installation.original:
-            # A backup that goes by times must see that a copy has changed.
+            # Backup tools that compare times must see that the copy has changed.
             os.utime(file.descriptor)
-        registry.keep(record)
+        registry.save(record)
         warnings += _drop_earlier_seal(record, store)
         check_seal(file, placement.original)
         if replaces and file_hash(record.path.read_bytes()) != placement.replaced_hash:

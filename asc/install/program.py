@@ -1,4 +1,4 @@
-"""One program's way from its file to a hardened file."""
+"""Hardens one program: checks the input, derives its policy, and writes the hardened file."""
 
 import fcntl
 import os
@@ -13,7 +13,7 @@ from nacl.public import PublicKey
 from asc.install.check_trial import try_checks
 from asc.install.placement import Placement, place
 from asc.install.templates import write_template
-from asc.install.unsealed import numbers_alone, packaged_recipe, require_unprotected, without_rules
+from asc.install.unsealed import numbers_only, packaged_recipe, require_unprotected, without_rules
 from asc.store.file_metadata import refuse_privileged, write_like
 from asc.store.installation import Installation
 from asc.store.programs import read_hardened
@@ -45,7 +45,7 @@ from rewriter.table.build import Mode
 from rewriter.table.checks import helpers_for
 from rewriter.table.seal import table_name
 
-_SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib64")
+_SYSTEM_DIRECTORIES = ("usr", "bin", "sbin", "lib", "lib64")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Settings:
     audit: bool = False
     ghidra: GhidraSettings | None = None
     encryption: Encryption | None = None
-    recipient: PublicKey | None = None  # another host's, for an unsealed file
+    recipient: PublicKey | None = None  # The key of the host that will decrypt an unsealed file.
 
     @property
     def mode(self) -> Mode:
@@ -77,7 +77,7 @@ def _check_output(source: Path, output: Path) -> None:
         raise AscError(f"{output} is the input itself", "use --in-place to replace it")
     check_replaceable(output, "hardened program", store_named_by, "-o")
     if not output.parent.is_dir():
-        raise AscError(f"there is no folder {output.parent}", "create it first")
+        raise AscError(f"there is no directory {output.parent}", "create it first")
 
 
 def _placement_warnings(elf: ElfFile, policy: Policy, output: Path) -> Iterator[str]:
@@ -107,18 +107,19 @@ def _recipe(settings: Settings, is_packaged: bool) -> Recipe:
     )
 
 
-def _is_the_distributions(path: Path) -> bool:
-    return path.parts[1] in _SYSTEM_FOLDERS and not path.is_relative_to("/usr/local")
+def _is_distribution_file(path: Path) -> bool:
+    return path.parts[1] in _SYSTEM_DIRECTORIES and not path.is_relative_to("/usr/local")
 
 
 def _complete_policy(outcome: Outcome, elf: ElfFile, target: Path, meta: MetaPolicy) -> Policy:
+    """Returns the policy. If it has holes, writes a template and raises TemplateWrittenError."""
     if outcome.compilation.holes and meta.document:
         raise write_template(elf.path, target, meta.document, outcome.compilation.holes)
     return outcome.policy
 
 
 def _with_earlier_settings(settings: Settings, earlier: Record) -> tuple[Settings, list[str]]:
-    """An upgrade has replaced the hardened file, and must not end the administrator's policy."""
+    """Carries over the meta-policy and encryption of a hardened file that an upgrade replaced."""
     installation = known_installation(earlier, settings.store)
     recipe = (installation.recipe if installation else Recipe()).overridden(earlier.overrides)
     kept = []
@@ -138,6 +139,7 @@ def _with_earlier_settings(settings: Settings, earlier: Record) -> tuple[Setting
 
 
 def _dropped_settings(settings: Settings, earlier: Record) -> Iterator[str]:
+    """Yields a warning for each protection that the replaced copy had, and the new one lacks."""
     if installation := earlier.installation:
         recipe = installation.recipe.overridden(earlier.overrides)
         if recipe.meta_text and not settings.meta.document:
@@ -146,8 +148,8 @@ def _dropped_settings(settings: Settings, earlier: Record) -> Iterator[str]:
             yield "the file that it replaces was encrypted, and it is not"
 
 
-def _keep_only_copy(output: Path, store: Store) -> Iterator[str]:
-    """A hardened file holds its original, which may exist nowhere else."""
+def _back_up_if_irreplaceable(output: Path, store: Store) -> Iterator[str]:
+    """Backs up a hardened output file, if it holds the only copy of its original."""
     if not store_named_by(output):
         return
     try:
@@ -159,7 +161,7 @@ def _keep_only_copy(output: Path, store: Store) -> Iterator[str]:
 
 
 def install(source: Path, output: Path | None, settings: Settings, progress: Progress) -> Policy:
-    """With no `output`, replaces the file that `source` leads to."""
+    """Hardens `source` for this host. With no `output`, it replaces the file itself."""
     elf = _read_program(source, output)
     target, store = output or source.resolve(), settings.store
     prepare_store(store)
@@ -171,7 +173,7 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
 
     meta, encryption, ghidra = settings.meta, settings.encryption, settings.ghidra
     try_checks(meta.checks)
-    recipe = _recipe(settings, is_packaged=not output and _is_the_distributions(target))
+    recipe = _recipe(settings, is_packaged=not output and _is_distribution_file(target))
     outcome, notes = derive(elf, meta, recipe, store.facts, ghidra, progress, encryption)
     policy = with_recorder_calls(_complete_policy(outcome, elf, target, meta), elf)
     warnings += (*notes, *_placement_warnings(elf, policy, target))
@@ -190,12 +192,13 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
         name = table_name(own_table(ElfFile(target, content)))
         record = Record(path, name, calls=tuple(policy.allowed_calls()), installation=installation)
         if output:
-            # Again, since an analysis can take minutes.
+            # The output is checked again, because the analysis can take minutes.
             _check_output(source, output)
-            warnings += _keep_only_copy(output, store)
+            warnings += _back_up_if_irreplaceable(output, store)
         placement = Placement(record, content, source, None if output else original_hash)
         warnings += place(placement, store)
-    # Users who can't write the store then find every digest there, and start as fast as its owner.
+    # This caches every digest in the store, so that the program starts quickly even for users who
+    # can't write there.
     time.sleep(CLOCK_TICK)
     run_verifier("check", target)
     return replace(policy, warnings=(*policy.warnings, *warnings))
@@ -204,12 +207,13 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
 def install_unsealed(
     source: Path, output: Path | None, settings: Settings, facts: Path, progress: Progress
 ) -> Policy:
-    """For a package. The store is that of its hosts, and is not touched."""
+    """Hardens `source` for a package. `settings.store` is named in the file, but not touched."""
     source = staged_file(source)
     elf = _read_program(source, output)
     target, meta = output or source.resolve(), settings.meta
     encryption = settings.encryption
-    # An encrypted file gets no pages before its seal, so it has no use for starting by numbers.
+    # An encrypted program can't be decrypted before it is sealed, so it can't start as
+    # numbers-only.
     recipe = packaged_recipe(_recipe(settings, is_packaged=not encryption))
     whole = derive(elf, replace(meta, landlock=None), recipe, facts, None, progress, encryption)[0]
     policy = _complete_policy(whole, elf, target, meta)
@@ -223,7 +227,7 @@ def install_unsealed(
             "its rules and checks apply from its first seal on; `on_stale: refuse` would keep it "
             "from starting before"
         )
-    policy = numbers_alone(policy, recipe)
+    policy = numbers_only(policy, recipe)
     content = harden(elf, policy, settings.mode, settings.store.path, None, settings.recipient)
     warnings += write_like(source, target, content, not output)
     return replace(policy, warnings=tuple(warnings))

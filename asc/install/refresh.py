@@ -1,4 +1,4 @@
-"""Decides what each program of a store needs after an upgrade, and has that done."""
+"""Decides what each program of a store needs after an upgrade: a new seal, or a new install."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from asc.install.sealing import Job, Report, Sealer, failure_of, sealer_of
-from asc.store.drift import Kind, can_be_hardened_again, changed_original, departure
+from asc.store.drift import Kind, can_be_hardened_again, changed_original, drift_of_lost
 from asc.store.locations import real_paths
+from asc.store.permissions import why_unreadable
 from asc.store.records import known_installation
 from asc.store.registry import Record, packaged_programs
 from asc.store.store import Store
@@ -24,21 +25,25 @@ class _Refresh:
     def known_paths(self) -> Iterator[Path]:
         for record in self._sealer.records.values():
             yield record.path
-            # `mv app.asc app` is a common way to put a copy to use.
+            # The copy may have been moved over its original, as with `mv app.asc app`.
             original = record.installation and record.installation.original
             if original and not os.path.exists(record.path):
                 real = Path(os.path.realpath(original))
-                yield from [real] * belongs_to(real, self._store.path)
+                if belongs_to(real, self._store.path):
+                    yield real
 
     def _plan_hardened(self, path: Path) -> None:
-        if job := self._sealer.need(path):
+        if job := self._sealer.job_for_refresh(path):
             self._seals[path] = job
         if (record := self._sealer.records.get(path)) and changed_original(record):
             self._new_versions.append(record)
 
-    def _plan_departed(self, record: Record) -> Iterator[Report]:
-        path, drift = record.path, departure(record, self._store)
-        # Its package was removed. Without its folder, it may only be unmounted.
+    def _plan_lost(self, record: Record) -> Iterator[Report]:
+        if denial := why_unreadable(record.path):
+            raise AscError(f"can't refresh {record.path}: {denial}", "correct the permissions")
+        path, drift = record.path, drift_of_lost(record, self._store)
+        # A shipped file is gone if its package was removed. If its directory is gone too, the file
+        # system may only be unmounted.
         is_removed = drift.kind == Kind.MISSING and record.is_shipped and path.parent.exists()
         if self._forgets or (is_removed and not record.overrides):
             self._sealer.forget(path)
@@ -55,17 +60,18 @@ class _Refresh:
             if is_hardened:
                 self._plan_hardened(path)
             elif record := self._sealer.records.get(path):
-                yield from self._plan_departed(record)
+                yield from self._plan_lost(record)
             elif is_named:
                 raise AscError(
-                    f"{path} is no hardened program of the store {self._store.path}",
+                    f"{path} is not a hardened program of the store {self._store.path}",
                     "check the path, and ASC_HOME",
                 )
         except (AscError, OSError) as error:
             yield Report(path, error=failure_of(path, error))
 
     def _harden_new_versions(self) -> Iterator[Report]:
-        # Imported late: each package transaction runs a refresh, and most have nothing to analyse.
+        # The analysis is slow to import. Every package transaction runs a refresh, and most of them
+        # have nothing to analyse.
         from asc.install.reharden import reharden
 
         for report in reharden(self._new_versions, self._store, self._sealer.keys):
@@ -75,14 +81,14 @@ class _Refresh:
         self._sealer.records = self._sealer.registry.records()
 
     def run(self, paths: Iterable[Path], are_named: bool) -> Iterator[Report]:
-        yield from (Report(self._store.programs, error=f) for f in self._sealer.registry.faults)
+        yield from (Report(self._store.programs, error=f) for f in self._sealer.registry.errors)
         hardened = {path: belongs_to(path, self._store.path) for path in paths}
-        # Those that are there come first, since one of them may be another that has moved.
+        # Hardened files come first, because one of them may be a missing program that has moved.
         for path in sorted(hardened, key=lambda path: not hardened[path]):
             yield from self._plan(path, hardened[path], are_named)
         if self._new_versions:
             yield from self._harden_new_versions()
-        # A copy that could not follow its original still follows its libraries.
+        # A copy that couldn't be rebuilt from its original still gets a seal for its new libraries.
         for report in self._sealer.run(self._seals.values()):
             known = report.before.warnings if report.before else ()
             yield replace(report, warnings=tuple(w for w in report.warnings if w not in known))
@@ -91,7 +97,7 @@ class _Refresh:
 def refresh(
     store: Store, files: Sequence[Path], candidates: Iterable[Path], forgets: bool
 ) -> Iterator[Report]:
-    """Takes `files`, or else all known programs and the store's own among `candidates`."""
+    """Refreshes `files`, or else every known program and this store's among `candidates`."""
     listed = [] if files else [*packaged_programs(), *candidates]
     found = [path for path in listed if belongs_to(path, store.path)]
     with sealer_of(store) as sealer:

@@ -1,4 +1,4 @@
-"""Hardens the new version of a program, unattended, with the settings of the one before it."""
+"""Hardens the new version of a program, unattended, with the settings of the previous version."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from asc.install.placement import Placement, place
 from asc.install.sealing import Report, failure_of
 from asc.store.file_metadata import refuse_privileged
 from asc.store.installation import Installation
-from asc.store.ownership import alterable_part, require_roots
+from asc.store.ownership import require_root_owned, untrusted_component
 from asc.store.programs import original_of, read_hardened
 from asc.store.registry import Record
 from asc.store.store import Store
@@ -42,7 +42,7 @@ class _Result:
 def _trusted_original(target: Path, installation: Installation) -> ElfFile:
     source = installation.original or target
     for path in (source, target):
-        if part := alterable_part(path, is_original=path == source):
+        if part := untrusted_component(path, is_original=path == source):
             raise AscError(f"another user could alter {part}", _BY_HAND)
         refuse_privileged(path)
     if not is_hardened(elf := read_elf(source)):
@@ -64,15 +64,17 @@ def _build(record: Record, store: Store, keys: Keys) -> _Result:
     meta = recipe.meta()
     store.add_helpers(helpers_for(meta.checks))
 
-    def admit(library: Path) -> None:
+    def check_library(library: Path) -> None:
         try:
-            require_roots(library, target)
+            require_root_owned(library, target)
         except AscError as error:
             raise AscError(error.cause, _BY_HAND) from error
 
     time_limit = installation.ghidra_timeout or DEFAULT_TIME_LIMIT
     ghidra = GhidraSettings(locate(store.ghidra), time_limit) if recipe.ghidra else None
-    outcome, notes = derive(elf, meta, recipe, store.facts, ghidra, admit, installation.encryption)
+    outcome, notes = derive(
+        elf, meta, recipe, store.facts, ghidra, check_library, installation.encryption
+    )
     if outcome.compilation.holes:
         raise AscError(
             "the new version has required values that the analysis can't derive",
@@ -81,13 +83,13 @@ def _build(record: Record, store: Store, keys: Keys) -> _Result:
     policy = with_recorder_calls(outcome.policy, elf)
     mode = Mode.AUDIT if recipe.audit else Mode.ENFORCE
     content = harden(elf, policy, mode, store.path, keys, keys.identity.public_key)
-    following = replace(
+    new_record = replace(
         record,
         table=table_name(own_table(ElfFile(target, content))),
         calls=tuple(policy.allowed_calls()),
         installation=replace(installation, original_hash=file_hash(elf.data).hex()),
     )
-    placement = Placement(following, content, elf.path, replaced_hash)
+    placement = Placement(new_record, content, elf.path, replaced_hash)
     return _Result(placement, (*policy.warnings, *notes))
 
 
@@ -99,7 +101,10 @@ def _work(store: Store, keys: Keys, record: Record) -> _Result | AscError:
 
 
 def _restart_warnings(path: Path) -> Iterator[str]:
-    """A package's scripts restart its service before any hook can harden the new version."""
+    """Names the processes that still run the old file.
+
+    A package's scripts restart its service before any hook can harden the new version.
+    """
     status, pids = path.stat(), []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
@@ -111,7 +116,8 @@ def _restart_warnings(path: Path) -> Iterator[str]:
 
 def _publish(earlier: Record, result: _Result, store: Store) -> Report:
     path, original = earlier.path, result.placement.original
-    # A plain file needs no copy, since `asc undo` gets it back. A copy would also be unencrypted.
+    # An unhardened file needs no backup, since `asc undo` restores it. A backup would also be
+    # unencrypted.
     previous = store.keep_previous(path.name, path) if original != path else None
     running = list(_restart_warnings(path))
     warnings = place(result.placement, store)
@@ -127,7 +133,10 @@ def _publish(earlier: Record, result: _Result, store: Store) -> Report:
 
 
 def reharden(records: Sequence[Record], store: Store, keys: Keys) -> Iterator[Report]:
-    """Under the store's lock. Each record must have its installation."""
+    """Hardens each program again. Each record must have an `installation`.
+
+    The caller must hold the store's lock.
+    """
     results = in_parallel(partial(_work, store, keys), records)
     for record, result in zip(records, results, strict=True):
         try:

@@ -1,4 +1,4 @@
-"""A new table for a hardened file, which itself stays as it is."""
+"""Makes a later seal: a new policy table for a hardened file, which itself stays unchanged."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +7,7 @@ from asc.install.check_trial import try_checks
 from asc.install.templates import write_template
 from asc.store.condition import check_intact
 from asc.store.file_metadata import refuse_privileged
-from asc.store.ownership import require_roots
+from asc.store.ownership import require_root_owned
 from asc.store.programs import original_of
 from asc.store.store import Store
 from policygen.derive import derive
@@ -36,10 +36,14 @@ class NewSeal:
     warnings: tuple[str, ...]
 
 
-def _with_the_files_landlock(
+def _adapt_landlock(
     meta: MetaPolicy, hardened: Hardened, recipe: Recipe, warnings: list[str]
 ) -> MetaPolicy:
-    """The runtime enters Landlock by itself, with the rules that it finds in its file."""
+    """Keeps Landlock only if the file already has the same rules.
+
+    The runtime applies the Landlock rules that it finds in its own file, so a seal can't change
+    them.
+    """
     own = hardened.own_recipe
     if hardened.policy.rules.landlocked:
         if (recipe.meta_text, recipe.audit) == (own.meta_text, own.audit):
@@ -52,19 +56,21 @@ def _with_the_files_landlock(
     return replace(meta, landlock=None)
 
 
-def _for_the_files_runtime(policy: Policy, hardened: Hardened) -> Policy:
+def _adapt_to_runtime(policy: Policy, hardened: Hardened) -> Policy:
+    """Fits the policy to the file's runtime, or fails if the file's code would need changes."""
     if policy.protection and policy.protection.plan:
         raise AscError(
             f"protected variables need changes to the code of {hardened.elf.path}", _INSTALL_AGAIN
         )
     if policy.rules.moves and not header_of(hardened.own_table).move_count:
-        # Its runtime would close ascd's socket in a way that counts as a move.
+        # This runtime closes ascd's socket with a call that a state rule would count as a move.
         obstacle = "its state rules came after its file was written"
         return replace(policy, kernel_obstacles=(*policy.kernel_obstacles, obstacle))
     return policy
 
 
-def _with_the_files_encryption(policy: Policy, hardened: Hardened) -> Policy:
+def _adapt_encryption(policy: Policy, hardened: Hardened) -> Policy:
+    """Keeps the file's encryption, or fails if encrypted bytes are now needed before admission."""
     wanted, done = policy.encryption, hardened.policy.encryption
     if wanted and done:
         needed, clear = (
@@ -79,7 +85,8 @@ def _with_the_files_encryption(policy: Policy, hardened: Hardened) -> Policy:
     return replace(policy, encryption=done)
 
 
-def _with_the_same_policy(hardened: Hardened, recipe: Recipe, keys: Keys) -> NewSeal:
+def _reseal_unchanged(hardened: Hardened, recipe: Recipe, keys: Keys) -> NewSeal:
+    """Signs the file's own table again. Protected variables rule out a new analysis."""
     libraries = [o for o in hardened.policy.objects[1:] if o.role != Role.VDSO and o.path.exists()]
     if (
         recipe != hardened.own_recipe
@@ -101,25 +108,26 @@ def _ghidra(recipe: Recipe, store: Store) -> GhidraSettings | None:
 def new_seal(
     hardened: Hardened, recipe: Recipe, store: Store, keys: Keys, is_unattended: bool
 ) -> NewSeal:
+    """Analyses the program with this host's current libraries, and returns a sealed table."""
     path, digest = hardened.elf.path, check_intact(hardened)
     refuse_privileged(path)
     if header_of(hardened.own_table).recording:
-        return _with_the_same_policy(hardened, recipe, keys)
+        return _reseal_unchanged(hardened, recipe, keys)
 
     warnings: list[str] = []
-    meta = _with_the_files_landlock(recipe.meta(), hardened, recipe, warnings)
+    meta = _adapt_landlock(recipe.meta(), hardened, recipe, warnings)
     store.add_helpers(helpers_for(meta.checks))
     if not is_unattended:
         try_checks(meta.checks)
     original = ElfFile(path, original_of(hardened))
 
-    def admit(file: Path) -> None:
-        """The analysis announces each file before it parses it."""
+    def check_file(file: Path) -> None:
+        """The analysis calls this before it parses each file."""
         if is_unattended:
-            require_roots(file, path)
+            require_root_owned(file, path)
 
     ghidra, encryption = _ghidra(recipe, store), hardened.policy.encryption
-    outcome, notes = derive(original, meta, recipe, store.facts, ghidra, admit, encryption)
+    outcome, notes = derive(original, meta, recipe, store.facts, ghidra, check_file, encryption)
     if (holes := outcome.compilation.holes) and meta.document:
         if not is_unattended:
             raise write_template(path, Path(path.name), meta.document, holes)
@@ -128,8 +136,8 @@ def new_seal(
             "run `asc seal` on it, which writes a template",
         )
 
-    policy = _for_the_files_runtime(outcome.policy, hardened)
-    policy = _with_the_files_encryption(policy, hardened)
+    policy = _adapt_to_runtime(outcome.policy, hardened)
+    policy = _adapt_encryption(policy, hardened)
     mode = Mode.AUDIT if recipe.audit else Mode.ENFORCE
     table = build_table(policy, mode, digest, keys, key_box=hardened.key_box)
     return NewSeal(table, policy.objects, (*policy.warnings, *notes, *warnings))

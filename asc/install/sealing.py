@@ -1,6 +1,8 @@
-"""Brings a store's seals up to date. Each step leaves every program at least as able to start."""
+"""Brings a store's seals up to date.
 
-import os
+If the process is killed at any step, every program that could start before can still start.
+"""
+
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,9 +13,10 @@ from typing import TYPE_CHECKING
 
 from asc.install.parallel import in_parallel
 from asc.store.condition import State, check_intact, condition_of, unknown_library
-from asc.store.ownership import require_roots
+from asc.store.ownership import require_root_owned
+from asc.store.permissions import is_gone
 from asc.store.programs import read_hardened
-from asc.store.records import present_place, record_for, wanted_recipe
+from asc.store.records import current_path, record_for, wanted_recipe
 from asc.store.registry import Record, Registry
 from asc.store.rotation import finish_rotation
 from asc.store.store import CLOCK_TICK, Store
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
-    record: Record  # as it will be
+    record: Record  # The record to save once the seal is made.
     recipe: Recipe
     is_unattended: bool
     warnings: tuple[str, ...] = ()
@@ -40,14 +43,16 @@ class Job:
 
 @dataclass(frozen=True)
 class Report:
+    """The result of sealing or refreshing one program."""
+
     path: Path
     before: Policy | None = None
-    after: Policy | None = None  # if it has a new seal
+    after: Policy | None = None  # This is set if the program has a new seal.
     warnings: tuple[str, ...] = ()
     earlier_calls: tuple[str, ...] = ()
     error: AscError | None = None
-    original: Path | None = None  # if it has been hardened again
-    previous: Path | None = None  # where the copy that this has replaced is kept
+    original: Path | None = None  # This is set if the program was hardened again.
+    previous: Path | None = None  # The backup of the replaced copy.
 
 
 def failure_of(path: Path, error: Exception) -> AscError:
@@ -59,7 +64,8 @@ def failure_of(path: Path, error: Exception) -> AscError:
 
 
 def _work(store: Store, keys: Keys, job: Job) -> "NewSeal | AscError":
-    # Imported late: each package transaction runs a refresh, and most have nothing to analyse.
+    # The analysis is slow to import. Every package transaction runs a refresh, and most of them
+    # have nothing to analyse.
     from asc.install.reseal import new_seal
 
     path = job.record.path
@@ -69,11 +75,11 @@ def _work(store: Store, keys: Keys, job: Job) -> "NewSeal | AscError":
             raise AscError(f"{path} was replaced meanwhile", "run this again")
         return new_seal(hardened, job.recipe, store, keys, job.is_unattended)
     except Exception as error:
-        # One program that trips the analysis must not leave all the others stale.
+        # A crash in one program's analysis must not leave all the others stale.
         return failure_of(path, error)
 
 
-def _policy_so_far(path: Path) -> Policy | None:
+def _current_policy(path: Path) -> Policy | None:
     try:
         return read_hardened(path).policy
     except AscError:
@@ -81,31 +87,35 @@ def _policy_so_far(path: Path) -> Policy | None:
 
 
 class Sealer:
+    """Makes later seals, and keeps the records in step. Get one from `sealer_of`."""
+
     def __init__(self, store: Store, keys: Keys) -> None:
         self.store, self.keys = store, keys
         self.registry = Registry(store)
         self.records = self.registry.records()
         for record in list(self.records.values()):
-            if (place := present_place(record.path, store)) != record.path:
-                self._move(record, place)
+            if (moved_to := current_path(record.path, store)) != record.path:
+                self._move(record, moved_to)
 
-    def _move(self, record: Record, place: Path) -> None:
-        """What the store knows of the new place already is newer, and comes first."""
-        there = self.records.get(place, record)
-        self._keep(replace(there, path=place, overrides=there.overrides or record.overrides))
+    def _move(self, record: Record, moved_to: Path) -> None:
+        """Moves a record. If the new path already has a record, that one is newer and wins."""
+        existing = self.records.get(moved_to, record)
+        self._save(
+            replace(existing, path=moved_to, overrides=existing.overrides or record.overrides)
+        )
         self.forget(record.path)
 
-    def _keep(self, record: Record) -> None:
+    def _save(self, record: Record) -> None:
         if self.records.get(record.path) != record:
-            self.registry.keep(record)
+            self.registry.save(record)
             self.records[record.path] = record
 
     def _adopt(self, record: Record) -> None:
-        """A new path with the table of a file that is gone is that file's new place."""
+        """Saves a record. If a missing file had the same table, it has moved, and is forgotten."""
         is_new = record.path not in self.records
-        self._keep(record)
+        self._save(record)
         same = (other.path for other in self.records.values() if other.table == record.table)
-        if is_new and (gone := next((path for path in same if not os.path.exists(path)), None)):
+        if is_new and (gone := next((path for path in same if is_gone(path)), None)):
             self.forget(gone)
 
     def _knows(self, table: str) -> bool:
@@ -115,8 +125,8 @@ class Sealer:
         self.registry.forget(path)
         self.records.pop(path, None)
 
-    def _order(self, path: Path, overrides: Overrides, reset: bool) -> Job:
-        """The administrator vouches for the file, as at an install."""
+    def _job_for_seal(self, path: Path, overrides: Overrides, reset: bool) -> Job:
+        """Plans `asc seal`. By naming the file, the administrator vouches for it."""
         hardened = read_hardened(path, later_seal=False)
         if hardened.store != self.store.path:
             raise AscError(
@@ -128,33 +138,42 @@ class Sealer:
         known = self._knows(hardened.name)
         signer = bytes(header_of(hardened.own_table).public_key)
         is_foreign = hardened.seal_place == "file" and signer != self.keys.public and not known
-        warnings = ("it was sealed with another key, and is now trusted as it is",) * is_foreign
-        return Job(record, wanted_recipe(hardened, record), False, warnings)
+        warning = "it was sealed with another key, and is now trusted as it is"
+        recipe = wanted_recipe(hardened, record)
+        return Job(record, recipe, is_unattended=False, warnings=(warning,) if is_foreign else ())
 
-    def need(self, path: Path) -> Job | None:
-        """What a refresh has to do for a hardened file, which nobody has looked at."""
+    def job_for_refresh(self, path: Path) -> Job | None:
+        """Plans `asc refresh`, or returns None if the program is current.
+
+        Nobody has vouched for the file, so its ownership and integrity are checked first.
+        """
         condition = condition_of(path, self.store.path, self.records)
         hardened = read_hardened(path, later_seal=False)
         record = record_for(hardened, self.records)
         if path in self.records and self.records[path].table == record.table:
-            # This completes a record of 0.1.0. The table's name vouches for its settings.
-            self._keep(record)
+            # This adds the settings that a record of version 0.1.0 lacks. The matching table name
+            # shows that they are authentic.
+            self._save(record)
         try:
-            require_roots(path, path)
+            require_root_owned(path, path)
         except AscError:
             if condition.state == State.CURRENT:
                 return None
             raise
         check_intact(hardened)
-        if condition.state == State.REFUSED and not self._knows(hardened.name):
+        is_unverified = condition.state in (State.REFUSED, State.UNKNOWN)
+        if is_unverified and not self._knows(hardened.name):
             raise AscError(f"{path}: {condition.cause}", "if you trust it, run `asc seal` on it")
         self._adopt(record)
         if condition.state == State.CURRENT:
             return None
-        return Job(record, wanted_recipe(hardened, record), True)
+        return Job(record, wanted_recipe(hardened, record), is_unattended=True)
 
-    def _spare(self, copy: Record, job: Job, seal: "NewSeal") -> None:
-        """Through $ORIGIN, identical files can have different libraries."""
+    def _check_copy_survives(self, copy: Record, job: Job, seal: "NewSeal") -> None:
+        """Fails if the new seal would stop an identical file from starting.
+
+        Identical files share a seal, but can find different libraries through $ORIGIN.
+        """
         if condition_of(copy.path, self.store.path, self.records).state != State.CURRENT:
             return
         hardened = read_hardened(copy.path)
@@ -168,20 +187,21 @@ class Sealer:
             )
 
     def _publish(self, job: Job, seal: "NewSeal") -> Report:
-        record, before = job.record, _policy_so_far(job.record.path)
+        record, before = job.record, _current_policy(job.record.path)
         others = (other for other in self.records.values() if other.path != record.path)
         copies = [other for other in others if other.table == record.table]
         for copy in copies:
-            self._spare(copy, job, seal)
-        # The records first: if the seal doesn't follow, the next refresh makes it.
+            self._check_copy_survives(copy, job, seal)
+        # The records are saved first. If this process is killed now, the next refresh makes the
+        # seal.
         for copy in (*copies, record):
             self._adopt(replace(copy, overrides=record.overrides))
-        self.registry.keep_seal(record.table, seal.table)
+        self.registry.save_seal(record.table, seal.table)
         time.sleep(CLOCK_TICK)
         check_seal(record.path, record.path)
         after = read_hardened(record.path).policy
         for copy in [other for other in self.records.values() if other.table == record.table]:
-            self._keep(replace(copy, calls=tuple(after.allowed_calls())))
+            self._save(replace(copy, calls=tuple(after.allowed_calls())))
         calls = record.calls or (tuple(before.allowed_calls()) if before else ())
         return Report(record.path, before, after, (*job.warnings, *seal.warnings), calls)
 
@@ -191,7 +211,7 @@ class Sealer:
         for path in paths:
             try:
                 with as_asc_error():
-                    jobs.append(self._order(path, overrides, reset))
+                    jobs.append(self._job_for_seal(path, overrides, reset))
             except AscError as error:
                 yield Report(path, error=error)
         yield from self.run(jobs)
@@ -210,11 +230,12 @@ class Sealer:
 
 @contextmanager
 def sealer_of(store: Store) -> Iterator[Sealer]:
+    """Locks the store, and yields its sealer."""
     with store.locked() as keys:
         finish_rotation(store, keys)
         sealer = Sealer(store, keys)
         yield sealer
-        sealer.registry.tidy()
+        sealer.registry.remove_temporary_files()
 
 
 def overrides_for(meta: Path | None, mode: str | None) -> Overrides:

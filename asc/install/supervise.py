@@ -18,8 +18,12 @@ def _children() -> Iterator[int]:
                 yield int(status.parent.name)
 
 
-def run_to_the_end(executable: Path, arguments: Sequence[str]) -> tuple[int, int]:
-    """Returns the command's pid and status. One interrupt asks it to end, and two make it."""
+def run_until_all_exit(executable: Path, arguments: Sequence[str]) -> tuple[int, int]:
+    """Returns the command's pid and exit status.
+
+    The first SIGINT or SIGTERM sends SIGTERM to this process's children, and later ones send
+    SIGKILL.
+    """
     interrupts = 0
 
     def pass_on(_number: int, _frame: object) -> None:
@@ -28,7 +32,7 @@ def run_to_the_end(executable: Path, arguments: Sequence[str]) -> tuple[int, int
         for child in _children():
             os.kill(child, signal.SIGTERM if interrupts == 1 else signal.SIGKILL)
 
-    # Orphans become our children, and so does the tracer, which is the last to go.
+    # As a subreaper, this process inherits the orphans. They include the tracer, which exits last.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     handlers = {
         number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Where a template goes, without losing one that somebody has worked on."""
+"""Writes a template, and backs up an earlier one that somebody may have edited."""
 
 import stat
 from pathlib import Path
@@ -34,7 +34,7 @@ def write_template(
     text = template_text(meta, holes, program.name, is_moved)
     backup = None
     try:
-        # As the meta-policy itself, it only gains entries.
+        # A template that is also the input meta-policy only gains entries, so it needs no backup.
         if (
             template.exists()
             and not template.samefile(meta.path)

@@ -12,7 +12,11 @@ from policygen.errors import AscError, Warn
 
 
 def _lock_if_known(store: Store, path: Path, stack: contextlib.ExitStack, warn: Warn) -> bool:
-    """A store that remembered the program would harden it again. The file may name any store."""
+    """Locks the store if it has a record of `path`, and returns whether it did.
+
+    The record must go, or a refresh would harden the program again. The file may name any directory
+    as its store, so the store's trust is checked first.
+    """
     if not os.path.isdir(store.programs):
         return False
     try:
@@ -30,7 +34,8 @@ def undo(file: Path, warn: Warn) -> None:
     store, path = Store(read_hardened(file, later_seal=False).store), file.resolve()
     with contextlib.ExitStack() as stack:
         is_known = _lock_if_known(store, path, stack, warn)
-        # A refresh holds the lock for minutes, and meanwhile the file may be replaced.
+        # The file is read again, because a refresh may have replaced it while this process waited
+        # for the lock.
         original = original_of(read_hardened(file, later_seal=False))
         for warning in write_like(file, path, original, replaces=True):
             warn(warning)

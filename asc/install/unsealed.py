@@ -1,4 +1,4 @@
-"""A package's program: no secret goes into it, and nothing of the place where it is built."""
+"""Prepares programs for packages, which must hold no secret and no path of the build host."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from asc.store.file_metadata import refuse_privileged
 from asc.store.locations import UNSTAGED_POLICIES
-from asc.store.store import Store, make_folders
+from asc.store.store import Store, make_directories
 from policygen.elf.file import read_elf
 from policygen.elf.linkage import read_linkage
 from policygen.elf.staging import installed_path
@@ -22,19 +22,23 @@ from rewriter.hardened import is_hardened
 
 
 def packaged_recipe(recipe: Recipe) -> Recipe:
+    """Replaces the build's paths in a recipe with those that they will have once installed."""
     meta = Path(recipe.meta_path)
     place = installed_path(meta.parent.resolve() / meta.name) or UNSTAGED_POLICIES / meta.name
-    # The build's own tools, such as fakeroot, have folders there too.
-    folders = (installed_path(Path(folder)) for folder in recipe.library_path.split(":") if folder)
+    # Directories outside the package's tree are dropped. They come from build tools such as
+    # fakeroot.
+    directories = (
+        installed_path(Path(directory)) for directory in recipe.library_path.split(":") if directory
+    )
     return replace(
         recipe,
         meta_path=recipe.meta_text and str(place),
-        library_path=":".join(str(folder) for folder in folders if folder),
+        library_path=":".join(str(directory) for directory in directories if directory),
     )
 
 
 def without_rules(meta: MetaPolicy, recipe: Recipe) -> MetaPolicy:
-    """Rules follow the symlinks and name servers of their host, so they wait for its seal."""
+    """Drops the rules, which depend on a host's symlinks and name servers, until the first seal."""
     return MetaPolicy(
         denied={
             number: f"{recipe.meta_path}:{source.rpartition(':')[2]}"
@@ -55,8 +59,8 @@ def require_unprotected(policy: Policy) -> None:
         )
 
 
-def numbers_alone(policy: Policy, recipe: Recipe) -> Policy:
-    """The host's libraries will have other sites."""
+def numbers_only(policy: Policy, recipe: Recipe) -> Policy:
+    """Reduces a policy to its call numbers, since the target's libraries will have other sites."""
     require_unprotected(policy)
     numbers = sorted(policy.numbers(), key=lambda number: (number is None, number))
     program = replace(policy.objects[0], grants=tuple(Grant(0, number) for number in numbers))
@@ -77,18 +81,18 @@ def numbers_alone(policy: Policy, recipe: Recipe) -> Policy:
 
 @contextmanager
 def build_cache() -> Iterator[Path]:
-    """A package's build may write nowhere else, unless ASC_HOME says so."""
+    """Yields the analysis cache for a package's build. It is temporary unless ASC_HOME is set."""
     if os.environ.get("ASC_HOME"):
         store = Store.default()
         store.check_trust()
-        make_folders(store.path)
+        make_directories(store.path)
         yield store.facts
     else:
-        with tempfile.TemporaryDirectory(prefix="asc-facts-") as folder:
-            yield Path(folder)
+        with tempfile.TemporaryDirectory(prefix="asc-facts-") as directory:
+            yield Path(directory)
 
 
-def _is_plain_program(path: Path, warn: Callable[[str], None]) -> bool:
+def _is_unhardened_program(path: Path, warn: Callable[[str], None]) -> bool:
     if path.is_symlink() or not path.is_file() or not path.stat().st_mode & 0o111:
         return False
     try:
@@ -108,10 +112,10 @@ def _is_plain_program(path: Path, warn: Callable[[str], None]) -> bool:
 def staged_programs(
     root: Path, excluded: Sequence[str], warn: Callable[[str], None]
 ) -> dict[Path, list[Path]]:
-    """Each program in a package's tree that can be hardened, with its other hard links."""
+    """Maps each program in a package's tree that can be hardened to its other hard links."""
     names: dict[int, list[Path]] = {}
     for path in sorted(root.rglob("*")):
         is_excluded = any(text in f"/{path.relative_to(root)}" for text in excluded)
-        if not is_excluded and _is_plain_program(path, warn):
+        if not is_excluded and _is_unhardened_program(path, warn):
             names.setdefault(path.stat().st_ino, []).append(path)
     return {first: others for first, *others in names.values()}

@@ -1,4 +1,4 @@
-"""The paper's section 6: what a memory reference costs on average, in nanoseconds."""
+"""Computes the mean cost of a memory reference, in nanoseconds, as in the paper's section 6."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +9,7 @@ from asc.model.reference_log import Counts, Traffic
 
 
 class Scheme(StrEnum):
-    """Pages are encrypted when they leave for the disk, or already when they leave the chip."""
+    """Where pages are encrypted: on their way to the disk (VM), or on leaving the chip (PM)."""
 
     VM = "VM"
     PM = "PM"
@@ -17,7 +17,7 @@ class Scheme(StrEnum):
 
 @dataclass(frozen=True)
 class Locality:
-    """All per reference."""
+    """A workload's instructions and each memory's traffic, all per memory reference."""
 
     instructions: float
     cache: Traffic
@@ -35,7 +35,11 @@ class Locality:
 
 @dataclass(frozen=True)
 class Costs:
-    """The paper's ratios compare both schemes with a plain machine, which has a cache."""
+    """One scheme's times per reference.
+
+    `plain_cpu` is the time on a machine with a cache and no encryption, with which the paper
+    compares both schemes.
+    """
 
     cpu: float
     encryption: float

@@ -1,4 +1,4 @@
-"""How long a page miss waits for the disk, in nanoseconds: on average, and drawn at random."""
+"""Models how long a page miss waits for the disk, in nanoseconds, as a mean and as samples."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from statistics import fmean
 
 @dataclass(frozen=True)
 class MechanicalDisk:
-    """The paper's section 4. The swap space is at one end, and the heads are anywhere."""
+    """The disk of the paper's section 4. Swap space is at one end, and the heads start anywhere."""
 
     least_seek: float
     average_seek: float
@@ -21,7 +21,7 @@ class MechanicalDisk:
 
     @cached_property
     def _seeks(self) -> list[float]:
-        """For each distance, by Lee and Katz's curve."""
+        """The seek time for each distance in cylinders, by Lee and Katz's curve."""
         least, average, longest = self.least_seek, self.average_seek, self.longest_seek
         speeding_up = (-10 * least + 15 * average - 5 * longest) / (3 * math.sqrt(self.cylinders))
         coasting = (7 * least - 15 * average + 8 * longest) / (3 * self.cylinders)
@@ -34,7 +34,10 @@ class MechanicalDisk:
 
     @cached_property
     def mean_write_back(self) -> float:
-        """What it adds to a miss. The read then needs no seek, which offsets part of its own."""
+        """The time that a write-back adds to a miss.
+
+        The read that follows needs no seek, which offsets part of the write's own seek.
+        """
         return self.buffer_hit_rate * fmean(self._seeks) + self.revolution / 2 + self.page_transfer
 
     def draw_miss(self, random: Random, writes_back: bool) -> float:
@@ -51,7 +54,7 @@ class MechanicalDisk:
 
 @dataclass(frozen=True)
 class SampledDisk:
-    """Known only by some of its delays."""
+    """A disk that is described by measured delays."""
 
     reads: tuple[float, ...]
     writes: tuple[float, ...]

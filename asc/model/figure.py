@@ -1,4 +1,4 @@
-"""The paper's figure 2: both schemes' ratios against the miss rate in the fast memory."""
+"""Draws the paper's figure 2: both schemes' slowdowns against the fast memory's miss rate."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -13,7 +13,8 @@ from asc.model.analytic import Costs, Scheme, predict
 from asc.model.geometry import KIB
 from asc.model.machine import Machine
 
-# pygal adds a finder for its map plug-ins, in an old style that makes each failed import warn.
+# pygal installs an old-style import finder for its map plug-ins, which makes every failed import
+# print a warning.
 sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != "pygal"]
 
 MEMORY_MISS_RATE = 1e-5
@@ -36,7 +37,10 @@ Curves = dict[str, list[tuple[float, Costs]]]
 
 
 def curves(machines: Sequence[Machine]) -> Curves:
-    """They begin at main memory's miss rate, since each of its misses is the fast memory's too."""
+    """Returns each scheme's costs at rising miss rates of the fast memory.
+
+    The rates start at main memory's, since every miss there is also a miss in the fast memory.
+    """
     steps = range(_DECADES * _POINTS_PER_DECADE + 1)
     rates = [MEMORY_MISS_RATE * 10 ** (step / _POINTS_PER_DECADE) for step in steps]
     return {
@@ -61,7 +65,7 @@ def _panel(title: str, ratio: Callable[[Costs], float], lines: Curves) -> Elemen
         # By default the picture would load a script from the web.
         js=(),
     )
-    # Exponents on linear axes, so that there is one tick for each decade.
+    # The chart plots logarithms on linear axes, to get one tick for each power of ten.
     highest = 1.0
     for name, points in lines.items():
         chart.add(name, [(log10(rate), log10(ratio(costs))) for rate, costs in points])

@@ -1,4 +1,4 @@
-"""The sizes of a machine's memories, in bytes."""
+"""Holds and validates the sizes of a simulated machine's memories, in bytes."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _MAX_FAST_MEMORY = 1024 * MIB
 
 @dataclass(frozen=True)
 class Geometry:
-    """The fast memory is a cache under one scheme, and a scratchpad of pages under the other."""
+    """The fast memory is a cache under the VM scheme, and a scratchpad of pages under PM."""
 
     fast_memory: int
     line_size: int

@@ -1,4 +1,4 @@
-"""This machine's parameters, measured."""
+"""Measures this machine's parameters for the model."""
 
 import mmap
 import os
@@ -11,7 +11,7 @@ from random import Random
 from asc.model.disk import SampledDisk
 from asc.model.geometry import KIB, MIB, Geometry
 from asc.model.machine import Machine
-from asc.model.simulator import run_helper
+from asc.model.simulator import run_simulator
 from policygen.errors import AscError
 
 _SECOND_LEVEL_CACHE = Path("/sys/devices/system/cpu/cpu0/cache/index2")
@@ -20,7 +20,7 @@ _DISK_FILE_SIZE = 16 * MIB
 
 
 def host_geometry() -> Geometry:
-    """The paper's one cache is a core's own, like today's second level."""
+    """Reads this machine's sizes. The paper's single per-core cache corresponds to today's L2."""
     try:
         size, line_size, ways = (
             int((_SECOND_LEVEL_CACHE / name).read_text().strip().removesuffix("K"))
@@ -44,14 +44,14 @@ def _delays(action: Callable[[int], int], offsets: Iterable[int]) -> tuple[float
 
 
 def _measure_disk(page_size: int) -> SampledDisk:
-    # /tmp is often in memory.
-    folder = os.environ.get("TMPDIR") or "/var/tmp"
-    # Direct transfers come in whole blocks, from aligned memory.
+    # /tmp is often a tmpfs, so the default is /var/tmp.
+    directory = os.environ.get("TMPDIR") or "/var/tmp"
+    # O_DIRECT needs whole blocks and aligned memory.
     size = max(page_size, mmap.PAGESIZE)
     file_size = max(size, _DISK_FILE_SIZE)
     offsets = Random(0).choices(range(0, file_size, size), k=2 * _DISK_SAMPLES)
     try:
-        with tempfile.NamedTemporaryFile(dir=folder) as file, mmap.mmap(-1, size) as page:
+        with tempfile.NamedTemporaryFile(dir=directory) as file, mmap.mmap(-1, size) as page:
             file.write(os.urandom(file_size))
             file.flush()
             os.fsync(file)
@@ -63,18 +63,18 @@ def _measure_disk(page_size: int) -> SampledDisk:
                 )
     except OSError as error:
         raise AscError(
-            f"can't time the disk in {folder}: {error.strerror}",
-            "set TMPDIR to a folder on a disk that you can write",
+            f"can't time the disk in {directory}: {error.strerror}",
+            "set TMPDIR to a directory on a disk that you can write",
         ) from error
 
 
 def measure_machine(geometry: Geometry) -> Machine:
-    return Machine(geometry, disk=_measure_disk(geometry.page_size), **run_helper(["processor"]))
+    return Machine(geometry, disk=_measure_disk(geometry.page_size), **run_simulator(["processor"]))
 
 
 def measure_fault_seconds() -> float:
-    """Of a pager in miniature, whose own code and data stay in the caches."""
-    answer = run_helper(["fault"])
+    """Measures one page fault, with a minimal pager whose code and data stay in the caches."""
+    answer = run_simulator(["fault"])
     if "fault" not in answer:
         why = f"{answer['failed']}: {os.strerror(answer['errno'])}" if answer else "its pager died"
         raise AscError(f"can't measure a fault here ({why})", "give its cost with --fault-cost")

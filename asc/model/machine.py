@@ -1,4 +1,4 @@
-"""The model's parameters. Times are in nanoseconds."""
+"""Holds the parameters of a simulated machine. All times are in nanoseconds."""
 
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""The limits of `asc-install --resident-pages`, and what their faults cost."""
+"""Describes the limits of `asc-install --resident-pages` to simulate, and their cost."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,11 +8,11 @@ from policygen.errors import AscError
 from policygen.limits import MIN_RESIDENT_PAGES
 
 _PAGES_PER_INSTRUCTION = 2
-_MOST_PAGES = 1 << 20
+_MAX_PAGES = 1 << 20
 
 
 class Eviction(StrEnum):
-    """A pager sees only faults, so it can't know which page was used last."""
+    """asc's pager uses FIFO, since it sees only faults. LRU is simulated for comparison."""
 
     FIFO = "fifo"
     LRU = "lru"
@@ -27,16 +27,16 @@ class Paging:
     def __post_init__(self) -> None:
         least = _PAGES_PER_INSTRUCTION + self.code.mixed_pages
         for limit in self.limits:
-            if not least <= limit <= _MOST_PAGES:
+            if not least <= limit <= _MAX_PAGES:
                 raise AscError(
-                    f"{limit} is no possible number of resident pages",
-                    f"give between {least} and {_MOST_PAGES}, since an instruction may span pages, "
-                    "and those that hold data too stay",
+                    f"{limit} is not a possible number of resident pages",
+                    f"give between {least} and {_MAX_PAGES}, since an instruction may span pages, "
+                    "and pages that also hold data stay resident",
                 )
 
 
 def doubling_limits(code: Code) -> tuple[int, ...]:
-    """Up to the one that holds all of the code."""
+    """Returns limits that double, up to the one that holds all of the code."""
     limits = [MIN_RESIDENT_PAGES + code.mixed_pages]
     while limits[-1] < code.page_count:
         limits.append(min(2 * limits[-1], code.page_count))

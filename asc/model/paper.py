@@ -1,4 +1,4 @@
-"""The paper's machine and workloads: what it states, and what had to be fitted to its table 2."""
+"""Holds the paper's machine and workloads, including values that were fitted to its table 2."""
 
 from dataclasses import replace
 
@@ -17,13 +17,14 @@ _INSTRUCTIONS_PER_REFERENCE = 4
 _MEMORY_BYTES_PER_SECOND = 2.1e9
 _DISK_BITS_PER_SECOND = 100e6
 
-# Table 2a, by page size: main memory, cache, scratchpad.
+# For each page size, table 2a gives the hit rates of main memory, the cache and the scratchpad.
 _LUCAS_HIT_RATES = {
     2 * KIB: (0.99998052, 0.99964415, 0.99998052),
     4 * KIB: (0.99999023, 0.99964415, 0.99999023),
 }
 
-# The shares of misses that evict something dirty, and a miss's delay with its write-backs.
+# The paper omits these values: the shares of misses that evict dirty data, and the mean disk delay
+# of a miss with its write-backs.
 FITTED_DIRTY_IN_MEMORY = 0.31
 FITTED_DIRTY_IN_FAST_MEMORY = 0.98
 FITTED_DISK_DELAY = 6.2 * _MILLISECOND
@@ -35,7 +36,7 @@ def described_machine(geometry: Geometry) -> Machine:
         average_seek=9 * _MILLISECOND,
         longest_seek=21 * _MILLISECOND,
         cylinders=16383,
-        # The paper has 1/7200 s, but its 7,200 revolutions are a minute's.
+        # The paper uses 1/7200 s, but its disk makes 7,200 revolutions per minute, not per second.
         revolution=60 * _SECOND / 7200,
         buffer_hit_rate=0.6,
         page_transfer=8 * geometry.page_size * _SECOND / _DISK_BITS_PER_SECOND,
@@ -55,7 +56,7 @@ def fitted_machine(geometry: Geometry) -> Machine:
 
 
 def workload(memory_misses: float, cache_misses: float, scratchpad_misses: float) -> Locality:
-    """With these miss rates, and lucas's fitted shares of dirty evictions."""
+    """Returns a workload with these miss rates, and the shares of dirty evictions of lucas."""
     return Locality(
         _INSTRUCTIONS_PER_REFERENCE,
         cache=Traffic(cache_misses, cache_misses * FITTED_DIRTY_IN_FAST_MEMORY),
@@ -65,4 +66,5 @@ def workload(memory_misses: float, cache_misses: float, scratchpad_misses: float
 
 
 def lucas(page_size: int) -> Locality:
+    """Returns the workload of lucas, a SPEC CPU2000 benchmark in the paper's table 2."""
     return workload(*(1 - hit_rate for hit_rate in _LUCAS_HIT_RATES[page_size]))

@@ -1,4 +1,4 @@
-"""One run of `asc model`: what it measures, draws and counts, and in which order."""
+"""Carries out one run of `asc model`: measures the host, draws the figure and reads the log."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +10,13 @@ from asc.model.code_pages import read_code
 from asc.model.machine import Machine
 from asc.model.paging import Eviction, Paging, doubling_limits
 from asc.model.reference_log import Counts, count
-from asc.model.report import Report, lucas_report, paging_report, trace_report
+from asc.model.report import Report, log_report, lucas_report, paging_report
 from asc.store.atomic_files import replace_file
-from asc.store.replaceable import check_replaceable, has_mark
+from asc.store.replaceable import check_replaceable, signature_check
 
 
-def _papers_two_machines(measured: Machine | None) -> list[Machine]:
-    """One for each of the page sizes in its table and its figure."""
+def _machines_by_page_size(measured: Machine | None) -> list[Machine]:
+    """Returns a machine for each of the page sizes in the paper's table and figure."""
     base = measured or paper.fitted_machine(paper.GEOMETRY)
     return [
         replace(base, geometry=replace(base.geometry, page_size=size)) for size in paper.PAGE_SIZES
@@ -24,19 +24,19 @@ def _papers_two_machines(measured: Machine | None) -> list[Machine]:
 
 
 def _write_figure(path: Path, machines: list[Machine]) -> None:
-    # Imported late, since only this needs the plotting library.
+    # The plotting library is slow to import, and only this function needs it.
     from asc.model.figure import TITLE, draw
 
-    check_replaceable(path, "figure of asc's", has_mark(b"<svg", TITLE.encode()), "--figure")
+    check_replaceable(path, "figure from asc", signature_check(b"<svg", TITLE.encode()), "--figure")
     replace_file(path, draw(machines), 0o644)
 
 
 @dataclass(frozen=True)
 class Request:
-    measures_host: bool  # else the machine is the paper's
-    sizes: Mapping[str, int]  # the fields of `Geometry` to replace
+    measures_host: bool  # If this is false, the paper's machine is used.
+    sizes: Mapping[str, int]  # These replace the fields of `Geometry` with the same names.
     figure: Path | None = None
-    # The traced program, and how its code is paged.
+    # The remaining fields give the program that valgrind ran, and how its code is paged.
     program: Path | None = None
     native_seconds: float | None = None
     resident_pages: tuple[int, ...] | None = None
@@ -45,7 +45,11 @@ class Request:
 
 
 class Prediction:
-    """Its constructor does all that needs no trace, which may take an hour and come only once."""
+    """One run of the model.
+
+    The constructor does all that needs no reference log, so that a mistake shows before the log is
+    read. A log may take an hour to arrive through a pipe.
+    """
 
     def __init__(self, request: Request) -> None:
         self._native_seconds = request.native_seconds
@@ -61,17 +65,17 @@ class Prediction:
         if self._paging:
             self._fault_seconds = request.fault_seconds or host.measure_fault_seconds()
         if request.figure:
-            _write_figure(request.figure, _papers_two_machines(self._measured))
+            _write_figure(request.figure, _machines_by_page_size(self._measured))
 
     def for_papers_workload(self) -> Report:
-        return lucas_report(_papers_two_machines(self._measured))
+        return lucas_report(_machines_by_page_size(self._measured))
 
-    def count(self, trace: Path | BinaryIO, progress: Callable[[int], None]) -> Counts:
-        """`progress` is told how many references have been read."""
-        return count(trace, self._geometry, self._paging, progress)
+    def count(self, log: Path | BinaryIO, progress: Callable[[int], None]) -> Counts:
+        """Reads the log, and calls `progress` with the number of references read so far."""
+        return count(log, self._geometry, self._paging, progress)
 
     def for_counts(self, counts: Counts) -> Report:
-        report = trace_report(self._measured or paper.described_machine(self._geometry), counts)
+        report = log_report(self._measured or paper.described_machine(self._geometry), counts)
         if self._paging and self._native_seconds:
             report["paging"] = paging_report(
                 self._paging, counts, self._native_seconds, self._fault_seconds

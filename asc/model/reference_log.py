@@ -1,4 +1,4 @@
-"""One pass over a lackey trace, which counts the misses of each memory and the faults on code."""
+"""Reads a reference log of valgrind's lackey, and counts each memory's misses and code faults."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -9,17 +9,17 @@ from typing import IO, Any
 from asc.model.code_pages import read_code
 from asc.model.geometry import Geometry
 from asc.model.paging import Eviction, Paging
-from asc.model.simulator import run_helper
+from asc.model.simulator import run_simulator
 from policygen.errors import AscError
 
-# A stream needs a descriptor, and must not have been read from.
-Trace = Path | IO[bytes]
-_RECORD = "record it with `valgrind --tool=lackey --trace-mem=yes --log-file=TRACE CMD...`"
+# A stream must have a file descriptor, and must not have been read from.
+ReferenceLog = Path | IO[bytes]
+_HOW_TO_RECORD = "record it with `valgrind --tool=lackey --trace-mem=yes --log-file=TRACE CMD...`"
 
 
 @dataclass(frozen=True)
 class Traffic:
-    """What one memory asks of the next: as counts, or in the model, per reference."""
+    """The misses and write-backs of one memory, either as totals or per reference."""
 
     misses: float
     write_backs: float
@@ -46,7 +46,7 @@ def _hierarchy_options(geometry: Geometry) -> Iterator[str]:
 
 def _pager_options(paging: Paging) -> Iterator[str]:
     yield from (f"-c{span.start},{len(span)}" for span in paging.code.evictable)
-    yield from (f"-o{span.start},{len(span)}" for span in paging.code.opening)
+    yield from (f"-o{span.start},{len(span)}" for span in paging.code.entry_instructions)
     if paging.code.is_fixed:
         yield "-x"
     option = "-f" if paging.eviction == Eviction.FIFO else "-l"
@@ -55,14 +55,16 @@ def _pager_options(paging: Paging) -> Iterator[str]:
 
 def _check(answer: dict[str, Any], name: str, paging: Paging | None) -> None:
     if answer["ending"] == "unreadable":
-        raise AscError(f"can't read {name}", "give a file or a pipe that holds a trace")
+        raise AscError(f"can't read {name}", "give a file or a pipe that holds valgrind's log")
     if answer["ending"] == "malformed":
         raise AscError(
             f"line {answer['lines']} of {name} is a damaged reference",
-            f"{_RECORD}, so that no other output mixes in",
+            f"{_HOW_TO_RECORD}, so that no other output mixes in",
         )
     if not answer["instructions"]:
-        raise AscError(f"{name} has no instruction in lackey's format", f"unpack it, or {_RECORD}")
+        raise AscError(
+            f"{name} has no instruction in lackey's format", f"unpack it, or {_HOW_TO_RECORD}"
+        )
     if answer["ending"] == "cut off":
         raise AscError(
             f"{name} ends in the middle of line {answer['lines'] + 1}",
@@ -71,22 +73,25 @@ def _check(answer: dict[str, Any], name: str, paging: Paging | None) -> None:
     if paging and "faults" not in answer:
         raise AscError(
             f"{name} never reaches the entry point of {paging.code.path}",
-            "name the very file that valgrind ran, and keep the start of the trace",
+            "name the very file that valgrind ran, and keep the start of the log",
         )
 
 
 def count(
-    trace: Trace,
+    log: ReferenceLog,
     geometry: Geometry | None = None,
     paging: Paging | None = None,
     on_progress: Callable[[int], None] = lambda _: None,
 ) -> Counts:
-    """`traffic` is empty without a geometry, and `faults` without paging."""
+    """Counts the log's events.
+
+    `traffic` is empty without a geometry, and `faults` without paging.
+    """
     options = [*(_hierarchy_options(geometry) if geometry else ())]
     options += _pager_options(paging) if paging else ()
-    with trace.open("rb") if isinstance(trace, Path) else nullcontext(trace) as stream:
-        answer = run_helper(options, stream, lambda line: on_progress(line["references"]))
-    _check(answer, str(trace) if isinstance(trace, Path) else "the trace", paging)
+    with log.open("rb") if isinstance(log, Path) else nullcontext(log) as stream:
+        answer = run_simulator(options, stream, lambda line: on_progress(line["references"]))
+    _check(answer, str(log) if isinstance(log, Path) else "the log", paging)
     levels = ("cache", "scratchpad", "memory") if geometry else ()
     return Counts(
         answer["references"],
@@ -98,7 +103,7 @@ def count(
 
 
 def count_faults(
-    trace: Trace, program: Path, limits: Iterable[int], eviction: Eviction = Eviction.FIFO
+    log: ReferenceLog, program: Path, limits: Iterable[int], eviction: Eviction = Eviction.FIFO
 ) -> dict[int, int]:
-    """The faults on the original `program`'s own code, for each number of resident pages."""
-    return count(trace, paging=Paging(read_code(program), tuple(limits), eviction)).faults
+    """Returns the faults on the original `program`'s code, for each number of resident pages."""
+    return count(log, paging=Paging(read_code(program), tuple(limits), eviction)).faults

@@ -1,4 +1,4 @@
-"""What `asc model` finds, in the shape of its JSON."""
+"""Builds the JSON report of `asc model`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -23,7 +23,7 @@ def lucas_report(machines: Sequence[Machine]) -> Report:
     return {"machine": machines[-1].as_json(), "costs": rows}
 
 
-def trace_report(machine: Machine, counts: Counts) -> Report:
+def log_report(machine: Machine, counts: Counts) -> Report:
     simulation = simulate(machine, counts)
     rows = [
         {
@@ -34,13 +34,13 @@ def trace_report(machine: Machine, counts: Counts) -> Report:
         }
         for scheme, costs in predict(machine, Locality.of(counts)).items()
     ]
-    trace = {
+    totals = {
         "references": counts.references,
         "instructions": counts.instructions,
         "disk_deviation": simulation.disk_deviation,
         **{level: asdict(traffic) for level, traffic in counts.traffic.items()},
     }
-    return {"machine": machine.as_json(), "trace": trace, "costs": rows}
+    return {"machine": machine.as_json(), "trace": totals, "costs": rows}
 
 
 def paging_report(

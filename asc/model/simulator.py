@@ -1,4 +1,4 @@
-"""Runs asc-simulator, which answers in lines of JSON."""
+"""Runs asc-simulator, which prints its progress and its result as lines of JSON."""
 
 import json
 import subprocess
@@ -9,12 +9,12 @@ from policygen.errors import AscError
 from rewriter.native import simulator_path
 
 
-def run_helper(
+def run_simulator(
     arguments: Sequence[str],
     source: IO[bytes] | None = None,
     on_line: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> dict[str, Any]:
-    """Returns the last line."""
+    """Calls `on_line` with each line, and returns the last one."""
     answer: dict[str, Any] = {}
     with subprocess.Popen(
         [simulator_path(), *arguments], stdin=source or subprocess.DEVNULL, stdout=subprocess.PIPE

@@ -1,4 +1,4 @@
-"""A report as lines for people."""
+"""Formats the report of `asc model` as text."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,10 +29,10 @@ def _machine(machine: Report) -> Iterator[str]:
     yield from _table([(name, f"{machine[key]:,.2f} ns") for name, key in times.items()])
 
 
-def _trace(trace: Report) -> Iterator[str]:
-    yield f"Trace: {trace['references']:,} references, {trace['instructions']:,} of them fetches"
+def _log_totals(totals: Report) -> Iterator[str]:
+    yield f"Log: {totals['references']:,} references, {totals['instructions']:,} of them fetches"
     rows = [
-        (level, f"{trace[level]['misses']:,}", f"{trace[level]['write_backs']:,}")
+        (level, f"{totals[level]['misses']:,}", f"{totals[level]['write_backs']:,}")
         for level in ("cache", "scratchpad", "memory")
     ]
     yield from _table([("", "misses", "write-backs"), *rows])
@@ -66,10 +66,10 @@ def _paging(paging: Report) -> Iterator[str]:
 def lines(report: Report) -> Iterator[str]:
     yield from _machine(report["machine"])
     yield ""
-    if trace := report.get("trace"):
-        yield from _trace(trace)
+    if totals := report.get("trace"):
+        yield from _log_totals(totals)
         yield ""
-        deviation = f"{trace['disk_deviation']:,.2f}"
+        deviation = f"{totals['disk_deviation']:,.2f}"
         yield f"Nanoseconds per reference (the disk's deviate by {deviation} between runs)"
     else:
         yield "Nanoseconds per reference of lucas, with fitted rates of dirty evictions"

@@ -1,4 +1,4 @@
-"""The paper's timing simulator: it prices the counted events, and draws the disk's delays."""
+"""The paper's timing simulator, which prices the counted events and samples the disk's delays."""
 
 import math
 from dataclasses import dataclass
@@ -10,20 +10,23 @@ from asc.model.disk import Disk
 from asc.model.machine import Machine
 from asc.model.reference_log import Counts, Traffic
 
-# Enough for a standard error of 0.2% on the paper's disk.
+# This many samples give a standard error of 0.2% on the paper's disk.
 _DRAWS = 400_000
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """In nanoseconds per reference. The deviation is that of the disk's time between runs."""
+    """Times in nanoseconds per reference, and the disk time's standard deviation between runs."""
 
     costs: dict[Scheme, Costs]
     disk_deviation: float
 
 
 def _disk_time(disk: Disk, memory: Traffic, random: Random) -> tuple[float, float]:
-    """Its mean and deviation. Misses are independent, so a sample stands for any number of them."""
+    """Returns the mean and the standard deviation of the total disk time.
+
+    Misses are independent, so a sample of fixed size stands for any number of them.
+    """
     total = variance = 0.0
     clean = memory.misses - memory.write_backs
     for misses, writes_back in ((clean, False), (memory.write_backs, True)):

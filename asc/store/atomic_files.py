@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves nothing behind, and loses nothing."""
+"""Writes files atomically, so that a failure neither loses the old file nor leaves a new one."""
 
 import contextlib
 import fcntl
@@ -15,12 +15,12 @@ from policygen.errors import AscError
 from rewriter.preamble import store_named_by
 
 _PREFIX = ".asc-staged-"
-# Version 0.1.0 gave its temporary files such names. A user's file may have one too.
+# Version 0.1.0 named its temporary files like this. A user's file can match the pattern too.
 _OLD_NAMES = ".asc-" + "[a-z0-9_]" * 8
 _REMEDIES = {
     "No space left on device": "free some space, or write elsewhere",
     "Disk quota exceeded": "free some space, or write elsewhere",
-    "No such file or directory": "create its folder first",
+    "No such file or directory": "create its directory first",
 }
 
 
@@ -31,12 +31,12 @@ def write_failure(path: Path, error: OSError) -> AscError:
     )
 
 
-def _temporary_name(folder: Path) -> Path:
-    return folder / f"{_PREFIX}{secrets.token_hex(8)}"
+def _temporary_name(directory: Path) -> Path:
+    return directory / f"{_PREFIX}{secrets.token_hex(8)}"
 
 
-def _hold(path: Path, stack: ExitStack) -> int:
-    """Opens a temporary file or directory, with the lock that tells it from a leftover."""
+def _open_and_lock(path: Path, stack: ExitStack) -> int:
+    """Opens a temporary file or directory, and locks it to show that it is still in use."""
     descriptor = os.open(path, os.O_RDONLY)
     stack.callback(os.close, descriptor)
     fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -55,9 +55,9 @@ def _remove_if_abandoned(path: Path) -> None:
         os.close(descriptor)
 
 
-def remove_leftovers(folder: Path, is_in_store: bool = False) -> None:
-    """Removes the temporary files of processes that were killed."""
-    for path in folder.glob(".asc-*"):
+def remove_leftovers(directory: Path, is_in_store: bool = False) -> None:
+    """Removes the temporary files that killed processes have left in `directory`."""
+    for path in directory.glob(".asc-*"):
         with contextlib.suppress(OSError):
             if path.name.startswith(_PREFIX) or (
                 path.match(_OLD_NAMES) and (is_in_store or store_named_by(path))
@@ -66,7 +66,10 @@ def remove_leftovers(folder: Path, is_in_store: bool = False) -> None:
 
 
 class StagedFile:
-    """New content for `target`. It has no name until it needs one, so a kill leaves nothing."""
+    """A temporary file with the new content of `target`.
+
+    It is created with O_TMPFILE where possible, so it vanishes if this process is killed.
+    """
 
     def __init__(self, target: Path, content: bytes, stack: ExitStack) -> None:
         self._target, self._name = target, _temporary_name(target.parent)
@@ -76,15 +79,16 @@ class StagedFile:
         except OSError:
             # NFS has no O_TMPFILE, and a package's build may have no /proc.
             writing = self._create(self._name, os.O_CREAT | os.O_EXCL, stack)
-        # Only the reading descriptor stays, since a file that is open for writing can't run.
+        # Only the read-only descriptor stays open, because executing a file that is open for
+        # writing fails with ETXTBSY.
         with open(writing, "wb") as stream:
             stream.write(content)
 
-    def _create(self, place: Path, flags: int, stack: ExitStack) -> int:
-        self._is_named = place == self._name
-        writing = os.open(place, flags | os.O_WRONLY, 0o600)
+    def _create(self, location: Path, flags: int, stack: ExitStack) -> int:
+        self._is_named = location == self._name
+        writing = os.open(location, flags | os.O_WRONLY, 0o600)
         try:
-            self.descriptor = _hold(self._path_of(writing), stack)
+            self.descriptor = _open_and_lock(self._path_of(writing), stack)
             if not os.path.sameopenfile(writing, self.descriptor):
                 raise FileExistsError("another process has replaced its temporary file")
         except OSError:
@@ -97,22 +101,23 @@ class StagedFile:
 
     @property
     def path(self) -> Path:
-        """It opens the file in this process, and in a child that inherits `descriptor`."""
+        """A path that opens the file in this process, and in a child that inherits `descriptor`."""
         return self._path_of(self.descriptor)
 
     def link(self, name: Path) -> None:
-        """Raises FileExistsError rather than replace a file."""
-        # Without a directory's descriptor Python calls link(2), which doesn't follow /proc's link.
+        """Gives the file this name, or raises FileExistsError if the name is taken."""
+        # Without `src_dir_fd`, Python calls link(2), which doesn't follow the symlink in /proc.
         os.link(self.path.absolute(), name, src_dir_fd=self.descriptor)
 
     def named(self) -> Path:
-        """Gives the file a temporary name beside its target."""
+        """Gives the file a temporary name beside its target, and returns that name."""
         if not self._is_named:
             self.link(self._name)
             self._is_named = True
         return self._name
 
     def publish(self) -> None:
+        """Renames the file over its target."""
         self.named().replace(self._target)
 
 
@@ -131,14 +136,17 @@ def staged(path: Path, content: bytes, mode: int) -> Iterator[StagedFile]:
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """If this process is killed, the next one that writes in `parent` removes it."""
+def scratch_directory(parent: Path) -> Iterator[Path]:
+    """Yields a temporary directory in `parent`.
+
+    If this process is killed, the next one that writes in `parent` removes the directory.
+    """
     remove_leftovers(parent)
-    (folder := _temporary_name(parent)).mkdir(mode=0o700)
+    (directory := _temporary_name(parent)).mkdir(mode=0o700)
     with ExitStack() as stack:
-        _hold(folder, stack)
-        stack.callback(shutil.rmtree, folder)
-        yield folder
+        _open_and_lock(directory, stack)
+        stack.callback(shutil.rmtree, directory)
+        yield directory
 
 
 def replace_file(path: Path, content: bytes, mode: int) -> None:
@@ -147,12 +155,13 @@ def replace_file(path: Path, content: bytes, mode: int) -> None:
 
 
 def numbered_name(path: Path) -> Path:
-    """The first free name for a backup of `path`, as `cp --backup=numbered` spells them."""
+    """Returns the first free backup name for `path`, in the style of `cp --backup=numbered`."""
     names = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
     return next(name for name in names if not os.path.lexists(name))
 
 
 def replace_with_link(path: Path, target: Path) -> None:
+    """Atomically replaces `path` with a hard link to `target`."""
     temporary = _temporary_name(path.parent)
     try:
         temporary.hardlink_to(target)
@@ -163,8 +172,8 @@ def replace_with_link(path: Path, target: Path) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def sync_directory(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)
     finally:

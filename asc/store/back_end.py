@@ -1,4 +1,4 @@
-"""Whether a store's programs go to ascd and the kernel, or to a verifier of their own, and why."""
+"""Finds out whether the kernel verifier or the tracer enforces a store's deep rules, and why."""
 
 import json
 import subprocess
@@ -19,7 +19,7 @@ _KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
 @dataclass(frozen=True)
 class BackEnd:
     reason: str
-    daemon: dict[str, Any] | None = None  # its figures, if it answers
+    daemon: dict[str, Any] | None = None  # The output of `ascd --status`, if ascd is running.
 
     @property
     def name(self) -> str:
@@ -50,5 +50,5 @@ def back_end_of(store: Store) -> BackEnd:
     answer = subprocess.run(command, capture_output=True, text=True, check=False, env={})
     if answer.returncode:
         return BackEnd(answer.stderr.strip().removeprefix("ascd: "))
-    figures = json.loads(answer.stdout)
-    return BackEnd(f"ascd serves {store.path}, as process {figures['pid']}", figures)
+    status = json.loads(answer.stdout)
+    return BackEnd(f"ascd serves {store.path}, as process {status['pid']}", status)

@@ -1,4 +1,4 @@
-"""Whether a program's next start will have its whole policy."""
+"""Determines whether a hardened program will get its whole policy the next time it starts."""
 
 import os
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from asc.store.permissions import why_unreadable
 from asc.store.programs import read_hardened
 from asc.store.records import record_for, wanted_recipe
 from asc.store.registry import Record
@@ -15,7 +16,7 @@ from policygen.elf.digest import content_digest
 from policygen.elf.file import ElfFile, read_elf
 from policygen.elf.search import using_library_path
 from policygen.errors import AscError
-from policygen.policy import ObjectPolicy
+from policygen.policy import ObjectPolicy, Role
 from policygen.policy.recipe import Recipe, surroundings
 from rewriter.format import VerifyStatus
 from rewriter.hardened import Hardened
@@ -31,6 +32,7 @@ class State(StrEnum):
     REFUSED = "refused"
     REPLACED = "replaced"
     MISSING = "missing"
+    UNKNOWN = "unknown"  # This user lacks the permissions to check the program.
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ _STATES = {
 
 
 def check_intact(hardened: Hardened) -> bytes:
-    """Returns the program's digest. `hardened` must have been read with its own table."""
+    """Returns the program's digest, or fails if the file was altered after it was hardened.
+
+    `hardened` must have been read with `later_seal=False`.
+    """
     digest = content_digest(hardened.elf, len(hardened.own_table))
     if not is_undamaged(hardened.own_table) or digest != hardened.policy.objects[0].digest:
         raise AscError(
@@ -60,14 +65,15 @@ def check_intact(hardened: Hardened) -> bytes:
 def unknown_library(
     program: ElfFile, recipe: Recipe, objects: Sequence[ObjectPolicy]
 ) -> Path | None:
-    """One that the loader would now find in place of an analysed one."""
+    """Returns a library that the loader would now load, but that the analysis never saw."""
     paths, digests = {item.path for item in objects}, {item.digest for item in objects}
     with using_library_path(recipe.library_path):
         others = (path for path in libraries_at_start(program) if path not in paths)
     return next((path for path in others if content_digest(read_elf(path)) not in digests), None)
 
 
-def _beyond_the_verifier(hardened: Hardened, records: dict[Path, Record]) -> Condition:
+def _condition_of_verified(hardened: Hardened, records: dict[Path, Record]) -> Condition:
+    """Looks for staleness that the verifier can't see, in a file that it has accepted."""
     if (recipe := hardened.policy.recipe) != wanted_recipe(hardened, record_for(hardened, records)):
         return Condition(State.STALE, "its seal is not the one that `asc seal` was asked for")
     if hardened.policy.surroundings not in ("", surroundings(recipe.meta())):
@@ -77,7 +83,18 @@ def _beyond_the_verifier(hardened: Hardened, records: dict[Path, Record]) -> Con
     return Condition(State.CURRENT)
 
 
+def _unless_library_is_denied(path: Path, cause: str) -> Condition:
+    """To the verifier, a library that this user can't read looks as if it had changed."""
+    for item in read_hardened(path).policy.objects:
+        if item.role not in (Role.PROGRAM, Role.VDSO) and (denial := why_unreadable(item.path)):
+            return Condition(State.UNKNOWN, denial)
+    return Condition(State.STALE, cause)
+
+
 def condition_of(path: Path, store: Path, records: dict[Path, Record]) -> Condition:
+    """Returns the state of the program at `path`, which should belong to `store`."""
+    if denial := why_unreadable(path):
+        return Condition(State.UNKNOWN, denial)
     if not os.path.exists(path):
         return Condition(State.MISSING, "its file is gone")
     try:
@@ -87,8 +104,11 @@ def condition_of(path: Path, store: Path, records: dict[Path, Record]) -> Condit
         check = run_verifier("check", path.absolute())
         if check.returncode != VerifyStatus.PASSED:
             state = next((s for c, s in _STATES.items() if c == check.returncode), State.REFUSED)
-            return Condition(state, AscError.from_message(check.stderr).cause)
-        return _beyond_the_verifier(read_hardened(path), records)
+            cause = AscError.from_message(check.stderr).cause
+            if state == State.STALE:
+                return _unless_library_is_denied(path, cause)
+            return Condition(state, cause)
+        return _condition_of_verified(read_hardened(path), records)
     except OSError as error:
         return Condition(State.REFUSED, f"can't read it: {error.strerror}")
     except AscError as error:

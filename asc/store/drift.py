@@ -1,4 +1,4 @@
-"""How a hardened program has fallen behind the files that it was made from."""
+"""Finds drift: differences between a hardened program and the files that it was made from."""
 
 import os
 import shlex
@@ -43,20 +43,20 @@ def _quoted(path: Path) -> str:
 
 
 def can_be_hardened_again(record: Record, store: Store) -> bool:
-    """Whether a refresh takes on the plain file that has replaced this program."""
+    """Returns whether `asc refresh` can harden the file that has replaced this program."""
     installation = known_installation(record, store)
     if not installation or installation.original or record.path.is_symlink():
         return False
     return os.access(record.path, os.R_OK) and not store_named_by(record.path)
 
 
-def departure(record: Record, store: Store) -> Drift:
-    """For a known program whose path no longer has a file of this store."""
+def drift_of_lost(record: Record, store: Store) -> Drift:
+    """Describes a known program whose file is gone, or is no longer hardened for this store."""
     forget = f"run `asc forget {_quoted(record.path)}`"
     if not os.path.exists(record.path):
         remedy = f"if it has moved, run `asc refresh` on its new path, or else {forget}"
         return Drift(Kind.MISSING, "its file is gone", remedy)
-    if named := os.access(record.path, os.R_OK) and store_named_by(record.path):
+    if os.access(record.path, os.R_OK) and (named := store_named_by(record.path)):
         return Drift(Kind.REPLACED, f"it now belongs to {named}", f"if that is meant, {forget}")
     remedy = "run asc-install with the options that it had"
     if can_be_hardened_again(record, store):
@@ -66,20 +66,20 @@ def departure(record: Record, store: Store) -> Drift:
     )
 
 
-def _plain_hash(path: Path) -> bytes:
-    """The original of a copy may itself have been hardened in place."""
+def _unhardened_hash(path: Path) -> bytes:
+    """Hashes a copy's original as it was before hardening, since it too may be hardened."""
     if store_named_by(path):
         return original_hash_of(read_hardened(path, later_seal=False))
     return file_hash(path.read_bytes())
 
 
 def changed_original(record: Record) -> Path | None:
-    """One that is gone, or that this user can't read, has no update to offer."""
+    """Returns a copy's original if that has changed. One that is gone or unreadable hasn't."""
     installation = record.installation
     if not installation or not installation.original_hash or not (path := installation.original):
         return None
     try:
-        is_changed = path.is_file() and _plain_hash(path).hex() != installation.original_hash
+        is_changed = path.is_file() and _unhardened_hash(path).hex() != installation.original_hash
     except (OSError, AscError):
         return None
     return path if is_changed else None
@@ -87,12 +87,12 @@ def changed_original(record: Record) -> Path | None:
 
 def _meta_policy_drift(record: Record, recipe: Recipe) -> Iterator[Drift]:
     path, program = Path(recipe.meta_path), _quoted(record.path)
-    is_the_packages = record.is_shipped and "meta_text" not in record.overrides
+    came_with_package = record.is_shipped and "meta_text" not in record.overrides
     if not recipe.meta_text or recipe.meta_path.startswith(_STREAMS):
         return
-    if is_the_packages and (path.parent == UNSTAGED_POLICIES or not os.path.exists(path)):
+    if came_with_package and (path.parent == UNSTAGED_POLICIES or not os.path.exists(path)):
         return
-    # The policies that asc ships move with asc itself, as when Python is upgraded.
+    # The meta-policies that asc ships move with asc itself, for example when Python is upgraded.
     if path.parent.name == SHIPPED.name and not os.path.exists(path.parent):
         path = SHIPPED / path.name if (SHIPPED / path.name).exists() else path
     try:
@@ -116,7 +116,7 @@ def _meta_policy_drift(record: Record, recipe: Recipe) -> Iterator[Drift]:
 
 
 def drift_of(record: Record, recipe: Recipe) -> Iterator[Drift]:
-    """For a program that is still hardened. `recipe` is the one that it should have."""
+    """Yields the drift of a program that is still hardened, and that should have `recipe`."""
     if original := changed_original(record):
         yield Drift(
             Kind.ORIGINAL_CHANGED,

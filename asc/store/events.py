@@ -1,4 +1,7 @@
-"""The log's events. The C build imports this too, so it needs the standard library alone."""
+"""Defines the fields of a log event, and the explanation of each kind of refusal.
+
+The C build generates tables from this module, so it may import only the standard library.
+"""
 
 from dataclasses import dataclass
 
@@ -41,7 +44,7 @@ class Explanation:
     next_step: str
 
 
-_SUSPECT = "if the program was behaving, install it with --mode audit and report the log"
+_SUSPECT = "if the program did nothing wrong, install it with --mode audit and report the log"
 
 RULES = {
     "site": Explanation(
@@ -88,7 +91,7 @@ RULES = {
     ),
     "state": Explanation(
         "a state rule has no move for this call now",
-        "if the program was behaving, add a move or raise its limit, and install again",
+        "if the program did nothing wrong, add a move or raise its limit, and install again",
     ),
     "bypass": Explanation(
         "this call would get round the path and address rules",
@@ -124,17 +127,17 @@ RULES = {
         "have it call asc_forget on the memory that it frees",
     ),
     "worker": Explanation(
-        "the worker that checks the program's trace has died",
+        "the worker that checks the program's access log has died",
         "start the program again, and let nothing kill asc-tracer",
     ),
     "flagged": Explanation(
         "a check has flagged this file",
         "look at the file, which is in the quarantine if the program wrote it; if it is harmless, "
-        "mend the check's signatures",
+        "correct the check's signatures",
     ),
     "unchecked": Explanation(
         "a check could not be completed",
-        "mend what the finding names, and start the program again; a file that it had just "
+        "fix what the finding names, and start the program again; a file that it had just "
         "written is still in its place, unchecked",
     ),
     "leak": Explanation(
@@ -152,7 +155,7 @@ RULES = {
         "mapped file that is being written; or take out `check: secret` and `check: taint`",
     ),
     "unreadable": Explanation(
-        "the tracer can't read this process or map its window, so nothing can be checked",
+        "the tracer can't read this process or map its argument buffer, so nothing can be checked",
         "give the program CAP_SYS_PTRACE and a `ulimit -f` of 12 KiB, or use `paths: landlock`",
     ),
 }

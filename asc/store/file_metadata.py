@@ -1,4 +1,4 @@
-"""What a file has besides its content: owner, mode, times, attributes and other names."""
+"""Preserves a file's owner, mode, times and extended attributes when asc rewrites it."""
 
 import os
 import stat
@@ -9,8 +9,8 @@ from pathlib import Path
 from asc.store.atomic_files import StagedFile, replace_file, staged
 from policygen.errors import AscError
 
-# These vouch for the old content, or grant privilege.
 _CAPABILITIES = "security.capability"
+# These attributes hold a hash or a signature of the old content.
 _CONTENT_BOUND = ("security.ima", "security.evm")
 
 
@@ -22,7 +22,10 @@ def _attributes(path: Path) -> list[str]:
 
 
 def refuse_privileged(path: Path) -> None:
-    """Whoever starts such a program would also choose how far its verifier is trusted."""
+    """Fails if the program gains privilege when it is executed.
+
+    An unprivileged user who starts such a program would control its verifier's environment.
+    """
     mode = path.stat().st_mode
     privileges = {
         "is setuid": mode & stat.S_ISUID,
@@ -37,8 +40,11 @@ def refuse_privileged(path: Path) -> None:
             )
 
 
-def _copy_identity(source: Path, target: int, replaces: bool) -> Iterator[str]:
-    """Yields a warning for each thing that can't be kept. A copy belongs to whoever makes it."""
+def _copy_metadata(source: Path, target: int, replaces: bool) -> Iterator[str]:
+    """Copies metadata to the descriptor `target`, and yields a warning for each loss.
+
+    The owner and the times are copied only if `target` replaces `source`.
+    """
     status = source.stat()
     if replaces:
         try:
@@ -64,19 +70,20 @@ def _copy_identity(source: Path, target: int, replaces: bool) -> Iterator[str]:
 def staged_like(
     source: Path, output: Path, content: bytes, replaces: bool
 ) -> Iterator[tuple[StagedFile, list[str]]]:
-    """Stages `output` with the identity of `source`. It yields warnings too."""
+    """Stages `output` with the metadata of `source`, and yields the file and any warnings."""
     with staged(output, content, 0o700) as file:
-        yield file, list(_copy_identity(source, file.descriptor, replaces))
+        yield file, list(_copy_metadata(source, file.descriptor, replaces))
 
 
 def write_like(source: Path, output: Path, content: bytes, replaces: bool) -> list[str]:
+    """Writes `output` with the metadata of `source`, and returns any warnings."""
     with staged_like(source, output, content, replaces) as (file, warnings):
         file.publish()
     return warnings
 
 
 def rewrite_text(path: Path, text: str) -> None:
-    """Writes a file that people edit. It keeps its owner, mode, attributes and symlinks."""
+    """Replaces the text of a user's file, and keeps its owner, mode, attributes and symlinks."""
     if not (target := path.resolve()).exists():
         replace_file(target, text.encode(), 0o644)
         return

@@ -1,4 +1,7 @@
-"""How a program was hardened. The store keeps this, since an upgrade destroys the file."""
+"""The settings with which a program was hardened.
+
+The store keeps them, because an upgrade replaces the hardened file that also holds them.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +14,10 @@ from policygen.policy.recipe import Recipe
 @dataclass(frozen=True)
 class Installation:
     recipe: Recipe
-    original: Path | None = None  # a copy's, with its symlinks; None if hardened in place
-    original_hash: str = ""  # empty if it is unknown
-    resident_pages: int | None = None  # zero for no limit, and None without encryption
+    # The path that a copy was made from, with symlinks unresolved. None if hardened in place.
+    original: Path | None = None
+    original_hash: str = ""  # This is empty if the hash is unknown.
+    resident_pages: int | None = None  # Zero means no limit, and None means no encryption.
     ghidra_timeout: float | None = None
 
     @property

@@ -1,25 +1,25 @@
-"""Where the store is, for commands that can't wait for its keys' libraries to load."""
+"""Finds the store. This module is apart from store.py, whose cryptography is slow to import."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 SYSTEM_STORE = Path("/var/lib/asc")
-# Where a meta-policy is taken to lie if its program's package doesn't ship it.
+# A packaged program names its meta-policy in this directory if the package doesn't ship the file.
 UNSTAGED_POLICIES = Path("/usr/share/asc/meta-policies")
 
 
-def state_folder() -> Path:
-    """The user's own: their default store, and their log when a store is not theirs."""
+def state_directory() -> Path:
+    """Returns the user's default store, which also takes their events from other users' stores."""
     state = os.environ.get("XDG_STATE_HOME", "")
     return (Path(state) if state.startswith("/") else Path.home() / ".local/state") / "asc"
 
 
 def default_store() -> Path:
     home = os.environ.get("ASC_HOME")
-    return Path(home or (SYSTEM_STORE if os.geteuid() == 0 else state_folder())).resolve()
+    return Path(home or (SYSTEM_STORE if os.geteuid() == 0 else state_directory())).resolve()
 
 
 def real_paths(files: Iterable[Path]) -> list[Path]:
-    """os.path.realpath, unlike Path.resolve, gets past a loop of symlinks."""
+    """Resolves paths and drops duplicates. Unlike Path.resolve, it tolerates symlink loops."""
     return list(dict.fromkeys(Path(os.path.realpath(file)) for file in files))

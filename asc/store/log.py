@@ -1,4 +1,4 @@
-"""Reads the logs. A confined program can write to its own, so no line is taken on trust."""
+"""Reads the event logs. A confined program can write to its log, so every line is validated."""
 
 import hashlib
 import json
@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from asc.store.events import FIELDS, LOG_NAME
-from asc.store.locations import default_store, state_folder
+from asc.store.locations import default_store, state_directory
 from policygen.errors import AscError, Warn
 
 Event: TypeAlias = dict[str, Any]
 
-_LAST_TIME = 1 << 36
-_TEXTS = ("target", "source", "state", "variable", "load", "finding", "aftermath")
+_MAX_TIME = 1 << 36
+_TEXT_FIELDS = ("target", "source", "state", "variable", "load", "finding", "aftermath")
 
 
-def log_folders() -> list[Path]:
-    return list(dict.fromkeys([default_store(), state_folder().resolve()]))
+def log_directories() -> list[Path]:
+    return list(dict.fromkeys([default_store(), state_directory().resolve()]))
 
 
 def _is_event(event: object) -> bool:
@@ -26,7 +26,7 @@ def _is_event(event: object) -> bool:
         isinstance(event, dict)
         and event.keys() >= set(FIELDS)
         and isinstance(event["time"], int)
-        and 0 <= event["time"] < _LAST_TIME
+        and 0 <= event["time"] < _MAX_TIME
         and isinstance(event["number"], int)
         and isinstance(event["arguments"], list)
         and isinstance(event["access"], list)
@@ -34,7 +34,7 @@ def _is_event(event: object) -> bool:
 
 
 def _as_text(value: object) -> str | None:
-    """The log has bytes, and most names are UTF-8."""
+    """Decodes a field as a file name. The log stores raw bytes, but most names are UTF-8."""
     try:
         return os.fsdecode(os.fsencode(value)) if isinstance(value, str) else None
     except UnicodeEncodeError:
@@ -55,14 +55,16 @@ def events_in(path: Path, warn: Warn) -> Iterator[Event]:
         except (ValueError, RecursionError):
             continue
         if _is_event(event):
-            event |= {name: _as_text(event[name]) for name in _TEXTS}
-            # By content, so that it stays the same when the log rotates.
+            event |= {name: _as_text(event[name]) for name in _TEXT_FIELDS}
+            # The id is a hash of the line, so that it stays the same when the log rotates.
             yield {**event, "id": hashlib.blake2b(line, digest_size=4).hexdigest()}
 
 
 def read_events(warn: Warn) -> list[Event]:
-    """Oldest first."""
-    paths = [folder / name for folder in log_folders() for name in (f"{LOG_NAME}.1", LOG_NAME)]
+    """Returns the events of all this user's logs, oldest first."""
+    paths = [
+        directory / name for directory in log_directories() for name in (f"{LOG_NAME}.1", LOG_NAME)
+    ]
     return sorted(
         (e for path in paths for e in events_in(path, warn)), key=lambda event: event["time"]
     )

@@ -1,4 +1,4 @@
-"""A store's key vouches for nothing that another user could have put there."""
+"""Checks that no other user could have altered a file that asc is about to seal unattended."""
 
 import os
 import stat
@@ -10,8 +10,8 @@ from policygen.errors import AscError
 _MAX_SYMLINKS = 40
 
 
-def _steps(path: Path) -> Iterator[Path]:
-    """Each directory, symlink and file that the kernel passes when it looks `path` up."""
+def _lookup_steps(path: Path) -> Iterator[Path]:
+    """Yields each directory, symlink and file that the kernel visits when it resolves `path`."""
     here, pending, links = Path("/"), list(reversed(path.absolute().parts)), 0
     while pending and links <= _MAX_SYMLINKS:
         name = pending.pop()
@@ -23,14 +23,14 @@ def _steps(path: Path) -> Iterator[Path]:
             here = step
 
 
-def alterable_part(path: Path, *, is_original: bool = False) -> Path | None:
-    """The first step to `path` that somebody other than root or this user could alter.
+def untrusted_component(path: Path, *, is_original: bool = False) -> Path | None:
+    """Returns the first component of `path` that anyone but root or this user could alter.
 
-    A sticky directory such as /tmp protects its entries. Anyone may move one of root's files to a
-    free name there, though, so an original must not lie directly in it.
+    A sticky directory such as /tmp protects its entries. However, anyone may move one of root's
+    files to a free name there, so an original must not lie directly in such a directory.
     """
     owners = {0, os.geteuid()}
-    for step in _steps(path):
+    for step in _lookup_steps(path):
         status = step.lstat()
         is_directory, is_link = stat.S_ISDIR(status.st_mode), stat.S_ISLNK(status.st_mode)
         is_protected = is_link or (is_directory and status.st_mode & stat.S_ISVTX)
@@ -41,9 +41,13 @@ def alterable_part(path: Path, *, is_original: bool = False) -> Path | None:
     return None
 
 
-def require_roots(path: Path, program: Path) -> None:
-    """`path` is the program or one of its libraries. Other users seal only for themselves."""
-    if os.geteuid() == 0 and (part := alterable_part(path)):
+def require_root_owned(path: Path, program: Path) -> None:
+    """Fails if root is about to seal a file that another user could alter.
+
+    `path` is `program` or one of its libraries. Other users are exempt, since they seal only for
+    themselves.
+    """
+    if os.geteuid() == 0 and (part := untrusted_component(path)):
         raise AscError(
             f"another user could alter {part}, so root doesn't refresh {program}",
             "if you trust it and its libraries, run `asc seal` on it",

@@ -13,7 +13,11 @@ from rewriter.hardened import Hardened, parse_hardened
 
 
 def read_hardened(path: Path, later_seal: bool = True) -> Hardened:
-    """Its policy is that of its next start, or without `later_seal` the one in the file."""
+    """Reads a hardened file with the policy that its next start will get.
+
+    That is the policy of the store's later seal, if there is one. With `later_seal=False`, it is
+    always the policy in the file.
+    """
 
     def find_seal(store: Path, table: str) -> bytes | None:
         return Store(store).later_seal(table) if later_seal else None

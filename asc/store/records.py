@@ -1,4 +1,4 @@
-"""What a store should remember of a program, from its records, its seals and the file itself."""
+"""Builds a program's record from the store's earlier records, its seals and the file itself."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from asc.store.installation import Installation
-from asc.store.ownership import alterable_part
+from asc.store.ownership import untrusted_component
 from asc.store.programs import original_hash_of
 from asc.store.registry import Record
 from asc.store.store import Store
@@ -24,7 +24,7 @@ def _resident_pages(policy: Policy) -> int | None:
 
 
 def installation_of(hardened: Hardened) -> Installation:
-    """As far as the file tells. It has the original's path without symlinks."""
+    """Recovers the settings from the file, where the original's path has its symlinks resolved."""
     own = policy_in(hardened.own_table) or hardened.policy
     original_hash = ""
     with contextlib.suppress(AscError):
@@ -34,12 +34,15 @@ def installation_of(hardened: Hardened) -> Installation:
 
 
 def sealed_policy(store: Store, table: str) -> Policy | None:
-    """That of the store's later seal for this table."""
+    """Returns the policy in the store's later seal for this table, if there is one."""
     return policy_in(seal) if (seal := store.later_seal(table)) else None
 
 
 def known_installation(record: Record, store: Store) -> Installation | None:
-    """For a file that has been replaced. A record of 0.1.0 has none, but its seal may tell."""
+    """Returns the settings of a program whose file has been replaced.
+
+    Records from version 0.1.0 hold no settings, but the program's later seal may.
+    """
     if record.installation or record.is_shipped:
         return record.installation
     if policy := sealed_policy(store, record.table):
@@ -48,7 +51,7 @@ def known_installation(record: Record, store: Store) -> Installation | None:
 
 
 def _overrides(hardened: Hardened, known: list[Record]) -> Overrides:
-    """Copies of one file have one seal, and so what was asked for one holds for all."""
+    """Returns what `asc seal` has set. Identical files share a seal, and so their overrides."""
     if known:
         return next((record.overrides for record in known if record.overrides), {})
     # The file has been moved, and only its seal still says what the administrator asked for.
@@ -57,6 +60,7 @@ def _overrides(hardened: Hardened, known: list[Record]) -> Overrides:
 
 
 def record_for(hardened: Hardened, records: dict[Path, Record]) -> Record:
+    """Returns the record that the store should now have for this file."""
     path, earlier = hardened.elf.path, records.get(hardened.elf.path)
     copies = [record for record in records.values() if record.table == hardened.name]
     known = [earlier, *copies] if earlier else copies
@@ -64,7 +68,8 @@ def record_for(hardened: Hardened, records: dict[Path, Record]) -> Record:
     record = replace(record, calls=known[0].calls if known else ())
 
     if header_of(hardened.own_table).flags & Flag.UNSEALED:
-        # A package that begins to ship hardened programs doesn't end the administrator's policy.
+        # The administrator's meta-policy stays in force when a package starts to ship the program
+        # hardened.
         if earlier and earlier.installation and (recipe := earlier.installation.recipe).meta_text:
             meta = {"meta_path": recipe.meta_path, "meta_text": recipe.meta_text}
             record = replace(record, overrides=meta | record.overrides)
@@ -78,16 +83,21 @@ def record_for(hardened: Hardened, records: dict[Path, Record]) -> Record:
 
 
 def wanted_recipe(hardened: Hardened, record: Record) -> Recipe:
-    """A file that a refresh wrote has the overrides built in, so its own recipe comes second."""
+    """Returns the recipe of the install, with the administrator's overrides applied.
+
+    The record's recipe is preferred, because a file that a refresh wrote has the overrides built
+    in.
+    """
     base = record.installation.recipe if record.installation else hardened.own_recipe
     return base.overridden(record.overrides)
 
 
-def present_place(path: Path, store: Store) -> Path:
-    """Follows a program that a symlink has moved, as merging /usr moves /bin/tar."""
+def current_path(path: Path, store: Store) -> Path:
+    """Follows a program that has moved behind a symlink, as /bin/tar does when /usr is merged."""
     real = Path(os.path.realpath(path))
     if real == path or real.name != path.name or not os.path.isfile(real):
         return path
-    # A link in the program's own place may lead to a plain namesake that nobody asked to harden.
+    # If the path is itself a symlink, it may lead to an unrelated program with the same name, which
+    # nobody asked to harden.
     is_the_program = not path.is_symlink() or belongs_to(real, store.path)
-    return real if is_the_program and not alterable_part(path) else path
+    return real if is_the_program and not untrusted_component(path) else path

@@ -1,4 +1,4 @@
-"""The store's list of its programs, and the seals that it has made for them since their install."""
+"""Reads and writes the store's records of its programs, and their later seals."""
 
 import contextlib
 import hashlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from asc.store.atomic_files import remove_leftovers, replace_file
 from asc.store.installation import Installation
-from asc.store.store import Store, make_folders
+from asc.store.store import Store, make_directories
 from policygen.errors import AscError
 from policygen.policy.recipe import Overrides, Recipe
 from rewriter.format import SEALS_NAME
@@ -22,12 +22,18 @@ PACKAGE_LISTS = Path("/usr/share/asc/programs")
 
 @dataclass(frozen=True)
 class Record:
+    """What the store knows about one program. The field names are the keys of its JSON file."""
+
     path: Path
-    table: str  # the name of the one that its file had when it was last seen to be authentic
-    overrides: Overrides = field(default_factory=dict)  # the administrator's, which outlive it
-    calls: tuple[str, ...] = ()  # of the last seal at this path, whichever version that was for
-    installation: Installation | None = None  # 0.1.0 recorded none, and a shipped file has none
-    is_shipped: bool = False  # it came hardened, from a package or another host
+    # The name of the policy table that the file had when it was last found to be authentic.
+    table: str
+    # The settings from `asc seal`, which also apply to later versions of the program.
+    overrides: Overrides = field(default_factory=dict)
+    # The calls that the last seal at this path allowed, even if that was for an older version.
+    calls: tuple[str, ...] = ()
+    # This is None for a shipped file, and in the records of version 0.1.0.
+    installation: Installation | None = None
+    is_shipped: bool = False  # The file arrived hardened, from a package or another host.
 
 
 def _read(file: Path) -> Record:
@@ -57,25 +63,25 @@ def packaged_programs() -> list[Path]:
 
 
 class Registry:
-    """To change it, hold the store's lock."""
+    """The records of one store. A caller must hold the store's lock to change them."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.faults: list[AscError] = []  # of the records that could not be read
+        self.errors: list[AscError] = []  # There is one for each record that is unreadable.
 
     def _file_of(self, program: Path) -> Path:
         name = hashlib.blake2b(os.fsencode(program), digest_size=16).hexdigest()
         return self._store.programs / f"{name}.json"
 
     def records(self) -> dict[Path, Record]:
-        found, self.faults = {}, []
+        found, self.errors = {}, []
         for file in self._store.programs.glob("*.json"):
             try:
                 with contextlib.suppress(FileNotFoundError):
                     record = _read(file)
                     found[record.path] = record
             except AscError as error:
-                self.faults.append(error)
+                self.errors.append(error)
         return dict(sorted(found.items()))
 
     def record_of(self, program: Path) -> Record | None:
@@ -83,16 +89,16 @@ class Registry:
             return _read(self._file_of(program))
         return None
 
-    def keep(self, record: Record) -> None:
-        """The seal of an earlier version stays, since that file may only have been moved."""
+    def save(self, record: Record) -> None:
+        """Writes a record. An earlier version's seal stays, since that file may only have moved."""
         content = {"version": RECORD_VERSION, **vars(record), "path": str(record.path)}
         content["installation"] = record.installation and record.installation.as_json()
-        make_folders(self._store.programs)
+        make_directories(self._store.programs)
         replace_file(self._file_of(record.path), json.dumps(content).encode(), 0o644)
 
     @contextlib.contextmanager
     def restoring(self, record: Record) -> Iterator[None]:
-        """After a failure, it puts back the record of this path and the seal of this table."""
+        """Restores this path's record and this table's seal if the block raises an exception."""
         files = (self._store.seals / record.table, self._file_of(record.path))
         saved = {file: file.read_bytes() if file.exists() else None for file in files}
         try:
@@ -110,12 +116,12 @@ class Registry:
     def forget(self, program: Path) -> None:
         self._file_of(program).unlink(missing_ok=True)
 
-    def keep_seal(self, name: str, table: bytes) -> None:
-        make_folders(self._store.seals)
+    def save_seal(self, name: str, table: bytes) -> None:
+        make_directories(self._store.seals)
         replace_file(self._store.seals / name, table, 0o644)
 
     def check_seal_is_free(self, new: Record) -> None:
-        """A new install ends the seal of its table, unless that is a copy's own policy."""
+        """Fails if an install would discard the seal that `asc seal` made for an identical file."""
         if not (self._store.seals / new.table).exists():
             return
         for record in self.records().values():
@@ -128,18 +134,22 @@ class Registry:
                 )
 
     def set_unused_seals_aside(self) -> int:
-        """Only on request: a program that has been moved still needs its own."""
+        """Moves the seals that no record names to previous/, and returns their number.
+
+        This never happens automatically, because a program that has been moved still needs its
+        seal.
+        """
         used = {record.table for record in self.records().values()}
-        if self.faults:
-            raise self.faults[0]
+        if self.errors:
+            raise self.errors[0]
         unused = [seal for seal in self._store.seals.glob("[!.]*") if seal.name not in used]
-        for folder in (self._store.previous, aside := self._store.previous / SEALS_NAME):
-            folder.mkdir(mode=0o700, exist_ok=True)
+        for directory in (self._store.previous, aside := self._store.previous / SEALS_NAME):
+            directory.mkdir(mode=0o700, exist_ok=True)
         for seal in unused:
             seal.replace(aside / seal.name)
         return len(unused)
 
-    def tidy(self) -> None:
-        """Removes what a run that was killed has left."""
-        for folder in (self._store.path, self._store.programs, self._store.seals):
-            remove_leftovers(folder, is_in_store=True)
+    def remove_temporary_files(self) -> None:
+        """Removes the temporary files that killed commands have left in the store."""
+        for directory in (self._store.path, self._store.programs, self._store.seals):
+            remove_leftovers(directory, is_in_store=True)

@@ -1,4 +1,4 @@
-"""The keys that a store has had, which still open the programs that were encrypted for them."""
+"""Keeps a store's earlier decryption keys, so that programs encrypted for them still start."""
 
 import contextlib
 import os
@@ -30,16 +30,19 @@ def _identities(store: Path, keys: Keys) -> Iterator[PrivateKey]:
 
 
 def identities_of(store: Path) -> list[PrivateKey]:
-    """None at all if this user can't read the store's key. A file may name any store."""
+    """Returns the store's current and retired decryption keys, or none if they are unreadable.
+
+    The store's path comes from a hardened file, so it may not be a store at all.
+    """
     with contextlib.suppress(OSError):
         if os.path.isfile(key := store / "key") and key.stat().st_size == KEY_SIZE:
             return list(_identities(store, Keys(key.read_bytes())))
     return []
 
 
-def hand_over(store: Path, present: Keys, following: Keys) -> None:
-    """Before a key is replaced. Either one then opens all that was ever encrypted for the store."""
-    identities = [bytes(identity) for identity in _identities(store, present)]
-    boxes = [box_for(present.identity.public_key, identity) for identity in identities[1:]]
-    boxes += (box_for(following.identity.public_key, identity) for identity in identities)
+def reencrypt_retired_keys(store: Path, current: Keys, new: Keys) -> None:
+    """Prepares for a key change. Afterwards, either key opens all of the store's earlier keys."""
+    identities = [bytes(identity) for identity in _identities(store, current)]
+    boxes = [box_for(current.identity.public_key, identity) for identity in identities[1:]]
+    boxes += (box_for(new.identity.public_key, identity) for identity in identities)
     replace_file(store / RETIRED_KEYS_NAME, b"".join(boxes), 0o600)

@@ -1,4 +1,7 @@
-"""Replaces a store's key. Until all is sealed again, verifiers also accept the old signatures."""
+"""Replaces a store's key.
+
+Until every program has been sealed again, verifiers also accept signatures by the old key.
+"""
 
 import contextlib
 import os
@@ -6,11 +9,11 @@ import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from asc.store.atomic_files import replace_file, sync_folder
+from asc.store.atomic_files import replace_file, sync_directory
 from asc.store.back_end import back_end_of
 from asc.store.programs import read_hardened
 from asc.store.registry import Record, Registry
-from asc.store.retired_keys import hand_over
+from asc.store.retired_keys import reencrypt_retired_keys
 from asc.store.store import Store
 from policygen.errors import AscError
 from rewriter.format import KEY_SIZE, RETIRED_KEYS_NAME
@@ -20,7 +23,9 @@ from rewriter.table.seal import is_signed_by, sealed
 
 
 def _tables(store: Store, registry: Registry) -> Iterator[tuple[str, bytes]]:
-    yield from (seals := {seal.name: seal.read_bytes() for seal in store.seals.glob("*")}).items()
+    """Yields the name and content of each table that needs the new key's seal."""
+    seals = {seal.name: seal.read_bytes() for seal in store.seals.glob("*")}
+    yield from seals.items()
     for record in registry.records().values():
         if record.table in seals:
             continue
@@ -28,42 +33,51 @@ def _tables(store: Store, registry: Registry) -> Iterator[tuple[str, bytes]]:
             hardened = read_hardened(record.path, later_seal=False)
         except AscError:
             continue
-        # Not whatever lies there now, which someone with the old key may have made.
+        # A file with another table is skipped, because someone who has the old key may have forged
+        # it.
         if hardened.name == record.table:
             yield record.table, hardened.own_table
 
 
-def _switch(store: Store, keys: Keys) -> Keys:
-    """It continues a rotation that was cut short."""
+def _switch_key(store: Store, keys: Keys) -> Keys:
+    """Installs a new key and returns it, unless an interrupted rotation has already done so."""
     if store.retiring_key.exists() and store.retiring_key.read_bytes() != keys.public:
         return keys
-    following = Keys(secrets.token_bytes(KEY_SIZE))
-    hand_over(store.path, keys, following)
+    new = Keys(secrets.token_bytes(KEY_SIZE))
+    reencrypt_retired_keys(store.path, keys, new)
     replace_file(store.retiring_key, keys.public, 0o644)
-    # After a power cut, the new key alone would open no encrypted file.
-    sync_folder(store.path)
-    replace_file(store.key, following.secret, 0o600)
-    return store.furnish()
+    # The retired keys must reach the disk first. After a power cut, the new key alone could decrypt
+    # no existing program.
+    sync_directory(store.path)
+    replace_file(store.key, new.secret, 0o600)
+    return store.populate()
 
 
 def finish_rotation(store: Store, keys: Keys) -> set[str]:
-    """Under the lock. If one has begun, returns the names of the tables that `keys` now seals."""
+    """Completes a rotation, if one has begun, and returns the tables that `keys` now seals.
+
+    The caller must hold the store's lock.
+    """
     if not store.retiring_key.exists():
         return set()
     registry, old, done = Registry(store), store.retiring_key.read_bytes(), set()
-    registry.tidy()
+    registry.remove_temporary_files()
     for name, table in _tables(store, registry):
         if is_signed_by(table, old):
-            registry.keep_seal(name, table := sealed(table, keys))
+            table = sealed(table, keys)
+            registry.save_seal(name, table)
         if is_signed_by(table, keys.public):
             done.add(name)
-    if not registry.faults:
+    if not registry.errors:
         store.retiring_key.unlink()
     return done
 
 
 def _needs_the_old_key(record: Record, store: Store) -> bool:
-    """The public key is enough to move a seal to a new key, but it opens no encrypted page."""
+    """Returns whether a program would be lost with the old secret key.
+
+    The old public key is enough to move a seal to a new key, but not to decrypt a program.
+    """
     if not os.path.exists(record.path):
         return bool(record.installation and record.installation.encryption)
     is_ours = belongs_to(record.path, store.path)
@@ -71,22 +85,23 @@ def _needs_the_old_key(record: Record, store: Store) -> bool:
 
 
 def replace_missing_key(store: Store, even_if_needed: bool) -> bool:
-    """Begins a rotation, and returns whether the key was missing."""
-    if not store.misses_key:
+    """Begins a rotation to a new key if the key is missing, and returns whether it was."""
+    if not store.has_lost_key:
         return False
     with store.lock():
-        if not store.misses_key:
+        if not store.has_lost_key:
             return False
         records = Registry(store).records().values()
-        needy = [record.path for record in records if _needs_the_old_key(record, store)]
-        if needy and not even_if_needed:
-            others = f" and {len(needy) - 1} more" if needy[1:] else ""
+        dependent = [record.path for record in records if _needs_the_old_key(record, store)]
+        if dependent and not even_if_needed:
+            first, *rest = dependent
+            others = f" and {len(rest)} more" if rest else ""
             raise AscError(
-                f"{store.key} is missing, and {needy[0]}{others} would not start with a new one",
+                f"{store.key} is missing, and {first}{others} would not start with a new one",
                 "restore it, or if it is lost for good, run `asc rekey --lost-key`",
             )
         if (retired := store.path / RETIRED_KEYS_NAME).exists():
-            # Should the old key turn up, it needs this file, which the next rotation rewrites.
+            # If the old key is found again, it needs this file, which the next rotation overwrites.
             store.keep_previous(retired.name, retired)
         with contextlib.suppress(FileNotFoundError, FileExistsError):
             os.link(store.public_key, store.retiring_key)
@@ -95,7 +110,7 @@ def replace_missing_key(store: Store, even_if_needed: bool) -> bool:
 
 
 def prepare_store(store: Store, helpers: Iterable[str] = ()) -> Keys:
-    """It also finishes a rotation, so that the store's programs have the present key's seal."""
+    """Creates whatever the store lacks, finishes an interrupted rotation, and returns the keys."""
     keys = store.prepare(helpers)
     if store.retiring_key.exists():
         with store.locked() as keys:
@@ -104,19 +119,19 @@ def prepare_store(store: Store, helpers: Iterable[str] = ()) -> Keys:
 
 
 def rotate_key(store: Store) -> dict[Path, bool]:
-    """Says of each known program whether it has a seal with the new key."""
+    """Replaces the key, and returns for each known program whether the new key seals it."""
     with store.locked() as keys:
         registry = Registry(store)
         records = registry.records()
-        if registry.faults:
-            raise registry.faults[0]
-        done = finish_rotation(store, _switch(store, keys))
+        if registry.errors:
+            raise registry.errors[0]
+        done = finish_rotation(store, _switch_key(store, keys))
     return {path: record.table in done for path, record in records.items() if path.exists()}
 
 
 def check_rotatable(store: Store) -> None:
-    """Fails unless the store has had a key, and the kernel doesn't hold that key."""
-    if not (store.public_key.exists() or store.misses_key):
+    """Fails if the store has never had a key, or if ascd has loaded the key into the kernel."""
+    if not (store.public_key.exists() or store.has_lost_key):
         raise AscError(f"the store {store.path} has no key yet", "check ASC_HOME")
     if back_end_of(store).daemon:
         raise AscError(

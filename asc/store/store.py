@@ -1,4 +1,4 @@
-"""The store: a key that never leaves this host, the verifier and tracer, the caches and the log."""
+"""Lays out, creates and locks a store: its key, helper programs, caches and log."""
 
 import contextlib
 import fcntl
@@ -10,21 +10,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from asc.store.atomic_files import replace_file, staged, sync_folder, write_failure
+from asc.store.atomic_files import replace_file, staged, sync_directory, write_failure
 from asc.store.locations import default_store
 from policygen.errors import AscError
 from rewriter.format import KEY_SIZE, MAX_TABLE_SIZE, RETIRING_KEY_NAME, SEALS_NAME, STORE_PATH_SIZE
 from rewriter.keys import Keys
 from rewriter.native import HELPERS, helper_path, tracer_path, verifier_path
 
-# The verifier remembers a file's digest only once the clock has moved on from its last change.
+# The verifier caches a file's digest only if the file's last change is at least this many seconds
+# old.
 CLOCK_TICK = 0.011
 
 
-def make_folders(path: Path) -> None:
-    """With a fixed mode: a loose umask would spoil the trust, and a tight one lock users out."""
+def make_directories(path: Path) -> None:
+    """Works like `mkdir -p` with mode 0755, whatever the umask is.
+
+    A loose umask would make the store untrusted, and a tight one would lock other users out.
+    """
     if not path.exists():
-        make_folders(path.parent)
+        make_directories(path.parent)
         with contextlib.suppress(FileExistsError):
             path.mkdir(mode=0o700)
             path.chmod(0o755)
@@ -74,7 +78,7 @@ class Store:
 
     @property
     def previous(self) -> Path:
-        """What asc has replaced. It never reads these files again."""
+        """The directory with backups of the files that asc has replaced. asc never reads them."""
         return self.path / "previous"
 
     @property
@@ -86,18 +90,22 @@ class Store:
         return self.path / "key.pub"
 
     @property
-    def misses_key(self) -> bool:
-        # The key is looked for last, since a rival's first install makes it first.
+    def has_lost_key(self) -> bool:
+        # The key is tested last, because a concurrent first install creates it before the other
+        # files.
         has_had_one = self.public_key.exists() or any(self.programs.glob("*.json"))
         return has_had_one and not self.key.exists()
 
     @property
     def retiring_key(self) -> Path:
-        """The old public key, whose seals count until a rotation has ended."""
+        """The old public key, whose seals stay valid until a rotation has ended."""
         return self.path / RETIRING_KEY_NAME
 
     def later_seal(self, name: str) -> bytes | None:
-        """A stranger's file may name any folder as its store."""
+        """Returns the seal for the table `name`, if there is one.
+
+        The read is bounded, because an untrusted file can name any directory as its store.
+        """
         if not os.path.isfile(seal := self.seals / name):
             return None
         with seal.open("rb") as stream:
@@ -109,20 +117,24 @@ class Store:
         copy = self.previous / f"{name[:60]}.{hashlib.blake2b(content, digest_size=6).hexdigest()}"
         self.previous.mkdir(mode=0o700, exist_ok=True)
         replace_file(copy, content, file.stat().st_mode & 0o755)
-        sync_folder(self.previous)
+        sync_directory(self.previous)
         return copy
 
     def check_trust(self) -> None:
-        """The runtime's own test, made early, so that no install yields a file that can't start."""
+        """Fails if another user could alter the store.
+
+        The runtime makes the same test at each start. Making it here too keeps an install from
+        writing a program that can't start.
+        """
         owners = {0, os.geteuid(), Path("/proc").stat().st_uid}
-        folders = list(reversed(self.path.parents))
+        directories = list(reversed(self.path.parents))
         contents = (self.verifier, self.tracer, self.key, self.seals, self.programs)
-        for part in (*folders, self.path, *contents, self.facts.resolve()):
+        for part in (*directories, self.path, *contents, self.facts.resolve()):
             if not os.path.lexists(part):
                 continue
             status = part.lstat()
             is_shared = status.st_mode & 0o022
-            is_sticky = part in folders and status.st_mode & stat.S_ISVTX
+            is_sticky = part in directories and status.st_mode & stat.S_ISVTX
             if status.st_uid not in owners or (is_shared and not is_sticky):
                 raise AscError(
                     f"another user could alter {part}, so the store can't be trusted",
@@ -160,15 +172,19 @@ class Store:
             yield
         except OSError as error:
             cause = write_failure(self.path, error).cause
-            raise AscError(cause, "set ASC_HOME to a folder that you can write") from error
+            raise AscError(cause, "set ASC_HOME to a directory that you can write") from error
 
     @contextlib.contextmanager
     def lock(self, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
-        """Installs share the lock, and what makes later seals has it alone. Starts need none."""
+        """Takes the store's lock.
+
+        Installs share the lock, and commands that make later seals hold it exclusively. A starting
+        program doesn't take it.
+        """
         self.check_length()
         with self._writing():
             self.check_trust()
-            make_folders(self.path)
+            make_directories(self.path)
             lock = os.open(self.path / "lock", os.O_RDONLY | os.O_CREAT, 0o600)
         try:
             fcntl.flock(lock, kind)
@@ -178,22 +194,23 @@ class Store:
 
     @contextlib.contextmanager
     def locked(self, kind: int = fcntl.LOCK_EX) -> Iterator[Keys]:
-        """Takes the lock, and creates whatever is missing."""
+        """Takes the lock, creates whatever is missing, and yields the keys."""
         with self.lock(kind):
             with self._writing():
-                keys = self.furnish()
+                keys = self.populate()
             self.check_verifier()
             yield keys
 
-    def furnish(self) -> Keys:
-        """Under the lock."""
+    def populate(self) -> Keys:
+        """Creates or updates the key and the helper programs. The caller must hold the lock."""
         keys = self._keys()
-        self._keep_current(self.public_key, keys.public, 0o644)
+        self._write_if_different(self.public_key, keys.public, 0o644)
         # The tracer comes first, so that no start finds a verifier that lacks its tracer.
-        self._keep_current(self.tracer, tracer_path().read_bytes(), 0o755)
-        self._keep_current(self.verifier, verifier_path().read_bytes(), 0o755)
+        self._write_if_different(self.tracer, tracer_path().read_bytes(), 0o755)
+        self._write_if_different(self.verifier, verifier_path().read_bytes(), 0o755)
         for name in HELPERS:
-            # An asc that was built without it can still serve the other programs.
+            # If asc was built without this helper, it can still serve the programs that don't need
+            # it.
             with contextlib.suppress(AscError):
                 self.add_helpers([name] if (self.path / name).exists() else [])
         if not (digests := self.path / "digests").exists():
@@ -202,20 +219,20 @@ class Store:
 
     def add_helpers(self, names: Iterable[str]) -> None:
         for name in names:
-            self._keep_current(self.path / name, helper_path(name).read_bytes(), 0o755)
+            self._write_if_different(self.path / name, helper_path(name).read_bytes(), 0o755)
 
     def make_key(self) -> None:
-        # A link, unlike a rename, never replaces the key that a rival has just made.
+        # Unlike rename(2), link(2) never replaces a key that a concurrent install has just made.
         with (
             staged(self.key, secrets.token_bytes(KEY_SIZE), 0o600) as file,
             contextlib.suppress(FileExistsError),
         ):
             file.link(self.key)
-        sync_folder(self.path)
+        sync_directory(self.path)
 
     def _keys(self) -> Keys:
         path = self.key
-        if self.misses_key:
+        if self.has_lost_key:
             raise AscError(f"{path} is missing", "restore it, or run `asc rekey`")
         if not path.exists():
             self.make_key()
@@ -230,7 +247,7 @@ class Store:
         return Keys(secret)
 
     @staticmethod
-    def _keep_current(path: Path, content: bytes, mode: int) -> None:
+    def _write_if_different(path: Path, content: bytes, mode: int) -> None:
         if (
             not path.exists()
             or stat.S_IMODE(path.stat().st_mode) != mode

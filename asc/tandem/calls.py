@@ -1,4 +1,4 @@
-"""A call as the engine reports it, and in words."""
+"""Parses a system call as asc-tandem reports it, and formats it in the style of strace."""
 
 import json
 import signal
@@ -9,6 +9,7 @@ from typing import Any
 from policygen.syscalls.symbolic import spell_all
 from policygen.syscalls.table import BY_NUMBER, Constraint, name_of
 
+# asc-tandem reports a fault and an rdtsc instruction as calls with these numbers.
 _FAULT, _CLOCK = 0x10000, 0x10001
 _SHOWN_BYTES = 48
 _SHOWN_FIELDS = 6
@@ -34,6 +35,8 @@ def _socket_address(content: bytes) -> str:
 
 @dataclass(frozen=True)
 class Field:
+    """One value in an argument. An argument that points to a structure or an array has several."""
+
     kind: str
     content: bytes
 
@@ -65,6 +68,7 @@ class Call:
         for position, kind, content in call["fields"]:
             field = Field(kind, bytes.fromhex(content))
             if kind == "token":
+                # A token may be a number or an address, and addresses differ between two runs.
                 is_small = 0 <= (field.number or 0) < _LOWEST_ADDRESS
                 field = Field("number", field.content) if is_small else Field(kind, b"")
             arguments.setdefault(position, []).append(field)
@@ -74,12 +78,14 @@ class Call:
     def name(self) -> str:
         return {_FAULT: "fault", _CLOCK: "rdtsc"}.get(self.number) or name_of(self.number)
 
-    def _spell(self, position: int) -> str:
+    def _format_argument(self, position: int) -> str:
         first, *others = fields = self.arguments[position]
         kinds = BY_NUMBER[self.number].arguments if self.number in BY_NUMBER else ()
         kind = kinds[position] if position < len(kinds) else ""
         if others:
-            shown = [*map(str, fields[:_SHOWN_FIELDS]), *["..."] * (len(fields) > _SHOWN_FIELDS)]
+            shown = [str(field) for field in fields[:_SHOWN_FIELDS]]
+            if len(fields) > _SHOWN_FIELDS:
+                shown.append("...")
             return f"{{{', '.join(shown)}}}"
         if kind == "address" and first.kind == "bytes":
             return _socket_address(first.content)
@@ -95,4 +101,4 @@ class Call:
         return str(first) if word.startswith("0x") else word
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(map(self._spell, self.arguments))})"
+        return f"{self.name}({', '.join(map(self._format_argument, self.arguments))})"

@@ -1,4 +1,4 @@
-"""A deviation's report: both calls, the bytes that differ, and a rule that would accept them."""
+"""Reports a deviation: both calls, the bytes that differ, and a rule that would accept them."""
 
 import glob
 import json
@@ -22,15 +22,15 @@ class Difference:
 
     @cached_property
     def offset(self) -> int | None:
-        """Of the first byte that differs, unless these are numbers."""
+        """The offset of the first differing byte, or None for numbers and absent fields."""
         if not (self.old and self.new) or (self.old.number, self.new.number) != (None, None):
             return None
         pairs = zip(self.old.content, self.new.content, strict=False)
         return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
     @property
-    def is_cut_otherwise(self) -> bool:
-        """One side reads or writes a larger piece, as far as can be told."""
+    def differs_only_in_size(self) -> bool:
+        """Whether one program seems to read or write the same data in larger pieces."""
         if not (self.old and self.new):
             return False
         shorter = min(len(self.old.content), len(self.new.content))
@@ -47,6 +47,7 @@ class Difference:
 
 
 def _value(field: Field | None) -> str | None:
+    """Returns a field as a rule would spell it, or None if a rule can't."""
     if field and field.kind == "string" and field.content.isascii() and field.content.strip():
         return json.dumps(glob.escape(field.content.decode()).replace("\\", "\\\\"))
     return str(field.number) if field and field.kind == "number" else None
@@ -54,13 +55,13 @@ def _value(field: Field | None) -> str | None:
 
 @dataclass(frozen=True)
 class Deviation:
-    agreed: int
+    agreed: int  # The number of calls that matched before this one.
     thread: int
-    live: str  # `old` or `new`
+    live: str  # This is "old" or "new". The other program is called the second.
     old: Call | None
     new: Call | None
-    obstacle: str | None  # what no rule can help with
-    comes_later: bool  # the live side makes the second's call too, but after its own
+    obstacle: str | None  # A cause of the deviation that no rule can accept.
+    comes_later: bool  # The live program makes the second's call too, but later.
 
     @staticmethod
     def from_json(report: dict[str, Any], live: str) -> "Deviation":
@@ -90,7 +91,7 @@ class Deviation:
 
     @cached_property
     def differences(self) -> list[Difference]:
-        """The first in each argument."""
+        """The first difference in each argument."""
         if not (self.old and self.new and self.old.number == self.new.number):
             return []
         found = []
@@ -103,7 +104,7 @@ class Deviation:
 
     def _rules_for_arguments(self, call: Call) -> Iterator[str]:
         first, *others = differences = self.differences
-        if call.number in RESIZABLE and first.is_cut_otherwise and not others:
+        if call.number in RESIZABLE and first.differs_only_in_size and not others:
             yield f"{{resize: {call.name}, fd: {call.arguments[0][0].number}}}"
             return
         for difference in differences if call.number in MAY_BE_ACCEPTED else ():
@@ -120,12 +121,13 @@ class Deviation:
             return list(self._rules_for_arguments(self.old))
         side = self.live if self.comes_later else self.second
         call = self.old if side == "old" else self.new
-        return [f"{{ignore: {call.name}, in: {side}}}"] * (call.number in MAY_BE_LEFT_OUT)
+        return [f"{{ignore: {call.name}, in: {side}}}"] if call.number in MAY_BE_LEFT_OUT else []
 
     def lines(self) -> Iterator[str]:
         yield f"asc: deviation in thread {self.thread}, after {self.agreed:,} calls: {self.reason}"
         for side, call in (("old", self.old), ("new", self.new)):
-            yield f"  {side + ' (live)' * (side == self.live) + ':':12}{call or 'no call'}"
+            label = f"{side} (live):" if side == self.live else f"{side}:"
+            yield f"  {label:12}{call or 'no call'}"
         for difference in self.differences:
             place = "" if difference.offset is None else f", from byte {difference.offset:,}"
             yield f"  argument {difference.argument}{place}:"

@@ -13,14 +13,14 @@ from typing import Any, TypeAlias
 
 from asc.store.atomic_files import staged
 from asc.store.locations import default_store
-from asc.store.replaceable import check_replaceable, has_mark
+from asc.store.replaceable import check_replaceable, signature_check
 from policygen.errors import AscError
 from rewriter.native import tandem_path
 from rewriter.preamble import is_encrypted
 
 REPORT_VERSION = 1
 
-Outcome: TypeAlias = dict[str, Any]  # as --report writes it
+Outcome: TypeAlias = dict[str, Any]  # This is the JSON object that --report writes.
 ShowDeviation: TypeAlias = Callable[[Iterable[str]], None]
 
 
@@ -47,21 +47,21 @@ def _milliseconds(seconds: float) -> str:
 def _rules_for(path: Path | None, live: str) -> list[str]:
     if not path:
         return []
-    # Imported late, here and below, since a run without rules or a deviation should start at once.
+    # The modules for rules and deviations are slow to import, and most runs need neither.
     from asc.tandem.rules import rule_options
 
     return rule_options(path, live)
 
 
 def _original_environment() -> dict[bytes, bytes]:
-    """Python may have added LC_CTYPE to its own."""
+    """Returns the environment that this process was given, to which Python may add LC_CTYPE."""
     entries = (
         entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")
     )
     return {name: value for name, _, value in entries if name}
 
 
-def _conclude(report: dict[str, Any], live: str, show: ShowDeviation) -> Outcome:
+def _outcome_of(report: dict[str, Any], live: str, show: ShowDeviation) -> Outcome:
     if "error" in report:
         raise AscError.from_message(report["error"])
     outcome = {
@@ -79,28 +79,29 @@ def _conclude(report: dict[str, Any], live: str, show: ShowDeviation) -> Outcome
     return outcome | {"deviation": deviation.as_json()}
 
 
-def _leave_streams_to_program() -> None:
+def _release_standard_streams() -> None:
+    """Closes this process's stdin and stdout, so that only the program keeps their pipes open."""
     with open(os.devnull, "r+b") as nothing:
         for stream in filter(None, (sys.__stdin__, sys.__stdout__)):
             os.dup2(nothing.fileno(), stream.fileno())
 
 
 def _clear_report(path: Path) -> None:
-    """An earlier report must not pass for this run's. A pipe or a terminal has nothing to lose."""
+    """Empties the report file, so that an earlier report can't be mistaken for this run's."""
     if path.is_file():
-        is_report = has_mark(b"{", b'"version": ', b'"calls": ', b'"status": ')
-        check_replaceable(path, "report of asc's", is_report, "--report")
+        is_report = signature_check(b"{", b'"version": ', b'"calls": ', b'"status": ')
+        check_replaceable(path, "report from asc", is_report, "--report")
     path.write_text("")
 
 
 def _run_engine(
     options: Sequence[str],
-    words: Sequence[str],
+    arguments: Sequence[str],
     show: ShowDeviation,
     live: str = "old",
     report: Path | None = None,
 ) -> Outcome:
-    """A deviation is shown at once, while the live side goes on."""
+    """Runs asc-tandem. A deviation is shown at once, while the live program continues."""
     if report:
         _clear_report(report)
     reading, writing = os.pipe()
@@ -113,22 +114,22 @@ def _run_engine(
         str(default_store()),
         *options,
         "--",
-        *words,
+        *arguments,
     ]
     with (
         subprocess.Popen(command, env=_original_environment(), close_fds=False) as engine,
         open(reading) as lines,
     ):
         os.close(writing)
-        _leave_streams_to_program()
-        # The terminal's signals reach the program by themselves.
+        _release_standard_streams()
+        # The terminal sends these signals to the program too, so they aren't forwarded.
         for number in (signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, signal.SIG_IGN)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
             signal.signal(number, lambda received, _: engine.send_signal(received))
         if not (line := lines.readline()).endswith("\n"):
             raise AscError("the run was cut off, since a tracer has been ended", "start it again")
-        outcome = _conclude(json.loads(line), live, show)
+        outcome = _outcome_of(json.loads(line), live, show)
         if report:
             report.write_text(json.dumps(outcome, indent=2) + "\n")
     return outcome
@@ -136,22 +137,22 @@ def _run_engine(
 
 @dataclass(frozen=True)
 class Comparison:
-    """How a program that gets another's results is judged."""
+    """The settings for comparing a program with a trace, or with another program."""
 
     rules: Path | None
     report: Path | None
-    timeout: float  # in seconds
+    timeout: float  # This is in seconds.
     show: ShowDeviation
 
     def _options(self, live: str) -> list[str]:
         return ["-w", _milliseconds(self.timeout), *_rules_for(self.rules, live)]
 
-    def replay(self, trace: Path, words: Sequence[str]) -> Outcome:
+    def replay(self, trace: Path, arguments: Sequence[str]) -> Outcome:
         with trace.open("rb") as file:
             os.set_inheritable(file.fileno(), True)
-            options = ["-f", _find_program(words[0]), "-t", str(file.fileno())]
+            options = ["-f", _find_program(arguments[0]), "-t", str(file.fileno())]
             options += self._options("old")
-            return _run_engine(options, words, self.show, report=self.report)
+            return _run_engine(options, arguments, self.show, report=self.report)
 
     def run_both(
         self, old: str, new: str, arguments: Sequence[str], live: str, patience: float, stops: bool
@@ -160,19 +161,19 @@ class Comparison:
         first, second = (old, new) if live == "old" else (new, old)
         options = [
             *("-l", _find_program(first), "-f", _find_program(second)),
-            *("-p", _milliseconds(patience), *["-k"] * stops),
+            *("-p", _milliseconds(patience), *(["-k"] if stops else [])),
             *self._options(live),
         ]
         return _run_engine(options, [first, *arguments], self.show, live, self.report)
 
 
-def record(words: Sequence[str], output: Path, patience: float, show: ShowDeviation) -> Outcome:
-    program = _find_program(words[0])
-    check_replaceable(output, "trace", has_mark(b"asc-trace\0"), "-o")
-    # It holds all that the program reads, secrets too.
+def record(arguments: Sequence[str], output: Path, patience: float, show: ShowDeviation) -> Outcome:
+    program = _find_program(arguments[0])
+    check_replaceable(output, "trace", signature_check(b"asc-trace\0"), "-o")
+    # Only its owner may read a trace, since it holds all that the program reads, including secrets.
     with staged(output, b"", 0o600) as file, file.path.open("wb") as trace:
         os.set_inheritable(trace.fileno(), True)
         options = ["-l", program, "-t", str(trace.fileno()), "-p", _milliseconds(patience)]
-        outcome = _run_engine(options, words, show)
+        outcome = _run_engine(options, arguments, show)
         file.publish()
     return outcome

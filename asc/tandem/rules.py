@@ -1,4 +1,4 @@
-"""Reads a file of rewrite rules, and puts them as the engine takes them."""
+"""Reads the YAML file of `--rules`, and translates it into options for asc-tandem."""
 
 import errno
 import re
@@ -22,14 +22,14 @@ _KEYS = {
     "resize": ("fd",),
     "reorder": _FILTERS,
 }
-_MOST_RULES = 1000
+_MAX_RULES = 1000
 
 
 def _numbers(names: str) -> frozenset[int]:
     return frozenset(NUMBERS[name] for name in names.split())
 
 
-# The others make, replace or end a thread or its memory, so both sides have to make them.
+# All other calls create, replace or end a thread or its memory, so both programs must make them.
 MAY_BE_LEFT_OUT = _numbers("rt_sigaction rt_sigprocmask sigaltstack") | {
     call.number for call in SYSCALLS if call.role == "answered"
 }
@@ -37,7 +37,7 @@ MAY_BE_ACCEPTED = MAY_BE_LEFT_OUT | _numbers("execve execveat exit exit_group ch
 RESIZABLE = _numbers("read readv recvfrom write writev sendto")
 _ALLOWED = {"accept": MAY_BE_ACCEPTED, "resize": RESIZABLE}
 
-# libc chooses among these as it likes.
+# A rule for one of these calls also covers its variants, since libc may use any of them.
 _VARIANTS = {
     "open": "openat",
     "stat": "newfstatat statx",
@@ -50,6 +50,7 @@ _VARIANTS = {
 
 
 def _position(call: Syscall, name: str) -> int | None:
+    """Returns the position of the argument that a rule calls `name`, if this call has one."""
     if name == "flags":
         flags = OPERATIONS[call.number].flags if call.number in OPERATIONS else NO_ARGUMENT
         return None if flags == NO_ARGUMENT else flags
@@ -73,6 +74,7 @@ class _Rule:
     live: str
 
     def _side(self, name: str) -> int:
+        """Returns 0 for the live program, and 1 for the other."""
         return int(name != self.live)
 
     def _arguments(self) -> list[str]:
@@ -88,11 +90,12 @@ class _Rule:
         return [self.document.word(node) for node in nodes]
 
     def calls(self) -> Iterator[Syscall]:
+        """Yields the calls that the rule names, and the variants that it can apply to."""
         needed = [*self._arguments(), *(key for key in _FILTERS if key in self.keys)]
         for node in self.document.one_or_more(self.keys[self.kind]):
             if (name := self.document.word(node)) not in NUMBERS:
                 remedy = suggestion(name, NUMBERS, "use the name that the report shows")
-                raise self.document.error(node, f"`{name}` is no system call", remedy)
+                raise self.document.error(node, f"`{name}` is not a system call", remedy)
             if NUMBERS[name] not in _ALLOWED.get(self.kind, MAY_BE_LEFT_OUT):
                 is_compared = BY_NUMBER[NUMBERS[name]].role not in ("private", "withheld")
                 cause = (
@@ -101,7 +104,8 @@ class _Rule:
                     else f"{name} is never compared"
                 )
                 raise self.document.error(node, cause, "take it out")
-            # A position means another thing in a variant.
+            # A numbered argument can mean something else in a variant, so such a rule has no
+            # variants.
             variants = "" if any(map(str.isdecimal, needed)) else _VARIANTS.get(name, "")
             calls = [BY_NUMBER[NUMBERS[word]] for word in (name, *variants.split())]
             if missing := [word for word in needed if _position(calls[0], word) is None]:
@@ -115,7 +119,7 @@ class _Rule:
             return -int(getattr(errno, text.upper().lstrip("-")))
         if not re.fullmatch(r"-?(0|[1-9][0-9]{0,17}|0x[0-9a-fA-F]{1,15})", text):
             raise self.document.error(
-                node, f"`{text}` is no number", "write it as 3, 0x80 or ENOENT"
+                node, f"`{text}` is not a number", "write it as 3, 0x80 or ENOENT"
             )
         return int(text, 0)
 
@@ -134,6 +138,11 @@ class _Rule:
             )
 
     def _details(self, call: Syscall, index: int) -> list[int]:
+        """Returns the operand of each `-r` option.
+
+        That is a mask of arguments for `accept`, a side for `ignore`, and otherwise the rule's
+        index.
+        """
         if self.kind == "accept":
             return [sum({1 << (_position(call, name) or 0) for name in self._arguments()})]
         if self.kind != "ignore":
@@ -165,15 +174,15 @@ def _rule(document: Document, node: Node, live: str) -> _Rule:
 
 
 def rule_options(path: Path, live: str) -> list[str]:
-    """`live` is the side whose calls run."""
+    """Returns the options for the rules in `path`. `live` is "old" or "new"."""
     document = Document(path)
     keys = document.mapping(document.root, ("version", "rules"))
     if "version" in keys and document.text(keys["version"]) != str(RULES_VERSION):
         remedy = f"write {RULES_VERSION}, or upgrade asc"
         raise document.error(keys["version"], "this version is unknown", remedy)
     nodes = document.sequence(document.required(document.root, keys, "rules", "[]"))
-    if len(nodes) > _MOST_RULES:
+    if len(nodes) > _MAX_RULES:
         raise document.error(
-            nodes[_MOST_RULES], f"there are more than {_MOST_RULES} rules", "use patterns"
+            nodes[_MAX_RULES], f"there are more than {_MAX_RULES} rules", "use patterns"
         )
     return [word for i, node in enumerate(nodes) for word in _rule(document, node, live).options(i)]

@@ -1,4 +1,4 @@
-"""postmark with a scan at each close, as in the Speck paper, and a program with many threads."""
+"""Measures scans: postmark with a scan at each close, as in the Speck paper, and many threads."""
 
 import random
 import subprocess
@@ -18,8 +18,10 @@ _UNIT = "per s"
 
 
 def _signatures() -> dict[str, bytes]:
-    chance = random.Random(0)
-    return {f"Generated_{n}": chance.randbytes(chance.randint(16, 64)) for n in range(_SIGNATURES)}
+    generator = random.Random(0)
+    return {
+        f"Generated_{n}": generator.randbytes(generator.randint(16, 64)) for n in range(_SIGNATURES)
+    }
 
 
 def _compile_for_yara(directory: Path, signatures: dict[str, bytes]) -> None:
@@ -32,7 +34,7 @@ def _compile_for_yara(directory: Path, signatures: dict[str, bytes]) -> None:
 
 
 def _throughput(program: Path, spool: Path, transactions: int) -> float:
-    """Over the whole run: postmark's own clock counts whole seconds."""
+    """Returns transactions per second. postmark's own clock is too coarse, at whole seconds."""
     script = f"set location {spool}\nset transactions {transactions}\nrun\nquit\n"
     start = time.perf_counter()
     subprocess.run([program], input=script, text=True, stdout=subprocess.DEVNULL, check=True)
@@ -43,7 +45,7 @@ def postmark(workspace: Workspace) -> Iterator[Comparison]:
     (spool := workspace.directory / "spool").mkdir()
 
     def measure(check: str, transactions: int) -> list[list[float]]:
-        """The original, the sequential run, and the speculative one."""
+        """Returns the results of the original, the sequential run and the speculative run."""
         checks = f'checks: [{{check: {check}, when: close, path: "{spool}/**"}}]\n'
         (original, sequential), (_, speculative) = (
             workspace.pair(debian_program("postmark"), "postmark", checks + pace)
@@ -78,7 +80,7 @@ def _milliseconds(program: Path, spool: Path, count: int, use: str) -> float:
 
 
 def threads(workspace: Workspace) -> Iterator[Comparison]:
-    """The baseline is audit mode, which has the tracer and nothing for it to check."""
+    """The baseline is audit mode, which runs the tracer without any checks."""
     (spool := workspace.directory / "spool").mkdir()
     program = workspace.compile("many_threads")
     check = f'{{check: command, run: {workspace.compile("empty_check")}, path: "{spool}/*"}}'

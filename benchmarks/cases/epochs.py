@@ -1,4 +1,4 @@
-"""The secret check and the taint check, each against its sequential mode and the original."""
+"""Measures the secret and taint checks, against their sequential mode and the original."""
 
 import json
 import os
@@ -23,7 +23,8 @@ create table words(word text); create index by_word on words(word);
 insert into words select printf('%x', value * 7919 % 100003) from generate_series(1, 150000);
 select count(distinct word), sum(length(word)) from words;
 """
-# Each takes about half a second, and writes only to files or at its end.
+# For each program, the input's size and the arguments. Each run takes about half a second, and
+# writes only to files or just before it exits.
 _RUNS = {
     "gzip": (6 << 20, ["-kf", "text"]),
     "bzip2": (5 << 20, ["-kf", "text"]),
@@ -37,7 +38,7 @@ _SEQUENTIAL = "speculate: false"
 
 
 @dataclass
-class _Bench:
+class _Workload:
     workspace: Workspace
     name: str
     scale: float = 1
@@ -46,13 +47,13 @@ class _Bench:
     )
 
     def __post_init__(self) -> None:
-        chance, size = random.Random(0), int(_RUNS[self.name][0] * self.scale)
-        words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(20_000)]
+        generator, size = random.Random(0), int(_RUNS[self.name][0] * self.scale)
+        words = [generator.randbytes(generator.randint(1, 5)).hex() for _ in range(20_000)]
         weights = [1 / rank for rank in range(1, len(words) + 1)]
-        chosen = chance.choices(words, weights, k=size // 7)
+        chosen = generator.choices(words, weights, k=size // 7)
         lines = (" ".join(chosen[at : at + 10]) for at in range(0, len(chosen), 10))
         (self.workspace.directory / "text").write_text("\n".join(lines))
-        (self.workspace.directory / "token").write_bytes(chance.randbytes(16))
+        (self.workspace.directory / "token").write_bytes(generator.randbytes(16))
 
     def harden(self, rules: str) -> Path:
         return self.workspace.pair(debian_program(self.name), self.name, rules)[1]
@@ -79,9 +80,9 @@ class _Bench:
 def secret(workspace: Workspace) -> Iterator[Comparison]:
     check = f"checks: [{{check: secret, file: {workspace.directory}/token}}]\n"
     for name in _RUNS:
-        bench = _Bench(workspace, name)
-        hardened = bench.harden(check + _SEQUENTIAL), bench.harden(check + "workers: 2")
-        native, sequential, parallel = bench.measure(debian_program(name), *hardened)
+        workload = _Workload(workspace, name)
+        hardened = workload.harden(check + _SEQUENTIAL), workload.harden(check + "workers: 2")
+        native, sequential, parallel = workload.measure(debian_program(name), *hardened)
         yield Comparison(
             f"{name}, secret: sequential against the original", "s", native, sequential
         )
@@ -90,26 +91,29 @@ def secret(workspace: Workspace) -> Iterator[Comparison]:
 
 def taint(workspace: Workspace) -> Iterator[Comparison]:
     for name in _RUNS:
-        bench = _Bench(workspace, name)
-        hardened = bench.harden(_TAINT + _SEQUENTIAL), bench.harden(_TAINT + "workers: 2")
-        native, sequential, parallel = bench.measure(debian_program(name), *hardened)
+        workload = _Workload(workspace, name)
+        hardened = workload.harden(_TAINT + _SEQUENTIAL), workload.harden(_TAINT + "workers: 2")
+        native, sequential, parallel = workload.measure(debian_program(name), *hardened)
         yield Comparison(f"{name}, taint: sequential against the original", "s", native, sequential)
         yield Comparison(f"{name}, taint: sequential against parallel", "s", parallel, sequential)
 
 
 def _projected(figures: dict[str, float], cores: int) -> float:
-    """All the work is shared out, but neither the program nor the merging can be."""
+    """Estimates the time on more cores. Neither the program nor the merging can be parallelised."""
     shared = (figures["program"] + figures["clones"]) / cores
     return max(shared, figures["program"], figures["merging"])
 
 
 def taint_log(workspace: Workspace) -> Iterator[Comparison]:
-    """The paper's way, in which every clone logs. One worker alone gives undisturbed phases."""
-    bench = _Bench(workspace, "bzip2", scale=0.75)
+    """Measures the Speck paper's method, in which every clone writes a log.
+
+    The phases are timed with one worker, so that they don't disturb each other.
+    """
+    workload = _Workload(workspace, "bzip2", scale=0.75)
     rules = (_TAINT + _SEQUENTIAL, _LOGGED + "workers: 2", _LOGGED + "workers: 1")
-    programs = [bench.harden(each) for each in rules]
-    sequential, parallel, _ = bench.measure(*programs)
-    runs = bench.figures[programs[-1]]
+    programs = [workload.harden(each) for each in rules]
+    sequential, parallel, _ = workload.measure(*programs)
+    runs = workload.figures[programs[-1]]
 
     def column(key: str, unit: float = 1) -> list[float]:
         return [run[key] / unit for run in runs]
@@ -130,7 +134,7 @@ def taint_log(workspace: Workspace) -> Iterator[Comparison]:
 
 
 def _mebibytes_of_tree(pid: int) -> float:
-    """The program, its clones and its tracer, with what they share counted once."""
+    """Sums the PSS of the program, its clones and its tracer, so shared pages count once."""
     status = Path(f"/proc/{pid}/status").read_text()
     tracer = status.partition("TracerPid:")[2].split()[0]
     total = 0
@@ -142,8 +146,8 @@ def _mebibytes_of_tree(pid: int) -> float:
     return total / 1024
 
 
-def _peak_memory(bench: _Bench, program: Path) -> float:
-    peak, process = 0.0, bench.start(program)
+def _peak_memory(workload: _Workload, program: Path) -> float:
+    peak, process = 0.0, workload.start(program)
     while process.poll() is None:
         peak = max(peak, _mebibytes_of_tree(process.pid))
         time.sleep(0.05)
@@ -154,8 +158,8 @@ def memory(workspace: Workspace) -> Iterator[Comparison]:
     checks = f"checks: [{{check: taint}}, {{check: secret, file: {workspace.directory}/token}}]"
     peaks = []
     for scale in (1, 10):
-        bench = _Bench(workspace, "gzip", scale)
-        peaks += interleave(2, partial(_peak_memory, bench, bench.harden(checks)))
+        workload = _Workload(workspace, "gzip", scale)
+        peaks += interleave(2, partial(_peak_memory, workload, workload.harden(checks)))
     yield Comparison(
         "gzip, both checks: peak memory of a run ten times as long", "MiB", peaks[0], peaks[1]
     )

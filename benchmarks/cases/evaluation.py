@@ -1,4 +1,4 @@
-"""The Authenticated System Calls paper's tables 4 and 6, and its Andrew-style run."""
+"""Repeats the Authenticated System Calls paper's tables 4 and 6, and its Andrew benchmark."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -24,8 +24,8 @@ _CALLS = {
 def table4(workspace: Workspace) -> Iterator[Overhead]:
     original, hardened = workspace.pair(workspace.compile("one_call"), "one_call")
 
-    def compare(subject: str, rival: list[Path], call: str, count: int) -> Overhead:
-        runs = [partial(number_from, *start, call, str(count)) for start in ([original], rival)]
+    def compare(subject: str, contender: list[Path], call: str, count: int) -> Overhead:
+        runs = [partial(number_from, *start, call, str(count)) for start in ([original], contender)]
         rounds = []
         for number in range(RUNS):
             reload(original)
@@ -35,8 +35,8 @@ def table4(workspace: Workspace) -> Iterator[Overhead]:
 
     for subject, (call, count) in _CALLS.items():
         yield compare(subject, [hardened], call, count)
-    least = [workspace.compile("minimal_filter"), original]
-    yield compare("getpid under a filter of two instructions", least, *_CALLS["getpid"])
+    minimal = [workspace.compile("minimal_filter"), original]
+    yield compare("getpid under a filter of two instructions", minimal, *_CALLS["getpid"])
 
 
 def table6(workspace: Workspace) -> Iterator[Overhead]:

@@ -1,4 +1,4 @@
-"""How long an install takes, against `objdump -d` of the program and what ldd lists."""
+"""Measures installs, against `objdump -d` of the program and its libraries."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _ROUNDS = 5
 
 
 def _run(command: Sequence[str | Path]) -> tuple[float, float]:
-    """Seconds, and peak megabytes."""
+    """Returns the command's seconds and its peak memory in megabytes."""
     start = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
         _, status, usage = os.wait4(child.pid, 0)
@@ -56,7 +56,7 @@ def _code_megabytes(program: Path) -> float:
 
 
 def scaling(workspace: Workspace) -> Iterator[Comparison]:
-    """Cold installs of a small program and of the compiler, each with its libraries."""
+    """Compares cold installs of a small program and of the compiler, each with its libraries."""
     small, large = debian_program("ls"), Path(output_of("gcc", "-print-prog-name=cc1").strip())
     runs: dict[Path, list[tuple[float, float]]] = {small: [], large: []}
     for program in [small, large, large, small]:

@@ -1,4 +1,4 @@
-"""The cost of one call, and of one start."""
+"""Measures the cost of one system call, and of one start."""
 
 import json
 from collections.abc import Iterator

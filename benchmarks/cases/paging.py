@@ -1,4 +1,4 @@
-"""SQLite's slowdown for each number of resident pages, measured and predicted."""
+"""Measures and predicts SQLite's slowdown for each number of resident pages."""
 
 import hashlib
 import json
@@ -19,11 +19,12 @@ from asc.model.reference_log import count_faults
 from benchmarks.harness.workspace import CHECKOUT, SUITES, Workspace, number_from
 
 LIMITS = (4, 8, 16, 24, 32, 36, 40, 48, 64, 80, 96, 128, 160, 256)
-JUDGED = (1.2, 20)
+# The model's error is reported for measured slowdowns in this range.
+_CHECKED_SLOWDOWNS = (1.2, 20)
 HEADER = "| N | Faults | Predicted | Measured | Quartiles | Error |\n|--:|--:|--:|--:|---|--:|"
 _ROUNDS = 15
-# A run with more faults takes seconds, and averages the noise by itself.
-_MOST_FAULTS_REPEATED = 30_000
+# A run with more faults takes seconds and averages out its own noise, so it isn't repeated.
+_MAX_FAULTS_TO_REPEAT = 30_000
 _COUNTS = CHECKOUT / "build/faults"
 
 
@@ -65,13 +66,13 @@ class Curve:
             f"{1e6 * self.fault_seconds:.1f} µs for a fault in the model"
         )
         yield from ("", HEADER, *(point.row() for point in self.points), "")
-        low, high = JUDGED
+        low, high = _CHECKED_SLOWDOWNS
         if errors := [abs(point.error) for point in self.points if low <= point.median <= high]:
             yield f"Largest error from {low} to {high} times: {max(errors):.0%}"
 
 
 def _faults(program: Path, script: str) -> dict[int, int]:
-    """Lackey takes minutes, and the counts depend on nothing but the run, so they are kept."""
+    """Counts the faults for each limit. lackey takes minutes, so the counts are cached."""
     run = hashlib.blake2b(program.read_bytes() + f"{script}{LIMITS}".encode(), digest_size=16)
     if not (kept := _COUNTS / f"{run.hexdigest()}.json").exists():
         lackey = 'exec valgrind --tool=lackey --trace-mem=yes --log-fd=3 "$@" 3>&1 >/dev/null'
@@ -87,7 +88,7 @@ def _faults(program: Path, script: str) -> dict[int, int]:
 
 
 @contextmanager
-def _on(cores: set[int]) -> Iterator[None]:
+def _pinned_to(cores: set[int]) -> Iterator[None]:
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cores)
     try:
@@ -99,10 +100,10 @@ def _on(cores: set[int]) -> Iterator[None]:
 def _curve(
     title: str, hardened: Path, paged: dict[int, Path], faults: dict[int, int], script: str
 ) -> Curve:
-    """The model's inputs are measured in each round, and none of them on a paged SQLite."""
+    """Measures one curve. The model's inputs come from each round, but never from a paged run."""
     natives, costs = [], []
     ratios: dict[int, list[float]] = {limit: [] for limit in LIMITS}
-    repeated = [limit for limit in LIMITS if faults[limit] <= _MOST_FAULTS_REPEATED]
+    repeated = [limit for limit in LIMITS if faults[limit] <= _MAX_FAULTS_TO_REPEAT]
     for _ in range(_ROUNDS):
         for limit in repeated:
             natives.append(number_from(hardened, script))
@@ -121,7 +122,7 @@ def curves(workspace: Workspace, program: Path) -> Iterator[Curve]:
     paged = {n: workspace.harden(program, "--encrypt", "--resident-pages", str(n)) for n in LIMITS}
     cores = os.sched_getaffinity(0)
     for title, allowed in (("On any core", cores), ("With the pager on its core", {max(cores)})):
-        with _on(allowed):
+        with _pinned_to(allowed):
             yield _curve(title, hardened, paged, faults, script)
 
 
@@ -129,7 +130,7 @@ def draw(found: list[Curve], output: Path) -> None:
     figure = Figure(figsize=(9, 4), layout="constrained")
     panels = figure.subplots(1, len(found), sharey=True, squeeze=False)[0]
     for panel, curve in zip(panels, found, strict=True):
-        panel.axhspan(*JUDGED, color="#f0f0f0")
+        panel.axhspan(*_CHECKED_SLOWDOWNS, color="#f0f0f0")
         panel.loglog(LIMITS, [p.predicted for p in curve.points], color="#7fa6c9", label="model")
         panel.loglog(
             LIMITS, [p.median for p in curve.points], "o", color="#a33b0b", label="measured"

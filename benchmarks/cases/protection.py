@@ -1,4 +1,4 @@
-"""What protected variables cost."""
+"""Measures the cost of protected variables."""
 
 import json
 from collections.abc import Iterator

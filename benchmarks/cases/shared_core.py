@@ -1,4 +1,4 @@
-"""Two nginx servers on one core at the same time, so that a noisy machine slows both alike."""
+"""Compares two nginx servers that share one core, so that a noisy machine slows both alike."""
 
 import re
 import subprocess
@@ -27,7 +27,7 @@ def _worker_seconds(server: subprocess.Popen[bytes]) -> float:
 
 
 def _round(workspace: Workspace, commands: Sequence[Sequence[Path]]) -> list[float]:
-    """Each server's requests for a second of its worker's processor time."""
+    """Returns each server's requests per second of its worker's CPU time."""
     with ExitStack() as stack:
         servers = {}
         for index, command in enumerate(commands):
@@ -50,14 +50,14 @@ def _round(workspace: Workspace, commands: Sequence[Sequence[Path]]) -> list[flo
 def nginx(workspace: Workspace) -> Iterator[Comparison]:
     rules = make_site(workspace)
     original, hardened = workspace.pair(debian_program("nginx"), "nginx")
-    rivals = {
+    variants = {
         "the original again": [original],
         "a filter of two instructions": [workspace.compile("minimal_filter"), original],
         "asc": [hardened],
         "`paths: landlock`": [workspace.pair(original, "nginx", f"paths: landlock{rules}")[1]],
     }
-    for name, rival in rivals.items():
+    for name, variant in variants.items():
         orders = [(-1) ** turn for turn in range(_ROUNDS)]
-        rounds = [_round(workspace, [[original], rival][::order])[::order] for order in orders]
+        rounds = [_round(workspace, [[original], variant][::order])[::order] for order in orders]
         baseline, measured = map(list, zip(*rounds, strict=True))
         yield Comparison(f"nginx on a shared core, {name}", "req/s", baseline, measured)

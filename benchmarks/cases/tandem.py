@@ -1,4 +1,4 @@
-"""Tandem execution and recording against a native run, as in the Tachyon paper."""
+"""Measures tandem execution and recording against a native run, as in the Tachyon paper."""
 
 import os
 import random
@@ -40,7 +40,7 @@ def _seconds(command: _Command, output: Path) -> float:
 
 
 def _run_ab(port: int) -> float:
-    """The paper's load: two clients, and a connection for each request."""
+    """Applies the paper's load: two clients, and a new connection for each request."""
     report = output_of("ab", "-q", "-n", "3000", "-c", "2", f"http://127.0.0.1:{port}/")
     return float(re.findall(r"Requests per second:\s*([\d.]+)", report)[0])
 

@@ -1,4 +1,4 @@
-"""Debian's clamd on a socket of its own, with signatures of our own."""
+"""Runs a private clamd with given signatures."""
 
 import socket
 import subprocess
@@ -21,7 +21,7 @@ def _answers(path: Path) -> bool:
 def clamd(
     directory: Path, signatures: Mapping[str, bytes], settings: str = ""
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """It listens on `socket` in the directory. With no cache, it scans all that it is sent."""
+    """Runs clamd on `directory`/socket. Its cache is off, so it scans everything it is sent."""
     directory.mkdir(exist_ok=True)
     lines = (f"{name}:0:*:{content.hex()}\n" for name, content in signatures.items())
     (directory / "own.ndb").write_text("".join(lines))

@@ -13,7 +13,10 @@ class Comparison:
     measured: list[float]
 
     def row(self) -> str:
-        """Neighbouring runs share the machine's mood, so ratios are taken pair by pair."""
+        """Formats a table row.
+
+        Ratios are taken per round, since adjacent runs share their noise.
+        """
         ratios = [m / b for b, m in zip(self.baseline, self.measured, strict=True)]
         low, middle, high = statistics.quantiles(ratios, n=4, method="inclusive")
         values = (
@@ -25,7 +28,7 @@ class Comparison:
 
 
 def interleave(rounds: int, *measurements: Callable[[], float]) -> list[list[float]]:
-    """Each round reverses the order, so that no side always runs on a warmer machine."""
+    """Returns each measurement's results. The order reverses each round, to cancel warm-up."""
     results: list[list[float]] = [[] for _ in measurements]
     order = list(enumerate(measurements))
     for _ in range(rounds):

@@ -8,10 +8,11 @@ _UNPACKED = Path(__file__).parents[2] / "build/debian"
 
 
 def debian_program(name: str) -> Path:
-    """From the packages that `make` unpacks, or else from the system."""
+    """Looks in the packages that `make` has unpacked, and then on the system."""
     directories = ("usr/sbin", "usr/bin", "bin")
     search = os.pathsep.join(str(root / f) for root in (_UNPACKED, Path("/")) for f in directories)
-    # The server is this file under another name, and its own package would start a service.
+    # redis-server is the same file as redis-check-rdb, and installing its own package would start a
+    # service.
     found = shutil.which("redis-check-rdb" if name == "redis-server" else name, path=search)
     if not found:
         raise FileNotFoundError(f"{name} is not installed")

@@ -1,4 +1,4 @@
-"""The Authenticated System Calls paper's statistic, with a confidence interval added."""
+"""Computes overhead as the Authenticated System Calls paper does, with a confidence interval."""
 
 import math
 import statistics
@@ -25,10 +25,11 @@ class Overhead:
 
     @classmethod
     def of(cls, subject: str, unit: str, rounds: Sequence[Sequence[float]]) -> Self:
-        """Both readings of a round share the machine's mood, so their ratio is what is trimmed."""
+        """Takes the trimmed mean of the ratios, since a round's two readings share their noise."""
         percents = [100 * (hardened / original - 1) for original, hardened in rounds]
-        # Tukey and McLaughlin's: the spread of the readings kept would give too narrow an interval.
-        one_reading = 1.5 / len(percents)  # as a share, which SciPy rounds down
+        # This is Tukey and McLaughlin's interval. The spread of the readings that remain after
+        # trimming would give too narrow a one.
+        one_reading = 1.5 / len(percents)  # SciPy takes a fraction, and rounds it down.
         _, high = stats.mstats.trimmed_mean_ci(percents, limits=(one_reading, one_reading))
         means = map(trimmed_mean, zip(*rounds, strict=True))
         original, hardened = (f"{mean:,.{3 if mean < 10 else 0}f} {unit}" for mean in means)
@@ -37,7 +38,7 @@ class Overhead:
 
     @classmethod
     def mean_of(cls, parts: Sequence[Self], subject: str = "mean") -> Self:
-        """The parts were measured at different times, so their errors count as independent."""
+        """Averages several overheads. They were measured apart, so their errors are independent."""
         margin = math.hypot(*(part.margin for part in parts)) / len(parts)
         return cls(subject, statistics.fmean(part.percent for part in parts), margin)
 

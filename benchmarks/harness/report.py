@@ -1,4 +1,4 @@
-"""Draws overheads with their intervals, one panel for each table."""
+"""Prints tables of overheads, and plots them with their confidence intervals."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -37,7 +37,7 @@ def _draw(tables: Mapping[str, Sequence[Overhead]], output: Path) -> None:
 
 
 def report(tables: Mapping[str, Iterable[Overhead]], picture: Path) -> None:
-    """Prints each row as soon as it is measured."""
+    """Prints each row as soon as it is measured, and finally draws the plot."""
     measured: dict[str, list[Overhead]] = {}
     for title, rows in tables.items():
         for row in rows:

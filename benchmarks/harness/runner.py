@@ -26,17 +26,17 @@ def _run(subject: str, command: Sequence[str | Path], directory: Path, **variabl
         capture_output=True,
     )
     if result.returncode:
-        complaint = result.stderr.decode(errors="replace").strip()[-500:] or "no message"
+        message = result.stderr.decode(errors="replace").strip()[-500:] or "no message"
         raise AscError(
-            f"{subject} ended with status {result.returncode}: {complaint}",
-            "mend that, or leave this benchmark out",
+            f"{subject} ended with status {result.returncode}: {message}",
+            "fix that, or leave this benchmark out",
         )
     return result.stdout
 
 
 @dataclass
 class _Side:
-    """Its directory holds bin, with the programs, and work, where the script runs."""
+    """One set of programs. Its directory has bin/ with them, and work/, where the script runs."""
 
     benchmark: Benchmark
     directory: Path
@@ -67,14 +67,21 @@ class _Side:
 
 
 class Runner:
+    """Times one benchmark.
+
+    Besides the original and the hardened programs, it makes wrapper scripts that note whether they
+    were run.
+    """
+
     def __init__(self, workspace: Workspace, benchmark: Benchmark, control: bool = False) -> None:
-        """A control sets the originals against copies of themselves, to show the method's error."""
+        """With `control`, both sides are the originals, which shows the method's own error."""
         self._benchmark, timer = benchmark, workspace.compile("time_tree")
         directory = Path(tempfile.mkdtemp(dir=workspace.directory))
-        # The rivals' names are of one length, since the environment's size moves the stack.
-        self._original, self._hardened, self._watched = sides = [
+        # "original" and "hardened" have the same length, because the size of the environment
+        # affects the stack's alignment.
+        self._original, self._hardened, self._wrapped = sides = [
             _Side(benchmark, directory / name, timer)
-            for name in ("original", "hardened", "watched")
+            for name in ("original", "hardened", "wrapped")
         ]
         for side in sides:
             (side.directory / "bin").mkdir(parents=True)
@@ -83,7 +90,7 @@ class Runner:
         _run(f"{benchmark.file}: `prepare`", script, inputs, SOURCE=str(source))
         for name in benchmark.programs:
             self._add(workspace, inputs / name, control)
-        self._rehearse()
+        self._dry_run()
 
     def _add(self, workspace: Workspace, program: Path, control: bool) -> None:
         file, meta = self._benchmark.file, self._benchmark.meta
@@ -92,9 +99,9 @@ class Runner:
                 f"{file}: there is no program {program.name}",
                 "give its full path, or have `prepare` put it in the current directory",
             )
-        original, hardened, watcher = (
+        original, hardened, wrapper = (
             side.directory / "bin" / program.name
-            for side in (self._original, self._hardened, self._watched)
+            for side in (self._original, self._hardened, self._wrapped)
         )
         shutil.copy(program, original)
         if control:
@@ -102,20 +109,23 @@ class Runner:
         else:
             install = [
                 *workspace.install_command(original, hardened),
-                *(["--meta", meta] * bool(meta)),
+                *(["--meta", meta] if meta else []),
             ]
             _run(f"{file}: asc-install", install, file.parent)
-        mark = shlex.quote(str(self._watched.directory / f"{program.name}.used"))
-        watcher.write_text(f'#!/bin/sh\n: >{mark}\nexec {shlex.quote(str(original))} "$@"\n')
-        watcher.chmod(0o755)
+        mark = shlex.quote(str(self._wrapped.directory / f"{program.name}.used"))
+        wrapper.write_text(f'#!/bin/sh\n: >{mark}\nexec {shlex.quote(str(original))} "$@"\n')
+        wrapper.chmod(0o755)
 
-    def _rehearse(self) -> None:
-        """Warms the caches. A script that goes round PATH would show an overhead of nothing."""
-        for side in (self._watched, self._hardened):
+    def _dry_run(self) -> None:
+        """Warms the caches, and checks that the script finds each program through PATH.
+
+        A script that bypassed PATH would run the originals on both sides, and show no overhead.
+        """
+        for side in (self._wrapped, self._hardened):
             side.reset()
             side.measure(elapsed=False)
         for name in (Path(program).name for program in self._benchmark.programs):
-            if not (self._watched.directory / f"{name}.used").exists():
+            if not (self._wrapped.directory / f"{name}.used").exists():
                 raise AscError(
                     f"{self._benchmark.file}: `run` never starts {name} through PATH",
                     "call it by its name alone, or take it out of `programs`",
@@ -123,14 +133,14 @@ class Runner:
         self._check_output(self._hardened)
 
     def _check_output(self, side: _Side) -> None:
-        if side.output != self._watched.output:
+        if side.output != self._wrapped.output:
             raise AscError(
                 f"{side} prints something else than at first",
                 "have it print only what is the same in each run",
             )
 
     def rounds(self, elapsed: bool = False, count: int = RUNS) -> list[list[float]]:
-        """The original's and the hardened seconds, for each round."""
+        """Returns the seconds of the original and of the hardened side, for each round."""
         sides, readings = (self._original, self._hardened), []
         measurements = [partial(side.measure, elapsed) for side in sides]
         for number in range(count):

@@ -1,4 +1,4 @@
-"""Throughput of nginx and redis on loopback. The tests start them in the same way."""
+"""Starts nginx, lighttpd and redis on loopback, and puts them under load. Tests use this too."""
 
 import os
 import re
@@ -55,6 +55,7 @@ def redis_arguments(directory: Path, port: int) -> list[str]:
 def serving(
     command: Sequence[str | Path], port: int, **options: Any
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts a server, waits until it accepts connections on `port`, and ends it afterwards."""
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as server:
         try:
             deadline = time.monotonic() + 30
@@ -73,14 +74,14 @@ def serving(
 def throughput(
     program: Path, arguments: Callable[[int], list[str]], load: Callable[[int], float]
 ) -> float:
-    """A new server for each round, so that no side keeps a lucky memory layout."""
+    """Measures a freshly started server, so that no side keeps a lucky memory layout."""
     port = free_port()
     with serving(["taskset", "-c", core(0), program, *arguments(port)], port):
         return load(port)
 
 
 def core(index: int) -> str:
-    """The server gets the first core, and its load the last."""
+    """Returns a usable core's number. Servers run on index 0, and load generators on index -1."""
     return str(sorted(os.sched_getaffinity(0))[index])
 
 
@@ -102,7 +103,7 @@ def run_redis_benchmark(port: int) -> float:
 
 
 def make_site(workspace: Workspace) -> str:
-    """Returns the rules that confine nginx to it."""
+    """Creates a site for nginx to serve, and returns the rules that confine nginx to it."""
     (workspace.directory / "site").mkdir()
     (workspace.directory / "site/index.html").write_text("x" * 1024)
     return f"""

@@ -1,4 +1,4 @@
-"""A directory of benchmarks: one NAME.toml for each."""
+"""Reads a suite, which is a directory with one NAME.toml for each benchmark."""
 
 import tomllib
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def _read(file: Path) -> Benchmark:
 
 
 def read_suite(directory: Path, names: Sequence[str] = ()) -> list[Benchmark]:
-    """The named benchmarks, or all of them."""
+    """Returns the named benchmarks, or all of them."""
     files = {file.stem: file for file in sorted(directory.glob("*.toml"))}
     if not files:
         raise AscError(f"{directory} holds no benchmark", f"write a NAME.toml there, and {_SHAPE}")

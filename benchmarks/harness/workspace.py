@@ -1,4 +1,4 @@
-"""A temporary directory with a store of its own, and ways to compare two things in it."""
+"""Compiles and hardens programs in a temporary directory with its own store."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ class Workspace:
         return [Path(sys.executable).with_name("asc-install"), "--json", "-o", output, program]
 
     def pair(self, program: Path, name: str, rules: str = "") -> tuple[Path, Path]:
-        """The original and the hardened program, under one name on one file system."""
+        """Returns a copy and a hardened copy, with the same name and on the same file system."""
         directory = Path(tempfile.mkdtemp(dir=self.directory))
         original, hardened = (directory / kind / name for kind in ("original", "hardened"))
         (meta := directory / "meta.yaml").write_text(f"version: 1\n{rules}")

@@ -26,6 +26,6 @@ int main(int count, char **arguments) {
     else
         for (long i = 0; i < ROUNDS; i++)
             getppid();
-    /* A sensitive call, so that the time includes the check of every event. */
+    /* write is a sensitive call, so the time includes checking every event. */
     printf("%f\n", write(-1, "", 0) < 0 ? (now() - start) / ROUNDS : 0);
 }

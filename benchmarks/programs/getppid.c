@@ -16,7 +16,7 @@ static double now(void) {
 int main(int count, char **names) {
     if (count > 1) {
         scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
-        seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1); /* as asc does */
+        seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1); /* asc sets this flag too. */
         for (int i = 1; i < count; i++)
             seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(names[i]), 0);
         if (seccomp_load(filter) < 0)

@@ -1,4 +1,4 @@
-/* many_threads COUNT read|write: that many threads, all alive at once, open a file each. */
+/* Starts COUNT threads that are all alive at once, and that each read or write one file. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>

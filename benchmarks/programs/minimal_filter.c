@@ -1,4 +1,4 @@
-/* Runs a program under the least filter that has to look at the site: a load, and "allow". */
+/* Runs a program under the cheapest filter that reads the call site: one load, then "allow". */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -16,5 +16,6 @@ int main(int count, char **arguments) {
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
                 &(struct sock_fprog){2, code}) == 0)
         execv(arguments[1], arguments + 1);
-    return perror("minimal_filter PROGRAM ..."), 1;
+    perror("minimal_filter PROGRAM ...");
+    return 1;
 }

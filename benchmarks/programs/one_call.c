@@ -72,13 +72,17 @@ int main(int count, char **arguments) {
     for (size_t i = 0; scratch && batches > 0 && i < sizeof calls / sizeof *calls; i++) {
         if (strcmp(calls[i].name, arguments[1]) != 0)
             continue;
-        file = fileno(scratch), heap_end = sbrk(0);
+        file = fileno(scratch);
+        heap_end = sbrk(0);
         bool is_filled = repeat(call_write, 1);
         double start = processor_time();
-        if (!is_filled || !repeat(calls[i].make, batches))
-            return perror(arguments[1]), 1;
+        if (!is_filled || !repeat(calls[i].make, batches)) {
+            perror(arguments[1]);
+            return 1;
+        }
         printf("%f\n", (processor_time() - start) / (batches * BATCH));
         return 0;
     }
-    return fputs("usage: one_call NAME COUNT\n", stderr), 2;
+    fputs("usage: one_call NAME COUNT\n", stderr);
+    return 2;
 }

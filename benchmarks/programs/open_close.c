@@ -14,14 +14,17 @@ static double microseconds(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count == 1) /* keeps its rules in force until its input ends */
+    /* Without a file, the process only keeps its rules loaded until its input ends. */
+    if (count == 1)
         return getchar() != EOF;
     double best = 1e9;
     for (int batch = 0; batch < BATCHES; batch++) {
         double start = microseconds();
         for (int i = 0; i < CALLS; i++)
-            if (count != 2 || close(open(arguments[1], O_RDONLY)) < 0)
-                return perror("open_close FILE"), 1;
+            if (count != 2 || close(open(arguments[1], O_RDONLY)) < 0) {
+                perror("open_close FILE");
+                return 1;
+            }
         double each = (microseconds() - start) / CALLS;
         best = each < best ? each : best;
     }

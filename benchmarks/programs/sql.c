@@ -1,4 +1,4 @@
-/* SQLite in the program's own code. It runs a script, and prints the seconds that this took. */
+/* Runs an SQL script and prints the seconds taken. SQLite is linked in, so asc encrypts it too. */
 #include <sqlite3.h>
 #include <stdio.h>
 #include <time.h>
@@ -14,8 +14,10 @@ int main(int count, char **words) {
     double start = seconds();
     if (count != 2 || sqlite3_open(":memory:", &database) != SQLITE_OK)
         return 2;
-    if (sqlite3_exec(database, words[1], NULL, NULL, NULL) != SQLITE_OK)
-        return fprintf(stderr, "%s\n", sqlite3_errmsg(database)), 1;
+    if (sqlite3_exec(database, words[1], NULL, NULL, NULL) != SQLITE_OK) {
+        fprintf(stderr, "%s\n", sqlite3_errmsg(database));
+        return 1;
+    }
     sqlite3_close(database);
     printf("%.9f\n", seconds() - start);
 }

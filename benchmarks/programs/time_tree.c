@@ -1,4 +1,4 @@
-/* Runs a command, and writes its processor seconds and its elapsed seconds to a file. */
+/* Runs a command, and writes to a file its elapsed time and all its descendants' CPU time. */
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,18 +19,24 @@ static double seconds(struct timeval time) {
 
 int main(int count, char **arguments, char **environment) {
     FILE *report = count > 2 ? fopen(arguments[1], "we") : NULL;
-    /* A tracer is an orphan, so `time` would leave out what it spends. */
-    if (!report || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-        return perror("time_tree REPORT COMMAND..."), 2;
+    /* The tracer daemonizes, so only a subreaper can count its time. time(1) would miss it. */
+    if (!report || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0) {
+        perror("time_tree REPORT COMMAND...");
+        return 2;
+    }
 
     double start = now(), end = start;
     int command, result = 0;
     int error = posix_spawnp(&command, arguments[2], NULL, NULL, arguments + 2, environment);
-    if (error)
-        return fprintf(stderr, "%s: %s\n", arguments[2], strerror(error)), 127;
+    if (error) {
+        fprintf(stderr, "%s: %s\n", arguments[2], strerror(error));
+        return 127;
+    }
     for (int child, status; (child = waitpid(-1, &status, __WALL)) > 0;)
-        if (child == command)
-            end = now(), result = status;
+        if (child == command) {
+            end = now();
+            result = status;
+        }
 
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);

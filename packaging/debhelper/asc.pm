@@ -2,7 +2,7 @@
 use strict;
 use warnings;
 
-# The debug symbols are then the original's, and still match.
+# Running after dh_strip keeps the debug symbols those of the original, which still match.
 insert_after('dh_strip', 'dh_asc');
 
 1;

@@ -33,7 +33,7 @@ install -D -m 644 -t %{buildroot}%{_rpmconfigdir}/fileattrs "%{hooks}/asc.attr"
 %post
 ASC_HOME=/var/lib/asc /usr/bin/asc refresh || :
 
-# After ldconfig's, which has a higher priority.
+# This trigger runs after ldconfig's, which has a higher priority.
 %transfiletriggerin -P 100 -- %{watched}
 ASC_HOME=/var/lib/asc /usr/bin/asc refresh --discover - || :
 

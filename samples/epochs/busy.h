@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-/* A round takes about a millisecond, and ends in a call. */
+/* Each round takes about a millisecond, and ends with a system call. */
 static inline void keep_busy(int rounds) {
     for (; rounds > 0; rounds--) {
         /* A chain of multiplications takes three cycles a step on every processor. */

@@ -34,7 +34,7 @@ __attribute__((noipa)) static void greet_by_stack(void) {
     char name[16];
     take_name(name);
     say_hello();
-    __asm__ volatile(""); /* so that it returns by itself */
+    __asm__ volatile(""); /* This prevents a tail call, so the function itself returns. */
 }
 
 __attribute__((noipa)) static void greet_by_pointer(void) {
@@ -48,8 +48,10 @@ __attribute__((noipa)) static void greet_by_pointer(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count < 2)
-        return fputs("usage: tainted_jump stack|pointer [ROUNDS] | --exploit\n", stderr), 2;
+    if (count < 2) {
+        fputs("usage: tainted_jump stack|pointer [ROUNDS] | --exploit\n", stderr);
+        return 2;
+    }
     if (strcmp(arguments[1], "--exploit") == 0) {
         void (*payload[])(void) = {let_in, let_in, let_in, let_in, let_in, let_in};
         return fwrite(payload, sizeof payload, 1, stdout) != 1;

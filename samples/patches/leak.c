@@ -1,4 +1,4 @@
-/* It echoes as many bytes as it is asked for, and its password follows them. -DPATCHED doesn't. */
+/* A length from the input reads past a greeting into a password. -DPATCHED limits it. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

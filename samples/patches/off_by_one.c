@@ -1,4 +1,4 @@
-/* A request that just fills its buffer has its NUL land on a flag. -DPATCHED leaves room for it. */
+/* The NUL of a request that fills its buffer clears a flag. -DPATCHED leaves room for the NUL. */
 #include <stdio.h>
 #include <string.h>
 

@@ -1,4 +1,6 @@
-/* A harmless patch, after the Tachyon paper's listing 1: another file, an fstat, and less memory.
+/*
+ * A harmless patch, modelled on listing 1 of the Tachyon paper. The new version opens another file,
+ * adds an fstat, and allocates less memory.
  */
 #include <fcntl.h>
 #include <stdlib.h>

@@ -6,8 +6,10 @@ int main(int count, char **arguments) {
     static struct { char name[16], role[64]; } user = {.role = "guest"};
     const char *name = count > 1 ? arguments[1] : "";
 #ifdef PATCHED
-    if (strlen(name) >= sizeof user.name)
-        return puts("that name is too long"), 1;
+    if (strlen(name) >= sizeof user.name) {
+        puts("that name is too long");
+        return 1;
+    }
 #endif
     strcpy((char *)&user, name);
     printf("welcome, %s\n", user.role);

@@ -24,8 +24,10 @@ __attribute__((noinline)) static int save_config(const char *directory) {
 
 __attribute__((noinline)) static int write_log(const struct session *session) {
     FILE *log = fopen(session->log_name, "a");
-    if (!log)
-        return perror(session->log_name), 0;
+    if (!log) {
+        perror(session->log_name);
+        return 0;
+    }
     fprintf(log, "%.16s\n", session->user);
     return fclose(log) == 0;
 }
@@ -38,8 +40,10 @@ static int serve(const char *directory, const void *input, size_t size) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 3)
-        return fputs("usage: corrupted_path DIR USER | DIR --exploit\n", stderr), 2;
+    if (count != 3) {
+        fputs("usage: corrupted_path DIR USER | DIR --exploit\n", stderr);
+        return 2;
+    }
     if (strcmp(arguments[2], "--exploit") != 0)
         return serve(arguments[1], arguments[2], strlen(arguments[2]) + 1);
 

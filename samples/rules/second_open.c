@@ -19,12 +19,16 @@ static int current = -1;
 static void show(const char *name) {
     char text[256] = "";
     int fd = open(name, O_RDONLY);
-    if (fd < 0)
-        return perror(name);
+    if (fd < 0) {
+        perror(name);
+        return;
+    }
     if (current < 0)
         current = fd;
-    if (pread(fd, text, strlen(MARK), 0) > 0 && strcmp(text, MARK) == 0)
-        return (void)puts("refused"); /* the fault */
+    if (pread(fd, text, strlen(MARK), 0) > 0 && strcmp(text, MARK) == 0) {
+        puts("refused");
+        return; /* the fault */
+    }
 
     ssize_t size = read(current, text, sizeof text);
     fwrite(text, 1, size > 0 ? (size_t)size : 0, stdout);

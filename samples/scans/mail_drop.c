@@ -45,10 +45,13 @@ int main(int count, char **arguments) {
     static char text[1 << 20];
     size_t size = 0;
     for (unsigned number = 1; fgets(text + size, (int)(sizeof text - size), stdin);) {
-        if (strcmp(text + size, ".\n") == 0)
-            deliver(number++, text, size), size = 0;
-        else if ((size += strlen(text + size)) == sizeof text - 1)
-            return fputs("552 too long\n", stdout), EXIT_FAILURE;
+        if (strcmp(text + size, ".\n") == 0) {
+            deliver(number++, text, size);
+            size = 0;
+        } else if ((size += strlen(text + size)) == sizeof text - 1) {
+            fputs("552 too long\n", stdout);
+            return EXIT_FAILURE;
+        }
     }
     return EXIT_SUCCESS;
 }

@@ -15,7 +15,7 @@ static inline void *leak_function(const char *name) {
             if (entry->d_tag == DT_STRTAB)
                 names = (const char *)entry->d_un.d_ptr;
         }
-        /* The vDSO has no path, and nobody has relocated its entries. */
+        /* The vDSO, which has no path, is skipped because its entries aren't relocated. */
         if (!strchr(object->l_name, '/'))
             continue;
         /* Linkers put the names right after the symbols. */

@@ -32,8 +32,10 @@ static int serve(const void *input, size_t size) {
 int main(int count, char **arguments) {
     if (count == 2)
         return serve(arguments[1], strlen(arguments[1]) + 1);
-    if (count != 3 || strcmp(arguments[1], "--exploit") != 0)
-        return fputs("usage: stray_call NAME | --exploit PATH\n", stderr), 2;
+    if (count != 3 || strcmp(arguments[1], "--exploit") != 0) {
+        fputs("usage: stray_call NAME | --exploit PATH\n", stderr);
+        return 2;
+    }
 
     struct request payload = {.handler = leak_function("mkdir")};
     snprintf(payload.name, sizeof payload.name, "%s", arguments[2]);

@@ -27,10 +27,12 @@ __attribute__((noinline)) static int is_denied(in_addr_t client) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 3)
-        return fputs("usage: access_rule CLIENT REQUEST | CLIENT --exploit\n", stderr), 2;
+    if (count != 3) {
+        fputs("usage: access_rule CLIENT REQUEST | CLIENT --exploit\n", stderr);
+        return 2;
+    }
     const char *request = arguments[2];
-    /* Its terminator is all that lands on `deny`. */
+    /* This request just fills the buffer, so only its NUL overwrites `deny`. */
     if (strcmp(request, "--exploit") == 0)
         request = "GET /report?padding=xxxxxxxxxxxx";
 

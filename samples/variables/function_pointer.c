@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Side by side, as any linker might have put them. */
+/* The two variables are defined in assembly, so that they are sure to be adjacent. */
 __asm__(".bss\n.balign 16\n"
         ".type name, @object\n.size name, 16\nname: .zero 16\n"
         ".type greet, @object\n.size greet, 8\ngreet: .zero 8\n"
@@ -28,8 +28,10 @@ __attribute__((noinline)) static int serve(const void *input, size_t size) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 2)
-        return system("echo 'usage: function_pointer NAME | --exploit' >&2"), 2;
+    if (count != 2) {
+        system("echo 'usage: function_pointer NAME | --exploit' >&2");
+        return 2;
+    }
     greet = say_hello;
     if (strcmp(arguments[1], "--exploit") != 0)
         return serve(arguments[1], strlen(arguments[1]) + 1);

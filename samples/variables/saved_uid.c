@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Side by side, as any linker might have put them. */
+/* The two variables are defined in assembly, so that they are sure to be adjacent. */
 __asm__(".bss\n.balign 16\n"
         ".type prompt, @object\n.size prompt, 16\nprompt: .zero 16\n"
         ".type saved_uid, @object\n.size saved_uid, 4\nsaved_uid: .zero 4\n"
@@ -28,8 +28,10 @@ __attribute__((noinline)) static int drop_privileges(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 3)
-        return fputs("usage: saved_uid UID PROMPT | UID --exploit\n", stderr), 2;
+    if (count != 3) {
+        fputs("usage: saved_uid UID PROMPT | UID --exploit\n", stderr);
+        return 2;
+    }
     saved_uid = (uid_t)atol(arguments[1]);
 
     struct {
@@ -41,8 +43,10 @@ int main(int count, char **arguments) {
     else
         set_prompt(arguments[2], strlen(arguments[2]) + 1);
 
-    if (drop_privileges() < 0)
-        return perror("setuid"), 1;
+    if (drop_privileges() < 0) {
+        perror("setuid");
+        return 1;
+    }
     printf("%.16s running as %u\n", prompt, getuid());
     return 0;
 }

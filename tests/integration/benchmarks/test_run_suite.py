@@ -1,3 +1,5 @@
+"""`make bench-folder`, which times a user's own suite."""
+
 import sys
 
 import pytest
@@ -15,7 +17,7 @@ def compare(lab, text, *arguments):
 
 
 def modes_noted_by(lab, *options):
-    """Each run of the benchmark notes whether it has a filter."""
+    """Returns each run's seccomp mode in order: "0" without a filter, and "2" with one."""
     lab.compile(r"""
         int main(int count, char **arguments) {
             fprintf(fopen(arguments[1], "a"), "%d\n", prctl(PR_GET_SECCOMP));
@@ -32,7 +34,7 @@ def modes_noted_by(lab, *options):
     return "".join((lab / "suite/modes").read_text().split())
 
 
-def test_each_side_is_rehearsed_and_then_they_take_turns(lab):
+def test_each_side_has_a_dry_run_and_then_they_take_turns(lab):
     assert modes_noted_by(lab, "--elapsed") == "02" + "02" + "20" + "02" + "20" + "02"
 
 

@@ -30,7 +30,7 @@ int main(int count, char **arguments) {
     CHECK(!seccomp_load(filter));
     CHECK(!execv(arguments[2], arguments + 2));
 }"""
-# Built twice: as the program that is analysed, and as one that has been taken over.
+# This is built twice: as the program that is analysed, and as one that an attacker has taken over.
 SUBJECT = """
 #include <sys/socket.h>
 int main(void) {
@@ -107,7 +107,7 @@ def read_by_systemd(lab, drop_in, level="info"):
 
 
 def filter_of(lab, drop_in):
-    """As systemd has merged it with the unit's own."""
+    """Returns the filter that results when systemd merges the drop-in with the unit."""
     return re.findall(r"\tSystemCallFilter: (.*)", read_by_systemd(lab, drop_in, "debug"))[0]
 
 
@@ -226,8 +226,9 @@ def test_it_names_the_denied_calls_that_a_constructor_may_need(lab):
     assert "constructors, which may need: getsid\n" in export(lab, "oci", hardened).err
 
 
-# All that glibc's loader asks of its libc. Each part of the start makes a call of its own.
-STAND_IN_LIBC = """
+# This provides all that glibc's loader needs from a libc. Each phase of start-up makes a different
+# call.
+FAKE_LIBC = """
 static char heap[1 << 16], *next = heap;
 void *malloc(size_t size) { return (next += size + 15 & -16) - (size + 15 & -16); }
 void *calloc(size_t count, size_t size) { return malloc(count * size); }
@@ -243,10 +244,10 @@ static void chosen(void) { call(SYS_syncfs); }
 static void *choose(void) { return call(SYS_getppid), chosen; }
 void unused(void) __attribute__((ifunc("choose")));
 """
-STAND_IN_VERSIONS = """
+FAKE_VERSIONS = """
 GLIBC_2.2.5 { global: *alloc; free; pthread_*; unused; local: *; };
 GLIBC_PRIVATE { __libc_early_init; };"""
-STAND_IN_PROGRAM = """
+FAKE_PROGRAM = """
 void unused(void);
 void dead(void) { unused(); }
 void _start(void) { RAW_CALL(SYS_exit_group, 7, 0); }"""
@@ -254,11 +255,11 @@ void _start(void) { RAW_CALL(SYS_exit_group, 7, 0); }"""
 
 def test_what_libc_does_before_the_entry_point_is_allowed(lab):
     """From 2.42 on, glibc's __libc_early_init calls getrandom."""
-    versions = f"-Wl,--version-script={lab.write('versions', STAND_IN_VERSIONS)}"
+    versions = f"-Wl,--version-script={lab.write('versions', FAKE_VERSIONS)}"
     bare = ("-nostdlib", "-fno-builtin", "-Wl,-z,now")
     like_glibc = ("-Wl,-soname,libc.so.6,--no-as-needed", "/lib64/ld-linux-x86-64.so.2", versions)
-    libc = lab.library("libc.so.6", STAND_IN_LIBC, *bare, *like_glibc)
-    original = lab.compile(STAND_IN_PROGRAM, *bare, libc, f"-Wl,-rpath,{lab.directory}")
+    libc = lab.library("libc.so.6", FAKE_LIBC, *bare, *like_glibc)
+    original = lab.compile(FAKE_PROGRAM, *bare, libc, f"-Wl,-rpath,{lab.directory}")
     hardened = lab.harden(original, "libraries: []")
     assert not {"getsid", "getppid"} & set(policy_of(hardened)["syscalls"])
 
@@ -271,7 +272,7 @@ def test_what_libc_does_before_the_entry_point_is_allowed(lab):
         assert lab.run(launcher, " ".join(calls - {call}), original).status == -signal.SIGSYS
 
 
-def test_the_start_doesnt_cost_the_refusal_of_signals(lab):
+def test_signals_stay_denied_although_start_up_can_abort(lab):
     """libc's start-up code can abort, and so reach tgkill."""
     hardened = lab.harden(subject(lab), "deny: [kill]")
     assert "tgkill:EACCES" in export(lab, "systemd", hardened).out

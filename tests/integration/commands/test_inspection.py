@@ -1,4 +1,4 @@
-"""show, verify and doctor."""
+"""`asc show`, `asc verify` and `asc doctor`."""
 
 import json
 

@@ -1,3 +1,5 @@
+"""`asc install` with bad input, wrong usage and several programs."""
+
 import json
 import os
 import pty
@@ -68,7 +70,7 @@ def test_outputs_that_would_lose_something(lab):
     program = lab.compile(HELLO)
     assert_refused(lab, "-o", program, program, phrase="--in-place")
     assert_refused(lab, "-o", lab.directory, program, phrase="not a regular file")
-    assert_refused(lab, "-o", "no/such", program, phrase="no folder")
+    assert_refused(lab, "-o", "no/such", program, phrase="no directory")
     assert lab.check(program) == "hello\n"
 
 

@@ -1,4 +1,4 @@
-"""No command loses a file by writing its own, or leaves a temporary one for good."""
+"""No command overwrites a user's file with its output, or leaves a temporary file behind."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from asc.install.program import Settings, install
-from asc.store.atomic_files import remove_leftovers, scratch_folder, staged
+from asc.store.atomic_files import remove_leftovers, scratch_directory, staged
 from policygen.errors import AscError
 from policygen.metapolicy.language import MetaPolicy
 from tests.support.paths import ASC
@@ -16,7 +16,7 @@ from tests.support.requirements import need
 from tests.support.results import assert_one_line
 
 HELLO = 'int main(void) { SAY("hello"); }'
-# Each command, with somebody's file that resembles its output.
+# Each command is paired with the content of a user's file that resembles its output.
 COMMANDS = {
     "install -o out app": "-----BEGIN PGP SIGNATURE-----\n",
     "install --unsealed -o out app": "#!/bin/sh\n",
@@ -31,7 +31,7 @@ COMMANDS = {
 def test_an_output_replaces_only_its_own_kind(lab, command):
     lab.pair(HELLO)
     output = lab.write("out", COMMANDS[command])
-    assert_one_line(lab.asc(*command.split()), 1, "out exists, and is no ")
+    assert_one_line(lab.asc(*command.split()), 1, "out exists, and is not a ")
     assert output.read_text() == COMMANDS[command]
 
     output.write_text("")
@@ -43,7 +43,7 @@ def test_an_output_replaces_only_its_own_kind(lab, command):
 
 def test_the_default_output_spares_a_signature_and_a_dangling_link(lab):
     program, output = lab.compile(HELLO), lab.write("app.asc", "signature")
-    assert_one_line(lab.asc("install", program), 1, "is no hardened program", "-o")
+    assert_one_line(lab.asc("install", program), 1, "is not a hardened program", "-o")
     assert output.read_text() == "signature"
     output.unlink()
     output.symlink_to("unmounted/file")
@@ -121,7 +121,7 @@ def test_only_abandoned_files_are_leftovers(lab):
     lab.pair(HELLO)[1].rename(lab / ".asc-x_3kq9zb")
     lab.write(".asc-staged-0123456789abcdef/store/key", "")
     settings = lab.write(".asc-settings", "mine")
-    with staged(lab / "new", b"", 0o600) as file, scratch_folder(lab.directory) as directory:
+    with staged(lab / "new", b"", 0o600) as file, scratch_directory(lab.directory) as directory:
         in_use = [file.named(), directory, settings]
         remove_leftovers(lab.directory)
         assert leftovers(lab) == sorted(in_use)

@@ -45,7 +45,7 @@ class Page(HTMLParser):
 
 
 def branches(tree, above=()):
-    """Each way from a root to a call, as the names on it."""
+    """Yields the names on each path from a root to a call."""
     for item in tree:
         rows = item.find("ol")
         names = (*above, *(row.findtext("code") for row in rows if row.get("class") != "site"))
@@ -111,12 +111,12 @@ def test_it_never_replaces_a_program(lab, hardened):
     before = hardened.read_bytes()
     (lab / "link").symlink_to(hardened)
     for output in (hardened, "link"):
-        assert_one_line(lab.asc("show", "--html", output, hardened), 1, "is no report")
+        assert_one_line(lab.asc("show", "--html", output, hardened), 1, "is not a report")
     assert hardened.read_bytes() == before
 
 
 def test_an_output_that_cannot_be_written(lab, hardened):
-    assert_one_line(lab.asc("show", "--html", "none/out", hardened), 1, "create its folder")
+    assert_one_line(lab.asc("show", "--html", "none/out", hardened), 1, "create its directory")
     assert_one_line(lab.asc("show", "--html", ".", hardened), 1, "not a regular file")
     assert lab.asc("show", "--html", "out", "--json", hardened).status == 2
     assert list(lab.directory.iterdir()) == []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from asc.explain.call_chains import Chains, all_ways
+from asc.explain.call_chains import Chains, all_routes
 from asc.store.programs import read_hardened
 from policygen.policy import Role
 from tests.support.requirements import need
@@ -53,7 +53,7 @@ def names(chain):
     return [step["name"] for step in chain["steps"]]
 
 
-def test_a_chain_prefers_calls_to_a_shorter_way_by_pointer(lab, hardened):
+def test_a_chain_prefers_calls_to_a_shorter_route_by_pointer(lab, hardened):
     (answer,) = why(lab, hardened, "alarm")
     (chain,) = own_chains(answer)
     assert (answer["allowed"], names(chain)) == (True, ["_start", "main", "far", "near", "nap"])
@@ -143,11 +143,11 @@ def test_a_call_that_only_an_open_site_allows(lab):
 def test_every_site_has_a_chain_from_a_root_and_all_take_little_room(lab):
     hardened = read_hardened(path := lab.harden(Path(need("gzip"))))
     chains, policy = Chains(hardened), hardened.policy
-    for way in all_ways(policy):
-        if way.item.role != Role.VDSO:
-            first, *_, last = (policy.links[i] for i in chains.indexes(way.link) * 2)
+    for route in all_routes(policy):
+        if route.item.role != Role.VDSO:
+            first, *_, last = (policy.links[i] for i in chains.indexes(route.link) * 2)
             assert first.root
-            assert (last.object, last.address < way.grant.site) == (str(way.item.path), True)
+            assert (last.object, last.address < route.grant.site) == (str(route.item.path), True)
     assert len(path.read_bytes().partition(b'"chains":"')[2].partition(b'"')[0]) in range(1, 4096)
 
 
@@ -165,8 +165,8 @@ def test_debug_files_name_stripped_code_only_while_it_is_unchanged(lab, monkeypa
 
     def last_name():
         hardened = read_hardened(path)
-        (way,) = (way for way in all_ways(hardened.policy) if way.item.path == library)
-        return Chains(hardened).steps(way)[-1].name
+        (route,) = (route for route in all_routes(hardened.policy) if route.item.path == library)
+        return Chains(hardened).steps(route)[-1].name
 
     assert last_name() is None
     monkeypatch.setattr("policygen.elf.debug_file.DEBUG_FILES", lab / "debug")

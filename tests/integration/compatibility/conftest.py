@@ -1,3 +1,5 @@
+"""Runs the commands of the last release, to write the files that this version must open."""
+
 import sys
 
 import pytest
@@ -32,7 +34,7 @@ class Release:
         return output
 
     def upgrade_asc(self):
-        """As asc's packages do when they are installed."""
+        """Upgrades the store to this version, as installing asc's package does."""
         released = self.lab.store.verifier.read_bytes()
         assert released == (RELEASE / "rewriter/bin/asc-verifier").read_bytes()
         result = self.lab.asc("refresh")

@@ -1,4 +1,4 @@
-"""What the last release has written opens whole in this version."""
+"""This version opens everything that the last release wrote, and loses nothing."""
 
 import json
 import shutil

@@ -1,3 +1,5 @@
+"""A reference log of gzip, which all tests of the model share."""
+
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,6 @@ def gzip():
 
 
 @pytest.fixture(scope="session")
-def gzip_trace(gzip):
+def gzip_log(gzip):
     lab = Lab()
     return record(lab, gzip, lab.write("text", "to be packed\n" * 200))

@@ -1,4 +1,4 @@
-"""asc model, as it is used."""
+"""The `asc model` command."""
 
 import json
 import shlex
@@ -19,7 +19,7 @@ def report_of(lab, *arguments, **options):
     return json.loads(lab.check(ASC, "model", "--json", *arguments, **options))
 
 
-def test_with_no_trace_it_prints_the_lucas_rows(lab):
+def test_with_no_log_it_prints_the_lucas_rows(lab):
     rows = report_of(lab)["costs"]
     assert [(row["page_size"], row["scheme"]) for row in rows] == [
         (size, scheme) for size in (2048, 4096) for scheme in ("VM", "PM")
@@ -29,12 +29,12 @@ def test_with_no_trace_it_prints_the_lucas_rows(lab):
 
 
 @pytest.mark.parametrize("eviction", ["fifo", "lru"])
-def test_the_slowdown_for_each_limit(lab, gzip, gzip_trace, eviction):
+def test_the_slowdown_for_each_limit(lab, gzip, gzip_log, eviction):
     options = ["--program", gzip, "--native-time", "0.002", "--fault-cost", "20"]
     options += ["--resident-pages", "8,3", "--eviction", eviction]
-    assert report_of(lab, *options, gzip_trace)["paging"]["limits"] == [
+    assert report_of(lab, *options, gzip_log)["paging"]["limits"] == [
         {"resident_pages": limit, "faults": faults, "slowdown": pytest.approx(1 + faults / 100)}
-        for limit, faults in count_faults(gzip_trace, gzip, [3, 8], eviction).items()
+        for limit, faults in count_faults(gzip_log, gzip, [3, 8], eviction).items()
     ]
 
 
@@ -47,9 +47,9 @@ def test_straight_from_valgrind(lab, gzip):
         assert phrase in result.out
 
 
-def test_this_machine_is_measured(lab, gzip, gzip_trace):
+def test_this_machine_is_measured(lab, gzip, gzip_log):
     options = ["--machine", "this", "--memory", "1M", "--program", gzip, "--native-time", "1"]
-    report = report_of(lab, *options, gzip_trace)
+    report = report_of(lab, *options, gzip_log)
     assert report["machine"]["memory"] == 1 << 20
     assert all(value > 0 for value in report["machine"].values())
     assert report["machine"]["cipher_per_kib_ns"] != 36_000
@@ -75,8 +75,8 @@ def test_foreign_lines_bring_a_warning(lab):
         (FETCH, "--page-size 3000", "power of two"),
         (FETCH, "--fast-memory 1K", "fast memory can't have 1024"),
         (FETCH, "--memory 0", "main memory can't have 0"),
-        (FETCH, "--figure trace", "is no figure"),
-        (FETCH, "--figure absent/figure.svg", "create its folder"),
+        (FETCH, "--figure trace", "is not a figure"),
+        (FETCH, "--figure absent/figure.svg", "create its directory"),
         (FETCH, "--native-time 1 --program trace", "not an ELF file"),
         (FETCH, "--native-time 1 --program /bin/true", "never reaches the entry point"),
         (FETCH, "--native-time 1 --program /bin/true --resident-pages 1", "may span pages"),
@@ -107,10 +107,10 @@ def test_a_hardened_program_is_refused(lab):
         ("--program app --native-time 1", "--program needs a TRACE"),
         ("--program app trace", "--program needs --native-time"),
         ("--resident-pages 4 trace", "needs --program"),
-        ("--resident-pages 4,,8 trace", "no list of numbers"),
-        ("--native-time nan trace", "no duration"),
-        ("--fault-cost 0 trace", "no duration"),
-        ("--memory lots trace", "no size"),
+        ("--resident-pages 4,,8 trace", "not a list of numbers"),
+        ("--native-time nan trace", "not a duration"),
+        ("--fault-cost 0 trace", "not a duration"),
+        ("--memory lots trace", "not a size"),
     ],
 )
 def test_wrong_usage(lab, options, phrase):

@@ -1,4 +1,4 @@
-"""The simulator and the model, on traces that valgrind records from real programs."""
+"""The simulator and the model, on reference logs that valgrind records from real programs."""
 
 import re
 from dataclasses import replace
@@ -17,11 +17,11 @@ from tests.support.reference_logs import expected_traffic, parse, record
 PAGE = 4096
 
 
-def test_a_real_trace(gzip_trace):
+def test_a_real_log(gzip_log):
     geometry = replace(paper.GEOMETRY, fast_memory=32768, memory=131072)
-    counts = count(gzip_trace, geometry)
-    assert counts.traffic == expected_traffic(list(parse(gzip_trace)), geometry)
-    valgrinds_own = re.search(r"guest instrs: +([\d,]+)", gzip_trace.read_text())[1]
+    counts = count(gzip_log, geometry)
+    assert counts.traffic == expected_traffic(list(parse(gzip_log)), geometry)
+    valgrinds_own = re.search(r"guest instrs: +([\d,]+)", gzip_log.read_text())[1]
     assert (f"{counts.instructions:,}", counts.foreign_lines) == (valgrinds_own, 0)
 
 
@@ -29,8 +29,8 @@ CRAMPED = replace(paper.GEOMETRY, fast_memory=32768, memory=131072, page_size=20
 
 
 @pytest.mark.parametrize("geometry", [paper.GEOMETRY, CRAMPED], ids=["paper", "cramped"])
-def test_within_one_percent_on_a_real_trace(gzip_trace, geometry):
-    counts, machine = count(gzip_trace, geometry), paper.described_machine(geometry)
+def test_within_one_percent_on_a_real_log(gzip_log, geometry):
+    counts, machine = count(gzip_log, geometry), paper.described_machine(geometry)
     if geometry is CRAMPED:
         assert all(traffic.write_backs > 50 for traffic in counts.traffic.values())
     simulated, predicted = simulate(machine, counts).costs, predict(machine, Locality.of(counts))
@@ -52,7 +52,7 @@ def test_faults_are_those_of_a_real_pager(lab, linking):
     assert predicted[2] > predicted[7] > predicted[12] == 12
 
 
-def test_libraries_do_not_count(gzip, gzip_trace):
+def test_libraries_do_not_count(gzip, gzip_log):
     pages = read_code(gzip).page_count
-    faults = count_faults(gzip_trace, gzip, [2, pages, 1000])
+    faults = count_faults(gzip_log, gzip, [2, pages, 1000])
     assert 2 < faults[1000] == faults[pages] <= pages < faults[2]

@@ -105,7 +105,7 @@ def test_the_program_dies_with_it(running):
     eventually(lambda: has_ended(worker))
     order(process, 100_000)
     assert (process.wait() in KILLED, process.stdout.read()) == (True, "")
-    assert "the worker that checks the program's trace has died" in process.stderr.read()
+    assert "the worker that checks the program's access log has died" in process.stderr.read()
 
 
 def test_it_frees_the_traces_of_ended_children(lab, root):

@@ -195,7 +195,7 @@ def test_a_patched_library(lab):
         ("rules: [{resize: open}]", "doesn't apply to open"),
         ("rules: [{ignore: stat, in: both}]", "`old` or `new`"),
         ("rules: [{ignore: getpid, fd: 1}]", "has no argument `fd`"),
-        ("rules: [{ignore: write, fd: one}]", "is no number"),
+        ("rules: [{ignore: write, fd: one}]", "is not a number"),
         ("rules: [{accept: write}]", "`argument` is missing"),
         ("rules: [{accept: write, argument: 9}]", "has no argument `9`"),
         ("rules: [{accept: openat, argument: [1, 2], old: a}]", "for one argument"),

@@ -1,3 +1,5 @@
+"""The fixture that the upgrade tests share."""
+
 import pytest
 
 from tests.integration.upgrades.scenario import UpgradeScenario

@@ -1,8 +1,8 @@
-"""A stand-in for libc that makes one call of our choice."""
+"""A fake libc that makes one system call, which the test chooses."""
 
-# One file stands in for libc and its loader, so that the policy has none of the real ones' calls.
-# It hands the program its only function in rdx, as a loader does with its finaliser. Each call gets
-# arguments with which it fails at once, and with another error than a refusal's.
+# One file replaces both libc and its loader, so that the policy has none of their real calls. It
+# passes its only function to the program in rdx, as a loader passes its finaliser. Each call gets
+# arguments that make it fail at once, with an error that a refusal never gives.
 LIBC = """
 __attribute__((destructor)) static long work(void) {
     long result = SYS_%s;
@@ -35,9 +35,9 @@ RAN, UNAVAILABLE, DENIED = range(3)
 
 def install_libc(lab, call):
     new = lab.library("new.so", LIBC % call, "-nostdlib", "-Wl,-e,_start")
-    return new.replace(lab / "libstandin.so")
+    return new.replace(lab / "libfake.so")
 
 
 def link_program(lab, libc, name="app"):
-    """Its exit status is the call's outcome."""
+    """Builds a program that exits with the call's outcome: RAN, UNAVAILABLE or DENIED."""
     return lab.compile(START, "-nostdlib", f"-Wl,--dynamic-linker={libc}", name=name)

@@ -14,18 +14,18 @@ PROGRAM = """
 long version(void);
 
 int main(int count, char **arguments) {
-    const char *wish = count > 1 ? arguments[1] : "";
+    const char *action = count > 1 ? arguments[1] : "";
     long (*call)(long, ...) = leak_function("syscall");
-    if (!strcmp(wish, "own-call-elsewhere"))
+    if (!strcmp(action, "own-call-elsewhere"))
         return printf("%d", call(SYS_getppid) >= 0) < 0;
-    if (!strcmp(wish, "foreign-call"))
+    if (!strcmp(action, "foreign-call"))
         return printf("%s", call(SYS_mkdir, arguments[2], 0700) ? strerror(errno) : "made") < 0;
-    if (!strcmp(wish, "open"))
+    if (!strcmp(action, "open"))
         return printf("%d", open(arguments[2], O_RDONLY) >= 0) < 0;
-    if (!strcmp(wish, "wait"))
+    if (!strcmp(action, "wait"))
         return printf("ready\\n") < 0 || fflush(stdout) || getchar() != EOF;
 #ifdef TRACED
-    if (!strcmp(wish, "exec"))
+    if (!strcmp(action, "exec"))
         return execv(arguments[2], arguments + 2);
 #endif
     printf("version %ld", version());
@@ -60,7 +60,7 @@ class UpgradeScenario:
         return {Path(program["file"]).name: program["state"] for program in programs}
 
     def has_sites(self, program, **options):
-        """Or else it runs by numbers alone."""
+        """Returns whether the program's call sites are checked, and not only its call numbers."""
         result = self.lab.run(program, "own-call-elsewhere", **options)
         assert result.status in KILLED or (result.status, result.out) == (0, "1"), result
         return result.status != 0

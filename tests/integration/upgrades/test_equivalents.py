@@ -15,7 +15,7 @@ from tests.support.results import KILLED, policy_of
 
 @pytest.fixture
 def upgraded(lab):
-    """Returns a function that hardens on one call, and gives the outcomes of others after it."""
+    """Returns a function that hardens with a libc that calls `old`, and tries each of `new`."""
     lab.use_own_store()
 
     def outcomes(old, *new, meta=""):

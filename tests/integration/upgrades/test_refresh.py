@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from asc.store.condition import Condition, condition_of
 from tests.integration.upgrades.scenario import LENIENT, LIBRARY, ONE_FILE, PROGRAM
 from tests.support.paths import ASC
 from tests.support.processes import NOBODY
@@ -76,7 +77,7 @@ def test_it_names_what_a_new_version_has_gained(scenario, lab):
 
 @pytest.fixture
 def relative(scenario, lab):
-    """It looks for its library beside it, and then in the lab."""
+    """Returns a program that looks for its library beside itself, and then in the lab."""
     (lab / "first").mkdir()
     search = f"-Wl,-rpath,$ORIGIN:{lab.directory}"
     original = lab.compile(PROGRAM, "-L.", "-lversion", search).rename(lab / "first/app")
@@ -185,7 +186,7 @@ def test_programs_that_come_and_go(scenario, lab):
     lab.check(ASC, "refresh", "--forget")
     assert scenario.states() == {"arrived": "current"}
     assert lab.check(arrived) == "version 2"
-    assert_one_line(lab.asc("refresh", replaced), 1, "no hardened program")
+    assert_one_line(lab.asc("refresh", replaced), 1, "not a hardened program")
 
 
 def test_damage_in_the_store(scenario, lab):
@@ -285,3 +286,17 @@ def test_two_at_once(scenario, lab):
         assert (first.returncode, second.returncode) == (0, 0)
         assert (first.stdout.read() + second.stdout.read()).count("sealed") == 3
     assert all(map(scenario.has_sites, programs))
+
+
+def test_a_library_that_the_user_cannot_read_is_not_called_stale(scenario, lab, root, monkeypatch):
+    program = scenario.program()
+    scenario.library.chmod(0o700)
+    # The unprivileged user may be unable to reach the verifier in the checkout.
+    monkeypatch.setattr("asc.store.verifier.verifier_path", lambda: lab.store.verifier)
+    assert condition_of(program, lab.store.path, {}).state == "current"
+    os.setresuid(NOBODY, NOBODY, 0)
+    try:
+        condition = condition_of(program, lab.store.path, {})
+    finally:
+        os.setresuid(0, 0, 0)
+    assert condition == Condition("unknown", f"you have no permission to read {scenario.library}")

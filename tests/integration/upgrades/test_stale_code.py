@@ -9,7 +9,7 @@ from tests.support.paths import ASC
 from tests.support.processes import NOBODY
 from tests.support.results import KILLED, assert_one_line, policy_of
 
-# Each way of running code makes the one call that the policy is sure to have.
+# Each kind of injected code calls getppid, which the policy is sure to allow.
 HOST = """
 #include "attacks.h"
 long version(void);

@@ -15,9 +15,10 @@ UNTRUSTED = "another user could alter"
 UNRELATED = "no sealed library's name leads to it"
 NEEDS_HELPER = "long help(void); long version(void) { return help(); }"
 HELPER = LIBRARY.replace("version", "help")
-# Its constructor runs between the loader's work and admission, as a package manager may.
-MEDDLER = """
-__attribute__((constructor)) static void meddle(void) {
+# This library's constructor changes files between loading and admission, as a concurrent package
+# manager could.
+UPGRADES_AT_START = """
+__attribute__((constructor)) static void upgrade(void) {
     if (getenv("RENAME"))
         CHECK(rename(getenv("RENAME"), getenv("TO")) == 0);
     if (getenv("REMOVE"))
@@ -34,7 +35,7 @@ class Host:
         (lab / "usr/lib").mkdir(parents=True)
         (lab / "lib").symlink_to("usr/lib")
         self.library = self.install(1)
-        self.other = self.build("usr/lib/libother.so", MEDDLER, soname="libother.so")
+        self.other = self.build("usr/lib/libother.so", UPGRADES_AT_START, soname="libother.so")
         flags = ["-Wl,--no-as-needed", f"-Wl,-rpath,{lab / 'first'}:{lab / 'lib'}"]
         self.original = lab.compile(PROGRAM, *flags, self.library, self.other)
         self.program = lab.harden(self.original, LENIENT)
@@ -118,7 +119,8 @@ def test_an_upgrade_excuses_no_other_library(host):
     host.assert_stale(2)
     preload = host.build("usr/lib/preload.so", "int unused;", soname="preload.so")
     host.assert_refused(str(preload), UNRELATED, env={"LD_PRELOAD": str(preload)})
-    # The new version needs this name, but it is no new dependency.
+    # The new version needs this library too, but the old one already did, so it isn't a new
+    # dependency.
     other = host.build("elsewhere/libother.so", "int changed;", soname="libother.so")
     host.assert_refused(str(other), UNRELATED, env={"LD_LIBRARY_PATH": str(other.parent)})
 
@@ -151,7 +153,7 @@ def test_another_user_owns_a_part_of_the_way(host, lab, root):
     library = host.install(2)
     for part in (library, lab / "usr", lab / "lib", lab / "lib" / SONAME):
         os.lchown(part, NOBODY, NOBODY)
-        # To run the program is not to be trusted.
+        # Running the program doesn't make a user trusted.
         for user in (None, NOBODY):
             host.assert_refused("not part of the policy", user=user)
         os.lchown(part, 0, 0)

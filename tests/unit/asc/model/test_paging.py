@@ -16,7 +16,7 @@ from tests.support.reference_logs import as_text, blocks, count_text
 PAGE = 4096
 CODE = Code(Path("app"), False, (range(PAGE, 9 * PAGE),), (range(4100, 4102), range(4102, 4105)))
 LOAD_ADDRESS = 0x108000
-OPENING = [("I", span.start, len(span)) for span in CODE.opening]
+ENTRY = [("I", span.start, len(span)) for span in CODE.entry_instructions]
 
 near_boundaries = st.builds(
     lambda page, offset: page * PAGE + offset, st.integers(0, 10), st.integers(-6, 6)
@@ -26,17 +26,17 @@ references = st.lists(
 )
 
 
-def loaded(made_up, load_address=LOAD_ADDRESS):
-    return as_text((kind, load_address + address, size) for kind, address, size in made_up)
+def loaded(accesses, load_address=LOAD_ADDRESS):
+    return as_text((kind, load_address + address, size) for kind, address, size in accesses)
 
 
-def faults_of(made_up, limits, eviction):
-    return count_text(loaded(OPENING + made_up), paging=Paging(CODE, limits, eviction)).faults
+def faults_of(accesses, limits, eviction):
+    return count_text(loaded(ENTRY + accesses), paging=Paging(CODE, limits, eviction)).faults
 
 
-def expected_faults(made_up, limit, eviction):
+def expected_faults(accesses, limit, eviction):
     resident, faults = [], 0
-    for _, address, size in made_up:
+    for _, address, size in accesses:
         needed = [page for page in blocks(address, size, PAGE) if page * PAGE in CODE.evictable[0]]
         while True:
             for page in needed:
@@ -51,22 +51,22 @@ def expected_faults(made_up, limit, eviction):
 
 
 @given(references, st.sampled_from(Eviction))
-def test_faults_are_those_of_a_plain_simulation(made_up, eviction):
+def test_faults_are_those_of_a_plain_simulation(accesses, eviction):
     limits = (2, 3, 5, 8)
-    expected = {limit: expected_faults(OPENING + made_up, limit, eviction) for limit in limits}
-    assert faults_of(made_up, limits, eviction) == expected
+    expected = {limit: expected_faults(ENTRY + accesses, limit, eviction) for limit in limits}
+    assert faults_of(accesses, limits, eviction) == expected
 
 
 def test_beladys_anomaly_shows_under_fifo_alone():
-    made_up = [("I", page * PAGE, 1) for page in (1, 2, 3, 4, 1, 2, 5, 1, 2, 3, 4, 5)]
-    assert faults_of(made_up, (3, 4), Eviction.FIFO) == {3: 9, 4: 10}
-    assert faults_of(made_up, (3, 4), Eviction.LRU) == {3: 10, 4: 8}
+    accesses = [("I", page * PAGE, 1) for page in (1, 2, 3, 4, 1, 2, 5, 1, 2, 3, 4, 5)]
+    assert faults_of(accesses, (3, 4), Eviction.FIFO) == {3: 9, 4: 10}
+    assert faults_of(accesses, (3, 4), Eviction.LRU) == {3: 10, 4: 8}
 
 
 @pytest.mark.parametrize("load_address", [LOAD_ADDRESS, 0x4000000])
 def test_the_program_is_found_wherever_it_was_loaded(load_address):
-    lookalike = loaded([OPENING[0], ("I", 4102, 7), OPENING[0]], 0x7000000)
-    text = lookalike + loaded([*OPENING, ("I", 3 * PAGE, 1)], load_address) + lookalike
+    lookalike = loaded([ENTRY[0], ("I", 4102, 7), ENTRY[0]], 0x7000000)
+    text = lookalike + loaded([*ENTRY, ("I", 3 * PAGE, 1)], load_address) + lookalike
     assert count_text(text, paging=Paging(CODE, (2,))).faults == {2: 2}
     with pytest.raises(AscError, match="never reaches the entry point"):
         count_text(text, paging=Paging(replace(CODE, is_fixed=True), (2,)))
@@ -79,7 +79,7 @@ def test_pages_that_hold_data_too_stay_and_take_up_room(lab):
     assert (apart.mixed_pages, together.mixed_pages) == (0, 2)
     assert together.evictable[0].start == PAGE
 
-    text = loaded(OPENING + [("I", page * PAGE, 1) for page in (2, 3, 1, 2, 3)])
+    text = loaded(ENTRY + [("I", page * PAGE, 1) for page in (2, 3, 1, 2, 3)])
     paging = Paging(replace(CODE, mixed_pages=2), (4, 5))
     assert count_text(text, paging=paging).faults == {4: 6, 5: 3}
 

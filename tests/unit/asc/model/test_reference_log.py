@@ -1,4 +1,4 @@
-"""The reader and the memories of asc-simulator."""
+"""How asc-simulator parses a reference log, and simulates the memories."""
 
 import re
 
@@ -31,16 +31,17 @@ geometries = st.builds(
 
 
 @given(references, geometries)
-def test_misses_are_those_of_a_plain_simulation(made_up, geometry):
-    made_up = [("I", 0, 1), *made_up]
-    counts = count_text(as_text(made_up), geometry)
-    assert counts.traffic == expected_traffic(made_up, geometry)
-    assert counts.references == len(made_up)
-    assert counts.instructions == sum(kind == "I" for kind, _, _ in made_up)
+def test_misses_are_those_of_a_plain_simulation(accesses, geometry):
+    accesses = [("I", 0, 1), *accesses]
+    counts = count_text(as_text(accesses), geometry)
+    assert counts.traffic == expected_traffic(accesses, geometry)
+    assert counts.references == len(accesses)
+    assert counts.instructions == sum(kind == "I" for kind, _, _ in accesses)
 
 
 def test_other_lines_are_passed_over():
-    # The long line's last part begins where the reader's buffer does.
+    # The end of the long line looks like a reference, and starts exactly where the reader refills
+    # its buffer.
     long_line = "x" * 65536 + FETCH
     counts = count_text(f"==1== Lackey\n--1-- note\n{FETCH}\nI am output\n{long_line}{FETCH}")
     assert (counts.references, counts.foreign_lines) == (2, 3)
@@ -54,7 +55,7 @@ def test_other_lines_are_passed_over():
     ],
 )
 def test_a_damaged_reference_is_refused(rest):
-    with pytest.raises(AscError, match="line 2 of the trace is a damaged reference"):
+    with pytest.raises(AscError, match="line 2 of the log is a damaged reference"):
         count_text(f"{FETCH} S {rest}\n{FETCH}")
 
 
@@ -71,5 +72,5 @@ def test_any_text_is_counted_or_refused_for_a_reason(noise):
 
 def test_progress_is_reported(lab):
     seen = []
-    count(lab.write("trace", FETCH * 2_500_000), on_progress=seen.append)
+    count(lab.write("log", FETCH * 2_500_000), on_progress=seen.append)
     assert seen == [1 << 20, 2 << 20, 2_500_000]

@@ -1,3 +1,5 @@
+"""Rewriting a file that its user also edits."""
+
 import os
 import stat
 

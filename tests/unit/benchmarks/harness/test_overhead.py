@@ -1,3 +1,5 @@
+"""The trimmed mean of a benchmark's overhead, and its confidence interval."""
+
 import random
 
 import pytest
@@ -13,11 +15,11 @@ def test_the_extremes_are_dropped():
 
 @pytest.mark.parametrize("parts", [1, 9])
 def test_the_interval_holds_the_truth_about_95_times_in_100(parts):
-    chance = random.Random(1)
+    generator = random.Random(1)
 
     def measure():
-        moods = [chance.uniform(1, 2) for _ in range(RUNS)]
-        return Overhead.of("app", "s", [(m, m * chance.gauss(1.02, 0.005)) for m in moods])
+        speeds = [generator.uniform(1, 2) for _ in range(RUNS)]
+        return Overhead.of("app", "s", [(m, m * generator.gauss(1.02, 0.005)) for m in speeds])
 
     means = [Overhead.mean_of([measure() for _ in range(parts)]) for _ in range(300)]
     assert 0.92 < sum(abs(mean.percent - 2) < mean.margin for mean in means) / len(means) < 0.99
