@@ -1,10 +1,10 @@
-# What the loader and libc use by themselves. This always applies, and only ever adds to what a
+# The loader and libc use these by themselves. This file always applies, and only adds to what a
 # restricted call may do. Its `open` entries let a file be opened, but not removed or replaced.
 # What only some of libc's functions need is in policygen/rules/libc_files.py.
 # Each path is a file or a whole subtree, so that `paths: landlock` can express it too.
 version: 1
 allow:
-  # Libraries, with libc's own modules, charset tables and locale archive.
+  # These hold the libraries, and libc's own modules, charset tables and locale archive.
   - call: open
     path:
       - /etc/ld.so.cache
@@ -43,7 +43,7 @@ allow:
       - /etc/services
       - /run/systemd/userdb/**
       - /var/lib/sss/mc/**
-      # initgroups sizes its list by this.
+      # initgroups reads this to size its list of groups.
       - /proc/sys/kernel/ngroups_max
   - call: connect
     address:

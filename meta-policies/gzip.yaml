@@ -1,6 +1,6 @@
-# A compression tool such as gzip, bzip2, xz or zstd: it works on people's files, logs and backups,
-# changes nothing of the system, and neither runs a program nor uses the network. All of each home
-# folder is within its reach, keys included, so narrow the list where you can.
+# This policy is for a compression tool such as gzip, bzip2, xz or zstd. The tool may work on users'
+# files, logs and backups. It may not change the system, run a program or use the network.
+# It can reach all of every home directory, keys included, so narrow the list where you can.
 version: 1
 require:
   open: [path]
@@ -9,5 +9,5 @@ allow:
   - call: open
     path: ["/home/**", "/root/**", "/srv/**", "/tmp/**", "/var/backups/**", "/var/log/**", "/var/tmp/**"]
     access: [read, write]
-  # Compressed manuals and changelogs.
+  # It may read compressed manuals and changelogs.
   - {call: open, path: "/usr/share/**"}

@@ -1,4 +1,4 @@
-# nginx as Debian lays it out, serving files on the standard ports.
+# This policy is for nginx as Debian installs it, serving files on the standard ports.
 version: 1
 require:
   open: [path]

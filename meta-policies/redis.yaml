@@ -1,4 +1,5 @@
-# redis-server as Debian lays it out, on loopback. `CONFIG SET dir` can't make it write elsewhere.
+# This policy is for redis-server as Debian installs it, listening on loopback.
+# `CONFIG SET dir` can't make it write outside the paths below.
 version: 1
 require:
   open: [path]
@@ -13,7 +14,7 @@ allow:
   - {call: open, path: "/var/lib/redis/**", access: [read, write]}
   - {call: open, path: ["/var/log/redis/*.log", "/run/redis/*.pid"], access: write}
   - {call: open, path: "/etc/ssl/openssl.cnf"}
-  # It watches its own memory, and warns of kernel settings.
+  # Redis watches its own memory use, and reads kernel settings in order to warn about them.
   - {call: open, path: ["/proc/self/stat", "/proc/self/smaps", "/proc/sys/net/core/somaxconn"]}
   - {call: open, path: "/sys/devices/system/clocksource/**"}
   - {call: open, path: "/proc/self/oom_score_adj", access: [read, write]}
@@ -21,5 +22,5 @@ allow:
   - {call: bind, address: ["127.0.0.1:6379", "[::1]:6379", "/run/redis/*.sock"]}
   - {call: chmod, path: "/run/redis/*.sock"}
   - {call: unlink, path: "/run/redis/*.sock"}
-  # systemd's readiness socket. A replica also needs its master's address.
+  # This is systemd's readiness socket. A replica also needs its master's address.
   - {call: connect, address: "/run/systemd/notify"}

@@ -1,5 +1,5 @@
-# A start for any program: every path and address must be pinned down, so the first install writes
-# a template. Add `caller` to a requirement to bind each value to the code that asks for it.
+# This is a starting point for any program. Every path and address needs a rule, so the first
+# install writes a template. Add `caller` to a requirement to bind each value to the code using it.
 version: 1
 require:
   open: [path]

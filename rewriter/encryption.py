@@ -1,7 +1,6 @@
 """Encrypts a program in place, and decrypts it as monitor/features/paging/ does."""
 
 import secrets
-from collections.abc import Iterator
 from ctypes import sizeof
 from dataclasses import dataclass, field
 
@@ -16,13 +15,17 @@ from policygen.policy.encryption import Encryption, Page
 from rewriter import format as stored
 from rewriter.format import KEY_SIZE, TAG_SIZE, Piece, Run, RunKind, octets
 
-# No piece has this address.
+# The undo record is encrypted under this nonce, which is no piece's address.
 _UNDO_POSITION = 2**64 - 1
 
 
 @dataclass(frozen=True)
 class PageKey:
-    """Each file has its own, so a piece's address is both a nonce and its binding."""
+    """The key for one file's pages.
+
+    Each file has its own key, so a piece's address can serve as its nonce. That also binds the
+    piece to its address.
+    """
 
     secret: bytes = field(default_factory=lambda: secrets.token_bytes(KEY_SIZE), repr=False)
 
@@ -31,7 +34,7 @@ class PageKey:
         return position.to_bytes(crypto_aead_chacha20poly1305_ietf_NPUBBYTES, "little")
 
     def encrypt(self, position: int, plain: bytes) -> bytes:
-        """The tag comes last."""
+        """Returns the ciphertext, followed by its tag."""
         nonce = self._nonce(position)
         return crypto_aead_chacha20poly1305_ietf_encrypt(plain, None, nonce, self.secret)
 
@@ -46,30 +49,36 @@ def _kind(page: Page) -> RunKind:
     return RunKind.EARLY_CODE if page.has_clear_code else RunKind.CODE
 
 
-def _runs(encryption: Encryption) -> Iterator[Run]:
-    run = None
+def _runs(encryption: Encryption) -> list[Run]:
+    """Groups adjacent pages of one kind into runs."""
+    runs: list[Run] = []
     for page in encryption.pages:
-        following = (page.address, page.is_executable, _kind(page))
-        if not run or (run.address + run.size, run.is_executable, run.kind) != following:
-            yield (run := Run(page.address, 0, *following[1:]))
-        run.size += PAGE_SIZE
+        last, wanted = runs[-1] if runs else None, (page.address, page.is_executable, _kind(page))
+        if last and (last.address + last.size, last.is_executable, last.kind) == wanted:
+            last.size += PAGE_SIZE
+        else:
+            runs.append(Run(page.address, PAGE_SIZE, page.is_executable, _kind(page)))
+    return runs
 
 
 def records_size(encryption: Encryption, undo: bytes) -> int:
     pieces = sum(len(page.pieces) for page in encryption.pages) * sizeof(Piece)
-    runs = len(list(_runs(encryption))) * sizeof(Run)
+    runs = len(_runs(encryption)) * sizeof(Run)
     return len(undo) + TAG_SIZE + pieces + runs + sizeof(stored.Encryption)
 
 
 def encrypted(draft: ElfFile, end: int, encryption: Encryption, undo: bytes, key: PageKey) -> bytes:
-    """The draft has room for the records, up to the file offset `end`."""
+    """Encrypts a drafted file, and writes the records so that they stop at the file offset `end`.
+
+    The draft must have left `records_size` bytes for them.
+    """
     data, pieces = bytearray(draft.data), []
     for extent in (extent for page in encryption.pages for extent in page.pieces):
         offset, size = draft.offset_of(extent.start), len(extent)
         tagged = key.encrypt(extent.start, draft.read(extent.start, size))
         data[offset : offset + size] = tagged[:size]
         pieces.append(Piece(extent.start, size, octets(tagged[size:])))
-    runs, hidden_undo = list(_runs(encryption)), key.encrypt(_UNDO_POSITION, undo)
+    runs, hidden_undo = _runs(encryption), key.encrypt(_UNDO_POSITION, undo)
     slots = encryption.resident_pages and encryption.resident_pages - encryption.mixed_pages
     record = stored.Encryption(
         draft.loads[-1].vaddr, len(hidden_undo), len(pieces), len(runs), slots
@@ -81,7 +90,8 @@ def encrypted(draft: ElfFile, end: int, encryption: Encryption, undo: bytes, key
 
 def decrypted(elf: ElfFile, end: int, key: PageKey) -> tuple[bytes, bytes]:
     """Returns the file and its undo record. Damage raises ValueError or CryptoError."""
-    record = stored.Encryption.from_buffer_copy(elf.data, end := end - sizeof(stored.Encryption))
+    end -= sizeof(stored.Encryption)
+    record = stored.Encryption.from_buffer_copy(elf.data, end)
     end -= record.run_count * sizeof(Run)
     data, start = bytearray(elf.data), end - record.piece_count * sizeof(Piece)
     for place in range(start, end, sizeof(Piece)):

@@ -1,6 +1,7 @@
-"""What a hardened file stores, from which the C header is generated. See docs/reference/formats.md.
+"""Defines what a hardened file stores. docs/reference/formats.md describes the format.
 
-The C build imports this module, so it needs the standard library alone.
+The C build imports this module to generate asc_format.h, so it may depend only on the standard
+library.
 """
 
 from ctypes import (
@@ -35,7 +36,7 @@ RETIRED_KEYS_NAME = "keys.retired"
 MAX_TABLE_SIZE = 16 << 20
 MAX_OBJECTS = 4096
 MAX_DESCRIPTORS = 65536
-MAX_RULES = 192  # of one descriptor: 32 values for each of six arguments
+MAX_RULES = 192  # for one descriptor: 32 values for each of six arguments
 ANY_NUMBER = 0xFFFFFFFE
 NUMBER_COUNT = NUMBER_LIMIT
 FAMILY_COUNT = 16
@@ -63,17 +64,19 @@ class Flag(IntFlag):
     TRACER = 2  # the filter alone can't enforce this policy
     KILL_DENIED = 4  # a denied call kills, instead of failing with EACCES
     PLUGINS = 8  # libraries that were not analysed may be loaded, and may make calls
-    KEEP_SIGSYS = 16  # the language runtime may not replace the reporter's handler
+    KEEP_SIGSYS = 16  # the language runtime may not replace asc's SIGSYS handler
     LEARN = 32  # for `asc learn`: audit in silence, into a log that is never rotated
-    CALLERS = 64  # calls under deep rules are traced back to their place in the program
+    CALLERS = 64  # the stack is unwound to find the caller of a call under a deep rule
     KERNEL = 128  # the LSM can enforce all of its deep rules, so ascd may admit it
-    TRACER_BESIDE_KERNEL = 256  # it needs a tracer even then
-    GUARDED = 512  # never stored: the LSM has its path or address rules, so bypasses are refused
-    HOLDS = 1024  # the tracer holds each sensitive call until the trace has passed
+    TRACER_BESIDE_KERNEL = 256  # the policy needs a tracer even when the LSM enforces its rules
+    # This flag is never stored. It is set while the LSM enforces path or address rules, so that the
+    # calls which would bypass them are refused.
+    GUARDED = 512
+    HOLDS = 1024  # the tracer holds each sensitive call until the access log is checked
     SPECULATES = 2048  # the program goes on while its checks are pending
-    SCANS_OPENS = 4096  # some check is for files that are opened
-    NUMBERS_WHEN_STALE = 8192  # with no current seal, it starts with its calls' numbers alone
-    UNSEALED = 16384  # a package's: numbers without sites, and a checksum for a signature
+    SCANS_OPENS = 4096  # some check scans files as they are opened
+    NUMBERS_WHEN_STALE = 8192  # when stale, the program starts with a numbers-only policy
+    UNSEALED = 16384  # hardened for a package: it has no sites, and a checksum for a signature
     EPOCHS = 32768  # some check replays the program, so the tracer sees every call
     PAGED = 65536  # its code is decrypted page by page, so each fork must be shown to the pager
     NO_LATE_SITES = 131072  # unsealed, and known to load no library later that has sites
@@ -103,12 +106,14 @@ class ClauseKind(IntEnum):
     NETWORK = 3
 
 
-# A clause's flags, which only Landlock rules have.
+# These flags of a clause are set only for Landlock rules.
 CLAUSE_FLAG_EXPLICIT = 1  # the meta-policy names it, so a start reports if it is missing
 CLAUSE_FLAG_LISTS = 2  # a directory that may be listed, without its files
 
 
 class Occasion(IntFlag):
+    """When a check runs."""
+
     OPEN = 1
     CLOSE = 2
     STORE = 4  # the secret check
@@ -126,10 +131,10 @@ class MemoryOp(IntEnum):
 
 
 class RunKind(IntEnum):
-    """When pages are plain, under a limit on resident pages."""
+    """When a run's pages are decrypted, if the number of resident pages is limited."""
 
     DATA = 0  # always, since the kernel may read them
-    CODE = 1  # from a touch until their eviction
+    CODE = 1  # from their first use until their eviction
     EARLY_CODE = 2  # also until admission, since a constructor's thread may be running there
 
 
@@ -152,13 +157,13 @@ class Preamble(Record):
 
 
 class Undo(Record):
-    """What the original file was. Followed by its patches."""
+    """Describes the original file. Its `Patch` records follow it."""
 
     _fields_ = (("size", c_uint64), ("file_hash", c_uint8 * DIGEST_SIZE), ("patch_count", c_uint64))
 
 
 class Patch(Record):
-    """Followed by the bytes that the original has here."""
+    """A range that hardening has overwritten. The original bytes follow this record."""
 
     _fields_ = (("offset", c_uint64), ("size", c_uint64))
 
@@ -182,7 +187,7 @@ class Piece(Record):
 
 
 class Run(Record):
-    """Pages that hold pieces, and are mapped anew. Sorted by address."""
+    """Adjacent pages that hold pieces, and are remapped at the start. Sorted by address."""
 
     _fields_ = (
         ("address", c_uint64),
@@ -199,7 +204,11 @@ class Seal(Record):
 
 
 class Header(Record):
-    """Followed by objects, descriptors, rules, clauses, moves, spans, frames, checks, strings."""
+    """Describes the table.
+
+    It is followed by the objects, descriptors, rules, clauses, moves, spans, frames, checks and
+    strings, in that order. A field that is called a string holds an offset into the strings.
+    """
 
     _fields_ = (
         ("magic", c_char * 8),
@@ -217,33 +226,36 @@ class Header(Record):
         ("restricted", c_uint32),  # families whose calls need an allowance
         ("inspected", c_uint32),  # families whose paths and addresses the verifier must see
         ("landlocked", c_uint32),  # families that the runtime has Landlock restrict
-        ("recording", c_uint32),  # its offset from the preamble, or zero
+        ("recording", c_uint32),  # the offset of `Recording` from the preamble, or zero
         ("check_count", c_uint32),
         ("worker_count", c_uint32),  # or zero, for one on each core
-        ("worker_user", c_uint32),  # whom the workers become if root starts them
+        ("worker_user", c_uint32),  # the workers' uid if root starts the program
         ("worker_group", c_uint32),
-        ("key_box", c_uint32),  # a string: the pages' key and the program's digest, or zero
+        ("key_box", c_uint32),  # a string: the encrypted page key and program digest, or zero
         ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
         ("denied", c_uint8 * (NUMBER_COUNT // 8)),
         ("tracked", c_uint8 * (NUMBER_COUNT // 8)),  # the calls that may move a state
-        ("sensitive", c_uint8 * (NUMBER_COUNT // 8)),  # those that wait for the trace's check
+        # These calls wait until the access log has been checked.
+        ("sensitive", c_uint8 * (NUMBER_COUNT // 8)),
     )
 
 
 class Object(Record):
+    """A program or a library that the policy covers."""
+
     _fields_ = (
         ("digest", c_uint8 * DIGEST_SIZE),
         ("code_shift", c_uint64),  # its code's file offset minus its address, modulo 2**64
-        ("path", c_uint32),  # by which the loader finds it
-        ("real_path", c_uint32),  # without symlinks, as /proc shows it
+        ("path", c_uint32),  # a string: the path by which the loader finds it
+        ("real_path", c_uint32),  # a string: its path without symlinks, as /proc shows it
         ("kind", c_uint32),
         ("reserved", c_uint32),
     )
 
 
 class Descriptor(Record):
-    """One number at one site. Sorted by object, site and number."""
+    """Allows one system call number at one site. Sorted by object, site and number."""
 
     _fields_ = (
         ("site", c_uint64),  # the address after the instruction, as the kernel reports it
@@ -262,7 +274,10 @@ class Rule(Record):
 
 
 class Clause(Record):
-    """Which objects, and for which callers. First the allowances, then one for each move."""
+    """Matches paths or addresses, for some callers or for all.
+
+    The allowances come first, and then one clause for each move.
+    """
 
     _fields_ = (
         ("kind", c_uint32),
@@ -282,27 +297,29 @@ class Clause(Record):
 
 
 class Move(Record):
+    """A transition of a state machine."""
+
     _fields_ = (
         ("calls", c_uint8 * (NUMBER_COUNT // 8)),
         ("machine", c_uint32),
-        ("from_states", c_uint32),  # a bit for each; a machine starts in state 0
+        ("from_states", c_uint32),  # bit n stands for state n; a machine starts in state 0
         ("to_state", c_uint32),
-        ("limit", c_uint32),  # on how often a process may take it, or zero
-        ("closes", c_uint32),  # its clause is for the path that a descriptor was opened with
-        ("state_names", c_uint32),  # a string: one on each line
+        ("limit", c_uint32),  # how often a process may take the move, or zero for no limit
+        ("closes", c_uint32),  # its clause matches the path that a closed file was opened with
+        ("state_names", c_uint32),  # a string: the machine's state names, one on each line
     )
 
 
 class Span(Record):
-    """Return addresses in the program, both ends included."""
+    """A range of return addresses in the program, both ends included."""
 
     _fields_ = (("first", c_uint64), ("last", c_uint64))
 
 
 class Frame(Record):
-    """How to unwind from some return addresses. Sorted by object and address.
+    """Says how to unwind from a range of return addresses. Sorted by object and address.
 
-    The program has one only where a function passes on a value that it was given.
+    The program itself has frames only for wrappers, which forward a value that they were given.
     """
 
     _fields_ = (
@@ -310,13 +327,14 @@ class Frame(Record):
         ("last", c_uint64),
         ("object", c_uint32),
         ("uses_frame_pointer", c_uint32),  # else `size` counts from the stack pointer
-        ("size", c_int32),  # up to the caller's stack pointer
-        ("saved_frame_pointer", c_int32),  # from there, or zero if the register still holds it
+        ("size", c_int32),  # the distance to the caller's stack pointer
+        # Its offset from the caller's stack pointer, or zero if the register still holds it.
+        ("saved_frame_pointer", c_int32),
     )
 
 
 class Check(Record):
-    """A list is a run of strings, and an empty one ends it."""
+    """One entry of `checks`. A list is stored as consecutive strings, ended by an empty one."""
 
     _fields_ = (
         ("command", c_uint32),  # a list; a first word without a slash is a file in the store
@@ -326,32 +344,39 @@ class Check(Record):
         ("occasions", c_uint32),
         ("timeout", c_uint32),  # in seconds
         ("epoch", c_uint32),  # in milliseconds
-        ("hint", c_uint32),  # the upper half of the secret's two words, weighted by the key's first
+        # A quick hash of the secret: the upper half of the sum of its two 64-bit words, each
+        # multiplied by the corresponding word of the key.
+        ("hint", c_uint32),
         ("key", c_uint8 * KEY_SIZE),
         ("digest", c_uint8 * DIGEST_SIZE),  # of the secret, under that key
     )
 
 
 class Gates(Record):
-    """Offsets into the runtime. Its build leaves them where the preamble will be."""
+    """The offsets of the recorder's entry points in the runtime.
+
+    The runtime's build leaves this record where the preamble will be written.
+    """
 
     _fields_ = (
         ("hook", c_uint32),
-        ("op_gates", c_uint32 * (len(MemoryOp) - 1)),  # from the first that is one
-        ("site", c_uint32),  # of the recorder's own system calls
-        ("frames", c_uint32),
+        ("op_gates", c_uint32 * (len(MemoryOp) - 1)),  # one for each, from LOAD on
+        ("site", c_uint32),  # the site of the recorder's own system calls
+        ("frames", c_uint32),  # the runtime's .eh_frame
         ("frames_size", c_uint32),
     )
 
 
 class Recording(Record):
-    """What the recorder needs. In it and its parts, all but a library's addresses count from the
-    preamble."""
+    """Tells the recorder what to protect.
+
+    Addresses in this record and in its parts count from the preamble, except those in a library.
+    """
 
     _fields_ = (
-        ("debug_slot", c_int64),  # where the loader says how to find the libraries, or zero
-        ("capacity", c_uint32),  # in remembered words
-        ("held_hook", c_uint32),  # where the tracer sends a thread whose trace has yet to pass
+        ("debug_slot", c_int64),  # the address of DT_DEBUG's value, or zero
+        ("capacity", c_uint32),  # how many words of protected memory can be tracked
+        ("held_hook", c_uint32),  # where the tracer sends a thread whose access log is unchecked
         ("variables", c_uint32),
         ("variable_count", c_uint32),
         ("accesses", c_uint32),
@@ -360,28 +385,29 @@ class Recording(Record):
         ("library_count", c_uint32),
         ("slots", c_uint32),  # whole pages of addresses in those libraries
         ("slots_size", c_uint32),
-        ("uses_spare_segment", c_uint32),  # so the recorder can't hide behind it
+        # The program uses the segment register behind which the recorder would hide its data.
+        ("uses_spare_segment", c_uint32),
         ("reserved", c_uint32),
     )
 
 
 class Variable(Record):
-    """Memory whose content at the start is remembered."""
+    """Protected memory whose content at the program's start counts as correctly stored."""
 
     _fields_ = (
         ("address", c_int64),
         ("size", c_uint64),
-        ("points_to", c_int64),  # once the program has relocated itself, or zero
+        ("points_to", c_int64),  # its target after the program has relocated itself, or zero
     )
 
 
 class Access(Record):
-    """What a stub tells the recorder, besides the address."""
+    """Describes one recorded load or store. A stub passes it to the recorder with the address."""
 
     _fields_ = (
         ("first", c_int64),
         ("extent", c_uint64),  # only these bytes from `first` on count, or all if it is zero
-        ("starts", c_uint64),  # how many addresses from `first` on put all of the operand there
+        ("starts", c_uint64),  # how many addresses from `first` on keep the operand in the extent
         ("index", c_uint32),
         ("size", c_uint16),
         ("op", c_uint16),
@@ -391,10 +417,10 @@ class Access(Record):
 
 
 class Library(Record):
-    """One whose code is redirected in memory."""
+    """A library whose code the runtime patches in memory."""
 
     _fields_ = (
-        ("dynamic", c_uint64),  # the address of that segment, by which it is recognised
+        ("dynamic", c_uint64),  # the address of its PT_DYNAMIC, by which it is recognised
         ("code", c_uint64),
         ("code_size", c_uint64),
         ("redirects", c_uint32),
@@ -407,10 +433,12 @@ class Library(Record):
 
 
 class Redirect(Record):
+    """A patch to a library's code, with the bytes that it expects to replace."""
+
     _fields_ = (
         ("address", c_uint64),
         ("size", c_uint32),
-        ("stub", c_uint32),  # a jump to it goes over the start of `replacement`, unless it is zero
+        ("stub", c_uint32),  # unless zero, a jump to this overwrites the start of `replacement`
         ("original", c_uint8 * REDIRECT_SIZE),
         ("replacement", c_uint8 * REDIRECT_SIZE),
     )

@@ -1,4 +1,4 @@
-"""Puts a hardened file together: the original, the runtime, the means to undo, and the table."""
+"""Assembles a hardened file from the original, the runtime, the undo record and the table."""
 
 import os
 from ctypes import sizeof
@@ -33,17 +33,20 @@ def harden(
     keys: Keys | None,
     recipient: PublicKey | None = None,
 ) -> bytes:
-    """A policy with encryption needs a `recipient`."""
+    """Returns the hardened file.
+
+    Without `keys` the file is left unsealed. A policy with encryption needs a `recipient`.
+    """
     runtime, extension, recording = runtime_image(), Extension(elf), 0
     if policy.protection and policy.protection.plan:
-        # Imported late, so that no other install waits for the assembler.
+        # This import loads the assembler, which other installs shouldn't wait for.
         from rewriter.recorder.segment import add_recording
 
         runtime, extension, recording = add_recording(extension, policy.protection.plan)
     encryption, page_key = policy.encryption, PageKey()
 
     def table_for(digest: bytes) -> bytes:
-        # With the digest beside it, the key is of no use to any other program.
+        # The box also holds the digest, so that the key is useless to any other program.
         box = box_for(recipient, page_key.secret + digest) if encryption and recipient else b""
         return build_table(policy, mode, digest, keys, recording, box)
 

@@ -50,12 +50,15 @@ def is_hardened(elf: ElfFile) -> bool:
 
 
 def own_table(elf: ElfFile) -> bytes:
+    """Returns the table in the file itself, which a later seal in the store may have replaced."""
     content = elf.read(elf.loads[-1].vaddr, elf.loads[-1].filesz)
     return content[Preamble.from_buffer_copy(content).table_offset :]
 
 
 @dataclass(frozen=True)
 class Hardened:
+    """A hardened file. `policy` comes from the table in force, which `seal_place` locates."""
+
     elf: ElfFile
     preamble: Preamble
     own_table: bytes
@@ -66,6 +69,7 @@ class Hardened:
 
     @cached_property
     def name(self) -> str:
+        """The name under which the store keeps a later seal for this file."""
         return table_name(self.own_table)
 
     @property
@@ -82,7 +86,7 @@ class Hardened:
         return not self.preamble.undo_offset
 
     def _plain(self, identities: Iterable[PrivateKey]) -> tuple[bytes, bytes]:
-        """The file, and its undo record."""
+        """Returns the file's decrypted content, and the bytes that start with its undo record."""
         segment = self.elf.loads[-1].offset
         if not self.is_encrypted:
             return self.elf.data, self.elf.data[segment + self.preamble.undo_offset :]
@@ -95,7 +99,10 @@ class Hardened:
         return decrypted(self.elf, segment + self.preamble.table_offset, key)
 
     def original_hash(self, identities: Iterable[PrivateKey] = ()) -> bytes:
-        """It needs the key of an encrypted file, but survives `strip`."""
+        """Returns the original file's hash, which survives `strip`.
+
+        An encrypted file needs one of `identities`.
+        """
         try:
             return bytes(Undo.from_buffer_copy(self._plain(identities)[1]).file_hash)
         except (CryptoError, ValueError, OverflowError) as error:
@@ -109,10 +116,9 @@ class Hardened:
             restored, position = bytearray(data[: undo.size]), sizeof(undo)
             for _ in range(undo.patch_count):
                 patch = Patch.from_buffer_copy(records, position)
-                position += sizeof(patch) + patch.size
-                restored[patch.offset : patch.offset + patch.size] = records[
-                    position - patch.size : position
-                ]
+                start = position + sizeof(patch)
+                position = start + patch.size
+                restored[patch.offset : patch.offset + patch.size] = records[start:position]
         except CryptoError as error:
             raise AscError(
                 f"{self.elf.path} has been altered since it was encrypted",
@@ -154,6 +160,8 @@ def _encryption(notes: list[Any]) -> Encryption:
 
 
 class _TableReader:
+    """Parses a table. Damage raises one of the exceptions in `_DAMAGE`."""
+
     def __init__(self, table: bytes) -> None:
         self._table, self._position = table, sizeof(Seal)
         (self.header,) = self._take(Header, 1)
@@ -247,7 +255,7 @@ class _TableReader:
 
 
 def policy_in(table: bytes) -> Policy | None:
-    """None if the table is damaged."""
+    """Returns the policy that a table holds, or None if the table is damaged."""
     try:
         return _TableReader(table).policy()
     except _DAMAGE:
@@ -255,7 +263,10 @@ def policy_in(table: bytes) -> Policy | None:
 
 
 def parse_hardened(elf: ElfFile, find_seal: Callable[[Path, str], bytes | None]) -> Hardened:
-    """`find_seal` gets the file's store and its table's name, and may return a later table."""
+    """Parses a hardened file.
+
+    `find_seal` gets the file's store and the name of its table, and returns a later table or None.
+    """
     path = elf.path
     if not is_hardened(elf):
         raise AscError(f"{path} is not hardened", "run asc-install on it, and name the result")

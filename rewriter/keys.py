@@ -1,4 +1,4 @@
-"""A secret, the keys that are derived from it, and the hash that identifies an original file."""
+"""Derives a store's keys from its secret, and hashes original files."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Keys:
 
     @cached_property
     def identity(self) -> PrivateKey:
-        """Programs are encrypted for its public half."""
+        """The private key that decrypts the programs which were encrypted for this store."""
         return PrivateKey(generichash(RECIPIENT_KEY_LABEL, KEY_SIZE, self.secret))
 
     @property

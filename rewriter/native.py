@@ -1,4 +1,4 @@
-"""The compiled parts that the package carries."""
+"""Locates the compiled programs and the runtime images that the package carries."""
 
 from pathlib import Path
 
@@ -61,4 +61,5 @@ def header_path() -> Path:
 
 
 def runtime_image(records: bool = False) -> bytes:
+    """Returns the runtime's code. With `records`, it is the variant that has the recorder."""
     return _built("runtime-recording.bin" if records else "runtime.bin").read_bytes()

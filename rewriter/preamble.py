@@ -1,4 +1,7 @@
-"""Which store a file belongs to. It reads headers alone, since an upgrade brings many files."""
+"""Finds the store that a file belongs to.
+
+This module reads only headers, since a package upgrade brings many files to look at.
+"""
 
 import contextlib
 import os
@@ -10,7 +13,7 @@ from rewriter.format import PREAMBLE_MAGIC, Preamble
 
 
 def _preamble_of(path: Path) -> Preamble | None:
-    """None for whatever is not a hardened program."""
+    """Returns the file's preamble, or None if it is not a hardened program."""
     if not path.is_file():
         return None
     with path.open("rb") as stream, contextlib.suppress(ValueError, IndexError, OverflowError):

@@ -1,4 +1,4 @@
-"""The public keys for which programs are encrypted, and the boxes that only their owners open."""
+"""Handles the public keys that programs are encrypted for, and libsodium's sealed boxes."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,7 @@ _PREFIX = "asc1"
 
 
 def as_text(recipient: PublicKey) -> str:
-    """With a checksum, since nobody could decrypt for a mistyped key."""
+    """Formats a key with a checksum, since nobody could decrypt a program for a mistyped key."""
     key = bytes(recipient)
     return _PREFIX + (key + hashlib.blake2b(key, digest_size=4).digest()).hex()
 
@@ -22,7 +22,7 @@ def as_text(recipient: PublicKey) -> str:
 def from_text(text: str) -> PublicKey:
     with contextlib.suppress(ValueError, CryptoError):
         recipient = PublicKey(bytes.fromhex(text.removeprefix(_PREFIX))[:KEY_SIZE])
-        # libsodium refuses the few keys that anyone could open.
+        # libsodium refuses to encrypt for the few weak keys whose boxes anyone could open.
         if as_text(recipient) == text and box_for(recipient, b""):
             return recipient
     raise AscError(

@@ -1,1 +1,1 @@
-"""Which bytes of a program can be encrypted."""
+"""Decides which bytes of a program can be encrypted."""

@@ -1,4 +1,8 @@
-"""What of a program may be run or read before its entry point, and so can't be encrypted."""
+"""Finds the code and data that may be used before the entry point, and so can't be encrypted.
+
+IFUNC resolvers, .preinit_array and the libraries' constructors all run before asc's runtime has
+decrypted anything.
+"""
 
 from dataclasses import dataclass, field
 
@@ -16,13 +20,15 @@ _WORD = 8
 
 
 @dataclass
-class Early:
+class EarlyUse:
+    """The parts of a program that may be run or read before its entry point."""
+
     code: list[range] = field(default_factory=list)
     data: list[range] = field(default_factory=list)
-    runs_functions: bool = False  # and not only stubs
-    reads_any_data: bool = False  # through a pointer, and nothing says how far
-    # They may pass dlsym a name that is not constant.
-    guessers: set[Module] = field(default_factory=set)
+    runs_functions: bool = False  # `code` holds more than PLT stubs
+    reads_any_data: bool = False  # early code holds a pointer to data, of unknown extent
+    # These modules may pass dlsym a name that is computed at run time.
+    dlsym_callers: set[Module] = field(default_factory=set)
 
 
 class _Search:
@@ -33,9 +39,9 @@ class _Search:
         self._pending: list[Place] = []
         self._seen: set[Place] = set()
         self._has_all_roots = False
-        self.found = Early()
+        self.found = EarlyUse()
 
-    def run(self) -> Early:
+    def run(self) -> EarlyUse:
         for target in (*self._linkage.resolvers, *self._preinitialisers()):
             self._follow(self._program, target)
         # Any function that a library's data points to may be called by its constructor.
@@ -45,7 +51,7 @@ class _Search:
         while self._pending:
             self._visit(*self._pending.pop())
         self.found.runs_functions = bool(self.found.code)
-        # At a fixed address, a stub also stands for its function in the libraries.
+        # In a non-PIE program, libraries also use a PLT stub as the address of its function.
         if self.found.code or self._elf.is_fixed:
             self.found.code += self._stubs()
         return self.found
@@ -88,7 +94,7 @@ class _Search:
             if caller is module:
                 self._pending += self._image.definitions_of(name)
         if any(caller is module for caller, _ in self._loading.unknown_symbols):
-            self.found.guessers.add(module)
+            self.found.dlsym_callers.add(module)
 
     def _keep_code(self, function: Function) -> None:
         self.found.code.append(range(function.start, function.end))
@@ -117,7 +123,10 @@ class _Search:
             self._point_to(pointer)
 
     def _point_to(self, address: int) -> None:
-        """What the file doesn't initialise can only hold what early code has put there."""
+        """Notes that early code holds a pointer to this address.
+
+        A pointer into .bss is harmless, since that holds only what early code has put there.
+        """
         elf = self._elf
         load = next((s for s in elf.loads if 0 <= address - s.vaddr < s.filesz), None)
         if not load or self._program.facts.function_at(address):
@@ -125,11 +134,14 @@ class _Search:
         self.found.reads_any_data = True
         if (load.flags & PF_W or elf.is_fixed) and not self._has_all_roots:
             self._has_all_roots = True
-            # The file's header is data too, and points to the entry.
+            # The ELF header points to the entry point, which is never early.
             for root in self._program.facts.roots - {elf.header.entry}:
                 self._follow(self._program, root)
 
 
-def find_early(image: ProcessImage, loading: Loading) -> Early:
-    """A static program starts in asc's runtime, and relocates itself only later."""
-    return _Search(image, loading).run() if image.loader else Early()
+def find_early(image: ProcessImage, loading: Loading) -> EarlyUse:
+    """Returns what may be used early.
+
+    That is nothing in a static program, which starts in asc's runtime and relocates itself later.
+    """
+    return _Search(image, loading).run() if image.loader else EarlyUse()

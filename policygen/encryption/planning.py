@@ -19,7 +19,7 @@ from policygen.elf.file import (
     ElfFile,
     Section,
 )
-from policygen.encryption.early import Early, find_early
+from policygen.encryption.early import EarlyUse, find_early
 from policygen.errors import AscError
 from policygen.limits import MIN_RESIDENT_PAGES
 from policygen.phrases import listing
@@ -41,7 +41,10 @@ def _loaded(elf: ElfFile, is_code: bool) -> list[Section]:
 
 
 def _read_only_data(elf: ElfFile) -> list[range]:
-    """Without the loader's tables, which have types or program headers of their own."""
+    """Returns the read-only data, without the tables that the loader reads.
+
+    Those tables have section types or program headers of their own.
+    """
     contents = (s for s in _loaded(elf, False) if s.type in (SHT_PROGBITS, PLATFORM.SHT_UNWIND))
     described = (
         range(segment.vaddr, segment.vaddr + segment.filesz)
@@ -56,7 +59,7 @@ def _outside_constant_segments(elf: ElfFile) -> list[range]:
     return without([range(1 << 62)], constant)
 
 
-def _early_data(elf: ElfFile, early: Early) -> list[range]:
+def _early_data(elf: ElfFile, early: EarlyUse) -> list[range]:
     if early.reads_any_data:
         return _read_only_data(elf)
     # A library may throw through an early function, or take a backtrace from below it.
@@ -65,6 +68,7 @@ def _early_data(elf: ElfFile, early: Early) -> list[range]:
 
 
 def _pages(elf: ElfFile, code: list[range], data: list[range]) -> Iterator[Page]:
+    """Yields each page that holds encrypted bytes, with the pieces that lie in it."""
     pieces: dict[int, list[range]] = defaultdict(list)
     for extent in merged([*code, *data]):
         for page in pages_of([extent]):
@@ -75,8 +79,14 @@ def _pages(elf: ElfFile, code: list[range], data: list[range]) -> Iterator[Page]
     with_code, with_clear_code = pages_of(code), pages_of(without(all_code, code))
     with_data = pages_of([headers, *map(_extent, _loaded(elf, False))])
     for page, own in sorted(pieces.items()):
-        marks = (page in kind for kind in (executable, with_code, with_data, with_clear_code))
-        yield Page(page, tuple(own), *marks)
+        yield Page(
+            page,
+            tuple(own),
+            is_executable=page in executable,
+            has_code=page in with_code,
+            has_data=page in with_data,
+            has_clear_code=page in with_clear_code,
+        )
 
 
 def _require_encryptable(image: ProcessImage) -> None:
@@ -108,7 +118,7 @@ def _stored(extents: Iterable[range]) -> tuple[Extent, ...]:
     return tuple((extent.start, extent.stop) for extent in extents)
 
 
-def plan_encryption(image: ProcessImage, early: Early, resident_pages: int) -> Encryption:
+def plan_encryption(image: ProcessImage, early: EarlyUse, resident_pages: int) -> Encryption:
     _require_encryptable(image)
     elf = image.program.elf
     all_code, all_data = list(map(_extent, _loaded(elf, True))), _read_only_data(elf)
@@ -142,7 +152,7 @@ def _warnings(elf: ElfFile, encryption: Encryption) -> Iterator[str]:
         ("code", encryption.clear_code, size_of(elf.code_ranges)),
         ("read-only data", encryption.clear_data, size_of(_read_only_data(elf))),
     ):
-        # Nearly every dynamic program leaves a few bytes.
+        # Nearly every dynamic program leaves a few bytes in the clear, which needs no warning.
         if (size := size_of(range(*extent) for extent in clear)) > whole // 10:
             yield (
                 f"{size / whole:.0%} of its {kind} stays in the clear, since it may be used before "
@@ -152,15 +162,18 @@ def _warnings(elf: ElfFile, encryption: Encryption) -> Iterator[str]:
         yield "its symbols and debugging data are not encrypted; `strip` the original first"
 
 
-def _lookup_warnings(image: ProcessImage, early: Early) -> Iterator[str]:
-    """To leave every export in the clear for this would often leave the whole program there."""
+def _lookup_warnings(image: ProcessImage, early: EarlyUse) -> Iterator[str]:
+    """Warns that an early dlsym may find an encrypted function.
+
+    Leaving every export in the clear instead would often leave the whole program unencrypted.
+    """
     facts = image.program.facts
     exports = (address for versions in facts.exports.values() for address in versions.values())
-    if early.guessers and any(
+    if early.dlsym_callers and any(
         facts.function_at(address) and not any(address in clear for clear in early.code)
         for address in exports
     ):
-        names = listing({module.path.name for module in early.guessers}, shown=3)
+        names = listing({module.path.name for module in early.dlsym_callers}, shown=3)
         yield (
             f"{names} may pass a computed name to dlsym before admission, and the program crashes "
             f"if one of its encrypted functions is called that way; test that it starts"
@@ -170,6 +183,7 @@ def _lookup_warnings(image: ProcessImage, early: Early) -> Iterator[str]:
 def with_encryption(
     policy: Policy, image: ProcessImage, loading: Loading, resident_pages: int
 ) -> Policy:
+    """Adds an encryption plan to the policy. A `resident_pages` of zero means no limit."""
     if resident_pages and policy.checks and policy.checks.replays:
         raise AscError(
             "`check: secret` and `check: taint` copy the program's code, so no limit on its plain "
@@ -179,7 +193,7 @@ def with_encryption(
     early = find_early(image, loading)
     encryption = plan_encryption(image, early, resident_pages)
     warnings = (*_warnings(image.program.elf, encryption), *_lookup_warnings(image, early))
-    reasons = (_PAGING,) * bool(resident_pages)
+    reasons = (_PAGING,) if resident_pages else ()
     return replace(
         policy,
         encryption=encryption,

@@ -1,1 +1,1 @@
-"""A second opinion from headless Ghidra, for `asc-install --ghidra`."""
+"""Gets a second opinion on system calls from headless Ghidra, for `asc-install --ghidra`."""

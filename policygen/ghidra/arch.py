@@ -23,5 +23,5 @@ class Reducer(Protocol):
 # Ghidra's name for the processor.
 LANGUAGE: str = reducer.LANGUAGE
 reducer_for: Callable[[ElfFile, Facts], Reducer] = reducer.Reducer
-# Finds the jumps and calls to an address that the code adds up.
+# This finds the jumps and calls whose target the code computes by addition.
 branches_to_sums: Callable[[ElfFile, Function], list[Branch]] = computed_targets.branches_to_sums

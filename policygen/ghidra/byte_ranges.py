@@ -1,4 +1,4 @@
-"""Some bytes of a value. The SSA form joins and splits a register at every narrow access."""
+"""Tracks byte ranges of SSA values, since every narrow access splits or joins a register."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,18 @@ from policygen.ghidra.export import Graph
 
 
 class Part(NamedTuple):
+    """A range of bytes in the value of one node."""
+
     node: int
     offset: int
     size: int
 
 
-def trace(graph: Graph, part: Part) -> Part:
-    """Back through all that only moves bytes, so that it doesn't matter what lies beside them."""
+def source_of(graph: Graph, part: Part) -> Part:
+    """Follows a range back through the operations that only move bytes.
+
+    The result doesn't depend on the neighbouring bytes, which may be unknown.
+    """
     index, offset, size = part
     while True:
         node = graph.nodes[index]
@@ -28,4 +33,5 @@ def trace(graph: Graph, part: Part) -> Part:
 
 
 def whole(graph: Graph, index: int) -> Part:
-    return trace(graph, Part(index, 0, graph.nodes[index].size))
+    """Returns the source of all the bytes of a node."""
+    return source_of(graph, Part(index, 0, graph.nodes[index].size))

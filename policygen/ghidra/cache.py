@@ -1,4 +1,4 @@
-"""Facts with Ghidra's second opinion, cached apart from those of the built-in engine alone."""
+"""Caches facts that include Ghidra's second opinion, apart from those of the built-in engine."""
 
 import hashlib
 from contextlib import ExitStack
@@ -9,11 +9,11 @@ from typing import Self
 from policygen.elf.file import ElfFile
 from policygen.facts import Facts
 from policygen.facts.cache import FactCache
-from policygen.ghidra.discovery import Survey
+from policygen.ghidra.discovery import Discovery
 from policygen.ghidra.locate import Ghidra
 from policygen.ghidra.process import SCRIPT
 from policygen.ghidra.session import Launcher, Session
-from policygen.ghidra.value_queries import Inquiry
+from policygen.ghidra.value_queries import ValueQueries
 from policygen.phrases import listing
 
 DEFAULT_TIME_LIMIT = 900
@@ -26,17 +26,17 @@ class GhidraSettings:
 
 
 @dataclass(frozen=True)
-class ExaminedFacts(Facts):
-    # Kept with the facts, so that an install from the cache reports them too.
+class GhidraFacts(Facts):
+    # The functions that Ghidra failed on are cached too, so that every install reports them.
     failures: dict[int, str] = field(default_factory=dict)
 
 
 class GhidraCache(FactCache):
-    """Use it in a `with` statement, which stops Ghidra if it had to be started."""
+    """A fact cache that asks Ghidra on a miss. Use it in a `with` statement, which stops Ghidra."""
 
-    def __init__(self, folder: Path, settings: GhidraSettings) -> None:
-        super().__init__(folder)
-        self._built_in, self._time_limit = FactCache(folder), settings.time_limit
+    def __init__(self, directory: Path, settings: GhidraSettings) -> None:
+        super().__init__(directory)
+        self._built_in, self._time_limit = FactCache(directory), settings.time_limit
         self._cleanup = ExitStack()
         self._launcher = Launcher(settings.ghidra, self._cleanup)
         engine = settings.ghidra.version.encode() + SCRIPT.read_bytes()
@@ -54,7 +54,7 @@ class GhidraCache(FactCache):
 
     def facts_of(self, elf: ElfFile) -> Facts:
         facts = super().facts_of(elf)
-        if isinstance(facts, ExaminedFacts) and (failures := facts.failures):
+        if isinstance(facts, GhidraFacts) and (failures := facts.failures):
             places = listing((f"{elf.path.name}+{start:#x}" for start in failures), shown=3)
             self.warnings.append(
                 f'Ghidra could not decompile {places} ("{failures[min(failures)]}"), so only the '
@@ -65,9 +65,9 @@ class GhidraCache(FactCache):
     def _extract(self, elf: ElfFile) -> Facts:
         facts = self._built_in.facts_of(elf)
         session = Session(self._launcher, elf, self._time_limit)
-        survey = Survey(session, elf)
-        facts = survey.extend(facts)
-        opinion = Inquiry(session, elf, facts, survey.uncharted).run()
-        # The survey may have changed a function's flow, so no summary is carried over.
-        examined = ExaminedFacts(**{f.name: getattr(facts, f.name) for f in fields(facts)})
-        return replace(examined, ghidra_values=opinion, summaries={}, failures=session.failures)
+        discovery = Discovery(session, elf)
+        facts = discovery.extend(facts)
+        opinion = ValueQueries(session, elf, facts, discovery.unresolved_jumps).run()
+        # Discovery may have changed a function's control flow, so no summary is carried over.
+        extended = GhidraFacts(**{f.name: getattr(facts, f.name) for f in fields(facts)})
+        return replace(extended, ghidra_values=opinion, summaries={}, failures=session.failures)

@@ -1,6 +1,7 @@
-"""The functions and switch tables that Ghidra finds where the built-in engine sees no way on.
+"""Asks Ghidra for the targets of computed jumps and calls that the built-in engine can't follow.
 
-Here Ghidra reads the real code, and its bounds on a table are a guess. So it only ever adds.
+Here Ghidra reads the real code, and it guesses the bounds of switch tables. So its answers only
+ever add targets.
 """
 
 from collections import defaultdict
@@ -16,16 +17,18 @@ from policygen.ghidra.export import Outline
 from policygen.ghidra.session import Session
 
 
-class Survey:
+class Discovery:
     def __init__(self, session: Session, elf: ElfFile) -> None:
         self._session, self._elf = session, elf
         self._seen: set[int] = set()
-        # Both by the address of the jump or call.
+        # Both maps are keyed by the address of the jump or call. The first holds a switch's table
+        # and its targets within the function, and the second holds the targets outside.
         self._labels: dict[int, tuple[int, set[int]]] = {}
         self._entries: dict[int, set[int]] = defaultdict(set)
-        self.uncharted: set[int] = set()  # jumps that neither engine can follow
+        self.unresolved_jumps: set[int] = set()  # jumps that neither engine can follow
 
     def extend(self, facts: Facts) -> Facts:
+        """Returns the facts with all the functions and switch targets that Ghidra finds."""
         known: set[int] = set()
         while True:
             text = facts.machine_code(self._elf)
@@ -45,7 +48,7 @@ class Survey:
         if not (branches := branches_to_sums(self._elf, function)):
             return
         outline = self._session.outline(start) or Outline({}, {})
-        # Without known bounds, a target may as well be another function.
+        # If the function's bounds are unknown, a target may just as well be another function.
         instructions = set(
             text.control_flow(function).addresses() if function.has_known_bounds else ()
         )
@@ -58,7 +61,7 @@ class Survey:
                     self._labels[branch.address] = (switch.table, inside)
                 targets |= switch.targets - inside
             elif not branch.is_call:
-                self.uncharted.add(branch.address)
+                self.unresolved_jumps.add(branch.address)
             self._entries[branch.address] |= {
                 target
                 for target in targets - function.takes

@@ -1,11 +1,11 @@
-"""All the values that a register can have, by every path through the decompiler's SSA form."""
+"""Computes all the values that a register can have, over every path through Ghidra's SSA form."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from policygen.arch.values import mask_of
-from policygen.ghidra.byte_ranges import Part, trace, whole
+from policygen.ghidra.byte_ranges import Part, source_of, whole
 from policygen.ghidra.export import Graph
 from policygen.ghidra.memory import ConstantMemory
 from policygen.ghidra.operations import TESTS, Values, apply, numbers, union
@@ -13,29 +13,33 @@ from policygen.ghidra.reduced import Address, Argument, Contents, Reduced, Resul
 
 _WORD = 8
 
-# What the function at an address returns, given its arguments by register.
+# This gives what the function at an address returns, from its arguments by register.
 ResultOf: TypeAlias = Callable[[int, Mapping[int, Values]], Values]
 
 
 @dataclass(frozen=True)
 class Decompiled:
+    """A function's reduced copy, and the decompiler's data flow graph of that copy."""
+
     reduced: Reduced
     graph: Graph
 
     def stored_at(self, stores: Iterable[int]) -> list[Part]:
-        """Nothing for a store that no path leads to."""
+        """Returns the values that these stores write. An unreachable store has none."""
         nodes = (node for store in stores for node in self.graph.stores.get(store, ()))
         return [whole(self.graph, node) for node in nodes]
 
     def source(self, index: int) -> Source | None:
+        """Returns what a load in the reduced copy stands for, or None if that is unknown."""
         node = self.graph.nodes[index]
         is_load = node.operation == "LOAD" and node.size == _WORD
         return self.reduced.sources.get(node.number) if is_load else None
 
     def depends_on(self, part: Part) -> list[Part]:
+        """Returns the values from which this one is computed."""
         node = self.graph.nodes[part.node]
         if node.operation == "MULTIEQUAL":
-            return [trace(self.graph, part._replace(node=index)) for index in node.inputs]
+            return [source_of(self.graph, part._replace(node=index)) for index in node.inputs]
         if part.size < node.size:
             return [Part(part.node, 0, node.size)]
         match self.source(part.node):
@@ -49,6 +53,8 @@ class Decompiled:
 
 
 class Evaluation:
+    """Evaluates one function for one set of arguments."""
+
     def __init__(
         self,
         function: Decompiled,
@@ -62,7 +68,7 @@ class Evaluation:
         self._values: dict[Part, Values] = {}
 
     def stored_at(self, stores: Iterable[int]) -> Values:
-        """Grows each set from nothing, until none changes."""
+        """Returns all that these stores can write, by growing empty sets to a fixed point."""
         stores = list(stores)
         users = self._discover(self._function.stored_at(stores))
         self._values |= dict.fromkeys(users, frozenset())
@@ -76,7 +82,7 @@ class Evaluation:
         return self._so_far(stores)
 
     def _discover(self, roots: list[Part]) -> dict[Part, list[Part]]:
-        """All that the roots depend on and that has no value yet, each with what uses it."""
+        """Maps each value that the roots need, and that is not yet computed, to its users."""
         users: dict[Part, list[Part]] = {root: [] for root in roots if root not in self._values}
         pending = list(users)
         for user in pending:
@@ -116,11 +122,12 @@ class Evaluation:
             return frozenset([node.number]) if node.size <= _WORD else None
         if node.operation in TESTS:
             return frozenset([0, 1])
-        if node.inputs and not inputs:  # they cancel
+        if node.inputs and not inputs:  # x ^ x or x - x
             return frozenset([0])
         return apply(node.operation, node.size, inputs, [p.size for p in self._inputs[part]])
 
     def _load(self, contents: Contents) -> Values:
+        """Returns what a load reads, if every address that it may use is in constant memory."""
         found = set()
         for pointer in self._so_far([contents.pointer]) or ():
             if isinstance(pointer, int) and not self._memory.is_fixed:

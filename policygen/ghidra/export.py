@@ -1,4 +1,4 @@
-"""What the script says about one function."""
+"""Parses the answers of scripts/AscExport.java, each of which describes one function."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,15 +13,15 @@ class Failure:
 
 @dataclass(frozen=True)
 class Switch:
-    table: int  # or the jump's own address, where it computes its targets with no table
+    table: int  # its address, or the jump's if the targets are computed without a table
     targets: frozenset[int]
 
 
 @dataclass(frozen=True)
 class Outline:
-    """Of a function's real code, and whatever it runs on into."""
+    """The switches and calls in a function's real code, and in any code that it falls into."""
 
-    switches: dict[int, Switch]  # by jump
+    switches: dict[int, Switch]  # keyed by the jump's address
     callees: dict[int, int]  # the function that each call goes to, where that is known
 
 
@@ -37,6 +37,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
+    """The data flow of a function's reduced copy."""
+
     nodes: tuple[Node, ...]
     stores: dict[int, list[int]]  # an instruction's offset -> the nodes that it stores
     returns: frozenset[int]  # the offsets at which the flow ends

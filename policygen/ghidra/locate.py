@@ -1,4 +1,4 @@
-"""Which Ghidra to run, and how."""
+"""Finds Ghidra, and builds the command that runs it."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from policygen.errors import AscError
 from policygen.ghidra import maven
 
 _LAUNCHER = "analyzeHeadless"
-# The runs are short, and the decompiler is a native program, so Java's own tuning never pays.
+# The runs are short and the decompiler is a native program, so Java's optimisations don't pay.
 _JAVA_OPTIONS = (
     *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:ActiveProcessorCount=1"),
     *("-Xmx2g", "-XX:-UsePerfData", "-Djava.awt.headless=true"),
@@ -18,7 +18,7 @@ _JAVA_OPTIONS = (
 
 @dataclass(frozen=True)
 class Installation:
-    path: Path  # of its analyzeHeadless
+    path: Path  # its analyzeHeadless script
     version: str
 
     def command(self, scratch: Path) -> list[str]:
@@ -33,16 +33,16 @@ class Jar:
     def command(self, scratch: Path) -> list[str]:
         if not maven.is_intact(self.path):
             raise AscError(f"{self.path} has the wrong SHA-256 hash", "--fetch-ghidra replaces it")
-        # It unpacks its decompiler and compiles the script, and must share those with nobody.
-        folders = (f"-Duser.home={scratch}", f"-Djava.io.tmpdir={scratch}")
-        return [find_java(), *_JAVA_OPTIONS, *folders, "-cp", str(self.path), "ghidra.JarRun"]
+        # Ghidra unpacks its decompiler and compiles the script in these, so they must be private.
+        directories = (f"-Duser.home={scratch}", f"-Djava.io.tmpdir={scratch}")
+        return [find_java(), *_JAVA_OPTIONS, *directories, "-cp", str(self.path), "ghidra.JarRun"]
 
 
 Ghidra = Installation | Jar
 
 
 def find_java() -> str:
-    """By its compiler, since Ghidra needs that for a script."""
+    """Returns the `java` beside `javac`, since Ghidra needs a whole JDK to compile a script."""
     home = os.environ.get("JAVA_HOME")
     if not (compiler := shutil.which("javac", path=f"{home}/bin" if home else None)):
         raise AscError(
@@ -60,17 +60,17 @@ def _installation(launcher: Path) -> Installation:
     properties = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
     parts = ("version", "release.name", "build.date.short")
     version = "_".join(filter(None, (properties.get(f"application.{part}") for part in parts)))
-    # A package's wrapper says nothing of its version, but an upgrade replaces it.
+    # A distribution's wrapper script gives no version, but an upgrade changes its ctime.
     return Installation(launcher, version or f"of {launcher.stat().st_ctime_ns}")
 
 
 def locate(fetched: Path, may_fetch: bool = False) -> Ghidra:
-    """`fetched` is the folder for the build from Maven Central."""
-    if folder := os.environ.get("GHIDRA_INSTALL_DIR"):
-        if not (launcher := shutil.which(Path(folder, "support", _LAUNCHER).absolute())):
+    """Returns the Ghidra to use. `fetched` is the directory for the build from Maven Central."""
+    if directory := os.environ.get("GHIDRA_INSTALL_DIR"):
+        if not (launcher := shutil.which(Path(directory, "support", _LAUNCHER).absolute())):
             raise AscError(
-                f"GHIDRA_INSTALL_DIR is {folder}, which has no support/{_LAUNCHER} to run",
-                "set it to the folder that holds ghidraRun, or unset it",
+                f"GHIDRA_INSTALL_DIR is {directory}, which has no support/{_LAUNCHER} to run",
+                "set it to the directory that holds ghidraRun, or unset it",
             )
         return _installation(Path(launcher))
     if launcher := shutil.which(_LAUNCHER):

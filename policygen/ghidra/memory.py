@@ -1,4 +1,4 @@
-"""The bytes of a file that are the same in every process, at every moment."""
+"""Reads those bytes of a file that are the same in every process, at every moment."""
 
 from ctypes import sizeof
 
@@ -22,6 +22,7 @@ class ConstantMemory:
         )
 
     def read(self, address: int, size: int) -> bytes | None:
+        """Returns the bytes at an address, or None if they could differ at run time."""
         if self._plt and self._plt.start - size < address < self._plt.stop:
             return None
         for load in self._loads:

@@ -1,4 +1,4 @@
-"""P-code's operations, on sets of values."""
+"""Applies the operations of P-code, Ghidra's intermediate language, to sets of values."""
 
 import itertools
 import operator
@@ -11,10 +11,11 @@ from policygen.ghidra.reduced import Address
 # None stands for anything at all, and the empty set for code that has not been reached yet.
 Values: TypeAlias = frozenset[int | Address] | None
 
-# Beyond this many, a value counts as unknown. It also makes every loop converge.
+# A larger set counts as unknown, which also makes every loop converge.
 MAX_VALUES = 64
 _WORD = 8
 
+# The result of these operations is 0 or 1.
 TESTS = {
     *("INT_EQUAL", "INT_NOTEQUAL", "INT_LESS", "INT_LESSEQUAL", "INT_SLESS", "INT_SLESSEQUAL"),
     *("INT_CARRY", "INT_SCARRY", "INT_SBORROW"),
@@ -49,12 +50,13 @@ def union(*sets: Values) -> Values:
 
 
 def numbers(values: Values) -> frozenset[int] | None:
+    """Returns the set if it holds only plain numbers and is not empty, and otherwise None."""
     found = frozenset(value for value in values or () if isinstance(value, int))
     return found if found and found == values else None
 
 
-def _bits_that_count(operation: str, size: int, other: frozenset[int]) -> int:
-    """Of an unknown operand, given the other."""
+def _relevant_bits(operation: str, size: int, other: frozenset[int]) -> int:
+    """Returns the bits of an unknown operand that can affect the result, given the other one."""
     everything = mask_of(size)
     bits = 0
     for number in other:
@@ -69,7 +71,8 @@ def _bits_that_count(operation: str, size: int, other: frozenset[int]) -> int:
     return bits
 
 
-def _every_setting(bits: int) -> frozenset[int] | None:
+def _bit_combinations(bits: int) -> frozenset[int] | None:
+    """Returns every combination of these bits, or None if there are too many."""
     if 1 << bits.bit_count() > MAX_VALUES:
         return None
     singles = [(0, 1 << bit) for bit in range(bits.bit_length()) if bits >> bit & 1]
@@ -77,6 +80,7 @@ def _every_setting(bits: int) -> frozenset[int] | None:
 
 
 def _displaced(first: Values, second: Values) -> Values:
+    """Adds numbers to addresses. Any other pair of operands makes the sum unknown."""
     sums: set[int | Address] = set()
     for pair in itertools.product(first or (), second or ()):
         match pair:
@@ -88,7 +92,8 @@ def _displaced(first: Values, second: Values) -> Values:
 
 
 def apply(operation: str, size: int, inputs: Sequence[Values], sizes: Sequence[int]) -> Values:
-    # That is how an index with no scale comes.
+    """Returns the possible results of an operation. `size` and `sizes` are widths in bytes."""
+    # Ghidra writes an unscaled index as a multiplication by one, and it may be an address.
     if operation == "INT_MULT" and inputs[1] == frozenset([1]):
         return inputs[0]
     operands = [numbers(values) for values in inputs]
@@ -97,7 +102,7 @@ def apply(operation: str, size: int, inputs: Sequence[Values], sizes: Sequence[i
     if operation in ("INT_AND", "INT_OR") and operands[1] is None:
         operands.reverse()
     if len(operands) == 2 and operands[0] is None and operands[1]:
-        operands[0] = _every_setting(_bits_that_count(operation, sizes[0], operands[1]))
+        operands[0] = _bit_combinations(_relevant_bits(operation, sizes[0], operands[1]))
 
     known = [operand for operand in operands if operand]
     if not (function := _arithmetic(operation, sizes)) or len(known) < len(operands):

@@ -1,4 +1,4 @@
-"""A running headless Ghidra, in which scripts/AscExport.java answers requests."""
+"""Runs headless Ghidra, and exchanges requests and answers with scripts/AscExport.java."""
 
 import contextlib
 import json
@@ -18,14 +18,14 @@ from policygen.ghidra.locate import Ghidra
 SCRIPT = Path(__file__).with_name("scripts") / "AscExport.java"
 _ANSWER = b"asc-answer "
 _IMPORT = ("-loader", "BinaryLoader", "-processor", LANGUAGE, "-cspec", "gcc")
-_COMPLAINT = re.compile(r"ERROR|error:|Exception|\wError\b")
+_ERROR_LINE = re.compile(r"ERROR|error:|Exception|\wError\b")
 _LONGEST_QUOTE = 300
-# For each process. A decompiler that runs away then fails on one function, and is started again.
+# This limits each process. A runaway decompiler then fails on one function, and is restarted.
 _MAX_MEMORY = 4 << 30
 
 
 class NoAnswerError(Exception):
-    """Says what happened instead."""
+    """Ghidra ended without answering. The message says how it ended."""
 
 
 def _limit_memory() -> None:
@@ -36,7 +36,7 @@ def _limit_memory() -> None:
 
 class Process:
     def __init__(self, ghidra: Ghidra, scratch: Path) -> None:
-        # A script runs only on something imported. It loads the real files by itself.
+        # Ghidra runs a script only on an imported file. The script loads the real files itself.
         (placeholder := scratch / "placeholder").write_bytes(bytes(1))
         command: list[str | Path] = [
             *ghidra.command(scratch),
@@ -60,7 +60,7 @@ class Process:
         self._log: list[str] = []
 
     def exchange(self, request: dict[str, object], deadline: float) -> Any:
-        """Raises TimeoutError rather than block past the deadline."""
+        """Sends a request and returns its answer. Raises TimeoutError at the deadline."""
         unsent = json.dumps(request).encode() + b"\n"
         with selectors.DefaultSelector() as selector:
             selector.register(self._output, selectors.EVENT_READ)
@@ -75,11 +75,11 @@ class Process:
                     elif chunk := os.read(self._output, 1 << 16):
                         self._unread += chunk
                     else:
-                        raise NoAnswerError(self._ending(left))
+                        raise NoAnswerError(self._describe_exit(left))
         return json.loads(answer)
 
     def stop(self) -> None:
-        """The launcher, Java and the decompiler. None of them has anything to save."""
+        """Kills the launcher, Java and the decompiler, none of which has anything to save."""
         with self._child:
             if self._child.returncode is None:
                 os.killpg(self._child.pid, signal.SIGKILL)
@@ -97,16 +97,16 @@ class Process:
         try:
             return unsent[os.write(self._input, unsent) :]
         except BrokenPipeError:
-            return b""  # its output says why
+            return b""  # Ghidra has gone, and its output will say why.
 
-    def _ending(self, patience: float) -> str:
+    def _describe_exit(self, timeout: float) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._child.wait(patience)
+            self._child.wait(timeout)
         # Ghidra exits with 0 even when a script throws.
         what = "it ended without an answer"
         if status := self._child.returncode:
             what = f"it exited with status {status}" if status > 0 else f"signal {-status} ended it"
         lines = [*self._log, *self._unread.decode(errors="replace").splitlines()]
-        quote = "".join([line for line in lines if _COMPLAINT.search(line)][:1] or lines[-1:])
+        quote = "".join([line for line in lines if _ERROR_LINE.search(line)][:1] or lines[-1:])
         quote = quote[:_LONGEST_QUOTE].replace("; ", ", ")
         return f'{what} ("{quote}")' if quote else what

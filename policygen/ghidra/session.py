@@ -1,4 +1,4 @@
-"""Questions to Ghidra about one file after another. It is slow to start, so they share one run."""
+"""Sends Ghidra the requests about each file. Ghidra is slow to start, so files share one run."""
 
 import tempfile
 import time
@@ -17,34 +17,36 @@ _Answer = TypeVar("_Answer")
 
 
 class Launcher:
-    """Starts Ghidra when the first question comes, and stops it when `cleanup` closes."""
+    """Starts Ghidra when the first query comes, and stops it when `cleanup` closes."""
 
     def __init__(self, ghidra: Ghidra, cleanup: ExitStack) -> None:
         self.ghidra, self._cleanup = ghidra, cleanup
         self._running: tuple[Process, Path] | None = None
 
     def running(self) -> tuple[Process, Path]:
-        """With its scratch folder."""
+        """Returns the process and its scratch directory."""
         if not self._running:
-            folder = tempfile.TemporaryDirectory(prefix="asc-ghidra-", ignore_cleanup_errors=True)
-            scratch = Path(self._cleanup.enter_context(folder))
+            directory = tempfile.TemporaryDirectory(
+                prefix="asc-ghidra-", ignore_cleanup_errors=True
+            )
+            scratch = Path(self._cleanup.enter_context(directory))
             self._running = Process(self.ghidra, scratch), scratch
             self._cleanup.callback(self._running[0].stop)
         return self._running
 
 
 class Session:
-    """For one file, with one time limit."""
+    """The requests about one file, which share one time limit."""
 
     def __init__(self, launcher: Launcher, elf: ElfFile, time_limit: float) -> None:
         self._launcher, self._elf, self._time_limit = launcher, elf, time_limit
         self._deadline = time.monotonic() + time_limit
         self._is_loaded = False
-        self.failures: dict[int, str] = {}  # by function, in the decompiler's words
+        self.failures: dict[int, str] = {}  # the decompiler's messages, by function
 
     def outline(self, start: int) -> Outline | None:
         if not self._is_loaded:
-            # A copy, so that it is the very content which the cache names.
+            # Ghidra reads a copy, so that it sees exactly the content that the cache key covers.
             (copy := self._launcher.running()[1] / "object").write_bytes(self._elf.data)
             segments = [(s.vaddr, s.offset, s.filesz) for s in self._elf.loads if s.filesz]
             self._ask(dict, kind="load", file=str(copy), segments=segments)
@@ -52,7 +54,7 @@ class Session:
         return self._noting_failure(start, self._ask(read_outline, kind="outline", entry=start))
 
     def data_flow(self, start: int, code: bytes) -> Graph | None:
-        """Of code that stands for the function at `start`."""
+        """Returns the data flow of `code`, the reduced copy of the function at `start`."""
         return self._noting_failure(start, self._ask(read_graph, kind="values", code=code.hex()))
 
     def _noting_failure(self, start: int, answer: _Answer | Failure) -> _Answer | None:

@@ -1,4 +1,4 @@
-"""Puts the questions about one file's values to Ghidra's decompiler."""
+"""Asks Ghidra's decompiler for the values of the registers that reach a file's system calls."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -11,34 +11,34 @@ from policygen.ghidra.evaluation import Decompiled, Evaluation
 from policygen.ghidra.memory import ConstantMemory
 from policygen.ghidra.operations import Values, numbers
 from policygen.ghidra.session import Session
-from policygen.ghidra.wanted_registers import find_questions
+from policygen.ghidra.wanted_registers import find_queries
 
 # The decompiler's time grows faster than a function's size.
 _MAX_INSTRUCTIONS = 4000
-_MAX_DEPTH = 3  # of calls whose results are followed
+_MAX_DEPTH = 3  # how many nested calls' results are followed
 
 
-class Inquiry:
+class ValueQueries:
     def __init__(
-        self, session: Session, elf: ElfFile, facts: Facts, uncharted: Iterable[int]
+        self, session: Session, elf: ElfFile, facts: Facts, unresolved_jumps: Iterable[int]
     ) -> None:
         self._session, self._facts, self._text = session, facts, facts.machine_code(elf)
         self._reducer = reducer_for(elf, facts)
         self._memory = ConstantMemory(elf, facts.dependencies)
         # A jump that may land anywhere in a function may bring any value there.
-        functions = filter(None, map(facts.function_at, uncharted))
+        functions = filter(None, map(facts.function_at, unresolved_jumps))
         self._decompiled: dict[int, Decompiled | None] = {f.start: None for f in functions}
         self._returning: dict[int, Decompiled | None] = {}
         self._results: dict[object, Values] = {}
 
     def run(self) -> dict[int, dict[int, frozenset[int]]]:
-        """What `Facts.ghidra_values` holds."""
+        """Returns the values by instruction and register, as `Facts.second_opinion` holds them."""
         opinion: dict[int, dict[int, frozenset[int]]] = {}
-        questions = find_questions(self._text, self._facts)
+        queries = find_queries(self._text, self._facts)
         for function in self._facts.functions:
-            if function.start in questions and (decompiled := self._decompile(function)):
+            if function.start in queries and (decompiled := self._decompile(function)):
                 evaluation = Evaluation(decompiled, self._memory, {}, partial(self._result_of, 1))
-                for address, register in sorted(questions[function.start]):
+                for address, register in sorted(queries[function.start]):
                     store = decompiled.reduced.probes.get(address, {}).get(register)
                     if store is not None and (values := numbers(evaluation.stored_at([store]))):
                         opinion.setdefault(address, {})[register] = values
@@ -54,6 +54,7 @@ class Inquiry:
         return self._results[key]
 
     def _returning_function(self, start: int) -> Decompiled | None:
+        """Decompiles the callee at `start`, if its result can be derived from its own code."""
         if start not in self._returning:
             self._returning[start] = None
             function = self._facts.function_at(start)
@@ -76,7 +77,7 @@ class Inquiry:
             return None
         if not (graph := self._session.data_flow(function.start, bytes(reduced.code))):
             return None
-        # Where it can't decode, the decompiler ends the flow and carries on.
+        # The decompiler silently ends the flow at an instruction that it can't decode.
         if not graph.returns <= reduced.ends:
             self._session.failures[function.start] = "it lost part of the control flow"
             return None

@@ -1,6 +1,6 @@
-"""The registers that a system call's number or scalar arguments may come from.
+"""Finds the registers that a system call's number or scalar arguments may come from.
 
-The decompiler is slow, so it sees no function that has none of these.
+The decompiler is slow, so it gets only the functions that have such a register.
 """
 
 import re
@@ -15,11 +15,12 @@ from policygen.elf.dynamic import Target
 from policygen.facts import Facts
 from policygen.syscalls.table import BY_NUMBER, NUMBERS
 
-# A file is analysed by itself, so libc's wrappers are known by name. A miss only costs tightness.
+# Each file is analysed alone, so libc's wrappers are recognised by name. Missing one only makes the
+# policy less tight.
 _DECORATION = re.compile(r"^_+|(64)?(_2|_chk)?(@.*)?$")
 _SAME_ARGUMENTS = {"send": "sendto", "recv": "recvfrom", "waitpid": "wait4"}
 
-Question = tuple[int, int]  # an instruction's address, and a register
+Query = tuple[int, int]  # an instruction's address, and a register
 
 
 def _site_registers(site: Site) -> set[int]:
@@ -40,7 +41,7 @@ def _wrapper_registers(symbol: str) -> set[int]:
 
 
 class _Search:
-    """From the sites outwards, as the resolver will go."""
+    """Works from the system call sites out to their callers, as the built-in analysis does."""
 
     def __init__(self, text: MachineCode, facts: Facts) -> None:
         self._text = text
@@ -56,21 +57,21 @@ class _Search:
         for symbol in [target for target in self._callers if isinstance(target, str)]:
             self._ask_callers(symbol, _wrapper_registers(symbol))
 
-    def run(self) -> dict[int, set[Question]]:
-        questions: dict[int, set[Question]] = defaultdict(set)
+    def run(self) -> dict[int, set[Query]]:
+        queries: dict[int, set[Query]] = defaultdict(set)
         while self._pending:
             start, function = self._pending.popitem()
-            for question, value in self._values_in(function):
+            for query, value in self._values_in(function):
                 # The built-in engine follows such a value into the callers, which know it best.
                 received = [p for p in value if isinstance(p, Incoming)]
                 for argument in received:
                     if argument.register in ISA.c_arguments:
                         self._ask_callers(argument.entry, {argument.register})
                 if not received:
-                    questions[start].add(question)
-        return questions
+                    queries[start].add(query)
+        return queries
 
-    def _values_in(self, function: Function) -> Iterator[tuple[Question, Value]]:
+    def _values_in(self, function: Function) -> Iterator[tuple[Query, Value]]:
         if function.start not in self._summaries:
             self._summaries[function.start] = self._text.summarise(function)
         summary = self._summaries[function.start]
@@ -88,6 +89,6 @@ class _Search:
             self._pending |= {caller.start: caller for caller in self._callers[target]}
 
 
-def find_questions(text: MachineCode, facts: Facts) -> dict[int, set[Question]]:
-    """By the function's start."""
+def find_queries(text: MachineCode, facts: Facts) -> dict[int, set[Query]]:
+    """Returns the registers to ask Ghidra about, keyed by the start of their function."""
     return _Search(text, facts).run()

@@ -1,1 +1,1 @@
-"""From what a program did to entries of its meta-policy."""
+"""Turns what a program did in an audited run into entries of its meta-policy."""

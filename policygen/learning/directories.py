@@ -1,4 +1,4 @@
-"""One pattern for a folder of which the program uses many files."""
+"""Replaces the many files that a program uses in one directory with a single pattern."""
 
 import os
 from collections import defaultdict
@@ -11,21 +11,25 @@ MANY_FILES = 8
 _MANY_BRANCHES = 3
 
 
-def _candidate(folder: str, inside: list[str]) -> str | None:
-    """`inside` holds paths from the folder. One that has a wildcard stands for many."""
+def _candidate(directory: str, inside: list[str]) -> str | None:
+    """Proposes a pattern for a directory, or returns None if too few of its files are used.
+
+    `inside` holds patterns relative to the directory. One with a wildcard counts as many files.
+    """
     weight = sum(1 if literal(rest) is not None else MANY_FILES for rest in inside)
     deeper = {rest.partition("/")[0] for rest in inside if "/" in rest}
     if weight >= MANY_FILES and len(deeper) >= _MANY_BRANCHES:
-        return f"{folder}/{ANY_NAMES}"
+        return f"{directory}/{ANY_NAMES}"
     names = [rest for rest in inside if "/" not in rest and rest != ANY_NAMES]
     if len(names) < MANY_FILES:
         return None
     suffixes = {os.path.splitext(name)[1] for name in names}
     suffix = suffixes.pop() if len(suffixes) == 1 else ""
-    return f"{folder}/*{suffix if suffix[1:].isalnum() else ''}"
+    return f"{directory}/*{suffix if suffix[1:].isalnum() else ''}"
 
 
 def _merge(patterns: set[str], access: Access, secrets: set[str]) -> set[str]:
+    """Merges patterns from the deepest directories upwards, wherever that is safe."""
     deepest = max((pattern.count("/") for pattern in patterns), default=0)
     for depth in range(deepest, 1, -1):
         below: dict[str, list[str]] = defaultdict(list)
@@ -33,15 +37,18 @@ def _merge(patterns: set[str], access: Access, secrets: set[str]) -> set[str]:
             *names, rest = pattern.split("/", depth)
             if len(names) == depth and pattern.startswith("/"):
                 below["/".join(names)].append(rest)
-        for folder, inside in below.items():
-            wide = _candidate(folder, inside)
-            if wide and not is_shared(folder) and not why_too_wide(wide, access, secrets):
+        for directory, inside in below.items():
+            wide = _candidate(directory, inside)
+            if wide and not is_shared(directory) and not why_too_wide(wide, access, secrets):
                 patterns = {p for p in patterns if not covers(wide, p)} | {wide}
     return patterns
 
 
-def merge_folders(uses: dict[str, Access], secrets: set[str]) -> dict[str, Access]:
-    """Each kind of access is widened by itself, so that much reading never widens writing."""
+def merge_directories(uses: dict[str, Access], secrets: set[str]) -> dict[str, Access]:
+    """Merges patterns for each kind of access separately, so that reading never widens writing.
+
+    Executables are never merged.
+    """
     merged: dict[str, Access] = defaultdict(lambda: NO_ACCESS)
     for access in (Access.READ, Access.WRITE, Access.EXECUTE, Access.REACH):
         patterns = {pattern for pattern, used in uses.items() if used & access}
@@ -51,6 +58,7 @@ def merge_folders(uses: dict[str, Access], secrets: set[str]) -> dict[str, Acces
 
 
 def without_covered(uses: dict[str, Access]) -> dict[str, Access]:
+    """Removes the access that a wider pattern already gives."""
     left = dict(uses)
     for wide in (pattern for pattern in uses if literal(pattern) is None):
         for pattern in left:

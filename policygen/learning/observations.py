@@ -1,4 +1,4 @@
-"""What a program used beyond its rules, out of the log of a run in audit mode."""
+"""Reads what a program used beyond its rules from the log of a run in audit mode."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -9,14 +9,14 @@ from policygen.metapolicy.holes import rule_name
 from policygen.syscalls.operations import NO_ACCESS, NO_ARGUMENT, OPERATIONS, Access, Family
 from policygen.syscalls.table import NUMBERS
 
-_PRIVATE_FILE, _PRIVATE_FOLDER = 0o600, 0o700
+_PRIVATE_FILE, _PRIVATE_DIRECTORY = 0o600, 0o700
 _CREATORS = Family.OPEN | Family.MKDIR | Family.MKNOD | Family.LINK | Family.BIND
 _LIKE_MKSTEMP = os.O_RDWR | os.O_CREAT | os.O_EXCL
 
 
 @dataclass(frozen=True, order=True)
 class Scope:
-    """Entries that differ only in their target and access."""
+    """What entries have in common when they differ only in their target and access."""
 
     call: str
     families: Family
@@ -32,12 +32,14 @@ class Observation:
 
 @dataclass
 class Run:
+    """What one audited run of a program did."""
+
     observations: set[Observation] = field(default_factory=set)
     pids: set[int] = field(default_factory=set)
-    ids: range = range(0)  # of all the processes and threads that began meanwhile
+    ids: range = range(0)  # the ids of all processes and threads that began during the run
     created: set[str] = field(default_factory=set)
-    made_privately: set[str] = field(default_factory=set)  # as mkstemp and mkdtemp do it
-    other_refusals: set[str] = field(default_factory=set)  # that no entry can cure
+    made_privately: set[str] = field(default_factory=set)  # paths made as mkstemp and mkdtemp do
+    other_refusals: set[str] = field(default_factory=set)  # refusals that no entry can allow
 
 
 def _creates(number: int, arguments: list[int]) -> bool:
@@ -50,7 +52,7 @@ def _creates(number: int, arguments: list[int]) -> bool:
 def _is_made_privately(number: int, arguments: list[int], target: str) -> bool:
     operation = OPERATIONS[number]
     if operation.family == Family.MKDIR:
-        return arguments[-1] & 0o777 == _PRIVATE_FOLDER and not os.path.lexists(target)
+        return arguments[-1] & 0o777 == _PRIVATE_DIRECTORY and not os.path.lexists(target)
     if operation.family != Family.OPEN or operation.flags == NO_ARGUMENT:
         return False
     flags, mode = arguments[operation.flags :]
@@ -63,12 +65,13 @@ def read_run(
     needs_caller: Family,
     name_caller: Callable[[int], str | None],
 ) -> Run:
+    """Collects a run from its log events. `name_caller` names a return address."""
     run = Run()
     for event in events:
         if event["rule"] not in ("path", "address"):
             run.other_refusals.add(f"{event['call']}: {event['reason']}")
             continue
-        # The program can write to this log too, so a line may be anything.
+        # The program can write to this log too, so a malformed event is skipped.
         try:
             number, target = NUMBERS[event["call"]], event["target"] + ""
             family = OPERATIONS[number].family
@@ -84,6 +87,8 @@ def read_run(
         run.observations.add(
             Observation(Scope(*rule_name(family, restricted), caller), target, access)
         )
-        run.created |= {target} if creates else set()
-        run.made_privately |= {target} if is_private else set()
+        if creates:
+            run.created.add(target)
+        if is_private:
+            run.made_privately.add(target)
     return run

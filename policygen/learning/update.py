@@ -1,4 +1,4 @@
-"""Writes a run into the meta-policy, beside what its author and earlier runs have put there."""
+"""Writes what a run needed into the meta-policy, and keeps what its author has written."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -19,7 +19,9 @@ _UNSEEN = "# not seen yet"
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Update:
+    """The meta-policy's new text, and the patterns that the administrator has to decide on."""
+
     text: str
     questions: list[Question]
 
@@ -32,15 +34,15 @@ def _line(scope: Scope, target: str, access: Access) -> str:
     return entry_text(scope.call, scope.families, target, access, scope.caller or None)
 
 
-class _Update:
+class _Updater:
     def __init__(self, document: Document) -> None:
         self._editor = Editor(document)
         self._meta = parse_meta_policy(self._editor.document, may_have_holes=True)
-        self._sharers: dict[int, int] = defaultdict(int)
+        self._entries_per_item: dict[int, int] = defaultdict(int)
         for entry in self._meta.entries:
-            self._sharers[id(entry.node)] += 1
+            self._entries_per_item[id(entry.node)] += 1
 
-    def apply(self, run: Run, holes: Iterable[Hole]) -> Lesson:
+    def apply(self, run: Run, holes: Iterable[Hole]) -> Update:
         earlier = [entry for entry in self._meta.entries if self._is_marked(entry, _LEARNED)]
         known: Uses = defaultdict(dict)
         for entry in earlier:
@@ -64,35 +66,43 @@ class _Update:
         placed = self._fill_holes(new, set(uses))
         self._editor.append(line for scope in sorted(new.keys() - placed) for line in new[scope])
         self._editor.append(line for question in questions for line in self._ask(question))
-        return Lesson(self._editor.text(), questions)
+        return Update(self._editor.text(), questions)
 
     def _is_marked(self, entry: Entry, mark: str) -> bool:
-        is_alone = self._sharers[id(entry.node)] == 1
+        """Whether the entry is the only one of its YAML item, and that item has this comment."""
+        is_alone = self._entries_per_item[id(entry.node)] == 1
         return is_alone and self._editor.comment_after(entry.node) == mark
 
     def _open_entries(self) -> list[Entry]:
+        """Returns the holes, and the placeholders for calls that no run has made yet."""
         return [e for e in self._meta.entries if e.written == HOLE or self._is_marked(e, _UNSEEN)]
 
     def _fill_holes(self, new: dict[Scope, list[str]], used: set[Scope]) -> set[Scope]:
-        """A caller's lines take the place of its first hole. Returns the scopes that got one."""
+        """Replaces the open entries, and returns the scopes whose new lines have been placed.
+
+        The lines for a caller take the place of that caller's first hole.
+        """
         placed: set[Scope] = set()
         for entry in self._open_entries():
             scope = _scope(entry)
-            if self._sharers[id(entry.node)] > 1:
+            if self._entries_per_item[id(entry.node)] > 1:
                 self._editor.replace_value(entry.value_node, NOTHING)
                 continue
-            is_its_place = scope not in placed and (bool(scope.caller) or scope not in used)
-            placed |= {scope} if is_its_place else set()
-            self._editor.replace_item(entry.node, new[scope] * is_its_place, entry.is_hole)
+            lines = []
+            if scope not in placed and (scope.caller or scope not in used):
+                placed.add(scope)
+                lines = new[scope]
+            self._editor.replace_item(entry.node, lines, keeps_comments=entry.is_hole)
         return placed
 
     def _ask(self, question: Question) -> list[str]:
+        """Returns a commented-out entry for a question, unless the file already has it."""
         line = _line(question.scope, question.pattern, question.access)
         if line in self._editor.document.content:
             return []
         return [f"# DECIDE: {printable(question.reason)}. If that is meant, use:", f"# {line}"]
 
 
-def learn_from(document: Document, run: Run, holes: Iterable[Hole] = ()) -> Lesson:
-    """`holes` are those that the document has no entry for."""
-    return _Update(document).apply(run, holes)
+def learn_from(document: Document, run: Run, holes: Iterable[Hole] = ()) -> Update:
+    """Merges a run into a meta-policy. `holes` are those that it has no entry for yet."""
+    return _Updater(document).apply(run, holes)

@@ -1,4 +1,4 @@
-"""From single observations to patterns, each either learned or left for a decision."""
+"""Generalises single observations into patterns, and sets the risky ones aside as questions."""
 
 import os
 from collections import defaultdict
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from policygen.errors import AscError
-from policygen.learning.directories import merge_folders, without_covered
+from policygen.learning.directories import merge_directories, without_covered
 from policygen.learning.observations import Run, Scope
 from policygen.learning.risk import names_below, why_too_wide
 from policygen.learning.wildcards import pattern_for
@@ -24,6 +24,8 @@ _NOWHERE = Line(Path(), 0, "")
 
 @dataclass(frozen=True, order=True)
 class Question:
+    """A pattern that the run needed, but that only the administrator may allow."""
+
     scope: Scope
     pattern: str
     reason: str
@@ -42,7 +44,10 @@ def _why_not_valid(scope: Scope, pattern: str) -> str | None:
 
 
 def _for_landlock(pattern: str, access: Access) -> str:
-    """The nearest folder, unless it is a file that exists and that nothing has to replace."""
+    """Widens a pattern to its nearest existing directory, unless Landlock can use it as it is.
+
+    A file that is written is widened too, since the program may replace it.
+    """
     names, rest = split_literal(pattern)
     path = Path("/", *names)
     try:
@@ -51,21 +56,22 @@ def _for_landlock(pattern: str, access: Access) -> str:
             return pattern
     except AscError:
         pass
-    folders = (Path("/proc"),) if names[:1] == ["proc"] else (path, *path.parents)
-    return f"{escape(str(next(filter(os.path.isdir, folders)))).rstrip('/')}/{ANY_NAMES}"
+    directories = (Path("/proc"),) if names[:1] == ["proc"] else (path, *path.parents)
+    return f"{escape(str(next(filter(os.path.isdir, directories)))).rstrip('/')}/{ANY_NAMES}"
 
 
 def _secrets(run: Run) -> set[str]:
-    """Also those that went along with a folder that was renamed."""
+    """Returns the sensitive paths that the run used, also by renaming a directory above them."""
     targets = {seen.target for seen in run.observations}
     moved = [seen.target for seen in run.observations if seen.access & Access.SUBTREE]
-    for folder in filter(os.path.isdir, sorted(targets) if moved else ()):
-        inside = [name.removeprefix(folder) for name in names_below(folder, is_deep=True)]
+    for directory in filter(os.path.isdir, sorted(targets) if moved else ()):
+        inside = [name.removeprefix(directory) for name in names_below(directory, is_deep=True)]
         targets |= {old + name for old in moved for name in inside if why_sensitive(name, False)}
     return {target for target in targets if why_sensitive(target, True)}
 
 
 def generalise(run: Run, known: Uses, for_landlock: bool) -> tuple[Uses, list[Question]]:
+    """Adds a run to the `known` uses, and returns the result with the open questions."""
     wanted: Uses = defaultdict(dict, {scope: dict(targets) for scope, targets in known.items()})
     asked: dict[tuple[Scope, str, str], Access] = defaultdict(lambda: NO_ACCESS)
     secrets, judged = _secrets(run), dict[tuple[str, Access], str | None]()
@@ -86,7 +92,7 @@ def generalise(run: Run, known: Uses, for_landlock: bool) -> tuple[Uses, list[Qu
 
     uses: Uses = defaultdict(dict)
     for scope, targets in wanted.items():
-        for pattern, access in merge_folders(targets, secrets).items():
+        for pattern, access in merge_directories(targets, secrets).items():
             if for_landlock and not scope.families & SOCKETS:
                 offer(uses, scope, _for_landlock(pattern, access), access, None)
             else:

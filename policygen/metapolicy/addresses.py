@@ -1,4 +1,4 @@
-"""Socket addresses as a meta-policy writes them."""
+"""Parses the socket addresses in a meta-policy."""
 
 import contextlib
 import re
@@ -20,7 +20,7 @@ _FORMS = "write HOST:PORT, 10.0.0.0/8:443, [::1]:80, *:8000-8099, /a/unix.socket
 
 @dataclass(frozen=True)
 class Network:
-    hosts: IPv6Network  # into which IPv4 is mapped
+    hosts: IPv6Network  # An IPv4 network is mapped into ::ffff:0:0/96.
     first_port: int
     last_port: int
 
@@ -78,7 +78,10 @@ def _hosts(host: str, line: Line, warnings: list[str]) -> list[IPv6Network]:
 
 
 def read_address(text: str, line: Line, warnings: list[str]) -> str | tuple[Network, ...]:
-    """Networks, or else a pattern for the name of a unix socket or of another family."""
+    """Returns the networks that an IP address stands for.
+
+    For a unix socket or another address family, it returns a pattern for the name instead.
+    """
     text = text.removeprefix("unix:")
     if text.startswith("@"):
         return text

@@ -1,4 +1,4 @@
-"""The meta-policy's `checks`, and the keys that say how they run."""
+"""Reads the meta-policy's `checks`, and the keys that say how they run."""
 
 import os
 import pwd
@@ -14,7 +14,8 @@ from policygen.metapolicy.symlinks import LinkResolver
 
 # Each kind of check has one key of its own, which says what it works with.
 _OWN_KEYS = {"yara": "rules", "clamd": "socket", "command": "run", "secret": "file", "taint": "log"}
-# These look at the program's instructions, in a replay, and not at its files.
+# These checks watch a replay of the program's instructions, at each store or branch. The others
+# scan files.
 _REPLAYED_AT = {"secret": "store", "taint": "branch"}
 CHECK_KEYS = ("check", *_OWN_KEYS.values(), "when", "path", "timeout")
 OCCASIONS = ("open", "close")
@@ -43,7 +44,7 @@ class Check:
 class Checks:
     items: tuple[Check, ...]
     speculates: bool
-    workers: int | None  # None for one on each core
+    workers: int | None  # None means one for each core
     user: int
     group: int
     epoch: int  # in milliseconds
@@ -65,6 +66,7 @@ def _count(document: Document, node: Node, limit: int) -> int:
 
 
 def _file(document: Document, node: Node) -> str:
+    """Returns an absolute path. A relative one counts from the meta-policy's directory."""
     return os.path.abspath(document.path.parent / document.text(node))
 
 
@@ -134,18 +136,22 @@ def _identity(document: Document, node: Node) -> tuple[int, int]:
 
 
 def read_checks(document: Document, keys: dict[str, Node]) -> Checks | None:
-    """`keys` are those at the document's top."""
+    """Returns the checks, or None if there are none. `keys` are the document's top-level keys."""
     items = document.sequence(keys["checks"]) if "checks" in keys else []
     if len(items) > MAX_CHECKS:
         cause = f"there are more than {MAX_CHECKS} checks"
         raise document.error(items[MAX_CHECKS], cause, "give one check several paths")
-    checks = Checks(
-        tuple(_check(document, item) for item in items),
-        "speculate" not in keys or document.choice(keys["speculate"], ("true", "false")) == "true",
-        _count(document, keys["workers"], MAX_WORKERS) if "workers" in keys else None,
-        *(_identity(document, keys["worker_user"]) if "worker_user" in keys else (_NOBODY,) * 2),
-        _count(document, keys["epoch"], MAX_EPOCH) if "epoch" in keys else _EPOCH,
-    )
+    parsed = tuple(_check(document, item) for item in items)
+    speculates, workers, user, group, epoch = True, None, _NOBODY, _NOBODY, _EPOCH
+    if "speculate" in keys:
+        speculates = document.choice(keys["speculate"], ("true", "false")) == "true"
+    if "workers" in keys:
+        workers = _count(document, keys["workers"], MAX_WORKERS)
+    if "worker_user" in keys:
+        user, group = _identity(document, keys["worker_user"])
+    if "epoch" in keys:
+        epoch = _count(document, keys["epoch"], MAX_EPOCH)
+    checks = Checks(parsed, speculates, workers, user, group, epoch)
     if checks.replays and "protect" in keys and document.sequence(keys["protect"]):
         raise document.error(
             keys["protect"],

@@ -1,4 +1,7 @@
-"""A YAML file as nodes that know their lines. Nothing is constructed, and no alias is expanded."""
+"""Reads a YAML file as nodes that know their lines, so that every error can name its line.
+
+No Python object is constructed from the YAML, and no alias is expanded.
+"""
 
 import codecs
 import difflib
@@ -20,6 +23,7 @@ MAX_NODES = 100_000  # with every alias expanded
 
 
 def suggestion(word: str, choices: Iterable[str], otherwise: str) -> str:
+    """Returns a "did you mean" hint for a misspelt word, or `otherwise` if nothing is close."""
     close = difflib.get_close_matches(word, list(choices), n=1)
     return f"did you mean `{close[0]}`?" if close else otherwise
 
@@ -45,7 +49,7 @@ def _read_text(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Line:
-    """Where something was written, for messages that come long after the reading."""
+    """A line of a meta-policy, kept for errors that are found after parsing."""
 
     path: Path
     number: int
@@ -60,12 +64,14 @@ class Line:
 
 
 class Document:
+    """A parsed YAML file. Its accessors raise AscError for a node of the wrong shape."""
+
     def __init__(self, path: Path, text: str | None = None) -> None:
-        """`text` stands in for the file's content."""
+        """Reads the file at `path`, or parses `text` in its place."""
         self.path = path
         self.content = text = _read_text(path) if text is None else text
         _check_length(path, text.encode())
-        self._blanks: dict[int, Node] = {}  # the key of each absent value
+        self._blanks: dict[int, Node] = {}  # the key of each empty value, by the value's id
         self._lines = re.split(r"\r\n?|\n", text)
         try:
             self._check_size(text)
@@ -96,6 +102,7 @@ class Document:
         return self.line(node).error(cause, remedy)
 
     def mapping(self, node: Node, keys: Sequence[str]) -> dict[str, Node]:
+        """Returns a mapping's values by key. Only `keys` may occur, and each only once."""
         if not isinstance(node, MappingNode):
             raise self.error(node, "expected `key: value` lines", f"the keys are {', '.join(keys)}")
         found: dict[str, Node] = {}
@@ -143,11 +150,11 @@ class Document:
         return str(node.value)
 
     def word(self, node: Node) -> str:
-        """A name, in which letter case means nothing."""
+        """Returns a keyword or a name in lower case, since its case doesn't matter."""
         return self.text(node).strip().lower()
 
     def _check_size(self, text: str) -> None:
-        """Counts each alias as all that it stands for."""
+        """Refuses a document that is too deep, or too large once its aliases are expanded."""
         total, sizes = 0, dict[str, int]()
         open_collections: list[tuple[str, int]] = []
         for event in YAML(typ="safe", pure=True).parse(text):

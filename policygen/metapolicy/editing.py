@@ -1,4 +1,4 @@
-"""Changes a meta-policy's `allow` list in its text, so that all else stays as it was written."""
+"""Edits the text of a meta-policy's `allow` list, and leaves everything else as it was written."""
 
 import re
 from bisect import bisect_right
@@ -13,7 +13,8 @@ from policygen.metapolicy.language import KEYS
 from policygen.metapolicy.positions import dashes_in, in_block_style, layout_of, value_of
 from policygen.syscalls.operations import FILES, Access, Family, access_words
 
-# Its one group is empty for a quoted string, in which `#` starts nothing.
+# This matches comments and quoted strings, in which `#` starts no comment. The group captures only
+# the comments.
 _COMMENT = re.compile(r""" "(?:\\.|[^"\\])*" | '[^']*' | (?<=\s)(\#.*) """, re.VERBOSE)
 
 
@@ -23,7 +24,7 @@ def _escaped(character: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Safe in a comment: no character of it can end the line."""
+    """Escapes unprintable characters, so that the text can't break out of a comment's line."""
     return "".join(c if c.isprintable() else _escaped(c) for c in text)
 
 
@@ -32,6 +33,7 @@ def quoted(text: str) -> str:
 
 
 def entry_text(call: str, families: Family, value: str, access: Access, caller: str | None) -> str:
+    """Formats one item of `allow` as a single line."""
     fields = {
         "call": call,
         value_key(families): value if value in (HOLE, NOTHING) else quoted(value),
@@ -45,9 +47,11 @@ def entry_text(call: str, families: Family, value: str, access: Access, caller: 
 
 
 class Editor:
+    """Collects edits, and applies them all in `text`."""
+
     def __init__(self, original: Document) -> None:
         self._newline = next(iter(re.findall(r"\r\n?|\n", original.content)), "\n")
-        self.document = in_block_style(original)  # whose nodes the methods take
+        self.document = in_block_style(original)  # The methods take this document's nodes.
         self._text = self.document.content.removesuffix("\n") + "\n"
         self._keys = self.document.mapping(self.document.root, KEYS)
         self._edits: dict[tuple[int, int], str] = {}
@@ -56,7 +60,7 @@ class Editor:
         root, dashes = layout_of(self._text), dashes_in(self._text)
         allow = value_of(self.document, root, "allow")
         self._end = self._line_end((allow or root).end)
-        self._items: dict[int, range] = {}  # by node, from its dash on
+        self._items: dict[int, range] = {}  # each item's text from its dash on, by node id
         for index, piece in enumerate(allow.parts if allow else ()):
             dash = dashes[bisect_right(dashes, piece.start) - 1]
             self._items.setdefault(id(self._keys["allow"].value[index]), range(dash, piece.end))
@@ -82,16 +86,16 @@ class Editor:
         self._appended += lines
 
     def anchor_libraries(self) -> None:
-        """For a copy in another folder, from which relative paths would count otherwise."""
-        folder = self.document.path.absolute().parent
+        """Makes relative paths under `libraries` absolute, for a copy in another directory."""
+        directory = self.document.path.absolute().parent
         for node in self._keys["libraries"].value if "libraries" in self._keys else ():
             if re.search(r"[/*?\[]", node.value) and not Path(node.value).is_absolute():
-                self.replace_value(node, quoted(str(folder / node.value)))
+                self.replace_value(node, quoted(str(directory / node.value)))
 
     def text(self) -> str:
         edits, text = dict(self._edits), self._text
         if self._appended:
-            # Past the comments that belong to the list.
+            # New items go after the indented comments that end the list.
             comments = re.match(r"(\n*[ \t]+#.*\n)*", text[self._end :])
             at = self._end + (comments.end() if comments else 0)
             key = "" if "allow" in self._keys else f"{self._margin}allow:\n"

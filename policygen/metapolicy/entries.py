@@ -1,4 +1,4 @@
-"""Reads `require` and `allow`."""
+"""Reads the meta-policy's `require` and `allow`."""
 
 from dataclasses import dataclass, field
 
@@ -31,14 +31,16 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Entry:
+    """One path or address for one family of calls. An item of `allow` may give several."""
+
     call: str
     families: Family
     access: Access
-    written: str  # the path or address
+    written: str  # the path or address as the file spells it
     targets: Targets
     caller: str | None
     line: Line
-    node: Node = field(compare=False)  # the whole item
+    node: Node = field(compare=False)  # the whole item of `allow`
     value_node: Node = field(compare=False)
 
     @property
@@ -102,6 +104,7 @@ def read_targets(document: Document, node: Node, families: Family, warnings: lis
 
 
 def target_node(document: Document, keys: dict[str, Node], families: Family) -> Node | None:
+    """Returns the node under a rule's `path` or `address`, or None if it has neither."""
     if "address" in keys and not families & SOCKETS:
         cause = "this rule can never match, since its call takes no address,"
         raise document.error(keys["address"], cause, "write `path`, or `call: connect`")
@@ -111,6 +114,7 @@ def target_node(document: Document, keys: dict[str, Node], families: Family) -> 
 
 
 def _written(document: Document, node: Node) -> str:
+    """Returns a value's text, or HOLE or NOTHING for any spelling of those."""
     is_blank = isinstance(node, ScalarNode) and node.value in ("", "~", "null")
     word = HOLE.lower() if is_blank else document.word(node)
     return {HOLE.lower(): HOLE, NOTHING: NOTHING}.get(word) or document.text(node)

@@ -1,4 +1,4 @@
-"""Whether two texts are the same meta-policy, however an editor has saved them."""
+"""Decides whether two texts are the same meta-policy, however an editor has saved them."""
 
 import contextlib
 from pathlib import Path
@@ -10,14 +10,14 @@ from policygen.metapolicy.document import Document
 from policygen.metapolicy.language import parse_meta_policy
 
 
-class _Reading(Document):
-    """Learns from the parser which values are names, in which letter case means nothing."""
+class _ComparableDocument(Document):
+    """A document that notes which values the parser reads as words, whose case doesn't matter."""
 
     def __init__(self, path: Path, text: str) -> None:
         super().__init__(path, text)
         self._words: dict[int, str] = {}
         self._verbatim: set[int] = set()
-        # A file that a policy names may have gone, which is no edit of the policy.
+        # Parsing fails if a file that the policy names has gone, but that is not an edit.
         with contextlib.suppress(AscError):
             parse_meta_policy(self)
 
@@ -29,22 +29,26 @@ class _Reading(Document):
         return self._words.setdefault(id(node), super().text(node).strip().lower())
 
     def meaning(self, node: Node) -> object:
+        """Returns a value that is equal for nodes that differ only in their spelling."""
         if isinstance(node, MappingNode):
             pairs = frozenset((self.meaning(key), self.meaning(value)) for key, value in node.value)
             return len(node.value), pairs
         if isinstance(node, SequenceNode):
             return tuple(map(self.meaning, node.value))
-        # A path is read both ways, since it may be the word `none`.
+        # A path is also read as a word, in case it is `none`, but its case does matter.
         return node.value if id(node) in self._verbatim else self._words.get(id(node), node.value)
 
 
 def is_edited(path: Path, earlier_text: str) -> bool:
-    """Comments, layout, quotes, line ends and the encoding don't count."""
+    """Whether the file's meaning differs from that of `earlier_text`.
+
+    Comments, layout, quotes, line ends and the encoding don't count.
+    """
     try:
         if (text := Document(path).content) == earlier_text:
             return False
-        now, earlier = _Reading(path, text), _Reading(path, earlier_text)
+        now, earlier = _ComparableDocument(path, text), _ComparableDocument(path, earlier_text)
         return now.meaning(now.root) != earlier.meaning(earlier.root)
-    # An alias inside its own anchor has no end.
+    # An alias inside its own anchor recurses without end.
     except (AscError, RecursionError):
         return True

@@ -10,12 +10,12 @@ class Hole:
     call: str  # as a rule names it
     families: Family
     access: Access
-    caller: str | None  # if one is required, and the stack can show it
+    caller: str | None  # set if a caller is required and the stack can show it
     description: tuple[str, ...]
 
 
 def rule_name(family: Family, restricted: Family) -> tuple[str, Family]:
-    """The call by which a new rule should go, so that it restricts nothing more."""
+    """Returns the `call` and the families for a new rule, chosen so that it restricts no more."""
     if family & FILES and Family.OPEN & restricted:
         return "open", FILES
     return str(family.name).lower(), family

@@ -1,4 +1,4 @@
-"""What `paths: landlock` can express: files and whole subtrees that exist, for any caller."""
+"""Checks rules against what Landlock can express: existing files and subtrees, for any caller."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from policygen.phrases import listing
 from policygen.syscalls.operations import FILES, NO_FAMILY, Family, numbers_in
 from policygen.syscalls.table import name_of
 
+# Landlock doesn't restrict these families.
 _UNSEEN = Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
 _SEES_TRUNCATION = (6, 2)
 
@@ -20,17 +21,21 @@ def _refusal(line: Line, what: str, remedy: str) -> Exception:
 
 
 def landlock_path(pattern: str) -> str | None:
-    """The file, or the top of the subtree."""
+    """Returns the file or the subtree's root that a pattern names, or None for other wildcards."""
     return literal(pattern.removesuffix(f"/{ANY_NAMES}") or "/")
 
 
 def is_symlink(pattern: str) -> bool:
-    """Landlock sees only the file behind a link, and that has a rule of its own."""
+    """Whether the pattern names a symlink.
+
+    Landlock sees only the file behind a link, and that file gets a rule of its own.
+    """
     path = landlock_path(pattern) or ""
     return os.path.islink(path) and not path.startswith("/proc/")
 
 
 def landlocked_families(meta: MetaPolicy) -> Family:
+    """Returns the families that Landlock is to enforce, or raises if the policy needs more."""
     if not meta.landlock:
         return NO_FAMILY
     families = meta.restricted_families & (FILES | Family.EXEC)
@@ -51,17 +56,20 @@ def landlocked_families(meta: MetaPolicy) -> Family:
 def check_expressible(pattern: str, line: Line) -> None:
     path = landlock_path(pattern)
     if path is None:
-        raise _refusal(line, "a wildcard, except a final `/**`", "name a file or a whole folder")
+        raise _refusal(line, "a wildcard, except a final `/**`", "name a file or a whole directory")
     if path.startswith("/proc/self"):
         raise _refusal(line, "a path that differs for each process", "write `/proc/**`")
     if not os.path.exists(path):
         raise _refusal(line, f"{path}, which doesn't exist", "create it first")
     if os.path.isdir(path) and not is_subtree(pattern):
-        raise _refusal(line, "a folder without its contents", f"write `{path.rstrip('/')}/**`")
+        raise _refusal(line, "a directory without its contents", f"write `{path.rstrip('/')}/**`")
 
 
 def can_express_constant(path: str, families: Family, writes: bool) -> bool:
-    """A file that is only read may be missing: then there is nothing to allow."""
+    """Whether Landlock can allow a path from the program's code.
+
+    A file that is only read may be missing, since there is then nothing to allow.
+    """
     return (
         path.startswith("/")
         and not path.startswith("/proc/self")
@@ -81,7 +89,8 @@ def is_unseen(family: Family) -> bool:
 
 
 def landlock_warnings(meta: MetaPolicy, families: Family, allowed: set[int]) -> Iterator[str]:
-    # The kernel makes new inodes for these once it has dropped them from its cache.
+    # Landlock's rules attach to inodes, and the kernel makes new ones for /proc after it has
+    # dropped the old from its cache.
     for entry in meta.entries:
         is_inside_proc = entry.written.startswith("/proc/") and entry.written != "/proc/**"
         if entry.families & families and is_inside_proc:

@@ -1,4 +1,4 @@
-"""The administrator's meta-policy: what its keys mean."""
+"""Parses a whole meta-policy, and finds the meta-policies that asc ships."""
 
 import glob
 import os
@@ -12,7 +12,7 @@ from policygen.metapolicy.checks import Checks, read_checks
 from policygen.metapolicy.document import Document, Line, suggestion
 from policygen.metapolicy.entries import Entry, Requirement, read_entries, read_requirements
 from policygen.metapolicy.name_services import read_name_services
-from policygen.metapolicy.protect import Wish, read_wishes
+from policygen.metapolicy.protect import ProtectEntry, read_protect_entries
 from policygen.metapolicy.states import Machine, read_machines
 from policygen.syscalls.operations import NO_FAMILY, Family, numbers_in
 from policygen.syscalls.table import FAMILIES, NUMBERS
@@ -23,7 +23,7 @@ KEYS = (
     *("libraries", "name_services", "states", "protect", "sensitive_calls"),
     *("checks", "speculate", "workers", "worker_user", "epoch"),
 )
-# A wheel carries them inside `policygen`, and a checkout has them at its top.
+# The shipped meta-policies lie inside `policygen` in a wheel, and at the top of a checkout.
 _PACKAGED = Path(__file__).parents[1] / "meta-policies"
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKAGED.name)
 
@@ -32,16 +32,17 @@ SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKA
 class MetaPolicy:
     denied: dict[int, str] = field(default_factory=dict)  # number -> file and line
     kills_denied: bool = False
-    numbers_when_stale: bool | None = None  # None for a packaged program's yes, and another's no
-    libraries: tuple[str, ...] | None = None  # None leaves open what may be loaded
-    name_services: tuple[str, ...] | None = None  # None for all that are installed
+    # This is `on_stale`. None means yes for a packaged program, and no for any other.
+    numbers_when_stale: bool | None = None
+    libraries: tuple[str, ...] | None = None  # None means that any library may be loaded
+    name_services: tuple[str, ...] | None = None  # None means all that are installed
     warnings: tuple[str, ...] = ()
     requirements: tuple[Requirement, ...] = ()
     entries: tuple[Entry, ...] = ()
     machines: tuple[Machine, ...] = ()
-    landlock: Line | None = None  # that asks for it
-    protect: tuple[Wish, ...] = ()
-    holds_calls: bool = False
+    landlock: Line | None = None  # the line of `paths: landlock`, if there is one
+    protect: tuple[ProtectEntry, ...] = ()
+    holds_calls: bool = False  # `sensitive_calls: held`
     checks: Checks | None = None
     document: Document | None = None
 
@@ -60,6 +61,7 @@ class MetaPolicy:
 
     @property
     def needs_caller(self) -> Family:
+        """The families for which `require` asks for a caller."""
         families = NO_FAMILY
         for requirement in self.requirements:
             families |= requirement.families if requirement.binds_caller else NO_FAMILY
@@ -82,6 +84,7 @@ def _denied(document: Document, node: Node) -> dict[int, str]:
 
 
 def _libraries(document: Document, node: Node, warnings: list[str]) -> tuple[str, ...]:
+    """Returns the libraries: bare names unchanged, and paths and globs as the matching files."""
     names: list[str] = []
     for item in document.sequence(node):
         pattern = document.text(item)
@@ -89,9 +92,11 @@ def _libraries(document: Document, node: Node, warnings: list[str]) -> tuple[str
         if "/" not in pattern and not is_glob:
             names.append(pattern)
             continue
-        folder = document.path.absolute().parent
-        matches = sorted(folder / m for m in glob.glob(pattern, root_dir=folder, recursive=True))
-        matches = staged_matches(folder, pattern) or matches
+        directory = document.path.absolute().parent
+        matches = sorted(
+            directory / m for m in glob.glob(pattern, root_dir=directory, recursive=True)
+        )
+        matches = staged_matches(directory, pattern) or matches
         files = [str(match) for match in matches if match.is_file()]
         if not files and not is_glob:
             raise document.error(item, f"{pattern} is no file", "correct the path, or take it out")
@@ -102,7 +107,7 @@ def _libraries(document: Document, node: Node, warnings: list[str]) -> tuple[str
 
 
 def _essential_calls(families: Family) -> frozenset[int]:
-    """Those without which a rule for these families has nothing left to allow."""
+    """Returns the calls that, if all are denied, leave a rule for these families useless."""
     if families & Family.CONNECT:
         return frozenset((NUMBERS["socket"], NUMBERS["connect"]))
     return numbers_in(families & Family.OPEN or families)
@@ -153,7 +158,7 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
         entries=read_entries(document, keys["allow"], warnings) if "allow" in keys else (),
         machines=read_machines(document, keys["states"], warnings) if "states" in keys else (),
         landlock=document.line(keys["paths"]) if is_set_to("paths", "exact", "landlock") else None,
-        protect=read_wishes(document, keys["protect"]) if "protect" in keys else (),
+        protect=read_protect_entries(document, keys["protect"]) if "protect" in keys else (),
         holds_calls=is_set_to("sensitive_calls", "hooked", "held"),
         checks=read_checks(document, keys),
         warnings=tuple(warnings),
@@ -164,7 +169,10 @@ def parse_meta_policy(document: Document, may_have_holes: bool = False) -> MetaP
 
 
 def shipped_policy(path: Path) -> Path | None:
-    """A bare name, such as `nginx`, means the one that asc ships, unless a text here has it."""
+    """Returns the shipped meta-policy that a bare name such as `nginx` stands for, or None.
+
+    A file of that name in the working directory takes precedence, unless it is executable.
+    """
     shipped = SHIPPED / f"{path}.yaml"
     is_text_here = os.path.isfile(path) and not os.access(path, os.X_OK)
     is_name = len(path.parts) == 1 and os.path.isfile(shipped) and not is_text_here

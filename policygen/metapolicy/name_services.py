@@ -1,4 +1,4 @@
-"""The modules in which glibc looks up users, groups and hosts."""
+"""Reads `name_services`, and finds the NSS modules in which glibc looks up users and hosts."""
 
 import re
 from pathlib import Path
@@ -19,7 +19,10 @@ def _installed() -> set[str]:
 
 
 def modules_for(listed: tuple[str, ...] | None) -> list[str]:
-    """Unless some are listed, all that are installed: then editing nsswitch.conf breaks nothing."""
+    """Returns the file names of the listed NSS modules.
+
+    Without a list it returns all that are installed, so that editing nsswitch.conf breaks nothing.
+    """
     return [
         f"{_PREFIX}{name}{_SUFFIX}" for name in sorted(_installed() if listed is None else listed)
     ]
@@ -38,7 +41,7 @@ def read_name_services(document: Document, node: Node) -> tuple[str, ...]:
 
 
 def configured_besides(listed: tuple[str, ...] | None) -> set[str]:
-    """The installed services that this host uses, and that the policy would leave out."""
+    """Returns the installed services that nsswitch.conf uses and that the list leaves out."""
     if listed is None or not CONFIGURATION.is_file():
         return set()
     text = re.sub(

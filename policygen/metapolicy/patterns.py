@@ -1,4 +1,4 @@
-"""Path patterns. kernel-verifier/core/pattern.c matches them when the program runs."""
+"""Checks and matches path patterns. kernel-verifier/core/pattern.c matches them at run time."""
 
 import os
 import re
@@ -16,7 +16,7 @@ def escape(name: str) -> str:
 
 
 def literal(pattern: str) -> str | None:
-    """The one name that a pattern matches, if it has no wildcard."""
+    """Returns the one path that a pattern matches, or None if it has a wildcard."""
     tokens = _TOKENS.findall(pattern)
     if any(names or star for _, names, star, _ in tokens):
         return None
@@ -28,7 +28,7 @@ def is_subtree(pattern: str) -> bool:
 
 
 def split_literal(pattern: str) -> tuple[list[str], list[str]]:
-    """The leading names that have no wildcard, unescaped, and the rest as they are."""
+    """Splits a pattern's components at the first wildcard, and unescapes those before it."""
     rest, names = pattern.split("/")[1:], []
     while rest and (name := literal(rest[0])) is not None:
         names.append(name)
@@ -38,10 +38,11 @@ def split_literal(pattern: str) -> tuple[list[str], list[str]]:
 
 @cache
 def _pieces(name_pattern: str) -> list[str]:
-    """The literal texts between the stars."""
+    """Returns the literal texts between the stars of one component."""
     pieces = [""]
     for escaped, _, star, plain in _TOKENS.findall(name_pattern):
-        pieces += [""] * bool(star)
+        if star:
+            pieces.append("")
         pieces[-1] += escaped or plain
     return pieces
 
@@ -59,7 +60,11 @@ def _name_matches(name_pattern: str, name: str) -> bool:
 
 
 def matches(pattern: str, path: str) -> bool:
-    """Takes no longer than their lengths multiplied, as a regular expression might."""
+    """Whether a pattern matches a path.
+
+    Unlike a backtracking regular expression, this takes time in proportion to at most the product
+    of their lengths.
+    """
     names, reached = path.split("/"), {0}
     for part in pattern.split("/"):
         if part == ANY_NAMES:
@@ -72,13 +77,19 @@ def matches(pattern: str, path: str) -> bool:
 
 
 def covers(pattern: str, other: str) -> bool:
-    """A wildcard in `other` is taken as a literal star, which only another wildcard matches."""
+    """Whether `pattern` matches everything that the pattern `other` does.
+
+    A wildcard in `other` is treated as a literal star, which a wildcard in `pattern` can match.
+    """
     is_wider = ANY_NAMES not in other.split("/") or is_subtree(pattern)
     return pattern == other or (is_wider and matches(pattern, literal(other) or other))
 
 
 def check_pattern(pattern: str, line: Line) -> str:
-    """Rules see a path after it has been resolved, so most ways to spell it would never match."""
+    """Returns the pattern if it is valid, and raises AscError otherwise.
+
+    Rules see resolved paths, so a relative path or one with `..` could never match.
+    """
 
     def never(reason: str, remedy: str) -> Exception:
         return line.error(f"this rule can never match, since {reason},", remedy)
@@ -92,8 +103,10 @@ def check_pattern(pattern: str, line: Line) -> str:
         raise never(f"no path is longer than {MAX_PATTERN_SIZE} bytes", "shorten it")
     if pattern != "/" and {"", ".", ".."} & set(names):
         clean = "/" + os.path.normpath(pattern).lstrip("/")
-        below = f", or `{clean.rstrip('/')}/**` for all that is in it" * pattern.endswith("/")
-        raise never("rules see paths without dots or spare slashes", f"write `{clean}`{below}")
+        remedy = f"write `{clean}`"
+        if pattern.endswith("/"):
+            remedy += f", or `{clean.rstrip('/')}/**` for all that is in it"
+        raise never("rules see paths without dots or spare slashes", remedy)
     if names[:2] == ["proc", "thread-self"]:
         raise never("rules see where that link leads", "write `/proc/self/task/*` for it")
     for name in names:

@@ -1,4 +1,7 @@
-"""Where each value of a YAML text is written. A node can't say: an alias has its anchor's place."""
+"""Finds where each value of a YAML text is written.
+
+The nodes can't tell, since an alias has the position of its anchor.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -10,6 +13,8 @@ from policygen.metapolicy.document import Document
 
 @dataclass
 class Piece:
+    """The character range of one value, with the ranges of the values in it."""
+
     start: int
     end: int
     is_flow: bool = False
@@ -24,11 +29,11 @@ def layout_of(text: str) -> Piece:
             unfinished.append(Piece(start, stop, bool(event.flow_style)))
         elif isinstance(event, events.CollectionEndEvent):
             piece = unfinished.pop()
-            # A block's own end lies at the next token, past any comments.
+            # The parser puts a block's end at the next token, past any comments.
             end = piece.end = stop if piece.is_flow else end
             unfinished[-1].parts.append(piece)
         elif isinstance(event, events.NodeEvent):
-            # So does an absent value, and a folded one ends in its line break.
+            # An empty value also lies at the next token, and a folded one ends in a line break.
             written = text[start:stop].rstrip()
             end = start + len(written) if written else end
             unfinished[-1].parts.append(Piece(end - len(written), end))
@@ -36,6 +41,7 @@ def layout_of(text: str) -> Piece:
 
 
 def dashes_in(text: str) -> list[int]:
+    """Returns the position of each dash that starts a list item."""
     scanned = YAML(typ="safe", pure=True).scan(text)
     return [t.start_mark.index for t in scanned if isinstance(t, tokens.BlockEntryToken)]
 
@@ -46,17 +52,18 @@ def value_of(document: Document, root: Piece, key: str) -> Piece | None:
 
 
 def _as_block(text: str, whole: Piece, entries: list[tuple[Piece, str]], indent: str) -> str:
-    """Each entry on a line of its own, after the comments that came before it."""
+    """Writes each entry on a line of its own, after the comments that came before it."""
     lines, position = [], whole.start
     for piece, written in [*entries, (Piece(whole.end, whole.end), "")]:
         lines += re.findall(r"#.*", text[position : piece.start])
-        lines += [written.replace("\n", f"\n{indent}  ")] * bool(written)
+        if written:
+            lines.append(written.replace("\n", f"\n{indent}  "))
         position = piece.end
     return "".join(f"\n{indent}{line}" for line in lines)
 
 
 def in_block_style(document: Document) -> Document:
-    """With plain line feeds, and with a line for each key and for each item of `allow`."""
+    """Rewrites a document with LF line ends, and a line for each key and each item of `allow`."""
     text = re.sub(r"\r\n?", "\n", document.content)
 
     def written(piece: Piece) -> str:

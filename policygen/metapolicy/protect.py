@@ -1,4 +1,4 @@
-"""The meta-policy's `protect` list."""
+"""Reads the meta-policy's `protect` list."""
 
 import re
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from ruamel.yaml.nodes import MappingNode, Node
 from policygen.metapolicy.document import Document, Line
 
 FUNCTION_POINTERS = "function-pointers"
-WISH_KEYS = ("symbol", "address", "size", "loads", "stores", "name")
+PROTECT_KEYS = ("symbol", "address", "size", "loads", "stores", "name")
 _SITE = re.compile(r"(?:(?P<function>[^+\s]+)\s*\+\s*)?(?P<offset>0x[0-9a-fA-F]{1,16}|\d{1,19})")
 
 
 @dataclass(frozen=True)
 class ListedSite:
+    """An instruction that an entry lists under `loads` or `stores`."""
+
     line: Line
     function: str  # or empty, if the offset is an address
     offset: int
@@ -21,8 +23,8 @@ class ListedSite:
 
 
 @dataclass(frozen=True)
-class Wish:
-    """One entry. With neither a symbol nor an extent, it is whatever its sites touch."""
+class ProtectEntry:
+    """One entry of `protect`. Without a symbol or an extent, it covers whatever its sites touch."""
 
     line: Line
     name: str
@@ -47,12 +49,12 @@ def _site(document: Document, node: Node, stores: bool) -> ListedSite:
     return ListedSite(document.line(node), parts["function"] or "", number, stores)
 
 
-def _wish(document: Document, node: Node) -> Wish:
+def _read_entry(document: Document, node: Node) -> ProtectEntry:
     line = document.line(node)
     if not isinstance(node, MappingNode):
-        return Wish(line, document.text(node).strip(), document.text(node).strip())
+        return ProtectEntry(line, document.text(node).strip(), document.text(node).strip())
 
-    keys = document.mapping(node, WISH_KEYS)
+    keys = document.mapping(node, PROTECT_KEYS)
     sites = tuple(
         _site(document, item, key == "stores")
         for key in ("loads", "stores")
@@ -76,8 +78,8 @@ def _wish(document: Document, node: Node) -> Wish:
         )
     unnamed = f"the variable at {extent.start:#x}" if extent is not None else "the data"
     name = document.text(keys["name"]) if "name" in keys else symbol or unnamed
-    return Wish(line, name, symbol, extent, sites)
+    return ProtectEntry(line, name, symbol, extent, sites)
 
 
-def read_wishes(document: Document, node: Node) -> tuple[Wish, ...]:
-    return tuple(_wish(document, item) for item in document.sequence(node))
+def read_protect_entries(document: Document, node: Node) -> tuple[ProtectEntry, ...]:
+    return tuple(_read_entry(document, item) for item in document.sequence(node))

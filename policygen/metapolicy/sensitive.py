@@ -1,4 +1,4 @@
-"""Paths and addresses that nobody should allow without a thought."""
+"""Lists the paths and addresses that are too dangerous to allow without a warning."""
 
 from policygen.metapolicy.patterns import matches
 
@@ -35,6 +35,7 @@ _TO_WRITE = {
 
 
 def why_sensitive(name: str, writes: bool) -> str | None:
+    """Returns why access to this path or address is dangerous, or None if it isn't."""
     for reason, patterns in (_IN_ANY_WAY | _TO_WRITE if writes else _IN_ANY_WAY).items():
         if any(matches(pattern, name) for pattern in patterns):
             return reason

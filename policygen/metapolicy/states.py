@@ -1,4 +1,4 @@
-"""Reads `states`."""
+"""Reads the state machines under the meta-policy's `states`."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,8 @@ _MAX_LIMIT = 2**32 - 1
 
 _FORKS = frozenset((NUMBERS["fork"], NUMBERS["vfork"]))
 MOVE_CALLS = {name: frozenset([number]) for name, number in NUMBERS.items()} | FAMILIES
-# An unlink is not the `open` that a `close` answers.
+# In `allow`, `open` covers every call on files. In a move it covers only the calls that open one,
+# so that each can be paired with a `close`.
 MOVE_CALLS |= dict.fromkeys(("open", "openat", "openat2", "creat"), numbers_in(Family.OPEN))
 MOVE_CALLS |= dict.fromkeys(("clone", "clone3"), _FORKS | {NUMBERS["clone"]})
 MOVE_CALLS |= dict.fromkeys(("fork", "vfork"), _FORKS)
@@ -45,11 +46,11 @@ MOVE_CALLS |= {"execve": FAMILIES["exec"], "xattr": numbers_in(Family.XATTR)}
 class Move:
     call: str
     numbers: frozenset[int]
-    from_states: tuple[str, ...]  # empty for all
+    from_states: tuple[str, ...]  # empty for every state
     to_state: str | None
     limit: int
     written: str
-    targets: Targets  # empty for any
+    targets: Targets  # empty for any path or address
     access: Access
     caller: str | None
     line: Line
@@ -60,19 +61,22 @@ class Move:
 
     @property
     def inspects(self) -> Family:
-        """The families whose paths or addresses it depends on."""
+        """The families whose paths or addresses must be read in order to match this move."""
         return _target_families(self.numbers) if self.targets or self.access else NO_FAMILY
 
 
 @dataclass(frozen=True)
 class Machine:
     name: str
-    states: tuple[str, ...]  # the start first
+    states: tuple[str, ...]  # The first is the start state.
     moves: tuple[Move, ...]
 
 
 def _target_families(numbers: frozenset[int]) -> Family:
-    """A rule for `close` names its file by the path with which that was opened."""
+    """Returns the families whose paths or addresses a move on these calls can name.
+
+    A move on `close` names its file by the path with which the file was opened.
+    """
     return families_of(numbers) | (Family.OPEN if NUMBERS["close"] in numbers else NO_FAMILY)
 
 
@@ -146,6 +150,8 @@ def _reachable_states(start: str, moves: tuple[Move, ...]) -> tuple[str, ...]:
 
 
 def _shadows(earlier: Move, later: Move) -> bool:
+    """Whether `earlier` matches every call that `later` does, so that `later` is never taken."""
+
     def is_covered(target: object) -> bool:
         patterns = [wide for wide in earlier.targets if isinstance(wide, str)]
         return target in earlier.targets or (

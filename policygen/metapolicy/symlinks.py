@@ -1,4 +1,4 @@
-"""Rules see paths without symlinks, so those in a rule's own path are resolved at install."""
+"""Resolves the symlinks in a rule's path at install time, since rules see resolved paths."""
 
 import os
 from collections.abc import Iterable
@@ -13,11 +13,14 @@ _PROC = Path("/proc")
 
 class LinkResolver:
     def __init__(self, writable: Iterable[str]) -> None:
-        """`writable` are the patterns under which the program may plant a link of its own."""
+        """`writable` holds the patterns under which the program may create a symlink."""
         self._writable = list(writable)
 
     def resolve(self, pattern: str, line: Line) -> list[str]:
-        """The pattern as it leads now. A file that is a link keeps its own name too."""
+        """Returns the pattern with its symlinks resolved as they are now.
+
+        If the pattern names a symlink, the link's own path is returned as well as its target.
+        """
         if not pattern.startswith("/") or pattern == "/":
             return [pattern]
         names, rest = split_literal(pattern)
@@ -32,10 +35,11 @@ class LinkResolver:
         while pending:
             name = pending.pop()
             path = path.parent if name == ".." else path / name
-            # Links in /proc depend on who looks.
+            # Where a link in /proc leads depends on the process that follows it.
             if path.is_relative_to(_PROC) or not os.path.islink(path):
                 continue
-            if (count := count + 1) > _MAX_LINKS:
+            count += 1
+            if count > _MAX_LINKS:
                 raise line.error(f"{path} is a loop of symlinks", "mend it")
             target = path.readlink()
             if not target.is_relative_to(_PROC) and not self._is_trusted(path):
@@ -48,6 +52,7 @@ class LinkResolver:
         return path
 
     def _is_trusted(self, link: Path) -> bool:
+        """Whether root or this user made the link, in a place where the program can't make one."""
         places = [str(place) for place in (link, *link.parents)]
         return link.lstat().st_uid in (0, os.geteuid(), _PROC.stat().st_uid) and not any(
             matches(pattern, place) for pattern in self._writable for place in places

@@ -1,4 +1,4 @@
-"""The meta-policy again, with an entry to fill in for each hole."""
+"""Writes a template: a copy of the meta-policy with an entry to fill in for each hole."""
 
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.editing import Editor, entry_text, printable
@@ -7,6 +7,7 @@ from policygen.metapolicy.holes import Hole
 
 
 def template_text(document: Document, holes: list[Hole], program: str, is_moved: bool) -> str:
+    """Returns the template. `is_moved` says that it will lie in another directory."""
     editor = Editor(document)
     if is_moved:
         editor.anchor_libraries()

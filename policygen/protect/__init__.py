@@ -1,1 +1,1 @@
-"""Protected variables: which instructions touch them, and where their stubs and hooks can go."""
+"""Finds the instructions that access protected variables, and places their stubs and hooks."""

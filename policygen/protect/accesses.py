@@ -1,14 +1,14 @@
-"""From the entries under `protect`, and the header's primitives, to loads and stores."""
+"""Finds the loads and stores for the entries under `protect` and the marks of asc_trace.h."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from policygen.arch.accesses import Operand
 from policygen.metapolicy.document import suggestion
-from policygen.metapolicy.protect import ListedSite, Wish
+from policygen.metapolicy.protect import ListedSite, ProtectEntry
 from policygen.policy.protection import Use, Variable
 from policygen.program.modules import Module
-from policygen.protect.coverage import Coverage, Surveyor, use_at
+from policygen.protect.coverage import AccessFinder, Coverage, use_at
 from policygen.protect.fields import PATH, find_field
 
 MARKED = Variable("the data", None)
@@ -16,26 +16,29 @@ _MAX_SIZE = 4 << 20
 _RANGE_SIZE = 16
 
 
-def _extents(surveyor: Surveyor, wish: Wish) -> set[range]:
-    layout, elf = surveyor.layout, surveyor.program.elf
-    if wish.extent is not None:
-        return {wish.extent}
-    if wish.symbol in layout.symbols:
-        return layout.symbols[wish.symbol]
-    if wish.symbol in layout.thread_locals:
-        raise wish.line.error(
-            f"`{wish.symbol}` is thread-local, and so has no one address,", "use asc_trace.h for it"
+def _extents(finder: AccessFinder, entry: ProtectEntry) -> set[range]:
+    """Returns the address ranges that an entry names. Static variables may share a name."""
+    layout, elf = finder.layout, finder.program.elf
+    if entry.extent is not None:
+        return {entry.extent}
+    if entry.symbol in layout.symbols:
+        return layout.symbols[entry.symbol]
+    if entry.symbol in layout.thread_locals:
+        raise entry.line.error(
+            f"`{entry.symbol}` is thread-local, and so has no one address,",
+            "use asc_trace.h for it",
         )
-    if path := PATH.fullmatch(wish.symbol):
-        return find_field(elf, path["variable"], path["steps"], wish.line)
+    if path := PATH.fullmatch(entry.symbol):
+        return find_field(elf, path["variable"], path["steps"], entry.line)
     otherwise = "if it is stripped, install its debug package, or give an address and a size"
-    raise wish.line.error(
-        f"{elf.path.name} has no variable `{wish.symbol}`",
-        suggestion(wish.symbol, [*layout.symbols, "function-pointers"], otherwise),
+    raise entry.line.error(
+        f"{elf.path.name} has no variable `{entry.symbol}`",
+        suggestion(entry.symbol, [*layout.symbols, "function-pointers"], otherwise),
     )
 
 
 def _listed_use(program: Module, listed: ListedSite, variable: Variable) -> Use:
+    """Checks an instruction that the entry lists under `loads` or `stores`, and returns its use."""
     starts = [a for a, name in program.facts.names.items() if name == listed.function]
     if listed.function and len(starts) != 1:
         raise listed.line.error(
@@ -56,25 +59,27 @@ def _listed_use(program: Module, listed: ListedSite, variable: Variable) -> Use:
     return use_at(program, site, operand, variable)
 
 
-def cover_wish(surveyor: Surveyor, wish: Wish) -> Iterator[Coverage]:
+def cover_entry(finder: AccessFinder, entry: ProtectEntry) -> Iterator[Coverage]:
+    """Yields the loads and stores of each variable that an entry names."""
     coverages = []
-    for extent in _extents(surveyor, wish) if wish.symbol or wish.extent is not None else ():
-        if not surveyor.layout.is_variable(extent):
-            raise wish.line.error(
+    for extent in _extents(finder, entry) if entry.symbol or entry.extent is not None else ():
+        if not finder.layout.is_variable(extent):
+            raise entry.line.error(
                 f"{extent.start:#x} is not in the program's writable data",
                 "name a variable that the program can change; constants need no protection",
             )
         if len(extent) > _MAX_SIZE:
-            raise wish.line.error("this is larger than the limit of 4 MiB", "name a part of it")
-        coverages.append(surveyor.cover(wish.name, extent))
+            raise entry.line.error("this is larger than the limit of 4 MiB", "name a part of it")
+        coverages.append(finder.cover(entry.name, extent))
     coverages.sort(key=lambda coverage: (coverage.variable.extent or range(0)).start)
-    for coverage in coverages or [Coverage(Variable(wish.name, None), [], [])]:
-        listed = (_listed_use(surveyor.program, site, coverage.variable) for site in wish.sites)
+    for coverage in coverages or [Coverage(Variable(entry.name, None), [], [])]:
+        listed = (_listed_use(finder.program, site, coverage.variable) for site in entry.sites)
         coverage.uses = list(dict.fromkeys([*coverage.uses, *listed]))
         yield coverage
 
 
 def marked_uses(module: Module) -> Iterator[Use]:
+    """Yields the instructions that the module's source marks with the macros of asc_trace.h."""
     for site in module.instrumenter.marked_instructions():
         operand = module.instrumenter.operand_at(site)
         no_access = Operand(_RANGE_SIZE, loads=False, stores=False, is_recordable=True)

@@ -1,4 +1,7 @@
-"""The loads and stores of one global, and the reasons to fear that a correct store is missed."""
+"""Finds the loads and stores of a global variable, and the ways in which a store may be missed.
+
+A correct store that isn't recorded would look like corruption at the next load.
+"""
 
 import os
 from bisect import bisect_left
@@ -24,8 +27,9 @@ from policygen.program.modules import Module, ProcessImage
 from policygen.protect.layout import Layout, Region, overlap
 
 WORD = 8
-# Compilers index an array from a place before its start, which lies in some other variable.
-# That takes an extra instruction in position-independent code, so there it is rare, and small.
+# A compiler may index an array from a base before its start, which lies in another variable. In
+# position-independent code that takes an extra instruction, so it is rare there and the distance is
+# small. This is the largest distance that is considered.
 _BIAS = 256 * WORD
 _TABLES = (4, 11)  # SHT_RELA and SHT_DYNSYM
 
@@ -40,12 +44,16 @@ class Reason(Enum):
     UNUSED = "no instruction is seen to load it"
 
 
-class Doubt(NamedTuple):
+class Risk(NamedTuple):
+    """A way in which a correct store to a variable could go unrecorded."""
+
     reason: Reason
-    words: str
+    explanation: str
 
 
 class _Leak(NamedTuple):
+    """An address that the analysis loses sight of at `place`."""
+
     address: int
     how: str
     place: int
@@ -53,11 +61,14 @@ class _Leak(NamedTuple):
 
 @dataclass
 class Coverage:
+    """The instructions that access one variable."""
+
     variable: Variable
     uses: list[Use]
     unrecordable: list[Use]
-    doubt: Doubt | None = None
-    ambiguous_stores: tuple[str, ...] = ()  # to a scalar, or from the end of what is before it
+    risk: Risk | None = None
+    # The places of indexed stores that start at this scalar, but may mean the array before it.
+    ambiguous_stores: tuple[str, ...] = ()
 
 
 def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> Use:
@@ -72,7 +83,9 @@ def use_at(module: Module, site: int, operand: Operand, variable: Variable) -> U
     )
 
 
-class Surveyor:
+class AccessFinder:
+    """Finds the accesses to the program's globals, and caches the pointer analysis behind them."""
+
     def __init__(self, image: ProcessImage, loading: Loading) -> None:
         self.program, self._image, self._loading = image.program, image, loading
         self._extent_uses: dict[tuple[range, SearchLimits], ExtentUses] = {}
@@ -87,12 +100,12 @@ class Surveyor:
 
     @cached_property
     def held_addresses(self) -> list[tuple[int, int]]:
-        """Each address that the program's data holds at the start, and where."""
+        """The pointers in the program's initialised data, as sorted (target, location) pairs."""
         elf, own_addresses = self.program.elf, self.program.facts.own_addresses
         pointers = self.linkage.pointers.items()
         held = [(address, at) for at, target in pointers for address in own_addresses(target)]
         if elf.is_fixed:
-            # The tables of symbols and relocations name addresses too, and lead no code there.
+            # Symbol and relocation tables hold addresses too, but the program doesn't follow them.
             tables = [range(s.addr, s.addr + s.size) for s in elf.sections if s.type in _TABLES]
             words = words_within(elf, elf.loads[0].vaddr, self.layout.end + 1).items()
             held += ((word, at) for at, word in words if not any(at in t for t in tables))
@@ -105,7 +118,7 @@ class Surveyor:
 
     @cached_property
     def _indexed_stores(self) -> list[MemoryAccess]:
-        """Those that may mean another variable than the one they start from, by that start."""
+        """The indexed stores whose base may lie outside the array that they mean, by base."""
         elf = self.program.elf
         first = 0 if elf.is_fixed else self.layout.writable[0].start - _BIAS
         accesses = self.uses_of(range(first, self.layout.end + 1)).accesses
@@ -113,13 +126,17 @@ class Surveyor:
         return sorted(filter(self._may_be_biased, indexed), key=lambda access: access.origin)
 
     def has_escaped(self, extent: range) -> Reason | None:
-        """A quick answer for most words, which the thousands in a program's tables need."""
+        """Returns why the extent's address escapes, or None if a quick analysis sees no escape.
+
+        This settles most of the thousands of function pointers in a program's tables.
+        """
         regions = self.layout.regions_of(extent)
         if not next(self._leaks(extent, regions, QUICK_SEARCH), None):
             return None
         return Reason.ESCAPES if all(region.names for region in regions) else Reason.UNBOUNDED
 
     def cover(self, name: str, extent: range) -> Coverage:
+        """Analyses one variable thoroughly."""
         regions = self.layout.regions_of(extent)
         near = range(regions[0].extent.start - _BIAS, regions[-1].extent.stop + 1)
         accesses = [
@@ -128,7 +145,7 @@ class Surveyor:
             if _is_meant_for(access, extent)
         ]
         variable, operands = Variable(name, extent), {t.site: t.operand for t in accesses}
-        coverage = Coverage(variable, [], [], self._doubt(extent, regions))
+        coverage = Coverage(variable, [], [], self._risk(extent, regions))
         for site, operand in sorted(operands.items()):
             uses = coverage.uses if operand.is_recordable else coverage.unrecordable
             uses.append(use_at(self.program, site, operand, variable))
@@ -138,6 +155,7 @@ class Surveyor:
         return coverage
 
     def _leaks(self, extent: range, regions: list[Region], limits: SearchLimits) -> Iterator[_Leak]:
+        """Yields each way in which a pointer that could reach the extent is lost from sight."""
         reach = _reach(regions)
         first, last = (bisect_left(self.held_addresses, (a,)) for a in (reach.start, reach.stop))
         held = map(self.held_addresses.__getitem__, range(first, last))
@@ -156,52 +174,62 @@ class Surveyor:
             if access.origin not in extent:
                 yield _Leak(access.origin, "is indexed by the store at", access.site)
 
-    def _doubt(self, extent: range, regions: list[Region]) -> Doubt | None:
+    def _risk(self, extent: range, regions: list[Region]) -> Risk | None:
+        """Returns the risk from the nearest leak, or else from an export of the variable."""
+
         def distance(leak: _Leak) -> int:
             return 0 if leak.address in extent else abs(leak.address - extent.start)
 
         leak = min(self._leaks(extent, regions, DEEP_SEARCH), key=distance, default=None)
         if not leak:
             names = (name for region in regions for name in region.names)
-            return next(filter(None, map(self._sharer, names)), None)
-        words = f"{leak.how} {self.program.describe(leak.place)}"
+            return next(filter(None, map(self._risk_of_export, names)), None)
+        how = f"{leak.how} {self.program.describe(leak.place)}"
         if leak.address in extent:
-            return Doubt(Reason.ESCAPES, f"its address {words}")
+            return Risk(Reason.ESCAPES, f"its address {how}")
         if all(region.names for region in regions):
-            return Doubt(
-                Reason.ESCAPES, f"the address of {self.layout.name_of(leak.address)} {words}"
-            )
-        words = f"no symbol bounds it, and the address {leak.address:#x} near it {words}"
-        return Doubt(Reason.UNBOUNDED, words)
+            return Risk(Reason.ESCAPES, f"the address of {self.layout.name_of(leak.address)} {how}")
+        how = f"no symbol bounds it, and the address {leak.address:#x} near it {how}"
+        return Risk(Reason.UNBOUNDED, how)
 
     def _may_be_biased(self, access: MemoryAccess) -> bool:
-        """The start of another array is taken to mean that array."""
+        """Whether a store may mean another variable than the one that its base lies in.
+
+        A base at the very start of an array is taken to mean that array.
+        """
         extent, names = self.layout.region_at(access.origin)
         return not names or access.origin != extent.start or len(extent) <= WORD
 
-    def _sharer(self, name: str) -> Doubt | None:
+    def _risk_of_export(self, name: str) -> Risk | None:
+        """Returns a risk if the variable is exported and other code can find it by name."""
         if name not in self.program.facts.exports:
             return None
         if self._loading.exposes_everything:
-            return Doubt(Reason.SHARED, "it is exported, and `libraries` doesn't say to whom")
-        # An import, or a name for dlsym.
+            return Risk(Reason.SHARED, "it is exported, and `libraries` doesn't say to whom")
+        # A library that imports the symbol, or passes it to dlsym, contains this string.
         spelling, elf = os.fsencode(name) + b"\0", self.program.elf
         for module in self._image.modules[1:]:
             if spelling in module.elf.data:
-                return Doubt(Reason.SHARED, f"{module.path.name} can reach it by name")
+                return Risk(Reason.SHARED, f"{module.path.name} can reach it by name")
         if b"dlsym\0" in elf.data and len(elf.addresses_of(b"\0" + spelling)) > 1:
-            return Doubt(Reason.SHARED, "the program may look it up by name")
+            return Risk(Reason.SHARED, "the program may look it up by name")
         return None
 
 
 def _reach(regions: list[Region]) -> range:
-    """The addresses that lead into these. Code runs down from an array's end, so that is one."""
+    """Returns the pointer values that can lead into these regions.
+
+    The address just past an array is one of them, since code may walk down from there.
+    """
     start, stop = regions[0].extent.start, regions[-1].extent.stop
     return range(start, stop if stop - start <= WORD and regions[0].names else stop + 1)
 
 
 def _is_meant_for(access: MemoryAccess, extent: range) -> bool:
-    """An access that starts elsewhere and strays in is just what is to be caught."""
+    """Whether an access belongs to the variable.
+
+    An indexed access that starts in another variable doesn't: that is the overflow to be caught.
+    """
     if access.address is None:
         return access.origin in extent
     return overlap(range(access.address, access.address + access.operand.size), extent)

@@ -1,4 +1,4 @@
-"""A part of a global, such as `session.rules[2].deny`, found through DWARF."""
+"""Locates a part of a global variable, such as `session.rules[2].deny`, through DWARF."""
 
 import re
 from collections.abc import Iterator
@@ -40,11 +40,11 @@ def _dimensions(kind: Any) -> list[int]:
 def _size_of(kind: Any) -> int:
     if kind.tag == "DW_TAG_array_type":
         return prod(_dimensions(kind)) * _size_of(_type_of(kind))
-    return int(_value(kind, "byte_size", 8))  # clang gives a pointer none
+    return int(_value(kind, "byte_size", 8))  # clang gives pointer types no size
 
 
 def _members(kind: Any, offset: int = 0) -> Iterator[tuple[Any, int]]:
-    """Those of base classes and of unnamed members count as its own."""
+    """Yields a structure's members and offsets, including those of bases and anonymous members."""
     for member in kind.iter_children():
         if member.tag in ("DW_TAG_member", "DW_TAG_inheritance"):
             position = offset + _value(member, "data_member_location", 0)
@@ -53,7 +53,8 @@ def _members(kind: Any, offset: int = 0) -> Iterator[tuple[Any, int]]:
 
 
 def _descend(kind: Any, address: int, steps: str, line: Line) -> range:
-    dimensions: list[int] = []  # that are left of an array, whose element is `kind`
+    """Applies steps such as `.rules[2]` to a variable of type `kind`, and returns the extent."""
+    dimensions: list[int] = []  # the unindexed dimensions of an array of `kind`
     for name, index in _STEP.findall(steps):
         if kind.tag == "DW_TAG_array_type" and not dimensions:
             kind, dimensions = _type_of(kind), _dimensions(kind)
@@ -80,6 +81,7 @@ def _descend(kind: Any, address: int, steps: str, line: Line) -> range:
 
 
 def _variables(dwarf: Any, name: str) -> Iterator[tuple[Any, int]]:
+    """Yields the type and the address of each variable of this name that has a fixed address."""
     for unit in dwarf.iter_CUs():
         for entry in unit.iter_DIEs():
             location = _value(entry, "location") if entry.tag == "DW_TAG_variable" else None
@@ -96,7 +98,7 @@ def _variables(dwarf: Any, name: str) -> Iterator[tuple[Any, int]]:
 
 
 def find_field(elf: ElfFile, variable: str, steps: str, line: Line) -> set[range]:
-    """One for each variable of that name."""
+    """Returns the field's extent in each variable that has this name."""
     try:
         if not (dwarf := read_dwarf(elf)):
             raise line.error(
@@ -106,7 +108,7 @@ def find_field(elf: ElfFile, variable: str, steps: str, line: Line) -> set[range
         found = {_descend(kind, at, steps, line) for kind, at in _variables(dwarf, variable)}
     except AscError:
         raise
-    # pyelftools has no one exception for damage.
+    # pyelftools raises many kinds of exception on damaged input.
     except Exception as error:
         raise line.error(
             f"the debug information of {elf.path.name} can't be read ({error!r})",

@@ -1,4 +1,4 @@
-"""The hooks that make a file's sensitive system calls wait for the check of its variables."""
+"""Finds the hooks that make sensitive system calls wait until the variables are checked."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Where a program's variables lie, as far as its symbols and sections tell."""
+"""Maps out a program's variables, as far as its symbols and sections show them."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -13,10 +13,10 @@ _LOADERS_SECTIONS = (".got", ".got.plt", ".init_array", ".fini_array", ".preinit
 
 
 class Region(NamedTuple):
-    """A pointer into it may lead to any other part of it, and to nothing outside."""
+    """A range of data within which a pointer may move, and which it is assumed not to leave."""
 
     extent: range
-    names: tuple[str, ...]  # none for the stretch between two symbols
+    names: tuple[str, ...]  # empty for the gap between two symbols
 
 
 def overlap(one: range, other: range) -> bool:
@@ -30,8 +30,11 @@ def _sized_symbols(elf: ElfFile) -> list[Symbol]:
     return [symbol for symbol in symbols if symbol.extent]
 
 
-def _sets(elf: ElfFile) -> Iterator[tuple[str, range]]:
-    """The linker gives code the bounds of a section with such a name, to run through it."""
+def _linker_sets(elf: ElfFile) -> Iterator[tuple[str, range]]:
+    """Yields the sections whose names are C identifiers.
+
+    The linker defines __start_NAME and __stop_NAME for them, so code may treat each as one array.
+    """
     for section in elf.sections:
         if section.flags & SHF_ALLOC and (name := elf.name_of(section)).isidentifier():
             yield name, range(section.addr, section.addr + section.size)
@@ -46,7 +49,9 @@ class Layout:
         named = [(s.name, s.extent) for s in symbols if s.kind == Kind.VARIABLE]
         for name, extent in named:
             self.symbols[name].add(extent)
-        for name, extent in sorted([*named, *_sets(elf)], key=lambda s: (s[1].start, len(s[0]))):
+        for name, extent in sorted(
+            [*named, *_linker_sets(elf)], key=lambda s: (s[1].start, len(s[0]))
+        ):
             self._add(name, extent)
 
         self.end = elf.loads[-1].vaddr + elf.loads[-1].memsz
@@ -60,6 +65,7 @@ class Layout:
         self._bounds = sorted(starts.union({0, 1 << 64}, *({p.start, p.stop} for p in parts)))
 
     def _add(self, name: str, extent: range) -> None:
+        """Appends a region, or merges it with the last one if the two overlap."""
         if self._regions and overlap(self._regions[-1].extent, extent):
             last, names = self._regions.pop()
             both = range(last.start, max(last.stop, extent.stop))
@@ -68,7 +74,7 @@ class Layout:
             self._regions.append(Region(extent, (name,)))
 
     def is_variable(self, extent: range) -> bool:
-        """Whether the program can write there, and the loader has no more business there."""
+        """Whether the extent is writable, and is not data that the loader manages."""
         is_inside = any(extent.start in part and extent.stop <= part.stop for part in self.writable)
         return is_inside and not any(overlap(part, extent) for part in self._loaders)
 

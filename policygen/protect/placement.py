@@ -1,4 +1,4 @@
-"""Fits stubs and hooks into each object, and accounts for those that there is no room for."""
+"""Places stubs and hooks in each object, and reports those that there is no room for."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ _NO_DEBUG_SLOT = "the program has no DT_DEBUG entry, by which its libraries are 
 
 
 def debug_slot(elf: ElfFile) -> int | None:
-    """Where the loader says which libraries it has mapped."""
+    """Returns the address of DT_DEBUG's value, which leads to the loader's list of libraries."""
     dynamic, tags = elf.segment(PT_DYNAMIC), [tag for tag, _ in elf.dynamic_entries]
     return dynamic.vaddr + 16 * tags.index(_DT_DEBUG) + 8 if dynamic and _DT_DEBUG in tags else None
 
@@ -41,7 +41,9 @@ def _missed(coverage: Coverage, patches: Patches) -> list[Use]:
     return [*coverage.unrecordable, *(u for u in coverage.uses if u not in patches.placed)]
 
 
-class Fitter:
+class StubPlacer:
+    """Places the jumps to stubs, and remembers which sensitive sites are left without a hook."""
+
     def __init__(self, image: ProcessImage, grants: Grants) -> None:
         self._image, self._grants = image, grants
         self.warnings: list[str] = []
@@ -51,29 +53,30 @@ class Fitter:
     def _needs(self, module: Module) -> list[NeededHook]:
         return needed_hooks(module.instrumenter, self._grants.by_module[module])
 
-    def _give_up(self, module: Module, needs: list[NeededHook]) -> None:
-        # Without the hook after a fork, a child only moves to its own trace a little later.
+    def _note_unhooked(self, module: Module, needs: list[NeededHook]) -> None:
+        # The hook after a fork is optional: without it, a child only gets its own access log a
+        # little later.
         sites = (need.hook.site for need in needs if need.hook.timing != Timing.AFTER_FORK)
         self.unhooked[module] = {module.describe(site - SYSCALL_SIZE) for site in sites}
 
     def why_unhooked(self) -> str:
-        """For the warning that a tracer has to hold the sensitive calls instead."""
+        """Explains the missing hooks, for the warning that a tracer has to hold the calls."""
         unhooked = {module: places for module, places in self.unhooked.items() if places}
         reasons = {self._obstacles[module] for module in unhooked.keys() & self._obstacles}
-        cramped = set[str]().union(*(unhooked[m] for m in unhooked.keys() - self._obstacles))
-        if cramped:
-            reasons.add(f"there is no room for a hook at {listing(cramped, shown=3)}")
+        without_room = set[str]().union(*(unhooked[m] for m in unhooked.keys() - self._obstacles))
+        if without_room:
+            reasons.add(f"there is no room for a hook at {listing(without_room, shown=3)}")
         return ", and ".join(sorted(reasons))
 
-    def fit(self, module: Module, uses: list[Use]) -> Patches:
-        """Leaves out each use and hook that there is no room for."""
+    def place(self, module: Module, uses: list[Use]) -> Patches:
+        """Returns a module's patches, without the uses and hooks that there is no room for."""
         needs = self._needs(module)
         sites = [*(use.site for use in uses), *(a for need in needs for a in need.moved or ())]
         placement = module.instrumenter.place_detours(
             sites, is_far=module is not self._image.program
         )
         failed = [n for n in needs if n.moved is None or placement.failed.intersection(n.moved)]
-        self._give_up(module, failed)
+        self._note_unhooked(module, failed)
         return Patches(
             module.elf,
             tuple(placement.detours),
@@ -83,7 +86,10 @@ class Fitter:
         )
 
     def account_for(self, coverage: Coverage, patches: Patches) -> None:
-        """Keeps in `coverage` only the uses that have a stub."""
+        """Drops the uses that got no stub from `coverage`.
+
+        A missed load gives a warning. A missed store is an error.
+        """
         name = coverage.variable.name
         places = listing({use.place for use in _missed(coverage, patches)}, shown=3)
         if misses_a_store(coverage, patches):
@@ -96,11 +102,11 @@ class Fitter:
             self.warnings.append(f"the load of {name} at {places} can't be recorded or checked")
         coverage.uses = [use for use in coverage.uses if use in patches.placed]
 
-    def fit_libraries(self, marked: dict[Module, list[Use]]) -> Iterator[Patches]:
+    def place_in_libraries(self, marked: dict[Module, list[Use]]) -> Iterator[Patches]:
         can_be_found = debug_slot(self._image.program.elf) is not None
         for module in self._image.modules[1:]:
             obstacle = obstacle_to_stubs(module) if can_be_found else _NO_DEBUG_SLOT
-            # The runtime knows a library by a few of its bytes, in which two builds may agree.
+            # The runtime recognises a library by a few of its bytes, which two builds may share.
             if module in self._image.variants:
                 obstacle = f"the loader picks a build of {module.path.name} by the processor"
             if marked[module] and (module.role != Role.STARTUP or obstacle):
@@ -108,12 +114,13 @@ class Fitter:
                     f"{module.path.name} uses asc_trace.h, but can't be patched at the start; its "
                     f"stores would be taken for corruption"
                 )
-            # The tracer sees every call of a static program's libraries, and holds them.
+            # The tracer sees every call that a static program's libraries make, so they need no
+            # hooks.
             if module.role == Role.DETACHED:
                 continue
             if obstacle:
                 self._obstacles[module] = obstacle
-                self._give_up(module, self._needs(module))
-            elif (patches := self.fit(module, marked[module])).detours or marked[module]:
+                self._note_unhooked(module, self._needs(module))
+            elif (patches := self.place(module, marked[module])).detours or marked[module]:
                 self.account_for(Coverage(MARKED, marked[module], []), patches)
                 yield patches

@@ -1,1 +1,1 @@
-"""Deep rules: paths, addresses, callers and state, from a meta-policy to what a table holds."""
+"""Compiles a meta-policy's deep rules, which cover paths, addresses, callers and state."""

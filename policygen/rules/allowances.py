@@ -1,4 +1,8 @@
-"""All that a restricted call may use: by the meta-policy, by constants, and for libc."""
+"""Collects the paths and addresses that restricted calls may use.
+
+They come from the meta-policy's entries, the program's constant paths, base.yaml, and the files
+that libc opens by itself.
+"""
 
 import contextlib
 import os
@@ -24,17 +28,20 @@ from policygen.syscalls.operations import FILES, MOVERS, NO_ACCESS, Access, Fami
 
 
 def _name_for_rules(path: str) -> str:
-    """Our own directory in /proc stands for the program's."""
+    """Replaces this process's directory in /proc with /proc/self, which is what rules match."""
     own = os.path.realpath("/proc/self")
     return "/proc/self" + path.removeprefix(own) if f"{path}/".startswith(f"{own}/") else path
 
 
 def link_resolver(meta: MetaPolicy) -> LinkResolver:
-    planting = (e for e in meta.entries if e.families & MOVERS and e.access & Access.WRITE)
-    return LinkResolver(t for entry in planting for t in entry.targets if isinstance(t, str))
+    """Returns a resolver that distrusts symlinks wherever the policy lets the program make one."""
+    link_makers = (e for e in meta.entries if e.families & MOVERS and e.access & Access.WRITE)
+    return LinkResolver(t for entry in link_makers for t in entry.targets if isinstance(t, str))
 
 
 class Allowances:
+    """Builds the clauses for the table, and the notes that `asc show` prints about them."""
+
     def __init__(self, meta: MetaPolicy, landlocked: Family) -> None:
         self._landlocked = landlocked
         self._restricted = meta.restricted_families
@@ -56,18 +63,23 @@ class Allowances:
         self._add(clause, targets, "allow", entry.call, shown, entry.caller or "")
 
     def add_constants(self, origin: Origin, caller: str | None) -> dict[str, Access]:
-        """Returns those that Landlock can't express, and that no entry covers."""
-        family, knowledge, left_out = origin.family, origin.knowledge, dict[str, Access]()
+        """Allows the constant paths that an origin uses.
+
+        Returns the paths that stay refused, because Landlock can't express them and no entry covers
+        them.
+        """
+        family, values, left_out = origin.family, origin.values, dict[str, Access]()
         callers = tuple((a, a) for a in sorted(origin.returns)) if caller else ()
         source = origin.point.module.describe(origin.point.address)
-        for text, access in sorted(knowledge.constants.items()):
+        for text, access in sorted(values.constants.items()):
             targets: list[str | Constant | Network] = [*self._as_constants(text)]
             if family & self._landlocked:
                 if landlock.is_unseen(family):
                     continue
                 is_expressible = landlock.can_express_constant(text, family, Access.WRITE in access)
                 if not is_expressible or not self._has_trusted_links(text):
-                    left_out |= {} if self._covers(text, family, access) else {text: access}
+                    if not self._covers(text, family, access):
+                        left_out[text] = access
                     continue
                 targets = [*self._resolve_quietly(escape(os.path.normpath(text)))]
             clause = Clause(None, source, family, access, callers)
@@ -75,6 +87,7 @@ class Allowances:
         return left_out
 
     def _as_constants(self, text: str) -> Iterator[Constant]:
+        """Pairs a constant path with each pattern that its resolved name may match."""
         names = [escape(name) for name in text.split("/") if name not in ("", ".")]
         if text.startswith("/"):
             yield from (Constant(text, p) for p in self._resolve_quietly("/" + "/".join(names)))
@@ -82,9 +95,10 @@ class Allowances:
             yield Constant(text, f"/**/{names[-1]}" if names and names[-1] != ".." else "")
 
     def add_base(self, image: ProcessImage) -> None:
+        """Allows what base.yaml lists, and lets the program open its analysed libraries."""
         base = read_meta_policy((SHIPPED / "base.yaml").resolve())
         for entry in base.entries:
-            # To read and write a file, not to remove or replace it.
+            # A base entry lets a file be opened, but not removed or replaced.
             families = entry.families & ~(FILES ^ Family.OPEN)
             targets: list[str | Constant | Network] = [
                 found
@@ -100,9 +114,13 @@ class Allowances:
         self._add_libraries(image)
 
     def add_libc_files(self, analysis: Analysis) -> list[str]:
-        """Comes last, and returns warnings."""
+        """Allows the files of the libc functions that the program uses, and returns warnings.
+
+        Call this last, since it skips what the other clauses already allow.
+        """
         needs = [*libc_files.LIBC_FILES]
-        # No pattern tells the random name from others, so one semaphore brings them all.
+        # sem_open creates a file under a random name, which no pattern can tell from other
+        # semaphores. So allowing one semaphore means allowing them all.
         if self._allows_a_semaphore():
             needs.append(libc_files.NEW_SEMAPHORES)
         warnings: list[str] = []
@@ -112,13 +130,13 @@ class Allowances:
                 warnings += self._add_for_function(files, function)
         for files in libc_files.PASSWORD_FILES if Family.OPEN & self._restricted else ():
             path, function = files.patterns[0], function_that_needs(files, analysis)
-            if function and not any(self._is_for(path, clause) for clause in self.clauses):
+            if function and not any(self._lets_read(path, clause) for clause in self.clauses):
                 warnings.append(
                     f"it can call {function}, which fails unless a rule lets it read {path}"
                 )
         return warnings
 
-    def _is_for(self, path: str, clause: Clause) -> bool:
+    def _lets_read(self, path: str, clause: Clause) -> bool:
         pattern = clause.target.pattern if isinstance(clause.target, Constant) else clause.target
         return isinstance(pattern, str) and Access.READ in clause.access and matches(pattern, path)
 
@@ -130,6 +148,7 @@ class Allowances:
         return any(str(name).startswith(libc_files.SEMAPHORE_PREFIX) for name in names)
 
     def _add_for_function(self, files: LibcFiles, function: str) -> Iterator[str]:
+        """Allows the files that one libc function needs, and yields warnings about them."""
         is_landlocked, writes = files.families & self._landlocked, Access.WRITE in files.access
         widening = files.widening if is_landlocked else None
         call = "connect" if files.families == Family.CONNECT else "open"
@@ -144,7 +163,7 @@ class Allowances:
             if is_landlocked and not landlock.can_express_pattern(pattern, files.creates):
                 yield (
                     f"{function} creates {pattern}, which Landlock can't express and will refuse; "
-                    f"allow its folder, or use `paths: exact`"
+                    f"allow its directory, or use `paths: exact`"
                 )
                 continue
             self._add(clause, [*self._resolve_quietly(pattern)], "library", call, pattern, "")
@@ -162,7 +181,7 @@ class Allowances:
                 yield f"it can call {function}, so it may use {pattern}: {reason}"
 
     def _is_left_to_callers(self, pattern: str, access: Access) -> bool:
-        """Giving it to the whole program would undo the `caller` of such an entry."""
+        """Whether an entry reserves this pattern for a `caller`, which a wider rule would undo."""
         wanted = self._resolve_quietly(pattern)[0]
         entries = (c for c in self.clauses if c.is_explicit and c.families & Family.OPEN)
         return any(
@@ -177,6 +196,7 @@ class Allowances:
         return True
 
     def _covers(self, path: str, family: Family, access: Access) -> bool:
+        """Whether the clauses so far give every caller this access to the path."""
         wanted = _name_for_rules(os.path.realpath(path)) if path.startswith("/") else ""
         for clause in reversed(self.clauses):
             is_for_all = family in clause.families and not (clause.callers or clause.only_lists)
@@ -192,7 +212,7 @@ class Allowances:
             clause = Clause(None, "the analysis", Family.OPEN, Access.READ)
             if not self._covers(path, Family.OPEN, Access.READ):
                 self._add(clause, [escape(path)], "library", "open", path, "")
-        # To Landlock, running a dynamic program is also running its loader.
+        # Landlock checks the execution of a dynamic program's loader as well.
         if image.loader and Family.EXEC & self._landlocked:
             path = str(image.loader.path.resolve())
             clause = Clause(None, "the analysis", Family.EXEC, Access.EXECUTE)
@@ -202,6 +222,7 @@ class Allowances:
         yield from self._links.resolve(target, line) if isinstance(target, str) else [target]
 
     def _resolve_quietly(self, pattern: str) -> list[str]:
+        """Resolves the pattern's symlinks, or keeps the pattern if one of them can't be trusted."""
         with contextlib.suppress(AscError):
             return self._links.resolve(pattern, Line(SHIPPED, 0, ""))
         return [pattern]
@@ -215,6 +236,7 @@ class Allowances:
         shown: str,
         caller: str,
     ) -> None:
+        """Adds a copy of `clause` for each target. The other arguments make its note."""
         if not clause.families & self._restricted or (not targets and kind != "allow"):
             return
         for target in targets:

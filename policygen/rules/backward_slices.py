@@ -1,4 +1,8 @@
-"""Follows each path and address from its system call back to the place that asks for it."""
+"""Slices backwards from a system call's path or address to the code that supplies the value.
+
+For example, the path of libc's `openat` site comes from the first argument of `fopen`, to which the
+program passes a string constant.
+"""
 
 import os
 import re
@@ -27,9 +31,9 @@ class Point:
     """An instruction that passes a value on: a call, a jump, or the system call itself."""
 
     module: Module
-    start: int  # of its function
+    start: int  # the start of its function
     address: int
-    returns_to: int | None  # None for a jump, which leaves no trace on the stack
+    returns_to: int | None  # None for a jump, which pushes no return address
 
     @property
     def function(self) -> Function:
@@ -39,26 +43,28 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Trail:
-    """What one operand of one system call is at some point, with what decides its meaning."""
+class SliceStep:
+    """One step of a backward slice: what an operand of a system call is at one point."""
 
     point: Point
     number: int
     value: Value
-    access: Access  # none where `flags` decide
+    access: Access  # empty for an open, whose `flags` decide the access
     flags: Value = UNKNOWN
-    selector: Value = frozenset()  # the call's number, where callers choose it
-    callee: str = ""
-    fixed: str | None = None  # a constant that libc supplies
-    searches: bool = False
-    prefix: str = ""
+    selector: Value = frozenset()  # the possible call numbers, if callers choose the number
+    callee: str = ""  # the function that the point calls
+    fixed: str | None = None  # a constant path that libc supplies
+    searches: bool = False  # libc looks along PATH for a name without a slash
+    prefix: str = ""  # what libc puts in place of the name's leading slashes
 
     @property
     def is_passed_on(self) -> bool:
-        return bool(self.value) and all(map(_is_followed, self.value))
+        """Whether the function only forwards a value that it received as an argument."""
+        return bool(self.value) and all(map(_is_argument, self.value))
 
     @property
     def needed_access(self) -> Access | None:
+        """The access that the call needs, or None if its flags are unknown."""
         if self.access:
             return self.access
         known = constants(self.flags)
@@ -66,33 +72,37 @@ class Trail:
 
 
 @dataclass
-class Knowledge:
+class OperandValues:
+    """What the analysis knows about the paths or addresses that one place uses."""
+
     constants: dict[str, Access] = field(default_factory=dict)
-    open_access: Access = NO_ACCESS  # for the values that are not constant, if there are any
+    computed_access: Access = NO_ACCESS  # the access that values computed at run time need
     is_access_known: bool = True
 
     def add(self, constant: str | None, access: Access | None) -> None:
+        """Records one use. None stands for a computed value, or for an unknown access."""
         self.is_access_known &= access is not None
         access = Access.READ | Access.WRITE if access is None else access
         if constant is None:
-            self.open_access |= access
+            self.computed_access |= access
         elif access and constant:
             self.constants[constant] = self.constants.get(constant, NO_ACCESS) | access
 
 
-def _is_followed(possibility: object) -> bool:
+def _is_argument(possibility: object) -> bool:
     return isinstance(possibility, Incoming) and not possibility.steps
 
 
 def _access_for(flags: int) -> Access:
     mode = flags & os.O_ACCMODE
-    writes = mode != os.O_RDONLY or flags & (os.O_CREAT | os.O_TRUNC)
-    access = Access(Access.READ * (mode != os.O_WRONLY) | Access.WRITE * bool(writes))
+    access = NO_ACCESS if mode == os.O_WRONLY else Access.READ
+    if mode != os.O_RDONLY or flags & (os.O_CREAT | os.O_TRUNC):
+        access |= Access.WRITE
     return NO_ACCESS if flags & os.O_PATH else access
 
 
 def _string(module: Module, possibility: object) -> str | None:
-    """Empty for a null pointer, and None for anything that is not constant."""
+    """Returns the constant string that a value points to, "" for NULL, or else None."""
     if isinstance(possibility, Pointer) and isinstance(possibility.target, int):
         return module.elf.constant_string(possibility.target)
     if isinstance(possibility, int) and (module.elf.is_fixed or not possibility):
@@ -101,7 +111,10 @@ def _string(module: Module, possibility: object) -> str | None:
 
 
 def _flags_beside(path: Incoming, module: Module, state: State, callee: str) -> Value | None:
-    """libc turns a mode such as "r" into flags by steps that no set of values can follow."""
+    """Infers the open flags from the argument that follows the path.
+
+    The data flow can't follow how libc turns a mode such as "r" into flags, so this reads the mode.
+    """
     if path.register not in ISA.c_arguments[:-1]:
         return None
     beside = state.registers[ISA.c_arguments[ISA.c_arguments.index(path.register) + 1]]
@@ -116,18 +129,23 @@ def _flags_beside(path: Incoming, module: Module, state: State, callee: str) -> 
     )
 
 
-class Tracker:
+class Slicer:
+    """Moves the steps of a slice from functions to their callers, and collects their values."""
+
     def __init__(self, reach: Reachability) -> None:
         self._reach = reach
 
-    def from_site(self, module: Module, function: Function, site: int, number: int) -> list[Trail]:
+    def from_site(
+        self, module: Module, function: Function, site: int, number: int
+    ) -> list[SliceStep]:
+        """Starts a slice for each path or address that the system call at `site` takes."""
         registers = module.summary(function).sites[site].registers
         arguments = [registers[register] for register in ISA.system_call_arguments]
         operation = OPERATIONS[number]
 
-        def trail(operand: Operand) -> Trail:
+        def step(operand: Operand) -> SliceStep:
             opens = operand.use == Use.OPEN and number != NUMBERS["creat"]
-            return Trail(
+            return SliceStep(
                 Point(module, function.start, site - SYSCALL_SIZE, site),
                 number,
                 arguments[operand.position],
@@ -136,18 +154,19 @@ class Tracker:
                 registers[ISA.number_register],
             )
 
-        return [trail(o) for o in operation.operands if o.use != Use.CHANGE_OPEN_FILE]
+        return [step(o) for o in operation.operands if o.use != Use.CHANGE_OPEN_FILE]
 
     def from_path_function(
         self, reference: Reference, name: str, path_function: PathFunction
-    ) -> Iterator[Trail]:
+    ) -> Iterator[SliceStep]:
+        """Starts a slice at each call of a libc function that the data flow can't see through."""
         for point, transfer in self.calls(reference):
             value: Value = exactly(0) if path_function.constant else UNKNOWN
             arguments = [transfer.state.registers[register] for register in ISA.c_arguments]
             if path_function.argument is not None:
                 value = arguments[path_function.argument]
             number, access = NUMBERS[path_function.call], path_function.access
-            yield Trail(
+            yield SliceStep(
                 point,
                 number,
                 value,
@@ -160,6 +179,7 @@ class Tracker:
             )
 
     def calls(self, reference: Reference) -> Iterator[tuple[Point, Transfer]]:
+        """Yields each call or jump that a reference stands for."""
         module, function = reference[:2]
         for transfer in self._reach.transfers(reference):
             after = module.text.next_address(transfer.address)
@@ -169,49 +189,52 @@ class Tracker:
     def takes_pointer(self, reference: Reference) -> bool:
         return not reference.is_call and self._reach.may_escape(reference)
 
-    def entries(self, trail: Trail) -> set[int]:
-        return {p.entry for p in trail.value if isinstance(p, Incoming) and not p.steps}
+    def entries(self, step: SliceStep) -> set[int]:
+        """Returns the entry points through which the step's function receives the value."""
+        return {p.entry for p in step.value if isinstance(p, Incoming) and not p.steps}
 
     def is_pointed_to(self, module: Module, entry: int) -> bool:
+        """Whether the function may be called through a pointer, and so has unknown callers."""
         references = self._reach.references.get((module, entry), ())
         return (module, entry) in self._reach.exposed or any(map(self.takes_pointer, references))
 
-    def upward(self, trail: Trail) -> Iterator[tuple[Trail, Transfer]]:
-        """The same operand at each call of the trail's function."""
-        module = trail.point.module
-        for entry in sorted(self.entries(trail)):
+    def upward(self, step: SliceStep) -> Iterator[tuple[SliceStep, Transfer]]:
+        """Yields the next step of the slice at each call of the step's function."""
+        module = step.point.module
+        for entry in sorted(self.entries(step)):
             for reference in self._reach.references.get((module, entry), ()):
                 callee = _callee_name(reference, module, entry)
                 if callee in PATH_FUNCTIONS and reference.module is not module:
                     continue
                 for point, transfer in self.calls(reference):
-                    if outer := _substitute(trail, entry, point, transfer, callee):
+                    if outer := _substitute(step, entry, point, transfer, callee):
                         yield outer, transfer
 
-    def note_own(self, trail: Trail, knowledge: Knowledge) -> None:
-        """What the trail's own function contributes."""
-        for possibility in trail.value:
-            if _is_followed(possibility):
+    def note_own(self, step: SliceStep, values: OperandValues) -> None:
+        """Records the values that the step's own function supplies."""
+        for possibility in step.value:
+            if _is_argument(possibility):
                 continue
-            text = trail.fixed or _string(trail.point.module, possibility)
-            if text and trail.prefix:
-                text = trail.prefix + text.lstrip("/")
-            # A socket's address is no string, unless it is absent.
-            is_unknown = (trail.access == Access.REACH and possibility != 0) or (
-                trail.searches and "/" not in (text or "")
+            text = step.fixed or _string(step.point.module, possibility)
+            if text and step.prefix:
+                text = step.prefix + text.lstrip("/")
+            # A socket address is never a constant string, but a null pointer means that there is no
+            # address.
+            is_unknown = (step.access == Access.REACH and possibility != 0) or (
+                step.searches and "/" not in (text or "")
             )
-            # Dots alone say nothing of which folder is meant.
+            # A path such as "." or "../.." doesn't say which directory is meant.
             is_unknown |= bool(text and text[0] == "." and not text.strip("./"))
-            knowledge.add(None if is_unknown else text, trail.needed_access)
+            values.add(None if is_unknown else text, step.needed_access)
 
-    def note_all(self, first: Trail, knowledge: Knowledge) -> None:
-        """What the trail's function and all of its callers contribute."""
+    def note_all(self, first: SliceStep, values: OperandValues) -> None:
+        """Records the values that the step's function and all its transitive callers supply."""
         pending, seen = [first], {first}
         while pending:
-            self.note_own(trail := pending.pop(), knowledge)
-            if any(self.is_pointed_to(trail.point.module, e) for e in self.entries(trail)):
-                knowledge.add(None, trail.needed_access)
-            fresh = {outer for outer, _ in self.upward(trail)} - seen
+            self.note_own(step := pending.pop(), values)
+            if any(self.is_pointed_to(step.point.module, e) for e in self.entries(step)):
+                values.add(None, step.needed_access)
+            fresh = {outer for outer, _ in self.upward(step)} - seen
             pending += fresh
             seen |= fresh
 
@@ -224,22 +247,25 @@ def _callee_name(reference: Reference, module: Module, entry: int) -> str:
 
 
 def _substitute(
-    trail: Trail, entry: int, point: Point, transfer: Transfer, callee: str
-) -> Trail | None:
-    """None if this caller asks for some other system call."""
+    step: SliceStep, entry: int, point: Point, transfer: Transfer, callee: str
+) -> SliceStep | None:
+    """Rewrites a step in terms of one caller's registers.
+
+    Returns None if that caller asks for a different system call.
+    """
 
     def passed(value: Value) -> Value:
         incoming = {p for p in value if isinstance(p, Incoming)}
         given = (transfer.passes(p) for p in incoming if p.entry == entry)
         return (value - incoming).union(*given)
 
-    selector = passed(trail.selector)
-    if (numbers := constants(selector)) and trail.number not in {n & 0xFFFFFFFF for n in numbers}:
+    selector = passed(step.selector)
+    if (numbers := constants(selector)) and step.number not in {n & 0xFFFFFFFF for n in numbers}:
         return None
-    paths = [p for p in trail.value if isinstance(p, Incoming) and not p.steps]
-    flags = passed(trail.flags)
+    paths = [p for p in step.value if isinstance(p, Incoming) and not p.steps]
+    flags = passed(step.flags)
     is_settled = len(flags) == 1 and None not in flags
-    if not trail.access and not is_settled and len(paths) == 1:
+    if not step.access and not is_settled and len(paths) == 1:
         flags = _flags_beside(paths[0], point.module, transfer.state, callee) or flags
     value = passed(frozenset(paths))
-    return replace(trail, point=point, value=value, flags=flags, selector=selector, callee=callee)
+    return replace(step, point=point, value=value, flags=flags, selector=selector, callee=callee)

@@ -1,4 +1,4 @@
-"""The names that a meta-policy has for places in the program, and their return addresses."""
+"""Translates between the `caller` names of a meta-policy and the program's return addresses."""
 
 import re
 from collections import defaultdict
@@ -10,12 +10,14 @@ from policygen.policy.rules import Span
 from policygen.program.modules import Module
 from policygen.program.reachability import Reachability
 from policygen.rules.backward_slices import Point
-from policygen.rules.origins import Naming, Origin
+from policygen.rules.origins import NamedAs, Origin
 from policygen.syscalls.operations import Family
 
 
 @dataclass(frozen=True)
 class Caller:
+    """The code that one `caller` name stands for: some functions, or a single instruction."""
+
     functions: tuple[Function, ...] = ()
     branch: Branch | None = None  # a single call or jump
 
@@ -25,8 +27,8 @@ class Caller:
         return any(point.address in function for function in self.functions)
 
 
-def _plain(symbol: str) -> str:
-    """Without what a compiler adds to a function's clones and parts."""
+def _base_name(symbol: str) -> str:
+    """Strips the suffixes that compilers give to a function's clones and parts, such as `.cold`."""
     return re.sub(r"(\.(cold|part|isra|constprop|lto_priv|llvm|[0-9]+))+$", "", symbol)
 
 
@@ -37,46 +39,52 @@ class Callers:
         self._labels: dict[Point, str] = {}
         self._symbols: dict[str, list[int]] = {}
         for address, symbol in program.facts.names.items():
-            self._symbols.setdefault(_plain(symbol), []).append(address)
+            self._symbols.setdefault(_base_name(symbol), []).append(address)
         for symbol, versions in program.facts.exports.items():
             self._symbols.setdefault(symbol, list(versions.values()))
 
     def declare(self, name: str, line: Line) -> None:
+        """Resolves a symbol or a hexadecimal address that the meta-policy gives as a `caller`."""
         if name not in self._named:
             is_address = re.fullmatch(r"0[xX][0-9a-fA-F]+", name)
             find = self._by_address if is_address else self._by_symbol
             self._named[name] = find(name, line)
 
-    def naming(self, point: Point) -> Naming | None:
+    def named_as(self, point: Point) -> NamedAs | None:
+        """Returns how the meta-policy names this point, or None if it doesn't."""
         found = [c for c in self._named.values() if point.module is self._program and point in c]
         if any(caller.branch for caller in found):
-            return Naming.CALL
-        return Naming.FUNCTION if found else None
+            return NamedAs.CALL
+        return NamedAs.FUNCTION if found else None
 
     def owns(self, name: str, origin: Origin) -> bool:
         return origin.point.module is self._program and origin.point in self._named[name]
 
-    def tell_apart(self, origins: list[Origin]) -> None:
-        """In a static program, one function may be the origin for several that it calls."""
+    def label_origins(self, origins: list[Origin]) -> None:
+        """Gives distinct names to the origins that share a function in a static program.
+
+        Each is named after its callee if that is unambiguous, and otherwise by its address.
+        """
         by_function: dict[tuple[int, Family], list[Origin]] = defaultdict(list)
         for origin in origins if not self._program.elf.interpreter else ():
             by_function[origin.point.start, origin.family].append(origin)
         for siblings in by_function.values():
             for origin in siblings if len(siblings) > 1 else ():
-                callee = _plain(min(origin.callees, default=""))
-                users = {o.point.start for o in origins if callee in map(_plain, o.callees)}
-                is_telling = callee in self._symbols and len(users) == 1
-                if not self.naming(origin.point):
-                    self._labels[origin.point] = callee if is_telling else hex(origin.point.address)
+                callee = _base_name(min(origin.callees, default=""))
+                users = {o.point.start for o in origins if callee in map(_base_name, o.callees)}
+                is_unique = callee in self._symbols and len(users) == 1
+                if not self.named_as(origin.point):
+                    self._labels[origin.point] = callee if is_unique else hex(origin.point.address)
 
     def name_of(self, point: Point) -> str:
+        """Returns the `caller` name that a template or a message uses for this point."""
         if point in self._labels:
             return self._labels[point]
         symbol = self._program.facts.names.get(point.start)
-        return _plain(symbol) if symbol else hex(point.address)
+        return _base_name(symbol) if symbol else hex(point.address)
 
     def name_at(self, return_address: int, origins: list[Origin]) -> str | None:
-        """The name for what the verifier has found on a stack."""
+        """Returns the `caller` name for a return address that was found on the program's stack."""
         jumps_first = sorted(origins, key=lambda origin: origin.point.returns_to is not None)
         if origin := next((o for o in jumps_first if return_address in o.returns), None):
             return self.name_of(origin.point)
@@ -91,6 +99,7 @@ class Callers:
     def spans(
         self, name: str, families: Family, origins: list[Origin], line: Line, warnings: list[str]
     ) -> tuple[Span, ...]:
+        """Returns the ranges of return addresses that a rule with this `caller` matches."""
         caller = self._named[name]
         relevant = [origin for origin in origins if origin.family & families]
         own = [origin for origin in relevant if self.owns(name, origin)]
@@ -98,30 +107,32 @@ class Callers:
             self._explain_absence(name, own, relevant, line, warnings)
 
         kept = {address for origin in own for address in origin.returns}
-        # A call of a function that jumps into the library is that function's, not its caller's.
-        lent = sorted({address for origin in relevant for address in origin.returns} - kept)
+        # A function that tail-calls the library leaves only its caller's return address on the
+        # stack. That address belongs to the callee, so it is cut out of the caller's ranges.
+        foreign = sorted({address for origin in relevant for address in origin.returns} - kept)
         spans = [(address, address) for address in kept]
         if caller.branch:
             spans.append((caller.branch.next_address, caller.branch.next_address))
         for function in caller.functions:
-            holes = [address for address in lent if address - 1 in function]
-            bounds = zip([function.start, *holes], [*holes, function.end + 1], strict=True)
+            gaps = [address for address in foreign if address - 1 in function]
+            bounds = zip([function.start, *gaps], [*gaps, function.end + 1], strict=True)
             spans += [(low + 1, high - 1) for low, high in bounds if low + 1 < high]
         return tuple(sorted(set(spans)))
 
     def _explain_absence(
         self, name: str, own: list[Origin], others: list[Origin], line: Line, warnings: list[str]
     ) -> None:
+        """Reports a `caller` that makes no matching call: an error if certain, else a warning."""
         if own:
             raise line.error(
                 f"this rule can never match, since {name} is called through a pointer and ends "
-                f"by jumping to the call, which leaves no trace of it on the stack,",
+                f"by jumping to the call, which leaves no sign of it on the stack,",
                 "take out `caller`",
             )
         names = sorted({self.name_of(origin.point) for origin in others if origin.returns})
         remedy = f"the callers are {', '.join(names[:8])}" if names else "take out `caller`"
         functions = self._named[name].functions
-        # libc opens much by itself, and a pointer may lead anywhere.
+        # A library may make the call unseen, so only a function that enters none is an error.
         if functions and not any(map(self._may_enter_a_library, functions)):
             raise line.error(f"this rule can never match, since {name} makes no such call,", remedy)
         warnings.append(f"{line}: {name} makes no such call that the analysis can see; {remedy}")

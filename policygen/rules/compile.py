@@ -1,4 +1,4 @@
-"""From a meta-policy and a program's analysis to the rules that its table holds."""
+"""Compiles a meta-policy and a program's analysis into the rules that the table holds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -34,6 +34,8 @@ _CLOSERS = frozenset(NUMBERS[name] for name in ("close", "close_range", "dup2", 
 
 @dataclass
 class Compilation:
+    """The compiled rules, with what templates and `asc learn` need to know about their origins."""
+
     callers: Callers
     rules: RuleSet = field(default_factory=RuleSet)
     frames: dict[Module, tuple[Frame, ...]] = field(default_factory=dict)
@@ -43,6 +45,7 @@ class Compilation:
 
 
 def _watched_by(move: Move) -> frozenset[int]:
+    """Returns the system calls that have to be observed in order to notice this move."""
     if move.closes and move.targets:
         return _CLOSERS
     return move.numbers | (_CLONES if NUMBERS["fork"] in move.numbers else set())
@@ -86,6 +89,7 @@ class _Compiler:
         moves = [_move_note(machine, move) for machine in meta.machines for move in machine.moves]
         result.rules = RuleSet(
             restricted=restricted,
+            # A link or a rename could redirect a checked path, so those calls are inspected too.
             inspected=inspected and inspected | MOVERS,
             landlocked=self._landlocked,
             tracked=frozenset(number for move in self._moves for number in _watched_by(move)),
@@ -106,10 +110,10 @@ class _Compiler:
         is_bound = origin.family & self._meta.needs_caller and origin.returns
         caller = self._result.callers.name_of(origin.point) if is_bound else None
         for text, access in allowances.add_constants(origin, caller).items():
-            origin.knowledge.add(None, access)
+            origin.values.add(None, access)
             self._result.warnings.append(
                 f"its own code names {text}, which Landlock can't express and will refuse; allow "
-                f"its folder, or use `paths: exact`"
+                f"its directory, or use `paths: exact`"
             )
         if origin.callees & {"system", "popen"}:
             self._result.warnings.append(
@@ -129,10 +133,10 @@ class _Compiler:
 
         frames = Frames(self._analysis)
         finder = OriginFinder(
-            self._analysis, result.callers.naming, lambda at: not numbers or bool(frames.at(at))
+            self._analysis, result.callers.named_as, lambda at: not numbers or bool(frames.at(at))
         )
         result.origins = finder.find(meta.restricted_families | by_caller, by_caller)
-        result.callers.tell_apart(result.origins)
+        result.callers.label_origins(result.origins)
         if numbers:
             result.frames = frames.for_calls(numbers, finder.wrappers)
 
@@ -158,13 +162,12 @@ class _Compiler:
                 if move.limit and len(targets) > 1:
                     cause = "a limit counts the uses of one path or address, and this has several,"
                     raise move.line.error(cause, "write one pattern, with no symlink in it")
-                if (count := count + (len(targets) or 1)) > MAX_MOVES:
+                count += len(targets) or 1
+                if count > MAX_MOVES:
                     cause = f"a policy has at most {MAX_MOVES} moves, one for each path or address,"
                     raise move.line.error(cause, "use one pattern or network for several")
-                source, spans = (
-                    f"{move.line} ({machine.name})",
-                    self._spans(move, families_of(move.numbers)),
-                )
+                source = f"{move.line} ({machine.name})"
+                spans = self._spans(move, families_of(move.numbers))
                 for target in targets or (None,):
                     yield CompiledMove(
                         frozenset() if move.closes and target else move.numbers,
@@ -200,8 +203,8 @@ class _Compiler:
             n.target for n in rules.notes if n.kind == "constant" and n.target[0] != "/"
         }:
             yield (
-                f"its own code names {', '.join(sorted(relative)[:4])} without a folder, so it may "
-                f"use such a name in whichever folder it changes to"
+                f"its own code names {', '.join(sorted(relative)[:4])} without a directory, so "
+                f"it may use such a name in whichever directory it changes to"
             )
 
 

@@ -1,4 +1,4 @@
-"""The frames that the verifier needs in order to get from a system call to its caller."""
+"""Selects the unwinding rules that lead from a system call back to its caller in the program."""
 
 from policygen.arch.unwinding import Frame
 from policygen.program.modules import Module, Place
@@ -19,9 +19,13 @@ class Frames:
         return self._unwinders[point.module].frame_at(point.function, point.returns_to)
 
     def for_calls(self, numbers: set[int], wrappers: set[Point]) -> dict[Module, tuple[Frame, ...]]:
-        """All of the libraries' live code, since calls through pointers may lead anywhere."""
+        """Returns each module's unwinding rules for caller checks on these system calls.
+
+        The program gets rules only for its wrappers. A library gets them for all its reachable
+        code, since a call through a pointer may lead anywhere.
+        """
         analysis = self._analysis
-        # posix_spawn's child finds its caller in its parent.
+        # The caller of an exec in posix_spawn's child is found from the parent's clone.
         near = self._leading_to(numbers | {NUMBERS["clone"]})
         passed = sorted(filter(None, map(self.at, wrappers)), key=lambda frame: frame.first)
         frames = {analysis.image.program: tuple(passed)}
@@ -35,6 +39,7 @@ class Frames:
         return frames
 
     def _leading_to(self, numbers: set[int]) -> set[Place]:
+        """Returns the functions from which a site of one of these system calls can be reached."""
         pending = [
             (module, function)
             for module, grants in self._analysis.grants.by_module.items()

@@ -14,6 +14,7 @@ from policygen.syscalls.table import name_of
 
 
 def _fills(entry: Entry, origin: Origin, needs_caller: bool, callers: Callers) -> bool:
+    """Whether an entry of the meta-policy answers for the values that an origin computes."""
     if entry.is_hole or not entry.families & origin.family:
         return False
     if not origin.returns:
@@ -22,11 +23,10 @@ def _fills(entry: Entry, origin: Origin, needs_caller: bool, callers: Callers) -
 
 
 def _describe(origin: Origin, line: str | None, callers: Callers) -> Iterator[str]:
-    module, knowledge = origin.point.module, origin.knowledge
-    calls, place = (
-        listing(set(map(name_of, origin.numbers))),
-        module.describe(origin.point.address),
-    )
+    """Yields the comment lines that explain a hole in a template."""
+    module, values = origin.point.module, origin.values
+    calls = listing(set(map(name_of, origin.numbers)))
+    place = module.describe(origin.point.address)
     if origin.through_pointer:
         yield f"{calls}, by whoever calls {place} or the like through a pointer"
         return
@@ -34,10 +34,10 @@ def _describe(origin: Origin, line: str | None, callers: Callers) -> Iterator[st
     yield f"{calls}{through}, at {place}" + (f", {line}" if line else "")
 
     known = []
-    if knowledge.is_access_known and (words := access_words(knowledge.open_access)):
+    if values.is_access_known and (words := access_words(values.computed_access)):
         known.append(f"it needs {' and '.join(words)}")
-    if knowledge.constants:
-        known.append(f"it also uses {listing({repr(text) for text in knowledge.constants})}")
+    if values.constants:
+        known.append(f"it also uses {listing({repr(text) for text in values.constants})}")
     if outer := {callers.name_of(point) for point in origin.outer if point.module is module}:
         known.append(f"the value comes from {listing(outer)}")
     yield f"known: {'; '.join(known) or 'nothing'}"
@@ -48,7 +48,7 @@ def find_holes(meta: MetaPolicy, origins: list[Origin], callers: Callers) -> lis
     unmet = [
         origin
         for origin in origins
-        if origin.knowledge.open_access
+        if origin.values.computed_access
         and origin.family & required
         and not origin.numbers <= meta.denied.keys()
         and not any(
@@ -65,12 +65,13 @@ def find_holes(meta: MetaPolicy, origins: list[Origin], callers: Callers) -> lis
     holes, pointed_to = [], set()
     for origin in unmet:
         call, families = rule_name(origin.family, meta.restricted_families)
-        # Where every export can be called, a hole for each would say nothing.
-        if origin.through_pointer and call in pointed_to:
-            continue
-        pointed_to |= {call} if origin.through_pointer else set()
-        knowledge, point = origin.knowledge, origin.point
-        access = knowledge.open_access if knowledge.is_access_known else Access.READ
+        # Every export of a library may have unknown callers, so one hole stands for them all.
+        if origin.through_pointer:
+            if call in pointed_to:
+                continue
+            pointed_to.add(call)
+        values, point = origin.values, origin.point
+        access = values.computed_access if values.is_access_known else Access.READ
         needs_caller = origin.family & meta.needs_caller and origin.returns
         line = lines.get(point.module, {}).get(point.address)
         holes.append(

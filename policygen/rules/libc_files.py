@@ -1,7 +1,7 @@
-"""Files that a libc function opens by itself, from the source of glibc 2.36 and 2.41.
+"""Lists the files that libc functions open by themselves, as of glibc 2.36 and 2.41.
 
-A program gets them only if it uses the function. base.yaml has those that any program may need,
-and `PATH_FUNCTIONS` the functions whose caller names the file.
+A program may use these files only if it uses the function. base.yaml lists the files that any
+program may need, and `SHORTCUTS` lists the functions whose caller names the file.
 """
 
 import os
@@ -24,7 +24,7 @@ _Condition = Callable[[Reference, Transfer], bool]
 
 @dataclass(frozen=True)
 class Widening:
-    """The smallest rule with which Landlock lets the function work, and what else that allows."""
+    """The narrowest Landlock rule that lets a function work, and what else that rule allows."""
 
     pattern: str
     excess: str
@@ -32,18 +32,21 @@ class Widening:
 
 @dataclass(frozen=True)
 class LibcFiles:
-    functions: str
+    """The files that a group of libc functions needs."""
+
+    functions: str  # separated by spaces
     patterns: tuple[str, ...]
     access: Access = _READ
     families: Family = Family.OPEN
     widening: Widening | None = None
-    excess: str = ""  # what the patterns allow besides, since the name is chosen at run time
-    only_lists: bool = False
+    excess: str = ""  # what else the patterns allow, since names are chosen at run time
+    only_lists: bool = False  # the patterns are directories, whose files aren't opened
     creates: bool = False
-    is_musls: bool = False
-    # A static program may have no symbols, but it has such a string only if it has the function.
+    only_in_musl: bool = False  # glibc's version of the function doesn't need them
+    # A static program may have no symbols. It contains one of these strings only if it contains the
+    # function.
     markers: tuple[str, ...] = ()
-    condition: _Condition | None = None  # without which a call opens nothing
+    condition: _Condition | None = None  # a call that fails this test opens nothing
 
 
 def _may_have_flag(position: int, flag: int) -> _Condition:
@@ -55,7 +58,10 @@ def _may_have_flag(position: int, flag: int) -> _Condition:
 
 
 def _may_mean_another_thread(reference: Reference, call: Transfer) -> bool:
-    """A thread names itself with prctl, and that is all that Rust and most libraries do."""
+    """Whether the thread argument may be anything but the result of pthread_self().
+
+    A thread names itself with prctl and opens no file. Rust and most libraries do only that.
+    """
     module = reference.module
     source = module.text.control_flow(reference.function).source_of_first_argument(call.address)
     return not any(
@@ -76,7 +82,7 @@ _LOGIN_NAME = "getlogin getlogin_r __getlogin_r_chk"
 _TERMINAL_NAME = f"ttyname ttyname_r __ttyname_r_chk ttyslot login {_LOGIN_NAME}"
 _TMPFILE = LibcFiles(
     "tmpfile tmpfile64",
-    ("/tmp/#0",),  # the rules' name for an O_TMPFILE file
+    ("/tmp/#0",),  # This is the name that rules see for an O_TMPFILE file.
     _READ | _WRITE,
     Family.OPEN | Family.UNLINK,
     Widening("/tmp/**", "use any file in /tmp"),
@@ -99,7 +105,7 @@ LIBC_FILES = (
         condition=_may_mean_another_thread,
     ),
     LibcFiles("posix_openpt getpt openpty forkpty", ("/dev/ptmx", "/dev/pts/ptmx"), _READ | _WRITE),
-    # glibc gets the terminal by an ioctl, which only Landlock takes for an open.
+    # glibc gets the terminal through an ioctl, which only Landlock treats as an open.
     LibcFiles("openpty forkpty", (), _READ | _WRITE, widening=_ALL_TERMINALS),
     LibcFiles(
         "openpty forkpty",
@@ -107,9 +113,9 @@ LIBC_FILES = (
         _READ | _WRITE,
         widening=_ALL_TERMINALS,
         excess=_OTHER_TERMINALS,
-        is_musls=True,
+        only_in_musl=True,
     ),
-    # ptsname and ctermid make up a name for their caller to open.
+    # ptsname and ctermid return a path that their caller then opens.
     LibcFiles(
         "ptsname ptsname_r __ptsname_r_chk",
         ("/dev/pts/*",),
@@ -121,7 +127,7 @@ LIBC_FILES = (
     LibcFiles("ctermid", ("/dev/tty",), _READ | _WRITE),
     LibcFiles(_TERMINAL_NAME, ("/dev", "/dev/pts"), only_lists=True),
     _TMPFILE,
-    # musl makes no O_TMPFILE file, and not every file system can.
+    # musl doesn't use O_TMPFILE, and not every file system supports it.
     replace(_TMPFILE, patterns=("/tmp/tmpf*",), excess="use other programs' files with such names"),
     # glob looks for the user's home if HOME is not set.
     LibcFiles(f"{_LOGIN_NAME} glob glob64", ("/proc/self/loginuid",)),
@@ -135,7 +141,7 @@ LIBC_FILES = (
     LibcFiles("login logwtmp", _WTMP, _WRITE),
     LibcFiles("fmtmsg", ("/dev/log",), Access.REACH, Family.CONNECT, markers=("/dev/log",)),
     LibcFiles("openlog", ("/dev/console",), _WRITE, condition=_may_have_flag(1, _LOG_CONS)),
-    # Without close_range, these look for the open descriptors.
+    # These list the open file descriptors if the kernel lacks close_range.
     LibcFiles(
         "closefrom posix_spawn_file_actions_addclosefrom_np", ("/proc/self/fd",), only_lists=True
     ),
@@ -171,7 +177,8 @@ NEW_SEMAPHORES = LibcFiles(
     condition=_may_have_flag(1, os.O_CREAT),
 )
 
-# Interpreters use these whatever their scripts do, so only the meta-policy can allow them.
+# Interpreters link these functions whatever their scripts do, so only the meta-policy can allow the
+# files.
 PASSWORD_FILES = (
     LibcFiles("setspent getspent getspent_r getspnam getspnam_r", ("/etc/shadow",)),
     LibcFiles("setsgent getsgent getsgent_r getsgnam getsgnam_r", ("/etc/gshadow",)),
@@ -179,6 +186,7 @@ PASSWORD_FILES = (
 
 
 def _may_meet(condition: _Condition, name: str, analysis: Analysis) -> bool:
+    """Whether some call of the function may satisfy the condition."""
     reach = analysis.reach
     return analysis.usage.is_named(name) or any(
         reach.may_escape(reference)
@@ -189,7 +197,7 @@ def _may_meet(condition: _Condition, name: str, analysis: Analysis) -> bool:
 
 def _users(files: LibcFiles, analysis: Analysis) -> Iterator[str]:
     names, image = files.functions.split(), analysis.image
-    if files.is_musls and any(m.facts.dependencies.soname == GLIBC for m in image.modules):
+    if files.only_in_musl and any(m.facts.dependencies.soname == GLIBC for m in image.modules):
         return
     if files.condition:
         yield from (name for name in names if _may_meet(files.condition, name, analysis))
@@ -200,4 +208,5 @@ def _users(files: LibcFiles, analysis: Analysis) -> Iterator[str]:
 
 
 def function_that_needs(files: LibcFiles, analysis: Analysis) -> str | None:
+    """Returns one of the group's functions that the program uses, or None if it uses none."""
     return next(_users(files, analysis), None)

@@ -1,4 +1,4 @@
-"""Which deep rules the LSM can take. The tracer takes a policy whole if it can't."""
+"""Decides whether the LSM can enforce a policy's deep rules. If not, the tracer enforces all."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,10 @@ from policygen.syscalls.table import name_of
 
 
 def _unseen_calls(move: CompiledMove) -> set[str]:
-    """Only `close` can do with a hook that follows the call, since it is never refused."""
+    """Returns the move's calls that no LSM hook sees in time.
+
+    A hook that runs after the call suffices only for `close`, which is never refused.
+    """
     too_late = () if move.closes and not move.clause.callers else (FEXIT_HOOK,)
     return {name_of(n) for n in move.numbers if HOOKS.get(n) in (None, *too_late)}
 
@@ -28,7 +31,10 @@ def _may_be_script(pattern: str) -> bool:
 
 
 def _scripts(rules: RuleSet) -> Iterator[str]:
-    """An interpreter opens its script by name again, and only the tracer can settle that name."""
+    """Yields the exec targets that may be scripts.
+
+    An interpreter opens its script again by name, and only the tracer can pin that name.
+    """
     for clause in rules.allowances if Family.EXEC in rules.restricted else ():
         target = clause.target.pattern if isinstance(clause.target, Constant) else clause.target
         executes = clause.families & Family.EXEC and clause.access & Access.EXECUTE
@@ -37,6 +43,7 @@ def _scripts(rules: RuleSet) -> Iterator[str]:
 
 
 def kernel_obstacles(rules: RuleSet) -> Iterator[str]:
+    """Yields each reason why the LSM can't enforce these rules."""
     if calls := {name for move in rules.moves for name in _unseen_calls(move)}:
         yield f"the kernel has no hook for a move on {listing(calls, shown=3)}"
     if nameless := {

@@ -1,4 +1,4 @@
-"""The places that ask for a path or an address, and what the analysis knows of each."""
+"""Finds the origins: the places in the code that supply a path or an address to a system call."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,15 +12,15 @@ from policygen.program.loading import Loading
 from policygen.program.modules import Module, ProcessImage
 from policygen.program.reachability import Reachability
 from policygen.program.usage import Usage
-from policygen.rules.backward_slices import Knowledge, Point, Tracker, Trail
+from policygen.rules.backward_slices import OperandValues, Point, Slicer, SliceStep
 from policygen.syscalls.operations import OPERATIONS, Family
 from policygen.syscalls.table import NUMBERS
 
 _MAX_WRAPPERS = 12
 
 
-class Naming(Enum):
-    """How the meta-policy refers to a place."""
+class NamedAs(Enum):
+    """Whether a `caller` in the meta-policy names a whole function or a single call."""
 
     FUNCTION = auto()
     CALL = auto()
@@ -28,19 +28,24 @@ class Naming(Enum):
 
 @dataclass
 class Origin:
+    """One place that supplies paths or addresses to one family of system calls."""
+
     point: Point
     family: Family
-    # Where the stack shows it. Empty if nothing there tells it from other places.
+    # The return addresses that identify it on the stack. The set is empty if none does.
     returns: frozenset[int]
     through_pointer: bool = False  # it stands for callers that the analysis can't list
     numbers: set[int] = field(default_factory=set)
     callees: set[str] = field(default_factory=set)
-    outer: set[Point] = field(default_factory=set)  # that give it the value, if it is a wrapper
-    knowledge: Knowledge = field(default_factory=Knowledge)
+    # the calls that give it the value, if it is a wrapper
+    outer: set[Point] = field(default_factory=set)
+    values: OperandValues = field(default_factory=OperandValues)
 
 
 @dataclass(frozen=True)
 class Analysis:
+    """The results of the call analysis that the rule compiler builds on."""
+
     image: ProcessImage
     reach: Reachability
     loading: Loading
@@ -52,113 +57,123 @@ class Analysis:
 
 
 class OriginFinder:
-    """As a rule, an origin is the program's own call into a library.
+    """Follows backward slices to their origins, which are usually calls into a library.
 
-    A function that only passes on its argument is a wrapper. Its callers are origins in its place
-    if the meta-policy must mean one of them, or in a static program, whose libc is all wrappers.
+    A function that only forwards its argument is a wrapper. The wrapper's callers become the
+    origins if the meta-policy names one of them. They also do in a static program, where libc's
+    functions are wrappers inside the program.
     """
 
     def __init__(
         self,
         analysis: Analysis,
-        naming: Callable[[Point], Naming | None],
+        named_as: Callable[[Point], NamedAs | None],
         can_unwind: Callable[[Point], bool],
     ) -> None:
-        self._analysis, self._naming, self._can_unwind = analysis, naming, can_unwind
+        self._analysis, self._named_as, self._can_unwind = analysis, named_as, can_unwind
         self._program, self._reach = analysis.image.program, analysis.reach
-        self._tracker = Tracker(analysis.reach)
+        self._slicer = Slicer(analysis.reach)
         self._origins: dict[tuple[Point, Family], Origin] = {}
         self._stops: set[Point] = set()
         self._direct: set[tuple[int, Family]] = set()  # functions that call a library themselves
-        self._outermost: dict[Trail, tuple[frozenset[Trail], frozenset[Point]]] = {}
+        self._outermost: dict[SliceStep, tuple[frozenset[SliceStep], frozenset[Point]]] = {}
         self.wrappers: set[Point] = set()
 
     def find(self, families: Family, by_caller: Family) -> list[Origin]:
+        """Returns the origins of `families`, of which those in `by_caller` have caller rules."""
         arrivals = self._cross_libraries(list(self._starts(families)), by_caller)
         self._direct = {(t.point.start, OPERATIONS[t.number].family) for t in arrivals}
-        # The verifier passes a frame or it doesn't, whichever call it is looking at.
+        # Unwinding either always skips a frame or never does, whatever the system call. So a point
+        # that is both a wrapper and an origin stops being a wrapper, and the search repeats.
         while True:
             self._outermost.clear()
-            results = [self._through_wrappers(trail, 0) for trail in arrivals]
-            ends = {trail for trails, _ in results for trail in trails}
+            results = [self._through_wrappers(step, 0) for step in arrivals]
+            ends = {step for steps, _ in results for step in steps}
             self.wrappers = {point for _, points in results for point in points}
-            if not (both := self.wrappers & {trail.point for trail in ends}):
+            if not (both := self.wrappers & {step.point for step in ends}):
                 break
             self._stops |= both
-        for trail in ends:
-            origin = self._origin(trail, self._returns(trail.point))
-            self._tracker.note_all(trail, origin.knowledge)
-            if trail.is_passed_on:
-                origin.outer |= {outer.point for outer, _ in self._tracker.upward(trail)}
+        for step in ends:
+            origin = self._origin(step, self._returns(step.point))
+            self._slicer.note_all(step, origin.values)
+            if step.is_passed_on:
+                origin.outer |= {outer.point for outer, _ in self._slicer.upward(step)}
         order = {module: index for index, module in enumerate(self._analysis.image.modules)}
         return sorted(
             self._origins.values(), key=lambda o: (order[o.point.module], o.point.address, o.family)
         )
 
     def _is_system(self, module: Module) -> bool:
-        """What these open by themselves is in base.yaml and libc_files.py."""
+        """Whether the module is part of libc, whose files base.yaml and libc_files.py list."""
         return self._analysis.usage.is_system(module)
 
-    def _starts(self, families: Family) -> Iterator[Trail]:
+    def _starts(self, families: Family) -> Iterator[SliceStep]:
         wanted = [number for number, o in OPERATIONS.items() if o.family & families]
         for module, grants in self._analysis.grants.by_module.items():
             for grant in grants:
                 function = module.facts.function_at(grant.site - 1)
                 for number in wanted if function else ():
                     if function and grant.number in (number, None):
-                        yield from self._tracker.from_site(module, function, grant.site, number)
+                        yield from self._slicer.from_site(module, function, grant.site, number)
         for name, path_function in PATH_FUNCTIONS.items():
             definitions = self._analysis.image.definitions_of(name)
             for place in definitions if NUMBERS[path_function.call] in wanted else ():
                 for reference in self._reach.references.get(place, ()):
                     if not self._is_system(reference.module):
-                        yield from self._tracker.from_path_function(reference, name, path_function)
+                        yield from self._slicer.from_path_function(reference, name, path_function)
 
-    def _cross_libraries(self, pending: list[Trail], by_caller: Family) -> set[Trail]:
-        """Returns the trails as they arrive in the program, and notes those that end on the way."""
+    def _cross_libraries(self, pending: list[SliceStep], by_caller: Family) -> set[SliceStep]:
+        """Follows slices up through the libraries, and returns the steps that reach the program.
+
+        A slice that ends inside a library becomes an origin there.
+        """
         arrivals, seen = set(), set(pending)
         while pending:
-            trail = pending.pop()
-            module = trail.point.module
+            step = pending.pop()
+            module = step.point.module
             if module is self._program:
-                arrivals.add(trail)
+                arrivals.add(step)
                 continue
             if not self._is_system(module):
-                arrivals.update(self._end_in_library(trail, by_caller))
-            for entry in self._tracker.entries(trail):
+                arrivals.update(self._end_in_library(step, by_caller))
+            for entry in self._slicer.entries(step):
                 if self._has_unknown_callers(module, entry):
-                    lost = replace(trail, point=Point(module, trail.point.start, entry, None))
+                    lost = replace(step, point=Point(module, step.point.start, entry, None))
                     origin = self._origin(lost, frozenset())
                     origin.through_pointer = True
-                    origin.knowledge.add(None, trail.needed_access)
-            fresh = {outer for outer, _ in self._tracker.upward(trail)} - seen
+                    origin.values.add(None, step.needed_access)
+            fresh = {outer for outer, _ in self._slicer.upward(step)} - seen
             pending += fresh
             seen |= fresh
         return arrivals
 
     def _has_unknown_callers(self, module: Module, entry: int) -> bool:
         if not self._is_system(module):
-            return self._tracker.is_pointed_to(module, entry)
+            return self._slicer.is_pointed_to(module, entry)
         return (module, entry) in self._reach.shared or any(
-            not self._is_system(reference.module) and self._tracker.takes_pointer(reference)
+            not self._is_system(reference.module) and self._slicer.takes_pointer(reference)
             for reference in self._reach.references.get((module, entry), ())
         )
 
-    def _end_in_library(self, trail: Trail, by_caller: Family) -> list[Trail]:
-        """A value that a library makes up is bound to the program's calls that lead there."""
-        own = Knowledge()
-        self._tracker.note_own(trail, own)
+    def _end_in_library(self, step: SliceStep, by_caller: Family) -> list[SliceStep]:
+        """Records the values that a library supplies itself.
+
+        Under a caller rule, a value that the library computes is attributed to the program's calls
+        that lead there, and those calls are returned.
+        """
+        own = OperandValues()
+        self._slicer.note_own(step, own)
         calls = []
-        if own.open_access and OPERATIONS[trail.number].family & by_caller:
+        if own.computed_access and OPERATIONS[step.number].family & by_caller:
             calls = [
-                replace(trail, point=point, value=UNKNOWN, access=own.open_access, callee=callee)
-                for point, callee in self._calls_leading_to(trail.point)
+                replace(step, point=point, value=UNKNOWN, access=own.computed_access, callee=callee)
+                for point, callee in self._calls_leading_to(step.point)
             ]
-        if own.constants or (own.open_access and not calls):
-            knowledge = self._origin(trail, frozenset()).knowledge
-            self._tracker.note_own(trail, knowledge)
+        if own.constants or (own.computed_access and not calls):
+            values = self._origin(step, frozenset()).values
+            self._slicer.note_own(step, values)
             if calls:
-                knowledge.open_access &= ~own.open_access
+                values.computed_access &= ~own.computed_access
         return calls
 
     def _calls_leading_to(self, point: Point) -> Iterator[tuple[Point, str]]:
@@ -169,40 +184,45 @@ class OriginFinder:
                     place = (reference.module, reference.function.start)
                     if reference.module is self._program:
                         name = str(reference.target).partition("@")[0]
-                        yield from ((call, name) for call, _ in self._tracker.calls(reference))
+                        yield from ((call, name) for call, _ in self._slicer.calls(reference))
                     elif reference.is_call and place not in seen:
                         seen.add(place)
                         pending.append((reference.module, reference.function))
 
     def _through_wrappers(
-        self, trail: Trail, depth: int
-    ) -> tuple[frozenset[Trail], frozenset[Point]]:
-        """The trails at the origins, and the wrappers' calls between here and there."""
-        if trail not in self._outermost:
-            self._outermost[trail] = (frozenset([trail]), frozenset())  # also for recursion
-            outers = list(self._tracker.upward(trail)) if self._may_pass(trail, depth) else []
+        self, step: SliceStep, depth: int
+    ) -> tuple[frozenset[SliceStep], frozenset[Point]]:
+        """Returns the steps at which a slice ends, and the wrappers' calls on the way to them."""
+        if step not in self._outermost:
+            self._outermost[step] = (frozenset([step]), frozenset())  # also ends recursion
+            outers = list(self._slicer.upward(step)) if self._may_pass(step, depth) else []
             if outers and not any(transfer.keeps_frame for _, transfer in outers):
                 results = [self._through_wrappers(outer, depth + 1) for outer, _ in outers]
-                ends = frozenset(end for trails, _ in results for end in trails)
-                passed = frozenset([trail.point]).union(*(points for _, points in results))
+                ends = frozenset(end for steps, _ in results for end in steps)
+                passed = frozenset([step.point]).union(*(points for _, points in results))
                 if not self._analysis.image.loader or any(map(self._is_meant, ends)):
-                    self._outermost[trail] = (ends, passed)
-        return self._outermost[trail]
+                    self._outermost[step] = (ends, passed)
+        return self._outermost[step]
 
-    def _is_meant(self, trail: Trail) -> bool:
-        """A function's name means its own calls, and those of its wrappers only if it has none."""
-        has_own = (trail.point.start, OPERATIONS[trail.number].family) in self._direct
-        naming = self._naming(trail.point)
-        return naming == Naming.CALL or (naming == Naming.FUNCTION and not has_own)
+    def _is_meant(self, step: SliceStep) -> bool:
+        """Whether a `caller` in the meta-policy refers to this step.
 
-    def _may_pass(self, trail: Trail, depth: int) -> bool:
-        point, entries = trail.point, self._tracker.entries(trail)
+        A function's name refers to its direct calls into a library. It refers to its calls of
+        wrappers only if it has no direct ones.
+        """
+        has_own = (step.point.start, OPERATIONS[step.number].family) in self._direct
+        named_as = self._named_as(step.point)
+        return named_as == NamedAs.CALL or (named_as == NamedAs.FUNCTION and not has_own)
+
+    def _may_pass(self, step: SliceStep, depth: int) -> bool:
+        """Whether the step is in a wrapper whose callers are all known and can be unwound to."""
+        point, entries = step.point, self._slicer.entries(step)
         return (
-            trail.is_passed_on
+            step.is_passed_on
             and depth < _MAX_WRAPPERS
             and point not in self._stops
-            and not self._naming(point)
-            and not any(self._tracker.is_pointed_to(point.module, entry) for entry in entries)
+            and not self._named_as(point)
+            and not any(self._slicer.is_pointed_to(point.module, entry) for entry in entries)
             and all(
                 reference.module is self._program
                 for entry in entries
@@ -212,27 +232,28 @@ class OriginFinder:
         )
 
     def _returns(self, point: Point) -> frozenset[int]:
-        """After a jump, the stack shows only the call of the function that jumped."""
+        """Returns the return addresses that identify a point on the stack.
+
+        After a tail call, the stack shows only the calls of the function that jumped.
+        """
         found, pending = set(), [point]
-        for step in pending:
-            if step.returns_to is not None:
-                found.add(step.returns_to)
+        for current in pending:
+            if current.returns_to is not None:
+                found.add(current.returns_to)
                 continue
-            for entry in step.function.entries:
-                references = self._reach.references.get((step.module, entry), [])
-                if self._tracker.is_pointed_to(step.module, entry) or any(
+            for entry in current.function.entries:
+                references = self._reach.references.get((current.module, entry), [])
+                if self._slicer.is_pointed_to(current.module, entry) or any(
                     reference.module is not self._program for reference in references
                 ):
                     return frozenset()
-                calls = (call for r in references for call, _ in self._tracker.calls(r))
+                calls = (call for r in references for call, _ in self._slicer.calls(r))
                 pending += [call for call in calls if call not in pending]
         return frozenset(found)
 
-    def _origin(self, trail: Trail, returns: frozenset[int]) -> Origin:
-        family = OPERATIONS[trail.number].family
-        origin = self._origins.setdefault(
-            (trail.point, family), Origin(trail.point, family, returns)
-        )
-        origin.numbers.add(trail.number)
-        origin.callees |= {trail.callee} - {""}
+    def _origin(self, step: SliceStep, returns: frozenset[int]) -> Origin:
+        family = OPERATIONS[step.number].family
+        origin = self._origins.setdefault((step.point, family), Origin(step.point, family, returns))
+        origin.numbers.add(step.number)
+        origin.callees |= {step.callee} - {""}
         return origin

@@ -21,16 +21,19 @@ _GNU_ARGS_SIZE = 0x2E
 
 
 def _rows(fde: Any) -> list[dict[Any, Any]]:
-    # It only matters to exceptions, and pyelftools can't interpret it.
+    # DW_CFA_GNU_args_size matters only to exceptions, and pyelftools can't interpret it.
     fde.instructions = [i for i in fde.instructions if i.opcode != _GNU_ARGS_SIZE]
     try:
         return list(fde.get_decoded().table)
-    except Exception:  # it has no one exception for damage
+    except Exception:  # pyelftools raises many kinds of exception on damaged input
         return []
 
 
 class Unwinder:
-    """By .eh_frame where it covers the code. Elsewhere, as in musl, by the data flow."""
+    """Derives unwinding rules from .eh_frame, or from the data flow where that is missing.
+
+    musl, for example, has no .eh_frame for most of its code.
+    """
 
     def __init__(self, module: Module) -> None:
         self._module = module
@@ -46,7 +49,10 @@ class Unwinder:
         return state.frame(function, address) if state else None
 
     def frames(self, functions: Iterable[tuple[Function, bool]]) -> Iterator[Frame]:
-        """For each call of these functions, in order. Each says if it is worth the data flow."""
+        """Yields the rules for the calls in these functions, merging neighbours that are equal.
+
+        The flag beside each function says whether it is worth a data flow analysis.
+        """
         for function, may_analyse in functions:
             run: Frame | None = None
             for address in ISA.return_addresses(self._module.elf, function):
@@ -74,6 +80,6 @@ class Unwinder:
                 io.BytesIO(data), len(data), address, structs, True
             ).get_entries()
             described = [entry for entry in entries if isinstance(entry, FDE)]
-        except Exception:  # pyelftools has no one exception for damage
+        except Exception:  # pyelftools raises many kinds of exception on damaged input
             return []
         return sorted(described, key=lambda fde: fde["initial_location"])

@@ -23,16 +23,20 @@ from policygen.elf.file import (
     align,
 )
 from rewriter.elf.displacement import table_entries
-from rewriter.elf.header_room import Room, find_room
+from rewriter.elf.header_room import HeaderRoom, find_room
 
-# The first covers the whole segment, unless the second has to lie within it.
+# The first section covers the whole new segment. If the segment holds a new .eh_frame_hdr, the
+# three cover the parts before it, in it and after it.
 SECTION_NAMES = (b".asc", b".asc.eh_frame_hdr", b".asc.table")
-# It covers what is left of a table that has made way for the program headers.
+# This section covers the old bytes of a table that has moved to make room for program headers.
 _REMAINDER_NAME = b".asc.unused"
 
 
 def _without_padding(elf: ElfFile, load: Segment) -> Segment:
-    """`strip` leaves trailing zeros to the .bss, and must find nothing to change."""
+    """Trims a segment's trailing zeros from its file size, as `strip` would do later.
+
+    `strip` then finds nothing to change, and the program's digest stays the same.
+    """
     inside = (s for s in elf.sections if load.vaddr <= s.addr < load.vaddr + load.filesz)
     ends = [s.addr + s.size for s in inside if s.type != SHT_NOBITS]
     trimmed = Segment.from_buffer_copy(load)
@@ -42,7 +46,7 @@ def _without_padding(elf: ElfFile, load: Segment) -> Segment:
 
 
 def _trailer(elf: ElfFile) -> bytes:
-    """Data after the ELF content, which self-extracting programs find from the file's end."""
+    """Returns the data after the ELF content, which self-extracting programs find from the end."""
     header = elf.header
     ends = [header.shoff + header.shnum * header.shentsize]
     ends += (segment.offset + segment.filesz for segment in elf.segments)
@@ -52,35 +56,38 @@ def _trailer(elf: ElfFile) -> bytes:
 
 @dataclass(frozen=True)
 class Extension:
-    """Where the new segment goes, and how the file comes to describe it."""
+    """Lays out the new segment of an ELF file, and writes the file with that segment."""
 
     elf: ElfFile
-    edits: dict[int, bytes] = field(default_factory=dict)  # to the original's code, by address
-    unwind_index: range | None = None  # within the segment: it replaces the original's
+    edits: dict[int, bytes] = field(default_factory=dict)  # new bytes for the code, by address
+    unwind_index: range | None = None  # the offsets of a new .eh_frame_hdr in the segment
 
     @property
-    def _room(self) -> Room:
+    def _room(self) -> HeaderRoom:
         return find_room(self.elf)
 
     @property
-    def _annex(self) -> Segment:
-        """The loader's tables that have made way come first, and are not executable."""
+    def _tables_segment(self) -> Segment:
+        """The read-only segment for the loader's tables that had to move.
+
+        It comes before the new segment, and may be empty.
+        """
         offset, address = align(len(self.elf.data), PAGE_SIZE), align(self.elf.end, PAGE_SIZE)
         size = self._room.displaced.evicted_size
         return Segment(PT_LOAD, PF_R, offset, address, address, size, size, PAGE_SIZE)
 
     @property
     def address(self) -> int:
-        return align(self._annex.vaddr + self._annex.memsz, PAGE_SIZE)
+        return align(self._tables_segment.vaddr + self._tables_segment.memsz, PAGE_SIZE)
 
     @property
     def offset(self) -> int:
-        return align(self._annex.offset + self._annex.filesz, PAGE_SIZE)
+        return align(self._tables_segment.offset + self._tables_segment.filesz, PAGE_SIZE)
 
     @property
     def moved_headers_size(self) -> int:
-        """Room for the program headers in the segment, if there is none where they are."""
-        return self._room.moves_table * (len(self.elf.segments) + 1) * sizeof(Segment)
+        """The room that the new segment must leave for the program headers, if they move there."""
+        return (len(self.elf.segments) + 1) * sizeof(Segment) if self._room.moves_table else 0
 
     @property
     def overwritten(self) -> list[range]:
@@ -94,17 +101,18 @@ class Extension:
 
     @property
     def _new_places(self) -> dict[int, tuple[int, int]]:
-        """The offset and the address of each section that makes way, by its old address."""
-        displaced, annex, places = self._room.displaced, self._annex, {}
+        """Maps the old address of each section that moves to its new offset and address."""
+        displaced, tables, places = self._room.displaced, self._tables_segment, {}
         for index, distance in displaced.slid.items():
             section = self.elf.sections[index]
             places[section.addr] = (section.offset + distance, section.addr + distance)
         for index, start in displaced.evicted.items():
-            places[self.elf.sections[index].addr] = (annex.offset + start, annex.vaddr + start)
+            places[self.elf.sections[index].addr] = (tables.offset + start, tables.vaddr + start)
         return places
 
     @property
     def _all_edits(self) -> dict[int, bytes]:
+        """The edits to the code, and those that point the dynamic section to moved tables."""
         places = self._new_places
         return self.edits | {
             entry: places[table][1].to_bytes(8, "little")
@@ -114,13 +122,20 @@ class Extension:
 
     @property
     def _loaded_section_table(self) -> range:
-        """Go's linker puts it inside a segment, where `strip` would clear it later."""
+        """The offsets of the section table if it lies inside a segment, as Go's linker puts it.
+
+        `strip` would clear those bytes later, so `apply` clears them now.
+        """
         start = self.elf.header.shoff
         is_loaded = any(load.offset <= start < load.offset + load.filesz for load in self.elf.loads)
         return range(start, start + is_loaded * len(self.elf.sections) * sizeof(Section))
 
     def apply(self, content: bytes, entry: int, headers_at: int) -> bytes:
-        """`entry` and `headers_at` count from the start of `content`."""
+        """Returns the file with `content` as its new segment.
+
+        `entry` is the new entry point, and `headers_at` is where the program headers go if they
+        move. Both count from the start of `content`.
+        """
         data = bytearray(self.elf.data.ljust(self.offset, b"\0") + content)
         for address, code in self._all_edits.items():
             offset = self.elf.offset_of(address)
@@ -144,6 +159,7 @@ class Extension:
         return bytes(data) + _trailer(self.elf)
 
     def _make_way(self, data: bytearray) -> None:
+        """Clears the bytes that the program headers grow into, and copies the moved sections."""
         elf, displaced, places = self.elf, self._room.displaced, self._new_places
         start = elf.header.phoff + elf.header.phnum * sizeof(Segment)
         data[start : start + len(displaced.cleared)] = bytes(len(displaced.cleared))
@@ -161,7 +177,7 @@ class Extension:
                 segment.offset, segment.vaddr = places[segment.vaddr]
                 segment.paddr = segment.vaddr
                 # Of two segments that start together, llvm-strip aligns only the first.
-                if segment.vaddr == self._annex.vaddr:
+                if segment.vaddr == self._tables_segment.vaddr:
                     segment.align = PAGE_SIZE
             yield segment
 
@@ -178,7 +194,7 @@ class Extension:
             segments = [moved_index if s.type == PT_GNU_EH_FRAME else s for s in segments]
         # Loaders need the loadable segments in order of address.
         last = max(i for i, segment in enumerate(segments) if segment.type == PT_LOAD)
-        added = (self._annex, segment_at(0, size, PT_LOAD, PF_R | PF_X, PAGE_SIZE))
+        added = (self._tables_segment, segment_at(0, size, PT_LOAD, PF_R | PF_X, PAGE_SIZE))
         segments[last + 1 : last + 1] = (segment for segment in added if segment.filesz)
         for own in (segment for segment in segments if segment.type == PT_PHDR):
             own.filesz = own.memsz = len(segments) * sizeof(Segment)
@@ -188,7 +204,7 @@ class Extension:
         return segments
 
     def _new_sections(self, size: int) -> Iterator[tuple[bytes, Section]]:
-        """`strip` and its like drop whatever no section covers."""
+        """Yields sections for the new bytes, since `strip` drops whatever no section covers."""
         displaced = self._room.displaced
         for old in (self.elf.sections[index] for index in displaced.evicted):
             if (used := displaced.cleared.stop - old.addr) < old.size:

@@ -1,7 +1,8 @@
-"""Clears the bytes that follow the program headers, so that the table can grow where it is.
+"""Plans how to clear the bytes after the program headers, so that the table can grow in place.
 
-Only the loader's own data lies there. Its tables and the interpreter's name go to a new read-only
-segment. Notes only slide up, since a core dump has no more of the file than its first page.
+Only the loader's own data lies there. The loader's tables and the interpreter's name are evicted to
+a new read-only segment. Notes only slide to higher addresses, since a core dump holds just the
+first page of the file.
 """
 
 from collections.abc import Iterator
@@ -26,18 +27,19 @@ from policygen.elf.file import (
 from policygen.elf.notes import read_notes
 
 _DT_RELA, _DT_RELASZ = 7, 8
-# Also DT_HASH, DT_STRTAB, DT_SYMTAB, DT_GNU_HASH, DT_VERSYM, DT_VERDEF and DT_VERNEED.
+# The other tags are DT_HASH, DT_STRTAB, DT_SYMTAB, DT_GNU_HASH, DT_VERSYM, DT_VERDEF and
+# DT_VERNEED.
 _TABLE_TAGS = (_DT_RELA, 4, 5, 6, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)
-# Their notes hold ids, versions and flags, and never the distance to something else.
+# The notes of these owners hold ids, versions and flags, and never a relative address.
 _PLAIN_OWNERS = (b"GNU", b"Go", b"FDO")
 _WORD = 8
-# A larger note is a resource, in which any number may occur.
+# A larger note is taken for an embedded resource, in which any number may occur by chance.
 _MAX_DISTANCES_SIZE = 64
 
 
 @dataclass(frozen=True)
 class Displacement:
-    """What makes way for the table. Sections are given by their index."""
+    """The sections that move to make room for program headers, each given by its index."""
 
     cleared: range = range(0)  # the addresses whose bytes change
     slid: dict[int, int] = field(default_factory=dict)  # section -> how far it goes
@@ -46,7 +48,7 @@ class Displacement:
 
 
 def table_entries(elf: ElfFile) -> dict[int, int]:
-    """For each table's address, the address of the word in the dynamic section that holds it."""
+    """Maps each loader table's address to the word of the dynamic section that points to it."""
     dynamic = elf.segment(PT_DYNAMIC)
     return {
         value: dynamic.vaddr + (2 * index + 1) * _WORD
@@ -58,7 +60,7 @@ def table_entries(elf: ElfFile) -> dict[int, int]:
 def _can_be_evicted(elf: ElfFile, section: Section) -> bool:
     interpreter, entries = elf.segment(PT_INTERP), dict(elf.dynamic_entries)
     if section.addr == entries.get(_DT_RELA):
-        # That table may run on into the PLT's relocations.
+        # DT_RELASZ may also span the PLT's relocations, and then this section can't move alone.
         return bool(section.size == entries.get(_DT_RELASZ))
     return section.addr in table_entries(elf) or bool(
         interpreter and (section.addr, section.size) == (interpreter.vaddr, interpreter.filesz)
@@ -66,8 +68,8 @@ def _can_be_evicted(elf: ElfFile, section: Section) -> bool:
 
 
 def _named_addresses(elf: ElfFile) -> Iterator[int]:
-    """Whatever the program's code or data points to."""
-    # Imported late, because most files have a spare header.
+    """Yields every address that the program's code or data may point to."""
+    # These imports are slow, and most files have a spare header and never get here.
     from policygen.arch.interface import ISA
     from policygen.elf.linkage import read_linkage
 
@@ -85,8 +87,11 @@ def _named_addresses(elf: ElfFile) -> Iterator[int]:
 
 
 def _may_hold_a_distance(elf: ElfFile, section: Section) -> bool:
-    """A crash reporter's note, for one, says how far from it the reporter's settings are."""
-    # Small numbers are no distances, since the first page holds only the loader's data.
+    """Whether a note may hold a relative address, which moving the note would break.
+
+    For example, a crash reporter's note gives the distance to the reporter's settings.
+    """
+    # A small number is not a distance, since the first page holds only the loader's data.
     image = range(elf.loads[0].vaddr + PAGE_SIZE, elf.end)
     return any(
         note.address + start + int.from_bytes(note.content[start : start + 4], "little") in image
@@ -97,6 +102,7 @@ def _may_hold_a_distance(elf: ElfFile, section: Section) -> bool:
 
 
 def _is_safe(elf: ElfFile, plan: Displacement, holder: Segment) -> bool:
+    """Whether nothing depends on the old addresses of the bytes that the plan clears."""
     cleared = plan.cleared
     moved = {elf.sections[index].addr for index in (*plan.slid, *plan.evicted)}
     described = (s for s in elf.segments if s.vaddr in cleared and s is not holder)
@@ -112,7 +118,7 @@ def _is_safe(elf: ElfFile, plan: Displacement, holder: Segment) -> bool:
 
 
 def displacement(elf: ElfFile, growth: int) -> Displacement | None:
-    """None if something is in the way that has to keep its address."""
+    """Plans room for `growth` more bytes, or returns None if something in the way can't move."""
     header = elf.header
     holder = next((s for s in elf.loads if 0 <= header.phoff - s.offset < s.filesz), None)
     if not holder or not elf.sections:

@@ -1,1 +1,1 @@
-"""The stubs and records that a program with protected variables gets."""
+"""Writes the stubs and records that a program with protected variables needs."""

@@ -1,4 +1,4 @@
-"""The system calls that the recorder makes once the filter is in force, as part of the policy."""
+"""Adds the recorder's own system calls to the policy, since it makes them under the filter."""
 
 import mmap
 import signal
@@ -12,22 +12,22 @@ from rewriter.elf.append import Extension
 from rewriter.format import Gates
 from rewriter.native import runtime_image
 
-RECORDER = "asc's recorder"  # in the place of a function's name
+RECORDER = "asc's recorder"  # shown in place of a function's name
 
 _FUTEX_WAIT, _FUTEX_WAKE = 0, 1
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 _WRITABLE = Constraint(2, 64, (mmap.PROT_READ | mmap.PROT_WRITE,))
-_PRIVATE_TRACE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED | _MAP_NORESERVE
+_PRIVATE_ACCESS_LOG = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED | _MAP_NORESERVE
 
 _CALLS = {
-    # To take the trace's lock, and to wake the worker.
+    # These take the access log's lock, and wake the worker.
     "rt_sigprocmask": (Constraint(0, 32, (signal.SIG_SETMASK.value,)),),
     "futex": (Constraint(1, 32, (_FUTEX_WAIT, _FUTEX_WAKE)),),
-    # To give a forked child a trace of its own.
+    # These give a forked child an access log of its own.
     "getpid": (),
     "getppid": (),
     "remap_file_pages": (),
-    "mmap": (_WRITABLE, Constraint(3, 64, (_PRIVATE_TRACE,))),
+    "mmap": (_WRITABLE, Constraint(3, 64, (_PRIVATE_ACCESS_LOG,))),
     "pkey_mprotect": (_WRITABLE,),
 }
 

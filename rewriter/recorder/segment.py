@@ -1,4 +1,4 @@
-"""The part of the segment that protects variables: stubs, their unwinding data, and records."""
+"""Builds the stubs, their unwinding data and the recorder's records for the new segment."""
 
 import os
 import struct
@@ -18,12 +18,16 @@ from rewriter.recorder.stubs import Entrance, Recorder, Slots
 from rewriter.recorder.unwind_index import merged_index
 
 _WORD = 8
-# For data whose addresses only the run knows. Memory is taken only as it is used.
+# This many words can be tracked at addresses that are known only at run time. Memory for them is
+# committed only as it is used.
 _RUN_TIME_WORDS = 1 << 20
 
 
 class _Builder:
-    """Accesses and slots come before the stubs, which must know where they are."""
+    """Appends to the runtime's image.
+
+    Room for the slots and the access records comes first, since the stubs need their addresses.
+    """
 
     def __init__(self, runtime: bytes, extension: Extension, plan: Plan) -> None:
         self._content, self._base, self._plan = bytearray(runtime), extension.address, plan
@@ -42,6 +46,7 @@ class _Builder:
         self._uses = uses
 
     def _add(self, content: bytes, alignment: int = _WORD) -> int:
+        """Appends aligned content, and returns its offset."""
         offset = align(len(self._content), alignment)
         self._content[:] = self._content.ljust(offset, b"\0") + content
         return offset
@@ -75,7 +80,10 @@ class _Builder:
         )
 
     def _stubs(self, patches: Patches, slots: Slots | None = None) -> tuple[list[Entrance], int]:
-        """Also returns the offset of the held hook, which the program's own stubs end with."""
+        """Appends one file's stubs.
+
+        Returns their entrances, and the offset of the held hook. That is zero for a library.
+        """
         base, address = self._base, self._base + align(len(self._content), 16)
         op_gates = {
             MemoryOp(i): base + gate for i, gate in enumerate(self._gates.op_gates, MemoryOp.LOAD)
@@ -124,9 +132,11 @@ class _Builder:
         extents = {use.variable.extent or range(0) for use in self._uses}
         extents.update(initial.extent for initial in self._plan.initial)
         fixed = sum(len(extent) // _WORD + 2 for extent in extents)
-        return fixed + _RUN_TIME_WORDS * any(use.variable.extent is None for use in self._uses)
+        has_run_time_data = any(use.variable.extent is None for use in self._uses)
+        return fixed + (_RUN_TIME_WORDS if has_run_time_data else 0)
 
     def _unwind_index(self) -> range | None:
+        """Appends the stubs' .eh_frame and a new index, and returns the index's offsets."""
         address = self._base + align(len(self._content), _WORD)
         frames = self._writer.eh_frame(address)
         self._add(frames)
@@ -165,5 +175,9 @@ class _Builder:
 
 
 def add_recording(extension: Extension, plan: Plan) -> tuple[bytes, Extension, int]:
-    """Returns the segment's start, the extension with its edits, and the offset of the record."""
+    """Builds the recording runtime for a plan.
+
+    Returns the first part of the new segment, the extension with its edits to the program's code,
+    and the offset of the `Recording` record.
+    """
     return _Builder(runtime_image(records=True), extension, plan).build(extension)

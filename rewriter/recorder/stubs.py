@@ -1,4 +1,4 @@
-"""What goes into a file's stubs and what comes out of them, on any architecture."""
+"""Defines the inputs and outputs of a stub writer, for any architecture."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,12 +12,16 @@ _WORD = 8
 
 @dataclass
 class Slots:
-    """A library is too far from its stubs, so they find its addresses here, once it is loaded."""
+    """A table of addresses in a library, which the runtime relocates once that is loaded.
+
+    A library lies too far from its stubs for relative addressing.
+    """
 
     start: int
-    addresses: dict[int, int] = field(default_factory=lambda: {0: 0})  # the first is its bias
+    addresses: dict[int, int] = field(default_factory=lambda: {0: 0})  # slot 0 holds the load bias
 
     def of(self, address: int) -> int:
+        """Returns the address of the slot for a library address, and allocates it if needed."""
         return self.start + _WORD * self.addresses.setdefault(address, len(self.addresses))
 
 
@@ -27,11 +31,11 @@ class Recorder:
 
     op_gates: dict[MemoryOp, int]
     hook: int
-    access_for: Callable[[Use, MemoryOp], int]  # the address of its record
+    access_for: Callable[[Use, MemoryOp], int]  # gives the address of an `Access` record
 
 
 class Entrance(NamedTuple):
-    """The bytes that take the place of moved instructions."""
+    """The bytes that replace moved instructions, and lead into their stub."""
 
     address: int
     code: bytes

@@ -1,1 +1,1 @@
-"""The table that a hardened file carries: its policy as records, and the seal over them."""
+"""Builds the table that a hardened file carries: its policy as records, and the seal over them."""

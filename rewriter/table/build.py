@@ -1,4 +1,4 @@
-"""A policy as a sealed table."""
+"""Serialises a policy as a sealed table."""
 
 import json
 from ctypes import c_uint32, sizeof
@@ -45,6 +45,7 @@ def _flags(policy: Policy, mode: Mode, is_sealed: bool) -> Flag:
 
 
 def _notes(policy: Policy) -> bytes:
+    """Returns the JSON that only Python reads back, such as the warnings and the call chains."""
     grants = (grant for item in policy.objects for grant in _in_order(item))
     notes = {
         "chains": pack_chains(policy.links, [grant.routes for grant in grants]),
@@ -92,7 +93,11 @@ def build_table(
     recording: int = 0,
     key_box: bytes = b"",
 ) -> bytes:
-    """Its size doesn't depend on the digest, which in turn covers that size."""
+    """Returns the table, which is unsealed if `keys` is None.
+
+    The table's size doesn't depend on `program_digest`. That matters, since the digest covers the
+    size. `recording` is the offset of the `Recording` record, or zero.
+    """
     _check_limits(policy)
     strings = Strings()
     strings.add("")

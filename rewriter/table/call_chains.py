@@ -1,4 +1,4 @@
-"""The chains to a policy's sites as one short string, since every start hashes the table."""
+"""Compresses the call chains that lead to a policy's sites, since every start hashes the table."""
 
 import base64
 import json
@@ -13,7 +13,10 @@ _MAX_UNPACKED_SIZE = 4 * MAX_TABLE_SIZE
 
 
 def pack_chains(links: Sequence[Link], routes: Sequence[tuple[Route, ...]]) -> str:
-    """`routes` has an entry for each descriptor. Columns compress better than rows."""
+    """Packs the chains into a string. `routes` has an entry for each descriptor.
+
+    The links are stored by column, which compresses better than by row.
+    """
     rows = (
         (0 if link.before is None else index - link.before, *link[1:])
         for index, link in enumerate(links)
@@ -39,7 +42,7 @@ def _route(link_count: int, link: Any, argument: Any, values: Any) -> Route:
 
 
 def unpack_chains(packed: str) -> tuple[tuple[Link, ...], list[tuple[Route, ...]]]:
-    """Damage raises ValueError or TypeError, and can't make a chain endless."""
+    """Reverses `pack_chains`. Damage raises ValueError or TypeError, and can't create a cycle."""
     try:
         text = zlib.decompressobj().decompress(base64.b64decode(packed), _MAX_UNPACKED_SIZE)
         columns, routes = json.loads(text)

@@ -1,4 +1,4 @@
-"""A policy's checks as the records of its table, and back from its notes."""
+"""Converts a policy's checks into table records, and reads them back from the table's notes."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from rewriter import format as stored
 from rewriter.format import octets
 from rewriter.native import SCANNER_NAME, TRANSLATOR_NAME
 from rewriter.table.rules import Strings
-from rewriter.table.secret_fingerprints import secret_print
+from rewriter.table.secret_fingerprints import fingerprint_of
 
 
 def command_of(check: Check) -> tuple[str, ...]:
@@ -18,7 +18,7 @@ def command_of(check: Check) -> tuple[str, ...]:
 
 
 def helpers_for(checks: Checks | None) -> set[str]:
-    """The files that the store has to hold for them."""
+    """Returns the helper programs that the store has to hold for these checks."""
     built_in = (check for check in (checks.items if checks else ()) if check.kind != "command")
     return {command_of(check)[0] for check in built_in}
 
@@ -37,7 +37,7 @@ def _record(check: Check, epoch: int, strings: Strings) -> stored.Check:
         epoch=epoch,
     )
     if check.kind == "secret":
-        known = secret_print(check)
+        known = fingerprint_of(check)
         record.hint, record.key, record.digest = known.hint, octets(known.key), octets(known.digest)
     return record
 
@@ -47,7 +47,7 @@ def check_records(checks: Checks | None, strings: Strings) -> list[bytes]:
 
 
 def pool_fields(checks: Checks | None) -> dict[str, int]:
-    """The header's."""
+    """Returns the fields of the table's header that describe the checks and their workers."""
     if not checks:
         return {}
     return {

@@ -1,4 +1,4 @@
-"""A policy's deep rules as the records of its table."""
+"""Converts a policy's deep rules into table records."""
 
 import os
 from ctypes import Array, c_uint8
@@ -13,15 +13,19 @@ from rewriter.format import Clause, ClauseKind, Frame, Move, Span, octets
 
 
 def number_set(numbers: frozenset[int]) -> "Array[c_uint8]":
+    """Returns a bitmap in which bit n stands for system call n."""
     return octets(sum(1 << n for n in numbers).to_bytes(stored.NUMBER_COUNT // 8, "little"))
 
 
 class Strings:
+    """The table's string pool, which stores each distinct string once."""
+
     def __init__(self) -> None:
         self.content = bytearray()
         self._offsets: dict[bytes, int] = {}
 
     def add(self, text: str | bytes | os.PathLike[str]) -> int:
+        """Returns the string's offset in the pool."""
         encoded = os.fsencode(text)
         if encoded not in self._offsets:
             self._offsets[encoded] = len(self.content)

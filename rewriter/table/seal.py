@@ -17,7 +17,7 @@ def header_of(table: bytes) -> Header:
 
 
 def table_name(table: bytes) -> str:
-    """Under which the store keeps the seal that replaces it."""
+    """Returns the name under which the store keeps a later seal that replaces this table."""
     return hashlib.blake2b(table, digest_size=stored.DIGEST_SIZE).hexdigest()
 
 
@@ -28,7 +28,7 @@ def _checksum(body: bytes) -> bytes:
 
 
 def sealed(table: bytes, keys: Keys | None) -> bytes:
-    """Replaces any seal that it has. With no keys, it gets a checksum."""
+    """Returns the table with a new seal. Without keys it is marked unsealed and gets a checksum."""
     body = bytearray(table[sizeof(Seal) :])
     header = Header.from_buffer(body)
     if keys is None:
@@ -59,7 +59,7 @@ def is_signed_by(table: bytes, public_key: bytes) -> bool:
 
 
 def is_undamaged(table: bytes) -> bool:
-    """Says nothing of who made it."""
+    """Whether the table matches its own checksum or public key. That doesn't show who made it."""
     header = header_of(table)
     if header.flags & Flag.UNSEALED:
         return table.startswith(_checksum(table[sizeof(Seal) :]))

@@ -1,4 +1,7 @@
-"""What a table keeps of a secret: enough to know it again, under a key that is new each time."""
+"""Fingerprints a secret, so that a table can recognise it without holding it.
+
+Each fingerprint uses a new random key.
+"""
 
 import secrets
 import struct
@@ -10,17 +13,17 @@ from policygen.errors import AscError
 from policygen.metapolicy.checks import Check
 from rewriter.format import DIGEST_SIZE, KEY_SIZE
 
-WINDOW_SIZE = 16
+SAMPLE_SIZE = 16
 _LARGEST_SECRET = 64 << 10
-# Fewer would be likely to turn up in any program's memory.
+# A sample with fewer distinct bytes is likely to turn up in any program's memory.
 _FEWEST_DISTINCT_BYTES = 4
 
 
 @dataclass(frozen=True)
-class SecretPrint:
+class Fingerprint:
     key: bytes
     digest: bytes
-    hint: int  # what a clone can compute at every store
+    hint: int  # a hash that is cheap enough for a clone to compute at every store
 
 
 def _content(check: Check) -> bytes:
@@ -39,31 +42,34 @@ def _content(check: Check) -> bytes:
 
 
 def distinctive_bytes(check: Check) -> bytes:
-    """The first of the most varied, since a secret often starts with a header that is none."""
+    """Returns the first of the most varied samples of the secret.
+
+    The file's first bytes won't do, since they are often a header that is not secret.
+    """
     content = _content(check)
-    if not WINDOW_SIZE <= len(content) <= _LARGEST_SECRET:
+    if not SAMPLE_SIZE <= len(content) <= _LARGEST_SECRET:
         raise AscError(
-            f"{check.source}: {check.arguments[0]} is no secret of {WINDOW_SIZE} bytes to 64 KiB",
+            f"{check.source}: {check.arguments[0]} is no secret of {SAMPLE_SIZE} bytes to 64 KiB",
             "name a file with just the secret, or a part of it",
         )
-    # A program seldom keeps the end of the line.
-    content = content[: max(len(content.rstrip(b"\r\n")), WINDOW_SIZE)]
-    windows = (content[at : at + WINDOW_SIZE] for at in range(len(content) - WINDOW_SIZE + 1))
-    window = max(windows, key=lambda each: len(set(each)))
-    if len(set(window)) < _FEWEST_DISTINCT_BYTES:
+    # A program seldom keeps the trailing newline in memory.
+    content = content[: max(len(content.rstrip(b"\r\n")), SAMPLE_SIZE)]
+    samples = (content[at : at + SAMPLE_SIZE] for at in range(len(content) - SAMPLE_SIZE + 1))
+    sample = max(samples, key=lambda each: len(set(each)))
+    if len(set(sample)) < _FEWEST_DISTINCT_BYTES:
         raise AscError(
             f"{check.source}: {check.arguments[0]} is so uniform that it would raise false alarms",
             "name a file with the secret's own bytes",
         )
-    return window
+    return sample
 
 
-def secret_print(check: Check) -> SecretPrint:
-    window, key = distinctive_bytes(check), bytearray(secrets.token_bytes(KEY_SIZE))
-    # An even weight would lose a bit of its word.
+def fingerprint_of(check: Check) -> Fingerprint:
+    sample, key = distinctive_bytes(check), bytearray(secrets.token_bytes(KEY_SIZE))
+    # The multipliers must be odd, since an even one would lose the top bit of its word.
     key[0] |= 1
     key[8] |= 1
-    pairs = zip(struct.unpack("<2Q", window), struct.unpack_from("<2Q", key), strict=True)
+    pairs = zip(struct.unpack("<2Q", sample), struct.unpack_from("<2Q", key), strict=True)
     hint = sum(word * weight for word, weight in pairs) % 2**64 >> 32
-    digest = blake2b(window, digest_size=DIGEST_SIZE, key=bytes(key)).digest()
-    return SecretPrint(bytes(key), digest, hint)
+    digest = blake2b(sample, digest_size=DIGEST_SIZE, key=bytes(key)).digest()
+    return Fingerprint(bytes(key), digest, hint)

@@ -33,13 +33,13 @@ import java.util.List;
 import java.util.Map;
 
 public class AscExport extends GhidraScript {
-    // Above all that a program can occupy.
+    // Reduced copies are placed from here on, above every address that a program can occupy.
     private static final long SCRATCH = 1L << 48;
     private static final int SCRATCH_BLOCK_SIZE = 1 << 20;
     // A limit for each function would make the results depend on the load. asc limits the run.
     private static final int NO_TIME_LIMIT = 0;
     private static final String SIMPLIFIED = "normalize";
-    // The rules that simplify can change a value: in 10.3, they lose bytes of a sign extension.
+    // Simplification can change a value: in Ghidra 10.3, it loses bytes of a sign extension.
     private static final String PLAIN_SSA = "firstpass";
 
     public static class Request {
@@ -87,10 +87,10 @@ public class AscExport extends GhidraScript {
         return isReal ? outline(function) : dataFlow(function, entry);
     }
 
-    /** As plain bytes, so nothing is rebased, relocated or guessed. */
+    /** Loads a file as plain bytes, so that nothing is rebased, relocated or guessed. */
     private void load(byte[] file, long[][] segments) throws Exception {
         Memory memory = currentProgram.getMemory();
-        // The last file's functions go with its blocks.
+        // Removing the previous file's blocks also removes its functions.
         for (MemoryBlock block : memory.getBlocks()) {
             memory.removeBlock(block, monitor);
         }
@@ -100,7 +100,7 @@ public class AscExport extends GhidraScript {
         }
     }
 
-    /** No address is used twice, so no cache can hold an earlier function's instructions. */
+    /** Puts code at a fresh address, so that no cache holds earlier instructions for it. */
     private long place(byte[] code) throws Exception {
         if (scratch + code.length > scratchEnd) {
             int size = Math.max(SCRATCH_BLOCK_SIZE, code.length);
@@ -114,7 +114,7 @@ public class AscExport extends GhidraScript {
     }
 
     private void addBlock(long address, byte[] bytes, int offset, int size) throws Exception {
-        // It knows only the blocks that were there when it first decoded something.
+        // The decompiler knows only the blocks that existed when it first decoded something.
         closeDecompiler();
         Address start = toAddr(address);
         var content = new ByteArrayInputStream(bytes, offset, size);
@@ -153,7 +153,7 @@ public class AscExport extends GhidraScript {
         return decompiler.decompileFunction(function, NO_TIME_LIMIT, monitor);
     }
 
-    /** The functions that it calls, and where its switches lead. */
+    /** Returns the function's callees, and the targets of its switches. */
     private Object outline(HighFunction function) {
         List<long[]> callees = new ArrayList<>();
         for (Iterator<PcodeOpAST> ops = function.getPcodeOps(); ops.hasNext();) {
@@ -176,7 +176,7 @@ public class AscExport extends GhidraScript {
         return Map.of("callees", callees, "switches", switches);
     }
 
-    /** Each stored value, back through the SSA form to constants and loads. */
+    /** Follows each stored value back through the SSA form to constants and loads. */
     private Object dataFlow(HighFunction function, long entry) {
         Numbering values = new Numbering();
         List<long[]> stores = new ArrayList<>();
@@ -196,7 +196,7 @@ public class AscExport extends GhidraScript {
         return Map.of("nodes", nodes, "stores", stores, "returns", returns);
     }
 
-    /** The operation, the size, the constant or the load's offset, and the inputs. */
+    /** Returns a value's operation, its size, its constant or load offset, and its inputs. */
     private Object node(Varnode value, Numbering values, long entry) {
         PcodeOp op = value.getDef();
         if (value.isConstant()) {

@@ -1,1 +1,1 @@
-"""What the work with Ghidra has to know about x86-64."""
+"""The parts of the Ghidra pass that are specific to x86-64."""

@@ -1,4 +1,4 @@
-"""Jumps and calls to an address that the code adds up, which no relocation or operand names."""
+"""Finds jumps and calls whose target is a sum, and so appears in no relocation or operand."""
 
 import re
 
@@ -21,7 +21,7 @@ def _adds(instruction: Instruction) -> bool:
 
 
 def branches_to_sums(elf: ElfFile, function: Function) -> list[Branch]:
-    """By one pass in the order of addresses, since every function of the file gets it."""
+    """Scans the function once in address order, which is cheap enough to do for every function."""
     if not _THROUGH_A_REGISTER.search(elf.read(function.start, function.end - function.start)):
         return []
     sums: set[int] = set()

@@ -1,4 +1,4 @@
-"""Writes the reduced copy of a function. `reduced.py` says why."""
+"""Writes the reduced copy of a function. policygen/ghidra/reduced.py explains its purpose."""
 
 from collections.abc import Iterable
 
@@ -51,11 +51,12 @@ _RETURN, _JUMP, _JUMP_IF_CARRY = b"\xc3", b"\xe9", b"\x0f\x82"
 
 
 def _through_stack_pointer(opcode: int, register: int) -> bytes:
+    """Encodes a 64-bit instruction whose operands are `register` and `[rsp]`."""
     return bytes([0x48 | register >> 3 << 2, opcode, 4 | (register & 7) << 3, 0x24])
 
 
 def _encode(instruction: Instruction) -> bytes:
-    """Afresh, which drops the redundant prefixes that a second decoder might trip on."""
+    """Encodes an instruction anew, without the redundant prefixes that Ghidra might misread."""
     instruction = instruction.copy()
     instruction.has_rep_prefix = instruction.has_repne_prefix = False
     instruction.segment_prefix = Register.NONE
@@ -65,6 +66,7 @@ def _encode(instruction: Instruction) -> bytes:
 
 
 def _is_plain(instruction: Instruction) -> bool:
+    """Whether Ghidra's semantics for the instruction are trusted, and it leaves rsp alone."""
     if instruction.mnemonic not in _PLAIN:
         return False
     operands = range(instruction.op_count)
@@ -92,11 +94,12 @@ class _Writer:
         self._reduced = Reduced()
         self._code = self._reduced.code
         self._labels: dict[int, int] = {}
-        self._jumps: dict[int, int] = {}  # the offset after each -> its label
+        self._jumps: dict[int, int] = {}  # the offset after each jump -> its label
 
     def write(self) -> Reduced:
         function, flow = self._function, self._flow
-        # The decompiler would take what the real stack pointer leads to for local variables.
+        # The decompiler treats memory at the real stack pointer as local variables, so rsp gets an
+        # unknown value first.
         self._code += _through_stack_pointer(_LOAD, RSP)
         self._forget(_ALL)
         others = sorted((function.entries - {function.start}) | flow.hidden_entries)
@@ -150,6 +153,7 @@ class _Writer:
             self._go_to_any(successors)
 
     def _leave(self, jump: Instruction) -> None:
+        """Translates a tail call."""
         self._call(jump)
         self._reduced.results.append(self._store(RAX))
 
@@ -200,6 +204,7 @@ class _Writer:
         return register
 
     def _probe(self, instruction: Instruction, registers: tuple[int, ...]) -> None:
+        """Stores these registers, so that their values at a call or system call can be queried."""
         targets = self._flow.transfers.get(instruction.ip, [])
         # Code that falls into the next function gets there with other values than it had before.
         if instruction.next_ip >= self._function.end and self._may_fall_out(instruction, targets):
@@ -221,6 +226,7 @@ class _Writer:
         self._code += _through_stack_pointer(_LOAD, register)
 
     def _forget(self, registers: Iterable[int]) -> None:
+        """Gives these registers unknown values."""
         for register in registers:
             if register != RSP:
                 self._load(register, None)

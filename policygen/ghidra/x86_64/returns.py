@@ -1,4 +1,4 @@
-"""Whether a call's result is always what the callee's own code returns."""
+"""Decides whether a call's result is always what the callee's own code returns."""
 
 from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind, Register
 
@@ -17,7 +17,10 @@ _ADJUSTMENTS = {
 
 
 def _depth_after(instruction: Instruction, depth: int) -> int | None:
-    """Of the frame, below the return address. None if that address may be read or replaced."""
+    """Returns the stack depth below the return address after an instruction.
+
+    Returns None if the instruction may read or replace the return address.
+    """
     if instruction.code in _ADJUSTMENTS and instruction.op0_register == Register.RSP:
         return depth + _ADJUSTMENTS[instruction.code] * signed(instruction.immediate(1), _WORD)
     if instruction.mnemonic in (Mnemonic.LEAVE, Mnemonic.ENTER) or any(
@@ -37,7 +40,10 @@ def _depth_after(instruction: Instruction, depth: int) -> int | None:
 
 
 def returns_plainly(function: Function, flow: Flow) -> bool:
-    """Not so setjmp, which returns again with longjmp's value, nor code that switches stacks."""
+    """Whether the function returns once, to its caller, with a balanced stack.
+
+    setjmp doesn't, since it returns again with longjmp's value. Nor does code that switches stacks.
+    """
     if function.entries != {function.start} or flow.hidden_entries or function.has_outside_targets:
         return False
     depths, pending = {function.start: 0}, [function.start]

@@ -1,1 +1,1 @@
-"""Machine code that the rewriter makes."""
+"""Generates the stubs' machine code for x86-64."""

@@ -1,7 +1,7 @@
-"""Code that Keystone assembles and Capstone reads back.
+"""Assembles code with Keystone, and checks each instruction by decoding it with Capstone.
 
-Keystone cuts wide numbers silently and misplaces branch targets. So it gets one instruction at a
-time, with a dummy for each distance, and must give what was asked for. Distances are set here.
+Keystone silently truncates wide numbers and misplaces branch targets. So it gets one instruction at
+a time, with a dummy for each relative distance, and this module fills in the distances.
 """
 
 import re
@@ -13,7 +13,7 @@ import keystone
 
 from policygen.errors import AscError
 
-# Stands for the distance to an instruction's target, and forces the form with 32 bits.
+# This stands for the distance to an instruction's target, and forces the 32-bit form.
 _DUMMY = "0x7f000000"
 RIP_RELATIVE = f"[rip + {_DUMMY}]"
 _DISTANCE_SIZE = 4
@@ -39,8 +39,11 @@ def text_of(instruction: Any) -> str:
     return f"{instruction.mnemonic} {instruction.op_str}".strip()
 
 
-def _meaning(text: str) -> str:
-    """In hexadecimal, since Keystone may take any number for that."""
+def _normalised(text: str) -> str:
+    """Normalises an instruction's text.
+
+    Numbers become hexadecimal, since Keystone may read any number in that base.
+    """
     text = re.sub(r"\b(0x[0-9a-f]+|\d+)\b(?!\))", lambda number: hex(int(number[0], 0)), text)
     return re.sub(r"\*0x1\b| \+ 0x0(?=])", "", text)
 
@@ -48,25 +51,29 @@ def _meaning(text: str) -> str:
 @cache
 def assemble(text: str) -> bytes:
     try:
-        code = bytes(_assembler.asm(_meaning(text))[0] or ())
+        code = bytes(_assembler.asm(_normalised(text))[0] or ())
     except keystone.KsError as error:
         raise AssemblyError(f"Keystone doesn't know `{text}`") from error
-    if [_meaning(text_of(instruction)) for instruction in decode(code, 0)] != [_meaning(text)]:
+    if [_normalised(text_of(instruction)) for instruction in decode(code, 0)] != [
+        _normalised(text)
+    ]:
         raise AssemblyError(f"Keystone makes something else of `{text}`")
     return code
 
 
 class Row(NamedTuple):
-    """What an unwinder needs from this address on."""
+    """What an unwinder needs to know about one instruction of a stub."""
 
     address: int
-    origin: int | None  # the instruction that it stands in for; None if rcx has that
-    depth: int  # of the stack below the original's
+    origin: int | None  # the original instruction's address, or None if rcx holds that
+    depth: int  # how far the stack pointer is below the original code's
     is_call: bool
     size: int
 
 
 class Assembly:
+    """A buffer of code at a known address, which keeps an unwinding row for each instruction."""
+
     def __init__(self, address: int) -> None:
         self.start, self.code = address, bytearray()
         self.rows: list[Row] = []
@@ -78,12 +85,13 @@ class Assembly:
         return self.start + len(self.code)
 
     def copy(self, code: bytes, pushes: int = 0, is_call: bool = False) -> None:
+        """Appends one encoded instruction that lowers the stack pointer by `pushes` bytes."""
         self.rows.append(Row(self.here, self.origin, self.depth, is_call, len(code)))
         self.code += code
         self.depth += pushes
 
     def emit(self, text: str, target: int | None = None, pushes: int = 0) -> None:
-        """With a `target`, the instruction must end in its distance."""
+        """Assembles one instruction. With a `target`, its last four bytes must be the distance."""
         self.copy(assemble(text), pushes, is_call=text.startswith("call"))
         if target is not None:
             self.aim(self.here, target)
@@ -92,7 +100,10 @@ class Assembly:
         self.emit(f"{mnemonic} {_DUMMY}", target)
 
     def aim(self, end: int, target: int, field: int | None = None) -> None:
-        """Sets the distance in the instruction that ends at `end`."""
+        """Points the instruction that ends at `end` to `target`.
+
+        `field` is the address of its distance, if that is not in its last four bytes.
+        """
         position = (end - _DISTANCE_SIZE if field is None else field) - self.start
         try:
             distance = (target - end).to_bytes(_DISTANCE_SIZE, "little", signed=True)
@@ -101,7 +112,7 @@ class Assembly:
         self.code[position : position + _DISTANCE_SIZE] = distance
 
     def move_stack(self, down: int) -> None:
-        """Unlike `sub`, this keeps the flags."""
+        """Lowers the stack pointer with `lea`, which unlike `sub` keeps the flags."""
         self.emit(f"lea rsp, [rsp {signed(-down)}]", pushes=down)
 
     def push(self, *operands: str) -> None:

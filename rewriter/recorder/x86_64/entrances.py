@@ -1,4 +1,4 @@
-"""What takes the place of moved instructions: the way into their stub."""
+"""Writes the jumps that replace moved instructions and lead into their stubs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,7 +10,7 @@ from rewriter.recorder.x86_64.stubs import Stubs, can_be_called
 
 
 def _trap(size: int) -> bytes:
-    """A jump that the analysis missed then stops the program, and doesn't mislead it."""
+    """Returns int3 padding, so that a jump which the analysis missed stops the program."""
     return assemble("int3") * size
 
 
@@ -21,14 +21,14 @@ def _branch(mnemonic: str, address: int, target: int) -> bytes:
 
 
 def write_stubs(stubs: Stubs, detours: Sequence[Detour], is_far: bool) -> Iterator[Entrance]:
+    """Writes a stub for each detour, and yields its entrances. `is_far` is set for a library."""
     islands = {detour.island for detour in detours}
     for detour in detours:
         start, end = detour.address, detour.address + len(detour.code)
         own_size = next((a for a in range(start, end) if a in islands), end) - start
         if detour.island is not None:
-            short_jump = assemble("jmp 0")[:1] + (detour.island - start - SHORT_JUMP_SIZE).to_bytes(
-                signed=True
-            )
+            distance = detour.island - start - SHORT_JUMP_SIZE
+            short_jump = assemble("jmp 0")[:1] + distance.to_bytes(signed=True)
             yield Entrance(start, short_jump + _trap(own_size - SHORT_JUMP_SIZE))
             yield Entrance(detour.island, _trap(JUMP_SIZE), stubs.write(detour))
         elif not is_far and start + own_size == end and can_be_called(detour):
@@ -39,7 +39,7 @@ def write_stubs(stubs: Stubs, detours: Sequence[Detour], is_far: bool) -> Iterat
 
 
 def as_edits(entrances: Iterable[Entrance]) -> dict[int, bytes]:
-    """For the program's own code, from which a plain jump reaches the stubs."""
+    """Turns entrances into edits of the program's own code, where a direct jump reaches a stub."""
     return {
         address: code if stub is None else _branch("jmp", address, stub) + code[JUMP_SIZE:]
         for address, code, stub in entrances

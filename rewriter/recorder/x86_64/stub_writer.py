@@ -12,7 +12,7 @@ from rewriter.recorder.x86_64.unwinding import Frames
 
 class StubWriter:
     def __init__(self) -> None:
-        # For each file, its stubs' instructions and the slot that holds its load bias.
+        # This holds each file's unwinding rows, and the slot with its load bias.
         self._written: list[tuple[list[Row], int | None]] = []
 
     def write(

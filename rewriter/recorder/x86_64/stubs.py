@@ -1,4 +1,4 @@
-"""The stubs of one object: its moved instructions, with calls of the recorder around them."""
+"""Writes one object's stubs: its moved instructions, with calls of the recorder around them."""
 
 import contextlib
 import re
@@ -25,7 +25,8 @@ from rewriter.recorder.x86_64.assembly import (
 
 RED_ZONE = 128
 _WORD = 8
-# In the order of the pushes that make a struct asc_call: the number, and the last argument first.
+# Pushing these in order builds a struct asc_call: the number, then the arguments from the last to
+# the first.
 _SYSTEM_CALL = ("rax", "r9", "r8", "r10", "rdx", "rsi", "rdi")
 _NO_CALL = ("-1",) * len(_SYSTEM_CALL)
 
@@ -41,13 +42,14 @@ def _direct_target(instruction: Any) -> int | None:
 
 
 def _fixed_target(instruction: Any) -> int | None:
+    """Returns the address of a rip-relative memory operand, or None if there is none."""
     memory = _memory(instruction)
     if memory is not None and memory.base == x86.X86_REG_RIP:
         return int(instruction.address + instruction.size + memory.disp)
     return None
 
 
-def _goes_on(instruction: Any) -> bool:
+def _falls_through(instruction: Any) -> bool:
     ends = instruction.group(CS_GRP_RET) or instruction.group(CS_GRP_CALL)
     return not ends and instruction.id != x86.X86_INS_JMP
 
@@ -58,7 +60,10 @@ def _uses_stack_pointer(instruction: Any) -> bool:
 
 
 def can_be_called(detour: Detour) -> bool:
-    """One that ends in a call is entered by a call, so that the processor expects the return."""
+    """Whether a detour can be entered by a call instead of a jump.
+
+    That is done if the detour ends in a call, so that the processor predicts the callee's return.
+    """
     *others, last = decode(detour.code, detour.address)
     return bool(last.group(CS_GRP_CALL)) and not any(map(_uses_stack_pointer, others))
 
@@ -76,10 +81,10 @@ class Stubs:
         for hook in patches.hooks:
             if hook.timing != Timing.AT_CALL:
                 self._before[hook.address].append(hook)
-        self._taken_branches: list[tuple[int, int]] = []  # each one's end, and its target
+        self._taken_branches: list[tuple[int, int]] = []  # (end of the branch, its target)
 
     def write(self, detour: Detour, is_called: bool = False) -> int:
-        """Returns the stub's address."""
+        """Writes the stub for a detour, and returns the stub's address."""
         code, start = self._code, self._code.here
         code.origin, code.depth = detour.address, _WORD * is_called
         if is_called:
@@ -89,7 +94,7 @@ class Stubs:
             for hook in self._before[instruction.address]:
                 self._hook_before(hook, instruction)
             self._record_around(instruction, self._uses[instruction.address])
-        if _goes_on(instruction):
+        if _falls_through(instruction):
             self._leave_for(detour.address + len(detour.code))
         while self._taken_branches:
             end, target = self._taken_branches.pop()
@@ -98,7 +103,10 @@ class Stubs:
         return start
 
     def write_held_hook(self) -> int:
-        """For any site, which the tracer leaves in rcx."""
+        """Writes the hook that the tracer sends a held thread to, and returns its address.
+
+        It serves every site: the tracer leaves the system call instruction's address in rcx.
+        """
         code, start = self._code, self._code.here
         code.origin, code.depth = None, 0
         self._call_hook(_SYSTEM_CALL, lambda: code.emit(f"lea rdi, [rcx + {SYSCALL_SIZE}]"))
@@ -118,21 +126,25 @@ class Stubs:
             self._code.branch("jmp", address)
 
     def _leave_for(self, address: int) -> None:
+        """Jumps back to the original code, by way of the hook if a hooked system call is there."""
         self._code.origin, self._code.depth = address, 0
         if hook := self._on_arrival.get(address):
             self._call_hook(_SYSTEM_CALL, lambda: self._load_address("rdi", hook.site))
         self._jump(address)
 
     def _call_hook(self, operands: tuple[str | int, ...], load_site: Callable[[], None]) -> None:
-        """A number among the `operands` is an offset into the stack."""
+        """Pushes a struct asc_call, and passes it to the recorder's hook.
+
+        An integer among the `operands` is an offset into the original code's stack.
+        """
         code = self._code
         code.move_stack(RED_ZONE)
         code.push("rdi", "rsi")
         for operand in operands:
-            is_stacked = isinstance(operand, int)
-            code.push(
-                f"qword ptr [rsp + {code.depth + int(operand)}]" if is_stacked else str(operand)
-            )
+            if isinstance(operand, int):
+                code.push(f"qword ptr [rsp + {code.depth + operand}]")
+            else:
+                code.push(operand)
         load_site()
         code.push("rdi")
         code.emit("mov rdi, rsp")
@@ -144,7 +156,9 @@ class Stubs:
     def _hook_before(self, hook: Hook, instruction: Any) -> None:
         operands: tuple[str | int, ...] = _NO_CALL
         if hook.timing == Timing.AT_CALLER:
-            # Both libcs pass a flag, the number, and six arguments. A jump has a return address.
+            # glibc and musl both pass a flag, the number and six arguments to their cancellable
+            # system call routine. At a jump, a return address lies above the stack pointer, before
+            # the last two.
             fifth = 0 if instruction.group(CS_GRP_CALL) else _WORD
             operands = ("rsi", fifth + _WORD, fifth, "r9", "r8", "rcx", "rdx")
         self._call_hook(operands, lambda: self._load_address("rdi", hook.site))
@@ -163,7 +177,11 @@ class Stubs:
         self._code.emit(template.format(f"[{' + '.join(parts)} {signed(memory.disp + shift)}]"))
 
     def _record(self, instruction: Any, use: Use, op: MemoryOp, keeps: bool = False) -> None:
-        """With `keeps`, the stack is left lowered, and the value that was read is on its top."""
+        """Reports an access to the recorder.
+
+        With `keeps`, the stack pointer stays lowered, and the value that was read is on top of the
+        stack.
+        """
         code = self._code
         code.move_stack(RED_ZONE + _WORD)
         code.push("rdi", "rsi")
@@ -185,8 +203,9 @@ class Stubs:
                 MemoryOp.BEGIN_STORE: use.stores,
                 MemoryOp.FORGET: use.forgets,
             }
-            for op in filter(before.__getitem__, before):
-                self._record(instruction, use, op)
+            for op, is_needed in before.items():
+                if is_needed:
+                    self._record(instruction, use, op)
         self._relocate(instruction)
         for use in uses:
             if use.stores:
@@ -194,14 +213,18 @@ class Stubs:
                 self._record(instruction, use, MemoryOp.END_STORE)
 
     def _load_recorded_value(self, instruction: Any, use: Use) -> bool:
-        """A second read would let another thread slip in a value that is never checked."""
+        """Makes a load use the very value that the recorder read, and returns whether it could.
+
+        A second read would let another thread slip in a value that is never checked.
+        """
         code = self._code
         if use.stores or not use.loads or use.size > _WORD:
             return False
         calls = instruction.group(CS_GRP_CALL)
         if calls or (instruction.id == x86.X86_INS_JMP and not use.needs_red_zone):
             self._record(instruction, use, MemoryOp.LOAD, keeps=True)
-            # Into the red zone, where no signal frame can land. It counts from after the pop.
+            # The target goes into the red zone, where no signal frame can land. The operand's
+            # address counts from the stack pointer after the pop.
             code.emit(f"pop qword ptr [rsp + {RED_ZONE - 2 * _WORD}]", pushes=-_WORD)
             code.move_stack(-RED_ZONE)
             if calls:
@@ -220,7 +243,10 @@ class Stubs:
         return False
 
     def _push_return_address(self, call: Any) -> None:
-        """The original's, for unwinders and caller rules. The word below it is left alone."""
+        """Pushes the original call's return address, which unwinders and caller rules expect.
+
+        The word below it is left alone, since it may hold the call's target.
+        """
         code = self._code
         code.move_stack(3 * _WORD)
         code.emit("mov qword ptr [rsp], rax")
@@ -246,6 +272,7 @@ class Stubs:
         code.emit(f"jmp qword ptr [rsp - {_WORD}]")
 
     def _relocate(self, instruction: Any) -> None:
+        """Emits a moved instruction so that it has the same effect at its new address."""
         code, target, data = self._code, _direct_target(instruction), _fixed_target(instruction)
         if instruction.group(CS_GRP_CALL):
             self._relocate_call(instruction, target)
@@ -254,7 +281,8 @@ class Stubs:
         elif target is not None:
             is_plain = not self._slots and target not in self._on_arrival
             code.branch(instruction.insn_name(), target if is_plain else code.here)
-            self._taken_branches += [] if is_plain else [(code.here, target)]
+            if not is_plain:
+                self._taken_branches.append((code.here, target))
         elif data is not None and self._slots:
             self._load_address(instruction.reg_name(instruction.operands[0].reg), data)
         else:

@@ -1,4 +1,4 @@
-"""Finding, fetching and running Ghidra, with stand-ins that go wrong in one way each."""
+"""Tests finding, fetching and running Ghidra, with fake programs that each fail in one way."""
 
 import os
 import shlex
@@ -14,12 +14,12 @@ PROGRAM = 'void _start(void) { __asm__("syscall" : : "a"(60), "D"(0)); }'
 
 
 class Host:
-    """With a store of its own, and nothing on the PATH but what a test puts there."""
+    """A host with its own store, and with nothing on the PATH but what a test puts there."""
 
     def __init__(self, lab):
         self.lab = lab.use_own_store()
         self.program = lab.compile(PROGRAM, "-static", "-nostdlib", "-s")
-        # The stores share their facts, so no two tests may have the same file.
+        # The stores share one fact cache, so each test's program must have different content.
         self.program.write_bytes(self.program.read_bytes() + os.fsencode(lab.directory))
         (lab / "tmp").mkdir()
 
@@ -44,11 +44,12 @@ def host(lab):
 
 
 def answering(answer):
+    """Returns a script for a fake Ghidra that gives this answer to every request."""
     return f"while read -r request; do echo {shlex.quote(f'asc-answer {answer}')}; done"
 
 
 def downloading(command):
-    """A Maven that runs `command` with the name of the file that it is to write."""
+    """Returns a script for a fake Maven that runs `command` on the path that it should write."""
     directory = "for a; do case $a in -DoutputDirectory=*) directory=${a#*=};; esac; done"
     return f'{directory}\n{command} "$directory/{JAR}"'
 
@@ -101,7 +102,7 @@ def test_the_time_limit_ends_all_that_ghidra_started(host):
         ('{"failure": "Low-level Error"}', "Low-level Error"),
         ('{"nodes": [], "stores": [], "returns": [1]}', "it lost part of the control flow"),
     ],
-    ids=["it says so", "it doesn't"],
+    ids=["reported", "silent"],
 )
 def test_a_function_that_defeats_the_decompiler(host, answer, phrase):
     started = host.lab / "started"
@@ -115,14 +116,14 @@ def test_a_function_that_defeats_the_decompiler(host, answer, phrase):
     assert "exit" in policy_of(host.lab / "app.asc")["syscalls"]
 
 
-def test_another_version_is_asked_again(host):
+def test_a_new_version_of_ghidra_misses_the_cache(host):
     for version in ("11.0", "11.1"):
         host.lab.write("Ghidra/application.properties", f"application.version={version}\n")
         host.provide("analyzeHeadless", answering(f'{{"failure": "from {version}"}}'))
         assert f"from {version}" in host.install("--ghidra").err
 
 
-def test_what_fetching_lacks(host):
+def test_fetching_reports_each_missing_tool(host):
     host.refuses("--fetch-ghidra", "Ghidra needs a JDK")
     host.provide("javac", "")
     host.refuses("--fetch-ghidra", "no mvn on the PATH")

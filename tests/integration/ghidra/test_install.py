@@ -1,4 +1,4 @@
-"""asc-install --ghidra, with real Ghidra, on small stripped static programs."""
+"""Tests `asc-install --ghidra` with real Ghidra, on small stripped static programs."""
 
 import shlex
 
@@ -11,7 +11,7 @@ from tests.support.results import KILLED, assert_one_line, policy_of
 
 pytestmark = pytest.mark.slow
 
-# With an argument, it does to itself what an attacker would: the table then leads to mkdir.
+# Given an argument, this program overwrites its own table so that it calls mkdir.
 TABLE_OF_CALLS = """
 static const int calls[1024] __attribute__((aligned(4096))) = {SYS_getuid, SYS_getgid};
 
@@ -59,7 +59,7 @@ def installed(shared_lab):
 
 def test_a_tighter_policy(shared_lab, installed):
     lab, (original, tight) = shared_lab, installed
-    # Second, to show that the cache keeps the two engines' facts apart.
+    # This install comes second, to show that the cache keeps the two engines' facts apart.
     loose, warnings = install(lab, original, "loose")
     assert "that site may make any call" in warnings
     calls = set(policy_of(tight)["syscalls"])
@@ -73,7 +73,7 @@ def test_a_tighter_policy(shared_lab, installed):
     assert not (lab / "by-tight").exists()
 
 
-def test_a_second_install_needs_no_run(shared_lab, installed):
+def test_a_second_install_does_not_start_ghidra(shared_lab, installed):
     lab, (original, first) = shared_lab, installed
     lab.write("jdk/bin/javac", "").chmod(0o755)
     lab.write("jdk/bin/java", "#!/bin/sh\nexit 9\n").chmod(0o755)
@@ -111,6 +111,6 @@ def test_real_ghidra_without_the_memory_that_it_needs(lab):
 
 @pytest.mark.timeout(900)
 def test_generated_programs():
-    """In one test, so that glibc is decompiled once."""
+    """All seeds run in one test, so that glibc is decompiled only once."""
     for seed in range(4):
         Specimen(Lab(), seed).assert_sound("--ghidra")

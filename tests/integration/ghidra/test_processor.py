@@ -1,4 +1,4 @@
-"""Random arithmetic from seeds: whatever the processor computes, Ghidra's answer must contain."""
+"""Runs seeded random arithmetic, and checks that Ghidra's answer contains every real result."""
 
 import os
 import random
@@ -57,7 +57,7 @@ def instruction(pick):
 
 
 def function(seed):
-    """It returns what it passes to lseek, which fails, as the offset."""
+    """Generates a function that passes a computed offset to a failing lseek, and returns it."""
     pick = random.Random(seed).choice
     lines = []
     for wide, narrow in zip(REGISTERS[64], REGISTERS[32], strict=True):

@@ -1,4 +1,4 @@
-"""Small functions in assembly, and the numbers that real Ghidra gives their system calls."""
+"""Checks the system call numbers that real Ghidra finds in small assembly functions."""
 
 import pytest
 
@@ -28,7 +28,7 @@ variable: .long 39, 102, 104, 107
 NEXT = "ret; .cfi_endproc; .p2align 4; 2: .cfi_startproc;"  # begins another function, at label 2
 ONE_BIT = "mov ecx, [rdi]; and ecx, 1;"
 EITHER = "mov ecx, [rdi]; cmp ecx, 1; sbb eax, eax; and eax, 63; add eax, 39;"  # 39 or 102
-# Its two targets are 16 bytes apart, and nothing but the jump's own arithmetic leads to them.
+# This jump has two targets, 16 bytes apart, and only its own arithmetic leads to them.
 STRIDE = "shl ecx, 4; lea rdx, [rip + subject]; lea rdx, [rdx + rcx + 64]; jmp rdx; .p2align 6;"
 
 
@@ -39,7 +39,7 @@ def build(lab, body, *flags):
 
 
 def opinion(cache, elf):
-    """Ghidra's own answer for the number of the subject's first system call, or None."""
+    """Returns Ghidra's answer for the number of the subject's first system call, or None."""
     facts = cache.facts_of(elf)
     site = [site for function in facts.functions for site in function.sites][1]
     assert not cache.warnings
@@ -144,7 +144,7 @@ def test_a_value_reaches_the_site_through_a_wrapper(lab, with_ghidra):
 
 
 def test_a_switch_that_only_ghidra_follows(lab, with_ghidra):
-    """Without it, the second case would seem to be reached from the first alone."""
+    """Without Ghidra, the second case would seem to be reached only from the first."""
     elf = build(lab, f"mov eax, 102; {ONE_BIT} {STRIDE} mov eax, 39; .p2align 4; syscall")
     assert numbers(with_ghidra, elf) == {39, 102}
 

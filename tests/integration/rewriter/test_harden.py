@@ -1,3 +1,5 @@
+"""Tests that hardening changes little, can be reversed, and copes with damaged files."""
+
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -26,7 +28,8 @@ BUSY = CHECKOUT / "tests/programs/busy.c"
 def test_only_the_headers_change_and_they_can_be_restored(lab, compiler):
     original, hardened = lab.pair(BUSY, compiler=compiler)
     elf, result = read_elf(original), read_hardened(hardened)
-    # With musl the table grows over the loader's data, which the dynamic section then finds anew.
+    # With musl the program headers grow over the loader's tables, so the dynamic section changes to
+    # point to their new place.
     end_of_headers = elf.header.phoff + result.elf.header.phnum * elf.header.phentsize
     changed = {
         at for at in range(end_of_headers, len(elf.data)) if elf.data[at] != result.elf.data[at]
@@ -54,7 +57,7 @@ def test_too_many_descriptors_are_refused(lab):
         build_table(policy, Mode.ENFORCE, bytes(32), lab.store.prepare())
 
 
-def test_rival_installs_end_up_with_one_private_key(lab):
+def test_concurrent_installs_end_up_with_one_private_key(lab):
     store = Store(lab / "new/store")
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(lambda _: store.prepare(), range(8)))) == 1

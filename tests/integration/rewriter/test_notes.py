@@ -1,4 +1,4 @@
-"""The new segment's header takes nothing away: each note stays, at run time and in core dumps."""
+"""Tests that adding a program header keeps every ELF note, at run time and in core dumps."""
 
 import re
 import shutil
@@ -35,7 +35,7 @@ def build(lab, layout, *flags):
 
 
 def extended(original):
-    """With an empty segment in the place of the runtime, which saves the analysis."""
+    """Appends an empty segment instead of the runtime, which avoids the slow analysis."""
     elf = read_elf(original)
     extension, output = Extension(elf), original.with_suffix(".extended")
     content = bytes(8 + extension.moved_headers_size)
@@ -62,7 +62,7 @@ def test_notes_and_addresses_stay_and_survive_strip(lab, layout):
 
     content, digest = result.read_bytes(), content_digest(read_elf(result))
     tools = ["strip", need("eu-strip")]
-    # It can't read some static programs, even before they are hardened.
+    # llvm-strip can't read some static programs, even before they are hardened.
     if shutil.which("llvm-strip") and lab.run("llvm-strip", "-o", "copy", original).status == 0:
         tools.append("llvm-strip")
     for tool in tools:
@@ -89,7 +89,7 @@ def test_a_note_that_depends_on_its_address_keeps_it(lab, layout, use, shown):
 
 
 @pytest.mark.slow
-def test_go(lab):
+def test_a_go_program_keeps_its_notes(lab):
     original = build_go(lab, "remove.go")
     assert notes_in_a_core_dump(extended(original)) == notes_in_a_core_dump(original) != b""
 
@@ -104,7 +104,7 @@ def test_a_hardened_file_can_be_stripped_or_undone(lab, layout):
     lab.same(original, hardened)
 
 
-def test_an_encrypted_file(lab):
+def test_an_encrypted_file_keeps_its_notes_and_can_be_undone(lab):
     original = build(lab, "gcc -fuse-ld=lld")
     assert lab.asc("install", "--encrypt", original).status == 0
     assert PAYLOAD in lab.same(original, lab / "app.asc")

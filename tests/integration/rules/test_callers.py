@@ -164,7 +164,7 @@ def test_constants_need_no_rule_and_are_checked_by_content(lab, flags):
         ("open", "new.tmp", "write"),
         ("exec", "sh", "execute"),
     } < constants
-    assert "relative without a folder" in lab.warnings
+    assert "relative without a directory" in lab.warnings
 
 
 def test_a_constant_gives_only_its_own_access_and_follows_no_planted_link(lab):

@@ -1,3 +1,5 @@
+"""The meta-policy parser accepts equivalent spellings, and explains each mistake."""
+
 import pytest
 
 from policygen.errors import AscError

@@ -11,7 +11,7 @@ from policygen.errors import AscError
 from policygen.metapolicy.checks import CHECK_KEYS
 from policygen.metapolicy.entries import ENTRY_KEYS
 from policygen.metapolicy.language import KEYS, SHIPPED, read_meta_policy
-from policygen.metapolicy.protect import WISH_KEYS
+from policygen.metapolicy.protect import PROTECT_KEYS
 from policygen.metapolicy.states import MACHINE_KEYS, MOVE_KEYS
 from tests.support.paths import CHECKOUT
 
@@ -26,10 +26,15 @@ def is_valid(text):
     return Draft202012Validator(SCHEMA).is_valid(YAML(typ="safe").load(text))
 
 
-def test_it_has_the_readers_keys():
+def test_the_schema_has_the_parsers_keys():
     Draft202012Validator.check_schema(SCHEMA)
     assert set(SCHEMA["properties"]) == set(KEYS)
-    kinds = {"entry": ENTRY_KEYS, "machine": MACHINE_KEYS, "move": MOVE_KEYS, "variable": WISH_KEYS}
+    kinds = {
+        "entry": ENTRY_KEYS,
+        "machine": MACHINE_KEYS,
+        "move": MOVE_KEYS,
+        "variable": PROTECT_KEYS,
+    }
     for name, keys in (kinds | {"check": CHECK_KEYS}).items():
         assert set(SCHEMA["$defs"][name]["properties"]) == set(keys)
 

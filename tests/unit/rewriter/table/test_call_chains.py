@@ -1,4 +1,4 @@
-"""The stored form of the chains, which `asc show` reads without checking a seal."""
+"""Packed call chains must be safe to unpack, since `asc show` checks no seal first."""
 
 import pytest
 
