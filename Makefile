@@ -27,6 +27,7 @@ SELECTED = $(if $(CASES),-m '$(CASES)')
 WORKERS ?= $(shell expr $$(nproc) + 1)
 PYTEST = pytest -n $(WORKERS) --dist worksteal $(SELECTED)
 
+test-unit: WORKERS = $(shell nproc)
 test-unit: packages-unit all $(VENV)/.developer
 	$(PYTEST) $(or $(TESTS),tests/unit)
 

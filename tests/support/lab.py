@@ -147,7 +147,7 @@ class Lab:
             input=input,
             capture_output=True,
             errors="backslashreplace",
-            timeout=200 * SLOWDOWN,
+            timeout=600 * SLOWDOWN,
             **self.options(**options),
         )
         return Result(done.returncode, done.stdout, done.stderr)

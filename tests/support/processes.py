@@ -24,7 +24,8 @@ def as_user(user):
 
 def eventually(condition):
     """Waits until the condition returns a true value, and returns that value."""
-    deadline = time.monotonic() + 30 * SLOWDOWN
+    # The limit only catches a hang, so it allows for a machine that is several times overloaded.
+    deadline = time.monotonic() + 120 * SLOWDOWN
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.01)

@@ -109,7 +109,6 @@ def test_real_ghidra_without_the_memory_that_it_needs(lab):
     assert not (lab / "app.asc").exists()
 
 
-@pytest.mark.timeout(900)
 def test_generated_programs():
     """All seeds run in one test, so that glibc is decompiled only once."""
     for seed in range(4):

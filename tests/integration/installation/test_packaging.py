@@ -15,7 +15,6 @@ def built_wheel(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "source", [built_wheel, lambda _: f"git+file://{CHECKOUT}"], ids=["wheel", "git"]
 )

@@ -25,6 +25,7 @@ def fuzz(lab, fuzzer, corpus):
     assert len(list(corpus.iterdir())) > 10
 
 
+@pytest.mark.slow
 def test_fuzz_the_table(lab):
     corpus = lab.workspace()
     rules = """

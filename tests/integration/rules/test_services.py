@@ -65,6 +65,7 @@ def hardened_with(lab, name, program):
     return original, lab / f"{program}.asc"
 
 
+@pytest.mark.slow
 def test_nginx(lab, root):
     script = """
     mkdir -p /etc/nginx/conf.d /var/www/html /var/log/nginx /var/lib/nginx /var/private

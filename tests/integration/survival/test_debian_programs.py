@@ -98,6 +98,7 @@ def test_gzips_policy_is_small(debian):
     assert not policy["tracer"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hardened", [False, True], ids=["original", "hardened"])
 def test_nginx_serves_reloads_and_reopens_its_log(lab, debian, user, hardened):
     directory, port = lab.workspace(user), free_port()

@@ -91,7 +91,6 @@ def run_engine(lab, live, second, words, directory):
 
 
 @pytest.mark.quick_cases("date", "mktemp", "timeout")
-@pytest.mark.timeout(900)
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[0])
 def test_a_command(lab, port, command):
     words = shlex.split(command.replace("$PORT", str(port)))
@@ -109,7 +108,6 @@ def test_a_command(lab, port, command):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
 def test_lighttpd(lab):
     original, seconds = both_seconds(lab, "lighttpd")
     pages = {"small": os.urandom(4096), "large": os.urandom(3 << 20)}

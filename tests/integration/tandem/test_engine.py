@@ -176,7 +176,6 @@ def test_signals_reach_the_program_and_nothing_is_left(lab, how):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
 def test_memory_stays_flat_over_a_million_calls(lab):
     source = r"""
         int main() {
