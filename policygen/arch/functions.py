@@ -74,7 +74,7 @@ class CodeMap:
     functions: list[Function]  # sorted and disjoint
     # Each object appears under every address by which it is taken or exported.
     data_objects: dict[int, DataObject]
-    roots: set[Target]  # What the loader calls, and what data outside `data_objects` points to.
+    roots: set[Target]  # what the loader calls, and what data outside `data_objects` points to
     no_return: set[int]  # the functions that never return
     go: GoFacts
 

@@ -133,9 +133,8 @@ class Flow:
     instructions: dict[int, Instruction] = field(default_factory=dict)
     successors: dict[int, list[int]] = field(default_factory=dict)  # inside the function
     transfers: dict[int, list[Target]] = field(default_factory=dict)  # calls and outward jumps
-    hidden_entries: set[int] = field(
-        default_factory=set
-    )  # Landing pads, and other code that no visible jump leads to.
+    # Landing pads, and other code that no visible jump leads to.
+    hidden_entries: set[int] = field(default_factory=set)
     # For the jump of a switch whose table address was loaded earlier, the register that holds it.
     table_registers: dict[int, int] = field(default_factory=dict)
 
