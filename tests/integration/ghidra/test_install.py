@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.integration.soundness.check import Specimen
+from tests.integration.soundness.check import GeneratedCase
 from tests.support.ghidra import fetched_jar, lend_ghidra
 from tests.support.lab import Lab
 from tests.support.results import KILLED, assert_one_line, policy_of
@@ -112,4 +112,4 @@ def test_real_ghidra_without_the_memory_that_it_needs(lab):
 def test_generated_programs():
     """All seeds run in one test, so that glibc is decompiled only once."""
     for seed in range(4):
-        Specimen(Lab(), seed).assert_sound("--ghidra")
+        GeneratedCase(Lab(), seed).assert_sound("--ghidra")
