@@ -1,29 +1,29 @@
 import pytest
 
-from tests.integration.checks.office import Office, harden_clerk
+from tests.integration.checks.workdir import Workdir, harden_file_tool
 from tests.support.lab import Lab
 
 
 @pytest.fixture(scope="session")
-def clerks():
+def file_tool_lab():
     return Lab()
 
 
 @pytest.fixture(scope="session")
-def clerk(clerks):
-    return harden_clerk(clerks, "speculative")
+def file_tool(file_tool_lab):
+    return harden_file_tool(file_tool_lab, "speculative")
 
 
 @pytest.fixture(scope="session")
-def sequential(clerks):
-    return harden_clerk(clerks, "sequential", "speculate: false")
+def sequential(file_tool_lab):
+    return harden_file_tool(file_tool_lab, "sequential", "speculate: false")
 
 
 @pytest.fixture(scope="session")
-def original(clerks, clerk):
-    return clerks / "clerk"
+def original(file_tool_lab, file_tool):
+    return file_tool_lab / "file_tool"
 
 
 @pytest.fixture
-def office(clerks):
-    return Office(clerks)
+def workdir(file_tool_lab):
+    return Workdir(file_tool_lab)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.checks.office import (
+from tests.integration.checks.workdir import (
     INFECT,
-    Office,
+    Workdir,
     assert_stopped,
-    harden_clerk,
+    harden_file_tool,
     kill_tracer,
     tree,
 )
@@ -35,68 +35,68 @@ KINDS = {
 
 
 @pytest.fixture(scope="module")
-def clerk(shared_lab):
+def file_tool(shared_lab):
     """With a store of its own, since some tests leave a log."""
-    return harden_clerk(shared_lab.use_own_store(), "hardened", "workers: 1")
+    return harden_file_tool(shared_lab.use_own_store(), "hardened", "workers: 1")
 
 
 def directory_named_in(text):
     return Path(re.search(r"kept a list and copies in (\S+/later-\w+)", text)[1])
 
 
-def listed(office, directory):
-    text = (directory / "changes.jsonl").read_text().replace(f"{office.work}/", "")
+def listed(workdir, directory):
+    text = (directory / "changes.jsonl").read_text().replace(f"{workdir.work}/", "")
     return [json.loads(line) for line in text.splitlines()]
 
 
-def contents(office, kind):
-    return {name: path.read_text() for name, path in office.kept(kind).items()}
+def contents(workdir, kind):
+    return {name: path.read_text() for name, path in workdir.kept(kind).items()}
 
 
 @pytest.mark.parametrize("cause", ["a failed check", "a recovery"])
 @pytest.mark.parametrize(("step", "line", "copies"), KINDS.values(), ids=KINDS)
-def test_each_kind_of_change(shared_lab, clerk, cause, step, line, copies):
-    office = Office(shared_lab, files=FILES)
-    before = tree(office.work)
-    with office.ahead(clerk, INFECT, step) as process:
+def test_each_kind_of_change(shared_lab, file_tool, cause, step, line, copies):
+    workdir = Workdir(shared_lab, files=FILES)
+    before = tree(workdir.work)
+    with workdir.ahead(file_tool, INFECT, step) as process:
         if cause == "a recovery":
             kill_tracer(process)
-            (office / "spool/mail").unlink()
-            said = office.run(clerk).err
+            (workdir / "spool/mail").unlink()
+            said = workdir.run(file_tool).err
         else:
-            said = office.finish(process).err
-    assert tree(office.work) == before
+            said = workdir.finish(process).err
+    assert tree(workdir.work) == before
     directory = directory_named_in(said)
-    assert directory == directory_named_in(office.events()[-1]["aftermath"])
-    assert line | {"outcome": "undone"} in listed(office, directory)
-    assert contents(office, "later") == copies
+    assert directory == directory_named_in(workdir.events()[-1]["aftermath"])
+    assert line | {"outcome": "undone"} in listed(workdir, directory)
+    assert contents(workdir, "later") == copies
 
 
-def test_files_that_had_one_name_are_all_kept(shared_lab, clerk):
-    office, name = Office(shared_lab), 'a "name"\n'
+def test_files_that_had_one_name_are_all_kept(shared_lab, file_tool):
+    workdir, name = Workdir(shared_lab), 'a "name"\n'
     steps = [step for text in "123" for step in (f"unlink|{name}", f"put|{name}|{text}")]
-    with office.ahead(clerk, INFECT, *steps) as process:
-        directory = directory_named_in(office.finish(process).err)
+    with workdir.ahead(file_tool, INFECT, *steps) as process:
+        directory = directory_named_in(workdir.finish(process).err)
     assert sorted(path.read_text() for path in directory.rglob(name)) == ["1", "2", "3"]
-    assert {line["path"] for line in listed(office, directory)} == {name, "done"}
+    assert {line["path"] for line in listed(workdir, directory)} == {name, "done"}
 
 
 @pytest.mark.parametrize("is_still_mapped", [True, False])
-def test_a_store_through_someone_elses_mapping(shared_lab, clerk, is_still_mapped):
-    office = Office(shared_lab, files={"table": "version1"})
-    with (office / "table").open("r+") as file:
+def test_a_store_through_someone_elses_mapping(shared_lab, file_tool, is_still_mapped):
+    workdir = Workdir(shared_lab, files={"table": "version1"})
+    with (workdir / "table").open("r+") as file:
         page = mmap.mmap(file.fileno(), 0)
     # Later stores to the same page leave the file's times alone.
     page[:] = b"version2"
-    with page, office.ahead(clerk, INFECT, "open|0|table|w", "write|0|AAAAAAAA") as process:
+    with page, workdir.ahead(file_tool, INFECT, "open|0|table|w", "write|0|AAAAAAAA") as process:
         page[:] = b"precious"
         if not is_still_mapped:
             page.close()
-        assert_stopped(office.finish(process))
+        assert_stopped(workdir.finish(process))
     versions = (
-        (office / "table").read_text(),
-        contents(office, "earlier"),
-        contents(office, "later"),
+        (workdir / "table").read_text(),
+        contents(workdir, "earlier"),
+        contents(workdir, "later"),
     )
     if is_still_mapped:
         assert versions == ("precious", {"table": "version2"}, {})
@@ -104,31 +104,37 @@ def test_a_store_through_someone_elses_mapping(shared_lab, clerk, is_still_mappe
         assert versions == ("version2", {}, {"table": "precious"})
 
 
-def test_a_file_that_someone_merely_has_open_is_restored(shared_lab, clerk):
-    office = Office(shared_lab, files=FILES)
-    with (office / "a").open("a") as log, office.ahead(clerk, INFECT, "append|a|ours") as process:
-        assert_stopped(office.finish(process))
+def test_a_file_that_someone_merely_has_open_is_restored(shared_lab, file_tool):
+    workdir = Workdir(shared_lab, files=FILES)
+    with (
+        (workdir / "a").open("a") as log,
+        workdir.ahead(file_tool, INFECT, "append|a|ours") as process,
+    ):
+        assert_stopped(workdir.finish(process))
         log.write(", later line")
-    assert (office / "a").read_text() == "first, later line"
+    assert (workdir / "a").read_text() == "first, later line"
 
 
-def test_a_new_file_that_someone_has_opened_stays(shared_lab, clerk):
-    office = Office(shared_lab)
-    with office.ahead(clerk, INFECT, "put|log|") as process, (office / "log").open("a") as log:
-        result = office.finish(process)
+def test_a_new_file_that_someone_has_opened_stays(shared_lab, file_tool):
+    workdir = Workdir(shared_lab)
+    with (
+        workdir.ahead(file_tool, INFECT, "put|log|") as process,
+        (workdir / "log").open("a") as log,
+    ):
+        result = workdir.finish(process)
         log.write("later line")
-    assert (office / "log").read_text() == "later line"
-    assert listed(office, directory_named_in(result.err))[-1]["outcome"] == "left"
+    assert (workdir / "log").read_text() == "later line"
+    assert listed(workdir, directory_named_in(result.err))[-1]["outcome"] == "left"
 
 
-def test_a_change_to_a_file_that_could_not_be_copied_waits(shared_lab, clerk, unprivileged):
-    office = Office(shared_lab, unprivileged, FILES)
-    (office / "a").chmod(0o200)
-    with office.start(clerk, INFECT, "append|a|x") as process:
-        eventually(office.seen)
+def test_a_change_to_a_file_that_could_not_be_copied_waits(shared_lab, file_tool, unprivileged):
+    workdir = Workdir(shared_lab, unprivileged, FILES)
+    (workdir / "a").chmod(0o200)
+    with workdir.start(file_tool, INFECT, "append|a|x") as process:
+        eventually(workdir.seen)
         eventually(lambda: current_call(process.pid).startswith("1 "))
-        assert_stopped(office.finish(process))
-    assert (office / "a").stat().st_size == len(FILES["a"])
+        assert_stopped(workdir.finish(process))
+    assert (workdir / "a").stat().st_size == len(FILES["a"])
 
 
 @pytest.mark.usefixtures("root")
@@ -139,32 +145,34 @@ def test_a_change_to_a_file_that_could_not_be_copied_waits(shared_lab, clerk, un
         pytest.param("append|a|" + "x" * 100_000, "size=64k", id="room for the list alone"),
     ],
 )
-def test_nothing_is_undone_until_there_is_room_for_its_copy(shared_lab, clerk, step, limit):
-    office = Office(shared_lab, files=FILES)
-    (office.home / "quarantine").mkdir(mode=0o700, exist_ok=True)
-    before = tree(office.work)
-    mount = f"mount -t tmpfs -o {limit},mode=700 none {office.home}/quarantine"
+def test_nothing_is_undone_until_there_is_room_for_its_copy(shared_lab, file_tool, step, limit):
+    workdir = Workdir(shared_lab, files=FILES)
+    (workdir.home / "quarantine").mkdir(mode=0o700, exist_ok=True)
+    before = tree(workdir.work)
+    mount = f"mount -t tmpfs -o {limit},mode=700 none {workdir.home}/quarantine"
     when_full = [need("unshare"), "-m", "sh", "-c", f'{mount} && exec "$@"', "-"]
-    with office.start(*when_full, clerk, "put|spool/mail|SLOW TROUBLE", step, "await") as process:
-        eventually(office.seen)
-        (office / "spool/mail").unlink()
+    with workdir.start(
+        *when_full, file_tool, "put|spool/mail|SLOW TROUBLE", step, "await"
+    ) as process:
+        eventually(workdir.seen)
+        (workdir / "spool/mail").unlink()
         eventually(lambda: current_call(process.pid).startswith("0 0x0 "))
-        changed = tree(office.work)
-        result = office.finish(process)
+        changed = tree(workdir.work)
+        result = workdir.finish(process)
     assert_stopped(result, "could not copy and undo", "No space left", "`asc recover`")
-    assert tree(office.work) == changed != before
+    assert tree(workdir.work) == changed != before
 
     store = shared_lab.store
-    result = office.run(*when_full, store.tracer, "recover", store.path)
-    assert (result.status, "make room" in result.err, tree(office.work)) == (1, True, changed)
-    assert "undid" in office.run(store.tracer, "recover", store.path).out
-    assert tree(office.work) == before
+    result = workdir.run(*when_full, store.tracer, "recover", store.path)
+    assert (result.status, "make room" in result.err, tree(workdir.work)) == (1, True, changed)
+    assert "undid" in workdir.run(store.tracer, "recover", store.path).out
+    assert tree(workdir.work) == before
 
 
-def test_audit_mode_leaves_nothing_to_recover(shared_lab, clerk):
-    office = Office(shared_lab)
-    audited = harden_clerk(shared_lab, "audited", "workers: 1", audit=True)
-    with office.ahead(audited, INFECT, "put|report|precious") as process:
+def test_audit_mode_leaves_nothing_to_recover(shared_lab, file_tool):
+    workdir = Workdir(shared_lab)
+    audited = harden_file_tool(shared_lab, "audited", "workers: 1", audit=True)
+    with workdir.ahead(audited, INFECT, "put|report|precious") as process:
         kill_tracer(process)
     assert process.returncode == -signal.SIGKILL
-    assert (office.run(clerk).err, (office / "report").read_text()) == ("", "precious")
+    assert (workdir.run(file_tool).err, (workdir / "report").read_text()) == ("", "precious")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.integration.checks.office import Office, assert_stopped, harden_clerk, tree
+from tests.integration.checks.workdir import Workdir, assert_stopped, harden_file_tool, tree
 from tests.support.processes import children_of, eventually, has_ended, tracer_of
 from tests.support.requirements import need
 from tests.support.results import assert_one_line
@@ -23,40 +23,40 @@ UNCHECKED = "a check could not be completed"
         ("TROUBLE", "no signatures"),
     ],
 )
-def test_a_check_that_fails_to_judge(office, clerk, mail, finding):
-    with office.ahead(clerk, f"put|spool/mail|SLOW {mail}") as process:
-        assert_stopped(office.finish(process), UNCHECKED, finding, "meta.yaml:2", "undid 1 change")
-    assert set(tree(office.work)) == {"spool", "spool/mail"}
+def test_a_check_that_fails_to_judge(workdir, file_tool, mail, finding):
+    with workdir.ahead(file_tool, f"put|spool/mail|SLOW {mail}") as process:
+        assert_stopped(workdir.finish(process), UNCHECKED, finding, "meta.yaml:2", "undid 1 change")
+    assert set(tree(workdir.work)) == {"spool", "spool/mail"}
 
 
 @pytest.fixture(scope="module")
-def impatient(clerks):
-    return harden_clerk(clerks, "impatient", own="timeout: 3")
+def impatient(file_tool_lab):
+    return harden_file_tool(file_tool_lab, "impatient", own="timeout: 3")
 
 
-def test_a_check_that_hangs(office, impatient):
-    with office.ahead(impatient, "put|spool/mail|SLOW") as process:
+def test_a_check_that_hangs(workdir, impatient):
+    with workdir.ahead(impatient, "put|spool/mail|SLOW") as process:
         (pool,) = children_of(tracer_of(process))
         examiners = children_of(pool)
         process.wait()
         eventually(lambda: all(map(has_ended, examiners)))
-        assert_stopped(office.finish(process), "has not answered within its `timeout` of 3 s")
-    assert not (office / "done").exists()
+        assert_stopped(workdir.finish(process), "has not answered within its `timeout` of 3 s")
+    assert not (workdir / "done").exists()
 
 
 @pytest.mark.parametrize(
     ("how", "finding"), [(signal.SIGKILL, "has died"), (signal.SIGSTOP, "has stopped answering")]
 )
-def test_the_pool_itself_fails(office, impatient, how, finding):
-    with office.ahead(impatient, "put|spool/mail|SLOW") as process:
+def test_the_pool_itself_fails(workdir, impatient, how, finding):
+    with workdir.ahead(impatient, "put|spool/mail|SLOW") as process:
         os.kill(*children_of(tracer_of(process)), how)
         process.wait()
-        assert_stopped(office.finish(process), f"the workers' process {finding}")
-    assert not (office / "done").exists()
+        assert_stopped(workdir.finish(process), f"the workers' process {finding}")
+    assert not (workdir / "done").exists()
 
 
-def test_the_whole_tree_ends_with_a_broken_check(office, clerk):
-    result = office.run(clerk, "fork", "put|spool/mail|CRASH", "exit", "say|parent")
+def test_the_whole_tree_ends_with_a_broken_check(workdir, file_tool):
+    result = workdir.run(file_tool, "fork", "put|spool/mail|CRASH", "exit", "say|parent")
     assert (result.status, result.out) == (-signal.SIGKILL, "")
 
 
@@ -82,41 +82,47 @@ class TestFullDisk:
 
     @pytest.fixture
     def run(self, lab):
-        clerk = harden_clerk(lab.use_own_store(), "hardened")
+        file_tool = harden_file_tool(lab.use_own_store(), "hardened")
 
-        def run(office, *steps):
+        def run(workdir, *steps):
             mounts = "".join(
                 f"mkdir -p {directory} && mount -t tmpfs -o size=64k,mode=700 none {directory} && "
-                for directory in (office.home / "undo", office.home / "quarantine")
+                for directory in (workdir.home / "undo", workdir.home / "quarantine")
             )
-            command = [need("unshare"), "-m", "sh", "-c", mounts + 'exec "$@"', "-", clerk]
-            return office.start(*command, *steps, "say|ack")
+            command = [need("unshare"), "-m", "sh", "-c", mounts + 'exec "$@"', "-", file_tool]
+            return workdir.start(*command, *steps, "say|ack")
 
         return run
 
     def test_for_the_undo_log(self, lab, run):
-        office = Office(lab, files={"large": "x" * 100_000})
-        with run(office, "put|spool/mail|SLOW", "mkdir|ahead", "unlink|large") as process:
-            eventually((office / "ahead").exists)
+        workdir = Workdir(lab, files={"large": "x" * 100_000})
+        with run(workdir, "put|spool/mail|SLOW", "mkdir|ahead", "unlink|large") as process:
+            eventually((workdir / "ahead").exists)
             # It is deferred at the unlink.
             eventually(lambda: lab.run("cat", f"/proc/{process.pid}/syscall").out.startswith("87 "))
-            assert_stopped(office.finish(process), "can't write the undo log", "No space left")
-        assert set(tree(office.work)) == {"ahead", "large", "spool", "spool/mail"}
+            assert_stopped(workdir.finish(process), "can't write the undo log", "No space left")
+        assert set(tree(workdir.work)) == {"ahead", "large", "spool", "spool/mail"}
 
     def test_for_the_quarantine(self, lab, run):
-        office = Office(lab)
-        with run(office, "put|spool/mail|VIRUS" + "x" * 100_000) as process:
-            assert_stopped(office.finish(process), "the quarantine can't be written (No space left")
-        assert (office / "spool/mail").stat().st_size == 100_005
+        workdir = Workdir(lab)
+        with run(workdir, "put|spool/mail|VIRUS" + "x" * 100_000) as process:
+            assert_stopped(
+                workdir.finish(process), "the quarantine can't be written (No space left"
+            )
+        assert (workdir / "spool/mail").stat().st_size == 100_005
 
 
-def test_a_file_that_the_tracer_cannot_read(clerks, clerk, unprivileged):
-    office = Office(clerks, unprivileged)
+def test_a_file_that_the_tracer_cannot_read(file_tool_lab, file_tool, unprivileged):
+    workdir = Workdir(file_tool_lab, unprivileged)
     steps = ["open|0|spool/mail|wc", "write|0|VIRUS", "fchmod|0|200", "close|0", "say|ack"]
-    assert_stopped(office.run(clerk, *steps), "can't copy the file for its scan: Permission denied")
+    assert_stopped(
+        workdir.run(file_tool, *steps), "can't copy the file for its scan: Permission denied"
+    )
 
 
-def test_a_process_that_would_close_itself_to_the_tracer(clerks, clerk, original, unprivileged):
-    office = Office(clerks, unprivileged)
-    assert office.run(original, "hide", "say|ack").out == "ack\n"
-    assert_stopped(office.run(clerk, "hide", "say|ack"), "CAP_SYS_PTRACE")
+def test_a_process_that_would_close_itself_to_the_tracer(
+    file_tool_lab, file_tool, original, unprivileged
+):
+    workdir = Workdir(file_tool_lab, unprivileged)
+    assert workdir.run(original, "hide", "say|ack").out == "ack\n"
+    assert_stopped(workdir.run(file_tool, "hide", "say|ack"), "CAP_SYS_PTRACE")

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.harness import clamd as real
 from benchmarks.harness.debian import debian_program
 from policygen.errors import AscError
-from tests.integration.checks.office import Office, assert_stopped, tree
+from tests.integration.checks.workdir import Workdir, assert_stopped, tree
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need
 from tests.support.results import Result, assert_one_line, policy_of
@@ -55,19 +55,21 @@ def scanner(request, shared_lab, original):
 
 def test_a_flagged_message_is_not_acknowledged(shared_lab, original, scanner, user):
     check, finding = scanner
-    plain, ahead, behind = (Office(shared_lab, user) for _ in range(3))
+    plain, ahead, behind = (Workdir(shared_lab, user) for _ in range(3))
     assert plain.run(original, ".", input=GOOD + BAD + GOOD).out.count("250 ") == 3
-    for office, more in ((ahead, ""), (behind, "speculate: false")):
-        result = office.run(harden(shared_lab, original, check, more), ".", input=GOOD + BAD + GOOD)
+    for workdir, more in ((ahead, ""), (behind, "speculate: false")):
+        result = workdir.run(
+            harden(shared_lab, original, check, more), ".", input=GOOD + BAD + GOOD
+        )
         assert_stopped(result, "a check has flagged this file", finding, out=ACK)
-        assert office.kept("flagged")["tmp/2"].read_text() == BAD.removesuffix(".\n")
+        assert workdir.kept("flagged")["tmp/2"].read_text() == BAD.removesuffix(".\n")
     assert tree(ahead.work) == tree(behind.work)
     assert set(tree(ahead.work)) == {"index", "new", "new/1", "spool", "tmp"}
     assert (ahead / "index").read_text() == "new/1 12\n"
 
 
 def test_clean_mail_is_delivered_as_before(shared_lab, original, scanner):
-    plain, hardened = Office(shared_lab), Office(shared_lab)
+    plain, hardened = Workdir(shared_lab), Workdir(shared_lab)
     mail = GOOD * 30 + ".\n"
     result = hardened.run(harden(shared_lab, original, scanner[0]), ".", input=mail)
     assert result == plain.run(original, ".", input=mail)
@@ -75,12 +77,12 @@ def test_clean_mail_is_delivered_as_before(shared_lab, original, scanner):
 
 
 def test_the_shipped_policy_and_its_explanation(lab, original):
-    office = Office(lab.use_own_store())
+    workdir = Workdir(lab.use_own_store())
     assert lab.asc("install", "--meta", SAMPLES / "mail_drop.yaml", original).status == 0
-    assert_stopped(office.run(lab / "mail_drop.asc", ".", input=BAD), "mail_drop.yaml:3")
+    assert_stopped(workdir.run(lab / "mail_drop.asc", ".", input=BAD), "mail_drop.yaml:3")
     (event,) = lab.events()
     assert (event["rule"], event["call"], event["finding"]) == ("flagged", "close", "lottery_scam")
-    assert event["target"] == str(office / "tmp/1")
+    assert event["target"] == str(workdir / "tmp/1")
     why = lab.asc("why").out
     assert re.search(r"finding: +lottery_scam", why)
     assert f"moved the file to {lab.store.path}/quarantine/flagged-" in why
@@ -94,7 +96,7 @@ def test_the_example_check_is_the_manuals(shared_lab, original):
     assert example in (CHECKOUT / "docs/guides/scanning.md").read_text()
     shutil.copy(SAMPLES / "no_programs.py", shared_lab.directory)
     hardened = harden(shared_lab, original, "check: command, run: ./no_programs.py")
-    result = Office(shared_lab).run(hardened, ".", input=GOOD + "#!/bin/sh\n.\n")
+    result = Workdir(shared_lab).run(hardened, ".", input=GOOD + "#!/bin/sh\n.\n")
     assert_stopped(result, "it is a program", out=ACK)
 
 
@@ -106,23 +108,23 @@ def test_each_of_several_checks_has_its_say(lab, original):
     )
     hardened = lab.harden(original, checks)
     for mail, line in ((BAD, "meta.yaml:3"), ("MZ\n.\n", "meta.yaml:4")):
-        assert_stopped(Office(lab).run(hardened, ".", input=GOOD + mail), line, out=ACK)
+        assert_stopped(Workdir(lab).run(hardened, ".", input=GOOD + mail), line, out=ACK)
 
 
 def test_a_clamd_that_is_gone_or_hangs(lab, original):
     hardened = harden(lab, original, "check: clamd, socket: clamd/socket, timeout: 3")
-    assert_one_line(Office(lab).run(hardened, ".", input=GOOD), 126, "can't reach clamd")
+    assert_one_line(Workdir(lab).run(hardened, ".", input=GOOD), 126, "can't reach clamd")
     for how, finding in ((signal.SIGKILL, "can't reach clamd"), (signal.SIGSTOP, "`timeout`")):
-        office = Office(lab)
-        with clamd(lab / "clamd") as server, office.start(hardened, ".", bufsize=1) as process:
+        workdir = Workdir(lab)
+        with clamd(lab / "clamd") as server, workdir.start(hardened, ".", bufsize=1) as process:
             process.stdin.write(GOOD)
             assert process.stdout.readline() == ACK
             server.send_signal(how)
             if how == signal.SIGKILL:
                 server.wait()
             process.stdin.write(GOOD)
-            assert_stopped(office.finish(process), finding)
-        assert not (office / "new/2").exists()
+            assert_stopped(workdir.finish(process), finding)
+        assert not (workdir / "new/2").exists()
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +178,7 @@ def test_rules_and_sockets_may_lie_where_the_workers_user_has_no_way(lab, origin
     with clamd(lab / "private/clamd"):
         for check in ("yara, rules: private/mail_drop.yar", "clamd, socket: private/clamd/socket"):
             hardened = harden(lab, original, f"check: {check}")
-            assert_stopped(Office(lab).run(hardened, ".", input=GOOD + BAD), "flagged", out=ACK)
+            assert_stopped(Workdir(lab).run(hardened, ".", input=GOOD + BAD), "flagged", out=ACK)
 
 
 @pytest.mark.parametrize(

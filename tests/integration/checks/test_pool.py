@@ -11,7 +11,7 @@ import pytest
 
 from asc.store.programs import read_hardened
 from rewriter.format import Flag, Header, Seal
-from tests.integration.checks.office import INFECT, Office, assert_stopped, harden_clerk
+from tests.integration.checks.workdir import INFECT, Workdir, assert_stopped, harden_file_tool
 from tests.integration.protect.guarded import assert_caught, build
 from tests.support.lab import Lab
 from tests.support.paths import CHECKOUT
@@ -30,9 +30,9 @@ from tests.support.results import assert_one_line
 QUEUE_LENGTH = 64
 
 
-def test_they_have_no_privilege_and_end_with_the_program(clerks, clerk, user):
-    office = Office(clerks, user)
-    with office.ahead(clerk, "put|spool/mail|SLOW") as process:
+def test_they_have_no_privilege_and_end_with_the_program(file_tool_lab, file_tool, user):
+    workdir = Workdir(file_tool_lab, user)
+    with workdir.ahead(file_tool, "put|spool/mail|SLOW") as process:
         tracer = tracer_of(process)
         (pool,) = children_of(tracer)
         examiners = children_of(pool)
@@ -41,44 +41,53 @@ def test_they_have_no_privilege_and_end_with_the_program(clerks, clerk, user):
             rights = [status_field(pid, name) for name in ("Uid", "CapPrm", "NoNewPrivs")]
             assert rights == [str(os.geteuid() or NOBODY), "0" * 16, "1"]
         assert status_field(pool, "Seccomp") == "2"
-        assert office.finish(process).out == "ack\n"
+        assert workdir.finish(process).out == "ack\n"
     eventually(lambda: all(map(has_ended, (tracer, pool, *examiners))))
 
 
-def test_they_work_side_by_side_and_the_queue_is_bounded(clerks):
-    office, clerk = Office(clerks), harden_clerk(clerks, "three-workers", "workers: 3")
-    with office.start(clerk, *(f"put|spool/{n}|SLOW" for n in range(100)), "say|ack") as process:
-        eventually((office / f"spool/{QUEUE_LENGTH}").exists)
-        eventually(lambda: len(office.seen()) == 3)
+def test_they_work_side_by_side_and_the_queue_is_bounded(file_tool_lab):
+    workdir, file_tool = (
+        Workdir(file_tool_lab),
+        harden_file_tool(file_tool_lab, "three-workers", "workers: 3"),
+    )
+    with workdir.start(
+        file_tool, *(f"put|spool/{n}|SLOW" for n in range(100)), "say|ack"
+    ) as process:
+        eventually((workdir / f"spool/{QUEUE_LENGTH}").exists)
+        eventually(lambda: len(workdir.seen()) == 3)
         time.sleep(0.1)
-        assert (len(office.seen()), len(os.listdir(office / "spool"))) == (3, QUEUE_LENGTH + 1)
-        assert office.finish(process).out == "ack\n"
-    assert len(office.seen()) == 100
+        assert (len(workdir.seen()), len(os.listdir(workdir / "spool"))) == (3, QUEUE_LENGTH + 1)
+        assert workdir.finish(process).out == "ack\n"
+    assert len(workdir.seen()) == 100
 
 
 @pytest.mark.usefixtures("root")
-def test_the_tracers_work_for_a_thread_does_not_grow_with_their_number(clerks, clerk):
+def test_the_tracers_work_for_a_thread_does_not_grow_with_their_number(file_tool_lab, file_tool):
     def requests_for_each(threads):
-        office = Office(clerks)
-        with office.start(clerk, "say|ready", "await", f"crowd|{threads}", "say|ack") as process:
+        workdir = Workdir(file_tool_lab)
+        with workdir.start(
+            file_tool, "say|ready", "await", f"crowd|{threads}", "say|ack"
+        ) as process:
             assert process.stdout.readline() == "ready\n"
-            tracer, calls = tracer_of(process), office.top / "calls"
-            with clerks.start(need("strace"), "-e", "ptrace", "-o", calls, f"-p{tracer}") as strace:
+            tracer, calls = tracer_of(process), workdir.top / "calls"
+            with file_tool_lab.start(
+                need("strace"), "-e", "ptrace", "-o", calls, f"-p{tracer}"
+            ) as strace:
                 assert "attached" in strace.stderr.readline()
-                assert office.finish(process).out == "ack\n"
-        assert len(office.seen()) == threads
+                assert workdir.finish(process).out == "ack\n"
+        assert len(workdir.seen()) == threads
         return calls.read_text().count("ptrace(") / threads
 
     assert 0 < requests_for_each(240) < 1.5 * requests_for_each(40)
 
 
-def test_a_long_run_of_changes_waits_instead_of_growing(office, clerk):
-    with office.start(clerk, INFECT, *["append|log|x"] * 2000, "say|ack") as process:
-        eventually(lambda: (office / "log").exists() and (office / "log").stat().st_size > 100)
+def test_a_long_run_of_changes_waits_instead_of_growing(workdir, file_tool):
+    with workdir.start(file_tool, INFECT, *["append|log|x"] * 2000, "say|ack") as process:
+        eventually(lambda: (workdir / "log").exists() and (workdir / "log").stat().st_size > 100)
         time.sleep(0.5)
-        assert (office / "log").stat().st_size < 1024
-        assert_stopped(office.finish(process))
-    assert not (office / "log").exists()
+        assert (workdir / "log").stat().st_size < 1024
+        assert_stopped(workdir.finish(process))
+    assert not (workdir / "log").exists()
 
 
 @pytest.mark.usefixtures("root")
@@ -110,38 +119,48 @@ def test_the_same_pool_checks_the_trace(lab):
     assert_caught(lab.run(hardened, input="5"), out="ready\n")
 
 
-def test_a_hardened_child_brings_its_own_checks(clerks, clerk, unprivileged):
-    parent = harden_clerk(clerks, "parent", path="$LAB/*/work/outer/**")
+def test_a_hardened_child_brings_its_own_checks(file_tool_lab, file_tool, unprivileged):
+    parent = harden_file_tool(file_tool_lab, "parent", path="$LAB/*/work/outer/**")
     for mail, other in (("spool/mail", "outer/mail"), ("outer/mail", "spool/mail")):
-        office = Office(clerks, unprivileged, {"outer/old": ""})
-        script = f"shell|exec {clerk} 'put|{other}|fine' 'put|{mail}|VIRUS' 'mkdir|ahead' 'say|ack'"
-        assert_stopped(office.run(parent, script), mail)
-        assert [(office / name).exists() for name in (other, mail, "ahead")] == [True, False, False]
+        workdir = Workdir(file_tool_lab, unprivileged, {"outer/old": ""})
+        script = (
+            f"shell|exec {file_tool} 'put|{other}|fine' 'put|{mail}|VIRUS' 'mkdir|ahead' 'say|ack'"
+        )
+        assert_stopped(workdir.run(parent, script), mail)
+        assert [(workdir / name).exists() for name in (other, mail, "ahead")] == [
+            True,
+            False,
+            False,
+        ]
 
 
-def test_a_child_from_another_store_may_not_use_this_tracers_rights(office, clerk):
-    stranger = harden_clerk(Lab().use_own_store(), "stranger")
-    assert office.run(stranger, "say|ack").out == "ack\n"
-    assert_one_line(office.run(clerk, f"shell|exec {stranger} 'say|ack'"), 126, "its own store")
+def test_a_child_from_another_store_may_not_use_this_tracers_rights(workdir, file_tool):
+    stranger = harden_file_tool(Lab().use_own_store(), "stranger")
+    assert workdir.run(stranger, "say|ack").out == "ack\n"
+    assert_one_line(
+        workdir.run(file_tool, f"shell|exec {stranger} 'say|ack'"), 126, "its own store"
+    )
 
 
 @pytest.mark.usefixtures("root")
-def test_root_that_cannot_change_its_user_is_told_the_remedy(clerks, clerk):
+def test_root_that_cannot_change_its_user_is_told_the_remedy(file_tool_lab, file_tool):
     without = [shutil.which("setpriv"), "--bounding-set=-all"]
-    result = Office(clerks).run(*without, clerk, "say|ack")
+    result = Workdir(file_tool_lab).run(*without, file_tool, "say|ack")
     assert_one_line(result, 126, "worker_user: root")
-    as_root = harden_clerk(clerks, "as-root", "worker_user: root")
-    assert_stopped(Office(clerks).run(*without, as_root, INFECT, "say|ack"), "moved the file")
+    as_root = harden_file_tool(file_tool_lab, "as-root", "worker_user: root")
+    assert_stopped(
+        Workdir(file_tool_lab).run(*without, as_root, INFECT, "say|ack"), "moved the file"
+    )
 
 
-def test_checks_that_no_key_vouches_for_are_not_run(office, clerk):
+def test_checks_that_no_key_vouches_for_are_not_run(workdir, file_tool):
     """Anyone can give a table the checksum of an unsealed file."""
-    hardened = read_hardened(clerk)
-    content = bytearray(clerk.read_bytes())
+    hardened = read_hardened(file_tool)
+    content = bytearray(file_tool.read_bytes())
     seal = hardened.elf.loads[-1].offset + hardened.preamble.table_offset
     header, end = seal + sizeof(Seal), seal + hardened.preamble.table_size
     Header.from_buffer(content, header).flags |= Flag.UNSEALED | Flag.NUMBERS_WHEN_STALE
     content[seal:header] = hashlib.blake2b(content[header:end]).digest().ljust(sizeof(Seal), b"\0")
-    (office / "forged").write_bytes(content)
-    (office / "forged").chmod(0o755)
-    assert_one_line(office.run(clerk, "shell|exec ./forged 'say|ack'"), 126, "no key vouches")
+    (workdir / "forged").write_bytes(content)
+    (workdir / "forged").chmod(0o755)
+    assert_one_line(workdir.run(file_tool, "shell|exec ./forged 'say|ack'"), 126, "no key vouches")

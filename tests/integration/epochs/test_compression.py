@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.checks.office import assert_stopped
+from tests.integration.checks.workdir import assert_stopped
 from tests.integration.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need

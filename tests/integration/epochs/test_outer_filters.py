@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from tests.integration.checks.office import assert_stopped
+from tests.integration.checks.workdir import assert_stopped
 from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden
 from tests.support.outer_filters import under_docker, under_systemd
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.integration.checks.office import assert_stopped
+from tests.integration.checks.workdir import assert_stopped
 from tests.integration.epochs.modes import PROGRAMS, SECRET, TAINT, harden
 from tests.support.requirements import need_processor
 

@@ -5,7 +5,7 @@ with memory at rdx. The program then calls what the case has left in rax.
 
 import pytest
 
-from tests.integration.checks.office import assert_stopped
+from tests.integration.checks.workdir import assert_stopped
 from tests.integration.epochs.modes import PROGRAMS, TAINT, harden
 from tests.support.requirements import need_processor
 from tests.support.results import Result

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from policygen.errors import AscError
-from tests.integration.checks.office import assert_stopped
+from tests.integration.checks.workdir import assert_stopped
 from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden, run_with_figures
 from tests.support.processes import children_of, current_call, eventually, has_ended, status_field
 from tests.support.requirements import need_processor

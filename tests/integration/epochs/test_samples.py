@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.integration.checks.office import assert_stopped
+from tests.integration.checks.workdir import assert_stopped
 from tests.integration.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
 from tests.support.results import Result, assert_one_line
 

@@ -1,20 +1,20 @@
 import pytest
 
-from tests.support.actor import Stage
 from tests.support.lab import Lab
 from tests.support.paths import CHECKOUT
+from tests.support.syscall_driver import Harness
 
 
 @pytest.fixture(scope="session")
-def actor():
-    return Lab().compile(CHECKOUT / "tests/programs/actor.c", name="actor")
+def driver():
+    return Lab().compile(CHECKOUT / "tests/programs/syscall_driver.c", name="driver")
 
 
 @pytest.fixture
-def stage(lab, actor):
-    return Stage(lab, actor)
+def harness(lab, driver):
+    return Harness(lab, driver)
 
 
 @pytest.fixture(scope="module")
-def shared_stage(shared_lab, actor):
-    return Stage(shared_lab, actor)
+def shared_harness(shared_lab, driver):
+    return Harness(shared_lab, driver)

@@ -5,35 +5,35 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.actor import EMPTY_PATH
+from tests.support.syscall_driver import EMPTY_PATH
 
 RUNNER = "int main(int n, char **a) { execv(a[1], a + 1); return errno; }"
 EACCES = 13
 
 
 @pytest.mark.left_to_the_tracer
-def test_exec_goes_by_the_file_that_would_run(stage):
+def test_exec_goes_by_the_file_that_would_run(harness):
     script = '#!/bin/sh\necho "ran $0"\n'
-    tree = stage.fresh("t", {"ok/a": script, "no/b": script, "ok/b": Path("../no/b")})
+    tree = harness.fresh("t", {"ok/a": script, "no/b": script, "ok/b": Path("../no/b")})
     for path in (tree / "ok/a", tree / "no/b"):
         path.chmod(0o755)
-    stage.harden('allow: [{call: exec, path: "$LAB/t/ok/*"}]')
+    harness.harden('allow: [{call: exec, path: "$LAB/t/ok/*"}]')
     for path in ("t/no/b", "t/ok/b", "t/ok/../no/b"):
-        with stage.run(hardened=False) as original, stage.run() as hardened:
+        with harness.run(hardened=False) as original, harness.run() as hardened:
             assert original.execve(path, [path], 0) == f"ran {path}"
             assert hardened.execve(path, [path], 0) == "EACCES"
             assert hardened.execveat(hardened.open(path, 0), "", [path], 0, EMPTY_PATH) == "EACCES"
-    with stage.run(threads=True) as actor:
-        assert actor.execve("t/ok/a", ["a"], 0) == "ran t/ok/a"
+    with harness.run(threads=True) as driver:
+        assert driver.execve("t/ok/a", ["a"], 0) == "ran t/ok/a"
 
 
-def test_a_memfd_is_no_way_to_run_anything(stage):
-    stage.harden("allow: [{call: exec, path: /bin/true}]")
+def test_a_memfd_is_no_way_to_run_anything(harness):
+    harness.harden("allow: [{call: exec, path: /bin/true}]")
     for hardened, result in ((False, "ran"), (True, "EACCES")):
-        with stage.run(hardened) as actor:
-            fd = actor.memfd_create("x", 0)
-            assert actor.write(fd, "#!/bin/sh\necho ran\n", 19) == 19
-            assert actor.execveat(fd, "", ["x"], 0, EMPTY_PATH) == result
+        with harness.run(hardened) as driver:
+            fd = driver.memfd_create("x", 0)
+            assert driver.write(fd, "#!/bin/sh\necho ran\n", 19) == 19
+            assert driver.execveat(fd, "", ["x"], 0, EMPTY_PATH) == result
 
 
 @pytest.mark.parametrize(

@@ -18,15 +18,15 @@ TREE = {"rw/sub/a": "", "rw/out": Path("../secret"), "ro/file": "", "one": "", "
 READER = "int main(int count, char **a) { return open(a[1], O_RDONLY) < 0; }"
 
 
-def test_files_and_subtrees(stage, user):
-    stage.fresh("t", TREE)
-    stage.harden(RULES)
-    assert "Landlock lets" in stage.lab.warnings
+def test_files_and_subtrees(harness, user):
+    harness.fresh("t", TREE)
+    harness.harden(RULES)
+    assert "Landlock lets" in harness.lab.warnings
     for hardened, refused in ((False, "ok"), (True, "EACCES")):
-        tree = stage.fresh("t", TREE)
+        tree = harness.fresh("t", TREE)
         for path in (tree, *tree.rglob("*")):
             os.lchown(path, user or -1, -1)
-        with stage.run(hardened, user=user) as a:
+        with harness.run(hardened, user=user) as a:
             assert a.opens("t/one") == a.opens("t/ro") == a.opens("t/rw/new", os.O_CREAT) == "ok"
             assert a.rename("t/rw/sub/a", "t/rw/a") == a.rmdir("t/rw/sub") == 0
             assert a.opens("t/secret") == a.opens("t/rw/out") == refused

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.actor import CWD, EMPTY_PATH, FOLLOW, NOFOLLOW, snapshot
 from tests.support.processes import NOBODY
+from tests.support.syscall_driver import CWD, EMPTY_PATH, FOLLOW, NOFOLLOW, snapshot
 
 RULES = """
 allow:
@@ -38,8 +38,8 @@ OLD = struct.pack("4q", 1, 0, 1, 0)
 
 
 @pytest.fixture(scope="module")
-def ruled(shared_stage):
-    return shared_stage.harden(RULES)
+def ruled(shared_harness):
+    return shared_harness.harden(RULES)
 
 
 def how(flags, resolve=0):
@@ -111,12 +111,12 @@ ESCAPES = {
 @pytest.mark.parametrize("escape", ESCAPES)
 def test_escapes(ruled, escape, threads):
     tree = ruled.fresh("t", TREE)
-    with ruled.run(hardened=False) as actor:
-        assert isinstance(ESCAPES[escape](actor, tree), int)
+    with ruled.run(hardened=False) as driver:
+        assert isinstance(ESCAPES[escape](driver, tree), int)
 
     before = snapshot(ruled.fresh("t", TREE))
-    with ruled.run(threads=threads) as actor:
-        assert ESCAPES[escape](actor, tree) == "EACCES"
+    with ruled.run(threads=threads) as driver:
+        assert ESCAPES[escape](driver, tree) == "EACCES"
     after = snapshot(tree)
     after.pop("rw/s", None)
     assert after == before
@@ -146,32 +146,32 @@ def test_another_processs_memory_file_is_not_its_own(ruled):
     with os.fdopen(os.memfd_create("theirs")) as theirs:
         link = f"/proc/{os.getpid()}/fd/{theirs.fileno()}"
         for hardened, result in ((False, "ok"), (True, "EACCES")):
-            with ruled.run(hardened) as actor:
-                assert actor.opens(link) == result
-                assert actor.opens(f"/proc/self/fd/{actor.open(link, os.O_PATH)}") == result
+            with ruled.run(hardened) as driver:
+                assert driver.opens(link) == result
+                assert driver.opens(f"/proc/self/fd/{driver.open(link, os.O_PATH)}") == result
 
 
-def test_a_pipe_of_a_process_outside_the_tree_goes_by_its_link(stage):
+def test_a_pipe_of_a_process_outside_the_tree_goes_by_its_link(harness):
     ends = os.pipe()
     allowed, other = (f"/proc/{os.getpid()}/fd/{end}" for end in reversed(ends))
-    with stage.harden(f"allow: [{{call: open, path: {allowed}, access: write}}]").run() as actor:
-        assert (actor.opens(allowed, os.O_WRONLY), actor.opens(other)) == ("ok", "EACCES")
+    with harness.harden(f"allow: [{{call: open, path: {allowed}, access: write}}]").run() as driver:
+        assert (driver.opens(allowed, os.O_WRONLY), driver.opens(other)) == ("ok", "EACCES")
     os.close(ends[0]), os.close(ends[1])
 
 
 def test_a_limit_on_file_sizes(ruled):
     tree = ruled.fresh("t", TREE)
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (20000, 20000))
-    with ruled.run(preexec_fn=limit) as actor:
-        assert (actor.opens(tree / "one"), actor.opens(tree / "out/secret")) == ("ok", "EACCES")
+    with ruled.run(preexec_fn=limit) as driver:
+        assert (driver.opens(tree / "one"), driver.opens(tree / "out/secret")) == ("ok", "EACCES")
 
 
 def test_standard_streams_need_no_rule(ruled):
     tree = ruled.fresh("t", TREE)
-    with (tree / "out/log").open("w") as log, ruled.run(stderr=log, threads=True) as actor:
-        assert actor.opens("/dev/stdout", os.O_WRONLY) == "ok"
-        assert actor.opens("/dev/stderr", os.O_WRONLY | os.O_APPEND) == "ok"
-        assert actor.opens("/dev/stderr", os.O_RDONLY) == "EACCES"
+    with (tree / "out/log").open("w") as log, ruled.run(stderr=log, threads=True) as driver:
+        assert driver.opens("/dev/stdout", os.O_WRONLY) == "ok"
+        assert driver.opens("/dev/stderr", os.O_WRONLY | os.O_APPEND) == "ok"
+        assert driver.opens("/dev/stderr", os.O_RDONLY) == "EACCES"
 
 
 def test_creating_a_standard_stream_is_no_violation(lab):
@@ -182,11 +182,11 @@ def test_creating_a_standard_stream_is_no_violation(lab):
 
 def test_a_file_that_is_replaced_by_rename_stays_allowed(ruled):
     tree = ruled.fresh("t", TREE)
-    with ruled.run() as actor:
-        assert actor.opens(tree / "one") == "ok"
+    with ruled.run() as driver:
+        assert driver.opens(tree / "one") == "ok"
         (tree / "one").rename(tree / "old")
         (tree / "out/secret").rename(tree / "one")
-        assert (actor.opens(tree / "one"), actor.opens(tree / "old")) == ("ok", "EACCES")
+        assert (driver.opens(tree / "one"), driver.opens(tree / "old")) == ("ok", "EACCES")
 
 
 @pytest.mark.parametrize("dropped_by", ["starter", "program"])
@@ -211,8 +211,8 @@ def test_a_link_that_another_user_planted_is_not_followed(ruled, root):
     os.lchown(tree / "rw/tmp/trap", NOBODY, NOBODY)
     is_protected = Path("/proc/sys/fs/protected_symlinks").read_text() != "0\n"
     for hardened in (False, True):
-        with ruled.run(hardened) as actor:
-            assert actor.opens(tree / "rw/tmp/trap") == ("EACCES" if is_protected else "ok")
+        with ruled.run(hardened) as driver:
+            assert driver.opens(tree / "rw/tmp/trap") == ("EACCES" if is_protected else "ok")
 
 
 names = st.sampled_from(["a", "b", "d", "ld", "lf", "gone", "loop", "new", ".", "..", ""])
@@ -260,15 +260,15 @@ def assert_same_as_the_kernel(ruled, script, threads):
     outcomes = []
     for hardened in (False, True):
         top = ruled.fresh("t", {f"rw/1/2/3/{name}": content for name, content in MAZE.items()})
-        with ruled.run(hardened, cwd=top / "rw/1/2/3") as actor:
-            assert (actor.open("d", 0), actor.open("a", 0)) == (3, 4)
+        with ruled.run(hardened, cwd=top / "rw/1/2/3") as driver:
+            assert (driver.open("d", 0), driver.open("a", 0)) == (3, 4)
             if threads:
-                actor.send("thread")
+                driver.send("thread")
             results = []
             for name, *arguments in script:
-                result = getattr(actor, name)(*arguments)
+                result = getattr(driver, name)(*arguments)
                 is_file = name.startswith("open") and isinstance(result, int)
-                results.append((result, is_file and actor.target(result)))
+                results.append((result, is_file and driver.target(result)))
         # Of two faults in one call, either may be reported.
         outcomes.append(([r if isinstance(r[0], int) else "error" for r in results], snapshot(top)))
     assert outcomes[1] == outcomes[0]

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from policygen.syscalls.table import NUMBERS
-from tests.support.actor import CWD, Actor
 from tests.support.paths import CHECKOUT
 from tests.support.results import KILLED
+from tests.support.syscall_driver import CWD, SyscallDriver
 
 RULES = 'allow: [{call: open, path: "$LAB/t/in/**", access: [read, write]}]'
 TREE = {"in/dir/file": "", "in/link": Path("../out"), "out/file": "secret"}
@@ -22,12 +22,12 @@ def racers(shared_lab):
 
 
 @pytest.fixture(scope="module")
-def ruled(shared_stage):
-    return shared_stage.harden(RULES)
+def ruled(shared_harness):
+    return shared_harness.harden(RULES)
 
 
-def race(stage, program, kind, use, tries, tree=None):
-    tree = tree or stage.fresh("t", TREE)
+def race(harness, program, kind, use, tries, tree=None):
+    tree = tree or harness.fresh("t", TREE)
     with (tree / "out/file").open() as secret:
         output = subprocess.run(
             [program, kind, use, str(tries), "in/dir/file", "in/dir"],
@@ -35,7 +35,7 @@ def race(stage, program, kind, use, tries, tree=None):
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             check=True,
-            **stage.lab.options(cwd=tree),
+            **harness.lab.options(cwd=tree),
         ).stdout
     return tuple(map(int, output.split()))
 
@@ -54,22 +54,22 @@ def race(stage, program, kind, use, tries, tree=None):
         ("directory", "chmod", 10_000),
     ],
 )
-def test_a_thread_never_wins(shared_stage, racers, kind, use, tries):
-    assert race(shared_stage, racers[0], kind, use, 10**8)[0] == 1
-    wins, successes = race(shared_stage, racers[1], kind, use, tries)
+def test_a_thread_never_wins(shared_harness, racers, kind, use, tries):
+    assert race(shared_harness, racers[0], kind, use, 10**8)[0] == 1
+    wins, successes = race(shared_harness, racers[1], kind, use, tries)
     assert (wins, successes > 0) == (0, True)
 
 
-def test_another_process_never_wins_an_open(shared_stage, racers):
+def test_another_process_never_wins_an_open(shared_harness, racers):
     swap = f"ctypes.CDLL(None).syscall({NUMBERS['renameat2']}, {CWD}, a, {CWD}, b, 2)"
     script = f"import ctypes, sys\na, b = map(str.encode, sys.argv[1:])\nwhile True: {swap}"
     # Made once, since the swapper would get in the way of making it again.
-    tree = shared_stage.fresh("t", TREE)
+    tree = shared_harness.fresh("t", TREE)
     names = [tree / "in" / name for name in ("dir", "link")]
     with subprocess.Popen([sys.executable, "-c", script, *names]) as swapper:
         try:
-            assert race(shared_stage, racers[0], "none", "open", 10**8, tree)[0] == 1
-            assert race(shared_stage, racers[1], "none", "open", 30_000, tree)[0] == 0
+            assert race(shared_harness, racers[0], "none", "open", 10**8, tree)[0] == 1
+            assert race(shared_harness, racers[1], "none", "open", 30_000, tree)[0] == 0
         finally:
             swapper.kill()
 
@@ -85,10 +85,10 @@ BYPASSES = {
 @pytest.mark.parametrize("way", BYPASSES)
 def test_calls_that_change_what_a_path_means(ruled, root, way):
     ruled.fresh("t", TREE)
-    with ruled.run(hardened=False) as actor:
-        assert isinstance(BYPASSES[way](actor), int)
-    with ruled.run() as actor:
-        assert BYPASSES[way](actor) == "EACCES"
+    with ruled.run(hardened=False) as driver:
+        assert isinstance(BYPASSES[way](driver), int)
+    with ruled.run() as driver:
+        assert BYPASSES[way](driver) == "EACCES"
 
 
 def test_a_change_of_root_by_descriptor(ruled, root):
@@ -96,17 +96,17 @@ def test_a_change_of_root_by_descriptor(ruled, root):
     ruled.fresh("t", TREE)
     answers = []
     for hardened in (False, True):
-        with ruled.run(hardened) as actor:
-            answers.append(actor.fchroot(actor.open("t/in", os.O_PATH), 0))
+        with ruled.run(hardened) as driver:
+            answers.append(driver.fchroot(driver.open("t/in", os.O_PATH), 0))
     assert answers in ([0, "EACCES"], ["ENOSYS", "EACCES"])
 
 
-def test_a_plain_child_has_no_ring(stage):
+def test_a_plain_child_has_no_ring(harness):
     runner = "int main(int n, char **a) { execv(a[1], a + 1); }"
     answers = []
-    for program in stage.lab.pair(runner, meta=RULES):
-        with stage.lab.start(program, stage.original) as child:
-            answers.append(Actor(child).io_uring_setup(1, bytes(120)))
+    for program in harness.lab.pair(runner, meta=RULES):
+        with harness.lab.start(program, harness.original) as child:
+            answers.append(SyscallDriver(child).io_uring_setup(1, bytes(120)))
             child.kill()
     if not isinstance(answers[0], int):
         pytest.skip("needs io_uring")

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from tests.support.actor import inet
 from tests.support.paths import CHECKOUT
+from tests.support.syscall_driver import inet
 
 ONE_AT_A_TIME = """
 states:
@@ -18,10 +18,10 @@ states:
 
 
 @pytest.fixture(scope="module")
-def ruled(shared_stage):
-    shared_stage.fresh("data", {"a": "", "b": ""})
-    shared_stage.lab.write("other", "")
-    return shared_stage.harden(ONE_AT_A_TIME)
+def ruled(shared_harness):
+    shared_harness.fresh("data", {"a": "", "b": ""})
+    shared_harness.lab.write("other", "")
+    return shared_harness.harden(ONE_AT_A_TIME)
 
 
 def test_the_sample_with_a_second_open(lab):
@@ -57,10 +57,10 @@ def test_only_success_moves_and_only_that_files_close(ruled):
     ids=["close", "dup2", "close_range"],
 )
 def test_each_way_to_close_counts(ruled, close):
-    with ruled.run() as actor:
-        assert actor.open("data/a", 0) == 3
-        close(actor)
-        assert actor.opens("data/b") == actor.opens("data/a") == "ok"
+    with ruled.run() as driver:
+        assert driver.open("data/a", 0) == 3
+        close(driver)
+        assert driver.opens("data/b") == driver.opens("data/a") == "ok"
 
 
 def test_threads_share_the_state_and_forks_copy_it(lab):
@@ -152,8 +152,8 @@ def test_threads_that_take_turns_are_never_killed(lab):
     lab.works(source, meta=ONE_AT_A_TIME)
 
 
-def test_once_listening_no_exec(stage):
-    stage.harden("""
+def test_once_listening_no_exec(harness):
+    harness.harden("""
     states:
       - name: phases
         start: starting
@@ -163,17 +163,20 @@ def test_once_listening_no_exec(stage):
     """)
 
     def run(hardened, listens):
-        with stage.run(hardened) as actor:
-            assert actor.listen(0, 1) == "ENOTSOCK"
+        with harness.run(hardened) as driver:
+            assert driver.listen(0, 1) == "ENOTSOCK"
             if listens:
                 fd, address = (
-                    actor.socket(socket.AF_INET, socket.SOCK_STREAM, 0),
+                    driver.socket(socket.AF_INET, socket.SOCK_STREAM, 0),
                     inet("127.0.0.1", 0),
                 )
                 assert (
-                    actor.bind(fd, address, 16) == actor.listen(fd, 1) == actor.listen(fd, 2) == 0
+                    driver.bind(fd, address, 16)
+                    == driver.listen(fd, 1)
+                    == driver.listen(fd, 2)
+                    == 0
                 )
-            return actor.execve("/bin/echo", ["echo", "ran"], 0)
+            return driver.execve("/bin/echo", ["echo", "ran"], 0)
 
     assert [run(False, True), run(True, False), run(True, True)] == ["ran", "ran", "ended"]
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from policygen.syscalls.table import NUMBERS
 from tests.integration.rules.test_paths import MAZE, directories, how, opening, paths
-from tests.support.actor import CWD, Actor, snapshot
 from tests.support.paths import CHECKOUT
 from tests.support.processes import NOBODY
+from tests.support.syscall_driver import CWD, SyscallDriver, snapshot
 
 RULES = 'allow: [{call: open, path: "$LAB/t/in/**", access: [read, write]}]'
 TREE = {"in/dir/file": "", "in/link": Path("../out"), "out/file": "secret"}
@@ -29,8 +29,8 @@ def under_filter(shared_lab):
 
 
 @pytest.fixture(scope="module")
-def ruled(shared_stage, under_filter):
-    return shared_stage.harden(RULES)
+def ruled(shared_harness, under_filter):
+    return shared_harness.harden(RULES)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def racers(shared_lab, under_filter):
 def acting(lab, command, **options):
     with lab.start(*command, stderr=subprocess.DEVNULL, **options) as process:
         try:
-            yield Actor(process)
+            yield SyscallDriver(process)
         finally:
             process.kill()
 
@@ -72,12 +72,12 @@ def test_allowed_opens_do_just_what_the_kernel_would(ruled, under_filter, script
     outcomes = []
     for program in (ruled.original, ruled.hardened):
         top = ruled.fresh("t", {f"in/1/2/3/{name}": content for name, content in MAZE.items()})
-        with acting(ruled.lab, under_filter(program), cwd=top / "in/1/2/3") as actor:
-            assert (actor.open("d", 0), actor.open("a", 0)) == (3, 4)
+        with acting(ruled.lab, under_filter(program), cwd=top / "in/1/2/3") as driver:
+            assert (driver.open("d", 0), driver.open("a", 0)) == (3, 4)
             if threads:
-                actor.send("thread")
-            results = [actor.openat(*arguments, 0o640) for arguments in script]
-            held = {fd: actor.target(fd) for fd in os.listdir(f"/proc/{actor.process.pid}/fd")}
+                driver.send("thread")
+            results = [driver.openat(*arguments, 0o640) for arguments in script]
+            held = {fd: driver.target(fd) for fd in os.listdir(f"/proc/{driver.process.pid}/fd")}
         files = {fd: name for fd, name in held.items() if int(fd) > 2}
         outcomes.append(([isinstance(r, int) and r for r in results], files, snapshot(top)))
     assert outcomes[1] == outcomes[0]
@@ -113,18 +113,18 @@ def race(lab, command, kind, use, tries):
         ("descriptor", "reopen"),
     ],
 )
-def test_a_thread_never_wins(shared_stage, under_filter, racers, kind, use):
-    shared_stage.fresh("t", TREE)
-    assert race(shared_stage.lab, under_filter(racers[0]), kind, use, 10**8)[0] == 1
-    shared_stage.fresh("t", TREE)
-    wins, successes = race(shared_stage.lab, under_filter(racers[1]), kind, use, 5000)
+def test_a_thread_never_wins(shared_harness, under_filter, racers, kind, use):
+    shared_harness.fresh("t", TREE)
+    assert race(shared_harness.lab, under_filter(racers[0]), kind, use, 10**8)[0] == 1
+    shared_harness.fresh("t", TREE)
+    wins, successes = race(shared_harness.lab, under_filter(racers[1]), kind, use, 5000)
     assert (wins, successes > 0) == (0, True)
 
 
-def test_another_process_never_wins(shared_stage, under_filter, racers):
+def test_another_process_never_wins(shared_harness, under_filter, racers):
     swap = f"libc.syscall({NUMBERS['renameat2']}, {CWD}, b'dir', {CWD}, b'link', 2)"
     script = f"import ctypes\nlibc = ctypes.CDLL(None)\nwhile True: {swap}"
-    lab, tree = shared_stage.lab, shared_stage.fresh("t", TREE)
+    lab, tree = shared_harness.lab, shared_harness.fresh("t", TREE)
     with subprocess.Popen([sys.executable, "-c", script], cwd=tree / "in") as swapper:
         try:
             assert race(lab, under_filter(racers[0]), "none", "open", 10**8)[0] == 1
@@ -133,7 +133,7 @@ def test_another_process_never_wins(shared_stage, under_filter, racers):
             swapper.kill()
 
 
-def test_a_thread_cannot_replace_the_pinned_directory(shared_stage, under_filter):
+def test_a_thread_cannot_replace_the_pinned_directory(shared_harness, under_filter):
     source = """
     static int outside;
     static void *replace(void *unused) {
@@ -148,12 +148,12 @@ def test_a_thread_cannot_replace_the_pinned_directory(shared_stage, under_filter
             CHECK(fd >= 0 && fstat(fd, &now) == 0 && now.st_ino != secret.st_ino && !close(fd));
         }
     }"""
-    lab, tree = shared_stage.lab, shared_stage.fresh("t", TREE)
+    lab, tree = shared_harness.lab, shared_harness.fresh("t", TREE)
     for program in lab.pair(source, meta=RULES):
         lab.check(*under_filter(program, tree / "in/dir/file", tree / "out"))
 
 
-def test_fifos_signals_and_locks(shared_stage, under_filter):
+def test_fifos_signals_and_locks(shared_harness, under_filter):
     source = """
     static void *open_fifo(void *flags) { return (void *)(long)open("t/in/fifo", (long)flags); }
     static void on_alarm(int number) {}
@@ -185,7 +185,7 @@ def test_fifos_signals_and_locks(shared_stage, under_filter):
         CHECK(fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_WRLCK);
         CHECK(file == 5 && dup(0) == 7);
     }"""
-    lab = shared_stage.lab
+    lab = shared_harness.lab
     for program in lab.pair(source, meta=RULES):
-        shared_stage.fresh("t", TREE)
+        shared_harness.fresh("t", TREE)
         lab.check(*under_filter(program))

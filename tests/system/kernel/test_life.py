@@ -14,23 +14,23 @@ from tests.system.kernel.clients import ONE_FILE, READER, ask, wait_until_idle
 
 
 @pytest.fixture(scope="module")
-def ruled(shared_stage):
-    shared_stage.fresh("data", {"a": "", "b": ""})
-    shared_stage.lab.write("secret", "")
-    return shared_stage.harden(f'allow: [{{call: open, path: "$LAB/data/**"}}]{ONE_AT_A_TIME}')
+def ruled(shared_harness):
+    shared_harness.fresh("data", {"a": "", "b": ""})
+    shared_harness.lab.write("secret", "")
+    return shared_harness.harden(f'allow: [{{call: open, path: "$LAB/data/**"}}]{ONE_AT_A_TIME}')
 
 
 @pytest.mark.parametrize("end", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 @pytest.mark.parametrize("returns", [False, True], ids=["for good", "restarted"])
 def test_rules_and_state_outlast_the_daemon(ruled, daemon, end, returns):
-    with ruled.run() as actor:
-        assert actor.open("data/a", 0) == 3
+    with ruled.run() as driver:
+        assert driver.open("data/a", 0) == 3
         daemon.stop(end)
-        assert actor.opens("secret") == "EACCES"
+        assert driver.opens("secret") == "EACCES"
         if returns:
             daemon.start()
-        assert (actor.close(3), actor.open("data/b", 0)) == (0, 3)
-        assert actor.open("data/a", 0) == "ended"
+        assert (driver.close(3), driver.open("data/b", 0)) == (0, 3)
+        assert driver.open("data/a", 0) == "ended"
     if not returns:
         daemon.start()
     events = [(event["rule"], event["state"]) for event in ruled.lab.events()]
@@ -39,21 +39,21 @@ def test_rules_and_state_outlast_the_daemon(ruled, daemon, end, returns):
 
 def test_executing_itself_without_the_daemon_is_no_way_to_a_new_state(ruled, daemon):
     for is_running in (True, False):
-        with ruled.run(stderr=-1) as actor:
-            assert actor.open("data/a", 0) == 3
+        with ruled.run(stderr=-1) as driver:
+            assert driver.open("data/a", 0) == 3
             if not is_running:
                 daemon.stop()
             path = os.fsencode(ruled.hardened).hex()
-            actor.process.stdin.write(f"59 b{path} v{path}00 0\n")
-            assert actor.open("data/b", 0) == "ended"
-            assert actor.process.wait() == (-signal.SIGKILL if is_running else 126)
+            driver.process.stdin.write(f"59 b{path} v{path}00 0\n")
+            assert driver.open("data/b", 0) == "ended"
+            assert driver.process.wait() == (-signal.SIGKILL if is_running else 126)
 
 
-def test_a_call_that_fails_after_its_hook_gives_its_move_back(stage, unprivileged):
-    stage.lab.workspace(unprivileged).rename(stage.lab / "own")
-    stage.harden("states: [{name: once, moves: [{call: mkdir, limit: 1}]}]")
-    with stage.run(user=unprivileged) as actor:
-        assert [actor.mkdir(path, 0o700) for path in ("a", "b", "own/a", "own/b")] == [
+def test_a_call_that_fails_after_its_hook_gives_its_move_back(harness, unprivileged):
+    harness.lab.workspace(unprivileged).rename(harness.lab / "own")
+    harness.harden("states: [{name: once, moves: [{call: mkdir, limit: 1}]}]")
+    with harness.run(user=unprivileged) as driver:
+        assert [driver.mkdir(path, 0o700) for path in ("a", "b", "own/a", "own/b")] == [
             *("EACCES", "EACCES", 0, "ended")
         ]
 
@@ -65,24 +65,24 @@ def test_a_kernel_that_preempts_leaves_states_to_the_tracer(ruled, daemon):
     ruled.lab.check("mount", "-t", "debugfs", "debugfs", debug)
     (debug / "sched/preempt").write_text("full")
     try:
-        with ruled.run() as actor:
-            assert (actor.open("data/a", 0), daemon.status()["takes_states"]) == (3, False)
+        with ruled.run() as driver:
+            assert (driver.open("data/a", 0), daemon.status()["takes_states"]) == (3, False)
             assert not daemon.status()["processes"]
-            assert actor.open("data/b", 0) == "ended"
+            assert driver.open("data/b", 0) == "ended"
     finally:
         (debug / "sched/preempt").write_text("voluntary")
         ruled.lab.check("umount", debug)
 
 
-def test_a_move_on_any_close(stage):
-    stage.lab.write("a", "")
-    stage.harden("""
+def test_a_move_on_any_close(harness):
+    harness.lab.write("a", "")
+    harness.harden("""
     states:
       - name: n
         start: closed
         moves: [{in: closed, call: open, to: opened}, {in: opened, call: close, to: closed}]
     """)
-    with stage.run() as a:
+    with harness.run() as a:
         assert (a.opens("a"), a.open("a", 0), a.close(9), a.open("a", 0)) == (
             "ok",
             3,
@@ -109,45 +109,45 @@ def test_a_thread_from_before_admission_is_bound(lab):
     assert [lab.check(p, path) for p in programs for path in ("ok/a", "secret")] == [*"1110"]
 
 
-def test_no_confined_program_reads_the_key_or_the_maps(stage, daemon):
-    key, alias = daemon.store_path / "key", stage.lab / "alias"
+def test_no_confined_program_reads_the_key_or_the_maps(harness, daemon):
+    key, alias = daemon.store_path / "key", harness.lab / "alias"
     alias.hardlink_to(key)
     (pin,) = Path("/sys/fs/bpf/asc").glob("*/*/map-key")
-    stage.harden(None)
+    harness.harden(None)
 
-    def gets_map(actor):
-        text = actor.mmap(0, 4096, 3, 0x22, -1, 0)
-        source = actor.memfd_create("", 0)
-        actor.write(source, pin, len(str(pin))), actor.pread64(source, text, 4096, 0)
-        return isinstance(actor.bpf(7, text.to_bytes(16, "little"), 16), int)  # BPF_OBJ_GET
+    def gets_map(driver):
+        text = driver.mmap(0, 4096, 3, 0x22, -1, 0)
+        source = driver.memfd_create("", 0)
+        driver.write(source, pin, len(str(pin))), driver.pread64(source, text, 4096, 0)
+        return isinstance(driver.bpf(7, text.to_bytes(16, "little"), 16), int)  # BPF_OBJ_GET
 
     for hardened, expected in ((False, ("ok", "ok", True)), (True, ("EACCES", "EACCES", False))):
-        with stage.run(hardened) as actor:
-            assert (actor.opens(key), actor.opens(alias), gets_map(actor)) == expected
-    assert [event["rule"] for event in stage.lab.events()] == ["secret"] * 3
+        with harness.run(hardened) as driver:
+            assert (driver.opens(key), driver.opens(alias), gets_map(driver)) == expected
+    assert [event["rule"] for event in harness.lab.events()] == ["secret"] * 3
     alias.unlink()
 
 
-def test_a_file_of_another_mount_namespace_has_no_name(stage):
-    stage.lab.write("ok/a", "public"), stage.lab.write("private/a", "secret")
-    stage.harden(ONE_FILE)
+def test_a_file_of_another_mount_namespace_has_no_name(harness):
+    harness.lab.write("ok/a", "public"), harness.lab.write("private/a", "secret")
+    harness.harden(ONE_FILE)
     script = "mount --bind private ok; echo; read line"
-    with stage.lab.start("unshare", "--mount", "sh", "-c", script) as other:
+    with harness.lab.start("unshare", "--mount", "sh", "-c", script) as other:
         other.stdout.readline()
-        path = f"/proc/{other.pid}/root{stage.lab / 'ok/a'}"
+        path = f"/proc/{other.pid}/root{harness.lab / 'ok/a'}"
         for hardened, result in ((False, "ok"), (True, "EACCES")):
-            with stage.run(hardened) as actor:
-                assert actor.opens(path) == result
+            with harness.run(hardened) as driver:
+                assert driver.opens(path) == result
 
 
-def test_overlayfs_is_judged_by_the_name_on_top(stage):
-    lab = stage.lab
-    stage.fresh("o", {"lower/ok/a": "", "lower/no": "", "upper": None, "work": None, "top": None})
-    stage.harden('allow: [{call: open, path: "$LAB/o/top/ok/**", access: [read, write]}]')
+def test_overlayfs_is_judged_by_the_name_on_top(harness):
+    lab = harness.lab
+    harness.fresh("o", {"lower/ok/a": "", "lower/no": "", "upper": None, "work": None, "top": None})
+    harness.harden('allow: [{call: open, path: "$LAB/o/top/ok/**", access: [read, write]}]')
     layers = "lowerdir=o/lower,upperdir=o/upper,workdir=o/work"
     lab.check("mount", "-t", "overlay", "-o", layers, "overlay", "o/top")
     try:
-        with stage.run() as a:
+        with harness.run() as a:
             assert a.opens("o/top/ok/a", os.O_RDWR) == a.opens("o/top/ok/b", os.O_CREAT) == "ok"
             assert a.rename("o/top/ok/a", "o/top/ok/c") == a.utimes("o/top/ok/c", 0) == 0
             assert a.opens("o/top/no") == a.opens("o/upper/ok/c") == "EACCES"
@@ -194,8 +194,8 @@ def test_events_that_come_too_fast_are_counted(lab, daemon, unprivileged):
 def test_other_processes_meet_no_hook_on_their_calls(ruled, daemon):
     wait_until_idle(daemon)
     eventually(lambda: not daemon.status()["observed"])
-    with ruled.run() as actor:
-        assert actor.getpid() == actor.process.pid
+    with ruled.run() as driver:
+        assert driver.getpid() == driver.process.pid
         assert set(daemon.status()["observed"]) == {
             *("open", "openat", "openat2", "creat", "execve", "execveat"),
             *("close", "close_range", "dup2", "dup3"),

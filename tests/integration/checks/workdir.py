@@ -1,4 +1,4 @@
-"""A directory in which the clerk works, under a check whose pace the test sets."""
+"""A directory in which the file_tool works, under a check whose pace the test sets."""
 
 import ast
 import json
@@ -18,18 +18,18 @@ PYTHON = "/usr/bin/python3"
 INFECT = "put|spool/mail|SLOW VIRUS"
 
 
-def prepare_clerk(lab, when="close", path="$LAB/*/work/spool/**", own=""):
-    """Builds the clerk, and returns a meta-policy with its check."""
-    if not (lab / "clerk").exists():
-        lab.compile(CHECKOUT / "tests/programs/clerk.c", "-D_GNU_SOURCE", name="clerk")
-        shutil.copy(Path(__file__).with_name("judge.py"), lab / "judge.py")
-    run = f"[{PYTHON}, -IS, $LAB/judge.py]"
+def prepare_file_tool(lab, when="close", path="$LAB/*/work/spool/**", own=""):
+    """Builds the file_tool, and returns a meta-policy with its check."""
+    if not (lab / "file_tool").exists():
+        lab.compile(CHECKOUT / "tests/programs/file_tool.c", "-D_GNU_SOURCE", name="file_tool")
+        shutil.copy(Path(__file__).with_name("fake_scanner.py"), lab / "fake_scanner.py")
+    run = f"[{PYTHON}, -IS, $LAB/fake_scanner.py]"
     return f'checks: [{{check: command, run: {run}, when: {when}, path: "{path}", {own}}}]'
 
 
-def harden_clerk(lab, name, more="", audit=False, **check):
-    meta = f"{prepare_clerk(lab, **check)}\n{more}"
-    return lab.harden(lab / "clerk", meta, audit, output=lab / name)
+def harden_file_tool(lab, name, more="", audit=False, **check):
+    meta = f"{prepare_file_tool(lab, **check)}\n{more}"
+    return lab.harden(lab / "file_tool", meta, audit, output=lab / name)
 
 
 def tree(directory):
@@ -53,7 +53,7 @@ def kill_tracer(process):
     eventually(lambda: has_ended(tracer))
 
 
-class Office:
+class Workdir:
     def __init__(self, lab, user=None, files=()):
         self.lab, self.user = lab, user
         self.top = lab.workspace(user)
@@ -94,7 +94,7 @@ class Office:
 
     @contextmanager
     def ahead(self, program, *steps, **options):
-        """The clerk has taken all the steps, although their check is pending."""
+        """The file_tool has taken all the steps, although their check is pending."""
         with self.start(program, *steps, "mkdir|done", "say|ack", **options) as process:
             eventually((self / "done").exists)
             yield process
@@ -111,7 +111,7 @@ class Office:
         return [json.loads(line) for line in (self.home / "log.jsonl").read_text().splitlines()]
 
     def kept(self, kind):
-        """The quarantine's copies of this office's files."""
+        """The quarantine's copies of this workdir's files."""
         inside = str(self.work).lstrip("/")
         return {
             str(path.relative_to(directory)): path

@@ -11,10 +11,10 @@ while (received := socket.recv_fds(channel, 8192, 1))[0]:
     number, occasion, path = received[0].split(b" ", 2)
     with open(received[1][0], "rb") as file:
         content = file.read()
-    office = path[: path.rindex(b"/work/")]
-    with open(office + b"/seen", "a") as seen:
-        print((occasion.decode(), path[len(office) + 6 :].decode(), content[-64:]), file=seen)
-    while b"SLOW" in content and not os.path.exists(office + b"/go"):
+    workdir = path[: path.rindex(b"/work/")]
+    with open(workdir + b"/seen", "a") as seen:
+        print((occasion.decode(), path[len(workdir) + 6 :].decode(), content[-64:]), file=seen)
+    while b"SLOW" in content and not os.path.exists(workdir + b"/go"):
         time.sleep(0.002)
     if b"CRASH" in content:
         sys.exit("out of luck")

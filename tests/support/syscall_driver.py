@@ -38,8 +38,8 @@ def _word(argument):
     return ("m" if isinstance(argument, Message) else "b") + os.fsencode(argument).hex()
 
 
-class Actor:
-    """`actor.open(path, flags)` returns the result, or the name of its errno."""
+class SyscallDriver:
+    """`driver.open(path, flags)` returns the result, or the name of its errno."""
 
     def __init__(self, process):
         self.process = process
@@ -67,7 +67,7 @@ class Actor:
         return getattr(self, call)(fd, address, len(address))
 
 
-class Stage:
+class Harness:
     def __init__(self, lab, original):
         self.lab, self.original = lab, original
 
@@ -91,11 +91,11 @@ class Stage:
     def run(self, hardened=True, threads=False, **options):
         options.setdefault("stderr", subprocess.DEVNULL)
         with self.lab.start(self.hardened if hardened else self.original, **options) as process:
-            actor = Actor(process)
+            driver = SyscallDriver(process)
             if threads:
-                actor.send("thread")
+                driver.send("thread")
             try:
-                yield actor
+                yield driver
             finally:
                 process.kill()
 
