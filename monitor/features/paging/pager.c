@@ -6,7 +6,7 @@
 
 #include "base/message.h"
 #include "base/userfault.h"
-#include "residence.h"
+#include "resident_set.h"
 
 /* Waking an idle core takes longer than a fault does, so in a burst of them we stay awake. */
 #define POLL_NANOSECONDS 1000000

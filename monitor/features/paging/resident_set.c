@@ -1,4 +1,4 @@
-#include "residence.h"
+#include "resident_set.h"
 
 void residence_begin(struct residence *residence, struct plaintext *plain) {
     uint64_t pages = plain->source.size / ASC_PAGE_SIZE, slots = plain->source.record.slot_count;
