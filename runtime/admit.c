@@ -1,4 +1,7 @@
-/* Admission, from the program's side. */
+/*
+ * The program's side of admission. The runtime asks an ancestor's tracer, ascd or a verifier of its
+ * own to check the program, and installs the filter that it gets back.
+ */
 #include "recorder/start.h"
 #include "support/runtime.h"
 
@@ -18,10 +21,12 @@ static long set_filter(const struct sock_fprog *program) {
 }
 
 static void install_filter(struct admission *admission) {
-    bool has_reporter = admission->reply.answer == ASC_ADMITTED;
-    enter_landlock(has_reporter && admission->reply.context.log[0] ? admission->reply.context.log
-                                                                   : NULL);
-    struct sock_fprog program = {(unsigned short)admission->reply.filter_length, admission->filter};
+    bool has_sigsys_handler = admission->reply.answer == ASC_ADMITTED;
+    enter_landlock(has_sigsys_handler && admission->reply.context.log[0]
+                       ? admission->reply.context.log
+                       : NULL);
+    struct sock_fprog program = {.len = (unsigned short)admission->reply.filter_length,
+                                 .filter = admission->filter};
     long result = set_filter(&program);
     if (result == -EACCES && give_up_new_privileges())
         result = set_filter(&program);
@@ -30,44 +35,47 @@ static void install_filter(struct admission *admission) {
                "run `asc doctor`; a service or container must allow the seccomp call");
 }
 
-static struct asc_request own_request(uint64_t ticket, long traces) {
+static struct asc_request own_request(uint64_t ticket, long access_logs) {
     return (struct asc_request){
         .version = ASC_FORMAT_VERSION,
         .pid = (int32_t)SYSCALL(getpid),
         .preamble = (uintptr_t)&preamble,
         .context = (uintptr_t)&context,
-        .reporter_site = (uintptr_t)reporter_site,
+        .reporter_site = (uintptr_t)sigsys_site,
         .ticket = ticket,
-        .traces = traces,
+        .traces = access_logs,
     };
 }
 
-static bool is_whole(const struct admission *admission, long size) {
+static bool is_complete(const struct admission *admission, long size) {
     return size >= (long)sizeof admission->reply &&
            (size_t)size ==
                sizeof admission->reply + admission->reply.filter_length * sizeof *admission->filter;
 }
 
-/* A process has one tracer, so one that an ancestor started has to do the admitting. */
-static long greet_tracer(struct admission *admission, enum asc_news news) {
+/*
+ * A process can have only one tracer, so a tracer that an ancestor started must do the admission.
+ * Returns the tracer's answer, or a negative number if there is no tracer.
+ */
+static long ask_tracer(struct admission *admission, enum asc_news flags) {
     char *message = admission->reply.message;
     message[0] = '\0';
     admission->reply.answer = ASC_REFUSED;
-    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, news) - ASC_HELLO;
+    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, flags) - ASC_HELLO;
     if (answer == ASC_ADD_FILTER_AND_ASK_AGAIN) {
         install_filter(admission);
-        news |= ASC_HAS_ADDED_FILTER;
-        answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, news) - ASC_HELLO;
+        flags |= ASC_HAS_ADDED_FILTER;
+        answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, flags) - ASC_HELLO;
     }
     if (answer == ASC_REFUSED)
         pass_on_refusal(message);
     return answer;
 }
 
-/* An ascd that is gone, busy or silent leaves the program to a verifier, which is no weaker. */
+/* If ascd is gone, busy or silent, a verifier admits the program instead, which is no weaker. */
 static void try_daemon(struct daemon *daemon, struct admission *admission) {
-    bool has_reply =
-        is_whole(admission, ask_daemon(daemon, own_request(0, -1), admission, sizeof *admission));
+    bool has_reply = is_complete(
+        admission, ask_daemon(daemon, own_request(0, -1), admission, sizeof *admission));
     if (has_reply && admission->reply.answer == ASC_REFUSED)
         pass_on_refusal(admission->reply.message);
     if (!has_reply || admission->reply.answer == ASC_DECLINED) {
@@ -77,53 +85,60 @@ static void try_daemon(struct daemon *daemon, struct admission *admission) {
     }
 }
 
-static void ask(const struct verifier *verifier, struct admission *admission,
-                struct asc_request request) {
-    /* Yama lets only ancestors trace a process, unless it names the tracer or one of its. */
-    SYSCALL(prctl, PR_SET_PTRACER, verifier->keeper);
+static void ask_verifier(const struct verifier *verifier, struct admission *admission,
+                         struct asc_request request) {
+    /*
+     * Yama lets only ancestors trace a process, unless the process names the tracer or an ancestor
+     * of it.
+     */
+    SYSCALL(prctl, PR_SET_PTRACER, verifier->intermediate);
     SYSCALL(sendto, verifier->channel, &request, sizeof request, MSG_NOSIGNAL);
     long size = SYSCALL(read, verifier->channel, admission, sizeof *admission);
     SYSCALL(close, verifier->channel);
     SYSCALL(prctl, PR_SET_PTRACER, 0);
 
     struct asc_reply *reply = &admission->reply;
-    require_answer(verifier, is_whole(admission, size));
+    require_answer(verifier, is_complete(admission, size));
     if (reply->answer == ASC_REFUSED) {
         reap_verifier(verifier);
         pass_on_refusal(reply->message);
     }
 }
 
-/* Returns whether it stays as the tracer. */
+/* Returns whether the verifier stays as the tracer. */
 static bool admit_by_verifier(struct admission *admission, const struct daemon *daemon,
-                              const char *path, char **environment, long traces) {
+                              const char *path, char **environment, long access_logs) {
     long process = open_own_process();
-    /* No handler may run in a child that shares our memory. The verifier keeps this mask. */
+    /*
+     * No signal handler may run in a child that shares this memory. The verifier keeps this mask.
+     */
     uint64_t all = ~0ull, original;
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
     struct verifier verifier;
     spawn_verifier(&verifier, path, "admit", environment, process);
     SYSCALL(close, process);
-    ask(&verifier, admission, own_request(daemon->ticket, traces));
-    if (traces >= 0)
-        SYSCALL(close, traces);
+    ask_verifier(&verifier, admission, own_request(daemon->ticket, access_logs));
+    if (access_logs >= 0)
+        SYSCALL(close, access_logs);
 
     bool is_traced = admission->reply.answer == ASC_ADMITTED_AND_TRACED;
     if (is_traced)
         leave_verifier(&verifier);
     else
-        install_reporter(&admission->reply.context);
-    /* Not before: the verifier would have been born under the rules. */
+        install_sigsys_handler(&admission->reply.context);
+    /* This comes after the spawn, or the verifier would have inherited the program's rules. */
     leave_daemon(daemon);
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &original, NULL, sizeof original);
     install_filter(admission);
-    /* Last, so that the verifier exits while the kernel compiles the filter. */
+    /* This comes last, so that the verifier exits while the kernel compiles the filter. */
     if (!is_traced)
         reap_verifier(&verifier);
     return is_traced;
 }
 
-/* entry_x86_64.S calls this. It returns the program's own entry point once the policy is in force.
+/*
+ * entry_x86_64.S calls this function, which returns the program's own entry point once the policy
+ * is in force.
  */
 uintptr_t admit(uintptr_t *initial_stack) {
     char **environment = (char **)&initial_stack[1 + initial_stack[0] + 1];
@@ -131,32 +146,34 @@ uintptr_t admit(uintptr_t *initial_stack) {
     struct admission admission;
     find_verifier(path);
     bool is_encrypted = !preamble.undo_offset;
-    long pager = is_encrypted ? open_pages(path, environment, &admission.reply) : -1;
-    long traces = RECORDS ? start_recording(path, environment) : -1;
+    long pager = is_encrypted ? map_decrypted_pages(path, environment, &admission.reply) : -1;
+    long access_logs = RECORDS ? start_recording(path, environment) : -1;
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
-    long greeting = greet_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);
-    if (could_ask && greeting != ASC_ADMITTED_AND_TRACED)
+    long tracer_answer = ask_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);
+    if (could_ask && tracer_answer != ASC_ADMITTED_AND_TRACED)
         try_daemon(&daemon, &admission);
 
     bool is_traced = true;
-    if (greeting == ASC_ASK_DAEMON_FIRST) {
+    if (tracer_answer == ASC_ASK_DAEMON_FIRST) {
         leave_daemon(&daemon);
-        greet_tracer(&admission, daemon.ticket ? ASC_HAS_TICKET : 0);
+        ask_tracer(&admission, daemon.ticket ? ASC_HAS_TICKET : 0);
     } else if (daemon.ticket && admission.reply.answer == ASC_ADMITTED) {
         leave_daemon(&daemon);
-        install_reporter(&admission.reply.context);
+        install_sigsys_handler(&admission.reply.context);
         install_filter(&admission);
         is_traced = false;
-    } else if (greeting != ASC_ADMITTED_AND_TRACED) {
-        is_traced = admit_by_verifier(&admission, &daemon, path, environment, traces);
+    } else if (tracer_answer != ASC_ADMITTED_AND_TRACED) {
+        is_traced = admit_by_verifier(&admission, &daemon, path, environment, access_logs);
     }
-    /* The tracer sets up its window, and begins the epochs, at the next call that it sees. */
+    /*
+     * The tracer sets up its argument buffer, and begins the epochs, at the next call that it sees.
+     */
     if (is_traced && (!daemon.ticket || own_header()->check_count))
         SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
     if (is_encrypted)
         start_paging(pager);
     if (RECORDS && is_traced)
-        show_trace_to_tracer();
+        show_log_to_tracer();
     return (uintptr_t)&preamble + (uintptr_t)preamble.original_entry;
 }

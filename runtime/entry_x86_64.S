@@ -1,3 +1,4 @@
+/* The runtime's entry point, its system call sites, and the functions that need assembly. */
 #include "asc_syscalls_x86_64.h"
 
     .intel_syntax noprefix
@@ -21,19 +22,19 @@ entry:
     notrack jmp r11
 
     .text
-    .globl system_call, reporter_call, reporter_site, run_in_child, memset, memcpy
-    .hidden system_call, reporter_call, reporter_site, run_in_child, memset, memcpy
+    .globl system_call, sigsys_call, sigsys_site, run_in_child, memset, memcpy
+    .hidden system_call, sigsys_call, sigsys_site, run_in_child, memset, memcpy
 system_call:
     mov r10, rcx
     mov rax, [rsp + 8]
     syscall
     ret
 
-reporter_call:
+sigsys_call:
     mov r10, rcx
     mov rax, [rsp + 8]
     syscall
-reporter_site:
+sigsys_site:
     ret
 
 /* The child never returns, so it only writes below the return address that the parent needs. */

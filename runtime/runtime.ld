@@ -1,4 +1,4 @@
-/* One flat image that runs at any page-aligned address, with no relocation and no variable. */
+/* Links one flat image that runs at any page-aligned address, with no relocations or variables. */
 ENTRY(entry)
 SECTIONS {
     .image 0 : {
@@ -14,7 +14,7 @@ SECTIONS {
         KEEP(*(.eh_frame))
         frames_size = ABSOLUTE(. - frames);
     }
-    /* Filled in at admission. */
+    /* The runtime fills these pages in at admission. */
     .pages : ALIGN(4096) {
         context = .;
         BYTE(0)

@@ -17,9 +17,10 @@
 
 #define ASC_TRACE_VERSION 1
 
+/* asc supports only x86-64. Elsewhere, the same functions are plain loads and stores. */
 #if defined(__x86_64__) && !defined(__ILP32__)
 
-/* nopl with "asc" and the version as its displacement. */
+/* The mark is a nopl whose displacement holds "asc" and the version. */
 #define ASC_MARK_ ".byte 0x0f, 0x1f, 0x80, 0x61, 0x73, 0x63, 0x01\n\t"
 
 #define ASC_PRIMITIVES_(bits)                                                                      \
@@ -36,7 +37,7 @@
         return value;                                                                              \
     }
 
-/* For memory that is about to be freed or reused: its next load may read anything. */
+/* Call this before memory is freed or reused. Its next load may then read anything. */
 static __inline__ void asc_forget(const volatile void *address, size_t size) {
     uint64_t range[2];
     range[0] = (uintptr_t)address;
@@ -56,7 +57,8 @@ static __inline__ void asc_forget(const volatile void *address, size_t size) {
     }
 
 static __inline__ void asc_forget(const volatile void *address, size_t size) {
-    (void)address, (void)size;
+    (void)address;
+    (void)size;
 }
 
 #endif

@@ -1,6 +1,7 @@
 /*
- * What the stubs call. Each gate takes rdi and rsi, returns a result in rdi, and keeps all else but
- * rsi. The common case of `record` is written out here, at half the cost of the C.
+ * The gates through which the stubs call the recorder. Each takes arguments in rdi and rsi, returns
+ * a result in rdi, and preserves the flags and all other registers but rsi. The common case of
+ * `record` is written out here, at half the cost of the C.
  */
 #include "offsets.h"
 
@@ -22,7 +23,10 @@
     .endr
 .endm
 
-/* Through rax, which is several times faster than pushf and popf. They leave room for the mark. */
+/*
+ * The flags go through rax, which is several times faster than pushf and popf. They take two bytes
+ * of their slot on the stack, and the upper four hold the mark that offsets.h describes.
+ */
 #define MARK_ABOVE 4
 .macro save_flags
     lahf
@@ -61,7 +65,7 @@
     .cfi_endproc
 .endm
 
-/* The rights as they were lie just below the stack. */
+/* Restores PKRU from the copy that label 7 has left just below the stack pointer. */
 .macro close_key
     cmp dword ptr [rip + settings + SETTINGS_KEY_BITS], 0
     je .Lclosed\@
@@ -72,13 +76,16 @@
 .Lclosed\@:
 .endm
 
-/* As `append` does, where nothing is in the way. rdi is the address, and rsi the access. */
+/*
+ * Does what `append` does, or falls back to `record`. rdi is the address, and rsi the struct
+ * asc_access.
+ */
 .macro quick_gate op
     begin \op\()_gate
     save rax, rcx, rdx, r8
     save_flags
 
-    /* All of the operand must count, and lie in one word. */
+    /* The whole operand must lie within the variable, and within one word. */
     cmp byte ptr [rip + settings + SETTINGS_IS_QUICK], 0
     je 9f
     lea rcx, [rip + preamble]
@@ -93,13 +100,13 @@
     cmp eax, 8
     ja 9f
 
-    /* r8 is the recorder. */
+    /* r8 becomes the address of the recorder. */
     mov r8, [rip + settings + SETTINGS_EXPOSED]
     test r8, r8
     jnz 7f
     mov r8, gs:0
 1:
-    /* rcx is the thread's lane, less RECORDER_LANES. A forked child has none yet. */
+    /* rcx becomes the thread's lane, minus RECORDER_LANES. A forked child has no lane yet. */
     rdfsbase rcx
     shr rcx, 12
     imul ecx, ecx, THREAD_HASH
@@ -110,7 +117,7 @@
     shl ecx, LANE_SHIFT
     add rcx, r8
 
-    /* Hold it, unless a buffer begins or ends with this event. */
+    /* Takes the lane, and falls back if this event is the first or the last of a buffer. */
     lea rdx, [rsp + MARK_ABOVE]
     mov dword ptr [rdx], MARK
     xor eax, eax
@@ -121,7 +128,7 @@
     test eax, LANE_EVENTS / 2 - 2
     jz 6f
 
-    /* rdx is the event, less RECORDER_EVENTS. */
+    /* rdx becomes the address of the event, minus RECORDER_EVENTS. */
     and edx, LANE_EVENTS - 1
     shl edx, 5
     mov rax, rcx
@@ -129,13 +136,15 @@
     shl eax, EVENTS_SHIFT - LANE_SHIFT
     add rdx, r8
     add rdx, rax
-    /* The worker has read these lines since, and each locked instruction would wait for one. */
+    /*
+     * The worker has read these cache lines, so a locked instruction would otherwise wait for them.
+     */
     prefetchw [rdx + RECORDER_EVENTS + 1024]
     mov rax, [rsi + ACCESS_TAG]
     mov [rdx + RECORDER_EVENTS + 24], rax
     mov [rdx + RECORDER_EVENTS], rdi
 
-    /* rax is the stamp, and rsi the value. */
+    /* rax becomes the stamp, and rsi the value. */
     .ifc \op, begin_store
     mov eax, 2
     lock xadd [r8 + RECORDER_CLOCK], rax
@@ -214,7 +223,7 @@ recorder_site:
     ret
     .cfi_endproc
 
-/* struct asc_gates. The image is linked at zero, so these addresses are offsets. */
+/* This is struct asc_gates. The image is linked at zero, so these addresses are offsets. */
     .section .gates, "a"
     .long hook_gate, load_gate, begin_store_gate, end_store_gate, record_gate
     .long recorder_site, frames, frames_size

@@ -1,10 +1,10 @@
-/* A library's file never changes, so its hooks are put in place in memory. */
+/* Patches the hooks into the libraries in memory, since asc never changes a library's file. */
 #include "recorder.h"
 
 #include <linux/fcntl.h>
 #include <linux/mman.h>
 
-/* The start of the debugger's interface, which glibc and musl share. */
+/* These are the first fields of link_map and r_debug, which glibc and musl have in common. */
 struct link_map {
     uintptr_t bias;
     const char *name;
@@ -17,11 +17,14 @@ struct debug_state {
     const struct link_map *first;
 };
 
-/* Code that is being changed. Where a service forbids writable code, /proc can still write it. */
-struct patient {
+/*
+ * A range of code that is being patched. Where a service forbids writable code, /proc/self/mem can
+ * still write it.
+ */
+struct patch {
     uintptr_t start;
     size_t size;
-    long memory; /* a descriptor, or -1 if the pages are writable */
+    long memory; /* a descriptor of /proc/self/mem, or -1 if the pages are writable */
 };
 
 static void require(long result) {
@@ -30,26 +33,26 @@ static void require(long result) {
                "allow either writable code (MemoryDenyWriteExecute=no) or writing /proc/self/mem");
 }
 
-static struct patient open_code(uintptr_t start, size_t size) {
+static struct patch begin_patch(uintptr_t start, size_t size) {
     if (SYSCALL(mprotect, start, size, PROT_READ | PROT_WRITE | PROT_EXEC) == 0)
-        return (struct patient){start, size, -1};
+        return (struct patch){.start = start, .size = size, .memory = -1};
     long memory = SYSCALL(open, "/proc/self/mem", O_WRONLY | O_CLOEXEC);
     require(memory);
-    return (struct patient){start, size, memory};
+    return (struct patch){.start = start, .size = size, .memory = memory};
 }
 
-static void write_code(struct patient patient, uintptr_t address, const void *code, size_t size) {
-    if (patient.memory < 0)
+static void write_code(struct patch patch, uintptr_t address, const void *code, size_t size) {
+    if (patch.memory < 0)
         __builtin_memcpy((void *)address, code, size);
     else
-        require(SYSCALL(pwrite64, patient.memory, code, size, address) == (long)size ? 0 : -EIO);
+        require(SYSCALL(pwrite64, patch.memory, code, size, address) == (long)size ? 0 : -EIO);
 }
 
-static void close_code(struct patient patient) {
-    if (patient.memory < 0)
-        require(SYSCALL(mprotect, patient.start, patient.size, PROT_READ | PROT_EXEC));
+static void end_patch(struct patch patch) {
+    if (patch.memory < 0)
+        require(SYSCALL(mprotect, patch.start, patch.size, PROT_READ | PROT_EXEC));
     else
-        close_unseen(patient.memory);
+        close_untracked(patch.memory);
 }
 
 static bool is_same_library(const struct asc_library *library, const struct link_map *loaded) {
@@ -61,6 +64,7 @@ static bool is_same_library(const struct asc_library *library, const struct link
     return is_same;
 }
 
+/* Maps `size` bytes that a five-byte jump can reach from anywhere in the code. */
 static uintptr_t map_within_reach(uintptr_t code, size_t code_size, size_t size) {
     const uintptr_t step = 1 << 20, reach = NEAR_JUMP_REACH - code_size - size;
     for (uintptr_t distance = 0; distance < reach; distance += step) {
@@ -76,17 +80,20 @@ static uintptr_t map_within_reach(uintptr_t code, size_t code_size, size_t size)
     return 0;
 }
 
-/* The stubs lie in the program, which is too far away for a jump of five bytes. */
+/*
+ * The stubs lie in the program, which is too far away for a five-byte jump. So each site jumps to a
+ * far jump near its library. Returns the address of the first far jump.
+ */
 static uintptr_t make_far_jumps(const struct asc_library *library, uintptr_t bias) {
     const struct asc_redirect *redirects = from_preamble(library->redirects);
     size_t size = library->redirect_count * sizeof(struct far_jump);
-    struct patient jumps =
-        open_code(map_within_reach(bias + library->code, library->code_size, size), size);
+    struct patch jumps =
+        begin_patch(map_within_reach(bias + library->code, library->code_size, size), size);
     for (uint32_t i = 0; i < library->redirect_count; i++) {
         struct far_jump jump = far_jump_to((uintptr_t)from_preamble(redirects[i].stub));
         write_code(jumps, jumps.start + i * sizeof jump, &jump, sizeof jump);
     }
-    close_code(jumps);
+    end_patch(jumps);
     return jumps.start;
 }
 
@@ -95,7 +102,7 @@ static void redirect(const struct asc_library *library, uintptr_t bias) {
     for (uint32_t i = 0; i < library->slot_count; i++)
         slots[i] += bias;
     uintptr_t jumps = make_far_jumps(library, bias);
-    struct patient code = open_code(bias + library->code, library->code_size);
+    struct patch code = begin_patch(bias + library->code, library->code_size);
     const struct asc_redirect *redirects = from_preamble(library->redirects);
     for (uint32_t i = 0; i < library->redirect_count; i++) {
         struct asc_redirect own = redirects[i];
@@ -104,7 +111,7 @@ static void redirect(const struct asc_library *library, uintptr_t bias) {
                        jumps + i * sizeof(struct far_jump));
         write_code(code, bias + own.address, own.replacement, own.size);
     }
-    close_code(code);
+    end_patch(code);
 }
 
 void redirect_libraries(const struct asc_recording *recording) {

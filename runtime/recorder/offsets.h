@@ -24,6 +24,9 @@
 #define LANE_EVENTS 2048
 #define EVENTS_SHIFT 16
 
-/* A lane's holder is the address of this mark on its stack. */
+/*
+ * A thread that holds a lane keeps this mark on its stack, and the lane's `holder` is the mark's
+ * address. A mark that has been overwritten shows that the lane was abandoned.
+ */
 #define MARK 0x6c616e65
 #define THREAD_HASH 0x61c88647

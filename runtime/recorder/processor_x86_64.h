@@ -1,4 +1,4 @@
-/* What the recorder needs of the processor. */
+/* The x86-64 instructions that the recorder needs: protection keys, segment bases and jumps. */
 #pragma once
 
 #include <cpuid.h>
@@ -18,7 +18,7 @@ static inline void set_rights(uint32_t rights) {
     __asm__ volatile("wrpkru" ::"a"(rights), "c"(0), "d"(0) : "memory");
 }
 
-/* Returns the rights as they were. */
+/* Allows access to the key with these PKRU bits, and returns the previous value of PKRU. */
 static inline uint32_t open_key(uint32_t bits) {
     uint32_t rights;
     __asm__ volatile("rdpkru" : "=a"(rights) : "c"(0) : "rdx");
@@ -26,7 +26,9 @@ static inline uint32_t open_key(uint32_t bits) {
     return rights;
 }
 
-/* Threads and forks inherit this segment's base, and no C library uses it. */
+/*
+ * Reads the recorder's address through gs. Threads and forks inherit its base, and no libc uses it.
+ */
 static inline void *hidden_pointer(void) {
     void *pointer;
     __asm__ volatile("mov %%gs:0, %0" : "=r"(pointer));
@@ -47,14 +49,15 @@ struct __attribute__((packed)) far_jump {
 };
 
 static inline struct far_jump far_jump_to(uintptr_t target) {
-    return (struct far_jump){{0xff, 0x25}, target};
+    return (struct far_jump){.instruction = {0xff, 0x25}, .target = target};
 }
 
 #define NEAR_JUMP_REACH (1ull << 31)
 
 /*
- * Writes to `code` a jump that is to run at `address`. With room it skips `far`'s instruction,
- * which no unwinder could get past.
+ * Writes to `code` a jump that will run at `address`, and that leads to the target of the far jump
+ * at `far`. With six bytes of room, it jumps through that target directly. That skips the far
+ * jump's own instruction, which no unwinder could get past.
  */
 static inline void write_jump(uint8_t *code, size_t room, uintptr_t address, uintptr_t far) {
     bool skips = room >= offsetof(struct far_jump, target);

@@ -1,11 +1,14 @@
-/* How admission starts the recorder of protected variables. */
+/*
+ * The functions by which admission starts the recorder. They exist only in the build with RECORDS.
+ */
 #pragma once
 
 #include "support/runtime.h"
 
 /*
- * Only in the build with RECORDS: before admission, and after it if there is a tracer. The first
- * returns the descriptor of the traces if the verifier is to find them a worker, or else -1.
+ * Call this before admission. Returns the descriptor of the access logs if the verifier must find a
+ * worker for them, or else -1.
  */
 long start_recording(const char *verifier, char **environment);
-void show_trace_to_tracer(void);
+/* Call this after admission, if there is a tracer. */
+void show_log_to_tracer(void);

@@ -1,4 +1,4 @@
-/* The way to ascd, whose socket lies in the store and so can be trusted as far as the verifier. */
+/* Talks to ascd. Its socket lies in the store, so it is as trustworthy as the verifier. */
 #include "runtime.h"
 
 #include <linux/capability.h>
@@ -31,8 +31,10 @@ static bool is_administrator(void) {
     return held[0].effective & 1u << CAP_SYS_ADMIN;
 }
 
-/* With a timeout, the kernel doesn't restart a call after a stop or a handler. */
-#define PATIENTLY(call)                                                                            \
+/*
+ * On a socket with a timeout, the kernel doesn't restart a call after a stop or a signal handler.
+ */
+#define RETRY_ON_EINTR(call)                                                                       \
     ({                                                                                             \
         long result_;                                                                              \
         while ((result_ = (call)) == -EINTR) {                                                     \
@@ -42,22 +44,22 @@ static bool is_administrator(void) {
 
 long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, size_t size) {
     const struct sockaddr_un address = address_of_daemon();
-    const struct __kernel_old_timeval patience = {.tv_sec = ASC_DAEMON_PATIENCE};
+    const struct __kernel_old_timeval timeout = {.tv_sec = ASC_DAEMON_PATIENCE};
     long channel = daemon->channel = SYSCALL(socket, AF_UNIX, SOCK_SEQPACKET | O_CLOEXEC, 0);
-    SYSCALL(setsockopt, channel, SOL_SOCKET, SO_SNDTIMEO_OLD, &patience, sizeof patience);
-    SYSCALL(setsockopt, channel, SOL_SOCKET, SO_RCVTIMEO_OLD, &patience, sizeof patience);
-    if (PATIENTLY(SYSCALL(connect, channel, &address, sizeof address)) < 0 ||
-        PATIENTLY(SYSCALL(read, channel, &request.ticket, sizeof request.ticket)) !=
+    SYSCALL(setsockopt, channel, SOL_SOCKET, SO_SNDTIMEO_OLD, &timeout, sizeof timeout);
+    SYSCALL(setsockopt, channel, SOL_SOCKET, SO_RCVTIMEO_OLD, &timeout, sizeof timeout);
+    if (RETRY_ON_EINTR(SYSCALL(connect, channel, &address, sizeof address)) < 0 ||
+        RETRY_ON_EINTR(SYSCALL(read, channel, &request.ticket, sizeof request.ticket)) !=
             sizeof request.ticket)
         return 0;
     if (!is_administrator())
         give_up_new_privileges();
     daemon->ticket = request.ticket;
     SYSCALL(sendto, channel, &request, sizeof request, MSG_NOSIGNAL);
-    return PATIENTLY(SYSCALL(read, channel, reply, size));
+    return RETRY_ON_EINTR(SYSCALL(read, channel, reply, size));
 }
 
-void close_unseen(long fd) {
+void close_untracked(long fd) {
     if (!own_header()->move_count || SYSCALL(close_range, fd, fd, 0) < 0)
         SYSCALL(close, fd);
 }
@@ -74,5 +76,5 @@ void leave_daemon(const struct daemon *daemon) {
         refuse("", "the kernel verifier didn't take ascd's ticket", result,
                "try again, or run `asc status`");
     if (daemon->channel >= 0)
-        close_unseen(daemon->channel);
+        close_untracked(daemon->channel);
 }

@@ -1,5 +1,7 @@
-/* `paths: landlock`: the table's allowances as a Landlock ruleset, which only this process can
- * enter. */
+/*
+ * Implements `paths: landlock`. The runtime turns the table's allowances into a Landlock ruleset
+ * itself, because a process can restrict only itself.
+ */
 #include "runtime.h"
 
 #include <linux/fcntl.h>
@@ -11,7 +13,7 @@
 
 #define FS(right) LANDLOCK_ACCESS_FS_##right
 
-/* Newer than Debian 12's headers. */
+/* These constants are newer than Debian 12's headers. */
 #define FS_REFER (1ull << 13)
 #define FS_TRUNCATE (1ull << 14)
 #define ALL_THREADS (1u << 3)
@@ -27,7 +29,7 @@
 
 #define USE_THE_TRACER "install the program with `paths: exact`"
 #define INSTALL_AGAIN "run asc-install on the original again"
-#define LAPSED " so its Landlock rule is left out and the program can't use it"
+#define RULE_IS_DROPPED " so its Landlock rule is left out and the program can't use it"
 
 struct ruleset {
     long fd;
@@ -35,7 +37,8 @@ struct ruleset {
 };
 
 static void add_rule(const struct ruleset *ruleset, long fd, uint64_t rights) {
-    struct landlock_path_beneath_attr rule = {rights & ruleset->handled, (int32_t)fd};
+    struct landlock_path_beneath_attr rule = {.allowed_access = rights & ruleset->handled,
+                                              .parent_fd = (int32_t)fd};
     long result = SYSCALL(landlock_add_rule, ruleset->fd, LANDLOCK_RULE_PATH_BENEATH, &rule);
     /* Landlock takes no rule for a pipe or a socket, and restricts neither. */
     if (result < 0 && result != -EBADFD && rule.allowed_access)
@@ -43,9 +46,9 @@ static void add_rule(const struct ruleset *ruleset, long fd, uint64_t rights) {
 }
 
 /*
- * The install has resolved every symlink that it trusts, except the kernel's own in /proc. This
- * goes name by name, because a service's filter may refuse openat2. It stops at the first symlink,
- * and returns a descriptor of that.
+ * Opens a path without following symlinks, except the kernel's own in /proc. asc-install has
+ * resolved every other symlink that it trusts. The walk stops at the first symlink, and returns a
+ * descriptor of it. It goes name by name, because a service's filter may refuse openat2.
  */
 static long open_without_symlinks(const char *path, struct stat *status) {
     int flags = O_PATH | O_CLOEXEC | (starts_with(path, "/proc/") ? 0 : O_NOFOLLOW);
@@ -60,7 +63,7 @@ static long open_without_symlinks(const char *path, struct stat *status) {
 
         long fd = *path && *path != '/' ? -ENAMETOOLONG : SYSCALL(openat, directory, name, flags);
         if (directory >= 0)
-            close_unseen(directory);
+            close_untracked(directory);
         if (fd < 0 || SYSCALL(fstat, fd, status) < 0 || S_ISLNK(status->st_mode) || !*path++)
             return fd;
         directory = fd;
@@ -70,7 +73,7 @@ static long open_without_symlinks(const char *path, struct stat *status) {
 static uint64_t rights_of(const struct asc_clause *clause) {
     if (clause->flags & ASC_CLAUSE_FLAG_LISTS)
         return FS(READ_DIR);
-    /* What libc needs is to open a file, and not to make or remove one. */
+    /* An allowance for `open` alone is one of libc's, which needn't create or remove files. */
     uint64_t writing = clause->families == ASC_FAMILY_OPEN ? FS(WRITE_FILE) | FS_TRUNCATE : WRITING;
     return (clause->access & ASC_ACCESS_READ ? READING : 0) |
            (clause->access & ASC_ACCESS_WRITE ? writing : 0) |
@@ -85,37 +88,42 @@ static void add_allowance(const struct ruleset *ruleset, const struct asc_clause
         /* Many files that libc or a constant names are absent, or closed to this user. */
         bool is_out_of_reach = fd == -ENOENT || fd == -ENOTDIR || fd == -EACCES;
         if (!is_out_of_reach || clause->flags & ASC_CLAUSE_FLAG_EXPLICIT)
-            warn(path, " can't be opened," LAPSED, fd, "make it available before the start");
+            warn(path, " can't be opened," RULE_IS_DROPPED, fd,
+                 "make it available before the start");
         return;
     }
     bool takes_directory =
         clause->access & ASC_ACCESS_SUBTREE || clause->flags & ASC_CLAUSE_FLAG_LISTS;
     if (S_ISLNK(status.st_mode))
-        warn(path, " now leads through a symlink," LAPSED, 0, INSTALL_AGAIN);
+        warn(path, " now leads through a symlink," RULE_IS_DROPPED, 0, INSTALL_AGAIN);
     else if (S_ISDIR(status.st_mode) && !takes_directory)
-        warn(path, " is now a directory," LAPSED, 0, INSTALL_AGAIN);
+        warn(path, " is now a directory," RULE_IS_DROPPED, 0, INSTALL_AGAIN);
     else
         add_rule(ruleset, fd, rights_of(clause) & (S_ISDIR(status.st_mode) ? ~0ull : OF_ONE_FILE));
-    close_unseen(fd);
+    close_untracked(fd);
 }
 
-/* For asc's own files, whose absence the program doesn't notice. */
+/* Adds a rule for asc's own use. If the file couldn't be opened, the program needn't be told. */
 static void add_own_rule(const struct ruleset *ruleset, long fd, uint64_t rights) {
     if (fd >= 0) {
         add_rule(ruleset, fd, rights);
-        close_unseen(fd);
+        close_untracked(fd);
     }
 }
 
 static struct ruleset create_ruleset(uint32_t families, long version) {
-    /* Any ruleset forbids moving files between folders, unless it handles that and grants it. */
+    /*
+     * A ruleset forbids moving files between directories, unless it handles that right and grants
+     * it.
+     */
     struct landlock_ruleset_attr attributes = {
         .handled_access_fs = FS_REFER | (families & ASC_FAMILY_OPEN ? READING | WRITING : 0) |
                              (families & ASC_FAMILY_EXEC ? FS(EXECUTE) : 0)};
     if (version < VERSION_WITH_TRUNCATE)
         attributes.handled_access_fs &= ~FS_TRUNCATE;
-    struct ruleset ruleset = {SYSCALL(landlock_create_ruleset, &attributes, sizeof attributes),
-                              attributes.handled_access_fs};
+    struct ruleset ruleset = {.fd =
+                                  SYSCALL(landlock_create_ruleset, &attributes, sizeof attributes),
+                              .handled = attributes.handled_access_fs};
     if (ruleset.fd < 0)
         refuse("", "the kernel refused a Landlock ruleset", ruleset.fd, USE_THE_TRACER);
     if (!(families & ASC_FAMILY_OPEN))
@@ -126,6 +134,7 @@ static struct ruleset create_ruleset(uint32_t families, long version) {
 static void restrict_self(long ruleset, long version) {
     uint32_t flags = version >= VERSION_WITH_ALL_THREADS ? ALL_THREADS : 0;
     struct stat threads;
+    /* /proc/self/task has two links, plus one for each thread. */
     if (!flags && (SYSCALL(stat, "/proc/self/task", &threads) < 0 || threads.st_nlink != 2 + 1))
         refuse("", "a library has started threads, which this kernel's Landlock would leave free",
                0, USE_THE_TRACER);
@@ -157,5 +166,5 @@ void enter_landlock(const char *log) {
         add_own_rule(&ruleset, SYSCALL(open, log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE),
                      FS(WRITE_FILE));
     restrict_self(ruleset.fd, version);
-    close_unseen(ruleset.fd);
+    close_untracked(ruleset.fd);
 }

@@ -1,3 +1,4 @@
+/* Reads a system call's arguments from a signal context, for the x86-64 and the i386 convention. */
 #include "linux_x86_64.h"
 
 #include <asm/sigcontext.h>

@@ -12,19 +12,22 @@
 #define SOCK_SEQPACKET 5
 #define MSG_NOSIGNAL 0x4000
 
-/* Results are the kernel's own: minus errno on failure. */
+/* Returns the kernel's own result, which is minus errno on failure. */
 long system_call(long a, long b, long c, long d, long e, long f, long number);
-/* The same from a second site, the only one of the runtime's that the filter lets through. */
-long reporter_call(long a, long b, long c, long d, long e, long f, long number);
-extern const char reporter_site[];
+/* Does the same from the SIGSYS handler's site, at which the filter allows the handler's calls. */
+long sigsys_call(long a, long b, long c, long d, long e, long f, long number);
+extern const char sigsys_site[];
 
 #define CALL_THROUGH(gate, number, a, b, c, d, e, f, ...)                                          \
     gate((long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f), number)
 #define CALL_PADDED(gate, name, ...) CALL_THROUGH(gate, ASC_NR_##name, __VA_ARGS__)
 #define SYSCALL(...) CALL_PADDED(system_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-#define REPORTER_SYSCALL(...) CALL_PADDED(reporter_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SIGSYS_SYSCALL(...) CALL_PADDED(sigsys_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-/* Runs `body` in a child. With no `stack`, it uses what is left of the caller's. */
+/*
+ * Runs `body` in a new child, and returns its pid. With a NULL `stack`, the child uses the rest of
+ * the caller's.
+ */
 long run_in_child(unsigned long flags, void *stack, void *argument, int (*body)(void *));
 
 struct kernel_sigaction {

@@ -1,4 +1,6 @@
-/* An encrypted program's side of getting its pages. It never sees a key. */
+/*
+ * The program's side of decryption. It maps the pages that a helper decrypts, and never sees a key.
+ */
 #include "runtime.h"
 
 #include <linux/fcntl.h>
@@ -9,23 +11,30 @@ static const struct asc_encryption *own_encryption(void) {
     return (const struct asc_encryption *)own_table() - 1;
 }
 
-/* Returns the socket. */
-static long ask_own_opener(const char *path, char **environment, long memory,
+/* Spawns a decryption helper, and returns the socket to it. */
+static long ask_own_helper(const char *path, char **environment, long memory,
                            struct asc_reply *reply) {
     long process = open_own_process();
     uint64_t all = ~0ull, original;
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);
-    struct verifier opener;
-    spawn_verifier(&opener, path, "open", environment, process);
+    struct verifier helper;
+    spawn_verifier(&helper, path, "open", environment, process);
     SYSCALL(close, process);
-    const struct asc_page_request request = {ASC_FORMAT_VERSION, (int32_t)SYSCALL(getpid),
-                                             (uintptr_t)&preamble, memory};
-    SYSCALL(sendto, opener.channel, &request, sizeof request, MSG_NOSIGNAL);
-    long size = SYSCALL(read, opener.channel, reply, sizeof *reply);
-    require_answer(&opener, size == sizeof *reply);
-    reply->answer == ASC_PAGES_GRANTED ? leave_verifier(&opener) : reap_verifier(&opener);
+    const struct asc_page_request request = {
+        .version = ASC_FORMAT_VERSION,
+        .pid = (int32_t)SYSCALL(getpid),
+        .preamble = (uintptr_t)&preamble,
+        .memory = memory,
+    };
+    SYSCALL(sendto, helper.channel, &request, sizeof request, MSG_NOSIGNAL);
+    long size = SYSCALL(read, helper.channel, reply, sizeof *reply);
+    require_answer(&helper, size == sizeof *reply);
+    if (reply->answer == ASC_PAGES_GRANTED)
+        leave_verifier(&helper);
+    else
+        reap_verifier(&helper);
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &original, NULL, sizeof original);
-    return opener.channel;
+    return helper.channel;
 }
 
 static void map_runs(long memory) {
@@ -33,7 +42,7 @@ static void map_runs(long memory) {
     const struct asc_run *runs = (const struct asc_run *)encryption - encryption->run_count;
     for (const struct asc_run *run = runs; run < runs + encryption->run_count; run++) {
         uintptr_t start = (uintptr_t)&preamble - encryption->base + run->address;
-        /* Private, so that no process can change the code of its forks. */
+        /* The mapping is private, so that no process can change the code of its forks. */
         long result =
             SYSCALL(mmap, start, run->size, PROT_READ | (run->is_executable ? PROT_EXEC : 0),
                     MAP_PRIVATE | MAP_FIXED, memory, run->address - runs->address);
@@ -43,30 +52,32 @@ static void map_runs(long memory) {
     }
 }
 
-long open_pages(const char *verifier, char **environment, struct asc_reply *reply) {
+long map_decrypted_pages(const char *verifier, char **environment, struct asc_reply *reply) {
     long memory = SYSCALL(memfd_create, "asc-pages", MFD_CLOEXEC), channel = -1;
-    /* Each mapping keeps this lock alive, so the opener gets it once the last process has gone. */
+    /* Each mapping keeps this lock alive, so the helper gets it once the last process has gone. */
     long result = memory < 0 ? memory : SYSCALL(flock, memory, LOCK_SH);
     if (result < 0)
         refuse("", "can't make memory for the decrypted pages", result,
                "allow memfd_create and flock, and leave seven descriptors free");
 
-    /* An ancestor's rules might keep an opener of our own from the key, so its tracer goes first.
+    /*
+     * An ancestor's rules might keep this program's own helper from the key, so the ancestor's
+     * tracer is asked first.
      */
     reply->message[0] = '\0';
     long answer = SYSCALL(prctl, ASC_HELLO, &preamble, reply, ASC_WANTS_PAGES, memory) - ASC_HELLO;
     if (answer < 0) {
-        channel = ask_own_opener(verifier, environment, memory, reply);
+        channel = ask_own_helper(verifier, environment, memory, reply);
         answer = reply->answer;
     }
     if (answer != ASC_PAGES_GRANTED)
         pass_on_refusal(reply->message);
 
     map_runs(memory);
-    close_unseen(memory);
+    close_untracked(memory);
     if (channel < 0 || own_encryption()->slot_count)
         return channel;
-    close_unseen(channel);
+    close_untracked(channel);
     return -1;
 }
 
@@ -74,6 +85,6 @@ void start_paging(long pager) {
     if (own_encryption()->slot_count &&
         SYSCALL(prctl, ASC_HELLO, &preamble, NULL, ASC_STARTS_PAGING, pager) !=
             ASC_HELLO + ASC_PAGES_GRANTED)
-        /* Absent pages would read as zeros. */
+        /* Without a pager, absent pages would read as zeros. */
         die();
 }

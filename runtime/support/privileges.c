@@ -1,3 +1,4 @@
+/* Sets no_new_privs, which seccomp and Landlock require of an unprivileged process. */
 #include "runtime.h"
 
 #include <linux/prctl.h>

@@ -1,3 +1,4 @@
+/* Prints the runtime's warnings, and its reasons for refusing to start a program. */
 #include "core/text.h"
 #include "runtime.h"
 

@@ -1,4 +1,7 @@
-/* The code that every hardened program carries. It runs first, and has no libc. */
+/*
+ * The runtime is the code that every hardened program carries. It runs before the program's entry
+ * point, without libc.
+ */
 #pragma once
 
 #pragma GCC visibility push(hidden)
@@ -7,12 +10,12 @@
 #include "core/protocol.h"
 #include "linux_x86_64.h"
 
-/* Placed by runtime.ld. */
+/* runtime.ld places these two. */
 extern const struct asc_preamble preamble;
 extern struct asc_context context;
 _Static_assert(sizeof preamble == 512, "runtime.ld reserves this much");
 
-/* To be believed only once the verifier has checked the file. */
+/* The table can be trusted only after the verifier has checked the file. */
 static inline const struct asc_seal *own_table(void) {
     return (const void *)((uintptr_t)&preamble + preamble.table_offset);
 }
@@ -22,16 +25,18 @@ static inline const struct asc_header *own_header(void) {
 }
 
 static inline bool starts_with(const char *string, const char *prefix) {
-    while (*prefix && *string == *prefix)
-        string++, prefix++;
+    while (*prefix && *string == *prefix) {
+        string++;
+        prefix++;
+    }
     return !*prefix;
 }
 
 /* Writes "asc: <subject><cause> (errno N); <remedy>" to standard error. */
 void warn(const char *subject, const char *cause, long result, const char *remedy);
-/* Does that, and ends the process with ASC_NOT_ADMITTED. */
+/* Writes the same line, and ends the process with ASC_NOT_ADMITTED. */
 _Noreturn void refuse(const char *subject, const char *cause, long result, const char *remedy);
-/* The same with what a verifier has said. Only a tracer may have failed to say anything. */
+/* Refuses with a verifier's message. An empty message means that a tracer couldn't write one. */
 _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]);
 
 #define VERIFIER_PATH_SIZE (ASC_STORE_PATH_SIZE + sizeof "/" ASC_VERIFIER_NAME)
@@ -39,27 +44,28 @@ _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]);
 /* Writes the verifier's path, or refuses a store that someone else could have altered. */
 void find_verifier(char path[VERIFIER_PATH_SIZE]);
 
+/* A spawned helper program. Its job is "admit", "work" (as a worker) or "open" (to decrypt). */
 struct verifier {
     const char *path, *job;
     char *environment[3];
-    long channel;        /* our end of the socket */
-    long keeper;         /* our child, and the verifier's parent */
+    long channel;        /* the program's end of the socket */
+    long intermediate;   /* the pid of the intermediate child, which is the verifier's parent */
     bool is_init;        /* this process is PID 1 */
-    long inherited[2];   /* by the verifier, as ASC_CHANNEL_FD and ASC_PROCESS_FD */
+    long inherited[2];   /* the verifier's ASC_CHANNEL_FD and ASC_PROCESS_FD */
     volatile long error; /* written by the children, which share this memory */
-    _Alignas(16) char keeper_stack[1024];
+    _Alignas(16) char intermediate_stack[1024];
 };
 
-/* `subject` is the descriptor of what it is to admit or work on. */
+/* `subject` is a descriptor of the process to inspect, or of the access logs for a worker. */
 void spawn_verifier(struct verifier *verifier, const char *path, const char *job,
                     char **environment, long subject);
-/* The subject for one that inspects this process. */
+/* Opens /proc/self, as the subject for a verifier. */
 long open_own_process(void);
 /* Refuses the start if the verifier could not be run, or has not answered. */
 void require_answer(const struct verifier *verifier, bool has_answered);
-/* Parts from a verifier that stays, as the tracer or a worker. */
+/* Detaches from a verifier that stays, as the tracer, a worker or a decryption helper. */
 void leave_verifier(const struct verifier *verifier);
-/* Waits for one that exits. This works under the filter too. */
+/* Waits for a verifier that exits. This works under the filter too. */
 void reap_verifier(const struct verifier *verifier);
 
 /* A connection to ascd, which lasts until the ticket has been redeemed. */
@@ -69,27 +75,37 @@ struct daemon {
 };
 
 bool has_daemon(void);
-/* Returns the size of the reply, or less if there is none. */
+/* Returns the size of the reply, or at most zero if there is none. */
 long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, size_t size);
-/* Puts the process under the LSM if it has a ticket, and hangs up. */
+/* Puts the process under the kernel verifier if it has a ticket, and closes the connection. */
 void leave_daemon(const struct daemon *daemon);
-/* For a descriptor of the runtime's, whose closing must not count as a move of the program's. */
-void close_unseen(long fd);
+/*
+ * Closes one of the runtime's descriptors, so that no state rule counts it as the program's move.
+ */
+void close_untracked(long fd);
 
 /*
- * Maps an encrypted program's plain pages over their ciphertext. Returns the socket of a pager
- * that the tracer has yet to hear of, or -1.
+ * Maps an encrypted program's decrypted pages over their ciphertext. Returns the socket of a pager
+ * that the tracer doesn't know yet, or -1.
  */
-long open_pages(const char *verifier, char **environment, struct asc_reply *reply);
-/* After admission. The tracer closes that socket. */
+long map_decrypted_pages(const char *verifier, char **environment, struct asc_reply *reply);
+/* Call this after admission. The tracer takes the pager's socket, and closes it in the program. */
 void start_paging(long pager);
 
-/* Only where it is needed, since it disarms setuid children. */
+/*
+ * Call this only where the kernel requires it, since it disables setuid for the program's children.
+ */
 bool give_up_new_privileges(void);
-/* Does nothing unless the table asks for it. `log` stays open to the reporter. */
+/*
+ * Does nothing unless the table asks for Landlock. The SIGSYS handler may still write to `log`, if
+ * that isn't NULL.
+ */
 void enter_landlock(const char *log);
 
-void install_reporter(const struct asc_context *prepared);
-/* These two need SIGSYS to be blocked. The event lacks what any event of this process has. */
+void install_sigsys_handler(const struct asc_context *prepared);
+/*
+ * These two need SIGSYS to be blocked. report_and_die fills in the event's action, time, process
+ * and object.
+ */
 _Noreturn void report_and_die(struct asc_event *event);
 _Noreturn void die(void);

@@ -1,6 +1,7 @@
 /*
- * Explains a refusal when there is no tracer. The kernel has skipped the call by now, so nothing
- * here is trusted. admission/sigsys.c grants exactly the calls that this file makes.
+ * The SIGSYS handler explains a refusal when there is no tracer. The kernel has already skipped the
+ * call, so enforcement doesn't rely on this code. admission/sigsys.c grants exactly the calls that
+ * this file makes.
  */
 #include "runtime.h"
 
@@ -11,43 +12,44 @@
 
 #include "admission/filter.h"
 
+/* The program may have closed its standard error, and opened another file as descriptor 2. */
 static void write_line(const struct asc_event *event, struct asc_text text) {
     struct stat status;
-    if (REPORTER_SYSCALL(fstat, 2, &status) < 0 || status.st_dev != context.standard_error.device ||
+    if (SIGSYS_SYSCALL(fstat, 2, &status) < 0 || status.st_dev != context.standard_error.device ||
         status.st_ino != context.standard_error.inode)
         return;
     asc_put_event_line(&text, event);
-    REPORTER_SYSCALL(write, 2, text.bytes, text.length);
+    SIGSYS_SYSCALL(write, 2, text.bytes, text.length);
 }
 
 static void write_log(const struct asc_event *event, struct asc_text text) {
     for (size_t i = 0; i < ASC_LOG_FOLDERS && context.missing_folders[i][0]; i++)
-        REPORTER_SYSCALL(mkdir, context.missing_folders[i], 0755);
-    long log = REPORTER_SYSCALL(open, context.log, ASC_LOG_FLAGS, ASC_LOG_MODE);
+        SIGSYS_SYSCALL(mkdir, context.missing_folders[i], 0755);
+    long log = SIGSYS_SYSCALL(open, context.log, ASC_LOG_FLAGS, ASC_LOG_MODE);
     struct stat status;
-    /* The next admission rotates the log. Until then it may only grow so far. */
-    if (log < 0 || REPORTER_SYSCALL(fstat, log, &status) < 0 || status.st_size > 2 * ASC_LOG_LIMIT)
+    /* The next admission rotates the log. Until then, its size is capped. */
+    if (log < 0 || SIGSYS_SYSCALL(fstat, log, &status) < 0 || status.st_size > 2 * ASC_LOG_LIMIT)
         return;
     asc_put_event_json(&text, event);
-    REPORTER_SYSCALL(write, log, text.bytes, text.length);
+    SIGSYS_SYSCALL(write, log, text.bytes, text.length);
 }
 
 void die(void) {
     /* A refused call while SIGSYS is blocked kills even PID 1. */
     for (;;) {
         SYSCALL(getpid);
-        /* A policy of numbers alone knows no other site. */
-        REPORTER_SYSCALL(getppid);
+        /* A numbers-only policy treats all other sites alike, so it may have allowed that call. */
+        SIGSYS_SYSCALL(getppid);
     }
 }
 
 void report_and_die(struct asc_event *event) {
     struct timespec now = {0};
-    REPORTER_SYSCALL(clock_gettime, CLOCK_REALTIME, &now);
+    SIGSYS_SYSCALL(clock_gettime, CLOCK_REALTIME, &now);
     event->action = ASC_KILLED;
     event->program = context.paths;
     event->time = (uint64_t)now.tv_sec;
-    event->pid = (uint32_t)REPORTER_SYSCALL(getpid);
+    event->pid = (uint32_t)SIGSYS_SYSCALL(getpid);
     for (size_t i = 0; i < ASC_COUNT(context.code); i++)
         if (event->call.site > context.code[i].start && event->call.site <= context.code[i].end) {
             event->object = context.paths + context.code[i].path;
@@ -76,7 +78,7 @@ static void on_sigsys(int number, siginfo_t *signal, void *signal_context) {
     report_and_die(&event);
 }
 
-void install_reporter(const struct asc_context *prepared) {
+void install_sigsys_handler(const struct asc_context *prepared) {
     if (SYSCALL(mprotect, &context, sizeof context, PROT_READ | PROT_WRITE) < 0)
         return;
     context = *prepared;
@@ -84,7 +86,7 @@ void install_reporter(const struct asc_context *prepared) {
 
     struct kernel_sigaction action;
     SYSCALL(rt_sigaction, SIGSYS, NULL, &action, sizeof action.mask);
-    /* An ignored SIGSYS stays ignored, and a refusal then kills in silence. */
+    /* An ignored SIGSYS stays ignored, and a refusal then kills without an explanation. */
     if (action.handler != (void *)SIG_DFL)
         return;
     /* The kernel insists on a restorer, though the handler never returns. */

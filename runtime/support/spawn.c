@@ -1,6 +1,7 @@
 /*
- * Starts the verifier so that the program never sees it: no child, no SIGCHLD, no descriptor. An
- * exec would give a child of ours an exit signal, so a keeper that never execs stands in between.
+ * Starts the verifier so that the program sees no child, no SIGCHLD and no descriptor. An exec
+ * would give a direct child an exit signal, so an intermediate child that never execs is the
+ * verifier's parent.
  */
 #include "runtime.h"
 
@@ -23,7 +24,7 @@ static void close_from(long first) {
 
 static int become_verifier(void *argument) {
     struct verifier *verifier = argument;
-    /* Either may itself be 0 or 1, if the program started with those closed. */
+    /* Either descriptor may itself be 0 or 1, if the program started with those closed. */
     long channel = SYSCALL(fcntl, verifier->inherited[ASC_CHANNEL_FD], F_DUPFD, FIRST_SPARE_FD);
     long process = SYSCALL(fcntl, verifier->inherited[ASC_PROCESS_FD], F_DUPFD, FIRST_SPARE_FD);
     if (channel < 0 || process < 0) {
@@ -38,9 +39,11 @@ static int become_verifier(void *argument) {
     return 1;
 }
 
-static int keep(void *argument) {
+static int run_intermediate(void *argument) {
     struct verifier *verifier = argument;
-    /* This one may stay, and has no filter, so the program must not get into its memory. */
+    /*
+     * Under PID 1 this child may stay. It has no filter, so the program must not reach its memory.
+     */
     if (verifier->is_init)
         SYSCALL(prctl, PR_SET_DUMPABLE, 0);
     long child = run_in_child(CLONE_VM | CLONE_VFORK, NULL, verifier, become_verifier);
@@ -55,7 +58,10 @@ static int keep(void *argument) {
 void spawn_verifier(struct verifier *verifier, const char *path, const char *job,
                     char **environment, long subject) {
     *verifier = (struct verifier){.path = path, .job = job, .is_init = SYSCALL(getpid) == 1};
-    /* These say where a user who can't write the store keeps a log, and nothing else. */
+    /*
+     * The verifier gets only these variables. They say where to log for a user who can't write the
+     * store.
+     */
     for (size_t count = 0; *environment && count < 2; environment++)
         if (starts_with(*environment, "HOME=") || starts_with(*environment, "XDG_STATE_HOME="))
             verifier->environment[count++] = *environment;
@@ -69,12 +75,13 @@ void spawn_verifier(struct verifier *verifier, const char *path, const char *job
     verifier->inherited[ASC_CHANNEL_FD] = ends[1];
     verifier->inherited[ASC_PROCESS_FD] = subject;
 
-    /* With no exit signal, so only __WCLONE waits for it. */
-    verifier->keeper =
+    /* The child has no exit signal, so only a wait with __WCLONE or __WALL sees it. */
+    verifier->intermediate =
         run_in_child(verifier->is_init ? 0 : CLONE_VM,
-                     verifier->keeper_stack + sizeof verifier->keeper_stack, verifier, keep);
-    if (verifier->keeper < 0)
-        verifier->error = verifier->keeper;
+                     verifier->intermediate_stack + sizeof verifier->intermediate_stack, verifier,
+                     run_intermediate);
+    if (verifier->intermediate < 0)
+        verifier->error = verifier->intermediate;
     SYSCALL(close, ends[1]);
 }
 
@@ -97,18 +104,21 @@ void require_answer(const struct verifier *verifier, bool has_answered) {
 }
 
 void leave_verifier(const struct verifier *verifier) {
-    /* Orphans go to PID 1, so its own tracer needs a parent that stays. */
+    /*
+     * Orphans become children of PID 1, so under PID 1 the intermediate child must stay as the
+     * parent.
+     */
     if (verifier->is_init)
         return;
     int subreaper = 0;
     SYSCALL(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
     SYSCALL(prctl, PR_SET_CHILD_SUBREAPER, 0);
-    SYSCALL(kill, verifier->keeper, SIGKILL);
+    SYSCALL(kill, verifier->intermediate, SIGKILL);
     reap_verifier(verifier);
     SYSCALL(prctl, PR_SET_CHILD_SUBREAPER, subreaper);
 }
 
 void reap_verifier(const struct verifier *verifier) {
-    while (REPORTER_SYSCALL(wait4, verifier->keeper, NULL, __WCLONE, NULL) == -EINTR) {
+    while (SIGSYS_SYSCALL(wait4, verifier->intermediate, NULL, __WCLONE, NULL) == -EINTR) {
     }
 }
