@@ -1,4 +1,4 @@
-"""Writes a shared library as assembly, for a static link. Distributions have no static Zydis."""
+"""Turns a shared library into assembly for a static link. Distributions have no static Zydis."""
 
 import sys
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def _memory_image(elf: ELFFile) -> bytes:
 
 
 def _relocations(elf: ELFFile, image: bytes) -> Iterator[tuple[int, str]]:
-    """Each word that the loader would fill in, with an expression for its value."""
+    """Yields the offset of each word that the loader would fill in, and an expression for it."""
     dynamic = next(elf.iter_segments("PT_DYNAMIC"))
     assert isinstance(dynamic, DynamicSegment)
     for table in dynamic.get_relocation_tables().values():

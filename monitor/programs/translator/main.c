@@ -1,4 +1,4 @@
-/* Runs one epoch again, in a fork of the program, step by step through its script. */
+/* The translator's main loop. It replays one epoch in a clone, by following the epoch's script. */
 #include <linux/prctl.h>
 
 #include "programs/translator/clone/clone.h"
@@ -15,7 +15,7 @@ __attribute__((section(".parameters"))) struct start_parameters parameters = {
     .version = PROTOCOL_VERSION, .entry = (uint64_t)start, .fault_entry = (uint64_t)after_fault};
 
 static void receive(const struct step *step) {
-    /* What a call has left alone may be read-only. */
+    /* Bytes that the call left unchanged may be read-only, so an equal range is not written. */
     if (memcmp((const void *)step->address, step + 1, step->byte_count) != 0)
         memcpy((void *)step->address, step + 1, step->byte_count);
     taint_fill(step->address, step->size, step->is_input);
@@ -23,14 +23,14 @@ static void receive(const struct step *step) {
         secret_scan(step->address, step->size, machine.registers.address);
 }
 
-static void take_result(const struct registers *registers) {
+static void apply_result(const struct registers *registers) {
     for (unsigned reg = 0; reg < GENERAL_REGISTERS; reg++)
         if (machine.registers.general[reg] != registers->general[reg])
             taint_fill(reg * sizeof(uint64_t), sizeof(uint64_t), false);
     set_registers(registers);
 }
 
-static void take(const struct step *step) {
+static void run_step(const struct step *step) {
     const void *bytes = step + 1;
     switch ((enum step_kind)step->kind) {
     case STEP_START:
@@ -42,9 +42,11 @@ static void take(const struct step *step) {
     case STEP_COMPARE:
         return compare_with_goal();
     case STEP_EXPECT:
-        if (differs(&(struct comparison){(const uint8_t *)step->address, bytes, step->byte_count,
-                                         step->address}))
-            give_up(OTHER_MEMORY, step->address);
+        if (differs(&(struct comparison){.own = (const uint8_t *)step->address,
+                                         .expected = bytes,
+                                         .size = step->byte_count,
+                                         .address = step->address}))
+            fail_epoch(OTHER_MEMORY, step->address);
         return;
     case STEP_RECEIVE:
         return receive(step);
@@ -53,17 +55,18 @@ static void take(const struct step *step) {
     case STEP_COVER:
         return taint_cover(step->address, step->size);
     case STEP_REGISTERS:
-        return take_result(bytes);
+        return apply_result(bytes);
     case STEP_VECTORS:
         return set_vectors(bytes, step->byte_count);
     case STEP_ENTER_HANDLER:
         return frame_save_taint(step->address);
     case STEP_LEAVE_HANDLER:
-        return frame_restore_taint(), set_registers(bytes);
+        frame_restore_taint();
+        return set_registers(bytes);
     }
 }
 
-_Noreturn void play(void) {
+_Noreturn void replay_epoch(void) {
     SYSCALL(prctl, PR_SET_NAME, "asc-clone");
     SYSCALL(prctl, PR_SET_TSC, PR_TSC_ENABLE);
     if (parameters.reports_digests)
@@ -73,9 +76,12 @@ _Noreturn void play(void) {
     run_prepare();
     taint_prepare();
     for (;; size = REQUEST(ASK_FOR_SCRIPT, done)) {
-        for (const struct step *step; done < size; done += step_size(step))
-            take(step = (const struct step *)(SCRIPT_AREA + done));
+        while (done < size) {
+            const struct step *step = (const struct step *)(SCRIPT_AREA + done);
+            run_step(step);
+            done += step_size(step);
+        }
         taint_catch_up();
-        secret_look_again();
+        secret_resume_scanning();
     }
 }

@@ -1,3 +1,6 @@
+/*
+ * Repeats mmap and its relatives in the clone, and keeps the code cache and the taint map in step.
+ */
 #include "repeat.h"
 
 #include <linux/mman.h>
@@ -8,7 +11,7 @@
 
 static void expect(int64_t result, uint64_t expected, uint64_t address) {
     if ((uint64_t)result != expected)
-        give_up(NO_MEMORY, address);
+        fail_epoch(NO_MEMORY, address);
 }
 
 static void protection_has_changed(uint64_t start, uint64_t size) {
@@ -30,7 +33,7 @@ static void map(const uint64_t *arguments, uint64_t address) {
     taint_cover(address, arguments[2] ? size : 0);
 }
 
-/* What is one mapping in the program may be several in its fork, and mremap takes only one. */
+/* One mapping of the program may be several in its fork, and mremap accepts only one at a time. */
 static void remap_by_hand(uint64_t from, uint64_t old_size, uint64_t to, uint64_t size) {
     uint64_t kept = smaller(old_size, size), staying = to == from ? kept : 0;
     if (size > staying)
@@ -66,7 +69,10 @@ static void move_break(uint64_t end) {
     taint_cover(low, high - low);
 }
 
-/* A call that fails may have done a part of its work, and does the same part here. */
+/*
+ * A call that failed may have done part of its work, so it is repeated and must fail in the same
+ * way.
+ */
 void repeat(const struct repetition *call) {
     const uint64_t *a = call->arguments;
     switch (call->number) {

@@ -1,4 +1,6 @@
-/* Makes the calls again that have changed the address space, with the results that they had. */
+/*
+ * Repeats a system call that changed the program's address space, so that it has the same result.
+ */
 #pragma once
 
 #include "shared/translation/protocol.h"

@@ -1,4 +1,7 @@
-/* One flat image for a fixed address, TRANSLATOR_BASE. Stores slow down code on the same page. */
+/*
+ * Links one flat image at TRANSLATOR_BASE. Code has its own pages, since nearby stores slow it
+ * down.
+ */
 ENTRY(start)
 SECTIONS {
     .image 0x4a0000000000 : {

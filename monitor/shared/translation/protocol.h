@@ -1,4 +1,10 @@
-/* What the tracer and the translator in a clone say to each other. One build makes both. */
+/*
+ * The protocol between the tracer and the translator, which replays an epoch in a clone. Both come
+ * from the same build.
+ *
+ * The tracer writes a script of the epoch, and the translator follows it. The clone must end at the
+ * goal, which is the state in which the next epoch's clone began.
+ */
 #pragma once
 
 #include "asc_format.h"
@@ -6,18 +12,19 @@
 
 #define PROTOCOL_VERSION 2
 
-/* Far from where the kernel puts anything by itself. translator.ld has the same address. */
+/* The kernel puts nothing near this address by itself. translator.ld has the same address. */
 #define TRANSLATOR_BASE 0x4a0000000000ull
 #define TRANSLATOR_SIZE (1ull << 30)
-#define TRANSLATOR_END (TRANSLATOR_BASE + (1ull << 43)) /* of its windows on the taint map */
+/* The views of the taint map follow the translator, and end here. */
+#define TRANSLATOR_END (TRANSLATOR_BASE + (1ull << 43))
 
-/* The upper half is what the tracer reads and writes. */
+/* The upper half of TRANSLATOR_SIZE has four areas, which the tracer reads and writes. */
 #define AREA_SIZE (128ull << 20)
 #define AREA(number) (TRANSLATOR_BASE + TRANSLATOR_SIZE / 2 + (number)*AREA_SIZE)
 #define SCRIPT_AREA AREA(0)
 #define SPANS_AREA AREA(1)
 #define DIGESTS_AREA AREA(2)
-#define GOAL_AREA AREA(3) /* the next clone's survey */
+#define GOAL_AREA AREA(3) /* a copy of the next clone's digests */
 
 #define SECRET_SIZE 16
 #define VECTORS_SIZE 2688 /* an XSAVE image up to the last AVX-512 register */
@@ -29,16 +36,19 @@ struct registers {
     uint64_t flags, address, fs_base, gs_base;
 };
 
-/* A window may be the secret if the upper half of its words' weighted sum is `value`. */
+/*
+ * A cheap hash of a secret. SECRET_SIZE bytes may be the secret if the upper half of the weighted
+ * sum of their two words is `value`. `check` says which check the secret belongs to.
+ */
 struct hint {
     uint64_t weights[2];
     uint32_t value, check;
 };
 
-/* In processor cycles, and in bytes. */
+/* What a clone has spent, for the statistics. */
 struct clone_costs {
-    uint64_t hashing, compressing, merging;
-    uint64_t logged, kept;
+    uint64_t hashing, compressing, merging; /* in processor cycles */
+    uint64_t logged, kept; /* the bytes of the taint log, before and after compression */
 };
 
 struct span {
@@ -57,41 +67,41 @@ struct processor_traits {
 
 enum taint_mode { NO_TAINT, TAINT_INLINE, TAINT_LOGGED };
 
-/* At TRANSLATOR_BASE. */
+/* The tracer writes these at TRANSLATOR_BASE before a clone starts. */
 struct start_parameters {
-    uint64_t version, entry, fault_entry; /* as built */
+    uint64_t version, entry, fault_entry; /* set by the build */
 
     uint64_t fs_base, gs_base;
     enum taint_mode taint;
-    bool always_logs; /* and not just until it has its turn */
+    bool always_logs; /* the clone keeps logging after its turn has come */
     uint32_t hint_count;
     struct hint hints[ASC_MAX_CHECKS];
-    bool reports_digests; /* its start is the end of another epoch */
+    bool reports_digests; /* the clone's first state is the goal of another epoch */
     bool traps_cpuid;
     struct processor_traits processor;
 
     volatile bool has_turn; /* every earlier log has been merged */
-    uint64_t goal_count;
+    uint64_t goal_count;    /* the number of digests in GOAL_AREA */
     struct clone_costs costs;
 };
 
-/* The script is what the program did in an epoch, as far as its own code doesn't say. */
+/* A script has the events of an epoch that the program's own code doesn't determine. */
 enum step_kind {
-    STEP_START,     /* the registers at the fork */
-    STEP_RUN,       /* to the next call or trap, where it had these registers */
-    STEP_RUN_TO,    /* until it has these registers, and the goal's memory */
-    STEP_COMPARE,   /* with the goal */
-    STEP_EXPECT,    /* a call has read these bytes */
-    STEP_RECEIVE,   /* the kernel has filled a range: with these bytes, or else before the fork */
-    STEP_REPEAT,    /* a `struct repetition` */
-    STEP_COVER,     /* a range is mapped */
-    STEP_REGISTERS, /* as the kernel has left them */
-    STEP_VECTORS,
-    STEP_ENTER_HANDLER, /* `address` is that of the signal's frame */
-    STEP_LEAVE_HANDLER, /* with the registers that the frame has restored */
+    STEP_START,         /* set the registers to those at the fork */
+    STEP_RUN,           /* run to the next call or trap, and expect these registers */
+    STEP_RUN_TO,        /* run until the clone has these registers and the goal's memory */
+    STEP_COMPARE,       /* compare the clone with the goal */
+    STEP_EXPECT,        /* expect these bytes, which a call has read */
+    STEP_RECEIVE,       /* the kernel has filled a range, with these bytes or before the fork */
+    STEP_REPEAT,        /* repeat the call in a `struct repetition` */
+    STEP_COVER,         /* prepare the taint map for a mapped range */
+    STEP_REGISTERS,     /* set the registers as the kernel has left them */
+    STEP_VECTORS,       /* set the vector registers */
+    STEP_ENTER_HANDLER, /* a signal handler begins, and its frame is at `address` */
+    STEP_LEAVE_HANDLER, /* a handler returns, and its frame has restored these registers */
 };
 
-/* Followed by its bytes, and zeros up to a multiple of eight. */
+/* A step is followed by `byte_count` bytes, and by zeros up to a multiple of eight. */
 struct step {
     uint16_t kind;
     bool is_input; /* the range comes from a file or a socket */
@@ -106,11 +116,14 @@ static inline uint64_t step_size(const struct step *step) {
 /* A call that has changed the address space. */
 struct repetition {
     uint64_t number, arguments[6], result;
-    bool is_made;     /* before the fork, so that only the taint has yet to follow */
+    bool is_made;     /* the call preceded the fork, so only the taint must be updated */
     bool keeps_taint; /* the pages that it discards come back from a file */
 };
 
-/* A survey has one for each page that isn't all zeros, after one at zero for the registers. */
+/*
+ * A clone's digests start with one for the vector registers, at the address zero. One for each page
+ * that isn't all zeros follows.
+ */
 struct page_digest {
     uint64_t address, digest;
 };
@@ -122,17 +135,18 @@ struct page_digest {
  */
 #define REQUEST_OPTION 0x61736324
 enum request {
-    ASK_FOR_SPANS,  /* that a survey covers: returns their number */
-    ASK_FOR_MAP,    /* (socket) to send the taint map's file to */
-    ASK_FOR_SCRIPT, /* (how much has passed): returns its new size */
-    ASK_FOR_TURN,
-    ASK_FOR_PAGE,   /* (address, buffer) as the goal has it */
-    TELL_DIGESTS,   /* (count) */
-    TELL_SUSPICION, /* (window, check, instruction): returns whether it is the secret */
-    TELL_TAINT,     /* (instruction) */
+    ASK_FOR_SPANS,  /* fills SPANS_AREA with the ranges to hash, and returns their number */
+    ASK_FOR_MAP,    /* (socket) sends the taint map's file to the socket */
+    ASK_FOR_SCRIPT, /* (bytes done) waits for more of the script, and returns its new size */
+    ASK_FOR_TURN,   /* waits until every earlier log has been merged */
+    ASK_FOR_PAGE,   /* (address, buffer) copies one of the goal's pages */
+    TELL_DIGESTS,   /* (count) DIGESTS_AREA is ready */
+    TELL_SUSPICION, /* (address, check, instruction) returns whether the bytes are the secret */
+    TELL_TAINT,     /* (instruction) a branch's target is tainted */
     TELL_ERROR,     /* (error, address) */
 };
 
+/* The reasons why a clone can't finish its epoch. Each OTHER_ value is a divergence. */
 enum clone_error {
     OTHER_PATH,
     OTHER_REGISTERS,

@@ -1,4 +1,7 @@
-/* The translator's surroundings: the program's memory, no libc, and a tracer that answers. */
+/*
+ * The basics for code that runs in a clone. The translator shares the program's memory, has no
+ * libc, and sends its requests to the tracer.
+ */
 #pragma once
 
 #include "asc_syscalls_x86_64.h"
@@ -6,7 +9,7 @@
 
 extern struct start_parameters parameters;
 
-/* Results are the kernel's own: minus errno on failure. */
+/* Returns the kernel's own result, which is minus errno on failure. */
 int64_t system_call(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f,
                     uint64_t number);
 
@@ -16,7 +19,8 @@ int64_t system_call(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, 
 #define SYSCALL(name, ...) CALL_PADDED(ASC_NR_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define REQUEST(...) ((uint64_t)SYSCALL(prctl, REQUEST_OPTION, __VA_ARGS__))
 
-_Noreturn void give_up(enum clone_error error, uint64_t address);
+/* Tells the tracer that the epoch can't be replayed, and why. */
+_Noreturn void fail_epoch(enum clone_error error, uint64_t address);
 
 bool is_readable(uint64_t address);
 void forget_what_is_readable(void);
@@ -26,7 +30,7 @@ void *memmove(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 int memcmp(const void *left, const void *right, size_t size);
 
-/* A freestanding build would call them even for one word. */
+/* Without these macros, a freestanding build would call the functions even for one word. */
 #define memcpy __builtin_memcpy
 #define memset __builtin_memset
 

@@ -1,3 +1,4 @@
+/* Hashes the clone's pages, and compares them with the goal's. */
 #include "digests.h"
 
 #define XXH_INLINE_ALL
@@ -8,12 +9,15 @@
 #include "machine_x86_64.h"
 #include "undefined.h"
 
-static struct page_digest *const samples = (struct page_digest *)DIGESTS_AREA;
+static struct page_digest *const digests = (struct page_digest *)DIGESTS_AREA;
 static const struct page_digest *const goal = (const struct page_digest *)GOAL_AREA;
 
-struct sentinel sentinel = {&sentinel.value, 0, 0};
+struct sentinel sentinel = {.word = &sentinel.value};
 
-/* It fills a page, since that is what the tracer fetches from the goal. */
+/*
+ * This buffer has a page's size, because the tracer copies a whole page of it from the goal's
+ * clone.
+ */
 static uint8_t vector_values[ASC_PAGE_SIZE];
 static uint8_t goal_page[ASC_PAGE_SIZE];
 
@@ -26,20 +30,20 @@ static uint64_t digest_of_vectors(void) {
     return XXH3_64bits(vector_values, VECTORS_SIZE);
 }
 
-/* Which pages of zeros exist is up to the kernel, so they don't count. */
+/* Pages of zeros are left out, because the kernel decides which of them exist. */
 uint64_t digest_state(void) {
     static uint8_t zeros[ASC_PAGE_SIZE];
     const struct span *spans = (const struct span *)SPANS_AREA;
     uint64_t span_count = REQUEST(ASK_FOR_SPANS), blank = digest_of_page((uint64_t)zeros);
     uint64_t count = 0, began = cycles();
-    samples[count++] = (struct page_digest){0, digest_of_vectors()};
+    digests[count++] = (struct page_digest){.digest = digest_of_vectors()};
     for (const struct span *span = spans; span < spans + span_count; span++)
         for (uint64_t page = span->start; page < span->end && is_readable(page);
              page += ASC_PAGE_SIZE) {
-            if (count == AREA_SIZE / sizeof *samples)
-                give_up(NO_MEMORY, page);
-            samples[count] = (struct page_digest){page, digest_of_page(page)};
-            count += samples[count].digest != blank;
+            if (count == AREA_SIZE / sizeof *digests)
+                fail_epoch(NO_MEMORY, page);
+            digests[count] = (struct page_digest){.address = page, .digest = digest_of_page(page)};
+            count += digests[count].digest != blank;
         }
     parameters.costs.hashing += cycles() - began;
     return count;
@@ -55,15 +59,19 @@ static bool has_goals_vectors(void) {
     if (!is_fetched)
         REQUEST(ASK_FOR_PAGE, vector_values, goal_values);
     is_fetched = true;
-    return !differs(&(struct comparison){vector_values, goal_values, VECTORS_SIZE, 0});
+    return !differs(
+        &(struct comparison){.own = vector_values, .expected = goal_values, .size = VECTORS_SIZE});
 }
 
 static struct comparison fetch_page(uint64_t address) {
     REQUEST(ASK_FOR_PAGE, address, goal_page);
-    return (struct comparison){(const uint8_t *)address, goal_page, ASC_PAGE_SIZE, address};
+    return (struct comparison){.own = (const uint8_t *)address,
+                               .expected = goal_page,
+                               .size = ASC_PAGE_SIZE,
+                               .address = address};
 }
 
-/* For a page whose digest is not the goal's. */
+/* A page whose digest isn't the goal's still matches if only undefined bytes differ. */
 static bool differs_in_defined_bytes(uint64_t address) {
     if (!has_undefined_bytes() || !is_readable(address))
         return true;
@@ -73,7 +81,7 @@ static bool differs_in_defined_bytes(uint64_t address) {
 
 /* Returns the address of the first page that differs from the goal's, or zero. */
 static uint64_t find_difference(void) {
-    const struct page_digest *own = samples + 1, *own_end = samples + digest_state();
+    const struct page_digest *own = digests + 1, *own_end = digests + digest_state();
     const struct page_digest *other = goal + 1, *other_end = goal + parameters.goal_count;
     while (own < own_end || other < other_end) {
         uint64_t own_page = own < own_end ? own->address : UINT64_MAX;
@@ -90,13 +98,13 @@ static uint64_t find_difference(void) {
 
 void compare_with_goal(void) {
     if (!has_goals_vectors())
-        give_up(OTHER_VECTORS, machine.registers.address);
+        fail_epoch(OTHER_VECTORS, machine.registers.address);
     uint64_t page = find_difference();
     if (page)
-        give_up(OTHER_MEMORY, page);
+        fail_epoch(OTHER_MEMORY, page);
 }
 
-void sentinel_disregard(uint64_t address) {
+void sentinel_ignore_byte(uint64_t address) {
     uint64_t offset = address - (uint64_t)sentinel.word;
     if (offset < sizeof sentinel.mask) {
         sentinel.mask &= ~(0xffull << 8 * offset);
@@ -104,12 +112,13 @@ void sentinel_disregard(uint64_t address) {
     }
 }
 
-static void post_sentinel(const struct comparison *page, size_t word) {
-    sentinel = (struct sentinel){(const uint64_t *)(page->address + word), 0, UINT64_MAX};
-    memcpy(&sentinel.value, page->programs + word, sizeof sentinel.value);
+static void set_sentinel(const struct comparison *page, size_t word) {
+    sentinel =
+        (struct sentinel){.word = (const uint64_t *)(page->address + word), .mask = UINT64_MAX};
+    memcpy(&sentinel.value, page->expected + word, sizeof sentinel.value);
     for (size_t at = word; at < word + sizeof sentinel.value; at++)
-        if (page->own[at] != page->programs[at] && !differs_at(page, at))
-            sentinel_disregard(page->address + at);
+        if (page->own[at] != page->expected[at] && !differs_at(page, at))
+            sentinel_ignore_byte(page->address + at);
 }
 
 bool has_reached_goal(void) {
@@ -122,6 +131,6 @@ bool has_reached_goal(void) {
     size_t last = page.size - 1;
     while (last > 0 && !differs_at(&page, last))
         last--;
-    post_sentinel(&page, last - last % sizeof sentinel.value);
+    set_sentinel(&page, last - last % sizeof sentinel.value);
     return false;
 }

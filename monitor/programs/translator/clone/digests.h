@@ -1,20 +1,27 @@
-/* Digests of memory and vector registers. An epoch must end in the state that the next began in. */
+/*
+ * Compares a clone's memory and vector registers with the goal, by their digests. The goal is the
+ * state in which the next epoch began, and so the state in which this epoch must end.
+ */
 #pragma once
 
 #include "core/base.h"
 
-/* Into DIGESTS_AREA. Returns the number of samples. */
+/* Writes the digests to DIGESTS_AREA, and returns their number. */
 uint64_t digest_state(void);
-/* Gives up unless this clone's state is the goal's. */
+/* Fails the epoch unless this clone's state is the goal's. */
 void compare_with_goal(void);
 
-/* A word that differed from the goal's at the last try. Until it matches, no other try is made. */
+/*
+ * The sentinel is a word that differed from the goal's at the last comparison. A comparison is
+ * costly, so the probe asks for no other until this word matches.
+ */
 extern struct sentinel {
     const uint64_t *word;
-    uint64_t value, mask; /* of the bytes that count */
+    uint64_t value, mask; /* the goal's value, and the bits that are compared */
 } sentinel;
 
-/* For a byte that may differ from now on. */
-void sentinel_disregard(uint64_t address);
+/* Takes a byte that has become undefined out of the sentinel's mask. */
+void sentinel_ignore_byte(uint64_t address);
 
+/* Returns whether this clone's state is the goal's. If a page differs, sets the sentinel in it. */
 bool has_reached_goal(void);

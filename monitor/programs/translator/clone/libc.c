@@ -1,4 +1,4 @@
-/* The little of it that the compiler and the decoder call, besides what machine.S has. */
+/* The libc functions that the compiler and Zydis call. machine.S has memcpy and memset. */
 #include "clone.h"
 
 void *memmove(void *to, const void *from, size_t size) {
@@ -11,9 +11,12 @@ void *memmove(void *to, const void *from, size_t size) {
 
 int memcmp(const void *left, const void *right, size_t size) {
     const uint8_t *a = left, *b = right;
-    for (uint64_t x, y; size >= sizeof x; a += sizeof x, b += sizeof x, size -= sizeof x)
-        if (memcpy(&x, a, sizeof x), memcpy(&y, b, sizeof y), x != y)
+    for (uint64_t x, y; size >= sizeof x; a += sizeof x, b += sizeof x, size -= sizeof x) {
+        memcpy(&x, a, sizeof x);
+        memcpy(&y, b, sizeof y);
+        if (x != y)
             break;
+    }
     for (; size > 0; a++, b++, size--)
         if (*a != *b)
             return *a - *b;

@@ -1,9 +1,15 @@
-/* Looks for the secrets. Stores call it with the program's vector registers in place. */
+/*
+ * The secret check. Translated code calls it after each store, with the program's vector registers
+ * live, so it must not use them.
+ */
 #pragma once
 
 #include "core/base.h"
 
-/* Tests every window that has a byte of this range. */
+/* Tests each run of SECRET_SIZE bytes that overlaps this range. */
 void secret_scan(uint64_t start, uint64_t size, uint64_t instruction);
-/* Audit mode goes on after a find, and one for each part of the script is enough. */
-void secret_look_again(void);
+/*
+ * Reporting stops after one find, which is enough for each part of the script. Audit mode goes on,
+ * so this function turns reporting on again.
+ */
+void secret_resume_scanning(void);

@@ -1,20 +1,21 @@
+/* Keeps notes on the undefined bytes, and compares memory with allowance for them. */
 #include "undefined.h"
 
 #include "clone.h"
 #include "digests.h"
 
-#define MOST_PAGES 4096
+#define MAX_PAGES 4096
 
-/* What has been said about one byte of the program's memory. */
+/* The ways in which one byte of the clone's memory may differ from the program's. */
 struct note {
     uint8_t flipped;     /* the one difference that is allowed, as an exclusive or */
-    uint8_t free_bits;   /* any of which may differ */
-    uint8_t placeholder; /* its half of one, in case the other half is overwritten */
+    uint8_t free_bits;   /* any of these bits may differ */
+    uint8_t placeholder; /* this byte of a placeholder, in case the other is overwritten */
 };
 
-/* A hash table, in which the address zero marks a free place. */
-static uint64_t noted_pages[MOST_PAGES];
-static struct note notes[MOST_PAGES][ASC_PAGE_SIZE];
+/* A hash table of pages with open addressing. The address zero marks a free slot. */
+static uint64_t noted_pages[MAX_PAGES];
+static struct note notes[MAX_PAGES][ASC_PAGE_SIZE];
 
 static bool has_notes, has_placeholders;
 static uint8_t bits_beside_value[UINT8_MAX + 1];
@@ -22,8 +23,8 @@ static uint32_t word_with_free_top; /* or zero */
 
 static struct note *find_note(uint64_t address, bool adds) {
     uint64_t page = page_of(address);
-    for (size_t tries = 0; page && tries < MOST_PAGES; tries++) {
-        size_t place = (page / ASC_PAGE_SIZE + tries) % MOST_PAGES;
+    for (size_t tries = 0; page && tries < MAX_PAGES; tries++) {
+        size_t place = (page / ASC_PAGE_SIZE + tries) % MAX_PAGES;
         if (!noted_pages[place] && adds)
             noted_pages[place] = page;
         if (noted_pages[place] == page)
@@ -37,8 +38,8 @@ static struct note *find_note(uint64_t address, bool adds) {
 static struct note *add_note(uint64_t address) {
     struct note *note = find_note(address, true);
     if (!note)
-        give_up(NO_MEMORY, address);
-    sentinel_disregard(address);
+        fail_epoch(NO_MEMORY, address);
+    sentinel_ignore_byte(address);
     has_notes = true;
     return note;
 }
@@ -84,11 +85,11 @@ static bool is_copy_with_free_bits(const struct comparison *comparison, size_t o
     if ((comparison->address + offset) % sizeof own || offset + sizeof own > comparison->size)
         return false;
     memcpy(&own, comparison->own + offset, sizeof own);
-    return own <= UINT8_MAX && !((own ^ comparison->programs[offset]) & ~bits_beside_value[own]);
+    return own <= UINT8_MAX && !((own ^ comparison->expected[offset]) & ~bits_beside_value[own]);
 }
 
 bool differs_at(const struct comparison *comparison, size_t offset) {
-    uint8_t own = comparison->own[offset], difference = own ^ comparison->programs[offset];
+    uint8_t own = comparison->own[offset], difference = own ^ comparison->expected[offset];
     if (!difference || is_placeholder(comparison, offset) ||
         (offset > 0 && is_placeholder(comparison, offset - 1)) ||
         is_copy_with_free_bits(comparison, offset))
@@ -103,7 +104,7 @@ bool differs_at(const struct comparison *comparison, size_t offset) {
 }
 
 bool differs(const struct comparison *comparison) {
-    if (memcmp(comparison->own, comparison->programs, comparison->size) == 0)
+    if (memcmp(comparison->own, comparison->expected, comparison->size) == 0)
         return false;
     for (size_t offset = 0; offset < comparison->size; offset++)
         if (differs_at(comparison, offset))

@@ -1,6 +1,7 @@
 /*
- * Bytes whose values are up to the processor, and so may differ between the program and its clone.
- * Every comparison with the program accepts a difference in them, or in what looks like a copy.
+ * Tracks undefined bytes. The processor chooses their values, so they may differ between the
+ * program and its clone. Every comparison with the program accepts a difference in them, or in what
+ * looks like a copy of them.
  */
 #pragma once
 
@@ -23,9 +24,12 @@ void allow_bits_in_copies(uint8_t value, uint8_t bits);
 /* Wherever the clone has a word with these three lower bytes, the fourth may differ. */
 void allow_top_byte_of(uint32_t word);
 
-/* The clone's bytes and the program's. `address` is zero if they come from registers. */
+/*
+ * Bytes of the clone, and the program's bytes that they should equal. `address` is zero for
+ * registers.
+ */
 struct comparison {
-    const uint8_t *own, *programs;
+    const uint8_t *own, *expected;
     size_t size;
     uint64_t address;
 };

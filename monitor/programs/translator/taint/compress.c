@@ -1,9 +1,15 @@
-/* Marks what the assertions and the final map depend on, and sweeps the rest of the graph away. */
+/*
+ * The second pass of compression. It marks the nodes that the assertions and the final map depend
+ * on, and writes only those to the summary.
+ */
 #include "graph.h"
 
 static struct outcome outcomes[MAX_LINES * LINE];
 static bool is_line_needed[MAX_LINES];
-/* Zero for a node that nothing needs. The others get their new names in the sweep. */
+/*
+ * An entry is zero for a node that nothing needs. The sweep gives the other nodes their new
+ * numbers.
+ */
 static value node_names[MAX_NODES];
 
 static void mark(value first, unsigned count) {
@@ -19,6 +25,7 @@ static value renamed(value old) {
     return old >= FIRST_NODE ? node_names[old - FIRST_NODE] : old;
 }
 
+/* Adds the next byte to the last outcome, if it continues that outcome. Returns whether it did. */
 static bool extend(struct outcome *last, uint64_t address, value next) {
     value first = last->value, size = last->size;
     bool is_next_leaf = first >= FIRST_LEAF && next < FIRST_NODE && next == first + size;
@@ -27,7 +34,8 @@ static bool extend(struct outcome *last, uint64_t address, value next) {
           : last->is_copy ? is_next_leaf
                           : next == first))
         return false;
-    last->size++, last->is_copy = is_next_leaf;
+    last->size++;
+    last->is_copy = is_next_leaf;
     return true;
 }
 
@@ -46,8 +54,8 @@ static uint32_t list_outcomes(void) {
             uint64_t address = graph.addresses[line] + i;
             if (now != FIRST_LEAF + line * LINE + i &&
                 !(count && extend(&outcomes[count - 1], address, now)))
-                outcomes[count++] =
-                    (struct outcome){address & 0xffffffffffff, 1, now & INT32_MAX, false};
+                outcomes[count++] = (struct outcome){
+                    .address = address & 0xffffffffffff, .size = 1, .value = now & INT32_MAX};
         }
     return count;
 }
@@ -68,14 +76,15 @@ static void mark_all(uint32_t outcome_count) {
         }
 }
 
-/* A loop asserts the same again and again, and one alarm for an instruction says it all. */
+/* Drops repeated assertions. A loop makes many, and one alarm for each instruction is enough. */
 static struct assertion *sweep_assertions(struct assertion *next) {
     struct assertion recent[256] = {0};
     for (uint32_t i = 0; i < graph.assertion_count; i++) {
         const struct assertion *each = &graph.assertions[i];
         struct assertion *seen = &recent[(each->instruction + each->value) % ASC_COUNT(recent)];
         if (seen->instruction != each->instruction || seen->value != each->value)
-            *next++ = (struct assertion){each->instruction, renamed(each->value)};
+            *next++ =
+                (struct assertion){.instruction = each->instruction, .value = renamed(each->value)};
         *seen = *each;
     }
     return next;
@@ -89,22 +98,24 @@ void *compress(struct summary *summary, const struct record **next, const struct
     struct line *lines = (void *)(summary + 1);
     for (uint32_t i = 0; i < graph.line_count; i++)
         if (is_line_needed[i])
-            lines[summary->line_count++] =
-                (struct line){graph.addresses[i] / LINE & 0xfffffffffff, i % MAX_LINES};
+            lines[summary->line_count++] = (struct line){
+                .number = graph.addresses[i] / LINE & 0xfffffffffff, .index = i % MAX_LINES};
 
     struct node *nodes = (void *)(lines + summary->line_count);
     for (uint32_t i = 0; i < graph.node_count; i++)
         if (node_names[i]) {
             node_names[i] = FIRST_NODE + summary->node_count;
-            nodes[summary->node_count++] =
-                (struct node){renamed(graph.nodes[i].first), renamed(graph.nodes[i].second)};
+            nodes[summary->node_count++] = (struct node){.first = renamed(graph.nodes[i].first),
+                                                         .second = renamed(graph.nodes[i].second)};
         }
 
     struct assertion *assertions = (void *)(nodes + summary->node_count);
     summary->assertion_count = (uint32_t)(sweep_assertions(assertions) - assertions);
 
     struct outcome *outcome = (void *)(assertions + summary->assertion_count);
-    for (uint32_t i = 0; i < summary->outcome_count; i++, outcome++)
-        *outcome = outcomes[i], outcome->value = renamed(outcomes[i].value) & INT32_MAX;
+    for (uint32_t i = 0; i < summary->outcome_count; i++, outcome++) {
+        *outcome = outcomes[i];
+        outcome->value = renamed(outcomes[i].value) & INT32_MAX;
+    }
     return outcome;
 }

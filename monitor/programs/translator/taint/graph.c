@@ -1,11 +1,12 @@
+/* Runs taint records symbolically, to build the graph of the unions that they compute. */
 #include "graph.h"
 
 #define INLINE static inline __attribute__((always_inline))
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15
 #define BUCKET_BITS 14
-/* How far a union looks down another for itself. A loop adds the same few values again. */
+/* A new union is sought this deep in its operand, because a loop adds the same few values again. */
 #define SEARCH_DEPTH 4
-#define BATCH 64 /* records between two looks at the room that is left */
+#define BATCH 64 /* the number of records between two checks for room */
 
 #define QUAD 4
 typedef value quad
@@ -14,7 +15,10 @@ typedef float floats __attribute__((vector_size(sizeof(quad))));
 
 struct graph graph;
 
-/* Chains of lines, and the latest node, by their hashes. A node that is forgotten is made again. */
+/*
+ * Hash tables of the lines, with chaining, and of the nodes, without. A node that loses its bucket
+ * is made again when it is needed.
+ */
 static uint16_t first_lines[1 << BUCKET_BITS], next_lines[MAX_LINES];
 static uint32_t latest_nodes[1 << BUCKET_BITS];
 
@@ -30,7 +34,10 @@ INLINE uint32_t add_line(uint64_t address) {
     return line;
 }
 
-/* Good to the end of its line. The registers' lines come first, so zero can end a chain. */
+/*
+ * Returns the values from `address` to the end of its line. The registers' lines come first and are
+ * in no chain, so zero can end a chain.
+ */
 INLINE value *values_at(uint64_t address) {
     if (address < REGISTERS_END)
         return &graph.now[address];
@@ -40,7 +47,8 @@ INLINE value *values_at(uint64_t address) {
     while (line && graph.addresses[line] != start)
         line = next_lines[line];
     if (!line) {
-        next_lines[line = add_line(start)] = *first;
+        line = add_line(start);
+        next_lines[line] = *first;
         *first = (uint16_t)line;
     }
     return &graph.now[line * LINE + address % LINE];
@@ -49,8 +57,10 @@ INLINE value *values_at(uint64_t address) {
 static value node_of(value first, value second) {
     uint32_t *latest = &latest_nodes[bucket_of((uint64_t)first << 32 | second)];
     const struct node *known = &graph.nodes[*latest];
-    if (*latest >= graph.node_count || known->first != first || known->second != second)
-        graph.nodes[ *latest = graph.node_count++] = (struct node){first, second};
+    if (*latest >= graph.node_count || known->first != first || known->second != second) {
+        *latest = graph.node_count++;
+        graph.nodes[*latest] = (struct node){.first = first, .second = second};
+    }
     return FIRST_NODE + *latest;
 }
 
@@ -84,7 +94,7 @@ static value unite_unlike(const value *values, unsigned size) {
     return all;
 }
 
-/* Of fewer values too, with CLEAN after them. */
+/* Loads four values. If `size` is only one or two, the rest are CLEAN. */
 INLINE quad quad_at(const value *values, unsigned size) {
     return size >= QUAD ? *(const quad *)values : (quad){values[0], size > 1 ? values[1] : CLEAN};
 }
@@ -93,7 +103,10 @@ INLINE bool is_all_set(quad truths) {
     return __builtin_ia32_movmskps((floats)truths) == 0xf;
 }
 
-/* Nearly always they are one value, perhaps widened, or a word that has just been loaded. */
+/*
+ * Returns the union of the values. Nearly always they are all one value or CLEAN, or they are
+ * consecutive leaves from a word that has just been loaded.
+ */
 INLINE value unite_all(const value *values, unsigned size) {
     value first = values[0];
     quad are_alike = ~(quad){0}, are_in_a_row = are_alike;
@@ -109,7 +122,7 @@ INLINE value unite_all(const value *values, unsigned size) {
                : unite_unlike(values, size);
 }
 
-/* The quads that a record writes, the last of them perhaps in part. */
+/* The values that a record writes. The last quad may be used only in part. */
 struct result {
     quad quads[WIDEST / QUAD];
 };
@@ -136,9 +149,10 @@ INLINE void add(struct result *result, const value *reg, const value *other, uns
 }
 
 INLINE void put(value *values, const struct result *result, unsigned size, bool widens) {
-    if (size < sizeof(uint64_t) && widens)
-        *(quad *)values = result->quads[0], *(quad *)(values + QUAD) = (quad){CLEAN};
-    else
+    if (size < sizeof(uint64_t) && widens) {
+        *(quad *)values = result->quads[0];
+        *(quad *)(values + QUAD) = (quad){CLEAN};
+    } else
         __builtin_memcpy(values, result, size * sizeof *values);
 }
 
@@ -148,18 +162,25 @@ static void copy_across_lines(value *values, uint64_t address, unsigned size, bo
         piece = LINE - (unsigned)((address + done) % LINE);
         piece = piece < size - done ? piece : size - done;
         for (unsigned i = 0; i < piece; i++)
-            *(is_store ? &there[i] : &values[done + i]) = is_store ? values[done + i] : there[i];
+            if (is_store)
+                there[i] = values[done + i];
+            else
+                values[done + i] = there[i];
     }
 }
 
-/* Inlined for each kind and size, which leaves a few vector instructions of it. */
+/*
+ * Applies one record to the graph. Inlined for each kind and size, it shrinks to a few vector
+ * instructions.
+ */
 INLINE void follow(struct record record, enum record_kind kind, unsigned size) {
     value *reg = &graph.now[register_in(record)], apart[WIDEST];
     uint64_t address = record.address;
     if (kind == ASSERT) {
         value any = unite_all(reg, size);
         if (any != CLEAN)
-            graph.assertions[graph.assertion_count++] = (struct assertion){address, any};
+            graph.assertions[graph.assertion_count++] =
+                (struct assertion){.instruction = address, .value = any};
         return;
     }
     bool changes_other = kind == CLEAR || kind == TAINT || kind == STORE;

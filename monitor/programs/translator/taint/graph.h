@@ -1,4 +1,7 @@
-/* What a segment has done so far, in terms of the map before it. Compression's first pass. */
+/*
+ * The first pass of compression. The graph gives each byte that a segment of the log has touched in
+ * terms of the map before that segment.
+ */
 #pragma once
 
 #include "summary.h"
@@ -11,5 +14,5 @@ extern struct graph {
     struct assertion assertions[MAX_ASSERTIONS];
 } graph;
 
-/* Returns the first record for which there was no room. */
+/* Builds a new graph from the records. Returns the first for which there was no room, or `end`. */
 const struct record *graph_build(const struct record *next, const struct record *end);

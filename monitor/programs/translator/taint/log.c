@@ -1,3 +1,4 @@
+/* Compresses each full segment of the taint log, and keeps the summaries until the clone's turn. */
 #include "log.h"
 
 #include <linux/mman.h>
@@ -6,8 +7,10 @@
 #include "summary.h"
 
 #define SEGMENT_SIZE (512 << 10)
-/* A clone that has this much to merge waits for its turn, which costs little if it then goes
- * inline. */
+/*
+ * A clone whose backlog reaches its limit waits for its turn. The short limit is for a clone that
+ * then updates the map inline, and so loses little by waiting.
+ */
 #define BACKLOG_SIZE (256 << 20)
 #define SHORT_BACKLOG_SIZE (32 << 20)
 
@@ -16,7 +19,7 @@ enum item { SUMMARY, BULK };
 static struct record segment[SEGMENT_SIZE / sizeof(struct record) + LOG_SLACK];
 struct record *log_end = segment, *const log_limit = segment + ASC_COUNT(segment) - LOG_SLACK;
 
-/* Each item comes after a word with its kind. */
+/* The backlog holds summaries and bulk changes. Each follows a word with its `enum item`. */
 static _Alignas(ASC_PAGE_SIZE) uint32_t backlog[BACKLOG_SIZE / sizeof(uint32_t)];
 static uint32_t *backlog_end = backlog;
 
@@ -26,18 +29,20 @@ static void merge_backlog(void) {
     uint64_t began = cycles();
     for (const uint32_t *item = backlog; item < backlog_end;) {
         const void *content = item + 1;
-        if (*item == BULK)
-            map_change(content), item = (const void *)((const struct bulk *)content + 1);
-        else
+        if (*item == BULK) {
+            map_change(content);
+            item = (const void *)((const struct bulk *)content + 1);
+        } else
             item = merge(content);
     }
     backlog_end = backlog;
     parameters.costs.merging += cycles() - began;
 }
 
-static void keep(enum item kind, void *end) {
+static void add_to_backlog(enum item kind, void *end) {
     parameters.costs.kept += (uint64_t)((char *)end - (char *)backlog_end);
-    *backlog_end = kind, backlog_end = end;
+    *backlog_end = kind;
+    backlog_end = end;
     size_t most =
         parameters.always_logs ? BACKLOG_SIZE - sizeof kind - LARGEST_SUMMARY : SHORT_BACKLOG_SIZE;
     if (parameters.has_turn || (char *)end > (char *)backlog + most)
@@ -50,7 +55,7 @@ void log_close_segment(void) {
         uint64_t began = cycles();
         void *end = compress((struct summary *)(backlog_end + 1), &next, log_end);
         parameters.costs.compressing += cycles() - began;
-        keep(SUMMARY, end);
+        add_to_backlog(SUMMARY, end);
     }
     log_end = segment;
 }
@@ -66,7 +71,7 @@ void log_bulk(const struct bulk *bulk) {
     struct bulk *kept = (struct bulk *)(backlog_end + 1);
     *kept = *bulk;
     parameters.costs.logged += sizeof *bulk;
-    keep(BULK, kept + 1);
+    add_to_backlog(BULK, kept + 1);
 }
 
 void log_merge(void) {

@@ -1,3 +1,4 @@
+/* Maps the regions of the taint map's file on demand, and makes bulk changes to it. */
 #include "map.h"
 
 #include <linux/falloc.h>
@@ -7,27 +8,28 @@
 #include "programs/translator/clone/clone.h"
 
 #define REGION_SIZE (1ull << REGION_BITS)
-/* Windows overlap in the file, so that an access may straddle two regions. */
-#define WINDOW_SIZE (REGION_SIZE + MAP_REACH)
-/* And each but the first begins early, by more than MAP_MARGIN and a masked-out vector. */
+/* Views overlap in the file, so that an access may straddle two regions. */
+#define VIEW_SIZE (REGION_SIZE + MAP_REACH)
+/* Each view but the first also begins early, by more than MAP_MARGIN plus a masked-out vector. */
 #define LEAD ASC_PAGE_SIZE
 
-uint8_t *windows[];
-static uint8_t *no_window;
+uint8_t *views[];
+static uint8_t *empty_view;
 static int file;
 
-static uint8_t *open_window(int protection, int flags, int fd, uint64_t offset) {
-    static uint64_t next = FIRST_WINDOW;
-    uint64_t lead = next == FIRST_WINDOW ? 0 : LEAD, address = next - lead;
-    if ((next += 2 * REGION_SIZE) > TRANSLATOR_END ||
-        SYSCALL(mmap, address, lead + WINDOW_SIZE, protection, flags | MAP_FIXED_NOREPLACE, fd,
+static uint8_t *map_view(int protection, int flags, int fd, uint64_t offset) {
+    static uint64_t next = FIRST_VIEW;
+    uint64_t lead = next == FIRST_VIEW ? 0 : LEAD, address = next - lead;
+    next += 2 * REGION_SIZE;
+    if (next > TRANSLATOR_END ||
+        SYSCALL(mmap, address, lead + VIEW_SIZE, protection, flags | MAP_FIXED_NOREPLACE, fd,
                 offset - lead) != (int64_t)address)
-        give_up(NO_MEMORY, address);
+        fail_epoch(NO_MEMORY, address);
     return (uint8_t *)address + lead;
 }
 
-static uint8_t *open_region(uint64_t region) {
-    return open_window(PROT_READ | PROT_WRITE, MAP_SHARED, file, region << REGION_BITS);
+static uint8_t *map_region(uint64_t region) {
+    return map_view(PROT_READ | PROT_WRITE, MAP_SHARED, file, region << REGION_BITS);
 }
 
 static int receive_file(void) {
@@ -37,24 +39,24 @@ static int receive_file(void) {
     if (SYSCALL(socketpair, AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0 ||
         !REQUEST(ASK_FOR_MAP, ends[0]) || SYSCALL(recvmsg, ends[1], &message, MSG_DONTWAIT) < 0 ||
         !message.msg_controllen)
-        give_up(NO_MEMORY, FIRST_WINDOW);
+        fail_epoch(NO_MEMORY, FIRST_VIEW);
     memcpy(ends, control + CMSG_LEN(0), sizeof(int));
     return ends[0];
 }
 
 void map_open(void) {
     file = receive_file();
-    windows[0] = open_region(0);
-    no_window = open_window(PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, LEAD);
-    for (size_t region = 1; region < ASC_COUNT(windows); region++)
-        windows[region] = no_window;
+    views[0] = map_region(0);
+    empty_view = map_view(PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, LEAD);
+    for (size_t region = 1; region < ASC_COUNT(views); region++)
+        views[region] = empty_view;
 }
 
 uint8_t *map_at(uint64_t address) {
-    uint64_t region = (address >> REGION_BITS) % ASC_COUNT(windows);
-    if (windows[region] == no_window)
-        windows[region] = open_region(region);
-    return windows[region] + address % REGION_SIZE;
+    uint64_t region = (address >> REGION_BITS) % ASC_COUNT(views);
+    if (views[region] == empty_view)
+        views[region] = map_region(region);
+    return views[region] + address % REGION_SIZE;
 }
 
 void map_cover(uint64_t start, uint64_t size) {
@@ -64,7 +66,7 @@ void map_cover(uint64_t start, uint64_t size) {
 }
 
 static void fill(uint64_t to, uint64_t size, uint8_t taint) {
-    /* This keeps the map no larger than the program. */
+    /* Punching a hole keeps the map no larger than the program's memory. */
     if (!taint && size > MAP_REACH &&
         SYSCALL(fallocate, file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, to, size) == 0)
         return;
@@ -72,7 +74,7 @@ static void fill(uint64_t to, uint64_t size, uint8_t taint) {
         memset(map_at(to + done), taint, smaller(size - done, MAP_REACH));
 }
 
-/* Through a buffer, since two windows may show the same bytes. */
+/* The copy goes through a buffer, since two views may show the same bytes. */
 static void copy(uint64_t to, uint64_t from, uint64_t size) {
     static uint8_t buffer[MAP_REACH];
     for (uint64_t done = 0, piece; done < size; done += piece) {

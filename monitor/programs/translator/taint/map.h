@@ -1,6 +1,6 @@
 /*
- * The taint map is a sparse file that all of a process's clones share, with the program's
- * addresses for offsets. Each 4 GiB region of it that is in use has a window in the clone.
+ * The taint map is a sparse file that all of a process's clones share. A byte's offset is its
+ * address in the program. A clone maps a view of each 4 GiB region that is in use.
  */
 #pragma once
 
@@ -8,19 +8,22 @@
 #include "shared/translation/protocol.h"
 
 #define REGION_BITS 32
-/* The first region's window, and so the registers' bytes, within reach of translated code. */
-#define FIRST_WINDOW (TRANSLATOR_BASE + TRANSLATOR_SIZE)
+/* The first region holds the registers' shadows, so its view is within rip-relative reach. */
+#define FIRST_VIEW (TRANSLATOR_BASE + TRANSLATOR_SIZE)
 
-/* Translated code finds a window by an address this near to the one that it wants. */
+/*
+ * Translated code may look up a view by an address that is this far from the one that it accesses.
+ */
 #define MAP_MARGIN 2048
 
-/* By region. The others share a window of zeros that can't be written. */
-extern uint8_t *windows[1 << (48 - REGION_BITS)];
+/* The view of each region. Unused regions share one read-only view of zeros. */
+extern uint8_t *views[1 << (48 - REGION_BITS)];
 
 void map_open(void);
+/* Maps the views for this range, since translated code can't map a view by itself. */
 void map_cover(uint64_t start, uint64_t size);
 
-/* What is too large for records. */
+/* A change to the map that is too large for records. */
 struct __attribute__((packed, aligned(4))) bulk {
     enum { BULK_CLEAR, BULK_TAINT, BULK_COPY, BULK_REPEAT /* the byte at `from` */ } kind;
     uint64_t to, from, size;

@@ -1,3 +1,4 @@
+/* Applies a summary to the taint map, and raises the alarms that its assertions call for. */
 #include "summary.h"
 
 static uint8_t values[FIRST_NODE + MAX_NODES];

@@ -1,3 +1,4 @@
+/* The reference implementation of the taint records. */
 #include "record.h"
 
 uint8_t any_of(const uint8_t *bytes, size_t size) {

@@ -1,29 +1,33 @@
 /*
- * The taint log's language. The map has a byte for each of the program's, either 0 or 0xff.
- * No program has memory in the first page, so that is where the registers' bytes are.
+ * The records of the taint log. The map has a shadow byte, either 0 or 0xff, for each byte of the
+ * program. No program has memory in the first page, so the registers' shadows are there.
  */
 #pragma once
 
 #include "core/base.h"
 
-#define WIDEST 64 /* bytes in one record */
-#define LANE 16
+#define WIDEST 64 /* the most bytes that one record covers, which is the size of a zmm register */
+#define LANE 16   /* the size of an xmm register */
 
-#define SCRATCH 128 /* after the general registers: WIDEST bytes within one instruction */
+/*
+ * These are addresses in the map. The general registers come first, and SCRATCH is WIDEST bytes of
+ * temporary space for use within one instruction.
+ */
+#define SCRATCH 128
 #define MASKS 192
 #define VECTORS 256
 #define X87 (VECTORS + 32 * WIDEST)
 #define REGISTERS_END (X87 + WIDEST)
 
 enum record_kind {
-    CLEAR,  /* the bytes at `address` */
-    TAINT,  /* the same */
-    LOAD,   /* those at `reg` become those at `address` */
-    STORE,  /* the other way round */
-    ADD,    /* each at `reg` is tainted too if its counterpart at `address` is */
-    SPREAD, /* all at `reg` are tainted exactly if any at `address` is */
-    MIX,    /* or if any at `reg` is */
-    ASSERT, /* an alarm if any at `reg` is. `address` is the instruction's. */
+    CLEAR,  /* clears the bytes at `address` */
+    TAINT,  /* taints the bytes at `address` */
+    LOAD,   /* copies from `address` to `reg` */
+    STORE,  /* copies from `reg` to `address` */
+    ADD,    /* also taints each byte at `reg` whose counterpart at `address` is tainted */
+    SPREAD, /* taints all bytes at `reg` if any at `address` is tainted, or else clears them */
+    MIX,    /* does as SPREAD, but counts the bytes at `reg` as sources too */
+    ASSERT, /* raises an alarm for the instruction at `address` if any byte at `reg` is tainted */
 };
 
 struct record {
@@ -34,7 +38,7 @@ struct record {
     uint64_t reg : 9;
 };
 
-/* Nine bits name every byte up to the vector registers, and every lane of those. */
+/* The nine bits of `reg` can name any byte below the vector registers, and any lane of those. */
 static inline bool is_nameable(uint64_t location) {
     return location < VECTORS || (location < REGISTERS_END && location % LANE == 0);
 }
@@ -46,21 +50,28 @@ static inline unsigned register_in(struct record record) {
 /* `size` is a power of two. */
 static inline struct record make_record(enum record_kind kind, unsigned reg, uint64_t address,
                                         unsigned size, bool widens) {
-    return (struct record){address & 0xffffffffffff, kind & 7, (unsigned)__builtin_ctz(size) & 7,
-                           widens,
-                           (reg < VECTORS ? reg : VECTORS + (reg - VECTORS) / LANE) & 0x1ff};
+    return (struct record){
+        .address = address & 0xffffffffffff,
+        .kind = kind & 7,
+        .size_log = (unsigned)__builtin_ctz(size) & 7,
+        .widens = widens,
+        .reg = (reg < VECTORS ? reg : VECTORS + (reg - VECTORS) / LANE) & 0x1ff,
+    };
 }
 
-/* The size of the next record for a range. */
+/* Returns the largest size of a record that fits in `size` bytes. */
 static inline unsigned piece_of(uint64_t size) {
     return size >= WIDEST ? WIDEST : 1u << (63 - __builtin_clzll(size));
 }
 
-/* What whoever processes records has to supply. At least MAP_REACH bytes follow an address. */
+/*
+ * Code that processes records must define these two functions. At least MAP_REACH bytes of the map
+ * must follow the pointer that map_at returns.
+ */
 #define MAP_REACH (1 << 16)
 uint8_t *map_at(uint64_t address);
 void raise_alarm(uint64_t instruction);
 
-/* The meaning of a record, which the inline code and the summaries must agree with. */
+/* Applies a record to the map. The inline code and the summaries must agree with this function. */
 void record_apply(struct record record);
 uint8_t any_of(const uint8_t *bytes, size_t size);

@@ -1,9 +1,10 @@
+/* Sends each change of taint to the map or to the log, as the clone's mode requires. */
 #include "taint.h"
 
 #include "log.h"
 #include "programs/translator/clone/clone.h"
 
-/* A bulk change ends the log's segment, which is worse than this many bytes' records. */
+/* A bulk change ends the log's segment, so a change of fewer bytes is cheaper as records. */
 #define SMALLEST_LOGGED_BULK (16 << 10)
 
 static bool has_alarmed;
@@ -61,24 +62,31 @@ static void log_in_pieces(const struct bulk *bulk) {
     }
 }
 
+static void log_change(const struct bulk *bulk) {
+    if (bulk->size < SMALLEST_LOGGED_BULK)
+        log_in_pieces(bulk);
+    else
+        log_bulk(bulk);
+}
+
 static void change(struct bulk bulk) {
     if (parameters.taint == TAINT_INLINE)
         map_change(&bulk);
     else if (parameters.taint == TAINT_LOGGED)
-        (bulk.size < SMALLEST_LOGGED_BULK ? log_in_pieces : log_bulk)(&bulk);
+        log_change(&bulk);
 }
 
 void taint_fill(uint64_t to, uint64_t size, bool is_tainted) {
-    change((struct bulk){is_tainted ? BULK_TAINT : BULK_CLEAR, to, 0, size});
+    change((struct bulk){.kind = is_tainted ? BULK_TAINT : BULK_CLEAR, .to = to, .size = size});
 }
 
 void taint_copy(uint64_t to, uint64_t from, uint64_t size) {
-    change((struct bulk){BULK_COPY, to, from, size});
+    change((struct bulk){.kind = BULK_COPY, .to = to, .from = from, .size = size});
 }
 
 void taint_spread(uint64_t to, uint64_t size, unsigned reg, unsigned width) {
     taint_note(make_record(CLEAR, 0, SCRATCH, WIDEST, false));
     taint_note(make_record(LOAD, SCRATCH, reg * sizeof(uint64_t), width, false));
     taint_note(make_record(SPREAD, SCRATCH, SCRATCH, WIDEST, false));
-    change((struct bulk){BULK_REPEAT, to, SCRATCH, size});
+    change((struct bulk){.kind = BULK_REPEAT, .to = to, .from = SCRATCH, .size = size});
 }

@@ -1,3 +1,4 @@
+/* Emits code that saves the addresses of memory operands, and looks them up in the taint map. */
 #include "addresses.h"
 
 #include "programs/translator/clone/clone.h"
@@ -7,8 +8,8 @@
 static uint64_t words[LOG_SLACK / 2];
 size_t word_count;
 
-/* Where each register points. */
-static struct spot pointees[GENERAL_REGISTERS];
+/* The saved address that each register is known to hold. A NULL base means that none is known. */
+static struct shadow pointees[GENERAL_REGISTERS];
 
 uint64_t *reserve_word(void) {
     return &words[word_count++];
@@ -24,18 +25,20 @@ static bool is_plain(const struct instruction *instruction, const operand *memor
            memory->mem.segment != ZYDIS_REGISTER_GS;
 }
 
-struct spot note_address(const struct instruction *instruction, const operand *memory) {
+struct shadow note_address(const struct instruction *instruction, const operand *memory) {
     uint64_t distance = (uint64_t)displacement_of(instruction, memory), *word;
     if (!is_plain(instruction, memory) || !is_near(distance)) {
-        emit_capture(instruction, memory, word = reserve_word());
-        return (struct spot){word, 0};
+        word = reserve_word();
+        emit_capture(instruction, memory, word);
+        return (struct shadow){.base = word};
     }
     int reg = number_of(memory->mem.base);
     if (!pointees[reg].base || !is_near(pointees[reg].offset + distance)) {
-        emit(MOVE_TO_MEMORY, 8, reg, at_own(word = reserve_word()));
-        pointees[reg] = (struct spot){word, 0};
+        word = reserve_word();
+        emit(MOVE_TO_MEMORY, 8, reg, at_translator(word));
+        pointees[reg] = (struct shadow){.base = word};
     }
-    return past(pointees[reg], distance);
+    return offset_by(pointees[reg], distance);
 }
 
 static void forget_registers(void) {
@@ -48,7 +51,7 @@ void follow_registers(const struct instruction *instruction) {
     int64_t step = decoded->mnemonic == ZYDIS_MNEMONIC_PUSH  ? -decoded->operand_width / 8
                    : decoded->mnemonic == ZYDIS_MNEMONIC_POP ? decoded->operand_width / 8
                                                              : 0;
-    /* The decoder doesn't list the pointers that some of these move. */
+    /* The decoder doesn't list all the pointer registers that string instructions change. */
     if (category_of(instruction) == ZYDIS_CATEGORY_STRINGOP)
         forget_registers();
     pointees[RSP].offset += (uint64_t)step;
@@ -67,14 +70,14 @@ void release_words(void) {
 }
 
 void emit_lookup(const uint64_t *base) {
-    emit(LOAD_ADDRESS, 8, RCX, at_own(windows));
-    emit_load(RAX, at_own((const uint8_t *)base + REGION_BITS / 8), 2);
-    emit_load(RAX, (struct place){RCX, RAX, sizeof *windows, 0}, 8);
-    emit_load(RCX, at_own(base), REGION_BITS / 8);
-    emit(LOAD_ADDRESS, 8, RCX, (struct place){RCX, RAX, 1, 0});
+    emit(LOAD_ADDRESS, 8, RCX, at_translator(views));
+    emit_load(RAX, at_translator((const uint8_t *)base + REGION_BITS / 8), 2);
+    emit_load(RAX, at_indexed(RCX, RAX, sizeof *views, 0), 8);
+    emit_load(RCX, at_translator(base), REGION_BITS / 8);
+    emit(LOAD_ADDRESS, 8, RCX, at_indexed(RCX, RAX, 1, 0));
 }
 
-struct place place_of(struct spot spot) {
-    return spot.base ? at_register(RCX, (int64_t)spot.offset)
-                     : at_own((uint8_t *)FIRST_WINDOW + spot.offset);
+struct place place_of(struct shadow shadow) {
+    return shadow.base ? at_register(RCX, (int64_t)shadow.offset)
+                       : at_translator((uint8_t *)FIRST_VIEW + shadow.offset);
 }

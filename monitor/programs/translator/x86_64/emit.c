@@ -1,3 +1,4 @@
+/* Encodes x86-64 instructions. Volume 2, chapter 2 of Intel's manual gives their format. */
 #include "emit.h"
 
 #include "programs/translator/clone/clone.h"
@@ -22,10 +23,15 @@ static void emit_number(uint64_t number, size_t size) {
     code += size;
 }
 
+/* Emits a ModR/M or a SIB byte. Both have fields of two, three and three bits. */
 static void emit_fields(int high, int middle, int low) {
     emit_number((uint64_t)(high << 6 | (middle & 7) << 3 | (low & 7)), 1);
 }
 
+/*
+ * `trailer_size` counts the instruction's bytes after the operand, which rip-relative addressing
+ * must include.
+ */
 static void emit_operand(int reg, struct place place, size_t trailer_size) {
     int64_t displacement = place.displacement;
     if (place.base == NO_REGISTER && place.index == NO_REGISTER) {
@@ -81,39 +87,41 @@ void emit_store_constant(struct place place, uint32_t value, unsigned size) {
 uint8_t *emit_jump(unsigned condition, const void *target) {
     emit_number(condition == ALWAYS ? 0xe9 : 0x800f + (condition << 8),
                 condition == ALWAYS ? 1 : 2);
-    aim(code += 4, target);
+    code += 4;
+    set_jump_target(code, target);
     return code;
 }
 
-void aim(uint8_t *jump, const void *target) {
+void set_jump_target(uint8_t *jump, const void *target) {
     int32_t distance = (int32_t)((intptr_t)target - (intptr_t)jump);
     memcpy(jump - sizeof distance, &distance, sizeof distance);
 }
 
 void emit_spill(int reg) {
-    emit(MOVE_TO_MEMORY, 8, reg, at_own(&machine.spills[reg]));
+    emit(MOVE_TO_MEMORY, 8, reg, at_translator(&machine.spills[reg]));
 }
 
 void emit_unspill(int reg) {
-    emit_load(reg, at_own(&machine.spills[reg]), 8);
+    emit_load(reg, at_translator(&machine.spills[reg]), 8);
 }
 
 void emit_spill_flags(void) {
     emit_spill(RAX);
     EMIT("\x9f\x0f\x90\xc0"); /* lahf; seto al */
-    emit(MOVE_TO_MEMORY, 4, RAX, at_own(&machine.spilled_flags));
+    emit(MOVE_TO_MEMORY, 4, RAX, at_translator(&machine.spilled_flags));
 }
 
 void emit_unspill_flags(void) {
-    emit_load(RAX, at_own(&machine.spilled_flags), 4);
+    emit_load(RAX, at_translator(&machine.spilled_flags), 4);
     EMIT("\x04\x7f\x9e"); /* add al, 127; sahf */
     emit_unspill(RAX);
 }
 
-void take_back_spills(void) {
+void restore_spilled_registers(void) {
     struct registers *now = &machine.registers;
     uint64_t overflow = (machine.spilled_flags & 1) * OVERFLOW_FLAG,
              low = (uint8_t)(machine.spilled_flags >> 8);
-    now->general[RAX] = machine.spills[RAX], now->general[RCX] = machine.spills[RCX];
+    now->general[RAX] = machine.spills[RAX];
+    now->general[RCX] = machine.spills[RCX];
     now->flags = (now->flags & ~(uint64_t)(OVERFLOW_FLAG | UINT8_MAX)) | overflow | low;
 }

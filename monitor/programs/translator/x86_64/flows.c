@@ -1,34 +1,37 @@
+/* Turns a block's flows into code that updates the taint map or appends to the taint log. */
 #include "flows.h"
 
 #include "cache.h"
 #include "programs/translator/clone/clone.h"
 #include "programs/translator/taint/log.h"
 
-#define MOST_OF_AN_INSTRUCTION 128
+#define MAX_FLOWS_PER_INSTRUCTION 128
 
 static struct flow {
     struct record record;
-    struct spot other;
+    struct shadow other;
 } flows[LOG_SLACK / 2];
 static size_t flow_count;
 
-void flows_add(enum record_kind kind, unsigned reg, struct spot other, unsigned size, bool widens) {
-    flows[flow_count++] = (struct flow){make_record(kind, reg, other.offset, size, widens), other};
+void flows_add(enum record_kind kind, unsigned reg, struct shadow other, unsigned size,
+               bool widens) {
+    flows[flow_count++] =
+        (struct flow){.record = make_record(kind, reg, other.offset, size, widens), .other = other};
 }
 
-bool flows_are_many(void) {
-    return flow_count + word_count + MOST_OF_AN_INSTRUCTION > ASC_COUNT(flows);
+bool flows_are_nearly_full(void) {
+    return flow_count + word_count + MAX_FLOWS_PER_INSTRUCTION > ASC_COUNT(flows);
 }
 
 static void emit_records(uint64_t next) {
-    emit_load(RCX, at_own(&log_end), 8);
+    emit_load(RCX, at_translator(&log_end), 8);
     for (size_t i = 0; i < flow_count; i++) {
         int64_t at = (int64_t)(i * sizeof(struct record));
-        struct spot other = flows[i].other;
+        struct shadow other = flows[i].other;
         uint64_t bits;
         memcpy(&bits, &flows[i].record, sizeof bits);
         if (other.base)
-            emit_load(RAX, at_own(other.base), 8);
+            emit_load(RAX, at_translator(other.base), 8);
         else
             emit_constant(RAX, bits);
         if (other.base && other.offset)
@@ -38,11 +41,11 @@ static void emit_records(uint64_t next) {
             emit_store_constant(at_register(RCX, at + 6), (uint32_t)(bits >> 48), 2);
     }
     emit(LOAD_ADDRESS, 8, RCX, at_register(RCX, (int64_t)(flow_count * sizeof(struct record))));
-    emit(MOVE_TO_MEMORY, 8, RCX, at_own(&log_end));
-    emit(COMPARE, 8, RCX, at_own(&log_limit));
+    emit(MOVE_TO_MEMORY, 8, RCX, at_translator(&log_end));
+    emit(COMPARE, 8, RCX, at_translator(&log_limit));
     uint8_t *has_room = emit_jump(IF_BELOW, NULL);
     emit_exit(EXIT_LOG_IS_FULL, next);
-    aim(has_room, code);
+    set_jump_target(has_room, code);
 }
 
 static struct place plus(struct place place, unsigned distance) {
@@ -50,7 +53,7 @@ static struct place plus(struct place place, unsigned distance) {
     return place;
 }
 
-/* Leaves rax all ones or all zeros, as far as `size` goes. */
+/* Emits code that sets rax to all ones if any of the source bytes is tainted, and else to zero. */
 static void emit_any(struct record record, struct place reg, struct place other, unsigned size) {
     unsigned piece = size < 8 ? size : 8;
     emit_load(RAX, other, piece);
@@ -94,8 +97,10 @@ static void emit_update(struct record record, struct place other) {
 static void emit_updates(void) {
     const uint64_t *in_rcx = NULL;
     for (const struct flow *flow = flows; flow < flows + flow_count; flow++) {
-        if (flow->other.base && flow->other.base != in_rcx)
-            emit_lookup(in_rcx = flow->other.base);
+        if (flow->other.base && flow->other.base != in_rcx) {
+            in_rcx = flow->other.base;
+            emit_lookup(in_rcx);
+        }
         emit_update(flow->record, place_of(flow->other));
         in_rcx = flow->record.kind == ASSERT ? NULL : in_rcx;
     }
@@ -109,13 +114,22 @@ static void emit_all(uint64_t next, bool are_flags_live) {
         needs_rcx |= flow->other.base || kind == ASSERT;
     }
     if (flow_count) {
-        saves_flags ? emit_spill_flags() : emit_spill(RAX);
+        if (saves_flags)
+            emit_spill_flags();
+        else
+            emit_spill(RAX);
         if (needs_rcx)
             emit_spill(RCX);
-        logs ? emit_records(next) : emit_updates();
+        if (logs)
+            emit_records(next);
+        else
+            emit_updates();
         if (needs_rcx)
             emit_unspill(RCX);
-        saves_flags ? emit_unspill_flags() : emit_unspill(RAX);
+        if (saves_flags)
+            emit_unspill_flags();
+        else
+            emit_unspill(RAX);
     }
     flow_count = 0;
     release_words();
@@ -125,6 +139,6 @@ void flows_emit(uint64_t next) {
     emit_all(next, true);
 }
 
-void flows_emit_over_flags(void) {
+void flows_emit_clobbering_flags(void) {
     emit_all(0, false);
 }

@@ -1,3 +1,4 @@
+/* Moves taint between the registers and their copies in a signal frame. */
 #include "frames.h"
 
 #include <sys/ucontext.h>
@@ -25,7 +26,7 @@ void frame_save_taint(uint64_t frame) {
     transfer(STORE, context_in(frame));
 }
 
-/* It is a return like any other. */
+/* sigreturn is an indirect branch to the saved rip, so that address must not be tainted. */
 void frame_restore_taint(void) {
     const mcontext_t *context = context_in(machine.registers.general[RSP] - sizeof(void *));
     taint_note(make_record(LOAD, SCRATCH, (uint64_t)&context->gregs[REG_RIP], 8, false));

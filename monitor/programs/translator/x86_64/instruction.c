@@ -1,3 +1,4 @@
+/* Decodes the program's instructions with Zydis, and copies them into the code cache. */
 #include "instruction.h"
 
 #include "programs/translator/clone/clone.h"
@@ -20,7 +21,8 @@ bool decode(struct instruction *instruction, uint64_t address) {
         ZYAN_FAILED(ZydisDecoderDecodeOperands(&decoder, &context, decoded, instruction->operands,
                                                decoded->operand_count)))
         return false;
-    instruction->address = address, instruction->next = address + decoded->length;
+    instruction->address = address;
+    instruction->next = address + decoded->length;
     return true;
 }
 
@@ -47,7 +49,7 @@ static bool is_relative(const operand *each) {
            (each->mem.base == ZYDIS_REGISTER_RIP || each->mem.base == ZYDIS_REGISTER_EIP);
 }
 
-/* A push stores below the stack pointer, and a pop computes its target once that has moved. */
+/* A push stores below the stack pointer, and a pop computes its target after rsp has moved. */
 static int64_t stack_shift(const struct instruction *instruction, const operand *memory) {
     bool is_hidden = memory->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN;
     if (memory->mem.base != ZYDIS_REGISTER_RSP || !is_written(memory))
@@ -66,9 +68,9 @@ void emit_address(const struct instruction *instruction, const operand *memory) 
     uint64_t segment = memory->mem.segment == ZYDIS_REGISTER_FS   ? registers->fs_base
                        : memory->mem.segment == ZYDIS_REGISTER_GS ? registers->gs_base
                                                                   : 0;
-    struct place place = {number_of(memory->mem.base), number_of(memory->mem.index),
-                          memory->mem.scale, displacement_of(instruction, memory)};
-    /* Linkers pad calls with the prefix for short addresses, which the stack ignores. */
+    struct place place = at_indexed(number_of(memory->mem.base), number_of(memory->mem.index),
+                                    memory->mem.scale, displacement_of(instruction, memory));
+    /* Linkers pad calls with the address-size prefix, which doesn't apply to the stack. */
     bool is_short = instruction->decoded.address_width == 32 && place.base != RSP;
     if (place.base == NO_REGISTER && place.index == NO_REGISTER) {
         uint64_t offset =
@@ -79,7 +81,7 @@ void emit_address(const struct instruction *instruction, const operand *memory) 
     if (segment) {
         emit_spill(RCX);
         emit_constant(RCX, segment);
-        emit(LOAD_ADDRESS, 8, RAX, (struct place){RAX, RCX, 1, 0});
+        emit(LOAD_ADDRESS, 8, RAX, at_indexed(RAX, RCX, 1, 0));
         emit_unspill(RCX);
     }
 }
@@ -87,7 +89,7 @@ void emit_address(const struct instruction *instruction, const operand *memory) 
 void emit_capture(const struct instruction *instruction, const operand *memory, uint64_t *word) {
     emit_spill(RAX);
     emit_address(instruction, memory);
-    emit(MOVE_TO_MEMORY, 8, RAX, at_own(word));
+    emit(MOVE_TO_MEMORY, 8, RAX, at_translator(word));
     emit_unspill(RAX);
 }
 
@@ -100,7 +102,10 @@ static bool uses(const struct instruction *instruction, int reg) {
     return false;
 }
 
-/* The prefix's bit that extends the base, which a relative operand has ignored. */
+/*
+ * Returns the prefix's B bit, which selects r8 to r15 as the base. A rip-relative operand ignores
+ * it.
+ */
 static bool has_high_base(const ZydisDecodedInstruction *decoded) {
     switch (decoded->encoding) {
     case ZYDIS_INSTRUCTION_ENCODING_VEX:
@@ -114,18 +119,21 @@ static bool has_high_base(const ZydisDecodedInstruction *decoded) {
     }
 }
 
-/* A register that it doesn't use stands in for rip. The length stays the same. */
+/*
+ * Copies a rip-relative instruction with an unused register in place of rip. The length stays the
+ * same.
+ */
 static const uint8_t *emit_relative(const struct instruction *instruction) {
     static uint64_t spill;
     int reg = has_high_base(&instruction->decoded) ? R8 + RDI : RDI;
     while ((reg & 7) == RSP || uses(instruction, reg))
         reg--;
-    emit(MOVE_TO_MEMORY, 8, reg, at_own(&spill));
+    emit(MOVE_TO_MEMORY, 8, reg, at_translator(&spill));
     emit_constant(reg, instruction->next);
     uint8_t *copy = code, *modrm = code + instruction->decoded.raw.modrm.offset;
     emit_bytes((const void *)instruction->address, instruction->decoded.length);
     *modrm = (uint8_t)(0x80 | (*modrm & 0x38) | (reg & 7));
-    emit_load(reg, at_own(&spill), 8);
+    emit_load(reg, at_translator(&spill), 8);
     return copy;
 }
 

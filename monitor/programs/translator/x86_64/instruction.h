@@ -1,4 +1,7 @@
-/* One of the program's instructions, and code that does what it does from another address. */
+/*
+ * Decodes one of the program's instructions, and emits code that does the same from another
+ * address.
+ */
 #pragma once
 
 #include <Zydis/Zydis.h>
@@ -29,7 +32,9 @@ static inline ZydisInstructionCategory category_of(const struct instruction *ins
     return instruction->decoded.meta.category;
 }
 
-/* FXSAVE, XSAVE and their counterparts. */
+/*
+ * Returns whether the operand is the image that FXSAVE or XSAVE writes, or FXRSTOR or XRSTOR reads.
+ */
 static inline bool is_state_image(const operand *each) {
     return is_memory(each) && each->size / 8 >= 512;
 }
@@ -37,14 +42,21 @@ static inline bool is_state_image(const operand *each) {
 bool decode(struct instruction *instruction, uint64_t address);
 bool is_indirect_branch(const struct instruction *instruction);
 bool is_repeated(const struct instruction *instruction);
-/* Of a general register of any size. */
+/* Returns the number of a general register of any width, or NO_REGISTER. */
 int number_of(ZydisRegister reg);
-/* From its registers, as they are before the instruction runs. */
+/*
+ * Returns the operand's displacement from its registers, as they are before the instruction runs.
+ */
 int64_t displacement_of(const struct instruction *instruction, const operand *memory);
 
-/* Into rax, before the instruction runs. It leaves the flags alone. */
+/*
+ * Emits code that puts the operand's address in rax and keeps the flags. It must precede the
+ * instruction.
+ */
 void emit_address(const struct instruction *instruction, const operand *memory);
-/* The same into a word of the translator's, with rax restored. */
+/* Does the same, but stores the address in `word` and keeps rax. */
 void emit_capture(const struct instruction *instruction, const operand *memory, uint64_t *word);
-/* The instruction itself, unless it branches. A repeated one runs once. Returns where it is. */
+/*
+ * Copies an instruction that is not a branch, without any REP prefix. Returns the copy's address.
+ */
 const uint8_t *emit_copy(const struct instruction *instruction);

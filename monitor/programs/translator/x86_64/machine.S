@@ -1,4 +1,7 @@
-/* Nothing here touches the program's stack, whose dead parts are compared too. */
+/*
+ * Switches between the translator and translated code. machine_x86_64.h describes the functions.
+ * Nothing here touches the program's stack, because even its unused part is compared.
+ */
     .intel_syntax noprefix
 
 #define VECTORS machine
@@ -6,7 +9,7 @@
 #define FLAGS (GENERAL + 128)
 #define STORE_SIZE (machine + 2852)
 #define STORE (machine + 2856)
-#define STORER (machine + 2864)
+#define STORE_INSTRUCTION (machine + 2864)
 #define SPILLED_RAX (machine + 2880)
 
 #define X87_SSE_AVX_AND_AVX512 0xe7
@@ -29,7 +32,7 @@
 stack_end:
 own_stack: .skip 8
 program_stack: .skip 8
-way_in: .skip 8
+code_entry: .skip 8
 function components
     .skip 4
 
@@ -44,7 +47,7 @@ function start
     and eax, X87_SSE_AVX_AND_AVX512
     mov [rip + components], eax
     call save_vectors
-    call play
+    call replay_epoch
 
 function adopt_vectors
     with_components xrstor64, [rdi]
@@ -61,7 +64,7 @@ function enter_code
     push \register
     .endr
     mov [rip + own_stack], rsp
-    mov [rip + way_in], rdi
+    mov [rip + code_entry], rdi
     with_components xrstor64, [rip + VECTORS]
     push qword ptr [rip + FLAGS]
     popfq
@@ -70,7 +73,7 @@ function enter_code
     mov \register, [rip + GENERAL + at]
     .set at, at + 8
     .endr
-    jmp [rip + way_in]
+    jmp [rip + code_entry]
 
 function leave_code
     .set at, 0
@@ -87,7 +90,7 @@ function leave_code
     .endr
     jmp save_vectors
 
-/* The scan uses no vector register and no string instruction. */
+/* secret_scan uses no vector register and no string instruction, so that state needs no saving. */
 function after_store
     mov [rip + program_stack], rsp
     mov rsp, [rip + own_stack]
@@ -99,7 +102,7 @@ function after_store
     .endr
     mov rdi, [rip + STORE]
     mov esi, [rip + STORE_SIZE]
-    mov rdx, [rip + STORER]
+    mov rdx, [rip + STORE_INSTRUCTION]
     call secret_scan
     .irp register, r11, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
     pop \register
@@ -110,27 +113,28 @@ function after_store
     mov rsp, [rip + program_stack]
     jmp rax
 
-function peek
+/* If the load faults, the tracer resumes the clone at after_fault, which returns false for it. */
+function try_read
     movzx eax, byte ptr [rdi]
     mov eax, 1
     ret
 
 function after_fault
-    lea rax, [rip + peek]
+    lea rax, [rip + try_read]
     cmp rax, rdi
     jne 1f
     xor eax, eax
     ret
 1:  lea rsp, [rip + stack_end]
     cld
-    call has_faulted
+    call report_fault
 
-.macro bench name, move, kind
+.macro test_runner name, move, kind
 function \name
     .irp row, 0, 1, 2, 3
     \move \kind\row, [rdi + 64 + 64 * \row]
     .endr
-    call try_with_general
+    call run_with_general
     .irp row, 0, 1, 2, 3
     \move [rdi + 64 + 64 * \row], \kind\row
     .endr
@@ -140,7 +144,7 @@ function \name
     ret
 .endm
 
-try_with_general:
+run_with_general:
     .set at, 320
     .irp register, rax, rcx, rdx, r8
     mov \register, [rdi + at]
@@ -154,9 +158,9 @@ try_with_general:
     .endr
     ret
 
-bench try_with_xmm, movups, xmm
-bench try_with_ymm, vmovups, ymm
-bench try_with_zmm, vmovups, zmm
+test_runner run_with_xmm, movups, xmm
+test_runner run_with_ymm, vmovups, ymm
+test_runner run_with_zmm, vmovups, zmm
 
 function system_call
     mov r10, rcx

@@ -1,3 +1,4 @@
+/* Propagates taint for masked moves: with a masked move on the map, or else element by element. */
 #include "masks.h"
 
 #include "cache.h"
@@ -15,7 +16,10 @@ static unsigned size_of(const struct masked_move *move) {
     return (unsigned)move->element_size * move->element_count;
 }
 
-/* A vmovdqu between zmm31 and the place. `masking` is a mask register's number, and ZEROING. */
+/*
+ * Emits a vmovdqu between zmm31 and `place`. `masking` is a mask register's number, perhaps with
+ * ZEROING.
+ */
 static void emit_vector_move(enum direction direction, struct place place,
                              const struct masked_move *shape, unsigned masking) {
     static const uint8_t by_element_size[] = {[1] = 0x7f, [2] = 0xff, [4] = 0x7e, [8] = 0xfe};
@@ -26,23 +30,25 @@ static void emit_vector_move(enum direction direction, struct place place,
                6);
 }
 
-static void emit_map_move(enum direction direction, struct spot spot,
+static void emit_map_move(enum direction direction, struct shadow shadow,
                           const struct masked_move *move, unsigned masking) {
-    if (spot.base)
-        emit_lookup(spot.base);
-    emit_vector_move(direction, place_of(spot), move, masking);
+    if (shadow.base)
+        emit_lookup(shadow.base);
+    emit_vector_move(direction, place_of(shadow), move, masking);
 }
 
 /* The map has the program's layout, so the same move under the same mask updates it. */
 static void emit_same_move(const struct masked_move *move, unsigned mask_register) {
     static const struct masked_move whole = {.element_size = 8, .element_count = WIDEST / 8};
     static _Alignas(WIDEST) uint8_t spill[WIDEST];
-    emit_spill(RAX), emit_spill(RCX);
-    emit_vector_move(STORING, at_own(spill), &whole, 0);
+    emit_spill(RAX);
+    emit_spill(RCX);
+    emit_vector_move(STORING, at_translator(spill), &whole, 0);
     emit_map_move(LOADING, move->from, move, mask_register | ZEROING);
     emit_map_move(STORING, move->to, move, move->clears_others ? 0 : mask_register);
-    emit_vector_move(LOADING, at_own(spill), &whole, 0);
-    emit_unspill(RAX), emit_unspill(RCX);
+    emit_vector_move(LOADING, at_translator(spill), &whole, 0);
+    emit_unspill(RAX);
+    emit_unspill(RCX);
 }
 
 void emit_masked_move(const struct masked_move *move, unsigned mask_register) {
@@ -50,19 +56,19 @@ void emit_masked_move(const struct masked_move *move, unsigned mask_register) {
     if (parameters.taint == TAINT_INLINE && size_of(move) >= LANE && move->element_size <= 8)
         return emit_same_move(move, mask_register);
     emit_spill(RAX);
-    /* kmovq rax, or kmovw eax for a processor that may have only that */
+    /* This is kmovq to rax, or kmovw to eax, since a processor may have only the latter. */
     if (move->element_count > 16)
         EMIT("\xc4\xe1\xfb\x93");
     else
         EMIT("\xc5\xf8\x93");
     *code++ = (uint8_t)(0xc0 + mask_register);
-    emit(MOVE_TO_MEMORY, 8, RAX, at_own(&mask));
+    emit(MOVE_TO_MEMORY, 8, RAX, at_translator(&mask));
     emit_unspill(RAX);
     emit_exit(EXIT_MASKED_MOVE, 0)->move = *move;
 }
 
-static uint64_t address_of(struct spot spot) {
-    return (spot.base ? *spot.base : 0) + spot.offset;
+static uint64_t address_of(struct shadow shadow) {
+    return (shadow.base ? *shadow.base : 0) + shadow.offset;
 }
 
 void run_masked_move(const struct masked_move *move) {

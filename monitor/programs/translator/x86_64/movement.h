@@ -1,7 +1,9 @@
 /*
- * The decoder says which operands an instruction reads, but not that a shuffle keeps a length
- * apart from the function pointer beside it. So the processor is asked: the instruction runs on
- * test patterns, and counts as a mere movement if each byte of its result always has one source.
+ * Finds out whether an instruction only moves bytes, and where each byte goes.
+ *
+ * The decoder says which operands an instruction reads, but not that a shuffle keeps a tainted
+ * length apart from the function pointer beside it. So the instruction is run on test patterns. It
+ * counts as a movement if each byte of its result always comes from the same source.
  */
 #pragma once
 
@@ -10,9 +12,10 @@
 #define CONSTANT (-1)
 
 struct movement {
-    unsigned size;    /* of the first operand, or of its register as far as that is written */
-    int16_t from[64]; /* 64 times an operand's position, plus its byte; or CONSTANT */
+    unsigned size; /* the bytes that are written, in the first operand or its register */
+    int16_t
+        from[64]; /* for each byte: 64 * the source operand's position + its byte, or CONSTANT */
 };
 
-/* NULL for an instruction that computes, or that can't be tried. */
+/* Returns NULL for an instruction that computes its result, or that can't be tested. */
 const struct movement *movement_of(const struct instruction *instruction);

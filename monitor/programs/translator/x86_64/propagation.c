@@ -1,3 +1,4 @@
+/* Chooses the taint rule for each instruction, and expresses it as flows. */
 #include "propagation.h"
 
 #include "masks.h"
@@ -7,28 +8,33 @@
 
 #define XMM_IN_IMAGE 160
 
-static const struct spot scratch = {NULL, SCRATCH};
+static const struct shadow scratch = {.offset = SCRATCH};
 
-static void fill(enum record_kind kind, struct spot to, unsigned size) {
-    for (unsigned at = 0, piece; at < size; at += piece)
-        flows_add(kind, 0, past(to, at), piece = piece_of(size - at), false);
-}
-
-/* One side must be a register that a record can name. */
-static void copy(struct spot to, struct spot from, unsigned size) {
+static void fill(enum record_kind kind, struct shadow to, unsigned size) {
     for (unsigned at = 0, piece; at < size; at += piece) {
-        bool loads = !to.base && is_nameable(to.offset + at);
-        flows_add(loads ? LOAD : STORE, (unsigned)(loads ? to : from).offset + at,
-                  past(loads ? from : to, at), piece = piece_of(size - at), false);
+        piece = piece_of(size - at);
+        flows_add(kind, 0, offset_by(to, at), piece, false);
     }
 }
 
-static void copy_to_part(const struct parts *parts, struct part *target, struct spot from) {
-    struct spot to = spot_of(parts, target);
+/* One side must be a register that a record can name. */
+static void copy(struct shadow to, struct shadow from, unsigned size) {
+    for (unsigned at = 0, piece; at < size; at += piece) {
+        bool loads = !to.base && is_nameable(to.offset + at);
+        piece = piece_of(size - at);
+        flows_add(loads ? LOAD : STORE, (unsigned)(loads ? to : from).offset + at,
+                  offset_by(loads ? from : to, at), piece, false);
+    }
+}
+
+static void copy_to_part(const struct parts *parts, struct part *target, struct shadow from) {
+    struct shadow to = shadow_of(parts, target);
     if (is_general_part(target))
         return flows_add(LOAD, (unsigned)to.offset, from, target->size, is_widened(target));
-    if (to.base && from.base)
-        copy(scratch, from, target->size), from = scratch;
+    if (to.base && from.base) {
+        copy(scratch, from, target->size);
+        from = scratch;
+    }
     copy(to, from, target->size);
 }
 
@@ -36,18 +42,21 @@ static void copy_to_part(const struct parts *parts, struct part *target, struct 
 static void clear_above(const struct parts *parts, const struct part *target, unsigned size) {
     if (is_vector_part(target) &&
         parts->instruction->decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
-        fill(CLEAR, past(target->spot, size), WIDEST - size);
+        fill(CLEAR, offset_by(target->shadow, size), WIDEST - size);
 }
 
 static void fill_targets(const struct parts *parts, enum record_kind kind) {
     for (size_t i = 0; i < parts->target_count; i++) {
         struct part *target = parts->targets[i];
-        fill(kind, spot_of(parts, target), is_widened(target) ? 8 : target->size);
+        fill(kind, shadow_of(parts, target), is_widened(target) ? 8 : target->size);
         clear_above(parts, target, target->size);
     }
 }
 
-/* Bytes in a row of a movement's result. */
+/*
+ * Consecutive bytes of a movement's result that are constant, or come from consecutive source
+ * bytes.
+ */
 struct run {
     unsigned at, size;
     struct part *source; /* NULL for constants */
@@ -56,8 +65,10 @@ struct run {
 
 static struct run run_at(struct parts *parts, const struct movement *movement, unsigned at) {
     int first = movement->from[at];
-    struct run run = {at, 1, first == CONSTANT ? NULL : &parts->all[first / WIDEST],
-                      (unsigned)first % WIDEST};
+    struct run run = {.at = at,
+                      .size = 1,
+                      .source = first == CONSTANT ? NULL : &parts->all[first / WIDEST],
+                      .source_at = (unsigned)first % WIDEST};
     while (at + run.size < movement->size && (!run.source || run.source_at + run.size < WIDEST) &&
            movement->from[at + run.size] == first + (run.source ? (int)run.size : 0))
         run.size++;
@@ -65,14 +76,18 @@ static struct run run_at(struct parts *parts, const struct movement *movement, u
     return run;
 }
 
-static void move_run(struct parts *parts, struct spot to, struct run run) {
+static void move_run(struct parts *parts, struct shadow to, struct run run) {
     if (run.source)
-        copy(past(to, run.at), past(spot_of(parts, run.source), run.source_at), run.size);
+        copy(offset_by(to, run.at), offset_by(shadow_of(parts, run.source), run.source_at),
+             run.size);
     else
-        fill(CLEAR, past(to, run.at), run.size);
+        fill(CLEAR, offset_by(to, run.at), run.size);
 }
 
-/* Nearly all are one piece from elsewhere, with nothing or zeros above. */
+/*
+ * Nearly every movement copies one run, and perhaps clears the rest, which needs no scratch space.
+ * Returns false, without adding a flow, for any other movement.
+ */
 static bool moves_directly(struct parts *parts, const struct movement *movement) {
     struct part *target = parts->all;
     struct run first = run_at(parts, movement, 0), rest = {0};
@@ -81,14 +96,15 @@ static bool moves_directly(struct parts *parts, const struct movement *movement)
     if (first.size + rest.size < movement->size || first.size != piece_of(first.size) ||
         rest.source || (first.source == target && first.source_at) ||
         (is_memory(target->operand) && first.source &&
-         !is_nameable(first.source->spot.offset + first.source_at)))
+         !is_nameable(first.source->shadow.offset + first.source_at)))
         return false;
     if (is_general_part(target) && first.source && movement->size == 8) {
-        flows_add(LOAD, (unsigned)target->spot.offset,
-                  past(spot_of(parts, first.source), first.source_at), first.size, first.size < 8);
+        flows_add(LOAD, (unsigned)target->shadow.offset,
+                  offset_by(shadow_of(parts, first.source), first.source_at), first.size,
+                  first.size < 8);
     } else {
-        move_run(parts, spot_of(parts, target), first);
-        move_run(parts, spot_of(parts, target), rest);
+        move_run(parts, shadow_of(parts, target), first);
+        move_run(parts, shadow_of(parts, target), rest);
     }
     return true;
 }
@@ -96,15 +112,19 @@ static bool moves_directly(struct parts *parts, const struct movement *movement)
 static void move(struct parts *parts, const struct movement *movement) {
     if (!moves_directly(parts, movement)) {
         struct run run;
-        for (unsigned at = 0; at < movement->size; at += run.size)
-            move_run(parts, scratch, run = run_at(parts, movement, at));
-        copy(spot_of(parts, parts->all), scratch, movement->size);
+        for (unsigned at = 0; at < movement->size; at += run.size) {
+            run = run_at(parts, movement, at);
+            move_run(parts, scratch, run);
+        }
+        copy(shadow_of(parts, parts->all), scratch, movement->size);
     }
     clear_above(parts, parts->all, movement->size);
 }
 
-/* The condition chooses an address: the source's, or that of the target's own bytes. */
-static void move_if(struct parts *parts) {
+/*
+ * For cmov, the condition selects where the taint is copied from: the source, or the target itself.
+ */
+static void move_conditionally(struct parts *parts) {
     static const uint64_t locations[] = {0,  8,  16, 24, 32, 40,  48,  56,
                                          64, 72, 80, 88, 96, 104, 112, 120};
     const struct instruction *instruction = parts->instruction;
@@ -114,12 +134,12 @@ static void move_if(struct parts *parts) {
     if (is_memory(source->operand))
         emit_address(instruction, source->operand);
     else
-        emit_constant(RAX, source->spot.offset);
+        emit_constant(RAX, source->shadow.offset);
     emit(MOVE_IF + ((instruction->decoded.opcode & 15) ^ 1), 8, RAX,
-         at_own(&locations[target->spot.offset / 8]));
-    emit(MOVE_TO_MEMORY, 8, RAX, at_own(word));
+         at_translator(&locations[target->shadow.offset / 8]));
+    emit(MOVE_TO_MEMORY, 8, RAX, at_translator(word));
     emit_unspill(RAX);
-    copy_to_part(parts, target, (struct spot){word, 0});
+    copy_to_part(parts, target, (struct shadow){.base = word});
 }
 
 static bool is_masked_move(const struct parts *parts) {
@@ -136,43 +156,48 @@ static void move_masked(struct parts *parts) {
     const ZydisDecodedInstructionAvx *avx = &parts->instruction->decoded.avx;
     struct part *target = &parts->all[0], *source = &parts->all[2];
     const operand *shape = target->operand;
-    emit_masked_move(&(struct masked_move){spot_of(parts, target), spot_of(parts, source),
-                                           (uint8_t)(shape->element_size / 8),
-                                           (uint8_t)shape->element_count,
-                                           avx->mask.mode == ZYDIS_MASK_MODE_ZEROING},
-                     avx->mask.reg - ZYDIS_REGISTER_K0);
+    emit_masked_move(
+        &(struct masked_move){.to = shadow_of(parts, target),
+                              .from = shadow_of(parts, source),
+                              .element_size = (uint8_t)(shape->element_size / 8),
+                              .element_count = (uint8_t)shape->element_count,
+                              .clears_others = avx->mask.mode == ZYDIS_MASK_MODE_ZEROING},
+        avx->mask.reg - ZYDIS_REGISTER_K0);
     clear_above(parts, target, target->size);
 }
 
 static void swap(struct parts *parts) {
     struct part *first = parts->targets[0], *second = parts->targets[1];
-    copy(scratch, spot_of(parts, first), first->size);
-    copy_to_part(parts, first, spot_of(parts, second));
+    copy(scratch, shadow_of(parts, first), first->size);
+    copy_to_part(parts, first, shadow_of(parts, second));
     copy_to_part(parts, second, scratch);
 }
 
-/* The lowest lanes are what calls pass values in, and have a fixed place in every format. */
+/*
+ * Only xmm0 to xmm15 keep their taint through a state image. Calls pass values in them, and they
+ * have the same place in every format.
+ */
 static void move_state(struct parts *parts) {
-    struct spot image = past(spot_of(parts, parts->all), XMM_IN_IMAGE);
+    struct shadow image = offset_by(shadow_of(parts, parts->all), XMM_IN_IMAGE);
     for (unsigned i = 0; i < 16; i++)
         flows_add(is_written(parts->all->operand) ? STORE : LOAD, VECTORS + i * WIDEST,
-                  past(image, i * LANE), LANE, false);
+                  offset_by(image, i * LANE), LANE, false);
 }
 
 static void assert_target(struct parts *parts) {
     const struct instruction *instruction = parts->instruction;
     if (!parts->source_count)
         return;
-    copy(scratch, spot_of(parts, parts->sources[0]), 8);
+    copy(scratch, shadow_of(parts, parts->sources[0]), 8);
     flows_add(ASSERT, SCRATCH, in_register(instruction->address), 8, false);
 }
 
 static bool is_same(const struct part *a, const struct part *b) {
-    return a == b ||
-           (!is_memory(a->operand) && !is_memory(b->operand) && a->spot.offset == b->spot.offset);
+    return a == b || (!is_memory(a->operand) && !is_memory(b->operand) &&
+                      a->shadow.offset == b->shadow.offset);
 }
 
-/* Its result doesn't depend on the register that it names twice. */
+/* Recognises idioms such as `xor eax, eax`, whose result doesn't depend on the register. */
 static bool cancels_out(const struct parts *parts) {
     ZydisMnemonic mnemonic = parts->instruction->decoded.mnemonic;
     return (mnemonic == ZYDIS_MNEMONIC_XOR || mnemonic == ZYDIS_MNEMONIC_SUB ||
@@ -189,7 +214,7 @@ static bool has_one_size(const struct parts *parts) {
 
 static void combine_in_place(struct parts *parts, bool is_bytewise) {
     struct part *target = parts->targets[0];
-    unsigned reg = (unsigned)target->spot.offset, done = 0;
+    unsigned reg = (unsigned)target->shadow.offset, done = 0;
     bool holds_source = false;
     for (size_t i = 0; i < parts->source_count; i++)
         holds_source |= is_same(parts->sources[i], target);
@@ -197,11 +222,12 @@ static void combine_in_place(struct parts *parts, bool is_bytewise) {
         if (!is_same(parts->sources[i], target)) {
             bool adds = holds_source || done > 0;
             flows_add(is_bytewise ? (adds ? ADD : LOAD) : (adds ? MIX : SPREAD), reg,
-                      spot_of(parts, parts->sources[i]), target->size, is_widened(target));
+                      shadow_of(parts, parts->sources[i]), target->size, is_widened(target));
             done++;
         }
     if (!done && (!is_bytewise || is_widened(target)))
-        flows_add(is_bytewise ? LOAD : SPREAD, reg, target->spot, target->size, is_widened(target));
+        flows_add(is_bytewise ? LOAD : SPREAD, reg, target->shadow, target->size,
+                  is_widened(target));
 }
 
 static void combine_in_scratch(struct parts *parts, bool is_bytewise) {
@@ -215,9 +241,12 @@ static void combine_in_scratch(struct parts *parts, bool is_bytewise) {
     if (!is_empty)
         fill(CLEAR, scratch, width);
     for (size_t i = 0; i < parts->source_count; i++)
-        for (unsigned at = 0, piece; at < parts->sources[i]->size; at += piece, is_empty = false)
-            flows_add(is_empty ? LOAD : ADD, SCRATCH, past(spot_of(parts, parts->sources[i]), at),
-                      piece = piece_of(parts->sources[i]->size - at), false);
+        for (unsigned at = 0, piece; at < parts->sources[i]->size; at += piece) {
+            piece = piece_of(parts->sources[i]->size - at);
+            flows_add(is_empty ? LOAD : ADD, SCRATCH,
+                      offset_by(shadow_of(parts, parts->sources[i]), at), piece, false);
+            is_empty = false;
+        }
     if (!is_bytewise)
         flows_add(SPREAD, SCRATCH, scratch, width, false);
     for (size_t i = 0; i < parts->target_count; i++) {
@@ -225,13 +254,17 @@ static void combine_in_scratch(struct parts *parts, bool is_bytewise) {
         if (is_general_part(target))
             copy_to_part(parts, target, scratch);
         else
-            for (unsigned at = 0, piece; at < target->size; at += piece)
-                flows_add(STORE, SCRATCH, past(spot_of(parts, target), at),
-                          piece = piece_of(target->size - at), false);
+            for (unsigned at = 0, piece; at < target->size; at += piece) {
+                piece = piece_of(target->size - at);
+                flows_add(STORE, SCRATCH, offset_by(shadow_of(parts, target), at), piece, false);
+            }
         clear_above(parts, target, target->size);
     }
 }
 
+/*
+ * The default rule taints every target if any source is tainted. Bitwise logic goes byte by byte.
+ */
 static void combine(struct parts *parts) {
     ZydisInstructionCategory category = category_of(parts->instruction);
     bool is_even = has_one_size(parts);
@@ -241,7 +274,7 @@ static void combine(struct parts *parts) {
     bool only_copies = category == ZYDIS_CATEGORY_PUSH || category == ZYDIS_CATEGORY_POP ||
                        category == ZYDIS_CATEGORY_STRINGOP;
     if (only_copies && is_even && parts->source_count == 1)
-        copy_to_part(parts, parts->targets[0], spot_of(parts, parts->sources[0]));
+        copy_to_part(parts, parts->targets[0], shadow_of(parts, parts->sources[0]));
     else if (is_even && is_general_part(parts->targets[0]))
         combine_in_place(parts, is_bytewise);
     else
@@ -265,7 +298,7 @@ void propagate(const struct instruction *instruction) {
     else if (!parts.source_count || category == ZYDIS_CATEGORY_CALL || cancels_out(&parts))
         fill_targets(&parts, CLEAR);
     else if (category == ZYDIS_CATEGORY_CMOV)
-        move_if(&parts);
+        move_conditionally(&parts);
     else if (category == ZYDIS_CATEGORY_DATAXFER && parts.target_count == 2)
         swap(&parts);
     else if (category == ZYDIS_CATEGORY_DATAXFER && is_masked_move(&parts))

@@ -1,8 +1,10 @@
-/* How an instruction moves taint. What no finer rule covers mixes all it reads into all it writes.
+/*
+ * Says how an instruction moves taint. Unless a more precise rule applies, the taint of all that
+ * the instruction reads goes to all that it writes.
  */
 #pragma once
 
 #include "instruction.h"
 
-/* Before the instruction's own code. */
+/* Adds the instruction's flows. Call it before the instruction itself is emitted. */
 void propagate(const struct instruction *instruction);

@@ -1,3 +1,4 @@
+/* The dispatch loop, which enters translated code and handles each exit from it. */
 #include "run.h"
 
 #include <asm/prctl.h>
@@ -20,14 +21,15 @@
 static struct registers *const now = &machine.registers;
 static const struct registers *probed_goal;
 
-/* The decoder's stack protector reads a word there, even before a static program has set it. */
+/* Zydis's stack protector reads its canary through fs, even before a static program has set fs. */
 static void set_fs_base(uint64_t base) {
-    static uint64_t stand_in[8];
-    SYSCALL(arch_prctl, ARCH_SET_FS, base ? base : (uint64_t)stand_in);
+    static uint64_t dummy_tls[8];
+    SYSCALL(arch_prctl, ARCH_SET_FS, base ? base : (uint64_t)dummy_tls);
 }
 
 void run_prepare(void) {
-    now->fs_base = parameters.fs_base, now->gs_base = parameters.gs_base;
+    now->fs_base = parameters.fs_base;
+    now->gs_base = parameters.gs_base;
     if (!now->fs_base)
         set_fs_base(0);
     cache_forget_all();
@@ -43,57 +45,63 @@ void set_registers(const struct registers *registers) {
     now->flags &= ~(uint64_t)TRAP_FLAG;
 }
 
-_Noreturn void has_faulted(void) {
-    /* An alarm that is still in the log explains more than the fault that it has led to. */
-    static bool has_before;
-    if (!has_before)
-        has_before = true, taint_catch_up();
-    give_up(HAS_FAULTED, now->address);
+_Noreturn void report_fault(void) {
+    /* A taint alarm that is still in the log explains more than the fault that it has caused. */
+    static bool has_faulted_before;
+    if (!has_faulted_before) {
+        has_faulted_before = true;
+        taint_catch_up();
+    }
+    fail_epoch(HAS_FAULTED, now->address);
 }
 
 static _Noreturn void diverge(enum clone_error error) {
     taint_catch_up();
-    give_up(error, now->address);
+    fail_epoch(error, now->address);
 }
 
 static const uint8_t *block_at(uint64_t address) {
     uint8_t *block = cache_find(address);
     if (block)
         return block;
-    cache_add(address, block = code);
+    block = code;
+    cache_add(address, block);
     if (probed_goal && address == probed_address)
         emit_probe(probed_goal);
     translate_block(address);
     return block;
 }
 
-/* Those in the mask `overwritten` are left out. */
+/* Compares the general registers, except those whose bit is set in `overwritten`. */
 static bool has_registers_of(const struct registers *goal, unsigned overwritten) {
     for (unsigned reg = 0; reg < GENERAL_REGISTERS; reg++)
         if (!(overwritten >> reg & 1) &&
-            differs(&(struct comparison){(const uint8_t *)&now->general[reg],
-                                         (const uint8_t *)&goal->general[reg], sizeof(uint64_t),
-                                         0}))
+            differs(&(struct comparison){.own = (const uint8_t *)&now->general[reg],
+                                         .expected = (const uint8_t *)&goal->general[reg],
+                                         .size = sizeof(uint64_t)}))
             return false;
     return true;
 }
 
-/* Returns where to go on, or NULL if this exit ends the run. */
-static const uint8_t *serve(const struct exit exit) {
+/* Returns the translated code at which to resume, or NULL if this exit ends the run. */
+static const uint8_t *handle_exit(const struct exit exit) {
     switch (exit.kind) {
     case EXIT_ALARM:
-        return raise_alarm(exit.address), exit.code;
+        raise_alarm(exit.address);
+        return exit.code;
     case EXIT_LOG_IS_FULL:
         log_close_segment();
         if (!exit.address || !taint_leave_log())
             return exit.code;
-        take_back_spills();
+        restore_spilled_registers();
         cache_forget_all();
-        return block_at(now->address = exit.address);
+        now->address = exit.address;
+        return block_at(now->address);
     case EXIT_MASKED_MOVE:
-        return run_masked_move(&exit.move), exit.code;
+        run_masked_move(&exit.move);
+        return exit.code;
     case EXIT_STORES_STATE:
-        x87_name_original();
+        x87_restore_original_address();
         if (exit.xsave_form != NO_XSAVE)
             xsave_prepare(exit.xsave_form, machine.state_image);
         return exit.code;
@@ -117,12 +125,12 @@ static const uint8_t *serve(const struct exit exit) {
     if (exit.kind == EXIT_INDIRECT)
         cache_add_landing(now->address, block);
     else if (exit.kind == EXIT_BRANCH && !has_lost_exit)
-        aim(exit.code, block);
+        set_jump_target(exit.code, block);
     return block;
 }
 
 static void run_from(const uint8_t *block) {
-    for (; block; block = serve(*exit_taken()))
+    for (; block; block = handle_exit(*exit_taken()))
         enter_code(block);
 }
 
@@ -133,17 +141,18 @@ void run_to_call(const struct registers *goal) {
     run_from(block_at(now->address));
     if (now->address != goal->address)
         diverge(OTHER_PATH);
-    /* The call had overwritten these two before the tracer saw them. */
+    /* The syscall instruction had overwritten rcx and r11 before the tracer saw them. */
     if (!has_registers_of(goal, 1 << RCX | 1 << R11))
         diverge(OTHER_REGISTERS);
-    /* The last instruction to touch a flag may have left it undefined. Equal cores still agree. */
+    /* An instruction may leave flags undefined, and only cores of one kind then agree on them. */
     uint64_t compared = DIRECTION_FLAG | (parameters.processor.is_hybrid ? 0 : ARITHMETIC_FLAGS);
     if ((now->flags ^ goal->flags) & compared)
         diverge(OTHER_REGISTERS);
 }
 
 void run_to_goal(const struct registers *goal) {
-    probed_goal = goal, probed_address = goal->address;
+    probed_goal = goal;
+    probed_address = goal->address;
     taint_leave_log();
     cache_forget_all();
     run_from(block_at(now->address));

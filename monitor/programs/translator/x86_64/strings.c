@@ -1,3 +1,4 @@
+/* Emulates `rep movs` and `rep stos`. */
 #include "strings.h"
 
 #include "programs/translator/clone/clone.h"
@@ -19,7 +20,7 @@ static void copy(uint64_t to, uint64_t from, uint64_t size) {
     taint_copy(to, from, size);
 }
 
-/* Where it reads what it has written, it repeats a pattern, which no single copy does. */
+/* A move that reads what it has just written repeats a pattern, so it takes several copies. */
 static void move(uint64_t to, uint64_t from, uint64_t size, uint64_t width, bool goes_down) {
     uint64_t lead = goes_down ? from - to : to - from;
     uint64_t stride = lead == 0 || lead >= size ? size
@@ -46,7 +47,7 @@ void run_string(const struct registers *goal) {
     uint64_t *general = now->general, count = general[RCX];
     struct instruction instruction;
     if (!decode(&instruction, now->address))
-        give_up(OTHER_PATH, now->address);
+        fail_epoch(OTHER_PATH, now->address);
     unsigned width = instruction.operands->size / 8u;
     bool goes_down = now->flags & DIRECTION_FLAG, moves = is_memory(&instruction.operands[1]);
     uint64_t stride = goes_down ? -(uint64_t)width : width;
@@ -63,7 +64,8 @@ void run_string(const struct registers *goal) {
     if (parameters.hint_count && size)
         secret_scan(general[RDI] + lowest, size, now->address);
 
-    general[RCX] -= count, general[RDI] += count * stride;
+    general[RCX] -= count;
+    general[RDI] += count * stride;
     general[RSI] += moves ? count * stride : 0;
     now->address = stops_early ? now->address : instruction.next;
 }

@@ -1,3 +1,4 @@
+/* Translates the program's instructions and branches, and adds the code of the checks. */
 #include "translate.h"
 
 #include "cache.h"
@@ -14,7 +15,7 @@
 
 uint64_t probed_address;
 
-/* The tracer answers these for the program, so the script has their results. */
+/* These instructions trap to the tracer in the program, so the script has their results. */
 static bool is_answered(const struct instruction *instruction) {
     ZydisMnemonic mnemonic = instruction->decoded.mnemonic;
     return mnemonic == ZYDIS_MNEMONIC_SYSCALL || mnemonic == ZYDIS_MNEMONIC_RDTSC ||
@@ -22,7 +23,7 @@ static bool is_answered(const struct instruction *instruction) {
            (mnemonic == ZYDIS_MNEMONIC_CPUID && parameters.traps_cpuid);
 }
 
-/* It would leave the cache, or store where no check can follow. */
+/* These instructions would leave the code cache, or store where no check can follow. */
 static bool is_untranslatable(const struct instruction *instruction) {
     ZydisInstructionCategory category = category_of(instruction);
     ZydisMnemonic mnemonic = instruction->decoded.mnemonic;
@@ -42,8 +43,10 @@ static const operand *store_of(const struct instruction *instruction) {
 
 static void emit_checks_before(const struct instruction *instruction) {
     const operand *store = store_of(instruction);
-    if (parameters.taint != NO_TAINT)
-        propagate(instruction), follow_registers(instruction);
+    if (parameters.taint != NO_TAINT) {
+        propagate(instruction);
+        follow_registers(instruction);
+    }
     if (store)
         emit_capture(instruction, store, &machine.store);
 }
@@ -53,17 +56,20 @@ static void emit_checks_after(const struct instruction *instruction) {
     if (!store)
         return;
     emit_spill(RAX);
-    emit_store_constant(at_own(&machine.store_size),
+    emit_store_constant(at_translator(&machine.store_size),
                         is_state_image(store) ? VECTORS_SIZE : store->size / 8u, 4);
     emit_constant(RAX, instruction->address);
-    emit(MOVE_TO_MEMORY, 8, RAX, at_own(&machine.storer));
-    emit(LOAD_ADDRESS, 8, RAX, at_own(code));
-    uint8_t *way_back = code;
-    aim(way_back, emit_jump(ALWAYS, after_store));
+    emit(MOVE_TO_MEMORY, 8, RAX, at_translator(&machine.store_instruction));
+    emit(LOAD_ADDRESS, 8, RAX, at_translator(code));
+    uint8_t *return_address = code;
+    set_jump_target(return_address, emit_jump(ALWAYS, after_store));
     emit_unspill(RAX);
 }
 
-/* Most blocks end in a branch on the instruction just before, which replaces all the flags. */
+/*
+ * Returns whether the instruction replaces all the flags just before a conditional branch. Most
+ * blocks end in that way.
+ */
 static bool sets_last_flags(const struct instruction *instruction) {
     struct instruction following;
     switch (instruction->decoded.mnemonic) {
@@ -82,7 +88,7 @@ static bool sets_last_flags(const struct instruction *instruction) {
 static void emit_plain(const struct instruction *instruction) {
     emit_checks_before(instruction);
     if (parameters.taint == TAINT_INLINE && sets_last_flags(instruction))
-        flows_emit_over_flags();
+        flows_emit_clobbering_flags();
     if (stores_x87_state(instruction)) {
         emit_capture(instruction, instruction->operands, &machine.state_image);
         emit_exit(EXIT_STORES_STATE, instruction->address)->xsave_form = xsave_form_of(instruction);
@@ -90,7 +96,7 @@ static void emit_plain(const struct instruction *instruction) {
     x87_note_copy(instruction, emit_copy(instruction));
     if (stores_unpredictable_pointers(instruction))
         emit_exit(EXIT_HAS_ENVIRONMENT, instruction->address);
-    /* Where it can't trap, it names the core that it runs on. */
+    /* Where cpuid can't be trapped, its result includes the number of the core that it ran on. */
     if (instruction->decoded.mnemonic == ZYDIS_MNEMONIC_CPUID)
         allow_top_byte_of(parameters.processor.core_identity);
     emit_checks_after(instruction);
@@ -103,10 +109,13 @@ static void emit_branch(unsigned condition, uint64_t taken, uint64_t otherwise) 
         link_jump(first, taken);
 }
 
-/* `opening` is a jump on rcx, whose distance is one byte and has been left out. */
-static uint8_t *emit_count_test(const void *opening, size_t size) {
-    emit_bytes(opening, size);
-    EMIT("\x02\xeb\x05"); /* past a jump past the next jump */
+/*
+ * Emits jrcxz or a loop instruction, whose bytes without the 8-bit displacement are in `opcode`.
+ * Returns the near jump that runs if the branch is taken.
+ */
+static uint8_t *emit_count_test(const void *opcode, size_t size) {
+    emit_bytes(opcode, size);
+    EMIT("\x02\xeb\x05"); /* if taken, skip a short jump that skips the near jump */
     return emit_jump(ALWAYS, NULL);
 }
 
@@ -127,12 +136,12 @@ static void emit_target(const struct instruction *instruction) {
     const operand *first = instruction->operands;
     bool returns = category_of(instruction) == ZYDIS_CATEGORY_RET;
     if (!returns && !is_memory(first))
-        return emit(MOVE_TO_MEMORY, 8, number_of(first->reg.value), at_own(&machine.target));
+        return emit(MOVE_TO_MEMORY, 8, number_of(first->reg.value), at_translator(&machine.target));
     emit_spill(RAX);
     if (!returns)
         emit_address(instruction, first);
     emit_load(RAX, at_register(returns ? RSP : RAX, 0), 8);
-    emit(MOVE_TO_MEMORY, 8, RAX, at_own(&machine.target));
+    emit(MOVE_TO_MEMORY, 8, RAX, at_translator(&machine.target));
     emit_unspill(RAX);
     if (returns)
         emit(LOAD_ADDRESS, 8, RSP,
@@ -143,7 +152,7 @@ static void emit_transfer(const struct instruction *instruction) {
     const ZydisDecodedInstruction *decoded = &instruction->decoded;
     uint64_t target = instruction->next + decoded->raw.imm[0].value.u;
     emit_checks_before(instruction);
-    flows_emit(instruction->address); /* a branch's own flows may happen twice */
+    flows_emit(instruction->address); /* it is harmless to repeat a branch's flows */
     if (is_indirect_branch(instruction))
         emit_target(instruction);
     if (category_of(instruction) == ZYDIS_CATEGORY_CALL) {
@@ -171,7 +180,7 @@ static void emit_transfer(const struct instruction *instruction) {
 static bool translate(const struct instruction *instruction) {
     bool is_transfer = instruction->decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE;
     bool leaves = is_answered(instruction) || is_untranslatable(instruction);
-    if (leaves || is_repeated(instruction) || flows_are_many())
+    if (leaves || is_repeated(instruction) || flows_are_nearly_full())
         flows_emit(instruction->address);
     if (leaves)
         emit_exit(is_answered(instruction) ? EXIT_CALL : EXIT_UNTRANSLATABLE, instruction->address);
@@ -181,7 +190,7 @@ static bool translate(const struct instruction *instruction) {
         emit_repetition(instruction);
     else if (is_transfer)
         emit_transfer(instruction);
-    /* A breakpoint ends the epoch just after itself, and that is where the probe is. */
+    /* A breakpoint needs no code. The epoch ends just after it, where the probe is. */
     else if (category_of(instruction) != ZYDIS_CATEGORY_INTERRUPT)
         emit_plain(instruction);
     return leaves || is_repeated(instruction) || is_transfer;
@@ -210,16 +219,16 @@ static void emit_loose_comparison(int reg, const uint64_t *wanted) {
     static const uint32_t placeholder = PLACEHOLDER;
     static uint32_t halves[2];
     uint8_t *matches[ASC_COUNT(halves)];
-    emit(COMPARE, 8, reg, at_own(wanted));
+    emit(COMPARE, 8, reg, at_translator(wanted));
     for (size_t i = 0; i < ASC_COUNT(halves); i++) {
         matches[i] = emit_jump(IF_EQUAL, NULL);
-        emit(MOVE_TO_MEMORY, 8, reg, at_own(halves));
-        emit_load(RAX, at_own(&halves[i]), 2);
-        emit(COMPARE, 4, RAX, at_own(&placeholder));
+        emit(MOVE_TO_MEMORY, 8, reg, at_translator(halves));
+        emit_load(RAX, at_translator(&halves[i]), 2);
+        emit(COMPARE, 4, RAX, at_translator(&placeholder));
         emit_unspill(RAX);
     }
     for (size_t i = 0; i < ASC_COUNT(matches); i++)
-        aim(matches[i], code);
+        set_jump_target(matches[i], code);
 }
 
 void emit_probe(const struct registers *goal) {
@@ -232,25 +241,27 @@ void emit_probe(const struct registers *goal) {
         emit_loose_comparison(reg, &wanted[reg]);
         misses[reg] = emit_jump(IF_UNEQUAL, NULL);
     }
-    emit_load(RAX, at_own(&sentinel.word), 8);
+    emit_load(RAX, at_translator(&sentinel.word), 8);
     emit_load(RAX, at_register(RAX, 0), 8);
-    emit(AND_TO_REGISTER, 8, RAX, at_own(&sentinel.mask));
-    emit(COMPARE, 8, RAX, at_own(&sentinel.value));
+    emit(AND_TO_REGISTER, 8, RAX, at_translator(&sentinel.mask));
+    emit(COMPARE, 8, RAX, at_translator(&sentinel.value));
     misses[GENERAL_REGISTERS] = emit_jump(IF_UNEQUAL, NULL);
     emit_unspill_flags();
     emit_exit(EXIT_PROBE, goal->address);
-    uint8_t *goes_on = emit_jump(ALWAYS, NULL);
+    uint8_t *continuation = emit_jump(ALWAYS, NULL);
 
     for (size_t i = 0; i < ASC_COUNT(misses); i++)
-        aim(misses[i], code);
+        set_jump_target(misses[i], code);
     emit_unspill_flags();
-    aim(goes_on, code);
+    set_jump_target(continuation, code);
 }
 
 void translate_last_check(uint64_t address) {
     struct instruction instruction;
     if (parameters.taint != NO_TAINT && decode(&instruction, address) &&
-        is_indirect_branch(&instruction))
-        propagate(&instruction), flows_emit(0);
+        is_indirect_branch(&instruction)) {
+        propagate(&instruction);
+        flows_emit(0);
+    }
     emit_exit(EXIT_CALL, address);
 }

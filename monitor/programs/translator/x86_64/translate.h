@@ -3,11 +3,14 @@
 
 #include "shared/translation/protocol.h"
 
-/* Blocks end before this instruction, where a probe looks for the goal. Zero for none. */
+/* Blocks end before this address, where a probe tests for the epoch's end. Zero means none. */
 extern uint64_t probed_address;
 
 void translate_block(uint64_t address);
-/* Leaves by EXIT_PROBE if the registers and the sentinel match, and else goes on after it. */
+/*
+ * Emits code that takes EXIT_PROBE if the registers and the sentinel match, and otherwise
+ * continues.
+ */
 void emit_probe(const struct registers *goal);
-/* Only the check of a branch that has faulted in the program, which leaves by EXIT_CALL. */
+/* Emits only the taint check of a branch that has faulted in the program, and then EXIT_CALL. */
 void translate_last_check(uint64_t address);

@@ -1,4 +1,7 @@
-/* The XSAVE image, whose layout is in volume 1, chapter 13 of Intel's manual. */
+/*
+ * Handles the XSAVE image of the vector registers. Volume 1, chapter 13 of Intel's manual gives its
+ * layout.
+ */
 #include "programs/translator/clone/clone.h"
 #include "programs/translator/clone/machine_x86_64.h"
 
@@ -18,7 +21,7 @@ struct machine machine;
 extern uint32_t components;
 void adopt_vectors(const uint8_t *image);
 
-/* By way of the processor, so that the image is what XSAVE would have made of that state. */
+/* The state passes through the processor, so that the image is exactly what XSAVE would store. */
 void set_vectors(const void *image, size_t size) {
     static _Alignas(64) uint8_t aligned[VECTORS_SIZE];
     uint64_t in_use;

@@ -1,3 +1,4 @@
+/* Maps translated x87 instructions back to their originals in the saved x87 state. */
 #include "x87.h"
 
 #include "programs/translator/clone/clone.h"
@@ -15,10 +16,10 @@
 static struct identity {
     uint64_t address;
     uint16_t opcode;
-} originals[MOST_X87_COPIES], copies[MOST_X87_COPIES];
+} originals[MAX_X87_COPIES], copies[MAX_X87_COPIES];
 size_t x87_copy_count;
 
-/* Has this clone met an instruction that the unit remembers? */
+/* Whether this clone has translated an instruction whose address the x87 unit remembers. */
 static bool has_computed;
 
 static bool is_x87(const struct instruction *instruction) {
@@ -28,7 +29,8 @@ static bool is_x87(const struct instruction *instruction) {
 
 static struct identity identity_at(uint64_t address, const ZydisDecodedInstruction *decoded) {
     uint8_t modrm = ((const uint8_t *)address)[decoded->raw.modrm.offset];
-    return (struct identity){address, (uint16_t)((decoded->opcode & 7) << 8 | modrm)};
+    return (struct identity){.address = address,
+                             .opcode = (uint16_t)((decoded->opcode & 7) << 8 | modrm)};
 }
 
 static bool only_controls(const struct instruction *instruction) {
@@ -53,7 +55,7 @@ bool stores_x87_state(const struct instruction *instruction) {
 }
 
 /* FLDENV keeps only the lower half of an address. */
-void x87_name_original(void) {
+void x87_restore_original_address(void) {
     uint64_t *address = (uint64_t *)&machine.vectors[ADDRESS_IN_IMAGE];
     uint16_t *opcode = (uint16_t *)&machine.vectors[OPCODE_IN_IMAGE];
     for (size_t i = 0; i < x87_copy_count; i++)
@@ -68,7 +70,7 @@ bool stores_unpredictable_pointers(const struct instruction *instruction) {
            instruction->decoded.operand_width != 16 && stores_x87_state(instruction);
 }
 
-/* A program that has never used the unit has zeros there for certain. */
+/* If the program has never used the x87 unit, the pointers are certainly zero, and can stay. */
 void x87_replace_pointers(uint64_t environment) {
     static const uint8_t unused[REGISTERS_SIZE];
     if (has_computed || memcmp(&machine.vectors[REGISTERS_IN_IMAGE], unused, sizeof unused) != 0)

@@ -1,4 +1,4 @@
-/* The image's layout is in volume 1, chapter 13 of Intel's manual. */
+/* Allows for XSAVE's choices. Volume 1, chapter 13 of Intel's manual gives the image's layout. */
 #include "xsave.h"
 
 #include "programs/translator/clone/clone.h"
@@ -12,8 +12,10 @@ enum { X87_SET, SSE_SET, FIRST_EXTENDED_SET };
 #define IN_USE_BITS 512
 #define EXTENDED_AREA 576
 
-static const struct span x87_header = {0, 24}, mxcsr = {24, 32}, x87_registers = {32, 160},
-                         xmm_registers = {160, 416};
+static const struct span x87_header = {.start = 0, .end = 24};
+static const struct span mxcsr = {.start = 24, .end = 32};
+static const struct span x87_registers = {.start = 32, .end = 160};
+static const struct span xmm_registers = {.start = 160, .end = 416};
 
 enum xsave_form xsave_form_of(const struct instruction *instruction) {
     switch (instruction->decoded.mnemonic) {
@@ -39,10 +41,13 @@ static bool is_zero(struct span part) {
 
 static bool x87_is_initial(void) {
     return *(const uint16_t *)machine.vectors == INITIAL_X87_CONTROL &&
-           is_zero((struct span){sizeof(uint16_t), X87_POINTERS}) && is_zero(x87_registers);
+           is_zero((struct span){.start = sizeof(uint16_t), .end = X87_POINTERS}) &&
+           is_zero(x87_registers);
 }
 
-/* The program has either this part of the machine's state at `to`, or what was there before. */
+/*
+ * At `to`, the program has either this part of the registers or the bytes that were there before.
+ */
 static void allow_for_omission(struct span part, uint64_t to, bool is_unpredictable) {
     for (uint64_t at = part.start; at < part.end; at += 2, to += 2) {
         const uint8_t *stored = &machine.vectors[at], *earlier = (const uint8_t *)to;
@@ -53,7 +58,9 @@ static void allow_for_omission(struct span part, uint64_t to, bool is_unpredicta
     }
 }
 
-/* Returns the set's bit if nothing says which choice the program has made. */
+/*
+ * Returns the set's bit if the clone can't tell whether the program stored the set, or else zero.
+ */
 static uint8_t allow_for_set(unsigned set, struct span registers, uint64_t to, enum xsave_form form,
                              uint64_t image) {
     uint8_t bit = (uint8_t)(1 << set);

@@ -9,5 +9,7 @@
 enum xsave_form { NO_XSAVE, XSAVE_PLAIN, XSAVE_OPTIMISED, XSAVE_COMPACTED };
 
 enum xsave_form xsave_form_of(const struct instruction *instruction);
-/* Just before the instruction stores its image there, allows for each choice that it has. */
+/*
+ * Call this just before XSAVE stores at `image`. It marks the bytes that may differ as undefined.
+ */
 void xsave_prepare(enum xsave_form form, uint64_t image);
