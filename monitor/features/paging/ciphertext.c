@@ -1,17 +1,23 @@
+/* Reads a program's list of encrypted pages, and decrypts single pages. */
 #include "ciphertext.h"
 
 #include <sodium.h>
 
 #define ADDRESS_LIMIT (1ull << 47)
 
-/* The records end at `*end`, which then moves to their start. */
+/* Reads `count` records that end at the offset `*end`, and moves `*end` to their start. */
 static void *read_before(int file, uint64_t *end, uint64_t count, size_t size) {
     if (count == 0 || count * size > *end)
         return NULL;
     void *records = resize(NULL, count, size);
-    return read_exactly(file, records, count * size, *end -= count * size) ? records : NULL;
+    *end -= count * size;
+    if (read_exactly(file, records, count * size, *end))
+        return records;
+    free(records);
+    return NULL;
 }
 
+/* Returns false unless the runs are aligned, ascending and within user space. */
 static bool find_bounds(struct ciphertext *text) {
     uint64_t end = text->start = text->runs->address;
     FOR_EACH_RUN (run, text) {
@@ -59,7 +65,10 @@ static const struct asc_piece *first_piece_from(const struct ciphertext *text, u
     return text->pieces + low;
 }
 
-/* Each file has a key of its own, so a piece's address is both a nonce and its binding. */
+/*
+ * Each file has its own key, so a piece's address can be the nonce. That also binds the piece to
+ * its place.
+ */
 static bool decrypt_piece(const struct asc_piece *piece, const uint8_t *key, uint8_t *page) {
     size_t offset = piece->address % ASC_PAGE_SIZE;
     uint8_t nonce[crypto_aead_chacha20poly1305_ietf_NPUBBYTES] = {0};

@@ -1,3 +1,4 @@
+/* Checks a starting program, obtains its key, and fills its memory file with decrypted pages. */
 #include "decryption_helper.h"
 
 #include <errno.h>
@@ -13,7 +14,9 @@
 #include "verify/inspect.h"
 #include "verify/page_key.h"
 
-/* Holds the digest against the descriptor that the pages will be read from. */
+/*
+ * Opens the file that the pages will be read from, and checks the digest through that descriptor.
+ */
 static bool reopen_program(struct image *image, int root, struct elf_file *program,
                            struct failure *failure) {
     struct sealed *sealed = &image->sealed;
@@ -30,14 +33,15 @@ static bool reopen_program(struct image *image, int root, struct elf_file *progr
 }
 
 static bool open_memory(struct plaintext *plain, int64_t descriptor, struct failure *failure) {
+    struct stat status;
     plain->file = open_regular(ASC_PROCESS_FD, proc_path(PROC_RELATIVE, "fd/%ld", descriptor).path,
-                               O_RDWR, &(struct stat){0});
+                               O_RDWR, &status);
     return plain->file >= 0 ||
            fail(failure, "can't reach the program's memory through /proc: %m; it must be readable");
 }
 
-static bool open_pages(struct plaintext *plain, const struct asc_page_request *request,
-                       struct failure *failure) {
+static bool decrypt_pages(struct plaintext *plain, const struct asc_page_request *request,
+                          struct failure *failure) {
     if (!can_serve(request->version, failure))
         return false;
     struct image *image = image_new();
@@ -65,11 +69,11 @@ int decryption_helper_serve(const struct asc_page_request *request) {
     static struct asc_reply reply = {.answer = ASC_PAGES_GRANTED};
     struct failure failure;
     raise_limits();
-    if (!open_pages(&plain, request, &failure)) {
+    if (!decrypt_pages(&plain, request, &failure)) {
         reply.answer = ASC_REFUSED;
         memcpy(reply.message, failure.message, sizeof reply.message);
     }
-    /* Where the store's keys have been. */
+    /* The store's keys have been on this part of the stack. */
     sodium_stackzero(16 * ASC_PAGE_SIZE);
     close(ASC_PROCESS_FD);
     daemonize();
@@ -79,13 +83,14 @@ int decryption_helper_serve(const struct asc_page_request *request) {
     if (plain.source.record.slot_count)
         return pager_serve(&plain, request->preamble - plain.source.record.base);
 
+    /* This process keeps the pages locked until the last process that maps them drops its flock. */
     close(ASC_CHANNEL_FD);
     elf_close(&plain.source.program);
     return TEMP_FAILURE_RETRY(flock(plain.file, LOCK_EX)) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int decryption_helper_main(void) {
-    /* Before the key is read: the program could otherwise open this process's memory. */
+    /* This must come before the key is read, or the program could open this process's memory. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return EXIT_FAILURE;
     struct asc_page_request request;

@@ -1,3 +1,4 @@
+/* Starts decryption helpers for the tracer, and exchanges messages with their pagers. */
 #include "helper_link.h"
 
 #include <errno.h>
@@ -8,17 +9,18 @@
 #include "decryption_helper.h"
 #include "pager.h"
 
-static struct link *links;
+static struct list links;
 
-struct link *link_through(int channel) {
+struct link *link_from_socket(int channel) {
     struct link *link = allocate(sizeof *link);
-    *link = (struct link){.channel = channel, .next = links};
-    return links = link;
+    *link = (struct link){.channel = channel};
+    list_prepend(&links, &link->node);
+    return link;
 }
 
 static _Noreturn void become_decryption_helper(int channel, int process,
                                                const struct asc_page_request *request) {
-    /* The tracer's own descriptors start at zero. */
+    /* The tracer's descriptors start at zero, so either of these may be a target of dup2. */
     channel = fcntl(channel, F_DUPFD, ASC_PROCESS_FD + 1);
     process = fcntl(process, F_DUPFD, ASC_PROCESS_FD + 1);
     if (dup2(channel, ASC_CHANNEL_FD) < 0 || dup2(process, ASC_PROCESS_FD) < 0)
@@ -41,7 +43,7 @@ struct link *link_to_new_decryption_helper(int process, const struct asc_page_re
     if (child > 0 && TEMP_FAILURE_RETRY(read(ends[0], &reply, sizeof reply)) != sizeof reply)
         fail(failure, "the process that decrypts the program has died; start the program again");
     else if (child > 0 && reply.answer == ASC_PAGES_GRANTED)
-        return link_through(ends[0]);
+        return link_from_socket(ends[0]);
     else if (child > 0)
         memcpy(failure->message, reply.message, sizeof failure->message);
     close_descriptor(&ends[0]);
@@ -56,35 +58,33 @@ struct link *link_share(struct link *link) {
 void link_release(struct link *link) {
     if (--link->references > 0)
         return;
-    struct link **place = &links;
-    while (*place != link)
-        place = &(*place)->next;
-    *place = link->next;
+    list_remove(&links, &link->node);
     close(link->channel);
     free(link);
 }
 
-/* False if there is nothing to hear yet. */
-static bool hear(struct link *link, struct failure *words, int flags) {
-    ssize_t size = TEMP_FAILURE_RETRY(recv(link->channel, words, sizeof *words, flags));
+/* Returns false if no message has come yet. A closed socket counts as a failure. */
+static bool receive_failure(struct link *link, struct failure *failure, int flags) {
+    ssize_t size = TEMP_FAILURE_RETRY(recv(link->channel, failure, sizeof *failure, flags));
     if (size < 0 && errno == EAGAIN)
         return false;
-    if (size != sizeof *words)
-        fail(words, "the process that decrypts the program's pages has died; start the program "
-                    "again, and let nothing kill asc-tracer");
+    if (size != sizeof *failure)
+        fail(failure, "the process that decrypts the program's pages has died; start the program "
+                      "again, and let nothing kill asc-tracer");
     return true;
 }
 
-bool link_offer(struct link *link, uint64_t space, int faults, struct failure *failure) {
-    if (!message_send(link->channel, &(struct space_notice){space}, sizeof(struct space_notice),
-                      faults, 0))
+bool link_add_space(struct link *link, uint64_t space, int faults, struct failure *failure) {
+    const struct space_notice notice = {.space = space};
+    if (!message_send(link->channel, &notice, sizeof notice, faults, 0))
         shutdown(link->channel, SHUT_RDWR);
-    hear(link, failure, 0);
+    receive_failure(link, failure, 0);
     return !failure->message[0];
 }
 
-void link_withdraw(struct link *link, uint64_t space) {
-    message_send(link->channel, &(struct space_notice){space}, sizeof(struct space_notice), -1, 0);
+void link_remove_space(struct link *link, uint64_t space) {
+    const struct space_notice notice = {.space = space};
+    message_send(link->channel, &notice, sizeof notice, -1, 0);
 }
 
 void link_expect_events(struct link *link) {
@@ -94,16 +94,16 @@ void link_expect_events(struct link *link) {
 }
 
 bool links_expect_events(void) {
-    const struct link *link = links;
-    while (link && !link->is_paging)
-        link = link->next;
-    return link;
+    FOR_EACH_IN_LIST (const struct link, link, &links, node)
+        if (link->is_paging)
+            return true;
+    return false;
 }
 
-bool links_have_broken(void) {
-    bool has_news = false;
-    for (struct link *link = links; link; link = link->next)
-        if (link->is_paging && !link->last_words.message[0])
-            has_news |= hear(link, &link->last_words, MSG_DONTWAIT);
-    return has_news;
+bool links_receive_failures(void) {
+    bool has_new_failure = false;
+    FOR_EACH_IN_LIST (struct link, link, &links, node)
+        if (link->is_paging && !link->failure.message[0])
+            has_new_failure |= receive_failure(link, &link->failure, MSG_DONTWAIT);
+    return has_new_failure;
 }

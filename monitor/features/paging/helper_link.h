@@ -1,29 +1,31 @@
-/* The tracer's end of the socket to a decryption helper. */
+/* A link is the tracer's end of the socket to a decryption helper. */
 #pragma once
 
 #include "base/common.h"
+#include "base/list.h"
 
 struct link {
     size_t references;
     int channel;
-    bool is_paging, has_told_user;
-    struct failure last_words; /* empty while it works */
-    struct link *next;
+    bool is_paging, is_failure_printed;
+    struct failure failure; /* empty while the pager works */
+    struct list_node node;
 };
 
-/* These two return a link that nothing refers to yet. */
-struct link *link_through(int channel);
+/* These two return a link with no references. The second returns NULL on failure. */
+struct link *link_from_socket(int channel);
 struct link *link_to_new_decryption_helper(int process, const struct asc_page_request *request,
                                            struct failure *failure);
 struct link *link_share(struct link *link);
-/* A pager ends with the last reference. */
+/* Dropping the last reference closes the socket, which ends the pager. */
 void link_release(struct link *link);
 
-/* Returns once the pager hears of the space's faults. */
-bool link_offer(struct link *link, uint64_t space, int faults, struct failure *failure);
-void link_withdraw(struct link *link, uint64_t space);
+/* Sends an address space's userfaultfd to the pager, and waits until the pager is watching it. */
+bool link_add_space(struct link *link, uint64_t space, int faults, struct failure *failure);
+void link_remove_space(struct link *link, uint64_t space);
 
-/* From here on, SIGIO announces the pager's failure. */
+/* After this call, a SIGIO tells the tracer when the pager has failed. */
 void link_expect_events(struct link *link);
 bool links_expect_events(void);
-bool links_have_broken(void);
+/* Stores each pager's failure in its link, without waiting. Returns whether there is a new one. */
+bool links_receive_failures(void);

@@ -1,29 +1,37 @@
+/* The pager's event loop, which serves the page faults of all of a program's address spaces. */
 #include "pager.h"
 
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
 
+#include "base/array.h"
 #include "base/message.h"
 #include "base/userfault.h"
 #include "resident_set.h"
 
-/* Waking an idle core takes longer than a fault does, so in a burst of them we stay awake. */
+/*
+ * Waking an idle core takes longer than a fault does, so the pager polls for this long after each.
+ */
 #define POLL_NANOSECONDS 1000000
-/* On a busy core, a sleeper is woken at once, and one who has yielded waits for a time slice. */
+/*
+ * On a busy core, a sleeping process is woken at once, but one that has yielded waits for a time
+ * slice. So after the pager has lost its core, it stops polling for this many faults.
+ */
 #define FAULTS_AFTER_LOST_CORE 256
 
+struct known_space {
+    uint64_t name; /* as the tracer's notices give it */
+    int faults;    /* the userfaultfd */
+};
+
 struct pager {
-    struct residence residence;
+    struct resident_set resident_set;
     uint64_t bias;
-    int events;
+    int events; /* the epoll descriptor */
     bool has_started;
-    struct known_space {
-        uint64_t name;
-        int faults;
-    } * spaces;
-    struct fault *waiting; /* oldest first */
-    size_t space_count, waiting_count, waiting_capacity;
+    ARRAY(struct known_space) spaces;
+    ARRAY(struct fault) waiting; /* oldest first */
     uint64_t last_fault;
     unsigned faults_until_polling;
     struct failure failure;
@@ -31,60 +39,68 @@ struct pager {
 
 static bool listen_to(const struct pager *pager, int source) {
     return epoll_ctl(pager->events, EPOLL_CTL_ADD, source,
-                     &(struct epoll_event){EPOLLIN, {.fd = source}}) == 0;
+                     &(struct epoll_event){.events = EPOLLIN, .data.fd = source}) == 0;
 }
 
 static bool watch_space(struct pager *pager, int faults, struct failure *failure) {
-    struct plaintext *plain = pager->residence.plain;
+    struct plaintext *plain = pager->resident_set.plain;
     if (!userfault_enable(faults) || !listen_to(pager, faults))
         return fail(failure, USERFAULT_REFUSED);
     FOR_EACH_RUN (run, &plain->source)
         if (run->kind != ASC_RUN_DATA &&
             !userfault_watch(faults, pager->bias + run->address, run->size))
             return fail(failure, USERFAULT_REFUSED);
-    /* Besides the early code, a constructor's mlockall may have filled the rest with zeros. */
+    /*
+     * At the start, every code page is evicted. The early code is present, and a constructor's
+     * mlockall may have filled the other pages with zeros.
+     */
     FOR_EACH_RUN (run, &plain->source)
         if (run->kind != ASC_RUN_DATA && !pager->has_started &&
             !plaintext_remove(plain, run->address, run->size, failure))
             return false;
-    return pager->has_started = true;
+    pager->has_started = true;
+    return true;
 }
 
-static void adopt(struct pager *pager, uint64_t name, int faults) {
-    struct failure failure = {""};
-    pager->spaces = resize(pager->spaces, pager->space_count + 1, sizeof *pager->spaces);
-    pager->spaces[pager->space_count++] = (struct known_space){name, faults};
+static void add_space(struct pager *pager, uint64_t name, int faults) {
+    struct failure failure = {.message = ""};
+    ARRAY_APPEND(&pager->spaces, (struct known_space){.name = name, .faults = faults});
     watch_space(pager, faults, &failure);
     message_send(ASC_CHANNEL_FD, &failure, sizeof failure, -1, 0);
 }
 
-static void forget(struct pager *pager, struct known_space *space) {
+static void remove_space(struct pager *pager, size_t index) {
+    int faults = pager->spaces.items[index].faults;
     size_t kept = 0;
-    for (size_t i = 0; i < pager->waiting_count; i++)
-        if (pager->waiting[i].space != space->faults)
-            pager->waiting[kept++] = pager->waiting[i];
-    pager->waiting_count = kept;
-    /* The tracer may still have its own descriptor. */
-    epoll_ctl(pager->events, EPOLL_CTL_DEL, space->faults, NULL);
-    close(space->faults);
-    *space = pager->spaces[--pager->space_count];
+    FOR_EACH_IN_ARRAY (fault, &pager->waiting)
+        if (fault->space != faults)
+            pager->waiting.items[kept++] = *fault;
+    pager->waiting.count = kept;
+    /*
+     * Closing alone would leave it in the epoll set, since the tracer may still have a duplicate.
+     */
+    epoll_ctl(pager->events, EPOLL_CTL_DEL, faults, NULL);
+    close(faults);
+    ARRAY_REMOVE(&pager->spaces, index);
 }
 
-/* False once the tracer has hung up. */
-static bool hear_tracer(struct pager *pager) {
+/* Returns false once the tracer has closed the socket. */
+static bool receive_notice(struct pager *pager) {
     struct space_notice notice;
     int faults;
     if (message_receive(ASC_CHANNEL_FD, &notice, sizeof notice, &faults) != sizeof notice)
         return false;
-    for (size_t i = 0; i < pager->space_count; i++)
-        if (pager->spaces[i].name == notice.space)
-            return forget(pager, &pager->spaces[i]), true;
-    adopt(pager, notice.space, faults);
+    for (size_t i = 0; i < pager->spaces.count; i++)
+        if (pager->spaces.items[i].name == notice.space) {
+            remove_space(pager, i);
+            return true;
+        }
+    add_space(pager, notice.space, faults);
     return true;
 }
 
-static void hear_fault(struct pager *pager, int space) {
-    const struct ciphertext *text = &pager->residence.plain->source;
+static void receive_fault(struct pager *pager, int space) {
+    const struct ciphertext *text = &pager->resident_set.plain->source;
     struct uffd_msg message;
     if (read(space, &message, sizeof message) != sizeof message)
         return;
@@ -93,26 +109,24 @@ static void hear_fault(struct pager *pager, int space) {
         return;
     pager->last_fault = monotonic_nanoseconds();
     pager->faults_until_polling -= pager->faults_until_polling > 0;
-    if (pager->waiting_count == pager->waiting_capacity)
-        pager->waiting =
-            resize(pager->waiting, pager->waiting_capacity += 64, sizeof(struct fault));
-    pager->waiting[pager->waiting_count++] =
-        (struct fault){space, message.arg.pagefault.feat.ptid, page};
+    ARRAY_APPEND(
+        &pager->waiting,
+        (struct fault){.space = space, .thread = message.arg.pagefault.feat.ptid, .page = page});
 }
 
 static bool serve_waiting(struct pager *pager) {
     size_t kept = 0;
-    for (const struct fault *at = pager->waiting; at < pager->waiting + pager->waiting_count;
-         at++) {
-        enum service service = residence_serve(&pager->residence, at, kept == 0, &pager->failure);
-        if (service == FAILED)
+    FOR_EACH_IN_ARRAY (at, &pager->waiting) {
+        enum fault_result result =
+            resident_set_serve(&pager->resident_set, at, kept == 0, &pager->failure);
+        if (result == FAILED)
             return false;
-        if (service == SERVED)
+        if (result == SERVED)
             userfault_wake(at->space, pager->bias + at->page);
         else
-            pager->waiting[kept++] = *at;
+            pager->waiting.items[kept++] = *at;
     }
-    pager->waiting_count = kept;
+    pager->waiting.count = kept;
     return true;
 }
 
@@ -120,9 +134,9 @@ static int wait_for_events(struct pager *pager, struct epoll_event *ready, int c
     uint64_t start = monotonic_nanoseconds();
     if (pager->faults_until_polling || start - pager->last_fault > POLL_NANOSECONDS) {
         const struct timespec turn = {.tv_nsec = TURN_NANOSECONDS};
-        if (pager->waiting_count)
-            ppoll(&(struct pollfd){pager->events, POLLIN, 0}, 1, &turn, NULL);
-        return epoll_wait(pager->events, ready, capacity, pager->waiting_count ? 0 : -1);
+        if (pager->waiting.count)
+            ppoll(&(struct pollfd){.fd = pager->events, .events = POLLIN}, 1, &turn, NULL);
+        return epoll_wait(pager->events, ready, capacity, pager->waiting.count ? 0 : -1);
     }
     int count = epoll_wait(pager->events, ready, capacity, 0);
     if (count == 0 && sched_yield() == 0 && monotonic_nanoseconds() - start > POLL_NANOSECONDS)
@@ -132,16 +146,16 @@ static int wait_for_events(struct pager *pager, struct epoll_event *ready, int c
 
 int pager_serve(struct plaintext *plain, uint64_t bias) {
     struct pager pager = {.bias = bias, .events = epoll_create1(EPOLL_CLOEXEC)};
-    residence_begin(&pager.residence, plain);
-    bool is_well = listen_to(&pager, ASC_CHANNEL_FD) ||
-                   fail(&pager.failure, "the pager can't wait for faults: %m; allow epoll");
-    for (; is_well; is_well = serve_waiting(&pager)) {
+    resident_set_init(&pager.resident_set, plain);
+    bool is_working = listen_to(&pager, ASC_CHANNEL_FD) ||
+                      fail(&pager.failure, "the pager can't wait for faults: %m; allow epoll");
+    for (; is_working; is_working = serve_waiting(&pager)) {
         struct epoll_event ready[16];
         int count = wait_for_events(&pager, ready, ASC_COUNT(ready));
         for (const struct epoll_event *event = ready; event < ready + count; event++)
             if (event->data.fd != ASC_CHANNEL_FD)
-                hear_fault(&pager, event->data.fd);
-            else if (!hear_tracer(&pager))
+                receive_fault(&pager, event->data.fd);
+            else if (!receive_notice(&pager))
                 return EXIT_SUCCESS;
     }
     message_send(ASC_CHANNEL_FD, &pager.failure, sizeof pager.failure, -1, 0);

@@ -1,12 +1,12 @@
-/* Decrypts code pages as a program and its forks touch them. */
+/* The pager decrypts code pages when a program or one of its forks touches them. */
 #pragma once
 
 #include "plaintext.h"
 
 /*
- * The tracer sends one of these for each address space: with its userfaultfd at its start, and
- * without at its end. The first is answered by a struct failure, which is empty if all is well.
- * A pager that can't go on sends one more.
+ * The tracer sends two notices for each address space: one with its userfaultfd when it starts, and
+ * one without when it ends. The pager answers the first with a struct failure, which is empty on
+ * success. A pager that can't go on sends one more struct failure.
  */
 struct space_notice {
     uint64_t space;

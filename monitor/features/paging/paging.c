@@ -1,3 +1,4 @@
+/* Tracks the address spaces of paged programs, and registers each with its pager. */
 #include "paging.h"
 
 #include <errno.h>
@@ -14,17 +15,22 @@
 #include "tracer/refuse.h"
 #include "tracer/tracee.h"
 
-/* Shared by a process's threads, and by a vfork's child. */
+/* An address space, which a process's threads and a vfork's child share. */
 struct space {
     size_t references;
     struct link *link;
-    uint64_t site; /* the runtime's, which is never paged; zero until paging has started */
-    int faults;    /* held here too, so that the pager's death leaves threads waiting */
+    /* The runtime's system call site, which is never paged. It is zero until paging has started. */
+    uint64_t site;
+    /*
+     * The tracer holds the userfaultfd too, so that threads wait, and don't read zeros, if the
+     * pager dies.
+     */
+    int faults;
 };
 
 static struct space *space_new(struct link *link, uint64_t site) {
     struct space *space = allocate(sizeof *space);
-    *space = (struct space){0, link_share(link), site, -1};
+    *space = (struct space){.link = link_share(link), .site = site, .faults = -1};
     return space;
 }
 
@@ -33,7 +39,7 @@ static void space_release(void *data) {
     if (--space->references > 0)
         return;
     if (space->faults >= 0)
-        link_withdraw(space->link, (uintptr_t)space);
+        link_remove_space(space->link, (uintptr_t)space);
     close_descriptor(&space->faults);
     link_release(space->link);
     free(space);
@@ -46,16 +52,16 @@ static struct space *space_of(const struct task *task) {
     return attachment_get(&task->attachments, &space_key);
 }
 
-static void join(struct task *task, struct space *space) {
+static void join_space(struct task *task, struct space *space) {
     space->references++;
     attachment_set(&task->attachments, &space_key, space);
 }
 
-static void leave(struct task *task) {
+static void leave_space(struct task *task) {
     attachment_set(&task->attachments, &space_key, NULL);
 }
 
-static void tell_user(const struct task *task, const struct failure *failure) {
+static void print_failure(const struct task *task, const struct failure *failure) {
     char buffer[ASC_MESSAGE_SIZE + 8];
     struct asc_text line = ASC_TEXT(buffer);
     asc_put(&line, "asc: ");
@@ -65,17 +71,19 @@ static void tell_user(const struct task *task, const struct failure *failure) {
     explain_in_line(task->image, process, &line);
 }
 
-/* Not with close, which might count as a move of a state rule in the kernel. */
+/* This uses close_range, because the kernel verifier might count `close` as a state rule's move. */
 static void close_in(struct injection *injection, int64_t descriptor) {
     injection_call(injection, ASC_NR_close_range, (uint64_t)descriptor, (uint64_t)descriptor);
 }
 
-static int64_t create_faults_in(struct injection *injection) {
+/* If the process has no free descriptor, its soft limit is raised for this one call. */
+static int64_t create_userfaultfd_in(struct injection *injection) {
     int64_t result = injection_call(injection, ASC_NR_userfaultfd, USERFAULT_FLAGS, 0);
     struct rlimit limit;
     if (result != -EMFILE || prlimit(injection->tid, RLIMIT_NOFILE, NULL, &limit) < 0)
         return result;
-    prlimit(injection->tid, RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}, NULL);
+    prlimit(injection->tid, RLIMIT_NOFILE,
+            &(struct rlimit){.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max}, NULL);
     result = injection_call(injection, ASC_NR_userfaultfd, USERFAULT_FLAGS, 0);
     prlimit(injection->tid, RLIMIT_NOFILE, &limit, NULL);
     return result;
@@ -87,9 +95,9 @@ static bool fail_to_borrow(struct failure *failure) {
                          "dumping off");
 }
 
-static bool show_to_pager(struct space *space, struct injection *injection,
-                          struct failure *failure) {
-    int64_t descriptor = create_faults_in(injection);
+static bool register_with_pager(struct space *space, struct injection *injection,
+                                struct failure *failure) {
+    int64_t descriptor = create_userfaultfd_in(injection);
     if (descriptor == -EMFILE)
         return fail(failure, "under --resident-pages a fork needs a free descriptor for a moment; "
                              "raise the hard `ulimit -n`, or install without the limit");
@@ -101,20 +109,20 @@ static bool show_to_pager(struct space *space, struct injection *injection,
     if ((space->faults = process_borrow(process, (int)descriptor)) < 0)
         return fail_to_borrow(failure);
     close_in(injection, descriptor);
-    return link_offer(space->link, (uintptr_t)space, space->faults, failure);
+    return link_add_space(space->link, (uintptr_t)space, space->faults, failure);
 }
 
 static void end_process(struct task *task, struct injection *injection,
                         const struct failure *failure) {
-    /* One that has been killed meanwhile has nothing to complain of. */
+    /* If the process has been killed in the meantime, there is no failure to report. */
     if (injection_call(injection, ASC_NR_getpid, 0, 0) == -ESRCH)
         return;
-    tell_user(task, failure);
+    print_failure(task, failure);
     if (injection_call(injection, ASC_NR_exit_group, ASC_NOT_ADMITTED, 0) != -ESRCH)
         kill_process(task);
 }
 
-/* A fork must be shown to the pager before it runs. */
+/* A fork must be registered with the pager before it runs. */
 static bool prepare_to_resume(struct task *task, bool may_resume) {
     struct space *space = space_of(task);
     if (!space || !space->site || space->faults >= 0 || task->place == AT_END)
@@ -122,7 +130,7 @@ static bool prepare_to_resume(struct task *task, bool may_resume) {
     struct injection injection;
     struct failure failure;
     injection_begin(&injection, task->tid, space->site);
-    if (show_to_pager(space, &injection, &failure))
+    if (register_with_pager(space, &injection, &failure))
         injection_end(&injection);
     else
         end_process(task, &injection, &failure);
@@ -132,14 +140,17 @@ static bool prepare_to_resume(struct task *task, bool may_resume) {
 static void join_all(const struct task *task, struct space *space) {
     FOR_EACH_MEMBER (member, task->group)
         if (!space_of(member))
-            join(member, space);
+            join_space(member, space);
 }
 
-static void open_for_child(struct task *task, const struct asc_call *call) {
+static void decrypt_for_child(struct task *task, const struct asc_call *call) {
     SCOPED_FD process = process_open(task->tid);
-    const struct asc_page_request request = {ASC_FORMAT_VERSION,
-                                             process_status_field(process, "Tgid"),
-                                             call->arguments[1], (int64_t)call->arguments[4]};
+    const struct asc_page_request request = {
+        .version = ASC_FORMAT_VERSION,
+        .pid = process_status_field(process, "Tgid"),
+        .preamble = call->arguments[1],
+        .memory = (int64_t)call->arguments[4],
+    };
     struct failure failure;
     struct link *link = link_to_new_decryption_helper(process, &request, &failure);
     if (link)
@@ -150,7 +161,7 @@ static void open_for_child(struct task *task, const struct asc_call *call) {
     tracee_answer(task->tid, ASC_HELLO + (link ? ASC_PAGES_GRANTED : ASC_REFUSED));
 }
 
-static void start(struct task *task, const struct asc_call *call) {
+static void start_paging(struct task *task, const struct asc_call *call) {
     tracee_answer(task->tid, ASC_HELLO + ASC_PAGES_GRANTED);
     struct injection injection;
     struct failure failure;
@@ -163,11 +174,11 @@ static void start(struct task *task, const struct asc_call *call) {
             return end_process(task, &injection, &failure);
         }
         close_in(&injection, (int)call->arguments[4]);
-        join_all(task, space_new(link_through(channel), 0));
+        join_all(task, space_new(link_from_socket(channel), 0));
     }
     space_of(task)->site = call->site;
     link_expect_events(space_of(task)->link);
-    if (show_to_pager(space_of(task), &injection, &failure))
+    if (register_with_pager(space_of(task), &injection, &failure))
         injection_end(&injection);
     else
         end_process(task, &injection, &failure);
@@ -178,15 +189,15 @@ static bool answer_request(struct task *task, const struct asc_call *call) {
     if (!is_runtime_request(call, ASC_HELLO))
         return false;
     if (call->arguments[3] == ASC_WANTS_PAGES && !image->admitted && !space_of(task)) {
-        open_for_child(task, call);
+        decrypt_for_child(task, call);
         return true;
     }
-    /* Only the first program has a pager that is not ours, and it says so before `main`. */
+    /* Only the first program spawns its own pager, and it sends this request before `main`. */
     bool is_due = space_of(task) ? !space_of(task)->site : image == bindings_ancestor();
     if (call->arguments[3] != ASC_STARTS_PAGING || !is_due || !image->admitted ||
         !(image_header(image)->flags & ASC_FLAG_PAGED))
         return false;
-    start(task, call);
+    start_paging(task, call);
     return true;
 }
 
@@ -200,22 +211,23 @@ static bool shares_memory_with_child(const struct task *parent) {
 static void inherit_space(struct task *parent, struct task *child) {
     struct space *space = space_of(parent);
     if (space)
-        join(child, shares_memory_with_child(parent) ? space : space_new(space->link, space->site));
+        join_space(child,
+                   shares_memory_with_child(parent) ? space : space_new(space->link, space->site));
 }
 
-static void kill_if_orphaned(struct task *task) {
+static void kill_if_pager_failed(struct task *task) {
     struct link *link = space_of(task) ? space_of(task)->link : NULL;
-    if (!link || !link->last_words.message[0])
+    if (!link || !link->failure.message[0])
         return;
-    if (!link->has_told_user)
-        tell_user(task, &link->last_words);
-    link->has_told_user = true;
+    if (!link->is_failure_printed)
+        print_failure(task, &link->failure);
+    link->is_failure_printed = true;
     kill_process(task);
 }
 
-static bool kill_orphans(void) {
-    if (links_have_broken())
-        tasks_for_each(kill_if_orphaned);
+static bool kill_tasks_of_failed_pagers(void) {
+    if (links_receive_failures())
+        tasks_for_each(kill_if_pager_failed);
     return false;
 }
 
@@ -223,7 +235,7 @@ const struct feature paging_feature = {
     .answer_request = answer_request,
     .may_resume = prepare_to_resume,
     .born = inherit_space,
-    .executed = leave,
-    .take_events = kill_orphans,
+    .executed = leave_space,
+    .take_events = kill_tasks_of_failed_pagers,
     .expects_events = links_expect_events,
 };

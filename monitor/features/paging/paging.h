@@ -1,7 +1,7 @@
 /*
- * The tracer's part: it starts a decryption helper for an encrypted child, and shows each new
- * address space to its pager. A fork's faults go nowhere by themselves, and it would read absent
- * pages as zeros.
+ * The tracer's part in paging. It starts a decryption helper for each encrypted child, and
+ * registers each new address space with its pager. A fork doesn't inherit the userfaultfd
+ * registration, so it would otherwise read absent pages as zeros.
  */
 #pragma once
 

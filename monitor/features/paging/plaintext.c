@@ -1,3 +1,4 @@
+/* Adds decrypted pages to the program's memory file, locks them, and evicts them. */
 #include "plaintext.h"
 
 #include <errno.h>
@@ -12,10 +13,15 @@ static uint8_t *place_of(const struct plaintext *plain, uint64_t address) {
     return plain->view + (address - plain->source.start);
 }
 
+/* The total includes two pages for `struct secrets`. */
 static uint64_t bytes_to_lock(const struct ciphertext *text) {
     uint64_t slots = text->record.slot_count * (uint64_t)ASC_PAGE_SIZE, staying = 0, paged = 0;
-    FOR_EACH_RUN (run, text)
-        *(slots && run->kind == ASC_RUN_CODE ? &paged : &staying) += run->size;
+    FOR_EACH_RUN (run, text) {
+        if (slots && run->kind == ASC_RUN_CODE)
+            paged += run->size;
+        else
+            staying += run->size;
+    }
     return 2 * ASC_PAGE_SIZE + staying + (paged < slots ? paged : slots);
 }
 
@@ -30,7 +36,8 @@ static bool fail_to_lock(const struct plaintext *plain, struct failure *failure)
 bool plaintext_lock_secrets(struct plaintext *plain, struct failure *failure) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
-        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+        setrlimit(RLIMIT_MEMLOCK,
+                  &(struct rlimit){.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max});
     plain->secrets = mmap(NULL, sizeof *plain->secrets, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return (plain->secrets != MAP_FAILED && mlock(plain->secrets, sizeof *plain->secrets) == 0) ||
@@ -39,7 +46,10 @@ bool plaintext_lock_secrets(struct plaintext *plain, struct failure *failure) {
 
 static bool map_view(struct plaintext *plain, struct failure *failure) {
     size_t size = plain->source.size;
-    /* Only memory has seals, and only an empty file can't have been prepared by someone. */
+    /*
+     * F_GET_SEALS works only on memory files. The file must be unlinked and empty, so that nobody
+     * has prepared it.
+     */
     struct stat status;
     if (fcntl(plain->file, F_GET_SEALS) < 0 || fstat(plain->file, &status) < 0 || status.st_nlink ||
         status.st_size)
@@ -69,7 +79,7 @@ static bool fill_all(struct plaintext *plain, struct failure *failure) {
     return true;
 }
 
-/* A later refusal would come in the middle of the program's work. */
+/* Tests the limit on locked memory now, so that mlock doesn't fail while the program is working. */
 static bool reserve_locks(struct plaintext *plain, struct failure *failure) {
     size_t needed = bytes_to_lock(&plain->source) - 2 * ASC_PAGE_SIZE;
     plain->locks_one_by_one = mlock2(plain->view, plain->source.size, MLOCK_ONFAULT) < 0;
@@ -95,8 +105,10 @@ static bool fill_for_paging(struct plaintext *plain, struct failure *failure) {
 }
 
 bool plaintext_fill(struct plaintext *plain, struct failure *failure) {
-    return map_view(plain, failure) &&
-           (plain->source.record.slot_count ? fill_for_paging : fill_all)(plain, failure);
+    if (!map_view(plain, failure))
+        return false;
+    return plain->source.record.slot_count ? fill_for_paging(plain, failure)
+                                           : fill_all(plain, failure);
 }
 
 bool plaintext_add(struct plaintext *plain, uint64_t address, struct failure *failure) {

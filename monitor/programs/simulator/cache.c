@@ -1,9 +1,11 @@
+/* Simulates the cache. Each set's lines are kept in the order of their last use. */
 #include "cache.h"
 
 #include "base/common.h"
 
 struct cache make_cache(uint64_t sets, uint64_t ways) {
-    return (struct cache){sets, ways, allocate(sets * ways * sizeof(struct cache_line)), {0, 0}};
+    return (struct cache){
+        .sets = sets, .ways = ways, .lines = allocate(sets * ways * sizeof(struct cache_line))};
 }
 
 static uint64_t set_of(const struct cache *cache, uint64_t number) {

@@ -12,7 +12,7 @@ struct cache_line {
 
 struct cache {
     uint64_t sets, ways;
-    struct cache_line *lines; /* set by set, the most recently used first */
+    struct cache_line *lines; /* the lines of each set in turn, with the most recently used first */
     struct traffic traffic;
 };
 

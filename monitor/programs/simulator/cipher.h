@@ -1,7 +1,9 @@
-/* A page that is encrypted as hardened programs' are, for timing. */
+/*
+ * A sample page for timing, which is encrypted with the same cipher as a hardened program's pages.
+ */
 #pragma once
 
-#define SEALED_PAGE_SIZE 4096
+#define SAMPLE_PAGE_SIZE 4096
 
-void seal_sample_page(const unsigned char plain[SEALED_PAGE_SIZE]);
-void open_sample_page(unsigned char plain[SEALED_PAGE_SIZE]);
+void encrypt_sample_page(const unsigned char plain[SAMPLE_PAGE_SIZE]);
+void decrypt_sample_page(unsigned char plain[SAMPLE_PAGE_SIZE]);

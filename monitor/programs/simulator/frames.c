@@ -1,3 +1,4 @@
+/* Keeps the resident pages in a hash table, and in a ring that is ordered by age. */
 #include "frames.h"
 
 #include "base/common.h"
@@ -15,13 +16,16 @@ struct frames make_frames(uint32_t capacity, enum eviction eviction) {
     };
 }
 
-/* Runs of pages stay together, so that a small program touches little of a large table. */
+/*
+ * Neighbouring pages get neighbouring buckets, so that a small program touches little of a large
+ * table.
+ */
 static uint32_t *bucket_of(const struct frames *frames, uint64_t page) {
     uint64_t scattered_run = (page >> 6) * 0x9e3779b97f4a7c15 >> 32;
     return &frames->buckets[(scattered_run + page) & frames->bucket_mask];
 }
 
-/* The link that leads to the page's frame, or else the one that ends its chain. */
+/* Returns the link that leads to the page's frame, or else the link that ends its chain. */
 static uint32_t *link_to(const struct frames *frames, uint64_t page) {
     uint32_t *link = bucket_of(frames, page);
     while (*link && frames->all[*link].page != page)

@@ -1,4 +1,7 @@
-/* Room for a fixed number of pages: main memory, the scratchpad, or a program's plain code. */
+/*
+ * Simulates room for a fixed number of pages: main memory, the scratchpad, or a program's decrypted
+ * code.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -24,5 +27,5 @@ struct frames {
 };
 
 struct frames make_frames(uint32_t capacity, enum eviction eviction);
-/* Returns whether the page was there. */
+/* Returns true on a hit. On a miss, it loads the page, and evicts another if there is no room. */
 bool touch_page(struct frames *frames, uint64_t page, bool is_store);

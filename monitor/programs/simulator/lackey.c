@@ -1,3 +1,4 @@
+/* Parses the lines of a reference log, such as "I  04001000,3" and " S 1ffeffff88,8". */
 #include "lackey.h"
 
 #include <string.h>
@@ -6,10 +7,13 @@
 #define PREFIX_LENGTH 3
 #define MAX_ADDRESS_DIGITS 16
 #define MAX_SIZE_DIGITS 4
-#define TRICKLE_BYTES 4096
-#define NAP_MICROSECONDS 1000
+#define SHORT_READ_BYTES 4096
+#define PAUSE_MICROSECONDS 1000
 
-/* One more than each digit's value. A table, since a branch on letter or digit is a coin toss. */
+/*
+ * Each entry is the digit's value plus one. A branch on letter or digit would often be
+ * mispredicted.
+ */
 static const uint8_t hex_digits[256] = {
     ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16,
 };
@@ -43,45 +47,45 @@ static bool parse_bytes(const char *text, struct reference *reference) {
     return *at == '\n' && at - text <= MAX_SIZE_DIGITS && size && last_byte(reference) >= address;
 }
 
-static bool is_remark(const char *line, size_t length) {
+static bool is_valgrind_message(const char *line, size_t length) {
     return length >= 2 && line[0] == line[1] && memchr("=-*", line[0], 3);
 }
 
-static ssize_t refill(struct lackey *trace) {
-    size_t kept = trace->end - trace->start;
-    if (kept == sizeof trace->buffer) {
-        trace->is_in_long_line = true;
+static ssize_t refill(struct lackey *reader) {
+    size_t kept = reader->end - reader->start;
+    if (kept == sizeof reader->buffer) {
+        reader->is_in_long_line = true;
         kept = 0;
     }
-    memmove(trace->buffer, trace->buffer + trace->start, kept);
-    ssize_t count = read(trace->fd, trace->buffer + kept, sizeof trace->buffer - kept);
-    trace->start = 0;
-    trace->end = kept + (count > 0 ? (size_t)count : 0);
-    /* Lackey writes line by line, and a reader that keeps up makes it pay for a wake-up each. */
-    if (count > 0 && count < TRICKLE_BYTES)
-        usleep(NAP_MICROSECONDS);
+    memmove(reader->buffer, reader->buffer + reader->start, kept);
+    ssize_t count = read(reader->fd, reader->buffer + kept, sizeof reader->buffer - kept);
+    reader->start = 0;
+    reader->end = kept + (count > 0 ? (size_t)count : 0);
+    /* Lackey writes line by line. A reader that keeps up would cost it a wake-up for each line. */
+    if (count > 0 && count < SHORT_READ_BYTES)
+        usleep(PAUSE_MICROSECONDS);
     return count;
 }
 
-enum lackey_result lackey_next(struct lackey *trace, struct reference *reference) {
+enum lackey_result lackey_next(struct lackey *reader, struct reference *reference) {
     for (;;) {
-        const char *line = trace->buffer + trace->start;
-        const char *newline = memchr(line, '\n', trace->end - trace->start);
+        const char *line = reader->buffer + reader->start;
+        const char *newline = memchr(line, '\n', reader->end - reader->start);
         if (!newline) {
-            ssize_t count = refill(trace);
+            ssize_t count = refill(reader);
             if (count < 0)
                 return LACKEY_UNREADABLE;
             if (count == 0)
-                return trace->end ? LACKEY_CUT_OFF : LACKEY_END;
+                return reader->end ? LACKEY_CUT_OFF : LACKEY_END;
             continue;
         }
         size_t length = (size_t)(newline - line);
-        trace->start += length + 1;
-        trace->lines++;
-        if (!trace->is_in_long_line && parse_access(line, length, &reference->access))
+        reader->start += length + 1;
+        reader->lines++;
+        if (!reader->is_in_long_line && parse_access(line, length, &reference->access))
             return parse_bytes(line + PREFIX_LENGTH, reference) ? LACKEY_REFERENCE
                                                                 : LACKEY_MALFORMED;
-        trace->foreign_lines += trace->is_in_long_line || !is_remark(line, length);
-        trace->is_in_long_line = false;
+        reader->foreign_lines += reader->is_in_long_line || !is_valgrind_message(line, length);
+        reader->is_in_long_line = false;
     }
 }

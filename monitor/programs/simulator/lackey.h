@@ -1,4 +1,7 @@
-/* Reads the text of `valgrind --tool=lackey --trace-mem=yes` through one fixed buffer. */
+/*
+ * Reads a reference log, the output of `valgrind --tool=lackey --trace-mem=yes`, through one fixed
+ * buffer.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -25,13 +28,14 @@ enum lackey_result {
 struct lackey {
     int fd;
     uint64_t lines;
-    uint64_t foreign_lines; /* neither references nor valgrind's remarks */
+    uint64_t foreign_lines; /* lines that are neither references nor valgrind's own messages */
     bool is_in_long_line;
     size_t start, end;
     char buffer[1 << 16];
 };
 
-enum lackey_result lackey_next(struct lackey *trace, struct reference *reference);
+/* Gives the next reference, and skips other lines. Any result but LACKEY_REFERENCE ends the log. */
+enum lackey_result lackey_next(struct lackey *reader, struct reference *reference);
 
 static inline uint64_t last_byte(const struct reference *reference) {
     return reference->address + reference->size - 1;

@@ -1,4 +1,7 @@
-/* asc-simulator: the native half of `asc model`, which checks the values and words the errors. */
+/*
+ * asc-simulator is the native half of `asc model`. The Python half checks the user's values and
+ * words the errors.
+ */
 #include <stdio.h>
 
 #include "base/common.h"
@@ -7,7 +10,7 @@
 
 #define USAGE                                                                                      \
     "usage: asc-simulator [-h LINE_BITS,SETS,WAYS,PAGE_BITS,SCRATCHPAD_PAGES,MEMORY_PAGES]\n"      \
-    "           [-c CODE_START,SIZE]... [-o OPENING_START,SIZE]... [-x] [-f|-l LIMIT]... <TRACE\n" \
+    "           [-c CODE_START,SIZE]... [-o ENTRY_START,SIZE]... [-x] [-f|-l LIMIT]... <LOG\n"     \
     "       asc-simulator processor | fault\n"
 #define MAX_COUNT (1ul << 30)
 
@@ -41,40 +44,37 @@ static struct hierarchy parse_hierarchy(char *text) {
 
 static struct span parse_span(char *text) {
     uint64_t start = next_number(&text, 0, UINT64_MAX);
-    return (struct span){start, next_number(&text, 1, UINT64_MAX)};
+    return (struct span){.start = start, .size = next_number(&text, 1, UINT64_MAX)};
 }
 
-static void simulate_with_options(int count, char **words) {
+static void simulate_with_options(int count, char **arguments) {
     struct hierarchy hierarchy = {0};
-    struct pager pager = {
-        .code = allocate((size_t)count * sizeof(struct span)),
-        .opening = allocate((size_t)count * sizeof(struct span)),
-        .limits = allocate((size_t)count * sizeof(struct frames)),
-    };
-    for (int option; (option = getopt(count, words, "h:c:o:xf:l:")) != -1;) {
+    struct pager pager = {0};
+    for (int option; (option = getopt(count, arguments, "h:c:o:xf:l:")) != -1;) {
         char *value = optarg;
         if (option == 'h')
             hierarchy = parse_hierarchy(value);
         else if (option == 'c')
-            pager.code[pager.code_count++] = parse_span(value);
+            ARRAY_APPEND(&pager.code, parse_span(value));
         else if (option == 'o')
-            pager.opening[pager.opening_count++] = parse_span(value);
+            ARRAY_APPEND(&pager.entry_code, parse_span(value));
         else if (option == 'x')
             pager.is_fixed = true;
         else if (option == 'f' || option == 'l')
-            pager.limits[pager.limit_count++] =
-                next_frames(&value, 2, option == 'f' ? EVICT_FIRST_IN : EVICT_LEAST_RECENT);
+            ARRAY_APPEND(
+                &pager.limits,
+                next_frames(&value, 2, option == 'f' ? EVICT_FIRST_IN : EVICT_LEAST_RECENT));
         else
             refuse_usage();
     }
-    simulate(hierarchy.page_bits ? &hierarchy : NULL, pager.opening_count ? &pager : NULL);
+    simulate(hierarchy.page_bits ? &hierarchy : NULL, pager.entry_code.count ? &pager : NULL);
 }
 
-int main(int count, char **words) {
-    if (count == 2 && strcmp(words[1], "processor") == 0)
+int main(int count, char **arguments) {
+    if (count == 2 && strcmp(arguments[1], "processor") == 0)
         measure_processor();
-    else if (count == 2 && strcmp(words[1], "fault") == 0)
+    else if (count == 2 && strcmp(arguments[1], "fault") == 0)
         measure_fault();
     else
-        simulate_with_options(count, words);
+        simulate_with_options(count, arguments);
 }

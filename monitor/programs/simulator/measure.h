@@ -1,8 +1,11 @@
-/* Times this machine, for the model's parameters. Each prints one line of JSON, in nanoseconds. */
+/*
+ * Times this machine, for the model's parameters. Each function prints one line of JSON, with times
+ * in nanoseconds.
+ */
 #pragma once
 
-/* An instruction, a cache miss, and copying and decrypting 1 KiB. */
+/* Times an instruction, a cache miss, and the copying and the decryption of 1 KiB. */
 void measure_processor(void);
 
-/* One fault of a pager that decrypts the page, and evicts another. */
+/* Times one fault of a pager that decrypts the page and evicts another. */
 void measure_fault(void);

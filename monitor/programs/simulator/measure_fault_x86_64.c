@@ -1,4 +1,7 @@
-/* A pager in miniature: another process, which polls a userfaultfd and edits a memory file. */
+/*
+ * Times page faults with a miniature pager: a second process that polls a userfaultfd and fills a
+ * memory file.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -13,21 +16,28 @@
 #include <sys/wait.h>
 
 #include "base/common.h"
+#include "base/json.h"
 #include "cipher.h"
 #include "measure.h"
 #include "stopwatch.h"
 
 #define PAGES 64
-#define CODE_SIZE (PAGES * SEALED_PAGE_SIZE)
+#define CODE_SIZE (PAGES * SAMPLE_PAGE_SIZE)
 #define RESIDENT_PAGES 8
 #define RETURN_INSTRUCTION 0xc3
 
 static unsigned char *code;
 
+/* A failure is a result too, which `asc model` explains, so the exit status is zero. */
 static void require(bool has_worked, const char *call) {
     if (has_worked)
         return;
-    printf("{\"failed\": \"%s\", \"errno\": %d}\n", call, errno);
+    int error = errno;
+    struct json json = {.stream = stdout};
+    json_begin_object(&json, NULL);
+    json_string(&json, "failed", call);
+    json_signed(&json, "errno", error);
+    json_end_object(&json);
     exit(EXIT_SUCCESS);
 }
 
@@ -40,7 +50,7 @@ static unsigned char *map(int file, int protection, int sharing) {
 static int watch(const unsigned char *start) {
     int faults = (int)syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
     struct uffdio_api api = {.api = UFFD_API, .features = UFFD_FEATURE_MISSING_SHMEM};
-    struct uffdio_register range = {.range = {(uintptr_t)start, CODE_SIZE},
+    struct uffdio_register range = {.range = {.start = (uintptr_t)start, .len = CODE_SIZE},
                                     .mode = UFFDIO_REGISTER_MODE_MISSING};
     require(faults >= 0 && ioctl(faults, UFFDIO_API, &api) == 0 &&
                 ioctl(faults, UFFDIO_REGISTER, &range) == 0,
@@ -58,17 +68,20 @@ static uint64_t next_fault(int events, int faults) {
 
 static void evict(int file, uint64_t offset) {
     int punch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-    require(fallocate(file, punch, (off_t)offset, SEALED_PAGE_SIZE) == 0, "fallocate");
+    require(fallocate(file, punch, (off_t)offset, SAMPLE_PAGE_SIZE) == 0, "fallocate");
 }
 
 static _Noreturn void serve(int file, int faults) {
-    static unsigned char plain[SEALED_PAGE_SIZE];
+    static unsigned char plain[SAMPLE_PAGE_SIZE];
     unsigned char *view = map(file, PROT_READ | PROT_WRITE, MAP_SHARED);
     int copier = watch(view), events = epoll_create1(0), ciphertext = memfd_create("sealed", 0);
     require(epoll_ctl(events, EPOLL_CTL_ADD, faults, &(struct epoll_event){.events = EPOLLIN}) == 0,
             "epoll");
     require(write(ciphertext, plain, sizeof plain) == sizeof plain, "memfd_create");
-    /* Locked pages cost more to add and to drop. A low limit only makes the estimate low. */
+    /*
+     * Locked pages cost more to add and to drop. If the limit forbids locking, the estimate is just
+     * low.
+     */
     mlock2(view, CODE_SIZE, MLOCK_ONFAULT);
     uint64_t resident[RESIDENT_PAGES];
     for (uint64_t turn = 0;; turn++) {
@@ -76,40 +89,46 @@ static _Noreturn void serve(int file, int faults) {
         if (turn >= RESIDENT_PAGES)
             evict(file, resident[turn % RESIDENT_PAGES]);
         resident[turn % RESIDENT_PAGES] = offset;
-        /* Only for its cost: the real pager reads each page from the program's file. */
+        /*
+         * This read is here only for its cost: the real pager reads each page from the program's
+         * file.
+         */
         require(read_exactly(ciphertext, plain, sizeof plain, 0), "pread");
-        open_sample_page(plain);
+        decrypt_sample_page(plain);
         struct uffdio_copy copy = {.dst = (uintptr_t)view + offset,
                                    .src = (uintptr_t)plain,
-                                   .len = SEALED_PAGE_SIZE,
+                                   .len = SAMPLE_PAGE_SIZE,
                                    .mode = UFFDIO_COPY_MODE_DONTWAKE};
         /* A thread that has been interrupted reports its fault twice. */
         require(ioctl(copier, UFFDIO_COPY, &copy) == 0 || errno == EEXIST, "UFFDIO_COPY");
         explicit_bzero(plain, sizeof plain);
-        ioctl(faults, UFFDIO_WAKE, &(struct uffdio_range){(uintptr_t)code + offset, sizeof plain});
+        ioctl(faults, UFFDIO_WAKE,
+              &(struct uffdio_range){.start = (uintptr_t)code + offset, .len = sizeof plain});
     }
 }
 
 static void call_absent_pages(unsigned steps) {
     static size_t page;
     while (steps--)
-        ((void (*)(void))(code + page++ % PAGES * SEALED_PAGE_SIZE))();
+        ((void (*)(void))(code + page++ % PAGES * SAMPLE_PAGE_SIZE))();
 }
 
-/* Otherwise this process would wait for its page for ever. The pager has said why it left. */
-static void leave_with_pager(int signal) {
+/*
+ * Without its pager, this process would wait for ever. The pager has already printed its failure.
+ */
+static void exit_with_pager(int signal) {
     (void)signal;
     _exit(EXIT_SUCCESS);
 }
 
 void measure_fault(void) {
-    seal_sample_page((unsigned char[SEALED_PAGE_SIZE]){RETURN_INSTRUCTION});
+    encrypt_sample_page((unsigned char[SAMPLE_PAGE_SIZE]){RETURN_INSTRUCTION});
     int file = memfd_create("asc-simulator", 0);
     require(file >= 0 && ftruncate(file, CODE_SIZE) == 0, "memfd_create");
     code = map(file, PROT_READ | PROT_EXEC, MAP_PRIVATE);
     int faults = watch(code);
-    sigaction(SIGCHLD,
-              &(struct sigaction){.sa_handler = leave_with_pager, .sa_flags = SA_NOCLDSTOP}, NULL);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = exit_with_pager, .sa_flags = SA_NOCLDSTOP},
+              NULL);
     int parent = getpid(), pager = fork();
     require(pager >= 0, "fork");
     if (pager == 0) {
@@ -120,5 +139,8 @@ void measure_fault(void) {
     signal(SIGCHLD, SIG_DFL);
     kill(pager, SIGKILL);
     waitpid(pager, NULL, 0);
-    printf("{\"fault\": %f}\n", nanoseconds);
+    struct json json = {.stream = stdout};
+    json_begin_object(&json, NULL);
+    json_double(&json, "fault", nanoseconds);
+    json_end_object(&json);
 }

@@ -1,23 +1,28 @@
+/* Times the processor, its memory and the cipher. */
 #include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/common.h"
+#include "base/json.h"
 #include "cipher.h"
 #include "measure.h"
 #include "stopwatch.h"
 
-/* Larger than one core's share of any cache. */
+/* The arena is larger than one core's share of any cache. */
 #define ARENA_SIZE (256u << 20)
 #define SLOT_SIZE 256
 #define SLOTS (ARENA_SIZE / SLOT_SIZE)
-#define PAGES (ARENA_SIZE / SEALED_PAGE_SIZE)
-#define KIB_PER_PAGE (SEALED_PAGE_SIZE / 1024)
+#define PAGES (ARENA_SIZE / SAMPLE_PAGE_SIZE)
+#define KIB_PER_PAGE (SAMPLE_PAGE_SIZE / 1024)
 #define ADDITIONS_PER_STEP 8
 
 static unsigned char *arena;
-static unsigned char page[SEALED_PAGE_SIZE];
+static unsigned char page[SAMPLE_PAGE_SIZE];
 
-/* Visits each of a power of two of places once, in an order that no prefetcher follows. */
+/*
+ * Returns the next of `count` places, in an order that visits each once and that no prefetcher
+ * follows. `count` must be a power of two.
+ */
 static uint32_t scattered_after(uint32_t place, uint32_t count) {
     return (place * 1664525 + 1013904223) % count;
 }
@@ -55,20 +60,23 @@ static void copy_pages(unsigned steps) {
 
 static void decrypt_pages(unsigned steps) {
     while (steps--)
-        open_sample_page(page);
+        decrypt_sample_page(page);
 }
 
 void measure_processor(void) {
     arena = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (arena == MAP_FAILED)
         exit(EXIT_FAILURE);
-    /* Where the kernel agrees, a cache miss is then no TLB miss too. */
+    /* With huge pages, a cache miss isn't also a TLB miss. */
     madvise(arena, ARENA_SIZE, MADV_HUGEPAGE);
     for (uint32_t i = 0; i < SLOTS; i++)
         *slot(i) = scattered_after(i, SLOTS);
-    seal_sample_page(page);
-    printf("{\"instruction\": %f, ", time_per_step(add, 100000) / ADDITIONS_PER_STEP);
-    printf("\"line_transfer\": %f, ", time_per_step(miss_cache, 10000));
-    printf("\"copy_per_kib\": %f, ", time_per_step(copy_pages, 1000) / KIB_PER_PAGE);
-    printf("\"cipher_per_kib\": %f}\n", time_per_step(decrypt_pages, 200) / KIB_PER_PAGE);
+    encrypt_sample_page(page);
+    struct json json = {.stream = stdout};
+    json_begin_object(&json, NULL);
+    json_double(&json, "instruction", time_per_step(add, 100000) / ADDITIONS_PER_STEP);
+    json_double(&json, "line_transfer", time_per_step(miss_cache, 10000));
+    json_double(&json, "copy_per_kib", time_per_step(copy_pages, 1000) / KIB_PER_PAGE);
+    json_double(&json, "cipher_per_kib", time_per_step(decrypt_pages, 200) / KIB_PER_PAGE);
+    json_end_object(&json);
 }

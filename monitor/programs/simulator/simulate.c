@@ -1,8 +1,10 @@
+/* Feeds each reference of the log to the simulated memories, and prints their counts. */
 #include "simulate.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#include "base/json.h"
 
 #define REFERENCES_PER_REPORT (1 << 20)
 
@@ -13,8 +15,10 @@ static const char *const endings[] = {
     [LACKEY_UNREADABLE] = "unreadable",
 };
 
-/* The cache and the scratchpad belong to two machines, whose main memories behave alike. */
-static void refer(struct hierarchy *hierarchy, const struct reference *reference) {
+/*
+ * The cache and the scratchpad belong to two different machines, whose main memories behave alike.
+ */
+static void access_memory(struct hierarchy *hierarchy, const struct reference *reference) {
     bool is_store = reference->access == ACCESS_STORE;
     uint64_t first = reference->address, last = last_byte(reference);
     for (uint64_t line = first >> hierarchy->line_bits; line <= last >> hierarchy->line_bits;
@@ -27,42 +31,55 @@ static void refer(struct hierarchy *hierarchy, const struct reference *reference
     }
 }
 
-static void print_traffic(const char *level, struct traffic traffic) {
-    printf(", \"%s\": [%" PRIu64 ", %" PRIu64 "]", level, traffic.misses, traffic.write_backs);
+static void print_traffic(struct json *json, const char *level, struct traffic traffic) {
+    json_begin_array(json, level);
+    json_unsigned(json, NULL, traffic.misses);
+    json_unsigned(json, NULL, traffic.write_backs);
+    json_end_array(json);
 }
 
-static void print_faults(const struct pager *pager) {
-    printf(", \"faults\": [");
-    for (size_t i = 0; i < pager->limit_count; i++)
-        printf("%s%" PRIu64, i ? ", " : "", pager->limits[i].traffic.misses);
-    printf("]");
+static void print_faults(struct json *json, const struct pager *pager) {
+    json_begin_array(json, "faults");
+    FOR_EACH_IN_ARRAY (limit, &pager->limits)
+        json_unsigned(json, NULL, limit->traffic.misses);
+    json_end_array(json);
+}
+
+static void print_progress(uint64_t references) {
+    struct json json = {.stream = stdout};
+    json_begin_object(&json, NULL);
+    json_unsigned(&json, "references", references);
+    json_end_object(&json);
+    fflush(stdout);
 }
 
 void simulate(struct hierarchy *hierarchy, struct pager *pager) {
-    static struct lackey trace = {.fd = STDIN_FILENO};
+    static struct lackey reader = {.fd = STDIN_FILENO};
     uint64_t references = 0, instructions = 0;
     struct reference reference;
     enum lackey_result result;
-    while ((result = lackey_next(&trace, &reference)) == LACKEY_REFERENCE) {
+    while ((result = lackey_next(&reader, &reference)) == LACKEY_REFERENCE) {
         instructions += reference.access == ACCESS_FETCH;
         if (hierarchy)
-            refer(hierarchy, &reference);
+            access_memory(hierarchy, &reference);
         if (pager)
             page_code(pager, &reference);
-        if (++references % REFERENCES_PER_REPORT == 0) {
-            printf("{\"references\": %" PRIu64 "}\n", references);
-            fflush(stdout);
-        }
+        if (++references % REFERENCES_PER_REPORT == 0)
+            print_progress(references);
     }
-    printf("{\"ending\": \"%s\", \"lines\": %" PRIu64 ", \"foreign_lines\": %" PRIu64
-           ", \"references\": %" PRIu64 ", \"instructions\": %" PRIu64,
-           endings[result], trace.lines, trace.foreign_lines, references, instructions);
+    struct json json = {.stream = stdout};
+    json_begin_object(&json, NULL);
+    json_string(&json, "ending", endings[result]);
+    json_unsigned(&json, "lines", reader.lines);
+    json_unsigned(&json, "foreign_lines", reader.foreign_lines);
+    json_unsigned(&json, "references", references);
+    json_unsigned(&json, "instructions", instructions);
     if (hierarchy) {
-        print_traffic("cache", hierarchy->cache.traffic);
-        print_traffic("scratchpad", hierarchy->scratchpad.traffic);
-        print_traffic("memory", hierarchy->memory.traffic);
+        print_traffic(&json, "cache", hierarchy->cache.traffic);
+        print_traffic(&json, "scratchpad", hierarchy->scratchpad.traffic);
+        print_traffic(&json, "memory", hierarchy->memory.traffic);
     }
     if (pager && has_started(pager))
-        print_faults(pager);
-    puts("}");
+        print_faults(&json, pager);
+    json_end_object(&json);
 }

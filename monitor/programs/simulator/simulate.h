@@ -1,4 +1,7 @@
-/* The paper's functional simulator: a trace in, counts of misses and write-backs out. */
+/*
+ * The functional simulator of Nicol and Okhravi's paper. It counts the misses and write-backs of a
+ * reference log.
+ */
 #pragma once
 
 #include "cache.h"
@@ -10,6 +13,8 @@ struct hierarchy {
     struct frames scratchpad, memory;
 };
 
-/* Reads standard input. Prints lines of JSON: progress, and at last the counts. Either part may be
- * null. */
+/*
+ * Reads the log from standard input. Prints lines of JSON: the progress, and finally the counts.
+ * Either argument may be NULL.
+ */
 void simulate(struct hierarchy *hierarchy, struct pager *pager);

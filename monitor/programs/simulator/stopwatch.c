@@ -1,3 +1,4 @@
+/* Times a piece of work, and takes the median so that interruptions don't count. */
 #include "stopwatch.h"
 
 #include "base/common.h"

@@ -1,4 +1,7 @@
+/* A timer for the measurements of this machine. */
 #pragma once
 
-/* Nanoseconds for one of the `steps` that `work` takes, in the median of several rounds. */
+/*
+ * Returns the nanoseconds that `work` takes for each of its steps, in the median of several rounds.
+ */
 double time_per_step(void (*work)(unsigned steps), unsigned steps);

@@ -1,4 +1,4 @@
-/* What one level of memory asks of the next. */
+/* Counts the transfers between one level of memory and the next. */
 #pragma once
 
 #include <stdint.h>
