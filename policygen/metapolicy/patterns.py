@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cache
 
 from policygen.limits import MAX_PATTERN_SIZE
@@ -47,7 +48,9 @@ def _pieces(name_pattern: str) -> list[str]:
     return pieces
 
 
-def _name_matches(name_pattern: str, name: str) -> bool:
+def _name_matches(name_pattern: str, name: str | None) -> bool:
+    if name is None:
+        return False
     first, *others = _pieces(name_pattern)
     if not others or not name.startswith(first):
         return name == first
@@ -59,13 +62,9 @@ def _name_matches(name_pattern: str, name: str) -> bool:
     return name[position:].endswith(others[-1])
 
 
-def matches(pattern: str, path: str) -> bool:
-    """Whether a pattern matches a path.
-
-    Unlike a backtracking regular expression, this takes time in proportion to at most the product
-    of their lengths.
-    """
-    names, reached = path.split("/"), {0}
+def _components_match(pattern: str, names: Sequence[str | None]) -> bool:
+    """Whether a pattern matches these components. Only `**` matches a component that is None."""
+    reached = {0}
     for part in pattern.split("/"):
         if part == ANY_NAMES:
             reached = set(range(min(reached), len(names) + 1))
@@ -76,13 +75,26 @@ def matches(pattern: str, path: str) -> bool:
     return len(names) in reached
 
 
-def covers(pattern: str, other: str) -> bool:
-    """Whether `pattern` matches everything that the pattern `other` does.
+def matches(pattern: str, path: str) -> bool:
+    """Whether a pattern matches a path.
 
-    A wildcard in `other` is treated as a literal star, which a wildcard in `pattern` can match.
+    Unlike a backtracking regular expression, this takes time in proportion to at most the product
+    of their lengths.
     """
-    is_wider = ANY_NAMES not in other.split("/") or is_subtree(pattern)
-    return pattern == other or (is_wider and matches(pattern, literal(other) or other))
+    return _components_match(pattern, path.split("/"))
+
+
+def covers(pattern: str, other: str) -> bool:
+    """Whether `pattern` is sure to match everything that the pattern `other` does.
+
+    A `*` in `other` is treated as a literal star, which a wildcard in `pattern` can match. A `**`
+    may stand for any number of components, so only another `**` covers it.
+    """
+    if (path := literal(other)) is not None:
+        return pattern == other or matches(pattern, path)
+    names = [None if name == ANY_NAMES else name for name in other.split("/")]
+    is_wider = None not in names or is_subtree(pattern)
+    return pattern == other or (is_wider and _components_match(pattern, names))
 
 
 def check_pattern(pattern: str, line: Line) -> str:

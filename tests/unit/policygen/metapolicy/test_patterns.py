@@ -33,3 +33,14 @@ def test_a_pattern_covers_only_narrower_ones():
     assert covers("/a/*", "/a/*.log")
     assert not covers("/a/*.log", "/a/*")
     assert not covers("/a/*", "/a/**")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "other", "path"),
+    [("/a/*/b/**", "/a/**/b/c", "/a/x/y/b/c"), ("/a/*/**", "/a/**", "/a")],
+)
+def test_a_star_does_not_cover_any_number_of_components(pattern, other, path):
+    assert matches(other, path)
+    assert not matches(pattern, path)
+    assert not covers(pattern, other)
+    assert covers("/a/**", other)
