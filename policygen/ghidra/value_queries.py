@@ -32,7 +32,7 @@ class ValueQueries:
         self._results: dict[object, Values] = {}
 
     def run(self) -> dict[int, dict[int, frozenset[int]]]:
-        """Returns the values by instruction and register, as `Facts.second_opinion` holds them."""
+        """Returns the values by instruction and register, as `Facts.ghidra_values` holds them."""
         opinion: dict[int, dict[int, frozenset[int]]] = {}
         queries = find_queries(self._text, self._facts)
         for function in self._facts.functions:

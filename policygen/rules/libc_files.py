@@ -1,7 +1,7 @@
 """Lists the files that libc functions open by themselves, as of glibc 2.36 and 2.41.
 
 A program may use these files only if it uses the function. base.yaml lists the files that any
-program may need, and `SHORTCUTS` lists the functions whose caller names the file.
+program may need, and `PATH_FUNCTIONS` lists the functions whose caller names the file.
 """
 
 import os
