@@ -23,6 +23,8 @@ class _LazyGroup(click.Group):
         if cmd_name not in _SUBCOMMANDS:
             return None
         command: click.Command = importlib.import_module(f"asc.commands.{cmd_name}").command
+        # Without this, `asc --help` would cut each summary off at the end of its line.
+        command.short_help = command.help
         return command
 
 
