@@ -1,3 +1,4 @@
+/* Sets up the argument buffer in a task, and hands out slots in it. */
 #include "argument_buffer.h"
 
 #include <fcntl.h>
@@ -8,21 +9,22 @@
 #include "base/common.h"
 #include "tracer/tracee.h"
 
-/* Holds the two longest paths. */
+/* This size holds the two longest paths that one call can have. */
 #define SMALLEST_SIZE (3 * ASC_PAGE_SIZE)
 #define NAME "asc"
-/* Past the red zone, where a signal's frame would go. */
+/* The memfd's name is written this far below the stack pointer, which is past the red zone. */
 #define SCRATCH_DEPTH 256
 
 static int reopen(const struct argument_buffer *argument_buffer, int tid, struct stat *status) {
     return open_regular(AT_FDCWD, proc_fd_path(tid, argument_buffer->fd).path, O_RDWR, status);
 }
 
+/* Sizes the task's new memfd, maps it in the tracer, and seals it against any other writer. */
 static bool adopt(struct argument_buffer *argument_buffer, int tid) {
     struct stat status;
     SCOPED_FD fd = reopen(argument_buffer, tid, &status);
-    /* Under `ulimit -f`, only a part of it can be used. */
-    struct rlimit limit = {ARGUMENT_BUFFER_SIZE, ARGUMENT_BUFFER_SIZE};
+    /* Under `ulimit -f`, only a part of the buffer can be used. */
+    struct rlimit limit = {.rlim_cur = ARGUMENT_BUFFER_SIZE, .rlim_max = ARGUMENT_BUFFER_SIZE};
     getrlimit(RLIMIT_FSIZE, &limit);
     size_t size = limit.rlim_cur < ARGUMENT_BUFFER_SIZE ? limit.rlim_cur : ARGUMENT_BUFFER_SIZE;
     if (fd < 0 || size < SMALLEST_SIZE || ftruncate(fd, (off_t)size) < 0)
@@ -31,14 +33,15 @@ static bool adopt(struct argument_buffer *argument_buffer, int tid) {
            sizeof argument_buffer->taken - size / ARGUMENT_BUFFER_UNIT);
     void *bytes = mmap(NULL, ARGUMENT_BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     argument_buffer->bytes = bytes == MAP_FAILED ? NULL : bytes;
-    /* The workers are our forks. */
+    /* The workers are forks of the tracer, and must not inherit a writable mapping. */
     madvise(bytes, ARGUMENT_BUFFER_SIZE, MADV_DONTFORK);
-    argument_buffer->file = (struct asc_file_identity){status.st_dev, status.st_ino};
+    argument_buffer->file =
+        (struct asc_file_identity){.device = status.st_dev, .inode = status.st_ino};
     return argument_buffer->bytes &&
            fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK) == 0;
 }
 
-/* A signal handler may have run since the last stage. */
+/* A signal handler may have replaced the task's descriptor since the last stage. */
 static bool is_still_held(const struct argument_buffer *argument_buffer, int tid) {
     struct stat status;
     SCOPED_FD fd = reopen(argument_buffer, tid, &status);
@@ -100,8 +103,9 @@ bool slot_reserve(struct slot *slot, struct argument_buffer *argument_buffer, si
         run = argument_buffer->taken[end++] ? 0 : run + 1;
         if (run == units) {
             memset(argument_buffer->taken + end - units, true, units);
-            *slot = (struct slot){argument_buffer, (end - units) * ARGUMENT_BUFFER_UNIT,
-                                  units * ARGUMENT_BUFFER_UNIT, 0};
+            *slot = (struct slot){.argument_buffer = argument_buffer,
+                                  .start = (end - units) * ARGUMENT_BUFFER_UNIT,
+                                  .size = units * ARGUMENT_BUFFER_UNIT};
             return true;
         }
     }
@@ -119,7 +123,7 @@ uint64_t slot_put(struct slot *slot, const void *bytes, size_t size) {
 
 void slot_release(struct slot *slot) {
     if (slot->argument_buffer) {
-        /* Forks can read the argument buffer, and may have less privilege. */
+        /* The slot is wiped, since a fork with less privilege can read the argument buffer too. */
         memset(slot->argument_buffer->bytes + slot->start, 0, slot->used);
         memset(slot->argument_buffer->taken + slot->start / ARGUMENT_BUFFER_UNIT, false,
                slot->size / ARGUMENT_BUFFER_UNIT);

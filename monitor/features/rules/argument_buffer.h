@@ -1,7 +1,8 @@
 /*
- * The kernel must read the very bytes that were checked, so they are copied to memory that the
- * program can't write: a memfd that only the tracer mapped before it was sealed. watch.c keeps the
- * program from putting anything else in its place.
+ * The argument buffer holds copies of the paths and addresses that the tracer has checked, so that
+ * the kernel reads the very same bytes. It is a memfd that the tracer maps for writing and then
+ * seals, so the program can't write it. core/watch.c keeps the program from mapping anything else
+ * in its place.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #define ARGUMENT_BUFFER_SIZE (ASC_WINDOW_END - ASC_WINDOW_START)
 #define ARGUMENT_BUFFER_UNIT 256
 
-/* The task itself makes these calls, in the place of its first ones. */
+/* Each of the first three stages is a call that the task makes before its own first call. */
 enum argument_buffer_stage {
     ARGUMENT_BUFFER_TO_CREATE,
     ARGUMENT_BUFFER_TO_MAP,
@@ -20,31 +21,33 @@ enum argument_buffer_stage {
     ARGUMENT_BUFFER_FAILED
 };
 
-/* One for each image, which its forks share. */
+/* Each image has one argument buffer, which its forks share. */
 struct argument_buffer {
     enum argument_buffer_stage stage;
-    bool is_busy; /* with the call of that stage */
-    int fd;       /* the task's */
+    bool is_busy; /* A task is making the call of the current stage. */
+    int fd;       /* This is the task's descriptor of the memfd. */
     struct asc_file_identity file;
     bool is_mapped;
-    bool lacks_openat2; /* as a call of one of its tasks has shown */
+    bool lacks_openat2; /* An openat2 in one of the image's tasks has failed with ENOSYS. */
     char *bytes;
     bool taken[ARGUMENT_BUFFER_SIZE / ARGUMENT_BUFFER_UNIT];
 };
 
-/* The call for the current stage. False if there can be no argument buffer. */
+/* Turns `call` into the call of the current stage. Returns false if the set-up has failed. */
 bool argument_buffer_next_call(struct argument_buffer *argument_buffer, int tid,
                                struct asc_call *call);
+/* Moves on to the next stage, given the result of the current stage's call. */
 void argument_buffer_take_result(struct argument_buffer *argument_buffer, int tid, int64_t result);
 void argument_buffer_free(struct argument_buffer *argument_buffer);
 
-/* Room for one call's strings, until it returns. */
+/* A slot is the part of the buffer that one system call uses until it returns. */
 struct slot {
     struct argument_buffer *argument_buffer;
     size_t start, size, used;
 };
 
+/* Returns false if the buffer has no room for `size` bytes at the moment. */
 bool slot_reserve(struct slot *slot, struct argument_buffer *argument_buffer, size_t size);
-/* Returns the copy's address in the program. It takes up to seven bytes more, for alignment. */
+/* Returns the copy's address in the program. Alignment takes up to seven more bytes of the slot. */
 uint64_t slot_put(struct slot *slot, const void *bytes, size_t size);
 void slot_release(struct slot *slot);

@@ -1,10 +1,14 @@
+/* Unwinds a task's stack through the libraries, up to the program's own code. */
 #include "caller.h"
 
 #include "pending_call.h"
 #include "tracer/late_libraries.h"
 #include "tracer/tracee.h"
 
-/* Neighbouring frames mostly share a page, and each read is a system call. */
+/*
+ * This caches one page of the stack, since neighbouring frames mostly share a page and each read is
+ * a system call.
+ */
 struct stack {
     int tid;
     uint64_t start;
@@ -41,7 +45,8 @@ uint64_t caller_of(struct task *task) {
         return ASC_UNKNOWN_CALLER;
 
     static struct stack stack;
-    stack.tid = task->tid, stack.size = 0;
+    stack.tid = task->tid;
+    stack.size = 0;
     for (unsigned depth = 0; depth < ASC_MAX_FRAMES; depth++) {
         const struct asc_placement *placement = placement_at(task, cursor.address);
         if (!placement)
@@ -53,5 +58,5 @@ uint64_t caller_of(struct task *task) {
         if (!frame || !asc_unwind(&cursor, frame, read_word, &stack))
             break;
     }
-    return pending_call_of(task)->spawner;
+    return pending_call_of(task)->spawn_caller;
 }

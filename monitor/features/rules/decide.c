@@ -1,3 +1,4 @@
+/* Reads a call's operands, checks them against the rules, and lets the call run or refuses it. */
 #include "decide.h"
 
 #include <errno.h>
@@ -5,7 +6,7 @@
 
 #include "caller.h"
 #include "image_state.h"
-#include "names.h"
+#include "name_lock.h"
 #include "permit.h"
 #include "redirect.h"
 #include "states.h"
@@ -17,11 +18,17 @@
 static bool refuse_outright(struct task *task, const struct binding *binding,
                             const struct asc_call *call, enum asc_verdict violation) {
     const struct refusal refusal = {
-        *call, violation, {.source = source_of_restriction(binding_table(binding), ~0u)}};
+        .call = *call,
+        .violation = violation,
+        .details.source = source_of_restriction(binding_table(binding), ~0u),
+    };
     return refuse(task, binding->image, &refusal);
 }
 
-/* Returns whether the rules have any more to say. */
+/*
+ * Refuses a call that could bypass the rules, and one of a foreign ABI. Returns true if the call
+ * has not been refused and some rule watches it.
+ */
 static bool passes_guards(struct task *task, const struct asc_call *call) {
     bool is_foreign = call->architecture != ASC_NATIVE_ARCHITECTURE || asc_is_foreign(call->number);
     bool is_watched = false;
@@ -45,7 +52,10 @@ static enum next_step refuse_uncheckable(struct task *task, const struct request
     return GO_ON;
 }
 
-/* From the first of these on, nobody can change it. */
+/*
+ * Returns the root directory of the first program in the group that has rules on paths. No process
+ * can change its root once such rules bind it.
+ */
 static int root_of(const struct group *group) {
     FOR_EACH_BINDING (binding, group)
         if (binding_table(binding)->header->inspected)
@@ -58,25 +68,28 @@ static bool has_our_user(int tid) {
     return stat(proc_directory(tid).path, &status) < 0 || status.st_uid == geteuid();
 }
 
-/* We may search folders that the task may not. Where the kernel won't see those, it has a try. */
-static bool probes(struct task *task, const struct request *request, int error) {
+/*
+ * The tracer may be able to search directories that the task can't. If the kernel won't see the
+ * path's own spelling, the task first tries it with a stat, so that file permissions keep their
+ * effect. Returns true if the call has been replaced by such a probe.
+ */
+static bool starts_probe(struct task *task, const struct request *request, int error) {
     struct pending_call *pending_call = pending_call_find(task);
     for (size_t i = 0; i < request->count; i++) {
-        const struct subject *subject = &request->subjects[i];
-        bool is_unseen = subject->is_path && !subject->is_descriptor &&
-                         (error || subject->destination.is_indirect) && !subject->viewpoint.resolve;
+        const struct operand *operand = &request->operands[i];
+        bool is_unseen = operand->is_path && !operand->is_descriptor &&
+                         (error || operand->destination.is_indirect) && !operand->lookup.resolve;
         if (!is_unseen || pending_call->probed >> i & 1 || has_our_user(task->tid))
             continue;
         struct slot *slot = &pending_call->slot;
-        size_t size = strlen(subject->spelling) + 1;
+        size_t size = strlen(operand->spelling) + 1;
         if (!slot_reserve(slot, argument_buffer_of(task->image), size))
             return false;
-        /* With no buffer, a lookup that succeeds ends in EFAULT. */
+        /* The probe passes no buffer, so a lookup that succeeds ends in EFAULT. */
         struct asc_call probe = {
             .number = ASC_NR_newfstatat,
-            .arguments = {(uint64_t)subject->viewpoint.folder,
-                          slot_put(slot, subject->spelling, size), 0,
-                          subject->viewpoint.last == FOLLOW_LAST ? 0 : AT_SYMLINK_NOFOLLOW}};
+            .arguments = {(uint64_t)operand->lookup.dirfd, slot_put(slot, operand->spelling, size),
+                          0, operand->lookup.last == FOLLOW_LAST ? 0 : AT_SYMLINK_NOFOLLOW}};
         tracee_replace_call(task->tid, &probe);
         pending_call->probed |= 1u << i;
         pending_call->stage = PROBING;
@@ -90,44 +103,46 @@ static enum next_step fail_call(const struct task *task, int error) {
     return GO_ON;
 }
 
-/* REPORT_RETURN here means only that the call may run. */
-static enum next_step judge(struct task *task, struct request *request) {
+/* Checks the allowances and then the state rules. Returns REPORT_RETURN if the call may run. */
+static enum next_step check_rules(struct task *task, struct request *request) {
     uint64_t caller = caller_of(task);
     FOR_EACH_BINDING (binding, task->group)
         if (!permit(task, binding, request,
                     binding_is_own(binding, task) ? caller : ASC_UNKNOWN_CALLER))
             return GO_ON;
 
-    /* The rest of a transfer is part of a call that has moved already. */
+    /* A call that transfers the rest of an interrupted one has already made its moves. */
     bool is_remainder = task->restart.active && task->restart.done;
     FOR_EACH_BINDING (binding, task->group) {
         if (is_remainder || !binding_is_own(binding, task))
             continue;
         struct refusal refusal = {.call = pending_call_find(task)->call, .details.caller = caller};
-        enum standing standing = states_plan(task, binding, request, caller, &refusal);
-        if (request->count && request->subjects[0].name[0])
-            refusal.details.target = request->subjects[0].name;
-        if (standing == MUST_WAIT)
+        enum state_verdict state_verdict = states_plan(task, binding, request, caller, &refusal);
+        if (request->count && request->operands[0].name[0])
+            refusal.details.target = request->operands[0].name;
+        if (state_verdict == MUST_WAIT)
             return ASK_AGAIN_LATER;
-        if (standing == MAY_NOT_MOVE && refuse(task, binding->image, &refusal))
+        if (state_verdict == MAY_NOT_MOVE && refuse(task, binding->image, &refusal))
             return GO_ON;
     }
     return REPORT_RETURN;
 }
 
 static enum next_step run_unchanged(struct task *task, struct request *request) {
-    enum next_step step = judge(task, request);
-    if (step != REPORT_RETURN || !states_await(task))
-        return step == REPORT_RETURN ? GO_ON : step;
+    enum next_step step = check_rules(task, request);
+    if (step != REPORT_RETURN)
+        return step;
+    if (!states_need_result(task))
+        return GO_ON;
     pending_call_find(task)->stage = RUNNING;
     return REPORT_RETURN;
 }
 
 static enum next_step run_redirected(struct task *task, struct request *request) {
     struct pending_call *pending_call = pending_call_find(task);
-    if (request->operation->family & ASC_MOVERS && !names_may_move(pending_call, request))
+    if (request->operation->family & ASC_MOVERS && !name_lock_may_move(pending_call, request))
         return ASK_AGAIN_LATER;
-    enum next_step step = judge(task, request);
+    enum next_step step = check_rules(task, request);
     if (step != REPORT_RETURN)
         return step;
 
@@ -137,15 +152,15 @@ static enum next_step run_redirected(struct task *task, struct request *request)
     if (error)
         return error == EPERM ? refuse_uncheckable(task, request, ASC_VIOLATES_BYPASS)
                               : fail_call(task, error);
-    /* Siblings that stand still now did so all through this stop, so what we have read holds. */
-    if ((plan.needs_still_siblings && !schedule_hold_siblings(task)) ||
+    /* Siblings that are stopped now were stopped all through this check, so what it read holds. */
+    if ((plan.needs_stopped_siblings && !schedule_hold_siblings(task)) ||
         !redirect_apply(&plan, request, argument_buffer_of(task->image), &pending_call->slot,
                         &replacement))
         return ASK_AGAIN_LATER;
-    if (!plan.needs_still_siblings && !task->keeps_siblings)
+    if (!plan.needs_stopped_siblings && !task->keeps_siblings)
         schedule_release_siblings(task);
 
-    names_take(pending_call, request, plan.needs_still_names);
+    name_lock_acquire(pending_call, request, plan.needs_name_lock);
     pending_call->is_redirected = true;
     pending_call->has_other_route = plan.has_other_route;
     pending_call->may_be_outdated = request->operation->family == ASC_FAMILY_OPEN;
@@ -155,7 +170,7 @@ static enum next_step run_redirected(struct task *task, struct request *request)
         error = pin_open(&pending_call->pin, task, request, plan.pin);
         replacement.arguments[0] = (uint64_t)pending_call->pin.fd;
     }
-    /* That error meets the same second thoughts at the return as the kernel's would. */
+    /* At the return, this error may have the call repeated, just as the kernel's own would. */
     if (error)
         tracee_answer(task->tid, -error);
     else
@@ -166,10 +181,11 @@ static enum next_step run_redirected(struct task *task, struct request *request)
 static void begin_pending_call(struct task *task, const struct asc_call *call) {
     struct pending_call *pending_call = pending_call_of(task);
     if (!pending_call->is_repeating || !asc_equal(call, &pending_call->call, sizeof *call))
-        *pending_call = (struct pending_call){.call = *call, .spawner = pending_call->spawner};
+        *pending_call =
+            (struct pending_call){.call = *call, .spawn_caller = pending_call->spawn_caller};
     memset(pending_call->progress, 0, sizeof pending_call->progress);
     pending_call->is_redirected = false;
-    names_release(pending_call);
+    name_lock_release(pending_call);
 }
 
 static enum next_step decide(struct task *task, const struct asc_call *call) {
@@ -178,16 +194,16 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
     request.count = 0;
     if (!(family & bindings_inspected(task->group, false)))
         return run_unchanged(task, &request);
-    if (!names_are_still(task))
+    if (!name_lock_may_resolve(task))
         return ASK_AGAIN_LATER;
 
-    /* Audit mode only looks on. */
+    /* Audit mode reports violations, but never changes a call. */
     bool is_enforced = family & bindings_inspected(task->group, true);
     int error = request_read(&request, task->tid, root_of(task->group), call);
     if (error == EPERM || (is_enforced && request.count &&
                            argument_buffer_of(task->image)->stage != ARGUMENT_BUFFER_READY))
         return refuse_uncheckable(task, &request, ASC_VIOLATES_UNREADABLE);
-    if (is_enforced && probes(task, &request, error))
+    if (is_enforced && starts_probe(task, &request, error))
         return REPORT_RETURN;
     if (error)
         return is_enforced ? fail_call(task, error) : GO_ON;

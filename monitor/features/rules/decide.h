@@ -1,4 +1,4 @@
-/* Takes a call that its site allows from its stop to the rules' verdict. */
+/* Decides by the rules on a call that has passed the site check. */
 #pragma once
 
 #include "tracer/feature.h"

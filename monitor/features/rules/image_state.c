@@ -1,3 +1,4 @@
+/* Attaches the root directory and the argument buffer to an image. */
 #include "image_state.h"
 
 #include <fcntl.h>

@@ -1,14 +1,15 @@
-/* What the rules keep for each image. */
+/* The rules keep a root directory and an argument buffer for each image. */
 #pragma once
 
 #include "argument_buffer.h"
 #include "tracer/feature.h"
 
-/* Keeps the root directory of a program that has rules on paths. */
+/* Opens the program's root directory, if the program has rules on paths. */
 bool image_root_open(const struct admission_context *context, struct failure *failure);
 /* Returns a descriptor of the directory that was the image's root at its admission, or -1. */
 int image_root(const struct image *image);
 
-/* The first returns NULL until the second has been called. */
+/* Returns NULL until argument_buffer_attach has been called for the image. */
 struct argument_buffer *argument_buffer_of(const struct image *image);
+/* Gives the image an argument buffer that has yet to be set up, unless it has one. */
 void argument_buffer_attach(struct image *image);

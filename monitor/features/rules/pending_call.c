@@ -1,11 +1,12 @@
+/* Attaches a pending call to each task, and releases what the call holds. */
 #include "pending_call.h"
 
-#include "names.h"
+#include "name_lock.h"
 
 void pending_call_end(struct pending_call *call) {
     pin_forget(&call->pin);
     slot_release(&call->slot);
-    names_release(call);
+    name_lock_release(call);
     call->stage = IDLE;
 }
 

@@ -1,37 +1,45 @@
-/* A call that the deep rules follow from its check to its return. */
+/* A pending call is a system call that the rules follow from its check to its return. */
 #pragma once
 
 #include "argument_buffer.h"
+#include "base/list.h"
 #include "pin.h"
 #include "tracer/bindings.h"
 
-/* What a call will do to one binding's state if it succeeds. */
+/* These are the moves that a call will make in one binding's state machines if it succeeds. */
 struct progress {
     asc_move_set moves;
-    asc_move_set moves_of_closing; /* of the file that it opens */
+    /* The file that the call opens will make these at its close. */
+    asc_move_set moves_of_closing;
 };
 
 struct pending_call {
-    enum { IDLE, SETTING_UP, PROBING, RUNNING } stage;
-    struct asc_call call; /* as the program made it */
+    enum {
+        IDLE,
+        SETTING_UP, /* A call that sets up the argument buffer runs in its place. */
+        PROBING,    /* A stat that tests the task's access to a path runs in its place. */
+        RUNNING,
+    } stage;
+    struct asc_call call; /* This is the call as the program made it. */
 
-    /* What earlier attempts at this call have shown. */
+    /* These fields last from one attempt at the call to the next. */
     bool is_repeating;
-    unsigned probed; /* a bit for each operand */
+    unsigned probed; /* Bit N is set once operand N has been probed. */
     unsigned attempts;
     bool takes_routes, avoids_openat2;
 
-    /* While it runs. */
+    /* These fields describe the attempt that is running. */
     struct slot slot;
     struct pin pin;
     bool is_redirected, has_other_route, may_be_outdated, uses_openat2;
-    bool moves_names, needs_still_names;
+    bool moves_names, needs_name_lock;
     char *socket_path;
     struct progress progress[MAX_BINDINGS];
-    uint64_t file_serial; /* it can close only files that are older */
-    struct pending_call *next_on_names;
+    uint64_t file_serial; /* The call can close only tracked files with a lower serial. */
+    struct list_node name_lock_node;
 
-    uint64_t spawner; /* the caller in the parent, for a child that runs on a stack of its own */
+    /* A child of posix_spawn runs on its own stack, so this keeps the caller in its parent. */
+    uint64_t spawn_caller;
 };
 
 /* Creates the task's pending call at its first use. */
@@ -40,5 +48,5 @@ struct pending_call *pending_call_of(struct task *task);
 struct pending_call *pending_call_find(const struct task *task);
 /* Releases what the call held while it ran. */
 void pending_call_end(struct pending_call *call);
-/* Also forgets the call. The task's end does the same. */
+/* Ends the call and frees its record. The task's end does the same. */
 void pending_call_drop(struct task *task);

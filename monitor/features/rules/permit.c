@@ -1,3 +1,4 @@
+/* Asks the core which accesses a request lacks, and refuses the call if it lacks any. */
 #include "permit.h"
 
 #include "tracer/refuse.h"
@@ -19,42 +20,45 @@ static bool restricts_names(const struct group *group) {
 
 void permit_distrust_own_links(const struct group *group, struct request *request) {
     for (size_t i = 0; i < request->count; i++) {
-        struct destination *at = &request->subjects[i].destination;
-        if (!request->subjects[i].is_path)
+        struct destination *destination = &request->operands[i].destination;
+        if (!request->operands[i].is_path)
             continue;
-        bool is_own = at->has_more_links;
-        for (size_t next = 0; next < at->links_size; next += strlen(at->links + next) + 1)
-            is_own = is_own || anyone_lets_replace(group, at->links + next);
+        bool is_own = destination->has_more_links;
+        for (size_t next = 0; next < destination->links_size;
+             next += strlen(destination->links + next) + 1)
+            is_own = is_own || anyone_lets_replace(group, destination->links + next);
         if (is_own)
-            request->deeds[i].spelling = NULL;
+            request->access_requests[i].spelling = NULL;
         /* Whoever can replace the file itself gains nothing by replacing a link to it. */
-        at->is_unsettled |= restricts_names(group)
-                                ? is_own && !anyone_lets_replace(group, at->name)
-                                : is_own || (at->link_keeper && at->link_keeper != at->owner);
+        destination->is_unstable |=
+            restricts_names(group) ? is_own && !anyone_lets_replace(group, destination->name)
+                                   : is_own || (destination->link_replacer &&
+                                                destination->link_replacer != destination->owner);
     }
 }
 
 static uint32_t missing_access(const struct asc_table *table, const struct request *request,
                                size_t index) {
-    const struct asc_deed *deed = &request->deeds[index];
+    const struct asc_deed *access_request = &request->access_requests[index];
     return request->count == 2 && (index == 0 || request->exchanges)
-               ? asc_missing_to_move(table, deed, &request->deeds[1 - index])
-               : asc_missing_access(table, deed);
+               ? asc_missing_to_move(table, access_request, &request->access_requests[1 - index])
+               : asc_missing_access(table, access_request);
 }
 
 bool permit(struct task *task, const struct binding *binding, struct request *request,
             uint64_t caller) {
     for (size_t i = 0; i < request->count; i++)
-        request->deeds[i].caller = caller;
+        request->access_requests[i].caller = caller;
     for (size_t i = 0; i < request->count; i++) {
         uint32_t missing = missing_access(binding_table(binding), request, i);
         const struct refusal refusal = {
-            request->call,
-            missing & ASC_ACCESS_REACH ? ASC_VIOLATES_ADDRESS : ASC_VIOLATES_PATH,
-            {.target = request->subjects[i].name,
-             .access = missing,
-             .caller = caller,
-             .source = source_of_restriction(binding_table(binding), request->operation->family)},
+            .call = request->call,
+            .violation = missing & ASC_ACCESS_REACH ? ASC_VIOLATES_ADDRESS : ASC_VIOLATES_PATH,
+            .details.target = request->operands[i].name,
+            .details.access = missing,
+            .details.caller = caller,
+            .details.source =
+                source_of_restriction(binding_table(binding), request->operation->family),
         };
         if (missing && refuse(task, binding->image, &refusal))
             return false;

@@ -1,3 +1,4 @@
+/* Has a task open and close the directory from which it then opens a checked file. */
 #include "pin.h"
 
 #include <errno.h>
@@ -6,31 +7,33 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/files.h"
 #include "base/process.h"
 #include "tracer/injection.h"
 #include "tracer/schedule.h"
 
 #define DIRECTORY_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
-static struct pin *blocking;
+/* These pins belong to opens that may block, and whose task still holds its siblings stopped. */
+static struct list blocking;
 
 static struct asc_file_identity file_at(int tid, int fd) {
     struct stat status = {0};
     stat(proc_fd_path(tid, fd).path, &status);
-    return (struct asc_file_identity){status.st_dev, status.st_ino};
+    return (struct asc_file_identity){.device = status.st_dev, .inode = status.st_ino};
 }
 
-static bool is_parent_of(const struct subject *subject, int fd) {
+static bool is_parent_of(const struct operand *operand, int fd) {
     static struct destination directory;
-    struct viewpoint viewpoint = subject->viewpoint;
-    viewpoint.folder = fd;
-    if (walk_to_descriptor(&directory, &viewpoint) || directory.naming != NAMED)
+    struct lookup_context lookup = operand->lookup;
+    lookup.dirfd = fd;
+    if (walk_to_descriptor(&directory, &lookup) || directory.naming != NAMED)
         return false;
-    const char *last = path_below(directory.name, subject->destination.name);
+    const char *last = path_below(directory.name, operand->destination.name);
     return last && *last && !strchr(last, '/');
 }
 
-/* The lowest free number belongs to the file, so the directory is opened twice to get another. */
+/* The file must get the lowest free descriptor, so the directory is opened twice to get another. */
 static int64_t open_directory(struct injection *injection, int from, struct pin_paths paths) {
     int64_t lowest =
         injection_call(injection, ASC_NR_openat, (uint64_t)from, paths.directory, DIRECTORY_FLAGS);
@@ -44,33 +47,29 @@ static int64_t open_directory(struct injection *injection, int from, struct pin_
 
 int pin_open(struct pin *pin, struct task *task, const struct request *request,
              struct pin_paths paths) {
-    const struct subject *subject = &request->subjects[0];
+    const struct operand *operand = &request->operands[0];
     struct injection injection;
     injection_interrupt_call(&injection, task->tid, &request->call);
-    int64_t fd = open_directory(&injection, subject->viewpoint.folder, paths);
+    int64_t fd = open_directory(&injection, operand->lookup.dirfd, paths);
     injection_resume_call(&injection, &request->call);
     if (fd < 0)
         return (int)-fd;
 
     *pin = (struct pin){.is_open = true, .fd = (int)fd, .file = file_at(task->tid, (int)fd)};
-    if (!is_parent_of(subject, pin->fd))
+    if (!is_parent_of(operand, pin->fd))
         return ELOOP;
-    if (may_block_when_opened(&subject->destination) && task_has_siblings(task)) {
-        pin->opener = task;
-        pin->next_blocking = blocking;
-        blocking = pin;
+    if (may_block_when_opened(&operand->destination) && task_has_siblings(task)) {
+        pin->blocked_task = task;
+        list_prepend(&blocking, &pin->blocking_node);
     }
     return 0;
 }
 
 static void stop_watching(struct pin *pin) {
-    if (!pin->opener)
+    if (!pin->blocked_task)
         return;
-    struct pin **link = &blocking;
-    while (*link != pin)
-        link = &(*link)->next_blocking;
-    *link = pin->next_blocking;
-    pin->opener = NULL;
+    list_remove(&blocking, &pin->blocking_node);
+    pin->blocked_task = NULL;
 }
 
 void pin_forget(struct pin *pin) {
@@ -81,8 +80,7 @@ void pin_forget(struct pin *pin) {
 void pin_close(struct pin *pin, int tid, uint64_t site) {
     if (!pin->is_open)
         return;
-    struct asc_file_identity file = file_at(tid, pin->fd);
-    if (file.device == pin->file.device && file.inode == pin->file.inode) {
+    if (is_same_file(file_at(tid, pin->fd), pin->file)) {
         struct injection injection;
         injection_begin(&injection, tid, site);
         injection_call(&injection, ASC_NR_close, (uint64_t)pin->fd);
@@ -92,10 +90,10 @@ void pin_close(struct pin *pin, int tid, uint64_t site) {
 }
 
 bool pins_may_block(void) {
-    return blocking;
+    return !list_is_empty(&blocking);
 }
 
-/* The kernel takes the directory from its descriptor before any interruptible sleep. */
+/* The kernel looks the directory's descriptor up before any interruptible sleep. */
 static bool is_asleep(int tid) {
     SCOPED_FD process = process_open(tid);
     SCOPED_MEMORY char *status = process_status(process);
@@ -104,19 +102,21 @@ static bool is_asleep(int tid) {
 }
 
 bool pins_release_sleepers(void) {
-    for (struct pin *pin = blocking; pin; pin = pin->next_blocking) {
-        struct task *task = pin->opener;
+    FOR_EACH_IN_LIST (struct pin, pin, &blocking, blocking_node) {
+        struct task *task = pin->blocked_task;
         if (!is_asleep(task->tid))
             continue;
-        /* It stops at its return. If each end of a FIFO interrupted the other, they'd never meet.
+        /*
+         * The task will stop at its call's return, so no sibling needs to interrupt it. If the
+         * opens of a FIFO's two ends interrupted each other, they would never meet.
          */
         task->activity = TASK_ABSENT;
         stop_watching(pin);
         schedule_release_siblings(task);
         return true;
     }
-    /* No stop announces a sleep, so the loop has to come back and look again. */
-    if (blocking) {
+    /* No stop announces that a task has gone to sleep, so SIGIO makes the tracer look again. */
+    if (pins_may_block()) {
         sched_yield();
         kill(getpid(), SIGIO);
     }

@@ -1,3 +1,4 @@
+/* Chooses the path that the kernel gets for each operand, and rewrites the call to use it. */
 #include "redirect.h"
 
 #include <errno.h>
@@ -12,59 +13,68 @@ static bool is_socket_call(const struct request *request) {
     return request->operation->family & (ASC_FAMILY_CONNECT | ASC_FAMILY_BIND);
 }
 
-/* A script gets this path as its $0, a process as its name, and a socket as its address. */
-static bool keeps_its_spelling(const struct request *request, const struct subject *subject) {
-    return subject->is_descriptor ||
+/*
+ * The spelling of an exec or a bind shows: a script gets it as its $0, a process as its name, and a
+ * socket as its address.
+ */
+static bool keeps_its_spelling(const struct request *request, const struct operand *operand) {
+    return operand->is_descriptor ||
            (request->operation->family & (ASC_FAMILY_EXEC | ASC_FAMILY_BIND) &&
-            !subject->destination.is_unsettled && subject->destination.naming == NAMED);
+            !operand->destination.is_unstable && operand->destination.naming == NAMED);
 }
 
-static bool needs_route(const struct request *request, const struct subject *subject) {
-    const struct destination *destination = &subject->destination;
-    /* A descriptor may be of a symlink itself, which its name would lead through. */
+static bool needs_route(const struct request *request, const struct operand *operand) {
+    const struct destination *destination = &operand->destination;
+    /* A descriptor may refer to a symlink itself, and the kernel would follow that link's name. */
     return destination->naming != NAMED ||
-           (S_ISLNK(destination->type) && subject->viewpoint.last == FOLLOW_LAST) ||
+           (S_ISLNK(destination->type) && operand->lookup.last == FOLLOW_LAST) ||
            (is_socket_call(request) && strlen(destination->name) >= LONGEST_SOCKET_PATH &&
             destination->route[0]);
 }
 
-/* A process of the tree could be an accomplice, and we can't hold it still. */
+/*
+ * A route through another process of the tree is unsafe, since that process could change where the
+ * route leads and the tracer can't stop it.
+ */
 static bool has_safe_route(const struct destination *destination) {
     int owner = destination->route_owner;
     return destination->route[0] && (owner == 0 || (owner > 0 && !task_find(owner)));
 }
 
+/* Returns the absolute name or the route, or NULL if only an unsafe route leads to the object. */
 static char *choose_path(struct redirection *plan, const struct request *request,
-                         struct subject *subject, const struct task *task) {
-    struct destination *destination = &subject->destination;
+                         struct operand *operand, const struct task *task) {
+    struct destination *destination = &operand->destination;
     mode_t type = destination->type;
-    /* It could wait for a task that we hold up. */
+    /*
+     * An open that blocks must not take the name lock, or it could wait for a task that it delays.
+     */
     bool may_block =
         request->operation->family == ASC_FAMILY_OPEN && may_block_when_opened(destination);
     bool has_route = has_safe_route(destination);
-    if (needs_route(request, subject) ||
+    if (needs_route(request, operand) ||
         (pending_call_find(task)->takes_routes && has_route && !S_ISFIFO(type))) {
-        plan->needs_still_siblings = plan->needs_still_names = true;
+        plan->needs_stopped_siblings = plan->needs_name_lock = true;
         return has_route ? destination->route : NULL;
     }
-    /* From its own folder it finds the same object, even if that folder is renamed meanwhile. */
+    /* A path from the task's own directory finds the object even if that directory is renamed. */
     bool is_alone = !task_has_siblings(task);
     if (is_alone && has_route && !destination->route_has_link)
         return destination->route;
-    plan->needs_still_names |= destination->is_personal && !may_block;
+    plan->needs_name_lock |= destination->depends_on_task && !may_block;
     plan->has_other_route |= has_route;
     return destination->name;
 }
 
-/* Such a link has been checked, and the kernel must follow it. */
-static bool goes_through_proc(const struct subject *subject, const char *path) {
-    return path == subject->destination.route && subject->destination.route_has_link;
+/* A route's link in /proc has been checked, and the kernel must be allowed to follow it. */
+static bool goes_through_proc(const struct operand *operand, const char *path) {
+    return path == operand->destination.route && operand->destination.route_has_link;
 }
 
 /* O_NOFOLLOW covers the last name, so only a directory before that needs a pin. */
-static bool needs_pin(const struct subject *subject, const char *path) {
+static bool needs_pin(const struct operand *operand, const char *path) {
     const char *slash = strrchr(path, '/');
-    return slash && slash != path && !goes_through_proc(subject, path);
+    return slash && slash != path && !goes_through_proc(operand, path);
 }
 
 static bool must_be_directory(const struct destination *destination) {
@@ -72,35 +82,39 @@ static bool must_be_directory(const struct destination *destination) {
 }
 
 int redirect_plan(struct redirection *plan, struct request *request, const struct task *task) {
-    /* The program's own openat2 has to fail where the original's would. */
+    /* An openat2 that the program makes itself must fail wherever it would fail unhardened. */
     *plan =
         (struct redirection){.avoids_openat2 = request->operation->family == ASC_FAMILY_OPEN &&
                                                request->call.number != ASC_NR_openat2 &&
                                                (argument_buffer_of(task->image)->lacks_openat2 ||
                                                 pending_call_find(task)->avoids_openat2)};
     for (size_t i = 0; i < request->count; i++) {
-        struct subject *subject = &request->subjects[i];
-        const struct destination *destination = &subject->destination;
-        if (!subject->is_path) {
-            plan->paths[i] = is_socket_call(request) ? NULL : subject->spelling;
+        struct operand *operand = &request->operands[i];
+        const struct destination *destination = &operand->destination;
+        if (!operand->is_path) {
+            plan->paths[i] = is_socket_call(request) ? NULL : operand->spelling;
             continue;
         }
-        plan->needs_still_names |= request->operation->family != ASC_FAMILY_OPEN;
-        /* It needs no rule only while that descriptor is what we saw. */
-        plan->needs_still_siblings |= destination->descriptor >= 0 && !request->deeds[i].access;
-        if (keeps_its_spelling(request, subject)) {
-            bool has_pointer = subject->operand->use != ASC_USE_CHANGE_OPEN_FILE &&
-                               request->call.arguments[subject->operand->position];
-            plan->paths[i] = has_pointer ? subject->spelling : NULL;
-            plan->needs_still_siblings |= destination->is_personal;
+        plan->needs_name_lock |= request->operation->family != ASC_FAMILY_OPEN;
+        /*
+         * The call needs no rule only as long as the descriptor refers to the file that was
+         * checked.
+         */
+        plan->needs_stopped_siblings |=
+            destination->descriptor >= 0 && !request->access_requests[i].access;
+        if (keeps_its_spelling(request, operand)) {
+            bool has_pointer = operand->spec->use != ASC_USE_CHANGE_OPEN_FILE &&
+                               request->call.arguments[operand->spec->position];
+            plan->paths[i] = has_pointer ? operand->spelling : NULL;
+            plan->needs_stopped_siblings |= destination->depends_on_task;
             continue;
         }
 
-        char *path = choose_path(plan, request, subject, task);
+        char *path = choose_path(plan, request, operand, task);
         if (!path)
             return EPERM;
         if (plan->avoids_openat2)
-            plan->needs_still_siblings |= needs_pin(subject, path);
+            plan->needs_stopped_siblings |= needs_pin(operand, path);
         else if (must_be_directory(destination) && strcmp(path, "/") != 0)
             strcat(path, "/");
         if (is_socket_call(request) && strlen(path) > LONGEST_SOCKET_PATH)
@@ -116,12 +130,12 @@ static uint64_t put_string(struct slot *slot, const char *string) {
 
 static void redirect_opening(struct request *request, const char *path, struct slot *slot,
                              struct asc_call *call) {
-    const struct subject *subject = &request->subjects[0];
+    const struct operand *operand = &request->operands[0];
     struct open_how how = request->how;
-    if (subject->is_path)
-        how.resolve = goes_through_proc(subject, path) ? 0 : RESOLVE_NO_SYMLINKS;
+    if (operand->is_path)
+        how.resolve = goes_through_proc(operand, path) ? 0 : RESOLVE_NO_SYMLINKS;
     call->number = ASC_NR_openat2;
-    call->arguments[0] = (uint64_t)subject->viewpoint.folder;
+    call->arguments[0] = (uint64_t)operand->lookup.dirfd;
     call->arguments[1] = put_string(slot, path);
     call->arguments[2] = slot_put(slot, &how, sizeof how);
     call->arguments[3] = sizeof how;
@@ -129,23 +143,24 @@ static void redirect_opening(struct request *request, const char *path, struct s
 
 static void redirect_plain_opening(struct redirection *plan, const struct request *request,
                                    struct slot *slot, struct asc_call *call) {
-    const struct subject *subject = &request->subjects[0];
+    const struct operand *operand = &request->operands[0];
     const char *path = plan->paths[0];
     uint64_t flags = request->how.flags;
-    if (!goes_through_proc(subject, path))
+    if (!goes_through_proc(operand, path))
         flags |= O_NOFOLLOW;
-    /* A final slash would outrank O_NOFOLLOW. */
-    if (must_be_directory(&subject->destination) && !(flags & O_CREAT))
+    /* The path has no final slash, since that would override O_NOFOLLOW. */
+    if (must_be_directory(&operand->destination) && !(flags & O_CREAT))
         flags |= O_DIRECTORY;
-    if (needs_pin(subject, path)) {
+    if (needs_pin(operand, path)) {
         const char *slash = strrchr(path, '/');
         SCOPED_MEMORY char *directory = copy_string(path);
         directory[slash - path] = '\0';
-        plan->pin = (struct pin_paths){put_string(slot, directory), put_string(slot, ".")};
+        plan->pin.directory = put_string(slot, directory);
+        plan->pin.dot = put_string(slot, ".");
         path = slash + 1;
     }
     call->number = ASC_NR_openat;
-    call->arguments[0] = (uint64_t)subject->viewpoint.folder;
+    call->arguments[0] = (uint64_t)operand->lookup.dirfd;
     call->arguments[1] = put_string(slot, path);
     call->arguments[2] = flags;
     call->arguments[3] = request->how.mode;
@@ -153,24 +168,30 @@ static void redirect_plain_opening(struct redirection *plan, const struct reques
 
 static void redirect_address(struct request *request, const char *path, struct slot *slot,
                              struct asc_call *call) {
-    const struct subject *subject = &request->subjects[0];
-    if (path && path != subject->spelling) {
+    const struct operand *operand = &request->operands[0];
+    if (path && path != operand->spelling) {
         size_t start = offsetof(struct sockaddr_un, sun_path);
         memcpy((char *)&request->address + start, path, strlen(path));
         request->address_size = (socklen_t)(start + strlen(path));
     }
     uint64_t address = slot_put(slot, &request->address, request->address_size);
-    uint64_t *arguments = call->arguments + subject->operand->position;
-    if (subject->operand->use == ASC_USE_ADDRESS) {
-        arguments[0] = address, arguments[1] = request->address_size;
+    uint64_t *arguments = call->arguments + operand->spec->position;
+    if (operand->spec->use == ASC_USE_ADDRESS) {
+        arguments[0] = address;
+        arguments[1] = request->address_size;
         return;
     }
     request->message.msg_name = request->address_size ? (void *)address : NULL;
     request->message.msg_namelen = request->address_size;
     arguments[0] = slot_put(slot, &request->message, sizeof request->message);
-    /* The kernel would write into a batch, so only its first message goes, as is always allowed. */
-    if (subject->operand->use == ASC_USE_MESSAGES)
-        call->number = ASC_NR_sendmsg, arguments[1] = arguments[2];
+    /*
+     * sendmmsg writes into its array, which can't be in the argument buffer. So only the first
+     * message is sent, which is a result that sendmmsg may always have.
+     */
+    if (operand->spec->use == ASC_USE_MESSAGES) {
+        call->number = ASC_NR_sendmsg;
+        arguments[1] = arguments[2];
+    }
 }
 
 bool redirect_apply(struct redirection *plan, struct request *request,
@@ -192,7 +213,7 @@ bool redirect_apply(struct redirection *plan, struct request *request,
     else
         for (size_t i = 0; i < request->count; i++)
             if (plan->paths[i])
-                replacement->arguments[request->subjects[i].operand->position] =
+                replacement->arguments[request->operands[i].spec->position] =
                     put_string(slot, plan->paths[i]);
     return true;
 }

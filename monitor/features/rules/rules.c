@@ -1,4 +1,4 @@
-/* The hooks of the rules: the set-up before a task's calls, and what follows each call. */
+/* These hooks set up the argument buffer before a task's calls, and follow each call's result. */
 #include "rules.h"
 
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include "states.h"
 #include "tracer/tracee.h"
 
-/* Someone who keeps swapping a name gets the kernel's error in the end. */
+/* If someone keeps swapping a name, the call gets the kernel's error after this many attempts. */
 #define MAX_ATTEMPTS 16
 
 static struct argument_buffer *unfinished_argument_buffer(const struct task *task) {
@@ -21,7 +21,7 @@ static struct argument_buffer *unfinished_argument_buffer(const struct task *tas
                                                                              : NULL;
 }
 
-/* An image gets its argument buffer before any call of its own is judged. */
+/* An image gets its argument buffer before the rules check any of its calls. */
 static enum next_step set_up_argument_buffer(struct call_stop *stop) {
     struct task *task = stop->task;
     const struct asc_call *call = &stop->call;
@@ -57,17 +57,20 @@ static bool should_repeat(struct task *task, int64_t result) {
     if (pending_call->uses_openat2 && pending_call->call.number != ASC_NR_openat2 &&
         (result == -ENOSYS || result == -EPERM)) {
         argument_buffer_of(task->image)->lacks_openat2 |= result == -ENOSYS;
-        return pending_call->avoids_openat2 = true;
+        pending_call->avoids_openat2 = true;
+        return true;
     }
-    if (result == -EACCES && pending_call->has_other_route && !pending_call->takes_routes)
-        return pending_call->takes_routes = true;
-    /* The path was free of symlinks and led somewhere, so it has changed since. */
+    if (result == -EACCES && pending_call->has_other_route && !pending_call->takes_routes) {
+        pending_call->takes_routes = true;
+        return true;
+    }
+    /* The checked path had no symlinks and existed, so these errors mean that it has changed. */
     bool has_changed = result == -ELOOP || result == -ENOENT ||
                        (result == -ENOTDIR && !pending_call->uses_openat2);
     return has_changed && pending_call->may_be_outdated && ++pending_call->attempts < MAX_ATTEMPTS;
 }
 
-/* sendmsg ran in its place. */
+/* Reports the result of the sendmsg that has replaced a sendmmsg, as sendmmsg would. */
 static void finish_batch(int tid, const struct asc_call *call, int64_t sent) {
     uint32_t length = (uint32_t)sent;
     bool is_written = tracee_write_memory(
@@ -80,7 +83,7 @@ static bool returned(struct task *task, bool has_returned) {
     if (!pending_call || pending_call->stage == IDLE)
         return has_returned;
     struct call_state state;
-    /* A task that has been killed is taken to have succeeded, for the sake of its siblings. */
+    /* The call of a killed task counts as a success, since its siblings may see its effect. */
     int64_t result = tracee_read_state(task->tid, &state) ? state.result : 0;
     unsigned stage = pending_call->stage;
     pin_close(&pending_call->pin, task->tid, pending_call->call.site);
@@ -96,9 +99,12 @@ static bool returned(struct task *task, bool has_returned) {
                          : pending_call->is_redirected && should_repeat(task, result))
         return repeat(task);
     if (stage == RUNNING)
-        states_settle(task->group, pending_call, result);
+        states_commit(task->group, pending_call, result);
 
-    /* Compilers rely on the argument registers, and the kernel on the number if it restarts. */
+    /*
+     * The registers are restored. Compilers rely on the arguments being preserved, and the kernel
+     * needs the original number to restart the call.
+     */
     if (pending_call->is_redirected && pending_call->call.number == ASC_NR_sendmmsg && result >= 0)
         finish_batch(task->tid, &pending_call->call, result);
     else if (pending_call->is_redirected || stage == PROBING)
@@ -115,7 +121,10 @@ static bool is_spawning(const struct task *parent) {
 static void born(struct task *parent, struct task *child) {
     if (!parent->group->binding_count)
         return;
-    /* Only an ancestor's filter lets a task get this far, and now two could race the set-up. */
+    /*
+     * A task can have a child before its argument buffer is ready only under an ancestor's filter.
+     * The two tasks could then race the set-up, so it is abandoned.
+     */
     struct argument_buffer *unfinished = unfinished_argument_buffer(parent);
     if (unfinished && !parent->image->admitted)
         unfinished->stage = ARGUMENT_BUFFER_FAILED;
@@ -123,15 +132,15 @@ static void born(struct task *parent, struct task *child) {
         return;
     states_inherit(child->group, parent->group);
     if (pending_call_find(parent) && pending_call_find(parent)->stage == RUNNING)
-        states_settle(child->group, pending_call_find(parent), 0);
+        states_commit(child->group, pending_call_find(parent), 0);
     if (is_spawning(parent))
-        pending_call_of(child)->spawner = caller_of(parent);
+        pending_call_of(child)->spawn_caller = caller_of(parent);
 }
 
 static void executed(struct task *task) {
     const struct pending_call *call = pending_call_find(task);
     if (call && call->stage == RUNNING)
-        states_settle(task->group, call, 0);
+        states_commit(task->group, call, 0);
     pending_call_drop(task);
     states_after_exec(task);
 }

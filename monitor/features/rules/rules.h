@@ -1,4 +1,4 @@
-/* Rules on paths, addresses, callers and state, for hardened programs and their descendants. */
+/* This feature enforces path, address, caller and state rules on a program and its descendants. */
 #pragma once
 
 #include "tracer/feature.h"

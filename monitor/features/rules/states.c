@@ -1,3 +1,4 @@
+/* Plans a call's moves before it runs, and makes them once it has succeeded. */
 #include "states.h"
 
 #include <errno.h>
@@ -6,14 +7,14 @@
 
 #include "verify/describe.h"
 
-/* An open file whose closing is a move. */
+/* This is an open file whose close makes a move. */
 struct tracked_file {
     uint32_t fd;
     uint64_t serial; /* This tells it from a later file with the same descriptor. */
     asc_move_set moves;
 };
 
-/* Where the state machines of one binding stand in one group. */
+/* This is the state of one binding's machines in one group. */
 struct machines {
     const struct asc_table *table;
     size_t index; /* This is the binding's position in the group. */
@@ -57,13 +58,15 @@ static bool closes(const struct pending_call *pending_call, const struct tracked
     return false;
 }
 
-/* Changes `state` as the pending call's success would. Returns a move that it violates. */
+/*
+ * Changes `state` as the call's success would. Returns the move that it violates, or ASC_NO_MOVE.
+ */
 static uint32_t advance(const struct machines *machines, struct asc_state *state,
                         const struct pending_call *pending_call) {
     const struct asc_table *table = machines->table;
     asc_move_set moves = pending_call->progress[machines->index].moves;
     uint32_t violated = ASC_NO_MOVE;
-    /* Each file that it closes is a step, and its own moves go with the first. */
+    /* Each file that the call closes is one step. The call's own moves go with the first step. */
     for (size_t i = 0; i < machines->files.count; i++)
         if (closes(pending_call, &machines->files.items[i])) {
             uint32_t move = asc_step(table, state, moves | machines->files.items[i].moves);
@@ -91,7 +94,10 @@ static bool is_running(const struct pending_call *call) {
     FOR_EACH_MEMBER (sibling, (task)->group)                                                       \
         if (sibling != (task) && is_running(pending_call_find(sibling)))
 
-/* The states of one machine that the siblings' running calls may lead to, in any order. */
+/*
+ * Returns a mask of the states that one machine can reach through the siblings' running calls, in
+ * any order.
+ */
 static uint32_t possible_states(const struct task *task, const struct machines *machines,
                                 size_t machine) {
     uint32_t found = 1u << machines->state.current[machine];
@@ -108,10 +114,11 @@ static uint32_t possible_states(const struct task *task, const struct machines *
     return found;
 }
 
-/* Would the verdict be the same, whichever of the siblings' running calls succeed? */
+/* Returns true if the verdict is the same, whichever of the siblings' running calls succeed. */
 static bool is_certain(const struct task *task, const struct machines *machines,
                        bool is_violation) {
     const struct asc_table *table = machines->table;
+    /* The counts of moves are lowest if all those calls fail, and highest if all succeed. */
     struct asc_state extremes[] = {machines->state, machines->state};
     FOR_EACH_RUNNING_SIBLING (sibling, task)
         for (uint32_t move = 0; move < table->header->move_count; move++)
@@ -131,17 +138,19 @@ static bool is_certain(const struct task *task, const struct machines *machines,
     return true;
 }
 
-enum standing states_plan(struct task *task, const struct binding *binding,
-                          const struct request *request, uint64_t caller, struct refusal *refusal) {
+enum state_verdict states_plan(struct task *task, const struct binding *binding,
+                               const struct request *request, uint64_t caller,
+                               struct refusal *refusal) {
     const struct machines *machines = machines_of(task->group, binding);
     const struct asc_table *table = machines->table;
     struct pending_call *pending_call = pending_call_find(task);
     struct progress *progress = &pending_call->progress[machines->index];
     pending_call->file_serial = ++file_serial;
     progress->moves = asc_moves_of(table, number_for_moves(&pending_call->call), caller,
-                                   request->deeds, request->count);
-    if (request->count && request->deeds[0].family == ASC_FAMILY_OPEN)
-        progress->moves_of_closing = asc_moves_of(table, ASC_CLOSING, caller, request->deeds, 1);
+                                   request->access_requests, request->count);
+    if (request->count && request->access_requests[0].family == ASC_FAMILY_OPEN)
+        progress->moves_of_closing =
+            asc_moves_of(table, ASC_CLOSING, caller, request->access_requests, 1);
 
     struct asc_state alone = machines->state;
     uint32_t violated = advance(machines, &alone, pending_call);
@@ -158,7 +167,7 @@ enum standing states_plan(struct task *task, const struct binding *binding,
     return is_violation ? MAY_NOT_MOVE : MAY_MOVE;
 }
 
-bool states_await(const struct task *task) {
+bool states_need_result(const struct task *task) {
     const struct pending_call *pending_call = pending_call_find(task);
     FOR_EACH_BINDING (binding, task->group) {
         const struct machines *machines = machines_of(task->group, binding);
@@ -172,7 +181,7 @@ bool states_await(const struct task *task) {
     return false;
 }
 
-void states_settle(struct group *group, const struct pending_call *pending_call, int64_t result) {
+void states_commit(struct group *group, const struct pending_call *pending_call, int64_t result) {
     if (!asc_has_succeeded(pending_call->call.number, result))
         return;
     FOR_EACH_BINDING (binding, group) {
@@ -186,8 +195,9 @@ void states_settle(struct group *group, const struct pending_call *pending_call,
 
         asc_move_set moves = pending_call->progress[machines->index].moves_of_closing;
         if (moves)
-            ARRAY_APPEND(&machines->files,
-                         (struct tracked_file){(uint32_t)result, file_serial++, moves});
+            ARRAY_APPEND(&machines->files, (struct tracked_file){.fd = (uint32_t)result,
+                                                                 .serial = file_serial++,
+                                                                 .moves = moves});
     }
 }
 

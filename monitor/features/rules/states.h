@@ -1,24 +1,28 @@
-/* State machines, for calls that take time and may fail, in threads that run side by side. */
+/*
+ * This module runs the state rules' machines. A call moves them only if it succeeds, and the calls
+ * of several threads may be running at once.
+ */
 #pragma once
 
 #include "pending_call.h"
 #include "shared/paths/request.h"
 #include "tracer/explain.h"
 
-enum standing {
+enum state_verdict {
     MAY_MOVE,
-    MUST_WAIT, /* it depends on whether a sibling's call succeeds */
+    MUST_WAIT, /* The verdict depends on whether a sibling's running call succeeds. */
     MAY_NOT_MOVE,
 };
 
-/* Notes in the task's pending call what its call would do. `refusal` is for MAY_NOT_MOVE. */
-enum standing states_plan(struct task *task, const struct binding *binding,
-                          const struct request *request, uint64_t caller, struct refusal *refusal);
-/* Does the pending call's result matter to any state? */
-bool states_await(const struct task *task);
+/* Notes the call's moves in the task's pending call. Fills in `refusal` for MAY_NOT_MOVE. */
+enum state_verdict states_plan(struct task *task, const struct binding *binding,
+                               const struct request *request, uint64_t caller,
+                               struct refusal *refusal);
+/* Returns true if the pending call's result matters to any machine. */
+bool states_need_result(const struct task *task);
 /* Makes the pending call's moves in `group`, if `result` means success. */
-void states_settle(struct group *group, const struct pending_call *pending_call, int64_t result);
-/* A new group starts where its parent stands. */
+void states_commit(struct group *group, const struct pending_call *pending_call, int64_t result);
+/* Gives a new process a copy of its parent's states and tracked files. */
 void states_inherit(struct group *child, struct group *parent);
-/* Exec closes descriptors too. */
+/* Makes the closing moves of the tracked files that the exec has closed. */
 void states_after_exec(struct task *task);

@@ -1,7 +1,7 @@
 /*
- * Logs a change that the thread's call is about to make. Each returns false unless the thread's own
- * credentials would suffice to undo it exactly. `file` is held with O_PATH, and paths count from
- * `root`.
+ * Each of these functions logs a change that the task's call is about to make. It returns false
+ * unless the task's own credentials would suffice to undo the change exactly. `file` is an O_PATH
+ * descriptor, and paths start at the directory `root`.
  */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* These hooks ask for scans, and decide whether each call may run while scans are pending. */
 #include "scans.h"
 
 #include <errno.h>
@@ -9,8 +10,8 @@
 
 #include "base/descriptors.h"
 #include "effects.h"
-#include "shared/verdicts/contributions.h"
 #include "shared/verdicts/setup.h"
+#include "shared/verdicts/write_tracking.h"
 #include "shared/verdicts/writes.h"
 #include "snapshots.h"
 #include "tracer/bindings.h"
@@ -24,7 +25,8 @@
  */
 #define MAX_THREADS_TO_HOLD 32
 
-/* The tracer undoes a program's changes with that program's credentials, and finds other writers.
+/*
+ * The tracer needs these to undo changes with a program's credentials, and to find other writers.
  */
 #define UNDOING_CAPABILITIES                                                                       \
     (1u << CAP_SETUID | 1u << CAP_SETGID | 1u << CAP_DAC_OVERRIDE | 1u << CAP_FOWNER |             \
@@ -32,9 +34,9 @@
 
 enum gate {
     GATE_OPEN,
-    GATE_OPEN_AND_WATCHED, /* the call's return must be reported */
-    GATE_SHUT,             /* for now */
-    GATE_REFUSED,          /* the call has been answered */
+    GATE_OPEN_AND_WATCHED, /* The call may run, and its return must be reported. */
+    GATE_SHUT,             /* The call has to wait. */
+    GATE_REFUSED,          /* The call has been refused. */
 };
 
 static bool is_concerned(const struct group *group, const struct asc_call *call) {
@@ -44,16 +46,17 @@ static bool is_concerned(const struct group *group, const struct asc_call *call)
     return false;
 }
 
-/* Nothing here would understand it. */
+/* Refuses a call of a foreign ABI, since the tracer couldn't tell what it does to files. */
 static bool refuses_foreign(struct task *task, const struct asc_call *call) {
     FOR_EACH_BINDING (binding, task->group)
         if (pool_of(binding->image) &&
-            refuse(task, binding->image, &(struct refusal){*call, ASC_VIOLATES_ABI, {0}}))
+            refuse(task, binding->image,
+                   &(struct refusal){.call = *call, .violation = ASC_VIOLATES_ABI}))
             return true;
     return false;
 }
 
-/* Every process of the tree ends with its pool, so that whoever started it can start it again. */
+/* Once a pool has broken, each process of the tree is stopped, so that the service can restart. */
 static void notice_breakdowns(struct task *task) {
     FOR_EACH_BINDING (binding, task->group) {
         struct image *owner = binding->image;
@@ -65,12 +68,15 @@ static void notice_breakdowns(struct task *task) {
     }
 }
 
-/* Afterwards, not even the reason for its death could be told. */
-static void notice_hiding(struct task *task, const struct asc_call *call) {
+/*
+ * A process that makes itself undumpable can't be inspected without CAP_SYS_PTRACE. It is stopped
+ * before that call, since afterwards the tracer couldn't even explain why.
+ */
+static void notice_undumpable(struct task *task, const struct asc_call *call) {
     if (call->number != ASC_NR_prctl || (int)call->arguments[0] != PR_SET_DUMPABLE ||
-        call->arguments[1] || scan_state_find(task)->has_been_warned)
+        call->arguments[1] || scan_state_find(task)->has_noticed_undumpable)
         return;
-    scan_state_find(task)->has_been_warned = true;
+    scan_state_find(task)->has_noticed_undumpable = true;
     SCOPED_FD tracer = process_open(getpid());
     if (!process_has_capability(tracer, CAP_SYS_PTRACE))
         speculation_abandon(task, NULL,
@@ -125,22 +131,26 @@ static bool only_audits(const struct group *group) {
     return true;
 }
 
+/* Decides on a call while checks are pending, and logs its changes if it may run. */
 static enum gate run_ahead(struct task *task, const struct asc_call *call) {
-    enum effect effect = speculation_of(task)->is_draining ? FINAL : effect_at_a_glance(task, call);
+    enum effect effect =
+        speculation_of(task)->is_draining ? IRREVERSIBLE : classify_effect(task, call);
     if (effect != UNCERTAIN || !has_few_threads(task->group) ||
-        !(image_header(speculation_of(task)->pending_checks->owner)->flags & ASC_FLAG_SPECULATES))
+        !(image_header(oldest_pending_check(speculation_of(task))->owner)->flags &
+          ASC_FLAG_SPECULATES))
         return effect == HARMLESS ? GATE_OPEN : wait_for_verdicts(task);
     /* Audit mode undoes nothing, so it must leave no log for a recovery either. */
     if (only_audits(task->group))
         return GATE_OPEN;
     if (!schedule_hold_siblings(task))
         return GATE_SHUT;
-    if (foresee(task, call) == FINAL)
+    if (log_effects(task, call) == IRREVERSIBLE)
         return wait_for_verdicts(task);
     task->keeps_siblings = task_has_siblings(task);
-    return speculation_of(task)->changer ? GATE_OPEN_AND_WATCHED : GATE_OPEN;
+    return speculation_of(task)->changing_task ? GATE_OPEN_AND_WATCHED : GATE_OPEN;
 }
 
+/* Returns true if the call gives the process writable memory that another process can see. */
 static bool shares_memory(const struct task *task, const struct asc_call *call) {
     mode_t access;
     if (call->number == ASC_NR_mmap && !(call->arguments[3] & MAP_SHARED))
@@ -153,19 +163,19 @@ static bool shares_memory(const struct task *task, const struct asc_call *call) 
     return call->number == ASC_NR_mmap || call->number == ASC_NR_shmat;
 }
 
-/* Returns whether there is an input to look at after the call. */
+/* Notes which input the call reads or writes. Returns true if its return must be reported. */
 static bool watch_inputs(struct task *task, const struct asc_call *call) {
     struct speculation *speculation = speculation_of(task);
     struct scan_state *scan_state = scan_state_of(task);
     int fd = (int)call->arguments[0];
-    bool is_scanned =
-        fd >= 0 && (size_t)fd < speculation->input_count && speculation->inputs[fd].is_scanned;
+    bool is_scanned = fd >= 0 && (size_t)fd < speculation->inputs.count &&
+                      speculation->inputs.items[fd].is_scanned;
     struct sighting now;
     if (is_scanned && asc_reads(call->number))
         scan_state->input = fd;
     else if (is_scanned && writes_to_descriptor(call->number) &&
              descriptor_sight(task->tid, fd, &now) &&
-             input_is_current(&speculation->inputs[fd], &now))
+             input_is_current(&speculation->inputs.items[fd], &now))
         scan_state->output = fd;
     return scan_state->input >= 0 || scan_state->output >= 0 ||
            (asc_operation_of(call->number)->family == ASC_FAMILY_OPEN && scans_opens(task->group));
@@ -183,49 +193,52 @@ static enum gate choose_gate(struct task *task, const struct asc_call *call) {
     struct speculation *speculation = speculation_of(task);
     struct scan_state *scan_state = scan_state_of(task);
     scan_state->call = *call;
-    /* No sibling may add to a file between its last scan and the end. */
+    /* No sibling may write to a file between its last scan and the exit or exec. */
     task->keeps_siblings = ends_image(call) && task_has_siblings(task);
     if ((task->keeps_siblings && !schedule_hold_siblings(task)) || speculation->is_draining ||
         speculation->has_failed || !scan_before(task, call))
         return shut(task);
-    notice_hiding(task, call);
+    notice_undumpable(task, call);
     notice_breakdowns(task);
-    enum gate gate = speculation->pending_checks ? run_ahead(task, call) : GATE_OPEN;
+    enum gate gate = has_pending_checks(speculation) ? run_ahead(task, call) : GATE_OPEN;
     if (gate == GATE_SHUT)
         return gate;
 
     if (scans_closes(task->group))
-        contributions_note(task, call);
+        written_range_note_call(task, call);
     speculation->uses_aio |= call->number == ASC_NR_io_submit;
     speculation->shares_memory |= shares_memory(task, call);
     speculation->holds_leases |=
         call->number == ASC_NR_fcntl && (int)call->arguments[1] == F_SETLEASE;
     speculation->is_exiting |=
         call->number == ASC_NR_exit_group || (call->number == ASC_NR_exit && is_last_thread(task));
-    /* Only a call that we know nothing about can change them. */
-    scan_state->knows_credentials &= speculation->pending_checks || call->number == ASC_NR_close ||
-                                     writes_to_descriptor(call->number) ||
-                                     asc_reads(call->number) ||
-                                     asc_operation_of(call->number)->family;
+    /*
+     * Only a call of another kind can change the credentials, and none runs while checks are
+     * pending.
+     */
+    scan_state->knows_credentials &=
+        has_pending_checks(speculation) || call->number == ASC_NR_close ||
+        writes_to_descriptor(call->number) || asc_reads(call->number) ||
+        asc_operation_of(call->number)->family;
     return watch_inputs(task, call) || task->keeps_siblings ? GATE_OPEN_AND_WATCHED : gate;
 }
 
-/* The task will make its call again later. */
+/* Forgets what was prepared for a call that the task will make again later. */
 static void postpone(struct task *task) {
     struct scan_state *state = scan_state_find(task);
     if (!state)
         return;
-    settle(task, -1);
+    finish_logged_call(task, -1);
     state->input = state->output = -1;
 }
 
-/* The call is on its way to the kernel. */
+/* Forgets the progress of a call's scans, once the call is on its way to the kernel. */
 static void release(struct task *task) {
     struct scan_state *state = scan_state_find(task);
     if (!state)
         return;
     state->scanned_below = 0;
-    state->has_closed = state->has_been_warned = false;
+    state->has_closed = state->has_noticed_undumpable = false;
 }
 
 static enum next_step run_call(struct call_stop *stop) {
@@ -245,12 +258,16 @@ static void note_result(struct task *task) {
     struct call_state state;
     if (!scan_state || !tracee_read_state(task->tid, &state))
         return;
-    settle(task, state.result);
+    finish_logged_call(task, state.result);
     struct speculation *speculation = speculation_of(task);
     if (asc_operation_of(state.call.number)->family == ASC_FAMILY_OPEN && state.result >= 0 &&
-        scans_opens(task->group))
-        *input_at(speculation, scan_state->input = (int)state.result) = (struct input){0};
-    /* What a program writes itself is for the scan at `close`. */
+        scans_opens(task->group)) {
+        scan_state->input = (int)state.result;
+        *input_at(speculation, scan_state->input) = (struct input){0};
+    }
+    /*
+     * The program's own write must not make its input look changed. The scan at `close` covers it.
+     */
     if (scan_state->output >= 0)
         descriptor_sight(task->tid, scan_state->output,
                          &input_at(speculation, scan_state->output)->sighting);
@@ -265,16 +282,19 @@ static bool returned(struct task *task, bool has_returned) {
     return has_returned;
 }
 
-/* Its entries stay in the log unsettled, as they would if the tracer had died. */
+/* The call's entries stay in the log incomplete, as they would if the tracer had died. */
 static void forget_running_call(struct task *task) {
     struct speculation *speculation = speculation_find(task->group);
-    if (speculation && speculation->changer == task) {
-        speculation->changer = NULL;
-        speculation->unsettled = 0;
+    if (speculation && speculation->changing_task == task) {
+        speculation->changing_task = NULL;
+        speculation->incomplete_count = 0;
     }
 }
 
-/* Its descriptors are still open, and its parent has yet to hear of its end. */
+/*
+ * Holds a process's last thread at its exit stop until all its files have passed. Its descriptors
+ * are still open there, and its parent has yet to hear of its end.
+ */
 static bool may_end(struct task *task) {
     struct speculation *speculation = speculation_of(task);
     forget_running_call(task);
@@ -284,12 +304,13 @@ static bool may_end(struct task *task) {
     if (!speculation->is_exiting && scan_state->call.number != ASC_NR_exit_group) {
         struct asc_cursor cursor;
         tracee_read_cursor(task->tid, &cursor);
-        scan_state->call =
-            (struct asc_call){cursor.address, {0}, ASC_NR_exit_group, ASC_NATIVE_ARCHITECTURE};
+        scan_state->call = (struct asc_call){.site = cursor.address,
+                                             .number = ASC_NR_exit_group,
+                                             .architecture = ASC_NATIVE_ARCHITECTURE};
         scan_state->scanned_below = 0;
     }
     speculation->is_exiting = speculation->is_exiting || scan_at_end(task);
-    return speculation->is_exiting && !speculation->pending_checks;
+    return speculation->is_exiting && !has_pending_checks(speculation);
 }
 
 static bool may_resume(struct task *task, bool may_so_far) {

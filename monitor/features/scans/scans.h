@@ -1,4 +1,4 @@
-/* The checks as hooks of the tracer. docs/internals/scanning.md has the design. */
+/* This feature scans files while the program speculates. See docs/internals/scanning.md. */
 #pragma once
 
 #include "tracer/feature.h"

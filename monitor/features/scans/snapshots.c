@@ -1,3 +1,4 @@
+/* Finds the files that a call reads or closes, and submits a snapshot of each to the workers. */
 #include "snapshots.h"
 
 #include <errno.h>
@@ -8,8 +9,8 @@
 
 #include "base/descriptors.h"
 #include "core/pattern.h"
-#include "shared/verdicts/contributions.h"
 #include "shared/verdicts/setup.h"
+#include "shared/verdicts/write_tracking.h"
 #include "tracer/bindings.h"
 
 /* A larger snapshot goes to the disk. */
@@ -47,22 +48,23 @@ static bool is_listed(const char *patterns, const char *path) {
     return *patterns;
 }
 
-/* A file on its way to the checks. */
+/* A candidate is a file that the checks may want to scan. */
 struct candidate {
     struct job job;
-    int fd, file;    /* the thread's descriptor or -1, and ours */
-    bool is_astray;  /* it has a name that we don't know, so every pattern may match */
-    bool was_mapped; /* so it may have been written without a call */
+    int fd;                /* This is the task's descriptor, or -1. */
+    int file;              /* This is the tracer's O_PATH descriptor. */
+    bool has_unknown_name; /* Every pattern then counts as a match. */
+    bool was_mapped;       /* The file may then have been written without a system call. */
     struct sighting sighting;
 };
 
-/* A bit for each. */
+/* Returns a mask in which bit N is set if the binding's check N wants this file. */
 static uint32_t checks_for(const struct binding *binding, const struct candidate *candidate) {
     const struct asc_table *table = binding_table(binding);
     uint32_t checks = 0;
     for (uint32_t i = 0; pool_of(binding->image) && i < table->header->check_count; i++)
         if (table->checks[i].occasions & candidate->job.occasion &&
-            (candidate->is_astray ||
+            (candidate->has_unknown_name ||
              is_listed(table->strings + table->checks[i].patterns, candidate->job.path)))
             checks |= 1u << i;
     return checks;
@@ -75,7 +77,7 @@ static bool is_wanted(const struct group *group, const struct candidate *candida
     return false;
 }
 
-/* Its files are the kernel's controls, and reading one may act. */
+/* The files of these file systems are the kernel's controls, and reading one may have effects. */
 static bool holds_no_data(int file) {
     static const long kinds[] = {PROC_SUPER_MAGIC,    SYSFS_MAGIC,   CGROUP_SUPER_MAGIC,
                                  CGROUP2_SUPER_MAGIC, DEBUGFS_MAGIC, TRACEFS_MAGIC,
@@ -87,24 +89,30 @@ static bool copy_from_task(struct task *task, const struct candidate *candidate,
     SCOPED_FD source = speculation_of(task)->holds_leases ? -1 : reopen(candidate->file, O_RDONLY);
     if (source >= 0)
         return copy_file(copy, source, candidate->sighting.size);
-    /* Its own descriptor works whatever the file's mode, but its position must not move. */
+    /* The task's own descriptor works whatever the file's mode, but its position must not move. */
     SCOPED_FD process = process_open(task->tid);
     SCOPED_FD borrowed = process_borrow(process, candidate->fd);
-    return copy_bytes(copy, 0, borrowed, 0, candidate->sighting.size) ||
-           (errno = errno == EBADF ? EACCES : errno, false);
+    if (copy_bytes(copy, 0, borrowed, 0, candidate->sighting.size))
+        return true;
+    /* The descriptor is not open for reading, so the file's mode is the real obstacle. */
+    if (errno == EBADF)
+        errno = EACCES;
+    return false;
 }
 
 /* Returns a copy that nobody can change any more, or -1. */
 static int take_snapshot(struct task *task, const struct candidate *candidate) {
     uint64_t size = candidate->sighting.size;
-    /* Under a hard `ulimit -f` there can be no copy, so the process must leave the file alone. */
-    if (size > largest_file_size())
-        return speculation_of(task)->is_draining = true, reopen(candidate->file, O_RDONLY);
+    /* A file above the hard `ulimit -f` can't be copied, so the process waits during its scan. */
+    if (size > largest_file_size()) {
+        speculation_of(task)->is_draining = true;
+        return reopen(candidate->file, O_RDONLY);
+    }
     bool is_large = size > LARGEST_IN_MEMORY;
-    /* Readable to all, since a check may open it anew. Only its holders have a way to it. */
-    SCOPED_FD copy = is_large
-                         ? openat(checks_home()->logs, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0444)
-                         : memfd_create("asc-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    /* Anyone may read the copy, since a check may reopen it. It has no name to be found by. */
+    SCOPED_FD copy =
+        is_large ? openat(checks_undo_area()->logs, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0444)
+                 : memfd_create("asc-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (copy < 0 || (size && !copy_from_task(task, candidate, copy)))
         return -1;
     if (is_large)
@@ -113,30 +121,33 @@ static int take_snapshot(struct task *task, const struct candidate *candidate) {
 }
 
 static struct entry *hold_for_quarantine(struct task *task, const struct candidate *candidate) {
-    const struct credentials *actor = credentials_of(task);
-    if (!actor)
+    const struct credentials *credentials = credentials_of(task);
+    if (!credentials)
         return NULL;
-    struct entry *entry = entry_new(WRITTEN, actor);
+    struct entry *entry = entry_new(WRITTEN, credentials);
     entry->change.before = candidate->sighting;
     entry->names[0] = copy_string(candidate->job.path);
     entry->file = fcntl(candidate->file, F_DUPFD_CLOEXEC, 0);
-    entry->folders[0] = open_folder_of(AT_FDCWD, candidate->job.path);
+    entry->directories[0] = open_folder_of(AT_FDCWD, candidate->job.path);
     return entry;
 }
 
 static void submit(struct task *task, const struct binding *binding, struct candidate *candidate) {
     struct job *job = &candidate->job;
     int snapshot = take_snapshot(task, candidate);
-    if (snapshot < 0)
-        return speculation_abandon(task, job->path, "can't copy the file for its scan: %m");
+    if (snapshot < 0) {
+        speculation_abandon(task, job->path, "can't copy the file for its scan: %m");
+        return;
+    }
     struct pending_check *pending_check = pending_check_open(task, binding->image, job->path);
-    pending_check->snapshot = snapshot, pending_check->size = candidate->sighting.size;
+    pending_check->snapshot = snapshot;
+    pending_check->size = candidate->sighting.size;
     if (job->occasion == ASC_WHEN_CLOSE) {
         pending_check->written = hold_for_quarantine(task, candidate);
-        pending_check->contribution = contribution_for_scan(candidate->file, pending_check->size,
-                                                            &pending_check->contribution_serial);
+        pending_check->written_range = written_range_for_scan(candidate->file, pending_check->size,
+                                                              &pending_check->written_range_serial);
         if (candidate->was_mapped || speculation_of(task)->uses_aio)
-            pending_check->contribution.extent = WROTE_ANYWHERE;
+            pending_check->written_range.extent = WROTE_ANYWHERE;
         pending_check->joins_previous = scan_state_find(task)->has_closed;
         scan_state_find(task)->has_closed = true;
     }
@@ -145,27 +156,30 @@ static void submit(struct task *task, const struct binding *binding, struct cand
     pending_check_notice_breakdown(pending_check);
 }
 
-static void give_up_unless_closed(struct task *task, int fd) {
+static void abandon_unless_closed(struct task *task, int fd) {
     if (errno != ENOENT && errno != ESRCH)
         speculation_abandon(task, NULL, "the tracer can't look at descriptor %d: %m", fd);
 }
 
-/* False unless the link leads to a regular file. */
+/* Opens and names the candidate. Returns false unless the link leads to a regular file. */
 static bool identify(struct task *task, struct proc_path link, struct candidate *candidate) {
     char *path = candidate->job.path;
-    if ((candidate->is_astray = read_link(AT_FDCWD, link.path, path) != 0))
+    candidate->has_unknown_name = read_link(AT_FDCWD, link.path, path) != 0;
+    if (candidate->has_unknown_name)
         strcpy(path, UNKNOWN_NAME);
     if (path[0] != '/')
         return false;
     candidate->file = open(link.path, O_PATH | O_CLOEXEC);
-    if (candidate->file < 0 || !sight(candidate->file, "", &candidate->sighting))
-        return give_up_unless_closed(task, candidate->fd), false;
+    if (candidate->file < 0 || !sight(candidate->file, "", &candidate->sighting)) {
+        abandon_unless_closed(task, candidate->fd);
+        return false;
+    }
     bool has_lost_name = asc_strip_deleted(path);
-    candidate->is_astray |= has_lost_name && candidate->sighting.links;
+    candidate->has_unknown_name |= has_lost_name && candidate->sighting.links;
     return S_ISREG(candidate->sighting.mode) && !(has_lost_name && starts_with(path, "/memfd:"));
 }
 
-static void let_go(struct candidate *candidate) {
+static void close_candidate(struct candidate *candidate) {
     close_descriptor(&candidate->file);
 }
 
@@ -190,23 +204,25 @@ static enum scanning scan_link(struct task *task, struct proc_path link,
     bool is_close = candidate->job.occasion == ASC_WHEN_CLOSE;
     if (is_close && !candidate->was_mapped)
         follow_mapping(task, candidate);
-    FOR_EACH_BINDING (binding, task->group)
-        if ((candidate->job.checks = checks_for(binding, candidate)) &&
-            (candidate->sighting.size || is_close))
+    FOR_EACH_BINDING (binding, task->group) {
+        candidate->job.checks = checks_for(binding, candidate);
+        if (candidate->job.checks && (candidate->sighting.size || is_close))
             submit(task, binding, candidate);
+    }
     return SCANNED;
 }
 
-/* Only if the descriptor is open in the way that the occasion is about. */
+/* Scans at an open only if the descriptor can read, and at a close only if it can write. */
 static enum scanning scan(struct task *task, int fd, uint32_t occasion) {
     mode_t access;
     if (!descriptor_access(task->tid, fd, &access)) {
-        give_up_unless_closed(task, fd);
+        abandon_unless_closed(task, fd);
         return NOT_WANTED;
     }
     if (!(access & (occasion == ASC_WHEN_OPEN ? S_IRUSR : S_IWUSR)))
         return NOT_WANTED;
-    SCOPED(let_go) struct candidate candidate = {.job.occasion = occasion, .fd = fd, .file = -1};
+    SCOPED(close_candidate)
+    struct candidate candidate = {.job.occasion = occasion, .fd = fd, .file = -1};
     return scan_link(task, proc_fd_path(task->tid, fd), &candidate);
 }
 
@@ -216,7 +232,7 @@ static bool scan_unmapped(struct task *task, bool is_end) {
     for (size_t i = list->count; i-- > 0;) {
         if (!is_end && is_still_mapped(task->tid, &list->items[i]))
             continue;
-        SCOPED(let_go)
+        SCOPED(close_candidate)
         struct candidate candidate = {
             .job.occasion = ASC_WHEN_CLOSE, .fd = -1, .file = -1, .was_mapped = true};
         if (scan_link(task, proc_fd_path(PROC_SELF, list->items[i].file), &candidate) == NO_ROOM)
@@ -227,13 +243,9 @@ static bool scan_unmapped(struct task *task, bool is_end) {
 }
 
 struct input *input_at(struct speculation *speculation, int fd) {
-    size_t count = (size_t)fd + 1, old_count = speculation->input_count;
-    if (count > old_count) {
-        speculation->inputs = resize(speculation->inputs, count, sizeof *speculation->inputs);
-        memset(speculation->inputs + old_count, 0, (count - old_count) * sizeof(struct input));
-        speculation->input_count = count;
-    }
-    return &speculation->inputs[fd];
+    while (speculation->inputs.count <= (size_t)fd)
+        ARRAY_APPEND(&speculation->inputs, (struct input){0});
+    return &speculation->inputs.items[fd];
 }
 
 bool input_is_current(const struct input *input, const struct sighting *now) {
@@ -243,14 +255,16 @@ bool input_is_current(const struct input *input, const struct sighting *now) {
 
 bool scan_input(struct task *task, int fd) {
     struct sighting now;
-    if (!descriptor_sight(task->tid, fd, &now))
-        return give_up_unless_closed(task, fd), true;
+    if (!descriptor_sight(task->tid, fd, &now)) {
+        abandon_unless_closed(task, fd);
+        return true;
+    }
     struct input *input = input_at(speculation_of(task), fd);
     if (input_is_current(input, &now))
         return true;
     enum scanning scanning = S_ISREG(now.mode) ? scan(task, fd, ASC_WHEN_OPEN) : NOT_WANTED;
     if (scanning != NO_ROOM)
-        *input = (struct input){now, scanning == SCANNED};
+        *input = (struct input){.sighting = now, .is_scanned = scanning == SCANNED};
     return scanning != NO_ROOM;
 }
 
@@ -260,14 +274,17 @@ static bool closes_at_exec(int tid, int fd) {
     return !descriptor_state(tid, fd, &position, &flags) || flags & O_CLOEXEC;
 }
 
-/* Goes on where it left off, since each scan may have to wait for room. */
+/*
+ * Scans the descriptors from `first` to `last`. A repeated call goes on where the last one left
+ * off, since each scan may have to wait for room.
+ */
 static bool scan_closing(struct task *task, uint32_t first, uint32_t last, bool only_at_exec) {
     size_t count = 1;
     int one = (int)first;
     SCOPED_MEMORY int *all = first == last ? NULL : descriptors_of(task->tid, &count);
     struct scan_state *scan_state = scan_state_of(task);
     if (first != last && !all && !scan_state->scanned_below++)
-        give_up_unless_closed(task, one);
+        abandon_unless_closed(task, one);
     for (const int *fd = all ? all : &one; count > 0; fd++, count--) {
         if (*fd < scan_state->scanned_below || (uint32_t)*fd < first || (uint32_t)*fd > last ||
             *fd == INT_MAX || (only_at_exec && !closes_at_exec(task->tid, *fd)))
@@ -291,12 +308,14 @@ bool scan_at_end(struct task *task) {
     return scan_unmapped(task, true) && scan_closing(task, 0, UINT32_MAX, false);
 }
 
-/* Once for each call, or a file that keeps changing would hold it up for ever. */
+/* Scans an input only once for each call, or a file that keeps changing would delay it for ever. */
 static bool scan_source(struct task *task, int fd) {
     struct scan_state *scan_state = scan_state_of(task);
     if (scan_state->scanned_below || !scans_opens(task->group))
         return true;
-    return (scan_state->scanned_below = scan_input(task, fd));
+    bool has_room = scan_input(task, fd);
+    scan_state->scanned_below = has_room;
+    return has_room;
 }
 
 bool scan_before(struct task *task, const struct asc_call *call) {

@@ -1,3 +1,4 @@
+/* Answers the recorder's notices, and sends a thread to its hook before a sensitive call. */
 #include "variables.h"
 
 #include <errno.h>
@@ -10,14 +11,17 @@
 #include "tracer/refuse.h"
 #include "tracer/tracee.h"
 
-/* Other threads never stop writing, so a call waits only for what was there when it was made. */
+/*
+ * This is a sensitive call that waits for the access log to be checked. Other threads never stop
+ * writing, so the call waits only for what was in the log when it was made.
+ */
 struct held {
     struct asc_call call;
     uint64_t written[ASC_LANES];
-    uint64_t signal_mask; /* to restore when the thread is back from the hook */
+    uint64_t signal_mask; /* This mask is restored when the thread is back from the hook. */
 };
 
-/* The addresses of an image's recorder, which its runtime tells the tracer before `main`. */
+/* An image's runtime tells the tracer these addresses of its recorder before `main`. */
 struct recorder_addresses {
     uint64_t trace, held_hook, site;
 };
@@ -25,7 +29,7 @@ struct recorder_addresses {
 /* A task has the call that it was last sent back from, and an image has its recorder. */
 static struct attachment_key held_key = {.destroy = free}, recorder_key = {.destroy = free};
 
-/* All of this is the program's word, but it can only get itself killed by it. */
+/* The program supplies all these details. It gains nothing by lying, except its own refusal. */
 static void explain_failure(struct task *task, const struct asc_call *notice) {
     uint64_t verdict = notice->arguments[2];
     struct asc_corruption corruption;
@@ -76,8 +80,7 @@ static bool has_passed(const struct asc_progress *progress, const struct held *h
     return true;
 }
 
-/* Returns true if the call can't run yet. The thread is then on its way to the check, or refused.
- */
+/* Returns true if the call can't run yet. The thread is then on its way to the hook, or refused. */
 static bool holds(struct task *task, const struct asc_call *call) {
     const struct image *image = task->image;
     const struct recorder_addresses *recorder = attachment_get(&image->attachments, &recorder_key);
@@ -89,24 +92,25 @@ static bool holds(struct task *task, const struct asc_call *call) {
         ptrace(PTRACE_SETSIGMASK, task->tid, sizeof earlier->signal_mask, &earlier->signal_mask);
 
     static struct asc_progress progress;
-    /* The alarm is raised before a lane moves on, so it is read after them. */
+    /* The alarm is raised before a lane moves on, so it is read again after the lanes. */
     if (!tracee_read_memory(task->tid, recorder->trace, &progress, sizeof progress) ||
         !tracee_read_memory(task->tid, recorder->trace + offsetof(struct asc_progress, alarm),
                             &progress.alarm, sizeof progress.alarm))
         return image_header(image)->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
-               refuse(task, image, &(struct refusal){*call, ASC_VIOLATES_UNREADABLE, {0}});
+               refuse(task, image,
+                      &(struct refusal){.call = *call, .violation = ASC_VIOLATES_UNREADABLE});
 
     bool is_back = earlier && asc_equal(&earlier->call, call, sizeof *call);
     if (progress.alarm.cause == ASC_QUIET &&
         (has_passed(&progress, NULL) || (is_back && has_passed(&progress, earlier))))
         return false;
 
-    /* The thread does the checking, so that the tracer never waits for the trace's lock. */
+    /* The thread does the checking, so that the tracer never waits for the access log's lock. */
     struct held *held = attachment_set(&task->attachments, &held_key, allocate(sizeof *held));
     held->call = *call;
     for (size_t i = 0; i < ASC_LANES; i++)
         held->written[i] = progress.lanes[i].written;
-    /* A libc ignores a cancellation that finds the thread in the hook, so signals wait. */
+    /* Signals are blocked, since libc ignores a cancellation that finds the thread in the hook. */
     ptrace(PTRACE_GETSIGMASK, task->tid, sizeof(uint64_t), &held->signal_mask);
     ptrace(PTRACE_SETSIGMASK, task->tid, sizeof(uint64_t), &(uint64_t){UINT64_MAX});
     tracee_send_to_hook(task->tid, call, recorder->held_hook);

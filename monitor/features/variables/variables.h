@@ -1,4 +1,4 @@
-/* The tracer's part in protected variables: it explains alarms, and holds sensitive calls. */
+/* For protected variables, this feature explains alarms and makes sensitive calls wait. */
 #pragma once
 
 #include "tracer/feature.h"

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/message.h"
+#include "base/proc_path.h"
 #include "scanner.h"
 
 #define REPLY_SIZE 1024
@@ -23,33 +24,36 @@ static const char *socket_path;
 
 static bool connect_to(int channel, const char *path) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    errno = ENAMETOOLONG;
-    return strlen(path) < sizeof address.sun_path && strcpy(address.sun_path, path) &&
-           connect(channel, (struct sockaddr *)&address, sizeof address) == 0;
+    if (strlen(path) >= sizeof address.sun_path) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    strcpy(address.sun_path, path);
+    return connect(channel, (struct sockaddr *)&address, sizeof address) == 0;
 }
 
 static bool reach(int channel) {
     if (connect_to(channel, socket_path))
         return true;
-    /* The socket has been opened for us, in case its path is of no use to our user. */
-    char opened[32];
-    snprintf(opened, sizeof opened, "/proc/self/fd/%d", CHECK_RESOURCE_FD);
+    /* The socket is also open as a descriptor, in case this user can't connect by its path. */
     int cause = errno;
-    if ((cause == EACCES || cause == ENAMETOOLONG) && connect_to(channel, opened))
+    if ((cause == EACCES || cause == ENAMETOOLONG) &&
+        connect_to(channel, proc_fd_path(PROC_SELF, CHECK_RESOURCE_FD).path))
         return true;
     note("can't reach clamd at %s: %s", socket_path, strerror(cause));
     return false;
 }
 
-/* With a `z` before it, a command ends in a NUL, and so does its reply. */
-static bool converse(int channel, const char *command, int file, char reply[REPLY_SIZE]) {
+/* Sends a command and reads the reply. Both end in a NUL, since each command starts with `z`. */
+static bool exchange(int channel, const char *command, int file, char reply[REPLY_SIZE]) {
     bool is_sent = message_send(channel, command, strlen(command) + 1, -1, 0) &&
                    (file < 0 || message_send(channel, "", 1, file, 0));
     for (size_t length = 0; is_sent && length < REPLY_SIZE;) {
         ssize_t got = read(channel, reply + length, REPLY_SIZE - length);
         if (got <= 0)
             break;
-        if (memchr(reply, '\0', length += (size_t)got))
+        length += (size_t)got;
+        if (memchr(reply, '\0', length))
             return true;
     }
     note("clamd at %s has hung up without an answer", socket_path);
@@ -58,7 +62,7 @@ static bool converse(int channel, const char *command, int file, char reply[REPL
 
 static bool ask(const char *command, int file, char reply[REPLY_SIZE]) {
     int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool is_answered = reach(channel) && converse(channel, command, file, reply);
+    bool is_answered = reach(channel) && exchange(channel, command, file, reply);
     close(channel);
     return is_answered;
 }
@@ -70,10 +74,13 @@ static bool start(const char *path) {
     signal(SIGXFSZ, SIG_IGN);
     if (!ask("zPING", -1, reply))
         return false;
-    return strcmp(reply, "PONG") == 0 || (note("%s is not clamd's socket", path), false);
+    if (strcmp(reply, "PONG") == 0)
+        return true;
+    note("%s is not clamd's socket", path);
+    return false;
 }
 
-/* "fd[10]: OK", "fd[10]: NAME FOUND", or an error. */
+/* clamd replies with "fd[10]: OK", "fd[10]: NAME FOUND", or an error. */
 static enum verdict ask_about(int file) {
     char reply[REPLY_SIZE];
     if (!ask("zFILDES", file, reply))
@@ -81,12 +88,15 @@ static enum verdict ask_about(int file) {
     const char *result = strchrnul(reply, ' '), *last = strrchr(reply, ' ');
     if (strcmp(result, " OK") == 0)
         return PASS;
-    if (last && last > result && strcmp(last, " FOUND") == 0)
-        return note("%.*s", (int)(last - result - 1), result + 1), FLAG;
-    return note("clamd has answered `%s`", reply), FAILURE;
+    if (last && last > result && strcmp(last, " FOUND") == 0) {
+        note("%.*s", (int)(last - result - 1), result + 1);
+        return FLAG;
+    }
+    note("clamd has answered `%s`", reply);
+    return FAILURE;
 }
 
-/* A memfd of this size that nobody has read yet. It is one hole if `source` is -1. */
+/* Returns a copy in a memfd whose access time is zero. If `source` is -1, it is one large hole. */
 static int make_unread_file(int source, off_t size) {
     int file = memfd_create("asc-clamd", MFD_CLOEXEC);
     const struct timespec never_read[] = {{0}, {.tv_nsec = UTIME_OMIT}};
@@ -130,9 +140,9 @@ static enum verdict scan(int file) {
         return ask_about(file);
     if (status.st_size <= LARGEST_COPY)
         return ask_and_confirm(file, status.st_size);
-    /* A copy would take too much memory. A hole of the same size shows as well what clamd skips. */
+    /* A copy would take too much memory. A hole of the same size also shows if clamd skips it. */
     enum verdict verdict = ask_about(file);
     return verdict == PASS ? ask_and_confirm(-1, status.st_size) : verdict;
 }
 
-const struct scanner clamd_scanner = {"clamd", start, scan};
+const struct scanner clamd_scanner = {.name = "clamd", .start = start, .scan = scan};

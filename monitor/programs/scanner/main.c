@@ -1,4 +1,6 @@
-/* asc-scanner: the built-in checks. They speak the same protocol as an administrator's. */
+/*
+ * asc-scanner runs the built-in checks. It speaks the same protocol as an administrator's command.
+ */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,7 +30,7 @@ static void answer(const char *word) {
 
 static int serve(const struct scanner *scanner, const char *path) {
     static const char *const words[] = {[PASS] = "pass", [FLAG] = "flag", [FAILURE] = "error"};
-    /* The program may run as our user. */
+    /* The scanned program may run as the same user, and must not be able to trace this process. */
     prctl(PR_SET_DUMPABLE, 0);
     if (!scanner->start(path)) {
         answer("error");

@@ -1,4 +1,4 @@
-/* What each built-in scanner supplies. */
+/* This is the interface of asc-scanner's built-in scanners. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,9 @@ enum verdict { PASS, FLAG, FAILURE };
 
 struct scanner {
     const char *name;
-    /* `path` is its rules or its socket. False after `note` has said why. */
+    /* `path` names the rules or the socket. On failure, it calls `note` and returns false. */
     bool (*start)(const char *path);
-    /* Anything but PASS comes with a `note`. */
+    /* For any verdict but PASS, it calls `note` with the reason. */
     enum verdict (*scan)(int file);
 };
 

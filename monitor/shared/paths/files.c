@@ -1,4 +1,4 @@
-/* Operands that are paths or open files. */
+/* Reads the operands that are paths or open files, and works out which access each needs. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,11 +18,14 @@ static bool makes_temporary_file(uint64_t flags) {
     return flags & (O_TMPFILE & ~O_DIRECTORY);
 }
 
+/* Copies and validates openat2's `struct open_how`, with the errors that the kernel would give. */
 static int read_extensible_how(struct request *request) {
     uint64_t size = request->call.arguments[3];
     char bytes[ASC_PAGE_SIZE];
-    if (size < sizeof request->how || size > sizeof bytes)
-        return size < sizeof request->how ? EINVAL : E2BIG;
+    if (size < sizeof request->how)
+        return EINVAL;
+    if (size > sizeof bytes)
+        return E2BIG;
     if (!tracee_read_memory(request->tid, request->call.arguments[2], bytes, size))
         return errno == EPERM ? EPERM : EFAULT;
     for (size_t i = sizeof request->how; i < size; i++)
@@ -46,31 +49,37 @@ static int read_how(struct request *request) {
     return 0;
 }
 
-/* Its own pipes and memfds are no files, and /dev/stdout is no more than it was started with. */
+/*
+ * Returns true if an open through /proc/self/fd gives the task no access that it lacks. That is so
+ * for its own pipes and memfds, and for its standard streams, as in /dev/stdout.
+ */
 static bool is_held_already(const struct destination *destination, uint32_t access) {
     mode_t needed =
         (access & ASC_ACCESS_READ ? S_IRUSR : 0) | (access & ASC_ACCESS_WRITE ? S_IWUSR : 0);
-    if (destination->descriptor < 0 || !destination->held_for)
+    if (destination->descriptor < 0 || !destination->open_mode)
         return false;
-    /* Many open a pipe for both reading and writing, as they would any file. */
+    /* Programs often open a pipe for both reading and writing, as they would any file. */
     if (destination->naming == NAMELESS && !S_ISREG(destination->type))
         return true;
     return (destination->naming == NAMELESS || destination->descriptor <= STDERR_FILENO) &&
-           !(needed & ~destination->held_for);
+           !(needed & ~destination->open_mode);
 }
 
-static int read_opening(struct request *request, struct subject *subject, struct asc_deed *deed) {
+static int read_opening(struct request *request, struct operand *operand,
+                        struct asc_deed *access_request) {
     uint64_t flags = request->how.flags;
     if (flags & O_PATH)
         return 0;
     bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
-    subject->viewpoint.last = flags & O_NOFOLLOW || is_exclusive ? KEEP_LAST : FOLLOW_LAST;
-    subject->viewpoint.resolve = request->how.resolve;
-    int error = walk_subject(subject, deed);
-    mode_t type = subject->destination.type;
-    if (error || (!type && !(flags & O_CREAT)))
-        return error ? error : ENOENT;
-    if (flags & O_CREAT && subject->destination.ends_in_slash && !subject->destination.final_dots)
+    operand->lookup.last = flags & O_NOFOLLOW || is_exclusive ? KEEP_LAST : FOLLOW_LAST;
+    operand->lookup.resolve = request->how.resolve;
+    int error = resolve_operand(operand, access_request);
+    mode_t type = operand->destination.type;
+    if (error)
+        return error;
+    if (!type && !(flags & O_CREAT))
+        return ENOENT;
+    if (flags & O_CREAT && operand->destination.ends_in_slash && !operand->destination.final_dots)
         return EISDIR;
     if (type && is_exclusive)
         return EEXIST;
@@ -79,15 +88,18 @@ static int read_opening(struct request *request, struct subject *subject, struct
     if (S_ISLNK(type))
         return ELOOP;
 
-    /* The kernel calls such a file by "#" and its inode's number. */
-    if (makes_temporary_file(flags) && strlen(subject->name) + sizeof "/#0" <= PATH_MAX)
-        strcat(subject->name, subject->name[1] ? "/#0" : "#0");
+    /* The kernel names an O_TMPFILE file "#" and its inode's number, so the rules see "#0". */
+    if (makes_temporary_file(flags) && strlen(operand->name) + sizeof "/#0" <= PATH_MAX)
+        strcat(operand->name, operand->name[1] ? "/#0" : "#0");
     uint32_t access = asc_access_to_open(flags);
-    deed->access = is_held_already(&subject->destination, access) ? 0 : access;
+    access_request->access = is_held_already(&operand->destination, access) ? 0 : access;
     return 0;
 }
 
-/* The kernel refuses these itself, but we hand it a path that has lost its dots. */
+/*
+ * Returns the kernel's error for removing or renaming a path that ends in "." or "..". The kernel
+ * can't give it itself, since it gets the resolved path, which has no dots.
+ */
 static int error_for_dots(const struct request *request, uint8_t use, unsigned dots) {
     const struct asc_call *call = &request->call;
     if (use == ASC_USE_MOVE_TO && call->number == ASC_NR_renameat2 &&
@@ -95,56 +107,62 @@ static int error_for_dots(const struct request *request, uint8_t use, unsigned d
         return EEXIST;
     if (request->operation->family == ASC_FAMILY_RENAME)
         return EBUSY;
-    bool removes_folder = call->number == ASC_NR_rmdir ||
-                          (call->number == ASC_NR_unlinkat && call->arguments[2] & AT_REMOVEDIR);
-    return !removes_folder ? EISDIR : dots == 1 ? EINVAL : ENOTEMPTY;
+    bool removes_directory = call->number == ASC_NR_rmdir ||
+                             (call->number == ASC_NR_unlinkat && call->arguments[2] & AT_REMOVEDIR);
+    return !removes_directory ? EISDIR : dots == 1 ? EINVAL : ENOTEMPTY;
 }
 
-static int read_entry(struct request *request, struct subject *subject, struct asc_deed *deed) {
-    const struct destination *destination = &subject->destination;
-    uint8_t use = subject->operand->use;
-    subject->viewpoint.last = ENTRY_IN_FOLDER;
-    int error = walk_subject(subject, deed);
-    if (error || use == ASC_USE_CREATE)
-        error = error ? error : destination->type ? EEXIST : 0;
-    else if (destination->final_dots)
-        error = error_for_dots(request, use, destination->final_dots);
-    else if (!destination->type && (use != ASC_USE_MOVE_TO || request->exchanges))
-        error = ENOENT;
+/* Reads an operand whose directory entry the call creates, removes or renames. */
+static int read_entry(struct request *request, struct operand *operand,
+                      struct asc_deed *access_request) {
+    const struct destination *destination = &operand->destination;
+    uint8_t use = operand->spec->use;
+    operand->lookup.last = ENTRY_IN_DIRECTORY;
+    int error = resolve_operand(operand, access_request);
+    if (!error) {
+        if (use == ASC_USE_CREATE)
+            error = destination->type ? EEXIST : 0;
+        else if (destination->final_dots)
+            error = error_for_dots(request, use, destination->final_dots);
+        else if (!destination->type && (use != ASC_USE_MOVE_TO || request->exchanges))
+            error = ENOENT;
+    }
 
     bool moves = use == ASC_USE_MOVE_FROM || request->exchanges;
-    deed->access =
+    access_request->access =
         ASC_ACCESS_WRITE | (moves && S_ISDIR(destination->type) ? ASC_ACCESS_SUBTREE : 0);
     return error;
 }
 
-static int read_existing(struct subject *subject, struct asc_deed *deed, uint32_t flags) {
-    const struct destination *destination = &subject->destination;
-    uint8_t use = subject->operand->use;
+/* Reads an operand that must exist, and that the call changes, links to or executes. */
+static int read_existing(struct operand *operand, struct asc_deed *access_request, uint32_t flags) {
+    const struct destination *destination = &operand->destination;
+    uint8_t use = operand->spec->use;
     bool follows = use == ASC_USE_LINK_FROM
                        ? flags & AT_SYMLINK_FOLLOW
                        : use != ASC_USE_CHANGE_LINK && !(flags & AT_SYMLINK_NOFOLLOW);
-    subject->viewpoint.last = follows ? FOLLOW_LAST : KEEP_LAST;
-    int error = walk_subject(subject, deed);
+    operand->lookup.last = follows ? FOLLOW_LAST : KEEP_LAST;
+    int error = resolve_operand(operand, access_request);
     if (error || !destination->type)
         return error ? error : ENOENT;
 
-    /* Whoever holds a file for writing was allowed to write it, perhaps through a constant. */
+    /* A task that has a file open for writing was allowed to write it, perhaps by a constant. */
     bool is_held = S_ISREG(destination->type)
-                       ? destination->held_for & S_IWUSR
-                       : destination->held_for && destination->naming == NAMELESS;
+                       ? destination->open_mode & S_IWUSR
+                       : destination->open_mode && destination->naming == NAMELESS;
     if (use == ASC_USE_EXECUTE)
-        deed->access = ASC_ACCESS_EXECUTE;
+        access_request->access = ASC_ACCESS_EXECUTE;
     else if (use == ASC_USE_LINK_FROM || !is_held)
-        deed->access = ASC_ACCESS_WRITE;
+        access_request->access = ASC_ACCESS_WRITE;
     return 0;
 }
 
-int read_file_operand(struct request *request, struct subject *subject, struct asc_deed *deed) {
+int read_file_operand(struct request *request, struct operand *operand,
+                      struct asc_deed *access_request) {
     const struct asc_operation *operation = request->operation;
     const uint64_t *arguments = request->call.arguments;
-    uint8_t use = subject->operand->use;
-    uint64_t argument = arguments[subject->operand->position];
+    uint8_t use = operand->spec->use;
+    uint64_t argument = arguments[operand->spec->position];
     bool takes_descriptor =
         use == ASC_USE_CHANGE || use == ASC_USE_LINK_FROM || use == ASC_USE_EXECUTE;
     uint32_t flags = takes_descriptor && operation->flags != ASC_NO_ARGUMENT
@@ -153,22 +171,22 @@ int read_file_operand(struct request *request, struct subject *subject, struct a
 
     int error = use == ASC_USE_OPEN ? read_how(request) : 0;
     if (use == ASC_USE_CHANGE_OPEN_FILE)
-        subject->viewpoint.folder = (int)argument;
+        operand->lookup.dirfd = (int)argument;
     bool has_no_path =
         use == ASC_USE_CHANGE_OPEN_FILE ||
         (!argument && (flags & AT_EMPTY_PATH || (operation->family == ASC_FAMILY_UTIMES &&
-                                                 subject->viewpoint.folder != AT_FDCWD)));
+                                                 operand->lookup.dirfd != AT_FDCWD)));
     if (!error && !has_no_path)
-        error = tracee_read_string(request->tid, argument, subject->spelling, PATH_MAX);
+        error = tracee_read_string(request->tid, argument, operand->spelling, PATH_MAX);
     if (error)
         return error;
-    subject->is_descriptor = !subject->spelling[0];
-    if (subject->is_descriptor && !has_no_path && !(flags & AT_EMPTY_PATH))
+    operand->is_descriptor = !operand->spelling[0];
+    if (operand->is_descriptor && !has_no_path && !(flags & AT_EMPTY_PATH))
         return ENOENT;
 
     if (use == ASC_USE_OPEN)
-        return read_opening(request, subject, deed);
+        return read_opening(request, operand, access_request);
     if (use >= ASC_USE_CREATE && use <= ASC_USE_MOVE_TO)
-        return read_entry(request, subject, deed);
-    return read_existing(subject, deed, flags);
+        return read_entry(request, operand, access_request);
+    return read_existing(operand, access_request, flags);
 }

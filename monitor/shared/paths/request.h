@@ -1,4 +1,7 @@
-/* A call's paths and addresses: read once from the task, and turned into deeds for the rules. */
+/*
+ * A request is a call's paths and addresses. They are read once from the task's memory, and turned
+ * into the access requests that the rules check.
+ */
 #pragma once
 
 #include <linux/openat2.h>
@@ -8,13 +11,16 @@
 #include "core/watch.h"
 #include "walk.h"
 
-struct subject {
-    const struct asc_operand *operand;
-    struct viewpoint viewpoint;
-    bool is_path;       /* so `destination` has been walked, at least in part */
-    bool is_descriptor; /* the call names an open file, with an empty path or none */
-    char spelling[PATH_MAX];
-    char name[PATH_MAX]; /* for rules and messages */
+/* This is one path, open file or socket address that a call names. */
+struct operand {
+    /* This says where the call has the operand, and what it does with it. */
+    const struct asc_operand *spec;
+    struct lookup_context lookup;
+    /* The operand is in the file system, and `destination` is at least partly filled in. */
+    bool is_path;
+    bool is_descriptor;      /* The call names an open file, with an empty path or none. */
+    char spelling[PATH_MAX]; /* This is the path as the program gave it. */
+    char name[PATH_MAX];     /* Rules and messages use this name. */
     struct destination destination;
 };
 
@@ -24,11 +30,12 @@ struct request {
     const struct asc_operation *operation;
 
     size_t count;
-    struct subject subjects[ASC_MAX_OPERANDS];
-    struct asc_deed deeds[ASC_MAX_OPERANDS]; /* with no access where no rule is needed */
-    bool exchanges;                          /* its two subjects trade places */
+    struct operand operands[ASC_MAX_OPERANDS];
+    /* An operand that needs no rule has an `access` of zero. */
+    struct asc_deed access_requests[ASC_MAX_OPERANDS];
+    bool exchanges; /* The call is a rename with RENAME_EXCHANGE. */
 
-    /* Copies of what else the kernel would read from the task's memory. */
+    /* These are copies of the other structures that the kernel would read from the task. */
     struct open_how how;
     struct msghdr message;
     struct sockaddr_storage address;
@@ -36,13 +43,15 @@ struct request {
 };
 
 /*
- * Returns zero, or the errno value with which the call would fail before it touched anything:
- * EPERM if the task is closed to us. The last subject is then the one at fault. With no subject,
- * the call depends on nothing but its registers.
+ * Returns zero, or the errno value with which the call would fail before it touched anything. The
+ * last operand is then the one at fault. EPERM means that the tracer may not inspect the task. If
+ * `count` is zero, the call depends on nothing but its registers.
  */
 int request_read(struct request *request, int tid, int root, const struct asc_call *call);
 
-/* For files.c and sockets.c, which each read one kind of operand. */
-int read_file_operand(struct request *request, struct subject *subject, struct asc_deed *deed);
-int read_socket_operand(struct request *request, struct subject *subject, struct asc_deed *deed);
-int walk_subject(struct subject *subject, struct asc_deed *deed);
+/* The rest is private to this directory. files.c and sockets.c each read one kind of operand. */
+int read_file_operand(struct request *request, struct operand *operand,
+                      struct asc_deed *access_request);
+int read_socket_operand(struct request *request, struct operand *operand,
+                        struct asc_deed *access_request);
+int resolve_operand(struct operand *operand, struct asc_deed *access_request);

@@ -1,4 +1,4 @@
-/* Operands that are socket addresses. */
+/* Reads the operands that are socket addresses. */
 #include <errno.h>
 #include <sys/un.h>
 
@@ -8,16 +8,16 @@
 #include "verify/describe.h"
 
 static int copy_in(const struct request *request, uint64_t address, void *buffer, size_t size) {
-    return tracee_read_memory(request->tid, address, buffer, size) ? 0
-           : errno == EPERM                                        ? EPERM
-                                                                   : EFAULT;
+    if (tracee_read_memory(request->tid, address, buffer, size))
+        return 0;
+    return errno == EPERM ? EPERM : EFAULT;
 }
 
-static int copy_address(struct request *request, const struct asc_operand *operand) {
-    const uint64_t *arguments = request->call.arguments + operand->position;
+static int copy_address(struct request *request, const struct asc_operand *spec) {
+    const uint64_t *arguments = request->call.arguments + spec->position;
     uint64_t address = arguments[0];
     int size = (int)arguments[1], limit = sizeof request->address;
-    if (operand->use != ASC_USE_ADDRESS) {
+    if (spec->use != ASC_USE_ADDRESS) {
         int error = copy_in(request, address, &request->message, sizeof request->message);
         if (error)
             return error;
@@ -32,19 +32,20 @@ static int copy_address(struct request *request, const struct asc_operand *opera
     return copy_in(request, address, &request->address, (size_t)size);
 }
 
-static int read_path(const struct request *request, struct subject *subject,
-                     struct asc_deed *deed) {
-    bool binds = deed->family == ASC_FAMILY_BIND;
-    strcpy(subject->spelling, (const char *)&request->address + sizeof(sa_family_t));
-    subject->viewpoint.last = binds ? ENTRY_IN_FOLDER : FOLLOW_LAST;
-    int error = walk_subject(subject, deed);
-    if (!error && binds == (subject->destination.type != 0))
+static int read_path(const struct request *request, struct operand *operand,
+                     struct asc_deed *access_request) {
+    bool binds = access_request->family == ASC_FAMILY_BIND;
+    strcpy(operand->spelling, (const char *)&request->address + sizeof(sa_family_t));
+    operand->lookup.last = binds ? ENTRY_IN_DIRECTORY : FOLLOW_LAST;
+    int error = resolve_operand(operand, access_request);
+    if (!error && binds == (operand->destination.type != 0))
         return binds ? EADDRINUSE : ENOENT;
     return error;
 }
 
-int read_socket_operand(struct request *request, struct subject *subject, struct asc_deed *deed) {
-    int error = copy_address(request, subject->operand);
+int read_socket_operand(struct request *request, struct operand *operand,
+                        struct asc_deed *access_request) {
+    int error = copy_address(request, operand->spec);
     if (error)
         return error;
     if (request->address.ss_family == AF_UNIX && request->address_size > sizeof(struct sockaddr_un))
@@ -52,14 +53,16 @@ int read_socket_operand(struct request *request, struct subject *subject, struct
     struct asc_address address;
     memcpy(&address, &request->address, sizeof address);
     switch (asc_read_address(&address, request->address_size,
-                             request->call.number == ASC_NR_connect, deed, subject->name)) {
+                             request->call.number == ASC_NR_connect, access_request,
+                             operand->name)) {
     case ASC_ADDRESS_PATH:
-        return read_path(request, subject, deed);
+        return read_path(request, operand, access_request);
     case ASC_ADDRESS_NETWORK:
-        describe_network(subject->name, deed);
+        describe_network(operand->name, access_request);
         break;
     case ASC_ADDRESS_NAMED:
-        deed->name = subject->name;
+        access_request->name = operand->name;
+        break;
     case ASC_ADDRESS_FREE:
         break;
     }

@@ -1,51 +1,74 @@
-/* Finds the name of what a path leads to, as the kernel would for one task. */
+/* This module finds the object that a path leads to, as the kernel would for one task. */
 #pragma once
 
 #include <limits.h>
 
 #include "base/common.h"
 
-struct viewpoint {
+/* This is all that a lookup depends on besides the path itself. */
+struct lookup_context {
     int tid;
-    int root;
-    int folder;       /* the task's descriptor that a relative path counts from, or AT_FDCWD */
-    uint64_t resolve; /* openat2's RESOLVE_ flags */
+    int root;         /* This is the tracer's descriptor of the task's root directory. */
+    int dirfd;        /* A relative path starts at this descriptor of the task's, or at AT_FDCWD. */
+    uint64_t resolve; /* These are openat2's RESOLVE_ flags. */
+    /* This says what becomes of a symlink that is the path's last component. */
     enum {
         FOLLOW_LAST,
-        KEEP_LAST,       /* unless a slash follows it */
-        ENTRY_IN_FOLDER, /* the last name is created or removed, so it is never followed */
+        KEEP_LAST, /* The link is followed only if a slash comes after it. */
+        /* The call creates or removes the name, so the link is never followed. */
+        ENTRY_IN_DIRECTORY,
     } last;
 };
 
 #define SEVERAL_USERS UINT32_MAX
 
+/* This is where a path leads, and how it gets there. */
 struct destination {
-    mode_t type; /* zero if the last name doesn't exist */
+    mode_t type; /* This is zero if the last component doesn't exist. */
     enum {
         NAMED,
-        DELETED,  /* `name` is the one that it had */
-        NAMELESS, /* a pipe or a socket, for which `name` is the link in /proc; or a memfd */
+        DELETED, /* `name` is the name that the file had. */
+        /* The object is a memfd, or a pipe or socket whose `name` is its link in /proc. */
+        NAMELESS,
     } naming;
     bool ends_in_slash;
-    unsigned final_dots; /* 1 or 2 if the path ends in "." or ".." */
-    int descriptor;      /* the task's own, if the path ends in its link, or else -1 */
-    mode_t held_for;     /* S_IRUSR and S_IWUSR, as that descriptor is open */
+    unsigned final_dots; /* This is 1 or 2 if the path ends in "." or "..". */
+    /*
+     * If the path ends in the link of one of the task's descriptors, this is its number. Otherwise
+     * it is -1.
+     */
+    int descriptor;
+    mode_t open_mode; /* S_IRUSR and S_IWUSR say how that descriptor is open. */
 
-    bool is_personal;     /* the way depends on the task's folder or descriptors */
-    bool is_redirectable; /* even if the path is absolute, since it has a link to one of those */
-    bool is_indirect;     /* it has a symlink or dots */
-    bool is_unsettled;    /* its spelling can't be relied on to lead there again */
+    /* The lookup has used a working directory or a descriptor, or another magic link. */
+    bool depends_on_task;
+    /*
+     * The path has a link to a working directory or a descriptor, so even an absolute path can be
+     * made to lead elsewhere.
+     */
+    bool is_redirectable;
+    bool is_indirect; /* The path has a symlink, "." or "..". */
+    /* The path's spelling can't be relied on to lead to this object again. */
+    bool is_unstable;
     uint32_t owner;
-    uint32_t link_keeper; /* who, besides root, may replace a symlink on the way */
-    bool route_has_link;
-    int route_owner;     /* another process that can change where the route leads, or zero */
-    bool has_more_links; /* than `links` has room for */
+    /* This user, besides root, may replace a symlink on the path. It may be SEVERAL_USERS. */
+    uint32_t link_replacer;
+    bool route_has_link; /* The route starts with a link in /proc. */
+    /*
+     * This other process can change where the route leads. Zero means none, and -1 an unknown one.
+     */
+    int route_owner;
+    bool has_more_links; /* The path has more symlinks than `links` has room for. */
     size_t links_size;
 
-    char name[PATH_MAX]; /* absolute, with no symlink and no dots */
-    char
-        route[PATH_MAX]; /* a second way, from the task's folder or a link in its /proc; or empty */
-    char links[PATH_MAX]; /* the symlinks on the way, each ended by a NUL */
+    char name[PATH_MAX]; /* This name is absolute, and has no symlink and no dots. */
+    /*
+     * The route is a second path to the object, which starts at the task's dirfd or at a link in
+     * /proc. It works even if the task can't reach the object from the root. It may be empty.
+     */
+    char route[PATH_MAX];
+    /* These are the names of the symlinks on the path, each ended by a NUL. */
+    char links[PATH_MAX];
 };
 
 /* Opening a FIFO or a device may wait for another task. */
@@ -53,13 +76,14 @@ static inline bool may_block_when_opened(const struct destination *destination) 
     return S_ISFIFO(destination->type) || S_ISCHR(destination->type);
 }
 
-/* Both return zero or an errno value: EPERM if the task is closed to us. */
-int walk_path(struct destination *destination, const struct viewpoint *viewpoint, const char *path);
-/* To the viewpoint's `folder` itself, which may be any open file. */
-int walk_to_descriptor(struct destination *destination, const struct viewpoint *viewpoint);
+/* Returns zero or an errno value. EPERM means that the tracer may not inspect the task. */
+int walk_path(struct destination *destination, const struct lookup_context *lookup,
+              const char *path);
+/* Is like walk_path, but leads to the context's `dirfd` itself, which may be any open file. */
+int walk_to_descriptor(struct destination *destination, const struct lookup_context *lookup);
 
-/* What follows `folder` in `name`, or NULL if `name` is elsewhere. */
-const char *path_below(const char *folder, const char *name);
+/* Returns what follows `directory` in `name`, or NULL if `name` is not in or equal to it. */
+const char *path_below(const char *directory, const char *name);
 
-/* The name that rules see, in which the task's own folder in /proc is /proc/self. */
+/* Gives the name that rules see, in which the task's own directory in /proc is /proc/self. */
 void name_for_rules(char name[PATH_MAX], const char *actual, int tid);

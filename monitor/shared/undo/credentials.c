@@ -1,3 +1,4 @@
+/* Reads a thread's credentials from /proc, and switches the tracer to them and back. */
 #include "credentials.h"
 
 #include <errno.h>
@@ -22,13 +23,15 @@ bool credentials_read(struct credentials *credentials, int tid) {
         sscanf(users, "%*u %*u %*u %u", &credentials->user) != 1 ||
         sscanf(groups, "%*u %*u %*u %u", &credentials->group) != 1)
         return false;
-    /* The next line starts with a letter. */
+    /* The list ends at the next line of the status, which starts with a letter. */
     for (int length;
          credentials->group_count < MAX_GROUPS &&
          sscanf(others, "%u%n", &credentials->groups[credentials->group_count], &length) == 1;
          others += length)
         credentials->group_count++;
-    /* Those of another user namespace mean less there than they would here. */
+    /*
+     * Capabilities in another user namespace grant less than they would here, so they are dropped.
+     */
     if (process_shares_our(process, "user"))
         credentials->capabilities = strtoull(held, NULL, 16);
     return true;
@@ -46,19 +49,21 @@ static bool have_same_ids(const struct credentials *a, const struct credentials 
            memcmp(a->groups, b->groups, a->group_count * sizeof *a->groups) == 0;
 }
 
-/* These two calls report no failure, and return the id from before. */
 static bool take_ids(const struct credentials *credentials) {
-    return syscall(SYS_setgroups, credentials->group_count, credentials->groups) == 0 &&
-           (setfsgid(credentials->group), (uint32_t)setfsgid(credentials->group)) ==
-               credentials->group &&
-           (setfsuid(credentials->user), (uint32_t)setfsuid(credentials->user)) ==
-               credentials->user;
+    if (syscall(SYS_setgroups, credentials->group_count, credentials->groups) != 0)
+        return false;
+    /* setfsgid and setfsuid report no failure, but a second call returns what the first has set. */
+    setfsgid(credentials->group);
+    if ((uint32_t)setfsgid(credentials->group) != credentials->group)
+        return false;
+    setfsuid(credentials->user);
+    return (uint32_t)setfsuid(credentials->user) == credentials->user;
 }
 
 bool credentials_assume(const struct credentials *credentials) {
     static bool knows_ours;
-    if (!(knows_ours = knows_ours || credentials_read(&ours, getpid())) ||
-        credentials->group_count > MAX_GROUPS)
+    knows_ours = knows_ours || credentials_read(&ours, getpid());
+    if (!knows_ours || credentials->group_count > MAX_GROUPS)
         return false;
     has_switched_ids = !have_same_ids(credentials, &ours);
     has_switched_capabilities = has_switched_ids || ours.capabilities & ~credentials->capabilities;
@@ -71,7 +76,7 @@ void credentials_resume(bool *unused) {
     int error = errno;
     if (has_switched_capabilities)
         set_effective_capabilities(~0ull);
-    /* Without the right to change them back, we had none to change them. */
+    /* If the tracer may not restore its ids, it was not able to change them either. */
     if (has_switched_ids)
         take_ids(&ours);
     has_switched_ids = has_switched_capabilities = false;

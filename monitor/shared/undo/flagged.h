@@ -1,21 +1,21 @@
-/* Takes what the program has written to a flagged file out of its place, and nothing else. */
+/* This module removes what the program has written to a flagged file, and nothing else. */
 #pragma once
 
-#include "contribution.h"
-#include "objects.h"
+#include "file_state.h"
 #include "writers.h"
+#include "written_range.h"
 
-/* A file that was flagged at a close. Its entry's `before` is how it was then. */
-struct suspect {
+/* A check has flagged this file at a close. The entry's `before` is how the file was then. */
+struct flagged_file {
     const struct entry *entry;
     int snapshot;
-    struct contribution contribution;
+    struct written_range written_range;
 };
 
 /*
- * `object` is that file, with the later changes undone. `account` gets what was done. Returns
- * whether the contribution has left the file.
+ * `state` is the same file, with the later changes undone. `summary` gets what was done. Returns
+ * true if the written range is no longer in the file.
  */
-bool quarantine_flagged(const struct home *home, const struct suspect *suspect,
-                        const struct object *object, struct writers *writers,
-                        struct failure *account);
+bool quarantine_flagged(const struct undo_area *area, const struct flagged_file *flagged_file,
+                        const struct file_state *state, struct writers *writers,
+                        struct failure *summary);

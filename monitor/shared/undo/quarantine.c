@@ -1,3 +1,4 @@
+/* Copies files into a directory of the quarantine, under their whole paths. */
 #include "quarantine.h"
 
 #include <errno.h>
@@ -9,10 +10,10 @@
 
 #define DESCRIPTORS_FOR_A_WALK 8
 
-static bool make_folder(struct quarantine *quarantine) {
+static bool make_directory(struct quarantine *quarantine) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s-XXXXXX",
-             proc_fd_path(PROC_SELF, quarantine->home->quarantine).path, quarantine->kind);
+             proc_fd_path(PROC_SELF, quarantine->area->quarantine).path, quarantine->kind);
     if (!mkdtemp(path))
         return false;
     snprintf(quarantine->name, sizeof quarantine->name, "%s", last_name(path));
@@ -32,7 +33,7 @@ static int add_version(const struct quarantine *quarantine, unsigned version, co
         snprintf(whole, sizeof whole, "%s%s", quarantine->name, path);
     else
         snprintf(whole, sizeof whole, "%s/version-%u%s", quarantine->name, version, path);
-    SCOPED_FD parent = make_folders(quarantine->home->quarantine, &name, 0700);
+    SCOPED_FD parent = make_folders(quarantine->area->quarantine, &name, 0700);
     int copy = parent < 0 ? -1 : openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (copy < 0 || source < 0 || fill(copy, source))
         return copy;
@@ -48,7 +49,7 @@ static bool is_name_taken(int copy) {
 }
 
 int quarantine_add(struct quarantine *quarantine, const char *path, int source) {
-    if (!quarantine->name[0] && !make_folder(quarantine))
+    if (!quarantine->name[0] && !make_directory(quarantine))
         return -1;
     int copy = add_version(quarantine, 1, path, source);
     if (is_name_taken(copy) && quarantine->versions)
@@ -59,7 +60,9 @@ int quarantine_add(struct quarantine *quarantine, const char *path, int source) 
 }
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place) {
-    (void)status, (void)type, (void)place;
+    (void)status;
+    (void)type;
+    (void)place;
     return remove(path);
 }
 
@@ -67,7 +70,7 @@ void quarantine_discard(struct quarantine *quarantine) {
     if (!quarantine->name[0])
         return;
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", proc_fd_path(PROC_SELF, quarantine->home->quarantine).path,
+    snprintf(path, sizeof path, "%s/%s", proc_fd_path(PROC_SELF, quarantine->area->quarantine).path,
              quarantine->name);
     nftw(path, remove_one, DESCRIPTORS_FOR_A_WALK, FTW_DEPTH | FTW_PHYS);
     quarantine->name[0] = '\0';

@@ -1,3 +1,4 @@
+/* Rolls back each undo log that no tracer has locked, and reports what was done. */
 #include "recover.h"
 
 #include <dirent.h>
@@ -12,76 +13,83 @@
 #include "rollback.h"
 #include "verify/log.h"
 
-static void announce(const struct journal *journal, const struct store *store, const char *account,
-                     FILE *report) {
+static void announce(const struct undo_log *undo_log, const struct store *store,
+                     const char *summary, FILE *report) {
     const struct asc_event event = {
-        .call = {ASC_SYSCALL_INSTRUCTION_SIZE, {0}, ASC_NR_exit_group, ASC_NATIVE_ARCHITECTURE},
+        .call = {.site = ASC_SYSCALL_INSTRUCTION_SIZE,
+                 .number = ASC_NR_exit_group,
+                 .architecture = ASC_NATIVE_ARCHITECTURE},
         .violation = ASC_VIOLATES_UNCHECKED,
-        .program = journal->header.program,
+        .program = undo_log->header.program,
         .time = (uint64_t)time(NULL),
-        .pid = journal->header.pid,
-        .details = {.finding = "an earlier run has left its undo log", .aftermath = account},
+        .pid = undo_log->header.pid,
+        .details = {.finding = "an earlier run has left its undo log", .aftermath = summary},
     };
     static char buffer[ASC_DEEP_EVENT_SIZE];
     struct asc_text json = ASC_TEXT(buffer);
     asc_put_event_json(&json, &event);
     log_append(store, &json, true);
     struct failure line;
-    fail(&line, "%s, process %u: %s", event.program, event.pid, account);
+    fail(&line, "%s, process %u: %s", event.program, event.pid, summary);
     fprintf(report, "%s\n", line.message);
 }
 
-/* Its saved bytes may be all that is left of a file. */
-static bool set_aside(const struct journal *journal, const char *reason, struct failure *account) {
-    const struct home *home = journal->home;
-    bool is_moved = renameat2(home->logs, journal->name, home->quarantine, journal->name,
+/*
+ * Moves an unusable log to the quarantine, since its saved bytes may be all that is left of a file.
+ */
+static bool set_aside(const struct undo_log *undo_log, const char *reason,
+                      struct failure *summary) {
+    const struct undo_area *area = undo_log->area;
+    bool is_moved = renameat2(area->logs, undo_log->name, area->quarantine, undo_log->name,
                               RENAME_NOREPLACE) == 0;
-    tell(account, "undid nothing, since %s, and %s %s/%s/%s", reason,
-         is_moved ? "moved the log to" : "could not move the log from", home->path,
-         is_moved ? "quarantine" : "undo", journal->name);
+    summary_add(summary, "undid nothing, since %s, and %s %s/%s/%s", reason,
+                is_moved ? "moved the log to" : "could not move the log from", area->path,
+                is_moved ? "quarantine" : "undo", undo_log->name);
     return is_moved;
 }
 
-static bool finish(const struct home *home, const struct store *store, const char *name,
+static bool finish(const struct undo_area *area, const struct store *store, const char *name,
                    FILE *report) {
-    SCOPED(journal_close) struct journal journal;
-    struct failure reason, account = {""};
-    enum loading loading = journal_load(&journal, home, name, &reason);
+    SCOPED(undo_log_close) struct undo_log undo_log;
+    struct failure reason, summary = {""};
+    enum loading loading = undo_log_load(&undo_log, area, name, &reason);
     if (loading == LOADED)
-        roll_back(&journal, 0, NULL, &account);
+        roll_back(&undo_log, 0, NULL, &summary);
     bool is_finished =
-        loading == UNUSABLE ? set_aside(&journal, reason.message, &account) : !journal.count;
-    if (account.message[0])
-        announce(&journal, store, account.message, report);
+        loading == UNUSABLE ? set_aside(&undo_log, reason.message, &summary) : !undo_log.count;
+    if (summary.message[0])
+        announce(&undo_log, store, summary.message, report);
     return is_finished;
 }
 
-bool recover(const struct home *home, const struct store *store, FILE *report) {
-    DIR *logs = fdopendir(openat(home->logs, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+bool recover(const struct undo_area *area, const struct store *store, FILE *report) {
+    DIR *logs = fdopendir(openat(area->logs, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!logs)
         return false;
     bool are_all_finished = true;
     for (const struct dirent *entry; (entry = readdir(logs));)
         if (entry->d_name[0] != '.')
-            are_all_finished &= finish(home, store, entry->d_name, report);
+            are_all_finished &= finish(area, store, entry->d_name, report);
     closedir(logs);
     return are_all_finished;
 }
 
 int recover_main(const char *path) {
     struct store store = {0};
-    struct home home;
+    struct undo_area area;
     struct failure failure;
     snprintf(store.path, sizeof store.path, "%s", path);
     raise_limits();
     /* The kernel sends these if a lease is broken, and if a copy exceeds `ulimit -f`. */
     signal(SIGIO, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    if (!home_open(&home, &store, &failure))
-        return fprintf(stderr, "%s\n", failure.message), EXIT_FAILURE;
-    if (recover(&home, &store, stdout))
+    if (!undo_area_open(&area, &store, &failure)) {
+        fprintf(stderr, "%s\n", failure.message);
+        return EXIT_FAILURE;
+    }
+    if (recover(&area, &store, stdout))
         return EXIT_SUCCESS;
     fprintf(stderr, "a log in %s/undo can't be finished; make room on the disk, and try again\n",
-            home.path);
+            area.path);
     return EXIT_FAILURE;
 }

@@ -1,10 +1,11 @@
-/* Finishes the undo logs that a dead tracer has left. */
+/* A recovery finishes the undo logs that dead tracers have left. */
 #pragma once
 
 #include <stdio.h>
 
-#include "home.h"
+#include "undo_area.h"
 
-/* Each gets an event in the log, and a line in `report`. False if any remains. */
-bool recover(const struct home *home, const struct store *store, FILE *report);
+/* Writes an event and a line in `report` for each log. Returns false if any can't be finished. */
+bool recover(const struct undo_area *area, const struct store *store, FILE *report);
+/* Implements `asc recover` for the store at this path, and returns the exit status. */
 int recover_main(const char *store);

@@ -1,27 +1,20 @@
+/* Writes a rollback's summary and its list of changes. */
 #include "report.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "core/event.h"
+#include "base/json.h"
 
-void tell(struct failure *account, const char *format, ...) {
-    char *text = account->message;
+void summary_add(struct failure *summary, const char *format, ...) {
+    char *text = summary->message;
     size_t length = strlen(text);
-    if (length && length + sizeof ", " < sizeof account->message)
+    if (length && length + sizeof ", " < sizeof summary->message)
         length = (size_t)(stpcpy(text + length, ", ") - text);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text + length, sizeof account->message - length, format, arguments);
+    vsnprintf(text + length, sizeof summary->message - length, format, arguments);
     va_end(arguments);
-}
-
-static void put_member(struct asc_text *line, const char *key, const char *value) {
-    asc_put(line, line->length ? ", \"" : "{\"");
-    asc_put(line, key);
-    asc_put(line, "\": \"");
-    asc_put_escaped(line, value, ASC_TARGET_LIMIT);
-    asc_put(line, "\"");
 }
 
 off_t list_change(int list, off_t position, const struct entry *entry, const char *outcome) {
@@ -29,23 +22,26 @@ off_t list_change(int list, off_t position, const struct entry *entry, const cha
         [WRITTEN] = "write",  [MODE_SET] = "chmod", [CREATED] = "create",
         [REMOVED] = "unlink", [LINKED] = "link",    [MOVED] = "rename",
     };
-    static char buffer[2 * ASC_TARGET_LIMIT + ASC_PAGE_SIZE];
     const struct change *change = &entry->change;
-    struct asc_text line = ASC_TEXT(buffer);
-    put_member(&line, "change", kinds[change->kind]);
-    put_member(&line, "path", entry->names[0]);
+    SCOPED_MEMORY char *line = NULL;
+    size_t length;
+    struct json json = {.stream = open_memstream(&line, &length)};
+    if (!json.stream)
+        return -1;
+    json_begin_object(&json, NULL);
+    json_string(&json, "change", kinds[change->kind]);
+    json_string(&json, "path", entry->names[0]);
     if (entry->names[1])
-        put_member(&line, "to", entry->names[1]);
-    if (change->is_settled && (change->kind == MODE_SET || change->kind == CREATED)) {
+        json_string(&json, "to", entry->names[1]);
+    if (change->is_complete && (change->kind == MODE_SET || change->kind == CREATED)) {
         char mode[8];
         snprintf(mode, sizeof mode, "%04o", change->after.mode & ALLPERMS);
-        put_member(&line, "mode", mode);
+        json_string(&json, "mode", mode);
     }
-    put_member(&line, "outcome", outcome);
-    asc_put(&line, "}\n");
-    off_t end = position + (off_t)line.length;
-    return write_exactly(list, line.bytes, line.length, (uint64_t)position) &&
-                   ftruncate(list, end) == 0
-               ? end
-               : -1;
+    json_string(&json, "outcome", outcome);
+    json_end_object(&json);
+    if (fclose(json.stream) != 0 || !write_exactly(list, line, length, (uint64_t)position))
+        return -1;
+    off_t end = position + (off_t)length;
+    return ftruncate(list, end) == 0 ? end : -1;
 }

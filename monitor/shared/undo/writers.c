@@ -1,3 +1,4 @@
+/* Finds a file's writers, first by trying a lease and then by reading /proc. */
 #include "writers.h"
 
 #include <dirent.h>
@@ -24,8 +25,8 @@ static int try_lease(int file) {
 }
 
 static void add(struct writers *writers, uint64_t device, uint64_t inode, enum writer writer) {
-    writers->files = resize(writers->files, writers->count + 1, sizeof *writers->files);
-    writers->files[writers->count++] = (struct open_file){{device, inode}, writer};
+    ARRAY_APPEND(&writers->files, (struct open_file){.identity = {.device = device, .inode = inode},
+                                                     .writer = writer});
 }
 
 static void add_descriptors(struct writers *writers, int process, enum writer writer) {
@@ -35,7 +36,7 @@ static void add_descriptors(struct writers *writers, int process, enum writer wr
     for (const struct dirent *entry; (entry = readdir(links));) {
         struct sighting link;
         struct statx file;
-        /* A link's mode says how the file is open. A dead file server must not hold us up. */
+        /* A link's mode says how the file is open. DONT_SYNC avoids waiting for a dead server. */
         if (sight(dirfd(links), entry->d_name, &link) && link.mode & S_IWUSR &&
             statx(dirfd(links), entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &file) == 0 &&
             S_ISREG(file.stx_mode))
@@ -82,8 +83,7 @@ static enum writer visible_writer_of(struct writers *writers, int file, bool onl
     struct sighting wanted;
     sight(file, "", &wanted);
     enum writer found = NO_WRITER;
-    for (size_t i = 0; i < writers->count; i++) {
-        const struct open_file *each = &writers->files[i];
+    FOR_EACH_IN_ARRAY (each, &writers->files) {
         bool matches = each->identity.device == ANY_DEVICE
                            ? each->identity.inode == wanted.identity.inode
                            : !only_mappings && is_same_file(each->identity, wanted.identity);
@@ -101,7 +101,7 @@ enum writer writer_of(struct writers *writers, int file) {
     enum writer visible = visible_writer_of(writers, file, false);
     if (visible != NO_WRITER || error != EAGAIN)
         return visible;
-    /* A descriptor leaves /proc at the start of its close, and stops counting at the end. */
+    /* A descriptor leaves /proc at the start of its close, but blocks a lease until the end. */
     while ((error = try_lease(file)) && monotonic_nanoseconds() < writers->deadline)
         usleep(RETRY_MICROSECONDS);
     return error ? OUTSIDE_WRITER : NO_WRITER;
@@ -112,5 +112,5 @@ bool is_mapped_by_another(struct writers *writers, int file) {
 }
 
 void writers_free(struct writers *writers) {
-    free(writers->files);
+    ARRAY_FREE(&writers->files);
 }

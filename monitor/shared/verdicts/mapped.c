@@ -1,3 +1,4 @@
+/* Finds a file among a process's shared mappings, and keeps the list of such files. */
 #include "mapped.h"
 
 #include <fcntl.h>
@@ -28,13 +29,12 @@ bool is_mapped_for_writing(int tid, struct mapped_file *mapped) {
     return find_mapping(tid, mapped, true);
 }
 
-/* The link's mode says whether the file at that range is open for writing. */
+/* The link's mode in map_files says whether the file at that range is open for writing. */
 bool is_still_mapped(int tid, struct mapped_file *mapped) {
-    char path[80];
-    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapped->start,
-             mapped->end);
+    struct proc_path range =
+        proc_path(tid, "map_files/%" PRIx64 "-%" PRIx64, mapped->start, mapped->end);
     struct sighting link;
-    return (sight(AT_FDCWD, path, &link) && link.mode & S_IWUSR) ||
+    return (sight(AT_FDCWD, range.path, &link) && link.mode & S_IWUSR) ||
            find_mapping(tid, mapped, false);
 }
 
@@ -47,18 +47,17 @@ bool mapped_files_add(struct mapped_files *list, struct mapped_file mapped) {
             return true;
     if ((mapped.file = fcntl(mapped.file, F_DUPFD_CLOEXEC, 0)) < 0)
         return false;
-    list->items = resize(list->items, list->count + 1, sizeof *list->items);
-    list->items[list->count++] = mapped;
+    ARRAY_APPEND(list, mapped);
     return true;
 }
 
 void mapped_files_remove(struct mapped_files *list, size_t index) {
     close(list->items[index].file);
-    list->items[index] = list->items[--list->count];
+    ARRAY_REMOVE(list, index);
 }
 
 void mapped_files_free(struct mapped_files *list) {
     while (list->count)
         mapped_files_remove(list, 0);
-    free(list->items);
+    ARRAY_FREE(list);
 }

@@ -1,3 +1,4 @@
+/* Opens the undo area, recovers from earlier runs, and starts a program's pool. */
 #include "setup.h"
 
 #include <fcntl.h>
@@ -8,7 +9,7 @@
 #include "shared/workers/pool.h"
 #include "tracer/explain.h"
 
-static struct home home;
+static struct undo_area area;
 
 static void destroy_pool(void *pool) {
     pool_free(pool);
@@ -20,18 +21,18 @@ struct pool *pool_of(const struct image *image) {
     return attachment_get(&image->attachments, &pool_key);
 }
 
-const struct home *checks_home(void) {
-    return &home;
+const struct undo_area *checks_undo_area(void) {
+    return &area;
 }
 
-/* Whoever starts the program is told, since it is their files that change. */
-static void recover_aloud(const struct image *image, int process) {
+/* Recovers, and tells whoever has started the program, since it is their files that change. */
+static void recover_and_report(const struct image *image, int process) {
     SCOPED_MEMORY char *lines = NULL;
     size_t size;
     FILE *report = open_memstream(&lines, &size);
     if (!report)
         _exit(EXIT_FAILURE);
-    recover(&home, &image->sealed.store, report);
+    recover(&area, &image->sealed.store, report);
     fclose(report);
     for (char *rest = lines; rest && *rest;) {
         char buffer[2 * ASC_MESSAGE_SIZE];
@@ -43,27 +44,33 @@ static void recover_aloud(const struct image *image, int process) {
     }
 }
 
-static bool start(struct image *image, int process, int traces, struct failure *failure) {
-    static bool has_home;
+static bool start(struct image *image, int process, int access_logs, struct failure *failure) {
+    static bool has_area;
     allow_cycle_counter(true);
-    if (!(has_home = has_home || home_open(&home, &image->sealed.store, failure)))
+    has_area = has_area || undo_area_open(&area, &image->sealed.store, failure);
+    if (!has_area)
         return false;
-    /* Before the program can build on what an earlier run has left. */
-    recover_aloud(image, process);
+    /* Recovery comes first, before the program can build on what an earlier run has left. */
+    recover_and_report(image, process);
     return attachment_set(&image->attachments, &pool_key,
-                          pool_start(&image->sealed, traces, failure));
+                          pool_start(&image->sealed, access_logs, failure));
 }
 
-static bool start_first(struct image *image, int process, int traces, struct failure *failure) {
-    SCOPED_FD ours = openat(process, proc_fd_path(PROC_RELATIVE, traces).path, O_RDWR | O_CLOEXEC);
-    if (traces >= 0 && ours < 0)
-        return fail(failure, "can't open the program's traces: %m; run `asc doctor`");
+static bool start_first(struct image *image, int process, int access_logs,
+                        struct failure *failure) {
+    SCOPED_FD ours =
+        openat(process, proc_fd_path(PROC_RELATIVE, access_logs).path, O_RDWR | O_CLOEXEC);
+    if (access_logs >= 0 && ours < 0)
+        return fail(failure, "can't open the program's access logs: %m; run `asc doctor`");
     return start(image, process, ours, failure);
 }
 
 static bool start_later(struct image *image, const struct image *ancestor, int process,
                         struct failure *failure) {
-    /* We run its commands with our rights, so only whoever could seal our own program may ask. */
+    /*
+     * The checks' commands run with the tracer's rights, so they must come from someone who could
+     * also seal the tracer's first program.
+     */
     if (!is_same_file(image->sealed.store.identity, ancestor->sealed.store.identity) ||
         !process_shares_our(process, "mnt"))
         return fail(failure,

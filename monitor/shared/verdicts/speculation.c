@@ -1,18 +1,19 @@
+/* Keeps each process's pending checks in order, and acts on their verdicts. */
 #include "speculation.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "contributions.h"
 #include "setup.h"
 #include "shared/undo/rollback.h"
 #include "tracer/bindings.h"
 #include "tracer/refuse.h"
+#include "write_tracking.h"
 
 #define MAX_PENDING_CHECKS 1024
 #define MAX_SNAPSHOTS_SIZE (256 << 20)
 
-static struct speculation *speculations;
+static struct list speculations;
 static uint64_t last_number;
 
 static struct image *first_with_checks(const struct group *group) {
@@ -41,10 +42,10 @@ struct speculation *speculation_of(struct task *task) {
     if (speculation)
         return speculation;
     speculation = allocate(sizeof *speculation);
-    *speculation = (struct speculation){.group = group, .next = speculations};
-    speculations = speculation;
-    journal_init(&speculation->journal, checks_home(), task->tid,
-                 first_with_checks(group)->program);
+    speculation->group = group;
+    list_prepend(&speculations, &speculation->node);
+    undo_log_init(&speculation->undo_log, checks_undo_area(), task->tid,
+                  first_with_checks(group)->program);
     return attachment_set(&group->attachments, &speculation_key, speculation);
 }
 
@@ -72,19 +73,28 @@ const struct credentials *credentials_of(struct task *task) {
     return scan_state->knows_credentials ? &scan_state->credentials : NULL;
 }
 
+static struct pending_check *next_pending_check(const struct pending_check *pending_check) {
+    return LIST_ITEM(struct pending_check, pending_check->node.next, node);
+}
+
+/* Visits the pending checks of all processes. */
+#define FOR_EACH_PENDING_CHECK(pending_check)                                                      \
+    FOR_EACH_IN_LIST (const struct speculation, each, &speculations, node)                         \
+        FOR_EACH_IN_LIST (struct pending_check, pending_check, &each->pending_checks, node)
+
 struct pending_check *pending_check_open_ahead(struct task *task, struct image *owner) {
     struct speculation *speculation = speculation_of(task);
-    struct pending_check **link = &speculation->pending_checks;
-    while (*link)
-        link = &(*link)->next;
-    *(*link = allocate(sizeof **link)) = (struct pending_check){
-        .verdict.number = speculation->latest = ++last_number,
+    struct pending_check *pending_check = allocate(sizeof *pending_check);
+    speculation->latest = ++last_number;
+    *pending_check = (struct pending_check){
+        .verdict.number = speculation->latest,
         .owner = image_share(owner),
-        .asker = {.tid = task->tid, .image = image_share(task->image)},
+        .requester = {.tid = task->tid, .image = image_share(task->image)},
         .call = scan_state_of(task)->call,
         .snapshot = -1,
     };
-    return *link;
+    list_append(&speculation->pending_checks, &pending_check->node);
+    return pending_check;
 }
 
 struct pending_check *pending_check_open(struct task *task, struct image *owner, const char *path) {
@@ -97,11 +107,9 @@ struct pending_check *pending_check_open(struct task *task, struct image *owner,
 }
 
 struct pending_check *pending_check_find(uint64_t number) {
-    for (const struct speculation *each = speculations; each; each = each->next)
-        for (struct pending_check *pending_check = each->pending_checks; pending_check;
-             pending_check = pending_check->next)
-            if (pending_check->verdict.number == number)
-                return pending_check;
+    FOR_EACH_PENDING_CHECK (pending_check)
+        if (pending_check->verdict.number == number)
+            return pending_check;
     return NULL;
 }
 
@@ -120,25 +128,26 @@ void speculation_abandon(struct task *task, const char *path, const char *format
 
 bool pending_checks_have_room(void) {
     uint64_t count = 0, size = 0;
-    for (const struct speculation *each = speculations; each; each = each->next)
-        for (const struct pending_check *pending_check = each->pending_checks; pending_check;
-             pending_check = pending_check->next)
-            count++, size += pending_check->size;
+    FOR_EACH_PENDING_CHECK (pending_check) {
+        count++;
+        size += pending_check->size;
+    }
     return count < MAX_PENDING_CHECKS && size < MAX_SNAPSHOTS_SIZE;
 }
 
-static void let_file_go(struct pending_check *pending_check) {
+static void release_file(struct pending_check *pending_check) {
     close_descriptor(&pending_check->snapshot);
     entry_free(&pending_check->written);
-    pending_check->written = NULL, pending_check->size = 0;
+    pending_check->written = NULL;
+    pending_check->size = 0;
 }
 
 static void close_oldest(struct speculation *speculation) {
-    struct pending_check *pending_check = speculation->pending_checks;
-    speculation->pending_checks = pending_check->next;
+    struct pending_check *pending_check = oldest_pending_check(speculation);
+    list_remove(&speculation->pending_checks, &pending_check->node);
     image_release(pending_check->owner);
-    image_release(pending_check->asker.image);
-    let_file_go(pending_check);
+    image_release(pending_check->requester.image);
+    release_file(pending_check);
     free(pending_check->path);
     free(pending_check);
 }
@@ -157,56 +166,65 @@ static struct refusal refusal_for(const struct pending_check *pending_check,
     const struct asc_table *table = &pending_check->owner->sealed.table;
     const struct asc_check *check = &table->checks[verdict->check % table->header->check_count];
     return (struct refusal){
-        pending_check->call,
-        violation_of(verdict->answer, check),
-        {.target = pending_check->path,
-         .source = pending_check->is_about_a_check ? table->strings + check->source : NULL,
-         .finding = verdict->finding,
-         .aftermath = aftermath && *aftermath ? aftermath : NULL},
+        .call = pending_check->call,
+        .violation = violation_of(verdict->answer, check),
+        .details.target = pending_check->path,
+        .details.source = pending_check->is_about_a_check ? table->strings + check->source : NULL,
+        .details.finding = verdict->finding,
+        .details.aftermath = aftermath && *aftermath ? aftermath : NULL,
     };
 }
 
-/* Any thread will do to find the process's standard error, unless it has ended. */
-static const struct task *spokesman(const struct speculation *speculation,
-                                    struct pending_check *pending_check) {
+/*
+ * Returns a task through which an explanation can reach the process's standard error. Any thread
+ * that has not ended will do.
+ */
+static const struct task *reporting_thread(const struct speculation *speculation,
+                                           struct pending_check *pending_check) {
     if (speculation->group)
         FOR_EACH_MEMBER (task, speculation->group)
             if (task->place != AT_END || task->activity == TASK_DEFERRED)
-                pending_check->asker.tid = task->tid;
-    return &pending_check->asker;
+                pending_check->requester.tid = task->tid;
+    return &pending_check->requester;
 }
 
 static void undo_and_explain(struct speculation *speculation, struct pending_check *pending_check) {
-    struct failure account;
-    bool is_suspect = pending_check->verdict.answer == FLAGGED && pending_check->written;
-    const struct suspect suspect = {pending_check->written, pending_check->snapshot,
-                                    pending_check->contribution};
-    const struct task *thread = spokesman(speculation, pending_check);
+    struct failure summary;
+    bool is_flagged_file = pending_check->verdict.answer == FLAGGED && pending_check->written;
+    const struct flagged_file flagged_file = {.entry = pending_check->written,
+                                              .snapshot = pending_check->snapshot,
+                                              .written_range = pending_check->written_range};
+    const struct task *thread = reporting_thread(speculation, pending_check);
     int tid = speculation->group ? thread->tid : 0;
-    if (roll_back(&speculation->journal, tid, is_suspect ? &suspect : NULL, &account))
-        contribution_forget(pending_check->written->file, ANY_SERIAL);
-    else if (is_suspect)
-        contribution_pass_on(pending_check->written->file, pending_check->contribution);
-    const struct refusal refusal = refusal_for(pending_check, account.message);
+    if (roll_back(&speculation->undo_log, tid, is_flagged_file ? &flagged_file : NULL, &summary))
+        written_range_forget(pending_check->written->file, ANY_SERIAL);
+    else if (is_flagged_file)
+        written_range_pass_on(pending_check->written->file, pending_check->written_range);
+    const struct refusal refusal = refusal_for(pending_check, summary.message);
     explain(thread, pending_check->owner, &refusal, ASC_KILLED);
 }
 
-static bool is_whole_call_judged(const struct pending_check *pending_check) {
-    while (pending_check->verdict.answer != PENDING && pending_check->next &&
-           pending_check->next->joins_previous)
-        pending_check = pending_check->next;
+/* One call can close several files. Returns true once all of them have their verdicts. */
+static bool has_all_verdicts_of_call(const struct pending_check *pending_check) {
+    for (const struct pending_check *next = next_pending_check(pending_check);
+         pending_check->verdict.answer != PENDING && next && next->joins_previous;
+         next = next_pending_check(next))
+        pending_check = next;
     return pending_check->verdict.answer != PENDING;
 }
 
-/* The kill comes last, so that whoever sees the process die finds its files as they should be. */
+/*
+ * Undoes, explains and kills. The kill comes last, so that whoever sees the process die finds its
+ * files already restored.
+ */
 static void stop(struct speculation *speculation, struct pending_check *pending_check) {
     undo_and_explain(speculation, pending_check);
-    while ((pending_check = pending_check->next) && pending_check->joins_previous)
+    while ((pending_check = next_pending_check(pending_check)) && pending_check->joins_previous)
         if (pending_check->verdict.answer == FLAGGED)
             undo_and_explain(speculation, pending_check);
-    journal_close(&speculation->journal);
+    undo_log_close(&speculation->undo_log);
     speculation->has_failed = true;
-    while (speculation->pending_checks)
+    while (has_pending_checks(speculation))
         close_oldest(speculation);
     if (speculation->group)
         FOR_EACH_MEMBER (task, speculation->group)
@@ -215,26 +233,30 @@ static void stop(struct speculation *speculation, struct pending_check *pending_
 
 static bool advance(struct speculation *speculation) {
     bool has_advanced = false;
-    /* A running call's changes can be neither undone nor forgotten yet. */
-    for (struct pending_check *oldest;
-         !speculation->changer && (oldest = speculation->pending_checks) &&
-         oldest->verdict.answer != PENDING;
-         has_advanced = true) {
+    /* A running call's changes can be neither undone nor committed yet. */
+    while (!speculation->changing_task && has_pending_checks(speculation)) {
+        struct pending_check *oldest = oldest_pending_check(speculation);
+        if (oldest->verdict.answer == PENDING)
+            break;
         if (oldest->verdict.answer != PASSED) {
             const struct refusal refusal = refusal_for(oldest, NULL);
             bool is_fatal = !(image_header(oldest->owner)->flags & ASC_FLAG_AUDIT);
-            if (is_fatal && !is_whole_call_judged(oldest))
+            if (is_fatal && !has_all_verdicts_of_call(oldest))
                 break;
-            if (is_fatal)
-                return stop(speculation, oldest), true;
-            if (is_news(oldest->asker.image, &refusal))
-                explain(spokesman(speculation, oldest), oldest->owner, &refusal, ASC_AUDITED);
+            if (is_fatal) {
+                stop(speculation, oldest);
+                return true;
+            }
+            if (is_news(oldest->requester.image, &refusal))
+                explain(reporting_thread(speculation, oldest), oldest->owner, &refusal,
+                        ASC_AUDITED);
         }
-        journal_commit(&speculation->journal,
-                       oldest->next ? oldest->next->verdict.number : UINT64_MAX);
+        const struct pending_check *next = next_pending_check(oldest);
+        undo_log_commit(&speculation->undo_log, next ? next->verdict.number : UINT64_MAX);
         close_oldest(speculation);
+        has_advanced = true;
     }
-    speculation->is_draining &= speculation->pending_checks != NULL;
+    speculation->is_draining &= has_pending_checks(speculation);
     return has_advanced;
 }
 
@@ -243,16 +265,16 @@ static void conclude(struct pending_check *pending_check, struct verdict verdict
     verdict.number = pending_check->verdict.number;
     pending_check->verdict = verdict;
     if (verdict.answer == PASSED && pending_check->written)
-        contribution_forget(pending_check->written->file, pending_check->contribution_serial);
-    /* It may have a long wait behind a slower one. */
+        written_range_forget(pending_check->written->file, pending_check->written_range_serial);
+    /* The snapshot is freed now, since this check may wait a long time behind a slower one. */
     if (verdict.answer != FLAGGED)
-        let_file_go(pending_check);
+        release_file(pending_check);
 }
 
 void pending_check_notice_breakdown(struct pending_check *pending_check) {
     if (pending_check->verdict.answer == PENDING && pool_of(pending_check->owner) &&
         pool_is_broken(pool_of(pending_check->owner)))
-        conclude(pending_check, pool_of(pending_check->owner)->last_words);
+        conclude(pending_check, pool_of(pending_check->owner)->breakdown);
 }
 
 void pending_check_conclude(const struct verdict *verdict) {
@@ -265,36 +287,35 @@ void pending_check_audit(uint64_t number, struct verdict verdict) {
     const struct pending_check *pending_check = pending_check_find(number);
     if (!pending_check)
         return;
-    struct pending_check judged = *pending_check;
-    judged.verdict = verdict, judged.is_about_a_check = true;
-    const struct refusal refusal = refusal_for(&judged, NULL);
-    if (is_news(judged.asker.image, &refusal))
-        explain(&judged.asker, judged.owner, &refusal, ASC_AUDITED);
+    struct pending_check audited = *pending_check;
+    audited.verdict = verdict;
+    audited.is_about_a_check = true;
+    const struct refusal refusal = refusal_for(&audited, NULL);
+    if (is_news(audited.requester.image, &refusal))
+        explain(&audited.requester, audited.owner, &refusal, ASC_AUDITED);
 }
 
-static void hand_out(const struct verdict *verdict) {
-    if (verdict->answer != BROKEN)
-        return pending_check_conclude(verdict);
-    for (const struct speculation *each = speculations; each; each = each->next)
-        for (struct pending_check *pending_check = each->pending_checks; pending_check;
-             pending_check = pending_check->next)
-            pending_check_notice_breakdown(pending_check);
+static void deliver(const struct verdict *verdict) {
+    if (verdict->answer != BROKEN) {
+        pending_check_conclude(verdict);
+        return;
+    }
+    FOR_EACH_PENDING_CHECK (pending_check)
+        pending_check_notice_breakdown(pending_check);
 }
 
 bool speculations_advance(void) {
     bool has_advanced = false;
     for (struct verdict verdict; pools_collect(&verdict); has_advanced = true)
-        hand_out(&verdict);
-    for (struct speculation **link = &speculations, *each; (each = *link);) {
+        deliver(&verdict);
+    FOR_EACH_IN_LIST_SAFE (struct speculation, each, &speculations, node) {
         has_advanced |= advance(each);
-        if (each->group || each->pending_checks) {
-            link = &each->next;
+        if (each->group || has_pending_checks(each))
             continue;
-        }
-        *link = each->next;
-        journal_close(&each->journal);
+        list_remove(&speculations, &each->node);
+        undo_log_close(&each->undo_log);
         mapped_files_free(&each->mapped);
-        free(each->inputs);
+        ARRAY_FREE(&each->inputs);
         free(each);
     }
     return has_advanced;

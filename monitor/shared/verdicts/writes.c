@@ -1,3 +1,4 @@
+/* Tells from a call's number and arguments which descriptor it writes, and how much. */
 #include "writes.h"
 
 #include <limits.h>
@@ -14,7 +15,8 @@ bool writes_to_descriptor(uint32_t number) {
 
 bool length_of_write(int tid, const struct asc_call *call, uint64_t *length) {
     static struct iovec parts[IOV_MAX];
-    uint64_t count = *length = call->arguments[2];
+    uint64_t count = call->arguments[2];
+    *length = count;
     if (call->number == ASC_NR_write || call->number == ASC_NR_pwrite64)
         return true;
     if (count > IOV_MAX ||

@@ -1,3 +1,4 @@
+/* Drops the workers' privileges, and installs their seccomp filter. */
 #include "confine.h"
 
 #include <grp.h>
@@ -41,5 +42,5 @@ bool confine_workers(bool has_checks) {
     /* clang-format on */
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                    SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                   &(struct sock_fprog){ASC_COUNT(filter), filter}) == 0;
+                   &(struct sock_fprog){.len = ASC_COUNT(filter), .filter = filter}) == 0;
 }

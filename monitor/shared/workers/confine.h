@@ -1,9 +1,9 @@
-/* Workers read what an attacker may have written, so they can do next to nothing. */
+/* Workers read what an attacker may have written, so they are confined to a few system calls. */
 #pragma once
 
 #include "core/base.h"
 
-/* Root becomes this user. Nobody keeps a capability, or can gain one. */
+/* Drops all capabilities for good. A process that runs as root also becomes this user and group. */
 bool drop_privileges(uint32_t user, uint32_t group);
-/* For all threads, which must be past their start. */
+/* Installs the filter in all threads, which must have finished starting. */
 bool confine_workers(bool has_checks);

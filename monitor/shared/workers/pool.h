@@ -1,24 +1,30 @@
-/* The tracer's end of a pool. After the start it never waits: SIGIO announces each verdict. */
+/*
+ * This is the tracer's end of a pool of workers. After the start, the tracer never waits for the
+ * pool, since SIGIO announces each verdict.
+ */
 #pragma once
 
+#include "base/list.h"
 #include "job.h"
 #include "verify/sealed.h"
 
 struct pool {
     int channel;
     pid_t process;
-    uint64_t patience, deadline; /* for the next verdict, in case the pool itself hangs */
+    /* These bound the wait for the next verdict, in nanoseconds, in case the pool itself hangs. */
+    uint64_t timeout, deadline;
     size_t pending;
-    struct verdict last_words; /* its answer is BROKEN once it has gone */
-    struct pool *next;
+    /* The answer is BROKEN once the pool has failed, and the finding says why. */
+    struct verdict breakdown;
+    struct list_node node;
 };
 
-/* Returns NULL, unless every check has started. `traces` may be -1. */
-struct pool *pool_start(const struct sealed *sealed, int traces, struct failure *failure);
+/* Returns NULL, unless every check has started. `access_logs` may be -1. */
+struct pool *pool_start(const struct sealed *sealed, int access_logs, struct failure *failure);
 void pool_free(struct pool *pool);
 
 static inline bool pool_is_broken(const struct pool *pool) {
-    return pool->last_words.answer == BROKEN;
+    return pool->breakdown.answer == BROKEN;
 }
 
 static inline bool pool_is_full(const struct pool *pool) {
@@ -27,6 +33,6 @@ static inline bool pool_is_full(const struct pool *pool) {
 
 /* If the job can't be sent, the pool counts as broken. */
 void pool_submit(struct pool *pool, const struct job *job, int file);
-/* The next verdict from any pool. One that is BROKEN stands for all that its pool owes. */
+/* Takes the next verdict from any pool. One that is BROKEN stands for all that its pool owes. */
 bool pools_collect(struct verdict *verdict);
 bool pools_owe_verdicts(void);

@@ -1,3 +1,4 @@
+/* Keeps the waiting jobs in a ring, under a mutex. */
 #include "queue.h"
 
 #include <pthread.h>
@@ -14,8 +15,11 @@ bool queue_put(const struct job *job, int file) {
     pthread_mutex_lock(&lock);
     size_t at = (first + length) % QUEUE_LENGTH;
     bool has_room = length < QUEUE_LENGTH;
-    if (has_room)
-        places[at].job = *job, places[at].file = file, length++;
+    if (has_room) {
+        places[at].job = *job;
+        places[at].file = file;
+        length++;
+    }
     pthread_mutex_unlock(&lock);
     return has_room;
 }
@@ -24,9 +28,13 @@ int queue_take(struct job *job) {
     if (queue_is_empty())
         return -1;
     pthread_mutex_lock(&lock);
-    int file = length ? places[first].file : -1;
-    if (length)
-        *job = places[first].job, first = (first + 1) % QUEUE_LENGTH, length--;
+    int file = -1;
+    if (length) {
+        file = places[first].file;
+        *job = places[first].job;
+        first = (first + 1) % QUEUE_LENGTH;
+        length--;
+    }
     pthread_mutex_unlock(&lock);
     return file;
 }

@@ -1,4 +1,7 @@
-/* One running copy of a check's command, and the protocol in docs/guides/scanning.md. */
+/*
+ * A scanner process is one running copy of a check's command. docs/guides/scanning.md has the
+ * protocol that it speaks.
+ */
 #pragma once
 
 #include "job.h"
@@ -11,10 +14,10 @@ struct scanner_process {
     char last_output[256];
 };
 
-/* Needs the process to have one thread, and still all its rights. */
+/* The calling process must have only one thread, and must not have dropped its privileges yet. */
 void scanner_process_spawn(struct scanner_process *scanner_process, const struct sealed *sealed,
                            uint32_t check);
-/* Both fill in the verdict's finding, unless they return PASSED. */
+/* These two fill in the verdict's finding, unless they return PASSED. */
 enum answer scanner_process_await_greeting(struct scanner_process *scanner_process,
                                            struct verdict *verdict);
 enum answer scanner_process_ask(struct scanner_process *scanner_process, const struct job *job,

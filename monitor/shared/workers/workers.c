@@ -1,3 +1,4 @@
+/* Runs the worker threads, and the main thread that feeds them jobs. */
 #include "workers.h"
 
 #include <errno.h>
@@ -11,19 +12,22 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "access_logs.h"
 #include "base/daemonize.h"
 #include "base/message.h"
 #include "confine.h"
 #include "queue.h"
 #include "scanner_process.h"
-#include "traces.h"
 
-/* Longer than a busy thread takes to fill a buffer, so that it never has to wake us. */
+/*
+ * A worker polls for longer than a busy thread takes to fill a buffer, so that the thread never has
+ * to wake it.
+ */
 #define POLL_NANOSECONDS 100000
 #define SWEEP_NANOSECONDS 1000000000
 #define STACK_SIZE (128 << 10)
-/* Each worker has its own copy of each check, and signatures take much memory. */
-#define MOST_WORKERS_UNASKED 16
+/* This caps the default, since each worker has a copy of each check and signatures are large. */
+#define MAX_DEFAULT_WORKERS 16
 
 struct worker {
     struct scanner_process scanner_processes[ASC_MAX_CHECKS];
@@ -51,7 +55,7 @@ static bool do_a_job(struct worker *worker) {
         return false;
     if (!queue_is_empty())
         wake_a_worker();
-    struct verdict verdict = {job.number, PASSED, 0, ""};
+    struct verdict verdict = {.number = job.number, .answer = PASSED};
     for (uint32_t left = job.checks; left && verdict.answer == PASSED; left &= left - 1) {
         verdict.check = (uint32_t)__builtin_ctz(left);
         verdict.answer =
@@ -63,9 +67,9 @@ static bool do_a_job(struct worker *worker) {
 
 static void sleep_until_needed(void) {
     __atomic_store_n(is_asleep, true, __ATOMIC_SEQ_CST);
-    if (!traces_check_full_buffers() && queue_is_empty())
+    if (!access_logs_check_full_buffers() && queue_is_empty())
         syscall(SYS_futex, is_asleep, FUTEX_WAIT, true,
-                &(struct timespec){SWEEP_NANOSECONDS / 1000000000, 0});
+                &(struct timespec){.tv_sec = SWEEP_NANOSECONDS / 1000000000});
     ASC_PUBLISH(*is_asleep, false);
 }
 
@@ -74,10 +78,10 @@ static void *work(void *worker) {
     for (uint64_t last_buffer = 0, last_sweep = 0, polls_until = 0;;) {
         uint64_t now = monotonic_nanoseconds();
         if (worker == workers && now - last_sweep >= SWEEP_NANOSECONDS) {
-            traces_free_those_of_the_dead();
+            access_logs_free_orphaned();
             last_sweep = now;
         }
-        bool had_buffers = traces_check_full_buffers();
+        bool had_buffers = access_logs_check_full_buffers();
         if (had_buffers) {
             /* Polling is only worth a core while buffers come in quick succession. */
             bool is_worth_it = core_count > 1 && now - last_buffer < 4 * POLL_NANOSECONDS;
@@ -98,18 +102,18 @@ static void *work(void *worker) {
 static uint32_t count_cores(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint32_t)CPU_COUNT(&cores)
-                                                           : MOST_WORKERS_UNASKED;
+                                                           : MAX_DEFAULT_WORKERS;
 }
 
 uint32_t workers_wanted(const struct asc_header *header) {
     uint32_t cores = count_cores();
-    return header->worker_count           ? header->worker_count
-           : cores < MOST_WORKERS_UNASKED ? cores
-                                          : MOST_WORKERS_UNASKED;
+    return header->worker_count          ? header->worker_count
+           : cores < MAX_DEFAULT_WORKERS ? cores
+                                         : MAX_DEFAULT_WORKERS;
 }
 
-static bool start_workers(uint32_t count, int traces, bool has_checks) {
-    if (traces >= 0 && !(is_asleep = traces_adopt(traces)))
+static bool start_workers(uint32_t count, int access_logs, bool has_checks) {
+    if (access_logs >= 0 && !(is_asleep = access_logs_adopt(access_logs)))
         return false;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -122,24 +126,25 @@ static bool start_workers(uint32_t count, int traces, bool has_checks) {
     return confine_workers(has_checks);
 }
 
-/* A trace is checked in order, so without scans one worker is enough. */
+/* An access log is checked in order, so without scans one worker is enough. */
 int workers_main(void) {
-    /* Opened anew, since the descriptor that we were given holds the program's lock. */
-    _Static_assert(ASC_TRACES_FD == 1, "the path names it");
-    int traces = open("/proc/self/fd/1", O_RDWR);
+    /* The file is opened again, since the inherited descriptor holds the program's lock. */
+    int access_logs = open(proc_fd_path(PROC_SELF, ASC_TRACES_FD).path, O_RDWR);
     close(ASC_TRACES_FD);
     daemonize();
     core_count = count_cores();
-    if (traces < 0 || !drop_privileges(geteuid(), getegid()) || !start_workers(1, traces, false) ||
-        write(ASC_CHANNEL_FD, &(char){true}, 1) != 1)
+    if (access_logs < 0 || !drop_privileges(geteuid(), getegid()) ||
+        !start_workers(1, access_logs, false) || write(ASC_CHANNEL_FD, &(char){true}, 1) != 1)
         _exit(EXIT_FAILURE);
     close(ASC_CHANNEL_FD);
-    /* We get the lock once the last process has gone. */
-    TEMP_FAILURE_RETRY(flock(traces, LOCK_EX));
+    /* The lock becomes free once the tree's last process has gone. */
+    TEMP_FAILURE_RETRY(flock(access_logs, LOCK_EX));
     _exit(EXIT_SUCCESS);
 }
 
-/* All start now: later, a speculating program could have changed what they load. */
+/*
+ * All scanner processes start now. Later, a speculating program could have changed what they load.
+ */
 static void start_checks(const struct sealed *sealed, uint32_t worker_count,
                          struct verdict *verdict) {
     uint32_t check_count = sealed->table.header->check_count;
@@ -155,19 +160,19 @@ static void start_checks(const struct sealed *sealed, uint32_t worker_count,
                 tell_tracer(verdict);
 }
 
-/* Returns the new descriptor of the traces. */
-static int close_all_but(int channel, int traces) {
-    int spare = fcntl(traces, F_DUPFD, ASC_TRACES_FD + 1);
+/* Moves the two descriptors to their fixed numbers, and returns that of the access logs. */
+static int close_all_but(int channel, int access_logs) {
+    int spare = fcntl(access_logs, F_DUPFD, ASC_TRACES_FD + 1);
     dup2(channel, ASC_CHANNEL_FD);
     close(ASC_TRACES_FD);
-    traces = dup3(spare, ASC_TRACES_FD, O_CLOEXEC);
+    access_logs = dup3(spare, ASC_TRACES_FD, O_CLOEXEC);
     closefrom(ASC_TRACES_FD + 1);
-    return traces;
+    return access_logs;
 }
 
-_Noreturn void workers_serve(const struct sealed *sealed, int channel, int traces) {
+_Noreturn void workers_serve(const struct sealed *sealed, int channel, int access_logs) {
     const struct asc_header *header = sealed->table.header;
-    traces = close_all_but(channel, traces);
+    access_logs = close_all_but(channel, access_logs);
     prctl(PR_SET_NAME, "asc-workers");
     core_count = count_cores();
     uint32_t count = workers_wanted(header);
@@ -175,7 +180,7 @@ _Noreturn void workers_serve(const struct sealed *sealed, int channel, int trace
     start_checks(sealed, count, &verdict);
     verdict.check = 0;
     if (!drop_privileges(header->worker_user, header->worker_group) ||
-        !start_workers(count, traces, true)) {
+        !start_workers(count, access_logs, true)) {
         verdict.answer = BROKEN;
         snprintf(verdict.finding, sizeof verdict.finding, "can't start %u workers: %m", count);
     }

@@ -1,10 +1,13 @@
-/* The pool's own process. Each worker is a thread, which takes scans and trace buffers alike. */
+/*
+ * This is the pool's own process. Each worker is a thread, which does scans and checks access logs.
+ */
 #pragma once
 
 #include "verify/sealed.h"
 
-/* For a program without checks, whose runtime has spawned this process. */
+/* Is the main function of the worker that a runtime spawns for a program without checks. */
 int workers_main(void);
-/* In a child of the tracer. `traces` is -1 if the program has none to share. */
-_Noreturn void workers_serve(const struct sealed *sealed, int channel, int traces);
+/* Runs a pool in a child of the tracer. `access_logs` is -1 if the program has none to share. */
+_Noreturn void workers_serve(const struct sealed *sealed, int channel, int access_logs);
+/* Returns the policy's number of workers, or by default one for each core, up to a limit. */
 uint32_t workers_wanted(const struct asc_header *header);

@@ -1,4 +1,5 @@
-#include "traces.h"
+/* Maps the access logs that a tree's processes share, and checks the buffers that they fill. */
+#include "access_logs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,8 @@
 
 #include "base/common.h"
 
-static struct asc_assignment assignment; /* our own copy, since the program can write the roster */
+/* This is a private copy, since the program can write to the roster. */
+static struct asc_assignment assignment;
 static struct asc_roster *roster;
 static int file;
 
@@ -22,17 +24,18 @@ static void *map(off_t offset, size_t size) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* However we end, the kernel then marks the roster. */
+/* Registers a robust futex, so that the kernel marks the roster however this thread ends. */
 static bool register_death(void) {
     static struct robust_list_head head;
-    static struct robust_list entry = {&head.list};
-    head = (struct robust_list_head){{&entry}, (char *)&roster->worker - (char *)&entry, NULL};
+    static struct robust_list entry = {.next = &head.list};
+    head = (struct robust_list_head){.list.next = &entry,
+                                     .futex_offset = (char *)&roster->worker - (char *)&entry};
     roster->worker = (uint32_t)gettid();
     return syscall(SYS_set_robust_list, &head, sizeof head) == 0;
 }
 
-uint32_t *traces_adopt(int traces) {
-    file = traces;
+uint32_t *access_logs_adopt(int access_logs) {
+    file = access_logs;
     if (!(roster = map(0, sizeof *roster)))
         return NULL;
     assignment = roster->assignment;
@@ -41,13 +44,13 @@ uint32_t *traces_adopt(int traces) {
     return is_known && register_death() ? &roster->is_asleep : NULL;
 }
 
-/* A trace that we can't map or lock is one that its own process will check. */
+/* If a worker can't map or lock an access log, the log's own process will check it. */
 static void check(uint32_t index) {
-    static struct asc_trace *traces[ASC_MAX_TRACES];
-    /* Two workers may both map it, which only wastes addresses. */
-    struct asc_trace *trace = ASC_READ(traces[index]);
+    static struct asc_trace *access_logs[ASC_MAX_TRACES];
+    /* Two workers may both map the same log, which only wastes address space. */
+    struct asc_trace *trace = ASC_READ(access_logs[index]);
     if (!trace)
-        ASC_PUBLISH(traces[index],
+        ASC_PUBLISH(access_logs[index],
                     trace = map(offset_of(index), asc_trace_size(assignment.capacity)));
     if (!trace || !ASC_SWAP(trace->lock, ASC_UNLOCKED, ASC_LOCKED))
         return;
@@ -56,7 +59,7 @@ static void check(uint32_t index) {
         syscall(SYS_futex, &trace->lock, FUTEX_WAKE, INT32_MAX);
 }
 
-bool traces_check_full_buffers(void) {
+bool access_logs_check_full_buffers(void) {
     bool has_worked = false;
     for (uint32_t i = 0; roster && i < ASC_COUNT(roster->full); i++) {
         uint64_t full = ASC_READ(roster->full[i]) ? __sync_fetch_and_and(&roster->full[i], 0) : 0;
@@ -69,7 +72,7 @@ bool traces_check_full_buffers(void) {
     return has_worked;
 }
 
-void traces_free_those_of_the_dead(void) {
+void access_logs_free_orphaned(void) {
     for (uint32_t i = 0; i < assignment.trace_count; i++) {
         int32_t owner = ASC_READ(roster->owners[i]);
         if (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH &&
