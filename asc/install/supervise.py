@@ -22,15 +22,21 @@ def run_until_all_exit(executable: Path, arguments: Sequence[str]) -> tuple[int,
     """Returns the command's pid and exit status.
 
     The first SIGINT or SIGTERM sends SIGTERM to this process's children, and later ones send
-    SIGKILL.
+    SIGKILL. An orphan that this process adopts afterwards gets the same signal.
     """
     interrupts = 0
+    signalled: set[int] = set()
+
+    def signal_new_children() -> None:
+        for child in set(_children()) - signalled:
+            signalled.add(child)
+            os.kill(child, signal.SIGTERM if interrupts == 1 else signal.SIGKILL)
 
     def pass_on(_number: int, _frame: object) -> None:
         nonlocal interrupts
         interrupts += 1
-        for child in _children():
-            os.kill(child, signal.SIGTERM if interrupts == 1 else signal.SIGKILL)
+        signalled.clear()
+        signal_new_children()
 
     # As a subreaper, this process inherits the orphans. They include the tracer, which exits last.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -44,6 +50,8 @@ def run_until_all_exit(executable: Path, arguments: Sequence[str]) -> tuple[int,
                 pid, status = os.wait()
                 if pid == command.pid:
                     command.returncode = os.waitstatus_to_exitcode(status)
+                if interrupts:
+                    signal_new_children()
         return command.pid, command.returncode
     finally:
         for number, handler in handlers.items():

@@ -166,10 +166,7 @@ def test_a_daemon_is_followed_until_an_interrupt(lab):
     source = """
     #include <netinet/in.h>
     int main(int count, char **a) {
-        pid_t starter = getpid();
         daemon(1, 1);
-        /* asc passes an interrupt to its own children, so the daemon must become one first. */
-        while (getppid() == starter) usleep(1000);
         struct sockaddr_in peer = {AF_INET, htons(atoi(a[1])), htonl(INADDR_LOOPBACK)};
         connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&peer, sizeof peer);
         mkdir(a[2], 0755);
