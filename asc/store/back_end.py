@@ -1,11 +1,13 @@
 """Finds out whether the kernel verifier or the tracer enforces a store's deep rules, and why."""
 
 import json
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from asc.store.locations import SYSTEM_STORE
 from asc.store.store import Store
 from policygen.errors import AscError
 from policygen.host import kernel_version
@@ -34,10 +36,12 @@ def _why_no_daemon(store: Store) -> str:
     if not _KERNEL_TYPES.exists():
         return "ascd needs a kernel with CONFIG_DEBUG_INFO_BTF"
     if not (store.path / "key.pub").exists():
-        return f"nothing has been hardened with the store {store.path}"
+        return f"ascd needs a key, and the store {store.path} has none until its first install"
     if store.path.stat().st_uid != 0:
         return f"ascd serves only a store of root's, and {store.path} is not"
-    return f"no ascd serves {store.path}; start it as root (systemctl start ascd)"
+    own = ["ascd", "--store", str(store.path)]
+    start = "systemctl start ascd" if store.path == SYSTEM_STORE else shlex.join(own)
+    return f"no ascd serves {store.path}; start it as root ({start})"
 
 
 def back_end_of(store: Store) -> BackEnd:

@@ -121,8 +121,9 @@ class Findings:
             )
         if self._allows(FAMILIES["exec"]) and Family.EXEC not in self.meta.restricted:
             yield (
-                "it can execute other programs, which is a way out, even past `deny`, and "
-                "setuid ones gain no privilege unless root started it; `deny: [exec]` forbids this"
+                "it can execute other programs, which is a way out because they may make any "
+                "call (setuid ones gain no privilege unless root started it); `deny: [exec]` "
+                "forbids this"
             )
         yield from conflict_warnings(self.invocations)
         if self.rules.inspected and (
