@@ -1,3 +1,4 @@
+/* Lists the system calls that a clone can't replay, and those that it has to repeat. */
 #include "calls.h"
 
 #include <asm/prctl.h>
@@ -14,7 +15,7 @@
 #include "shared/capture/types.h"
 
 #define LARGEST_OUTPUT (AREA_SIZE / 4)
-#define LAST_MERE_HINT 25 /* MADV_COLLAPSE */
+#define LAST_KNOWN_ADVICE 25 /* MADV_COLLAPSE */
 #define DONTNEED_LOCKED 24
 
 #define LARGEST_MAPPED_INPUT (1 << 30)
@@ -40,17 +41,19 @@ static bool is_unlike_the_heap(const struct asc_mapping *mapping) {
     return mapping->inode || !mapping->readable || !mapping->writable || mapping->executable;
 }
 
-/* For a call whose first two arguments are a range. */
+/*
+ * Returns whether any mapping in the range of the call's first two arguments matches. If the
+ * mappings can't be read, it assumes so.
+ */
 static bool touches(int tid, const struct asc_call *call,
-                    bool (*is_meant)(const struct asc_mapping *)) {
+                    bool (*matches)(const struct asc_mapping *)) {
     uint64_t start = call->arguments[0], size = call->arguments[1];
     SCOPED(mappings_free) struct mappings mappings;
     if (!mappings_read_all(&mappings, tid))
         return true;
-    for (const struct asc_mapping *each = mappings.items; each < mappings.items + mappings.count;
-         each++)
+    FOR_EACH_IN_ARRAY (each, &mappings)
         if (start < each->end && (each->start <= start || each->start - start < size) &&
-            is_meant(each))
+            matches(each))
             return true;
     return false;
 }
@@ -98,17 +101,16 @@ const char *obstacle_in(const struct epoch_state *epoch_state, const struct asc_
     }
 }
 
-/* A library's constructor has run before admission. */
 const char *obstacle_at_start(const struct task *task) {
     SCOPED(mappings_free) struct mappings mappings;
     mappings_read_all(&mappings, task->tid);
-    for (size_t i = 0; i < mappings.count; i++)
-        if (mappings.items[i].shared && mappings.items[i].writable)
+    FOR_EACH_IN_ARRAY (each, &mappings)
+        if (each->shared && each->writable)
             return shared_memory;
     return task_has_siblings(task) ? second_thread : NULL;
 }
 
-int withheld_with(const struct asc_call *call) {
+int withheld_errno(const struct asc_call *call) {
     int advice = call->number == ASC_NR_madvise ? (int)call->arguments[2] : MADV_NORMAL;
     if (advice == MADV_FREE || advice == MADV_DONTFORK || advice == MADV_WIPEONFORK)
         return EINVAL;
@@ -122,26 +124,26 @@ bool may_wait(const struct asc_call *call) {
             number == ASC_NR_accept4);
 }
 
-bool discards(uint64_t advice) {
+bool discards_pages(uint64_t advice) {
     return (int)advice == MADV_DONTNEED || (int)advice == DONTNEED_LOCKED;
 }
 
-static bool is_repeatable(int tid, const struct transcript *transcript) {
-    const uint64_t *arguments = transcript->call.arguments;
-    switch (transcript->call.number) {
+static bool is_repeatable(int tid, const struct captured_call *captured) {
+    const uint64_t *arguments = captured->call.arguments;
+    switch (captured->call.number) {
     case ASC_NR_mmap:
         return (arguments[3] & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB)) ==
                (MAP_PRIVATE | MAP_ANONYMOUS);
     case ASC_NR_madvise:
-        return (uint32_t)arguments[2] <= LAST_MERE_HINT && (int)arguments[2] != MADV_REMOVE;
+        return (uint32_t)arguments[2] <= LAST_KNOWN_ADVICE && (int)arguments[2] != MADV_REMOVE;
     case ASC_NR_arch_prctl:
         return arguments[0] == ARCH_SET_FS || arguments[0] == ARCH_SET_GS;
     case ASC_NR_clone:
         return !(arguments[0] & (CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | CLONE_PIDFD));
     case ASC_NR_prlimit64:
-        return !arguments[2]; /* a clone has the limits that it was forked with */
+        return !arguments[2]; /* A clone keeps the limits that it was forked with. */
     case ASC_NR_mremap:
-        return !touches(tid, &transcript->call, is_unlike_the_heap);
+        return !touches(tid, &captured->call, is_unlike_the_heap);
     case ASC_NR_brk:
     case ASC_NR_mprotect:
     case ASC_NR_set_robust_list:
@@ -156,32 +158,36 @@ static bool is_repeatable(int tid, const struct transcript *transcript) {
     default:
         break;
     }
-    enum role role = signature_of(transcript->call.number)->role;
+    enum role role = signature_of(captured->call.number)->role;
     uint64_t capacity = 0;
-    for (size_t i = 0; i < transcript->outlet_count; i++)
-        capacity += transcript->outlets[i].capacity + sizeof(struct step);
-    return role != UNKNOWN && role != PRIVATE && transcript->unknown_request < 0 &&
+    FOR_EACH_IN_ARRAY (output, &captured->outputs)
+        capacity += output->capacity + sizeof(struct step);
+    return role != UNKNOWN && role != PRIVATE && captured->unknown_request < 0 &&
            capacity <= LARGEST_OUTPUT;
 }
 
-/* So that no output is let through on the word of a clone that would have sent other bytes. */
-static void expect(struct transcript *transcript, uint64_t address, const void *bytes,
+/*
+ * Makes the clone compare the bytes that a call reads. Otherwise a clone that would have sent other
+ * bytes could approve the program's output.
+ */
+static void expect(struct captured_call *captured, uint64_t address, const void *bytes,
                    size_t size) {
-    struct epoch_state *epoch_state = (struct epoch_state *)transcript;
+    struct epoch_state *epoch_state = (struct epoch_state *)captured;
     if (epoch_state->epoch && epoch_state_has_room(epoch_state, size))
-        script_add(&epoch_state->script,
-                   (struct step){STEP_EXPECT, .byte_count = (uint32_t)size, .address = address},
-                   bytes);
+        script_add(
+            &epoch_state->script,
+            (struct step){.kind = STEP_EXPECT, .byte_count = (uint32_t)size, .address = address},
+            bytes);
 }
 
 bool note_call(struct epoch_state *epoch_state, const struct asc_call *call) {
-    struct transcript *transcript = &epoch_state->transcript;
-    transcript->on_input = expect;
-    /* It goes on with the call that a stop has interrupted. */
+    struct captured_call *captured = &epoch_state->captured;
+    captured->on_input = expect;
+    /* restart_syscall continues an interrupted call, which has been captured already. */
     if (call->number != ASC_NR_restart_syscall)
-        transcribe(transcript, epoch_state->task->tid, 0, call);
+        capture_call(captured, epoch_state->task->tid, 0, call);
     return call->architecture == ASC_NATIVE_ARCHITECTURE &&
-           is_repeatable(epoch_state->task->tid, transcript);
+           is_repeatable(epoch_state->task->tid, captured);
 }
 
 static bool changes_memory(const struct asc_call *call, int64_t result) {
@@ -192,8 +198,9 @@ static bool changes_memory(const struct asc_call *call, int64_t result) {
     case ASC_NR_munmap:
         return result >= 0;
     case ASC_NR_madvise:
-    case ASC_NR_mprotect: /* These work up to a gap in their range. */
-        return (call->number == ASC_NR_mprotect || discards(call->arguments[2])) &&
+    /* Even with ENOMEM, these have acted up to the gap in their range. */
+    case ASC_NR_mprotect:
+        return (call->number == ASC_NR_mprotect || discards_pages(call->arguments[2])) &&
                (result == 0 || result == -ENOMEM);
     default:
         return false;
@@ -201,17 +208,19 @@ static bool changes_memory(const struct asc_call *call, int64_t result) {
 }
 
 void note_result(struct epoch_state *epoch_state, int64_t result) {
-    const struct asc_call *call = &epoch_state->transcript.call;
+    const struct asc_call *call = &epoch_state->captured.call;
     note_received(epoch_state, result);
     if (changes_memory(call, result) &&
         (epoch_state->is_replayed || call->number == ASC_NR_mremap)) {
-        struct repetition repetition = {call->number, .result = (uint64_t)result,
+        struct repetition repetition = {.number = call->number,
+                                        .result = (uint64_t)result,
                                         .is_made = !epoch_state->is_replayed};
         repetition.keeps_taint =
             call->number == ASC_NR_madvise && touches(epoch_state->task->tid, call, is_of_a_file);
         memcpy(repetition.arguments, call->arguments, sizeof repetition.arguments);
         script_add(&epoch_state->script,
-                   (struct step){STEP_REPEAT, .byte_count = sizeof repetition}, &repetition);
+                   (struct step){.kind = STEP_REPEAT, .byte_count = sizeof repetition},
+                   &repetition);
     }
     if (!epoch_state->is_replayed && result >= 0 &&
         (call->number == ASC_NR_mmap || call->number == ASC_NR_mremap))

@@ -1,4 +1,7 @@
-/* Turns what a program could learn without a call into calls and traps, which a script can hold. */
+/*
+ * Makes a process repeatable. What it could learn without a system call becomes a call or a trap,
+ * which a script can hold.
+ */
 #pragma once
 
 #include <signal.h>
@@ -6,14 +9,23 @@
 #include "settings.h"
 #include "tracer/injection.h"
 
-/* Once for an image: the vDSO, rseq and cpuid. Its forks inherit all that. */
-bool steady_process(int tid, struct replay *replay);
-/* Puts a value in a few registers, so it is for a function's entry, where they hold nothing. */
-void steady_vectors(int tid);
-/* Is it one of the calls that the vDSO now makes? */
-bool steady_has_stub(const struct asc_call *call);
-/* This one outlasts an exec, so it is taken back before each. Returns whether it has worked. */
-bool steady_trap_clock(struct injection *injection, bool traps);
+/*
+ * Redirects the vDSO, unregisters rseq and traps cpuid. Call it once for each image, since forks
+ * inherit all that.
+ */
+bool determinism_set_up(int tid, struct epoch_settings *settings);
+/*
+ * Makes a few vector registers non-zero. Call it only at a function's entry, where they hold
+ * nothing.
+ */
+void determinism_mark_vectors(int tid);
+/* Returns whether the redirected vDSO makes calls with this number. */
+bool determinism_has_stub(const struct asc_call *call);
+/*
+ * Turns the trap for rdtsc on or off, and returns whether that has worked. The trap survives an
+ * exec, so it must be turned off before each.
+ */
+bool determinism_trap_rdtsc(struct injection *injection, bool traps);
 
-/* Does for the thread what it has trapped at, if that was rdtsc or cpuid. */
-bool steady_answer_trap(int tid, const siginfo_t *information);
+/* If the thread has trapped at rdtsc or cpuid, completes that instruction and returns true. */
+bool determinism_emulate_trap(int tid, const siginfo_t *information);

@@ -1,3 +1,4 @@
+/* Implements determinism.h for x86-64. */
 #include "determinism.h"
 
 #include <asm/prctl.h>
@@ -17,7 +18,7 @@
 #define TRANSACTIONS (1 << 4 | 1 << 11) /* HLE and RTM */
 #define READS_SETS_IN_USE (1 << 2)      /* XGETBV with ecx = 1 */
 
-/* In an XSAVE image. */
+/* These describe an XSAVE image. */
 #define XMM8_AT 288
 #define XMM_SIZE 16
 #define IN_USE_AT 512
@@ -52,19 +53,28 @@ static uint64_t offset_in_vdso(const char *name) {
 }
 
 static bool redirect(int tid, uint64_t function, uint64_t stub, uint32_t number) {
-    /* getrandom has a form that asks for the size of its state, which no system call has. */
+    /*
+     * The vDSO's getrandom can also be asked for the size of its state, which the system call
+     * can't. The stub refuses that with ENOSYS.
+     */
     static const char no_state[] =
-        "\x49\x83\xf8\xff\x75\x04\x6a\xda\x58\xc3"; /* r8 == -1: ENOSYS */
+        "\x49\x83\xf8\xff\x75\x04\x6a\xda\x58\xc3"; /* if (r8 == -1) return -ENOSYS; */
+    /* The stub is "mov eax, NUMBER; syscall; ret", and the function becomes a jump to it. */
     char code[STUB_SIZE] = "", call[] = "\xb8....\x0f\x05\xc3", jump[] = "\xe9....";
     memcpy(call + 1, &number, sizeof number);
     memcpy(jump + 1, &(int32_t){(int32_t)(stub - function - 5)}, sizeof(int32_t));
     memcpy(number == ASC_NR_getrandom ? stpcpy(code, no_state) : code, call, sizeof call);
-    return machine_fill(tid, stub, code, sizeof code) && machine_fill(tid, function, jump, 5);
+    return machine_force_write(tid, stub, code, sizeof code) &&
+           machine_force_write(tid, function, jump, 5);
 }
 
-/* libc has its addresses already. The stubs go where only its section headers or padding were. */
+/*
+ * libc has already looked up the vDSO's functions, so they are patched in place. The stubs
+ * overwrite only the vDSO's section headers or padding.
+ */
 static bool redirect_vdso(int tid, const struct asc_mapping *vdso, struct range *stubs) {
-    *stubs = (struct range){vdso->end - STUB_SIZE * ASC_COUNT(vdso_calls), vdso->end};
+    *stubs =
+        (struct range){.start = vdso->end - STUB_SIZE * ASC_COUNT(vdso_calls), .end = vdso->end};
     for (size_t i = 0; i < ASC_COUNT(vdso_calls); i++) {
         uint64_t offset = offset_in_vdso(vdso_calls[i].name);
         if (offset && !redirect(tid, vdso->start + offset, stubs->start + i * STUB_SIZE,
@@ -88,7 +98,8 @@ static uint64_t base_of_loader(int tid) {
 static void use_last_register(uint8_t *image, enum component set, unsigned register_size) {
     unsigned size, offset, flags, reserved;
     __cpuid_count(0xd, set, size, offset, flags, reserved);
-    image[offset + size - register_size] = 1, image[IN_USE_AT] |= (uint8_t)(1 << set);
+    image[offset + size - register_size] = 1;
+    image[IN_USE_AT] |= (uint8_t)(1 << set);
 }
 
 /*
@@ -96,56 +107,58 @@ static void use_last_register(uint8_t *image, enum component set, unsigned regis
  * all zeros, AMD's answer depends on when the thread was last interrupted. A clone allows for
  * both answers, but can't follow a program that computes with them, so they are kept rare.
  */
-void steady_vectors(int tid) {
+void determinism_mark_vectors(int tid) {
     uint8_t image[LARGEST_IMAGE];
-    struct iovec room = {image, sizeof image};
+    struct iovec room = {.iov_base = image, .iov_len = sizeof image};
     if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) < 0)
         return;
-    /* One would not last: glibc's strcmp clears xmm15. */
+    /* Marking one register is not enough, since glibc's strcmp clears xmm15. */
     for (unsigned i = 0; i < 8; i++)
         image[XMM8_AT + i * XMM_SIZE] = 1;
     image[IN_USE_AT] |= 1 << SSE;
-    if (__builtin_cpu_supports("avx512f"))
-        use_last_register(image, OPMASK, 8), use_last_register(image, HIGH_ZMM, 64);
+    if (__builtin_cpu_supports("avx512f")) {
+        use_last_register(image, OPMASK, 8);
+        use_last_register(image, HIGH_ZMM, 64);
+    }
     ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &room);
 }
 
-bool steady_process(int tid, struct replay *replay) {
+bool determinism_set_up(int tid, struct epoch_settings *settings) {
     struct injection injection;
     struct __ptrace_rseq_configuration rseq = {0};
-    injection_begin(&injection, tid, replay->site);
-    /* The kernel writes the core's number there whenever it likes. */
+    injection_begin(&injection, tid, settings->site);
+    /* The kernel writes the core's number into an rseq area at any time. */
     ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof rseq, &rseq);
     if (rseq.rseq_abi_pointer)
         injection_call(&injection, ASC_NR_rseq, rseq.rseq_abi_pointer, rseq.rseq_abi_size,
                        RSEQ_FLAG_UNREGISTER, rseq.signature);
-    replay->parameters.traps_cpuid =
+    settings->parameters.traps_cpuid =
         injection_call(&injection, ASC_NR_arch_prctl, ARCH_SET_CPUID, false) == 0;
     injection_end(&injection);
-    steady_vectors(tid);
+    determinism_mark_vectors(tid);
 
-    replay->loader = find_loader(tid, base_of_loader(tid));
+    settings->loader = find_loader(tid, base_of_loader(tid));
     SCOPED(mappings_free) struct mappings mappings;
     mappings_read_all(&mappings, tid);
-    for (size_t i = 0; i < mappings.count; i++)
-        if (strcmp(mappings.items[i].path, "[vdso]") == 0)
-            return redirect_vdso(tid, &mappings.items[i], &replay->clock_calls);
+    FOR_EACH_IN_ARRAY (each, &mappings)
+        if (strcmp(each->path, "[vdso]") == 0)
+            return redirect_vdso(tid, each, &settings->vdso_stubs);
     return true;
 }
 
-bool steady_has_stub(const struct asc_call *call) {
+bool determinism_has_stub(const struct asc_call *call) {
     for (size_t i = 0; i < ASC_COUNT(vdso_calls); i++)
         if (vdso_calls[i].number == call->number)
             return call->architecture == ASC_NATIVE_ARCHITECTURE;
     return false;
 }
 
-bool steady_trap_clock(struct injection *injection, bool traps) {
+bool determinism_trap_rdtsc(struct injection *injection, bool traps) {
     return injection_call(injection, ASC_NR_prctl, PR_SET_TSC,
                           traps ? PR_TSC_SIGSEGV : PR_TSC_ENABLE) == 0;
 }
 
-/* Without the instructions whose results no replay could repeat. */
+/* Emulates cpuid, but hides the instructions whose results no replay could repeat. */
 static bool answer_cpuid(int tid) {
     struct user_regs_struct r;
     char code[sizeof CPUID] = "";
@@ -156,18 +169,24 @@ static bool answer_cpuid(int tid) {
     __cpuid_count((unsigned)r.rax, (unsigned)r.rcx, a, b, c, d);
     if ((unsigned)r.rax == 1)
         c &= ~(unsigned)bit_RDRND;
-    if ((unsigned)r.rax == 7 && (unsigned)r.rcx == 0)
-        b &= ~(unsigned)(bit_RDSEED | TRANSACTIONS), c &= ~(unsigned)bit_RDPID;
+    if ((unsigned)r.rax == 7 && (unsigned)r.rcx == 0) {
+        b &= ~(unsigned)(bit_RDSEED | TRANSACTIONS);
+        c &= ~(unsigned)bit_RDPID;
+    }
     if ((unsigned)r.rax == 0xd && (unsigned)r.rcx == 1)
         a &= ~(unsigned)READS_SETS_IN_USE;
-    r.rax = a, r.rbx = b, r.rcx = c, r.rdx = d, r.rip += strlen(CPUID);
+    r.rax = a;
+    r.rbx = b;
+    r.rcx = c;
+    r.rdx = d;
+    r.rip += strlen(CPUID);
     return ptrace(PTRACE_SETREGS, tid, NULL, &r) == 0;
 }
 
-bool steady_answer_trap(int tid, const siginfo_t *information) {
-    unsigned length = machine_reads_clock(tid, information);
+bool determinism_emulate_trap(int tid, const siginfo_t *information) {
+    unsigned length = machine_rdtsc_length(tid, information);
     if (length)
-        machine_give_clock(tid, length, __builtin_ia32_rdtsc());
+        machine_emulate_rdtsc(tid, length, __builtin_ia32_rdtsc());
     return length || (information->si_signo == SIGSEGV && information->si_code == SI_KERNEL &&
                       answer_cpuid(tid));
 }

@@ -1,3 +1,4 @@
+/* The hooks that follow a program into and out of the kernel, and write its script on the way. */
 #include "epochs.h"
 
 #include <sched.h>
@@ -17,9 +18,12 @@
 
 #define TICK 25000000
 
-static uint64_t next_tick; /* or zero */
+static uint64_t next_tick; /* This is zero while the timer is not set. */
 
-/* SIGIO wakes the tracer. An idle program has no open pending check, and so no ticks. */
+/*
+ * Sets a timer that wakes the tracer with SIGIO. An idle program has no open pending check, and so
+ * causes no ticks.
+ */
 static void want_tick(void) {
     static timer_t timer;
     static bool has_timer;
@@ -36,31 +40,40 @@ static bool is_exec(const struct asc_call *call) {
     return asc_operation_of(call->number)->family == ASC_FAMILY_EXEC;
 }
 
+/* Sets the task back, so that it stops at the same call again. */
 static enum next_step make_again(struct task *task, const struct asc_call *call) {
     tracee_make_call(task->tid, call);
     task->restart.inside = false;
-    if (epoch_task_of(task)->epoch_state)
-        epoch_task_of(task)->epoch_state->will_come_back = true,
-        epoch_task_of(task)->epoch_state->has_noted_call = false;
+    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state;
+    if (epoch_state) {
+        epoch_state->will_come_back = true;
+        epoch_state->has_noted_call = false;
+    }
     return GO_ON;
 }
 
-/* The runtime's last greeting comes just before the program's own code. */
+/*
+ * Starts the replay at the runtime's last ASC_HELLO request, which comes just before the program's
+ * own code.
+ */
 static void start_first(struct task *task, const struct asc_call *call) {
     settings_of(task->image)->site = call->site;
     if (!epoch_state_start(task, NULL))
         return;
+    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state;
     const char *obstacle = obstacle_at_start(task);
-    epoch_task_of(task)->epoch_state->transcript.call = *call;
+    epoch_state->captured.call = *call;
     if (obstacle)
-        epoch_state_refuse(epoch_task_of(task)->epoch_state, obstacle);
-    else if (!steady_process(task->tid, settings_of(task->image)))
-        epoch_state_refuse(epoch_task_of(task)->epoch_state,
-                           "the tracer can't write to the program's vDSO");
+        epoch_state_refuse(epoch_state, obstacle);
+    else if (!determinism_set_up(task->tid, settings_of(task->image)))
+        epoch_state_refuse(epoch_state, "the tracer can't write to the program's vDSO");
 }
 
-/* Returns whether the process has been taken away from its call. */
-static bool meet_call(struct epoch_state *epoch_state, const struct asc_call *call) {
+/*
+ * Adds a call's entry to the script. Returns whether the process must make the call again, because
+ * a handler or a fork comes first.
+ */
+static bool enter_call(struct epoch_state *epoch_state, const struct asc_call *call) {
     struct task *task = epoch_state->task;
     struct registers registers;
     bool is_new = !epoch_state->is_in_kernel && !task->restart.active;
@@ -84,15 +97,19 @@ static bool meet_call(struct epoch_state *epoch_state, const struct asc_call *ca
     return false;
 }
 
-/* A child of vfork, or a process that audit mode has given up on, has inherited the trap. */
-static bool frees_clock(struct task *task, const struct asc_call *call) {
-    if (!is_exec(call) || epoch_task_of(task)->has_own_clock)
+/*
+ * A child of vfork, or a process that audit mode has given up on, has the rdtsc trap but no epoch
+ * state. Returns whether it had to make a call to turn the trap off.
+ */
+static bool untrap_rdtsc_for_exec(struct task *task, const struct asc_call *call) {
+    if (!is_exec(call) || epoch_task_of(task)->has_native_rdtsc)
         return false;
     struct injection injection;
     injection_begin(&injection, task->tid, settings_of(task->image)->site);
-    steady_trap_clock(&injection, false);
+    determinism_trap_rdtsc(&injection, false);
     injection_end(&injection);
-    return epoch_task_of(task)->has_own_clock = true;
+    epoch_task_of(task)->has_native_rdtsc = true;
+    return true;
 }
 
 static enum next_step intercept_call(struct call_stop *stop) {
@@ -100,21 +117,22 @@ static enum next_step intercept_call(struct call_stop *stop) {
     const struct asc_call *call = &stop->call;
     if (!settings_of(task->image) || !call_stop_read(stop))
         return call_stop_pass_on(stop);
-    if (epoch_task_of(task)->is_clone)
+    const struct epoch_task *epoch_task = epoch_task_of(task);
+    if (epoch_task->is_clone)
         return clone_called(task, call);
-    const struct replay *replay = settings_of(task->image);
-    if (!replay->site && is_runtime_request(call, ASC_HELLO)) {
+    const struct epoch_settings *settings = settings_of(task->image);
+    if (!settings->site && is_runtime_request(call, ASC_HELLO)) {
         start_first(task, call);
         return make_again(task, call);
     }
-    if (epoch_task_of(task)->epoch_state && !epoch_task_of(task)->epoch_state->has_noted_call &&
-        meet_call(epoch_task_of(task)->epoch_state, call))
+    if (epoch_task->epoch_state && !epoch_task->epoch_state->has_noted_call &&
+        enter_call(epoch_task->epoch_state, call))
         return make_again(task, call);
-    if (!epoch_task_of(task)->epoch_state && frees_clock(task, call))
+    if (!epoch_task->epoch_state && untrap_rdtsc_for_exec(task, call))
         return make_again(task, call);
 
-    struct epoch_state *epoch_state = epoch_task_of(task)->epoch_state;
-    /* Its clones are its children, and must be reaped while we still make it do that. */
+    struct epoch_state *epoch_state = epoch_task->epoch_state;
+    /* The clones are the process's children, so it must reap them before its replay ends. */
     if (epoch_state && (epoch_state->obstacle || is_exec(call) ||
                         call->number == ASC_NR_exit_group || call->number == ASC_NR_exit)) {
         if (epoch_state->child_count)
@@ -126,17 +144,21 @@ static enum next_step intercept_call(struct call_stop *stop) {
         epoch_state_refuse(epoch_state, epoch_state->obstacle);
         epoch_state = NULL;
     }
-    bool is_clock = is_in(replay->clock_calls, call->site) && steady_has_stub(call);
-    enum next_step step = is_clock ? GO_ON : call_stop_pass_on(stop);
+    /* No policy knows the sites of the vDSO's stubs, so their calls bypass the site check. */
+    bool is_vdso_stub = is_in(settings->vdso_stubs, call->site) && determinism_has_stub(call);
+    enum next_step step = is_vdso_stub ? GO_ON : call_stop_pass_on(stop);
     if (!epoch_state)
         return step;
     if (step == ASK_AGAIN_LATER) {
         epoch_state_submit(epoch_state);
         return step;
     }
-    if (withheld_with(call))
-        tracee_answer(task->tid, -withheld_with(call));
-    /* The program may have tested the handler's flag long ago, and must not sleep on that. */
+    if (withheld_errno(call))
+        tracee_answer(task->tid, -withheld_errno(call));
+    /*
+     * The program may have tested its handler's flag while the signal was held, so it must not go
+     * to sleep before the handler has run.
+     */
     epoch_state_release_signals(epoch_state);
     epoch_state->has_noted_call = false;
     return REPORT_RETURN;
@@ -150,7 +172,7 @@ static void note_return(struct task *task, bool has_returned) {
     epoch_state->will_come_back = !has_returned;
     if (!has_returned || !tracee_read_state(task->tid, &state))
         return;
-    if (epoch_state->transcript.call.number != ASC_NR_rt_sigreturn)
+    if (epoch_state->captured.call.number != ASC_NR_rt_sigreturn)
         return note_result(epoch_state, state.result);
     struct registers registers;
     processor_read(task->tid, &registers);
@@ -164,6 +186,7 @@ static bool returned(struct task *task, bool has_returned) {
     return has_returned;
 }
 
+/* Returns whether the program's own code runs next, and no restart of a call. */
 static bool is_about_to_run(const struct epoch_state *epoch_state) {
     struct call_state state;
     return !epoch_state->will_come_back && !epoch_state->task->restart.active &&
@@ -192,9 +215,9 @@ static bool may_resume(struct task *task, bool may_go_on) {
         epoch_state_end(epoch_state);
         return may_go_on;
     }
-    const struct replay *replay = epoch_state->replay;
+    const struct epoch_settings *settings = epoch_state->settings;
     if (epoch_state->is_in_kernel &&
-        clones_in_flight(epoch_state) > (replay->speculates ? replay->workers : 0))
+        clones_in_flight(epoch_state) > (settings->speculates ? settings->workers : 0))
         may_go_on = false;
     if (!may_go_on && epoch_state->is_in_kernel) {
         epoch_state_submit(epoch_state);
@@ -215,7 +238,7 @@ static int filter_signal(struct task *task, int signal) {
     if (epoch_task_of(task)->epoch_state)
         return epoch_state_signalled(epoch_task_of(task)->epoch_state, signal);
     return processor_read_signal(task->tid, &information) &&
-                   steady_answer_trap(task->tid, &information)
+                   determinism_emulate_trap(task->tid, &information)
                ? 0
                : restart_on_signal(&task->restart, task->tid, signal);
 }
@@ -229,13 +252,12 @@ static bool take_signal(struct task *task, int *signal) {
 
 /* A child of vfork has no memory of its own to replay. */
 static void born(struct task *parent, struct task *child) {
-    const struct asc_call *call = epoch_task_of(parent)->epoch_state
-                                      ? &epoch_task_of(parent)->epoch_state->transcript.call
-                                      : NULL;
+    const struct epoch_state *parent_state = epoch_task_of(parent)->epoch_state;
+    const struct asc_call *call = parent_state ? &parent_state->captured.call : NULL;
     if (call && call->number != ASC_NR_vfork &&
         !(call->number == ASC_NR_clone && call->arguments[0] & CLONE_VM) &&
-        epoch_state_start(child, epoch_task_of(parent)->epoch_state))
-        epoch_task_of(child)->epoch_state->transcript.call = *call;
+        epoch_state_start(child, parent_state))
+        epoch_task_of(child)->epoch_state->captured.call = *call;
 }
 
 static void leave(struct task *task) {
@@ -243,37 +265,36 @@ static void leave(struct task *task) {
         clone_has_gone(task);
     else if (epoch_task_of(task)->epoch_state)
         epoch_state_end(epoch_task_of(task)->epoch_state);
-    epoch_task_of(task)->has_own_clock = false;
+    epoch_task_of(task)->has_native_rdtsc = false;
 }
 
 /* A program that waits for input has its script checked meanwhile. */
 static void tick(uint64_t now) {
     next_tick = 0;
-    for (struct epoch_state *epoch_state = epoch_states; epoch_state;
-         epoch_state = epoch_state->next) {
+    FOR_EACH_IN_LIST (struct epoch_state, epoch_state, &epoch_states, node) {
         if (!epoch_state->task)
             continue;
         if (epoch_state->is_in_kernel && now - epoch_state->since >= TICK)
             epoch_state_submit(epoch_state);
-        if (epoch_state_mind_signals(epoch_state, now) || epoch_state->pending_check)
+        if (epoch_state_check_held_signals(epoch_state, now) || epoch_state->pending_check)
             want_tick();
     }
 }
 
 static bool take_events(void) {
-    if (!epoch_states)
+    if (list_is_empty(&epoch_states))
         return false;
     uint64_t now = monotonic_nanoseconds();
     if (next_tick && now >= next_tick)
         tick(now);
-    clones_mind_the_time();
-    bool has_news = clones_advance();
-    epoch_states_tidy();
-    return has_news;
+    clones_check_timeouts();
+    bool has_events = clones_advance();
+    epoch_states_free_finished();
+    return has_events;
 }
 
 static bool expects_events(void) {
-    return epoch_states;
+    return !list_is_empty(&epoch_states);
 }
 
 const struct feature epochs_feature = {

@@ -1,4 +1,4 @@
-/* Epoch replay as hooks of the tracer. docs/internals/epochs.md has the design. */
+/* Epoch replay, as a feature of the tracer. docs/internals/epochs.md has the design. */
 #pragma once
 
 #include "tracer/feature.h"

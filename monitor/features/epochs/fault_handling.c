@@ -1,3 +1,4 @@
+/* Remembers the program's mask and action for SIGSEGV, and restores them after a trap. */
 #include "fault_handling.h"
 
 #include <signal.h>
@@ -23,15 +24,15 @@ void fault_handling_restore(const struct fault_handling *handling, int tid, uint
         return;
     struct injection injection;
     struct asc_cursor cursor;
-    uint64_t earlier[ASC_COUNT(handling->action)];
+    uint64_t saved[ASC_COUNT(handling->action)];
     injection_begin(&injection, tid, site);
-    /* The top of the stack is lent for the call, during which no handler can run. */
+    /* The action briefly overwrites the top of the stack. No handler can run meanwhile. */
     if (handling->action[0] && tracee_read_cursor(tid, &cursor) &&
-        tracee_read_memory(tid, cursor.stack_pointer, earlier, sizeof earlier) &&
-        tracee_write_memory(tid, cursor.stack_pointer, handling->action, sizeof earlier)) {
+        tracee_read_memory(tid, cursor.stack_pointer, saved, sizeof saved) &&
+        tracee_write_memory(tid, cursor.stack_pointer, handling->action, sizeof saved)) {
         injection_call(&injection, ASC_NR_rt_sigaction, SIGSEGV, cursor.stack_pointer, 0,
                        sizeof handling->mask);
-        tracee_write_memory(tid, cursor.stack_pointer, earlier, sizeof earlier);
+        tracee_write_memory(tid, cursor.stack_pointer, saved, sizeof saved);
     }
     injection.signal_mask = handling->mask;
     injection_end(&injection);

@@ -1,4 +1,5 @@
-/* Makes a clone: a fork of the program that holds none of its descriptors, and runs the translator.
+/*
+ * Makes a clone: a fork of the program that holds none of its descriptors, and runs the translator.
  */
 #pragma once
 
@@ -6,16 +7,18 @@
 #include "tracer/injection.h"
 
 struct clone {
-    int tid;     /* zero if there is none */
-    int own_pid; /* as the program numbers it */
+    int tid;     /* This is zero if there is no clone. */
+    int own_pid; /* This is its pid in the program's namespace. */
     bool is_ready;
-    bool is_too_late; /* the program has been killed */
+    bool is_too_late; /* The program was killed before it could fork. */
     bool is_snapshot;
 };
 
-/* The clone is stopped. If it is not ready, `failure` says why. */
-struct clone fork_clone(struct injection *program, const struct replay *replay,
+/* Returns a stopped clone. If it is not ready, `failure` says why. */
+struct clone fork_clone(struct injection *program, const struct epoch_settings *settings,
                         bool reports_digests, struct failure *failure);
-/* A fork of a clone, which never runs and so keeps the clone's present memory. It is its sibling.
+/*
+ * Forks a clone. The fork never runs, and so keeps the clone's present memory. Like the clone, it
+ * is the program's child.
  */
-struct clone fork_snapshot(int tid, const struct replay *replay);
+struct clone fork_snapshot(int tid, const struct epoch_settings *settings);

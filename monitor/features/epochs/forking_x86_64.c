@@ -1,3 +1,4 @@
+/* Implements forking.h for x86-64, with calls that it injects into the program and the clone. */
 #include "forking.h"
 
 #include <errno.h>
@@ -9,16 +10,17 @@
 #include "core/abi_x86_64.h"
 #include "tracer/tracee.h"
 
+/* Also sets errno, for the caller's message. */
 static bool has_failed(int64_t result) {
     errno = (int)-result;
     return result < 0;
 }
 
-static bool equip(int tid, const struct replay *replay, bool reports_digests,
-                  struct failure *failure) {
+static bool install_translator(int tid, const struct epoch_settings *settings, bool reports_digests,
+                               struct failure *failure) {
     struct injection clone;
-    injection_begin(&clone, tid, replay->site);
-    /* Before the program goes on, or a pipe that it closes would stay open. */
+    injection_begin(&clone, tid, settings->site);
+    /* This must happen before the program goes on, or a pipe that it closes would stay open. */
     if (has_failed(injection_call(&clone, ASC_NR_close_range, 0, UINT32_MAX)))
         return fail(failure, "a clone can't close the program's descriptors: %m");
     if (has_failed(injection_call(&clone, ASC_NR_mmap, TRANSLATOR_BASE, TRANSLATOR_SIZE,
@@ -29,12 +31,15 @@ static bool equip(int tid, const struct replay *replay, bool reports_digests,
                              "MemoryDenyWriteExecute forbid: %m");
 
     struct user_regs_struct *registers = &clone.registers;
-    struct start_parameters parameters = replay->parameters;
-    parameters.fs_base = registers->fs_base, parameters.gs_base = registers->gs_base;
+    struct start_parameters parameters = settings->parameters;
+    parameters.fs_base = registers->fs_base;
+    parameters.gs_base = registers->gs_base;
     parameters.reports_digests = reports_digests;
-    registers->rip = parameters.entry, registers->orig_rax = UINT64_MAX, registers->eflags = 0;
-    return (tracee_write_memory(tid, TRANSLATOR_BASE, replay->translator,
-                                replay->translator_size) &&
+    registers->rip = parameters.entry;
+    registers->orig_rax = UINT64_MAX;
+    registers->eflags = 0;
+    return (tracee_write_memory(tid, TRANSLATOR_BASE, settings->translator,
+                                settings->translator_size) &&
             tracee_write_memory(tid, TRANSLATOR_BASE, &parameters, sizeof parameters) &&
             ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0) ||
            fail(failure, "the translator can't be copied into a clone: %m");
@@ -49,11 +54,15 @@ static void end_unreported_child(int tid, uint64_t flags) {
         kill((int)state.result, SIGKILL);
 }
 
-/* With no signal at its end, the program's own waits pass it over. All signals stay blocked. */
-struct clone fork_clone(struct injection *program, const struct replay *replay,
+/*
+ * The clone has no exit signal, so the program's own waits don't see it. All its signals stay
+ * blocked.
+ */
+struct clone fork_clone(struct injection *program, const struct epoch_settings *settings,
                         bool reports_digests, struct failure *failure) {
     int64_t result = injection_call(program, ASC_NR_clone, 0);
-    struct clone clone = {program->child, (int)result, .is_too_late = result == -ESRCH};
+    struct clone clone = {
+        .tid = program->child, .own_pid = (int)result, .is_too_late = result == -ESRCH};
     if (clone.is_too_late)
         end_unreported_child(program->tid, 0);
     else if (has_failed(result) || !clone.tid)
@@ -61,17 +70,18 @@ struct clone fork_clone(struct injection *program, const struct replay *replay,
     else if (!await_stop(clone.tid))
         fail(failure, "a clone has been killed");
     else
-        clone.is_ready = equip(clone.tid, replay, reports_digests, failure);
+        clone.is_ready = install_translator(clone.tid, settings, reports_digests, failure);
     return clone;
 }
 
-struct clone fork_snapshot(int tid, const struct replay *replay) {
+struct clone fork_snapshot(int tid, const struct epoch_settings *settings) {
     struct injection clone;
-    injection_begin(&clone, tid, replay->site);
+    injection_begin(&clone, tid, settings->site);
     int64_t result = injection_call(&clone, ASC_NR_clone, CLONE_PARENT);
     if (result == -ESRCH)
         end_unreported_child(tid, CLONE_PARENT);
     injection_end(&clone);
     bool is_ready = result > 0 && clone.child && await_stop(clone.child);
-    return (struct clone){clone.child, (int)result, is_ready, .is_snapshot = true};
+    return (struct clone){
+        .tid = clone.child, .own_pid = (int)result, .is_ready = is_ready, .is_snapshot = true};
 }

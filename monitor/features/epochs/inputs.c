@@ -1,3 +1,4 @@
+/* Turns the memory that a system call has filled into STEP_RECEIVE steps. */
 #include "inputs.h"
 
 #include <linux/keyctl.h>
@@ -19,31 +20,35 @@ static uint64_t in_pages(uint64_t size) {
 }
 
 static bool is_the_loaders(const struct epoch_state *epoch_state, const struct asc_call *call) {
-    return is_in(epoch_state->replay->loader, call->site - 1);
+    return is_in(epoch_state->settings->loader, call->site - 1);
 }
 
 static void receive(struct epoch_state *epoch_state, uint64_t address, uint64_t size,
                     bool is_input) {
-    struct step step = {STEP_RECEIVE,
-                        is_input && !is_the_loaders(epoch_state, &epoch_state->transcript.call),
-                        epoch_state->is_replayed ? (uint32_t)size : 0, address, size};
+    struct step step = {
+        .kind = STEP_RECEIVE,
+        .is_input = is_input && !is_the_loaders(epoch_state, &epoch_state->captured.call),
+        .byte_count = epoch_state->is_replayed ? (uint32_t)size : 0,
+        .address = address,
+        .size = size,
+    };
     if (address && size)
         script_add_memory(&epoch_state->script, step, epoch_state->task->tid);
 }
 
-static void note_outlets(struct epoch_state *epoch_state, int64_t result) {
-    const struct transcript *transcript = &epoch_state->transcript;
+static void note_outputs(struct epoch_state *epoch_state, int64_t result) {
+    const struct captured_call *captured = &epoch_state->captured;
     int tid = epoch_state->task->tid;
     uint64_t left = 0;
-    for (size_t i = 0; i < transcript->outlet_count; i++) {
-        const struct outlet *outlet = &transcript->outlets[i];
-        size_t size = output_size(outlet, tid, result, &left);
-        receive(epoch_state, outlet->address, size, outlet->is_stream);
+    FOR_EACH_IN_ARRAY (output, &captured->outputs) {
+        size_t size = output_size(output, tid, result, &left);
+        receive(epoch_state, output->address, size, output->is_stream);
         /* Some calls write even when they fail. */
-        if (!size && epoch_state->is_replayed && outlet->amount == ALL_OF_IT && outlet->capacity)
+        if (!size && epoch_state->is_replayed && output->amount == WHOLE_BUFFER && output->capacity)
             script_add_memory(&epoch_state->script,
-                              (struct step){STEP_RECEIVE, .byte_count = (uint32_t)outlet->capacity,
-                                            .address = outlet->address},
+                              (struct step){.kind = STEP_RECEIVE,
+                                            .byte_count = (uint32_t)output->capacity,
+                                            .address = output->address},
                               tid);
     }
 }
@@ -65,10 +70,10 @@ static void receive_messages(struct epoch_state *epoch_state, uint64_t list, uin
 }
 
 static void note_untyped(struct epoch_state *epoch_state, uint64_t result) {
-    const uint64_t *arguments = epoch_state->transcript.call.arguments;
+    const uint64_t *arguments = epoch_state->captured.call.arguments;
     mode_t access;
-    switch (epoch_state->transcript.call.number) {
-    /* A follower in tandem makes these three itself. */
+    switch (epoch_state->captured.call.number) {
+    /* These three have no output types, because a replay in tandem really makes them. */
     case ASC_NR_rt_sigaction:
         return receive(epoch_state, arguments[2], 4 * sizeof(uint64_t), false);
     case ASC_NR_rt_sigprocmask:
@@ -98,7 +103,7 @@ static void note_untyped(struct epoch_state *epoch_state, uint64_t result) {
 }
 
 void note_received(struct epoch_state *epoch_state, int64_t result) {
-    note_outlets(epoch_state, result);
+    note_outputs(epoch_state, result);
     if (result >= 0)
         note_untyped(epoch_state, (uint64_t)result);
 }
@@ -115,7 +120,7 @@ uint64_t size_of_mapped_input(const struct epoch_state *epoch_state, const struc
 }
 
 void note_mapped(struct epoch_state *epoch_state, uint64_t address) {
-    const struct asc_call *call = &epoch_state->transcript.call;
+    const struct asc_call *call = &epoch_state->captured.call;
     uint64_t size = in_pages(call->arguments[1]), new_size = in_pages(call->arguments[2]);
     if (call->number == ASC_NR_mmap) {
         receive(epoch_state, address, size, false);

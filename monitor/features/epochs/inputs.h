@@ -1,11 +1,17 @@
-/* What the kernel has put into the program's memory, and which of that is input. */
+/*
+ * Adds to the script what the kernel has put into the program's memory, and says which of that is
+ * input from a file or a socket.
+ */
 #pragma once
 
 #include "epoch_state.h"
 
-/* As the table's types say, and for the few calls that bring data without having any. */
+/*
+ * Adds the latest call's outputs. That includes the few calls whose outputs have no types in
+ * syscalls.txt.
+ */
 void note_received(struct epoch_state *epoch_state, int64_t result);
-/* After an mmap that no clone repeats, or an mremap of the same. */
+/* Adds the new memory of an mmap or mremap that has run between two epochs. */
 void note_mapped(struct epoch_state *epoch_state, uint64_t address);
-/* How many bytes of a file this call would map. */
+/* Returns how many bytes of a file the call would map. The loader's mappings count as zero. */
 uint64_t size_of_mapped_input(const struct epoch_state *epoch_state, const struct asc_call *call);

@@ -1,3 +1,4 @@
+/* Implements processor.h for x86-64. */
 #include "processor.h"
 
 #include <cpuid.h>
@@ -9,12 +10,12 @@
 #include "core/abi_x86_64.h"
 #include "tracer/tracee.h"
 
-/* In the part of an FXSAVE image that is left to software. */
+/* The kernel stores an XSAVE image's size here, in the bytes that are left to software. */
 #define IMAGE_SIZE_AT 468
 #define LARGEST_FRAME (64 << 10)
 
 #define HYBRID_BIT (1 << 15)
-#define REPLAYED_SETS 0xe4 /* AVX and AVX-512, which the translator keeps besides x87 and SSE */
+#define REPLAYED_SETS 0xe4 /* The translator keeps AVX and AVX-512, besides x87 and SSE. */
 
 /* The kernel saves a thread's state as FXSAVE does, so what that leaves out is lost. */
 static bool forgets_x87_pointers(void) {
@@ -30,7 +31,7 @@ struct processor_traits processor_traits(void) {
     for (unsigned set = 0; set < REGISTER_SETS; set++)
         if ((enabled & REPLAYED_SETS) >> set & 1) {
             __cpuid_count(0xd, set, size, offset, unused, unused);
-            traits.register_sets[set] = (struct span){offset, offset + size};
+            traits.register_sets[set] = (struct span){.start = offset, .end = offset + size};
         }
     __cpuid(1, unused, traits.core_identity, unused, unused);
     __get_cpuid_count(7, 0, &unused, &unused, &unused, &features);
@@ -41,14 +42,18 @@ struct processor_traits processor_traits(void) {
 static bool read_registers(int tid, struct registers *registers, bool is_before_call) {
     struct user_regs_struct r = {0};
     bool is_stopped = ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0;
-    if (is_before_call)
-        r.rax = r.orig_rax, r.rip -= ASC_SYSCALL_INSTRUCTION_SIZE;
-    *registers = (struct registers){{r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8,
-                                     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15},
-                                    r.eflags,
-                                    r.rip,
-                                    r.fs_base,
-                                    r.gs_base};
+    if (is_before_call) {
+        r.rax = r.orig_rax;
+        r.rip -= ASC_SYSCALL_INSTRUCTION_SIZE;
+    }
+    *registers = (struct registers){
+        .general = {r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10,
+                    r.r11, r.r12, r.r13, r.r14, r.r15},
+        .flags = r.eflags,
+        .address = r.rip,
+        .fs_base = r.fs_base,
+        .gs_base = r.gs_base,
+    };
     return is_stopped;
 }
 
@@ -66,9 +71,10 @@ bool processor_read_signal(int tid, siginfo_t *information) {
 
 void processor_add_vectors(struct script *script, int tid) {
     char image[VECTORS_SIZE];
-    struct iovec room = {image, sizeof image};
+    struct iovec room = {.iov_base = image, .iov_len = sizeof image};
     if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) == 0)
-        script_add(script, (struct step){STEP_VECTORS, .byte_count = (uint32_t)room.iov_len},
+        script_add(script,
+                   (struct step){.kind = STEP_VECTORS, .byte_count = (uint32_t)room.iov_len},
                    image);
 }
 
@@ -84,8 +90,10 @@ void processor_add_frame(struct script *script, int tid) {
     uint64_t size = image + image_size - frame;
     if (size > LARGEST_FRAME)
         return;
-    script_add_memory(script, (struct step){STEP_RECEIVE, false, (uint32_t)size, frame, size}, tid);
-    script_add(script, (struct step){STEP_ENTER_HANDLER, .address = frame}, NULL);
+    struct step step = {
+        .kind = STEP_RECEIVE, .byte_count = (uint32_t)size, .address = frame, .size = size};
+    script_add_memory(script, step, tid);
+    script_add(script, (struct step){.kind = STEP_ENTER_HANDLER, .address = frame}, NULL);
     processor_add_vectors(script, tid);
 }
 
@@ -93,6 +101,7 @@ void processor_divert(int tid, uint64_t address) {
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
         return;
-    r.rdi = r.rip, r.rip = address;
+    r.rdi = r.rip;
+    r.rip = address;
     ptrace(PTRACE_SETREGS, tid, NULL, &r);
 }

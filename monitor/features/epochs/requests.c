@@ -1,3 +1,4 @@
+/* Serves the translator's requests, which shared/translation/protocol.h lists. */
 #include "requests.h"
 
 #include <errno.h>
@@ -16,27 +17,29 @@
 #include "spans.h"
 #include "tracer/tracee.h"
 
+/* A request with this result stays unanswered, and is tried again after the next event. */
 #define WAIT INT64_MIN
 #define COPIED_AT_ONCE (1 << 16)
 
-struct words {
+struct address_text {
     char text[FINDING_SIZE / 2];
 };
 
-static struct words place_of(const struct epoch *epoch, uint64_t address) {
+/* Gives "PATH+OFFSET", or the bare address if it is in no known file. */
+static struct address_text describe_address(const struct epoch *epoch, uint64_t address) {
     const struct asc_placement *placement =
         asc_placement_at(&epoch->epoch_state->image->layout, address + 1);
-    struct words words;
-    snprintf(words.text, sizeof words.text, "%.250s%s%#" PRIx64,
+    struct address_text description;
+    snprintf(description.text, sizeof description.text, "%.250s%s%#" PRIx64,
              placement ? placement->mapping.path : "", placement ? "+" : "",
              address - (placement ? placement->bias : 0));
-    return words;
+    return description;
 }
 
 static void report_error(struct epoch *epoch, uint64_t error, uint64_t address) {
     static const struct {
         enum answer answer;
-        const char *words;
+        const char *description;
     } errors[CLONE_ERROR_COUNT] = {
         [OTHER_PATH] = {DIVERGED, "it has taken another way, to"},
         [OTHER_REGISTERS] = {DIVERGED, "it has other registers at"},
@@ -47,8 +50,9 @@ static void report_error(struct epoch *epoch, uint64_t error, uint64_t address) 
         [NO_MEMORY] = {UNCHECKED, "a clone can't get the memory at"},
     };
     epoch_fail(epoch, errors[error % CLONE_ERROR_COUNT].answer,
-               epoch->epoch_state->replay->first_check, "%s %s",
-               errors[error % CLONE_ERROR_COUNT].words, place_of(epoch, address).text);
+               epoch->epoch_state->settings->first_check, "%s %s",
+               errors[error % CLONE_ERROR_COUNT].description,
+               describe_address(epoch, address).text);
 }
 
 static bool copy_between(int to, uint64_t there, int from, uint64_t here, uint64_t size) {
@@ -74,7 +78,7 @@ static void pass_on_digests(struct epoch *epoch, uint64_t count) {
                             &count, sizeof count);
     if (!before->has_digests)
         report_error(before, NO_MEMORY, GOAL_AREA);
-    clones_note_news();
+    clones_note_event();
 }
 
 static bool send_map(const struct epoch *epoch, int socket) {
@@ -83,14 +87,16 @@ static bool send_map(const struct epoch *epoch, int socket) {
     return message_send(channel, "", 1, epoch->epoch_state->map, MSG_DONTWAIT);
 }
 
-static bool examine(struct epoch *epoch, uint64_t address, uint64_t check, uint64_t instruction) {
-    uint8_t window[SECRET_SIZE];
-    bool is_secret = tracee_read_memory(epoch->clone.tid, address, window, sizeof window) &&
-                     replay_is_secret(epoch->epoch_state->image, check, window);
-    explicit_bzero(window, sizeof window);
+/* The clone has only a weak hash of the secret, so the tracer confirms each of its matches. */
+static bool confirm_secret(struct epoch *epoch, uint64_t address, uint64_t check,
+                           uint64_t instruction) {
+    uint8_t candidate[SECRET_SIZE];
+    bool is_secret = tracee_read_memory(epoch->clone.tid, address, candidate, sizeof candidate) &&
+                     settings_is_secret(epoch->epoch_state->image, check, candidate);
+    explicit_bzero(candidate, sizeof candidate);
     if (is_secret)
         epoch_fail(epoch, FLAGGED, (uint32_t)check, "it was put at %#" PRIx64 " by %s", address,
-                   place_of(epoch, instruction).text);
+                   describe_address(epoch, instruction).text);
     return is_secret;
 }
 
@@ -102,8 +108,8 @@ static int64_t give_script(struct epoch *epoch, uint64_t done) {
     return (int64_t)(epoch->given = epoch->script_size);
 }
 
-/* The process that has the program's memory as it was at this epoch's end, or zero. */
-static int keeper_of_goal(const struct epoch *epoch) {
+/* Returns the process that has the program's memory as it was at this epoch's end, or zero. */
+static int process_with_end_state(const struct epoch *epoch) {
     return epoch->holds_goal && epoch->goal ? epoch->goal->clone.tid : epoch->snapshot.tid;
 }
 
@@ -118,7 +124,7 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     case ASK_FOR_MAP:
         if (!send_map(epoch, (int)arguments[1]))
             epoch_fail(
-                epoch, UNCHECKED, epoch->epoch_state->replay->taint_check,
+                epoch, UNCHECKED, epoch->epoch_state->settings->taint_check,
                 "a clone can't be given the taint map, which takes pidfd_getfd: %m; allow that "
                 "call, in Docker with `--cap-add SYS_PTRACE`");
         return true;
@@ -127,23 +133,30 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     case ASK_FOR_TURN:
         return epoch_has_turn(epoch) ? 0 : WAIT;
     case ASK_FOR_PAGE:
-        if (!copy_between(tid, arguments[2], keeper_of_goal(epoch), arguments[1], ASC_PAGE_SIZE))
+        if (!copy_between(tid, arguments[2], process_with_end_state(epoch), arguments[1],
+                          ASC_PAGE_SIZE))
             report_error(epoch, OTHER_MEMORY, arguments[1]);
         return 0;
     case TELL_DIGESTS:
-        return pass_on_digests(epoch, arguments[1]), 0;
+        pass_on_digests(epoch, arguments[1]);
+        return 0;
     case TELL_SUSPICION:
-        return examine(epoch, arguments[1], arguments[2], arguments[3]);
+        return confirm_secret(epoch, arguments[1], arguments[2], arguments[3]);
     case TELL_TAINT:
-        epoch_fail(epoch, FLAGGED, epoch->epoch_state->replay->taint_check,
-                   "the target of the branch at %s is tainted", place_of(epoch, arguments[1]).text);
+        epoch_fail(epoch, FLAGGED, epoch->epoch_state->settings->taint_check,
+                   "the target of the branch at %s is tainted",
+                   describe_address(epoch, arguments[1]).text);
         return 0;
     default:
-        return report_error(epoch, arguments[1], arguments[2]), 0;
+        report_error(epoch, arguments[1], arguments[2]);
+        return 0;
     }
 }
 
-/* Its only descriptors are a pair of sockets and the map, and it can open no other. */
+/*
+ * Lists the calls that the translator needs. They are safe because a clone's only descriptors are a
+ * pair of sockets and the taint map, and it can open no other.
+ */
 static bool may_make(const struct task *task, const struct asc_call *call) {
     const uint64_t *arguments = call->arguments;
     switch (call->architecture == ASC_NATIVE_ARCHITECTURE ? call->number : UINT32_MAX) {
@@ -157,7 +170,7 @@ static bool may_make(const struct task *task, const struct asc_call *call) {
     case ASC_NR_fallocate:
         return true;
     case ASC_NR_madvise:
-        return discards(arguments[2]);
+        return discards_pages(arguments[2]);
     case ASC_NR_prctl:
         return arguments[0] == PR_SET_NAME || arguments[0] == PR_SET_TSC;
     case ASC_NR_mprotect:
@@ -184,24 +197,30 @@ enum next_step clone_called(struct task *task, const struct asc_call *call) {
         return GO_ON;
     }
     int64_t result = epoch_task_of(task)->epoch ? serve(epoch, request) : WAIT;
-    /* One that has been killed stays until that takes effect. */
+    /* A clone that has been killed stays stopped until the signal takes effect. */
     if (!epoch_task_of(task)->epoch)
         return ASK_AGAIN_LATER;
-    if (result == WAIT && epoch->busy_since)
-        clones_note_news();
-    epoch->busy_since = result == WAIT      ? 0
-                        : epoch->busy_since ? epoch->busy_since
-                                            : monotonic_nanoseconds();
-    if (result != WAIT)
-        tracee_answer(task->tid, result);
-    return result == WAIT ? ASK_AGAIN_LATER : GO_ON;
+    if (result == WAIT) {
+        /* Another clone may now take this one's core. */
+        if (epoch->busy_since)
+            clones_note_event();
+        epoch->busy_since = 0;
+        return ASK_AGAIN_LATER;
+    }
+    if (!epoch->busy_since)
+        epoch->busy_since = monotonic_nanoseconds();
+    tracee_answer(task->tid, result);
+    return GO_ON;
 }
 
-/* The translator has no handlers: it tries pages that way, and explains any other fault. */
+/*
+ * The translator has no signal handlers, so the tracer sends each fault to its fault entry. It uses
+ * faults to probe pages, and reports any other as an error.
+ */
 void clone_signalled(struct task *task) {
     siginfo_t information;
-    if (epoch_task_of(task)->epoch && processor_read_signal(task->tid, &information) &&
+    const struct epoch *epoch = epoch_task_of(task)->epoch;
+    if (epoch && processor_read_signal(task->tid, &information) &&
         machine_has_faulted(&information))
-        processor_divert(task->tid,
-                         epoch_task_of(task)->epoch->epoch_state->replay->parameters.fault_entry);
+        processor_divert(task->tid, epoch->epoch_state->settings->parameters.fault_entry);
 }

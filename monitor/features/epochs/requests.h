@@ -1,4 +1,7 @@
-/* A clone as a tracee. It may run an exploit again, so it gets no call that reaches outside it. */
+/*
+ * Handles a clone's system calls and signals. A clone may replay an exploit, so it is allowed no
+ * call that reaches outside it.
+ */
 #pragma once
 
 #include "tracer/feature.h"

@@ -1,17 +1,19 @@
+/* Encodes steps as shared/translation/protocol.h describes. */
 #include "script.h"
 
 #include "base/common.h"
 #include "tracer/tracee.h"
 
+/* A script that has held more than this gives the memory back. */
 #define LARGEST_KEPT (1 << 20)
 
 static void *add(struct script *script, struct step step) {
     size_t size = step_size(&step);
-    if (script->size + size > script->capacity)
-        script->bytes = resize(script->bytes, script->capacity = 2 * script->size + size, 1);
-    struct step *added = (struct step *)(script->bytes + script->size);
-    script->size += size;
-    memset(script->bytes + script->size - sizeof(uint64_t), 0, sizeof(uint64_t));
+    ARRAY_RESERVE(script, script->count + size);
+    struct step *added = (struct step *)(script->items + script->count);
+    script->count += size;
+    /* The last word may have padding, which must be zero. */
+    memset(script->items + script->count - sizeof(uint64_t), 0, sizeof(uint64_t));
     *added = step;
     return added + 1;
 }
@@ -24,18 +26,17 @@ void script_add(struct script *script, struct step step, const void *bytes) {
 
 void script_add_memory(struct script *script, struct step step, int tid) {
     if (!tracee_read_memory(tid, step.address, add(script, step), step.byte_count))
-        script->size -= step_size(&step);
+        script->count -= step_size(&step);
 }
 
 void script_add_registers(struct script *script, enum step_kind kind,
                           const struct registers *registers) {
-    script_add(script, (struct step){(uint16_t)kind, .byte_count = sizeof *registers}, registers);
+    script_add(script, (struct step){.kind = (uint16_t)kind, .byte_count = sizeof *registers},
+               registers);
 }
 
 void script_empty(struct script *script) {
-    script->size = 0;
-    if (script->capacity > LARGEST_KEPT) {
-        free(script->bytes);
-        *script = (struct script){0};
-    }
+    script->count = 0;
+    if (script->capacity > LARGEST_KEPT)
+        ARRAY_FREE(script);
 }

@@ -1,21 +1,23 @@
-/* What all the processes of one image need to have their epochs replayed. */
+/* The settings of epoch replay, which all processes of one image share. */
 #pragma once
 
 #include "shared/capture/loader.h"
 #include "shared/translation/protocol.h"
 #include "tracer/feature.h"
 
-struct replay {
-    uint64_t epoch_length, patience; /* in nanoseconds */
+struct epoch_settings {
+    uint64_t epoch_length, timeout; /* Both are in nanoseconds. */
     uint32_t workers;
-    uint32_t first_check, taint_check; /* indexes in the table */
+    uint32_t first_check, taint_check; /* Both are indexes of the table's checks. */
     bool speculates, audits;
 
-    /* Once the first process has begun. */
-    uint64_t site; /* in the runtime, for the calls that we have it make */
-    struct range loader, clock_calls;
+    /* These are known once the first process has started. */
+    uint64_t site; /* Injected calls use this site in the runtime. */
+    struct range loader;
+    struct range vdso_stubs;
 
     size_t translator_size;
+    /* The translator's image starts with its parameters. */
     union {
         struct start_parameters parameters;
         char translator[0];
@@ -24,7 +26,9 @@ struct replay {
 
 /* Attaches settings to the image, if one of its checks needs epochs to be replayed. */
 bool settings_prepare(const struct admission_context *context, struct failure *failure);
-/* Returns NULL for any other image. */
-struct replay *settings_of(const struct image *image);
+/* Returns NULL for an image whose epochs are not replayed. */
+struct epoch_settings *settings_of(const struct image *image);
 
-bool replay_is_secret(const struct image *image, uint64_t check, const uint8_t window[SECRET_SIZE]);
+/* Returns whether the bytes have the digest of that check's secret. */
+bool settings_is_secret(const struct image *image, uint64_t check,
+                        const uint8_t candidate[SECRET_SIZE]);

@@ -1,3 +1,4 @@
+/* Decides whether a signal is delivered now, is held, or ends the epoch. */
 #include "signals.h"
 
 #include <sys/ptrace.h>
@@ -8,10 +9,11 @@
 #include "shared/verdicts/speculation.h"
 #include "tracer/tracee.h"
 
-#define PATIENCE 50000000
+#define MAX_SIGNAL_DELAY 50000000
 
-/* Has none of its own code run since the last step of its script? */
-static bool is_at_rest(const struct epoch_state *epoch_state, const struct registers *registers) {
+/* Returns whether none of the program's own code has run since the last step of its script. */
+static bool is_at_last_step(const struct epoch_state *epoch_state,
+                            const struct registers *registers) {
     struct call_state state;
     return epoch_state->is_in_kernel || epoch_state->task->restart.active ||
            (tracee_read_state(epoch_state->task->tid, &state) && state.call.number != UINT32_MAX) ||
@@ -19,26 +21,34 @@ static bool is_at_rest(const struct epoch_state *epoch_state, const struct regis
             asc_equal(registers, &epoch_state->resumed, sizeof *registers));
 }
 
-/* One step takes it to the handler's first instruction, unless the frame has no room. */
+/*
+ * A single step takes the thread to the handler's first instruction, unless the stack has no room
+ * for the frame.
+ */
 static int enter_handler(struct epoch_state *epoch_state, int signal) {
     int tid = epoch_state->task->tid;
     int stop = ptrace(PTRACE_SINGLESTEP, tid, NULL, signal) == 0 ? await_stop(tid) : 0;
     if (stop != SIGTRAP)
         return stop && stop < NSIG ? epoch_state_signalled(epoch_state, stop) : 0;
-    steady_vectors(tid); /* the kernel has cleared them */
+    determinism_mark_vectors(tid); /* The kernel has cleared the vector registers. */
     processor_add_frame(&epoch_state->script, tid);
-    epoch_state->will_come_back = false, epoch_state->may_be_signalled = true;
+    epoch_state->will_come_back = false;
+    epoch_state->may_be_signalled = true;
     return 0;
 }
 
-/* The fork takes the thread away from this signal, so it has to come again. */
+/* The injected fork discards the signal that the thread is stopped at, so it is raised again. */
 static void end_epoch_here(struct epoch_state *epoch_state, const struct registers *registers,
                            bool is_caught) {
     epoch_state_enter_kernel(epoch_state);
     epoch_state_end_epoch(epoch_state, registers, is_caught);
     raise_held_signals(&epoch_state->held, epoch_state->task->tid);
-    epoch_state->will_come_back = true, epoch_state->is_overdue = false;
-    /* A crash may be an attack that has gone wrong, and an alarm says more than a core file. */
+    epoch_state->will_come_back = true;
+    epoch_state->is_overdue = false;
+    /*
+     * A crash may be a failed attack, so it waits for the checks. An alarm says more than a core
+     * file.
+     */
     speculation_of(epoch_state->task)->is_draining |= !is_caught;
 }
 
@@ -46,7 +56,7 @@ static void note_trap(struct epoch_state *epoch_state, const struct registers *r
     epoch_state_enter_kernel(epoch_state);
     script_add_registers(&epoch_state->script, STEP_RUN, registers);
     fault_handling_restore(&epoch_state->fault_handling, epoch_state->task->tid,
-                           epoch_state->replay->site);
+                           epoch_state->settings->site);
     if (epoch_state_has_run_enough(epoch_state))
         epoch_state_end_epoch(epoch_state, NULL, true);
 }
@@ -60,14 +70,16 @@ int epoch_state_signalled(struct epoch_state *epoch_state, int signal) {
     bool has_faulted = machine_has_faulted(&information);
     bool was_held = is_our_signal(&information);
     recognise_signal(&epoch_state->held, task->tid, &information);
-    if (!epoch_state->is_in_kernel && steady_answer_trap(task->tid, &information))
-        return note_trap(epoch_state, &registers), 0;
-    bool was_at_rest =
-        has_faulted ? epoch_state->is_in_kernel : is_at_rest(epoch_state, &registers);
+    if (!epoch_state->is_in_kernel && determinism_emulate_trap(task->tid, &information)) {
+        note_trap(epoch_state, &registers);
+        return 0;
+    }
+    bool was_at_last_step =
+        has_faulted ? epoch_state->is_in_kernel : is_at_last_step(epoch_state, &registers);
     signal = restart_on_signal(&task->restart, task->tid, signal);
     SCOPED_FD process = process_open(task->tid);
     bool is_caught = signal && process_catches(process, signal);
-    if (was_at_rest) {
+    if (was_at_last_step) {
         epoch_state_enter_kernel(epoch_state);
         return is_caught ? enter_handler(epoch_state, signal) : signal;
     }
@@ -88,8 +100,8 @@ bool epoch_state_release_signals(struct epoch_state *epoch_state) {
     return has_any;
 }
 
-bool epoch_state_mind_signals(struct epoch_state *epoch_state, uint64_t now) {
-    if (epoch_state->held.since && now - epoch_state->held.since >= PATIENCE &&
+bool epoch_state_check_held_signals(struct epoch_state *epoch_state, uint64_t now) {
+    if (epoch_state->held.since && now - epoch_state->held.since >= MAX_SIGNAL_DELAY &&
         !epoch_state->is_in_kernel) {
         epoch_state->is_overdue = true;
         raise_held_signals(&epoch_state->held, epoch_state->task->tid);

@@ -1,6 +1,6 @@
 /*
- * A clone can't find the very instruction at which a signal came. So a handler waits for the
- * program's next call, and if none comes, or for a fault, the epoch ends right there.
+ * Delivers signals at points that a clone can find. A handler is delayed until the program's next
+ * system call. If none comes, or the signal is a fault, the epoch ends on the spot.
  */
 #pragma once
 
@@ -8,7 +8,9 @@
 
 /* Returns the signal to deliver. */
 int epoch_state_signalled(struct epoch_state *epoch_state, int signal);
-/* At a call's entry. Returns whether some handler is to run first. */
+/* Raises the held signals at a call's entry. Returns whether there were any. */
 bool epoch_state_release_signals(struct epoch_state *epoch_state);
-/* Returns whether any still wait. */
-bool epoch_state_mind_signals(struct epoch_state *epoch_state, uint64_t now);
+/*
+ * Raises the signals that have waited too long for a call. Returns whether any are still held back.
+ */
+bool epoch_state_check_held_signals(struct epoch_state *epoch_state, uint64_t now);

@@ -1,3 +1,4 @@
+/* Reads a clone's mappings and pagemap, and lists the ranges that may have changed. */
 #include "spans.h"
 
 #include <fcntl.h>
@@ -9,20 +10,20 @@
 #define IS_PRESENT_OR_SWAPPED (3ull << 62)
 
 struct spans {
-    struct span *items;
-    size_t count, capacity;
+    ARRAY_FIELDS(struct span);
 };
 
 static void add(struct spans *spans, uint64_t start, uint64_t end, bool may_join) {
     if (may_join && spans->count && spans->items[spans->count - 1].end == start)
-        return (void)(spans->items[spans->count - 1].end = end);
-    if (spans->count == spans->capacity)
-        spans->items =
-            resize(spans->items, spans->capacity = 2 * spans->count + 64, sizeof *spans->items);
-    spans->items[spans->count++] = (struct span){start, end};
+        spans->items[spans->count - 1].end = end;
+    else
+        ARRAY_APPEND(spans, (struct span){.start = start, .end = end});
 }
 
-/* Most of a large reservation has never been touched. */
+/*
+ * Adds only the pages that are present or swapped, since most of a large reservation has never been
+ * touched.
+ */
 static bool add_touched(struct spans *spans, int pagemap, const struct asc_mapping *mapping) {
     static uint64_t entries[8192];
     for (uint64_t at = mapping->start; at < mapping->end;) {
@@ -38,6 +39,7 @@ static bool add_touched(struct spans *spans, int pagemap, const struct asc_mappi
     return true;
 }
 
+/* Leaves out the translator, and the kernel's [vdso], [vvar] and [vsyscall]. */
 static bool is_the_programs(const struct asc_mapping *mapping) {
     return mapping->readable && !mapping->shared && !starts_with(mapping->path, "[v") &&
            (mapping->end <= TRANSLATOR_BASE || mapping->start >= TRANSLATOR_END);
@@ -49,14 +51,14 @@ int64_t give_spans(int tid) {
     SCOPED_FD pagemap = openat(process, "pagemap", O_RDONLY | O_CLOEXEC);
     struct spans spans = {0};
     bool is_whole = mappings_read_all(&mappings, tid);
-    for (const struct asc_mapping *each = mappings.items; each < mappings.items + mappings.count;
-         each++)
+    FOR_EACH_IN_ARRAY (each, &mappings)
         if (is_the_programs(each) && !each->inode)
             is_whole &= add_touched(&spans, pagemap, each);
         else if (is_the_programs(each) && each->writable)
             add(&spans, each->start, each->end, false);
     size_t size = spans.count * sizeof *spans.items;
     is_whole &= size <= AREA_SIZE && tracee_write_memory(tid, SPANS_AREA, spans.items, size);
-    free(spans.items);
-    return is_whole ? (int64_t)spans.count : -1;
+    int64_t count = is_whole ? (int64_t)spans.count : -1;
+    ARRAY_FREE(&spans);
+    return count;
 }

@@ -1,20 +1,23 @@
-/* What a process's replay has cost. It is kept only where someone has made the file for it. */
+/*
+ * Measures what a process's replay has cost. The result is written only if the store already has
+ * the file for it.
+ */
 #pragma once
 
 #include "shared/translation/protocol.h"
 #include "verify/image.h"
 
-#define FIGURES_NAME "epochs.jsonl"
+#define STATISTICS_NAME "epochs.jsonl"
 
-struct figures {
+struct statistics {
     uint64_t began, began_in_cycles;
     uint64_t epochs, verdicts, most_clones;
-    uint64_t program, clones; /* in nanoseconds */
+    uint64_t program, clones; /* These are the nanoseconds that each has run. */
     struct clone_costs costs;
 };
 
-struct figures figures_begin(void);
-void figures_note_clones(struct figures *figures, size_t count);
-/* Just before its end. */
-void figures_add_clone(struct figures *figures, int tid);
-void figures_write(const struct figures *figures, const struct image *image, int pid);
+struct statistics statistics_begin(void);
+void statistics_note_clones(struct statistics *statistics, size_t count);
+/* Adds a clone's costs. Call this just before the clone is killed. */
+void statistics_add_clone(struct statistics *statistics, int tid);
+void statistics_write(const struct statistics *statistics, const struct image *image, int pid);

@@ -1,3 +1,4 @@
+/* Detects bursts of system calls, and sets the affinity for them. */
 #include "affinity.h"
 
 #include <sched.h>
@@ -10,56 +11,69 @@
 
 static cpu_set_t allowed, chosen;
 static const struct group *pinned, *caller;
-static unsigned streak;
-static uint64_t streak_start, last_call;
-static bool is_hands_off; /* the program chooses its cores itself */
+static unsigned burst_calls;
+static uint64_t burst_start, last_call;
+static bool is_disabled; /* The program sets its own affinity, or ours is unknown. */
 
-void placement_choose(unsigned offset) {
+void affinity_choose(unsigned offset) {
     static int first = -1;
-    int core = first = first < 0 ? sched_getcpu() : first;
-    if ((is_hands_off = core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0))
+    if (first < 0)
+        first = sched_getcpu();
+    int core = first;
+    is_disabled = core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0;
+    if (is_disabled)
         return;
-    while (offset > 0)
-        core = (core + 1) % CPU_SETSIZE, offset -= !!CPU_ISSET((size_t)core, &allowed);
+    while (offset > 0) {
+        core = (core + 1) % CPU_SETSIZE;
+        if (CPU_ISSET((size_t)core, &allowed))
+            offset--;
+    }
     CPU_ZERO(&chosen);
     CPU_SET((size_t)core, &chosen);
 }
 
-static void place(const struct group *group, const cpu_set_t *cores) {
+static void set_affinity(const struct group *group, const cpu_set_t *cores) {
     FOR_EACH_MEMBER (task, group)
         sched_setaffinity(task->tid, sizeof *cores, cores);
     sched_setaffinity(0, sizeof *cores, cores);
 }
 
-void placement_relax(const struct group *group) {
+void affinity_relax(const struct group *group) {
     if (pinned &&
         (group ? group == pinned : monotonic_nanoseconds() - last_call > QUIET_NANOSECONDS)) {
-        place(pinned, &allowed);
-        pinned = NULL, streak = 0;
+        set_affinity(pinned, &allowed);
+        pinned = NULL;
+        burst_calls = 0;
     }
 }
 
-void placement_note_call(struct task *task, uint32_t number) {
-    /* The program must not find out. */
+void affinity_note_call(struct task *task, uint32_t number) {
+    /* The program must see its own affinity, and not the pinning. */
     if (number == ASC_NR_sched_getaffinity || number == ASC_NR_sched_setaffinity) {
-        placement_relax(pinned);
-        is_hands_off |= number == ASC_NR_sched_setaffinity;
-        streak = 0;
+        affinity_relax(pinned);
+        is_disabled |= number == ASC_NR_sched_setaffinity;
+        burst_calls = 0;
         return;
     }
     uint64_t now = monotonic_nanoseconds();
-    if (caller != task->group || now - streak_start > BURST_NANOSECONDS)
-        caller = task->group, streak = 0, streak_start = now;
-    if (++streak == BURST_CALLS && !pinned && !is_hands_off)
-        place(pinned = task->group, &chosen);
-    last_call = streak >= BURST_CALLS && pinned == task->group ? now : last_call;
+    if (caller != task->group || now - burst_start > BURST_NANOSECONDS) {
+        caller = task->group;
+        burst_calls = 0;
+        burst_start = now;
+    }
+    if (++burst_calls == BURST_CALLS && !pinned && !is_disabled) {
+        pinned = task->group;
+        set_affinity(pinned, &chosen);
+    }
+    if (burst_calls >= BURST_CALLS && pinned == task->group)
+        last_call = now;
 }
 
-void placement_note_birth(const struct task *child) {
+void affinity_note_child(const struct task *child) {
     if (pinned && child->group != pinned)
         sched_setaffinity(child->tid, sizeof allowed, &allowed);
 }
 
-bool placement_is_pinned(void) {
+bool affinity_is_pinned(void) {
     return pinned;
 }

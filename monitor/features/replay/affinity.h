@@ -1,16 +1,20 @@
 /*
- * A stop costs several times less if a thread and its tracer share a core, but the scheduler wakes
- * each on an idle one. So for as long as one process makes a burst of calls, both are pinned.
+ * Pins a busy process and its tracer to one core. A ptrace stop costs several times less if both
+ * share a core, but the scheduler wakes each on an idle one. The pinning lasts only as long as the
+ * process makes a burst of system calls.
  */
 #pragma once
 
 #include "tracer/tasks.h"
 
-/* Which of the allowed cores to take, counted from the one that this process is on. Before a fork.
+/*
+ * Chooses the core for a tracer that is about to be forked. `offset` counts allowed cores, from the
+ * one that this process was on at the first call.
  */
-void placement_choose(unsigned offset);
-void placement_note_call(struct task *task, uint32_t number);
-/* Ends a burst that has ended, or with `group`, the one of that process. */
-void placement_relax(const struct group *group);
-void placement_note_birth(const struct task *child);
-bool placement_is_pinned(void);
+void affinity_choose(unsigned offset);
+void affinity_note_call(struct task *task, uint32_t number);
+/* Unpins `group` if it is pinned. With NULL, unpins a process that has become quiet. */
+void affinity_relax(const struct group *group);
+/* Keeps a new process from inheriting its parent's pinning. */
+void affinity_note_child(const struct task *child);
+bool affinity_is_pinned(void);

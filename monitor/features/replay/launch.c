@@ -1,3 +1,4 @@
+/* Forks, prepares and executes the program that is to be recorded or replayed. */
 #include "launch.h"
 
 #include <errno.h>
@@ -13,8 +14,8 @@
 #include "tracer/children.h"
 #include "tracer/tracee.h"
 
-struct inheritance own_inheritance(void) {
-    struct inheritance signals = {0};
+struct inherited_signals own_inherited_signals(void) {
+    struct inherited_signals signals = {0};
     struct sigaction action;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, NULL, &signals.blocked, sizeof signals.blocked);
     for (int signal = 1; signal < NSIG; signal++)
@@ -23,43 +24,48 @@ struct inheritance own_inheritance(void) {
     return signals;
 }
 
-static void stand_apart(const char *folder) {
-    int nothing = open("/dev/null", O_RDWR);
-    dup2(nothing, STDIN_FILENO);
-    dup2(nothing, STDOUT_FILENO);
-    /* Standard error stays, for asc's own runtime to say why it refuses a start. */
+static void isolate(const char *directory) {
+    int null_device = open("/dev/null", O_RDWR);
+    dup2(null_device, STDIN_FILENO);
+    dup2(null_device, STDOUT_FILENO);
+    /* Standard error stays open, so that asc's runtime can say why it refuses a start. */
     closefrom(STDERR_FILENO + 1);
     setsid();
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    (void)!chdir(folder);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    (void)!chdir(directory);
 }
 
-static bool send_every_call_up(void) {
+static bool trace_every_call(void) {
     struct sock_filter always = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | ASC_FILTER_MARK);
-    struct sock_fprog filter = {1, &always};
+    struct sock_fprog filter = {.len = 1, .filter = &always};
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) ==
            0;
 }
 
-static _Noreturn void become(const struct launch *launch, int gate) {
+/* Runs in the child. A byte on `gate` says that the tracer has attached. */
+static _Noreturn void exec_program(const struct launch *launch, int gate) {
     if (read(gate, &(char){0}, 1) != 1)
         _exit(EXIT_FAILURE);
-    /* Not through libc, which keeps two signals to itself. The kernel's structure starts with the
-     * handler. */
+    /*
+     * libc's sigaction refuses two signals that libc uses itself, so this calls the kernel
+     * directly. The kernel's structure starts with the handler.
+     */
     for (int signal = 1; signal < NSIG; signal++)
         syscall(SYS_rt_sigaction, signal,
                 (sighandler_t[4]){launch->signals.ignored >> (signal - 1) & 1 ? SIG_IGN : SIG_DFL},
                 NULL, sizeof(uint64_t));
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &launch->signals.blocked, NULL, sizeof(uint64_t));
-    if (launch->folder)
-        stand_apart(launch->folder);
-    if (send_every_call_up() ||
-        (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && send_every_call_up()))
-        execve(launch->program, launch->words, launch->environment);
+    if (launch->directory)
+        isolate(launch->directory);
+    if (trace_every_call() || (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && trace_every_call()))
+        execve(launch->program, launch->argv, launch->environment);
     _exit(errno);
 }
 
-/* It stands for whatever has started us: it has no policy, and its filter allows nothing. */
+/*
+ * Makes the image that the whole tree descends from. It has no policy, and its filter allows
+ * nothing.
+ */
 static struct image *first_ancestor(const char *store) {
     static const struct asc_header no_policy;
     struct image *image = image_new();
@@ -77,15 +83,17 @@ void launch_prepare(const struct launch *launch) {
 
 void launch(const struct launch *launch, int *pid) {
     int gate[2];
-    /* The program's reads must trap. Ours do too: switching between the two kinds doubles a stop's
-     * cost. */
+    /*
+     * The program's rdtsc must trap. The tracer's traps too, because a switch between a task that
+     * traps and one that doesn't doubles the cost of a stop.
+     */
     if (!allow_cycle_counter(false))
         abandon_run("can't trap reads of the cycle counter: %m; allow the prctl call");
     if (pipe2(gate, O_CLOEXEC) < 0 || (*pid = fork()) < 0)
         abandon_run("can't start %s: %m; raise `ulimit -u`", launch->program);
     if (*pid == 0) {
         close(gate[1]);
-        become(launch, gate[0]);
+        exec_program(launch, gate[0]);
     }
     struct failure failure;
     struct image *image = image_new();

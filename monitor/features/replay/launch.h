@@ -1,27 +1,33 @@
-/* Starts a program under this process's tracer, with every call sent up. */
+/*
+ * Starts a program under this process's tracer, with a filter that stops it at every system call.
+ */
 #pragma once
 
 #include "tracer/tracer.h"
 
-/* What a process inherits of signals: a bit for each. */
-struct inheritance {
+/* The signal state that survives an exec. Bit N - 1 of each mask stands for signal N. */
+struct inherited_signals {
     uint64_t ignored, blocked;
 };
 
 struct launch {
     const char *program;
-    char *const *words, *const *environment;
-    struct inheritance signals;
-    const char *folder; /* for a follower, which also gets a session of its own, and no streams */
-    const char *store;  /* whose hardened programs may bring checks */
+    char *const *argv, *const *environment;
+    struct inherited_signals signals;
+    /*
+     * This is set only for a replayed program. It starts in this directory, in a new session, and
+     * with /dev/null as its standard input and output.
+     */
+    const char *directory;
+    const char *store; /* Hardened programs of this store may bring checks. */
     const struct feature *const *features;
 };
 
-struct inheritance own_inheritance(void);
-/* Call this before tracer_run. A follower launches later, once its first record has come. */
+struct inherited_signals own_inherited_signals(void);
+/* Call this before tracer_run. The replay side launches later, when its first record has come. */
 void launch_prepare(const struct launch *launch);
-/* The program then waits for tracer_run. */
+/* Forks the program and attaches to it. It stays stopped at its exec until tracer_run. */
 void launch(const struct launch *launch, int *pid);
 
-/* Answers a hardened program that asks whether it may spawn a worker. */
+/* If the call is a hardened program's request to spawn a worker, refuses it and returns true. */
 bool forbids_worker(const struct task *task, const struct asc_call *call);

@@ -1,62 +1,82 @@
-/* One thread of a follower, and the ways in which a record can move it. */
+/* One thread of a replayed program, and the operations by which records move it on. */
 #pragma once
 
 #include <signal.h>
 
+#include "shared/capture/captured_call.h"
 #include "shared/capture/machine.h"
-#include "shared/capture/transcript.h"
 #include "tracer/tasks.h"
 
 struct replay_task {
-    struct task *task; /* NULL once it has gone */
-    uint32_t id;       /* its counterpart's */
-    uint64_t process;
+    struct task *task; /* This is NULL once the thread has ended. */
+    uint32_t id;       /* This is the id of the same thread in the recorded run. */
+    uint64_t process;  /* This is the serial number of its process_state. */
     enum {
-        ON_ITS_WAY,
-        AT_A_MAPPING, /* it waits to hear where its counterpart's has landed */
-        MAPPING_THERE,
-        AT_A_CALL,
-        MATCHED,    /* it waits for that call's result */
-        PERFORMING, /* the kernel runs the call, or its like */
+        RUNNING,
+        AT_MMAP, /* The thread waits for the address of the recorded anonymous mapping. */
+        IN_MMAP,
+        AT_RENDEZVOUS, /* The thread waits for its call to be compared. */
+        MATCHED,       /* The thread waits for the matched call's result. */
+        PERFORMING,    /* The kernel runs the call, or a substitute for it. */
         PERFORMED,
-        READY, /* it has its result, and waits to hear whether a signal comes with it */
+        READY, /* The thread has its result, and waits in case a signal follows. */
     } state;
-    /* The tracer keeps it stopped until it has leave. */
-    enum { IS_FREE, STAYS, MAY_GO, MAY_GO_AND_RETURN } leave;
-    bool is_refused;   /* by its own policy, at this call */
-    bool is_dismissed; /* its end is no surprise */
+    /* The hooks hold a thread at its stop until steps.c releases it. */
+    enum { NOT_HELD, HELD, RELEASED, RELEASED_UNTIL_RETURN } hold;
+    bool is_refused; /* The program's own policy refuses the current call. */
+    /* The records say that the thread ends, so its end is no deviation. */
+    bool is_dismissed;
 
-    struct transcript transcript;
-    unsigned clock_length;   /* of the instruction, if that is what it is at */
-    int64_t recorded_length; /* of the data in the call that it has matched, or -1 */
+    struct captured_call captured;
+    /* This is the length of the rdtsc that the thread is at, or zero. */
+    unsigned rdtsc_length;
+    /* This is the size of the data that the matched call wrote, or -1. */
+    int64_t recorded_length;
     int64_t result;
-    struct draft passed_over;  /* a recorded call whose RETURN is still to come */
-    struct replay_task *child; /* that it has just made */
-    struct loan loan;
-    uint8_t random[RANDOM_SIZE]; /* for its next exec */
-    int maps;                    /* our descriptor of its /proc/PID/maps, or -1 */
+    struct draft skipped;      /* The RETURN of this skipped call is still to come. */
+    struct replay_task *child; /* The thread has just created this task. */
+    struct stack_string stack_string;
+    uint8_t random[RANDOM_SIZE]; /* The next exec gets these as its AT_RANDOM bytes. */
+    int maps; /* This is the tracer's descriptor of the thread's /proc/PID/maps, or -1. */
 
-    siginfo_t signal;       /* that we have sent, unless its number is zero */
-    bool signal_interrupts; /* the call, which the kernel has to see as its own */
-    struct replay_task *next;
+    siginfo_t signal; /* The tracer has sent this signal, unless its number is zero. */
+    /*
+     * That signal interrupts the call, so the kernel must see the program's own call when it
+     * delivers the signal.
+     */
+    bool signal_interrupts;
+    struct list_node node;
 };
 
-void replay_task_let_go(struct replay_task *replay_task);
-/* These have the kernel run its call, or one that does the same for its memory. */
+/* Lets a READY thread run on. If its result is a restart code, it makes the call again. */
+void replay_task_release(struct replay_task *replay_task);
+/* The kernel runs the thread's call, or a substitute with the same effect on the process itself. */
 void replay_task_perform(struct replay_task *replay_task, const struct record *result);
-/* If that place is free. Zero leaves it to the kernel. */
+/*
+ * Runs the thread's anonymous mmap with `address` as its hint. Zero leaves the choice to the
+ * kernel.
+ */
 void replay_task_map_at(struct replay_task *replay_task, uint64_t address);
-void replay_task_perform_birth(struct replay_task *replay_task);
+void replay_task_perform_clone(struct replay_task *replay_task);
+/* If `path` is NULL, the thread's own argument stays. */
 void replay_task_perform_exec(struct replay_task *replay_task, const char *path);
 
 bool replay_task_is_forking(const struct replay_task *replay_task);
 bool replay_task_is_executing(const struct replay_task *replay_task);
+/* Returns whether the kernel has to run the call, because its result alone is not enough. */
 bool replay_task_must_perform(const struct replay_task *replay_task, const struct record *result);
 
-/* Makes it READY. Returns NULL, or why it can't take this result. */
+/*
+ * Gives the thread a RETURN record, and makes it READY. Returns NULL, or the reason for a
+ * deviation.
+ */
 const char *replay_task_take_result(struct replay_task *replay_task, const struct record *result);
 void replay_task_call_again(struct replay_task *replay_task);
 void replay_task_send_signal(struct replay_task *replay_task, const struct record *signal);
-/* At the stop for a signal that is not a fault. Returns the one to deliver. */
+/*
+ * At the stop for a signal that is not a fault. Returns the signal to deliver, which is zero unless
+ * the tracer sent it.
+ */
 int replay_task_receive_signal(struct replay_task *replay_task, const siginfo_t *information);
+/* Answers a read or lseek of /proc/self/maps from the thread's real mappings. */
 void replay_task_read_maps(struct replay_task *replay_task, const struct asc_call *call);

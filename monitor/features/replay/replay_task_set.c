@@ -1,10 +1,11 @@
+/* Keeps the list of replay tasks, which may outlive the tracer's own tasks. */
 #include "replay_task_set.h"
 
-#include "view.h"
+#include "process_state.h"
 
-static struct replay_task *replay_tasks;
+static struct list replay_tasks; /* The newest comes first. */
 
-/* A thread that has gone by surprise stays in the set until a record asks for it. */
+/* Runs when the tracer destroys the task. */
 static void outlive_task(void *data) {
     struct replay_task *replay_task = data;
     replay_task->task = NULL;
@@ -21,28 +22,26 @@ struct replay_task *replay_task_of(const struct task *task) {
 struct replay_task *replay_task_set_add(struct task *task) {
     struct replay_task *replay_task =
         attachment_set(&task->attachments, &key, allocate(sizeof *replay_task));
-    *replay_task = (struct replay_task){task, .process = view_of(task)->serial, .maps = -1,
-                                        .next = replay_tasks};
-    return replay_tasks = replay_task;
+    *replay_task =
+        (struct replay_task){.task = task, .process = process_state_of(task)->serial, .maps = -1};
+    list_prepend(&replay_tasks, &replay_task->node);
+    return replay_task;
 }
 
 void replay_task_set_remove(struct replay_task *replay_task) {
-    struct replay_task **link = &replay_tasks;
-    while (*link != replay_task)
-        link = &(*link)->next;
-    *link = replay_task->next;
-    transcript_free(&replay_task->transcript);
-    draft_free(&replay_task->passed_over);
+    list_remove(&replay_tasks, &replay_task->node);
+    captured_call_free(&replay_task->captured);
+    draft_free(&replay_task->skipped);
     close_descriptor(&replay_task->maps);
-    free(replay_task->loan.earlier);
+    free(replay_task->stack_string.saved);
     free(replay_task);
 }
 
 struct replay_task *replay_task_set_find(uint32_t id) {
-    struct replay_task *replay_task = replay_tasks;
-    while (replay_task && (replay_task->id != id || replay_task->is_dismissed))
-        replay_task = replay_task->next;
-    return replay_task;
+    FOR_EACH_IN_LIST (struct replay_task, replay_task, &replay_tasks, node)
+        if (replay_task->id == id && !replay_task->is_dismissed)
+            return replay_task;
+    return NULL;
 }
 
 static void dismiss(struct replay_task *replay_task) {
@@ -52,8 +51,7 @@ static void dismiss(struct replay_task *replay_task) {
 }
 
 void replay_task_set_dismiss(uint64_t process, const struct replay_task *survivor) {
-    for (struct replay_task *replay_task = replay_tasks, *next; replay_task; replay_task = next) {
-        next = replay_task->next;
+    FOR_EACH_IN_LIST_SAFE (struct replay_task, replay_task, &replay_tasks, node) {
         if (replay_task->process != process || replay_task == survivor)
             continue;
         if (replay_task->task && !survivor)
@@ -63,7 +61,7 @@ void replay_task_set_dismiss(uint64_t process, const struct replay_task *survivo
 }
 
 bool replay_task_set_has_sibling(const struct replay_task *replay_task) {
-    for (const struct replay_task *other = replay_tasks; other; other = other->next)
+    FOR_EACH_IN_LIST (const struct replay_task, other, &replay_tasks, node)
         if (other != replay_task && other->process == replay_task->process && other->task)
             return true;
     return false;

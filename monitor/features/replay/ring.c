@@ -1,3 +1,4 @@
+/* A ring of bytes with one writer and one reader, which wake each other with SIGIO. */
 #include "ring.h"
 
 #include <signal.h>
@@ -7,12 +8,13 @@
 
 #define RING_SIZE (4 << 20)
 #define CACHE_LINE 128
-#define NAP_NANOSECONDS 500000
+#define FULL_WAIT_NANOSECONDS 500000
 
 struct end {
     _Alignas(CACHE_LINE) _Atomic uint64_t position;
-    _Atomic uint64_t taken;                     /* the follower's count of records */
-    _Alignas(CACHE_LINE) _Atomic pid_t sleeper; /* its process, while that wants SIGIO */
+    _Atomic uint64_t taken; /* The reader counts the records that it has taken. */
+    /* This is the pid of this end while it waits for SIGIO, or zero. */
+    _Alignas(CACHE_LINE) _Atomic pid_t sleeper;
 };
 
 static struct ring {
@@ -52,9 +54,10 @@ static void put(const struct record *record) {
             smallest(left, RING_SIZE - at, RING_SIZE - (position - ring->reader.position));
         memcpy(ring->bytes + at, bytes, piece);
         ring->writer.position = position + piece;
-        bytes += piece, left -= piece;
+        bytes += piece;
+        left -= piece;
         if (!piece)
-            nanosleep(&(struct timespec){0, NAP_NANOSECONDS}, NULL);
+            nanosleep(&(struct timespec){.tv_nsec = FULL_WAIT_NANOSECONDS}, NULL);
         wake(&ring->reader);
     }
 }
@@ -70,7 +73,7 @@ static bool is_open(void) {
 }
 
 const struct sink *ring_sink(void) {
-    static const struct sink sink = {put, has_taken, is_open};
+    static const struct sink sink = {.put = put, .has_taken = has_taken, .is_open = is_open};
     own_pid = getpid();
     return &sink;
 }
@@ -96,19 +99,21 @@ static bool fill(void) {
 }
 
 static const struct record *peek(bool is_awaited) {
+    /* The second try finds a record that arrived just before the writer could see the sleeper. */
     if (!fill() && is_awaited)
         ring->reader.sleeper = own_pid;
     return fill() ? head.record : NULL;
 }
 
 static void take(void) {
-    draft_begin(&head, START, 0), filled = 0;
+    draft_begin(&head, START, 0);
+    filled = 0;
     ring->reader.taken++;
     wake(&ring->writer);
 }
 
 const struct source *ring_source(void) {
-    static const struct source source = {peek, take};
+    static const struct source source = {.peek = peek, .take = take};
     own_pid = getpid();
     draft_begin(&head, START, 0);
     return &source;

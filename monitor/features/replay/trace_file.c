@@ -1,16 +1,22 @@
+/* Writes and reads traces, in the format that docs/reference/formats.md describes. */
 #include "trace_file.h"
 
 #include <sodium.h>
 
-#define PIECE (1 << 20)
+#define CHUNK_SIZE (1 << 20)
 
 struct file_header {
     char magic[12];
     uint32_t version;
 };
 
-/* It covers the record's place too, so none can be lost or repeated. It is no seal. */
-static uint64_t check_sum(const struct record *record, uint64_t index) {
+static const struct file_header current_header = {.magic = TRACE_MAGIC, .version = TRACE_VERSION};
+
+/*
+ * The record's index is the key, so a lost or repeated record is noticed. The sum detects damage,
+ * but anyone can forge it.
+ */
+static uint64_t checksum(const struct record *record, uint64_t index) {
     uint64_t key[crypto_shorthash_KEYBYTES / sizeof index] = {index}, sum;
     crypto_shorthash((uint8_t *)&sum, (const uint8_t *)record, sizeof *record + record->size,
                      (const uint8_t *)key);
@@ -18,30 +24,29 @@ static uint64_t check_sum(const struct record *record, uint64_t index) {
 }
 
 void trace_write(FILE *file, const struct record *record, uint64_t index) {
-    uint64_t sum = check_sum(record, index);
+    uint64_t sum = checksum(record, index);
     if (index == 0)
-        fwrite(&(struct file_header){TRACE_MAGIC, TRACE_VERSION}, sizeof(struct file_header), 1,
-               file);
+        fwrite(&current_header, sizeof current_header, 1, file);
     fwrite(record, sizeof *record + record->size, 1, file);
     fwrite(&sum, sizeof sum, 1, file);
 }
 
 static bool read_file_header(FILE *file, struct failure *failure) {
-    struct file_header header, expected = {TRACE_MAGIC, TRACE_VERSION};
+    struct file_header header;
     if (fread(&header, sizeof header, 1, file) != 1 ||
-        memcmp(header.magic, expected.magic, sizeof header.magic) != 0)
+        memcmp(header.magic, current_header.magic, sizeof header.magic) != 0)
         return fail(failure, "this is no trace; name a file that `asc record` has written");
-    return header.version == expected.version ||
+    return header.version == current_header.version ||
            fail(failure, "the trace is in format %u, which is unknown; upgrade asc",
                 header.version);
 }
 
-/* In pieces, so that a false size takes no more memory than the file has bytes. */
+/* Reads in chunks, so that a false size takes no more memory than the file has bytes. */
 static bool read_record(struct trace_reader *reader, uint64_t *sum) {
     if (fread(draft_begin(&reader->draft, START, 0), sizeof(struct record), 1, reader->file) != 1)
         return false;
     for (size_t done = 0, size = reader->draft.record->size, piece; done < size; done += piece) {
-        piece = size - done < PIECE ? size - done : PIECE;
+        piece = size - done < CHUNK_SIZE ? size - done : CHUNK_SIZE;
         if (fread((char *)(draft_reserve(&reader->draft, done + piece) + 1) + done, piece, 1,
                   reader->file) != 1)
             return false;
@@ -53,15 +58,17 @@ const struct record *trace_read(struct trace_reader *reader, struct failure *fai
     uint64_t sum, index = reader->count++;
     if (index == 0 && !read_file_header(reader->file, failure))
         return NULL;
-    if (!read_record(reader, &sum))
-        return fail(failure, "the trace is truncated or damaged in record %lu; record it again",
-                    index),
-               NULL;
+    if (!read_record(reader, &sum)) {
+        fail(failure, "the trace is truncated or damaged in record %lu; record it again", index);
+        return NULL;
+    }
     const struct record *record = reader->draft.record;
-    if (sum != check_sum(record, index) || !record_is_sound(record) ||
+    if (sum != checksum(record, index) || !record_is_valid(record) ||
         (record->kind == START) != (index == 0) ||
-        (record->kind == FINISH && fgetc(reader->file) != EOF))
-        return fail(failure, "the trace is damaged in record %lu; record it again", index), NULL;
+        (record->kind == FINISH && fgetc(reader->file) != EOF)) {
+        fail(failure, "the trace is damaged in record %lu; record it again", index);
+        return NULL;
+    }
     return record;
 }
 
@@ -75,7 +82,8 @@ static void put(const struct record *record) {
 }
 
 static bool has_taken(uint64_t count) {
-    return (void)count, true;
+    (void)count;
+    return true;
 }
 
 static bool is_open(void) {
@@ -83,9 +91,10 @@ static bool is_open(void) {
 }
 
 const struct sink *trace_file_sink(FILE *file) {
-    static const struct sink sink = {put, has_taken, is_open};
+    static const struct sink sink = {.put = put, .has_taken = has_taken, .is_open = is_open};
     static char buffer[256 << 10];
-    setvbuf(trace.file = file, buffer, _IOFBF, sizeof buffer);
+    trace.file = file;
+    setvbuf(file, buffer, _IOFBF, sizeof buffer);
     return &sink;
 }
 
@@ -102,13 +111,15 @@ static void take(void) {
 }
 
 const struct source *trace_file_source(FILE *file) {
-    static const struct source source = {peek, take};
+    static const struct source source = {.peek = peek, .take = take};
     trace.file = file;
     /* A damaged trace is refused before anything has run, unless it comes through a pipe. */
     if (ftell(file) == 0) {
         while (peek(false)->kind != FINISH)
             take();
-        take(), rewind(file), trace.count = 0;
+        take();
+        rewind(file);
+        trace.count = 0;
     }
     return &source;
 }

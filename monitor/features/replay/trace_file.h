@@ -1,4 +1,4 @@
-/* Records in a file, each with a check sum. */
+/* A trace: a channel that stores the records in a file, each with a checksum. */
 #pragma once
 
 #include <stdio.h>
@@ -17,6 +17,10 @@ struct trace_reader {
     uint64_t count;
 };
 
-/* The next record, or NULL with the reason. Nothing may be read after FINISH. */
+/*
+ * Returns the next record, which lasts until the next call, or NULL with the reason in `failure`.
+ * Don't read on after FINISH.
+ */
 const struct record *trace_read(struct trace_reader *reader, struct failure *failure);
+/* `index` counts the records. The file's header is written before record zero. */
 void trace_write(FILE *file, const struct record *record, uint64_t index);

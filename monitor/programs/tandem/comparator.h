@@ -1,6 +1,6 @@
 /* Compares the second program's calls with the live one's, under the rewrite rules. */
 #pragma once
 
-#include "features/replay/follower.h"
+#include "features/replay/replay_session.h"
 
-extern const struct referee tandem_referee;
+extern const struct comparator tandem_comparator;

@@ -1,4 +1,8 @@
-/* asc-tandem: the native half of `asc tandem`, `asc record` and `asc replay`. */
+/*
+ * asc-tandem is the native half of `asc tandem`, `asc record` and `asc replay`. It forks one tracer
+ * for the live program and one for the second, or just one of them with a trace, and supervises
+ * them.
+ */
 #include <fcntl.h>
 #include <sodium.h>
 #include <sys/mman.h>
@@ -7,9 +11,9 @@
 
 #include "comparator.h"
 #include "features/replay/affinity.h"
-#include "features/replay/circumstances.h"
-#include "features/replay/recorder.h"
+#include "features/replay/record_session.h"
 #include "features/replay/ring.h"
+#include "features/replay/standard_streams.h"
 #include "features/replay/trace_file.h"
 #include "features/rules/rules.h"
 #include "features/scans/scans.h"
@@ -23,8 +27,8 @@
     "[-w MS] [-r RULE [-c CONDITION]...]... -- WORD...\nThe asc command runs this itself.\n"
 
 static struct launch live, second;
-static struct recording recording;
-static struct following following = {.referee = &tandem_referee};
+static struct record_options record_options;
+static struct replay_options replay_options = {.comparator = &tandem_comparator};
 static FILE *report, *trace;
 
 static FILE *adopt(const char *number, const char *mode) {
@@ -52,56 +56,65 @@ static bool read_options(int count, char **arguments) {
             trace_number = optarg;
             break;
         case 'k':
-            recording.is_in_lockstep = true;
+            record_options.is_in_lockstep = true;
             break;
         case 'p':
-            recording.patience = strtoull(optarg, NULL, 10) * MILLISECOND;
+            record_options.stall_timeout = strtoull(optarg, NULL, 10) * MILLISECOND;
             break;
         case 'w':
-            following.timeout = strtoull(optarg, NULL, 10) * MILLISECOND;
+            replay_options.timeout = strtoull(optarg, NULL, 10) * MILLISECOND;
+            break;
+        case 'r':
+            if (!rewrites_add(optarg))
+                return false;
+            break;
+        case 'c':
+            if (!rewrites_add_condition(optarg))
+                return false;
             break;
         default:
-            if (!(option == 'r' ? rewrites_add(optarg)
-                                : option == 'c' && rewrites_add_condition(optarg)))
-                return false;
+            return false;
         }
     }
-    (live.program ? &live : &second)->words = arguments + optind;
+    struct launch *first = live.program ? &live : &second;
+    first->argv = arguments + optind;
     live.environment = environ;
     trace = trace_number ? adopt(trace_number, live.program ? "w" : "r") : NULL;
+    /* A run takes exactly two of a live program, a second program and a trace. */
     return report && live.store && optind < count &&
            !!live.program + !!second.program + !!trace == 2;
 }
 
 /* A recorded program is held to its policy. It can't be encrypted or have its epochs replayed. */
-static const struct feature *const recording_features[] = {
-    &recorder_feature, &variables_feature, &scans_feature, &rules_feature, NULL,
+static const struct feature *const record_features[] = {
+    &record_feature, &variables_feature, &scans_feature, &rules_feature, NULL,
 };
 
-/* A follower's calls don't really run, but its runtime still expects answers to its requests. */
-static const struct feature *const following_features[] = {
-    &follower_feature,
+/* Replayed calls don't really run, but the runtime still expects answers to its requests. */
+static const struct feature *const replay_features[] = {
+    &replay_feature,
     &variables_feature,
     NULL,
 };
 
 static _Noreturn void record(void) {
-    live.features = recording_features;
-    recording.sink = trace ? trace_file_sink(trace) : ring_sink();
-    int status = record_program(&live, &recording);
+    live.features = record_features;
+    record_options.sink = trace ? trace_file_sink(trace) : ring_sink();
+    int status = record_program(&live, &record_options);
     if (trace)
         report_end(status);
     _exit(AGREED);
 }
 
 static _Noreturn void replay(void) {
-    following.source = trace ? trace_file_source(trace) : ring_source();
-    if (!(following.shows_output = trace))
+    replay_options.source = trace ? trace_file_source(trace) : ring_source();
+    replay_options.shows_output = trace != NULL;
+    if (!trace)
         leave_streams_to_program();
     /* In lockstep, a look ahead would let the live side go on. */
-    report_to(report, recording.is_in_lockstep ? NULL : following.source);
-    second.features = following_features;
-    follow(&second, &following);
+    report_to(report, record_options.is_in_lockstep ? NULL : replay_options.source);
+    second.features = replay_features;
+    replay_program(&second, &replay_options);
     _exit(ABANDONED);
 }
 
@@ -111,57 +124,66 @@ static pid_t spawn(void (*job)(void)) {
         abandon_run("can't start a tracer: %m; raise `ulimit -u`");
     if (child > 0)
         return child;
-    /* The run may be over before this process has had its first turn. */
+    /* The supervisor may have ended before this process could ask for the signal. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == supervisor)
         job();
     _exit(ABANDONED);
 }
 
-/* Each tracer takes its tree with it, so this one decides who outlives whom. */
-static int supervise(pid_t recorder, pid_t follower, const sigset_t *signals) {
+/*
+ * Forwards signals to the live program, and returns the worst outcome of the two tracers. Returning
+ * early kills both tracers and their programs. The live program outlives a deviation, except in
+ * lockstep.
+ */
+static int supervise(pid_t record_side, pid_t replay_side, const sigset_t *signals) {
     int worst = AGREED, status;
-    for (siginfo_t information; recorder || follower;) {
+    for (siginfo_t information; record_side || replay_side;) {
         pid_t child = waitpid(-1, &status, WNOHANG);
         if (child <= 0) {
             /* The terminal's signals reach the program by themselves. */
             int signal = sigwaitinfo(signals, &information);
-            if (signal > 0 && signal != SIGCHLD && information.si_code <= 0 && recorder &&
-                *recording.pid)
-                kill(*recording.pid, signal);
-            else if (!recorder && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP ||
-                                   signal == SIGQUIT))
+            if (signal > 0 && signal != SIGCHLD && information.si_code <= 0 && record_side &&
+                *record_options.pid)
+                kill(*record_options.pid, signal);
+            else if (!record_side && (signal == SIGINT || signal == SIGTERM || signal == SIGHUP ||
+                                      signal == SIGQUIT))
                 return ABANDONED;
             continue;
         }
-        int ending = WIFEXITED(status) ? WEXITSTATUS(status) : ABANDONED;
-        worst = ending > worst ? ending : worst;
-        if (ending != AGREED && (child == recorder || recording.is_in_lockstep))
+        int outcome = WIFEXITED(status) ? WEXITSTATUS(status) : ABANDONED;
+        worst = outcome > worst ? outcome : worst;
+        if (outcome != AGREED && (child == record_side || record_options.is_in_lockstep))
             return worst;
-        if (child == follower && !trace)
+        if (child == replay_side && !trace)
             ring_close();
-        *(child == recorder ? &recorder : &follower) = 0;
+        if (child == record_side)
+            record_side = 0;
+        else
+            replay_side = 0;
     }
     return worst;
 }
 
 int main(int count, char **arguments) {
-    if (!read_options(count, arguments))
-        return fputs(USAGE, stderr), ABANDONED;
+    if (!read_options(count, arguments)) {
+        fputs(USAGE, stderr);
+        return ABANDONED;
+    }
     report_to(report, NULL);
-    live.signals = own_inheritance();
+    live.signals = own_inherited_signals();
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    recording.pid = mmap(NULL, sizeof *recording.pid, PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (sodium_init() < 0 || recording.pid == MAP_FAILED || (!trace && !ring_create()))
+    record_options.pid = mmap(NULL, sizeof *record_options.pid, PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (sodium_init() < 0 || record_options.pid == MAP_FAILED || (!trace && !ring_create()))
         abandon_run("there is no memory for the records; raise `ulimit -v`");
-    placement_choose(1);
-    pid_t follower = second.program ? spawn(replay) : 0;
-    placement_choose(0);
-    pid_t recorder = live.program ? spawn(record) : 0;
+    affinity_choose(1);
+    pid_t replay_side = second.program ? spawn(replay) : 0;
+    affinity_choose(0);
+    pid_t record_side = live.program ? spawn(record) : 0;
     leave_streams_to_program();
-    return supervise(recorder, follower, &all);
+    return supervise(record_side, replay_side, &all);
 }

@@ -1,20 +1,26 @@
-/* Tells the asc command how the run has ended, in one line of JSON. It finds the words. */
+/*
+ * Tells the asc command how the run has ended, in one line of JSON. That command words the message
+ * for the user.
+ */
 #pragma once
 
 #include <stdio.h>
 
-#include "features/replay/follower.h"
+#include "base/json.h"
+#include "features/replay/replay_session.h"
 
-enum ending { AGREED, DEVIATED, ABANDONED };
+/* These are asc-tandem's exit statuses, from best to worst. */
+enum outcome { AGREED, DEVIATED, ABANDONED };
 
 /* `source` is where to look for the calls that follow a deviation, and may be NULL. */
 void report_to(FILE *stream, const struct source *source);
-/* Two more calls have agreed. */
+/* Counts one more pair of calls that agree. */
 void report_progress(void);
 
-/* Each ends this process. No rule would help with a final deviation. */
-_Noreturn void report_deviation(const struct meeting *meeting);
-_Noreturn void report_final_deviation(const struct meeting *meeting, const char *reason);
+/* Each of these ends the process. A deviation is final if no rewrite rule could excuse it. */
+_Noreturn void report_deviation(const struct rendezvous *rendezvous);
+_Noreturn void report_final_deviation(const struct rendezvous *rendezvous, const char *reason);
 _Noreturn void report_end(int status);
 
-void put_call(FILE *stream, const struct record *call);
+/* Writes the call's number and fields, or null if `call` is NULL. */
+void put_call(struct json *json, const char *key, const struct record *call);

@@ -1,36 +1,34 @@
+/* Parses the rewrite rules, and finds those that apply to a call. */
 #include "rewrites.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-static struct rewrite *rewrites;
-static size_t count;
+static ARRAY(struct rewrite) rewrites;
 
-#define FOR_EACH_REWRITE(each)                                                                     \
-    for (const struct rewrite *each = rewrites; each < rewrites + count; each++)
+#define FOR_EACH_REWRITE(each) FOR_EACH_IN_ARRAY (each, &rewrites)
 
 bool rewrites_add(const char *text) {
     struct rewrite rewrite = {0};
     char kind = 0;
     int parts = sscanf(text, "%c %" SCNu32 " %u %" SCNd64, &kind, &rewrite.number, &rewrite.detail,
                        &rewrite.result);
-    rewrite.kind = (enum rewrite_kind)kind, rewrite.has_result = parts == 4;
-    rewrites = resize(rewrites, count + 1, sizeof rewrite);
-    rewrites[count++] = rewrite;
+    rewrite.kind = (enum rewrite_kind)kind;
+    rewrite.has_result = parts == 4;
+    ARRAY_APPEND(&rewrites, rewrite);
     return parts >= 3;
 }
 
 bool rewrites_add_condition(const char *text) {
     unsigned side, argument;
     int length = 0;
-    if (!count || sscanf(text, "%u %u%n", &side, &argument, &length) != 2 || !text[length])
+    if (!rewrites.count || sscanf(text, "%u %u%n", &side, &argument, &length) != 2 || !text[length])
         return false;
-    struct rewrite *last = &rewrites[count - 1];
-    last->conditions =
-        resize(last->conditions, last->condition_count + 1, sizeof *last->conditions);
-    last->conditions[last->condition_count++] =
-        (struct condition){side, argument, text + length + 1};
+    struct rewrite *last = &rewrites.items[rewrites.count - 1];
+    ARRAY_APPEND(
+        &last->conditions,
+        (struct condition){.side = side, .argument = argument, .value = text + length + 1});
     return true;
 }
 
@@ -47,8 +45,8 @@ static bool applies(const struct rewrite *rewrite, enum rewrite_kind kind, enum 
                     const struct record *call) {
     if (rewrite->kind != kind || rewrite->number != call->number)
         return false;
-    for (size_t i = 0; i < rewrite->condition_count; i++)
-        if (rewrite->conditions[i].side == side && !holds(&rewrite->conditions[i], call))
+    FOR_EACH_IN_ARRAY (condition, &rewrite->conditions)
+        if (condition->side == side && !holds(condition, call))
             return false;
     return kind != IGNORE || rewrite->detail == side;
 }

@@ -1,7 +1,10 @@
+/* Buffers each descriptor's bytes until the other program has read or written them too. */
 #include "streams.h"
 
 #include <stdio.h>
 
+#include "base/array.h"
+#include "base/list.h"
 #include "core/abi_x86_64.h"
 #include "report.h"
 #include "rewrites.h"
@@ -9,55 +12,60 @@
 
 #define LARGEST_LEAD (64 << 20)
 
-struct bytes {
-    char *start;
-    size_t first, end;
+struct byte_queue {
+    ARRAY_FIELDS(char);
+    size_t first; /* The bytes before this index have been consumed. */
 };
 
 struct stream {
     uint64_t process;
-    uint32_t thread; /* that has last used it */
+    uint32_t thread; /* This thread was the last to use the stream. */
     int64_t fd;
 
-    struct bytes unread;
-    bool is_cut_short; /* the last live read got less than it had room for */
-    bool has_outcome;  /* an end or an error comes after those bytes */
+    struct byte_queue unread; /* Only the live program has read these bytes so far. */
+    bool is_cut_short;        /* The last live read got less than it had room for. */
+    bool has_outcome;         /* The end of the file, or an error, follows the unread bytes. */
     int64_t outcome;
 
-    struct bytes lead; /* what one side has written, and the other not yet */
+    struct byte_queue lead; /* Only the leader has written these bytes so far. */
     enum side leader;
-    uint64_t agreed; /* the number of bytes before those */
-    struct stream *next;
+    uint64_t agreed; /* Both programs have written this many bytes. */
+    struct list_node node;
 };
 
-static struct stream *streams;
+static struct list streams;
 static struct draft answer;
 
-static size_t length_of(const struct bytes *bytes) {
-    return bytes->end - bytes->first;
+static size_t length_of(const struct byte_queue *bytes) {
+    return bytes->count - bytes->first;
 }
 
-static void append(struct bytes *bytes, const char *more, size_t size) {
+static void append(struct byte_queue *bytes, const char *more, size_t size) {
+    if (!size)
+        return;
     if (bytes->first > length_of(bytes)) {
-        memmove(bytes->start, bytes->start + bytes->first, length_of(bytes));
-        bytes->end -= bytes->first, bytes->first = 0;
+        memmove(bytes->items, bytes->items + bytes->first, length_of(bytes));
+        bytes->count -= bytes->first;
+        bytes->first = 0;
     }
-    bytes->start = resize(bytes->start, bytes->end + size, 1);
-    memcpy(bytes->start + bytes->end, more, size);
-    bytes->end += size;
+    ARRAY_RESERVE(bytes, bytes->count + size);
+    memcpy(bytes->items + bytes->count, more, size);
+    bytes->count += size;
 }
 
-static struct stream *stream_of(const struct meeting *meeting, const struct record *call) {
-    int64_t fd = number_in(find_field(call, 0));
-    struct stream *stream = streams;
-    while (stream && (stream->process != meeting->process || stream->fd != fd))
-        stream = stream->next;
-    if (!stream) {
-        *(stream = allocate(sizeof *stream)) =
-            (struct stream){meeting->process, .fd = fd, .next = streams};
-        streams = stream;
-    }
-    stream->thread = meeting->thread;
+static struct stream *find_or_add(uint64_t process, int64_t fd) {
+    FOR_EACH_IN_LIST (struct stream, stream, &streams, node)
+        if (stream->process == process && stream->fd == fd)
+            return stream;
+    struct stream *stream = allocate(sizeof *stream);
+    *stream = (struct stream){.process = process, .fd = fd};
+    list_prepend(&streams, &stream->node);
+    return stream;
+}
+
+static struct stream *stream_of(const struct rendezvous *rendezvous, const struct record *call) {
+    struct stream *stream = find_or_add(rendezvous->process, number_in(find_field(call, 0)));
+    stream->thread = rendezvous->thread;
     return stream;
 }
 
@@ -69,29 +77,34 @@ static const struct record *as_write(struct draft *draft, int64_t fd, const char
     return draft->record;
 }
 
-/* `bytes` are from the side that doesn't lead. */
+/* Reports the leader's surplus and the other program's `bytes` as two writes that differ. */
 static _Noreturn void disagree(const struct stream *stream, const char *bytes, size_t size) {
     struct draft drafts[2] = {0};
     const struct record *ahead = as_write(
-        &drafts[0], stream->fd, stream->lead.start + stream->lead.first, length_of(&stream->lead));
+        &drafts[0], stream->fd, stream->lead.items + stream->lead.first, length_of(&stream->lead));
     const struct record *behind = as_write(&drafts[1], stream->fd, bytes, size);
     char reason[128];
     snprintf(reason, sizeof reason, "what they write there differs, after %lu bytes in common",
              stream->agreed);
     bool is_live = stream->leader == LIVE;
-    report_final_deviation(&(struct meeting){stream->process, stream->thread,
-                                             is_live ? ahead : behind, is_live ? behind : ahead},
+    report_final_deviation(&(struct rendezvous){.process = stream->process,
+                                                .thread = stream->thread,
+                                                .recorded = is_live ? ahead : behind,
+                                                .own = is_live ? behind : ahead},
                            reason);
 }
 
 static void write_on(struct stream *stream, enum side side, const char *bytes, size_t size) {
-    struct bytes *lead = &stream->lead;
+    struct byte_queue *lead = &stream->lead;
     size_t common = side == stream->leader ? 0 : size < length_of(lead) ? size : length_of(lead);
-    if (common && memcmp(lead->start + lead->first, bytes, common) != 0)
+    if (common && memcmp(lead->items + lead->first, bytes, common) != 0)
         disagree(stream, bytes, size);
-    lead->first += common, stream->agreed += common;
-    if (size > common)
-        stream->leader = side, append(lead, bytes + common, size - common);
+    lead->first += common;
+    stream->agreed += common;
+    if (size > common) {
+        stream->leader = side;
+        append(lead, bytes + common, size - common);
+    }
     if (length_of(lead) > LARGEST_LEAD && length_of(lead) > size)
         disagree(stream, "", 0);
 }
@@ -113,25 +126,26 @@ static const struct record *answer_read(struct stream *stream, uint64_t room, bo
     size = size < room ? size : room;
     bool is_outcome = !size && room;
     draft_begin(&answer, RETURN, 0)->value = is_outcome ? stream->outcome : (int64_t)size;
-    draft_add(&answer, 1, FIELD_BYTES, size ? stream->unread.start + stream->unread.first : "",
+    draft_add(&answer, 1, FIELD_BYTES, size ? stream->unread.items + stream->unread.first : "",
               size);
-    stream->unread.first += size, stream->has_outcome &= !is_outcome;
+    stream->unread.first += size;
+    stream->has_outcome &= !is_outcome;
     return answer.record;
 }
 
-const struct record *streams_answer(const struct meeting *meeting, bool is_more_coming) {
-    const struct field *field = stream_field(meeting->own);
-    struct stream *stream = stream_of(meeting, meeting->own);
+const struct record *streams_answer(const struct rendezvous *rendezvous, bool is_more_coming) {
+    const struct field *field = stream_field(rendezvous->own);
+    struct stream *stream = stream_of(rendezvous, rendezvous->own);
     return field->kind == FIELD_DATA
                ? answer_write(stream, field, is_more_coming)
                : answer_read(stream, (uint64_t)number_in(field), is_more_coming);
 }
 
-void streams_take(const struct meeting *meeting) {
-    const struct field *field = stream_field(meeting->recorded),
-                       *got = next_field(meeting->own, NULL);
-    struct stream *stream = stream_of(meeting, meeting->recorded);
-    int64_t result = meeting->own->value;
+void streams_take(const struct rendezvous *rendezvous) {
+    const struct field *field = stream_field(rendezvous->recorded),
+                       *got = next_field(rendezvous->own, NULL);
+    struct stream *stream = stream_of(rendezvous, rendezvous->recorded);
+    int64_t result = rendezvous->own->value;
     if (field->kind == FIELD_DATA) {
         write_on(stream, LIVE, field->bytes,
                  result < 0             ? 0
@@ -139,22 +153,24 @@ void streams_take(const struct meeting *meeting) {
                                         : field->size);
     } else if (result > 0 && got) {
         append(&stream->unread, got->bytes, got->size);
-        stream->is_cut_short = result < number_in(field), stream->has_outcome = false;
+        stream->is_cut_short = result < number_in(field);
+        stream->has_outcome = false;
     } else if (!is_restart_code(result)) {
-        stream->has_outcome = true, stream->outcome = result;
+        stream->has_outcome = true;
+        stream->outcome = result;
     }
 }
 
 static void drop(uint64_t process, int64_t fd, bool must_agree) {
-    for (struct stream **link = &streams, *stream; (stream = *link);) {
-        if (stream->process != process || (fd >= 0 && stream->fd != fd)) {
-            link = &stream->next;
+    FOR_EACH_IN_LIST_SAFE (struct stream, stream, &streams, node) {
+        if (stream->process != process || (fd >= 0 && stream->fd != fd))
             continue;
-        }
         if (must_agree && length_of(&stream->lead))
             disagree(stream, "", 0);
-        *link = stream->next;
-        free(stream->unread.start), free(stream->lead.start), free(stream);
+        list_remove(&streams, &stream->node);
+        ARRAY_FREE(&stream->unread);
+        ARRAY_FREE(&stream->lead);
+        free(stream);
     }
 }
 

@@ -1,3 +1,4 @@
+/* Keeps a thread's delayed signals in the order of their arrival. */
 #include "held_signals.h"
 
 #include <sys/ptrace.h>
@@ -13,14 +14,14 @@ static struct held_signal *find(struct held_signals *held, int signal) {
 }
 
 void hold_signal(struct held_signals *held, const siginfo_t *information) {
-    /* The kernel, too, merges two of these. */
-    struct held_signal *item =
+    /* Like the kernel, this merges two instances of a signal that is not real-time. */
+    struct held_signal *merged =
         information->si_signo < FIRST_QUEUED_SIGNAL ? find(held, information->si_signo) : NULL;
-    if (!item) {
-        held->items = resize(held->items, held->count + 1, sizeof *held->items);
-        item = &held->items[held->count++];
-    }
-    *item = (struct held_signal){*information, false};
+    struct held_signal item = {.information = *information};
+    if (merged)
+        *merged = item;
+    else
+        ARRAY_APPEND(held, item);
     held->since = held->since ? held->since : monotonic_nanoseconds();
 }
 
@@ -46,10 +47,11 @@ void recognise_signal(struct held_signals *held, int tid, siginfo_t *information
         return;
     *information = item->information;
     ptrace(PTRACE_SETSIGINFO, tid, NULL, information);
-    memmove(item, item + 1, (size_t)(held->items + --held->count - item) * sizeof *item);
+    held->count--;
+    memmove(item, item + 1, (size_t)(held->items + held->count - item) * sizeof *item);
 }
 
-/* It is our tracee, so its id can't pass to another thread. */
+/* tkill is safe here, because a tracee's id can't pass to another thread. */
 void send_signal(int tid, int signal) {
     syscall(SYS_tkill, tid, signal);
 }
@@ -60,8 +62,8 @@ bool is_our_signal(const siginfo_t *information) {
 
 static bool has_queued(int tid, uint32_t flags) {
     siginfo_t information;
-    return ptrace(PTRACE_PEEKSIGINFO, tid, &(struct __ptrace_peeksiginfo_args){0, flags, 1},
-                  &information) > 0;
+    struct __ptrace_peeksiginfo_args first = {.flags = flags, .nr = 1};
+    return ptrace(PTRACE_PEEKSIGINFO, tid, &first, &information) > 0;
 }
 
 bool has_pending_signal(int tid) {

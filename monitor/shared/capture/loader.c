@@ -1,3 +1,4 @@
+/* Finds the dynamic loader among a process's mappings. */
 #include "loader.h"
 
 #include "base/process.h"
@@ -5,7 +6,10 @@
 
 #define SYMBOLS_SIZE (256 << 10)
 
-/* A loader that is also the C library makes the program's own calls. */
+/*
+ * musl's loader is also its C library, and so makes the program's own calls. Such a loader has
+ * __libc_start_main among its symbols.
+ */
 struct range find_loader(int tid, uint64_t base) {
     static char symbols[SYMBOLS_SIZE];
     static const char mark[] = "__libc_start_main";
@@ -16,7 +20,7 @@ struct range find_loader(int tid, uint64_t base) {
     mappings_read(&mappings, maps);
     for (size_t i = 0; size && i < mappings.count; i++)
         if (mappings.items[i].start >= base) {
-            struct range code = {mappings.items[i].start, mappings.items[i].end};
+            struct range code = {.start = mappings.items[i].start, .end = mappings.items[i].end};
             size = size < code.end - base ? size : code.end - base;
             return memmem(symbols, size, mark, sizeof mark) ? (struct range){0} : code;
         }

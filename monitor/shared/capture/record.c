@@ -1,3 +1,4 @@
+/* Reads, validates and builds records. */
 #include "record.h"
 
 #include <signal.h>
@@ -45,12 +46,13 @@ char *text_in(const struct field *field) {
     return memcpy(allocate((size_t)field->size + 1), field->bytes, field->size);
 }
 
-static bool has(const struct record *record, unsigned argument, size_t size) {
+/* A `size` of zero accepts any size. */
+static bool has_field(const struct record *record, unsigned argument, size_t size) {
     const struct field *field = find_field(record, argument);
     return field && (!size || field->size == size);
 }
 
-bool record_is_sound(const struct record *record) {
+bool record_is_valid(const struct record *record) {
     if (record->kind >= RECORD_KINDS || record->size % 8)
         return false;
     const char *end = (const char *)(record + 1) + record->size;
@@ -59,19 +61,21 @@ bool record_is_sound(const struct record *record) {
             (field->kind <= FIELD_ROOM && field->size != sizeof(int64_t)))
             return false;
     if (record->kind == START)
-        return has(record, START_WORDS, 0) && has(record, START_FOLDER, 0) &&
-               has(record, START_SIGNALS, 2 * sizeof(uint64_t)) &&
-               has(record, EXEC_RANDOM, RANDOM_SIZE);
+        return has_field(record, START_ARGV, 0) && has_field(record, START_DIRECTORY, 0) &&
+               has_field(record, START_SIGNALS, 2 * sizeof(uint64_t)) &&
+               has_field(record, EXEC_RANDOM, RANDOM_SIZE);
     if (record->kind == EXEC)
-        return has(record, EXEC_RANDOM, RANDOM_SIZE) && has(record, EXEC_PATH, 0);
+        return has_field(record, EXEC_RANDOM, RANDOM_SIZE) && has_field(record, EXEC_PATH, 0);
     return record->kind != SIGNAL ||
-           (has(record, 0, sizeof(siginfo_t)) && record->number > 0 && record->number < NSIG);
+           (has_field(record, 0, sizeof(siginfo_t)) && record->number > 0 && record->number < NSIG);
 }
 
 struct record *draft_reserve(struct draft *draft, size_t fields_size) {
     size_t size = sizeof *draft->record + fields_size;
-    if (size > draft->capacity)
-        draft->record = resize(draft->record, draft->capacity = size + size / 2 + 256, 1);
+    if (size > draft->capacity) {
+        draft->capacity = size + size / 2 + 256;
+        draft->record = resize(draft->record, draft->capacity, 1);
+    }
     return draft->record;
 }
 
@@ -110,7 +114,8 @@ void *draft_add(struct draft *draft, unsigned argument, enum field_kind kind, co
                 size_t size) {
     draft->last = sizeof *draft->record + draft->record->size;
     struct field *field = resize_last(draft, size);
-    field->argument = (uint16_t)argument, field->kind = (uint16_t)kind;
+    field->argument = (uint16_t)argument;
+    field->kind = (uint16_t)kind;
     return bytes ? memcpy(field->bytes, bytes, size) : field->bytes;
 }
 

@@ -1,3 +1,4 @@
+/* Lists the system calls of which the kernel ignores an argument, or some of its bits. */
 #include "significance.h"
 
 #include <fcntl.h>
@@ -16,18 +17,18 @@ static uint64_t all_if(bool counts) {
     return counts ? ALL : 0;
 }
 
-static uint64_t of_open_mode(uint64_t flags) {
+static uint64_t open_mode_bits(uint64_t flags) {
     return flags & (O_CREAT | (O_TMPFILE & ~O_DIRECTORY)) ? ALLPERMS : 0;
 }
 
-/* `offset` counts from the mode. */
-static uint64_t of_mknod(int offset, uint64_t mode) {
+/* `offset` is the argument's position relative to the mode. Only a device has a device number. */
+static uint64_t mknod_bits(int offset, uint64_t mode) {
     return offset == 0   ? S_IFMT | ALLPERMS
            : offset == 1 ? all_if(S_ISCHR(mode) || S_ISBLK(mode))
                          : ALL;
 }
 
-static uint64_t of_mmap(unsigned position, uint64_t flags) {
+static uint64_t mmap_bits(unsigned position, uint64_t flags) {
     switch (position) {
     case 2:
         return UINT32_MAX;
@@ -46,9 +47,9 @@ uint64_t significant_bits(uint32_t number, unsigned position, const uint64_t arg
 #define ONLY(which, bits) (position == (which) ? (uint64_t)(bits) : ALL)
     switch (number) {
     case ASC_NR_open:
-        return ONLY(2, of_open_mode(arguments[1]));
+        return ONLY(2, open_mode_bits(arguments[1]));
     case ASC_NR_openat:
-        return ONLY(3, of_open_mode(arguments[2]));
+        return ONLY(3, open_mode_bits(arguments[2]));
     case ASC_NR_creat:
     case ASC_NR_mkdir:
     case ASC_NR_chmod:
@@ -59,20 +60,20 @@ uint64_t significant_bits(uint32_t number, unsigned position, const uint64_t arg
     case ASC_NR_fchmodat2:
         return ONLY(2, ALLPERMS);
     case ASC_NR_mknod:
-        return of_mknod((int)position - 1, arguments[1]);
+        return mknod_bits((int)position - 1, arguments[1]);
     case ASC_NR_mknodat:
-        return of_mknod((int)position - 2, arguments[2]);
+        return mknod_bits((int)position - 2, arguments[2]);
     case ASC_NR_umask:
         return ONLY(0, ACCESSPERMS);
     case ASC_NR_exit:
     case ASC_NR_exit_group:
         return ONLY(0, UINT8_MAX);
     case ASC_NR_mmap:
-        return of_mmap(position, arguments[3]);
+        return mmap_bits(position, arguments[3]);
     case ASC_NR_fcntl:
         return ONLY(2, (int)arguments[1] == F_SETFD ? FD_CLOEXEC : ALL);
 
-    /* These are declared as `long`, and then cut to 32 bits. */
+    /* The kernel declares these arguments as `long`, and then cuts them to 32 bits. */
     case ASC_NR_clone:
         return ONLY(0, UINT32_MAX);
     case ASC_NR_readv:
@@ -83,7 +84,7 @@ uint64_t significant_bits(uint32_t number, unsigned position, const uint64_t arg
     case ASC_NR_pwritev2:
         return ONLY(2, UINT32_MAX);
 
-    /* Another argument says that this one isn't wanted. */
+    /* The kernel ignores these arguments if another one makes them needless. */
     case ASC_NR_rt_sigprocmask:
         return ONLY(0, all_if(arguments[1]));
     case ASC_NR_accept:
@@ -96,7 +97,7 @@ uint64_t significant_bits(uint32_t number, unsigned position, const uint64_t arg
     case ASC_NR_waitid:
         return ONLY(1, all_if((int)arguments[0] != P_ALL));
 
-    /* A buffer with no room. */
+    /* The kernel ignores the address of a buffer whose size is zero. */
     case ASC_NR_poll:
     case ASC_NR_ppoll:
         return ONLY(0, all_if((int)arguments[1]));

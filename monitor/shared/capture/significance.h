@@ -1,15 +1,16 @@
-/* What the kernel reads of a call's arguments. The rest may hold anything. */
+/* Says which parts of a system call's arguments the kernel reads. The rest may hold anything. */
 #pragma once
 
 #include "core/base.h"
 
 /*
- * The bits of one argument that count, given the others. Zero means that the kernel ignores it.
- * It asks of a pointer only whether it is null, and never for a length that a record leaves out.
+ * Returns a mask of the bits that the kernel reads of one argument, given the others. Zero means
+ * that it ignores the argument. The answer also holds for arguments that come from a record, since
+ * it depends on no length that a record leaves out, and only on whether a pointer is null.
  */
 uint64_t significant_bits(uint32_t number, unsigned position, const uint64_t arguments[6]);
 
-/* Of the sets that capget and capset transfer, in bytes. Zero for an unknown version. */
+/* Returns the bytes that capget and capset transfer, or zero for an unknown version. */
 size_t size_of_capability_sets(uint32_t version);
 
 /* Is this a setsockopt whose value is a `struct sock_fprog`? */

@@ -1,3 +1,4 @@
+/* Maps a recorded run's tokens to those of the replayed program. */
 #include "tokens.h"
 
 #include <search.h>
@@ -6,13 +7,13 @@ struct pair {
     uint64_t recorded, own;
 };
 
-static int order(const void *left, const void *right) {
+static int compare_pairs(const void *left, const void *right) {
     const struct pair *a = left, *b = right;
     return (a->recorded > b->recorded) - (a->recorded < b->recorded);
 }
 
 static struct pair *find(const struct tokens *tokens, uint64_t recorded) {
-    struct pair **node = tfind(&(struct pair){recorded, 0}, &tokens->pairs, order);
+    struct pair **node = tfind(&(struct pair){.recorded = recorded}, &tokens->pairs, compare_pairs);
     return node ? *node : NULL;
 }
 
@@ -21,7 +22,8 @@ static void remember(struct tokens *tokens, struct pair pair) {
     if (known)
         *known = pair;
     else if (pair.recorded != pair.own &&
-             !tsearch(memcpy(allocate(sizeof pair), &pair, sizeof pair), &tokens->pairs, order))
+             !tsearch(memcpy(allocate(sizeof pair), &pair, sizeof pair), &tokens->pairs,
+                      compare_pairs))
         _exit(EXIT_FAILURE);
 }
 
@@ -29,7 +31,8 @@ void tokens_learn(struct tokens *tokens, const struct record *recorded, const st
     const struct field *a = NULL, *b = NULL;
     while ((a = next_field(recorded, a)) && (b = next_field(own, b)))
         if (a->kind == FIELD_TOKEN && b->kind == FIELD_TOKEN)
-            remember(tokens, (struct pair){(uint64_t)number_in(a), (uint64_t)number_in(b)});
+            remember(tokens, (struct pair){.recorded = (uint64_t)number_in(a),
+                                           .own = (uint64_t)number_in(b)});
 }
 
 uint64_t tokens_translate(const struct tokens *tokens, uint64_t recorded) {

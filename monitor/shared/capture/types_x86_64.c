@@ -1,6 +1,7 @@
+/* Compiles the generated table of x86-64's system calls against the structures that it names. */
 #include "types.h"
 
-/* The kernel's termios, not libc's. */
+/* The table needs the kernel's termios, which differs from libc's. */
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -23,7 +24,7 @@
 #include <sys/vfs.h>
 #include <time.h>
 
-/* No header has these two. */
+/* No header declares these two structures of the kernel. */
 struct kernel_sigaction {
     void *handler;
     unsigned long flags;

@@ -1,4 +1,4 @@
-"""The checks in each of their modes, and what a replay says about itself."""
+"""Hardens a program for epoch replay in each mode, and reads the statistics of a run."""
 
 import json
 from pathlib import Path
@@ -10,20 +10,20 @@ SAMPLES = CHECKOUT / "samples/epochs"
 TOKEN = SAMPLES / "brief_secret.token"
 SECRET = f"{{check: secret, file: {TOKEN}, timeout: 600}}"
 TAINT = "{check: taint, timeout: 600}"
-# Only the taint check tells the first two apart.
-PACES = {"parallel": "workers: 2", "logged": "workers: 2", "sequential": "speculate: false"}
+# "logged" differs from "parallel" only for the taint check, which then always writes its log.
+MODES = {"parallel": "workers: 2", "logged": "workers: 2", "sequential": "speculate: false"}
 
 
-def harden(lab, original, *checks, pace="parallel", more="", **options):
+def harden(lab, original, *checks, mode="parallel", more="", **options):
     output = lab.workspace() / original.name
-    meta = f"checks: [{', '.join(checks)}]\n{PACES[pace]}\n{more}"
-    if pace == "logged":
+    meta = f"checks: [{', '.join(checks)}]\n{MODES[mode]}\n{more}"
+    if mode == "logged":
         meta = meta.replace("check: taint", "check: taint, log: always")
     return lab.harden(original, meta, output=output, **options)
 
 
-def run_with_figures(lab, *command, input="", **options):
-    """The output, and the figures of the process itself."""
+def run_with_statistics(lab, *command, input="", **options):
+    """Returns the output, and the statistics of the first process."""
     (path := lab.store.path / "epochs.jsonl").touch()
     with lab.start(*command, **options) as process:
         out, err = process.communicate(input)

@@ -1,9 +1,11 @@
+"""The taint log is compressed without changing its meaning."""
+
 from pathlib import Path
 
 import pytest
 
 from tests.integration.checks.workdir import assert_stopped
-from tests.integration.epochs.modes import PROGRAMS, TAINT, harden, run_with_figures
+from tests.integration.epochs.modes import PROGRAMS, TAINT, harden, run_with_statistics
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need
 
@@ -23,10 +25,10 @@ def test_summaries_give_the_same_taint_and_alarms_as_their_records(lab):
 
 def test_the_log_of_bzip2_shrinks_to_a_sixth(lab):
     lab.write("text", "".join(path.read_text() for path in sorted(CHECKOUT.glob("docs/*/*.md"))))
-    _, figures = run_with_figures(
-        lab, harden(lab, Path(need("bzip2")), TAINT, pace="logged"), "text"
+    _, statistics = run_with_statistics(
+        lab, harden(lab, Path(need("bzip2")), TAINT, mode="logged"), "text"
     )
-    assert figures["log_bytes"] >= 6 * figures["compressed_bytes"] > 0
+    assert statistics["log_bytes"] >= 6 * statistics["compressed_bytes"] > 0
 
 
 def test_a_clone_leaves_its_log_with_all_the_taint_once_it_has_its_turn(lab):
@@ -44,6 +46,6 @@ def test_a_clone_leaves_its_log_with_all_the_taint_once_it_has_its_turn(lab):
     }
     """
     hardened = harden(lab, original := lab.compile(source), TAINT, more="epoch: 5")
-    out, figures = run_with_figures(lab, hardened)
-    assert (out, figures["log_bytes"] > 0) == (lab.check(original, "tainted"), True)
+    out, statistics = run_with_statistics(lab, hardened)
+    assert (out, statistics["log_bytes"] > 0) == (lab.check(original, "tainted"), True)
     assert_stopped(lab.run(hardened, "tainted"), "input has decided")

@@ -23,20 +23,20 @@ def original(shared_lab):
 
 @pytest.fixture(scope="module", params=["parallel", "sequential"])
 def hardened(shared_lab, original, request):
-    return harden(shared_lab, original, SECRET, TAINT, pace=request.param, more="epoch: 2")
+    return harden(shared_lab, original, SECRET, TAINT, mode=request.param, more="epoch: 2")
 
 
 @pytest.mark.parametrize(
-    "habit",
+    "scenario",
     [
         *("xsave", "xsavec", "xsaveopt"),
         *("binding", "environment", "sent", "context", "signal", "core", "flags"),
     ],
 )
-def test_a_free_choice(shared_lab, original, hardened, habit):
-    if habit.startswith("xsave"):
-        need_processor(habit, "avx2", "rdrand")
-    out = shared_lab.same(original, hardened, habit, str(LAST_CORE), preexec_fn=on_one_core)
+def test_a_free_choice(shared_lab, original, hardened, scenario):
+    if scenario.startswith("xsave"):
+        need_processor(scenario, "avx2", "rdrand")
+    out = shared_lab.same(original, hardened, scenario, str(LAST_CORE), preexec_fn=on_one_core)
     assert out == "done\n"
 
 

@@ -10,9 +10,9 @@ from tests.integration.epochs.modes import PROGRAMS, TAINT, harden
 from tests.support.requirements import need_processor
 from tests.support.results import Result
 
-BOTH = "movq xmm0, rdi; movq xmm1, rsi; punpcklqdq xmm0, xmm1;"  # the low half is tainted
+BOTH = "movq xmm0, rdi; movq xmm1, rsi; punpcklqdq xmm0, xmm1;"  # Only the low half is tainted.
 WIDE = "vmovq xmm1, rsi; vpbroadcastq ymm1, xmm1; vmovq xmm0, rdi; vinserti128 ymm0, ymm1, xmm0, 1;"
-ZERO = "mov rcx, rdi; sub rcx, rsi;"  # tainted
+ZERO = "mov rcx, rdi; sub rcx, rsi;"  # rcx is zero, and tainted.
 STORED = "mov [rdx], rdi; mov [rdx+8], rsi;"
 MASK = "mov eax, 0xff; kmovd k1, eax;"
 
@@ -117,11 +117,20 @@ CLEAN = {
     "vmovdqu8 [rdx]%{k1%}, zmm17; mov rax, [rdx+8]",
 }
 CASES = TAINTED | CLEAN
-# These are functions in carriers.c.
-CARRIED = ("socket", "mapping", "scattered", "signal", "remapping", "child", "new_epoch", "frame")
-CARRIED += ("messages", "queue", "grown_mapping", "reread_mapping", "rest_of_page")
-CARRIED += ("border_from_above", "border_from_below")
-DROPPED = ("unmapping", "discarding", "result")
+# These are functions in taint_routes.c.
+TAINTED_ROUTES = (
+    "socket",
+    "mapping",
+    "scattered",
+    "signal",
+    "remapping",
+    "child",
+    "new_epoch",
+    "frame",
+)
+TAINTED_ROUTES += ("messages", "queue", "grown_mapping", "reread_mapping", "rest_of_page")
+TAINTED_ROUTES += ("border_from_above", "border_from_below")
+CLEAN_ROUTES = ("unmapping", "discarding", "result")
 
 
 @pytest.fixture(scope="module")
@@ -133,29 +142,29 @@ def original(shared_lab):
     )
     shared_lab.write("cases.h", "\n".join(cases))
     flags = ("-masm=intel", "-mno-red-zone", "-D_GNU_SOURCE", f"-I{shared_lab.directory}")
-    return shared_lab.compile(PROGRAMS / "carriers.c", *flags)
+    return shared_lab.compile(PROGRAMS / "taint_routes.c", *flags)
 
 
 @pytest.fixture(scope="module", params=["logged", "sequential"])
 def hardened(shared_lab, original, request):
-    return harden(shared_lab, original, TAINT, pace=request.param)
+    return harden(shared_lab, original, TAINT, mode=request.param)
 
 
-def word_for(name):
+def argument_for(name):
     if feature := name.partition("(")[2].rstrip(")"):
         need_processor(feature)
     return str(list(CASES).index(name)) if name in CASES else name
 
 
-@pytest.mark.parametrize("name", [*TAINTED, *CARRIED])
+@pytest.mark.parametrize("name", [*TAINTED, *TAINTED_ROUTES])
 def test_taint_gets_through(shared_lab, original, hardened, name):
-    assert shared_lab.run(original, word_for(name)) == Result(0, "called\n", "")
-    result = shared_lab.run(hardened, word_for(name))
+    assert shared_lab.run(original, argument_for(name)) == Result(0, "called\n", "")
+    result = shared_lab.run(hardened, argument_for(name))
     assert (result.out, "input has decided" in result.err) == ("", True), result
     if name != "child":
         assert_stopped(result)
 
 
-@pytest.mark.parametrize("name", [*CLEAN, *DROPPED])
-def test_taint_stays_behind(shared_lab, original, hardened, name):
-    assert shared_lab.same(original, hardened, word_for(name)) == "called\n"
+@pytest.mark.parametrize("name", [*CLEAN, *CLEAN_ROUTES])
+def test_clean_data_raises_no_alarm(shared_lab, original, hardened, name):
+    assert shared_lab.same(original, hardened, argument_for(name)) == "called\n"

@@ -8,7 +8,7 @@ import pytest
 
 from policygen.errors import AscError
 from tests.integration.checks.workdir import assert_stopped
-from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden, run_with_figures
+from tests.integration.epochs.modes import SECRET, TAINT, TOKEN, harden, run_with_statistics
 from tests.support.processes import children_of, current_call, eventually, has_ended, status_field
 from tests.support.requirements import need_processor
 from tests.support.results import Result, assert_one_line
@@ -62,14 +62,14 @@ def original(shared_lab):
 
 
 @pytest.fixture(scope="module")
-def hardened(shared_lab, original, pace):
-    program = harden(shared_lab, original, SECRET, TAINT, pace=pace, more="epoch: 2")
+def hardened(shared_lab, original, mode):
+    program = harden(shared_lab, original, SECRET, TAINT, mode=mode, more="epoch: 2")
     assert "it can start threads" in shared_lab.warnings
     return program
 
 
 @pytest.mark.parametrize(
-    ("word", "reason"),
+    ("argument", "reason"),
     [
         ("thread", "a second thread"),
         ("shared", "shared memory"),
@@ -78,9 +78,9 @@ def hardened(shared_lab, original, pace):
         ("large", "more than 1 GiB"),
     ],
 )
-def test_what_a_replay_cannot_follow(shared_lab, original, hardened, word, reason):
-    assert shared_lab.check(original, word) == "done\n"
-    assert_stopped(shared_lab.run(hardened, word), reason, "take out `check: secret`")
+def test_what_a_replay_cannot_follow(shared_lab, original, hardened, argument, reason):
+    assert shared_lab.check(original, argument) == "done\n"
+    assert_stopped(shared_lab.run(hardened, argument), reason, "take out `check: secret`")
 
 
 def test_audit_mode_gives_up_the_checks_at_a_second_thread_and_leaves_no_zombie(lab, original):
@@ -88,12 +88,12 @@ def test_audit_mode_gives_up_the_checks_at_a_second_thread_and_leaves_no_zombie(
     assert (result.status, result.out, result.err.count("a second thread")) == (0, "done\n", 1)
 
 
-@pytest.mark.parametrize("word", ["memory", "output"])
-def test_a_divergence(shared_lab, original, hardened, word):
+@pytest.mark.parametrize("argument", ["memory", "output"])
+def test_a_divergence(shared_lab, original, hardened, argument):
     need_processor("rdrand")
-    assert shared_lab.check(original, word).endswith("done\n")
+    assert shared_lab.check(original, argument).endswith("done\n")
     assert_stopped(
-        shared_lab.run(hardened, word), "has not done what the program did", "other bytes"
+        shared_lab.run(hardened, argument), "has not done what the program did", "other bytes"
     )
 
 
@@ -126,9 +126,9 @@ def test_a_limit_that_leaves_no_room(shared_lab, hardened, unprivileged, limit, 
 
 @pytest.mark.quick_cases("parallel")
 def test_a_longer_run_has_no_more_clones(shared_lab, hardened):
-    _, figures = run_with_figures(shared_lab, hardened, "busy", "300")
-    # Those at work, one that waits, the current one, and as many again that are ending.
-    assert figures["most_clones"] <= 8 < figures["epochs"]
+    _, statistics = run_with_statistics(shared_lab, hardened, "busy", "300")
+    # Two clones run, one waits and one is current. As many again may be ending.
+    assert statistics["most_clones"] <= 8 < statistics["epochs"]
 
 
 def test_a_recording_refuses_it(shared_lab, hardened):

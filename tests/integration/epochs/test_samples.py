@@ -1,11 +1,18 @@
-"""Each fault is caught, in the epoch of its input or a later one, and nothing gets out."""
+"""Each sample's fault is caught, in the epoch of its input or a later one, and nothing gets out."""
 
 import subprocess
 
 import pytest
 
 from tests.integration.checks.workdir import assert_stopped
-from tests.integration.epochs.modes import SAMPLES, SECRET, TAINT, TOKEN, harden, run_with_figures
+from tests.integration.epochs.modes import (
+    SAMPLES,
+    SECRET,
+    TAINT,
+    TOKEN,
+    harden,
+    run_with_statistics,
+)
 from tests.support.results import Result, assert_one_line
 
 HIDDEN = TOKEN.read_bytes().strip().hex()
@@ -20,8 +27,8 @@ def decoder(shared_lab):
 
 
 @pytest.fixture(scope="module")
-def watched_decoder(shared_lab, decoder, pace):
-    return harden(shared_lab, decoder, SECRET, pace=pace, more="epoch: 4")
+def hardened_decoder(shared_lab, decoder, mode):
+    return harden(shared_lab, decoder, SECRET, mode=mode, more="epoch: 4")
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +38,8 @@ def greeter(shared_lab):
 
 
 @pytest.fixture(scope="module")
-def watched_greeter(shared_lab, greeter, pace):
-    return harden(shared_lab, greeter, TAINT, pace=pace, more="epoch: 4")
+def hardened_greeter(shared_lab, greeter, mode):
+    return harden(shared_lab, greeter, TAINT, mode=mode, more="epoch: 4")
 
 
 @pytest.fixture(scope="module")
@@ -48,46 +55,46 @@ def attack(lab, program, *arguments, payload):
 
 
 @EPOCHS
-def test_a_secret_that_is_wiped_at_once(shared_lab, decoder, watched_decoder, rounds):
+def test_a_secret_that_is_wiped_at_once(shared_lab, decoder, hardened_decoder, rounds):
     assert shared_lab.check(decoder, rounds, input=HIDDEN).startswith("checksum")
-    result = shared_lab.run(watched_decoder, rounds, input=HIDDEN)
+    result = shared_lab.run(hardened_decoder, rounds, input=HIDDEN)
     assert_stopped(result, "a secret has been in the program's memory", "brief_secret+0x")
-    assert shared_lab.same(decoder, watched_decoder, rounds, input=HARMLESS).startswith("checksum")
+    assert shared_lab.same(decoder, hardened_decoder, rounds, input=HARMLESS).startswith("checksum")
 
 
-def test_the_secret_is_in_no_file_of_ascs(shared_lab, watched_decoder):
-    shared_lab.run(watched_decoder, input=HIDDEN)
+def test_the_secret_is_in_no_file_that_asc_writes(shared_lab, hardened_decoder):
+    shared_lab.run(hardened_decoder, input=HIDDEN)
     secret = TOKEN.read_bytes().strip()
     pieces = [secret[at : at + 8] for at in range(len(secret) - 7)]
-    files = [watched_decoder, shared_lab.store.path / "log.jsonl"]
+    files = [hardened_decoder, shared_lab.store.path / "log.jsonl"]
     assert not [file for file in files for piece in pieces if piece in file.read_bytes()]
 
 
 @EPOCHS
 @pytest.mark.parametrize("fault", ["stack", "pointer"])
-def test_an_overflow(shared_lab, greeter, watched_greeter, exploit, fault, rounds):
+def test_an_overflow(shared_lab, greeter, hardened_greeter, exploit, fault, rounds):
     gained = (Result(0, "welcome, administrator\n", ""), ["loot"])
     assert attack(shared_lab, greeter, fault, rounds, payload=exploit) == gained
-    result, left = attack(shared_lab, watched_greeter, fault, rounds, payload=exploit)
+    result, left = attack(shared_lab, hardened_greeter, fault, rounds, payload=exploit)
     assert_stopped(result, "input has decided where the program jumps", "tainted_jump+0x")
     assert left == []
-    assert shared_lab.same(greeter, watched_greeter, fault, rounds, input="Ada") == "hello, Ada\n"
+    assert shared_lab.same(greeter, hardened_greeter, fault, rounds, input="Ada") == "hello, Ada\n"
 
 
-def test_the_later_runs_do_span_several_epochs(shared_lab, watched_greeter):
-    _, figures = run_with_figures(shared_lab, watched_greeter, "stack", LATER, input="Ada")
-    assert figures["epochs"] >= 3
+def test_the_later_runs_do_span_several_epochs(shared_lab, hardened_greeter):
+    _, statistics = run_with_statistics(shared_lab, hardened_greeter, "stack", LATER, input="Ada")
+    assert statistics["epochs"] >= 3
 
 
 @pytest.mark.parametrize("filler", [b"AAAAAAAA", b"AAAA\0\0\0\0"], ids=["no address", "unmapped"])
 @pytest.mark.parametrize("fault", ["stack", "pointer"])
-def test_an_overflow_that_only_crashes_is_explained(shared_lab, watched_greeter, fault, filler):
-    result, _ = attack(shared_lab, watched_greeter, fault, payload=filler * 6)
+def test_an_overflow_that_only_crashes_is_explained(shared_lab, hardened_greeter, fault, filler):
+    result, _ = attack(shared_lab, hardened_greeter, fault, payload=filler * 6)
     assert_stopped(result, "input has decided")
 
 
-def test_audit_mode_explains_and_lets_it_run(lab, greeter, exploit, pace):
-    hardened = harden(lab.use_own_store(), greeter, TAINT, pace=pace, audit=True)
+def test_audit_mode_explains_and_lets_it_run(lab, greeter, exploit, mode):
+    hardened = harden(lab.use_own_store(), greeter, TAINT, mode=mode, audit=True)
     result, left = attack(lab, hardened, "pointer", payload=exploit)
     assert (result.status, result.out, left) == (0, "welcome, administrator\n", ["loot"])
     assert [(event["rule"], event["action"]) for event in lab.events()] == [("taint", "audited")]

@@ -14,7 +14,7 @@ static void read_all(const uint8_t *data, size_t size) {
     struct tokens tokens = {0};
     struct failure failure;
     for (const struct record *record; (record = trace_read(&reader, &failure));) {
-        put_call(nowhere, record);
+        put_call(&(struct json){.stream = nowhere}, NULL, record);
         assert(are_same_call(record, record));
         if (stream_field(record))
             free(text_in(stream_field(record)));

@@ -48,6 +48,7 @@ def test_fuzz_the_trace_reader(lab):
     assert lab.run("env", "-i", ASC, "record", "-o", corpus / "busy", "--", program).status == 0
     parts = [
         "base/common",
+        "base/json",
         "shared/capture/record",
         "shared/capture/significance",
         "shared/capture/tokens",

@@ -1,4 +1,4 @@
-"""Two programs in tandem."""
+"""Builds two versions of a program, and runs them in tandem."""
 
 import json
 
@@ -10,13 +10,13 @@ PROGRAMS = CHECKOUT / "tests/integration/tandem/programs"
 
 
 def build_both(lab, source, *flags, **options):
-    """The second has PATCHED defined."""
+    """Compiles the source twice, the second time with PATCHED defined."""
     old = lab.compile(source, *flags, name="old", **options)
     return old, lab.compile(source, *flags, "-DPATCHED", name="new", **options)
 
 
 def tandem(lab, old, new, *arguments, rules=None, flags=(), **options):
-    """The result, and the report."""
+    """Runs `asc tandem`, and returns its result and its JSON report."""
     report = lab.workspace() / "report.json"
     if isinstance(rules, list):
         rules = lab.write("rules.yaml", "rules:\n" + "".join(f"  - {rule}\n" for rule in rules))
@@ -33,6 +33,7 @@ def assert_agree(lab, old, new, *arguments, out=None, **options):
 
 
 def deviation(lab, old, new, *arguments, **options):
+    """Asserts that the programs deviate, and returns the deviation with the run's output."""
     result, report = tandem(lab, old, new, *arguments, **options)
     assert result.status == 1, result
     assert "asc: deviation" in result.err

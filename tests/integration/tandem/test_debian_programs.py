@@ -1,4 +1,4 @@
-"""Debian's programs, twenty times each in tandem with themselves and their hardened copies."""
+"""Each of Debian's programs agrees with itself and with its hardened copy, twenty times over."""
 
 import json
 import os
@@ -71,7 +71,7 @@ def port(shared_lab):
         server.shutdown()
 
 
-def both_seconds(lab, name):
+def original_and_candidates(lab, name):
     try:
         original = debian_program(name).resolve()
     except FileNotFoundError:
@@ -80,7 +80,7 @@ def both_seconds(lab, name):
 
 
 def run_engine(lab, live, second, words, directory):
-    """Without the command around it, whose start would take most of the time."""
+    """Runs asc-tandem directly, since starting the asc command would take most of the time."""
     with open(directory.with_suffix(".report"), "w+") as report:
         options = ["-o", str(report.fileno()), "-s", lab.store.path, "-p", "5000", "-w", "60000"]
         command = [tandem_path(), *options, "-l", live, "-f", second, "--", *words]
@@ -94,9 +94,9 @@ def run_engine(lab, live, second, words, directory):
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[0])
 def test_a_command(lab, port, command):
     words = shlex.split(command.replace("$PORT", str(port)))
-    original, seconds = both_seconds(lab, words[0])
+    original, candidates = original_and_candidates(lab, words[0])
     words[0] = str(original) if words[0] == "python3" else words[0]
-    for second in seconds * RUNS:
+    for second in candidates * RUNS:
         directory = lab.workspace()
         (directory / "tree/branch").mkdir(parents=True)
         for path in ("words", "tree/branch/leaf"):
@@ -109,12 +109,12 @@ def test_a_command(lab, port, command):
 
 @pytest.mark.slow
 def test_lighttpd(lab):
-    original, seconds = both_seconds(lab, "lighttpd")
+    original, candidates = original_and_candidates(lab, "lighttpd")
     pages = {"small": os.urandom(4096), "large": os.urandom(3 << 20)}
     for name, content in pages.items():
         (lab / name).write_bytes(content)
     client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for second in seconds * RUNS:
+    for second in candidates * RUNS:
         port = free_port()
         command = [ASC, "tandem", "--report", "report", original, second, "--"]
         options = lab.options(stderr=subprocess.PIPE)

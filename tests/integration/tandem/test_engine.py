@@ -1,4 +1,4 @@
-"""All that a program may do, in tandem with a copy that is laid out otherwise."""
+"""Whatever a program does, it agrees with a copy of itself that has other addresses."""
 
 import json
 import os
@@ -20,8 +20,8 @@ from tests.support.results import assert_one_line
 @pytest.mark.parametrize("source", sorted(PROGRAMS.glob("*.c")), ids=lambda path: path.stem)
 def test_no_false_deviation(lab, source):
     old, new = build_both(lab, source)
-    for pace in ("continue", "stop"):
-        assert_agree(lab, old, new, flags=["--on-deviation", pace])
+    for on_deviation in ("continue", "stop"):
+        assert_agree(lab, old, new, flags=["--on-deviation", on_deviation])
     assert_agree(lab, old, lab.harden(new))
     assert_agree(lab, old, lab / "new.asc", flags=["--live", "new"])
 
@@ -123,7 +123,7 @@ def test_a_hardened_second_is_enforced(lab):
 
 
 @pytest.mark.parametrize("live", ["old", "new"])
-def test_rules_variables_and_checks_beside_it(lab, live):
+def test_rules_variables_and_checks_work_in_tandem(lab, live):
     source = r"""
         volatile long level;
         int main() {

@@ -15,7 +15,7 @@ def test_junk_that_the_kernel_ignores(shared_lab, pair):
     assert_agree(shared_lab, *pair, out="done\n")
 
 
-def test_the_same_against_a_trace(shared_lab, pair):
+def test_ignored_junk_against_a_trace(shared_lab, pair):
     recorded = shared_lab.asc("record", "-o", "trace", "--", pair[0])
     assert (recorded.status, recorded.out) == (0, "done\n")
     assert shared_lab.asc("replay", "trace", "--", pair[1]) == recorded
@@ -29,7 +29,7 @@ def test_the_same_against_a_trace(shared_lab, pair):
         *("setsockopt with a short value", "bind with a short address"),
     ],
 )
-def test_junk_that_it_reads(shared_lab, pair, call):
+def test_junk_that_the_kernel_reads(shared_lab, pair, call):
     err = deviation(shared_lab, *pair, call)["err"]
     assert "their arguments differ" in err
     assert f"(live): {call.split()[0]}(" in err

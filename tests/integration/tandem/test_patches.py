@@ -1,4 +1,4 @@
-"""Patches, and the rules that accept the harmless ones."""
+"""A patch that changes behaviour deviates, unless a rewrite rule accepts the change."""
 
 import pytest
 
@@ -16,15 +16,15 @@ BUGS = {
 
 @pytest.mark.parametrize("name", BUGS)
 def test_only_the_bugs_trigger_deviates(lab, name):
-    ordinary, trigger, loot = BUGS[name]
+    ordinary, trigger, leaked = BUGS[name]
     old, new = build_both(lab, PATCHES / f"{name}.c")
     for live in ("old", "new"):
         assert_agree(lab, old, new, ordinary, flags=["--live", live], out=lab.check(old, ordinary))
-    assert loot in lab.check(old, trigger)
+    assert leaked in lab.check(old, trigger)
 
     found = deviation(lab, old, new, trigger)
     assert (found["old"]["call"], found["differences"][0]["argument"]) == ("write", 1)
-    assert loot in found["out"]
+    assert leaked in found["out"]
     assert (
         deviation(lab, old, new, trigger, flags=["--live", "new"])["out"]
         == lab.run(new, trigger).out
@@ -46,15 +46,15 @@ def test_the_report(lab):
 
 
 @pytest.mark.parametrize("live", ["old", "new"])
-@pytest.mark.parametrize("pace", ["continue", "stop"])
+@pytest.mark.parametrize("on_deviation", ["continue", "stop"])
 @pytest.mark.parametrize("name", ["other_file", "chunks"])
-def test_a_harmless_patch_passes_with_its_rules(lab, name, live, pace):
+def test_a_harmless_patch_passes_with_its_rules(lab, name, live, on_deviation):
     text = "".join(f"line {n}\n" for n in range(30_000 if name == "chunks" else 9))
     for file in ("fileA", "fileB"):
         lab.write(file, text)
     pair = build_both(lab, PATCHES / f"{name}.c")
     options = {
-        "flags": ["--live", live, "--on-deviation", pace],
+        "flags": ["--live", live, "--on-deviation", on_deviation],
         "input": text * (name == "chunks"),
     }
     assert deviation(lab, *pair, **options)["rules"]
@@ -75,7 +75,7 @@ def test_the_suggested_rules_lead_to_the_end(lab, name, live):
     assert rules
 
 
-def either(lab, old, new):
+def build_variants(lab, old, new):
     source = f"""int main() {{ struct stat s = {{.st_size = 7}}; char b[99] = "";
         #ifdef PATCHED
         {new};
@@ -131,7 +131,7 @@ def either(lab, old, new):
     ids=["reorder", "ignore", "accept data", "accept a number", "merge", "result", "repeated"],
 )
 def test_a_rule_accepts_what_it_names(lab, live, old, new, rule, too_narrow):
-    pair, flags = either(lab, old, new), ["--live", live]
+    pair, flags = build_variants(lab, old, new), ["--live", live]
     deviation(lab, *pair, rules=[too_narrow], flags=flags)
     assert_agree(lab, *pair, rules=[rule], flags=flags)
 
@@ -148,7 +148,9 @@ def test_a_rule_accepts_what_it_names(lab, live, old, new, rule, too_narrow):
 def test_a_rule_hides_no_more(lab, live, old, new, rule, reason):
     assert (
         reason
-        in deviation(lab, *either(lab, old, new), rules=[rule], flags=["--live", live])["reason"]
+        in deviation(lab, *build_variants(lab, old, new), rules=[rule], flags=["--live", live])[
+            "reason"
+        ]
     )
 
 
@@ -161,7 +163,7 @@ def test_a_rule_hides_no_more(lab, live, old, new, rule, reason):
     ],
 )
 def test_a_patch_that_breaks_the_program(lab, new, phrase):
-    found = deviation(lab, *either(lab, "", new), flags=["--timeout", "0.5"])
+    found = deviation(lab, *build_variants(lab, "", new), flags=["--timeout", "0.5"])
     assert phrase in found["err"]
 
 
@@ -212,7 +214,7 @@ def test_a_bad_rule_file(lab, text, phrase):
 
 def test_a_mapping_that_only_the_live_side_makes_before_long_work(lab):
     work = "for (volatile long i = 0; i < 1L << 31; i++) {}"
-    pair = either(
+    pair = build_variants(
         lab, f"mmap(0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); {work}", work
     )
     assert_agree(lab, *pair, flags=["--timeout", "0.5"])

@@ -1,4 +1,4 @@
-"""asc record and asc replay."""
+"""`asc record` writes a trace, and `asc replay` runs a program against it."""
 
 import stat
 import struct
@@ -30,7 +30,7 @@ def test_a_replay_shows_the_same_and_does_nothing(shared_lab, trace):
 
 
 @pytest.mark.parametrize("name", ["racing_threads", "timer", "children"])
-def test_what_chance_decided_is_replayed(lab, name):
+def test_a_nondeterministic_run_is_replayed(lab, name):
     old, new = build_both(lab, PROGRAMS / f"{name}.c")
     recorded = lab.asc("record", "-o", "trace", "--", old)
     assert recorded.status == 0

@@ -1,4 +1,7 @@
-/* Random logs, processed record by record and by way of summaries, must agree in all. */
+/*
+ * Checks that random taint logs give the same taint and alarms, whether they are applied record by
+ * record or compressed and merged.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +31,7 @@ static unsigned below(unsigned limit) {
     return (unsigned)random() % limit;
 }
 
-/* Each log has a character of its own, from a few busy bytes to more lines than a summary holds. */
+/* Each log has its own mix, from a few busy bytes to more lines than a summary holds. */
 static struct style {
     unsigned reach, registers, largest_size_log, weights[ASSERT + 1], total;
 } style;
@@ -76,8 +79,10 @@ int main(int count, char **arguments) {
         for (size_t i = 0; i < length; i++)
             record_apply(log[i] = any_record());
         process_in_parallel(log, length);
-        if (memcmp(&sequential, &parallel, sizeof parallel) != 0)
-            return printf("they differ for seed %u\n", seed), 1;
+        if (memcmp(&sequential, &parallel, sizeof parallel) != 0) {
+            printf("they differ for seed %u\n", seed);
+            return 1;
+        }
         with_alarms += sequential.first_alarm != 0;
     }
     printf("%u\n", with_alarms);

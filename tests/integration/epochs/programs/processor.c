@@ -1,4 +1,6 @@
-/* Stores what the processor is free to choose, and lets it choose otherwise than in the replay. */
+/*
+ * Stores values that the processor is free to choose, and lets it choose differently in the replay.
+ */
 #include <cpuid.h>
 #include <fenv.h>
 #include <stdbool.h>
@@ -15,7 +17,7 @@ static fenv_t environments[ROUNDS], copies[ROUNDS];
 static volatile long double number = 1;
 static volatile sig_atomic_t has_signal;
 
-/* Long enough to be preempted in, and with no call that the clone would know of. */
+/* Runs long enough to be preempted, and makes no call that the clone would know of. */
 static void spin(void) {
     for (volatile long step = 0; step < 1500000; step++) {
     }
@@ -56,7 +58,7 @@ static void save_cleared(const char *form) {
 /* The loader saves the registers on the stack, and the image stays there. */
 static void bind_with_cleared_registers(void) {
     asm volatile(EACH_VECTOR("pcmpeqb %%xmm\\n, %%xmm\\n; psrlq $64, %%xmm\\n")::: "memory");
-    signal(SIGUSR1, SIG_IGN); /* which copies a part of it */
+    signal(SIGUSR1, SIG_IGN); /* This call copies a part of that image. */
 }
 
 static void save_environments(void) {
@@ -98,7 +100,7 @@ static void wait_for_signal(void) {
                  : "rax");
 }
 
-/* Its clone stays on the core where the test has started it. */
+/* Moves the program to another core, while its clone stays on the first. */
 static void identify_core(int core) {
     static volatile unsigned identity;
     unsigned a, b, c, d;
@@ -139,7 +141,7 @@ static void store_random(void *at) {
                  : "rax", "memory");
 }
 
-/* True divergences, in and beside the bytes that may differ. */
+/* Causes a true divergence, in or beside the bytes that may differ. */
 static void diverge(const char *place) {
     save_cleared("xsavec"), save_environments();
     if (strcmp(place, "pointers") == 0)
@@ -155,22 +157,22 @@ static void diverge(const char *place) {
 }
 
 int main(int count, char **arguments) {
-    const char *habit = arguments[1];
-    if (strncmp(habit, "xsave", 5) == 0)
-        save_cleared(habit);
-    else if (strcmp(habit, "binding") == 0)
+    const char *scenario = arguments[1];
+    if (strncmp(scenario, "xsave", 5) == 0)
+        save_cleared(scenario);
+    else if (strcmp(scenario, "binding") == 0)
         bind_with_cleared_registers();
-    else if (strcmp(habit, "environment") == 0)
+    else if (strcmp(scenario, "environment") == 0)
         save_environments();
-    else if (strcmp(habit, "sent") == 0)
+    else if (strcmp(scenario, "sent") == 0)
         send_environments();
-    else if (strcmp(habit, "context") == 0)
+    else if (strcmp(scenario, "context") == 0)
         save_context();
-    else if (strcmp(habit, "signal") == 0)
+    else if (strcmp(scenario, "signal") == 0)
         wait_for_signal();
-    else if (strcmp(habit, "core") == 0)
+    else if (strcmp(scenario, "core") == 0)
         identify_core(atoi(arguments[2]));
-    else if (strcmp(habit, "flags") == 0)
+    else if (strcmp(scenario, "flags") == 0)
         store_flags();
     else
         diverge(arguments[2]);

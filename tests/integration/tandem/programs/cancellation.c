@@ -1,4 +1,4 @@
-/* Cancellation and a leader that ends first. */
+/* One thread cancels another, after the leader has ended. */
 #include "shifted.h"
 
 void *sleeper(void *_) {

@@ -1,4 +1,4 @@
-/* Children. */
+/* Starts children with fork, vfork, system and popen, and ends with an fexecve. */
 #include "shifted.h"
 
 int main(int count, char **arguments) {

@@ -1,4 +1,4 @@
-/* Clocks and chance. */
+/* Prints clocks, ids and random bytes, which differ in each run. */
 #include "shifted.h"
 
 int main() {

@@ -1,4 +1,4 @@
-/* An exec from a thread. */
+/* Executes a program from a thread that is not the leader. */
 #include "shifted.h"
 
 void *work(void *_) {

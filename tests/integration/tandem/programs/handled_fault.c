@@ -1,4 +1,4 @@
-/* A fault that is handled. */
+/* Faults, and jumps out of its handler. */
 #include "shifted.h"
 
 sigjmp_buf back;

@@ -1,4 +1,4 @@
-/* An ignored signal. */
+/* Waits while an ignored SIGCHLD arrives, which must not interrupt the wait. */
 #include "shifted.h"
 
 int main() {

@@ -1,4 +1,4 @@
-/* Addresses that the kernel keeps. */
+/* Gives the kernel addresses that come back through epoll, a timer and a queued signal. */
 #include "shifted.h"
 
 void take(int signal, siginfo_t *information, void *_) {

@@ -1,4 +1,4 @@
-/* A signal for a loop that makes no call. */
+/* Waits for a signal in a loop that makes no system call. */
 #include "shifted.h"
 
 int main() {

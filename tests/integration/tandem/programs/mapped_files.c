@@ -1,4 +1,4 @@
-/* Mapped files. */
+/* Maps a file twice, and has a child store to the shared mapping. */
 #include "shifted.h"
 
 int main() {

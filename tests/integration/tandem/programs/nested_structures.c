@@ -1,4 +1,4 @@
-/* Nested structures with garbage in them. */
+/* Passes nested structures whose unused bytes differ between the two programs. */
 #include "shifted.h"
 
 int main() {

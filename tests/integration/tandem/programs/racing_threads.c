@@ -1,4 +1,4 @@
-/* Racing threads. */
+/* Runs threads whose output depends on their schedule. */
 #include "shifted.h"
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

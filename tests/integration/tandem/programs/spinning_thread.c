@@ -1,4 +1,4 @@
-/* A thread that spins. */
+/* Spins, without a system call, until another thread sets a flag. */
 #include "shifted.h"
 
 void *work(void *_) {

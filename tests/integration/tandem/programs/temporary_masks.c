@@ -1,4 +1,4 @@
-/* Masks that last for a call. */
+/* Takes signals in calls that replace the signal mask while they wait. */
 #include "shifted.h"
 
 int main() {

@@ -1,4 +1,4 @@
-/* Names that come from addresses. */
+/* Makes temporary files, whose names libc derives partly from addresses. */
 #include "shifted.h"
 
 int main() {

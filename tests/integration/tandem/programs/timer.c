@@ -1,4 +1,4 @@
-/* A timer at any moment. */
+/* Takes a fast timer's signals at any point, with and without SA_RESTART. */
 #include "shifted.h"
 
 int main() {

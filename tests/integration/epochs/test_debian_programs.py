@@ -1,11 +1,11 @@
-"""Debian's programs under each check: their usual output, and no alarm."""
+"""Under each check, Debian's programs give their usual output and raise no alarm."""
 
 import random
 from pathlib import Path
 
 import pytest
 
-from tests.integration.epochs.modes import PACES, SECRET, TAINT, harden
+from tests.integration.epochs.modes import MODES, SECRET, TAINT, harden
 from tests.support.requirements import need
 
 SQL = """
@@ -28,15 +28,15 @@ COMMANDS = {
 
 @pytest.mark.quick_cases("gzip-taint-parallel", "gzip-secret-parallel", "bzip2-taint-logged")
 @pytest.mark.parametrize(
-    ("check", "pace"),
-    [pytest.param(TAINT, pace, id=f"taint-{pace}") for pace in PACES]
-    + [pytest.param(SECRET, pace, id=f"secret-{pace}") for pace in ("parallel", "sequential")],
+    ("check", "mode"),
+    [pytest.param(TAINT, mode, id=f"taint-{mode}") for mode in MODES]
+    + [pytest.param(SECRET, mode, id=f"secret-{mode}") for mode in ("parallel", "sequential")],
 )
 @pytest.mark.parametrize("name", COMMANDS)
-def test_program(lab, name, check, pace):
-    original, chance = Path(need(name)), random.Random(0)
-    words = [chance.randbytes(chance.randint(1, 4)).hex() for _ in range(2000)]
-    text = " ".join(chance.choices(words, k=20_000))
+def test_a_program_behaves_as_before(lab, name, check, mode):
+    original, generator = Path(need(name)), random.Random(0)
+    words = [generator.randbytes(generator.randint(1, 4)).hex() for _ in range(2000)]
+    text = " ".join(generator.choices(words, k=20_000))
 
     def run(program):
         directory = lab.workspace()
@@ -46,4 +46,4 @@ def test_program(lab, name, check, pace):
 
     expected = run(original)
     assert (expected.status, expected.err) == (0, "")
-    assert run(harden(lab, original, check, pace=pace, more="epoch: 5")) == expected
+    assert run(harden(lab, original, check, mode=mode, more="epoch: 5")) == expected

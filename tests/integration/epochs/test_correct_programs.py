@@ -10,23 +10,23 @@ from tests.integration.epochs.modes import PROGRAMS, SECRET, TAINT, harden
 from tests.support.processes import eventually, status_field
 from tests.support.results import Result
 
-HABITS = re.findall(r"HABIT\((?!name)(\w+)\)", (PROGRAMS / "habits.c").read_text())
+SCENARIOS = re.findall(r"SCENARIO\((?!name)(\w+)\)", (PROGRAMS / "correct_scenarios.c").read_text())
 
 
 @pytest.fixture(scope="module")
 def original(shared_lab):
-    return shared_lab.compile(PROGRAMS / "habits.c", "-D_GNU_SOURCE", "-lm")
+    return shared_lab.compile(PROGRAMS / "correct_scenarios.c", "-D_GNU_SOURCE", "-lm")
 
 
 @pytest.fixture(scope="module")
-def hardened(shared_lab, original, pace):
-    return harden(shared_lab, original, SECRET, TAINT, pace=pace, more="epoch: 2")
+def hardened(shared_lab, original, mode):
+    return harden(shared_lab, original, SECRET, TAINT, mode=mode, more="epoch: 2")
 
 
 @pytest.mark.quick_cases("parallel", "-timer", "-heap", "-children")
-@pytest.mark.parametrize("habit", HABITS)
-def test_habit(shared_lab, original, hardened, habit):
-    assert shared_lab.same(original, hardened, habit)
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_correct_program_behaves_as_before(shared_lab, original, hardened, scenario):
+    assert shared_lab.same(original, hardened, scenario)
 
 
 @pytest.mark.quick_cases("musl")
@@ -43,7 +43,7 @@ def test_a_static_program_sets_itself_up_under_the_checks(lab, compiler):
 
 
 @pytest.fixture(scope="module")
-def echo(shared_lab, pace):
+def echo(shared_lab, mode):
     source = """
     #include <stdio.h>
     int main(void) {
@@ -51,7 +51,7 @@ def echo(shared_lab, pace):
             putchar(byte == '!' ? *(volatile char *)0 : byte);
     }
     """
-    return harden(shared_lab, shared_lab.compile(source, name="echo"), TAINT, pace=pace)
+    return harden(shared_lab, shared_lab.compile(source, name="echo"), TAINT, mode=mode)
 
 
 def test_a_crash_is_still_a_crash(shared_lab, echo):
@@ -59,7 +59,7 @@ def test_a_crash_is_still_a_crash(shared_lab, echo):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_dialogue_with_a_stop_and_a_kill(shared_lab, echo, ending):
+def test_an_interactive_program_is_stopped_continued_and_killed(shared_lab, echo, ending):
     def ask(line):
         process.stdin.write(line)
         process.stdin.flush()
@@ -77,7 +77,7 @@ def test_a_dialogue_with_a_stop_and_a_kill(shared_lab, echo, ending):
 
 def test_job_control_during_the_forks(shared_lab, hardened):
     with shared_lab.start(hardened, "heap") as process:
-        # Not before admission, where an interrupted start is another matter.
+        # The signals wait until admission is over, since this test is about the forks.
         eventually(
             lambda: process.poll() is not None or status_field(process.pid, "Seccomp") == "2"
         )

@@ -1,4 +1,7 @@
-/* What correct programs do that a replay could trip over. Each prints what it has found. */
+/*
+ * Things that correct programs do, and that a replay could get wrong. The argument names one
+ * scenario, whose result is printed.
+ */
 #include <cpuid.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -54,10 +57,11 @@ static long timer(void) {
     in_microseconds(3000, 3000);
     while (signals < 20)
         keep_busy(1);
-    return in_microseconds(0, 0), true;
+    in_microseconds(0, 0);
+    return true;
 }
 
-/* No register tells one round from the next. */
+/* The loop's registers are the same in each round, so only memory shows where the signal came. */
 static long spinning(void) {
     signal(SIGALRM, count);
     in_microseconds(1000, 0);
@@ -87,7 +91,8 @@ static long interrupted(void) {
     long error = read(ends[0], &byte, 1) < 0 ? errno : 0;
     struct timespec left = {0};
     nanosleep(&(struct timespec){100}, &left);
-    return in_microseconds(0, 0), error + (left.tv_sec > 0);
+    in_microseconds(0, 0);
+    return error + (left.tv_sec > 0);
 }
 
 static void feed(int signal) {
@@ -120,7 +125,7 @@ static long two_pending(void) {
     return signals;
 }
 
-/* The signal comes long before the test, but no call does. */
+/* The signal comes long before the flag is tested, with no system call in between. */
 static long flag_then_pause(void) {
     signal(SIGALRM, count);
     in_microseconds(100, 0);
@@ -225,7 +230,7 @@ static long programs(void) {
     return errno;
 }
 
-/* A clone that held the pipe would keep it from ending. */
+/* If a clone kept the pipe open, the read would not see its end. */
 static long closed_pipe(void) {
     int ends[2];
     pipe2(ends, O_NONBLOCK);
@@ -265,7 +270,8 @@ static long new_code(void) {
 static long floating_environment(void) {
     static fenv_t saved;
     volatile long double third = 1;
-    fegetenv(&saved); /* binds it, since on AMD nothing may interrupt the next two lines */
+    /* This call binds the symbol, since on AMD nothing may interrupt the next two lines. */
+    fegetenv(&saved);
     third /= 3;
     fegetenv(&saved);
     keep_busy(10);
@@ -280,7 +286,10 @@ static long counted_loops(void) {
     return sum - length;
 }
 
-/* As lazy binding does, while the registers hold zeros that the processor may not know of. */
+/*
+ * Saves the vector registers as lazy binding does, while they hold zeros that the processor may
+ * count as in use.
+ */
 static void save_vectors(int signal) {
     static _Alignas(64) char images[2][4096];
     asm volatile(
@@ -294,7 +303,9 @@ static void save_vectors(int signal) {
 static long saved_vectors(void) {
     save_vectors(0);
     signal(SIGUSR1, save_vectors);
-    return raise(SIGUSR1), keep_busy(20), true;
+    raise(SIGUSR1);
+    keep_busy(20);
+    return true;
 }
 
 static long library(void) {
@@ -303,35 +314,35 @@ static long library(void) {
     return dlclose(handle) + bound;
 }
 
-#define HABIT(name)                                                                                \
+#define SCENARIO(name)                                                                             \
     if (strcmp(arguments[1], #name) == 0)                                                          \
     return printf("%ld\n", name()) < 0
 
 int main(int count, char **arguments) {
-    HABIT(clocks);
-    HABIT(timer);
-    HABIT(spinning);
-    HABIT(long_fill);
-    HABIT(interrupted);
-    HABIT(restarted);
-    HABIT(ignored);
-    HABIT(two_pending);
-    HABIT(mended_fault);
-    HABIT(stack_overflow);
-    HABIT(children);
-    HABIT(no_children);
-    HABIT(programs);
-    HABIT(closed_pipe);
-    HABIT(heap);
-    HABIT(large_read);
-    HABIT(new_code);
-    HABIT(floating_environment);
-    HABIT(counted_loops);
-    HABIT(flag_then_pause);
-    HABIT(queued);
-    HABIT(clock_with_faults_blocked);
-    HABIT(joined_mappings);
-    HABIT(saved_vectors);
-    HABIT(library);
+    SCENARIO(clocks);
+    SCENARIO(timer);
+    SCENARIO(spinning);
+    SCENARIO(long_fill);
+    SCENARIO(interrupted);
+    SCENARIO(restarted);
+    SCENARIO(ignored);
+    SCENARIO(two_pending);
+    SCENARIO(mended_fault);
+    SCENARIO(stack_overflow);
+    SCENARIO(children);
+    SCENARIO(no_children);
+    SCENARIO(programs);
+    SCENARIO(closed_pipe);
+    SCENARIO(heap);
+    SCENARIO(large_read);
+    SCENARIO(new_code);
+    SCENARIO(floating_environment);
+    SCENARIO(counted_loops);
+    SCENARIO(flag_then_pause);
+    SCENARIO(queued);
+    SCENARIO(clock_with_faults_blocked);
+    SCENARIO(joined_mappings);
+    SCENARIO(saved_vectors);
+    SCENARIO(library);
     return 2;
 }

@@ -1,4 +1,5 @@
-#include "transcript.h"
+/* Walks a system call's arguments, guided by their types in types.h. */
+#include "captured_call.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -10,27 +11,27 @@
 #include "tracer/tracee.h"
 #include "types.h"
 
-/* The kernel's limit on one argument of an exec. */
+/* This is the kernel's limit on one argument of an exec. */
 #define LONGEST_STRING (128 << 10)
 #define LARGEST_INPUT (1u << 30)
 #define LARGEST_STRUCTURES (16 << 20)
 
 struct walk {
-    struct transcript *transcript;
+    struct captured_call *captured;
     struct draft *draft;
     int tid;
     unsigned argument;
-    uint64_t arguments[6]; /* without the bits that the kernel ignores */
+    uint64_t arguments[6]; /* The bits that the kernel ignores are cleared. */
 };
 
-/* A structure's bytes, and where the thread has them. */
-struct place {
+/* The tracer's copy of a structure, and the structure's address in the thread. */
+struct structure_copy {
     const char *bytes;
     uint64_t address;
 };
 
 static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
-                      struct place beside);
+                      struct structure_copy parent);
 
 static uint64_t load(const char *bytes, size_t size) {
     uint64_t word = 0;
@@ -44,14 +45,16 @@ static int64_t sign_extended(uint64_t word, size_t size) {
 }
 
 static void note_input(struct walk *walk, uint64_t address, const void *bytes, size_t size) {
-    if (size && walk->transcript->on_input)
-        walk->transcript->on_input(walk->transcript, address, bytes, size);
+    if (size && walk->captured->on_input)
+        walk->captured->on_input(walk->captured, address, bytes, size);
 }
 
 static bool fetch(struct walk *walk, uint64_t address, void *bytes, size_t size) {
-    if (!size || tracee_read_memory(walk->tid, address, bytes, size))
-        return note_input(walk, address, bytes, size), true;
-    walk->transcript->is_hidden |= errno == EPERM;
+    if (!size || tracee_read_memory(walk->tid, address, bytes, size)) {
+        note_input(walk, address, bytes, size);
+        return true;
+    }
+    walk->captured->is_inaccessible |= errno == EPERM;
     return false;
 }
 
@@ -65,14 +68,16 @@ static void add_bytes(struct walk *walk, enum field_kind kind, uint64_t address,
         draft_add(draft, walk->argument, kind, NULL, 0);
     size_t room = draft->record->size < LARGEST_INPUT ? LARGEST_INPUT - draft->record->size : 0;
     size = size < room ? size : room;
-    if (!fetch(walk, address, draft_extend(draft, size), size))
-        draft_retract(draft, size), add_unreadable(walk);
+    if (!fetch(walk, address, draft_extend(draft, size), size)) {
+        draft_retract(draft, size);
+        add_unreadable(walk);
+    }
 }
 
 static void add_string(struct walk *walk, uint64_t address) {
     static char text[LONGEST_STRING];
     int error = tracee_read_string(walk->tid, address, text, sizeof text);
-    walk->transcript->is_hidden |= error == EPERM;
+    walk->captured->is_inaccessible |= error == EPERM;
     if (error)
         return add_unreadable(walk);
     note_input(walk, address, text, strlen(text) + 1);
@@ -89,6 +94,7 @@ static void add_strings(struct walk *walk, uint64_t list) {
     }
 }
 
+/* Leaves out the bytes that the address's family doesn't use. */
 static void add_socket_address(struct walk *walk, uint64_t at, uint64_t size) {
     struct sockaddr_storage address = {0};
     if (size > sizeof address || !fetch(walk, at, &address, size))
@@ -104,6 +110,7 @@ static void add_socket_address(struct walk *walk, uint64_t at, uint64_t size) {
     draft_add(walk->draft, walk->argument, FIELD_BYTES, &address, size);
 }
 
+/* Adds each message of ancillary data, without the padding between them. */
 static void add_control(struct walk *walk, uint64_t address, uint64_t size) {
     for (struct cmsghdr header; size >= sizeof header;) {
         if (!fetch(walk, address, &header, sizeof header) || header.cmsg_len < sizeof header ||
@@ -111,34 +118,40 @@ static void add_control(struct walk *walk, uint64_t address, uint64_t size) {
             return add_unreadable(walk);
         add_bytes(walk, FIELD_BYTES, address, header.cmsg_len);
         uint64_t step = CMSG_ALIGN(header.cmsg_len) < size ? CMSG_ALIGN(header.cmsg_len) : size;
-        address += step, size -= step;
+        address += step;
+        size -= step;
     }
 }
 
-static struct outlet *add_outlet(struct walk *walk, uint64_t address, uint64_t capacity) {
-    struct transcript *transcript = walk->transcript;
-    if (transcript->outlet_count == transcript->outlet_capacity)
-        transcript->outlets =
-            resize(transcript->outlets, transcript->outlet_capacity += 16, sizeof(struct outlet));
-    struct outlet *outlet = &transcript->outlets[transcript->outlet_count++];
-    *outlet =
-        (struct outlet){address,   address ? capacity : 0, ALL_OF_IT,
-                        .unit = 1, .token_at = -1,         .argument = (uint8_t)walk->argument};
-    return outlet;
+/* The result is valid until the next buffer is added. */
+static struct output_buffer *add_output_buffer(struct walk *walk, uint64_t address,
+                                               uint64_t capacity) {
+    struct captured_call *captured = walk->captured;
+    ARRAY_APPEND(&captured->outputs, (struct output_buffer){
+                                         .address = address,
+                                         .capacity = address ? capacity : 0,
+                                         .amount = WHOLE_BUFFER,
+                                         .unit = 1,
+                                         .token_at = -1,
+                                         .argument = (uint8_t)walk->argument,
+                                     });
+    return &captured->outputs.items[captured->outputs.count - 1];
 }
 
-static void walk_structure(struct walk *walk, const struct type *type, struct place place) {
+static void walk_structure(struct walk *walk, const struct type *type,
+                           struct structure_copy structure) {
     for (const struct type *field = type->members; field < type->members + type->count; field++) {
-        struct place inner = {place.bytes + field->offset, place.address + field->offset};
+        struct structure_copy inner = {.bytes = structure.bytes + field->offset,
+                                       .address = structure.address + field->offset};
         if (field->kind == STRUCTURE)
             walk_structure(walk, field, inner);
         else if (field->kind == STRING)
             draft_add(walk->draft, walk->argument, FIELD_STRING, inner.bytes,
                       strnlen(inner.bytes, field->extent));
         else
-            walk_word(walk, field, load(inner.bytes, field->extent), place);
+            walk_word(walk, field, load(inner.bytes, field->extent), structure);
         if (field->is_written)
-            add_outlet(walk, inner.address, field->extent);
+            add_output_buffer(walk, inner.address, field->extent);
     }
 }
 
@@ -148,7 +161,8 @@ static void add_structures(struct walk *walk, const struct type *type, uint64_t 
     if (!bytes || !fetch(walk, address, bytes, size))
         return add_unreadable(walk);
     for (size_t at = 0; at < size; at += type->size)
-        walk_structure(walk, type, (struct place){bytes + at, address + at});
+        walk_structure(walk, type,
+                       (struct structure_copy){.bytes = bytes + at, .address = address + at});
 }
 
 static void add_input(struct walk *walk, const struct type *element, uint64_t address,
@@ -171,47 +185,54 @@ static void add_input(struct walk *walk, const struct type *element, uint64_t ad
 }
 
 static void add_output(struct walk *walk, const struct type *type, uint64_t address, uint64_t size,
-                       struct place beside) {
+                       struct structure_copy parent) {
     const struct bound *bound = &type->bound;
     const struct type *element = type->members;
-    struct outlet *outlet = add_outlet(walk, address, size);
-    outlet->may_be_overlong = bound->source == BY_SETS;
-    outlet->unit = element->size ? element->size : 1;
-    outlet->amount = bound->uses_result                                 ? AS_RESULT_SAYS
-                     : bound->source == BY_POINTEE || bound->is_written ? AS_LENGTH_SAYS
-                                                                        : ALL_OF_IT;
-    outlet->length_at =
-        bound->source == BY_POINTEE ? walk->arguments[bound->at] : beside.address + bound->at;
+    struct output_buffer *output = add_output_buffer(walk, address, size);
+    output->may_be_overlong = bound->source == BY_SETS;
+    output->unit = element->size ? element->size : 1;
+    output->amount = bound->uses_result                                 ? SIZED_BY_RESULT
+                     : bound->source == BY_POINTEE || bound->is_written ? SIZED_BY_LENGTH
+                                                                        : WHOLE_BUFFER;
+    output->length_at =
+        bound->source == BY_POINTEE ? walk->arguments[bound->at] : parent.address + bound->at;
     for (uint32_t i = 0; i < element->count; i++)
         if (element->members[i].kind == TOKEN)
-            outlet->token_at = (int)element->members[i].offset;
-    if (!(outlet->is_stream = element->kind == DATA))
+            output->token_at = (int)element->members[i].offset;
+    output->is_stream = element->kind == DATA;
+    if (!output->is_stream)
         return;
+    /* The buffers of a scattered read share one field, which holds the sum of their sizes. */
     struct field *room = draft_last(walk->draft, walk->argument, FIELD_ROOM);
     int64_t sum = (int64_t)((uint64_t)number_in(room) + size);
-    if ((outlet->continues = room))
+    output->continues = room != NULL;
+    if (room)
         memcpy(room->bytes, &sum, sizeof sum);
     else
         draft_add_number(walk->draft, walk->argument, FIELD_ROOM, sum);
 }
 
-/* If the kernel doesn't know the header's version, it fails, and writes its own there. */
+/*
+ * If the kernel doesn't know a capability header's version, the call fails, and the kernel writes
+ * its own version into the header.
+ */
 static uint64_t size_by_version(struct walk *walk, uint64_t header) {
     uint32_t version = 0;
     fetch(walk, header, &version, sizeof version);
     size_t size = size_of_capability_sets(version);
-    walk->transcript->outlets[0].is_written_on_failure = !size;
+    walk->captured->outputs.items[0].is_written_on_failure = !size;
     return size;
 }
 
-static uint64_t count_of(struct walk *walk, const struct bound *bound, struct place beside) {
+static uint64_t count_of(struct walk *walk, const struct bound *bound,
+                         struct structure_copy parent) {
     const uint64_t *arguments = walk->arguments;
     uint32_t pointee = 0;
     switch (bound->source) {
     case BY_ARGUMENT:
         return load((const char *)&arguments[bound->at], bound->size);
     case BY_FIELD:
-        return load(beside.bytes + bound->at, bound->size);
+        return load(parent.bytes + bound->at, bound->size);
     case BY_POINTEE:
         return arguments[bound->at] && fetch(walk, arguments[bound->at], &pointee, sizeof pointee)
                    ? pointee
@@ -226,21 +247,21 @@ static uint64_t count_of(struct walk *walk, const struct bound *bound, struct pl
 }
 
 static void walk_pointer(struct walk *walk, const struct type *type, uint64_t address,
-                         struct place beside) {
+                         struct structure_copy parent) {
     const struct type *element = type->members;
-    uint64_t count = count_of(walk, &type->bound, beside);
+    uint64_t count = count_of(walk, &type->bound, parent);
     uint64_t size = (count < UINT32_MAX ? count : UINT32_MAX) * (element->size ? element->size : 1);
-    /* An empty piece of a stream may point anywhere. */
+    /* A stream's address is not recorded, since an empty buffer may point anywhere. */
     if (element->kind != DATA && (!address || type->direction == OUT))
         draft_add_number(walk->draft, walk->argument, FIELD_ADDRESS, address ? 2 : 0);
     if (type->direction & IN && (address || element->kind == DATA))
         add_input(walk, element, address, size);
     if (type->direction & OUT)
-        add_output(walk, type, address, size, beside);
+        add_output(walk, type, address, size, parent);
 }
 
 static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
-                      struct place beside) {
+                      struct structure_copy parent) {
     switch (type->kind) {
     case NUMBER:
         return draft_add_number(walk->draft, walk->argument, FIELD_NUMBER,
@@ -252,20 +273,23 @@ static void walk_word(struct walk *walk, const struct type *type, uint64_t word,
     case TOKEN:
         return draft_add_number(walk->draft, walk->argument, FIELD_TOKEN, (int64_t)word);
     case POINTER:
-        return walk_pointer(walk, type, word, beside);
+        return walk_pointer(walk, type, word, parent);
     case SWITCH:
         for (uint32_t i = 0; i < type->count; i++)
             if (type->members[i].key == ANY_OTHER ||
                 type->members[i].key == (uint32_t)walk->arguments[type->bound.at])
-                return walk_word(walk, &type->members[i], word, beside);
-        walk->transcript->unknown_request = (int)type->bound.at;
+                return walk_word(walk, &type->members[i], word, parent);
+        walk->captured->unknown_request = (int)type->bound.at;
         return;
     default:
         return;
     }
 }
 
-/* Two arguments select this option's type, which no switch in structures.txt can say. */
+/*
+ * Adds a socket filter's instructions. Both the level and the option select this type, which a
+ * switch in structures.txt can't express.
+ */
 static void add_filter_program(struct walk *walk) {
     struct sock_fprog program;
     walk->argument = 3;
@@ -275,22 +299,24 @@ static void add_filter_program(struct walk *walk) {
                   program.len * sizeof *program.filter);
 }
 
-void transcribe(struct transcript *transcript, int tid, uint32_t thread,
-                const struct asc_call *call) {
-    transcript->call = *call;
-    transcript->outlet_count = 0, transcript->unknown_request = -1, transcript->is_hidden = false;
-    draft_begin(&transcript->inputs, CALL, thread)->number = call->number;
-    struct walk walk = {.transcript = transcript, .draft = &transcript->inputs, .tid = tid};
+void capture_call(struct captured_call *captured, int tid, uint32_t thread,
+                  const struct asc_call *call) {
+    captured->call = *call;
+    captured->outputs.count = 0;
+    captured->unknown_request = -1;
+    captured->is_inaccessible = false;
+    draft_begin(&captured->inputs, CALL, thread)->number = call->number;
+    struct walk walk = {.captured = captured, .draft = &captured->inputs, .tid = tid};
     for (unsigned i = 0; i < ASC_COUNT(call->arguments); i++)
         walk.arguments[i] = call->arguments[i] & significant_bits(call->number, i, call->arguments);
     for (; walk.argument < ASC_COUNT(call->arguments); walk.argument++)
         walk_word(&walk, &signature_of(call->number)->arguments[walk.argument],
-                  walk.arguments[walk.argument], (struct place){0});
+                  walk.arguments[walk.argument], (struct structure_copy){0});
     if (attaches_socket_filter(call->number, call->arguments))
         add_filter_program(&walk);
 }
 
-void transcript_free(struct transcript *transcript) {
-    draft_free(&transcript->inputs);
-    free(transcript->outlets);
+void captured_call_free(struct captured_call *captured) {
+    draft_free(&captured->inputs);
+    ARRAY_FREE(&captured->outputs);
 }

@@ -1,4 +1,7 @@
-/* Calls a function by an address that has come a long way, perhaps from input. */
+/*
+ * Calls a function through an address that has travelled by the route that the argument names,
+ * perhaps from input.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -62,7 +65,7 @@ static word by_queue(void) {
     return got[1];
 }
 
-/* Of the first byte of a file that has the address as this word. */
+/* Maps the first byte of a file in which the word at `index` is the function's address. */
 static word *mapped(size_t index) {
     int file = memfd_create("", 0);
     pwrite(file, &clean, sizeof clean, index * sizeof clean);
@@ -121,7 +124,7 @@ static word by_remapping(void) {
     return memory[9];
 }
 
-/* The map has a window for each 4 GiB, and only one side of this border has memory. */
+/* The taint map is mapped in pieces of 4 GiB. Only one side of this border has memory. */
 #define BORDER ((char *)(3ul << 40))
 
 static word by_border_from_above(void) {
@@ -175,7 +178,7 @@ static word by_result(void) {
     return mask.first + clean;
 }
 
-#define WAY(name)                                                                                  \
+#define ROUTE(name)                                                                                \
     if (strcmp(arguments[1], #name) == 0)                                                          \
     ((void (*)(void))by_##name())()
 
@@ -183,23 +186,23 @@ int main(int count, char **arguments) {
     pipe(ends);
     write(ends[1], &clean, sizeof clean);
     read(ends[0], &tainted, sizeof tainted);
-    WAY(socket);
-    WAY(mapping);
-    WAY(scattered);
-    WAY(signal);
-    WAY(frame);
-    WAY(remapping);
-    WAY(border_from_above);
-    WAY(border_from_below);
-    WAY(child);
-    WAY(new_epoch);
-    WAY(unmapping);
-    WAY(discarding);
-    WAY(result);
-    WAY(messages);
-    WAY(queue);
-    WAY(grown_mapping);
-    WAY(reread_mapping);
-    WAY(rest_of_page);
+    ROUTE(socket);
+    ROUTE(mapping);
+    ROUTE(scattered);
+    ROUTE(signal);
+    ROUTE(frame);
+    ROUTE(remapping);
+    ROUTE(border_from_above);
+    ROUTE(border_from_below);
+    ROUTE(child);
+    ROUTE(new_epoch);
+    ROUTE(unmapping);
+    ROUTE(discarding);
+    ROUTE(result);
+    ROUTE(messages);
+    ROUTE(queue);
+    ROUTE(grown_mapping);
+    ROUTE(reread_mapping);
+    ROUTE(rest_of_page);
     ((void (*)(void))by_instructions(atoi(arguments[1]), tainted, clean))();
 }
