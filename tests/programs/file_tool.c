@@ -1,4 +1,4 @@
-/* Does what its arguments say, one step each, and goes on whether or not a step succeeds. */
+/* Each argument is a step, such as `put|PATH|TEXT`. A step that fails doesn't stop the rest. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -107,6 +107,14 @@ static void on_descriptor(const char *verb, int *slot, char *second, char *third
         abort();
 }
 
+/* Returns true in the child. The parent returns false once the child has ended. */
+static int fork_and_wait(void) {
+    if (fork() == 0)
+        return 1;
+    wait(NULL);
+    return 0;
+}
+
 /* Returns false if the rest of the steps, up to `exit`, are a child's. */
 static int step(char *verb, char *first, char *second, char *third) {
     static pthread_t threads[8];
@@ -167,7 +175,7 @@ static int step(char *verb, char *first, char *second, char *third) {
         while (thread_count)
             pthread_join(threads[--thread_count], NULL);
     else if (IS("fork"))
-        return fork() == 0 || (wait(NULL), 0);
+        return fork_and_wait();
     else
         on_descriptor(verb, &slots[atoi(first)], second, third);
     return 1;

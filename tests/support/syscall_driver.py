@@ -68,6 +68,8 @@ class SyscallDriver:
 
 
 class Harness:
+    """Hardens tests/programs/syscall_driver.c, and runs it with or without its rules."""
+
     def __init__(self, lab, original):
         self.lab, self.original = lab, original
 

@@ -1,4 +1,8 @@
-"""A check that does what the file says. It holds back a SLOW one until the file `go` appears."""
+"""A check whose answer depends on words in the file, such as VIRUS or CRASH.
+
+It notes each request in the file `seen`. For a file with the word SLOW, it holds back its answer
+until the file `go` appears.
+"""
 
 import os
 import socket

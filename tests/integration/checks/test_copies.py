@@ -1,4 +1,4 @@
-"""Whatever an undo removes or reverts, the quarantine has, and the explanation says where."""
+"""The quarantine gets a copy of whatever an undo destroys, and the explanation says where."""
 
 import json
 import mmap
@@ -20,7 +20,7 @@ from tests.support.processes import current_call, eventually
 from tests.support.requirements import need
 
 FILES = {"a": "first", "b": "second"}
-# For each kind of record: a step, its line in the list, and the copies that it needs.
+# Each kind of change has a step, its line in changes.jsonl, and the copies that it needs.
 KINDS = {
     "overwrite": ("put|a|ours", {"change": "write", "path": "a"}, {"a": "ours"}),
     "append": ("append|a|ours", {"change": "write", "path": "a"}, {"a": "firstours"}),
@@ -36,7 +36,7 @@ KINDS = {
 
 @pytest.fixture(scope="module")
 def file_tool(shared_lab):
-    """With a store of its own, since some tests leave a log."""
+    """The program has a store of its own, since some tests leave an undo log."""
     return harden_file_tool(shared_lab.use_own_store(), "hardened", "workers: 1")
 
 

@@ -23,19 +23,19 @@ UNCHECKED = "a check could not be completed"
         ("TROUBLE", "no signatures"),
     ],
 )
-def test_a_check_that_fails_to_judge(workdir, file_tool, mail, finding):
+def test_a_check_that_gives_no_verdict(workdir, file_tool, mail, finding):
     with workdir.ahead(file_tool, f"put|spool/mail|SLOW {mail}") as process:
         assert_stopped(workdir.finish(process), UNCHECKED, finding, "meta.yaml:2", "undid 1 change")
     assert set(tree(workdir.work)) == {"spool", "spool/mail"}
 
 
 @pytest.fixture(scope="module")
-def impatient(file_tool_lab):
-    return harden_file_tool(file_tool_lab, "impatient", own="timeout: 3")
+def short_timeout(file_tool_lab):
+    return harden_file_tool(file_tool_lab, "short-timeout", own="timeout: 3")
 
 
-def test_a_check_that_hangs(workdir, impatient):
-    with workdir.ahead(impatient, "put|spool/mail|SLOW") as process:
+def test_a_check_that_hangs(workdir, short_timeout):
+    with workdir.ahead(short_timeout, "put|spool/mail|SLOW") as process:
         (pool,) = children_of(tracer_of(process))
         examiners = children_of(pool)
         process.wait()
@@ -47,8 +47,8 @@ def test_a_check_that_hangs(workdir, impatient):
 @pytest.mark.parametrize(
     ("how", "finding"), [(signal.SIGKILL, "has died"), (signal.SIGSTOP, "has stopped answering")]
 )
-def test_the_pool_itself_fails(workdir, impatient, how, finding):
-    with workdir.ahead(impatient, "put|spool/mail|SLOW") as process:
+def test_the_pool_itself_fails(workdir, short_timeout, how, finding):
+    with workdir.ahead(short_timeout, "put|spool/mail|SLOW") as process:
         os.kill(*children_of(tracer_of(process)), how)
         process.wait()
         assert_stopped(workdir.finish(process), f"the workers' process {finding}")
@@ -98,7 +98,7 @@ class TestFullDisk:
         workdir = Workdir(lab, files={"large": "x" * 100_000})
         with run(workdir, "put|spool/mail|SLOW", "mkdir|ahead", "unlink|large") as process:
             eventually((workdir / "ahead").exists)
-            # It is deferred at the unlink.
+            # The tracer holds the program at the unlink.
             eventually(lambda: lab.run("cat", f"/proc/{process.pid}/syscall").out.startswith("87 "))
             assert_stopped(workdir.finish(process), "can't write the undo log", "No space left")
         assert set(tree(workdir.work)) == {"ahead", "large", "spool", "spool/mail"}

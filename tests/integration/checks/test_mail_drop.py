@@ -1,4 +1,4 @@
-"""The sample, with the real scanners."""
+"""Runs the mail drop sample under the real YARA and clamd scanners."""
 
 import gzip
 import os

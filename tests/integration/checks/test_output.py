@@ -14,7 +14,7 @@ from tests.integration.checks.workdir import INFECT, Workdir, assert_stopped, ha
 from tests.support.processes import eventually, status_field
 from tests.support.requirements import need
 
-# Long enough for a call that isn't held to show its effect.
+# In this time, a call that the tracer doesn't hold would show its effect.
 MOMENT = 0.1
 
 

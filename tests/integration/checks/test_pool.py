@@ -30,7 +30,7 @@ from tests.support.results import assert_one_line
 QUEUE_LENGTH = 64
 
 
-def test_they_have_no_privilege_and_end_with_the_program(file_tool_lab, file_tool, user):
+def test_workers_have_no_privilege_and_end_with_the_program(file_tool_lab, file_tool, user):
     workdir = Workdir(file_tool_lab, user)
     with workdir.ahead(file_tool, "put|spool/mail|SLOW") as process:
         tracer = tracer_of(process)
@@ -45,7 +45,7 @@ def test_they_have_no_privilege_and_end_with_the_program(file_tool_lab, file_too
     eventually(lambda: all(map(has_ended, (tracer, pool, *examiners))))
 
 
-def test_they_work_side_by_side_and_the_queue_is_bounded(file_tool_lab):
+def test_workers_run_side_by_side_and_the_queue_is_bounded(file_tool_lab):
     workdir, file_tool = (
         Workdir(file_tool_lab),
         harden_file_tool(file_tool_lab, "three-workers", "workers: 3"),
@@ -91,7 +91,7 @@ def test_a_long_run_of_changes_waits_instead_of_growing(workdir, file_tool):
 
 
 @pytest.mark.usefixtures("root")
-def test_the_same_pool_checks_the_trace(lab):
+def test_the_same_pool_checks_the_access_log(lab):
     source = r"""
         volatile long counter;
         MAIN {
@@ -135,11 +135,9 @@ def test_a_hardened_child_brings_its_own_checks(file_tool_lab, file_tool, unpriv
 
 
 def test_a_child_from_another_store_may_not_use_this_tracers_rights(workdir, file_tool):
-    stranger = harden_file_tool(Lab().use_own_store(), "stranger")
-    assert workdir.run(stranger, "say|ack").out == "ack\n"
-    assert_one_line(
-        workdir.run(file_tool, f"shell|exec {stranger} 'say|ack'"), 126, "its own store"
-    )
+    foreign = harden_file_tool(Lab().use_own_store(), "foreign")
+    assert workdir.run(foreign, "say|ack").out == "ack\n"
+    assert_one_line(workdir.run(file_tool, f"shell|exec {foreign} 'say|ack'"), 126, "its own store")
 
 
 @pytest.mark.usefixtures("root")

@@ -21,7 +21,7 @@ PENDING = "put|spool/mail|SLOW"
 
 @pytest.fixture(scope="module")
 def file_tool(shared_lab):
-    """With a store of its own, since any start would recover the logs."""
+    """The program has a store of its own, since any other start would recover its logs."""
     return harden_file_tool(shared_lab.use_own_store(), "hardened")
 
 

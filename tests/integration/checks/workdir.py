@@ -1,4 +1,4 @@
-"""A directory in which the file_tool works, under a check whose pace the test sets."""
+"""Runs tests/programs/file_tool.c in a directory whose scans finish when the test says so."""
 
 import ast
 import json
@@ -14,12 +14,12 @@ from tests.support.processes import eventually, has_ended, tracer_of
 from tests.support.results import Result
 
 PYTHON = "/usr/bin/python3"
-# A scan that fails, but not before the test says so.
+# This step writes a file whose scan fails, once the test has called `release`.
 INFECT = "put|spool/mail|SLOW VIRUS"
 
 
 def prepare_file_tool(lab, when="close", path="$LAB/*/work/spool/**", own=""):
-    """Builds the file_tool, and returns a meta-policy with its check."""
+    """Builds file_tool, and returns a meta-policy with its check."""
     if not (lab / "file_tool").exists():
         lab.compile(CHECKOUT / "tests/programs/file_tool.c", "-D_GNU_SOURCE", name="file_tool")
         shutil.copy(Path(__file__).with_name("fake_scanner.py"), lab / "fake_scanner.py")
@@ -33,7 +33,7 @@ def harden_file_tool(lab, name, more="", audit=False, **check):
 
 
 def tree(directory):
-    """Everything but times and inode numbers."""
+    """Describes everything below the directory, except for times and inode numbers."""
     paths = sorted(directory.rglob("*"))
 
     def describe(path):
@@ -77,6 +77,7 @@ class Workdir:
         return self.work / name
 
     def release(self):
+        """Lets the scans of SLOW files finish."""
         (self.top / "go").touch()
 
     def run(self, program, *steps, **options):
@@ -94,7 +95,7 @@ class Workdir:
 
     @contextmanager
     def ahead(self, program, *steps, **options):
-        """The file_tool has taken all the steps, although their check is pending."""
+        """Yields the process once it has taken all the steps, while their check is pending."""
         with self.start(program, *steps, "mkdir|done", "say|ack", **options) as process:
             eventually((self / "done").exists)
             yield process
@@ -105,13 +106,14 @@ class Workdir:
         return Result(process.returncode, out, err)
 
     def seen(self):
+        """Returns the occasion, the name and the last bytes of each scan so far."""
         return [ast.literal_eval(line) for line in (self.top / "seen").read_text().splitlines()]
 
     def events(self):
         return [json.loads(line) for line in (self.home / "log.jsonl").read_text().splitlines()]
 
     def kept(self, kind):
-        """The quarantine's copies of this workdir's files."""
+        """Returns the quarantine's copies of this directory's files, by their relative names."""
         inside = str(self.work).lstrip("/")
         return {
             str(path.relative_to(directory)): path

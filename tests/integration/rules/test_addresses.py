@@ -1,3 +1,5 @@
+"""Address rules limit where a program may connect, send and bind."""
+
 import socket
 import struct
 from pathlib import Path
@@ -9,7 +11,7 @@ from tests.support.syscall_driver import Message, inet, unix
 
 @pytest.fixture(scope="module")
 def servers(shared_lab):
-    """Two on each kind of address: the rules allow the first."""
+    """Listens on two addresses of each kind, of which the rules allow the first."""
     lab, found = shared_lab, {}
     lab.write("run/ok/keep", "")
     for name, family, kind, address in (

@@ -1,3 +1,5 @@
+"""A refusal by a path rule is explained safely, and `asc show` says what enforces each rule."""
+
 import json
 import os
 import signal

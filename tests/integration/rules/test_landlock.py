@@ -1,3 +1,5 @@
+"""Landlock enforces the path rules that it can express, without a tracer."""
+
 import os
 from pathlib import Path
 
@@ -34,7 +36,7 @@ def test_files_and_subtrees(harness, user):
             assert (a.link("t/ro/file", "t/rw/link") == 0) != hardened
 
 
-def test_it_needs_no_tracer_and_the_reporter_still_logs(lab):
+def test_it_needs_no_tracer_and_the_sigsys_handler_still_logs(lab):
     source = """
     #include "attacks.h"
     int main(int count, char **a) { if (open(a[1], O_RDONLY) < 0) injected_mkdir("loot"); }

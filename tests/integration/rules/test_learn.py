@@ -1,3 +1,5 @@
+"""`asc learn` turns what a run has used into entries of a meta-policy."""
+
 import random
 import signal
 import socket

@@ -132,7 +132,7 @@ def test_what_the_rules_allow(ruled, user):
         assert a.rename(tree / "wo/a.log", tree / "wo/c.log") == 0
         assert a.rename(tree / "rw/sub", tree / "rw/moved") == a.unlink(tree / "rw/to-secret") == 0
         assert a.access(tree / "out/secret", os.R_OK) == 0
-        # Errors that say nothing new come first, so that `mkdir -p` and searches work.
+        # EEXIST and ENOENT come before a refusal, so that `mkdir -p` and searches work.
         assert (a.mkdir(tree / "out", 0o700), a.open(tree / "out/no", 0)) == ("EEXIST", "ENOENT")
 
         unnamed = a.open(tree / "rw", os.O_TMPFILE | os.O_RDWR, 0o600)

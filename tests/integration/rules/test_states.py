@@ -1,3 +1,5 @@
+"""State rules limit the order and the number of calls, across threads, forks and execs."""
+
 import os
 import signal
 import socket
@@ -69,7 +71,8 @@ def test_threads_share_the_state_and_forks_copy_it(lab):
     static int in_child(int closes) {
         int status;
         if (fork() == 0) _exit((closes && close(3)) || !open_one("data/a"));
-        return wait(&status), status;
+        wait(&status);
+        return status;
     }
     int main(void) {
         pthread_t thread;

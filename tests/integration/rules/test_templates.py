@@ -1,3 +1,5 @@
+"""`asc-install` writes a template for the holes that a meta-policy leaves."""
+
 import json
 
 import pytest

@@ -39,7 +39,7 @@ def racers(shared_lab, under_filter):
 
 
 @contextmanager
-def acting(lab, command, **options):
+def start_driver(lab, command, **options):
     with lab.start(*command, stderr=subprocess.DEVNULL, **options) as process:
         try:
             yield SyscallDriver(process)
@@ -57,7 +57,7 @@ def test_the_rules_decide(ruled, under_filter, enforcer, error):
     if enforcer == "landlock":
         program = lab.harden(ruled.original, f"paths: landlock\n{RULES}", output=lab / "landlocked")
     for run, refused in ((ruled.original, "ok"), (program, "EACCES")):
-        with acting(lab, under_filter(run, error=error)) as a:
+        with start_driver(lab, under_filter(run, error=error)) as a:
             assert a.opens("t/in/dir/file") == a.opens("t/in/dir/new", os.O_CREAT) == "ok"
             assert a.opens("t/in/dir", os.O_TMPFILE | os.O_RDWR) == "ok"
             assert a.opens("t/out/file") == a.opens("t/in/link/file") == refused
@@ -72,7 +72,7 @@ def test_allowed_opens_do_just_what_the_kernel_would(ruled, under_filter, script
     outcomes = []
     for program in (ruled.original, ruled.hardened):
         top = ruled.fresh("t", {f"in/1/2/3/{name}": content for name, content in MAZE.items()})
-        with acting(ruled.lab, under_filter(program), cwd=top / "in/1/2/3") as driver:
+        with start_driver(ruled.lab, under_filter(program), cwd=top / "in/1/2/3") as driver:
             assert (driver.open("d", 0), driver.open("a", 0)) == (3, 4)
             if threads:
                 driver.send("thread")
@@ -87,7 +87,7 @@ def test_permissions_mean_what_they_did(ruled, under_filter, root):
     tree = ruled.fresh("t", {"in/shut/open/dir/file": ""})
     (tree / "in/shut").chmod(0o700)
     for program in (ruled.original, ruled.hardened):
-        with acting(ruled.lab, under_filter(program), cwd=tree / "in/shut/open") as a:
+        with start_driver(ruled.lab, under_filter(program), cwd=tree / "in/shut/open") as a:
             assert a.setresuid(NOBODY, NOBODY, NOBODY) == 0
             a.send("thread")
             assert a.opens("dir/file") == "ok"
