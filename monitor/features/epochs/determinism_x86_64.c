@@ -29,15 +29,15 @@ static const struct {
     const char *name;
     uint32_t number;
 } vdso_calls[] = {
-    {"__vdso_clock_gettime", ASC_NR_clock_gettime},
-    {"__vdso_clock_getres", ASC_NR_clock_getres},
-    {"__vdso_gettimeofday", ASC_NR_gettimeofday},
-    {"__vdso_time", ASC_NR_time},
-    {"__vdso_getcpu", ASC_NR_getcpu},
-    {"__vdso_getrandom", ASC_NR_getrandom},
+    {.name = "__vdso_clock_gettime", .number = ASC_NR_clock_gettime},
+    {.name = "__vdso_clock_getres", .number = ASC_NR_clock_getres},
+    {.name = "__vdso_gettimeofday", .number = ASC_NR_gettimeofday},
+    {.name = "__vdso_time", .number = ASC_NR_time},
+    {.name = "__vdso_getcpu", .number = ASC_NR_getcpu},
+    {.name = "__vdso_getrandom", .number = ASC_NR_getrandom},
 };
 
-/* The kernel maps the same vDSO into every process, so our own has the symbols. */
+/* The kernel maps the same vDSO into every process, so the tracer's own has the symbols. */
 static uint64_t offset_in_vdso(const char *name) {
     const char *vdso = (const char *)getauxval(AT_SYSINFO_EHDR);
     const Elf64_Ehdr *header = (const void *)vdso;

@@ -39,20 +39,20 @@ static struct address_text describe_address(const struct epoch *epoch, uint64_t 
 static void report_error(struct epoch *epoch, uint64_t error, uint64_t address) {
     static const struct {
         enum answer answer;
-        const char *description;
+        const char *text;
     } errors[CLONE_ERROR_COUNT] = {
-        [OTHER_PATH] = {DIVERGED, "it has taken another way, to"},
-        [OTHER_REGISTERS] = {DIVERGED, "it has other registers at"},
-        [OTHER_MEMORY] = {DIVERGED, "it has other bytes in the memory at"},
-        [OTHER_VECTORS] = {DIVERGED, "it ends with other vector registers, at"},
-        [HAS_FAULTED] = {DIVERGED, "it has faulted, some time after"},
-        [UNTRANSLATABLE] = {UNCHECKED, "the translator can't follow the instruction at"},
-        [NO_MEMORY] = {UNCHECKED, "a clone can't get the memory at"},
+        [OTHER_PATH] = {.answer = DIVERGED, .text = "it has taken another way, to"},
+        [OTHER_REGISTERS] = {.answer = DIVERGED, .text = "it has other registers at"},
+        [OTHER_MEMORY] = {.answer = DIVERGED, .text = "it has other bytes in the memory at"},
+        [OTHER_VECTORS] = {.answer = DIVERGED, .text = "it ends with other vector registers, at"},
+        [HAS_FAULTED] = {.answer = DIVERGED, .text = "it has faulted, some time after"},
+        [UNTRANSLATABLE] = {.answer = UNCHECKED,
+                            .text = "the translator can't follow the instruction at"},
+        [NO_MEMORY] = {.answer = UNCHECKED, .text = "a clone can't get the memory at"},
     };
     epoch_fail(epoch, errors[error % CLONE_ERROR_COUNT].answer,
                epoch->epoch_state->settings->first_check, "%s %s",
-               errors[error % CLONE_ERROR_COUNT].description,
-               describe_address(epoch, address).text);
+               errors[error % CLONE_ERROR_COUNT].text, describe_address(epoch, address).text);
 }
 
 static bool copy_between(int to, uint64_t there, int from, uint64_t here, uint64_t size) {
@@ -118,7 +118,8 @@ static int64_t serve(struct epoch *epoch, const uint64_t *arguments) {
     int64_t count;
     switch (arguments[0]) {
     case ASK_FOR_SPANS:
-        if ((count = give_spans(tid)) < 0)
+        count = give_spans(tid);
+        if (count < 0)
             report_error(epoch, NO_MEMORY, SPANS_AREA);
         return count;
     case ASK_FOR_MAP:

@@ -79,7 +79,7 @@ static const struct record *as_write(struct draft *draft, int64_t fd, const char
 
 /* Reports the leader's surplus and the other program's `bytes` as two writes that differ. */
 static _Noreturn void disagree(const struct stream *stream, const char *bytes, size_t size) {
-    struct draft drafts[2] = {0};
+    static struct draft drafts[2];
     const struct record *ahead = as_write(
         &drafts[0], stream->fd, stream->lead.items + stream->lead.first, length_of(&stream->lead));
     const struct record *behind = as_write(&drafts[1], stream->fd, bytes, size);
