@@ -1,8 +1,10 @@
+"""Fixtures for a program with many code pages, encrypted with and without a page limit."""
+
 import functools
 
 import pytest
 
-from tests.integration.encryption.ciphers import WIDE, encrypt
+from tests.integration.encryption.encrypted_programs import WIDE, encrypt
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The other commands and the policy, with an encrypted file."""
+"""asc's other commands and the policy's rules work on an encrypted program."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import pytest
 
 from policygen.elf.file import read_elf
 from policygen.facts.cache import FactCache
-from tests.integration.encryption.ciphers import encrypt, leaked_pages
+from tests.integration.encryption.encrypted_programs import encrypt, leaked_pages
 from tests.support.paths import ASC, CHECKOUT
 from tests.support.results import KILLED, assert_one_line, policy_of
 
@@ -32,7 +32,7 @@ int main(int count, char **words) {
 PRINTS_ANSWER = 'int answer(void); int main(void) { printf("%d\\n", answer()); }'
 
 
-def test_those_that_read_it(shared_lab, encrypted_wide, limit):
+def test_show_verify_status_and_export_read_an_encrypted_file(shared_lab, encrypted_wide, limit):
     lab, encrypted = shared_lab, encrypted_wide(limit)
     assert "encrypted: " in lab.check(ASC, "show", encrypted)
     assert "fork" in lab.check(ASC, "show", "--why", "clone", encrypted)
@@ -48,7 +48,7 @@ def test_those_that_read_it(shared_lab, encrypted_wide, limit):
 
 
 @pytest.mark.quick_cases("paged")
-def test_in_place_and_back(lab, limit):
+def test_encryption_in_place_can_be_undone(lab, limit):
     program = lab.compile(HELLO)
     before = program.read_bytes()
     lab.check(
@@ -104,7 +104,7 @@ def test_sites_are_enforced(lab, mode, limit):
     assert "getpid" in result.err
 
 
-def test_the_programs_own_sites_outlast_a_denial(lab, limit):
+def test_a_denied_call_at_an_encrypted_site_returns_an_error(lab, limit):
     source = (
         'int main(void) { printf("%ld", RAW_CALL(SYS_getppid, 0, 0)); RAW_CALL(SYS_getuid, 0, 0); }'
     )
@@ -186,7 +186,7 @@ def test_replayed_checks(lab, encrypted_wide, wide):
     assert_one_line(refusal, 1, "check: taint")
 
 
-def test_nothing_copies_its_plain_code(shared_lab, wide, encrypted_wide):
+def test_no_command_copies_the_plain_code(shared_lab, wide, encrypted_wide):
     lab, encrypted = shared_lab, encrypted_wide()
     lab.check(ASC, "record", "-o", lab / "trace", "--", wide)
     for command in (

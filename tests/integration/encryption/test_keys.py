@@ -10,7 +10,7 @@ from policygen.elf.file import PAGE_SIZE, ElfFile, read_elf
 from rewriter import format as stored
 from rewriter.recipients import box_for, open_box
 from rewriter.table.build import Mode, build_table
-from tests.integration.encryption.ciphers import encrypt, leaked_pages
+from tests.integration.encryption.encrypted_programs import encrypt, leaked_pages
 from tests.support.lab import Lab
 from tests.support.paths import ASC
 from tests.support.processes import NOBODY
@@ -46,7 +46,7 @@ def altered(lab, encrypted, change):
 
 
 def seal_as_it_is(lab, path, with_new_box):
-    """Takes the store's key, and leaves only the cipher to notice."""
+    """Seals the altered file with the store's key, so that only the cipher can detect a change."""
     keys, hardened = lab.store.prepare(), read_hardened(path)
     size, box = len(hardened.own_table), hardened.key_box
     digest = content_digest(ElfFile(path, hardened.elf.data), size)
@@ -127,22 +127,22 @@ def test_a_mistyped_key(lab, wide):
         assert_one_line(lab.asc("install", "--recipient", wrong, wide), 1, "asc key")
 
 
-def test_rotation_orphans_nothing(lab, wide, other_host):
+def test_programs_still_run_after_the_key_is_rotated(lab, wide, other_host):
     known = encrypt(other_host, wide, limit=4)
-    on_its_way = encrypt_for(lab, other_host, wide)
+    in_transit = encrypt_for(lab, other_host, wide)
     keys = {other_host.check(ASC, "key")}
     for _ in range(3):
         other_host.check(ASC, "rekey")
         keys.add(other_host.check(ASC, "key"))
         assert other_host.same(wide, known)
     assert len(keys) == 4
-    other_host.check(ASC, "seal", on_its_way)
-    assert other_host.same(wide, on_its_way)
+    other_host.check(ASC, "seal", in_transit)
+    assert other_host.same(wide, in_transit)
     other_host.check(ASC, "undo", known)
     assert known.read_bytes() == wide.read_bytes()
     (other_host.store.path / stored.RETIRED_KEYS_NAME).unlink()
-    assert_one_line(other_host.run(on_its_way), 126, "another key")
-    assert_one_line(other_host.asc("verify", on_its_way), 1, "another key")
+    assert_one_line(other_host.run(in_transit), 126, "another key")
+    assert_one_line(other_host.asc("verify", in_transit), 1, "another key")
 
 
 def test_other_users_need_ascd(root, lab, wide, encrypted_wide):

@@ -1,4 +1,4 @@
-"""What a running program has in memory, and what it may do there."""
+"""An encrypted program behaves as before, and its decrypted pages are limited and locked."""
 
 import os
 import random
@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.encryption.ciphers import (
+from tests.integration.encryption.encrypted_programs import (
     WIDE,
+    decryption_helper_of,
     encrypt,
-    opener_of,
     page_mappings,
     plain_pages,
 )
@@ -22,7 +22,7 @@ from tests.support.results import assert_one_line
 USES = "threads forks forking-threads signalled-forks spawns signals daemon full-table change-code"
 
 
-def served(process):
+def read_pid(process):
     return int(process.stdout.readline().split()[0])
 
 
@@ -46,22 +46,22 @@ def test_a_user_with_a_store_of_its_own(root, lab, wide, limit):
 @pytest.mark.parametrize("use", ["serve", "serve-in-fork"])
 def test_no_more_pages_are_plain_than_the_limit(root, shared_lab, wide, encrypted_wide, pages, use):
     with shared_lab.start(wide, use) as process:
-        assert len(plain_pages(wide, served(process))) > 140
+        assert len(plain_pages(wide, read_pid(process))) > 140
     with shared_lab.start(encrypted_wide(pages), use) as process:
         for _ in range(3):
-            pid = served(process)
+            pid = read_pid(process)
             eventually(lambda pid=pid: status_field(pid, "State") == "S")
-            helpers = (opener_of(pid), int(status_field(pid, "TracerPid")))
+            helpers = (decryption_helper_of(pid), int(status_field(pid, "TracerPid")))
             assert len(plain_pages(wide, pid, *helpers)) == pages
             print(file=process.stdin, flush=True)
-        served(process)
+        read_pid(process)
     eventually(lambda: all(map(has_ended, helpers)))
 
 
 def test_the_limit_holds_at_any_moment_for_all_forks(root, shared_lab, wide, encrypted_wide):
     with shared_lab.start(encrypted_wide(9), "serve-without-pause") as process:
-        pids, seen = (served(process), served(process)), set()
-        pager = opener_of(pids[0])
+        pids, seen = (read_pid(process), read_pid(process)), set()
+        pager = decryption_helper_of(pids[0])
         try:
             while len(seen) < 30:
                 os.kill(pager, signal.SIGSTOP)
@@ -78,15 +78,15 @@ def test_the_limit_holds_at_any_moment_for_all_forks(root, shared_lab, wide, enc
 @pytest.mark.parametrize("use", ["serve", "serve-in-fork"])
 def test_plain_pages_are_locked_and_not_dumped(root, shared_lab, encrypted_wide, limit, use):
     with shared_lab.start(encrypted_wide(limit), use) as process:
-        pid = served(process)
-        opener = opener_of(pid)
-        own, openers = page_mappings(pid), page_mappings(opener)
-        assert all("dd" in fields["VmFlags"] for _, fields in (*own, *openers))
-        locked = sum(int(f["Rss"][0]) for _, f in openers if "lo" in f["VmFlags"])
+        pid = read_pid(process)
+        helper = decryption_helper_of(pid)
+        own, helpers_own = page_mappings(pid), page_mappings(helper)
+        assert all("dd" in fields["VmFlags"] for _, fields in (*own, *helpers_own))
+        locked = sum(int(f["Rss"][0]) for _, f in helpers_own if "lo" in f["VmFlags"])
         assert 0 < sum(int(fields["Rss"][0]) for _, fields in own) <= locked
         assert sorted(os.listdir(f"/proc/{pid}/fd")) == ["0", "1", "2"]
-        assert status_field(opener, "CapEff") == "0" * 16
-    eventually(lambda: has_ended(opener))
+        assert status_field(helper, "CapEff") == "0" * 16
+    eventually(lambda: has_ended(helper))
 
 
 def test_a_core_dump_has_no_code(lab, limit):
@@ -132,7 +132,7 @@ def test_too_little_locked_memory(shared_lab, wide, encrypted_wide):
 
 def test_the_program_dies_with_its_pager(root, shared_lab, encrypted_wide):
     with shared_lab.start(encrypted_wide(4), "serve") as process:
-        os.kill(opener_of(served(process)), signal.SIGKILL)
+        os.kill(decryption_helper_of(read_pid(process)), signal.SIGKILL)
         assert process.wait() == -signal.SIGKILL
         assert process.stderr.read().startswith("asc: the process that decrypts")
 
@@ -151,7 +151,10 @@ int main(int count, char **words) {
     if (count > 1)
         execv(words[1], words + 1);
     int status;
-    return fork() ? wait(&status), WEXITSTATUS(status) : 0;
+    if (fork() == 0)
+        return 0;
+    wait(&status);
+    return WEXITSTATUS(status);
 }"""
 
 
@@ -164,7 +167,7 @@ def test_without_userfaultfd_nothing_runs_on_absent_pages(lab, wide, encrypted_w
 
 
 def test_a_fork_makes_no_call_but_the_tracers(lab):
-    """The tracer sends it to the runtime's site, where this program has put code of its own."""
+    """The tracer runs calls in a fork at the runtime's site, which this program has replaced."""
     original = lab.compile(r"""
         extern char _end[];
         int main(int count, char **words) {
@@ -210,7 +213,10 @@ WITHOUT_DESCRIPTORS = """
 #include <sys/resource.h>
 int main(int status, char **words) {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
-    return fork() ? wait(&status), WEXITSTATUS(status) : 0;
+    if (fork() == 0)
+        return 0;
+    wait(&status);
+    return WEXITSTATUS(status);
 }"""
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.harness.debian import debian_program
 from policygen.elf.file import read_elf
-from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
+from tests.integration.encryption.encrypted_programs import clear_pages, encrypt, leaked_pages
 from tests.integration.survival.test_debian_programs import SCRIPTS, SQL, TREE
 from tests.support.paths import CHECKOUT
 from tests.support.requirements import need

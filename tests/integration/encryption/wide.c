@@ -1,4 +1,4 @@
-/* Code on many pages, used in the ways that could trip a pager. The argument says how. */
+/* A program with code on many pages. Its argument chooses a use that could trip up a pager. */
 #include <sys/resource.h>
 
 #define STEPS 48
@@ -41,8 +41,10 @@ static void threads(void) {
     void *result;
     for (long i = 0; i < 8; i++)
         CHECK(!pthread_create(&all[i], NULL, walk_in_thread, (void *)i));
-    for (int i = 0; i < 8; i++)
-        pthread_join(all[i], &result), printf("%p\n", result);
+    for (int i = 0; i < 8; i++) {
+        pthread_join(all[i], &result);
+        printf("%p\n", result);
+    }
 }
 
 static void await_children(void) {
@@ -116,14 +118,19 @@ static void signals(void) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    if (fork() == 0)
-        sigprocmask(SIG_SETMASK, NULL, &all), _exit(!sigismember(&all, SIGSEGV) || !walk(3, 1));
+    if (fork() == 0) {
+        sigprocmask(SIG_SETMASK, NULL, &all);
+        _exit(!sigismember(&all, SIGSEGV) || !walk(3, 1));
+    }
     await_children();
 }
 
 static void daemonise(void) {
     int parents[2];
-    if (pipe(parents) || fork() || (setsid(), fork()))
+    if (pipe(parents) || fork())
+        exit(0);
+    setsid();
+    if (fork())
         exit(0);
     close(parents[1]);
     CHECK(read(parents[0], &(char){0}, 1) == 0);
@@ -151,20 +158,26 @@ static void change_code(void) {
     CHECK(steps[7](1) == expected);
 }
 
-/* Says when it has been everywhere, and goes there again for each line that it gets. */
+/* Runs through all the pages and prints its pid, and does so again for each byte of input. */
 static void serve(void) {
-    for (char line;
-         printf("%d %lx\n", getpid(), walk(1, 8)), fflush(stdout), read(0, &line, 1) > 0;) {
-    }
+    char byte;
+    do {
+        printf("%d %lx\n", getpid(), walk(1, 8));
+        fflush(stdout);
+    } while (read(0, &byte, 1) > 0);
 }
 
 static void serve_in_fork(void) {
-    fork() ? exit(0) : serve();
+    if (fork())
+        exit(0);
+    serve();
 }
 
 static void serve_without_pause(void) {
     fork();
-    for (printf("%d\n", getpid()), fflush(stdout);;)
+    printf("%d\n", getpid());
+    fflush(stdout);
+    for (;;)
         walk(1, 8);
 }
 

@@ -1,4 +1,4 @@
-// Threads that throw through templates, which spread its code and unwinding data over many pages.
+// Threads throw through templates, which spread the code and the unwinding data over many pages.
 #include <future>
 #include <iostream>
 #include <regex>

@@ -1,4 +1,4 @@
-"""Programs with protected variables, and what must hold of them."""
+"""Builds programs with protected variables, and checks that a corruption is caught."""
 
 import contextlib
 import os
@@ -22,13 +22,13 @@ def assert_caught(result, *phrases, out=""):
 
 
 def assert_protects(lab, pair, *phrases, attack=("attack",), out=""):
-    """A correct run is the same, and an attack works on the original alone."""
-    honest = lab.same(*pair)
-    assert lab.check(pair[0], *attack) != honest
+    """Checks that a correct run is unchanged, and that the attack works only on the original."""
+    expected = lab.same(*pair)
+    assert lab.check(pair[0], *attack) != expected
     assert_caught(lab.run(pair[1], *attack), *phrases, out=out)
 
 
-def _traces_of(pid):
+def _access_logs_of(pid):
     with contextlib.suppress(OSError):
         lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
         return {line.split()[4] for line in lines if "asc-traces" in line}
@@ -36,15 +36,15 @@ def _traces_of(pid):
 
 
 def worker_of(pid):
-    """The one that maps this process's traces. Only root may look into it."""
+    """Returns the pid of the worker that maps this process's access logs. This needs root."""
 
     def find():
         others = (int(name) for name in os.listdir("/proc") if name.isdigit())
-        own = _traces_of(pid)
+        own = _access_logs_of(pid)
         for other in others:
             with contextlib.suppress(OSError):
                 is_worker = Path(f"/proc/{other}/cmdline").read_bytes().endswith(b"\0work\0")
-                if is_worker and own & _traces_of(other):
+                if is_worker and own & _access_logs_of(other):
                     return other
         return None
 

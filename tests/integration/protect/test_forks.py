@@ -1,4 +1,4 @@
-"""A child inherits what is remembered, and goes its own way."""
+"""A forked child inherits the variables' recorded values, and then has its own access log."""
 
 import pytest
 
@@ -13,7 +13,7 @@ FORKS = {
 
 
 @pytest.mark.parametrize("way", FORKS)
-def test_a_child_meets_what_was_corrupted_in_its_parent(lab, way):
+def test_a_child_is_stopped_by_a_corruption_in_its_parent(lab, way):
     source = rf"""
         volatile int is_admin = 3;
         MAIN {{
@@ -32,7 +32,7 @@ def test_a_child_meets_what_was_corrupted_in_its_parent(lab, way):
     assert "is_admin was 0x0" in result.err
 
 
-def test_a_tree_of_processes_counts_apart(lab, traced):
+def test_each_process_of_a_tree_has_its_own_values(lab, traced):
     source = r"""
         volatile long own;
         static void branch(int depth) {
@@ -98,7 +98,7 @@ def test_more_children_than_the_worker_has_room_for(lab):
         assert lab.check(*limited, hardened, "attack") == "0\n"
 
 
-def test_a_daemon(lab):
+def test_a_program_that_daemonizes_stays_protected(lab):
     source = r"""
         volatile long state = 1;
         MAIN {

@@ -1,4 +1,4 @@
-"""`function-pointers` takes no pointer that a correct program can write unseen."""
+"""`function-pointers` leaves out each pointer that a correct program may write without a stub."""
 
 import pytest
 
@@ -58,7 +58,7 @@ THROUGH_A_CALL = """APART void set(action *slot) { *slot = new; }
                     void (*volatile setter)(action *) = set; MAIN { setter(&hook); hook(); }"""
 SPAN = """struct span { long size; action *first; };
           APART struct span slots(void) { return (struct span){1, &hook}; }"""
-# Each writes `new` to a pointer, and then calls that.
+# Each program stores `new` in a function pointer in a way that is hard to see, and then calls it.
 UNSEEN_STORES = {
     "held beside the code": (IN_CONSTANTS, *FIXED, "-Wl,-z,noseparate-code"),
     "held in constants": (IN_CONSTANTS, *FIXED),

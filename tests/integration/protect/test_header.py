@@ -1,4 +1,4 @@
-"""asc_trace.h, for programs with source."""
+"""Programs protect their data with the loads and stores of asc_trace.h."""
 
 import pytest
 
@@ -34,13 +34,13 @@ def test_each_width_on_the_heap(lab, build_with):
 
 
 @pytest.mark.parametrize("compiler", ["gcc -std=c89", "clang -std=c11", "g++ -xc++ -std=c++98"])
-def test_it_compiles_without_a_warning(lab, compiler):
+def test_the_header_compiles_without_a_warning(lab, compiler):
     lab.write("use.c", "#include <asc_trace.h>\nint main(void) { return 0; }\n")
     option = lab.asc("cflags").out.strip()
     lab.check(*compiler.split(), option, "-Wall", "-Wextra", "-pedantic", "-Werror", "use.c")
 
 
-def test_unhardened_it_costs_one_nop(lab):
+def test_an_unhardened_load_costs_one_nop(lab):
     source = "#include <asc_trace.h>\nint get(int *p) { return asc_load32(p); }"
     listing = lab.check("objdump", "-d", "--no-show-raw-insn", lab.compile(source, "-c"))
     assert [line.split()[1] for line in listing.splitlines()[-3:]] == ["nopl", "mov", "ret"]
@@ -68,7 +68,7 @@ def test_forgotten_memory_may_be_reused(lab):
 
 
 @pytest.mark.slow
-def test_what_is_remembered_is_bounded(lab):
+def test_the_number_of_remembered_words_is_bounded(lab):
     source = r"""
         #include <asc_trace.h>
         MAIN {
@@ -86,7 +86,7 @@ def test_what_is_remembered_is_bounded(lab):
     assert "more words than can be remembered" in result.err
 
 
-def test_in_a_library(lab):
+def test_the_header_works_in_a_library(lab):
     library = r"""
         #include <asc_trace.h>
         void set(int *p, int n) { asc_store32(p, n); }

@@ -1,4 +1,4 @@
-"""Each sensitive call waits for the check, at its own site."""
+"""A hook or the tracer makes each sensitive call wait until the access log has been checked."""
 
 import pytest
 
@@ -62,7 +62,7 @@ TOOLCHAINS = {
 
 @pytest.mark.slow_cases("static-pie", "GOT", "unoptimised")
 @pytest.mark.parametrize("toolchain", TOOLCHAINS)
-def test_toolchains(lab, toolchain):
+def test_each_toolchain_gets_hooks(lab, toolchain):
     source = r"""
         static int first(void) { return 1; }
         static int second(void) { return 2; }
@@ -87,7 +87,7 @@ def test_toolchains(lab, toolchain):
 
 
 @pytest.mark.slow
-def test_rust(lab):
+def test_a_rust_static_is_protected(lab):
     source = """
         use std::ptr::addr_of_mut;
         #[no_mangle] static mut LEVEL: u64 = 1;
@@ -112,7 +112,7 @@ def test_go_is_refused(lab):
     assert_one_line(result, 1, "written in Go")
 
 
-# The attacker has taken the control flow, and goes straight to libc's own instruction.
+# The attacker controls the program's flow, and jumps straight to the syscall instruction in libc.
 PAST_THE_HOOK = r"""
     volatile int is_admin;
     MAIN {
@@ -186,7 +186,7 @@ def test_a_library_that_the_loader_rewrites_is_held(lab):
 
 
 def test_a_marked_plt_is_no_obstacle(lab):
-    """Debian 13's libc has one. A linker that doesn't know the option ignores it."""
+    """Debian 13's libc has a marked PLT. A linker that doesn't know the option ignores it."""
     source = 'volatile int n; MAIN { if (IS_ATTACKED) CORRUPT(n, 1); printf("%d", n); }'
     original, hardened = build(lab, source, "n", "-Wl,-z,mark-plt,-z,now")
     assert policy_of(hardened)["protection"]["sensitive_calls"] == "hooked", lab.warnings
@@ -218,7 +218,7 @@ def test_a_cancellable_call_is_checked(lab):
     ids=["replaces rax", "replaces rsi"],
 )
 def test_a_routine_that_only_resembles_a_cancellable_call(lab, number):
-    """It tests a flag and copies its second argument, but that is not the number of its call."""
+    """The routine tests a flag and copies its second argument, which is not the call's number."""
     source = rf"""
         volatile int is_admin;
         void make_if(const int *is_wanted, long unused, const char *name);
@@ -264,7 +264,7 @@ def test_a_changed_library_is_stale(lab):
 
 
 def test_where_writable_code_is_forbidden(lab):
-    """As systemd's MemoryDenyWriteExecute has it."""
+    """The launcher's filter imitates systemd's MemoryDenyWriteExecute."""
     launcher = r"""
         #include <seccomp.h>
         int main(int count, char **arguments) {

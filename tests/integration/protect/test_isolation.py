@@ -1,4 +1,7 @@
-"""What keeps an attacker's write from the trace. A guest has protection keys if the host hasn't."""
+"""A protection key, or else a hidden address, keeps an attacker's write from the access log.
+
+These tests also run in a guest, which has protection keys even if the host doesn't.
+"""
 
 import os
 import struct
@@ -13,7 +16,7 @@ from tests.system.guest import IN_GUEST
 
 HAS_KEYS = "ospke" in CPU_FLAGS
 
-# The attacker is told where the trace is, and makes the remembered value match a corruption.
+# The attacker is told where the log is, and makes the remembered value match a corruption.
 ATTACKER = r"""
     volatile long level = 0x1122334455;
     static sigjmp_buf out;
@@ -38,7 +41,7 @@ ATTACKER = r"""
         CORRUPT(level, 7);
         printf("%ld\n", level);
     }"""
-# As on a processor that has none.
+# This launcher makes pkey_alloc fail, as it does on a processor without protection keys.
 WITHOUT_KEYS = r"""
     #include <seccomp.h>
     int main(int count, char **arguments) {
@@ -59,15 +62,15 @@ def without_keys(shared_lab):
     return shared_lab.compile(WITHOUT_KEYS, "-lseccomp", name="launcher")
 
 
-def trace_of(pid):
+def access_log_of(pid):
     parts = [part.extent for part in mappings(pid) if "asc-traces" in part.name]
     return range(parts[0].start, parts[-1].stop)
 
 
 def attack(lab, *command):
     with lab.start(*command) as process:
-        trace = trace_of(int(process.stdout.readline()))
-        return process.communicate(f"{trace.start:#x}-{trace.stop:#x}")
+        log = access_log_of(int(process.stdout.readline()))
+        return process.communicate(f"{log.start:#x}-{log.stop:#x}")
 
 
 @pytest.mark.parametrize("arguments", [(), ("in a child",)], ids=["parent", "child"])
@@ -79,21 +82,21 @@ def test_a_key_stops_a_write_that_hiding_does_not(shared_lab, victim, without_ke
     assert ("level was 0x1122334455" in err) == HAS_KEYS
 
 
-def test_show_says_which_it_is(shared_lab, victim):
+def test_show_says_how_the_log_is_isolated(shared_lab, victim):
     assert policy_of(victim)["protection"]["isolation"] == (
         "protection key" if HAS_KEYS else "hidden"
     )
     assert ("only hidden" in shared_lab.asc("show", victim).out) != HAS_KEYS
 
 
-def pointers_to_trace(pid):
-    trace, found = trace_of(pid), []
-    # The recorder's private pages lie on both sides of it.
-    region = range(trace.start - (1 << 16), trace.stop + (1 << 16))
+def pointers_to_log(pid):
+    log, found = access_log_of(pid), []
+    # The recorder's private pages lie on both sides of the log.
+    region = range(log.start - (1 << 16), log.stop + (1 << 16))
     with open(f"/proc/{pid}/mem", "rb") as memory:
         for extent, permissions, _, name, _ in mappings(pid):
             is_own = extent.start in region or extent.stop in region
-            # Among so many instructions, some would look like one by chance.
+            # Code is skipped, since some of its bytes would look like a pointer by chance.
             if permissions[:3] in ("r--", "rw-") and "[v" not in name and not is_own:
                 content = os.pread(memory.fileno(), len(extent), extent.start)
                 found += (name for (word,) in struct.iter_unpack("<Q", content) if word in region)
@@ -101,18 +104,18 @@ def pointers_to_trace(pid):
 
 
 @pytest.mark.parametrize("arguments", [(), ("in a child",)], ids=["parent", "child"])
-def test_no_pointer_leads_to_a_hidden_trace(shared_lab, victim, without_keys, root, arguments):
+def test_no_pointer_leads_to_a_hidden_log(shared_lab, victim, without_keys, root, arguments):
     places = set()
     for _ in range(2):
         with shared_lab.start(without_keys, victim, *arguments) as process:
             pid = int(process.stdout.readline())
-            assert pointers_to_trace(pid) == []
-            places.add(trace_of(pid).start >> 32)
+            assert pointers_to_log(pid) == []
+            places.add(access_log_of(pid).start >> 32)
             process.communicate("0-0")
     assert len(places) == 2
 
 
-def test_a_program_with_a_segment_of_its_own(lab):
+def test_a_program_that_uses_gs_still_works(lab):
     source = r"""
         volatile long level = 1;
         MAIN {

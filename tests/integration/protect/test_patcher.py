@@ -1,4 +1,4 @@
-"""Moved instructions behave as they did."""
+"""Instructions that the patcher moves into stubs behave as they did in place."""
 
 import random
 
@@ -61,7 +61,7 @@ def test_an_empty_stub_at_every_access_to_a_global(lab, name):
 
 
 def test_every_instruction_of_gzip_can_move(lab):
-    """Far denser than any real use, so that islands, merged runs and calls all take part."""
+    """The sites are far denser than in real use, so islands, merged runs and calls all occur."""
     listing = listing_of(debian_program("gzip"))
     sites = sorted(instruction.ip for instruction in listing.instructions())
     lab.write("text", "".join(f"{n * n}\n" for n in range(20_000)))
@@ -77,7 +77,7 @@ def test_every_instruction_of_gzip_can_move(lab):
 
 
 def with_assembly(body):
-    """`probe` is called twice, and its results are printed."""
+    """Returns a program that calls `probe`, which has this body, twice and prints the results."""
     lines = "\\n".join(line.strip() for line in body.replace(";", "\n").splitlines())
     return rf"""
         long value = 5, helper(void), probe(long);
@@ -132,7 +132,7 @@ def test_a_recording_stub_changes_nothing(lab, shape):
 
 
 def test_a_site_with_no_room_is_named(lab):
-    """Every instruction near it is a jump's target, and too short to lend any room."""
+    """Every instruction near the site is a jump's target, and is too short to hold a jump."""
     crowd = ".rept 70; 1: jz 1b; .endr"
     body = f"lea rsi, [rip + value]; or edi, 1; {crowd}; 2: {{}}; {crowd}; jz 2b; ret"
     pair = build(lab, with_assembly(body.format("mov eax, [rsi]")), "value")

@@ -1,4 +1,4 @@
-"""The three cases of the DTrace paper."""
+"""The samples reproduce the three attacks of the DTrace paper, and asc stops each of them."""
 
 import os
 import re
@@ -66,7 +66,7 @@ def test_a_function_pointer(lab):
 
 
 @pytest.mark.parametrize("stripper", ["strip", "eu-strip"])
-def test_tools_that_run_later(lab, stripper):
+def test_undo_and_strip_work_on_a_protected_program(lab, stripper):
     original, hardened = sample(lab, "access_rule")
     lab.check("cp", hardened, "undone")
     assert lab.asc("undo", "undone").status == 0

@@ -1,4 +1,4 @@
-"""Debian's servers, with their function pointers protected."""
+"""Debian's servers work under load with their function pointers protected."""
 
 import shutil
 import signal
@@ -59,7 +59,7 @@ def test_nginx(lab):
 
 
 def redirect(pid, program, variable, target):
-    """From outside, in the place of an overflow."""
+    """Overwrites a function pointer through /proc/PID/mem, as an overflow would."""
     with open(f"/proc/{pid}/maps") as maps:
         base = next(int(line.split("-")[0], 16) for line in maps if str(program) in line)
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:

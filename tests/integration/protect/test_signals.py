@@ -1,4 +1,4 @@
-"""A signal may find a thread at any instruction of a stub or of the recorder."""
+"""A signal may interrupt a thread at any instruction of a stub or of the recorder."""
 
 import pytest
 
@@ -90,7 +90,7 @@ def test_a_handler_uses_the_variable_at_every_instruction(lab):
 
 
 def test_one_store_covers_two_variables(lab):
-    """Its two ends must not close the store that a handler has interrupted."""
+    """The two end events of the handler's store must not end the store that it interrupted."""
     source = stepping(
         "pair.both = 1",
         r"""
@@ -113,7 +113,7 @@ def test_one_store_covers_two_variables(lab):
 
 
 def test_a_handler_jumps_out_of_every_instruction(lab):
-    """From many depths of the stack, so that more lanes are abandoned than there are."""
+    """The jumps start at many stack depths, so that more lanes are abandoned than exist."""
     source = stepping(
         "counter = 3",
         r"""

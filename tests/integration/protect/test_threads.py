@@ -1,4 +1,4 @@
-"""Each thread has buffers of its own, and their events are judged in one order."""
+"""Each thread has its own buffers, and the events of all threads are checked in one order."""
 
 import pytest
 
@@ -73,7 +73,7 @@ def test_one_thread_loads_and_another_calls(lab, afterwards):
 
 
 def test_a_value_that_is_flipped_back_is_still_caught(lab):
-    """The instruction uses the very value that was recorded."""
+    """The program's load uses exactly the value that was recorded, and reads no second time."""
     source = r"""
         volatile long is_admin;
         static void *flip(void *unused) { for (;;) { CORRUPT(is_admin, 1); CORRUPT(is_admin, 0); } }

@@ -1,4 +1,4 @@
-"""How variables are named, and what install says about them."""
+"""A `protect` entry names variables in several ways, and asc-install warns of unsafe ones."""
 
 import re
 
@@ -72,7 +72,7 @@ def with_fields(shared_lab):
         ("[config]", "expected one value"),
     ],
 )
-def test_a_bad_entry(shared_lab, with_fields, entry, phrase):
+def test_a_bad_entry_is_explained(shared_lab, with_fields, entry, phrase):
     meta = shared_lab.meta(f"protect: [{entry}]")
     assert_one_line(
         shared_lab.asc("install", "--meta", meta, with_fields), 1, "meta.yaml:2", phrase
@@ -106,7 +106,7 @@ def test_listed_sites_cover_the_heap(lab):
     )
 
 
-def test_a_listed_store_mends_an_escape(lab):
+def test_a_listed_store_covers_an_escaped_address(lab):
     source = rf"""{ACCESSORS}
         int level, other;
         MAIN {{

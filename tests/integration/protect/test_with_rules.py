@@ -1,4 +1,4 @@
-"""Protected variables beside path rules, whichever back end has those."""
+"""Protected variables work together with path rules, whichever back end enforces the rules."""
 
 import pytest
 
@@ -21,7 +21,7 @@ RULES = 'allow: [{call: open, path: "$LAB/out/**", access: write}]'
 @pytest.mark.parametrize(
     "setting", ["sensitive_calls: hooked", "sensitive_calls: held", "paths: landlock"]
 )
-def test_both_hold(lab, setting):
+def test_variables_and_rules_are_both_enforced(lab, setting):
     (lab / "out").mkdir()
     original, hardened = build(lab, SOURCE, "is_admin", more=f"{RULES}\n{setting}")
     assert lab.check(hardened) == "1 0\n"

@@ -1,4 +1,4 @@
-"""Full buffers go to another process."""
+"""A worker process checks the full buffers of the access log."""
 
 import os
 import signal
@@ -11,7 +11,8 @@ from tests.integration.protect.guarded import build, worker_of
 from tests.support.processes import eventually, has_ended, processor_time, status_field
 from tests.support.results import KILLED
 
-# Makes no sensitive call between its orders, and mends the corruption at once.
+# For each line of input, this program stores and loads `rounds` times without a sensitive call.
+# It corrupts the variable in round `bad`, and the next store overwrites the corruption.
 SOURCE = r"""
     volatile long counter;
     MAIN {
@@ -39,7 +40,7 @@ def running(shared_lab, pair, root):
     eventually(lambda: has_ended(worker))
 
 
-def order(process, rounds, bad=-1):
+def request_rounds(process, rounds, bad=-1):
     process.stdin.write(f"{rounds} {bad}\n")
 
 
@@ -47,10 +48,10 @@ def test_the_original_is_corrupted_unnoticed(shared_lab, pair):
     assert shared_lab.check(pair[0], input="1000 500") == "ready\nready\n"
 
 
-def test_it_takes_part_and_has_no_privilege(running):
+def test_the_worker_does_the_checking_and_has_no_privilege(running):
     process, worker = running
     before = processor_time(worker)
-    order(process, 3_000_000)
+    request_rounds(process, 3_000_000)
     assert process.stdout.readline() == "ready\n"
     assert processor_time(worker) > before + 1_000_000
     rights = [status_field(worker, name) for name in ("CapPrm", "NoNewPrivs", "Seccomp")]
@@ -60,10 +61,10 @@ def test_it_takes_part_and_has_no_privilege(running):
 @pytest.mark.quick_cases("341", "4999999")
 @pytest.mark.parametrize("bad", [0, 341, 342, 682, 2_345_678, 4_999_999])
 def test_a_slow_worker_loses_nothing(running, bad):
-    """An event is among 15 million, which would take 480 MB."""
+    """One bad event among 15 million is found, though keeping them all would take 480 MB."""
     process, worker = running
-    order(process, 5_000_000, bad)
-    order(process, 0)
+    request_rounds(process, 5_000_000, bad)
+    request_rounds(process, 0)
     process.stdin.close()
     peak = 0
     while True:
@@ -85,30 +86,30 @@ def test_a_stopped_worker_stops_nothing(running):
     process, worker = running
     os.kill(worker, signal.SIGSTOP)
     try:
-        order(process, 1_000_000)
+        request_rounds(process, 1_000_000)
         assert process.stdout.readline() == "ready\n"
     finally:
         os.kill(worker, signal.SIGCONT)
 
 
-def test_it_ignores_a_service_managers_signal(running):
+def test_the_worker_ignores_sigterm(running):
     process, worker = running
     os.kill(worker, signal.SIGTERM)
-    order(process, 100_000)
+    request_rounds(process, 100_000)
     assert process.stdout.readline() == "ready\n"
     assert not has_ended(worker)
 
 
-def test_the_program_dies_with_it(running):
+def test_the_program_dies_with_its_worker(running):
     process, worker = running
     os.kill(worker, signal.SIGKILL)
     eventually(lambda: has_ended(worker))
-    order(process, 100_000)
+    request_rounds(process, 100_000)
     assert (process.wait() in KILLED, process.stdout.read()) == (True, "")
     assert "the worker that checks the program's access log has died" in process.stderr.read()
 
 
-def test_it_frees_the_traces_of_ended_children(lab, root):
+def test_the_worker_frees_the_logs_of_ended_children(lab, root):
     source = r"""
         volatile long counter;
         MAIN {

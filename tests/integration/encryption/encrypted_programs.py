@@ -1,4 +1,4 @@
-"""Encrypting programs, and looking for their plain code in files and processes."""
+"""Encrypts programs, and looks for their plain code in files and processes."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ def runs_in(content):
 
 
 def leaked_pages(original, content, extents=None):
-    """Those with a run of bytes that `content` has too. Padding, which any file has, is no code."""
+    """Returns the original's pages that share a run of bytes with `content`, apart from padding."""
     elf, runs = read_elf(original), runs_in(content)
     return {
         address // PAGE_SIZE * PAGE_SIZE
@@ -46,7 +46,7 @@ def page_mappings(pid):
 
 
 def plain_pages(original, *pids):
-    """The original's code pages of which any of these processes has a copy, wherever it is."""
+    """Returns the original's code pages of which any of these processes has a copy anywhere."""
     elf = read_elf(original)
     code = {
         elf.data[offset : offset + PAGE_SIZE]: page
@@ -62,8 +62,8 @@ def plain_pages(original, *pids):
     return found - {None}
 
 
-def opener_of(pid):
-    """The verifier that has the same memory file mapped."""
+def decryption_helper_of(pid):
+    """Returns the pid of the decryption helper, which maps the same memory file."""
 
     def memory_files(process):
         lines = (process / "maps").read_text().splitlines()
@@ -74,4 +74,4 @@ def opener_of(pid):
         with contextlib.suppress(OSError):
             if (process / "comm").read_text() == "asc-tracer\n" and own & memory_files(process):
                 return int(process.name)
-    raise AssertionError("there is no opener")
+    raise AssertionError("there is no decryption helper")

@@ -1,8 +1,8 @@
-"""What runs before admission stays in the clear, and is listed. The rest doesn't."""
+"""Code that runs before admission stays unencrypted and is listed. All other code is encrypted."""
 
 import pytest
 
-from tests.integration.encryption.ciphers import clear_pages, encrypt, leaked_pages
+from tests.integration.encryption.encrypted_programs import clear_pages, encrypt, leaked_pages
 from tests.support.paths import ASC
 from tests.support.results import assert_one_line
 
@@ -12,7 +12,7 @@ int main(void) {{
     __asm__ volatile("jmp 1f; .byte {", ".join(map(str, SECRET))}; 1:");
     printf("%d\\n", answer());
 }}"""
-# The program, and a library whose constructor uses it.
+# Each case is a program, and a library whose constructor uses that program.
 CASES = {
     "ifunc": (
         """
