@@ -41,9 +41,9 @@ static struct asc_request own_request(uint64_t ticket, long access_logs) {
         .pid = (int32_t)SYSCALL(getpid),
         .preamble = (uintptr_t)&preamble,
         .context = (uintptr_t)&context,
-        .reporter_site = (uintptr_t)sigsys_site,
+        .handler_site = (uintptr_t)sigsys_site,
         .ticket = ticket,
-        .traces = access_logs,
+        .access_logs = access_logs,
     };
 }
 
@@ -57,15 +57,15 @@ static bool is_complete(const struct admission *admission, long size) {
  * A process can have only one tracer, so a tracer that an ancestor started must do the admission.
  * Returns the tracer's answer, or a negative number if there is no tracer.
  */
-static long ask_tracer(struct admission *admission, enum asc_news flags) {
+static long ask_tracer(struct admission *admission, enum asc_admit_flags flags) {
     char *message = admission->reply.message;
     message[0] = '\0';
     admission->reply.answer = ASC_REFUSED;
-    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, flags) - ASC_HELLO;
+    long answer = SYSCALL(prctl, ASC_ADMIT, &preamble, admission, flags) - ASC_ADMIT;
     if (answer == ASC_ADD_FILTER_AND_ASK_AGAIN) {
         install_filter(admission);
         flags |= ASC_HAS_ADDED_FILTER;
-        answer = SYSCALL(prctl, ASC_HELLO, &preamble, admission, flags) - ASC_HELLO;
+        answer = SYSCALL(prctl, ASC_ADMIT, &preamble, admission, flags) - ASC_ADMIT;
     }
     if (answer == ASC_REFUSED)
         pass_on_refusal(message);
@@ -170,7 +170,7 @@ uintptr_t admit(uintptr_t *initial_stack) {
      * The tracer sets up its argument buffer, and begins the epochs, at the next call that it sees.
      */
     if (is_traced && (!daemon.ticket || own_header()->check_count))
-        SYSCALL(prctl, ASC_HELLO, &preamble, &admission, ASC_HAS_ADDED_FILTER);
+        SYSCALL(prctl, ASC_ADMIT, &preamble, &admission, ASC_HAS_ADDED_FILTER);
     if (is_encrypted)
         start_paging(pager);
     if (RECORDS && is_traced)

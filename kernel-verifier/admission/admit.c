@@ -1,7 +1,7 @@
 #include "admit.h"
 
 #include "core/abi_x86_64.h"
-#include "core/watch.h"
+#include "core/interception.h"
 #include "cstring.h"
 #include "fallback.h"
 

@@ -6,7 +6,7 @@
 #include <linux/seccomp.h>
 
 #include "core/abi_x86_64.h"
-#include "core/watch.h"
+#include "core/interception.h"
 
 #define FIELD(name) offsetof(struct seccomp_data, name)
 #define ARGUMENT(index) ((uint32_t)(FIELD(args) + (index) * sizeof(uint64_t)))
@@ -64,21 +64,21 @@ static asc_label send_up(struct asc_compiler *compiler) {
     return answer(compiler, ASC_VIOLATES_PATH);
 }
 
-/* Compiles asc_is_watched and asc_concerns_checks, where they depend on the arguments. */
+/* Compiles asc_is_intercepted and asc_concerns_checks, where they depend on the arguments. */
 static asc_label check_watches(struct asc_compiler *compiler, uint32_t number, asc_label next) {
     const struct asc_header *header = compiler->policy->header;
     if (number == ASC_NR_mmap && header->check_count && header->flags & ASC_FLAG_SCANS_OPENS)
         next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_ANONYMOUS, next, send_up(compiler));
     if (number == ASC_NR_mmap && header->check_count)
         next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_SHARED, send_up(compiler), next);
-    for (size_t i = 0; i < asc_watch_count; i++) {
-        const struct asc_watch *watch = &asc_watches[i];
+    for (size_t i = 0; i < asc_interception_count; i++) {
+        const struct asc_interception *watch = &asc_interceptions[i];
         if (watch->number != number || !(watch->families & header->inspected))
             continue;
         asc_label test = send_up(compiler);
         if (watch->address != ASC_NO_ARGUMENT) {
             uint32_t address = ARGUMENT(watch->address);
-            test = branch_on(compiler, address, BPF_JGE, ASC_WINDOW_END, next, test);
+            test = branch_on(compiler, address, BPF_JGE, ASC_ARGUMENT_BUFFER_END, next, test);
             test = branch_on(compiler, address + HIGH_WORD, BPF_JSET,
                              (uint32_t)(ASC_UNTAGGED_BITS >> 32), next, test);
         }
@@ -98,7 +98,7 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
         policy->header->flags & ASC_FLAG_KEEP_SIGSYS)
         return keep_sigsys(compiler);
     if ((policy->traced || policy->header->flags & ASC_FLAG_GUARDED) &&
-        (asc_is_always_watched(policy->header, number) || asc_is_held(policy->header, number) ||
+        (asc_is_always_intercepted(policy->header, number) || asc_is_held(policy->header, number) ||
          (number != ASC_NR_mmap &&
           asc_concerns_checks(policy->header, &(struct asc_call){.number = number}))))
         return send_up(compiler);

@@ -32,7 +32,7 @@ void asc_describe_code(const struct asc_layout *layout, const char *program,
 }
 
 /* The calls have at most this many rules in all. */
-#define RULE_COUNT (6 + ASC_LOG_FOLDERS)
+#define RULE_COUNT (6 + ASC_LOG_DIRECTORIES)
 
 /* The handler's calls as they are granted one by one. */
 struct granting {
@@ -62,7 +62,7 @@ void asc_grant_handler(struct asc_layout *layout, const struct asc_request *requ
                        enum asc_handler_rights rights, int intermediate_child) {
     struct asc_rule *rules = layout->heap->resize(NULL, RULE_COUNT, sizeof *rules);
     layout->handler_rules = rules;
-    struct granting granting = {layout, request->reporter_site, rules, rules};
+    struct granting granting = {layout, request->handler_site, rules, rules};
 
     grant(&granting, ASC_NR_write);
     grant(&granting, ASC_NR_fstat);
@@ -82,8 +82,8 @@ void asc_grant_handler(struct asc_layout *layout, const struct asc_request *requ
     if (rights == ASC_HANDLER_LOGS)
         return;
 
-    uint64_t directories = request->context + offsetof(struct asc_context, missing_folders);
-    for (size_t i = 0; i < ASC_LOG_FOLDERS; i++)
+    uint64_t directories = request->context + offsetof(struct asc_context, missing_directories);
+    for (size_t i = 0; i < ASC_LOG_DIRECTORIES; i++)
         pin(&granting, 0, 64, directories + i * ASC_LOG_PATH_SIZE);
     grant(&granting, ASC_NR_mkdir);
 }

@@ -1,6 +1,6 @@
 #include "address.h"
 
-#include "dialect.h"
+#include "bpf_compat.h"
 
 enum { UNSPECIFIED = 0, LOCAL = 1, INET = 2, INET6 = 10, NETLINK = 16 };
 
@@ -21,7 +21,7 @@ static void name_family(char *name, uint32_t family) {
 }
 
 enum asc_address_kind asc_read_address(const struct asc_address *address, uint32_t size,
-                                       bool connects, struct asc_deed *deed, char *name) {
+                                       bool connects, struct asc_access_request *deed, char *name) {
     uint32_t family = address->family;
     /* Netlink goes to the kernel, and connect with no family dissolves an association. */
     if (size < sizeof address->family || family == NETLINK || (family == UNSPECIFIED && connects))

@@ -18,4 +18,4 @@ enum asc_address_kind {
 
 /* `name` has room for as much as an address. The deed's own `name` is left to the host. */
 enum asc_address_kind asc_read_address(const struct asc_address *address, uint32_t size,
-                                       bool connects, struct asc_deed *deed, char *name);
+                                       bool connects, struct asc_access_request *deed, char *name);

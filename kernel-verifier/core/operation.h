@@ -12,7 +12,7 @@ struct asc_operation {
     uint16_t family;
     uint8_t flags;
     struct asc_operand {
-        uint8_t use, position, folder;
+        uint8_t use, position, dirfd;
     } operands[ASC_MAX_OPERANDS];
 };
 

@@ -1,6 +1,6 @@
 #include "pattern.h"
 
-#include "dialect.h"
+#include "bpf_compat.h"
 
 /* Equal bytes are passed in runs, since a step costs the kernel a call. */
 #define RUN 16

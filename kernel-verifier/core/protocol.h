@@ -15,16 +15,16 @@
 #define ASC_CHANNEL_FD 0
 #define ASC_PROCESS_FD 1
 /* A worker has the file with the traces in the folder's place. */
-#define ASC_TRACES_FD ASC_PROCESS_FD
+#define ASC_ACCESS_LOGS_FD ASC_PROCESS_FD
 
 /*
- * prctl(ASC_HELLO, preamble's address, reply buffer, asc_news) asks a tracer that is already
- * attached to admit this process, and returns ASC_HELLO plus an asc_answer. The kernel knows no
+ * prctl(ASC_ADMIT, preamble's address, reply buffer, asc_admit_flags) asks a tracer that is already
+ * attached to admit this process, and returns ASC_ADMIT plus an asc_answer. The kernel knows no
  * such option, so without a tracer the call fails.
  */
-#define ASC_HELLO 0x61736320
+#define ASC_ADMIT 0x61736320
 
-enum asc_news {
+enum asc_admit_flags {
     ASC_HAS_ADDED_FILTER = 1,
     ASC_COULD_ASK_DAEMON = 2,
     ASC_HAS_TICKET = 4,     /* so the deep rules are the kernel's */
@@ -38,20 +38,20 @@ enum asc_news {
  * the hook has no way to succeed. The ticket lapses with the connection.
  */
 #define ASC_SOCKET_NAME "ascd.sock"
-#define ASC_DAEMON_PATIENCE 30 /* seconds, for either side */
+#define ASC_DAEMON_TIMEOUT 30 /* seconds, for either side */
 #define ASC_REDEEM 0x61736321
 #define ASC_BOUND EISCONN
 
 /*
  * prctl(ASC_RECORDING, asc_notice, ...) tells a tracer about a program that records its loads and
- * stores. Like ASC_HELLO, it fails where there is none.
+ * stores. Like ASC_ADMIT, it fails where there is none.
  */
 #define ASC_RECORDING 0x61736322
 
 enum asc_notice {
-    ASC_ASKS_FOR_WORKER, /* ASC_RECORDING if an ancestor's rules might refuse one, or ASC_HELLO */
-    ASC_TRACE_IS_AT,     /* the trace, the held hook, and the recorder's site */
-    ASC_CHECK_HAS_FAILED /* the verdict, its struct asc_call, its struct asc_corruption or NULL */
+    ASC_ASKS_FOR_WORKER,  /* ASC_RECORDING if an ancestor's rules might refuse one, or ASC_ADMIT */
+    ASC_ACCESS_LOG_IS_AT, /* the trace, the held hook, and the recorder's site */
+    ASC_CHECK_HAS_FAILED  /* the verdict, its struct asc_call, its struct asc_corruption or NULL */
 };
 
 #define ASC_MESSAGE_SIZE 1024
@@ -59,11 +59,11 @@ enum asc_notice {
 struct asc_request {
     uint32_t version;
     int32_t pid;
-    uint64_t preamble;      /* address */
-    uint64_t context;       /* address of the reporter's struct asc_context */
-    uint64_t reporter_site; /* where all of the reporter's calls are made */
-    uint64_t ticket;        /* or zero */
-    int64_t traces;         /* a descriptor for the checks' pool, or -1 */
+    uint64_t preamble;     /* address */
+    uint64_t context;      /* address of the reporter's struct asc_context */
+    uint64_t handler_site; /* where all of the reporter's calls are made */
+    uint64_t ticket;       /* or zero */
+    int64_t access_logs;   /* a descriptor for the checks' pool, or -1 */
 };
 
 /* In the place of `context`: a pager asks ascd for the key to the pages of process `pid`. */
@@ -82,7 +82,7 @@ struct asc_file_identity {
 };
 
 #define ASC_LOG_PATH_SIZE (ASC_STORE_PATH_SIZE + 32)
-#define ASC_LOG_FOLDERS 3
+#define ASC_LOG_DIRECTORIES 3
 #define ASC_LOG_FLAGS (O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC)
 #define ASC_LOG_MODE 0600
 
@@ -90,7 +90,8 @@ struct asc_file_identity {
 struct asc_context {
     struct asc_file_identity standard_error;
     char log[ASC_LOG_PATH_SIZE];
-    char missing_folders[ASC_LOG_FOLDERS][ASC_LOG_PATH_SIZE]; /* above the log, outermost first */
+    char missing_directories[ASC_LOG_DIRECTORIES]
+                            [ASC_LOG_PATH_SIZE]; /* above the log, outermost first */
     struct {
         uint64_t start, end, bias;
         uint64_t path; /* in `paths` */
@@ -103,7 +104,7 @@ enum asc_answer {
     ASC_REFUSED,
     ASC_ADMITTED,
     ASC_ADMITTED_AND_TRACED,
-    ASC_ADD_FILTER_AND_ASK_AGAIN, /* to ASC_HELLO only */
+    ASC_ADD_FILTER_AND_ASK_AGAIN, /* to ASC_ADMIT only */
     ASC_ASK_DAEMON_FIRST,         /* likewise */
     ASC_DECLINED,                 /* by ascd, which leaves the program to a verifier */
     ASC_ADMITTED_TO_KERNEL,       /* by ascd, with no filter: that is for a tracer to make */

@@ -1,10 +1,10 @@
 #include "rules.h"
 
 #include "abi_x86_64.h"
-#include "dialect.h"
+#include "bpf_compat.h"
 #include "pattern.h"
 
-static bool in_network(const struct asc_clause *clause, const struct asc_deed *deed) {
+static bool in_network(const struct asc_clause *clause, const struct asc_access_request *deed) {
     uint64_t ours[2], theirs[2], bits = clause->prefix_bits;
     __builtin_memcpy(ours, clause->host, sizeof ours);
     __builtin_memcpy(theirs, deed->host, sizeof theirs);
@@ -15,13 +15,13 @@ static bool in_network(const struct asc_clause *clause, const struct asc_deed *d
 }
 
 static bool covers_object(const struct asc_table *table, const struct asc_clause *clause,
-                          const struct asc_deed *deed) {
+                          const struct asc_access_request *deed) {
     const char *text = table->strings + clause->text;
     if (clause->kind == ASC_CLAUSE_NETWORK)
         return !deed->name && in_network(clause, deed);
     if (clause->kind == ASC_CLAUSE_CONSTANT)
         return asc_pattern_matches(text, deed->spelling) &&
-               (!deed->is_hearsay ||
+               (!deed->spelling_may_differ ||
                 asc_pattern_matches(table->strings + clause->literal, deed->name));
     return clause->kind == ASC_CLAUSE_ANYTHING || asc_pattern_matches(text, deed->name);
 }
@@ -48,14 +48,14 @@ static bool covers_caller(const struct asc_table *table, const struct asc_clause
 
 struct search {
     const struct asc_table *table;
-    const struct asc_deed *deed;
+    const struct asc_access_request *deed;
     bool only_constants;
     uint64_t missing;
 };
 
 static long try_allowance(uint32_t i, struct search *search) {
     const struct asc_clause *clause = ASC_AT(&search->table->allowances[i]);
-    const struct asc_deed *deed = search->deed;
+    const struct asc_access_request *deed = search->deed;
     if (clause->families & deed->family && clause->access & search->missing &&
         !(deed->access & ASC_ACCESS_SUBTREE & ~clause->access) &&
         (!search->only_constants || clause->kind == ASC_CLAUSE_CONSTANT) &&
@@ -65,7 +65,7 @@ static long try_allowance(uint32_t i, struct search *search) {
     return search->missing ? ASC_NEXT : ASC_DONE;
 }
 
-static uint32_t missing_access(const struct asc_table *table, const struct asc_deed *deed,
+static uint32_t missing_access(const struct asc_table *table, const struct asc_access_request *deed,
                                bool only_constants) {
     const struct asc_header *header = ASC_AT(table->header);
     uint32_t subtree = deed->access & ASC_ACCESS_SUBTREE;
@@ -76,13 +76,13 @@ static uint32_t missing_access(const struct asc_table *table, const struct asc_d
     return search.missing ? (uint32_t)search.missing | subtree : 0;
 }
 
-uint32_t asc_missing_access(const struct asc_table *table, const struct asc_deed *deed) {
+uint32_t asc_missing_access(const struct asc_table *table, const struct asc_access_request *deed) {
     return missing_access(table, deed, false);
 }
 
 static uint32_t missing_for_anyone_to_read(const struct asc_table *table,
-                                           const struct asc_deed *deed) {
-    const struct asc_deed reading = {
+                                           const struct asc_access_request *deed) {
+    const struct asc_access_request reading = {
         .family = ASC_FAMILY_OPEN,
         .access = ASC_ACCESS_READ | (deed->access & ASC_ACCESS_SUBTREE),
         .name = deed->name,
@@ -92,8 +92,8 @@ static uint32_t missing_for_anyone_to_read(const struct asc_table *table,
     return asc_missing_access(table, &reading);
 }
 
-uint32_t asc_missing_to_move(const struct asc_table *table, const struct asc_deed *deed,
-                             const struct asc_deed *to) {
+uint32_t asc_missing_to_move(const struct asc_table *table, const struct asc_access_request *deed,
+                             const struct asc_access_request *to) {
     /* A constant is the program's own word that this file is meant to be moved. */
     if (!missing_access(table, deed, true))
         return 0;
@@ -108,7 +108,7 @@ uint32_t asc_missing_to_move(const struct asc_table *table, const struct asc_dee
 struct replacing {
     const struct asc_table *table;
     char *link;
-    struct asc_deed deed;
+    struct asc_access_request deed;
     uint64_t is_possible;
 };
 
@@ -133,7 +133,7 @@ bool asc_may_replace(const struct asc_table *table, char *link) {
 
 struct matching {
     const struct asc_table *table;
-    const struct asc_deed *deeds;
+    const struct asc_access_request *deeds;
     uint32_t count, number;
     uint64_t caller;
     asc_move_set matched;
@@ -156,7 +156,7 @@ static long try_move(uint32_t i, struct matching *call) {
 }
 
 asc_move_set asc_moves_of(const struct asc_table *table, uint32_t number, uint64_t caller,
-                          const struct asc_deed *deeds, size_t count) {
+                          const struct asc_access_request *deeds, size_t count) {
     struct matching call = {table, deeds, (uint32_t)count, number, caller, 0};
     ASC_REPEAT(ASC_AT(table->header)->move_count, try_move, call, call.matched);
     return call.matched;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "asc_format.h"
-#include "dialect.h"
+#include "bpf_compat.h"
 
 /* Views into the bytes that were parsed. */
 struct asc_table {

@@ -1,6 +1,6 @@
 #include "unwind.h"
 
-#include "dialect.h"
+#include "bpf_compat.h"
 
 struct bisection {
     const struct asc_frame *frames;

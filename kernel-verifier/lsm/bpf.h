@@ -1,4 +1,4 @@
-/* ../dialect.h for eBPF, whose verifier must see each access in bounds, and each loop end. */
+/* ../bpf_compat.h for eBPF, whose verifier must see each access in bounds, and each loop end. */
 #pragma once
 
 #define ASC_AT(pointer) ((typeof(&*(pointer)))reach((unsigned long)(pointer)))

@@ -42,15 +42,16 @@ static __always_inline uint64_t argument(const struct request *request, uint64_t
     return position < 6 ? request->event.call.arguments[position] : UINT64_MAX;
 }
 
-static __always_inline struct asc_deed *add_deed(struct request *request, uint32_t access) {
+static __always_inline struct asc_access_request *add_deed(struct request *request,
+                                                           uint32_t access) {
     uint64_t index = request->count++ % ASC_MAX_OPERANDS;
     request->subjects[index].spelled_at = NULL;
-    request->deeds[index] = (struct asc_deed){request->operation.family, access};
+    request->deeds[index] = (struct asc_access_request){request->operation.family, access};
     return &request->deeds[index];
 }
 
 /* Only a constant needs this, so it is put off until the name has not been enough. */
-static bool read_spelling(struct subject *subject, struct asc_deed *deed) {
+static bool read_spelling(struct subject *subject, struct asc_access_request *deed) {
     if (!subject->spelled_at || deed->spelling)
         return false;
     deed->spelling = (char *)offset_of(subject->spelling);
@@ -62,7 +63,7 @@ static bool read_spelling(struct subject *subject, struct asc_deed *deed) {
 VERIFIED_ONCE uint32_t missing_for(uint64_t policy, uint64_t offset, uint64_t index) {
     const struct request *request = reach(offset);
     const struct asc_table *table = &policy_at(policy)->table;
-    const struct asc_deed *deed = &request->deeds[index % 2];
+    const struct asc_access_request *deed = &request->deeds[index % 2];
     return request->count == 2 && (index == 0 || request->exchanges)
                ? asc_missing_to_move(table, deed, &request->deeds[(index + 1) % 2])
                : asc_missing_access(table, deed);
@@ -71,7 +72,7 @@ VERIFIED_ONCE uint32_t missing_for(uint64_t policy, uint64_t offset, uint64_t in
 VERIFIED_ONCE uint32_t permit(uint64_t policy, uint64_t offset, uint64_t caller) {
     struct request *request = reach(offset);
     for (size_t i = 0; i < ASC_MAX_OPERANDS && i < request->count; i++) {
-        struct asc_deed *deed = &request->deeds[i];
+        struct asc_access_request *deed = &request->deeds[i];
         deed->caller = caller;
         uint32_t missing = missing_for(policy, offset, i);
         if (missing && read_spelling(&request->subjects[i], deed))

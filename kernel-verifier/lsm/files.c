@@ -18,11 +18,11 @@ static __always_inline void add_file(struct request *request, struct vfsmount *m
                                      struct dentry *dentry, uint32_t access) {
     uint64_t index = request->count % ASC_MAX_OPERANDS;
     struct subject *subject = &request->subjects[index];
-    struct asc_deed *deed = add_deed(request, access);
+    struct asc_access_request *deed = add_deed(request, access);
     subject->place = (struct place){mount, dentry};
     uint64_t path = argument(request, request->operation.operands[index].position);
     subject->spelled_at = (char *)(path & ASC_UNTAGGED_BITS);
-    deed->name = (char *)name_subject(offset_of(subject), NULL), deed->is_hearsay = true;
+    deed->name = (char *)name_subject(offset_of(subject), NULL), deed->spelling_may_differ = true;
 }
 
 /* How this descriptor is open, if it is for the subject's file. The bits are those of an access. */
@@ -55,7 +55,8 @@ SEC("lsm/inode_follow_link") int BPF_PROG(on_follow_link, struct dentry *dentry)
     hook.thread->link_fd = distrusts ? READ(in_proc(link->place.dentry), fd) : UINT32_MAX;
     distrusts |= lookup->total_link_count > 1 && hook.thread->distrusts_links;
 
-    struct asc_deed *deed = add_deed(hook.request, UINT32_MAX & ~(uint32_t)ASC_ACCESS_SUBTREE);
+    struct asc_access_request *deed =
+        add_deed(hook.request, UINT32_MAX & ~(uint32_t)ASC_ACCESS_SUBTREE);
     deed->caller = ASC_ANY_CALLER, link->spelled_at = READ(lookup, name, name);
     if (deed->family & (ASC_FAMILY_OPEN | ASC_FAMILY_EXEC) && read_spelling(link, deed))
         for (size_t i = 0; !distrusts && i < ASC_LSM_BINDINGS; i++)
@@ -81,12 +82,12 @@ SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_EXEC);
     struct thread *thread = hook.thread;
     struct subject *subject = hook.request->subjects;
-    struct asc_deed *deed = add_deed(hook.request, asc_access_to_open(file->f_flags));
+    struct asc_access_request *deed = add_deed(hook.request, asc_access_to_open(file->f_flags));
     subject->spelled_at = trusted_spelling(&hook);
     if (deed->family == ASC_FAMILY_EXEC)
         return 0;
     /* openat2 may have started from another root. */
-    deed->is_hearsay = hook.request->number == ASC_NR_openat2;
+    deed->spelling_may_differ = hook.request->number == ASC_NR_openat2;
     subject->place = place_of(&file->f_path);
     thread->opened = (uint64_t)file;
     if (file->f_flags & O_TMPFILE)
@@ -107,7 +108,7 @@ SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
 SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *folder, struct dentry *dentry) {
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_MKNOD | ASC_FAMILY_BIND);
     struct request *request = hook.request;
-    struct asc_deed *deed = request->deeds;
+    struct asc_access_request *deed = request->deeds;
     /* The kernel asks before it knows that the name exists, as it does for /dev/stdout. */
     if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
         return 0;
@@ -117,7 +118,7 @@ SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *folder, struct dentry 
     } else if (deed->family == ASC_FAMILY_OPEN) {
         if (request->operation.flags != ASC_NO_ARGUMENT)
             deed->access |= asc_access_to_open(argument(request, request->operation.flags));
-        deed->is_hearsay = request->number == ASC_NR_openat2;
+        deed->spelling_may_differ = request->number == ASC_NR_openat2;
         request->subjects->spelled_at = trusted_spelling(&hook);
     }
     return decide(&hook);
@@ -133,7 +134,7 @@ SEC("lsm/bprm_creds_for_exec") int BPF_PROG(on_exec, struct linux_binprm *progra
     const struct path *path = &program->file->f_path;
     add_file(hook.request, path->mnt, path->dentry, ASC_ACCESS_EXECUTE);
     hook.request->subjects->spelled_at = hook.thread->distrusts_links ? NULL : program->filename;
-    hook.request->deeds->is_hearsay = false;
+    hook.request->deeds->spelling_may_differ = false;
     return decide(&hook);
 }
 
@@ -174,7 +175,7 @@ static __always_inline int change(uint32_t family, struct vfsmount *mount, struc
     const struct subject *subject = hook.request->subjects;
     const struct asc_operand *by = hook.request->operation.operands;
     uint64_t fd =
-        argument(hook.request, by->use == ASC_USE_CHANGE_OPEN_FILE ? by->position : by->folder);
+        argument(hook.request, by->use == ASC_USE_CHANGE_OPEN_FILE ? by->position : by->dirfd);
     /* Whoever holds a file for writing was allowed to write it, perhaps through a constant. */
     uint32_t held = held_for(fd, subject) | held_for(hook.thread->link_fd, subject);
     if (FILE_TYPE(dentry) == S_IFREG ? held & FMODE_WRITE : held && is_nameless(&subject->place))

@@ -78,7 +78,7 @@ struct asc_lsm_process {
 
 struct asc_lsm_event {
     struct asc_call call;
-    struct asc_deed deed; /* with the access that is missing */
+    struct asc_access_request deed; /* with the access that is missing */
     struct asc_state state;
     uint64_t object_bias;
     uint32_t violation, action, pid, user;

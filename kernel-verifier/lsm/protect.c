@@ -12,7 +12,7 @@ MAP(asc_by_link, TASK_STORAGE, int, uint32_t, 0, BPF_F_NO_PREALLOC);
 static __always_inline bool is_protected(struct request *request, struct place place) {
     request->subjects[1].place = place;
     const char *name = name_of(&request->subjects[1].place, request->subjects[1].name);
-    request->event.deed = (struct asc_deed){.access = ASC_ACCESS_EXECUTE, .name = name};
+    request->event.deed = (struct asc_access_request){.access = ASC_ACCESS_EXECUTE, .name = name};
     if (!is_inode(CURRENT->fs->root.dentry->d_inode, memory.root_device, memory.root_inode))
         return false;
     for (size_t i = 0; name != UNNAMED && i < ASC_LSM_PROTECTED && i < memory.protected_count; i++)

@@ -5,7 +5,7 @@ struct request {
     struct asc_operation operation;
     uint32_t number; /* of the call, as a move names it */
     uint32_t count, exchanges;
-    struct asc_deed deeds[ASC_MAX_OPERANDS];
+    struct asc_access_request deeds[ASC_MAX_OPERANDS];
     struct subject {
         struct place place;
         const char *spelled_at; /* in the kernel's memory or the program's, or NULL */
@@ -42,7 +42,7 @@ static __always_inline struct request *begin_request(const struct pt_regs *at) {
                                             request->number,
                                             ASC_NATIVE_ARCHITECTURE};
     request->count = request->exchanges = request->event.policy = request->event.own_policy = 0;
-    request->event.deed = (struct asc_deed){0};
+    request->event.deed = (struct asc_access_request){0};
     return request;
 }
 

@@ -7,7 +7,7 @@ static __always_inline int reach_out(uint32_t family, const char *address, uint3
     __builtin_memset(&request->address, 0, sizeof request->address);
     barrier_var(size);
     bpf_probe_read_kernel(&request->address, size & 0xff, address);
-    struct asc_deed *deed = add_deed(request, 0);
+    struct asc_access_request *deed = add_deed(request, 0);
     char *name = (char *)offset_of(request->subjects[0].name);
     enum asc_address_kind kind =
         asc_read_address(&request->address, size, request->number == ASC_NR_connect, deed, name);

@@ -7,10 +7,10 @@
 
 #include "array.h"
 
-bool descriptor_sight(int tid, int fd, struct sighting *sighting) {
+bool descriptor_file_status(int tid, int fd, struct file_status *file_status) {
     struct stat status = {0};
     bool is_open = stat(proc_fd_path(tid, fd).path, &status) == 0;
-    *sighting = sighting_of(&status);
+    *file_status = file_status_of(&status);
     return is_open;
 }
 

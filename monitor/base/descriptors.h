@@ -3,7 +3,7 @@
 
 #include "files.h"
 
-bool descriptor_sight(int tid, int fd, struct sighting *sighting);
+bool descriptor_file_status(int tid, int fd, struct file_status *file_status);
 /* S_IRUSR and S_IWUSR, as it is open. */
 bool descriptor_access(int tid, int fd, mode_t *access);
 bool descriptor_state(int tid, int fd, uint64_t *position, unsigned *flags);

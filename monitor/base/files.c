@@ -14,8 +14,8 @@ static int64_t nanoseconds(struct timespec time) {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-struct sighting sighting_of(const struct stat *status) {
-    return (struct sighting){
+struct file_status file_status_of(const struct stat *status) {
+    return (struct file_status){
         .identity = {status->st_dev, status->st_ino},
         .size = (uint64_t)status->st_size,
         .modified = nanoseconds(status->st_mtim),
@@ -27,10 +27,10 @@ struct sighting sighting_of(const struct stat *status) {
     };
 }
 
-bool sight(int folder, const char *name, struct sighting *sighting) {
+bool file_status_at(int folder, const char *name, struct file_status *file_status) {
     struct stat status = {0};
     bool exists = fstatat(folder, name, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
-    *sighting = sighting_of(&status);
+    *file_status = file_status_of(&status);
     return exists;
 }
 
@@ -56,14 +56,14 @@ const char *last_name(const char *path) {
     return strrchr(path, '/') + 1;
 }
 
-int open_folder_of(int root, const char *path) {
+int open_parent_directory(int root, const char *path) {
     char folder[PATH_MAX + 1];
     snprintf(folder, sizeof folder, "%s%.*s", root == AT_FDCWD ? "" : ".",
              (int)(last_name(path) - path), path);
     return openat(root, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-int make_folders(int start, char **path, mode_t mode) {
+int make_directories(int start, char **path, mode_t mode) {
     int folder = fcntl(start, F_DUPFD_CLOEXEC, 0);
     while (folder >= 0 && strchr(*path, '/')) {
         const char *name = strsep(path, "/");

@@ -6,22 +6,22 @@
 #include "common.h"
 
 /* How a file was at one moment. Part of the undo log's format. */
-struct sighting {
+struct file_status {
     struct asc_file_identity identity;
     uint64_t size;
     int64_t modified, changed; /* in nanoseconds */
     uint32_t mode, user, group, links;
 };
 
-struct sighting sighting_of(const struct stat *status);
+struct file_status file_status_of(const struct stat *status);
 /* An empty name means `folder` itself. Follows no symlink. */
-bool sight(int folder, const char *name, struct sighting *sighting);
+bool file_status_at(int folder, const char *name, struct file_status *file_status);
 
 static inline bool is_same_file(struct asc_file_identity a, struct asc_file_identity b) {
     return a.device == b.device && a.inode == b.inode;
 }
 
-static inline bool have_same_content(const struct sighting *a, const struct sighting *b) {
+static inline bool have_same_content(const struct file_status *a, const struct file_status *b) {
     return a->size == b->size && a->modified == b->modified;
 }
 
@@ -32,12 +32,12 @@ bool name_of_descriptor(int fd, char name[PATH_MAX]);
 int reopen(int fd, int flags);
 /* Both take an absolute path. */
 const char *last_name(const char *path);
-int open_folder_of(int root, const char *path);
+int open_parent_directory(int root, const char *path);
 /*
  * Makes each folder on the way, and returns the last. Cuts `path` up, and leaves its last name
  * there.
  */
-int make_folders(int start, char **path, mode_t mode);
+int make_directories(int start, char **path, mode_t mode);
 
 bool write_exactly(int file, const void *bytes, size_t size, uint64_t position);
 /* False too if either file ends before `end`. */

@@ -13,7 +13,7 @@ bool userfault_enable(int faults) {
     return ioctl(faults, UFFDIO_API, &api) == 0;
 }
 
-bool userfault_watch(int faults, uint64_t start, uint64_t size) {
+bool userfault_register(int faults, uint64_t start, uint64_t size) {
     struct uffdio_register watch = {.range = {start, size}, .mode = UFFDIO_REGISTER_MODE_MISSING};
     return ioctl(faults, UFFDIO_REGISTER, &watch) == 0;
 }

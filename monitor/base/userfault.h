@@ -14,6 +14,6 @@
 
 int userfault_create(void);
 bool userfault_enable(int faults);
-bool userfault_watch(int faults, uint64_t start, uint64_t size);
+bool userfault_register(int faults, uint64_t start, uint64_t size);
 bool userfault_copy(int faults, void *place, const void *page);
 void userfault_wake(int faults, uint64_t page);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "core/interception.h"
 #include "core/rules.h"
-#include "core/watch.h"
 #include "tasks.h"
 
 #define FOR_EACH_BINDING(binding, group)                                                           \

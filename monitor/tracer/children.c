@@ -79,7 +79,7 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     const struct admission_context context = {
         .image = bound,
         .process = process,
-        .traces = -1,
+        .access_logs = -1,
         .ancestor = ancestor,
         .adds_binding = bindings_lack(task->group, bound),
     };
@@ -111,7 +111,7 @@ void child_admit_sites_only(struct task *task, const struct asc_call *call) {
     struct image *spare = image_new();
     enum asc_answer answer = admit_sites(task, call, spare);
     image_release(spare);
-    tracee_answer(task->tid, ASC_HELLO + (int64_t)answer);
+    tracee_answer(task->tid, ASC_ADMIT + (int64_t)answer);
 }
 
 void child_admit(struct task *task, const struct asc_call *call) {
@@ -119,5 +119,5 @@ void child_admit(struct task *task, const struct asc_call *call) {
     enum asc_answer answer =
         task->image->admitted ? ASC_ADMITTED_AND_TRACED : admit(task, call, spare);
     image_release(spare);
-    tracee_answer(task->tid, ASC_HELLO + (int64_t)answer);
+    tracee_answer(task->tid, ASC_ADMIT + (int64_t)answer);
 }

@@ -55,7 +55,7 @@ static bool is_allowed(struct call_stop *stop) {
     }
     if (features_answer_request(task, &stop->call))
         return false;
-    if (is_runtime_request(&stop->call, ASC_HELLO)) {
+    if (is_runtime_request(&stop->call, ASC_ADMIT)) {
         child_admit(task, &stop->call);
         return false;
     }

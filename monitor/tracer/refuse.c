@@ -7,7 +7,7 @@
 #include "tracee.h"
 
 /* Audit mode explains each thing once. What this table forgets is merely explained again. */
-bool is_news(const struct image *image, const struct refusal *refusal) {
+bool is_first_occurrence(const struct image *image, const struct refusal *refusal) {
     static uint64_t seen[1 << 16];
     const struct asc_details *details = &refusal->details;
     const uint64_t facts[] = {image->serial,   refusal->call.site, refusal->call.number,
@@ -47,7 +47,7 @@ static bool is_survivable(enum asc_verdict violation, uint32_t flags) {
 bool refuse(struct task *task, const struct image *image, const struct refusal *refusal) {
     uint32_t flags = image_header(image)->flags;
     if (flags & ASC_FLAG_AUDIT && refusal->violation != ASC_VIOLATES_ESCAPE) {
-        if (is_news(task->image, refusal))
+        if (is_first_occurrence(task->image, refusal))
             explain(task, image, refusal, ASC_AUDITED);
         return false;
     }

@@ -7,5 +7,5 @@
 bool refuse(struct task *task, const struct image *image, const struct refusal *refusal);
 
 /* Parts of that, for a refusal that comes after its call. */
-bool is_news(const struct image *image, const struct refusal *refusal);
+bool is_first_occurrence(const struct image *image, const struct refusal *refusal);
 void kill_process(const struct task *task);

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/process.h"
+#include "continuation.h"
 #include "core/abi_x86_64.h"
-#include "remainder.h"
 #include "tracee.h"
 
 static void finish(struct restart *restart, int tid, int64_t result) {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-void describe_network(char *text, const struct asc_deed *deed) {
+void describe_network(char *text, const struct asc_access_request *deed) {
     struct in6_addr host;
     memcpy(&host, deed->host, sizeof host);
     char digits[INET6_ADDRSTRLEN];

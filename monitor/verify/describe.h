@@ -5,7 +5,7 @@
 #include "core/rules.h"
 
 /* `text` has room for a path. */
-void describe_network(char *text, const struct asc_deed *deed);
+void describe_network(char *text, const struct asc_access_request *deed);
 /* The file and line that restrict one of these families, or NULL. */
 const char *source_of_restriction(const struct asc_table *table, uint32_t families);
 /* For a call that matched `move` in vain. The text lasts until the next call. */

@@ -1,6 +1,6 @@
 #include "image.h"
 
-#include "core/watch.h"
+#include "core/interception.h"
 
 struct image *image_new(void) {
     static const struct asc_heap heap = {.resize = resize, .release = free};

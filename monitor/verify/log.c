@@ -22,12 +22,13 @@ bool log_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]) {
 static void list_missing_folders(struct asc_context *context) {
     char folder[ASC_LOG_PATH_SIZE], *slash;
     strcpy(folder, context->log);
-    for (size_t count = 0; count < ASC_LOG_FOLDERS && (slash = strrchr(folder, '/')); count++) {
+    for (size_t count = 0; count < ASC_LOG_DIRECTORIES && (slash = strrchr(folder, '/')); count++) {
         *slash = '\0';
         if (access(folder, F_OK) == 0)
             break;
-        memmove(context->missing_folders[1], context->missing_folders[0], count * sizeof folder);
-        strcpy(context->missing_folders[0], folder);
+        memmove(context->missing_directories[1], context->missing_directories[0],
+                count * sizeof folder);
+        strcpy(context->missing_directories[0], folder);
     }
 }
 
@@ -51,8 +52,8 @@ void log_prepare(const struct store *store, struct asc_context *context) {
 void log_append(const struct store *store, const struct asc_text *event, bool rotates) {
     struct asc_context context = {0};
     prepare(store, &context, rotates);
-    for (size_t i = 0; i < ASC_LOG_FOLDERS && context.missing_folders[i][0]; i++)
-        mkdir(context.missing_folders[i], 0755);
+    for (size_t i = 0; i < ASC_LOG_DIRECTORIES && context.missing_directories[i][0]; i++)
+        mkdir(context.missing_directories[i], 0755);
     SCOPED_FD log = open(context.log, ASC_LOG_FLAGS | O_NONBLOCK, ASC_LOG_MODE);
     (void)!write(log, event->bytes, event->length);
 }

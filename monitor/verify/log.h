@@ -5,6 +5,6 @@
 #include "store.h"
 
 bool log_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]);
-/* Fills in the context's `log` and `missing_folders`, and rotates a log that is full. */
+/* Fills in the context's `log` and `missing_directories`, and rotates a log that is full. */
 void log_prepare(const struct store *store, struct asc_context *context);
 void log_append(const struct store *store, const struct asc_text *event, bool rotates);

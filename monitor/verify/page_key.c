@@ -27,7 +27,7 @@ static bool open_box(void *contents, const uint8_t *box, size_t size,
 static bool open_with_retired_keys(const struct store *store, const uint8_t secret[ASC_KEY_SIZE],
                                    const struct box *box, struct contents *contents) {
     struct stat status;
-    SCOPED_FD file = open_regular(store->folder, ASC_RETIRED_KEYS_NAME, O_RDONLY, &status);
+    SCOPED_FD file = open_regular(store->dirfd, ASC_RETIRED_KEYS_NAME, O_RDONLY, &status);
     uint8_t entry[crypto_box_SEALBYTES + ASC_KEY_SIZE], retired[ASC_KEY_SIZE];
     bool is_open = false;
     for (uint64_t at = 0; !is_open && read_exactly(file, entry, sizeof entry, at);
@@ -74,8 +74,8 @@ static bool ask_daemon(const struct store *store, const struct asc_page_request 
                        struct asc_reply *reply) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" ASC_SOCKET_NAME,
-             store->folder);
-    const struct timeval patience = {.tv_sec = ASC_DAEMON_PATIENCE};
+             store->dirfd);
+    const struct timeval patience = {.tv_sec = ASC_DAEMON_TIMEOUT};
     struct asc_request request = {.version = ASC_FORMAT_VERSION,
                                   .pid = asked->pid,
                                   .preamble = asked->preamble,
@@ -93,7 +93,7 @@ bool page_key_obtain(const struct store *store, const struct sealed *sealed, uin
                      const struct asc_page_request *request, uint8_t key[ASC_KEY_SIZE],
                      struct failure *failure) {
     struct stat status;
-    if (sealed_is_pending(sealed) || fstatat(store->folder, "key", &status, 0) < 0 ||
+    if (sealed_is_pending(sealed) || fstatat(store->dirfd, "key", &status, 0) < 0 ||
         status.st_uid == user || user == 0)
         return page_key_unbox(store, sealed, key, failure);
 

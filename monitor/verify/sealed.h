@@ -12,7 +12,7 @@ struct sealed {
 
 #define SEALED_INIT                                                                                \
     {                                                                                              \
-        .store = {.folder = -1, .digests = -1 }                                                    \
+        .store = {.dirfd = -1, .digests = -1 }                                                     \
     }
 
 /* Which store is to vouch for a file, and how. */

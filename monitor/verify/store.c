@@ -8,7 +8,7 @@
 
 static int open_trusted(const struct store *store, const char *name, int flags) {
     struct stat status;
-    int fd = open_regular(store->folder, name, flags | O_NOFOLLOW, &status);
+    int fd = open_regular(store->dirfd, name, flags | O_NOFOLLOW, &status);
     if (fd < 0 || asc_is_trusted(status.st_uid, status.st_mode, store->user, store->root))
         return fd;
     close(fd);
@@ -29,11 +29,11 @@ static bool read_key(const struct store *store, const char *name, uint8_t key[AS
 
 bool store_open(struct store *store, int root, const char *path, uint32_t user,
                 struct failure *failure) {
-    *store = (struct store){.folder = -1, .digests = -1, .user = user};
+    *store = (struct store){.dirfd = -1, .digests = -1, .user = user};
     snprintf(store->path, sizeof store->path, "%s", path);
     struct stat top, status;
-    store->folder = openat(root, path + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (store->folder < 0 || stat("/proc", &top) < 0 || fstat(store->folder, &status) < 0)
+    store->dirfd = openat(root, path + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (store->dirfd < 0 || stat("/proc", &top) < 0 || fstat(store->dirfd, &status) < 0)
         return fail(failure, "can't open the store %s: %m; restore it, or " REINSTALL, path);
     store->root = top.st_uid;
     store->owner = status.st_uid;
@@ -58,13 +58,13 @@ int store_open_file(const struct store *store, const char *name, int flags, stru
 }
 
 void store_close(struct store *store) {
-    close_descriptor(&store->folder);
+    close_descriptor(&store->dirfd);
     close_descriptor(&store->digests);
 }
 
 int store_open_later_seal(const struct store *store, const void *table, size_t size) {
     struct stat status;
-    if (fstatat(store->folder, ASC_SEALS_NAME, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(store->dirfd, ASC_SEALS_NAME, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
     if (!asc_is_trusted(status.st_uid, status.st_mode, store->user, store->root)) {
         errno = EPERM;

@@ -6,7 +6,7 @@
 
 struct store {
     char path[ASC_STORE_PATH_SIZE];
-    int folder;
+    int dirfd;
     struct asc_file_identity identity;
     int digests; /* the cache, or -1 */
     uint32_t user, root, owner;

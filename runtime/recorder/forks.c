@@ -17,11 +17,11 @@
 #define CLOCK_LEAP (1ull << 32)
 
 void take_snapshot(struct recorder *recorder) {
-    struct asc_trace *log = &recorder->log;
+    struct asc_access_log *log = &recorder->log;
     ASC_PUBLISH(recorder->snapshot.is_complete, false);
     __builtin_memset(recorder->snapshot.is_outdated, false, sizeof recorder->snapshot.is_outdated);
     __sync_synchronize();
-    asc_trace_check(log, recorder->capacity);
+    asc_access_log_check(log, recorder->capacity);
     uint32_t count = ASC_READ(log->word_count);
     count = count < recorder->capacity ? count : recorder->capacity;
     recorder->snapshot.count = count;
@@ -31,12 +31,13 @@ void take_snapshot(struct recorder *recorder) {
 }
 
 static void restore_snapshot(struct recorder *recorder) {
-    struct asc_trace *log = &recorder->log;
+    struct asc_access_log *log = &recorder->log;
     log->applied = log->progress.clock = recorder->snapshot.clock + CLOCK_LEAP;
     for (uint32_t i = 0; recorder->snapshot.is_complete && i < recorder->snapshot.count; i++) {
         const struct asc_word *word = &recorder->snapshot.words[i];
         if (word->known && !word->stores_under_way && !*outdated_flag(recorder, word->address))
-            asc_trace_remember(log, recorder->capacity, word->address, word->value, word->known);
+            asc_access_log_remember(log, recorder->capacity, word->address, word->value,
+                                    word->known);
     }
 }
 
@@ -73,7 +74,7 @@ static bool take_private_log(struct recorder *recorder, size_t size) {
 }
 
 void take_own_log(struct recorder *recorder) {
-    size_t size = asc_trace_size(recorder->capacity);
+    size_t size = asc_access_log_size(recorder->capacity);
     uint64_t mask = set_signal_mask(~0ull);
     if (ASC_SWAP(recorder->log_state, LOG_IS_INHERITED, LOG_IS_CHANGING)) {
         if (!(take_shared_log(recorder, size) || take_private_log(recorder, size)) ||

@@ -29,14 +29,14 @@ static void drop_events(struct recorder *recorder) {
 
 /* Signals stay blocked while the lock is held, since a handler may need it too. */
 static bool try_to_check(struct recorder *recorder, bool forks) {
-    struct asc_trace *log = &recorder->log;
+    struct asc_access_log *log = &recorder->log;
     uint64_t mask = set_signal_mask(~0ull);
     bool has_lock = ASC_SWAP(log->lock, ASC_UNLOCKED, ASC_LOCKED);
     if (has_lock && forks)
         take_snapshot(recorder);
     else if (has_lock)
-        asc_trace_check(log, recorder->capacity);
-    if (has_lock && asc_trace_unlock(log))
+        asc_access_log_check(log, recorder->capacity);
+    if (has_lock && asc_access_log_unlock(log))
         RECORDER_SYSCALL(futex, &log->lock, FUTEX_WAKE, INT32_MAX);
     set_signal_mask(mask);
     return has_lock;
@@ -119,7 +119,7 @@ static __attribute__((noinline)) void check_before(struct asc_call *call) {
     struct recorder *recorder = scope.recorder;
     if (asc_has_number(own_header()->sensitive, call->number) &&
         (forks || has_lost_worker(recorder) ||
-         !asc_trace_skim(&recorder->log, recorder->capacity))) {
+         !asc_access_log_skim(&recorder->log, recorder->capacity))) {
         check_log(recorder, forks);
         if (ASC_READ(recorder->log.progress.alarm.cause) || has_lost_worker(recorder))
             report_violation(recorder, call);

@@ -102,7 +102,7 @@ static uint32_t hold_lane(struct recorder *recorder, volatile uint32_t *mark) {
 }
 
 static void notify_worker(struct recorder *recorder) {
-    struct asc_roster *roster = &recorder->roster;
+    struct asc_log_index *roster = &recorder->roster;
     __sync_fetch_and_or(&roster->full[recorder->log_index / 64], 1ull << recorder->log_index % 64);
     if (ASC_READ(roster->is_asleep) && ASC_SWAP(roster->is_asleep, true, false))
         RECORDER_SYSCALL(futex, &roster->is_asleep, FUTEX_WAKE, 1);
@@ -111,7 +111,7 @@ static void notify_worker(struct recorder *recorder) {
 /*
  * Gives the event its stamp. A value is read again until no store began or ended during the read.
  */
-static void stamp(struct asc_trace_event *event, uint64_t *clock) {
+static void stamp(struct asc_access_event *event, uint64_t *clock) {
     if (event->op == ASC_MEMORY_OP_BEGIN_STORE || event->op == ASC_MEMORY_OP_FORGET) {
         event->stamp = __sync_add_and_fetch(clock, 2);
         return;
@@ -127,7 +127,7 @@ static void stamp(struct asc_trace_event *event, uint64_t *clock) {
 }
 
 /* Returns the event's value. */
-static uint64_t append(struct recorder *recorder, struct asc_trace_event event,
+static uint64_t append(struct recorder *recorder, struct asc_access_event event,
                        volatile uint32_t *mark) {
     uint32_t index = hold_lane(recorder, mark);
     struct asc_lane *lane = &recorder->log.progress.lanes[index];
@@ -149,7 +149,7 @@ static uint64_t append(struct recorder *recorder, struct asc_trace_event event,
 
 static void forget(struct recorder *recorder, const uint64_t range[2], volatile uint32_t *mark) {
     append(recorder,
-           (struct asc_trace_event){
+           (struct asc_access_event){
                .address = range[0], .value = range[1], .op = ASC_MEMORY_OP_FORGET},
            mark);
     for (size_t i = 0; i < range[1] / 8 + 2 && i < OUTDATED_FLAGS; i++)
@@ -171,11 +171,11 @@ static uint64_t record_words(struct recorder *recorder, uintptr_t address,
     uint64_t operand = 0;
     for (uintptr_t word = address & ~7ul; word < operand_end; word += 8) {
         uintptr_t from = first > word ? first : word, to = end < word + 8 ? end : word + 8;
-        struct asc_trace_event event = {.address = from,
-                                        .value = (uintptr_t)mark,
-                                        .access = access->index,
-                                        .size = (uint16_t)(to - from),
-                                        .op = access->op};
+        struct asc_access_event event = {.address = from,
+                                         .value = (uintptr_t)mark,
+                                         .access = access->index,
+                                         .size = (uint16_t)(to - from),
+                                         .op = access->op};
         uint64_t value = 0;
         if (recorder && from < to)
             value = append(recorder, event, mark);

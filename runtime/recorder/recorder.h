@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "core/trace.h"
+#include "core/access_log.h"
 #include "offsets.h"
 #include "processor_x86_64.h"
 #include "start.h"
@@ -41,8 +41,8 @@ struct recorder {
     _Alignas(ASC_PAGE_SIZE) enum { LOG_IS_INHERITED, LOG_IS_CHANGING, LOG_IS_OWN } log_state;
     _Alignas(2048) uint8_t lane_of[1 << LANE_OF_BITS]; /* for each thread hash, the lane plus one */
     /* The rest is shared with the worker, if there is one. */
-    struct asc_roster roster;
-    struct asc_trace log;
+    struct asc_log_index roster;
+    struct asc_access_log log;
 };
 
 /* runtime.ld places this page, which is read-only by the time that `main` runs. */

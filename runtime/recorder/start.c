@@ -31,17 +31,17 @@ static bool has_thread_ids(char **environment) {
 static long create_log_file(struct asc_assignment *assignment) {
     struct rlimit limit = {0};
     SYSCALL(getrlimit, RLIMIT_FSIZE, &limit);
-    size_t log_size = asc_trace_size(assignment->capacity);
-    size_t room = limit.rlim_cur / (log_size + sizeof(struct asc_roster));
-    assignment->trace_count = room < ASC_MAX_TRACES ? (uint32_t)room : ASC_MAX_TRACES;
+    size_t log_size = asc_access_log_size(assignment->capacity);
+    size_t room = limit.rlim_cur / (log_size + sizeof(struct asc_log_index));
+    assignment->trace_count = room < ASC_MAX_ACCESS_LOGS ? (uint32_t)room : ASC_MAX_ACCESS_LOGS;
     if (!room)
         return -1;
 
     long file = SYSCALL(memfd_create, "asc-traces", MFD_CLOEXEC);
     /* Each mapping keeps this lock alive, so the worker gets it once the last process has gone. */
     if (SYSCALL(flock, file, LOCK_SH) < 0 ||
-        SYSCALL(ftruncate, file, sizeof(struct asc_roster) + assignment->trace_count * log_size) <
-            0 ||
+        SYSCALL(ftruncate, file,
+                sizeof(struct asc_log_index) + assignment->trace_count * log_size) < 0 ||
         SYSCALL(write, file, assignment, sizeof *assignment) < 0) {
         close_untracked(file);
         return -1;
@@ -82,14 +82,15 @@ static struct recorder *map_recorder(uint32_t capacity, long file, size_t size) 
     struct recorder *recorder = (struct recorder *)start;
     require(SYSCALL(madvise, &recorder->log_state, ASC_PAGE_SIZE, MADV_WIPEONFORK));
     if (file >= 0)
-        require(SYSCALL(mmap, &recorder->roster, sizeof recorder->roster + asc_trace_size(capacity),
+        require(SYSCALL(mmap, &recorder->roster,
+                        sizeof recorder->roster + asc_access_log_size(capacity),
                         PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file));
     recorder->roster.owners[0] = (int32_t)SYSCALL(getpid);
     recorder->self = recorder;
     recorder->capacity = capacity;
     recorder->has_worker = file >= 0;
     recorder->log_state = LOG_IS_OWN;
-    recorder->snapshot.words = (void *)((char *)&recorder->log + asc_trace_size(capacity));
+    recorder->snapshot.words = (void *)((char *)&recorder->log + asc_access_log_size(capacity));
     return recorder;
 }
 
@@ -143,11 +144,11 @@ static __attribute__((noinline)) long set_up(const char *verifier, char **enviro
      * This program's own tracer is about to start a pool for its checks, which also checks the
      * logs.
      */
-    bool shares_pool = own_header()->check_count && answer != ASC_HELLO;
+    bool shares_pool = own_header()->check_count && answer != ASC_ADMIT;
     if (file >= 0 && !shares_pool)
         file = start_worker(file, verifier, environment);
 
-    size_t size = offsetof(struct recorder, log) + asc_trace_size(recording->capacity) +
+    size_t size = offsetof(struct recorder, log) + asc_access_log_size(recording->capacity) +
                   recording->capacity * sizeof(struct asc_word);
     struct recorder *recorder = map_recorder(recording->capacity, file, size);
     recorder->log_count = assignment.trace_count;
@@ -156,9 +157,9 @@ static __attribute__((noinline)) long set_up(const char *verifier, char **enviro
     const struct asc_variable *variables = from_preamble(recording->variables);
     for (uint32_t i = 0; i < recording->variable_count; i++)
         if (variables[i].points_to)
-            asc_trace_remember(&recorder->log, recorder->capacity,
-                               (uintptr_t)from_preamble(variables[i].address),
-                               (uintptr_t)from_preamble(variables[i].points_to), ~0ull);
+            asc_access_log_remember(&recorder->log, recorder->capacity,
+                                    (uintptr_t)from_preamble(variables[i].address),
+                                    (uintptr_t)from_preamble(variables[i].points_to), ~0ull);
     switch_on(recorder, size, environment);
 
     for (uint32_t i = 0; i < recording->variable_count; i++)
@@ -180,7 +181,7 @@ long start_recording(const char *verifier, char **environment) {
 void show_log_to_tracer(void) {
     struct recorder_scope scope = enter_recorder();
     scope.recorder->is_traced = true;
-    SYSCALL(prctl, ASC_RECORDING, ASC_TRACE_IS_AT, &scope.recorder->log,
+    SYSCALL(prctl, ASC_RECORDING, ASC_ACCESS_LOG_IS_AT, &scope.recorder->log,
             from_preamble(own_recording()->held_hook), recorder_site);
     leave_recorder(scope);
 }

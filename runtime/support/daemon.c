@@ -44,7 +44,7 @@ static bool is_administrator(void) {
 
 long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, size_t size) {
     const struct sockaddr_un address = address_of_daemon();
-    const struct __kernel_old_timeval timeout = {.tv_sec = ASC_DAEMON_PATIENCE};
+    const struct __kernel_old_timeval timeout = {.tv_sec = ASC_DAEMON_TIMEOUT};
     long channel = daemon->channel = SYSCALL(socket, AF_UNIX, SOCK_SEQPACKET | O_CLOEXEC, 0);
     SYSCALL(setsockopt, channel, SOL_SOCKET, SO_SNDTIMEO_OLD, &timeout, sizeof timeout);
     SYSCALL(setsockopt, channel, SOL_SOCKET, SO_RCVTIMEO_OLD, &timeout, sizeof timeout);

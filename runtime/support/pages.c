@@ -65,7 +65,7 @@ long map_decrypted_pages(const char *verifier, char **environment, struct asc_re
      * tracer is asked first.
      */
     reply->message[0] = '\0';
-    long answer = SYSCALL(prctl, ASC_HELLO, &preamble, reply, ASC_WANTS_PAGES, memory) - ASC_HELLO;
+    long answer = SYSCALL(prctl, ASC_ADMIT, &preamble, reply, ASC_WANTS_PAGES, memory) - ASC_ADMIT;
     if (answer < 0) {
         channel = ask_own_helper(verifier, environment, memory, reply);
         answer = reply->answer;
@@ -83,8 +83,8 @@ long map_decrypted_pages(const char *verifier, char **environment, struct asc_re
 
 void start_paging(long pager) {
     if (own_encryption()->slot_count &&
-        SYSCALL(prctl, ASC_HELLO, &preamble, NULL, ASC_STARTS_PAGING, pager) !=
-            ASC_HELLO + ASC_PAGES_GRANTED)
+        SYSCALL(prctl, ASC_ADMIT, &preamble, NULL, ASC_STARTS_PAGING, pager) !=
+            ASC_ADMIT + ASC_PAGES_GRANTED)
         /* Without a pager, absent pages would read as zeros. */
         die();
 }

@@ -23,8 +23,8 @@ static void write_line(const struct asc_event *event, struct asc_text text) {
 }
 
 static void write_log(const struct asc_event *event, struct asc_text text) {
-    for (size_t i = 0; i < ASC_LOG_FOLDERS && context.missing_folders[i][0]; i++)
-        SIGSYS_SYSCALL(mkdir, context.missing_folders[i], 0755);
+    for (size_t i = 0; i < ASC_LOG_DIRECTORIES && context.missing_directories[i][0]; i++)
+        SIGSYS_SYSCALL(mkdir, context.missing_directories[i], 0755);
     long log = SIGSYS_SYSCALL(open, context.log, ASC_LOG_FLAGS, ASC_LOG_MODE);
     struct stat status;
     /* The next admission rotates the log. Until then, its size is capped. */

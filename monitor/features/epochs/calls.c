@@ -10,7 +10,7 @@
 
 #include "base/descriptors.h"
 #include "core/abi_x86_64.h"
-#include "core/watch.h"
+#include "core/interception.h"
 #include "inputs.h"
 #include "shared/capture/types.h"
 

@@ -53,7 +53,7 @@ static enum next_step make_again(struct task *task, const struct asc_call *call)
 }
 
 /*
- * Starts the replay at the runtime's last ASC_HELLO request, which comes just before the program's
+ * Starts the replay at the runtime's last ASC_ADMIT request, which comes just before the program's
  * own code.
  */
 static void start_first(struct task *task, const struct asc_call *call) {
@@ -121,7 +121,7 @@ static enum next_step intercept_call(struct call_stop *stop) {
     if (epoch_task->is_clone)
         return clone_called(task, call);
     const struct epoch_settings *settings = settings_of(task->image);
-    if (!settings->site && is_runtime_request(call, ASC_HELLO)) {
+    if (!settings->site && is_runtime_request(call, ASC_ADMIT)) {
         start_first(task, call);
         return make_again(task, call);
     }

@@ -110,10 +110,10 @@ void note_received(struct epoch_state *epoch_state, int64_t result) {
 
 uint64_t size_of_mapped_input(const struct epoch_state *epoch_state, const struct asc_call *call) {
     const uint64_t *arguments = call->arguments;
-    struct sighting file;
+    struct file_status file;
     if (call->number != ASC_NR_mmap || arguments[3] & MAP_ANONYMOUS ||
         is_the_loaders(epoch_state, call) ||
-        !descriptor_sight(epoch_state->task->tid, (int)arguments[4], &file) ||
+        !descriptor_file_status(epoch_state->task->tid, (int)arguments[4], &file) ||
         file.size <= arguments[5])
         return 0;
     return in_pages(smaller(file.size - arguments[5], arguments[1]));

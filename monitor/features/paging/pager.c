@@ -48,7 +48,7 @@ static bool watch_space(struct pager *pager, int faults, struct failure *failure
         return fail(failure, USERFAULT_REFUSED);
     FOR_EACH_RUN (run, &plain->source)
         if (run->kind != ASC_RUN_DATA &&
-            !userfault_watch(faults, pager->bias + run->address, run->size))
+            !userfault_register(faults, pager->bias + run->address, run->size))
             return fail(failure, USERFAULT_REFUSED);
     /*
      * At the start, every code page is evicted. The early code is present, and a constructor's

@@ -158,11 +158,11 @@ static void decrypt_for_child(struct task *task, const struct asc_call *call) {
     else
         tracee_write_memory(task->tid, call->arguments[2] + offsetof(struct asc_reply, message),
                             failure.message, strlen(failure.message) + 1);
-    tracee_answer(task->tid, ASC_HELLO + (link ? ASC_PAGES_GRANTED : ASC_REFUSED));
+    tracee_answer(task->tid, ASC_ADMIT + (link ? ASC_PAGES_GRANTED : ASC_REFUSED));
 }
 
 static void start_paging(struct task *task, const struct asc_call *call) {
-    tracee_answer(task->tid, ASC_HELLO + ASC_PAGES_GRANTED);
+    tracee_answer(task->tid, ASC_ADMIT + ASC_PAGES_GRANTED);
     struct injection injection;
     struct failure failure;
     injection_begin(&injection, task->tid, call->site);
@@ -186,7 +186,7 @@ static void start_paging(struct task *task, const struct asc_call *call) {
 
 static bool answer_request(struct task *task, const struct asc_call *call) {
     const struct image *image = task->image;
-    if (!is_runtime_request(call, ASC_HELLO))
+    if (!is_runtime_request(call, ASC_ADMIT))
         return false;
     if (call->arguments[3] == ASC_WANTS_PAGES && !image->admitted && !space_of(task)) {
         decrypt_for_child(task, call);

@@ -93,7 +93,7 @@ static bool fill_for_paging(struct plaintext *plain, struct failure *failure) {
     madvise(plain->view, plain->source.size, MADV_NOHUGEPAGE);
     plain->copier = userfault_create();
     if (plain->copier < 0 || !userfault_enable(plain->copier) ||
-        !userfault_watch(plain->copier, (uintptr_t)plain->view, plain->source.size))
+        !userfault_register(plain->copier, (uintptr_t)plain->view, plain->source.size))
         return fail(failure, USERFAULT_REFUSED);
     if (!reserve_locks(plain, failure))
         return false;

@@ -47,10 +47,10 @@ void describe_start(struct draft *draft, const struct launch *program, uint32_t 
     draft_add(draft, START_SIGNALS, FIELD_BYTES, &program->signals, sizeof program->signals);
 }
 
-static bool is_at(const struct sighting *file, int directory, const char *path) {
+static bool is_at(const struct file_status *file, int directory, const char *path) {
     struct stat status;
     return fstatat(directory, path, &status, 0) == 0 &&
-           is_same_file(sighting_of(&status).identity, file->identity);
+           is_same_file(file_status_of(&status).identity, file->identity);
 }
 
 void describe_exec(struct draft *draft, const struct launch *program, const struct task *task,
@@ -61,7 +61,7 @@ void describe_exec(struct draft *draft, const struct launch *program, const stru
     SCOPED_FD directory = openat(process, "cwd", O_PATH | O_CLOEXEC);
     read_link(process, "exe", path);
     fstatat(process, "exe", &status, 0);
-    const struct sighting now = sighting_of(&status);
+    const struct file_status now = file_status_of(&status);
     /* For a script, the file that runs is not the one that was asked for. */
     const struct field *asked = find_field(captured->inputs.record, 0);
     SCOPED_MEMORY char *name = asked && asked->kind == FIELD_STRING ? text_in(asked) : NULL;

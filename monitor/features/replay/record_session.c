@@ -10,7 +10,7 @@
 #include "affinity.h"
 #include "core/abi_x86_64.h"
 #include "core/event.h"
-#include "core/watch.h"
+#include "core/interception.h"
 #include "extra_fields.h"
 #include "process_state.h"
 #include "shared/capture/held_signals.h"

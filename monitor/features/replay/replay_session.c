@@ -36,7 +36,7 @@ static enum next_step on_call(struct call_stop *stop) {
         return GO_ON;
     affinity_note_call(task, call->number);
     enum role role = role_of(task, call);
-    if (role == PRIVATE && is_runtime_request(call, ASC_HELLO)) {
+    if (role == PRIVATE && is_runtime_request(call, ASC_ADMIT)) {
         child_admit_sites_only(task, call);
         return GO_ON;
     }

@@ -68,7 +68,7 @@ bool argument_buffer_next_call(struct argument_buffer *argument_buffer, int tid,
             (uint64_t[6]){cursor.stack_pointer - SCRATCH_DEPTH, MFD_CLOEXEC | MFD_ALLOW_SEALING});
     if (argument_buffer->stage == ARGUMENT_BUFFER_TO_MAP && is_still_held(argument_buffer, tid))
         return make_call(call, ASC_NR_mmap,
-                         (uint64_t[6]){ASC_WINDOW_START, ARGUMENT_BUFFER_SIZE, PROT_READ,
+                         (uint64_t[6]){ASC_ARGUMENT_BUFFER_START, ARGUMENT_BUFFER_SIZE, PROT_READ,
                                        MAP_SHARED | MAP_FIXED_NOREPLACE, fd});
     if (argument_buffer->stage == ARGUMENT_BUFFER_TO_CLOSE)
         return make_call(call, ASC_NR_close, (uint64_t[6]){fd});
@@ -83,7 +83,7 @@ void argument_buffer_take_result(struct argument_buffer *argument_buffer, int ti
                                  : adopt(argument_buffer, tid) ? ARGUMENT_BUFFER_TO_MAP
                                                                : ARGUMENT_BUFFER_TO_CLOSE;
     } else if (argument_buffer->stage == ARGUMENT_BUFFER_TO_MAP) {
-        argument_buffer->is_mapped = result == ASC_WINDOW_START;
+        argument_buffer->is_mapped = result == ASC_ARGUMENT_BUFFER_START;
         argument_buffer->stage = ARGUMENT_BUFFER_TO_CLOSE;
     } else {
         argument_buffer->stage =
@@ -118,7 +118,7 @@ uint64_t slot_put(struct slot *slot, const void *bytes, size_t size) {
         abort();
     memcpy(slot->argument_buffer->bytes + offset, bytes, size);
     slot->used += (size + 7) / 8 * 8;
-    return ASC_WINDOW_START + offset;
+    return ASC_ARGUMENT_BUFFER_START + offset;
 }
 
 void slot_release(struct slot *slot) {

@@ -1,15 +1,15 @@
 /*
  * The argument buffer holds copies of the paths and addresses that the tracer has checked, so that
  * the kernel reads the very same bytes. It is a memfd that the tracer maps for writing and then
- * seals, so the program can't write it. core/watch.c keeps the program from mapping anything else
- * in its place.
+ * seals, so the program can't write it. core/interception.c keeps the program from mapping anything
+ * else in its place.
  */
 #pragma once
 
+#include "core/interception.h"
 #include "core/protocol.h"
-#include "core/watch.h"
 
-#define ARGUMENT_BUFFER_SIZE (ASC_WINDOW_END - ASC_WINDOW_START)
+#define ARGUMENT_BUFFER_SIZE (ASC_ARGUMENT_BUFFER_END - ASC_ARGUMENT_BUFFER_START)
 #define ARGUMENT_BUFFER_UNIT 256
 
 /* Each of the first three stages is a call that the task makes before its own first call. */

@@ -38,7 +38,7 @@ static bool passes_guards(struct task *task, const struct asc_call *call) {
             refuse_outright(task, binding, call,
                             is_foreign ? ASC_VIOLATES_ABI : ASC_VIOLATES_BYPASS))
             return false;
-        is_watched |= asc_is_watched(header, call);
+        is_watched |= asc_is_intercepted(header, call);
     }
     return is_watched && !is_foreign;
 }

@@ -39,7 +39,7 @@ void permit_distrust_own_links(const struct group *group, struct request *reques
 
 static uint32_t missing_access(const struct asc_table *table, const struct request *request,
                                size_t index) {
-    const struct asc_deed *access_request = &request->access_requests[index];
+    const struct asc_access_request *access_request = &request->access_requests[index];
     return request->count == 2 && (index == 0 || request->exchanges)
                ? asc_missing_to_move(table, access_request, &request->access_requests[1 - index])
                : asc_missing_access(table, access_request);

@@ -20,15 +20,15 @@
 
 /* Closing a pipe or a socket can't be undone, since the other end would notice. */
 static enum effect effect_of_closing(int tid, int fd) {
-    struct sighting file;
-    if (!descriptor_sight(tid, fd, &file))
+    struct file_status file;
+    if (!descriptor_file_status(tid, fd, &file))
         return errno == ENOENT ? HARMLESS : IRREVERSIBLE;
     return S_ISREG(file.mode) || S_ISDIR(file.mode) ? HARMLESS : IRREVERSIBLE;
 }
 
 static enum effect effect_of_writing(int tid, int fd) {
-    struct sighting file;
-    return descriptor_sight(tid, fd, &file) && S_ISREG(file.mode) ? UNCERTAIN : IRREVERSIBLE;
+    struct file_status file;
+    return descriptor_file_status(tid, fd, &file) && S_ISREG(file.mode) ? UNCERTAIN : IRREVERSIBLE;
 }
 
 enum effect classify_effect(const struct task *task, const struct asc_call *call) {
@@ -99,12 +99,13 @@ static bool log_rename_call(struct task *task, const struct request *request, in
     const struct destination *to = &request->operands[1].destination;
     uint64_t flags = request->call.number == ASC_NR_renameat2 ? request->call.arguments[4] : 0;
     SCOPED_FD replaced = to->type ? hold(root, to) : -1;
-    struct sighting moving, going;
+    struct file_status moving, going;
     if (flags & ~(uint64_t)RENAME_NOREPLACE)
         return false;
     /* RENAME_NOREPLACE onto a file will fail, and a rename of a file onto itself does nothing. */
-    if ((flags && to->type) || (sight(file, "", &moving) && sight(replaced, "", &going) &&
-                                is_same_file(moving.identity, going.identity)))
+    if ((flags && to->type) ||
+        (file_status_at(file, "", &moving) && file_status_at(replaced, "", &going) &&
+         is_same_file(moving.identity, going.identity)))
         return true;
     return (!to->type || log_removal(task, replaced, root, to->name)) &&
            log_move(task, file, root, from->name, to->name);
@@ -185,7 +186,7 @@ void finish_logged_call(struct task *task, int64_t result) {
         if (entry->change.kind == CREATED)
             entry->file = openat(entry->directories[0], last_name(entry->names[0]),
                                  O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        sight(entry->file, "", &entry->change.after);
+        file_status_at(entry->file, "", &entry->change.after);
         if (!is_explained_by_call(scan_state_find(task), &entry->change, (uint64_t)result))
             /* No file has this time, so a rollback will take the file to have been changed. */
             entry->change.after.modified = INT64_MIN;

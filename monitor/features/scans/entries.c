@@ -40,7 +40,7 @@ static bool take_name(struct entry *entry, size_t index, const char *name) {
 
 static bool take_file(struct entry *entry, int file) {
     return (entry->file = fcntl(file, F_DUPFD_CLOEXEC, 0)) >= 0 &&
-           sight(file, "", &entry->change.before) && can_be_restored(file);
+           file_status_at(file, "", &entry->change.before) && can_be_restored(file);
 }
 
 /* Fails for a file that has lost this name but kept another, since a recovery couldn't find it. */
@@ -55,12 +55,12 @@ static bool take_file_and_its_name(struct entry *entry, size_t index, int file) 
 
 static bool take_place(struct entry *entry, size_t index, int root, const char *path) {
     char directory_name[PATH_MAX], name[PATH_MAX];
-    struct sighting sighting;
-    int directory = entry->directories[index] = open_folder_of(root, path);
-    if (!sight(directory, "", &sighting) || !can_be_restored(directory) ||
+    struct file_status file_status;
+    int directory = entry->directories[index] = open_parent_directory(root, path);
+    if (!file_status_at(directory, "", &file_status) || !can_be_restored(directory) ||
         !name_of_descriptor(directory, directory_name))
         return false;
-    entry->change.directories[index] = sighting.identity;
+    entry->change.directories[index] = file_status.identity;
     return snprintf(name, sizeof name, "%s/%s", directory_name[1] ? directory_name : "",
                     last_name(path)) < PATH_MAX &&
            take_name(entry, index, name);
@@ -104,7 +104,7 @@ static bool add(struct task *task, struct entry **draft) {
 }
 
 /* A write or a chown clears the setuid and setgid bits, so files that have them are left out. */
-static bool is_plain_file(const struct sighting *file) {
+static bool is_plain_file(const struct file_status *file) {
     return S_ISREG(file->mode) && !(file->mode & (S_ISUID | S_ISGID));
 }
 
@@ -117,10 +117,10 @@ static bool has_capabilities(const struct entry *entry) {
  * Someone may be reading the file behind standard output or error, by whichever descriptor the
  * program writes it.
  */
-static bool is_standard_stream(const struct task *task, const struct sighting *file) {
-    struct sighting stream;
+static bool is_standard_stream(const struct task *task, const struct file_status *file) {
+    struct file_status stream;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (descriptor_sight(task->tid, fd, &stream) &&
+        if (descriptor_file_status(task->tid, fd, &stream) &&
             is_same_file(stream.identity, file->identity))
             return true;
     return false;
@@ -128,13 +128,13 @@ static bool is_standard_stream(const struct task *task, const struct sighting *f
 
 /* Holds the file's directory, so that a rollback can tell whether someone has moved the file. */
 static bool take_its_directory(struct entry *entry) {
-    struct sighting directory;
-    entry->directories[0] = open_folder_of(AT_FDCWD, entry->names[0]);
-    sight(entry->directories[0], "", &directory);
+    struct file_status directory;
+    entry->directories[0] = open_parent_directory(AT_FDCWD, entry->names[0]);
+    file_status_at(entry->directories[0], "", &directory);
     entry->change.directories[0] = directory.identity;
-    struct sighting named;
+    struct file_status named;
     return !entry->change.before.links ||
-           (sight(entry->directories[0], last_name(entry->names[0]), &named) &&
+           (file_status_at(entry->directories[0], last_name(entry->names[0]), &named) &&
             is_same_file(named.identity, entry->change.before.identity));
 }
 
@@ -153,7 +153,7 @@ bool log_writing(struct task *task, int file, uint64_t offset, uint64_t length) 
 
 bool log_mode(struct task *task, int file) {
     DRAFT_ENTRY(entry, MODE_SET, task);
-    const struct sighting *before = &entry->change.before;
+    const struct file_status *before = &entry->change.before;
     return take_file_and_its_name(entry, 0, file) &&
            (is_plain_file(before) || (S_ISDIR(before->mode) && !(before->mode & S_ISGID))) &&
            add(task, &entry);

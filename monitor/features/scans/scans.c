@@ -170,11 +170,11 @@ static bool watch_inputs(struct task *task, const struct asc_call *call) {
     int fd = (int)call->arguments[0];
     bool is_scanned = fd >= 0 && (size_t)fd < speculation->inputs.count &&
                       speculation->inputs.items[fd].is_scanned;
-    struct sighting now;
+    struct file_status now;
     if (is_scanned && asc_reads(call->number))
         scan_state->input = fd;
     else if (is_scanned && writes_to_descriptor(call->number) &&
-             descriptor_sight(task->tid, fd, &now) &&
+             descriptor_file_status(task->tid, fd, &now) &&
              input_is_current(&speculation->inputs.items[fd], &now))
         scan_state->output = fd;
     return scan_state->input >= 0 || scan_state->output >= 0 ||
@@ -269,8 +269,8 @@ static void note_result(struct task *task) {
      * The program's own write must not make its input look changed. The scan at `close` covers it.
      */
     if (scan_state->output >= 0)
-        descriptor_sight(task->tid, scan_state->output,
-                         &input_at(speculation, scan_state->output)->sighting);
+        descriptor_file_status(task->tid, scan_state->output,
+                               &input_at(speculation, scan_state->output)->file_status);
     scan_state->output = -1;
 }
 

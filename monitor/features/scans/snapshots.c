@@ -55,7 +55,7 @@ struct candidate {
     int file;              /* This is the tracer's O_PATH descriptor. */
     bool has_unknown_name; /* Every pattern then counts as a match. */
     bool was_mapped;       /* The file may then have been written without a system call. */
-    struct sighting sighting;
+    struct file_status file_status;
 };
 
 /* Returns a mask in which bit N is set if the binding's check N wants this file. */
@@ -88,11 +88,11 @@ static bool holds_no_data(int file) {
 static bool copy_from_task(struct task *task, const struct candidate *candidate, int copy) {
     SCOPED_FD source = speculation_of(task)->holds_leases ? -1 : reopen(candidate->file, O_RDONLY);
     if (source >= 0)
-        return copy_file(copy, source, candidate->sighting.size);
+        return copy_file(copy, source, candidate->file_status.size);
     /* The task's own descriptor works whatever the file's mode, but its position must not move. */
     SCOPED_FD process = process_open(task->tid);
     SCOPED_FD borrowed = process_borrow(process, candidate->fd);
-    if (copy_bytes(copy, 0, borrowed, 0, candidate->sighting.size))
+    if (copy_bytes(copy, 0, borrowed, 0, candidate->file_status.size))
         return true;
     /* The descriptor is not open for reading, so the file's mode is the real obstacle. */
     if (errno == EBADF)
@@ -102,7 +102,7 @@ static bool copy_from_task(struct task *task, const struct candidate *candidate,
 
 /* Returns a copy that nobody can change any more, or -1. */
 static int take_snapshot(struct task *task, const struct candidate *candidate) {
-    uint64_t size = candidate->sighting.size;
+    uint64_t size = candidate->file_status.size;
     /* A file above the hard `ulimit -f` can't be copied, so the process waits during its scan. */
     if (size > largest_file_size()) {
         speculation_of(task)->is_draining = true;
@@ -125,10 +125,10 @@ static struct entry *hold_for_quarantine(struct task *task, const struct candida
     if (!credentials)
         return NULL;
     struct entry *entry = entry_new(WRITTEN, credentials);
-    entry->change.before = candidate->sighting;
+    entry->change.before = candidate->file_status;
     entry->names[0] = copy_string(candidate->job.path);
     entry->file = fcntl(candidate->file, F_DUPFD_CLOEXEC, 0);
-    entry->directories[0] = open_folder_of(AT_FDCWD, candidate->job.path);
+    entry->directories[0] = open_parent_directory(AT_FDCWD, candidate->job.path);
     return entry;
 }
 
@@ -141,7 +141,7 @@ static void submit(struct task *task, const struct binding *binding, struct cand
     }
     struct pending_check *pending_check = pending_check_open(task, binding->image, job->path);
     pending_check->snapshot = snapshot;
-    pending_check->size = candidate->sighting.size;
+    pending_check->size = candidate->file_status.size;
     if (job->occasion == ASC_WHEN_CLOSE) {
         pending_check->written = hold_for_quarantine(task, candidate);
         pending_check->written_range = written_range_for_scan(candidate->file, pending_check->size,
@@ -170,13 +170,13 @@ static bool identify(struct task *task, struct proc_path link, struct candidate 
     if (path[0] != '/')
         return false;
     candidate->file = open(link.path, O_PATH | O_CLOEXEC);
-    if (candidate->file < 0 || !sight(candidate->file, "", &candidate->sighting)) {
+    if (candidate->file < 0 || !file_status_at(candidate->file, "", &candidate->file_status)) {
         abandon_unless_closed(task, candidate->fd);
         return false;
     }
     bool has_lost_name = asc_strip_deleted(path);
-    candidate->has_unknown_name |= has_lost_name && candidate->sighting.links;
-    return S_ISREG(candidate->sighting.mode) && !(has_lost_name && starts_with(path, "/memfd:"));
+    candidate->has_unknown_name |= has_lost_name && candidate->file_status.links;
+    return S_ISREG(candidate->file_status.mode) && !(has_lost_name && starts_with(path, "/memfd:"));
 }
 
 static void close_candidate(struct candidate *candidate) {
@@ -206,7 +206,7 @@ static enum scanning scan_link(struct task *task, struct proc_path link,
         follow_mapping(task, candidate);
     FOR_EACH_BINDING (binding, task->group) {
         candidate->job.checks = checks_for(binding, candidate);
-        if (candidate->job.checks && (candidate->sighting.size || is_close))
+        if (candidate->job.checks && (candidate->file_status.size || is_close))
             submit(task, binding, candidate);
     }
     return SCANNED;
@@ -248,14 +248,15 @@ struct input *input_at(struct speculation *speculation, int fd) {
     return &speculation->inputs.items[fd];
 }
 
-bool input_is_current(const struct input *input, const struct sighting *now) {
-    return is_same_file(input->sighting.identity, now->identity) &&
-           have_same_content(&input->sighting, now) && input->sighting.changed == now->changed;
+bool input_is_current(const struct input *input, const struct file_status *now) {
+    return is_same_file(input->file_status.identity, now->identity) &&
+           have_same_content(&input->file_status, now) &&
+           input->file_status.changed == now->changed;
 }
 
 bool scan_input(struct task *task, int fd) {
-    struct sighting now;
-    if (!descriptor_sight(task->tid, fd, &now)) {
+    struct file_status now;
+    if (!descriptor_file_status(task->tid, fd, &now)) {
         abandon_unless_closed(task, fd);
         return true;
     }
@@ -264,7 +265,7 @@ bool scan_input(struct task *task, int fd) {
         return true;
     enum scanning scanning = S_ISREG(now.mode) ? scan(task, fd, ASC_WHEN_OPEN) : NOT_WANTED;
     if (scanning != NO_ROOM)
-        *input = (struct input){.sighting = now, .is_scanned = scanning == SCANNED};
+        *input = (struct input){.file_status = now, .is_scanned = scanning == SCANNED};
     return scanning != NO_ROOM;
 }
 

@@ -20,5 +20,5 @@ bool scan_input(struct task *task, int fd);
 
 /* Returns the record of a descriptor, and creates an empty one if there is none. */
 struct input *input_at(struct speculation *speculation, int fd);
-bool input_is_current(const struct input *input, const struct sighting *now);
+bool input_is_current(const struct input *input, const struct file_status *now);
 bool is_last_thread(const struct task *task);

@@ -5,7 +5,7 @@
 #include <sys/ptrace.h>
 
 #include "core/abi_x86_64.h"
-#include "core/trace.h"
+#include "core/access_log.h"
 #include "tracer/bindings.h"
 #include "tracer/children.h"
 #include "tracer/refuse.h"
@@ -57,7 +57,7 @@ static bool answer_notice(struct task *task, const struct asc_call *call) {
         explain_failure(task, call);
         return true;
     }
-    if (records && notice == ASC_TRACE_IS_AT) {
+    if (records && notice == ASC_ACCESS_LOG_IS_AT) {
         struct recorder_addresses *recorder =
             attachment_ensure(&image->attachments, &recorder_key, sizeof *recorder);
         /* Only the first notice counts, because it comes before `main`. */
@@ -68,7 +68,7 @@ static bool answer_notice(struct task *task, const struct asc_call *call) {
     }
     tracee_answer(task->tid, notice != ASC_ASKS_FOR_WORKER       ? -EINVAL
                              : bindings_are_guarded(task->group) ? ASC_RECORDING
-                                                                 : ASC_HELLO);
+                                                                 : ASC_ADMIT);
     return true;
 }
 

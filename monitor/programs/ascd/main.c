@@ -72,7 +72,7 @@ static bool read_options(int count, char **arguments, struct options *options,
         else if (letter == 'c')
             is_valid = read_number(&options->capacity, known[at].name, most_processes, failure);
         else if (letter == 't')
-            is_valid = read_number(&daemon->patience, known[at].name, ASC_DAEMON_PATIENCE, failure);
+            is_valid = read_number(&daemon->patience, known[at].name, ASC_DAEMON_TIMEOUT, failure);
         else if (letter == 'i' || letter == 'u')
             options->command = letter == 'i' ? STATUS : UNLOAD;
         else if (letter == 'h')
@@ -110,7 +110,7 @@ static bool set_up(struct daemon *daemon, const char *store, uint32_t capacity,
     if (!is_ready)
         return false;
     struct asc_lsm_memory *memory = kernel->memory;
-    SCOPED_FD key_file = openat(daemon->store.folder, "key", O_PATH | O_CLOEXEC);
+    SCOPED_FD key_file = openat(daemon->store.dirfd, "key", O_PATH | O_CLOEXEC);
     identify(kernel, key_file, &memory->key_device, &memory->key_inode);
     identify(kernel, daemon->root, &memory->root_device, &memory->root_inode);
     return as_pattern(memory->socket, sizeof memory->socket, daemon->address.sun_path, "");
@@ -147,7 +147,7 @@ int main(int count, char **arguments) {
     struct options options = {.store = home && *home ? home : "/var/lib/asc"};
     struct daemon daemon = {.address.sun_family = AF_UNIX,
                             .pid = getpid(),
-                            .patience = ASC_DAEMON_PATIENCE,
+                            .patience = ASC_DAEMON_TIMEOUT,
                             .starts_per_user = 64,
                             .processes_per_user = 4096};
     struct guard guard = {0};

@@ -53,7 +53,7 @@ void send_status(const struct daemon *daemon, int channel) {
 
 bool print_status(const struct sockaddr_un *address, struct failure *failure) {
     SCOPED_FD channel = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    const struct timeval patience = {.tv_sec = ASC_DAEMON_PATIENCE};
+    const struct timeval patience = {.tv_sec = ASC_DAEMON_TIMEOUT};
     setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     if (connect(channel, (const struct sockaddr *)address, sizeof *address) < 0)

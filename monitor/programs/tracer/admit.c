@@ -33,7 +33,7 @@ static bool attach(struct image *image, struct failure *failure) {
     const struct admission_context context = {
         .image = image,
         .process = ASC_PROCESS_FD,
-        .traces = (int)request.traces,
+        .access_logs = (int)request.access_logs,
         .adds_binding = true,
     };
     return features_admit(&context, failure) && tracer_attach(ASC_PROCESS_FD, image, failure);

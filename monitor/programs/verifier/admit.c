@@ -39,8 +39,8 @@ static void equip_sigsys_handler(struct image *image, const struct asc_request *
     log_prepare(&image->sealed.store, context);
     asc_describe_code(&image->layout, image->program, context);
     asc_grant_handler(&image->layout, request,
-                      context->missing_folders[0][0] ? ASC_HANDLER_MAKES_DIRECTORIES
-                                                     : ASC_HANDLER_LOGS,
+                      context->missing_directories[0][0] ? ASC_HANDLER_MAKES_DIRECTORIES
+                                                         : ASC_HANDLER_LOGS,
                       getppid());
 }
 

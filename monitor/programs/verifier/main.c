@@ -27,7 +27,7 @@ static int check_file(const char *path, struct failure *failure) {
         return ASC_VERIFY_STATUS_UNSEALED;
     }
     /* Other users can't tell: their starts ask ascd. */
-    if (sealed.table.header->key_box && faccessat(sealed.store.folder, "key", R_OK, 0) == 0 &&
+    if (sealed.table.header->key_box && faccessat(sealed.store.dirfd, "key", R_OK, 0) == 0 &&
         !page_key_unbox(&sealed.store, &sealed, (uint8_t[ASC_KEY_SIZE]){0}, failure))
         return ASC_VERIFY_STATUS_FAILED;
     /* A start doesn't look at a static program's libraries, but they need a refresh all the same.

@@ -66,7 +66,7 @@ static bool is_held_already(const struct destination *destination, uint32_t acce
 }
 
 static int read_opening(struct request *request, struct operand *operand,
-                        struct asc_deed *access_request) {
+                        struct asc_access_request *access_request) {
     uint64_t flags = request->how.flags;
     if (flags & O_PATH)
         return 0;
@@ -114,7 +114,7 @@ static int error_for_dots(const struct request *request, uint8_t use, unsigned d
 
 /* Reads an operand whose directory entry the call creates, removes or renames. */
 static int read_entry(struct request *request, struct operand *operand,
-                      struct asc_deed *access_request) {
+                      struct asc_access_request *access_request) {
     const struct destination *destination = &operand->destination;
     uint8_t use = operand->spec->use;
     operand->lookup.last = ENTRY_IN_DIRECTORY;
@@ -135,7 +135,8 @@ static int read_entry(struct request *request, struct operand *operand,
 }
 
 /* Reads an operand that must exist, and that the call changes, links to or executes. */
-static int read_existing(struct operand *operand, struct asc_deed *access_request, uint32_t flags) {
+static int read_existing(struct operand *operand, struct asc_access_request *access_request,
+                         uint32_t flags) {
     const struct destination *destination = &operand->destination;
     uint8_t use = operand->spec->use;
     bool follows = use == ASC_USE_LINK_FROM
@@ -158,7 +159,7 @@ static int read_existing(struct operand *operand, struct asc_deed *access_reques
 }
 
 int read_file_operand(struct request *request, struct operand *operand,
-                      struct asc_deed *access_request) {
+                      struct asc_access_request *access_request) {
     const struct asc_operation *operation = request->operation;
     const uint64_t *arguments = request->call.arguments;
     uint8_t use = operand->spec->use;

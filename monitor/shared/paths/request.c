@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-int resolve_operand(struct operand *operand, struct asc_deed *access_request) {
+int resolve_operand(struct operand *operand, struct asc_access_request *access_request) {
     struct destination *destination = &operand->destination;
     operand->is_path = true;
     int error = operand->is_descriptor
@@ -50,11 +50,11 @@ int request_read(struct request *request, int tid, int root, const struct asc_ca
         struct operand *operand = &request->operands[request->count++];
         operand->spec = spec;
         operand->lookup = (struct lookup_context){.tid = tid, .root = root, .dirfd = AT_FDCWD};
-        if (spec->folder != ASC_NO_ARGUMENT)
-            operand->lookup.dirfd = (int)call->arguments[spec->folder];
+        if (spec->dirfd != ASC_NO_ARGUMENT)
+            operand->lookup.dirfd = (int)call->arguments[spec->dirfd];
         operand->is_path = operand->is_descriptor = false;
         operand->spelling[0] = operand->name[0] = '\0';
-        request->access_requests[i] = (struct asc_deed){.family = operation->family};
+        request->access_requests[i] = (struct asc_access_request){.family = operation->family};
         error = operation->family & (ASC_FAMILY_CONNECT | ASC_FAMILY_BIND)
                     ? read_socket_operand(request, operand, &request->access_requests[i])
                     : read_file_operand(request, operand, &request->access_requests[i]);

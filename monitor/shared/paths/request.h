@@ -7,8 +7,8 @@
 #include <linux/openat2.h>
 #include <sys/socket.h>
 
+#include "core/interception.h"
 #include "core/rules.h"
-#include "core/watch.h"
 #include "walk.h"
 
 /* This is one path, open file or socket address that a call names. */
@@ -32,7 +32,7 @@ struct request {
     size_t count;
     struct operand operands[ASC_MAX_OPERANDS];
     /* An operand that needs no rule has an `access` of zero. */
-    struct asc_deed access_requests[ASC_MAX_OPERANDS];
+    struct asc_access_request access_requests[ASC_MAX_OPERANDS];
     bool exchanges; /* The call is a rename with RENAME_EXCHANGE. */
 
     /* These are copies of the other structures that the kernel would read from the task. */
@@ -51,7 +51,7 @@ int request_read(struct request *request, int tid, int root, const struct asc_ca
 
 /* The rest is private to this directory. files.c and sockets.c each read one kind of operand. */
 int read_file_operand(struct request *request, struct operand *operand,
-                      struct asc_deed *access_request);
+                      struct asc_access_request *access_request);
 int read_socket_operand(struct request *request, struct operand *operand,
-                        struct asc_deed *access_request);
-int resolve_operand(struct operand *operand, struct asc_deed *access_request);
+                        struct asc_access_request *access_request);
+int resolve_operand(struct operand *operand, struct asc_access_request *access_request);

@@ -33,7 +33,7 @@ static int copy_address(struct request *request, const struct asc_operand *spec)
 }
 
 static int read_path(const struct request *request, struct operand *operand,
-                     struct asc_deed *access_request) {
+                     struct asc_access_request *access_request) {
     bool binds = access_request->family == ASC_FAMILY_BIND;
     strcpy(operand->spelling, (const char *)&request->address + sizeof(sa_family_t));
     operand->lookup.last = binds ? ENTRY_IN_DIRECTORY : FOLLOW_LAST;
@@ -44,7 +44,7 @@ static int read_path(const struct request *request, struct operand *operand,
 }
 
 int read_socket_operand(struct request *request, struct operand *operand,
-                        struct asc_deed *access_request) {
+                        struct asc_access_request *access_request) {
     int error = copy_address(request, operand->spec);
     if (error)
         return error;

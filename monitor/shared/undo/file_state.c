@@ -8,8 +8,8 @@
  * the same file. Otherwise it closes `found`.
  */
 static int held_or_found(int held, int found, struct asc_file_identity identity) {
-    struct sighting now;
-    if (held < 0 && sight(found, "", &now) && is_same_file(now.identity, identity))
+    struct file_status now;
+    if (held < 0 && file_status_at(found, "", &now) && is_same_file(now.identity, identity))
         return found;
     close_descriptor(&found);
     return fcntl(held, F_DUPFD_CLOEXEC, 0);
@@ -34,7 +34,7 @@ struct file_state *file_state_of(struct list *file_states, const struct entry *e
     if (state->fd < 0) {
         int found = entry->file < 0 ? open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
         state->fd = held_or_found(entry->file, found, identity);
-        sight(state->fd, "", &state->content);
+        file_status_at(state->fd, "", &state->content);
         state->seen = state->content;
     }
     return state;
@@ -50,8 +50,9 @@ void file_states_free(struct list *file_states) {
 }
 
 bool file_state_is_at(const struct file_state *state, int directory, const char *path) {
-    struct sighting held, named;
-    return sight(state->fd, "", &held) && sight(directory, last_name(path), &named) &&
+    struct file_status held, named;
+    return file_status_at(state->fd, "", &held) &&
+           file_status_at(directory, last_name(path), &named) &&
            is_same_file(held.identity, named.identity);
 }
 
@@ -62,7 +63,7 @@ int file_state_open_to_write(const struct file_state *state, const struct entry 
 
 int directory_of(const struct entry *entry, size_t index) {
     int held = entry->directories[index];
-    return held_or_found(held, held < 0 ? open_folder_of(AT_FDCWD, entry->names[index]) : -1,
+    return held_or_found(held, held < 0 ? open_parent_directory(AT_FDCWD, entry->names[index]) : -1,
                          entry->change.directories[index]);
 }
 

@@ -9,9 +9,9 @@ struct file_state {
     struct asc_file_identity recorded;
     int fd; /* This is -1 if the file can't be found. */
     /* This is how the log would have seen the file, with the later changes undone. */
-    struct sighting content;
+    struct file_status content;
     /* This is how the file really was when the rollback last looked at it or wrote it. */
-    struct sighting seen;
+    struct file_status seen;
     bool is_kept;     /* The quarantine has a copy of the file as it was found. */
     bool is_disputed; /* Someone else has changed the file, so it stays as it is. */
     /* A disputed file's changes are undone in this copy in the quarantine. It may be -1. */

@@ -16,7 +16,7 @@ enum disposal { TAKEN_AWAY, CUT_SHORT, BLANKED, CHANGED_SINCE, IN_USE_ELSEWHERE,
  */
 static bool still_holds(const struct file_state *state, const struct flagged_file *flagged_file,
                         uint64_t start) {
-    const struct sighting *closed = &flagged_file->entry->change.before;
+    const struct file_status *closed = &flagged_file->entry->change.before;
     SCOPED_FD file = reopen(state->fd, O_RDONLY);
     if (file < 0)
         return !state->is_disputed && have_same_content(&state->content, closed);
@@ -27,7 +27,7 @@ static bool still_holds(const struct file_state *state, const struct flagged_fil
  * Writers of such a file can't be found: its owner's processes are hidden, and only an owner gets a
  * lease.
  */
-static bool belongs_to_another_user(const struct sighting *file) {
+static bool belongs_to_another_user(const struct file_status *file) {
     return geteuid() != 0 && file->user != geteuid();
 }
 
@@ -38,8 +38,8 @@ static bool belongs_to_another_user(const struct sighting *file) {
 static enum disposal take_away(const struct entry *entry, const struct file_state *state) {
     if (file_state_is_at(state, entry->directories[0], entry->names[0]))
         remove_name(entry, entry->directories[0], S_IFREG);
-    struct sighting now;
-    if (sight(state->fd, "", &now) && !now.links)
+    struct file_status now;
+    if (file_status_at(state->fd, "", &now) && !now.links)
         return TAKEN_AWAY;
     SCOPED_FD file = file_state_open_to_write(state, entry);
     return ftruncate(file, 0) == 0 ? TAKEN_AWAY : FORBIDDEN;
@@ -70,9 +70,9 @@ static enum disposal dispose_of(const struct flagged_file *flagged_file,
     /* That writer may have written the flagged bytes, so its own scan must find them too. */
     if (writer == TRACED_WRITER)
         return IN_USE_ELSEWHERE;
-    struct sighting now;
+    struct file_status now;
     if (flagged_file->written_range.extent == WROTE_AMONG_OTHERS ||
-        !still_holds(state, flagged_file, start) || !sight(state->fd, "", &now))
+        !still_holds(state, flagged_file, start) || !file_status_at(state->fd, "", &now))
         return CHANGED_SINCE;
     bool is_shared = writer == OUTSIDE_WRITER || belongs_to_another_user(&now);
     if (!is_shared && now.size == entry->change.before.size)

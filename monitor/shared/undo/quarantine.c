@@ -21,8 +21,8 @@ static bool make_directory(struct quarantine *quarantine) {
 }
 
 static bool fill(int copy, int source) {
-    struct sighting original;
-    return sight(source, "", &original) && copy_file(copy, source, original.size) &&
+    struct file_status original;
+    return file_status_at(source, "", &original) && copy_file(copy, source, original.size) &&
            fsync(copy) == 0;
 }
 
@@ -33,7 +33,7 @@ static int add_version(const struct quarantine *quarantine, unsigned version, co
         snprintf(whole, sizeof whole, "%s%s", quarantine->name, path);
     else
         snprintf(whole, sizeof whole, "%s/version-%u%s", quarantine->name, version, path);
-    SCOPED_FD parent = make_folders(quarantine->area->quarantine, &name, 0700);
+    SCOPED_FD parent = make_directories(quarantine->area->quarantine, &name, 0700);
     int copy = parent < 0 ? -1 : openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (copy < 0 || source < 0 || fill(copy, source))
         return copy;

@@ -42,8 +42,8 @@ static bool put_saved_bytes(const struct rollback *rollback, const struct entry 
 
 static bool put_current_bytes(const struct file_state *state, int file) {
     SCOPED_FD source = reopen(state->fd, O_RDONLY);
-    struct sighting now;
-    return sight(source, "", &now) && copy_file(file, source, now.size);
+    struct file_status now;
+    return file_status_at(source, "", &now) && copy_file(file, source, now.size);
 }
 
 /* Only the file's owner may set its time, so a failure is ignored. */
@@ -68,9 +68,9 @@ static enum outcome undo_in_copy(struct rollback *rollback, const struct entry *
 }
 
 static bool is_in_use(struct rollback *rollback, const struct file_state *state) {
-    struct sighting now;
-    return is_mapped_by_another(&rollback->writers, state->fd) || !sight(state->fd, "", &now) ||
-           !have_same_content(&now, &state->seen);
+    struct file_status now;
+    return is_mapped_by_another(&rollback->writers, state->fd) ||
+           !file_status_at(state->fd, "", &now) || !have_same_content(&now, &state->seen);
 }
 
 /*
@@ -125,15 +125,15 @@ static enum outcome undo_writing(struct rollback *rollback, const struct entry *
         return STUCK;
     try_to_set_time(file, change->before.modified);
     state->content = change->before;
-    sight(file, "", &state->seen);
+    file_status_at(file, "", &state->seen);
     return UNDONE;
 }
 
 static enum outcome undo_mode(struct rollback *rollback, const struct entry *entry) {
     const struct change *change = &entry->change;
     const struct file_state *state = file_state_of(&rollback->file_states, entry, entry->names[0]);
-    struct sighting now;
-    if (!sight(state->fd, "", &now))
+    struct file_status now;
+    if (!file_status_at(state->fd, "", &now))
         return change->before.links ? LEFT : UNDONE;
     if (change->is_complete && now.mode != change->after.mode)
         return LEFT;
@@ -150,8 +150,8 @@ static enum outcome undo_mode(struct rollback *rollback, const struct entry *ent
  */
 static bool looks_just_made(struct rollback *rollback, const struct entry *entry, int directory) {
     SCOPED_FD file = openat(directory, last_name(entry->names[0]), O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    struct sighting now;
-    return sight(file, "", &now) && now.user == entry->change.credentials.user &&
+    struct file_status now;
+    return file_status_at(file, "", &now) && now.user == entry->change.credentials.user &&
            (S_ISDIR(now.mode) ||
             (S_ISREG(now.mode) && !now.size && writer_of(&rollback->writers, file) <= OWN_WRITER));
 }
@@ -161,7 +161,7 @@ static bool looks_just_made(struct rollback *rollback, const struct entry *entry
  * no copy, since only an empty one can be removed.
  */
 static enum outcome prepare_removal(struct rollback *rollback, const struct entry *entry,
-                                    int directory, const struct sighting *now) {
+                                    int directory, const struct file_status *now) {
     const struct change *change = &entry->change;
     if (change->kind == CREATED && !change->is_complete)
         return looks_just_made(rollback, entry, directory) ? UNDONE : LEFT;
@@ -181,8 +181,8 @@ static enum outcome prepare_removal(struct rollback *rollback, const struct entr
 
 static enum outcome undo_naming(struct rollback *rollback, const struct entry *entry) {
     SCOPED_FD directory = directory_of(entry, 0);
-    struct sighting now;
-    if (!sight(directory, last_name(entry->names[0]), &now))
+    struct file_status now;
+    if (!file_status_at(directory, last_name(entry->names[0]), &now))
         return entry->change.is_complete ? LEFT : UNDONE;
     enum outcome outcome = prepare_removal(rollback, entry, directory, &now);
     return outcome == UNDONE && !remove_name(entry, directory, now.mode) ? LEFT : outcome;
@@ -191,7 +191,7 @@ static enum outcome undo_naming(struct rollback *rollback, const struct entry *e
 /* The kernel gives no name to a file that has lost its last one, so a copy takes its place. */
 static bool make_again(const struct rollback *rollback, const struct entry *entry,
                        struct file_state *state, int directory) {
-    const struct sighting *was = &entry->change.before;
+    const struct file_status *was = &entry->change.before;
     const char *name = last_name(entry->names[0]);
     SCOPED_FD file = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
@@ -210,7 +210,7 @@ static bool make_again(const struct rollback *rollback, const struct entry *entr
     try_to_set_time(file, state->content.modified);
     close_descriptor(&state->fd);
     state->fd = reopen(file, O_PATH);
-    sight(file, "", &state->seen);
+    file_status_at(file, "", &state->seen);
     return true;
 }
 

@@ -37,7 +37,7 @@ static bool open_subdirectories(struct undo_area *area, int directory) {
 bool undo_area_open(struct undo_area *area, const struct store *store, struct failure *failure) {
     char path[ASC_LOG_PATH_SIZE], *rest = path;
     SCOPED_FD root = open("/", O_PATH | O_CLOEXEC);
-    SCOPED_FD beside_log = log_path(store, path) ? make_folders(root, &rest, 0755) : -1;
+    SCOPED_FD beside_log = log_path(store, path) ? make_directories(root, &rest, 0755) : -1;
     if (open_subdirectories(area, beside_log))
         return true;
     /* A full disk is no reason to look elsewhere, since the next start would not find the logs. */

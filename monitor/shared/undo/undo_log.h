@@ -27,7 +27,7 @@ struct change {
     uint32_t kind;
     uint32_t is_complete; /* The call has succeeded, and `after` is known. */
     struct credentials credentials;
-    struct sighting before, after;
+    struct file_status before, after;
     struct asc_file_identity directories[2];
     uint64_t offset, saved_size;
     uint32_t name_sizes[2];

@@ -34,10 +34,10 @@ static void add_descriptors(struct writers *writers, int process, enum writer wr
     if (!links)
         return;
     for (const struct dirent *entry; (entry = readdir(links));) {
-        struct sighting link;
+        struct file_status link;
         struct statx file;
         /* A link's mode says how the file is open. DONT_SYNC avoids waiting for a dead server. */
-        if (sight(dirfd(links), entry->d_name, &link) && link.mode & S_IWUSR &&
+        if (file_status_at(dirfd(links), entry->d_name, &link) && link.mode & S_IWUSR &&
             statx(dirfd(links), entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &file) == 0 &&
             S_ISREG(file.stx_mode))
             add(writers, makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino, writer);
@@ -80,8 +80,8 @@ static enum writer visible_writer_of(struct writers *writers, int file, bool onl
         read_proc(writers);
         writers->deadline = monotonic_nanoseconds() + CLOSE_NANOSECONDS;
     }
-    struct sighting wanted;
-    sight(file, "", &wanted);
+    struct file_status wanted;
+    file_status_at(file, "", &wanted);
     enum writer found = NO_WRITER;
     FOR_EACH_IN_ARRAY (each, &writers->files) {
         bool matches = each->identity.device == ANY_DEVICE

@@ -9,8 +9,8 @@
 
 /* Btrfs and overlays give a mapping another device than stat does, so only its inode counts. */
 static bool find_mapping(int tid, struct mapped_file *mapped, bool must_be_writable) {
-    struct sighting file;
-    sight(mapped->file, "", &file);
+    struct file_status file;
+    file_status_at(mapped->file, "", &file);
     SCOPED(mappings_free) struct mappings mappings;
     mappings_read_all(&mappings, tid);
     for (size_t i = 0; i < mappings.count; i++) {
@@ -33,16 +33,16 @@ bool is_mapped_for_writing(int tid, struct mapped_file *mapped) {
 bool is_still_mapped(int tid, struct mapped_file *mapped) {
     struct proc_path range =
         proc_path(tid, "map_files/%" PRIx64 "-%" PRIx64, mapped->start, mapped->end);
-    struct sighting link;
-    return (sight(AT_FDCWD, range.path, &link) && link.mode & S_IWUSR) ||
+    struct file_status link;
+    return (file_status_at(AT_FDCWD, range.path, &link) && link.mode & S_IWUSR) ||
            find_mapping(tid, mapped, false);
 }
 
 bool mapped_files_add(struct mapped_files *list, struct mapped_file mapped) {
-    struct sighting added, listed;
-    sight(mapped.file, "", &added);
+    struct file_status added, listed;
+    file_status_at(mapped.file, "", &added);
     for (size_t i = 0; i < list->count; i++)
-        if (sight(list->items[i].file, "", &listed) &&
+        if (file_status_at(list->items[i].file, "", &listed) &&
             is_same_file(listed.identity, added.identity))
             return true;
     if ((mapped.file = fcntl(mapped.file, F_DUPFD_CLOEXEC, 0)) < 0)

@@ -86,5 +86,5 @@ bool checks_start(const struct admission_context *context, struct failure *failu
     if (!image_header(image)->check_count || !context->adds_binding)
         return true;
     return context->ancestor ? start_later(image, context->ancestor, context->process, failure)
-                             : start_first(image, context->process, context->traces, failure);
+                             : start_first(image, context->process, context->access_logs, failure);
 }

@@ -247,7 +247,7 @@ static bool advance(struct speculation *speculation) {
                 stop(speculation, oldest);
                 return true;
             }
-            if (is_news(oldest->requester.image, &refusal))
+            if (is_first_occurrence(oldest->requester.image, &refusal))
                 explain(reporting_thread(speculation, oldest), oldest->owner, &refusal,
                         ASC_AUDITED);
         }
@@ -291,7 +291,7 @@ void pending_check_audit(uint64_t number, struct verdict verdict) {
     audited.verdict = verdict;
     audited.is_about_a_check = true;
     const struct refusal refusal = refusal_for(&audited, NULL);
-    if (is_news(audited.requester.image, &refusal))
+    if (is_first_occurrence(audited.requester.image, &refusal))
         explain(&audited.requester, audited.owner, &refusal, ASC_AUDITED);
 }
 

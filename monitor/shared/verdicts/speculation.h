@@ -33,7 +33,7 @@ struct pending_check {
 
 /* An input is a file that is open for reading, as it was when the tracer last looked at it. */
 struct input {
-    struct sighting sighting;
+    struct file_status file_status;
     bool is_scanned;
 };
 

@@ -1,7 +1,7 @@
 /* This module knows the system calls that change a file's bytes through a descriptor. */
 #pragma once
 
-#include "core/watch.h"
+#include "core/interception.h"
 
 /* Returns true for the writing calls that the undo log understands. */
 bool writes_to_descriptor(uint32_t number);

@@ -12,11 +12,11 @@
 
 /* This is a private copy, since the program can write to the roster. */
 static struct asc_assignment assignment;
-static struct asc_roster *roster;
+static struct asc_log_index *roster;
 static int file;
 
 static off_t offset_of(uint32_t index) {
-    return (off_t)(sizeof *roster + index * asc_trace_size(assignment.capacity));
+    return (off_t)(sizeof *roster + index * asc_access_log_size(assignment.capacity));
 }
 
 static void *map(off_t offset, size_t size) {
@@ -40,22 +40,22 @@ uint32_t *access_logs_adopt(int access_logs) {
         return NULL;
     assignment = roster->assignment;
     bool is_known =
-        assignment.version == ASC_FORMAT_VERSION && assignment.trace_count <= ASC_MAX_TRACES;
+        assignment.version == ASC_FORMAT_VERSION && assignment.trace_count <= ASC_MAX_ACCESS_LOGS;
     return is_known && register_death() ? &roster->is_asleep : NULL;
 }
 
 /* If a worker can't map or lock an access log, the log's own process will check it. */
 static void check(uint32_t index) {
-    static struct asc_trace *access_logs[ASC_MAX_TRACES];
+    static struct asc_access_log *access_logs[ASC_MAX_ACCESS_LOGS];
     /* Two workers may both map the same log, which only wastes address space. */
-    struct asc_trace *trace = ASC_READ(access_logs[index]);
+    struct asc_access_log *trace = ASC_READ(access_logs[index]);
     if (!trace)
         ASC_PUBLISH(access_logs[index],
-                    trace = map(offset_of(index), asc_trace_size(assignment.capacity)));
+                    trace = map(offset_of(index), asc_access_log_size(assignment.capacity)));
     if (!trace || !ASC_SWAP(trace->lock, ASC_UNLOCKED, ASC_LOCKED))
         return;
-    asc_trace_check(trace, assignment.capacity);
-    if (asc_trace_unlock(trace))
+    asc_access_log_check(trace, assignment.capacity);
+    if (asc_access_log_unlock(trace))
         syscall(SYS_futex, &trace->lock, FUTEX_WAKE, INT32_MAX);
 }
 
@@ -77,7 +77,7 @@ void access_logs_free_orphaned(void) {
         int32_t owner = ASC_READ(roster->owners[i]);
         if (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH &&
             fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset_of(i),
-                      (off_t)asc_trace_size(assignment.capacity)) == 0)
+                      (off_t)asc_access_log_size(assignment.capacity)) == 0)
             ASC_PUBLISH(roster->owners[i], 0);
     }
 }

@@ -1,7 +1,7 @@
 /* For protected variables, the workers check the full buffers of one tree's access logs. */
 #pragma once
 
-#include "core/trace.h"
+#include "core/access_log.h"
 
 /*
  * Takes charge of the access logs in this file. From here on, the tree's processes notice if this

@@ -129,8 +129,8 @@ static bool start_workers(uint32_t count, int access_logs, bool has_checks) {
 /* An access log is checked in order, so without scans one worker is enough. */
 int workers_main(void) {
     /* The file is opened again, since the inherited descriptor holds the program's lock. */
-    int access_logs = open(proc_fd_path(PROC_SELF, ASC_TRACES_FD).path, O_RDWR);
-    close(ASC_TRACES_FD);
+    int access_logs = open(proc_fd_path(PROC_SELF, ASC_ACCESS_LOGS_FD).path, O_RDWR);
+    close(ASC_ACCESS_LOGS_FD);
     daemonize();
     core_count = count_cores();
     if (access_logs < 0 || !drop_privileges(geteuid(), getegid()) ||
@@ -162,11 +162,11 @@ static void start_checks(const struct sealed *sealed, uint32_t worker_count,
 
 /* Moves the two descriptors to their fixed numbers, and returns that of the access logs. */
 static int close_all_but(int channel, int access_logs) {
-    int spare = fcntl(access_logs, F_DUPFD, ASC_TRACES_FD + 1);
+    int spare = fcntl(access_logs, F_DUPFD, ASC_ACCESS_LOGS_FD + 1);
     dup2(channel, ASC_CHANNEL_FD);
-    close(ASC_TRACES_FD);
-    access_logs = dup3(spare, ASC_TRACES_FD, O_CLOEXEC);
-    closefrom(ASC_TRACES_FD + 1);
+    close(ASC_ACCESS_LOGS_FD);
+    access_logs = dup3(spare, ASC_ACCESS_LOGS_FD, O_CLOEXEC);
+    closefrom(ASC_ACCESS_LOGS_FD + 1);
     return access_logs;
 }
 

@@ -36,7 +36,7 @@ static void explain(const struct asc_table *table, const struct asc_policy *poli
 
 static void apply_rules(const struct asc_table *table) {
     const char *name = table->strings + table->objects[0].path;
-    const struct asc_deed deeds[] = {
+    const struct asc_access_request deeds[] = {
         {ASC_FAMILY_OPEN, ASC_ACCESS_READ, name, name, .caller = 0x1000},
         {ASC_FAMILY_CONNECT, ASC_ACCESS_REACH, .port = 80},
     };

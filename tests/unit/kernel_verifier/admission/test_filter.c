@@ -17,7 +17,7 @@
 
 #include "admission/filter.h"
 #include "core/abi_x86_64.h"
-#include "core/watch.h"
+#include "core/interception.h"
 
 /* Stubs of `syscall; ret` lie on both sides of a 4 GiB boundary. */
 #define STUBS 4096
@@ -41,9 +41,17 @@ static const uint32_t numbers[] = {0,
                                    1023,
                                    5000,
                                    UINT32_MAX};
-static const uint64_t values[] = {
-    0,        1,          8,       0x12,       ASC_WINDOW_END - 1, ASC_WINDOW_END,
-    0x800000, 0xffffff9c, -100ull, 1ull << 32, 1ull << 60};
+static const uint64_t values[] = {0,
+                                  1,
+                                  8,
+                                  0x12,
+                                  ASC_ARGUMENT_BUFFER_END - 1,
+                                  ASC_ARGUMENT_BUFFER_END,
+                                  0x800000,
+                                  0xffffff9c,
+                                  -100ull,
+                                  1ull << 32,
+                                  1ull << 60};
 static volatile long trapped;
 
 static void on_trap(int number, siginfo_t *signal, void *context) {
@@ -168,7 +176,7 @@ static void try_policy(int sites) {
     for (int i = 0; i < 3000; i++) {
         struct asc_call call = random_call(&policy);
         enum asc_verdict verdict = asc_check(&policy, &call);
-        bool passes = verdict == ASC_ALLOWED && !asc_is_watched(policy.header, &call) &&
+        bool passes = verdict == ASC_ALLOWED && !asc_is_intercepted(policy.header, &call) &&
                       !asc_concerns_checks(policy.header, &call);
         trapped = 0;
         long result = make_call(&call);

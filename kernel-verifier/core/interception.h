@@ -8,11 +8,11 @@
  * The window: memory that only the tracer can write, from which the kernel reads a checked path.
  * It lies below every program, so that one comparison tells a filter whether a range may touch it.
  */
-#define ASC_WINDOW_START 0x100000u
-#define ASC_WINDOW_END 0x200000u
+#define ASC_ARGUMENT_BUFFER_START 0x100000u
+#define ASC_ARGUMENT_BUFFER_END 0x200000u
 
 /* A call that matters only with some arguments. */
-struct asc_watch {
+struct asc_interception {
     uint32_t number;
     uint32_t families; /* of which one must be inspected */
     uint8_t flags;
@@ -21,8 +21,8 @@ struct asc_watch {
     uint8_t length;
 };
 
-extern const struct asc_watch asc_watches[];
-extern const size_t asc_watch_count;
+extern const struct asc_interception asc_interceptions[];
+extern const size_t asc_interception_count;
 
 static inline bool asc_has_deep_rules(const struct asc_header *header) {
     return header->inspected || header->move_count;
@@ -33,8 +33,8 @@ static inline bool asc_is_guarded(const struct asc_header *header) {
     return header->inspected || header->flags & ASC_FLAG_GUARDED;
 }
 
-bool asc_is_always_watched(const struct asc_header *header, uint32_t number);
-bool asc_is_watched(const struct asc_header *header, const struct asc_call *call);
+bool asc_is_always_intercepted(const struct asc_header *header, uint32_t number);
+bool asc_is_intercepted(const struct asc_header *header, const struct asc_call *call);
 /* Does it only fetch from its first argument, a descriptor? */
 bool asc_reads(uint32_t number);
 /* Can the call run unseen while a check is pending? Some of the others can too, on a closer look.

@@ -1,4 +1,4 @@
-"""Runs test_trace.c under the sanitizers."""
+"""Runs test_access_log.c under the sanitizers."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-#include "watch.h"
+#include "interception.h"
 
 #include <linux/mman.h>
 
@@ -8,7 +8,7 @@
 
 static const uint32_t bypasses[] = {ASC_BYPASSES};
 
-const struct asc_watch asc_watches[] = {
+const struct asc_interception asc_interceptions[] = {
     /* `send` is sendto with an address of no length, and far too common to stop. */
     {ASC_NR_sendto, ASC_FAMILY_CONNECT, 5, ALL, NONE, NONE},
     {ASC_NR_mmap, ALL, 3, MAP_FIXED, 0, 1},
@@ -23,7 +23,7 @@ const struct asc_watch asc_watches[] = {
     {ASC_NR_brk, ALL, 0, ALL, 0, NONE},
     /* mprotect needs no watch: the window's file is sealed against writing. */
 };
-const size_t asc_watch_count = ASC_COUNT(asc_watches);
+const size_t asc_interception_count = ASC_COUNT(asc_interceptions);
 
 static bool is_always_bypass(const struct asc_header *header, uint32_t number) {
     for (size_t i = 0; asc_is_guarded(header) && i < ASC_COUNT(bypasses); i++)
@@ -51,28 +51,28 @@ static bool is_probe(const struct asc_call *call) {
     }
 }
 
-bool asc_is_always_watched(const struct asc_header *header, uint32_t number) {
+bool asc_is_always_intercepted(const struct asc_header *header, uint32_t number) {
     return header->flags & ASC_FLAG_EPOCHS || asc_has_number(header->tracked, number) ||
            is_always_bypass(header, number) ||
            (asc_operation_of(number)->family & header->inspected && number != ASC_NR_sendto);
 }
 
-static uint64_t address_in(const struct asc_watch *watch, const struct asc_call *call) {
+static uint64_t address_in(const struct asc_interception *watch, const struct asc_call *call) {
     return call->arguments[watch->address] & ASC_UNTAGGED_BITS;
 }
 
-static bool applies(const struct asc_watch *watch, const struct asc_header *header,
+static bool applies(const struct asc_interception *watch, const struct asc_header *header,
                     const struct asc_call *call) {
     return watch->number == call->number && watch->families & header->inspected &&
            (!watch->mask || call->arguments[watch->flags] & watch->mask) &&
-           (watch->address == NONE || address_in(watch, call) < ASC_WINDOW_END);
+           (watch->address == NONE || address_in(watch, call) < ASC_ARGUMENT_BUFFER_END);
 }
 
-bool asc_is_watched(const struct asc_header *header, const struct asc_call *call) {
-    for (size_t i = 0; i < ASC_COUNT(asc_watches); i++)
-        if (applies(&asc_watches[i], header, call))
+bool asc_is_intercepted(const struct asc_header *header, const struct asc_call *call) {
+    for (size_t i = 0; i < ASC_COUNT(asc_interceptions); i++)
+        if (applies(&asc_interceptions[i], header, call))
             return true;
-    return asc_is_always_watched(header, call->number);
+    return asc_is_always_intercepted(header, call->number);
 }
 
 bool asc_reads(uint32_t number) {
@@ -95,14 +95,15 @@ bool asc_concerns_checks(const struct asc_header *header, const struct asc_call 
 }
 
 bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call) {
-    for (size_t i = 0; i < ASC_COUNT(asc_watches); i++) {
-        const struct asc_watch *watch = &asc_watches[i];
+    for (size_t i = 0; i < ASC_COUNT(asc_interceptions); i++) {
+        const struct asc_interception *watch = &asc_interceptions[i];
         if (watch->address == NONE || !applies(watch, header, call))
             continue;
         uint64_t start = address_in(watch, call);
         /* At zero, a mapping of any length may be rounded up to a huge page. */
-        if (start >= ASC_WINDOW_START || watch->length == NONE || (start == 0 && watch->mask) ||
-            call->arguments[watch->length] > ASC_WINDOW_START - start)
+        if (start >= ASC_ARGUMENT_BUFFER_START || watch->length == NONE ||
+            (start == 0 && watch->mask) ||
+            call->arguments[watch->length] > ASC_ARGUMENT_BUFFER_START - start)
             return true;
     }
     return is_always_bypass(header, call->number) && !is_probe(call);

@@ -1,4 +1,4 @@
-#include "remainder.h"
+#include "continuation.h"
 
 #include <errno.h>
 #include <limits.h>

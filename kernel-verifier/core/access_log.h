@@ -25,7 +25,7 @@
  * A store makes two events, one on each side of its instruction. A load that overlaps them may
  * see either value and is not judged. That is how atomics and signal handlers need no lock.
  */
-struct asc_trace_event {
+struct asc_access_event {
     uint64_t address;
     uint64_t value; /* all of that word; the stack's depth as a store begins; a size to forget */
     uint64_t stamp; /* a load's is odd, and every other operation moves the clock on by two */
@@ -33,7 +33,7 @@ struct asc_trace_event {
     uint16_t size, op;
 };
 
-static inline uint64_t asc_word_of(const struct asc_trace_event *event) {
+static inline uint64_t asc_word_of(const struct asc_access_event *event) {
     return event->address & ~7ull;
 }
 
@@ -70,19 +70,19 @@ struct asc_progress {
     struct asc_lane lanes[ASC_LANES];
 };
 
-struct asc_trace {
+struct asc_access_log {
     struct asc_progress progress;
     /* The lock guards all that follows, and the alarm, `checked` and `limit`. */
     enum asc_lock { ASC_UNLOCKED, ASC_LOCKED, ASC_AWAITED } lock;
     uint64_t applied; /* the latest stamp that the words reflect */
     uint32_t word_count, first_free;
-    _Alignas(ASC_PAGE_SIZE) struct asc_trace_event events[ASC_LANES][ASC_LANE_EVENTS];
+    _Alignas(ASC_PAGE_SIZE) struct asc_access_event events[ASC_LANES][ASC_LANE_EVENTS];
     uint32_t buckets[ASC_BUCKETS];
     struct asc_word words[];
 };
 
-static inline size_t asc_trace_size(uint32_t capacity) {
-    size_t size = sizeof(struct asc_trace) + capacity * sizeof(struct asc_word);
+static inline size_t asc_access_log_size(uint32_t capacity) {
+    size_t size = sizeof(struct asc_access_log) + capacity * sizeof(struct asc_word);
     return (size + ASC_PAGE_SIZE - 1) / ASC_PAGE_SIZE * ASC_PAGE_SIZE;
 }
 
@@ -96,29 +96,29 @@ static inline uint64_t asc_lane_passed(const struct asc_lane *lane) {
 }
 
 /* Returns whether anyone waits for it, and has to be woken. */
-static inline bool asc_trace_unlock(struct asc_trace *trace) {
+static inline bool asc_access_log_unlock(struct asc_access_log *trace) {
     return __atomic_exchange_n(&trace->lock, ASC_UNLOCKED, __ATOMIC_SEQ_CST) != ASC_LOCKED;
 }
 
 /* With the lock: judges every event that was written before the call. */
-void asc_trace_check(struct asc_trace *trace, uint32_t capacity);
+void asc_access_log_check(struct asc_access_log *trace, uint32_t capacity);
 /* Without it: true if all that is left are a few loads that match, and there is no alarm. */
-bool asc_trace_skim(struct asc_trace *trace, uint32_t capacity);
+bool asc_access_log_skim(struct asc_access_log *trace, uint32_t capacity);
 /* With the lock: takes the bits of `value` under `mask` as stored. */
-void asc_trace_remember(struct asc_trace *trace, uint32_t capacity, uint64_t address,
-                        uint64_t value, uint64_t mask);
+void asc_access_log_remember(struct asc_access_log *trace, uint32_t capacity, uint64_t address,
+                             uint64_t value, uint64_t mask);
 
-#define ASC_MAX_TRACES 1024
+#define ASC_MAX_ACCESS_LOGS 1024
 
 struct asc_assignment {
     uint32_t version, capacity, trace_count;
 };
 
 /* Starts the file that a process tree shares with its worker. A trace for each process follows. */
-struct asc_roster {
+struct asc_log_index {
     _Alignas(ASC_PAGE_SIZE) struct asc_assignment assignment; /* read before admission */
     uint32_t worker; /* a robust futex, which the kernel marks at a death */
     _Alignas(ASC_CACHE_LINE) uint32_t is_asleep;
-    uint64_t full[ASC_MAX_TRACES / 64]; /* a bit for each trace with a full buffer */
-    int32_t owners[ASC_MAX_TRACES];     /* a process, or zero */
+    uint64_t full[ASC_MAX_ACCESS_LOGS / 64]; /* a bit for each trace with a full buffer */
+    int32_t owners[ASC_MAX_ACCESS_LOGS];     /* a process, or zero */
 };

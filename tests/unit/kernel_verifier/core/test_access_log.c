@@ -7,26 +7,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/trace.h"
+#include "core/access_log.h"
 
 #define THREADS 5
 #define WORDS 3
 #define CAPACITY WORDS
 #define BASE 0x1000
 
-static struct asc_trace *trace;
+static struct asc_access_log *trace;
 static uint64_t memory[WORDS];
 
 static struct thread {
     enum { IDLE, READ, READ_CHECK, BEGUN, STORE, READ_BACK, READ_BACK_CHECK, PUBLISH } step;
-    struct asc_trace_event event;
+    struct asc_access_event event;
 } threads[THREADS];
 
 static unsigned below(unsigned limit) {
     return (unsigned)random() % limit;
 }
 
-static uint64_t *word_of(const struct asc_trace_event *event) {
+static uint64_t *word_of(const struct asc_access_event *event) {
     return &memory[(asc_word_of(event) - BASE) / 8];
 }
 
@@ -37,7 +37,7 @@ static void publish(unsigned lane) {
 
 static void begin(unsigned lane, uint64_t address, uint16_t size, bool stores) {
     struct thread *thread = &threads[lane];
-    thread->event = (struct asc_trace_event){address, lane + 1, .size = size};
+    thread->event = (struct asc_access_event){address, lane + 1, .size = size};
     thread->event.op = stores ? ASC_MEMORY_OP_BEGIN_STORE : ASC_MEMORY_OP_LOAD;
     thread->event.stamp = stores ? trace->progress.clock += 2 : trace->progress.clock;
     thread->step = stores ? BEGUN : READ;
@@ -45,7 +45,7 @@ static void begin(unsigned lane, uint64_t address, uint16_t size, bool stores) {
 
 static void step(unsigned lane) {
     struct thread *thread = &threads[lane];
-    struct asc_trace_event *event = &thread->event;
+    struct asc_access_event *event = &thread->event;
     uint64_t *clock = &trace->progress.clock;
     uint16_t size = (uint16_t)(1 << below(4));
     switch (thread->step) {
@@ -86,9 +86,9 @@ static void finish(unsigned lane) {
 }
 
 static bool passes(void) {
-    if (below(2) && asc_trace_skim(trace, CAPACITY))
+    if (below(2) && asc_access_log_skim(trace, CAPACITY))
         return true;
-    asc_trace_check(trace, CAPACITY);
+    asc_access_log_check(trace, CAPACITY);
     return trace->progress.alarm.cause == ASC_QUIET;
 }
 
@@ -116,7 +116,7 @@ static void corrupt_and_expect_alarm(void) {
     assert(trace->progress.alarm.address / 8 == BASE / 8 + word);
     for (unsigned lane = 0; lane < THREADS; lane++)
         finish(lane);
-    asc_trace_check(trace, CAPACITY);
+    asc_access_log_check(trace, CAPACITY);
     trace->progress.alarm.cause = ASC_QUIET;
 }
 
@@ -138,14 +138,14 @@ int main(void) {
     }
 
     for (unsigned round = 0; round < 1000; round++) {
-        scribble(trace, offsetof(struct asc_trace, progress.lanes[THREADS]));
+        scribble(trace, offsetof(struct asc_access_log, progress.lanes[THREADS]));
         scribble(&trace->applied, 16);
         scribble(trace->words, CAPACITY * sizeof *trace->words);
         scribble(&trace->buckets[BASE / 8], WORDS * sizeof *trace->buckets);
         for (unsigned i = 0; i < 50; i++)
             scribble(trace->events[below(THREADS)], sizeof trace->events[0]);
-        asc_trace_skim(trace, CAPACITY);
-        asc_trace_check(trace, CAPACITY);
+        asc_access_log_skim(trace, CAPACITY);
+        asc_access_log_check(trace, CAPACITY);
     }
     free(trace);
     puts("agreed");

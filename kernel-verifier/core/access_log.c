@@ -1,4 +1,4 @@
-#include "trace.h"
+#include "access_log.h"
 
 /* A longer tail is worth the two system calls that taking the lock costs. */
 #define SHORT_TAIL 256
@@ -6,7 +6,7 @@
 #define EVENTS_AHEAD 32
 
 struct checker {
-    struct asc_trace *trace;
+    struct asc_access_log *trace;
     uint32_t capacity;
 };
 
@@ -26,7 +26,7 @@ static inline struct asc_word *find(struct checker checker, uint64_t address) {
     return word;
 }
 
-static void raise_alarm(struct asc_trace *trace, struct asc_alarm alarm) {
+static void raise_alarm(struct asc_access_log *trace, struct asc_alarm alarm) {
     struct asc_alarm *first = &trace->progress.alarm;
     if (first->cause != ASC_QUIET)
         return;
@@ -36,7 +36,7 @@ static void raise_alarm(struct asc_trace *trace, struct asc_alarm alarm) {
 }
 
 static struct asc_word *add(struct checker checker, uint64_t address) {
-    struct asc_trace *trace = checker.trace;
+    struct asc_access_log *trace = checker.trace;
     uint32_t reused = ASC_READ(trace->first_free), link = reused ? reused : trace->word_count + 1;
     struct asc_word *word = word_at(checker, link);
     if (!word) {
@@ -61,8 +61,8 @@ static void set_bits(struct asc_word *word, uint64_t value, uint64_t mask) {
     ASC_PUBLISH(word->known, word->known | mask);
 }
 
-void asc_trace_remember(struct asc_trace *trace, uint32_t capacity, uint64_t address,
-                        uint64_t value, uint64_t mask) {
+void asc_access_log_remember(struct asc_access_log *trace, uint32_t capacity, uint64_t address,
+                             uint64_t value, uint64_t mask) {
     struct asc_word *word = find_or_add((struct checker){trace, capacity}, address);
     if (word)
         set_bits(word, value, mask);
@@ -98,18 +98,18 @@ static void forget(struct checker checker, uint64_t start, uint64_t size) {
             forget_word(checker, checker.trace->words[i].address, start, start + size);
 }
 
-static uint64_t mask_of(const struct asc_trace_event *event) {
+static uint64_t mask_of(const struct asc_access_event *event) {
     return asc_byte_mask(event->address % 8, event->size);
 }
 
-static void begin_store(struct asc_word *word, const struct asc_trace_event *event) {
+static void begin_store(struct asc_word *word, const struct asc_access_event *event) {
     /* If it has begun twice at one depth, a signal handler has jumped out of the first. */
     uint64_t storer = event->value ^ (uint64_t)event->access << 48;
     word->stores_under_way += word->storer != storer;
     word->storer = storer;
 }
 
-static void end_store(struct asc_word *word, const struct asc_trace_event *event, uint64_t mask) {
+static void end_store(struct asc_word *word, const struct asc_access_event *event, uint64_t mask) {
     word->stores_under_way -= word->stores_under_way > 0;
     word->storer = 0;
     if (event->stamp < word->stamp) {
@@ -121,19 +121,19 @@ static void end_store(struct asc_word *word, const struct asc_trace_event *event
     }
 }
 
-static uint32_t count_lanes(const struct asc_trace *trace) {
+static uint32_t count_lanes(const struct asc_access_log *trace) {
     uint32_t count = ASC_READ(trace->progress.lane_count);
     return count < ASC_LANES ? count : ASC_LANES;
 }
 
-static uint64_t next_stamp(const struct asc_trace *trace, uint32_t lane) {
+static uint64_t next_stamp(const struct asc_access_log *trace, uint32_t lane) {
     uint64_t position = trace->progress.lanes[lane].checked;
     return position == trace->progress.lanes[lane].limit
                ? UINT64_MAX
                : trace->events[lane][position % ASC_LANE_EVENTS].stamp;
 }
 
-static void take_in_new_events(struct asc_trace *trace) {
+static void take_in_new_events(struct asc_access_log *trace) {
     for (uint32_t i = 0; i < count_lanes(trace); i++) {
         struct asc_lane *lane = &trace->progress.lanes[i];
         uint64_t passed = asc_lane_passed(lane), limit = lane->limit = ASC_READ(lane->written);
@@ -144,7 +144,7 @@ static void take_in_new_events(struct asc_trace *trace) {
 }
 
 /* A store may have begun after we looked at its lane, and before we looked at the load's. */
-static bool has_missed_events_before(struct asc_trace *trace, uint32_t own, uint64_t stamp) {
+static bool has_missed_events_before(struct asc_access_log *trace, uint32_t own, uint64_t stamp) {
     bool has_missed = false;
     for (uint32_t i = 0; i < count_lanes(trace); i++) {
         struct asc_lane *lane = &trace->progress.lanes[i];
@@ -155,8 +155,8 @@ static bool has_missed_events_before(struct asc_trace *trace, uint32_t own, uint
 }
 
 /* False if other events have to go first. */
-static bool judge_load(struct asc_trace *trace, uint32_t lane, struct asc_word *word,
-                       const struct asc_trace_event *event, uint64_t mask) {
+static bool judge_load(struct asc_access_log *trace, uint32_t lane, struct asc_word *word,
+                       const struct asc_access_event *event, uint64_t mask) {
     bool differs = (word->value ^ event->value) & mask & word->known;
     if ((!differs && !(mask & ~word->known)) || word->stores_under_way ||
         word->stamp > event->stamp)
@@ -173,7 +173,7 @@ static bool judge_load(struct asc_trace *trace, uint32_t lane, struct asc_word *
     return true;
 }
 
-static bool apply(struct checker checker, uint32_t lane, const struct asc_trace_event *event) {
+static bool apply(struct checker checker, uint32_t lane, const struct asc_access_event *event) {
     uint64_t mask = mask_of(event);
     bool names_word = event->op != ASC_MEMORY_OP_FORGET && event->op != ASC_MEMORY_OP_NOTHING;
     struct asc_word *word = names_word ? find_or_add(checker, asc_word_of(event)) : NULL;
@@ -194,7 +194,7 @@ static void check_lane(struct checker checker, uint32_t index, uint64_t last_sta
     struct asc_lane *lane = &checker.trace->progress.lanes[index];
     uint64_t position = lane->checked, limit = lane->limit;
     for (; position != limit; position++) {
-        struct asc_trace_event *event = &checker.trace->events[index][position % ASC_LANE_EVENTS];
+        struct asc_access_event *event = &checker.trace->events[index][position % ASC_LANE_EVENTS];
         __builtin_prefetch(event + EVENTS_AHEAD);
         if (event->stamp > last_stamp || !apply(checker, index, event))
             break;
@@ -205,7 +205,7 @@ static void check_lane(struct checker checker, uint32_t index, uint64_t last_sta
     ASC_PUBLISH(lane->checked, position);
 }
 
-void asc_trace_check(struct asc_trace *trace, uint32_t capacity) {
+void asc_access_log_check(struct asc_access_log *trace, uint32_t capacity) {
     /* Read first: then all that had ended before an event up to here began is in its lane. */
     uint64_t horizon = ASC_READ(trace->progress.clock) | 1;
     take_in_new_events(trace);
@@ -225,7 +225,7 @@ void asc_trace_check(struct asc_trace *trace, uint32_t capacity) {
     }
 }
 
-static bool is_matching_load(struct checker checker, const struct asc_trace_event *event,
+static bool is_matching_load(struct checker checker, const struct asc_access_event *event,
                              uint64_t clock) {
     const struct asc_word *word =
         event->stamp == (clock | 1) ? find(checker, asc_word_of(event)) : NULL;
@@ -233,7 +233,7 @@ static bool is_matching_load(struct checker checker, const struct asc_trace_even
     return word && !(mask & (~ASC_READ(word->known) | (word->value ^ event->value)));
 }
 
-bool asc_trace_skim(struct asc_trace *trace, uint32_t capacity) {
+bool asc_access_log_skim(struct asc_access_log *trace, uint32_t capacity) {
     uint64_t clock = ASC_READ(trace->progress.clock);
     for (uint32_t i = 0; i < count_lanes(trace); i++) {
         struct asc_lane *lane = &trace->progress.lanes[i];
