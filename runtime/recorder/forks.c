@@ -54,11 +54,11 @@ static bool take_shared_log(struct recorder *recorder, size_t size) {
     /* In another PID namespace, the worker couldn't tell when this process has ended. */
     if (!recorder->has_worker || RECORDER_SYSCALL(getppid) == 0)
         return false;
-    int32_t pid = (int32_t)RECORDER_SYSCALL(getpid), *owners = recorder->roster.owners;
+    int32_t pid = (int32_t)RECORDER_SYSCALL(getpid), *owners = recorder->shared_index.owners;
     for (uint32_t i = 0; i < recorder->log_count; i++)
         if (!ASC_READ(owners[i]) && ASC_SWAP(owners[i], 0, pid)) {
             recorder->log_index = i;
-            size_t page = (sizeof recorder->roster + i * size) / ASC_PAGE_SIZE;
+            size_t page = (sizeof recorder->shared_index + i * size) / ASC_PAGE_SIZE;
             return RECORDER_SYSCALL(remap_file_pages, &recorder->log, size, 0, page,
                                     MAP_NONBLOCK) == 0;
         }
@@ -68,7 +68,7 @@ static bool take_shared_log(struct recorder *recorder, size_t size) {
 /* With a private log, the process has no worker, and checks its full buffers itself. */
 static bool take_private_log(struct recorder *recorder, size_t size) {
     recorder->has_worker = false;
-    return RECORDER_SYSCALL(mmap, &recorder->roster, sizeof recorder->roster + size,
+    return RECORDER_SYSCALL(mmap, &recorder->shared_index, sizeof recorder->shared_index + size,
                             PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1) >= 0;
 }
@@ -78,7 +78,8 @@ void take_own_log(struct recorder *recorder) {
     uint64_t mask = set_signal_mask(~0ull);
     if (ASC_SWAP(recorder->log_state, LOG_IS_INHERITED, LOG_IS_CHANGING)) {
         if (!(take_shared_log(recorder, size) || take_private_log(recorder, size)) ||
-            !protect_with_key(recorder, &recorder->roster, sizeof recorder->roster + size))
+            !protect_with_key(recorder, &recorder->shared_index,
+                              sizeof recorder->shared_index + size))
             die();
         restore_snapshot(recorder);
         recorder->threads_seen = 0;

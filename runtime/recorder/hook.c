@@ -14,7 +14,7 @@ void wipe_stack(size_t size) {
 }
 
 static bool has_lost_worker(const struct recorder *recorder) {
-    return ASC_READ(recorder->roster.worker) & FUTEX_OWNER_DIED;
+    return ASC_READ(recorder->shared_index.worker) & FUTEX_OWNER_DIED;
 }
 
 /*

@@ -102,10 +102,11 @@ static uint32_t hold_lane(struct recorder *recorder, volatile uint32_t *mark) {
 }
 
 static void notify_worker(struct recorder *recorder) {
-    struct asc_log_index *roster = &recorder->roster;
-    __sync_fetch_and_or(&roster->full[recorder->log_index / 64], 1ull << recorder->log_index % 64);
-    if (ASC_READ(roster->is_asleep) && ASC_SWAP(roster->is_asleep, true, false))
-        RECORDER_SYSCALL(futex, &roster->is_asleep, FUTEX_WAKE, 1);
+    struct asc_log_index *shared_index = &recorder->shared_index;
+    __sync_fetch_and_or(&shared_index->full[recorder->log_index / 64],
+                        1ull << recorder->log_index % 64);
+    if (ASC_READ(shared_index->is_asleep) && ASC_SWAP(shared_index->is_asleep, true, false))
+        RECORDER_SYSCALL(futex, &shared_index->is_asleep, FUTEX_WAKE, 1);
 }
 
 /*

@@ -41,7 +41,7 @@ struct recorder {
     _Alignas(ASC_PAGE_SIZE) enum { LOG_IS_INHERITED, LOG_IS_CHANGING, LOG_IS_OWN } log_state;
     _Alignas(2048) uint8_t lane_of[1 << LANE_OF_BITS]; /* for each thread hash, the lane plus one */
     /* The rest is shared with the worker, if there is one. */
-    struct asc_log_index roster;
+    struct asc_log_index shared_index;
     struct asc_access_log log;
 };
 

@@ -82,10 +82,10 @@ static struct recorder *map_recorder(uint32_t capacity, long file, size_t size) 
     struct recorder *recorder = (struct recorder *)start;
     require(SYSCALL(madvise, &recorder->log_state, ASC_PAGE_SIZE, MADV_WIPEONFORK));
     if (file >= 0)
-        require(SYSCALL(mmap, &recorder->roster,
-                        sizeof recorder->roster + asc_access_log_size(capacity),
+        require(SYSCALL(mmap, &recorder->shared_index,
+                        sizeof recorder->shared_index + asc_access_log_size(capacity),
                         PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file));
-    recorder->roster.owners[0] = (int32_t)SYSCALL(getpid);
+    recorder->shared_index.owners[0] = (int32_t)SYSCALL(getpid);
     recorder->self = recorder;
     recorder->capacity = capacity;
     recorder->has_worker = file >= 0;
