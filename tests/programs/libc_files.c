@@ -5,7 +5,8 @@
 #include <utmp.h>
 
 static void *idle(void *unused) {
-    return pause(), NULL;
+    pause();
+    return NULL;
 }
 
 static void thread_names(void) {

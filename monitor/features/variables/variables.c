@@ -23,7 +23,7 @@ struct held {
 
 /* An image's runtime tells the tracer these addresses of its recorder before `main`. */
 struct recorder_addresses {
-    uint64_t trace, held_hook, site;
+    uint64_t access_log, held_hook, site;
 };
 
 /* A task has the call that it was last sent back from, and an image has its recorder. */
@@ -61,8 +61,8 @@ static bool answer_notice(struct task *task, const struct asc_call *call) {
         struct recorder_addresses *recorder =
             attachment_ensure(&image->attachments, &recorder_key, sizeof *recorder);
         /* Only the first notice counts, because it comes before `main`. */
-        if (!recorder->trace)
-            *recorder = (struct recorder_addresses){.trace = call->arguments[2],
+        if (!recorder->access_log)
+            *recorder = (struct recorder_addresses){.access_log = call->arguments[2],
                                                     .held_hook = call->arguments[3],
                                                     .site = call->arguments[4]};
     }
@@ -84,8 +84,8 @@ static bool has_passed(const struct asc_progress *progress, const struct held *h
 static bool holds(struct task *task, const struct asc_call *call) {
     const struct image *image = task->image;
     const struct recorder_addresses *recorder = attachment_get(&image->attachments, &recorder_key);
-    if (!recorder || !recorder->trace || call->site == recorder->site || task->restart.active ||
-        !asc_has_number(image_header(image)->sensitive, call->number))
+    if (!recorder || !recorder->access_log || call->site == recorder->site ||
+        task->restart.active || !asc_has_number(image_header(image)->sensitive, call->number))
         return false;
     SCOPED_MEMORY struct held *earlier = attachment_take(&task->attachments, &held_key);
     if (earlier)
@@ -93,8 +93,8 @@ static bool holds(struct task *task, const struct asc_call *call) {
 
     static struct asc_progress progress;
     /* The alarm is raised before a lane moves on, so it is read again after the lanes. */
-    if (!tracee_read_memory(task->tid, recorder->trace, &progress, sizeof progress) ||
-        !tracee_read_memory(task->tid, recorder->trace + offsetof(struct asc_progress, alarm),
+    if (!tracee_read_memory(task->tid, recorder->access_log, &progress, sizeof progress) ||
+        !tracee_read_memory(task->tid, recorder->access_log + offsetof(struct asc_progress, alarm),
                             &progress.alarm, sizeof progress.alarm))
         return image_header(image)->flags & ASC_FLAG_HOLDS && errno != ESRCH &&
                refuse(task, image,

@@ -299,8 +299,7 @@ static void undo_all(struct rollback *rollback, struct failure *summary) {
         undo_log_drop_newest(undo_log, !counts[STUCK]);
     }
     (void)!ftruncate(rollback->list, rollback->list_end);
-    /* Each start tries a stuck log again, and must not fill the quarantine with empty directories.
-     */
+    /* Each start retries a stuck log, and must not fill the quarantine with empty directories. */
     if (!counts[LEFT])
         quarantine_discard(&rollback->earlier);
     const struct file_state *newest =

@@ -48,15 +48,15 @@ uint32_t *access_logs_adopt(int access_logs) {
 static void check(uint32_t index) {
     static struct asc_access_log *access_logs[ASC_MAX_ACCESS_LOGS];
     /* Two workers may both map the same log, which only wastes address space. */
-    struct asc_access_log *trace = ASC_READ(access_logs[index]);
-    if (!trace)
+    struct asc_access_log *access_log = ASC_READ(access_logs[index]);
+    if (!access_log)
         ASC_PUBLISH(access_logs[index],
-                    trace = map(offset_of(index), asc_access_log_size(assignment.capacity)));
-    if (!trace || !ASC_SWAP(trace->lock, ASC_UNLOCKED, ASC_LOCKED))
+                    access_log = map(offset_of(index), asc_access_log_size(assignment.capacity)));
+    if (!access_log || !ASC_SWAP(access_log->lock, ASC_UNLOCKED, ASC_LOCKED))
         return;
-    asc_access_log_check(trace, assignment.capacity);
-    if (asc_access_log_unlock(trace))
-        syscall(SYS_futex, &trace->lock, FUTEX_WAKE, INT32_MAX);
+    asc_access_log_check(access_log, assignment.capacity);
+    if (asc_access_log_unlock(access_log))
+        syscall(SYS_futex, &access_log->lock, FUTEX_WAKE, INT32_MAX);
 }
 
 bool access_logs_check_full_buffers(void) {
