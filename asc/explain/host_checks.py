@@ -75,8 +75,10 @@ def _store(store: Store) -> Finding:
     subject = f"the store {store.path} is usable"
     try:
         store.check_trust()
-        if (store.path / "key.pub").exists():
+        if store.public_key.exists():
             store.check_verifier()
+        elif os.path.exists(store.key):
+            return Finding(subject, f"{store.public_key} is missing; `asc refresh` restores it")
     except AscError as error:
         return Finding(subject, str(error))
     existing = next(path for path in (store.path, *store.path.parents) if path.exists())

@@ -36,7 +36,7 @@ def make_directories(path: Path) -> None:
 
 def _check_executable(path: Path) -> None:
     if not path.is_file():
-        raise AscError(f"{path} is missing", "any asc-install restores it")
+        raise AscError(f"{path} is missing", "`asc refresh` or any asc-install restores it")
     if not os.access(path, os.X_OK):
         raise AscError(
             f"{path} can't be executed",

@@ -49,8 +49,9 @@ void image_leave_to_kernel(struct image *image) {
     memset(header->tracked, 0, sizeof header->tracked);
 }
 
+/* The seal's tag must not count: a tracer never checks it, so a copy could have any tag. */
 bool image_has_same_seal(const struct image *a, const struct image *b) {
-    return a == b ||
-           (a->admitted && b->admitted &&
-            asc_equal(a->sealed.table.seal, b->sealed.table.seal, sizeof(struct asc_seal)));
+    return a == b || (a->admitted && b->admitted &&
+                      asc_equal(a->sealed.table.seal->signature, b->sealed.table.seal->signature,
+                                ASC_SIGNATURE_SIZE));
 }

@@ -110,8 +110,11 @@ static bool signature_is_authentic(const struct asc_table *table, const uint8_t 
 }
 
 bool store_fail_to_read(const struct store *store, const char *name, struct failure *failure) {
-    return fail(failure, "can't use %s/%s: %s; restore it, or " REINSTALL, store->path, name,
-                errno == EPERM ? "another user could alter it" : strerror(errno));
+    const char *cause = errno == EPERM ? "another user could alter it" : strerror(errno);
+    /* The public key can be derived again from the secret one. */
+    const char *remedy = strcmp(name, "key.pub") == 0 ? "run `asc refresh`" : REINSTALL;
+    return fail(failure, "can't use %s/%s: %s; restore it, or %s", store->path, name, cause,
+                remedy);
 }
 
 bool store_check_retiring_key(const struct store *store, const struct asc_table *table,

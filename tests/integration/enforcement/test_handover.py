@@ -1,10 +1,12 @@
 """The verifier hands a program that needs a tracer over to the store's asc-tracer."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from asc.store.store import Store
 from tests.support.processes import NOBODY
 from tests.support.results import assert_one_line
 
@@ -26,7 +28,27 @@ def test_only_a_traced_program_needs_the_tracer(lab, traced):
     assert_one_line(lab.asc("verify", traced), 1, "asc-tracer is missing")
     assert "asc-tracer is missing" in lab.asc("doctor").out
 
-    lab.store.prepare()
+    assert lab.asc("refresh").status == 0
+    assert lab.check(traced) == "main\n"
+
+
+def test_a_missing_public_key_is_reported_and_refresh_restores_it(lab, traced):
+    """The secret key is intact, so the verifier's own check passes."""
+    lab.store.public_key.unlink()
+    assert_one_line(lab.run(traced), 126, "key.pub", "asc refresh")
+    assert_one_line(lab.asc("verify", traced), 1, "key.pub", "asc refresh")
+    assert "key.pub is missing" in lab.asc("doctor").out
+
+    assert lab.asc("refresh").status == 0
+    assert lab.check(traced) == "main\n"
+
+
+def test_a_damaged_public_key_is_reported_and_refresh_restores_it(lab, traced):
+    lab.store.public_key.write_bytes(lab.store.public_key.read_bytes()[::-1])
+    assert_one_line(lab.run(traced), 126, "key.pub")
+    assert_one_line(lab.asc("verify", traced), 1, "key.pub")
+
+    assert lab.asc("refresh").status == 0
     assert lab.check(traced) == "main\n"
 
 
@@ -47,6 +69,22 @@ def test_a_tracer_that_is_a_symlink_is_not_trusted(lab, traced):
 def test_a_tracer_that_another_user_owns_is_not_trusted(lab, traced, root):
     os.chown(lab.store.tracer, NOBODY, NOBODY)
     assert_one_line(lab.run(traced), 126, "another user")
+
+
+def test_a_user_namespace_does_not_disguise_the_tracers_owner(lab, root):
+    """In the namespace, every other user has the same id as root, who owns /proc."""
+    namespace = ("unshare", "--user", "--map-root-user")
+    facts = lab.use_own_store().store.facts.resolve()
+    # The lab's directory is root's and lies below /tmp, so the namespace can't trust it.
+    with tempfile.TemporaryDirectory() as directory:
+        lab.store = Store(Path(directory).resolve())
+        lab.store.facts.symlink_to(facts)
+        _, traced = lab.pair(HELLO, traced=True, name="traced")
+        for path in (lab.store.path, *lab.store.path.iterdir()):
+            os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
+        assert lab.check(*namespace, traced, user=NOBODY) == "main\n"
+        os.chown(lab.store.tracer, 4321, 4321)
+        assert_one_line(lab.run(*namespace, traced, user=NOBODY), 126, "asc-tracer", "another user")
 
 
 def test_a_traced_program_still_has_its_tags_checked_with_the_key(lab, traced):
