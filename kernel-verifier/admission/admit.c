@@ -1,3 +1,4 @@
+/* Places each mapping of a process, and then decides whether its libraries match the seal. */
 #include "admit.h"
 
 #include "core/abi_x86_64.h"
@@ -6,7 +7,7 @@
 #include "fallback.h"
 
 /* What admission has learned so far. */
-struct survey {
+struct progress {
     struct asc_layout *layout;
     const struct asc_process *process;
     const struct asc_host *host;
@@ -21,7 +22,10 @@ static bool may_be_stale(const struct asc_layout *layout) {
     return layout->table.header->flags & ASC_FLAG_NUMBERS_WHEN_STALE;
 }
 
-/* The vDSO's descriptors have no addresses, so each of them goes to each of its instructions. */
+/*
+ * The vDSO's descriptors have no addresses, so each is granted at every system call instruction in
+ * the vDSO.
+ */
 static void place_vdso(struct asc_layout *layout, const char *code,
                        const struct asc_mapping *mapping) {
     const size_t length = ASC_SYSCALL_INSTRUCTION_SIZE;
@@ -36,32 +40,32 @@ static void place_vdso(struct asc_layout *layout, const char *code,
     }
 }
 
-static bool place_library(struct survey *survey, const struct asc_mapping *mapping) {
-    const struct asc_host *host = survey->host;
+static bool place_library(struct progress *progress, const struct asc_mapping *mapping) {
+    const struct asc_host *host = progress->host;
     uint32_t object = ASC_NO_OBJECT;
     uint64_t bias = mapping->start - mapping->offset;
     enum asc_library_file file = host->identify_library(host->context, mapping, &object, &bias);
     if (file == ASC_FILE_NOT_CODE || file == ASC_FILE_UNREADABLE)
         return file == ASC_FILE_NOT_CODE;
     if (file == ASC_FILE_GONE)
-        survey->replaced = mapping->path;
+        progress->replaced = mapping->path;
     if (object == ASC_NO_OBJECT)
-        survey->unknown[survey->unknown_count++] = *mapping;
+        progress->unknown[progress->unknown_count++] = *mapping;
     else
-        survey->is_mapped[object] = true;
-    asc_place(survey->layout, object, bias, mapping);
+        progress->is_mapped[object] = true;
+    asc_place(progress->layout, object, bias, mapping);
     return true;
 }
 
-static bool place_mapping(struct survey *survey, const struct asc_mapping *mapping) {
+static bool place_mapping(struct progress *progress, const struct asc_mapping *mapping) {
     uint64_t bias;
-    if (asc_same_string(mapping->path, survey->process->runtime->path)) {
-        if (survey->host->locate_program(survey->host->context, mapping, &bias))
-            asc_place(survey->layout, 0, bias, mapping);
+    if (asc_same_string(mapping->path, progress->process->runtime->path)) {
+        if (progress->host->locate_program(progress->host->context, mapping, &bias))
+            asc_place(progress->layout, 0, bias, mapping);
     } else if (asc_same_string(mapping->path, "[vdso]")) {
-        place_vdso(survey->layout, survey->process->vdso, mapping);
+        place_vdso(progress->layout, progress->process->vdso, mapping);
     } else if (mapping->kind == ASC_MAPPED_FILE) {
-        return place_library(survey, mapping);
+        return place_library(progress, mapping);
     }
     return true;
 }
@@ -86,61 +90,65 @@ static bool has_descriptors(const struct asc_table *table, uint32_t object) {
 }
 
 /* Looks for a sealed library that is absent or has changed. Returns false if the host refuses. */
-static bool check_unmapped_libraries(struct survey *survey) {
-    const struct asc_host *host = survey->host;
-    const struct asc_table *table = &survey->layout->table;
+static bool check_unmapped_libraries(struct progress *progress) {
+    const struct asc_host *host = progress->host;
+    const struct asc_table *table = &progress->layout->table;
     for (uint32_t i = 0; i < table->header->object_count; i++) {
         uint32_t kind = table->objects[i].kind;
-        if (kind < ASC_OBJECT_STARTUP || survey->is_mapped[i])
+        if (kind < ASC_OBJECT_STARTUP || progress->is_mapped[i])
             continue;
         bool has_changed = kind == ASC_OBJECT_LATE && host->has_changed(host->context, i);
-        if (has_changed && may_be_stale(survey->layout) && host->trusts_change &&
+        if (has_changed && may_be_stale(progress->layout) && host->trusts_change &&
             !host->trusts_change(host->context, i))
             return false;
         /* With the expected library absent, an unknown one may be its new version. */
-        if (!survey->replaced &&
-            (has_changed || (kind == ASC_OBJECT_STARTUP && survey->unknown_count)))
-            survey->replaced = table->strings + table->objects[i].path;
-        /* Its address is unknown until it is loaded, so the filter can't hold its sites. */
+        if (!progress->replaced &&
+            (has_changed || (kind == ASC_OBJECT_STARTUP && progress->unknown_count)))
+            progress->replaced = table->strings + table->objects[i].path;
+        /*
+         * A late library's address is unknown until it is loaded, so the filter can't hold its
+         * sites.
+         */
         if (kind != ASC_OBJECT_STARTUP && has_descriptors(table, i))
-            survey->layout->expects_libraries = true;
+            progress->layout->expects_libraries = true;
     }
     return true;
 }
 
-static struct asc_admission check_libraries(struct survey *survey) {
-    const struct asc_host *host = survey->host;
-    if (!check_unmapped_libraries(survey))
+static struct asc_admission check_libraries(struct progress *progress) {
+    const struct asc_host *host = progress->host;
+    if (!check_unmapped_libraries(progress))
         return (struct asc_admission){.outcome = ASC_HOST_HAS_REFUSED};
-    const char *replaced = survey->replaced;
-    if (!replaced && survey->unknown_count)
-        return (struct asc_admission){ASC_LIBRARY_IS_UNKNOWN, survey->unknown[0].path};
+    const char *replaced = progress->replaced;
+    if (!replaced && progress->unknown_count)
+        return (struct asc_admission){.outcome = ASC_LIBRARY_IS_UNKNOWN,
+                                      .library = progress->unknown[0].path};
     if (!replaced)
         return (struct asc_admission){.outcome = ASC_PLACED};
-    if (!may_be_stale(survey->layout))
-        return (struct asc_admission){ASC_LIBRARY_HAS_CHANGED, replaced};
+    if (!may_be_stale(progress->layout))
+        return (struct asc_admission){.outcome = ASC_LIBRARY_HAS_CHANGED, .library = replaced};
 
-    if (survey->unknown_count && host->explain_upgrade)
-        replaced = host->explain_upgrade(host->context, survey->unknown, survey->unknown_count);
+    if (progress->unknown_count && host->explain_upgrade)
+        replaced = host->explain_upgrade(host->context, progress->unknown, progress->unknown_count);
     if (!replaced)
         return (struct asc_admission){.outcome = ASC_HOST_HAS_REFUSED};
-    asc_fallback_begin(survey->layout, replaced);
+    asc_fallback_begin(progress->layout, replaced);
     return (struct asc_admission){.outcome = ASC_PLACED};
 }
 
-static struct asc_admission take_survey(struct survey *survey) {
-    const struct asc_header *header = survey->layout->table.header;
-    const struct asc_process *process = survey->process;
+static struct asc_admission place_and_check(struct progress *progress) {
+    const struct asc_header *header = progress->layout->table.header;
+    const struct asc_process *process = progress->process;
     for (uint32_t i = 0; i < header->object_count; i++)
-        survey->is_mapped[i] = false;
+        progress->is_mapped[i] = false;
     for (size_t i = 0; i < process->mapping_count; i++)
-        if (!place_mapping(survey, &process->mappings[i]))
+        if (!place_mapping(progress, &process->mappings[i]))
             return (struct asc_admission){.outcome = ASC_HOST_HAS_REFUSED};
     if (header->key_box)
-        place_by_segments(survey->layout, process);
+        place_by_segments(progress->layout, process);
     /* An unsealed table names no libraries. */
     return asc_is_unsealed(header) ? (struct asc_admission){.outcome = ASC_PLACED}
-                                   : check_libraries(survey);
+                                   : check_libraries(progress);
 }
 
 struct asc_admission asc_admit(struct asc_layout *layout, const struct asc_table *table,
@@ -155,23 +163,26 @@ struct asc_admission asc_admit(struct asc_layout *layout, const struct asc_table
         asc_fallback_begin(layout, process->runtime->path);
     }
 
-    struct survey survey = {
+    struct progress progress = {
         .layout = layout,
         .process = process,
         .host = host,
-        .is_mapped = layout->heap->resize(NULL, header->object_count, sizeof *survey.is_mapped),
-        .unknown = layout->heap->resize(NULL, process->mapping_count, sizeof *survey.unknown),
+        .is_mapped = layout->heap->resize(NULL, header->object_count, sizeof *progress.is_mapped),
+        .unknown = layout->heap->resize(NULL, process->mapping_count, sizeof *progress.unknown),
     };
-    struct asc_admission admission = take_survey(&survey);
-    layout->heap->release(survey.is_mapped);
-    layout->heap->release(survey.unknown);
+    struct asc_admission admission = place_and_check(&progress);
+    layout->heap->release(progress.is_mapped);
+    layout->heap->release(progress.unknown);
     if (admission.outcome != ASC_PLACED)
         return admission;
 
     asc_fallback_complete(layout);
     layout->needs_tracer = layout->expects_libraries || asc_has_deep_rules(header) ||
                            header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
-    /* An unsealed file from 0.1.0 doesn't tell, so it gets a tracer where it can have one. */
+    /*
+     * An unsealed file from asc 0.1.0 doesn't record whether it loads libraries with sites, so it
+     * gets a tracer where it can have one.
+     */
     if (asc_is_unsealed(header) && !(header->flags & ASC_FLAG_NO_LATE_SITES))
         layout->expects_libraries = true;
     return admission;

@@ -23,7 +23,10 @@ struct asc_host {
     void *context;
     /* Finds the program's load bias. Returns false if the mapping is none of its code segments. */
     bool (*locate_program)(void *context, const struct asc_mapping *mapping, uint64_t *bias);
-    /* Finds a mapped library in the table by its content. The results have defaults. */
+    /*
+     * Finds a mapped library in the table by its content. `object` and `bias` start as
+     * ASC_NO_OBJECT and an estimate.
+     */
     enum asc_library_file (*identify_library)(void *context, const struct asc_mapping *mapping,
                                               uint32_t *object, uint64_t *bias);
     /* Does the file at the path of this sealed library, which is not mapped, have other content? */
@@ -36,7 +39,7 @@ struct asc_host {
     const char *(*explain_upgrade)(void *context, struct asc_mapping *unknown, size_t count);
 };
 
-/* Addresses as an ELF file has them, before relocation. */
+/* A segment, at the address that its ELF file gives it before relocation. */
 struct asc_segment {
     uint64_t address, size;
 };
@@ -60,7 +63,8 @@ struct asc_admission {
         ASC_LIBRARY_HAS_CHANGED,
         ASC_LIBRARY_IS_UNKNOWN,
     } outcome;
-    const char *library; /* For the last two. It points into the table or the memory map. */
+    /* The last two outcomes name this library. It points into the table or the memory map. */
+    const char *library;
 };
 
 /* Fills in a new layout. Free that even if the outcome is not ASC_PLACED. */

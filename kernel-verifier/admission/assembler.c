@@ -1,6 +1,10 @@
+/* Emits classic BPF instructions, and adds trampolines for jumps that are too far. */
 #include "assembler.h"
 
-/* One less than an offset can hold, since the other arm's stone may still come between. */
+/*
+ * This is one less than an offset can hold, since the trampoline of the branch's other arm may
+ * still come between.
+ */
 #define REACH (UINT8_MAX - 1)
 
 static asc_label emit(struct asc_assembler *assembler, struct sock_filter instruction) {
@@ -9,8 +13,8 @@ static asc_label emit(struct asc_assembler *assembler, struct sock_filter instru
     return assembler->length;
 }
 
-/* A new instruction that acts as `target` does. */
-static asc_label emit_stone(struct asc_assembler *assembler, asc_label target) {
+/* Emits a copy of `target` if that is a return, and otherwise an unconditional jump to it. */
+static asc_label emit_trampoline(struct asc_assembler *assembler, asc_label target) {
     if (target <= BPF_MAXINSNS && BPF_CLASS(asc_instruction(assembler, target)->code) == BPF_RET)
         return emit(assembler, *asc_instruction(assembler, target));
     return emit(assembler,
@@ -20,14 +24,15 @@ static asc_label emit_stone(struct asc_assembler *assembler, asc_label target) {
 static asc_label within_reach(struct asc_assembler *assembler, asc_label target) {
     if (assembler->length - target <= REACH)
         return target;
-    for (size_t i = 0; i < assembler->stone_count && i < ASC_COUNT(assembler->stones); i++)
-        if (assembler->stones[i].target == target &&
-            assembler->length - assembler->stones[i].stone <= REACH)
-            return assembler->stones[i].stone;
+    for (size_t i = 0; i < assembler->trampoline_count && i < ASC_COUNT(assembler->trampolines);
+         i++)
+        if (assembler->trampolines[i].target == target &&
+            assembler->length - assembler->trampolines[i].label <= REACH)
+            return assembler->trampolines[i].label;
 
-    size_t slot = assembler->stone_count++ % ASC_COUNT(assembler->stones);
-    assembler->stones[slot].target = target;
-    return assembler->stones[slot].stone = emit_stone(assembler, target);
+    size_t slot = assembler->trampoline_count++ % ASC_COUNT(assembler->trampolines);
+    assembler->trampolines[slot].target = target;
+    return assembler->trampolines[slot].label = emit_trampoline(assembler, target);
 }
 
 asc_label asc_emit_return(struct asc_assembler *assembler, uint32_t action) {
@@ -36,7 +41,7 @@ asc_label asc_emit_return(struct asc_assembler *assembler, uint32_t action) {
 
 asc_label asc_emit_load(struct asc_assembler *assembler, uint32_t offset, asc_label next) {
     if (next != assembler->length)
-        emit_stone(assembler, next);
+        emit_trampoline(assembler, next);
     return emit(assembler, (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset));
 }
 

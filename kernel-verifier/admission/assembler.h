@@ -1,6 +1,6 @@
 /*
- * Builds classic BPF from its last instruction to its first. Every jump goes forward, so its
- * target is always known already, and one that is too far for 8 bits gets a stepping stone.
+ * Builds classic BPF from its last instruction to its first. Every jump goes forward, so its target
+ * is always known already. A branch that is too far for 8 bits goes through a trampoline.
  */
 #pragma once
 
@@ -12,17 +12,18 @@
 typedef uint32_t asc_label;
 
 struct asc_assembler {
-    uint32_t length; /* more than BPF_MAXINSNS once the program has overflowed */
-    uint32_t stone_count;
+    uint32_t length; /* This exceeds BPF_MAXINSNS once the program has overflowed. */
+    uint32_t trampoline_count;
     struct {
-        asc_label target, stone;
-    } stones[64];
+        asc_label target, label;
+    } trampolines[64];
     struct sock_filter code[BPF_MAXINSNS];
 };
 
 asc_label asc_emit_return(struct asc_assembler *assembler, uint32_t action);
 /* Loads a word of struct seccomp_data, and goes on at `next`. */
 asc_label asc_emit_load(struct asc_assembler *assembler, uint32_t offset, asc_label next);
+/* Compares the accumulator with `operand`. `test` is BPF_JEQ, BPF_JSET or the like. */
 asc_label asc_emit_branch(struct asc_assembler *assembler, uint16_t test, uint32_t operand,
                           asc_label taken, asc_label otherwise);
 

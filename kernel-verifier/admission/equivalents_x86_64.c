@@ -1,7 +1,8 @@
 /*
- * From a comparison of the calls that each export reaches in glibc 2.36 and in 2.41. A new call is
- * left out if glibc does without it after ENOSYS, as with clone3 in posix_spawn, fchmodat2, the
- * prctl that names mappings, and the madvise for stack guards that came with 2.42.
+ * This list comes from a comparison of the calls that each export reaches in glibc 2.36 and in
+ * 2.41. A new call is left out if glibc does without it after ENOSYS, as with clone3 in
+ * posix_spawn, fchmodat2, the prctl that names mappings, and the madvise for stack guards that came
+ * with 2.42.
  */
 #include "equivalents.h"
 
@@ -10,17 +11,21 @@
 static const struct {
     uint32_t older, newer;
 } equivalents[] = {
-    {ASC_NR_newfstatat, ASC_NR_fstat},    /* fstat, and so stdio, opendir and dlopen */
-    {ASC_NR_readlink, ASC_NR_readlinkat}, /* the loader expands $ORIGIN */
-    {ASC_NR_wait4, ASC_NR_waitid},        /* posix_spawn reaps a child whose exec has failed */
-    {ASC_NR_write, ASC_NR_writev},        /* the message of a failed assertion */
+    /* The function fstat makes this call, and so do stdio, opendir and dlopen. */
+    {.older = ASC_NR_newfstatat, .newer = ASC_NR_fstat},
+    /* The loader makes this call when it expands $ORIGIN. */
+    {.older = ASC_NR_readlink, .newer = ASC_NR_readlinkat},
+    /* posix_spawn reaps a child whose exec has failed. */
+    {.older = ASC_NR_wait4, .newer = ASC_NR_waitid},
+    /* A failed assertion writes its message with this call. */
+    {.older = ASC_NR_write, .newer = ASC_NR_writev},
 };
 
 /* libc makes these for its own purposes, and they change nothing outside the process. */
 static const uint32_t housekeeping[] = {
-    ASC_NR_getrandom,      /* malloc's key, and temporary names */
-    ASC_NR_futex,          /* new locks, in sigaction and getrandom */
-    ASC_NR_rt_sigprocmask, /* signals are blocked while those are held */
+    ASC_NR_getrandom,      /* malloc's key and temporary names come from this call. */
+    ASC_NR_futex,          /* sigaction and getrandom have new locks. */
+    ASC_NR_rt_sigprocmask, /* Signals are blocked while those locks are held. */
 };
 
 /* An equivalent would get round a `deny` entry, or a state rule, that names only the old call. */

@@ -1,3 +1,4 @@
+/* Builds the numbers-only policy of a stale or unsealed program. */
 #include "fallback.h"
 
 #include "core/abi_x86_64.h"

@@ -1,11 +1,20 @@
-/* `on_stale: numbers-only`: what is left of a policy whose sites can't be found. */
+/*
+ * Implements `on_stale: numbers-only`. A program whose sites can't be found may make the same calls
+ * as before, from anywhere in its code and with any arguments.
+ */
 #pragma once
 
 #include "layout.h"
 
-/* `cause` is the library that has changed, or the program if it has no seal. */
+/*
+ * Marks the layout as numbers-only. `cause` is the library that has changed, or the program if it
+ * has no seal.
+ */
 void asc_fallback_begin(struct asc_layout *layout, const char *cause);
-/* Gives the layout its code in the place of its sites, once all of that has been placed. */
+/*
+ * Replaces the grants with ranges of code, if the layout is numbers-only. Call it after all
+ * mappings have been placed.
+ */
 void asc_fallback_complete(struct asc_layout *layout);
 /*
  * Adds one site of a library that was loaded later. Its whole range would stay allowed after

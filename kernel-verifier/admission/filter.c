@@ -1,3 +1,4 @@
+/* Generates the seccomp filter backwards. Each function emits one test and returns its label. */
 #include "filter.h"
 
 #include <asm/signal.h>
@@ -15,10 +16,13 @@
 /* Up to this many sites are compared in turn, which is shorter than splitting them. */
 #define LEAF_SITES 4
 
-/* So many ranges of a stale program's code always fit. A tracer judges the lower ones. */
+/*
+ * This many ranges of a stale program's code always fit in a filter. The tracer judges those at
+ * lower addresses.
+ */
 #define TRACED_RANGES 256
 
-/* Grants next to each other in the policy. */
+/* A run of adjacent grants in the policy. */
 struct span {
     const struct asc_grant *first, *end;
 };
@@ -60,36 +64,40 @@ static asc_label keep_sigsys(struct asc_compiler *compiler) {
 }
 
 /* Any verdict but ASC_ALLOWED sends a call to the tracer. */
-static asc_label send_up(struct asc_compiler *compiler) {
+static asc_label send_to_tracer(struct asc_compiler *compiler) {
     return answer(compiler, ASC_VIOLATES_PATH);
 }
 
 /* Compiles asc_is_intercepted and asc_concerns_checks, where they depend on the arguments. */
-static asc_label check_watches(struct asc_compiler *compiler, uint32_t number, asc_label next) {
+static asc_label check_interceptions(struct asc_compiler *compiler, uint32_t number,
+                                     asc_label next) {
     const struct asc_header *header = compiler->policy->header;
     if (number == ASC_NR_mmap && header->check_count && header->flags & ASC_FLAG_SCANS_OPENS)
-        next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_ANONYMOUS, next, send_up(compiler));
+        next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_ANONYMOUS, next,
+                         send_to_tracer(compiler));
     if (number == ASC_NR_mmap && header->check_count)
-        next = branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_SHARED, send_up(compiler), next);
+        next =
+            branch_on(compiler, ARGUMENT(3), BPF_JSET, MAP_SHARED, send_to_tracer(compiler), next);
     for (size_t i = 0; i < asc_interception_count; i++) {
-        const struct asc_interception *watch = &asc_interceptions[i];
-        if (watch->number != number || !(watch->families & header->inspected))
+        const struct asc_interception *interception = &asc_interceptions[i];
+        if (interception->number != number || !(interception->families & header->inspected))
             continue;
-        asc_label test = send_up(compiler);
-        if (watch->address != ASC_NO_ARGUMENT) {
-            uint32_t address = ARGUMENT(watch->address);
+        asc_label test = send_to_tracer(compiler);
+        if (interception->address != ASC_NO_ARGUMENT) {
+            uint32_t address = ARGUMENT(interception->address);
             test = branch_on(compiler, address, BPF_JGE, ASC_ARGUMENT_BUFFER_END, next, test);
             test = branch_on(compiler, address + HIGH_WORD, BPF_JSET,
                              (uint32_t)(ASC_UNTAGGED_BITS >> 32), next, test);
         }
-        if (watch->mask)
-            test = branch_on(compiler, ARGUMENT(watch->flags), BPF_JSET, watch->mask, test, next);
+        if (interception->mask)
+            test = branch_on(compiler, ARGUMENT(interception->flags), BPF_JSET, interception->mask,
+                             test, next);
         next = test;
     }
     return next;
 }
 
-/* What becomes of a call once its site, number and arguments have matched. */
+/* Emits what happens to a call once its site, number and arguments have matched. */
 static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
     const struct asc_policy *policy = compiler->policy;
     if (asc_is_denied(policy->header, number))
@@ -101,7 +109,7 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
         (asc_is_always_intercepted(policy->header, number) || asc_is_held(policy->header, number) ||
          (number != ASC_NR_mmap &&
           asc_concerns_checks(policy->header, &(struct asc_call){.number = number}))))
-        return send_up(compiler);
+        return send_to_tracer(compiler);
 
     asc_label allow = answer(compiler, ASC_ALLOWED);
     for (size_t i = 0; i < asc_guard_count; i++) {
@@ -113,7 +121,7 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
             return refuse;
         return branch_on(compiler, ARGUMENT(guard->argument), BPF_JSET, guard->mask, refuse, allow);
     }
-    return policy->traced ? check_watches(compiler, number, allow) : allow;
+    return policy->traced ? check_interceptions(compiler, number, allow) : allow;
 }
 
 static asc_label check_number_set(struct asc_compiler *compiler,
@@ -172,7 +180,8 @@ static asc_label check_elsewhere(struct asc_compiler *compiler) {
     asc_label inside = check_number_set(compiler, numbers);
     if (compiler->policy->traced) {
         /* A child's runtime speaks to the tracer through prctl, perhaps from these addresses. */
-        inside = branch_on(compiler, FIELD(nr), BPF_JEQ, ASC_NR_prctl, send_up(compiler), inside);
+        inside =
+            branch_on(compiler, FIELD(nr), BPF_JEQ, ASC_NR_prctl, send_to_tracer(compiler), inside);
         if (numbers->code_count > TRACED_RANGES)
             first = end - TRACED_RANGES;
     }
@@ -217,8 +226,8 @@ static asc_label check_numbers(struct asc_compiler *compiler, struct span site) 
             next = check_arguments(compiler, grant, check_any_number(compiler));
             continue;
         }
-        asc_label passed =
-            grant->reporter ? answer(compiler, ASC_ALLOWED) : outcome(compiler, grant->number);
+        asc_label passed = grant->is_for_handler ? answer(compiler, ASC_ALLOWED)
+                                                 : outcome(compiler, grant->number);
         next = asc_emit_branch(&compiler->assembler, BPF_JEQ, grant->number,
                                check_arguments(compiler, grant, passed), next);
     }
@@ -228,7 +237,7 @@ static asc_label check_numbers(struct asc_compiler *compiler, struct span site) 
 static bool same_checks(const struct asc_grant *a, const struct asc_grant *b, uint32_t count) {
     for (uint32_t i = 0; i < count; i++)
         if (a[i].number != b[i].number || a[i].rule_count != b[i].rule_count ||
-            a[i].reporter != b[i].reporter ||
+            a[i].is_for_handler != b[i].is_for_handler ||
             !asc_equal(a[i].rules, b[i].rules, a[i].rule_count * sizeof *a[i].rules))
             return false;
     return true;
@@ -254,7 +263,7 @@ static asc_label check_site(struct asc_compiler *compiler, struct span site) {
 
 /* Takes from the end of `span` the grants whose sites agree above the lowest `bits` bits. */
 static struct span take_last(struct span *span, unsigned bits) {
-    struct span last = {span->end, span->end};
+    struct span last = {.first = span->end, .end = span->end};
     while (last.first > span->first && last.first[-1].site >> bits == last.end[-1].site >> bits)
         last.first--;
     span->end = last.first;
@@ -268,7 +277,7 @@ static size_t count_sites(struct span span) {
     return count;
 }
 
-/* Expects the address's low word in the accumulator. */
+/* Emits a binary search for the site. The accumulator must hold the low word of the address. */
 static asc_label search(struct asc_compiler *compiler, struct span span) {
     struct asc_assembler *assembler = &compiler->assembler;
     size_t sites = count_sites(span);
@@ -291,7 +300,7 @@ static asc_label search(struct asc_compiler *compiler, struct span span) {
 
 static size_t compile(struct asc_compiler *compiler, struct span span) {
     struct asc_assembler *assembler = &compiler->assembler;
-    assembler->length = assembler->stone_count = 0;
+    assembler->length = assembler->trampoline_count = 0;
     compiler->shared_count = 0;
     for (size_t i = 0; i < ASC_COUNT(compiler->returns); i++)
         compiler->returns[i] = 0;
@@ -313,10 +322,13 @@ static size_t compile(struct asc_compiler *compiler, struct span span) {
 size_t asc_compile_filter(struct asc_compiler *compiler, const struct asc_policy *policy,
                           const struct sock_filter **code) {
     compiler->policy = policy;
-    struct span span = {policy->grants, policy->grants + policy->grant_count};
+    struct span span = {.first = policy->grants, .end = policy->grants + policy->grant_count};
     size_t length = compile(compiler, span);
     while (!length && policy->traced) {
-        /* The loader and libc, which make most calls, are mapped high: drop from below. */
+        /*
+         * The loader and libc make most calls and are mapped high, so the lowest sites are left
+         * out.
+         */
         size_t sites = count_sites(span);
         struct span rest = span;
         for (size_t i = 0; i < sites * 3 / 4; i++)

@@ -4,11 +4,11 @@
 #include "assembler.h"
 #include "core/check.h"
 
-/* Scratch space, and the result. */
+/* The compiler's scratch space, which also holds the finished filter. */
 struct asc_compiler {
     const struct asc_policy *policy;
-    asc_label returns[ASC_VERDICT_COUNT]; /* by verdict; zero until first used */
-    asc_label elsewhere;                  /* for a site that has no grant */
+    asc_label returns[ASC_VERDICT_COUNT]; /* Each verdict's label is zero until its first use. */
+    asc_label elsewhere;                  /* Calls from a site without a grant go here. */
     size_t shared_count;
     struct {
         const struct asc_grant *grants;

@@ -1,3 +1,4 @@
+/* Keeps a layout's placements, and the sorted grants that follow from them. */
 #include "layout.h"
 
 #include "cstring.h"
@@ -27,7 +28,7 @@ void asc_grant(struct asc_layout *layout, const struct asc_grant *grants, size_t
     size_t old = policy->grant_count;
     policy->grant_count += count;
     policy->grants = layout->heap->resize(policy->grants, policy->grant_count, sizeof *grants);
-    /* A merge from the back, which needs no second array. */
+    /* Merging from the back needs no second array. */
     while (count > 0) {
         struct asc_grant *slot = &policy->grants[old + count - 1];
         *slot = old > 0 && policy->grants[old - 1].site > grants[count - 1].site
@@ -61,8 +62,12 @@ bool asc_grant_object(struct asc_layout *layout, uint32_t object, uint64_t bias,
         const struct asc_descriptor *descriptor = &table->descriptors[i];
         uint64_t site = bias + descriptor->site;
         if (descriptor->object == object && holds(mapping, site))
-            grants[count++] = (struct asc_grant){site, table->rules + descriptor->first_rule,
-                                                 descriptor->rule_count, descriptor->number, false};
+            grants[count++] = (struct asc_grant){
+                .site = site,
+                .rules = table->rules + descriptor->first_rule,
+                .rule_count = descriptor->rule_count,
+                .number = descriptor->number,
+            };
     }
     asc_grant(layout, grants, count);
     layout->heap->release(grants);
@@ -87,8 +92,12 @@ void asc_place(struct asc_layout *layout, uint32_t object, uint64_t bias,
         if (old->start < mapping->end && mapping->start < old->end)
             remove_placement(layout, &layout->placements[i]);
     }
-    struct asc_placement placement = {*mapping, bias, object,
-                                      asc_grant_object(layout, object, bias, mapping)};
+    struct asc_placement placement = {
+        .mapping = *mapping,
+        .bias = bias,
+        .object = object,
+        .has_sites = asc_grant_object(layout, object, bias, mapping),
+    };
     placement.mapping.path = asc_layout_copy_string(layout, mapping->path);
     layout->placements =
         layout->heap->resize(layout->placements, layout->placement_count + 1, sizeof placement);

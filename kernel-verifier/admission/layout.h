@@ -1,5 +1,4 @@
-/* A policy's table, placed at the addresses that one exec has given the program and its libraries.
- */
+/* A layout is a table, placed at the addresses that one exec has given the program's objects. */
 #pragma once
 
 #include "core/check.h"
@@ -32,7 +31,8 @@ struct asc_layout {
     size_t placement_count;
     struct asc_rule *handler_rules; /* The SIGSYS handler's grants point into these. */
 
-    char *fallback_cause;   /* The program runs by numbers only because of this file. Or NULL. */
+    /* If this is set, it names the file that made the policy numbers-only. */
+    char *fallback_cause;
     bool needs_tracer;      /* A filter alone can't enforce the policy. */
     bool expects_libraries; /* Libraries with sites of their own may be loaded later. */
 };

@@ -1,3 +1,4 @@
+/* Parses the lines of /proc/PID/maps without libc. */
 #include "maps.h"
 
 #include "cstring.h"

@@ -14,5 +14,5 @@ struct asc_mapping {
 /* Parses one line, without its newline. The mapping's path then points into that line. */
 bool asc_parse_mapping(char *line, struct asc_mapping *mapping);
 
-/* Takes off the mark that /proc puts after a file that has lost its name, if there is one. */
+/* Removes the " (deleted)" that /proc appends to a path, and returns whether it was there. */
 bool asc_strip_deleted(char *path);

@@ -1,3 +1,4 @@
+/* Gives the runtime's SIGSYS handler its map of the code, and grants the calls that it makes. */
 #include "sigsys.h"
 
 #include <linux/fcntl.h>
@@ -34,7 +35,7 @@ void asc_describe_code(const struct asc_layout *layout, const char *program,
 /* The calls have at most this many rules in all. */
 #define RULE_COUNT (6 + ASC_LOG_DIRECTORIES)
 
-/* The handler's calls as they are granted one by one. */
+/* The state while the handler's calls are granted one by one. */
 struct granting {
     struct asc_layout *layout;
     uint64_t site;
@@ -51,7 +52,7 @@ static void grant(struct granting *granting, uint32_t number) {
         .rules = granting->first,
         .rule_count = (uint32_t)(granting->end - granting->first),
         .number = number,
-        .reporter = true,
+        .is_for_handler = true,
     };
     asc_grant(granting->layout, &call, 1);
     granting->first = granting->end;
@@ -62,7 +63,8 @@ void asc_grant_handler(struct asc_layout *layout, const struct asc_request *requ
                        enum asc_handler_rights rights, int intermediate_child) {
     struct asc_rule *rules = layout->heap->resize(NULL, RULE_COUNT, sizeof *rules);
     layout->handler_rules = rules;
-    struct granting granting = {layout, request->handler_site, rules, rules};
+    struct granting granting = {
+        .layout = layout, .site = request->handler_site, .first = rules, .end = rules};
 
     grant(&granting, ASC_NR_write);
     grant(&granting, ASC_NR_fstat);

@@ -19,5 +19,8 @@ static inline bool asc_is_foreign(uint32_t number) {
 #define ASC_SYSCALL_INSTRUCTION "\x0f\x05"
 #define ASC_SYSCALL_INSTRUCTION_SIZE 2
 
-/* The kernel may ignore a pointer's higher bits, and maps nothing there unless it is asked to. */
+/*
+ * The kernel may ignore the bits of a pointer above these, and maps nothing that high unless it is
+ * asked to.
+ */
 #define ASC_UNTAGGED_BITS ((1ull << 47) - 1)

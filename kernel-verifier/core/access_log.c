@@ -1,22 +1,23 @@
+/* Replays the logged loads and stores in order, and raises an alarm at a load of a wrong value. */
 #include "access_log.h"
 
-/* A longer tail is worth the two system calls that taking the lock costs. */
+/* With more unchecked events than this, taking the lock is worth its two system calls. */
 #define SHORT_TAIL 256
-/* They come from another core. */
+/* Events are prefetched this far ahead, since they come from another core. */
 #define EVENTS_AHEAD 32
 
 struct checker {
-    struct asc_access_log *trace;
+    struct asc_access_log *log;
     uint32_t capacity;
 };
 
-/* Neighbours stay neighbours, so that a program's globals touch few pages. */
+/* Adjacent words get adjacent buckets, so that a program's globals touch few pages. */
 static uint32_t *bucket_of(struct checker checker, uint64_t address) {
-    return &checker.trace->buckets[(address / 8 + (address >> 21) * 40503) % ASC_BUCKETS];
+    return &checker.log->buckets[(address / 8 + (address >> 21) * 40503) % ASC_BUCKETS];
 }
 
 static struct asc_word *word_at(struct checker checker, uint32_t link) {
-    return link - 1 < checker.capacity ? &checker.trace->words[link - 1] : NULL;
+    return link - 1 < checker.capacity ? &checker.log->words[link - 1] : NULL;
 }
 
 static inline struct asc_word *find(struct checker checker, uint64_t address) {
@@ -26,25 +27,27 @@ static inline struct asc_word *find(struct checker checker, uint64_t address) {
     return word;
 }
 
-static void raise_alarm(struct asc_access_log *trace, struct asc_alarm alarm) {
-    struct asc_alarm *first = &trace->progress.alarm;
+static void raise_alarm(struct asc_access_log *log, struct asc_alarm alarm) {
+    struct asc_alarm *first = &log->progress.alarm;
     if (first->cause != ASC_QUIET)
         return;
-    first->access = alarm.access, first->address = alarm.address;
-    first->stored = alarm.stored, first->loaded = alarm.loaded;
+    first->access = alarm.access;
+    first->address = alarm.address;
+    first->stored = alarm.stored;
+    first->loaded = alarm.loaded;
     ASC_PUBLISH(first->cause, alarm.cause);
 }
 
 static struct asc_word *add(struct checker checker, uint64_t address) {
-    struct asc_access_log *trace = checker.trace;
-    uint32_t reused = ASC_READ(trace->first_free), link = reused ? reused : trace->word_count + 1;
+    struct asc_access_log *log = checker.log;
+    uint32_t reused = ASC_READ(log->first_free), link = reused ? reused : log->word_count + 1;
     struct asc_word *word = word_at(checker, link);
     if (!word) {
-        raise_alarm(trace, (struct asc_alarm){.cause = ASC_FULL});
+        raise_alarm(log, (struct asc_alarm){.cause = ASC_FULL});
         return NULL;
     }
-    trace->first_free = reused ? word->next : 0;
-    trace->word_count += !reused;
+    log->first_free = reused ? word->next : 0;
+    log->word_count += !reused;
     uint32_t *bucket = bucket_of(checker, address);
     *word = (struct asc_word){.address = address, .next = *bucket};
     ASC_PUBLISH(*bucket, link);
@@ -61,9 +64,10 @@ static void set_bits(struct asc_word *word, uint64_t value, uint64_t mask) {
     ASC_PUBLISH(word->known, word->known | mask);
 }
 
-void asc_access_log_remember(struct asc_access_log *trace, uint32_t capacity, uint64_t address,
+void asc_access_log_remember(struct asc_access_log *log, uint32_t capacity, uint64_t address,
                              uint64_t value, uint64_t mask) {
-    struct asc_word *word = find_or_add((struct checker){trace, capacity}, address);
+    struct asc_word *word =
+        find_or_add((struct checker){.log = log, .capacity = capacity}, address);
     if (word)
         set_bits(word, value, mask);
 }
@@ -77,25 +81,25 @@ static void forget_word(struct checker checker, uint64_t address, uint64_t start
     word->known &= ~asc_byte_mask(first, last - first);
     if (word->known || word->stores_under_way)
         return;
-    uint32_t *link = bucket_of(checker, address), own = (uint32_t)(word - checker.trace->words) + 1;
+    uint32_t *link = bucket_of(checker, address), own = (uint32_t)(word - checker.log->words) + 1;
     struct asc_word *before;
     for (uint32_t left = checker.capacity;
          left && (before = word_at(checker, *link)) && before != word; left--)
         link = &before->next;
     *link = word->next;
-    *word = (struct asc_word){.next = checker.trace->first_free};
-    checker.trace->first_free = own;
+    *word = (struct asc_word){.next = checker.log->first_free};
+    checker.log->first_free = own;
 }
 
 static void forget(struct checker checker, uint64_t start, uint64_t size) {
-    uint32_t count = ASC_READ(checker.trace->word_count);
+    uint32_t count = ASC_READ(checker.log->word_count);
     count = count < checker.capacity ? count : checker.capacity;
     if (size / 8 < count)
         for (uint64_t i = 0; size && i < size / 8 + 2; i++)
             forget_word(checker, (start & ~7ull) + 8 * i, start, start + size);
     else
         for (uint32_t i = 0; size && i < count; i++)
-            forget_word(checker, checker.trace->words[i].address, start, start + size);
+            forget_word(checker, checker.log->words[i].address, start, start + size);
 }
 
 static uint64_t mask_of(const struct asc_access_event *event) {
@@ -103,7 +107,9 @@ static uint64_t mask_of(const struct asc_access_event *event) {
 }
 
 static void begin_store(struct asc_word *word, const struct asc_access_event *event) {
-    /* If it has begun twice at one depth, a signal handler has jumped out of the first. */
+    /*
+     * If a store has begun twice at one stack depth, a signal handler has jumped out of the first.
+     */
     uint64_t storer = event->value ^ (uint64_t)event->access << 48;
     word->stores_under_way += word->storer != storer;
     word->storer = storer;
@@ -113,7 +119,10 @@ static void end_store(struct asc_word *word, const struct asc_access_event *even
     word->stores_under_way -= word->stores_under_way > 0;
     word->storer = 0;
     if (event->stamp < word->stamp) {
-        /* Its thread was held up, and a later store may or may not have covered these bytes. */
+        /*
+         * The store's thread was held up, and a later store may or may not have covered these
+         * bytes.
+         */
         word->known &= ~mask;
     } else {
         set_bits(word, event->value, mask);
@@ -121,21 +130,21 @@ static void end_store(struct asc_word *word, const struct asc_access_event *even
     }
 }
 
-static uint32_t count_lanes(const struct asc_access_log *trace) {
-    uint32_t count = ASC_READ(trace->progress.lane_count);
+static uint32_t count_lanes(const struct asc_access_log *log) {
+    uint32_t count = ASC_READ(log->progress.lane_count);
     return count < ASC_LANES ? count : ASC_LANES;
 }
 
-static uint64_t next_stamp(const struct asc_access_log *trace, uint32_t lane) {
-    uint64_t position = trace->progress.lanes[lane].checked;
-    return position == trace->progress.lanes[lane].limit
+static uint64_t next_stamp(const struct asc_access_log *log, uint32_t lane) {
+    uint64_t position = log->progress.lanes[lane].checked;
+    return position == log->progress.lanes[lane].limit
                ? UINT64_MAX
-               : trace->events[lane][position % ASC_LANE_EVENTS].stamp;
+               : log->events[lane][position % ASC_LANE_EVENTS].stamp;
 }
 
-static void take_in_new_events(struct asc_access_log *trace) {
-    for (uint32_t i = 0; i < count_lanes(trace); i++) {
-        struct asc_lane *lane = &trace->progress.lanes[i];
+static void take_in_new_events(struct asc_access_log *log) {
+    for (uint32_t i = 0; i < count_lanes(log); i++) {
+        struct asc_lane *lane = &log->progress.lanes[i];
         uint64_t passed = asc_lane_passed(lane), limit = lane->limit = ASC_READ(lane->written);
         /* A fork in a signal handler leaves the child to finish an event of its parent's. */
         ASC_PUBLISH(lane->checked,
@@ -144,31 +153,33 @@ static void take_in_new_events(struct asc_access_log *trace) {
 }
 
 /* A store may have begun after we looked at its lane, and before we looked at the load's. */
-static bool has_missed_events_before(struct asc_access_log *trace, uint32_t own, uint64_t stamp) {
+static bool has_missed_events_before(struct asc_access_log *log, uint32_t own, uint64_t stamp) {
     bool has_missed = false;
-    for (uint32_t i = 0; i < count_lanes(trace); i++) {
-        struct asc_lane *lane = &trace->progress.lanes[i];
+    for (uint32_t i = 0; i < count_lanes(log); i++) {
+        struct asc_lane *lane = &log->progress.lanes[i];
         lane->limit = i == own ? lane->limit : ASC_READ(lane->written);
-        has_missed |= i != own && next_stamp(trace, i) < stamp;
+        has_missed |= i != own && next_stamp(log, i) < stamp;
     }
     return has_missed;
 }
 
-/* False if other events have to go first. */
-static bool judge_load(struct asc_access_log *trace, uint32_t lane, struct asc_word *word,
+/* Returns false if events in other lanes must be applied first. */
+static bool judge_load(struct asc_access_log *log, uint32_t lane, struct asc_word *word,
                        const struct asc_access_event *event, uint64_t mask) {
     bool differs = (word->value ^ event->value) & mask & word->known;
     if ((!differs && !(mask & ~word->known)) || word->stores_under_way ||
         word->stamp > event->stamp)
         return true;
-    if (differs && has_missed_events_before(trace, lane, event->stamp))
+    if (differs && has_missed_events_before(log, lane, event->stamp))
         return false;
     unsigned shift = 8 * (event->address % 8);
     if (differs)
-        raise_alarm(trace, (struct asc_alarm){ASC_CORRUPTED, event->access, event->address,
-                                              (word->value & mask) >> shift,
-                                              (event->value & mask) >> shift});
-    /* What was never seen to be stored counts from its first load. */
+        raise_alarm(log, (struct asc_alarm){.cause = ASC_CORRUPTED,
+                                            .access = event->access,
+                                            .address = event->address,
+                                            .stored = (word->value & mask) >> shift,
+                                            .loaded = (event->value & mask) >> shift});
+    /* For bytes that were never seen to be stored, the first load sets the expected value. */
     set_bits(word, event->value, mask);
     return true;
 }
@@ -178,50 +189,57 @@ static bool apply(struct checker checker, uint32_t lane, const struct asc_access
     bool names_word = event->op != ASC_MEMORY_OP_FORGET && event->op != ASC_MEMORY_OP_NOTHING;
     struct asc_word *word = names_word ? find_or_add(checker, asc_word_of(event)) : NULL;
     if (event->op == ASC_MEMORY_OP_LOAD)
-        return !word || judge_load(checker.trace, lane, word, event, mask);
+        return !word || judge_load(checker.log, lane, word, event, mask);
     if (event->op == ASC_MEMORY_OP_FORGET)
         forget(checker, event->address, event->value);
     else if (word && event->op == ASC_MEMORY_OP_BEGIN_STORE)
         begin_store(word, event);
     else if (word)
         end_store(word, event, mask);
-    if (event->stamp > checker.trace->applied)
-        ASC_PUBLISH(checker.trace->applied, event->stamp);
+    if (event->stamp > checker.log->applied)
+        ASC_PUBLISH(checker.log->applied, event->stamp);
     return true;
 }
 
 static void check_lane(struct checker checker, uint32_t index, uint64_t last_stamp) {
-    struct asc_lane *lane = &checker.trace->progress.lanes[index];
+    struct asc_lane *lane = &checker.log->progress.lanes[index];
     uint64_t position = lane->checked, limit = lane->limit;
     for (; position != limit; position++) {
-        struct asc_access_event *event = &checker.trace->events[index][position % ASC_LANE_EVENTS];
+        struct asc_access_event *event = &checker.log->events[index][position % ASC_LANE_EVENTS];
         __builtin_prefetch(event + EVENTS_AHEAD);
         if (event->stamp > last_stamp || !apply(checker, index, event))
             break;
-        /* Takes the line from the writer's cache: it can prefetch a lost line, but no shared one.
+        /*
+         * This write takes the cache line from the program's core, which can prefetch a line that
+         * it has lost, but not a shared one.
          */
         event->access = 0;
     }
     ASC_PUBLISH(lane->checked, position);
 }
 
-void asc_access_log_check(struct asc_access_log *trace, uint32_t capacity) {
-    /* Read first: then all that had ended before an event up to here began is in its lane. */
-    uint64_t horizon = ASC_READ(trace->progress.clock) | 1;
-    take_in_new_events(trace);
-    /* Each round takes an event, so only a trace that is being tampered with needs more. */
+void asc_access_log_check(struct asc_access_log *log, uint32_t capacity) {
+    /*
+     * The clock is read first, so that each event which ended before one up to the horizon began is
+     * already in its lane.
+     */
+    uint64_t horizon = ASC_READ(log->progress.clock) | 1;
+    take_in_new_events(log);
+    /* Each round takes an event, so only a log that is being tampered with needs more rounds. */
     for (uint32_t left = 2 * ASC_LANES * ASC_LANE_EVENTS; left; left--) {
         uint32_t earliest = 0;
         uint64_t least = UINT64_MAX, next_least = horizon;
-        for (uint32_t i = 0; i < count_lanes(trace); i++) {
-            uint64_t stamp = next_stamp(trace, i), other = stamp < least ? least : stamp;
-            if (stamp < least)
-                least = stamp, earliest = i;
+        for (uint32_t i = 0; i < count_lanes(log); i++) {
+            uint64_t stamp = next_stamp(log, i), other = stamp < least ? least : stamp;
+            if (stamp < least) {
+                least = stamp;
+                earliest = i;
+            }
             next_least = other < next_least ? other : next_least;
         }
         if (least > horizon)
             return;
-        check_lane((struct checker){trace, capacity}, earliest, next_least);
+        check_lane((struct checker){.log = log, .capacity = capacity}, earliest, next_least);
     }
 }
 
@@ -233,23 +251,25 @@ static bool is_matching_load(struct checker checker, const struct asc_access_eve
     return word && !(mask & (~ASC_READ(word->known) | (word->value ^ event->value)));
 }
 
-bool asc_access_log_skim(struct asc_access_log *trace, uint32_t capacity) {
-    uint64_t clock = ASC_READ(trace->progress.clock);
-    for (uint32_t i = 0; i < count_lanes(trace); i++) {
-        struct asc_lane *lane = &trace->progress.lanes[i];
+bool asc_access_log_skim(struct asc_access_log *log, uint32_t capacity) {
+    uint64_t clock = ASC_READ(log->progress.clock);
+    for (uint32_t i = 0; i < count_lanes(log); i++) {
+        struct asc_lane *lane = &log->progress.lanes[i];
         uint64_t skimmed = ASC_READ(lane->skimmed);
         uint64_t position = asc_lane_passed(lane), end = ASC_READ(lane->written);
         if (position == end)
             continue;
-        if (end - position > SHORT_TAIL || ASC_READ(trace->applied) != clock)
+        if (end - position > SHORT_TAIL || ASC_READ(log->applied) != clock)
             return false;
         for (; position != end; position++)
-            if (!is_matching_load((struct checker){trace, capacity},
-                                  &trace->events[i][position % ASC_LANE_EVENTS], clock))
+            if (!is_matching_load((struct checker){.log = log, .capacity = capacity},
+                                  &log->events[i][position % ASC_LANE_EVENTS], clock))
                 return false;
-        /* The words change only with the clock, so they have stood still for us. */
-        if (ASC_READ(trace->progress.clock) != clock || !ASC_SWAP(lane->skimmed, skimmed, end))
+        /*
+         * The words change only with the clock, so an unchanged clock means that they were stable.
+         */
+        if (ASC_READ(log->progress.clock) != clock || !ASC_SWAP(lane->skimmed, skimmed, end))
             return false;
     }
-    return ASC_READ(trace->progress.alarm.cause) == ASC_QUIET;
+    return ASC_READ(log->progress.alarm.cause) == ASC_QUIET;
 }

@@ -1,6 +1,6 @@
 /*
- * The trace of a process's protected loads and stores, and its check. The program writes it, and
- * the program or a worker checks it, so these layouts are part of ASC_FORMAT_VERSION.
+ * The access log holds a process's loads and stores of protected variables. The program writes it,
+ * and the program or a worker checks it, so these layouts are part of ASC_FORMAT_VERSION.
  *
  * A worker shares this memory with a program that may be in an attacker's hands. So it holds no
  * pointer, and the check bounds every index that it reads here.
@@ -14,7 +14,7 @@
 #define ASC_BUFFER_EVENTS 1024
 #define ASC_LANE_EVENTS (2 * ASC_BUFFER_EVENTS)
 #define ASC_BUCKETS (1u << 18)
-#define ASC_CACHE_LINE 128 /* processors fetch lines in pairs */
+#define ASC_CACHE_LINE 128 /* Processors fetch lines in pairs. */
 
 /* x86-64 orders plain accesses well enough, so these only restrain the compiler. */
 #define ASC_READ(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
@@ -27,8 +27,9 @@
  */
 struct asc_access_event {
     uint64_t address;
-    uint64_t value; /* all of that word; the stack's depth as a store begins; a size to forget */
-    uint64_t stamp; /* a load's is odd, and every other operation moves the clock on by two */
+    /* This is the whole word, or the stack's depth as a store begins, or a size to forget. */
+    uint64_t value;
+    uint64_t stamp; /* A load's stamp is odd. Every other operation advances the clock by two. */
     uint32_t access;
     uint16_t size, op;
 };
@@ -39,21 +40,24 @@ static inline uint64_t asc_word_of(const struct asc_access_event *event) {
 
 /* A thread's two buffers. Positions count events from the start, and never wrap. */
 struct asc_lane {
-    _Alignas(ASC_CACHE_LINE) uint64_t holder; /* who is writing an event, or zero */
+    /* This identifies who is writing an event, or is zero. */
+    _Alignas(ASC_CACHE_LINE) uint64_t holder;
     uint64_t written;
-    uint64_t skimmed; /* passed without the lock; unlike `checked`, it frees no buffer */
+    /* These events passed without the lock. Unlike `checked`, this frees no buffer. */
+    uint64_t skimmed;
     _Alignas(ASC_CACHE_LINE) uint64_t checked;
-    uint64_t limit; /* of the check that is under way */
+    uint64_t limit; /* The running check stops here. */
 };
 
-/* A remembered word. */
+/* The expected value of one 64-bit word of the program's memory. */
 struct asc_word {
-    uint64_t address; /* zero while it is free */
+    uint64_t address; /* This is zero while the entry is free. */
     uint64_t value, known;
-    uint64_t stamp;  /* of its last store */
-    uint64_t storer; /* the access and stack depth of the last store, until any store ends */
+    uint64_t stamp; /* This is the stamp of the word's last store. */
+    /* This is the access and stack depth of the last store, until any store ends. */
+    uint64_t storer;
     uint32_t stores_under_way;
-    uint32_t next; /* an index plus one, or zero */
+    uint32_t next; /* This is an index plus one, or zero. */
 };
 
 struct asc_alarm {
@@ -62,7 +66,7 @@ struct asc_alarm {
     uint64_t address, stored, loaded;
 };
 
-/* All that a tracer has to read. */
+/* The only part of the log that a tracer has to read. */
 struct asc_progress {
     _Alignas(ASC_CACHE_LINE) uint64_t clock;
     _Alignas(ASC_CACHE_LINE) uint32_t lane_count;
@@ -74,7 +78,7 @@ struct asc_access_log {
     struct asc_progress progress;
     /* The lock guards all that follows, and the alarm, `checked` and `limit`. */
     enum asc_lock { ASC_UNLOCKED, ASC_LOCKED, ASC_AWAITED } lock;
-    uint64_t applied; /* the latest stamp that the words reflect */
+    uint64_t applied; /* The words reflect all events up to this stamp. */
     uint32_t word_count, first_free;
     _Alignas(ASC_PAGE_SIZE) struct asc_access_event events[ASC_LANES][ASC_LANE_EVENTS];
     uint32_t buckets[ASC_BUCKETS];
@@ -95,30 +99,32 @@ static inline uint64_t asc_lane_passed(const struct asc_lane *lane) {
     return checked > skimmed ? checked : skimmed;
 }
 
-/* Returns whether anyone waits for it, and has to be woken. */
-static inline bool asc_access_log_unlock(struct asc_access_log *trace) {
-    return __atomic_exchange_n(&trace->lock, ASC_UNLOCKED, __ATOMIC_SEQ_CST) != ASC_LOCKED;
+/* Returns whether anyone waits for the lock, and has to be woken. */
+static inline bool asc_access_log_unlock(struct asc_access_log *log) {
+    return __atomic_exchange_n(&log->lock, ASC_UNLOCKED, __ATOMIC_SEQ_CST) != ASC_LOCKED;
 }
 
-/* With the lock: judges every event that was written before the call. */
-void asc_access_log_check(struct asc_access_log *trace, uint32_t capacity);
-/* Without it: true if all that is left are a few loads that match, and there is no alarm. */
-bool asc_access_log_skim(struct asc_access_log *trace, uint32_t capacity);
-/* With the lock: takes the bits of `value` under `mask` as stored. */
-void asc_access_log_remember(struct asc_access_log *trace, uint32_t capacity, uint64_t address,
+/* Judges every event that was written before the call. The caller must hold the lock. */
+void asc_access_log_check(struct asc_access_log *log, uint32_t capacity);
+/* Needs no lock. Returns true if only a few matching loads are unchecked, and there is no alarm. */
+bool asc_access_log_skim(struct asc_access_log *log, uint32_t capacity);
+/* Takes the bits of `value` under `mask` as stored. The caller must hold the lock. */
+void asc_access_log_remember(struct asc_access_log *log, uint32_t capacity, uint64_t address,
                              uint64_t value, uint64_t mask);
 
 #define ASC_MAX_ACCESS_LOGS 1024
 
 struct asc_assignment {
-    uint32_t version, capacity, trace_count;
+    uint32_t version, capacity, log_count;
 };
 
-/* Starts the file that a process tree shares with its worker. A trace for each process follows. */
+/* This starts the file that a process tree shares with its worker. Each process's log follows. */
 struct asc_log_index {
-    _Alignas(ASC_PAGE_SIZE) struct asc_assignment assignment; /* read before admission */
-    uint32_t worker; /* a robust futex, which the kernel marks at a death */
+    /* The worker reads this before admission. */
+    _Alignas(ASC_PAGE_SIZE) struct asc_assignment assignment;
+    uint32_t worker; /* The kernel marks this robust futex when the worker dies. */
     _Alignas(ASC_CACHE_LINE) uint32_t is_asleep;
-    uint64_t full[ASC_MAX_ACCESS_LOGS / 64]; /* a bit for each trace with a full buffer */
-    int32_t owners[ASC_MAX_ACCESS_LOGS];     /* a process, or zero */
+    uint64_t full[ASC_MAX_ACCESS_LOGS / 64]; /* Each log with a full buffer has its bit set. */
+    /* Each log has the pid of its process here, or zero. */
+    int32_t owners[ASC_MAX_ACCESS_LOGS];
 };

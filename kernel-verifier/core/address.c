@@ -1,10 +1,11 @@
+/* Turns a struct sockaddr into the host and port, or the name, that rules match. */
 #include "address.h"
 
 #include "bpf_compat.h"
 
 enum { UNSPECIFIED = 0, LOCAL = 1, INET = 2, INET6 = 10, NETLINK = 16 };
 
-/* An abstract name, written as `ss` writes it. */
+/* Replaces a zero byte in an abstract socket's name with '@', as `ss` does. */
 static long mark_zero(uint32_t i, char **name) {
     char *byte = ASC_AT(*name + i);
     *byte = *byte ? *byte : '@';
@@ -21,20 +22,21 @@ static void name_family(char *name, uint32_t family) {
 }
 
 enum asc_address_kind asc_read_address(const struct asc_address *address, uint32_t size,
-                                       bool connects, struct asc_access_request *deed, char *name) {
+                                       bool connects, struct asc_access_request *request,
+                                       char *name) {
     uint32_t family = address->family;
     /* Netlink goes to the kernel, and connect with no family dissolves an association. */
     if (size < sizeof address->family || family == NETLINK || (family == UNSPECIFIED && connects))
         return ASC_ADDRESS_FREE;
-    deed->access = ASC_ACCESS_REACH;
+    request->access = ASC_ACCESS_REACH;
     /* IPv4 sockets take an address with no family as their own. */
     if (family == INET || family == INET6 || family == UNSPECIFIED) {
-        __builtin_memset(deed->host, 0, sizeof deed->host);
-        deed->host[10] = deed->host[11] = 0xff;
-        __builtin_memcpy(deed->host + 12, address->data + 2, 4);
+        __builtin_memset(request->host, 0, sizeof request->host);
+        request->host[10] = request->host[11] = 0xff;
+        __builtin_memcpy(request->host + 12, address->data + 2, 4);
         if (family == INET6)
-            __builtin_memcpy(deed->host, address->data + 6, sizeof deed->host);
-        deed->port = (uint16_t)(address->data[0] << 8 | address->data[1]);
+            __builtin_memcpy(request->host, address->data + 6, sizeof request->host);
+        request->port = (uint16_t)(address->data[0] << 8 | address->data[1]);
         return ASC_ADDRESS_NETWORK;
     }
     if (family != LOCAL) {

@@ -1,4 +1,4 @@
-/* What the core may assume: the compiler's own headers, and no libc. */
+/* Basic definitions for the core, which has the compiler's own headers but no libc. */
 #pragma once
 
 #include <stdbool.h>

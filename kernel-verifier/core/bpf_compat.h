@@ -1,22 +1,25 @@
 /*
- * The idioms that let the rule check compile both for the tracer and for eBPF, where
- * lsm/bpf.h defines them. Here they cost nothing.
+ * These macros let the rule check compile both for the tracer and for eBPF. lsm/bpf.h has the eBPF
+ * definitions. The ones here cost nothing.
  */
 #pragma once
 
 #include "base.h"
 
-/* What a loop's step returns. */
+/* The step function of ASC_REPEAT returns one of these. */
 enum { ASC_NEXT, ASC_DONE };
 
 #ifndef __bpf__
-/* For each use of a pointer into a table, or to a name. */
+/* Wraps each use of a pointer into a table or to a name. In eBPF, such a pointer is an offset. */
 #define ASC_AT(pointer) (pointer)
 
-/* For a number that the kernel's verifier would otherwise follow through all its values. */
+/* Wraps a number that the BPF verifier would otherwise follow through all of its values. */
 #define ASC_OPAQUE(number) (number)
 
-/* Calls `step(index, &loop)`. `changing`, in whole words, is all that a step changes in `loop`. */
+/*
+ * Calls `step(index, &loop)` up to `count` times. `changing` is the part of `loop` that a step
+ * changes, and must consist of whole 64-bit words.
+ */
 #define ASC_REPEAT(count, step, loop, changing)                                                    \
     for (uint32_t index_ = 0, end_ = (count); index_ < end_ && !step(index_, &(loop));)            \
     index_++

@@ -1,3 +1,4 @@
+/* Decides whether a call may run, by its site, number and scalar arguments. */
 #include "check.h"
 
 #include <linux/sched.h>
@@ -7,22 +8,32 @@
 
 const struct asc_guard asc_guards[] = {
     /* A ring runs operations that never meet the filter. */
-    {ASC_NR_io_uring_setup, 0, 0, ASC_UNAVAILABLE, false},
-    {ASC_NR_io_uring_enter, 0, 0, ASC_UNAVAILABLE, false},
-    {ASC_NR_io_uring_register, 0, 0, ASC_UNAVAILABLE, false},
+    {.number = ASC_NR_io_uring_setup, .verdict = ASC_UNAVAILABLE},
+    {.number = ASC_NR_io_uring_enter, .verdict = ASC_UNAVAILABLE},
+    {.number = ASC_NR_io_uring_register, .verdict = ASC_UNAVAILABLE},
     /* A listener's answer outranks RET_TRACE, so it could wave any call through. */
-    {ASC_NR_seccomp, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, ASC_VIOLATES_ESCAPE, true},
+    {.number = ASC_NR_seccomp,
+     .argument = 1,
+     .mask = SECCOMP_FILTER_FLAG_NEW_LISTENER,
+     .verdict = ASC_VIOLATES_ESCAPE,
+     .only_when_traced = true},
     /* An untraced child is free to take a tracer of its own choosing. */
-    {ASC_NR_clone, 0, CLONE_UNTRACED, ASC_VIOLATES_ESCAPE, true},
+    {.number = ASC_NR_clone,
+     .argument = 0,
+     .mask = CLONE_UNTRACED,
+     .verdict = ASC_VIOLATES_ESCAPE,
+     .only_when_traced = true},
     /* clone3 keeps that flag in memory, where another thread can change it after the check. */
-    {ASC_NR_clone3, 0, 0, ASC_UNAVAILABLE, true},
+    {.number = ASC_NR_clone3, .verdict = ASC_UNAVAILABLE, .only_when_traced = true},
 };
 const size_t asc_guard_count = ASC_COUNT(asc_guards);
 
-static enum asc_verdict check_guards(const struct asc_call *call, bool of_filter, bool of_tracer) {
+static enum asc_verdict check_guards(const struct asc_call *call, bool uses_filter_guards,
+                                     bool uses_tracer_guards) {
     for (size_t i = 0; i < asc_guard_count; i++) {
         const struct asc_guard *guard = &asc_guards[i];
-        if (guard->number == call->number && (guard->only_when_traced ? of_tracer : of_filter) &&
+        if (guard->number == call->number &&
+            (guard->only_when_traced ? uses_tracer_guards : uses_filter_guards) &&
             (!guard->mask || call->arguments[guard->argument] & guard->mask))
             return guard->verdict;
     }
@@ -92,7 +103,7 @@ enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_cal
             return ASC_VIOLATES_ARGUMENT;
         if (asc_is_foreign(call->number))
             return ASC_VIOLATES_ABI;
-        if (!grant->reporter && asc_is_denied(policy->header, call->number))
+        if (!grant->is_for_handler && asc_is_denied(policy->header, call->number))
             return ASC_VIOLATES_DENY;
         return check_guards(call, true, policy->traced);
     }

@@ -1,4 +1,7 @@
-/* The site check: may this call run? filter.c compiles the same decision to BPF. */
+/*
+ * The site check decides whether a call may run. admission/filter.c compiles the same decision to
+ * BPF.
+ */
 #pragma once
 
 #include "asc_events.h"
@@ -6,10 +9,10 @@
 #include "base.h"
 
 struct asc_call {
-    uint64_t site; /* the address after the instruction */
+    uint64_t site; /* This is the address after the instruction. */
     uint64_t arguments[6];
     uint32_t number;
-    uint32_t architecture; /* AUDIT_ARCH_* */
+    uint32_t architecture; /* This is an AUDIT_ARCH_ value. */
 };
 
 /* A descriptor at the address where its object was loaded. */
@@ -18,10 +21,10 @@ struct asc_grant {
     const struct asc_rule *rules;
     uint32_t rule_count;
     uint32_t number;
-    bool reporter; /* made for the runtime's reporter, which the `deny` list doesn't bind */
+    bool is_for_handler; /* The `deny` list doesn't bind the runtime's SIGSYS handler. */
 };
 
-/* Sites, both ends included. */
+/* A range of sites that includes both of its ends. */
 struct asc_site_range {
     uint64_t first, last;
 };
@@ -30,21 +33,21 @@ struct asc_site_range {
 struct asc_numbers {
     bool any;
     uint8_t set[ASC_NUMBER_COUNT / 8];
-    struct asc_site_range *code; /* sorted and disjoint when a filter is compiled from it */
+    struct asc_site_range *code; /* These must be sorted and disjoint for a filter. */
     size_t code_count;
 };
 
 struct asc_policy {
     const struct asc_header *header;
-    struct asc_grant *grants; /* sorted by site; a site's ASC_ANY_NUMBER comes last */
+    struct asc_grant *grants; /* They are sorted by site, with ASC_ANY_NUMBER last. */
     size_t grant_count;
     bool traced;
-    struct asc_numbers *numbers; /* or NULL */
+    struct asc_numbers *numbers; /* This is NULL unless the policy is numbers-only. */
 };
 
 enum asc_verdict {
     ASC_ALLOWED,
-    ASC_UNAVAILABLE, /* answered with ENOSYS, from which callers fall back by themselves */
+    ASC_UNAVAILABLE, /* The call fails with ENOSYS, so that its caller falls back. */
 #define ASC_ENUMERATOR(id, name, reason, next) ASC_VIOLATES_##id,
     ASC_VIOLATIONS(ASC_ENUMERATOR)
 #undef ASC_ENUMERATOR
@@ -59,7 +62,7 @@ enum asc_verdict {
 struct asc_guard {
     uint32_t number;
     uint32_t argument;
-    uint32_t mask; /* of the argument's low word; zero for every use of the call */
+    uint32_t mask; /* It applies to the argument's low word. Zero matches every call. */
     enum asc_verdict verdict;
     bool only_when_traced;
 };
@@ -84,10 +87,14 @@ static inline bool asc_is_denied(const struct asc_header *header, uint32_t numbe
     return asc_has_number(header->denied, number);
 }
 
+/* Is this a sensitive call, which waits until the protected variables have been checked? */
 static inline bool asc_is_held(const struct asc_header *header, uint32_t number) {
     return header->flags & ASC_FLAG_HOLDS && asc_has_number(header->sensitive, number);
 }
 
-/* For a traced program that has no policy: the tracer's guards apply, and all if it has rules. */
+/*
+ * Checks a traced program that has no policy. The tracer's guards always apply, and the others do
+ * if an ancestor's rules bind the program.
+ */
 enum asc_verdict asc_check_plain(const struct asc_call *call, bool has_rules);
 enum asc_verdict asc_check(const struct asc_policy *policy, const struct asc_call *call);

@@ -1,4 +1,7 @@
-/* Part of the runtime, which nobody relocates: hence no table of pointers in this file. */
+/*
+ * Formats events. This file is part of the runtime, which is never relocated, so it must have no
+ * table of pointers.
+ */
 #include "event.h"
 
 #include "abi_x86_64.h"
@@ -17,7 +20,7 @@ static struct explanation explain(enum asc_verdict violation) {
     for (unsigned skipped = ASC_UNAVAILABLE + 1; skipped < violation && *rule; skipped++)
         rule = asc_next_string(asc_next_string(asc_next_string(rule)));
     const char *reason = asc_next_string(rule);
-    return (struct explanation){rule, reason, asc_next_string(reason)};
+    return (struct explanation){.rule = rule, .reason = reason, .next = asc_next_string(reason)};
 }
 
 static const char *action_name(enum asc_action action) {
@@ -49,7 +52,7 @@ unsigned asc_put_call_name(struct asc_text *text, const struct asc_call *call) {
     return ASC_COUNT(call->arguments);
 }
 
-/* The instruction's own address, as a disassembler shows it. */
+/* Writes the instruction's own address, as a disassembler shows it. */
 static void put_site(struct asc_text *text, const struct asc_event *event) {
     asc_put_hex(text, event->call.site - ASC_SYSCALL_INSTRUCTION_SIZE -
                           (event->object ? event->object_bias : 0));
@@ -66,7 +69,7 @@ static void put_arguments(struct asc_text *text, const struct asc_call *call, un
 }
 
 static void put_access(struct asc_text *text, uint32_t access, const char *quote) {
-    /* In the order of the ASC_ACCESS_ bits. */
+    /* The names are in the order of the ASC_ACCESS_ bits. */
     const char *name = "read\0write\0execute\0reach\0subtree\0";
     for (; *name && access; name = asc_next_string(name), access >>= 1)
         if (access & 1) {
@@ -84,16 +87,16 @@ static void put_target(struct asc_text *text, const struct asc_details *details)
     put_access(text, details->access & ~(uint32_t)ASC_ACCESS_REACH, "");
 }
 
-static void put_aside(struct asc_text *text, const char *before, const char *value) {
+static void put_optional(struct asc_text *text, const char *before, const char *value) {
     asc_put(text, value ? before : "");
     asc_put_escaped(text, value ? value : "", PATH_LIMIT);
 }
 
 static void put_corruption(struct asc_text *text, const struct asc_corruption *corruption) {
-    put_aside(text, ": ", corruption->variable);
+    put_optional(text, ": ", corruption->variable);
     asc_put(text, " was ");
     asc_put_hex(text, corruption->stored);
-    put_aside(text, ", but the load at ", corruption->load);
+    put_optional(text, ", but the load at ", corruption->load);
     asc_put(text, " read ");
     asc_put_hex(text, corruption->loaded);
 }
@@ -117,13 +120,13 @@ void asc_put_event_line(struct asc_text *text, const struct asc_event *event) {
     asc_put(text, explanation.reason);
     if (event->details.corruption)
         put_corruption(text, event->details.corruption);
-    put_aside(text, ": ", event->details.finding);
-    put_aside(text, ", in ", event->details.state);
-    put_aside(text, ", by ", event->details.source);
+    put_optional(text, ": ", event->details.finding);
+    put_optional(text, ", in ", event->details.state);
+    put_optional(text, ", by ", event->details.source);
     asc_put(text, event->action == ASC_KILLED   ? " (killed); "
                   : event->action == ASC_FAILED ? " (the call failed); "
                                                 : " (audit mode let it run); ");
-    put_aside(text, "", event->details.aftermath);
+    put_optional(text, "", event->details.aftermath);
     asc_put(text, event->details.aftermath ? "; " : "");
     asc_put(text, "run `asc why` for the next step");
     asc_end_line(text);
@@ -143,7 +146,7 @@ static void put_string(struct asc_text *text, const char *key, const char *value
     put_long_string(text, key, value, PATH_LIMIT);
 }
 
-/* A string, because JSON readers round 64-bit numbers. */
+/* Writes a string, because JSON readers round 64-bit numbers. */
 static void put_word(struct asc_text *text, const char *key, const uint64_t *value) {
     char digits[24] = "";
     asc_put_hex(&ASC_TEXT(digits), value ? *value : 0);

@@ -1,10 +1,10 @@
-/* Words for a refusal. The reporter and the tracer share them, so both explain alike. */
+/* Formats a refusal as a line or as JSON. The SIGSYS handler, the tracer and ascd all use this. */
 #pragma once
 
 #include "check.h"
 #include "text.h"
 
-/* Holds any event of the site check, since each text in it is cut to length. */
+/* A buffer of this size holds any event of the site check, since each text in it is truncated. */
 #define ASC_EVENT_SIZE 3392
 /* The log has a target in full, and escaping makes each byte up to six. */
 #define ASC_TARGET_LIMIT (6 * ASC_PAGE_SIZE)
@@ -20,16 +20,16 @@ struct asc_corruption {
     char variable[ASC_NAME_SIZE], load[ASC_NAME_SIZE];
 };
 
-/* What a deep rule, the trace or a check adds to an event. All zero for the others. */
+/* What a deep rule, a protected variable or a check adds to an event. It is otherwise all zeros. */
 struct asc_details {
-    const char *target; /* the path or address */
-    uint32_t access;    /* that was asked for and not granted */
+    const char *target; /* This is the path or address. */
+    uint32_t access;    /* This access was asked for and not granted. */
     uint64_t caller;
-    const char *source; /* the rule's file and line */
+    const char *source; /* This is the rule's file and line. */
     const char *state;
     const struct asc_corruption *corruption;
-    const char *finding;   /* a check's answer, or why there is none */
-    const char *aftermath; /* what was undone and quarantined */
+    const char *finding;   /* This is a check's answer, or why there is none. */
+    const char *aftermath; /* This says what was undone and quarantined. */
 };
 
 struct asc_event {
@@ -37,7 +37,7 @@ struct asc_event {
     enum asc_verdict violation;
     enum asc_action action;
     const char *program;
-    const char *object; /* that holds the site, or NULL */
+    const char *object; /* This file holds the site. It may be NULL. */
     uint64_t object_bias;
     uint64_t time;
     uint32_t pid;

@@ -1,3 +1,4 @@
+/* Lists the calls that the filter sends to the tracer for the deep rules and the checks. */
 #include "interception.h"
 
 #include <linux/mman.h>
@@ -10,18 +11,38 @@ static const uint32_t bypasses[] = {ASC_BYPASSES};
 
 const struct asc_interception asc_interceptions[] = {
     /* `send` is sendto with an address of no length, and far too common to stop. */
-    {ASC_NR_sendto, ASC_FAMILY_CONNECT, 5, ALL, NONE, NONE},
-    {ASC_NR_mmap, ALL, 3, MAP_FIXED, 0, 1},
-    {ASC_NR_munmap, ALL, 0, 0, 0, 1},
-    {ASC_NR_mremap, ALL, 0, 0, 0, 1},
-    {ASC_NR_mremap, ALL, 3, MREMAP_FIXED, 4, 2},
-    {ASC_NR_shmat, ALL, 2, SHM_REMAP, 1, NONE},
-    {ASC_NR_remap_file_pages, ALL, 0, 0, 0, 1},
-    /* With MADV_DONTFORK, a child would find the place free. */
-    {ASC_NR_madvise, ALL, 0, 0, 0, 1},
+    {.number = ASC_NR_sendto,
+     .families = ASC_FAMILY_CONNECT,
+     .flags = 5,
+     .mask = ALL,
+     .address = NONE,
+     .length = NONE},
+    {.number = ASC_NR_mmap,
+     .families = ALL,
+     .flags = 3,
+     .mask = MAP_FIXED,
+     .address = 0,
+     .length = 1},
+    {.number = ASC_NR_munmap, .families = ALL, .address = 0, .length = 1},
+    {.number = ASC_NR_mremap, .families = ALL, .address = 0, .length = 1},
+    {.number = ASC_NR_mremap,
+     .families = ALL,
+     .flags = 3,
+     .mask = MREMAP_FIXED,
+     .address = 4,
+     .length = 2},
+    {.number = ASC_NR_shmat,
+     .families = ALL,
+     .flags = 2,
+     .mask = SHM_REMAP,
+     .address = 1,
+     .length = NONE},
+    {.number = ASC_NR_remap_file_pages, .families = ALL, .address = 0, .length = 1},
+    /* With MADV_DONTFORK, a child could map its own memory at the argument buffer's address. */
+    {.number = ASC_NR_madvise, .families = ALL, .address = 0, .length = 1},
     /* With PR_SET_MM, a shrinking heap can be made to cover any range. */
-    {ASC_NR_brk, ALL, 0, ALL, 0, NONE},
-    /* mprotect needs no watch: the window's file is sealed against writing. */
+    {.number = ASC_NR_brk, .families = ALL, .flags = 0, .mask = ALL, .address = 0, .length = NONE},
+    /* mprotect needs no entry, since the argument buffer's file is sealed against writing. */
 };
 const size_t asc_interception_count = ASC_COUNT(asc_interceptions);
 
@@ -43,8 +64,8 @@ static bool is_probe(const struct asc_call *call) {
     case ASC_NR_fsmount:
         /* Other negative descriptors have meanings, such as AT_FDCWD and PIDFD_SELF. */
         return (int32_t)call->arguments[0] == -1;
-    case ASC_NR_mount_setattr:     /* the size of the attributes */
-    case ASC_NR_process_vm_writev: /* the number of ranges to write */
+    case ASC_NR_mount_setattr:     /* This argument is the size of the attributes. */
+    case ASC_NR_process_vm_writev: /* This argument is the number of ranges to write. */
         return call->arguments[4] == 0;
     default:
         return false;
@@ -57,15 +78,17 @@ bool asc_is_always_intercepted(const struct asc_header *header, uint32_t number)
            (asc_operation_of(number)->family & header->inspected && number != ASC_NR_sendto);
 }
 
-static uint64_t address_in(const struct asc_interception *watch, const struct asc_call *call) {
-    return call->arguments[watch->address] & ASC_UNTAGGED_BITS;
+static uint64_t address_in(const struct asc_interception *interception,
+                           const struct asc_call *call) {
+    return call->arguments[interception->address] & ASC_UNTAGGED_BITS;
 }
 
-static bool applies(const struct asc_interception *watch, const struct asc_header *header,
+static bool applies(const struct asc_interception *interception, const struct asc_header *header,
                     const struct asc_call *call) {
-    return watch->number == call->number && watch->families & header->inspected &&
-           (!watch->mask || call->arguments[watch->flags] & watch->mask) &&
-           (watch->address == NONE || address_in(watch, call) < ASC_ARGUMENT_BUFFER_END);
+    return interception->number == call->number && interception->families & header->inspected &&
+           (!interception->mask || call->arguments[interception->flags] & interception->mask) &&
+           (interception->address == NONE ||
+            address_in(interception, call) < ASC_ARGUMENT_BUFFER_END);
 }
 
 bool asc_is_intercepted(const struct asc_header *header, const struct asc_call *call) {
@@ -96,14 +119,14 @@ bool asc_concerns_checks(const struct asc_header *header, const struct asc_call 
 
 bool asc_is_bypass(const struct asc_header *header, const struct asc_call *call) {
     for (size_t i = 0; i < ASC_COUNT(asc_interceptions); i++) {
-        const struct asc_interception *watch = &asc_interceptions[i];
-        if (watch->address == NONE || !applies(watch, header, call))
+        const struct asc_interception *interception = &asc_interceptions[i];
+        if (interception->address == NONE || !applies(interception, header, call))
             continue;
-        uint64_t start = address_in(watch, call);
+        uint64_t start = address_in(interception, call);
         /* At zero, a mapping of any length may be rounded up to a huge page. */
-        if (start >= ASC_ARGUMENT_BUFFER_START || watch->length == NONE ||
-            (start == 0 && watch->mask) ||
-            call->arguments[watch->length] > ASC_ARGUMENT_BUFFER_START - start)
+        if (start >= ASC_ARGUMENT_BUFFER_START || interception->length == NONE ||
+            (start == 0 && interception->mask) ||
+            call->arguments[interception->length] > ASC_ARGUMENT_BUFFER_START - start)
             return true;
     }
     return is_always_bypass(header, call->number) && !is_probe(call);

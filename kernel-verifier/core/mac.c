@@ -1,8 +1,8 @@
-/* What each tag covers. rewriter/table/build.py makes the same tags. */
+/* Checks a table's tags, and so defines what each covers. rewriter/table/build.py makes them. */
 #include "table.h"
 
 bool asc_header_is_authentic(const struct asc_table *table, asc_mac *mac, const void *key) {
-    /* All of the table, so that two installs of one program can't be mixed. */
+    /* This tag covers the whole table, so that two installs of one program can't be mixed. */
     const struct asc_bytes parts[] = {
         {ASC_HEADER_LABEL, sizeof ASC_HEADER_LABEL - 1},
         {ASC_AT(table->seal)->signature, ASC_SIGNATURE_SIZE},

@@ -1,4 +1,4 @@
-/* What a call does to the paths and addresses that it takes. Numbers are argument positions. */
+/* Describes what each call does to the paths and addresses that it takes. */
 #pragma once
 
 #include <linux/errno.h>
@@ -10,13 +10,14 @@
 
 struct asc_operation {
     uint16_t family;
+    /* `flags`, `position` and `dirfd` are positions of arguments, or ASC_NO_ARGUMENT. */
     uint8_t flags;
     struct asc_operand {
         uint8_t use, position, dirfd;
     } operands[ASC_MAX_OPERANDS];
 };
 
-/* Its family is zero for a call that takes neither. */
+/* The result's family is zero for a call that takes neither a path nor an address. */
 static inline const struct asc_operation *asc_operation_of(uint64_t number) {
     static const struct asc_operation operations[] = {ASC_OPERATIONS};
     return &operations[number < ASC_COUNT(operations) ? number : ASC_NR_getpid];
@@ -28,7 +29,10 @@ static inline bool asc_has_succeeded(uint32_t number, int64_t result) {
            (number == ASC_NR_connect && result == -EINPROGRESS);
 }
 
-/* For the flags of `open`, whose values are the same on all the architectures that matter. */
+/*
+ * Returns the access that these flags of `open` ask for. The flags have the same values on all the
+ * architectures that matter.
+ */
 static inline uint32_t asc_access_to_open(uint64_t flags) {
     enum { READ_ONLY = 0, WRITE_ONLY = 1, MODE = 3, CREATE = 0100, TRUNCATE = 01000 };
     return ((flags & MODE) != WRITE_ONLY ? ASC_ACCESS_READ : 0u) |

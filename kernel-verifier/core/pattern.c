@@ -1,8 +1,9 @@
+/* Matches a path against a pattern in one loop, so that the BPF verifier accepts the code. */
 #include "pattern.h"
 
 #include "bpf_compat.h"
 
-/* Equal bytes are passed in runs, since a step costs the kernel a call. */
+/* Up to this many equal bytes are skipped in one step, since each step costs a call in eBPF. */
 #define RUN 16
 
 struct position {
@@ -12,7 +13,8 @@ struct position {
 /* Only the latest wildcard of each kind is retried: it can take whatever an earlier one could. */
 struct match {
     struct position at;
-    struct position within_name, across_names; /* if that wildcard has to take one more byte */
+    /* Matching resumes here if that wildcard must take one more byte. */
+    struct position within_name, across_names;
     uint64_t is_found;
 };
 

@@ -1,6 +1,6 @@
 /*
- * Path patterns. One star is any part of one name. Two stars, as a whole name, are any number of
- * names, even none. A backslash makes the next byte literal.
+ * Matches path patterns. One star matches any part of one name. Two stars, as a whole name, match
+ * any number of names, even none. A backslash makes the next byte literal.
  */
 #pragma once
 

@@ -11,10 +11,10 @@
 #define ASC_TRACER_NAME "asc-tracer"
 #define ASC_NOT_ADMITTED 126
 
-/* A spawned verifier finds its socket, and the program's /proc folder, on these descriptors. */
+/* A spawned verifier finds its socket and the program's /proc directory on these descriptors. */
 #define ASC_CHANNEL_FD 0
 #define ASC_PROCESS_FD 1
-/* A worker has the file with the traces in the folder's place. */
+/* A worker has the file with the access logs in the place of that directory. */
 #define ASC_ACCESS_LOGS_FD ASC_PROCESS_FD
 
 /*
@@ -27,9 +27,10 @@
 enum asc_admit_flags {
     ASC_HAS_ADDED_FILTER = 1,
     ASC_COULD_ASK_DAEMON = 2,
-    ASC_HAS_TICKET = 4,     /* so the deep rules are the kernel's */
-    ASC_WANTS_PAGES = 8,    /* with a memory file as the next argument; it is not admitted yet */
-    ASC_STARTS_PAGING = 16, /* with the socket of its own pager, or -1 */
+    ASC_HAS_TICKET = 4, /* The kernel enforces the deep rules. */
+    /* The next argument is a memory file. The program is not admitted yet. */
+    ASC_WANTS_PAGES = 8,
+    ASC_STARTS_PAGING = 16, /* The next argument is the socket of the program's own pager, or -1. */
 };
 
 /*
@@ -38,7 +39,7 @@ enum asc_admit_flags {
  * the hook has no way to succeed. The ticket lapses with the connection.
  */
 #define ASC_SOCKET_NAME "ascd.sock"
-#define ASC_DAEMON_TIMEOUT 30 /* seconds, for either side */
+#define ASC_DAEMON_TIMEOUT 30 /* Either side waits for this many seconds. */
 #define ASC_REDEEM 0x61736321
 #define ASC_BOUND EISCONN
 
@@ -49,9 +50,15 @@ enum asc_admit_flags {
 #define ASC_RECORDING 0x61736322
 
 enum asc_notice {
-    ASC_ASKS_FOR_WORKER,  /* ASC_RECORDING if an ancestor's rules might refuse one, or ASC_ADMIT */
-    ASC_ACCESS_LOG_IS_AT, /* the trace, the held hook, and the recorder's site */
-    ASC_CHECK_HAS_FAILED  /* the verdict, its struct asc_call, its struct asc_corruption or NULL */
+    /*
+     * The call returns ASC_RECORDING if an ancestor's rules might refuse a worker, and otherwise
+     * ASC_ADMIT.
+     */
+    ASC_ASKS_FOR_WORKER,
+    /* The arguments are the access log, the held hook and the recorder's site. */
+    ASC_ACCESS_LOG_IS_AT,
+    /* The arguments are the verdict, its struct asc_call, and its struct asc_corruption or NULL. */
+    ASC_CHECK_HAS_FAILED
 };
 
 #define ASC_MESSAGE_SIZE 1024
@@ -59,22 +66,25 @@ enum asc_notice {
 struct asc_request {
     uint32_t version;
     int32_t pid;
-    uint64_t preamble;     /* address */
-    uint64_t context;      /* address of the reporter's struct asc_context */
-    uint64_t handler_site; /* where all of the reporter's calls are made */
-    uint64_t ticket;       /* or zero */
-    int64_t access_logs;   /* a descriptor for the checks' pool, or -1 */
+    uint64_t preamble;     /* This is an address in the program. */
+    uint64_t context;      /* This is the address of the SIGSYS handler's struct asc_context. */
+    uint64_t handler_site; /* The SIGSYS handler makes all of its calls here. */
+    uint64_t ticket;       /* This is ascd's ticket, or zero. */
+    int64_t access_logs;   /* This is the program's descriptor of its access logs, or -1. */
 };
 
-/* In the place of `context`: a pager asks ascd for the key to the pages of process `pid`. */
+/*
+ * With this as a request's `context`, a decryption helper asks ascd for the key to the pages of
+ * process `pid`.
+ */
 #define ASC_WANTS_KEY 1
 
-/* An encrypted program's first request: to fill its memory file with its pages. */
+/* An encrypted program first asks to have its memory file filled with its pages. */
 struct asc_page_request {
     uint32_t version;
     int32_t pid;
     uint64_t preamble;
-    int64_t memory; /* the program's descriptor, on which it holds a shared lock */
+    int64_t memory; /* The program holds a shared lock on this descriptor of its own. */
 };
 
 struct asc_file_identity {
@@ -86,17 +96,21 @@ struct asc_file_identity {
 #define ASC_LOG_FLAGS (O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC)
 #define ASC_LOG_MODE 0600
 
-/* All that the reporter needs in order to explain a refusal. It grants nothing. */
+/* All that the SIGSYS handler needs in order to explain a refusal. It grants nothing. */
 struct asc_context {
     struct asc_file_identity standard_error;
     char log[ASC_LOG_PATH_SIZE];
     char missing_directories[ASC_LOG_DIRECTORIES]
-                            [ASC_LOG_PATH_SIZE]; /* above the log, outermost first */
+                            /*
+                             * These directories above the log don't exist yet. The outermost comes
+                             * first.
+                             */
+                            [ASC_LOG_PATH_SIZE];
     struct {
         uint64_t start, end, bias;
-        uint64_t path; /* in `paths` */
+        uint64_t path; /* This is an offset in `paths`. */
     } code[16];
-    char paths[1520]; /* the program's comes first */
+    char paths[1520]; /* The program's path comes first. */
 };
 _Static_assert(sizeof(struct asc_context) == ASC_PAGE_SIZE, "the context fills one page");
 
@@ -104,14 +118,15 @@ enum asc_answer {
     ASC_REFUSED,
     ASC_ADMITTED,
     ASC_ADMITTED_AND_TRACED,
-    ASC_ADD_FILTER_AND_ASK_AGAIN, /* to ASC_ADMIT only */
-    ASC_ASK_DAEMON_FIRST,         /* likewise */
-    ASC_DECLINED,                 /* by ascd, which leaves the program to a verifier */
-    ASC_ADMITTED_TO_KERNEL,       /* by ascd, with no filter: that is for a tracer to make */
-    ASC_PAGES_GRANTED,            /* by ascd, with their key for a message; or by a pager */
+    ASC_ADD_FILTER_AND_ASK_AGAIN, /* Only ASC_ADMIT gets this answer. */
+    ASC_ASK_DAEMON_FIRST,         /* Only ASC_ADMIT gets this answer. */
+    ASC_DECLINED,                 /* ascd leaves the program to a verifier. */
+    /* ascd has admitted the program, but a tracer must make the filter. */
+    ASC_ADMITTED_TO_KERNEL,
+    ASC_PAGES_GRANTED, /* A pager sends this, or ascd with the key in `message`. */
 };
 
-/* Followed by the filter's instructions. */
+/* The filter's instructions follow this structure. */
 struct asc_reply {
     uint32_t answer;
     uint32_t filter_length;

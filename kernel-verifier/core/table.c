@@ -1,3 +1,4 @@
+/* Validates an untrusted table. Each check returns NULL, or a phrase that says what is wrong. */
 #include "table.h"
 
 #include "abi_x86_64.h"
@@ -93,7 +94,7 @@ static const char *check_checks(const struct asc_table *table) {
     return NULL;
 }
 
-/* Sums in 64 bits, which no count of 32 can overflow. */
+/* The sum has 64 bits, so no 32-bit count can overflow it. */
 static uint64_t size_by_counts(const struct asc_header *header) {
     return sizeof *header + header->object_count * sizeof(struct asc_object) +
            header->descriptor_count * sizeof(struct asc_descriptor) +

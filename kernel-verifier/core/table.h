@@ -1,14 +1,14 @@
-/* The sealed table of a hardened file: parsing, and checking its tags. */
+/* Parses the table of a hardened file, and checks its tags. */
 #pragma once
 
 #include "asc_format.h"
 #include "bpf_compat.h"
 
-/* Views into the bytes that were parsed. */
+/* These fields point into the bytes that were parsed. */
 struct asc_table {
     const struct asc_seal *seal;
     const struct asc_header *header;
-    size_t sealed_size; /* from the header to the end */
+    size_t sealed_size; /* This counts from the header to the end. */
     const struct asc_object *objects;
     const struct asc_descriptor *descriptors;
     const struct asc_rule *rules;
@@ -21,7 +21,7 @@ struct asc_table {
     const char *strings;
 };
 
-/* Believes the header's counts. */
+/* Sets the pointers from the header's counts, without checking them. */
 static inline void asc_table_lay_out(struct asc_table *table, const void *bytes, size_t size) {
     table->seal = bytes;
     table->sealed_size = size - sizeof(struct asc_seal);
@@ -43,7 +43,7 @@ static inline bool asc_is_unsealed(const struct asc_header *header) {
     return header->flags & ASC_FLAG_UNSEALED;
 }
 
-/* The next string of a list. An empty one ends it. */
+/* Returns the next string of a list. An empty string ends the list. */
 static inline const char *asc_next_string(const char *string) {
     while (*string++) {
     }
@@ -51,8 +51,8 @@ static inline const char *asc_next_string(const char *string) {
 }
 
 /*
- * Takes untrusted, 8-byte aligned bytes. Returns NULL, and then every index and offset in the
- * table is in bounds, or else what is wrong.
+ * Parses untrusted, 8-byte aligned bytes. Returns what is wrong, or NULL if every index and offset
+ * in the table is in bounds.
  */
 const char *asc_table_parse(struct asc_table *table, const void *bytes, size_t size);
 
@@ -61,7 +61,10 @@ struct asc_bytes {
     size_t size;
 };
 
-/* Keyed BLAKE2b over the parts in order. The host supplies it, since the core has no library. */
+/*
+ * Computes keyed BLAKE2b over the parts in order. The caller supplies it, since the core has no
+ * library.
+ */
 typedef void asc_mac(const void *key, const struct asc_bytes *parts, size_t count,
                      uint8_t tag[ASC_TAG_SIZE]);
 
@@ -69,7 +72,7 @@ bool asc_header_is_authentic(const struct asc_table *table, asc_mac *mac, const 
 bool asc_descriptor_is_authentic(const struct asc_table *table, uint32_t index, asc_mac *mac,
                                  const void *key);
 
-/* The others run in clones of the program. */
+/* A check that scans no files runs in clones of the program. */
 static inline bool asc_scans_files(const struct asc_check *check) {
     return check->occasions & (ASC_WHEN_OPEN | ASC_WHEN_CLOSE);
 }

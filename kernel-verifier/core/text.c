@@ -1,3 +1,4 @@
+/* Appends strings and numbers to a fixed buffer, without libc. */
 #include "text.h"
 
 static const char digits[] = "0123456789abcdef";

@@ -1,3 +1,4 @@
+/* Looks up a table's unwind records, and follows them from one stack frame to the next. */
 #include "unwind.h"
 
 #include "bpf_compat.h"

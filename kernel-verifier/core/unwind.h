@@ -1,4 +1,7 @@
-/* Unwinds a stack by the table's frames. The stack is the program's, so it proves nothing. */
+/*
+ * Unwinds a stack by the table's frames. An attacker can forge the stack, so the result proves
+ * nothing.
+ */
 #pragma once
 
 #include "table.h"
@@ -11,7 +14,10 @@ struct asc_cursor {
 
 typedef bool asc_read_word(void *context, uint64_t address, uint64_t *word);
 
-/* `address` is a return address, or a site, in that object before relocation. */
+/*
+ * Returns the frame, or NULL. `address` is a return address, or a site, in that object before
+ * relocation.
+ */
 const struct asc_frame *asc_frame_at(const struct asc_table *table, uint32_t object,
                                      uint64_t address);
 /* Moves the cursor to the caller. */

@@ -1,4 +1,4 @@
-/* How a table becomes a policy, and how a process comes under it. */
+/* Checks a table's tags in the kernel, and binds a process to that table's policy. */
 
 MAP(asc_key, ARRAY, uint32_t, struct blake2b, 1, 0);
 MAP(asc_tickets, HASH, uint64_t, struct asc_lsm_image, 65536, BPF_F_NO_PREALLOC);
@@ -38,7 +38,7 @@ SEC("syscall") int identify(struct asc_lsm_identity *file) {
     return 0;
 }
 
-/* The kernel's mode of preemption, or an error if it was fixed when the kernel was built. */
+/* Returns the kernel's mode of preemption, or an error if the mode was fixed at build time. */
 SEC("syscall") int preemption(void *unused) {
     const char name[] = "preempt_dynamic_mode";
     uint64_t address = 0;
@@ -65,7 +65,7 @@ static int bind(struct asc_lsm_process *process, const struct asc_lsm_image *ima
     return -ASC_BOUND;
 }
 
-/* A process can only bind itself, so no reused pid can make it another. */
+/* A process can only bind itself, so a reused pid can't make a ticket bind the wrong process. */
 SEC("lsm/task_prctl") int BPF_PROG(on_redeem, int option, uint64_t ticket) {
     const struct asc_lsm_image *image =
         option == ASC_REDEEM ? bpf_map_lookup_elem(&asc_tickets, &(uint64_t){ticket}) : NULL;
@@ -100,7 +100,10 @@ SEC("lsm/bpf_map") int BPF_PROG(on_map, struct bpf_map *map) {
     return refuse_outright(ASC_VIOLATES_SECRET);
 }
 
-/* A call that the filter has refused. The program's own reporter can't reach ascd's log. */
+/*
+ * Reports a call that the filter has refused, since the program's SIGSYS handler can't write ascd's
+ * log.
+ */
 SEC("tp_btf/signal_generate") int BPF_PROG(on_trap, int signal, void *information) {
     struct {
         uint32_t signal, data, code, padding;

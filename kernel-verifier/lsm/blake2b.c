@@ -3,16 +3,20 @@
 #define BLOCK_SIZE 128
 
 struct blake2b {
-    uint8_t key[ASC_KEY_SIZE]; /* all that ascd writes */
+    uint8_t key[ASC_KEY_SIZE]; /* ascd writes only this field. */
     uint64_t hash[8], work[16], length, filled, source, left;
-    uint64_t block[2 * BLOCK_SIZE / 8]; /* the verifier can't see that half stays unused */
+    /* The BPF verifier can't see that half of this stays unused. */
+    uint64_t block[2 * BLOCK_SIZE / 8];
 };
 
 static const uint64_t initial[8] = {0x6a09e667f3bcc908, 0xbb67ae8584caa73b, 0x3c6ef372fe94f82b,
                                     0xa54ff53a5f1d36f1, 0x510e527fade682d1, 0x9b05688c2b3e6c1f,
                                     0x1f83d9abfb41bd6b, 0x5be0cd19137e2179};
 
-/* Each digit, from the left, is a word: of the block for each round, and of `work` for each mix. */
+/*
+ * Each hexadecimal digit, from the left, is an index. `schedule` indexes the block for each round,
+ * and `lanes` indexes `work` for each mix.
+ */
 static const uint64_t schedule[12] = {0x0123456789abcdef, 0xea489fd61c02b753, 0xb8c052fdae367194,
                                       0x7931dcbe265a40f8, 0x905724afe1bc683d, 0x2c6a0b834d75fe19,
                                       0xc51fed4a0763928b, 0xdb7ec13950f4862a, 0x6fe9b308c2d714a5,

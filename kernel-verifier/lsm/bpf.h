@@ -1,4 +1,7 @@
-/* ../bpf_compat.h for eBPF, whose verifier must see each access in bounds, and each loop end. */
+/*
+ * Defines the macros of core/bpf_compat.h for eBPF, whose verifier must see that each access is in
+ * bounds and that each loop ends.
+ */
 #pragma once
 
 #define ASC_AT(pointer) ((typeof(&*(pointer)))reach((unsigned long)(pointer)))
@@ -22,8 +25,9 @@ static __always_inline void *reach(uint64_t offset) {
 #define ASC_OPAQUE(number) ((number) ^ *(volatile uint64_t *)&memory.zero)
 
 /*
- * Linux 6.1 follows a step once, and cuts out the branches that the first round can't take. Later
- * kernels follow it until nothing new is known. Both need to know nothing of what changes.
+ * The BPF verifier of Linux 6.1 follows a step once, and cuts out the branches that the first round
+ * can't take. Later ones follow it until they learn nothing new. So the values that a step changes
+ * are made unknown to the verifier first.
  */
 #define ASC_REPEAT(count, step, loop, changing)                                                    \
     (obscure((uint64_t *)&(changing), sizeof(changing)),                                           \

@@ -1,4 +1,4 @@
-/* From an address in a process to its place in a file, and from a call to its caller. */
+/* Maps an address in a process to its place in a file, and finds the caller of a system call. */
 
 struct locating {
     const struct asc_lsm_image *image;
@@ -56,7 +56,7 @@ static long unwind(uint32_t step, struct unwinding *stack) {
     uint64_t address = stack->now.cursor.address;
     struct locating at = locate(stack->image, address);
     if (at.found.object == NO_OBJECT) {
-        /* Busy while another thread maps memory, and then the step is taken again. */
+        /* The lookup is busy while another thread maps memory. The step is then taken again. */
         if (bpf_find_vma(CURRENT, address, as_late_address, &address, 0) == -EBUSY)
             return ASC_NEXT;
         at = locate(stack->image, address);

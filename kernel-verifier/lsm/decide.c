@@ -1,16 +1,16 @@
-/* From a hook to its verdict. */
+/* Sets up each hook's request, and takes it through the rules to a verdict. */
 
 struct hook {
     struct task_struct *task;
-    struct thread *thread;           /* NULL if the process is not confined */
-    struct asc_lsm_process *process; /* with a thread, NULL only for lack of memory */
-    struct request *request;         /* NULL if no rule is about this call */
-    int error;                       /* to return then */
+    struct thread *thread;           /* This is NULL if the process is not confined. */
+    struct asc_lsm_process *process; /* Only a lack of memory leaves a thread without this. */
+    struct request *request;         /* This is NULL if no rule applies to the call. */
+    int error;                       /* The hook returns this if it has no request. */
 };
 
 /*
- * A hook is about the call that the thread is in only if that is of one of `families`, or if it
- * gives none. A file system that works through another does so under credentials of its own.
+ * Starts a request if the thread's current call is in one of `families`, or if that is zero. A
+ * stacked file system, such as overlayfs, works under credentials of its own, and gets no request.
  */
 static __always_inline struct hook enter(uint32_t families) {
     struct hook hook = {CURRENT};
@@ -42,19 +42,19 @@ static __always_inline uint64_t argument(const struct request *request, uint64_t
     return position < 6 ? request->event.call.arguments[position] : UINT64_MAX;
 }
 
-static __always_inline struct asc_access_request *add_deed(struct request *request,
-                                                           uint32_t access) {
+static __always_inline struct asc_access_request *add_access(struct request *request,
+                                                             uint32_t access) {
     uint64_t index = request->count++ % ASC_MAX_OPERANDS;
     request->subjects[index].spelled_at = NULL;
-    request->deeds[index] = (struct asc_access_request){request->operation.family, access};
-    return &request->deeds[index];
+    request->accesses[index] = (struct asc_access_request){request->operation.family, access};
+    return &request->accesses[index];
 }
 
-/* Only a constant needs this, so it is put off until the name has not been enough. */
-static bool read_spelling(struct subject *subject, struct asc_access_request *deed) {
-    if (!subject->spelled_at || deed->spelling)
+/* Only a constant needs the spelling, so it is read only after the resolved name has failed. */
+static bool read_spelling(struct subject *subject, struct asc_access_request *wanted) {
+    if (!subject->spelled_at || wanted->spelling)
         return false;
-    deed->spelling = (char *)offset_of(subject->spelling);
+    wanted->spelling = (char *)offset_of(subject->spelling);
     if ((int64_t)subject->spelled_at < 0)
         return bpf_probe_read_kernel_str(subject->spelling, ASC_PAGE_SIZE, subject->spelled_at) > 0;
     return bpf_probe_read_user_str(subject->spelling, ASC_PAGE_SIZE, subject->spelled_at) > 0;
@@ -63,25 +63,26 @@ static bool read_spelling(struct subject *subject, struct asc_access_request *de
 VERIFIED_ONCE uint32_t missing_for(uint64_t policy, uint64_t offset, uint64_t index) {
     const struct request *request = reach(offset);
     const struct asc_table *table = &policy_at(policy)->table;
-    const struct asc_access_request *deed = &request->deeds[index % 2];
+    const struct asc_access_request *wanted = &request->accesses[index % 2];
     return request->count == 2 && (index == 0 || request->exchanges)
-               ? asc_missing_to_move(table, deed, &request->deeds[(index + 1) % 2])
-               : asc_missing_access(table, deed);
+               ? asc_missing_to_move(table, wanted, &request->accesses[(index + 1) % 2])
+               : asc_missing_access(table, wanted);
 }
 
 VERIFIED_ONCE uint32_t permit(uint64_t policy, uint64_t offset, uint64_t caller) {
     struct request *request = reach(offset);
     for (size_t i = 0; i < ASC_MAX_OPERANDS && i < request->count; i++) {
-        struct asc_access_request *deed = &request->deeds[i];
-        deed->caller = caller;
+        struct asc_access_request *wanted = &request->accesses[i];
+        wanted->caller = caller;
         uint32_t missing = missing_for(policy, offset, i);
-        if (missing && read_spelling(&request->subjects[i], deed))
+        if (missing && read_spelling(&request->subjects[i], wanted))
             missing = missing_for(policy, offset, i);
         /* A name that couldn't be found might be one that a move is about. */
-        if (deed->name == UNNAMED && deed->access && deed->family & header_of(policy)->inspected)
+        if (wanted->name == UNNAMED && wanted->access &&
+            wanted->family & header_of(policy)->inspected)
             return ASC_VIOLATES_UNNAMED;
         if (missing) {
-            request->event.deed = *deed, request->event.deed.access = missing;
+            request->event.wanted = *wanted, request->event.wanted.access = missing;
             return missing & ASC_ACCESS_REACH ? ASC_VIOLATES_ADDRESS : ASC_VIOLATES_PATH;
         }
     }
@@ -99,10 +100,10 @@ static __always_inline int decide(struct hook *hook) {
         verdict = permit(policy, offset_of(request), policy == own ? caller : ASC_UNKNOWN_CALLER);
     }
     if (!verdict && own && header_of(own)->move_count) {
-        request->deeds[0].caller = caller;
+        request->accesses[0].caller = caller;
         verdict = claim(request, hook->thread, process);
-        request->event.policy = own, request->event.deed.caller = caller;
-        request->event.deed.name = request->count ? request->deeds[0].name : NULL;
+        request->event.policy = own, request->event.wanted.caller = caller;
+        request->event.wanted.name = request->count ? request->accesses[0].name : NULL;
     }
     if (verdict == ASC_ALLOWED || verdict == ASC_UNAVAILABLE)
         return verdict ? -EAGAIN : 0;

@@ -18,14 +18,18 @@ static __always_inline void add_file(struct request *request, struct vfsmount *m
                                      struct dentry *dentry, uint32_t access) {
     uint64_t index = request->count % ASC_MAX_OPERANDS;
     struct subject *subject = &request->subjects[index];
-    struct asc_access_request *deed = add_deed(request, access);
+    struct asc_access_request *wanted = add_access(request, access);
     subject->place = (struct place){mount, dentry};
     uint64_t path = argument(request, request->operation.operands[index].position);
     subject->spelled_at = (char *)(path & ASC_UNTAGGED_BITS);
-    deed->name = (char *)name_subject(offset_of(subject), NULL), deed->spelling_may_differ = true;
+    wanted->name = (char *)name_subject(offset_of(subject), NULL),
+    wanted->spelling_may_differ = true;
 }
 
-/* How this descriptor is open, if it is for the subject's file. The bits are those of an access. */
+/*
+ * Returns the ASC_ACCESS_ bits that this descriptor is open for, or zero if it is not for the
+ * subject's file.
+ */
 static uint32_t held_for(uint64_t fd, const struct subject *subject) {
     struct file *file = file_at((uint32_t)fd);
     if (!file || READ(file, f_inode) != READ(subject->place.dentry, d_inode))
@@ -37,7 +41,7 @@ static uint32_t held_for(uint64_t fd, const struct subject *subject) {
 VERIFIED_ONCE bool is_own_link(uint64_t policy, uint64_t offset) {
     struct request *request = reach(offset);
     const struct asc_table *table = &policy_at(policy)->table;
-    if (!policy || asc_missing_access(table, request->deeds) == request->deeds[0].access)
+    if (!policy || asc_missing_access(table, request->accesses) == request->accesses[0].access)
         return false;
     char *link = name_of(&request->subjects[0].place, request->subjects[0].name);
     return link == UNNAMED || asc_may_replace(table, link);
@@ -55,17 +59,20 @@ SEC("lsm/inode_follow_link") int BPF_PROG(on_follow_link, struct dentry *dentry)
     hook.thread->link_fd = distrusts ? READ(in_proc(link->place.dentry), fd) : UINT32_MAX;
     distrusts |= lookup->total_link_count > 1 && hook.thread->distrusts_links;
 
-    struct asc_access_request *deed =
-        add_deed(hook.request, UINT32_MAX & ~(uint32_t)ASC_ACCESS_SUBTREE);
-    deed->caller = ASC_ANY_CALLER, link->spelled_at = READ(lookup, name, name);
-    if (deed->family & (ASC_FAMILY_OPEN | ASC_FAMILY_EXEC) && read_spelling(link, deed))
+    struct asc_access_request *wanted =
+        add_access(hook.request, UINT32_MAX & ~(uint32_t)ASC_ACCESS_SUBTREE);
+    wanted->caller = ASC_ANY_CALLER, link->spelled_at = READ(lookup, name, name);
+    if (wanted->family & (ASC_FAMILY_OPEN | ASC_FAMILY_EXEC) && read_spelling(link, wanted))
         for (size_t i = 0; !distrusts && i < ASC_LSM_BINDINGS; i++)
             distrusts = is_own_link(hook.process->bindings[i].policy, offset_of(hook.request));
     hook.thread->distrusts_links = distrusts;
     return 0;
 }
 
-/* While the lookup lasts, it has the kernel's copy of the path, and says if it met a link. */
+/*
+ * Returns the kernel's copy of the path, which exists while the lookup lasts. Returns NULL if the
+ * lookup followed a link that the program controls.
+ */
 static __always_inline const char *trusted_spelling(const struct hook *hook) {
     const struct nameidata *lookup = hook->task->nameidata;
     struct thread *thread = hook->thread;
@@ -82,43 +89,46 @@ SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_EXEC);
     struct thread *thread = hook.thread;
     struct subject *subject = hook.request->subjects;
-    struct asc_access_request *deed = add_deed(hook.request, asc_access_to_open(file->f_flags));
+    struct asc_access_request *wanted = add_access(hook.request, asc_access_to_open(file->f_flags));
     subject->spelled_at = trusted_spelling(&hook);
-    if (deed->family == ASC_FAMILY_EXEC)
+    if (wanted->family == ASC_FAMILY_EXEC)
         return 0;
     /* openat2 may have started from another root. */
-    deed->spelling_may_differ = hook.request->number == ASC_NR_openat2;
+    wanted->spelling_may_differ = hook.request->number == ASC_NR_openat2;
     subject->place = place_of(&file->f_path);
     thread->opened = (uint64_t)file;
     if (file->f_flags & O_TMPFILE)
-        deed->name = (char *)climb_to_root(&subject->place, offset_of(subject->name), true);
-    else if (!(deed->name = quick_name_of(file, &hook.task->fs->root, subject->name)))
-        deed->name = (char *)name_subject(offset_of(subject), &thread->link);
+        wanted->name = (char *)climb_to_root(&subject->place, offset_of(subject->name), true);
+    else if (!(wanted->name = quick_name_of(file, &hook.task->fs->root, subject->name)))
+        wanted->name = (char *)name_subject(offset_of(subject), &thread->link);
 
-    /* Its own pipes and memfds are no files, and /dev/stdout is only what it was started with. */
+    /*
+     * The process's own pipes and memfds don't count as files. /dev/stdout and the like need no
+     * rule for the access that their descriptor already has.
+     */
     uint32_t held = thread->link.dentry ? held_for(thread->link_fd, subject) : 0;
     bool is_special = held && is_nameless(&subject->place);
     if ((is_special && (file->f_inode->i_mode & S_IFMT) != S_IFREG) ||
-        ((is_special || thread->link_fd <= 2) && !(deed->access & ~held)))
-        deed->access = 0;
+        ((is_special || thread->link_fd <= 2) && !(wanted->access & ~held)))
+        wanted->access = 0;
     return decide(&hook);
 }
 
 /* O_CREAT makes the file before file_open is asked, and a socket's file is made here too. */
-SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *folder, struct dentry *dentry) {
+SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *parent, struct dentry *dentry) {
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_MKNOD | ASC_FAMILY_BIND);
     struct request *request = hook.request;
-    struct asc_access_request *deed = request->deeds;
+    struct asc_access_request *wanted = request->accesses;
     /* The kernel asks before it knows that the name exists, as it does for /dev/stdout. */
     if (dentry->d_sb->s_magic == PROC_SUPER_MAGIC)
         return 0;
-    add_file(request, folder->mnt, dentry, ASC_ACCESS_WRITE);
-    if (deed->family == ASC_FAMILY_BIND) {
-        deed->access = ASC_ACCESS_REACH, request->subjects->spelled_at = hook.thread->socket_path;
-    } else if (deed->family == ASC_FAMILY_OPEN) {
+    add_file(request, parent->mnt, dentry, ASC_ACCESS_WRITE);
+    if (wanted->family == ASC_FAMILY_BIND) {
+        wanted->access = ASC_ACCESS_REACH, request->subjects->spelled_at = hook.thread->socket_path;
+    } else if (wanted->family == ASC_FAMILY_OPEN) {
         if (request->operation.flags != ASC_NO_ARGUMENT)
-            deed->access |= asc_access_to_open(argument(request, request->operation.flags));
-        deed->spelling_may_differ = request->number == ASC_NR_openat2;
+            wanted->access |= asc_access_to_open(argument(request, request->operation.flags));
+        wanted->spelling_may_differ = request->number == ASC_NR_openat2;
         request->subjects->spelled_at = trusted_spelling(&hook);
     }
     return decide(&hook);
@@ -134,14 +144,14 @@ SEC("lsm/bprm_creds_for_exec") int BPF_PROG(on_exec, struct linux_binprm *progra
     const struct path *path = &program->file->f_path;
     add_file(hook.request, path->mnt, path->dentry, ASC_ACCESS_EXECUTE);
     hook.request->subjects->spelled_at = hook.thread->distrusts_links ? NULL : program->filename;
-    hook.request->deeds->spelling_may_differ = false;
+    hook.request->accesses->spelling_may_differ = false;
     return decide(&hook);
 }
 
 #define ON_ENTRY(name, family)                                                                     \
-    SEC("lsm/path_" #name) int BPF_PROG(on_##name, struct path *folder, struct dentry *dentry) {   \
+    SEC("lsm/path_" #name) int BPF_PROG(on_##name, struct path *parent, struct dentry *dentry) {   \
         ENTER(hook, ASC_FAMILY_##family);                                                          \
-        return add_file(hook.request, folder->mnt, dentry, ASC_ACCESS_WRITE), decide(&hook);       \
+        return add_file(hook.request, parent->mnt, dentry, ASC_ACCESS_WRITE), decide(&hook);       \
     }
 ON_ENTRY(mkdir, MKDIR)
 ON_ENTRY(rmdir, UNLINK)
@@ -149,10 +159,10 @@ ON_ENTRY(unlink, UNLINK)
 ON_ENTRY(symlink, LINK)
 
 SEC("lsm/path_link")
-int BPF_PROG(on_link, struct dentry *old, struct path *folder, struct dentry *new) {
+int BPF_PROG(on_link, struct dentry *old, struct path *parent, struct dentry *new) {
     ENTER(hook, ASC_FAMILY_LINK);
-    add_file(hook.request, folder->mnt, old, ASC_ACCESS_WRITE);
-    add_file(hook.request, folder->mnt, new, ASC_ACCESS_WRITE);
+    add_file(hook.request, parent->mnt, old, ASC_ACCESS_WRITE);
+    add_file(hook.request, parent->mnt, new, ASC_ACCESS_WRITE);
     return decide(&hook);
 }
 
@@ -168,7 +178,10 @@ int BPF_PROG(on_rename, struct path *from, struct dentry *a, struct path *to, st
     return decide(&hook);
 }
 
-/* With no `mount`, it is the one that the call has just asked to write to. */
+/*
+ * Decides a change to a file's attributes. Without `mount`, it uses the mount that the call has
+ * just asked to write to.
+ */
 static __always_inline int change(uint32_t family, struct vfsmount *mount, struct dentry *dentry) {
     ENTER(hook, family);
     add_file(hook.request, mount ?: hook.thread->mount, dentry, ASC_ACCESS_WRITE);
@@ -179,7 +192,7 @@ static __always_inline int change(uint32_t family, struct vfsmount *mount, struc
     /* Whoever holds a file for writing was allowed to write it, perhaps through a constant. */
     uint32_t held = held_for(fd, subject) | held_for(hook.thread->link_fd, subject);
     if (FILE_TYPE(dentry) == S_IFREG ? held & FMODE_WRITE : held && is_nameless(&subject->place))
-        hook.request->deeds[0].access = 0;
+        hook.request->accesses[0].access = 0;
     return decide(&hook);
 }
 
@@ -208,7 +221,10 @@ SEC("lsm/inode_setattr") int on_setattr(void *arguments) {
     return change(ASC_FAMILY_UTIMES, NULL, dentry);
 }
 
-/* If one of these is missed, an older mount gives another true name of the file, or none. */
+/*
+ * These hooks note that mount. If one is missed, an older mount gives another true name of the
+ * file, or none.
+ */
 #define ON_WRITE(name, type, its_mount)                                                            \
     SEC("fentry/mnt_" #name) int BPF_PROG(on_##name, type *object) {                               \
         struct thread *thread = confined(CURRENT);                                                 \

@@ -1,4 +1,6 @@
-/* The fields that the LSM reads. libbpf finds each in the running kernel's own description. */
+/*
+ * Declares the kernel's fields that the LSM reads. libbpf finds each in the running kernel's BTF.
+ */
 #pragma once
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -21,7 +21,7 @@ VERIFIED_ONCE bool matches(uint64_t pattern, uint64_t name) {
 #define asc_pattern_matches(pattern, name) matches((uint64_t)(pattern), (uint64_t)(name))
 #include "core/rules.c"
 
-/* The kernel offers the helpers that an LSM needs only on these terms. */
+/* The kernel offers the helpers that an LSM needs only under a GPL-compatible licence. */
 char terms[] SEC("license") = "Dual MIT/GPL";
 
 #include "linux.h"

@@ -1,6 +1,7 @@
 /*
- * What the LSM shares with ascd. It outlives the daemon, and so do the maps. All tables and names
- * lie in one block, and a pointer to them is an offset in it: see bpf.h.
+ * Declares the memory that the LSM shares with ascd. That memory and the maps outlive the daemon.
+ * All tables and names lie in one block, and a pointer to them is an offset in it, as bpf.h
+ * explains.
  */
 #pragma once
 
@@ -18,18 +19,18 @@
 #define ASC_LSM_REQUESTS 128
 
 struct asc_lsm_policy {
-    struct asc_table table;    /* its `seal` is zero unless the kernel has found it authentic */
-    asc_move_set on_any_close; /* the moves on `close` that have no path */
-    int64_t users;             /* processes */
+    struct asc_table table;    /* Its `seal` is zero unless the kernel has found it authentic. */
+    asc_move_set on_any_close; /* These are the moves on `close` that have no path. */
+    int64_t users;             /* This counts processes. */
 };
 
 struct asc_lsm_memory {
     uint64_t zero, unnamed, next_process, lost_events;
     uint64_t key_device, key_inode, root_device, root_inode;
-    uint64_t tallies[4]; /* ascd's own */
+    uint64_t tallies[4]; /* Only ascd uses these. */
     char socket[ASC_STORE_PATH_SIZE];
     uint64_t protected_count;
-    char protected[ASC_LSM_PROTECTED][2 * ASC_STORE_PATH_SIZE]; /* patterns */
+    char protected[ASC_LSM_PROTECTED][2 * ASC_STORE_PATH_SIZE]; /* These are path patterns. */
     struct asc_lsm_policy policies[ASC_LSM_POLICIES];
     uint64_t requests[ASC_LSM_REQUESTS][3 * ASC_PAGE_SIZE / 4];
     uint64_t tables[];
@@ -45,32 +46,35 @@ struct asc_lsm_identity {
     uint64_t fd, device, inode;
 };
 
-/* A library that is loaded later has no address yet, so it is placed at one made of its inode. */
+/*
+ * A library that is loaded later has no address yet, so it gets one that is made from its inode
+ * number.
+ */
 #define ASC_LSM_LATE_START(inode) (1ull << 63 | (uint64_t)(inode) << 32)
 
-/* An admitted program. The process takes it up itself, with the ticket that it is filed under. */
+/* An admitted program. ascd files it under a ticket, with which the process then binds itself. */
 struct asc_lsm_image {
-    uint32_t policy; /* an offset, or zero in a plain child */
+    uint32_t policy; /* This is an offset, or zero in an unhardened child. */
     uint32_t placement_count;
     struct asc_lsm_placement {
         uint64_t object : 12, page : 52;
-        uint32_t size, address; /* the latter before relocation */
+        uint32_t size, address; /* The address is from before relocation. */
     } placements[ASC_LSM_PLACEMENTS];
 };
 
 struct asc_lsm_process {
     int64_t threads;
     uint64_t lock;
-    uint64_t spawner;       /* the caller that made it with vfork, until it executes */
-    uint32_t is_privileged; /* it was admitted without no_new_privs */
-    uint32_t inspected;     /* by any binding */
+    uint64_t spawner;       /* This caller made the process with vfork. An exec clears it. */
+    uint32_t is_privileged; /* The process was admitted without no_new_privs. */
+    uint32_t inspected;     /* Some binding inspects each of these families. */
     uint32_t user, has_trapped, binding_count, file_count;
     struct asc_lsm_image image;
     struct asc_lsm_binding {
         uint32_t policy, index;
         struct asc_state state;
     } bindings[ASC_LSM_BINDINGS];
-    struct asc_lsm_file { /* whose closing is a move */
+    struct asc_lsm_file { /* Closing one of these files is a move. */
         asc_move_set moves;
         uint32_t identity, fd : 30, binding : 2;
     } files[ASC_LSM_FILES];
@@ -78,12 +82,12 @@ struct asc_lsm_process {
 
 struct asc_lsm_event {
     struct asc_call call;
-    struct asc_access_request deed; /* with the access that is missing */
+    struct asc_access_request wanted; /* This holds the access that is missing. */
     struct asc_state state;
     uint64_t object_bias;
     uint32_t violation, action, pid, user;
-    uint32_t policy, move;       /* that refused */
-    uint32_t own_policy, object; /* that hold the site */
+    uint32_t policy, move;       /* These refused the call. */
+    uint32_t own_policy, object; /* These hold the site. */
     char program[ASC_PAGE_SIZE / 4];
-    char target[ASC_PAGE_SIZE]; /* sent up to its end */
+    char target[ASC_PAGE_SIZE]; /* Only the bytes up to its terminator are sent. */
 };

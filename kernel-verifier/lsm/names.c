@@ -1,8 +1,8 @@
-/* The name of a file that the kernel has resolved, as seen from the process's root. */
+/* Builds the name of a file that the kernel has resolved, as seen from the process's root. */
 
 #define NAME_MAX 255
 #define NAME_ROOM (ASC_PAGE_SIZE + NAME_MAX + 1)
-/* An empty text, for a name that is too long or leads out of the root. */
+/* This empty string stands for a name that is too long or leads out of the root. */
 #define UNNAMED ((char *)offsetof(struct asc_lsm_memory, unnamed))
 
 #define place_of(path) ((struct place){(path)->mnt, (path)->dentry})
@@ -12,7 +12,7 @@ static struct vfsmount *mount_above(const struct vfsmount *mount) {
                     bpf_core_field_offset(struct mount, mnt));
 }
 
-/* A pipe, a socket or a memfd. */
+/* Is this a pipe, a socket or a memfd? */
 static bool is_nameless(const struct place *place) {
     return READ(place->dentry, d_parent) == place->dentry &&
            READ(place->mount, mnt_root) != place->dentry;
@@ -24,7 +24,7 @@ static struct proc_inode *in_proc(const struct dentry *dentry) {
 
 struct climb {
     struct place at;
-    char *name; /* grows to the left */
+    char *name; /* The name grows to the left. */
     uint64_t room, has_arrived;
 };
 
@@ -50,13 +50,13 @@ static long go_up(uint32_t step, struct climb *climb) {
     const void *text = is_self ? (const void *)"self" : READ(dentry, d_name.name);
     barrier_var(size);
     bpf_probe_read_kernel(start + 1, size & NAME_MAX, text);
-    /* Otherwise it has been renamed meanwhile, and the step is taken again. */
+    /* If the dentry has been renamed meanwhile, the step is taken again. */
     if (version % 2 == 0 && version == READ(dentry, d_seq.seqcount.sequence))
         climb->at.dentry = parent, climb->name -= size + 1, climb->room -= size + 1;
     return ASC_NEXT;
 }
 
-/* Returns an offset within `buffer`, which is one too, or UNNAMED. */
+/* Returns the name's offset, or UNNAMED. `buffer` is the offset of the room for it. */
 VERIFIED_ONCE uint64_t climb_to_root(const struct place *place, uint64_t buffer,
                                      bool is_temporary) {
     if (!place)
@@ -86,6 +86,6 @@ static __always_inline char *quick_name_of(struct file *file, const struct path 
     bool is_plain = mount == root->mnt && root->dentry == root->mnt->mnt_root &&
                     file->f_inode->i_sb->s_magic != PROC_SUPER_MAGIC &&
                     bpf_d_path(&file->f_path, buffer, ASC_PAGE_SIZE) > (long)sizeof "/";
-    /* It also marks a file that has been deleted, perhaps just now. */
+    /* bpf_d_path also appends " (deleted)" to a file that has been unlinked, perhaps just now. */
     return is_plain && file->f_path.dentry->d_hash.pprev ? (char *)offset_of(buffer) : NULL;
 }

@@ -1,18 +1,20 @@
 /*
- * Protected paths, from which only a file that ascd has found intact may run. These hooks are for
- * all processes, and ascd attaches them only if it has such a path.
+ * Enforces protected paths, from which only a file that ascd has found intact may run. These hooks
+ * apply to all processes, so ascd attaches them only if it has such a path.
  */
 
-/* Opening a file for writing takes it out. */
+/* This marks the files that ascd has found intact. Opening a file for writing removes its mark. */
 MAP(asc_vouched, INODE_STORAGE, int, uint32_t, 0, BPF_F_NO_PREALLOC);
-/* Set while an exec has come through a link under a protected path, which may lead anywhere. */
+/*
+ * This marks a task whose exec has followed a link under a protected path, which may lead anywhere.
+ */
 MAP(asc_by_link, TASK_STORAGE, int, uint32_t, 0, BPF_F_NO_PREALLOC);
 
 /* The paths are those of ascd's root, and mean nothing in a container. */
 static __always_inline bool is_protected(struct request *request, struct place place) {
     request->subjects[1].place = place;
     const char *name = name_of(&request->subjects[1].place, request->subjects[1].name);
-    request->event.deed = (struct asc_access_request){.access = ASC_ACCESS_EXECUTE, .name = name};
+    request->event.wanted = (struct asc_access_request){.access = ASC_ACCESS_EXECUTE, .name = name};
     if (!is_inode(CURRENT->fs->root.dentry->d_inode, memory.root_device, memory.root_inode))
         return false;
     for (size_t i = 0; name != UNNAMED && i < ASC_LSM_PROTECTED && i < memory.protected_count; i++)

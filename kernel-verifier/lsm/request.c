@@ -1,14 +1,15 @@
-/* One hook's room to work in, and the event that it becomes if the call is refused. */
+/* A request is one hook's scratch space. It also holds the event to send if the call is refused. */
 
 struct request {
     uint64_t lock;
     struct asc_operation operation;
-    uint32_t number; /* of the call, as a move names it */
+    uint32_t number; /* This is the call's number as a move names it. */
     uint32_t count, exchanges;
-    struct asc_access_request deeds[ASC_MAX_OPERANDS];
+    struct asc_access_request accesses[ASC_MAX_OPERANDS];
     struct subject {
         struct place place;
-        const char *spelled_at; /* in the kernel's memory or the program's, or NULL */
+        /* This points into the kernel's memory or the program's, or is NULL. */
+        const char *spelled_at;
         char name[NAME_ROOM], spelling[ASC_PAGE_SIZE];
     } subjects[ASC_MAX_OPERANDS];
     struct asc_address address;
@@ -21,7 +22,7 @@ struct {
     __uint(max_entries, 4 << 20);
 } asc_events SEC(".maps");
 
-/* A hook can be preempted, so a buffer for each processor would not be its own. */
+/* Claims a free request. A hook can be preempted, so a per-CPU buffer would not be safe. */
 static long try_request(uint32_t i, uint64_t *found) {
     uint64_t index = (bpf_get_smp_processor_id() + i) % ASC_LSM_REQUESTS;
     if (__sync_val_compare_and_swap(memory.requests[index], 0, 1))
@@ -42,7 +43,7 @@ static __always_inline struct request *begin_request(const struct pt_regs *at) {
                                             request->number,
                                             ASC_NATIVE_ARCHITECTURE};
     request->count = request->exchanges = request->event.policy = request->event.own_policy = 0;
-    request->event.deed = (struct asc_access_request){0};
+    request->event.wanted = (struct asc_access_request){0};
     return request;
 }
 
@@ -61,7 +62,7 @@ VERIFIED_ONCE int report(uint64_t offset, uint32_t violation, uint32_t action) {
     event->pid = bpf_get_current_pid_tgid() >> 32;
     event->user = (uint32_t)bpf_get_current_uid_gid();
     long size = bpf_probe_read_kernel_str(event->target, ASC_PAGE_SIZE,
-                                          ASC_AT(event->deed.name ?: UNNAMED));
+                                          ASC_AT(event->wanted.name ?: UNNAMED));
     request->subjects[0].place = place_of(&CURRENT->mm->exe_file->f_path);
     const char *program = name_of(&request->subjects[0].place, request->subjects[0].name);
     bpf_probe_read_kernel_str(event->program, sizeof event->program, ASC_AT(program));

@@ -7,16 +7,19 @@ static __always_inline int reach_out(uint32_t family, const char *address, uint3
     __builtin_memset(&request->address, 0, sizeof request->address);
     barrier_var(size);
     bpf_probe_read_kernel(&request->address, size & 0xff, address);
-    struct asc_access_request *deed = add_deed(request, 0);
+    struct asc_access_request *wanted = add_access(request, 0);
     char *name = (char *)offset_of(request->subjects[0].name);
     enum asc_address_kind kind =
-        asc_read_address(&request->address, size, request->number == ASC_NR_connect, deed, name);
-    deed->name = kind == ASC_ADDRESS_NAMED ? name : NULL;
+        asc_read_address(&request->address, size, request->number == ASC_NR_connect, wanted, name);
+    wanted->name = kind == ASC_ADDRESS_NAMED ? name : NULL;
     request->count = kind != ASC_ADDRESS_FREE;
 
-    /* A path is judged once it has been resolved. If that is missed, the refusal stands. */
+    /*
+     * A path is judged once the kernel has resolved it. If that hook is missed, the call is
+     * refused.
+     */
     hook.thread->socket_path = address;
-    barrier(); /* the verifier lets a number be moved like this, but not a typed pointer */
+    barrier(); /* The BPF verifier allows this addition to a number, but not to a typed pointer. */
     hook.thread->socket_path += offsetof(struct asc_address, data);
     hook.thread->verdict_on_peer = kind == ASC_ADDRESS_PATH ? -EACCES : 0;
     return kind == ASC_ADDRESS_PATH ? 0 : decide(&hook);
@@ -49,7 +52,7 @@ int BPF_PROG(on_socket_path, char *spelling, int flags, struct path *path, int e
     hook.request->subjects->spelled_at = spelling;
     /* A hardened child must be able to ask for its own admission. */
     bool is_asking = !hook.process->image.policy &&
-                     matches(offset_of(memory.socket), (uint64_t)hook.request->deeds[0].name);
+                     matches(offset_of(memory.socket), (uint64_t)hook.request->accesses[0].name);
     hook.thread->verdict_on_peer = is_asking ? 0 : decide(&hook);
     return 0;
 }

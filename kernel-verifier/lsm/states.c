@@ -1,6 +1,7 @@
 /*
- * State. A hook can't wait for a sibling's call, so a call takes its moves before it runs, and
- * gives them back if it fails. ascd attaches `returned` only to calls that a running policy tracks.
+ * Enforces state rules. A hook can't wait for a sibling's call, so a call takes its moves before it
+ * runs, and gives them back if it fails. ascd attaches `returned` only to calls that a running
+ * policy tracks.
  */
 
 VERIFIED_ONCE uint32_t step(uint64_t policy, struct asc_state *state, asc_move_set moves) {
@@ -9,8 +10,8 @@ VERIFIED_ONCE uint32_t step(uint64_t policy, struct asc_state *state, asc_move_s
 
 VERIFIED_ONCE asc_move_set moves_of(uint64_t policy, uint64_t offset, uint32_t number) {
     const struct request *request = reach(offset);
-    return asc_moves_of(&policy_at(policy)->table, number, request->deeds[0].caller, request->deeds,
-                        request->count);
+    return asc_moves_of(&policy_at(policy)->table, number, request->accesses[0].caller,
+                        request->accesses, request->count);
 }
 
 /* Returns ASC_ALLOWED or what is violated. A call with several hooks takes each move once. */
@@ -46,12 +47,12 @@ struct settling {
     struct asc_lsm_process *process;
     struct asc_lsm_binding *own;
     struct {
-        asc_move_set of_the_call; /* they go with the first file that it has closed */
+        asc_move_set of_the_call; /* These moves go with the first file that the call has closed. */
         uint64_t files_left;
     } now;
 };
 
-/* A machine that a sibling has moved on from there stays where it is. */
+/* Undoes a failed call's moves. A machine that a sibling has moved since stays where it is. */
 static long give_back(uint32_t i, struct settling *call) {
     struct asc_state *state = &call->own->state;
     const struct asc_state *before = &call->thread->before, *after = &call->thread->after;
@@ -64,7 +65,10 @@ static long give_back(uint32_t i, struct settling *call) {
     return ASC_NEXT;
 }
 
-/* However a descriptor was closed, its file is no longer there. */
+/*
+ * Takes a tracked file's closing moves if its descriptor no longer leads to it, whichever call
+ * closed it.
+ */
 static long notice_closing(uint32_t i, struct settling *call) {
     struct asc_lsm_process *process = call->process;
     uint64_t at = --call->now.files_left, last = process->file_count - 1;

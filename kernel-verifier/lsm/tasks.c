@@ -1,6 +1,7 @@
 /*
- * Who is confined. Task storage would be simpler, but on Linux 6.1 its lookup fails while another
- * task on the same processor is inside one, and that would let a call through.
+ * Keeps track of the confined threads and processes. Task storage would be simpler, but on Linux
+ * 6.1 its lookup fails while another task on the same processor is inside one, and that would let a
+ * call through.
  */
 
 struct place {
@@ -11,17 +12,20 @@ struct place {
 /* What one hook leaves for a later one of the same call. */
 struct thread {
     uint64_t process;
-    struct place link; /* the last one followed */
+    struct place link; /* This is the last symlink that was followed. */
     uint32_t link_fd, distrusts_links;
-    struct vfsmount *mount; /* that it last asked to write to */
+    struct vfsmount *mount; /* The thread last asked to write to this mount. */
     const char *socket_path;
     int64_t verdict_on_peer;
     asc_move_set matched, on_closing;
-    uint64_t opened; /* the file */
+    uint64_t opened; /* This is the address of the opened struct file. */
     struct asc_state before, after;
 };
 
-/* ascd sets their sizes. A thread goes by its task's address, and a process by a serial number. */
+/*
+ * ascd sets the sizes of these maps. A thread's key is its task's address, and a process's key is a
+ * serial number.
+ */
 MAP(asc_threads, HASH, uint64_t, struct thread, 1, BPF_F_NO_PREALLOC);
 MAP(asc_processes, HASH, uint64_t, struct asc_lsm_process, 1, BPF_F_NO_PREALLOC);
 
@@ -30,8 +34,8 @@ static const union {
     struct asc_lsm_process process;
 } blank;
 
-/* Stands in for a thread that found no memory. It has no process, so its calls fail. */
-static struct thread homeless = {.process = UINT64_MAX};
+/* This stands in for a thread that could not be allocated. It has no process, so its calls fail. */
+static struct thread unallocated_thread = {.process = UINT64_MAX};
 
 static struct asc_lsm_policy *policy_at(uint64_t offset) {
     return reach(offset & -8ull);
@@ -96,10 +100,10 @@ static struct asc_lsm_process *new_process(const struct task_struct *leader,
 static struct thread *own_thread(const struct task_struct *task) {
     struct thread *thread = thread_of(task);
     const struct thread *leader = thread ? NULL : thread_of(task->group_leader);
-    return leader ? new_thread(task, leader->process) ?: &homeless : thread;
+    return leader ? new_thread(task, leader->process) ?: &unallocated_thread : thread;
 }
 
-/* Each admitted process has a filter, so this is all that most other processes pay. */
+/* Each admitted process has a seccomp filter, so most other processes pay only for this test. */
 static __always_inline struct thread *confined(const struct task_struct *task) {
     return task->seccomp.mode ? own_thread(task) : NULL;
 }
@@ -108,7 +112,10 @@ static long try_lock(uint32_t step, struct asc_lsm_process **process) {
     return __sync_val_compare_and_swap(&(*process)->lock, 0, 1) ? ASC_NEXT : ASC_DONE;
 }
 
-/* bpf_spin_lock allows no call while it is held. Whoever can't get this one fails its own call. */
+/*
+ * bpf_spin_lock allows no call while it is held, so this spins by itself. A hook that can't get the
+ * lock fails its system call.
+ */
 static bool lock(struct asc_lsm_process *process) {
     enum { TRIES = 1 << 23 };
     return bpf_loop(TRIES - 1, try_lock, &process, 0) < TRIES - 1;

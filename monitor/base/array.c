@@ -1,3 +1,4 @@
+/* Grows the storage of an ARRAY. */
 #include "array.h"
 
 #include "common.h"

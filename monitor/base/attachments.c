@@ -1,3 +1,4 @@
+/* Gives each attachment key a slot at its first use, and runs the keys' destructors. */
 #include "attachments.h"
 
 #include "common.h"

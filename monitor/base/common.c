@@ -1,3 +1,4 @@
+/* Implements the small helpers that every program of the monitor uses. */
 #include "common.h"
 
 #include <errno.h>
@@ -20,7 +21,7 @@ bool fail(struct failure *failure, const char *format, ...) {
     vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
 
-    struct asc_text text = {failure->message, sizeof failure->message - 1, 0};
+    struct asc_text text = {.bytes = failure->message, .capacity = sizeof failure->message - 1};
     asc_put_escaped(&text, raw, text.capacity);
     failure->message[text.length] = '\0';
     return false;
@@ -64,8 +65,10 @@ uint64_t monotonic_nanoseconds(void) {
 }
 
 bool send_reply(int channel, const struct asc_reply *reply, const struct sock_filter *filter) {
-    struct iovec parts[] = {{(void *)reply, sizeof *reply},
-                            {(void *)filter, reply->filter_length * sizeof *filter}};
+    struct iovec parts[] = {
+        {.iov_base = (void *)reply, .iov_len = sizeof *reply},
+        {.iov_base = (void *)filter, .iov_len = reply->filter_length * sizeof *filter},
+    };
     return sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) >= 0;
 }
 
@@ -73,16 +76,16 @@ bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset) {
     return offset <= INT64_MAX && pread(fd, buffer, size, (off_t)offset) == (ssize_t)size;
 }
 
-int read_link(int folder, const char *path, char target[PATH_MAX]) {
-    ssize_t length = readlinkat(folder, path, target, PATH_MAX);
+int read_link(int dirfd, const char *path, char target[PATH_MAX]) {
+    ssize_t length = readlinkat(dirfd, path, target, PATH_MAX);
     if (length < 0 || length == PATH_MAX)
         return length < 0 ? errno : ENAMETOOLONG;
     target[length] = '\0';
     return 0;
 }
 
-int open_regular(int folder, const char *path, int flags, struct stat *status) {
-    int fd = openat(folder, path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0644);
+int open_regular(int dirfd, const char *path, int flags, struct stat *status) {
+    int fd = openat(dirfd, path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0644);
     if (fd < 0 || (fstat(fd, status) == 0 && S_ISREG(status->st_mode)))
         return fd;
     close(fd);

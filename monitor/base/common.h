@@ -1,4 +1,4 @@
-/* Scoped cleanup, and how the monitor says what went wrong. */
+/* Scoped cleanup, error messages, allocation and small wrappers of system calls. */
 #pragma once
 
 #include <limits.h>
@@ -28,13 +28,19 @@ static inline void free_pointer(void *pointer) {
 #define RESEAL "as the store's owner, run `asc seal` on the program"
 
 struct failure {
-    char message[ASC_MESSAGE_SIZE]; /* "cause; remedy", safe to print */
+    char message[ASC_MESSAGE_SIZE]; /* This reads "cause; remedy", and is safe to print. */
 };
 
-/* Returns false, so that `return fail(...)` reads naturally. */
+/*
+ * Sets the message. It returns false, so that a caller can `return fail(that `return fail(...)`
+ * reads naturally.)`.
+ */
 __attribute__((format(printf, 2, 3))) bool fail(struct failure *failure, const char *format, ...);
 
-/* Without memory the monitor exits, which refuses the start or kills what it traces. */
+/*
+ * These never return NULL. If memory runs out the process exits, which refuses the start or kills
+ * what it traces. `allocate` returns zeroed memory.
+ */
 void *allocate(size_t size);
 void *resize(void *memory, size_t count, size_t size);
 char *copy_string(const char *string);
@@ -44,16 +50,20 @@ static inline bool starts_with(const char *string, const char *prefix) {
 }
 
 uint64_t monotonic_nanoseconds(void);
-/* Without it, that is the only clock which this process and its children may read finely. */
+/*
+ * Allows or forbids RDTSC for this process and its future children. While it is forbidden, the
+ * vDSO's precise clocks crash, so use monotonic_nanoseconds.
+ */
 bool allow_cycle_counter(bool is_allowed);
 
 struct sock_filter;
+/* Sends a runtime the reply and its `filter_length` instructions as one message. */
 bool send_reply(int channel, const struct asc_reply *reply, const struct sock_filter *filter);
 
 bool read_exactly(int fd, void *buffer, size_t size, uint64_t offset);
 
 /* Returns zero, or an errno value. */
-int read_link(int folder, const char *path, char target[PATH_MAX]);
+int read_link(int dirfd, const char *path, char target[PATH_MAX]);
 
 /* Opens a regular file, and never waits on a FIFO or touches a terminal that took its place. */
-int open_regular(int folder, const char *path, int flags, struct stat *status);
+int open_regular(int dirfd, const char *path, int flags, struct stat *status);

@@ -1,3 +1,4 @@
+/* Detaches a helper from the program that spawned it, and limits its capabilities. */
 #include "daemonize.h"
 
 #include <linux/capability.h>
@@ -39,8 +40,10 @@ void raise_limits(void) {
     static const unsigned limits[] = {RLIMIT_NOFILE, RLIMIT_CPU, RLIMIT_FSIZE};
     for (size_t i = 0; i < ASC_COUNT(limits); i++) {
         struct rlimit limit;
-        if (setrlimit(limits[i], &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0 &&
+        if (setrlimit(limits[i],
+                      &(struct rlimit){.rlim_cur = RLIM_INFINITY, .rlim_max = RLIM_INFINITY}) < 0 &&
             getrlimit(limits[i], &limit) == 0)
-            setrlimit(limits[i], &(struct rlimit){limit.rlim_max, limit.rlim_max});
+            setrlimit(limits[i],
+                      &(struct rlimit){.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max});
     }
 }

@@ -1,3 +1,4 @@
+/* Reads /proc/TID/fd and /proc/TID/fdinfo. */
 #include "descriptors.h"
 
 #include <dirent.h>

@@ -1,3 +1,4 @@
+/* Reads an ELF file's program headers, and computes the digest of its loadable content. */
 #include "elf_file.h"
 
 #include <errno.h>
@@ -6,9 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-bool elf_open(struct elf_file *elf, int folder, const char *path) {
+bool elf_open(struct elf_file *elf, int dirfd, const char *path) {
     elf->table_size = 0;
-    elf->fd = open_regular(folder, path, O_RDONLY, &elf->status);
+    elf->fd = open_regular(dirfd, path, O_RDONLY, &elf->status);
     if (elf->fd < 0)
         return false;
     Elf64_Ehdr *header = &elf->header;
@@ -89,7 +90,7 @@ static void blank(struct chunk *chunk, uint64_t offset, size_t size) {
             chunk->bytes[at] = 0;
 }
 
-/* The section table's fields and the segments' file offsets, which `strip` changes. */
+/* Zeroes the section table's fields and the segments' file offsets, which `strip` changes. */
 static void blank_file_layout(const struct elf_file *elf, struct chunk *chunk) {
     blank(chunk, offsetof(Elf64_Ehdr, e_shoff), sizeof(Elf64_Off));
     blank(chunk, offsetof(Elf64_Ehdr, e_shentsize), 3 * sizeof(Elf64_Half));

@@ -1,4 +1,4 @@
-/* As much of an ELF file as it takes to identify it and to place it in memory. */
+/* Reads as much of an ELF file as it takes to identify it and to place it in memory. */
 #pragma once
 
 #include <elf.h>
@@ -10,24 +10,24 @@
 struct elf_file {
     int fd;
     struct stat status;
-    uint64_t table_size; /* bytes at the end of the last segment that its digest leaves out */
+    uint64_t table_size; /* The digest leaves out this many bytes at the end of the last segment. */
     Elf64_Ehdr header;
     Elf64_Phdr segments[MAX_SEGMENTS];
 };
 
 /* Sets errno on failure: ENOEXEC for a file that is not a 64-bit ELF. */
-bool elf_open(struct elf_file *elf, int folder, const char *path);
-/* The same for a descriptor, which may be of anything and opened with O_PATH. */
+bool elf_open(struct elf_file *elf, int dirfd, const char *path);
+/* Does the same for a descriptor, which may be of any kind of file and opened with O_PATH. */
 bool elf_reopen(struct elf_file *elf, int handle);
 void elf_close(struct elf_file *elf);
 
 const Elf64_Phdr *elf_last_load(const struct elf_file *elf);
 
-/* The load bias, given that the file's code at `offset` is mapped at `address`. */
+/* Finds the load bias, given that the file's code at `offset` is mapped at `address`. */
 bool elf_find_bias(const struct elf_file *elf, uint64_t offset, uint64_t address, uint64_t *bias);
 
-/* Whether all that exec reads by file offset lies in the loadable content, and so in the digest. */
+/* Does all that exec reads by file offset lie in the loadable content, and so in the digest? */
 bool elf_headers_are_loaded(const struct elf_file *elf);
 
-/* The digest of the loadable content. policygen/elf/digest.py computes the same. */
+/* Computes the digest of the loadable content. policygen/elf/digest.py computes the same. */
 bool elf_digest(const struct elf_file *elf, uint8_t digest[ASC_DIGEST_SIZE]);

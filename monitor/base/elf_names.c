@@ -1,3 +1,4 @@
+/* Reads DT_SONAME and the names of dependencies from a dynamic section. */
 #include "elf_names.h"
 
 #define MAX_DYNAMIC_ENTRIES 4096

@@ -1,10 +1,10 @@
-/* What a library is called, and which others the loader maps for it. */
+/* Reads a library's soname, and the names of the libraries that the loader maps for it. */
 #pragma once
 
 #include "elf_file.h"
 
 struct elf_names {
-    char *soname; /* or NULL */
+    char *soname; /* This may be NULL. */
     char **needed;
     size_t needed_count;
 };

@@ -1,3 +1,4 @@
+/* Compares, copies and reopens files by their descriptors. */
 #include "files.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include <sys/sendfile.h>
 #include <sys/vfs.h>
 
-/* Up to here, looking for holes costs more than it saves. */
+/* Up to this size, looking for holes costs more than it saves. */
 #define SMALL_FILE_SIZE (1 << 20)
 
 static int64_t nanoseconds(struct timespec time) {
@@ -16,7 +17,7 @@ static int64_t nanoseconds(struct timespec time) {
 
 struct file_status file_status_of(const struct stat *status) {
     return (struct file_status){
-        .identity = {status->st_dev, status->st_ino},
+        .identity = {.device = status->st_dev, .inode = status->st_ino},
         .size = (uint64_t)status->st_size,
         .modified = nanoseconds(status->st_mtim),
         .changed = nanoseconds(status->st_ctim),
@@ -27,9 +28,9 @@ struct file_status file_status_of(const struct stat *status) {
     };
 }
 
-bool file_status_at(int folder, const char *name, struct file_status *file_status) {
+bool file_status_at(int dirfd, const char *name, struct file_status *file_status) {
     struct stat status = {0};
-    bool exists = fstatat(folder, name, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
+    bool exists = fstatat(dirfd, name, &status, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0;
     *file_status = file_status_of(&status);
     return exists;
 }
@@ -47,7 +48,7 @@ bool name_of_descriptor(int fd, char name[PATH_MAX]) {
     return read_link(AT_FDCWD, proc_fd_path(PROC_SELF, fd).path, name) == 0;
 }
 
-/* Never waits for someone's lease. */
+/* With O_NONBLOCK, the open never waits for another process's lease. */
 int reopen(int fd, int flags) {
     return open(proc_fd_path(PROC_SELF, fd).path, flags | O_NONBLOCK | O_CLOEXEC);
 }
@@ -57,27 +58,27 @@ const char *last_name(const char *path) {
 }
 
 int open_parent_directory(int root, const char *path) {
-    char folder[PATH_MAX + 1];
-    snprintf(folder, sizeof folder, "%s%.*s", root == AT_FDCWD ? "" : ".",
+    char parent[PATH_MAX + 1];
+    snprintf(parent, sizeof parent, "%s%.*s", root == AT_FDCWD ? "" : ".",
              (int)(last_name(path) - path), path);
-    return openat(root, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return openat(root, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 int make_directories(int start, char **path, mode_t mode) {
-    int folder = fcntl(start, F_DUPFD_CLOEXEC, 0);
-    while (folder >= 0 && strchr(*path, '/')) {
+    int dirfd = fcntl(start, F_DUPFD_CLOEXEC, 0);
+    while (dirfd >= 0 && strchr(*path, '/')) {
         const char *name = strsep(path, "/");
         if (!*name)
             continue;
-        SCOPED_FD parent = folder;
+        SCOPED_FD parent = dirfd;
         if (mkdirat(parent, name, mode) < 0 && (errno == ENOSPC || errno == EDQUOT))
             return -1;
-        folder = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        dirfd = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     }
-    return folder;
+    return dirfd;
 }
 
-/* After a short write, only another one says what is wrong. */
+/* After a short write, only another write sets errno to the cause. */
 bool write_exactly(int file, const void *bytes, size_t size, uint64_t position) {
     for (ssize_t written; size > 0; size -= (size_t)written, position += (uint64_t)written) {
         if ((written = pwrite(file, bytes, size, (off_t)position)) <= 0)

@@ -1,3 +1,4 @@
+/* Writes JSON values, and keeps track of where commas go. */
 #include "json.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Links and unlinks the nodes of a list. */
 #include "list.h"
 
 static void insert_between(struct list *list, struct list_node *node, struct list_node *previous,

@@ -1,3 +1,4 @@
+/* Sends and receives a message with an optional SCM_RIGHTS descriptor. */
 #include "message.h"
 
 #include <errno.h>
@@ -16,7 +17,8 @@ bool message_send(int channel, const void *bytes, size_t size, int file, int fla
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&control.header), &file, sizeof file);
-    const struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes, size},
+    const struct msghdr message = {.msg_iov =
+                                       &(struct iovec){.iov_base = (void *)bytes, .iov_len = size},
                                    .msg_iovlen = 1,
                                    .msg_control = file < 0 ? NULL : &control,
                                    .msg_controllen = file < 0 ? 0 : sizeof control};
@@ -25,7 +27,7 @@ bool message_send(int channel, const void *bytes, size_t size, int file, int fla
 
 ssize_t message_receive(int channel, void *bytes, size_t capacity, int *file) {
     union control control = {.bytes = {0}};
-    struct msghdr message = {.msg_iov = &(struct iovec){bytes, capacity},
+    struct msghdr message = {.msg_iov = &(struct iovec){.iov_base = bytes, .iov_len = capacity},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = CMSG_LEN(sizeof *file)};

@@ -13,5 +13,5 @@
 
 /* `file` may be -1. Never raises SIGPIPE. */
 bool message_send(int channel, const void *bytes, size_t size, int file, int flags);
-/* Returns its size, which is zero at the end. `file` is -1 if none has come. */
+/* Returns the message's size, or zero once the peer has closed. `file` is -1 if none has come. */
 ssize_t message_receive(int channel, void *bytes, size_t capacity, int *file);

@@ -1,3 +1,4 @@
+/* Formats paths in /proc. */
 #include "proc_path.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* Reads another process's memory map and status from /proc. */
 #include "process.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#define ANY_THREAD O_EXCL /* PIDFD_THREAD */
+#define ANY_THREAD O_EXCL /* This is PIDFD_THREAD, which older headers lack. */
 
 int process_open(int pid) {
     return open(proc_directory(pid).path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -81,7 +82,7 @@ bool mapping_open_linked(const struct asc_mapping *mapping, int process, struct 
 struct asc_file_identity process_standard_error(int process) {
     struct stat status = {0};
     fstatat(process, "fd/2", &status, 0);
-    return (struct asc_file_identity){status.st_dev, status.st_ino};
+    return (struct asc_file_identity){.device = status.st_dev, .inode = status.st_ino};
 }
 
 char *process_status(int process) {
@@ -137,9 +138,8 @@ bool process_catches(int process, int signal) {
 }
 
 bool process_has_pending(int process, int signal) {
-    return (read_status(process, "SigPnd", 16) | read_status(process, "ShdPnd", 16)) >>
-               (signal - 1) &
-           1;
+    uint64_t pending = read_status(process, "SigPnd", 16) | read_status(process, "ShdPnd", 16);
+    return pending >> (signal - 1) & 1;
 }
 
 bool process_ignores(int process, int signal) {

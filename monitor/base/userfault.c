@@ -1,3 +1,4 @@
+/* Wraps the ioctls of userfaultfd. */
 #include "userfault.h"
 
 #include <sys/ioctl.h>
@@ -14,8 +15,9 @@ bool userfault_enable(int faults) {
 }
 
 bool userfault_register(int faults, uint64_t start, uint64_t size) {
-    struct uffdio_register watch = {.range = {start, size}, .mode = UFFDIO_REGISTER_MODE_MISSING};
-    return ioctl(faults, UFFDIO_REGISTER, &watch) == 0;
+    struct uffdio_register registration = {.range = {.start = start, .len = size},
+                                           .mode = UFFDIO_REGISTER_MODE_MISSING};
+    return ioctl(faults, UFFDIO_REGISTER, &registration) == 0;
 }
 
 bool userfault_copy(int faults, void *place, const void *page) {
@@ -27,5 +29,5 @@ bool userfault_copy(int faults, void *place, const void *page) {
 }
 
 void userfault_wake(int faults, uint64_t page) {
-    ioctl(faults, UFFDIO_WAKE, &(struct uffdio_range){page, ASC_PAGE_SIZE});
+    ioctl(faults, UFFDIO_WAKE, &(struct uffdio_range){.start = page, .len = ASC_PAGE_SIZE});
 }

@@ -1,4 +1,4 @@
-/* userfaultfd. A descriptor acts on the process that made it, whoever holds it. */
+/* Wraps userfaultfd. A descriptor acts on the process that made it, whoever holds it. */
 #pragma once
 
 #include <fcntl.h>
@@ -15,5 +15,6 @@
 int userfault_create(void);
 bool userfault_enable(int faults);
 bool userfault_register(int faults, uint64_t start, uint64_t size);
+/* Fills in a missing page. A thread that waits for it goes on only after userfault_wake. */
 bool userfault_copy(int faults, void *place, const void *page);
 void userfault_wake(int faults, uint64_t page);

@@ -1,3 +1,4 @@
+/* Keeps each group's list of the hardened programs whose rules and checks apply to it. */
 #include "bindings.h"
 
 static const struct image *ancestor;

@@ -27,11 +27,14 @@ static inline bool binding_is_own(const struct binding *binding, const struct ta
 
 /* Does the image have deep rules, Landlock's or checks that don't bind the group yet? */
 bool bindings_lack(const struct group *group, const struct image *image);
-/* Has any of them path or address rules? */
+/* Does any binding have path or address rules? */
 bool bindings_are_guarded(const struct group *group);
 bool bindings_have_checks(const struct group *group);
-/* Does the tracer check any of them itself? */
+/* Does the tracer, and not the kernel, enforce any binding's deep rules? */
 bool bindings_are_traced(const struct group *group);
+/*
+ * Fails if the group has no room for the image, or if the image would lose its state in the kernel.
+ */
 bool bindings_can_take(const struct group *group, const struct image *image,
                        struct failure *failure);
 /* A program that executes itself keeps the state that it had. */
@@ -39,5 +42,7 @@ void bindings_add(struct group *group, struct image *image);
 /* `child` is a new group, which a member of `parent` has just made. */
 void bindings_inherit(struct group *child, const struct group *parent);
 
-/* The families that any binding inspects, or any that is not in audit mode. */
+/*
+ * Returns the families that any binding inspects. `only_enforced` leaves out those in audit mode.
+ */
 uint32_t bindings_inspected(const struct group *group, bool only_enforced);

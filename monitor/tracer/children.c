@@ -1,3 +1,4 @@
+/* Answers the ASC_ADMIT request of a hardened program that is already being traced. */
 #include "children.h"
 
 #include <string.h>
@@ -57,18 +58,21 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     uint64_t flags = call->arguments[3];
     if (flags & ASC_WANTS_PAGES)
         return refuse_pages(task, call);
-    /* Rules of ours would keep it from ascd's socket, and its state may be here. */
+    /*
+     * If this tracer enforces rules, they would keep the child from ascd's socket, and the child's
+     * state may be here.
+     */
     if (flags & ASC_COULD_ASK_DAEMON && !bindings_are_traced(task->group))
         return ASC_ASK_DAEMON_FIRST;
     SCOPED_FD process = process_open(task->tid);
     struct stat owner = {0};
     fstat(process, &owner);
     struct failure failure;
-    bool is_sound =
+    bool is_verified =
         inspect_at_start(bound, process, preamble, owner.st_uid, store_check_signature, &failure);
-    if (is_sound && flags & ASC_HAS_TICKET)
+    if (is_verified && flags & ASC_HAS_TICKET)
         image_leave_to_kernel(bound);
-    if (!is_sound || !bindings_can_take(task->group, bound, &failure))
+    if (!is_verified || !bindings_can_take(task->group, bound, &failure))
         return send_refusal(task->tid, buffer, &failure);
     bound->layout.policy.traced = true;
     /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.

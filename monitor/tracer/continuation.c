@@ -1,3 +1,4 @@
+/* Works out the rest of an interrupted transfer or wait, so that restart.c can continue it. */
 #include "continuation.h"
 
 #include <errno.h>
@@ -29,7 +30,8 @@ static bool rest_of_vector(int tid, uint64_t vector, uint64_t count, uint64_t do
         if (!tracee_read_memory(tid, vector + i * sizeof *rest, rest, sizeof *rest))
             return false;
         if (done < rest->iov_len) {
-            *rest = (struct iovec){(char *)rest->iov_base + done, rest->iov_len - done};
+            rest->iov_base = (char *)rest->iov_base + done;
+            rest->iov_len -= done;
             return true;
         }
     }
@@ -45,7 +47,7 @@ static bool waits_for_all(int tid, uint64_t fd, uint64_t flags) {
 
 bool rest_of_transfer(int tid, struct asc_call *call, uint64_t done) {
     uint64_t *a = call->arguments;
-    struct iovec rest = {(void *)(a[1] + done), a[2] - done};
+    struct iovec rest = {.iov_base = (void *)(a[1] + done), .iov_len = a[2] - done};
     struct msghdr message;
     bool remains = false;
     switch (call->number) {
@@ -61,7 +63,7 @@ bool rest_of_transfer(int tid, struct asc_call *call, uint64_t done) {
         call->number = ASC_NR_write;
         break;
     case ASC_NR_sendmsg:
-        /* Its ancillary data went with the first byte. */
+        /* The message's ancillary data went with the first byte. */
         remains = tracee_read_memory(tid, a[1], &message, sizeof message) &&
                   rest_of_vector(tid, (uint64_t)message.msg_iov, message.msg_iovlen, done, &rest);
         call->number = ASC_NR_sendto;
@@ -78,26 +80,29 @@ bool rest_of_transfer(int tid, struct asc_call *call, uint64_t done) {
 static const struct wait {
     uint32_t number;
     enum { MILLISECONDS, TIMESPEC, SOCKET_OPTION } form;
-    int place; /* an argument's position, or the option's name */
+    int place; /* This is an argument's position, or the option's name. */
     int expired;
 } waits[] = {
-    {ASC_NR_epoll_wait, MILLISECONDS, 3, 0},
-    {ASC_NR_epoll_pwait, MILLISECONDS, 3, 0},
-    {ASC_NR_epoll_pwait2, TIMESPEC, 3, 0},
-    {ASC_NR_io_getevents, TIMESPEC, 4, 0},
-    {ASC_NR_rt_sigtimedwait, TIMESPEC, 2, -EAGAIN},
-    {ASC_NR_semtimedop, TIMESPEC, 3, -EAGAIN},
-    {ASC_NR_read, SOCKET_OPTION, SO_RCVTIMEO, -EAGAIN},
-    {ASC_NR_readv, SOCKET_OPTION, SO_RCVTIMEO, -EAGAIN},
-    {ASC_NR_recvfrom, SOCKET_OPTION, SO_RCVTIMEO, -EAGAIN},
-    {ASC_NR_recvmsg, SOCKET_OPTION, SO_RCVTIMEO, -EAGAIN},
-    {ASC_NR_accept, SOCKET_OPTION, SO_RCVTIMEO, -EAGAIN},
-    {ASC_NR_accept4, SOCKET_OPTION, SO_RCVTIMEO, -EAGAIN},
-    {ASC_NR_write, SOCKET_OPTION, SO_SNDTIMEO, -EAGAIN},
-    {ASC_NR_writev, SOCKET_OPTION, SO_SNDTIMEO, -EAGAIN},
-    {ASC_NR_sendto, SOCKET_OPTION, SO_SNDTIMEO, -EAGAIN},
-    {ASC_NR_sendmsg, SOCKET_OPTION, SO_SNDTIMEO, -EAGAIN},
-    {ASC_NR_connect, SOCKET_OPTION, SO_SNDTIMEO, -EINPROGRESS},
+    {.number = ASC_NR_epoll_wait, .form = MILLISECONDS, .place = 3},
+    {.number = ASC_NR_epoll_pwait, .form = MILLISECONDS, .place = 3},
+    {.number = ASC_NR_epoll_pwait2, .form = TIMESPEC, .place = 3},
+    {.number = ASC_NR_io_getevents, .form = TIMESPEC, .place = 4},
+    {.number = ASC_NR_rt_sigtimedwait, .form = TIMESPEC, .place = 2, .expired = -EAGAIN},
+    {.number = ASC_NR_semtimedop, .form = TIMESPEC, .place = 3, .expired = -EAGAIN},
+    {.number = ASC_NR_read, .form = SOCKET_OPTION, .place = SO_RCVTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_readv, .form = SOCKET_OPTION, .place = SO_RCVTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_recvfrom, .form = SOCKET_OPTION, .place = SO_RCVTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_recvmsg, .form = SOCKET_OPTION, .place = SO_RCVTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_accept, .form = SOCKET_OPTION, .place = SO_RCVTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_accept4, .form = SOCKET_OPTION, .place = SO_RCVTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_write, .form = SOCKET_OPTION, .place = SO_SNDTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_writev, .form = SOCKET_OPTION, .place = SO_SNDTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_sendto, .form = SOCKET_OPTION, .place = SO_SNDTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_sendmsg, .form = SOCKET_OPTION, .place = SO_SNDTIMEO, .expired = -EAGAIN},
+    {.number = ASC_NR_connect,
+     .form = SOCKET_OPTION,
+     .place = SO_SNDTIMEO,
+     .expired = -EINPROGRESS},
 };
 
 static const struct wait *wait_of(const struct asc_call *call) {
@@ -111,7 +116,7 @@ static uint64_t nanoseconds(struct timespec time) {
     return time.tv_sec > UINT32_MAX ? 0 : (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
-/* In nanoseconds, or zero for none. */
+/* Returns the call's timeout in nanoseconds, or zero if it has none. */
 static uint64_t timeout_of(int tid, const struct wait *wait, const struct asc_call *call) {
     struct timespec time = {0};
     struct timeval option = {0};

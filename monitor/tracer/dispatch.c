@@ -1,3 +1,4 @@
+/* Runs the features' hooks, and takes a stopped call through the list of features. */
 #include "dispatch.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Writes the event and the line for a refusal that the tracer has made. */
 #include "explain.h"
 
 #include <fcntl.h>
@@ -7,7 +8,10 @@
 
 #include "verify/log.h"
 
-/* Borrowed each time, since holding it would keep a daemon's pipe to its parent open. */
+/*
+ * The descriptor is duplicated anew each time, since holding it would keep a daemon's pipe to its
+ * parent open.
+ */
 static int borrow_standard_error(int process) {
     int fd = process_borrow(process, STDERR_FILENO);
     /* Containers often refuse that call. Opening anew works for all but sockets. */

@@ -1,4 +1,4 @@
-/* The tracer's account of a refusal: an event in the log, and a line on the program's stderr. */
+/* Reports a refusal as an event in the log, and as a line on the program's standard error. */
 #pragma once
 
 #include "core/event.h"
@@ -13,5 +13,5 @@ struct refusal {
 /* `image` is the one whose policy is violated, and says where the log is. */
 void explain(const struct task *task, const struct image *image, const struct refusal *refusal,
              enum asc_action action);
-/* Only while descriptor 2 is what it was at the image's admission. */
+/* Writes the line only if descriptor 2 is still the file that it was at the image's admission. */
 void explain_in_line(const struct image *image, int process, const struct asc_text *line);

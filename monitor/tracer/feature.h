@@ -49,7 +49,7 @@ enum next_step call_stop_pass_on(struct call_stop *stop);
 struct admission_context {
     struct image *image;
     int process;     /* This is a descriptor of its /proc/PID. */
-    int access_logs; /* This is the program's own descriptor of its traces, or -1. */
+    int access_logs; /* This is the program's own descriptor of its access logs, or -1. */
     /* This program started the tracer. It is NULL while that program itself is being admitted. */
     const struct image *ancestor;
     /* Its rules or checks are new to its group. That is not so if it has executed itself. */

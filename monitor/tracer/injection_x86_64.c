@@ -1,3 +1,4 @@
+/* Makes system calls in a stopped thread, and saves and restores its registers and signal mask. */
 #include "injection.h"
 
 #include <errno.h>
@@ -33,7 +34,10 @@ static bool is_at_exit_stop(int tid) {
            stop.si_code >> 8 == PTRACE_EVENT_EXIT;
 }
 
-/* The filter's stop is passed unseen, and the program may have put other code at the site. */
+/*
+ * An injected call is not checked at its seccomp stop, and the program may have put other code at
+ * the site. So the call that arrives must be the one that was meant.
+ */
 static bool is_the_call(const struct __ptrace_syscall_info *info, const struct asc_call *call) {
     return info->arch == ASC_NATIVE_ARCHITECTURE && info->entry.nr == call->number &&
            asc_equal(info->entry.args, call->arguments, sizeof call->arguments);
@@ -76,7 +80,7 @@ int64_t injection_make(struct injection *injection, struct asc_call call) {
     return -ESRCH;
 }
 
-/* A SIGSTOP discards any earlier one. */
+/* A SIGSTOP discards any earlier SIGCONT, so a pending SIGCONT came after it. */
 static bool has_been_continued(int tid) {
     SCOPED_FD process = process_open(tid);
     return process_has_pending(process, SIGCONT);

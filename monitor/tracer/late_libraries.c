@@ -1,3 +1,4 @@
+/* Identifies and places a library when a call first comes from one of its sites. */
 #include "late_libraries.h"
 
 #include <fcntl.h>
@@ -22,7 +23,10 @@ static bool place_late(struct image *image, int process, const struct asc_mappin
         object = sealed_identify(sealed, &library, mapping->path);
         elf_find_bias(&library, mapping->offset, mapping->start, &bias);
     } else if (mapping->deleted) {
-        /* Upgraded under a running process. Its old file can't be read, so its name must do. */
+        /*
+         * The library was upgraded under a running process. Its old file can't be read, so it is
+         * identified by its name.
+         */
         object = sealed_library_named(sealed, mapping->path);
         bias += object == ASC_NO_OBJECT ? 0 : sealed->table.objects[object].code_shift;
     } else {
@@ -36,7 +40,8 @@ static bool place_late(struct image *image, int process, const struct asc_mappin
 static bool admit_stale_site(struct image *image, int process, const struct mappings *mappings,
                              uint64_t site) {
     SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct upgrade_scope scope = {&image->sealed, process, root, image->program};
+    struct upgrade_scope scope = {
+        .sealed = &image->sealed, .process = process, .root = root, .program = image->program};
     const struct asc_mapping *mapping = mapping_at(mappings, site - 1);
     /* A deleted file is known by its name alone. */
     bool is_sealed =
@@ -73,7 +78,7 @@ enum asc_verdict inspect_site(struct image *image, int process, uint64_t site) {
         (named != ASC_NO_OBJECT && sealed->table.objects[named].kind == ASC_OBJECT_STARTUP))
         return named == ASC_NO_OBJECT ? ASC_VIOLATES_LIBRARY : ASC_VIOLATES_STALE;
     if (asc_check(&image->layout.policy,
-                  &(struct asc_call){site, .architecture = ASC_NATIVE_ARCHITECTURE}) ==
+                  &(struct asc_call){.site = site, .architecture = ASC_NATIVE_ARCHITECTURE}) ==
         ASC_VIOLATES_SITE)
         asc_grant(&image->layout, &(struct asc_grant){.site = site, .number = ASC_ANY_NUMBER}, 1);
     return ASC_ALLOWED;

@@ -1,3 +1,4 @@
+/* Fails a refused call, kills its process, or in audit mode only reports it. */
 #include "refuse.h"
 
 #include <errno.h>
@@ -24,7 +25,7 @@ bool is_first_occurrence(const struct image *image, const struct refusal *refusa
 }
 
 void kill_process(const struct task *task) {
-    /* PID 1 is deaf to a kill from its own namespace, but not to its tracer's exit. */
+    /* PID 1 ignores a SIGKILL from its own namespace, but PTRACE_O_EXITKILL ends it. */
     SCOPED_FD process = process_open(task->tid);
     if (process_status_field(process, "Tgid") == 1 ||
         (kill(task->tid, SIGKILL) < 0 && errno != ESRCH))

@@ -1,3 +1,4 @@
+/* Continues a call that tracing has cut short, and gives the thread the result of the whole. */
 #include "restart.h"
 
 #include <errno.h>

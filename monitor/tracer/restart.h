@@ -13,14 +13,14 @@ static inline bool is_restart_code(int64_t result) {
 }
 
 struct restart {
-    bool active; /* then the thread must be resumed with PTRACE_SYSCALL */
-    bool inside; /* between the stops at a call's entry and at its exit */
+    bool active; /* While this is set, the thread must be resumed with PTRACE_SYSCALL. */
+    bool inside; /* The thread is between the stops at a call's entry and at its exit. */
     struct asc_call original, current;
-    uint64_t done;     /* the bytes transferred so far, or zero for a wait */
-    uint64_t deadline; /* of a wait, or zero */
+    uint64_t done;     /* This counts the bytes transferred so far. It is zero for a wait. */
+    uint64_t deadline; /* A wait ends at this time, or never if it is zero. */
 };
 
-/* The call to judge: the program's own, if `call` is just the continuation that we set up. */
+/* Returns the call to judge, which is the program's own if `call` is only its continuation. */
 struct asc_call restart_origin(const struct restart *restart, const struct asc_call *call);
 
 /* Returns the signal to deliver. */

@@ -1,3 +1,4 @@
+/* Resumes, parks and queues stopped tasks. */
 #include "schedule.h"
 
 #include <sys/ptrace.h>

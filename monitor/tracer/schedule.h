@@ -1,4 +1,4 @@
-/* Which stopped tasks go on, and when. The tracer itself never waits for any one of them. */
+/* Decides which stopped tasks go on, and when. The tracer never waits for any one of them. */
 #pragma once
 
 #include "tasks.h"
@@ -7,7 +7,7 @@
 void schedule_resume(struct task *task, int signal);
 
 /*
- * Keeps the task's siblings from changing its descriptors and working folder. Returns true once
+ * Keeps the task's siblings from changing its descriptors and working directory. Returns true once
  * they all stand still; until then, the task's call has to be deferred.
  */
 bool schedule_hold_siblings(struct task *task);
@@ -18,7 +18,7 @@ void schedule_release_siblings(struct task *task);
  * so that condition must end without their help.
  */
 void schedule_defer(struct task *task);
-/* For a task that has stopped again, or has gone, although we never resumed it. */
+/* Dequeues a task that has stopped again, or has gone, although it was never resumed. */
 void schedule_forget(struct task *task);
 /* Offers `try_call` each task that may be able to go on. It returns false to keep it queued. */
 void schedule_run_deferred(bool (*try_call)(struct task *));

@@ -1,3 +1,6 @@
+/*
+ * Applies asc_check to a stopped call, after placing any library that was loaded since admission.
+ */
 #include "site_check.h"
 
 #include <errno.h>

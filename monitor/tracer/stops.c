@@ -1,3 +1,4 @@
+/* Collects stops from waitpid, and polls briefly before it sleeps. */
 #include "stops.h"
 
 #include <errno.h>

@@ -5,12 +5,13 @@
 
 struct stop {
     int tid;
-    int status; /* as from waitpid */
+    int status; /* This is the status from waitpid. */
 };
 
 /*
- * All that are ready, with the latest only for each task. Returns their number, which is zero once
- * no task is left. If `on_silence` is given, it is called whenever nothing has happened for long.
- * With `expects_events`, it may also be zero after SIGIO, and after a second at the latest.
+ * Collects all stops that are ready, and keeps only the latest of each task. Returns their number,
+ * which is zero once no task is left. If `on_silence` is given, it is called whenever nothing has
+ * happened for five seconds. With `expects_events`, this may also return zero after SIGIO, and does
+ * so after a second at the latest.
  */
 size_t stops_collect(const struct stop **stops, bool expects_events, void (*on_silence)(void));

@@ -1,3 +1,4 @@
+/* Keeps the hash table of tasks, and each task's membership of a group. */
 #include "tasks.h"
 
 static struct list buckets[1024];

@@ -35,10 +35,10 @@ struct task {
 
     enum {
         TASK_RUNNING,
-        TASK_DEFERRED, /* It is stopped at a call, a return or its end until the features let it go.
-                        */
-        TASK_PARKED,   /* It is stopped for its group's holder. */
-        TASK_ABSENT,   /* It is exiting or under job control, and stops again before it acts. */
+        /* It is stopped at a call, a return or its end until the features let it go. */
+        TASK_DEFERRED,
+        TASK_PARKED, /* It is stopped for its group's holder. */
+        TASK_ABSENT, /* It is exiting or under job control, and stops again before it acts. */
     } activity;
     enum { AT_CALL, AT_RETURN, AT_END } place; /* The task has been deferred, or is ending, here. */
     bool (*is_blocked)(

@@ -1,3 +1,4 @@
+/* Reads and sets a stopped thread's registers and memory on x86-64. */
 #include "tracee.h"
 
 #include <errno.h>
@@ -35,11 +36,11 @@ bool tracee_read_state(int tid, struct call_state *state) {
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0 || r.cs != USER_CODE_SEGMENT)
         return false;
     *state = (struct call_state){
-        {r.rip,
-         {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
-         (uint32_t)r.orig_rax,
-         ASC_NATIVE_ARCHITECTURE},
-        (int64_t)r.rax,
+        .call = {.site = r.rip,
+                 .arguments = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
+                 .number = (uint32_t)r.orig_rax,
+                 .architecture = ASC_NATIVE_ARCHITECTURE},
+        .result = (int64_t)r.rax,
     };
     return true;
 }
@@ -70,7 +71,7 @@ static void set_registers(int tid, const struct asc_call *call, uint64_t rip, ui
     set_arguments(&r, call);
     r.rip = rip;
     r.rax = rax;
-    r.orig_rax = UINT64_MAX; /* so that the kernel restarts nothing by itself */
+    r.orig_rax = UINT64_MAX; /* The kernel then restarts nothing by itself. */
     ptrace(PTRACE_SETREGS, tid, NULL, &r);
 }
 
@@ -91,12 +92,12 @@ void tracee_finish_call(int tid, const struct asc_call *call, int64_t result) {
 bool tracee_read_cursor(int tid, struct asc_cursor *cursor) {
     struct user_regs_struct r = {0};
     bool stopped = ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0;
-    *cursor = (struct asc_cursor){r.rip, r.rsp, r.rbp};
+    *cursor = (struct asc_cursor){.address = r.rip, .stack_pointer = r.rsp, .frame_pointer = r.rbp};
     return stopped;
 }
 
 int tracee_read_string(int tid, uint64_t address, char *buffer, size_t size) {
-    /* In pieces that never cross a page, since the next one may not exist. */
+    /* The pieces never cross a page boundary, since the next page may not exist. */
     for (size_t done = 0, piece; done < size; done += piece) {
         piece = STRING_PIECE - (address + done) % STRING_PIECE;
         piece = piece < size - done ? piece : size - done;
@@ -109,11 +110,13 @@ int tracee_read_string(int tid, uint64_t address, char *buffer, size_t size) {
 }
 
 bool tracee_read_memory(int tid, uint64_t address, void *buffer, size_t size) {
-    struct iovec here = {buffer, size}, there = {(void *)address, size};
+    struct iovec here = {.iov_base = buffer, .iov_len = size};
+    struct iovec there = {.iov_base = (void *)address, .iov_len = size};
     return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
 bool tracee_write_memory(int tid, uint64_t address, const void *buffer, size_t size) {
-    struct iovec here = {(void *)buffer, size}, there = {(void *)address, size};
+    struct iovec here = {.iov_base = (void *)buffer, .iov_len = size};
+    struct iovec there = {.iov_base = (void *)address, .iov_len = size};
     return process_vm_writev(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }

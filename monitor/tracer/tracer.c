@@ -1,3 +1,4 @@
+/* Attaches to a process, and handles each kind of ptrace stop in its tree. */
 #include "tracer.h"
 
 #include <dirent.h>
@@ -21,7 +22,7 @@
      PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT | PTRACE_O_TRACESYSGOOD |   \
      PTRACE_O_EXITKILL)
 
-/* New tasks that wait for their parents to report them. */
+/* This counts the new tasks that wait for their parents to report them. */
 static size_t unclaimed;
 
 void tracer_prepare(const struct feature *const *features, struct image *ancestor) {
@@ -73,7 +74,7 @@ bool tracer_attach(int process, struct image *image, struct failure *failure) {
 
 static void go_on_or_defer(struct task *task, unsigned place);
 
-/* A task's first stop, an interruption, or job control. */
+/* Handles a task's first stop, an interruption, or job control. */
 static void on_pause(struct task *task, int status) {
     if (WSTOPSIG(status) == SIGTRAP && !task->has_run) {
         task->has_run = true;
@@ -188,7 +189,7 @@ static bool try_to_go_on(struct task *task) {
     if (task->place == AT_RETURN) {
         schedule_resume(task, task->parked_signal);
     } else {
-        /* Never parked: a sibling's exec waits for it. */
+        /* An exiting task is never parked, because a sibling's exec waits for it. */
         task->activity = TASK_ABSENT;
         ptrace(PTRACE_CONT, task->tid, NULL, 0);
     }
@@ -219,8 +220,11 @@ static void on_call_stop(struct task *task) {
 
 static void on_stop(int tid, int status) {
     struct task *task = task_find(tid);
-    if ((!task || !task->image) && status >> 16 == PTRACE_EVENT_EXIT)
-        return (void)ptrace(PTRACE_CONT, tid, NULL, 0); /* killed before it ever ran */
+    if ((!task || !task->image) && status >> 16 == PTRACE_EVENT_EXIT) {
+        /* The task was killed before it ever ran. */
+        ptrace(PTRACE_CONT, tid, NULL, 0);
+        return;
+    }
     if (!task) {
         /* It must not run before we know whose policy binds it. */
         task_add(tid)->first_stop = status;
@@ -258,7 +262,7 @@ static void on_stop(int tid, int status) {
     schedule_resume(task, 0);
 }
 
-/* The last resort, for a child whose parent died without naming it. */
+/* This is the last resort for a child whose parent died without reporting it. */
 static void kill_if_unclaimed(struct task *task) {
     if (!task->image)
         kill(task->tid, SIGKILL);

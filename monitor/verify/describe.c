@@ -1,18 +1,19 @@
+/* Formats the address, the state and the rule's source for a deep rule's refusal. */
 #include "describe.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
 
-void describe_network(char *text, const struct asc_access_request *deed) {
+void describe_network(char *text, const struct asc_access_request *request) {
     struct in6_addr host;
-    memcpy(&host, deed->host, sizeof host);
+    memcpy(&host, request->host, sizeof host);
     char digits[INET6_ADDRSTRLEN];
     if (IN6_IS_ADDR_V4MAPPED(&host))
         sprintf(text, "%s:%u", inet_ntop(AF_INET, &host.s6_addr32[3], digits, sizeof digits),
-                deed->port);
+                request->port);
     else
-        sprintf(text, "[%s]:%u", inet_ntop(AF_INET6, &host, digits, sizeof digits), deed->port);
+        sprintf(text, "[%s]:%u", inet_ntop(AF_INET6, &host, digits, sizeof digits), request->port);
 }
 
 const char *source_of_restriction(const struct asc_table *table, uint32_t families) {

@@ -1,6 +1,6 @@
 /*
- * A file of fixed size that holds tokens, each a hash of "this version of this inode has this
- * digest". A torn or lost write can only cause a miss, so nothing is locked.
+ * The digest cache is a file of fixed size that holds tokens, each a hash of "this version of this
+ * inode has this digest". A torn or lost write can only cause a miss, so nothing is locked.
  */
 #include <sodium.h>
 #include <string.h>
@@ -39,7 +39,7 @@ static struct token token_for(const struct elf_file *elf, const uint8_t digest[A
 static struct bucket read_bucket(const struct store *store, const struct token *token) {
     struct bucket bucket = {0};
     bucket.offset = (token->bytes[0] + 256u * token->bytes[1]) % BUCKETS * sizeof bucket.tokens;
-    /* Short at the end of the file, where the tokens stay zero. */
+    /* The read is short at the end of the file, where the tokens stay zero. */
     (void)!pread(store->digests, bucket.tokens, sizeof bucket.tokens, (off_t)bucket.offset);
     return bucket;
 }
@@ -62,7 +62,7 @@ bool store_remembers(const struct store *store, const struct elf_file *elf,
 static bool has_settled(const struct stat *status) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    if (status->st_ctim.tv_nsec == 0) /* a file system that counts in seconds, or in twos */
+    if (status->st_ctim.tv_nsec == 0) /* The file system counts in seconds, or in twos. */
         return now.tv_sec > status->st_ctim.tv_sec + 2;
     return now.tv_sec > status->st_ctim.tv_sec ||
            (now.tv_sec == status->st_ctim.tv_sec && now.tv_nsec > status->st_ctim.tv_nsec);
@@ -78,7 +78,7 @@ bool store_hash(const struct store *store, const struct elf_file *elf,
     if (settled && way_of(&bucket, &token) == WAYS) {
         size_t way = way_of(&bucket, &(struct token){0});
         way = way < WAYS ? way : token.bytes[2] % WAYS;
-        /* Fails for a user who can only read the store, who then hashes again next time. */
+        /* This fails for a user who can only read the store, who then hashes again next time. */
         (void)!pwrite(store->digests, &token, sizeof token,
                       (off_t)(bucket.offset + way * sizeof token));
     }

@@ -1,3 +1,4 @@
+/* Counts an image's references, and moves a policy from one image to another. */
 #include "image.h"
 
 #include "core/interception.h"
@@ -42,7 +43,8 @@ void image_adopt(struct image *plain, struct image *admitted) {
 }
 
 void image_leave_to_kernel(struct image *image) {
-    struct asc_header *header = (struct asc_header *)image->sealed.table.header; /* our own copy */
+    /* The table is this process's own copy. */
+    struct asc_header *header = (struct asc_header *)image->sealed.table.header;
     image->has_rules_in_kernel = asc_has_deep_rules(header);
     header->flags |= header->inspected ? ASC_FLAG_GUARDED : 0;
     header->inspected = header->move_count = 0;

@@ -37,8 +37,11 @@ void image_release(struct image *image);
  */
 void image_adopt(struct image *plain, struct image *admitted);
 
-/* The LSM has its deep rules. What is left of them here is to refuse the bypasses. */
+/*
+ * Leaves the image's deep rules to the LSM. The filter or the tracer still refuses the calls that
+ * would bypass them.
+ */
 void image_leave_to_kernel(struct image *image);
 
-/* Do both come from one install? */
+/* Do both images come from the same install of one program? */
 bool image_has_same_seal(const struct image *a, const struct image *b);

@@ -1,3 +1,4 @@
+/* Acts as the admission library's host, and turns that library's outcome into a message. */
 #include "inspect.h"
 
 #include <errno.h>
@@ -110,7 +111,8 @@ static bool lay_out(struct inspection *inspection, const struct mappings *mappin
     };
     for (const Elf64_Phdr *load = inspection->program.segments; load < last; load++)
         if (load->p_type == PT_LOAD && load->p_flags & PF_X)
-            code[process.code_count++] = (struct asc_segment){load->p_vaddr, load->p_memsz};
+            code[process.code_count++] =
+                (struct asc_segment){.address = load->p_vaddr, .size = load->p_memsz};
 
     /* ascd admits no stale program, and leaves the question of trust to the verifier that does. */
     bool checks_trust = !is_for_daemon(inspection);

@@ -12,7 +12,7 @@ bool has_own_proc(const struct asc_request *request);
 /* Checks the program that holds `preamble` and all that is mapped beside it, and places them. */
 bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
                       seal_check *check, struct failure *failure);
-/* The same for a process that has our root folder, against our own store. */
+/* Does the same for ascd, with ascd's own store. The process must have ascd's root directory. */
 bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
                         seal_check *check, struct failure *failure);
 

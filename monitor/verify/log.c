@@ -1,3 +1,4 @@
+/* Finds, rotates and appends to the log of events. */
 #include "log.h"
 
 #include <fcntl.h>
@@ -18,17 +19,21 @@ bool log_path(const struct store *store, char path[ASC_LOG_PATH_SIZE]) {
     return length < ASC_LOG_PATH_SIZE;
 }
 
-/* They are made at the first event: a program that behaves leaves nothing in its user's home. */
-static void list_missing_folders(struct asc_context *context) {
-    char folder[ASC_LOG_PATH_SIZE], *slash;
-    strcpy(folder, context->log);
-    for (size_t count = 0; count < ASC_LOG_DIRECTORIES && (slash = strrchr(folder, '/')); count++) {
+/*
+ * The directories are made only at the first event, so a program that behaves leaves nothing in its
+ * user's home.
+ */
+static void list_missing_directories(struct asc_context *context) {
+    char directory[ASC_LOG_PATH_SIZE], *slash;
+    strcpy(directory, context->log);
+    for (size_t count = 0; count < ASC_LOG_DIRECTORIES && (slash = strrchr(directory, '/'));
+         count++) {
         *slash = '\0';
-        if (access(folder, F_OK) == 0)
+        if (access(directory, F_OK) == 0)
             break;
         memmove(context->missing_directories[1], context->missing_directories[0],
-                count * sizeof folder);
-        strcpy(context->missing_directories[0], folder);
+                count * sizeof directory);
+        strcpy(context->missing_directories[0], directory);
     }
 }
 
@@ -37,7 +42,7 @@ static void prepare(const struct store *store, struct asc_context *context, bool
     if (!log_path(store, context->log)) {
         context->log[0] = '\0';
     } else if (lstat(context->log, &status) < 0) {
-        list_missing_folders(context);
+        list_missing_directories(context);
     } else if (rotates && status.st_size >= ASC_LOG_LIMIT) {
         char previous[ASC_LOG_PATH_SIZE + 2];
         snprintf(previous, sizeof previous, "%s.1", context->log);

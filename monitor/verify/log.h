@@ -1,4 +1,4 @@
-/* Where events go: the store's log, or the user's own if the store is not theirs to write. */
+/* Writes events to the store's log, or to the user's own log if the store is not writable. */
 #pragma once
 
 #include "core/text.h"

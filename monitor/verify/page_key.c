@@ -1,3 +1,4 @@
+/* Opens the box that holds an encrypted program's page key, or asks ascd for that key. */
 #include "page_key.h"
 
 #include <errno.h>
@@ -41,7 +42,7 @@ static bool open_with_retired_keys(const struct store *store, const uint8_t secr
 bool page_key_unbox(const struct store *store, const struct sealed *sealed,
                     uint8_t key[ASC_KEY_SIZE], struct failure *failure) {
     const struct asc_table *table = &sealed->table;
-    /* Anyone could have written its policy. */
+    /* Anyone could have written an unsealed program's policy. */
     if (sealed_is_pending(sealed))
         return fail_as_pending(failure);
     const char *text = table->strings + table->header->key_box;
@@ -73,16 +74,15 @@ bool page_key_unbox(const struct store *store, const struct sealed *sealed,
 static bool ask_daemon(const struct store *store, const struct asc_page_request *asked,
                        struct asc_reply *reply) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" ASC_SOCKET_NAME,
-             store->dirfd);
-    const struct timeval patience = {.tv_sec = ASC_DAEMON_TIMEOUT};
+    strcpy(address.sun_path, proc_path(PROC_SELF, "fd/%d/" ASC_SOCKET_NAME, store->dirfd).path);
+    const struct timeval timeout = {.tv_sec = ASC_DAEMON_TIMEOUT};
     struct asc_request request = {.version = ASC_FORMAT_VERSION,
                                   .pid = asked->pid,
                                   .preamble = asked->preamble,
                                   .context = ASC_WANTS_KEY};
     SCOPED_FD channel = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     return connect(channel, (struct sockaddr *)&address, sizeof address) == 0 &&
            read(channel, &request.ticket, sizeof request.ticket) == sizeof request.ticket &&
            send(channel, &request, sizeof request, MSG_NOSIGNAL) == sizeof request &&

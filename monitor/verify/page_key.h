@@ -1,4 +1,7 @@
-/* The key to one program's pages. Its table has it, in a box that a store's key opens. */
+/*
+ * Obtains the key to an encrypted program's pages. The program's table has that key in a sealed
+ * box, which a store's key opens.
+ */
 #pragma once
 
 #include "sealed.h"
@@ -7,7 +10,9 @@
 bool page_key_unbox(const struct store *store, const struct sealed *sealed,
                     uint8_t key[ASC_KEY_SIZE], struct failure *failure);
 
-/* From the store if `user` owns its key, and otherwise from its ascd. */
+/*
+ * Gets the key from the store if `user` owns the store's key, and otherwise from the store's ascd.
+ */
 bool page_key_obtain(const struct store *store, const struct sealed *sealed, uint32_t user,
                      const struct asc_page_request *request, uint8_t key[ASC_KEY_SIZE],
                      struct failure *failure);

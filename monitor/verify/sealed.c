@@ -1,3 +1,4 @@
+/* Reads a hardened file's table, checks it against the store, and identifies its libraries. */
 #include "sealed.h"
 
 #include <errno.h>
@@ -34,7 +35,10 @@ static bool read_table(struct sealed *sealed, struct elf_file *program,
     return !fault || fail_as_damaged(failure, fault);
 }
 
-/* It is filed under the hash of the table that it replaces, parts of which the runtime reads. */
+/*
+ * Replaces the table with a later seal, if the store has one. That is filed under the hash of the
+ * file's own table, because the runtime still reads parts of that one.
+ */
 static bool prefer_later_seal(struct sealed *sealed, size_t size, struct failure *failure) {
     SCOPED_FD file = store_open_later_seal(&sealed->store, sealed->table_bytes, size);
     if (file < 0 && errno == ENOENT)
@@ -55,7 +59,9 @@ static bool prefer_later_seal(struct sealed *sealed, size_t size, struct failure
                 sealed->store.path, fault);
 }
 
-/* Against damage alone. Whoever could forge this could as well replace the file. */
+/*
+ * The checksum guards only against damage. Whoever could forge it could as well replace the file.
+ */
 static bool checksum_matches(const struct asc_table *table, struct failure *failure) {
     struct asc_seal expected = {0};
     crypto_generichash(expected.signature, sizeof expected.signature,

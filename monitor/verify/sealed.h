@@ -23,12 +23,12 @@ struct seal_source {
     seal_check *check;
 };
 
-/* Free the result even on failure. */
+/* Reads and checks the program's table and content. Free the result even on failure. */
 bool sealed_load(struct sealed *sealed, struct elf_file *program, const struct seal_source *source,
                  struct failure *failure);
 void sealed_free(struct sealed *sealed);
 
-/* A package's file before its first seal: intact, but vouched for by no key. */
+/* Is this a package's file before its first seal? It is intact, but no key vouches for it. */
 static inline bool sealed_is_pending(const struct sealed *sealed) {
     return asc_is_unsealed(sealed->table.header);
 }
@@ -37,7 +37,7 @@ static inline const char *sealed_path(const struct sealed *sealed, uint32_t obje
     return sealed->table.strings + sealed->table.objects[object].path;
 }
 
-/* Where that path led at the time of the seal. */
+/* Returns where the object's path led at the time of the seal. */
 static inline const char *sealed_real_path(const struct sealed *sealed, uint32_t object) {
     return sealed->table.strings + sealed->table.objects[object].real_path;
 }
@@ -46,9 +46,9 @@ static inline const char *sealed_real_path(const struct sealed *sealed, uint32_t
 bool sealed_check_library(const struct sealed *sealed, uint32_t object, int root,
                           struct failure *failure);
 
-/* `path` is a mapping's, so it has no symlinks. */
+/* Returns the library with this real path, or else with this file name, or ASC_NO_OBJECT. */
 uint32_t sealed_library_named(const struct sealed *sealed, const char *path);
-/* A library is known by its content. Its name is only the first guess. */
+/* Returns the library with this content, or ASC_NO_OBJECT. `path` is only the first guess. */
 uint32_t sealed_identify(const struct sealed *sealed, const struct elf_file *elf, const char *path);
 
 bool fail_as_stale(struct failure *failure, const char *library);

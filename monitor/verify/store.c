@@ -1,3 +1,4 @@
+/* Opens a store's files if they are trusted, derives its keys, and checks signatures. */
 #include "store.h"
 
 #include <errno.h>
@@ -37,7 +38,7 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
         return fail(failure, "can't open the store %s: %m; restore it, or " REINSTALL, path);
     store->root = top.st_uid;
     store->owner = status.st_uid;
-    store->identity = (struct asc_file_identity){status.st_dev, status.st_ino};
+    store->identity = (struct asc_file_identity){.device = status.st_dev, .inode = status.st_ino};
     if (!asc_is_trusted(status.st_uid, status.st_mode, user, store->root))
         return fail(failure,
                     "the store %s could be altered by another user; it must belong to root or to "
@@ -46,7 +47,9 @@ bool store_open(struct store *store, int root, const char *path, uint32_t user,
     store->digests = open_trusted(store, "digests", O_RDWR | O_CREAT);
     if (store->digests < 0)
         store->digests = open_trusted(store, "digests", O_RDONLY);
-    /* Before the seal is read, since the rotation may replace that and end at any moment. */
+    /*
+     * This is read before the seal, since the rotation may replace the seal and end at any moment.
+     */
     store->is_rotating = read_key(store, ASC_RETIRING_KEY_NAME, store->retiring_key);
     return true;
 }
@@ -92,7 +95,10 @@ bool store_derive_key(const struct store *store, const char *label, uint8_t key[
     return derive_key(file, label, key);
 }
 
-/* Root's tracer could read root's key for any user in its tree, who may swap the name meanwhile. */
+/*
+ * Root's tracer can read any key, and a user in its tree could swap the store's path for root's. So
+ * the open file must belong to the program's user.
+ */
 bool store_read_recipient_key(const struct store *store, uint8_t key[ASC_KEY_SIZE]) {
     struct stat status;
     SCOPED_FD file = open_trusted(store, "key", O_RDONLY);

@@ -1,4 +1,4 @@
-/* The store: its keys, and its memory of files that have been hashed before. */
+/* Gives access to a store's keys, its later seals and its cache of digests. */
 #pragma once
 
 #include "base/elf_file.h"
@@ -8,20 +8,21 @@ struct store {
     char path[ASC_STORE_PATH_SIZE];
     int dirfd;
     struct asc_file_identity identity;
-    int digests; /* the cache, or -1 */
+    int digests; /* This is the digest cache, or -1. */
+    /* These are the ids of the program's user, of /proc's owner and of the store's owner. */
     uint32_t user, root, owner;
     bool is_rotating;
-    uint8_t retiring_key[ASC_KEY_SIZE]; /* public, and good until the rotation has ended */
+    uint8_t retiring_key[ASC_KEY_SIZE]; /* This public key is valid until the rotation has ended. */
 };
 
-/* `root` is the folder that `path` counts from, and `user` is who runs the program. */
+/* `root` is the directory that `path` counts from, and `user` is who runs the program. */
 bool store_open(struct store *store, int root, const char *path, uint32_t user,
                 struct failure *failure);
 void store_close(struct store *store);
-/* A regular file of it, by its path, so also once it is closed. */
+/* Opens a regular file of the store by its path, which also works after store_close. */
 int store_open_file(const struct store *store, const char *name, int flags, struct stat *status);
 
-/* The seal that was made to replace this table. ENOENT means that there is none. */
+/* Opens the seal that was made to replace this table. ENOENT means that there is none. */
 int store_open_later_seal(const struct store *store, const void *table, size_t size);
 
 /* These two read the secret key, so they work only for its owner and for root. */
@@ -39,7 +40,10 @@ seal_check store_check_signature;
 bool store_check_retiring_key(const struct store *store, const struct asc_table *table,
                               const char *name, struct failure *failure);
 
-/* Hashing libc takes longer than all the rest of a start, so known answers are remembered. */
+/*
+ * Hashing libc takes longer than all the rest of a start, so digests are cached. store_remembers
+ * only asks the cache, store_hash only fills it, and store_file_matches does both.
+ */
 bool store_remembers(const struct store *store, const struct elf_file *elf,
                      const uint8_t digest[ASC_DIGEST_SIZE]);
 bool store_hash(const struct store *store, const struct elf_file *elf,

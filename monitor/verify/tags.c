@@ -1,3 +1,4 @@
+/* Checks a table's tags with keyed BLAKE2b from libsodium. */
 #include "tags.h"
 
 #include <errno.h>

@@ -1,9 +1,10 @@
+/* Walks a path one name at a time, and checks who could alter each part. */
 #include "trust.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
-#define MAX_SYMLINKS 40 /* as in the kernel */
+#define MAX_SYMLINKS 40 /* The kernel has the same limit. */
 
 struct owners {
     const struct store *store;

@@ -1,5 +1,4 @@
-/* A file is trusted if only root or the store's owner can alter it, or anything on the way to it.
- */
+/* A file is trusted if only root or the store's owner can alter it or any part of its path. */
 #pragma once
 
 #include "store.h"
@@ -7,7 +6,8 @@
 enum trust { TRUSTED, UNTRUSTED, MISSING };
 
 struct resolved_path {
-    char path[PATH_MAX]; /* without symlinks; it ends at the part that is untrusted or missing */
+    /* This has no symlinks. It ends at the first part that is untrusted or missing. */
+    char path[PATH_MAX];
     struct stat status;
 };
 

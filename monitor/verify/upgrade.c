@@ -1,3 +1,4 @@
+/* Finds out which of a process's mapped libraries are trusted successors of its sealed ones. */
 #include "upgrade.h"
 
 #include <fcntl.h>
@@ -10,31 +11,33 @@
 
 struct library {
     const struct asc_mapping *mapping;
-    int root; /* the directory that its path counts from */
+    int root; /* The library's path counts from this directory. */
     enum trust trust;
     struct resolved_path file;
-    struct elf_names names; /* only if it is trusted */
+    struct elf_names names; /* These are read only if the library is trusted. */
+    /* The library is part of an upgrade. */
     bool is_covered;
 };
 
-struct survey {
+struct library_set {
     const struct upgrade_scope *scope;
     int own_root;
     struct library *libraries;
     size_t count;
-    const char *replaced; /* the first sealed library whose name leads to one of them */
+    /* This is the first sealed library whose name leads to one of the libraries. */
+    const char *replaced;
 };
 
-static void survey_free(struct survey *survey) {
-    for (size_t i = 0; i < survey->count; i++)
-        elf_names_free(&survey->libraries[i].names);
-    free(survey->libraries);
-    close_descriptor(&survey->own_root);
+static void library_set_free(struct library_set *set) {
+    for (size_t i = 0; i < set->count; i++)
+        elf_names_free(&set->libraries[i].names);
+    free(set->libraries);
+    close_descriptor(&set->own_root);
 }
 
-static enum trust resolve(const struct survey *survey, int root, const char *path,
+static enum trust resolve(const struct library_set *set, int root, const char *path,
                           struct resolved_path *resolved) {
-    return trust_resolve(&survey->scope->sealed->store, root, path, resolved);
+    return trust_resolve(&set->scope->sealed->store, root, path, resolved);
 }
 
 /* The caller frees the result. */
@@ -49,33 +52,33 @@ static char *path_beside(const char *path, const char *name) {
  * A package manager may replace a file between its mapping and this look at it. The old file can't
  * be read any more, so its directory vouches for it, and its successor stands in for it.
  */
-static enum trust find_file(const struct survey *survey, struct library *library) {
+static enum trust find_file(const struct library_set *set, struct library *library) {
     const struct asc_mapping *mapping = library->mapping;
     struct resolved_path *file = &library->file;
-    enum trust trust = resolve(survey, library->root, mapping->path, file);
+    enum trust trust = resolve(set, library->root, mapping->path, file);
     if (trust == UNTRUSTED || (trust == TRUSTED && !mapping->deleted))
         return trust;
 
     SCOPED_MEMORY char *directory = path_beside(mapping->path, "");
-    if ((trust = resolve(survey, library->root, directory, file)) != TRUSTED)
+    if ((trust = resolve(set, library->root, directory, file)) != TRUSTED)
         return trust;
     if (file->status.st_mode & (S_IWGRP | S_IWOTH))
         return UNTRUSTED;
-    const struct sealed *sealed = survey->scope->sealed;
+    const struct sealed *sealed = set->scope->sealed;
     uint32_t object = sealed_library_named(sealed, mapping->path);
     bool was_sealed =
         object != ASC_NO_OBJECT && !strcmp(sealed_real_path(sealed, object), mapping->path);
-    return resolve(survey, library->root, was_sealed ? sealed_path(sealed, object) : mapping->path,
+    return resolve(set, library->root, was_sealed ? sealed_path(sealed, object) : mapping->path,
                    file);
 }
 
-static void examine(const struct survey *survey, struct library *library) {
-    library->root = survey->scope->root;
-    library->trust = find_file(survey, library);
+static void examine(const struct library_set *set, struct library *library) {
+    library->root = set->scope->root;
+    library->trust = find_file(set, library);
     /* The kernel names a file from the reader's root where it can, and else from the process's. */
     if (library->trust == MISSING) {
-        library->root = survey->own_root;
-        library->trust = find_file(survey, library);
+        library->root = set->own_root;
+        library->trust = find_file(set, library);
     }
     SCOPED(elf_close) struct elf_file elf = {.fd = -1};
     if (library->trust == TRUSTED && elf_open(&elf, library->root, library->file.path + 1))
@@ -89,16 +92,16 @@ static bool is_same_file(const struct resolved_path *a, const struct resolved_pa
 }
 
 /* Would the loader take this trusted library for a DT_NEEDED entry? */
-static bool answers_to(const struct survey *survey, const struct library *library,
+static bool answers_to(const struct library_set *set, const struct library *library,
                        const char *name) {
     struct resolved_path named;
     if (name[0] == '/')
-        return resolve(survey, survey->scope->root, name, &named) == TRUSTED &&
+        return resolve(set, set->scope->root, name, &named) == TRUSTED &&
                is_same_file(&named, &library->file);
     if (library->names.soname && strcmp(library->names.soname, name) == 0)
         return true;
     SCOPED_MEMORY char *path = path_beside(library->file.path, basename(name));
-    return resolve(survey, library->root, path, &named) == TRUSTED &&
+    return resolve(set, library->root, path, &named) == TRUSTED &&
            is_same_file(&named, &library->file);
 }
 
@@ -110,17 +113,17 @@ static bool is_sealed_name(const struct sealed *sealed, const char *name) {
     return false;
 }
 
-static void cover(struct survey *survey, struct library *library) {
+static void cover(struct library_set *set, struct library *library) {
     library->is_covered = true;
     for (size_t i = 0; i < library->names.needed_count; i++) {
         const char *name = library->names.needed[i];
         /* An old dependency must be reached by its own sealed name. */
-        if (is_sealed_name(survey->scope->sealed, name))
+        if (is_sealed_name(set->scope->sealed, name))
             continue;
-        for (size_t j = 0; j < survey->count; j++) {
-            struct library *other = &survey->libraries[j];
-            if (other->trust == TRUSTED && !other->is_covered && answers_to(survey, other, name))
-                cover(survey, other);
+        for (size_t j = 0; j < set->count; j++) {
+            struct library *other = &set->libraries[j];
+            if (other->trust == TRUSTED && !other->is_covered && answers_to(set, other, name))
+                cover(set, other);
         }
     }
 }
@@ -162,41 +165,41 @@ static bool may_be_steered(const struct upgrade_scope *scope) {
  * A name leads to the file at its sealed path. It also leads to a file of that soname which the
  * loader has found by the host's own settings: the library has moved, or another now precedes it.
  */
-static void cover_successors(struct survey *survey, const char *path, bool is_steered) {
+static void cover_successors(struct library_set *set, const char *path, bool is_steered) {
     struct resolved_path named;
-    enum trust trust = resolve(survey, survey->scope->root, path, &named);
-    for (size_t i = 0; i < survey->count && trust != UNTRUSTED; i++) {
-        struct library *library = &survey->libraries[i];
+    enum trust trust = resolve(set, set->scope->root, path, &named);
+    for (size_t i = 0; i < set->count && trust != UNTRUSTED; i++) {
+        struct library *library = &set->libraries[i];
         if (library->trust != TRUSTED)
             continue;
         const char *soname = library->names.soname ?: basename(library->file.path);
         if ((trust == TRUSTED && is_same_file(&named, &library->file)) ||
             (!is_steered && strcmp(soname, basename(path)) == 0)) {
-            survey->replaced = survey->replaced ?: path;
-            cover(survey, library);
+            set->replaced = set->replaced ?: path;
+            cover(set, library);
         }
     }
 }
 
-static struct survey take_survey(const struct upgrade_scope *scope,
-                                 const struct mappings *mappings) {
-    struct survey survey = {
+static struct library_set examine_all(const struct upgrade_scope *scope,
+                                      const struct mappings *mappings) {
+    struct library_set set = {
         .scope = scope,
         .own_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC),
-        .libraries = resize(NULL, mappings->count, sizeof *survey.libraries),
+        .libraries = resize(NULL, mappings->count, sizeof *set.libraries),
         .count = mappings->count,
     };
-    for (size_t i = 0; i < survey.count; i++) {
-        survey.libraries[i] = (struct library){.mapping = &mappings->items[i], .trust = MISSING};
+    for (size_t i = 0; i < set.count; i++) {
+        set.libraries[i] = (struct library){.mapping = &mappings->items[i], .trust = MISSING};
         if (mappings->items[i].kind == ASC_MAPPED_FILE)
-            examine(&survey, &survey.libraries[i]);
+            examine(&set, &set.libraries[i]);
     }
     const struct sealed *sealed = scope->sealed;
     bool is_steered = may_be_steered(scope);
     for (uint32_t i = 0; i < sealed->table.header->object_count; i++)
         if (sealed->table.objects[i].kind >= ASC_OBJECT_STARTUP)
-            cover_successors(&survey, sealed_path(sealed, i), is_steered);
-    return survey;
+            cover_successors(&set, sealed_path(sealed, i), is_steered);
+    return set;
 }
 
 static bool fail_as_untrusted(struct failure *failure, const char *library, const char *part) {
@@ -206,9 +209,9 @@ static bool fail_as_untrusted(struct failure *failure, const char *library, cons
 
 const char *upgrade_explain(const struct upgrade_scope *scope, const struct mappings *unknown,
                             struct failure *failure) {
-    SCOPED(survey_free) struct survey survey = take_survey(scope, unknown);
-    for (size_t i = 0; i < survey.count; i++) {
-        const struct library *library = &survey.libraries[i];
+    SCOPED(library_set_free) struct library_set set = examine_all(scope, unknown);
+    for (size_t i = 0; i < set.count; i++) {
+        const struct library *library = &set.libraries[i];
         if (library->is_covered)
             continue;
         if (library->trust == UNTRUSTED)
@@ -220,7 +223,7 @@ const char *upgrade_explain(const struct upgrade_scope *scope, const struct mapp
                  library->mapping->path);
         return NULL;
     }
-    return survey.replaced;
+    return set.replaced;
 }
 
 bool upgrade_check_unloaded(const struct upgrade_scope *scope, uint32_t object,
@@ -236,7 +239,7 @@ bool upgrade_check_unloaded(const struct upgrade_scope *scope, uint32_t object,
 
 bool upgrade_covers(const struct upgrade_scope *scope, const struct mappings *all,
                     const struct asc_mapping *mapping) {
-    SCOPED(survey_free) struct survey survey = take_survey(scope, all);
-    const struct library *library = &survey.libraries[mapping - all->items];
+    SCOPED(library_set_free) struct library_set set = examine_all(scope, all);
+    const struct library *library = &set.libraries[mapping - all->items];
     return sealed_is_pending(scope->sealed) ? library->trust == TRUSTED : library->is_covered;
 }

@@ -11,7 +11,7 @@
 struct upgrade_scope {
     const struct sealed *sealed;
     int process, root;
-    const char *program; /* as /proc shows it */
+    const char *program; /* This is the path as /proc shows it. */
 };
 
 /*

@@ -33,15 +33,15 @@ static long create_log_file(struct asc_assignment *assignment) {
     SYSCALL(getrlimit, RLIMIT_FSIZE, &limit);
     size_t log_size = asc_access_log_size(assignment->capacity);
     size_t room = limit.rlim_cur / (log_size + sizeof(struct asc_log_index));
-    assignment->trace_count = room < ASC_MAX_ACCESS_LOGS ? (uint32_t)room : ASC_MAX_ACCESS_LOGS;
+    assignment->log_count = room < ASC_MAX_ACCESS_LOGS ? (uint32_t)room : ASC_MAX_ACCESS_LOGS;
     if (!room)
         return -1;
 
     long file = SYSCALL(memfd_create, "asc-traces", MFD_CLOEXEC);
     /* Each mapping keeps this lock alive, so the worker gets it once the last process has gone. */
     if (SYSCALL(flock, file, LOCK_SH) < 0 ||
-        SYSCALL(ftruncate, file,
-                sizeof(struct asc_log_index) + assignment->trace_count * log_size) < 0 ||
+        SYSCALL(ftruncate, file, sizeof(struct asc_log_index) + assignment->log_count * log_size) <
+            0 ||
         SYSCALL(write, file, assignment, sizeof *assignment) < 0) {
         close_untracked(file);
         return -1;
@@ -151,7 +151,7 @@ static __attribute__((noinline)) long set_up(const char *verifier, char **enviro
     size_t size = offsetof(struct recorder, log) + asc_access_log_size(recording->capacity) +
                   recording->capacity * sizeof(struct asc_word);
     struct recorder *recorder = map_recorder(recording->capacity, file, size);
-    recorder->log_count = assignment.trace_count;
+    recorder->log_count = assignment.log_count;
     if (file >= 0 && !shares_pool)
         close_untracked(file);
     const struct asc_variable *variables = from_preamble(recording->variables);

@@ -1,4 +1,4 @@
-/* Admission, from ascd's side. Nothing that the client says is believed, or used as a path. */
+/* ascd's side of admission. Nothing that the client says is believed, or used as a path. */
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -21,10 +21,10 @@ struct client {
 };
 
 /*
- * The pid might have passed to another process before we opened it. Not so if that pid then
- * repeats a ticket which it could not have known before.
+ * The pid might have passed to another process before /proc/PID was opened. That is ruled out if a
+ * process with that pid then repeats a ticket which was sent only afterwards.
  */
-static bool hear(struct client *client, uint64_t ticket) {
+static bool receive_request(struct client *client, uint64_t ticket) {
     getsockopt(client->channel, SOL_SOCKET, SO_PEERCRED, &client->peer,
                &(socklen_t){sizeof client->peer});
     client->process = process_open(client->peer.pid);
@@ -32,10 +32,11 @@ static bool hear(struct client *client, uint64_t ticket) {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(struct ucred))];
     } control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&client->request, sizeof client->request},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){.iov_base = &client->request, .iov_len = sizeof client->request},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = sizeof control};
     return send(client->channel, &ticket, sizeof ticket, 0) == sizeof ticket &&
            recvmsg(client->channel, &message, 0) == sizeof client->request &&
            !(message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) &&
@@ -50,7 +51,10 @@ static bool has_our_root(const struct daemon *daemon, const struct client *clien
            ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-/* The same terms as for a filter: rules must not be turned on a setuid program. */
+/*
+ * These are seccomp's own terms, and have the same reason: nobody may impose rules on a setuid
+ * program.
+ */
 static bool may_be_confined(const struct client *client) {
     return process_status_field(client->process, "NoNewPrivs") == 1 ||
            process_has_capability(client->process, CAP_SYS_ADMIN);
@@ -71,13 +75,16 @@ static bool add_placement(struct asc_lsm_image *to, uint32_t object, uint64_t st
                           uint64_t address) {
     if (to->placement_count == ASC_LSM_PLACEMENTS)
         return false;
-    to->placements[to->placement_count++] =
-        (struct asc_lsm_placement){object % ASC_MAX_OBJECTS, start / ASC_PAGE_SIZE % (1ull << 52),
-                                   (uint32_t)size, (uint32_t)address};
+    to->placements[to->placement_count++] = (struct asc_lsm_placement){
+        .object = object % ASC_MAX_OBJECTS,
+        .page = start / ASC_PAGE_SIZE % (1ull << 52),
+        .size = (uint32_t)size,
+        .address = (uint32_t)address,
+    };
     return true;
 }
 
-/* False if there is no room for all that the search for a caller may meet. */
+/* Returns false if there is no room for all the code that the search for a caller may meet. */
 static bool copy_placements(struct asc_lsm_image *to, const struct image *image) {
     bool all_fit = true;
     for (int with_sites = 1; with_sites >= 0; with_sites--)
@@ -102,8 +109,8 @@ static bool copy_placements(struct asc_lsm_image *to, const struct image *image)
     return all_fit || !(table->header->flags & ASC_FLAG_CALLERS);
 }
 
-static bool file_ticket(const struct kernel *kernel, const struct asc_table *table,
-                        struct asc_lsm_image *image, uint64_t ticket, struct failure *failure) {
+static bool register_ticket(const struct kernel *kernel, const struct asc_table *table,
+                            struct asc_lsm_image *image, uint64_t ticket, struct failure *failure) {
     SCOPED_FD lock = kernel_lock(kernel, LOCK_EX);
     errno = lock < 0 ? errno
                      : policies_add(kernel, table->seal, sizeof *table->seal + table->sealed_size,
@@ -119,14 +126,15 @@ static bool file_ticket(const struct kernel *kernel, const struct asc_table *tab
            fail(failure, "ascd can't hand the policy to the kernel: %m; see ascd's journal");
 }
 
-static enum asc_answer consider(const struct daemon *daemon, const struct client *client,
-                                struct image *image, struct failure *failure) {
+static enum asc_answer decide_admission(const struct daemon *daemon, const struct client *client,
+                                        struct image *image, struct failure *failure) {
     if (!has_our_root(daemon, client))
         return ASC_DECLINED;
-    if (!may_be_confined(client))
-        return fail(failure, "ascd admits only a process with no_new_privs or CAP_SYS_ADMIN; "
-                             "allow the prctl call"),
-               ASC_REFUSED;
+    if (!may_be_confined(client)) {
+        fail(failure, "ascd admits only a process with no_new_privs or CAP_SYS_ADMIN; "
+                      "allow the prctl call");
+        return ASC_REFUSED;
+    }
     /* On FUSE or NFS, the user's own verifier may read what root can't. */
     if (!inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
                             store_check_tags, failure))
@@ -140,13 +148,14 @@ static enum asc_answer consider(const struct daemon *daemon, const struct client
         (table->header->move_count && !kernel_sees_each_return(&daemon->kernel)) ||
         !copy_placements(&placed, image))
         return ASC_DECLINED;
-    if (!is_within_quota(daemon, client->peer.uid))
-        return fail(failure,
-                    "this user has %u hardened processes already; end some, or raise "
-                    "ascd's --processes-per-user",
-                    daemon->processes_per_user),
-               ASC_REFUSED;
-    return file_ticket(&daemon->kernel, table, &placed, client->request.ticket, failure)
+    if (!is_within_quota(daemon, client->peer.uid)) {
+        fail(failure,
+             "this user has %u hardened processes already; end some, or raise "
+             "ascd's --processes-per-user",
+             daemon->processes_per_user);
+        return ASC_REFUSED;
+    }
+    return register_ticket(&daemon->kernel, table, &placed, client->request.ticket, failure)
                ? ASC_ADMITTED_TO_KERNEL
                : ASC_REFUSED;
 }
@@ -168,7 +177,9 @@ static const struct sock_filter *add_filter(struct asc_reply *reply, struct imag
     return filter;
 }
 
-/* Its user could as well read the pages with a debugger, and the key opens nothing else. */
+/*
+ * The program's user could as well read the pages with a debugger, and the key opens nothing else.
+ */
 static bool find_page_key(const struct daemon *daemon, struct client *client, struct image *image,
                           uint8_t key[ASC_KEY_SIZE], struct failure *failure) {
     close(client->process);
@@ -177,7 +188,7 @@ static bool find_page_key(const struct daemon *daemon, struct client *client, st
         client->peer.uid == 0 || process_file_system_user(client->process) == client->peer.uid;
     if (!is_its_own || !has_our_root(daemon, client))
         return fail(failure, "ascd decrypts only for the asker's own processes, in its own root "
-                             "folder and PID namespace; run the program as the key's owner");
+                             "directory and PID namespace; run the program as the key's owner");
     return inspect_for_daemon(image, client->process, client->request.preamble, daemon->store.path,
                               store_check_tags, failure) &&
            page_key_unbox(&daemon->store, &image->sealed, key, failure);
@@ -200,14 +211,14 @@ void answer_client(const struct daemon *daemon, int channel, uint64_t ticket) {
     static struct asc_reply reply;
     struct failure failure;
     struct image *image = image_new();
-    if (!hear(&client, ticket))
+    if (!receive_request(&client, ticket))
         fail(&failure, "ascd can't make sense of this request; upgrade asc, or " REINSTALL);
     else if (!client.request.preamble)
         return send_status(daemon, channel);
     else if (client.request.context == ASC_WANTS_KEY)
         return send_page_key(daemon, &client, image);
     else
-        reply.answer = consider(daemon, &client, image, &failure);
+        reply.answer = decide_admission(daemon, &client, image, &failure);
 
     const struct sock_filter *filter = NULL;
     tally(daemon, reply.answer == ASC_REFUSED    ? REFUSED

@@ -1,4 +1,4 @@
-/* What all parts of ascd share. A worker has a copy, since it is a fork. */
+/* Declares what all parts of ascd share. Each worker has a copy, since it is a fork. */
 #pragma once
 
 #include <sys/un.h>
@@ -13,22 +13,22 @@ struct daemon {
     struct sockaddr_un address;
     int root;
     int pid;
-    uint32_t patience; /* the seconds that a worker may take */
+    uint32_t patience; /* A worker may take this many seconds. */
     uint32_t starts_per_user, processes_per_user;
 };
 
-/* In the kernel's memory, so they outlast a restart. */
+/* These counters are in the kernel's memory, so they outlast a restart. */
 enum tally { ADMITTED, DECLINED, REFUSED, LOSSES_LOGGED };
 
 static inline void tally(const struct daemon *daemon, enum tally which) {
     __atomic_fetch_add(&daemon->kernel.memory->tallies[which], 1, __ATOMIC_RELAXED);
 }
 
-/* Returns after SIGTERM or SIGINT. `guard` is that of the protected paths. */
-struct guard;
-bool serve(struct daemon *daemon, struct guard *guard, struct failure *failure);
+/* Serves clients and protected paths, and returns after SIGTERM or SIGINT. */
+struct protection;
+bool serve(struct daemon *daemon, struct protection *protection, struct failure *failure);
 
-/* A worker's job: one client, which may stall or send anything. */
+/* Runs in a worker, and answers one client, which may stall or send anything. */
 void answer_client(const struct daemon *daemon, int channel, uint64_t ticket);
 void send_status(const struct daemon *daemon, int channel);
 bool print_status(const struct sockaddr_un *address, struct failure *failure);

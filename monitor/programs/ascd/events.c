@@ -1,3 +1,4 @@
+/* Turns the LSM's events into log entries, with a rate limit for each user. */
 #include "events.h"
 
 #include <bpf/libbpf.h>
@@ -33,7 +34,8 @@ static void write_event(const struct daemon *daemon, const struct asc_event *eve
     struct asc_text json = ASC_TEXT(buffer), line = ASC_TEXT(buffer);
     asc_put_event_json(&json, event);
     log_append(&daemon->store, &json, true);
-    asc_put(&line, getenv("JOURNAL_STREAM") ? "<4>" : ""); /* a warning */
+    /* The journal takes this for a warning. */
+    asc_put(&line, getenv("JOURNAL_STREAM") ? "<4>" : "");
     asc_put_escaped(&line, event->program, PATH_MAX);
     asc_put(&line, "[");
     asc_put_decimal(&line, event->pid);
@@ -52,10 +54,10 @@ static struct asc_details details_of(const struct kernel *kernel,
                                      const struct asc_lsm_event *sent) {
     static char network[PATH_MAX];
     struct asc_details details = {.target = sent->target[0] ? sent->target : NULL,
-                                  .access = sent->deed.access,
-                                  .caller = sent->deed.caller};
-    if (sent->violation == ASC_VIOLATES_ADDRESS && !sent->deed.name) {
-        describe_network(network, &sent->deed);
+                                  .access = sent->wanted.access,
+                                  .caller = sent->wanted.caller};
+    if (sent->violation == ASC_VIOLATES_ADDRESS && !sent->wanted.name) {
+        describe_network(network, &sent->wanted);
         details.target = network;
     }
     struct asc_table table;
@@ -64,11 +66,11 @@ static struct asc_details details_of(const struct kernel *kernel,
     if (sent->violation == ASC_VIOLATES_STATE && sent->move < table.header->move_count)
         describe_state(&details, &table, &sent->state, sent->move);
     else
-        details.source = source_of_restriction(&table, sent->deed.family);
+        details.source = source_of_restriction(&table, sent->wanted.family);
     return details;
 }
 
-static int take(void *context, void *bytes, size_t size) {
+static int handle_event(void *context, void *bytes, size_t size) {
     (void)size;
     const struct daemon *daemon = context;
     const struct asc_lsm_event *sent = bytes;
@@ -95,7 +97,7 @@ static int take(void *context, void *bytes, size_t size) {
 }
 
 struct ring_buffer *events_open(const struct daemon *daemon) {
-    return ring_buffer__new(daemon->kernel.events, take, (void *)daemon, NULL);
+    return ring_buffer__new(daemon->kernel.events, handle_event, (void *)daemon, NULL);
 }
 
 static void account_for_losses(const struct daemon *daemon) {

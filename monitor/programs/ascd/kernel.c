@@ -1,4 +1,7 @@
-/* The pins lie in /sys/fs/bpf/asc/STORE/BUILD, where both are hashes. */
+/*
+ * Pins, attaches and removes the LSM. Its pins lie in /sys/fs/bpf/asc/STORE/BUILD, where both names
+ * are hashes.
+ */
 #include "kernel.h"
 
 #include <bpf/bpf.h>
@@ -19,14 +22,14 @@
 
 #define PINS "/sys/fs/bpf"
 
-#define FOR_EACH_PATH(path, folder, pattern)                                                       \
-    for (SCOPED(globfree) glob_t found_ = find(folder, pattern); !found_.gl_offs;                  \
+#define FOR_EACH_PATH(path, directory, pattern)                                                    \
+    for (SCOPED(globfree) glob_t found_ = find(directory, pattern); !found_.gl_offs;               \
          found_.gl_offs++)                                                                         \
         for (char **each_ = found_.gl_pathv, *path; each_ && (path = *each_); each_++)
 
-static glob_t find(const char *folder, const char *pattern) {
+static glob_t find(const char *directory, const char *pattern) {
     char full[PATH_MAX];
-    snprintf(full, sizeof full, "%s/%s", folder, pattern);
+    snprintf(full, sizeof full, "%s/%s", directory, pattern);
     glob_t found = {0};
     glob(full, 0, NULL, &found);
     return found;
@@ -40,39 +43,42 @@ static void append_hash(char *path, const void *bytes, size_t size) {
     sodium_bin2hex(path, 2 * sizeof hash + 1, hash, sizeof hash);
 }
 
-static const char *pin_path(const char *folder, const char *prefix, const char *name) {
+static const char *pin_path(const char *directory, const char *prefix, const char *name) {
     static char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s%s", folder, prefix, name);
+    snprintf(path, sizeof path, "%s/%s%s", directory, prefix, name);
     return path;
 }
 
-static int pinned(const char *folder, const char *name) {
-    return bpf_obj_get(pin_path(folder, "", name));
+static int pinned(const char *directory, const char *name) {
+    return bpf_obj_get(pin_path(directory, "", name));
 }
 
-static bool is_in_use(const char *folder) {
-    SCOPED_FD processes = pinned(folder, "map-processes");
+static bool is_in_use(const char *directory) {
+    SCOPED_FD processes = pinned(directory, "map-processes");
     return kernel_count(processes) > 0;
 }
 
-static void remove_all(const char *folder, const char *pattern) {
-    FOR_EACH_PATH (path, folder, pattern)
+static void remove_all(const char *directory, const char *pattern) {
+    FOR_EACH_PATH (path, directory, pattern)
         unlink(path);
 }
 
-static void remove_build(const char *folder) {
-    remove_all(folder, "*");
-    rmdir(folder);
+static void remove_build(const char *directory) {
+    remove_all(directory, "*");
+    rmdir(directory);
 }
 
-/* An older build goes on for the programs that it binds, but nobody vouches for files to it. */
+/*
+ * Removes the other builds. One that still binds programs stays, but loses its hooks for protected
+ * paths, since nobody vouches for files to it.
+ */
 static void retire_others(const char *home, const char *kept) {
-    FOR_EACH_PATH (folder, home, "*") {
-        if (strcmp(folder, kept) == 0)
+    FOR_EACH_PATH (directory, home, "*") {
+        if (strcmp(directory, kept) == 0)
             continue;
-        remove_all(folder, "link-protect_*");
-        if (!is_in_use(folder))
-            remove_build(folder);
+        remove_all(directory, "link-protect_*");
+        if (!is_in_use(directory))
+            remove_build(directory);
     }
 }
 
@@ -92,22 +98,22 @@ static bool take_home(char *home, int *lock, const char *store, struct failure *
 }
 
 static bool open_pins(struct kernel *kernel) {
-    const char *folder = kernel->folder;
-    SCOPED_FD memory = pinned(folder, "map-memory");
+    const char *directory = kernel->directory;
+    SCOPED_FD memory = pinned(directory, "map-memory");
     kernel->memory = mmap(NULL, ASC_LSM_MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    return kernel->memory != MAP_FAILED && (kernel->key = pinned(folder, "map-key")) >= 0 &&
-           (kernel->tickets = pinned(folder, "map-tickets")) >= 0 &&
-           (kernel->threads = pinned(folder, "map-threads")) >= 0 &&
-           (kernel->processes = pinned(folder, "map-processes")) >= 0 &&
-           (kernel->events = pinned(folder, "map-events")) >= 0 &&
-           (kernel->vouched = pinned(folder, "map-vouched")) >= 0 &&
-           (kernel->check_table = pinned(folder, "check_table")) >= 0 &&
-           (kernel->identify = pinned(folder, "identify")) >= 0 &&
-           (kernel->preemption = pinned(folder, "preemption")) >= 0;
+    return kernel->memory != MAP_FAILED && (kernel->key = pinned(directory, "map-key")) >= 0 &&
+           (kernel->tickets = pinned(directory, "map-tickets")) >= 0 &&
+           (kernel->threads = pinned(directory, "map-threads")) >= 0 &&
+           (kernel->processes = pinned(directory, "map-processes")) >= 0 &&
+           (kernel->events = pinned(directory, "map-events")) >= 0 &&
+           (kernel->vouched = pinned(directory, "map-vouched")) >= 0 &&
+           (kernel->check_table = pinned(directory, "check_table")) >= 0 &&
+           (kernel->identify = pinned(directory, "identify")) >= 0 &&
+           (kernel->preemption = pinned(directory, "preemption")) >= 0;
 }
 
 static bool attach_standing_hooks(const struct kernel *kernel, struct failure *failure) {
-    FOR_EACH_PATH (path, kernel->folder, "on_*")
+    FOR_EACH_PATH (path, kernel->directory, "on_*")
         if (!kernel_attach(kernel, basename(path)))
             return fail(failure,
                         "the kernel refused to attach %s: %m; hardened programs use the "
@@ -122,33 +128,38 @@ static bool is_live(const struct kernel *kernel) {
     uint64_t ticket;
     randombytes_buf(&ticket, sizeof ticket);
     bpf_map_update_elem(kernel->tickets, &ticket, &no_policy, BPF_ANY);
-    bool is_heard = prctl(ASC_REDEEM, ticket, 0, 0, 0) < 0 && errno != EINVAL;
+    bool has_answered = prctl(ASC_REDEEM, ticket, 0, 0, 0) < 0 && errno != EINVAL;
     bpf_map_delete_elem(kernel->tickets, &ticket);
-    return is_heard;
+    return has_answered;
 }
 
 bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
                  struct failure *failure) {
-    char home[sizeof kernel->folder], loading[PATH_MAX];
+    char home[sizeof kernel->directory], loading[PATH_MAX];
     if (!take_home(home, &kernel->home, store, failure))
         return false;
-    append_hash(strcpy(kernel->folder, home), lsm_object, (size_t)(lsm_object_end - lsm_object));
-    if (access(kernel->folder, F_OK) < 0) {
+    append_hash(strcpy(kernel->directory, home), lsm_object, (size_t)(lsm_object_end - lsm_object));
+    if (access(kernel->directory, F_OK) < 0) {
         remove_build(strcpy(loading, pin_path(home, "", "loading")));
         mkdir(loading, 0700);
-        if (!load_and_pin(loading, capacity, failure))
-            return remove_build(loading), rmdir(home), false;
-        rename(loading, kernel->folder);
+        if (!load_and_pin(loading, capacity, failure)) {
+            remove_build(loading);
+            rmdir(home);
+            return false;
+        }
+        rename(loading, kernel->directory);
     }
     if (!open_pins(kernel))
-        return fail(failure, "the pins in %s are damaged: %m; run `ascd --unload`", kernel->folder);
+        return fail(failure, "the pins in %s are damaged: %m; run `ascd --unload`",
+                    kernel->directory);
     if (!attach_standing_hooks(kernel, failure))
         return false;
-    if (!is_live(kernel))
-        return remove_build(kernel->folder),
-               fail(failure,
+    if (!is_live(kernel)) {
+        remove_build(kernel->directory);
+        return fail(failure,
                     "this kernel doesn't call BPF LSM hooks; add `bpf` to its `lsm=` option");
-    retire_others(home, kernel->folder);
+    }
+    retire_others(home, kernel->directory);
     return true;
 }
 
@@ -157,8 +168,8 @@ bool kernel_unload(const char *store, struct failure *failure) {
     SCOPED_FD lock = -1;
     if (!take_home(home, &lock, store, failure))
         return false;
-    FOR_EACH_PATH (folder, home, "*")
-        if (is_in_use(folder))
+    FOR_EACH_PATH (directory, home, "*")
+        if (is_in_use(directory))
             return fail(failure,
                         "programs are running that would lose their rules; end them first");
     retire_others(home, "");
@@ -167,21 +178,21 @@ bool kernel_unload(const char *store, struct failure *failure) {
 }
 
 bool kernel_is_attached(const struct kernel *kernel, const char *name) {
-    return access(pin_path(kernel->folder, "link-", name), F_OK) == 0;
+    return access(pin_path(kernel->directory, "link-", name), F_OK) == 0;
 }
 
 bool kernel_attach(const struct kernel *kernel, const char *name) {
     if (kernel_is_attached(kernel, name))
         return true;
-    SCOPED_FD program = pinned(kernel->folder, name);
+    SCOPED_FD program = pinned(kernel->directory, name);
     if (program < 0)
         return errno == ENOENT;
     SCOPED_FD link = bpf_raw_tracepoint_open(NULL, program);
-    return link >= 0 && bpf_obj_pin(link, pin_path(kernel->folder, "link-", name)) == 0;
+    return link >= 0 && bpf_obj_pin(link, pin_path(kernel->directory, "link-", name)) == 0;
 }
 
 void kernel_detach(const struct kernel *kernel, const char *name) {
-    unlink(pin_path(kernel->folder, "link-", name));
+    unlink(pin_path(kernel->directory, "link-", name));
 }
 
 int kernel_run(int program, void *context, size_t size) {
@@ -210,7 +221,7 @@ bool kernel_sees_each_return(const struct kernel *kernel) {
 }
 
 int kernel_lock(const struct kernel *kernel, int operation) {
-    int lock = open(kernel->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int lock = open(kernel->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (flock(lock, operation) < 0)
         close_descriptor(&lock);
     return lock;

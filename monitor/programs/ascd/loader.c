@@ -1,3 +1,4 @@
+/* Loads the embedded BPF object with libbpf, and pins its maps and programs. */
 #include "loader.h"
 
 #include <bpf/bpf.h>
@@ -30,11 +31,16 @@ static bool has_function(const struct btf *types, const char *prefix, const char
     return btf__find_by_name_kind(types, full, BTF_KIND_FUNC) >= 0;
 }
 
-/* A missing hook fails the whole load. What a kernel can lack is marked, and it can't do that. */
+/*
+ * A missing hook would fail the whole load. So the programs for hooks that a kernel may lack are
+ * marked with "?", and are loaded only where the hook exists.
+ */
 static void load_if_present(struct bpf_program *program, const struct btf *types) {
     const char *section = bpf_program__section_name(program), *target = strchr(section, '/') + 1;
-    if (starts_with(section, "lsm/"))
-        return (void)bpf_program__set_autoload(program, has_function(types, "bpf_lsm_", target));
+    if (starts_with(section, "lsm/")) {
+        bpf_program__set_autoload(program, has_function(types, "bpf_lsm_", target));
+        return;
+    }
     /* A call with no arguments is known by another of its names. */
     char other[128];
     snprintf(other, sizeof other, "__do_sys_%s", target + strlen("__x64_sys_"));
@@ -54,27 +60,28 @@ static uint32_t most_threads(void) {
     return count;
 }
 
-static bool pin(int fd, const char *folder, const char *prefix, const char *name) {
+static bool pin(int fd, const char *directory, const char *prefix, const char *name) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s%s", folder, prefix, name);
+    snprintf(path, sizeof path, "%s/%s%s", directory, prefix, name);
     return bpf_obj_pin(fd, path) == 0;
 }
 
-static bool pin_all(const struct bpf_object *object, const char *folder) {
+static bool pin_all(const struct bpf_object *object, const char *directory) {
     bool is_pinned =
-        pin(bpf_object__find_map_fd_by_name(object, "asc.bss"), folder, "map-", "memory");
+        pin(bpf_object__find_map_fd_by_name(object, "asc.bss"), directory, "map-", "memory");
     struct bpf_map *map;
     bpf_object__for_each_map (map, object)
         if (!bpf_map__is_internal(map))
-            is_pinned &= pin(bpf_map__fd(map), folder, "map-", bpf_map__name(map) + strlen("asc_"));
+            is_pinned &=
+                pin(bpf_map__fd(map), directory, "map-", bpf_map__name(map) + strlen("asc_"));
     struct bpf_program *program;
     bpf_object__for_each_program (program, object)
         if (bpf_program__autoload(program))
-            is_pinned &= pin(bpf_program__fd(program), folder, "", bpf_program__name(program));
+            is_pinned &= pin(bpf_program__fd(program), directory, "", bpf_program__name(program));
     return is_pinned;
 }
 
-bool load_and_pin(const char *folder, uint32_t capacity, struct failure *failure) {
+bool load_and_pin(const char *directory, uint32_t capacity, struct failure *failure) {
     libbpf_set_print(print_warnings);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "asc");
     SCOPED(free_types) struct btf *types = btf__load_vmlinux_btf();
@@ -97,6 +104,6 @@ bool load_and_pin(const char *folder, uint32_t capacity, struct failure *failure
     if (bpf_object__load(object) < 0)
         return fail(failure, "the kernel refused the LSM: %m; " KERNEL_NEEDS
                              ", and hardened programs use the tracer without it");
-    return pin_all(object, folder) ||
-           fail(failure, "can't pin the LSM in %s: %m; make that writable", folder);
+    return pin_all(object, directory) ||
+           fail(failure, "can't pin the LSM in %s: %m; make that writable", directory);
 }

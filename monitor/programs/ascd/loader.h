@@ -5,5 +5,5 @@
 
 extern const char lsm_object[], lsm_object_end[];
 
-/* Pins each map as "map-NAME" in `folder`, and each program by its name. Attaches nothing. */
-bool load_and_pin(const char *folder, uint32_t capacity, struct failure *failure);
+/* Pins each map as "map-NAME" in `directory`, and each program by its name. Attaches nothing. */
+bool load_and_pin(const char *directory, uint32_t capacity, struct failure *failure);

@@ -1,4 +1,4 @@
-/* ascd: loads the kernel verifier, admits programs to it, and writes down what it refuses. */
+/* ascd loads the kernel verifier, admits programs to it, and logs what it refuses. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -43,7 +43,8 @@ static bool read_number(uint32_t *number, const char *name, uint32_t most,
 }
 
 static bool read_options(int count, char **arguments, struct options *options,
-                         struct daemon *daemon, struct guard *guard, struct failure *failure) {
+                         struct daemon *daemon, struct protection *protection,
+                         struct failure *failure) {
     static const struct option known[] = {
         {"store", required_argument, NULL, 's'},
         {"protect", required_argument, NULL, 'p'},
@@ -63,7 +64,7 @@ static bool read_options(int count, char **arguments, struct options *options,
         if (letter == 's')
             options->store = optarg;
         else if (letter == 'p')
-            is_valid = guard_add(guard, optarg, failure);
+            is_valid = protection_add(protection, optarg, failure);
         else if (letter == 'S')
             is_valid = read_number(&daemon->starts_per_user, known[at].name, 1024, failure);
         else if (letter == 'P')
@@ -87,7 +88,8 @@ static bool read_options(int count, char **arguments, struct options *options,
 static void identify(const struct kernel *kernel, int fd, uint64_t *device, uint64_t *inode) {
     struct asc_lsm_identity file = {.fd = (uint64_t)fd};
     kernel_run(kernel->identify, &file, sizeof file);
-    *device = file.device, *inode = file.inode;
+    *device = file.device;
+    *inode = file.inode;
 }
 
 static bool set_up(struct daemon *daemon, const char *store, uint32_t capacity,
@@ -116,7 +118,7 @@ static bool set_up(struct daemon *daemon, const char *store, uint32_t capacity,
     return as_pattern(memory->socket, sizeof memory->socket, daemon->address.sun_path, "");
 }
 
-static bool run(struct daemon *daemon, struct guard *guard, const struct options *options,
+static bool run(struct daemon *daemon, struct protection *protection, const struct options *options,
                 struct failure *failure) {
     SCOPED_MEMORY char *store = realpath(options->store, NULL);
     if (!store)
@@ -135,11 +137,12 @@ static bool run(struct daemon *daemon, struct guard *guard, const struct options
     if (options->command == UNLOAD)
         return kernel_unload(store, failure);
     /* Each file that a worker checks is held open meanwhile. */
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){4096, 4096});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = 4096, .rlim_max = 4096});
     prctl(PR_SET_DUMPABLE, 0);
     umask(0022);
     return set_up(daemon, store, options->capacity, failure) &&
-           guard_start(guard, &daemon->kernel, failure) && serve(daemon, guard, failure);
+           protection_start(protection, &daemon->kernel, failure) &&
+           serve(daemon, protection, failure);
 }
 
 int main(int count, char **arguments) {
@@ -150,10 +153,10 @@ int main(int count, char **arguments) {
                             .patience = ASC_DAEMON_TIMEOUT,
                             .starts_per_user = 64,
                             .processes_per_user = 4096};
-    struct guard guard = {0};
+    struct protection protection = {0};
     struct failure failure = {"libsodium can't start; allow getrandom"};
-    bool is_understood = read_options(count, arguments, &options, &daemon, &guard, &failure);
-    if (is_understood && sodium_init() >= 0 && run(&daemon, &guard, &options, &failure))
+    bool is_understood = read_options(count, arguments, &options, &daemon, &protection, &failure);
+    if (is_understood && sodium_init() >= 0 && run(&daemon, &protection, &options, &failure))
         return EXIT_SUCCESS;
     fprintf(stderr, "ascd: %s\n", failure.message);
     return is_understood ? EXIT_FAILURE : USAGE_ERROR;

@@ -1,3 +1,6 @@
+/*
+ * Allocates tables in the LSM's memory, and attaches the return hooks that their state rules need.
+ */
 #include "policies.h"
 
 #include <bpf/bpf.h>
@@ -13,7 +16,7 @@ static const struct observer {
     const char *program;
     uint32_t number;
 } observers[] = {
-#define OBSERVER(call) {"after_" #call, ASC_NR_##call},
+#define OBSERVER(call) {.program = "after_" #call, .number = ASC_NR_##call},
     ASC_OBSERVED(OBSERVER)
 #undef OBSERVER
 };
@@ -34,7 +37,7 @@ static uint64_t size_of(const struct asc_lsm_policy *policy) {
     return start_of(policy) ? sizeof(struct asc_seal) + policy->table.sealed_size : 0;
 }
 
-/* Tickets first: the kernel counts a process before it takes its ticket away. */
+/* The tickets are read first, because the kernel counts a process before it deletes its ticket. */
 static bool is_needed(const struct kernel *kernel, const struct asc_lsm_policy *policy) {
     struct asc_lsm_image image;
     FOR_EACH_KEY (ticket, kernel->tickets)
@@ -60,8 +63,9 @@ static int place(const struct kernel *kernel, const void *bytes, size_t size, ui
     FOR_EACH_POLICY (policy, kernel)
         if (start && !start_of(policy)) {
             memcpy(at(kernel, start), bytes, size);
-            struct asc_lsm_table table = { *found = offset_of(kernel, policy), (uint32_t)start,
-                                           (uint32_t)size};
+            *found = offset_of(kernel, policy);
+            struct asc_lsm_table table = {
+                .policy = *found, .offset = (uint32_t)start, .size = (uint32_t)size};
             return kernel_run(kernel->check_table, &table, sizeof table);
         }
     return ENOSPC;
@@ -69,8 +73,10 @@ static int place(const struct kernel *kernel, const void *bytes, size_t size, ui
 
 int policies_add(const struct kernel *kernel, const void *bytes, size_t size, uint32_t *found) {
     FOR_EACH_POLICY (policy, kernel)
-        if (size && size_of(policy) == size && !memcmp(at(kernel, start_of(policy)), bytes, size))
-            return *found = offset_of(kernel, policy), 0;
+        if (size && size_of(policy) == size && !memcmp(at(kernel, start_of(policy)), bytes, size)) {
+            *found = offset_of(kernel, policy);
+            return 0;
+        }
     int error = place(kernel, bytes, size, found);
     if (error != ENOSPC)
         return error;

@@ -1,3 +1,4 @@
+/* Watches the protected directories, and tells the LSM which of their programs are intact. */
 #include "protect.h"
 
 #include <bpf/bpf.h>
@@ -14,41 +15,44 @@ static const char *const hooks[] = {"protect_open", "protect_truncate", "protect
                                     "protect_exec"};
 
 bool as_pattern(char *pattern, size_t size, const char *name, const char *suffix) {
-    struct asc_text text = {pattern, size - 1, 0};
-    for (; *name; name++)
-        asc_put(&text, (char[]){'\\', *name, '\0'} + !strchr("*\\", *name));
+    struct asc_text text = {.bytes = pattern, .capacity = size - 1};
+    for (; *name; name++) {
+        if (strchr("*\\", *name))
+            asc_put(&text, "\\");
+        asc_put(&text, (char[]){*name, '\0'});
+    }
     asc_put(&text, suffix);
     pattern[text.length] = '\0';
     return text.length < text.capacity;
 }
 
-bool guard_add(struct guard *guard, const char *folder, struct failure *failure) {
-    char *resolved = realpath(folder, NULL);
+bool protection_add(struct protection *protection, const char *directory, struct failure *failure) {
+    char *resolved = realpath(directory, NULL);
     struct stat status;
     if (!resolved || stat(resolved, &status) < 0)
-        return fail(failure, "can't protect %s: %m; name a folder that exists", folder);
+        return fail(failure, "can't protect %s: %m; name a directory that exists", directory);
     if (!S_ISDIR(status.st_mode) || !resolved[1])
-        return fail(failure, "can't protect %s; name a folder whose programs are all hardened",
-                    folder);
-    if (guard->count == ASC_COUNT(guard->folders))
-        return fail(failure, "ascd protects at most %zu folders; name one above them",
-                    guard->count);
-    guard->folders[guard->count++] = resolved;
+        return fail(failure, "can't protect %s; name a directory whose programs are all hardened",
+                    directory);
+    if (protection->count == ASC_COUNT(protection->directories))
+        return fail(failure, "ascd protects at most %zu directories; name one above them",
+                    protection->count);
+    protection->directories[protection->count++] = resolved;
     return true;
 }
 
 /* A mark on the whole mount would make every other exec wait for ascd too. */
-static bool mark_folders(const struct guard *guard, struct failure *failure) {
+static bool mark_directories(const struct protection *protection, struct failure *failure) {
     char *tops[ASC_LSM_PROTECTED + 1] = {0};
-    memcpy(tops, guard->folders, sizeof guard->folders);
+    memcpy(tops, protection->directories, sizeof protection->directories);
     FTS *walk = fts_open(tops, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-    bool is_marked = walk || fail(failure, "can't list the protected folders: %m; mend that");
+    bool is_marked = walk || fail(failure, "can't list the protected directories: %m; mend that");
     for (FTSENT *entry; walk && (entry = fts_read(walk));)
         if (entry->fts_info == FTS_D &&
-            (inotify_add_watch(guard->changes, entry->fts_path,
+            (inotify_add_watch(protection->changes, entry->fts_path,
                                IN_CREATE | IN_MOVED_TO | IN_DONT_FOLLOW | IN_ONLYDIR) < 0 ||
              fanotify_mark(
-                 guard->executions, FAN_MARK_ADD | FAN_MARK_DONT_FOLLOW | FAN_MARK_ONLYDIR,
+                 protection->executions, FAN_MARK_ADD | FAN_MARK_DONT_FOLLOW | FAN_MARK_ONLYDIR,
                  FAN_OPEN_EXEC_PERM | FAN_EVENT_ON_CHILD, AT_FDCWD, entry->fts_path) < 0) &&
             errno != ENOENT && errno != ENOTDIR)
             is_marked = fail(failure,
@@ -60,57 +64,62 @@ static bool mark_folders(const struct guard *guard, struct failure *failure) {
     return is_marked;
 }
 
-bool guard_start(struct guard *guard, const struct kernel *kernel, struct failure *failure) {
+bool protection_start(struct protection *protection, const struct kernel *kernel,
+                      struct failure *failure) {
     struct asc_lsm_memory *memory = kernel->memory;
-    guard->executions = guard->changes = -1;
-    if (guard->count) {
-        guard->executions =
+    protection->executions = protection->changes = -1;
+    if (protection->count) {
+        protection->executions =
             fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC | FAN_NONBLOCK | FAN_UNLIMITED_MARKS,
                           O_RDONLY | O_CLOEXEC);
-        guard->changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-        if (guard->executions < 0 || guard->changes < 0)
-            return fail(failure, "can't watch the protected folders: %m; that needs inotify, and "
-                                 "CONFIG_FANOTIFY_ACCESS_PERMISSIONS");
-        if (!mark_folders(guard, failure))
+        protection->changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+        if (protection->executions < 0 || protection->changes < 0)
+            return fail(failure,
+                        "can't watch the protected directories: %m; that needs inotify, and "
+                        "CONFIG_FANOTIFY_ACCESS_PERMISSIONS");
+        if (!mark_directories(protection, failure))
             return false;
     }
-    for (size_t i = 0; i < guard->count; i++) {
+    for (size_t i = 0; i < protection->count; i++) {
         char pattern[sizeof *memory->protected] = "";
-        if (!as_pattern(pattern, sizeof pattern, guard->folders[i], "/**"))
-            return fail(failure, "%s is too long to protect; name a folder above it",
-                        guard->folders[i]);
+        if (!as_pattern(pattern, sizeof pattern, protection->directories[i], "/**"))
+            return fail(failure, "%s is too long to protect; name a directory above it",
+                        protection->directories[i]);
         memcpy(memory->protected[i], pattern, sizeof pattern);
     }
-    memory->protected_count = guard->count;
-    /* Once on, the first two stay: what ascd has vouched for must not outlast a write. */
-    for (size_t i = guard->count ? 0 : 2; i < ASC_COUNT(hooks); i++)
-        if (!guard->count)
+    memory->protected_count = protection->count;
+    /*
+     * The first two hooks are never detached, so that a write always clears a file's mark as
+     * intact.
+     */
+    for (size_t i = protection->count ? 0 : 2; i < ASC_COUNT(hooks); i++)
+        if (!protection->count)
             kernel_detach(kernel, hooks[i]);
         else if (!kernel_attach(kernel, hooks[i]))
             return fail(failure, "the kernel refused to attach %s: %m; protect no path", hooks[i]);
     return true;
 }
 
-void guard_notice_changes(const struct guard *guard) {
+void protection_notice_changes(const struct protection *protection) {
     _Alignas(struct inotify_event) char buffer[16 * ASC_PAGE_SIZE];
-    ssize_t size = read(guard->changes, buffer, sizeof buffer);
-    bool has_new_folder = false;
+    ssize_t size = read(protection->changes, buffer, sizeof buffer);
+    bool has_new_directory = false;
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const void *)(buffer + at);
-        has_new_folder |= (event->mask & (IN_ISDIR | IN_Q_OVERFLOW)) != 0;
+        has_new_directory |= (event->mask & (IN_ISDIR | IN_Q_OVERFLOW)) != 0;
         at += (ssize_t)(sizeof *event + event->len);
     }
     struct failure failure;
-    if (has_new_folder && !mark_folders(guard, &failure))
+    if (has_new_directory && !mark_directories(protection, &failure))
         fprintf(stderr, "ascd: %s\n", failure.message);
 }
 
-int guard_next(const struct guard *guard) {
+int protection_next(const struct protection *protection) {
     struct fanotify_event_metadata event;
-    return read(guard->executions, &event, sizeof event) == sizeof event ? event.fd : -1;
+    return read(protection->executions, &event, sizeof event) == sizeof event ? event.fd : -1;
 }
 
-/* It is refused while anyone has the file open for writing, and holds up those who come later. */
+/* A lease is refused while anyone has the file open for writing, and delays later writers. */
 static bool take_lease(const struct elf_file *program) {
     return fcntl(program->fd, F_SETLEASE, F_RDLCK) == 0;
 }
@@ -132,20 +141,23 @@ static bool is_intact(const struct daemon *daemon, struct elf_file *program, boo
                              asc_equal(digest, sealed.table.objects[0].digest, sizeof digest)));
 }
 
-void guard_vouch(const struct daemon *daemon, int file) {
+void protection_vouch(const struct daemon *daemon, int file) {
     int vouched = daemon->kernel.vouched;
     uint32_t word = 0;
     bool is_unwritten = bpf_map_lookup_elem(vouched, &file, &word) == 0;
     SCOPED(elf_close) struct elf_file program;
-    /* The lease again, since a writer passes the LSM's hook just before the lease holds it up. */
+    /*
+     * The lease is taken twice, since a writer passes the LSM's hook just before the lease delays
+     * it.
+     */
     if (!(elf_reopen(&program, file) && take_lease(&program) &&
           is_intact(daemon, &program, is_unwritten) &&
           bpf_map_update_elem(vouched, &file, &word, BPF_ANY) == 0 && take_lease(&program)))
         bpf_map_delete_elem(vouched, &file);
 }
 
-void guard_release(const struct guard *guard, int file) {
-    struct fanotify_response response = {file, FAN_ALLOW};
-    (void)!write(guard->executions, &response, sizeof response);
+void protection_release(const struct protection *protection, int file) {
+    struct fanotify_response response = {.fd = file, .response = FAN_ALLOW};
+    (void)!write(protection->executions, &response, sizeof response);
     close(file);
 }

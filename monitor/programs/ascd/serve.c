@@ -1,4 +1,7 @@
-/* ascd's loop. It waits for nobody: each client and each file gets a worker with a deadline. */
+/*
+ * ascd's main loop. It never blocks on a client: each client and each file gets a worker with a
+ * deadline.
+ */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -22,7 +25,7 @@
 
 static struct worker {
     int pid;
-    int file; /* that it checks, or -1 if it has a client */
+    int file; /* The worker checks this file. It is -1 for a worker with a client. */
     uint32_t user;
     uint64_t ticket;
 } workers[MAX_WORKERS];
@@ -30,19 +33,22 @@ static size_t worker_count;
 
 struct server {
     struct daemon *daemon;
-    struct guard *guard;
+    struct protection *protection;
     struct ring_buffer *ring;
     int listener, signals;
 };
 
-/* Like fork. A worker that outlives the daemon must not stand in the next one's way. */
+/*
+ * Returns as fork does. The worker closes the daemon's listener and lock, which would block the
+ * next ascd if the worker outlived this one.
+ */
 static int start_worker(struct server *server, struct worker worker) {
     worker.pid = worker_count < MAX_WORKERS ? fork() : -1;
     if (worker.pid > 0)
         workers[worker_count++] = worker;
     if (worker.pid == 0) {
         close(server->listener);
-        close(server->guard->executions);
+        close(server->protection->executions);
         close(server->daemon->kernel.home);
         alarm(server->daemon->patience);
     }
@@ -57,7 +63,7 @@ static bool has_room_for(const struct daemon *daemon, uint32_t user) {
            worker_count < MAX_WORKERS - (user ? KEPT_FOR_ROOT : 0);
 }
 
-/* One that is hung up on starts a verifier of its own, as it would without ascd. */
+/* A client that is hung up on starts a verifier of its own, as it would without ascd. */
 static void take_client(struct server *server) {
     SCOPED_FD channel = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
     struct ucred peer;
@@ -75,12 +81,12 @@ static void take_client(struct server *server) {
 }
 
 static void take_execution(struct server *server) {
-    int file = guard_next(server->guard);
+    int file = protection_next(server->protection);
     int pid = file < 0 ? 1 : start_worker(server, (struct worker){.file = file});
     if (pid < 0)
-        guard_release(server->guard, file);
+        protection_release(server->protection, file);
     if (pid == 0) {
-        guard_vouch(server->daemon, file);
+        protection_vouch(server->daemon, file);
         _exit(EXIT_SUCCESS);
     }
 }
@@ -91,7 +97,7 @@ static void reap_workers(const struct server *server) {
             if (worker->pid != pid)
                 continue;
             if (worker->file >= 0)
-                guard_release(server->guard, worker->file);
+                protection_release(server->protection, worker->file);
             else
                 bpf_map_delete_elem(server->daemon->kernel.tickets, &worker->ticket);
             *worker = workers[--worker_count];
@@ -126,7 +132,7 @@ static bool listen_at(int listener, const struct sockaddr_un *address) {
            listen(listener, SOMAXCONN) == 0;
 }
 
-/* sd_notify's protocol, so that hardened services can wait for ascd. */
+/* Speaks sd_notify's protocol, so that hardened services can wait for ascd. */
 static void say_ready(void) {
     const char *name = getenv("NOTIFY_SOCKET");
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -142,21 +148,27 @@ static void say_ready(void) {
 
 static int open_signals(void) {
     /* A client that has gone, a lease that is broken and a closed terminal are no reason to end. */
-    signal(SIGPIPE, SIG_IGN), signal(SIGIO, SIG_IGN), signal(SIGHUP, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGIO, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
     sigset_t signals;
     sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD), sigaddset(&signals, SIGTERM), sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static void run(struct server *server) {
     enum { SIGNALS, EVENTS, CLIENTS, EXECUTIONS, CHANGES };
-    struct pollfd sources[] = {{server->signals, POLLIN, 0},
-                               {server->daemon->kernel.events, POLLIN, 0},
-                               {server->listener, POLLIN, 0},
-                               {server->guard->executions, POLLIN, 0},
-                               {server->guard->changes, POLLIN, 0}};
+    struct pollfd sources[] = {
+        [SIGNALS] = {.fd = server->signals, .events = POLLIN},
+        [EVENTS] = {.fd = server->daemon->kernel.events, .events = POLLIN},
+        [CLIENTS] = {.fd = server->listener, .events = POLLIN},
+        [EXECUTIONS] = {.fd = server->protection->executions, .events = POLLIN},
+        [CHANGES] = {.fd = server->protection->changes, .events = POLLIN},
+    };
     struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
     const uint64_t started = monotonic_nanoseconds();
     for (uint64_t tidied = started; signal.ssi_signo == SIGCHLD;) {
@@ -165,7 +177,7 @@ static void run(struct server *server) {
             reap_workers(server);
         events_drain(server->daemon, server->ring);
         if (sources[CHANGES].revents)
-            guard_notice_changes(server->guard);
+            protection_notice_changes(server->protection);
         if (sources[CLIENTS].revents)
             take_client(server);
         if (sources[EXECUTIONS].revents)
@@ -177,10 +189,14 @@ static void run(struct server *server) {
     }
 }
 
-bool serve(struct daemon *daemon, struct guard *guard, struct failure *failure) {
-    struct server server = {daemon, guard, events_open(daemon),
-                            socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                            open_signals()};
+bool serve(struct daemon *daemon, struct protection *protection, struct failure *failure) {
+    struct server server = {
+        .daemon = daemon,
+        .protection = protection,
+        .ring = events_open(daemon),
+        .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+        .signals = open_signals(),
+    };
     if (!server.ring || server.signals < 0)
         return fail(failure, "can't wait for events: %m; allow epoll and signalfd");
     if (!listen_at(server.listener, &daemon->address))

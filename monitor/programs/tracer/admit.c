@@ -1,3 +1,4 @@
+/* Admits the first program of a tree, attaches to it, and then runs the tracer's loop. */
 #include "admit.h"
 
 #include <linux/capability.h>
@@ -12,7 +13,10 @@
 /* The tracer needs these to read, and to kill, a program that has changed its user. */
 #define TRACER_CAPABILITIES (1u << CAP_SYS_PTRACE | 1u << CAP_DAC_READ_SEARCH | 1u << CAP_KILL)
 
-/* The verifier has checked the tags. The signature lets us trust the table without that key. */
+/*
+ * The verifier has checked the tags, but passes nothing on. The table is read again here, and
+ * trusted by its signature.
+ */
 static bool attach(struct image *image, struct failure *failure) {
     struct asc_request request;
     if (read(ASC_CHANNEL_FD, &request, sizeof request) != sizeof request)

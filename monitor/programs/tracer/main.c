@@ -1,5 +1,4 @@
-/* asc-tracer: the processes that stay with a hardened program, and the recovery after their death.
- */
+/* asc-tracer runs the helpers that stay with a hardened program, and recovers after their death. */
 #include <sodium.h>
 #include <stdio.h>
 

@@ -1,3 +1,4 @@
+/* Checks a starting program with the key, and sends it a filter or hands it over to the tracer. */
 #include "admit.h"
 
 #include <sys/prctl.h>
@@ -16,7 +17,7 @@ static bool try_to_trace_program(void) {
     return ptrace(PTRACE_SEIZE, process_status_field(ASC_PROCESS_FD, "Tgid"), NULL, 0) == 0;
 }
 
-/* Returns its length, which is zero if the policy doesn't fit in one filter. */
+/* Returns the length of the filter, which is zero if the policy doesn't fit in one filter. */
 static uint32_t compile_filter(const struct image *image, const struct sock_filter **filter) {
     static struct asc_compiler compiler;
     return (uint32_t)asc_compile_filter(&compiler, &image->layout.policy, filter);

@@ -1,3 +1,4 @@
+/* Executes the store's asc-tracer, or else answers the runtime. */
 #include "handover.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Tries the kernel features that asc needs, each in a child process. */
 #include "probe.h"
 
 #include <errno.h>
@@ -27,7 +28,7 @@ static bool try_seccomp(void) {
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
            syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
                    SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                   &(struct sock_fprog){1, &allow}) == 0;
+                   &(struct sock_fprog){.len = 1, .filter = &allow}) == 0;
 }
 
 int probe_outcome(bool (*attempt)(void)) {
@@ -52,7 +53,7 @@ static bool try_ptrace(void) {
 
 static bool try_landlock(void) {
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
-    if (version == 1) /* It forbids every rename between folders. */
+    if (version == 1) /* This version forbids every rename between directories. */
         errno = EOPNOTSUPP;
     return version > 1;
 }

@@ -40,7 +40,7 @@ uint32_t *access_logs_adopt(int access_logs) {
         return NULL;
     assignment = roster->assignment;
     bool is_known =
-        assignment.version == ASC_FORMAT_VERSION && assignment.trace_count <= ASC_MAX_ACCESS_LOGS;
+        assignment.version == ASC_FORMAT_VERSION && assignment.log_count <= ASC_MAX_ACCESS_LOGS;
     return is_known && register_death() ? &roster->is_asleep : NULL;
 }
 
@@ -65,7 +65,7 @@ bool access_logs_check_full_buffers(void) {
         uint64_t full = ASC_READ(roster->full[i]) ? __sync_fetch_and_and(&roster->full[i], 0) : 0;
         for (; full; full &= full - 1, has_worked = true) {
             uint32_t index = 64 * i + (uint32_t)__builtin_ctzll(full);
-            if (index < assignment.trace_count)
+            if (index < assignment.log_count)
                 check(index);
         }
     }
@@ -73,7 +73,7 @@ bool access_logs_check_full_buffers(void) {
 }
 
 void access_logs_free_orphaned(void) {
-    for (uint32_t i = 0; i < assignment.trace_count; i++) {
+    for (uint32_t i = 0; i < assignment.log_count; i++) {
         int32_t owner = ASC_READ(roster->owners[i]);
         if (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH &&
             fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset_of(i),

@@ -15,7 +15,7 @@ from tests.support.results import assert_one_line
 HELLO = 'int main(void) { SAY("main"); RAW_CALL(SYS_getppid, 0, 0); }'
 
 
-class Anatomy:
+class FileRegions:
     def __init__(self, path):
         hardened = read_hardened(path)
         self.data, segment = hardened.elf.data, hardened.elf.loads[-1]
@@ -44,42 +44,42 @@ def run_variant(lab, data, **options):
 
 
 @pytest.fixture(scope="module")
-def specimen(shared_lab):
-    anatomy = Anatomy(shared_lab.pair(HELLO)[1])
-    assert run_variant(shared_lab, anatomy.data).out == "main\n"
-    return anatomy
+def genuine(shared_lab):
+    regions = FileRegions(shared_lab.pair(HELLO)[1])
+    assert run_variant(shared_lab, regions.data).out == "main\n"
+    return regions
 
 
 @pytest.mark.quick_cases("unprivileged")
 @pytest.mark.parametrize("part", ["header", "descriptors", "table", "code"])
 @settings(max_examples=60)
 @given(data=st.data())
-def test_any_flipped_bit(shared_lab, specimen, user, part, data):
+def test_any_flipped_bit(shared_lab, genuine, user, part, data):
     """Root checks the tags, and other users the signature."""
-    region = getattr(specimen, part)
+    region = getattr(genuine, part)
     offset = data.draw(st.integers(region.start, region.stop - 1))
-    if user and offset in range(specimen.table.start + Seal.tag.offset, specimen.header.start):
-        offset = specimen.table.start  # without the key, the header's own tag is never read
-    variant = bytearray(specimen.data)
+    if user and offset in range(genuine.table.start + Seal.tag.offset, genuine.header.start):
+        offset = genuine.table.start  # without the key, the header's own tag is never read
+    variant = bytearray(genuine.data)
     variant[offset] ^= 1 << data.draw(st.integers(0, 7))
     assert_one_line(run_variant(shared_lab, variant, user=user), 126)
 
 
-def test_a_descriptor_from_another_program(lab, specimen, user):
-    other = Anatomy(lab.pair(HELLO.replace('"main"', '"mail"'))[1])
-    variant = bytearray(specimen.data)
-    variant[specimen.descriptor(0)] = borrowed = other.data[other.descriptor(0)]
+def test_a_descriptor_from_another_program(lab, genuine, user):
+    other = FileRegions(lab.pair(HELLO.replace('"main"', '"mail"'))[1])
+    variant = bytearray(genuine.data)
+    variant[genuine.descriptor(0)] = borrowed = other.data[other.descriptor(0)]
     assert (
         borrowed[: Descriptor.tag.offset]
-        == specimen.data[specimen.descriptor(0)][: Descriptor.tag.offset]
+        == genuine.data[genuine.descriptor(0)][: Descriptor.tag.offset]
     )
     assert_one_line(run_variant(lab, variant, user=user), 126, "seal")
 
 
-def test_a_whole_table_from_another_program(lab, specimen):
-    other = Anatomy(lab.pair(HELLO.replace('"main"', '"mail"'))[1])
-    assert len(other.table) == len(specimen.table)
-    variant = specimen.data[: specimen.table.start] + other.data[other.table.start :]
+def test_a_whole_table_from_another_program(lab, genuine):
+    other = FileRegions(lab.pair(HELLO.replace('"main"', '"mail"'))[1])
+    assert len(other.table) == len(genuine.table)
+    variant = genuine.data[: genuine.table.start] + other.data[other.table.start :]
     assert_one_line(run_variant(lab, variant), 126, "doesn't match its seal")
 
 
@@ -142,8 +142,8 @@ def test_a_store_that_another_user_owns(lab, program, root):
     assert_one_line(lab.run(program), 126, "another user")
 
 
-def test_a_user_namespace_does_not_disguise_a_strangers_store(lab, program, root):
-    """There root and all other strangers look alike, and anyone can make a directory in /tmp."""
+def test_a_user_namespace_does_not_disguise_another_users_store(lab, program, root):
+    """There all unmapped users look like root, and anyone can make a directory in /tmp."""
     for path in (lab.store.path, *lab.store.path.iterdir()):
         os.chown(path, 4321, 4321, follow_symlinks=False)
     assert lab.check("unshare", "--user", "--map-root-user", "true", user=1234) == ""
@@ -162,9 +162,9 @@ def test_the_environment_cannot_choose_the_store(lab, program):
     assert_one_line(lab.run(program, env={"ASC_HOME": str(lab / "elsewhere")}), 126, "missing")
 
 
-def test_a_hardened_child_that_was_altered(lab, specimen):
+def test_a_hardened_child_that_was_altered(lab, genuine):
     _, parent = lab.pair("int main(int count, char **v) { execv(v[1], v + 1); }")
-    variant = bytearray(specimen.data)
-    variant[specimen.descriptors.start] ^= 1
+    variant = bytearray(genuine.data)
+    variant[genuine.descriptors.start] ^= 1
     run_variant(lab, variant)
     assert_one_line(lab.run(parent, lab / "variant"), 126, "seal")

@@ -22,7 +22,9 @@ static void explain(const struct asc_table *table, const struct asc_policy *poli
     const struct asc_descriptor *descriptor = &table->descriptors[index];
     const char *path = table->strings + table->objects[descriptor->object].path;
     struct asc_event event = {
-        {descriptor->site, {0}, descriptor->number, ASC_NATIVE_ARCHITECTURE},
+        .call = {.site = descriptor->site,
+                 .number = descriptor->number,
+                 .architecture = ASC_NATIVE_ARCHITECTURE},
         .program = path,
         .object = path,
     };
@@ -36,15 +38,20 @@ static void explain(const struct asc_table *table, const struct asc_policy *poli
 
 static void apply_rules(const struct asc_table *table) {
     const char *name = table->strings + table->objects[0].path;
-    const struct asc_access_request deeds[] = {
-        {ASC_FAMILY_OPEN, ASC_ACCESS_READ, name, name, .caller = 0x1000},
-        {ASC_FAMILY_CONNECT, ASC_ACCESS_REACH, .port = 80},
+    const struct asc_access_request requests[] = {
+        {.family = ASC_FAMILY_OPEN,
+         .access = ASC_ACCESS_READ,
+         .name = name,
+         .spelling = name,
+         .caller = 0x1000},
+        {.family = ASC_FAMILY_CONNECT, .access = ASC_ACCESS_REACH, .port = 80},
     };
-    asc_missing_to_move(table, &deeds[0], &deeds[1]);
-    asc_missing_access(table, &deeds[1]);
+    asc_missing_to_move(table, &requests[0], &requests[1]);
+    asc_missing_access(table, &requests[1]);
     struct asc_state state = {0};
-    asc_step(table, &state, asc_moves_of(table, ASC_NR_openat, 0x1000, deeds, ASC_COUNT(deeds)));
-    asc_step(table, &state, asc_moves_of(table, ASC_CLOSING, ASC_ANY_CALLER, deeds, 1));
+    asc_step(table, &state,
+             asc_moves_of(table, ASC_NR_openat, 0x1000, requests, ASC_COUNT(requests)));
+    asc_step(table, &state, asc_moves_of(table, ASC_CLOSING, ASC_ANY_CALLER, requests, 1));
     asc_step(table, &state, ~0ull);
     asc_frame_at(table, 1, 0x1000);
 }
@@ -58,14 +65,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     apply_rules(&table);
 
     uint32_t count = table.header->descriptor_count;
-    struct asc_policy policy = {table.header, calloc(count + 1, sizeof *policy.grants), 0,
-                                size % 2};
+    struct asc_policy policy = {.header = table.header,
+                                .grants = calloc(count + 1, sizeof *policy.grants),
+                                .traced = size % 2};
     for (uint32_t i = 0; i < count; i++) {
         const struct asc_descriptor *d = &table.descriptors[i];
         asc_descriptor_is_authentic(&table, i, fold, NULL);
         if (d->object == table.descriptors[count - 1].object)
-            policy.grants[policy.grant_count++] = (struct asc_grant){
-                d->site, table.rules + d->first_rule, d->rule_count, d->number, false};
+            policy.grants[policy.grant_count++] =
+                (struct asc_grant){.site = d->site,
+                                   .rules = table.rules + d->first_rule,
+                                   .rule_count = d->rule_count,
+                                   .number = d->number};
     }
     const struct sock_filter *code;
     assert(asc_compile_filter(&compiler, &policy, &code) <= BPF_MAXINSNS);

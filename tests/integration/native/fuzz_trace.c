@@ -1,4 +1,4 @@
-/* libFuzzer: the trace reader, and all that takes its records apart. */
+/* libFuzzer target for the trace reader, and for all the code that takes its records apart. */
 #include <assert.h>
 
 #include "features/replay/trace_file.h"
@@ -27,10 +27,15 @@ static void read_all(const uint8_t *data, size_t size) {
     }
     assert(strstr(failure.message, "; "));
     fclose(reader.file);
-    draft_free(&reader.draft), draft_free(&previous), tokens_free(&tokens);
+    draft_free(&reader.draft);
+    draft_free(&previous);
+    tokens_free(&tokens);
 }
 
-/* Once as it is, and once with the check sums mended, which would otherwise shield the rest. */
+/*
+ * Reads the input as it is, and again with correct checksums, without which the reader would stop
+ * early.
+ */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     enum { FILE_HEADER_SIZE = 16, SUM_SIZE = 8 };
     char *mended;

@@ -112,13 +112,13 @@ def test_an_altered_file_is_refused(shared_lab, readers):
     assert_one_line(shared_lab.run(altered, "secret"), 126, "seal doesn't match")
 
 
-# Maps a hardened file, and asks for its policy without the runtime's care.
-APPLICANT = """
+# Maps a hardened file, and asks for its policy without the runtime's preparations.
+RAW_CLIENT = """
 #include <sys/socket.h>
 #include <sys/un.h>
 int main(int count, char **a) {
     struct sockaddr_un to = {AF_UNIX};
-    static struct { int version, pid; long preamble, context, site, ticket, traces; } request = {1};
+    static struct { int version, pid; long preamble, context, site, ticket, logs; } request = {1};
     static char reply[1 << 16];
     int channel = socket(AF_UNIX, SOCK_SEQPACKET, 0);
     strcpy(to.sun_path, a[1]);
@@ -134,15 +134,17 @@ int main(int count, char **a) {
 def test_a_peer_needs_no_new_privs_or_the_capability(lab, daemon):
     # Static, so that the library check has nothing else to object to.
     hardened = lab.harden(lab.compile("int main(void) {}", "-static", compiler="musl-gcc"))
-    applicant = lab.compile(APPLICANT, "-static", name="applicant")
+    client_program = lab.compile(RAW_CLIENT, "-static", name="client_program")
 
     def answer(*more, user):
-        return lab.check(applicant, daemon.store_path / "ascd.sock", hardened, *more, user=user)
+        return lab.check(
+            client_program, daemon.store_path / "ascd.sock", hardened, *more, user=user
+        )
 
     assert "only a process with no_new_privs or CAP_SYS_ADMIN" in answer(user=NOBODY)
-    # These get as far as the inspection, which finds the applicant's own code mapped.
+    # These get as far as the inspection, which finds the client's own code mapped.
     for reply in (answer("no_new_privs", user=NOBODY), answer(user=None)):
-        assert f"{applicant} is loaded but is not part of the policy" in reply
+        assert f"{client_program} is loaded but is not part of the policy" in reply
 
 
 def test_the_peer_is_who_the_kernel_says(shared_lab, readers, daemon):

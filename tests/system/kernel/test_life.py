@@ -100,7 +100,7 @@ def test_a_thread_from_before_admission_is_bound(lab):
         return (void *)(long)(open((char *)path, O_RDONLY) >= 0);
     }
     __attribute__((constructor)) static void start(void) { pthread_create(&thread, 0, try, 0); }
-    void *in_thread(char *given) { return path = given, pthread_join(thread, &given), given; }
+    void *in_thread(char *given) { path = given; pthread_join(thread, &given); return given; }
     """
     library = lab.library("libearly.so", source)
     lab.write("ok/a", ""), lab.write("secret", "")

@@ -80,7 +80,8 @@ static void add_grant(struct asc_policy *policy, uint64_t site, uint32_t number)
     for (uint32_t argument = 0; argument < 6; argument++)
         for (int choices = rand() % 8 ? 0 : 1 + rand() % 3, bits = rand() % 2 ? 32 : 64; choices--;)
             rules[count++] = (struct asc_rule){PICK(values), argument, (uint32_t)bits};
-    policy->grants[policy->grant_count++] = (struct asc_grant){site, rules, count, number, false};
+    policy->grants[policy->grant_count++] =
+        (struct asc_grant){.site = site, .rules = rules, .rule_count = count, .number = number};
 }
 
 static struct asc_numbers *random_numbers(void) {
@@ -127,7 +128,10 @@ static struct asc_policy random_policy(int sites) {
     return policy;
 }
 
-/* Nothing really runs: "allow" becomes an errno, and "trace" a trap. Other code goes free. */
+/*
+ * Installs the filter so that no call really runs: "allow" becomes an errno, and "trace" a trap.
+ * Calls from outside the stubs are allowed.
+ */
 static void install(const struct sock_filter *code, size_t length) {
     static struct sock_filter patched[BPF_MAXINSNS + 4] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, instruction_pointer) + 4),

@@ -14,7 +14,7 @@
 #define CAPACITY WORDS
 #define BASE 0x1000
 
-static struct asc_access_log *trace;
+static struct asc_access_log *access_log;
 static uint64_t memory[WORDS];
 
 static struct thread {
@@ -31,7 +31,7 @@ static uint64_t *word_of(const struct asc_access_event *event) {
 }
 
 static void publish(unsigned lane) {
-    trace->events[lane][trace->progress.lanes[lane].written++ % ASC_LANE_EVENTS] =
+    access_log->events[lane][access_log->progress.lanes[lane].written++ % ASC_LANE_EVENTS] =
         threads[lane].event;
 }
 
@@ -39,14 +39,14 @@ static void begin(unsigned lane, uint64_t address, uint16_t size, bool stores) {
     struct thread *thread = &threads[lane];
     thread->event = (struct asc_access_event){address, lane + 1, .size = size};
     thread->event.op = stores ? ASC_MEMORY_OP_BEGIN_STORE : ASC_MEMORY_OP_LOAD;
-    thread->event.stamp = stores ? trace->progress.clock += 2 : trace->progress.clock;
+    thread->event.stamp = stores ? access_log->progress.clock += 2 : access_log->progress.clock;
     thread->step = stores ? BEGUN : READ;
 }
 
 static void step(unsigned lane) {
     struct thread *thread = &threads[lane];
     struct asc_access_event *event = &thread->event;
-    uint64_t *clock = &trace->progress.clock;
+    uint64_t *clock = &access_log->progress.clock;
     uint16_t size = (uint16_t)(1 << below(4));
     switch (thread->step) {
     case IDLE:
@@ -86,10 +86,10 @@ static void finish(unsigned lane) {
 }
 
 static bool passes(void) {
-    if (below(2) && asc_access_log_skim(trace, CAPACITY))
+    if (below(2) && asc_access_log_skim(access_log, CAPACITY))
         return true;
-    asc_access_log_check(trace, CAPACITY);
-    return trace->progress.alarm.cause == ASC_QUIET;
+    asc_access_log_check(access_log, CAPACITY);
+    return access_log->progress.alarm.cause == ASC_QUIET;
 }
 
 static void run_correctly(unsigned steps) {
@@ -105,19 +105,21 @@ static void run_correctly(unsigned steps) {
 
 static void corrupt_and_expect_alarm(void) {
     unsigned word = below(WORDS), storer = below(THREADS), loader = below(THREADS);
-    begin(storer, BASE + 8 * word, 8, true), finish(storer);
+    begin(storer, BASE + 8 * word, 8, true);
+    finish(storer);
     assert(below(2) || passes());
     memory[word] ^= 1ull << below(64);
-    begin(loader, BASE + 8 * word, 8, false), finish(loader);
+    begin(loader, BASE + 8 * word, 8, false);
+    finish(loader);
     /* Later stores must not cover it up. */
     for (unsigned steps = below(100); steps--;)
         step(below(THREADS));
     assert(!passes());
-    assert(trace->progress.alarm.address / 8 == BASE / 8 + word);
+    assert(access_log->progress.alarm.address / 8 == BASE / 8 + word);
     for (unsigned lane = 0; lane < THREADS; lane++)
         finish(lane);
-    asc_access_log_check(trace, CAPACITY);
-    trace->progress.alarm.cause = ASC_QUIET;
+    asc_access_log_check(access_log, CAPACITY);
+    access_log->progress.alarm.cause = ASC_QUIET;
 }
 
 static void scribble(void *start, size_t size) {
@@ -128,25 +130,25 @@ static void scribble(void *start, size_t size) {
 
 int main(void) {
     /* Of the exact size, so that the sanitizer sees any index beyond it. */
-    size_t size = sizeof *trace + CAPACITY * sizeof *trace->words;
-    assert(posix_memalign((void **)&trace, ASC_PAGE_SIZE, size) == 0);
-    memset(trace, 0, size);
-    trace->progress.lane_count = THREADS;
+    size_t size = sizeof *access_log + CAPACITY * sizeof *access_log->words;
+    assert(posix_memalign((void **)&access_log, ASC_PAGE_SIZE, size) == 0);
+    memset(access_log, 0, size);
+    access_log->progress.lane_count = THREADS;
     for (unsigned round = 0; round < 5000; round++) {
         run_correctly(below(600));
         corrupt_and_expect_alarm();
     }
 
     for (unsigned round = 0; round < 1000; round++) {
-        scribble(trace, offsetof(struct asc_access_log, progress.lanes[THREADS]));
-        scribble(&trace->applied, 16);
-        scribble(trace->words, CAPACITY * sizeof *trace->words);
-        scribble(&trace->buckets[BASE / 8], WORDS * sizeof *trace->buckets);
+        scribble(access_log, offsetof(struct asc_access_log, progress.lanes[THREADS]));
+        scribble(&access_log->applied, 16);
+        scribble(access_log->words, CAPACITY * sizeof *access_log->words);
+        scribble(&access_log->buckets[BASE / 8], WORDS * sizeof *access_log->buckets);
         for (unsigned i = 0; i < 50; i++)
-            scribble(trace->events[below(THREADS)], sizeof trace->events[0]);
-        asc_access_log_skim(trace, CAPACITY);
-        asc_access_log_check(trace, CAPACITY);
+            scribble(access_log->events[below(THREADS)], sizeof access_log->events[0]);
+        asc_access_log_skim(access_log, CAPACITY);
+        asc_access_log_check(access_log, CAPACITY);
     }
-    free(trace);
+    free(access_log);
     puts("agreed");
 }

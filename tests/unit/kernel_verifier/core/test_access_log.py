@@ -5,5 +5,5 @@ from pathlib import Path
 from tests.support.sanitizers import build_sanitized
 
 
-def test_the_trace_is_judged_rightly_in_any_interleaving(lab):
+def test_the_access_log_is_judged_correctly_in_any_interleaving(lab):
     assert lab.check(build_sanitized(lab, Path(__file__).with_suffix(".c"))) == "agreed\n"
