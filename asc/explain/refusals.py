@@ -8,7 +8,7 @@ from rewriter.hardened import Hardened
 # Landlock checks truncate only from Linux 6.2 on, and never checks the other calls.
 _UNSEEN_BY_LANDLOCK = Family.TRUNCATE | Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
 # The tracer refuses these calls. Landlock instead checks the files that they open.
-_OTHER_OPENERS = (NUMBERS["open_by_handle_at"], NUMBERS["fanotify_init"])
+_OTHER_CALLS_THAT_OPEN = (NUMBERS["open_by_handle_at"], NUMBERS["fanotify_init"])
 
 
 def refusal(hardened: Hardened, number: int) -> str | None:
@@ -31,6 +31,6 @@ def ruled_family(hardened: Hardened, number: int) -> Family:
     """Returns the call's family if path or address rules restrict it, and otherwise NO_FAMILY."""
     rules = hardened.policy.rules
     ruled = Family(sum(rules.restricted)) | rules.landlocked & ~_UNSEEN_BY_LANDLOCK
-    if number in _OTHER_OPENERS:
+    if number in _OTHER_CALLS_THAT_OPEN:
         return rules.landlocked & Family.OPEN
     return OPERATIONS[number].family & ruled if number in OPERATIONS else NO_FAMILY

@@ -132,12 +132,12 @@ def learn(
     # The file is read again, because it may have been edited during a long run.
     document = _read(path)
     old_text = document.content if path.exists() else ""
-    lesson = learn_from(document, run, holes)
-    if lesson.text != old_text:
-        _save(path, lesson.text)
+    update = learn_from(document, run, holes)
+    if update.text != old_text:
+        _save(path, update.text)
     warnings = [
         f"not added, but marked DECIDE in {path}: {question.pattern}: {question.reason}"
-        for question in lesson.questions
+        for question in update.questions
     ]
     warnings += (f"no entry can allow {refusal}" for refusal in sorted(run.other_refusals))
-    return Learned(old_text, lesson.text, warnings)
+    return Learned(old_text, update.text, warnings)

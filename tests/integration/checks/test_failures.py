@@ -37,9 +37,9 @@ def short_timeout(file_tool_lab):
 def test_a_check_that_hangs(workdir, short_timeout):
     with workdir.ahead(short_timeout, "put|spool/mail|SLOW") as process:
         (pool,) = children_of(tracer_of(process))
-        examiners = children_of(pool)
+        scanners = children_of(pool)
         process.wait()
-        eventually(lambda: all(map(has_ended, examiners)))
+        eventually(lambda: all(map(has_ended, scanners)))
         assert_stopped(workdir.finish(process), "has not answered within its `timeout` of 3 s")
     assert not (workdir / "done").exists()
 

@@ -35,14 +35,14 @@ def test_workers_have_no_privilege_and_end_with_the_program(file_tool_lab, file_
     with workdir.ahead(file_tool, "put|spool/mail|SLOW") as process:
         tracer = tracer_of(process)
         (pool,) = children_of(tracer)
-        examiners = children_of(pool)
-        assert len(examiners) == min(len(os.sched_getaffinity(0)), 16)
-        for pid in (pool, *examiners):
+        scanners = children_of(pool)
+        assert len(scanners) == min(len(os.sched_getaffinity(0)), 16)
+        for pid in (pool, *scanners):
             rights = [status_field(pid, name) for name in ("Uid", "CapPrm", "NoNewPrivs")]
             assert rights == [str(os.geteuid() or NOBODY), "0" * 16, "1"]
         assert status_field(pool, "Seccomp") == "2"
         assert workdir.finish(process).out == "ack\n"
-    eventually(lambda: all(map(has_ended, (tracer, pool, *examiners))))
+    eventually(lambda: all(map(has_ended, (tracer, pool, *scanners))))
 
 
 def test_workers_run_side_by_side_and_the_queue_is_bounded(file_tool_lab):

@@ -129,9 +129,9 @@ def test_the_sample_with_a_corrupted_path(lab):
 
 
 CONSTANTS = """
-__attribute__((noipa)) FILE *opener(const char *path) { return fopen(path, "r"); }
+__attribute__((noipa)) FILE *open_for_reading(const char *path) { return fopen(path, "r"); }
 int main(int count, char **arguments) {
-    CHECK(opener(LAB "/a") && opener(count > 5 ? "relative" : LAB "/b"));
+    CHECK(open_for_reading(LAB "/a") && open_for_reading(count > 5 ? "relative" : LAB "/b"));
     int fd = open(LAB "/new.tmp", O_WRONLY | O_CREAT, 0600);
     CHECK(fd >= 0 && fchmod(fd, 0644) == 0 && rename(LAB "/new.tmp", LAB "/b") == 0);
     CHECK(system("exit 0") == 0);
@@ -140,7 +140,7 @@ int main(int count, char **arguments) {
         char *text = LAB "/a";
         CHECK(mprotect((void *)((long)text & -4096), 4096, PROT_READ | PROT_WRITE) == 0);
         *(volatile char *)(text + strlen(text) - 1) = arguments[1][0];
-        return !opener(LAB "/a");
+        return !open_for_reading(LAB "/a");
     }
 }
 """
