@@ -1,6 +1,6 @@
 /*
- * Private data that a module attaches to a task, a group or an image. The owner of the structure
- * sees only an opaque pointer and its destructor:
+ * An attachment is private data that a module keeps with a task, a group or an image. The code
+ * that manages those structures sees only an opaque pointer and its destructor:
  *
  *     static struct attachment_key held_key = {.destroy = free};
  *
@@ -17,7 +17,7 @@
 /* A module defines one static key for each kind of data. */
 struct attachment_key {
     void (*destroy)(void *data); /* It is never called with NULL. */
-    size_t slot;                 /* The first use assigns it. Slot zero always holds NULL. */
+    size_t slot;                 /* Leave this zero. It is assigned when data is first set. */
 };
 
 /* All zeros means that nothing is attached. */
@@ -31,7 +31,7 @@ static inline void *attachment_get(const struct attachments *attachments,
     return attachments->slots[key->slot];
 }
 
-/* Destroys the earlier data, if there is any, and returns `data`, which may be NULL. */
+/* Attaches `data`, which may be NULL, and returns it. Any earlier data is destroyed. */
 void *attachment_set(struct attachments *attachments, struct attachment_key *key, void *data);
 /* Like attachment_get, but attaches `size` zeroed bytes if nothing is there yet. */
 void *attachment_ensure(struct attachments *attachments, struct attachment_key *key, size_t size);

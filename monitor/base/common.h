@@ -31,10 +31,7 @@ struct failure {
     char message[ASC_MESSAGE_SIZE]; /* This reads "cause; remedy", and is safe to print. */
 };
 
-/*
- * Sets the message. It returns false, so that a caller can `return fail(that `return fail(...)`
- * reads naturally.)`.
- */
+/* Sets the message. It returns false, so that a caller can write `return fail(...)`. */
 __attribute__((format(printf, 2, 3))) bool fail(struct failure *failure, const char *format, ...);
 
 /*

@@ -3,6 +3,9 @@
  * and the tracer knows no feature by name. Every hook is optional. A feature keeps its state in
  * the attachments of a task, a group or an image, as base/attachments.h describes.
  *
+ * A feature sees only the calls that the filter sends to the tracer. To see a call that the policy
+ * allows, it must have core/interception.c select that call.
+ *
  * The list is like a set of nested wrappers, with the first feature outermost. A call goes inward:
  *
  *     intercept_call of each feature, first to last
@@ -23,9 +26,9 @@
 #include "tasks.h"
 
 enum next_step {
-    GO_ON,           /* The task resumes. If a hook has answered the call, the kernel skips it. */
+    GO_ON,           /* The task resumes. The call runs, unless a hook has used tracee_answer. */
     REPORT_RETURN,   /* The task resumes, and `returned` runs when the call returns. */
-    ASK_AGAIN_LATER, /* The task stays stopped, and all hooks run again after the next event. */
+    ASK_AGAIN_LATER, /* The task stays stopped. After the next event, the list starts again. */
 };
 
 /* A task that the filter has stopped at a call, and how far that call has got through the list. */
@@ -33,26 +36,26 @@ struct call_stop {
     struct task *task;
     /* These two are valid once call_stop_read has succeeded, and so always in `run_call`. */
     struct asc_call call;
-    uint32_t filter_data;
+    uint32_t filter_data; /* This is the SECCOMP_RET_DATA of the filter that stopped the call. */
 
-    /* The rest is the tracer's. */
+    /* Only the tracer uses the remaining fields. */
     enum { CALL_UNREAD, CALL_UNREADABLE, CALL_READ, CALL_ALLOWED } stage;
     size_t next_feature;
 };
 
-/* Fetches the call, at most once for each stop. It fails if the task has been killed. */
+/* Fills in `call` and `filter_data`, unless that is done. It fails if the task has been killed. */
 bool call_stop_read(struct call_stop *stop);
 /* Hands the call to the rest of the list, and returns its decision. A hook may do this once. */
 enum next_step call_stop_pass_on(struct call_stop *stop);
 
-/* A hardened program that has passed its inspection, and waits for the tracer's answer. */
+/* A hardened program whose seal and libraries have been checked, and which waits to be admitted. */
 struct admission_context {
     struct image *image;
     int process;     /* This is a descriptor of its /proc/PID. */
     int access_logs; /* This is the program's own descriptor of its access logs, or -1. */
-    /* This program started the tracer. It is NULL while that program itself is being admitted. */
+    /* This is the program that started the tracer, or NULL if `image` is that program. */
     const struct image *ancestor;
-    /* Its rules or checks are new to its group. That is not so if it has executed itself. */
+    /* The image brings rules or checks that don't bind its process yet (see bindings.h). */
     bool adds_binding;
 };
 
@@ -62,19 +65,22 @@ struct feature {
     /* Returns a mask of the capabilities that the tracer must keep for its first program. */
     uint32_t (*capabilities)(const struct image *first);
 
-    /* Sees a call before the site check. It decides by itself, or calls call_stop_pass_on. */
+    /*
+     * Sees a call before the site check. To let the call go further, return the result of
+     * call_stop_pass_on. A hook that doesn't call it bypasses the site check and later features.
+     */
     enum next_step (*intercept_call)(struct call_stop *stop);
-    /* Returns true if the call was a runtime's request to this feature, which it has answered. */
+    /* Answers a prctl by which asc's runtime asks for this feature. Returns false for any other. */
     bool (*answer_request)(struct task *task, const struct asc_call *call);
     /* Is like intercept_call, for a call that the site check has allowed. */
     enum next_step (*run_call)(struct call_stop *stop);
 
     /*
-     * The next two take the result of the features inside them, which starts as true, and return
-     * the result for those outside.
+     * `returned` and `may_resume` each pass a flag from the last feature to the first. The flag
+     * starts as true. A hook that has no reason to change it returns it as it is.
      *
-     * `returned` runs after any feature's REPORT_RETURN. False means that the task has been set
-     * back to make its call again.
+     * `returned` runs when a call returns, if any feature has asked for that with REPORT_RETURN.
+     * False means that a feature has rewound the task, which will make its call again.
      */
     bool (*returned)(struct task *task, bool has_returned);
     /*
@@ -85,22 +91,25 @@ struct feature {
 
     /*
      * Returns true to take charge of a signal, and may then change it, or set it to zero to drop
-     * it. Such a feature must itself hide the ignored signals that tracing lets through
-     * (restart.h).
+     * it. Under ptrace, even an ignored signal interrupts a call. A feature that takes such a
+     * signal must continue the call itself, as restart.h otherwise does.
      */
     bool (*take_signal)(struct task *task, int *signal);
-    /* The feature also sees to the calls that the tracer interrupts, which restart.c would do. */
+    /* If this is set, the feature, not restart.c, continues calls that the tracer interrupts. */
     bool handles_interruptions;
 
-    /* Runs before the child does. The parent is still stopped in its call. */
+    /* Runs for a new thread or process, before it starts. The parent is stopped in its call. */
     void (*born)(struct task *parent, struct task *child);
-    /* Runs in the place of `returned`. The task then gets a new image, which has no policy. */
+    /* Runs after a successful exec, instead of `returned`. The task then gets an empty image. */
     void (*executed)(struct task *task);
     /* Runs once the task has ended, before its attachments are destroyed. */
     void (*gone)(struct task *task);
 
-    /* Handles what is not a stop, such as a verdict. Returns true if a deferred task may go on. */
+    /*
+     * Handles events other than ptrace stops, such as a scan's verdict. Returns true if a task that
+     * was kept stopped may now be able to go on.
+     */
     bool (*take_events)(void);
-    /* While this holds, the tracer stays, and wakes at SIGIO and at least once a second. */
+    /* While this is true, the tracer doesn't exit, and wakes at SIGIO and at least each second. */
     bool (*expects_events)(void);
 };

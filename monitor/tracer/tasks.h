@@ -16,7 +16,7 @@ struct binding {
 /* Tasks that share their descriptors or their working directory: as a rule, a process's threads. */
 struct group {
     struct list members;
-    struct task *holder; /* All the other members stand still for this one. */
+    struct task *holder; /* If this is set, all other members are kept stopped for its call. */
     struct binding bindings[MAX_BINDINGS];
     size_t binding_count;
 
@@ -30,7 +30,7 @@ struct task {
     /* Both are NULL until the parent reports the task's birth. */
     struct image *image;
     struct group *group;
-    int first_stop; /* This is the wait status that the task is held in meanwhile, or zero. */
+    int first_stop; /* This is the wait status of a stop that came before that report, or zero. */
     struct restart restart;
 
     enum {
@@ -40,15 +40,16 @@ struct task {
         TASK_PARKED, /* It is stopped for its group's holder. */
         TASK_ABSENT, /* It is exiting or under job control, and stops again before it acts. */
     } activity;
-    enum { AT_CALL, AT_RETURN, AT_END } place; /* The task has been deferred, or is ending, here. */
-    bool (*is_blocked)(
-        const struct task *); /* While this holds, the features aren't asked again. */
-    struct list *queue;       /* A deferred task waits in this queue. */
+    enum { AT_CALL, AT_RETURN, AT_END } place; /* This is where a deferred or ending task is. */
+    /* A hook that defers the task may set this. While it returns true, no hook is asked again. */
+    bool (*is_blocked)(const struct task *);
+    struct list *queue; /* A deferred task waits in this queue. */
     int parked_signal;
     int last_status; /* This is from waitpid, once the task has gone. */
     bool has_run;
-    bool keeps_siblings; /* One feature needs them held for this call, so no other releases them. */
-    bool is_in_vfork;    /* It can't be interrupted, but stops when its child lets it go. */
+    /* A feature needs the group's other tasks stopped for this call, so no other may free them. */
+    bool keeps_siblings;
+    bool is_in_vfork; /* It can't be interrupted, but stops when its child lets it go. */
     bool was_interrupted;
     bool awaits_return;
 

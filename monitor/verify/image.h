@@ -10,7 +10,7 @@
 struct image {
     size_t references;
     uint64_t serial; /* No two images ever have the same. */
-    bool admitted;   /* This is false for a plain child, which no site rule binds. */
+    bool admitted;   /* This is false for a plain image, which has no policy of its own. */
     struct sealed sealed;
     struct asc_layout layout;
     char *program;
@@ -23,7 +23,7 @@ struct image {
     struct attachments attachments; /* They are destroyed with the last reference. */
 };
 
-/* Returns NULL for a plain child. */
+/* Returns NULL for a plain image. */
 static inline const struct asc_header *image_header(const struct image *image) {
     return image->layout.policy.header;
 }
