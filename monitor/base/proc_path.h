@@ -13,7 +13,7 @@ struct proc_path {
     char path[80];
 };
 
-/* These stand in for a pid. A failed lookup's 0 or -1 is neither, so it names no process. */
+/* These stand in for a pid. They avoid 0 and -1, so that a failed lookup names no process. */
 enum {
     PROC_SELF = INT_MIN, /* The path starts with /proc/self. */
     PROC_RELATIVE,       /* The path is for use with a descriptor of /proc/PID. */

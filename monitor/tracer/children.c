@@ -16,7 +16,10 @@ bool is_runtime_request(const struct asc_call *call, uint64_t option) {
            call->arguments[0] == option;
 }
 
-/* Where addresses aren't random, the inherited filter would let calls past another policy. */
+/*
+ * Returns whether the ancestor's filter allows calls from addresses where this image has code. That
+ * happens without address randomization, and those calls would bypass the image's policy.
+ */
 static bool inherits_grants(const struct image *image, const struct image *ancestor) {
     if (image_has_same_seal(image, ancestor))
         return false;
@@ -43,7 +46,10 @@ static enum asc_answer send_refusal(int tid, uint64_t buffer, const struct failu
     return ASC_REFUSED;
 }
 
-/* A tracer that serves pages has answered by now, so this one records or replays. */
+/*
+ * The paging feature would have answered this request already, so this tracer is one of
+ * asc-tandem's, which lack that feature.
+ */
 static enum asc_answer refuse_pages(const struct task *task, const struct asc_call *call) {
     struct failure failure;
     fail(&failure, "an encrypted program can't be recorded, replayed or run in tandem, since its "
@@ -51,7 +57,7 @@ static enum asc_answer refuse_pages(const struct task *task, const struct asc_ca
     return send_refusal(task->tid, call->arguments[2], &failure);
 }
 
-/* Admission only ever turns a plain image into a bound one, so anyone may ask. */
+/* Anyone may ask for admission, since it only gives a policy to an image that had none. */
 static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound) {
     const struct image *ancestor = bindings_ancestor();
     uint64_t preamble = call->arguments[1], buffer = call->arguments[2];
@@ -75,7 +81,9 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     if (!is_verified || !bindings_can_take(task->group, bound, &failure))
         return send_refusal(task->tid, buffer, &failure);
     bound->layout.policy.traced = true;
-    /* Deep rules must see calls that the inherited filter allows, and Landlock comes with a filter.
+    /*
+     * A new binding needs a filter of its own: deep rules must see calls that the inherited filter
+     * allows, and the runtime enters Landlock only when it installs a filter.
      */
     if (!(flags & ASC_HAS_ADDED_FILTER) &&
         (bindings_lack(task->group, bound) || inherits_grants(bound, ancestor)))

@@ -1,6 +1,4 @@
-/*
- * Applies asc_check to a stopped call, after placing any library that was loaded since admission.
- */
+/* Applies asc_check to a stopped call, after placing any library loaded since admission. */
 #include "site_check.h"
 
 #include <errno.h>
@@ -33,7 +31,7 @@ static bool is_seccomp_probe(const struct asc_call *call) {
            (operation != SECCOMP_SET_MODE_FILTER || !call->arguments[2]);
 }
 
-/* We ask in the task's place, since it may have mapped a filter at address zero. */
+/* The tracer makes the probe itself, since the task may have mapped a filter at address zero. */
 static int error_of_probe(const struct asc_call *call) {
     return syscall(SYS_seccomp, call->arguments[0], call->arguments[1], NULL) < 0 ? errno : 0;
 }

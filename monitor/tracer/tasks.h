@@ -47,7 +47,7 @@ struct task {
     int parked_signal;
     int last_status; /* This is from waitpid, once the task has gone. */
     bool has_run;
-    /* A feature needs the group's other tasks stopped for this call, so no other may free them. */
+    /* A feature needs the siblings stopped for this call, so no later feature may resume them. */
     bool keeps_siblings;
     bool is_in_vfork; /* It can't be interrupted, but stops when its child lets it go. */
     bool was_interrupted;

@@ -22,7 +22,7 @@ void tracee_replace_call(int tid, const struct asc_call *call);
 bool tracee_read_state(int tid, struct call_state *state);
 /* Once resumed, the thread makes this call from its site. */
 void tracee_make_call(int tid, const struct asc_call *call);
-/* Once resumed, the thread runs a held hook, and that makes this call from its site. */
+/* Once resumed, the thread runs the recorder's `hook`, which then repeats this call at its site. */
 void tracee_send_to_hook(int tid, const struct asc_call *call, uint64_t hook);
 /* Once resumed, the thread finds that this call has returned `result`. */
 void tracee_finish_call(int tid, const struct asc_call *call, int64_t result);

@@ -16,5 +16,5 @@ bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint3
 bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,
                         seal_check *check, struct failure *failure);
 
-/* Logs that a stale or unsealed program has started. It does nothing for one that has its sites. */
+/* Logs the start of a stale or unsealed program. It does nothing for any other program. */
 void fallback_log(const struct image *image, int pid);

@@ -198,8 +198,8 @@ static bool changes_memory(const struct asc_call *call, int64_t result) {
     case ASC_NR_munmap:
         return result >= 0;
     case ASC_NR_madvise:
-    /* Even with ENOMEM, these have acted up to the gap in their range. */
     case ASC_NR_mprotect:
+        /* Even with ENOMEM, these two have acted up to the gap in their range. */
         return (call->number == ASC_NR_mprotect || discards_pages(call->arguments[2])) &&
                (result == 0 || result == -ENOMEM);
     default:

@@ -74,8 +74,8 @@ const char *replay_task_take_result(struct replay_task *replay_task, const struc
 void replay_task_call_again(struct replay_task *replay_task);
 void replay_task_send_signal(struct replay_task *replay_task, const struct record *signal);
 /*
- * At the stop for a signal that is not a fault. Returns the signal to deliver, which is zero unless
- * the tracer sent it.
+ * Call this at the stop for a signal that is not a fault. Returns the signal to deliver, which is
+ * zero unless the tracer sent it.
  */
 int replay_task_receive_signal(struct replay_task *replay_task, const siginfo_t *information);
 /* Answers a read or lseek of /proc/self/maps from the thread's real mappings. */

@@ -24,8 +24,8 @@ static inline void tally(const struct daemon *daemon, enum tally which) {
     __atomic_fetch_add(&daemon->kernel.memory->tallies[which], 1, __ATOMIC_RELAXED);
 }
 
-/* Serves clients and protected paths, and returns after SIGTERM or SIGINT. */
 struct protection;
+/* Serves clients and protected paths, and returns after SIGTERM or SIGINT. */
 bool serve(struct daemon *daemon, struct protection *protection, struct failure *failure);
 
 /* Runs in a worker, and answers one client, which may stall or send anything. */

@@ -34,7 +34,7 @@ static void write_event(const struct daemon *daemon, const struct asc_event *eve
     struct asc_text json = ASC_TEXT(buffer), line = ASC_TEXT(buffer);
     asc_put_event_json(&json, event);
     log_append(&daemon->store, &json, true);
-    /* The journal takes this for a warning. */
+    /* The prefix <4> makes systemd's journal log the line as a warning. */
     asc_put(&line, getenv("JOURNAL_STREAM") ? "<4>" : "");
     asc_put_escaped(&line, event->program, PATH_MAX);
     asc_put(&line, "[");

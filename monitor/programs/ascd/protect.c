@@ -89,8 +89,8 @@ bool protection_start(struct protection *protection, const struct kernel *kernel
     }
     memory->protected_count = protection->count;
     /*
-     * The first two hooks are never detached, so that a write always clears a file's mark as
-     * intact.
+     * The first two hooks are never detached. Otherwise a file that ascd has vouched for could be
+     * written, and still count as intact.
      */
     for (size_t i = protection->count ? 0 : 2; i < ASC_COUNT(hooks); i++)
         if (!protection->count)

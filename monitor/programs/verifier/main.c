@@ -33,8 +33,7 @@ static int check_file(const char *path, struct failure *failure) {
     if (sealed.table.header->key_box && faccessat(sealed.store.dirfd, "key", R_OK, 0) == 0 &&
         !page_key_unbox(&sealed.store, &sealed, (uint8_t[ASC_KEY_SIZE]){0}, failure))
         return ASC_VERIFY_STATUS_FAILED;
-    /* A start doesn't look at a static program's libraries, but they need a refresh all the same.
-     */
+    /* Admission skips a static program's libraries, but a changed one still needs a refresh. */
     for (uint32_t i = 0; i < sealed.table.header->object_count; i++)
         if (sealed.table.objects[i].kind >= ASC_OBJECT_STARTUP &&
             !sealed_check_library(&sealed, i, root, failure))
@@ -58,7 +57,10 @@ static int open_main(void) {
     return EXIT_FAILURE;
 }
 
-/* So is the worker for protected variables. Without one, the program does its own checking. */
+/*
+ * asc-tracer also has the worker for protected variables. If it can't be executed, the program
+ * checks its own access log.
+ */
 static int work_main(void) {
     hand_over_to_tracer("work", &(struct failure){""});
     return EXIT_FAILURE;

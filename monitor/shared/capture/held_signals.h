@@ -27,8 +27,8 @@ void hold_signal(struct held_signals *held, const siginfo_t *information);
 void put_last_held_first(struct held_signals *held);
 void raise_held_signals(struct held_signals *held, int tid);
 /*
- * At a signal's stop: if the tracer raised this signal, restores its original siginfo and stops
- * holding it.
+ * Call this at a signal's stop. If the tracer raised the signal, this restores its original siginfo
+ * and stops holding it.
  */
 void recognise_signal(struct held_signals *held, int tid, siginfo_t *information);
 

@@ -10,7 +10,7 @@
 
 #include "base/common.h"
 
-/* This is a private copy, since the program can write to the roster. */
+/* This is a private copy, since the program can write to the shared index. */
 static struct asc_assignment assignment;
 static struct asc_log_index *roster;
 static int file;
@@ -24,7 +24,7 @@ static void *map(off_t offset, size_t size) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* Registers a robust futex, so that the kernel marks the roster however this thread ends. */
+/* Registers a robust futex, so that the kernel marks the shared index however this thread ends. */
 static bool register_death(void) {
     static struct robust_list_head head;
     static struct robust_list entry = {.next = &head.list};
