@@ -1,7 +1,7 @@
 """Defines what a hardened file stores. docs/reference/formats.md describes the format.
 
-The C build imports this module to generate asc_format.h, so it may depend only on the standard
-library.
+The C build imports this module to generate asc_format.h, so neither it nor the modules that it
+imports may need a third-party library.
 """
 
 from ctypes import (

@@ -3,6 +3,9 @@
 A new `asc install` spends about two seconds on imports, which is several times what the work of a
 typical test costs. The server only ever imports, so no command sees the state of another. `Lab`
 uses it only for commands that a fork can run just as a new process would.
+
+All forks share the server's hash seed and umask, and skip the interpreter's shutdown. A test that
+depends on the seed sets PYTHONHASHSEED, which gets it a new process.
 """
 
 import atexit

@@ -1,4 +1,4 @@
-"""Real and made-up traces, and the plainest way to count their misses."""
+"""Real and made-up reference logs, and the plainest way to count their misses."""
 
 import tempfile
 
