@@ -23,7 +23,7 @@ def _built(name: str) -> Path:
         return path
     if reason := omitted_parts().get(name):
         raise AscError(
-            f"asc was built without {name}, because {reason}", "mend that, and install asc again"
+            f"asc was built without {name}, because {reason}", "fix that, and install asc again"
         )
     raise AscError(f"{path} has not been built", "run `make` in the checkout, or reinstall asc")
 

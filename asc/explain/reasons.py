@@ -121,9 +121,12 @@ def as_json(chains: Chains, answer: Answer) -> dict[str, Any]:
         first, *_ = routes = list(group)
         number = first.grant.number
         own = [
-            {"symbolic": spell_all(number, w.constraints), "steps": [*map(asdict, chains.steps(w))]}
-            for w in routes
-            if w.link is not None
+            {
+                "symbolic": spell_all(number, route.constraints),
+                "steps": [*map(asdict, chains.steps(route))],
+            }
+            for route in routes
+            if route.link is not None
         ]
         sites.append(
             {
