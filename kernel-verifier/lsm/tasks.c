@@ -90,8 +90,10 @@ static struct asc_lsm_process *new_process(const struct task_struct *leader,
     if (!process)
         return NULL;
     process->threads = process->lock = 0;
-    if (!new_thread(leader, serial))
-        return bpf_map_delete_elem(&asc_processes, &serial), NULL;
+    if (!new_thread(leader, serial)) {
+        bpf_map_delete_elem(&asc_processes, &serial);
+        return NULL;
+    }
     count_as_user(process, 1);
     return process;
 }
