@@ -44,6 +44,7 @@ def test_symbolic_steps_agree_with_concrete_arithmetic(steps, number):
         assert None in results or expected in results
 
 
+@pytest.mark.slow
 def test_values_cross_functions_and_libraries(lab, derive):
     source = """
     #include <sys/socket.h>

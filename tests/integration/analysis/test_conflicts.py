@@ -13,6 +13,7 @@ def warnings_for(lab, body, *flags, meta=None):
     return {phrase for phrase in PHRASES if phrase in lab.warnings}
 
 
+@pytest.mark.quick_cases("tight")
 @pytest.mark.parametrize("widening", ["", WIDE], ids=["tight", "wide"])
 def test_each_conflict(lab, widening):
     body = """

@@ -54,6 +54,7 @@ def program(body):
     return f"{HEADERS}int main(void) {{ {body}; }}"
 
 
+@pytest.mark.quick_cases("setsid", "sendmmsg", "wait4")
 @pytest.mark.parametrize("call", CALLS)
 def test_a_call_comes_with_its_feature(derive, call):
     body, request = CALLS[call]
@@ -132,7 +133,7 @@ def test_cancellable_calls_keep_their_numbers_and_arguments(derive):
     assert (derived.values("splice", 4), derived.values("splice", 5)) == ({7}, {os.SPLICE_F_MORE})
 
 
-@pytest.mark.slow_cases("static-pie")
+@pytest.mark.slow
 @pytest.mark.parametrize("linking", ["-static", "-static-pie"])
 def test_a_static_program_that_cancels_gets_no_other_calls(derive, linking):
     assert not derive(CANCELLED, linking).calls & {"mkdir", "accept", "execve"}

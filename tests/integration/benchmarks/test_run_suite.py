@@ -34,6 +34,7 @@ def modes_noted_by(lab, *options):
     return "".join((lab / "suite/modes").read_text().split())
 
 
+@pytest.mark.slow
 def test_each_side_has_a_dry_run_and_then_they_take_turns(lab):
     assert modes_noted_by(lab, "--elapsed") == "02" + "02" + "20" + "02" + "20" + "02"
 
@@ -53,7 +54,7 @@ def test_the_time_of_an_orphan_counts(lab):
     assert float((lab / "seconds").read_text().split()[0]) >= 0.19
 
 
-@pytest.mark.quick_cases("TOML", "something else")
+@pytest.mark.quick_cases("TOML")
 @pytest.mark.parametrize(
     ("text", "phrase"),
     [

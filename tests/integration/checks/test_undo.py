@@ -58,7 +58,7 @@ def has_its_answer(workdir, process):
     return (workdir / "done").exists()
 
 
-@pytest.mark.quick_cases("unprivileged")
+@pytest.mark.slow
 def test_random_changes_around_a_failure(file_tool_lab, file_tool, sequential, original, user):
     ran_ahead = []
 

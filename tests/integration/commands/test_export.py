@@ -125,6 +125,7 @@ def test_the_schema_refuses_a_wrong_profile():
         validate({"ociVersion": "1.0.2", "linux": {"seccomp": {"defaultAction": "SCMP_ACT_WRONG"}}})
 
 
+@pytest.mark.quick_cases("change0")
 @pytest.mark.parametrize("change", [{"family": "AF_INET"}, {"extra": "getsid(0)"}])
 def test_another_value_or_call_kills(lab, contained, change):
     original, hijacked = subject(lab), subject(lab, "hijacked", **change)
@@ -138,6 +139,7 @@ def test_only_the_bits_that_the_kernel_reads_are_compared(lab, contained):
     assert contained(profile, subject(lab, "wide", family="AF_UNIX | 1l << 40")).out == "1 0"
 
 
+@pytest.mark.quick_cases("getenv")
 @pytest.mark.parametrize("extra", ["0", 'getenv("N") && syscall(atoi(getenv("N")))'])
 def test_denied_calls_fail_or_kill(lab, contained, extra):
     """The second program can make any call, so its profile lists only what is refused."""
@@ -178,6 +180,7 @@ def test_the_loader_runs_under_the_list_alone(lab, build):
         assert lab.run(launcher, own, original).status == -signal.SIGSYS
 
 
+@pytest.mark.slow
 def test_it_names_only_the_losses_that_apply(lab):
     source = """
     int is_admin;

@@ -32,6 +32,7 @@ int main(int count, char **words) {
 PRINTS_ANSWER = 'int answer(void); int main(void) { printf("%d\\n", answer()); }'
 
 
+@pytest.mark.quick_cases("paged")
 def test_show_verify_status_and_export_read_an_encrypted_file(shared_lab, encrypted_wide, limit):
     lab, encrypted = shared_lab, encrypted_wide(limit)
     assert "encrypted: " in lab.check(ASC, "show", encrypted)

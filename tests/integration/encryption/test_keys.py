@@ -74,6 +74,7 @@ def test_a_changed_page_never_runs(lab, wide, limit, change):
     assert_one_line(lab.asc("undo", copy), 1, "altered")
 
 
+@pytest.mark.slow
 def test_each_file_has_a_key_of_its_own(lab, wide):
     first, second = (encrypt(lab, wide, name=name) for name in ("first", "second"))
     assert not leaked_pages(first, second.read_bytes(), read_elf(wide).code_ranges)
@@ -103,6 +104,7 @@ def test_a_copy_is_useless_on_another_host(lab, wide, other_host):
     assert_one_line(lab.run(encrypted), 126, "encrypted for another key", "asc key")
 
 
+@pytest.mark.quick_cases("paged")
 def test_a_recipient(lab, wide, other_host, limit):
     encrypted = encrypt_for(lab, other_host, wide, limit)
     assert not leaked_pages(wide, encrypted.read_bytes())

@@ -33,6 +33,7 @@ def test_same_results(shared_lab, wide, encrypted_wide, limit, use):
     assert (expected[0], found) == (0, expected)
 
 
+@pytest.mark.quick_cases("whole")
 def test_a_user_with_a_store_of_its_own(root, lab, wide, limit):
     lab.use_own_store()
     encrypted = encrypt(lab, wide, limit=limit)

@@ -22,7 +22,7 @@ def assert_hidden(original, encrypted):
     assert leaked_pages(original, encrypted.read_bytes()) <= clear_pages(encrypted)
 
 
-@pytest.mark.quick_cases("gzip")
+@pytest.mark.quick_cases("paged-gzip")
 @pytest.mark.parametrize("name", ["gzip", "sqlite3", "busybox"])
 def test_debians_programs(lab, name, limit):
     (lab / "plain").mkdir()
@@ -49,7 +49,7 @@ def test_debians_programs(lab, name, limit):
     assert not [text for text in texts if text in content]
 
 
-@pytest.mark.quick_cases("paged")
+@pytest.mark.slow
 def test_threads_and_exceptions(lab, limit):
     original = lab.compile(Path(__file__).with_name("workers.cc"), "-s", compiler="g++")
     encrypted = encrypt(lab, original, limit=limit)
@@ -86,6 +86,7 @@ def test_go(lab, limit):
     assert lab.same(lab / "busy", encrypt(lab, lab / "busy", limit=limit and 32))
 
 
+@pytest.mark.quick_cases("paged")
 def test_strip_leaves_it_working(shared_lab, wide, encrypted_wide, limit):
     shared_lab.check("strip", "-o", shared_lab / "stripped", encrypted_wide(limit))
     assert shared_lab.same(wide, shared_lab / "stripped", "forking-threads")

@@ -66,6 +66,7 @@ def test_a_user_who_cannot_write_the_store_logs_at_home(lab, traced, root):
     assert str(hardened) in lab.asc("log", env=env).out
 
 
+@pytest.mark.slow
 def test_a_full_log_is_rotated(lab, traced):
     _, hardened = lab.use_own_store().pair(STRAY % "", traced=traced)
     lab.run(hardened)

@@ -50,7 +50,7 @@ def genuine(shared_lab):
     return regions
 
 
-@pytest.mark.quick_cases("unprivileged")
+@pytest.mark.quick_cases("unprivileged-header", "unprivileged-table")
 @pytest.mark.parametrize("part", ["header", "descriptors", "table", "code"])
 @settings(max_examples=60)
 @given(data=st.data())

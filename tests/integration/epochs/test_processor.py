@@ -26,6 +26,7 @@ def hardened(shared_lab, original, request):
     return harden(shared_lab, original, SECRET, TAINT, mode=request.param, more="epoch: 2")
 
 
+@pytest.mark.quick_cases("parallel")
 @pytest.mark.parametrize(
     "scenario",
     [
@@ -40,6 +41,7 @@ def test_a_free_choice(shared_lab, original, hardened, scenario):
     assert out == "done\n"
 
 
+@pytest.mark.quick_cases("parallel-saved", "parallel-pointers")
 @pytest.mark.parametrize("place", ["pointers", "status", "omitted", "saved"])
 def test_a_true_divergence_in_the_same_place(shared_lab, original, hardened, place):
     need_processor("xsavec", "avx2", "rdrand")

@@ -70,6 +70,7 @@ def test_the_secret_is_in_no_file_that_asc_writes(shared_lab, hardened_decoder):
     assert not [file for file in files for piece in pieces if piece in file.read_bytes()]
 
 
+@pytest.mark.quick_cases("parallel", "same epoch")
 @EPOCHS
 @pytest.mark.parametrize("fault", ["stack", "pointer"])
 def test_an_overflow(shared_lab, greeter, hardened_greeter, exploit, fault, rounds):

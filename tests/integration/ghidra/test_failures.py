@@ -72,6 +72,7 @@ def test_wrong_usage(host, options):
     assert "--ghidra-timeout" in result.err
 
 
+@pytest.mark.quick_cases("a script throws")
 @pytest.mark.parametrize(
     ("script", "phrase"),
     [
@@ -96,6 +97,7 @@ def test_the_time_limit_ends_all_that_ghidra_started(host):
     assert eventually(lambda: has_ended(int(record.read_text())))
 
 
+@pytest.mark.quick_cases("silent")
 @pytest.mark.parametrize(
     ("answer", "phrase"),
     [
@@ -123,6 +125,7 @@ def test_a_new_version_of_ghidra_misses_the_cache(host):
         assert f"from {version}" in host.install("--ghidra").err
 
 
+@pytest.mark.slow
 def test_fetching_reports_each_missing_tool(host):
     host.refuses("--fetch-ghidra", "Ghidra needs a JDK")
     host.provide("javac", "")

@@ -20,6 +20,7 @@ def build(lab, *settings):
     return lab.run(*make, *places, *settings, "optional-asc-scanner")
 
 
+@pytest.mark.quick_cases("broken")
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [

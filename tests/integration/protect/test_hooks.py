@@ -60,7 +60,7 @@ TOOLCHAINS = {
 }
 
 
-@pytest.mark.slow_cases("static-pie", "GOT", "unoptimised")
+@pytest.mark.quick_cases("clang", "fixed", "musl", "branch protection")
 @pytest.mark.parametrize("toolchain", TOOLCHAINS)
 def test_each_toolchain_gets_hooks(lab, toolchain):
     source = r"""

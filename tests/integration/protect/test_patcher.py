@@ -32,7 +32,7 @@ SCRIPTS = {
 }
 
 
-@pytest.mark.slow_cases("sqlite3")
+@pytest.mark.quick_cases("bzip2")
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_an_empty_stub_at_every_access_to_a_global(lab, name):
     listing = listing_of(debian_program(name))

@@ -208,7 +208,7 @@ def test_exceptions_pass_through_moved_calls(lab):
     assert_protects(lab, build(lab, source, "action", compiler="g++", suffix=".cc"))
 
 
-@pytest.mark.slow_cases("static")
+@pytest.mark.quick_cases("fexceptions-hooked", "musl-gcc-held")
 @pytest.mark.parametrize(
     ("toolchain", "setting"),
     [

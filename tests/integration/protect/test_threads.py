@@ -13,6 +13,7 @@ WAYS = {
 }
 
 
+@pytest.mark.quick_cases("under a lock", "atomically")
 @pytest.mark.parametrize("way", WAYS)
 def test_threads_share_a_variable(lab, way):
     threads, step = WAYS[way]

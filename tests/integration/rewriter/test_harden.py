@@ -81,6 +81,7 @@ def mutations(size):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(data=st.data(), is_hardened=st.booleans())
 def test_a_mangled_file_gives_a_result_or_an_explanation(shared_lab, small, data, is_hardened):

@@ -68,6 +68,7 @@ def test_a_stripped_program_goes_by_the_templates_addresses(lab):
     assert sorted(results) == ["0 13 13 13", "13 0 13 13", "13 13 0 0", "13 13 13 13"]
 
 
+@pytest.mark.slow
 def test_cxx_streams(lab):
     source = """
     #include <fstream>
@@ -146,6 +147,7 @@ int main(int count, char **arguments) {
 """
 
 
+@pytest.mark.quick_cases("flags0")
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pie"), ("-O0",)])
 def test_constants_need_no_rule_and_are_checked_by_content(lab, flags):
     for name in "abc":

@@ -64,6 +64,7 @@ def test_plain_children_are_bound_by_path_rules(lab, user):
     assert (result.out, refusals) == ("public\n", 2)
 
 
+@pytest.mark.quick_cases("True")
 @pytest.mark.parametrize("paths", ["exact", "landlock"])
 @pytest.mark.parametrize("parent_has_rules", [False, True])
 def test_a_hardened_child_is_bound_by_its_own_rules_too(lab, paths, parent_has_rules):
@@ -90,6 +91,7 @@ def test_a_thread_that_execs_stays_bound(lab):
     assert outputs == ["public\nsecret\n", "public\n"]
 
 
+@pytest.mark.quick_cases("unprivileged")
 def test_libcs_own_files_need_no_rule(lab, user):
     source = """
     #include <grp.h>

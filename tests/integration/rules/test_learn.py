@@ -41,7 +41,7 @@ def entries_of(path):
     return {(e.written, e.access, e.caller) for e in read_meta_policy(path).entries}
 
 
-@pytest.mark.quick_cases("True")
+@pytest.mark.slow
 @pytest.mark.parametrize("by_caller", [False, True])
 def test_template_learn_install(lab, by_caller):
     program, template, work = lab.compile(SOURCE), lab / "app.asc.template.yaml", lab / "work"
@@ -87,6 +87,7 @@ def test_sensitive_paths_are_left_for_a_decision(lab):
     assert (str(key), READ, None) in entries_of(policy)
 
 
+@pytest.mark.quick_cases("command0", "command1")
 @pytest.mark.parametrize(
     ("command", "doubtful"),
     [

@@ -49,6 +49,7 @@ def test_other_kinds_of_libc(lab, build):
     lab.works(source, *flags, compiler=compiler, meta=NOTHING)
 
 
+@pytest.mark.quick_cases("exact")
 @pytest.mark.parametrize("enforcer", ["exact", "landlock"])
 def test_a_program_without_them_gets_nothing_even_if_its_policy_is_wide(lab, enforcer):
     source = """
@@ -85,6 +86,7 @@ int main(int count, char **a) { printf("%%d%%d", own(a[1]), open(a[2], O_RDWR | 
 OPENS_A_TERMINAL = "({ int m = getpt(); !unlockpt(m) && open(ptsname(m), O_RDWR | O_NOCTTY) > 0; })"
 
 
+@pytest.mark.quick_cases("ptsname")
 @pytest.mark.parametrize(
     ("pattern", "use"),
     [

@@ -145,7 +145,7 @@ def catalogue(translations):
     return data + b"".join(strings)
 
 
-@pytest.mark.quick_cases("thread", "spawn", "conversion", "missing user", "memory", "clocks")
+@pytest.mark.quick_cases("'s thread", "spawn", "conversion", "memory", "clocks", "policy")
 @pytest.mark.parametrize("name", CASES)
 def test_feature(lab, root, name):
     messages = catalogue({"": "Content-Type: text/plain; charset=UTF-8\n", "text": "ä"})

@@ -18,6 +18,7 @@ def test_what_only_a_catch_block_does(lab, flag):
     lab.works(CATCHES, flag, "-s", compiler="clang++", suffix=".cc")
 
 
+@pytest.mark.quick_cases("clang")
 @pytest.mark.parametrize(
     ("compiler", "flag"),
     [
@@ -54,6 +55,7 @@ def test_a_table_of_label_differences(lab):
     assert lab.works(source) == "late\n"
 
 
+@pytest.mark.slow
 def test_an_interpreter_with_many_labels(lab):
     labels = range(1000)
     table = ", ".join(f"&&op{n}" for n in labels)

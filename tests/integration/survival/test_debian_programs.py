@@ -73,7 +73,7 @@ def debian(shared_lab):
     return directories
 
 
-@pytest.mark.slow_cases("python3", "busybox", "sqlite3")
+@pytest.mark.quick_cases("gzip", "dash", "-ls")
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_same_results(lab, debian, user, name):
     def run(directory):

@@ -9,6 +9,7 @@ from tests.support.processes import current_call, eventually, status_field
 from tests.support.results import policy_of
 
 
+@pytest.mark.quick_cases("poll")
 @pytest.mark.parametrize(
     ("wait", "number"),
     [
@@ -88,6 +89,7 @@ def test_lazy_loading_on_an_error_path(lab, linking):
     assert lab.same(*lab.pair(source, linking), "missing") == "70 root"
 
 
+@pytest.mark.slow
 def test_cancelling_a_thread_and_changing_every_threads_user(lab):
     source = """
     static void *doze(void *unused) { for (;;) pause(); }

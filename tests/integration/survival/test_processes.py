@@ -209,6 +209,7 @@ def test_many_hardened_children_need_no_descriptors_of_the_tracers(lab, unprivil
     assert (result.out, result.err) == ("up\n" * 40, "")
 
 
+@pytest.mark.slow
 def test_leak_sanitizer_is_warned_of_and_never_hangs(lab):
     original, hardened = lab.pair("int main(void) {}", "-fsanitize=address", compiler="clang")
     assert "detect_leaks=0" in lab.warnings

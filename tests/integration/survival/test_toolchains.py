@@ -41,6 +41,7 @@ def test_go_with_cgo(lab, user):
     assert_works_alike(lab, build_go(lab, "with_c.go", "-ldflags=-s -w", cgo=True), user)
 
 
+@pytest.mark.slow
 def test_go_cannot_turn_a_refusal_into_a_panic_and_survives_strip(lab):
     original = build_go(lab, "remove.go")
     hardened = lab.harden(original, "deny: [unlink]\non_violation: kill")
@@ -52,7 +53,7 @@ def test_go_cannot_turn_a_refusal_into_a_panic_and_survives_strip(lab):
     lab.check(original, lab / "file")
 
 
-@pytest.mark.quick_cases("unprivileged-3")
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["0", "3"])
 def test_rust(lab, user, level):
     options = ["-C", f"opt-level={level}", "-C", "link-arg=-s"]
@@ -69,7 +70,7 @@ def test_musl(lab, user, linking):
     )
 
 
-@pytest.mark.slow_cases("static-pie")
+@pytest.mark.quick_cases("-no-pie", "-O0", "-Os", "gold", "clang")
 @pytest.mark.parametrize(
     "flags",
     [

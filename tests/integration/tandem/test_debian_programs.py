@@ -90,7 +90,7 @@ def run_engine(lab, live, second, words, directory):
         return result, json.load(report)
 
 
-@pytest.mark.quick_cases("date", "mktemp", "timeout")
+@pytest.mark.quick_cases("mktemp")
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[0])
 def test_a_command(lab, port, command):
     words = shlex.split(command.replace("$PORT", str(port)))

@@ -17,6 +17,7 @@ from tests.support.requirements import need
 from tests.support.results import assert_one_line
 
 
+@pytest.mark.quick_cases("children", "clocks", "ignored_arguments", "racing_threads", "timer")
 @pytest.mark.parametrize("source", sorted(PROGRAMS.glob("*.c")), ids=lambda path: path.stem)
 def test_no_false_deviation(lab, source):
     old, new = build_both(lab, source)

@@ -212,6 +212,7 @@ def test_a_bad_rule_file(lab, text, phrase):
     assert not (lab / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_mapping_that_only_the_live_side_makes_before_long_work(lab):
     work = "for (volatile long i = 0; i < 1L << 31; i++) {}"
     pair = build_variants(

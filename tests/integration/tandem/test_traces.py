@@ -29,6 +29,7 @@ def test_a_replay_shows_the_same_and_does_nothing(shared_lab, trace):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+@pytest.mark.quick_cases("timer")
 @pytest.mark.parametrize("name", ["racing_threads", "timer", "children"])
 def test_a_nondeterministic_run_is_replayed(lab, name):
     old, new = build_both(lab, PROGRAMS / f"{name}.c")

@@ -91,6 +91,7 @@ def test_the_mode_and_the_library_path_stay(scenario, lab):
     assert policy_of(lab / "app.asc")["mode"] == "audit"
 
 
+@pytest.mark.quick_cases("in-place")
 def test_what_a_seal_set_stays_until_it_is_reset(scenario, lab, install, upgrade):
     program = install()
     lab.check(ASC, "seal", "--meta", lab.meta(ONE_FILE), program)
@@ -155,6 +156,7 @@ def test_a_copy_follows_its_libraries_but_no_untrusted_link(scenario, lab, app, 
     assert lab.check(lab / "name.asc") == "version 2"
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_program_that_is_hardened_in_place_too(scenario, lab, app, upgrade):
     copy = lab.harden(app, DENIAL)
     lab.check(ASC, "install", "--in-place", app)

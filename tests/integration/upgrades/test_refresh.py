@@ -14,6 +14,7 @@ from tests.support.requirements import need
 from tests.support.results import assert_one_line
 
 
+@pytest.mark.quick_cases("root")
 def test_it_follows_an_upgrade_and_leaves_the_file_alone(scenario, lab, user):
     program = scenario.program()
     content = program.read_bytes()
@@ -210,6 +211,7 @@ def test_damage_in_the_store(scenario, lab):
     assert lab.check(program) == "version 2"
 
 
+@pytest.mark.quick_cases("root")
 def test_an_image_that_has_no_key(scenario, lab, user):
     program, other = scenario.program(), scenario.program(name="other")
     for command in (["refresh", other], ["seal", other], ["install", scenario.original], ["key"]):
@@ -267,6 +269,7 @@ def test_a_kill_at_any_change_of_the_store_leaves_every_program_runnable(scenari
     assert len(scenario.seals()) == 2
 
 
+@pytest.mark.slow
 def test_its_workers_end_with_it(scenario, lab):
     programs = [scenario.program(LENIENT, name=name) for name in ("a", "b", "c", "d")]
     scenario.upgrade()
@@ -277,6 +280,7 @@ def test_its_workers_end_with_it(scenario, lab):
     assert all(map(scenario.has_sites, programs))
 
 
+@pytest.mark.slow
 def test_two_at_once(scenario, lab):
     programs = [scenario.program(LENIENT, name=name) for name in ("a", "b", "c")]
     scenario.upgrade()
