@@ -115,6 +115,7 @@ def libc_digest(debian):
     return next(item["digest"] for item in objects if item["path"].endswith("/libc.so.6"))
 
 
+@pytest.mark.slow
 def test_libc_is_upgraded_under_a_hardened_base_system(debian):
     debian.check(NEWER_LIBC)
     harden_in_place(debian, programs := base_programs(debian))
