@@ -12,6 +12,8 @@ from tests.support.results import policy_of
 
 WIDE = Path(__file__).with_name("wide.c")
 RUN = 32
+# gcc 14 aligns code with more than RUN bytes of long NOPs, in asc's runtime as in any program.
+_NOP_BYTES = set(bytes.fromhex("00 0f 1f 2e 40 44 66 80 84 90"))
 
 
 def encrypt(lab, program, *options, limit=None, name=None):
@@ -30,6 +32,10 @@ def runs_in(content):
     return {content[at : at + RUN] for at in range(len(content) - RUN + 1)}
 
 
+def _is_padding(run):
+    return len(set(run)) <= 2 or set(run) <= _NOP_BYTES
+
+
 def leaked_pages(original, content, extents=None):
     """Returns the original's pages that share a run of bytes with `content`, apart from padding."""
     elf, runs = read_elf(original), runs_in(content)
@@ -37,7 +43,7 @@ def leaked_pages(original, content, extents=None):
         address // PAGE_SIZE * PAGE_SIZE
         for extent in extents or elf.code_ranges
         for address in extent[: -RUN + 1]
-        if (run := elf.read(address, RUN)) in runs and len(set(run)) > 2
+        if (run := elf.read(address, RUN)) in runs and not _is_padding(run)
     }
 
 
