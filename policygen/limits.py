@@ -5,6 +5,7 @@ MAX_MACHINES = 16
 MAX_MOVES = 64  # in all state machines together; each is one bit of a mask
 MAX_STATES = 32  # in one state machine; each is one bit of a mask
 MAX_PATTERN_SIZE = 4095
+MAX_CHILDREN = 256
 MAX_CHECKS = 32  # each is one bit of a mask
 MAX_WORKERS = 64
 MAX_TIMEOUT = 86400  # seconds

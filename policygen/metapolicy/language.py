@@ -8,6 +8,7 @@ from pathlib import Path
 from ruamel.yaml.nodes import Node
 
 from policygen.metapolicy.checks import Checks, read_checks
+from policygen.metapolicy.children import ChildList, read_children
 from policygen.metapolicy.document import Document, Line, suggestion
 from policygen.metapolicy.entries import Entry, Requirement, read_entries, read_requirements
 from policygen.metapolicy.libraries import Libraries, read_libraries, read_symbols
@@ -22,7 +23,7 @@ META_VERSION = 1
 KEYS = (
     *("version", "require", "deny", "allow", "on_violation", "on_stale", "paths"),
     *("libraries", "symbols", "name_services", "states", "protect", "sensitive_calls"),
-    *("checks", "speculate", "workers", "worker_user", "epoch"),
+    *("checks", "speculate", "workers", "worker_user", "epoch", "children"),
     *("site_checks", "io_uring"),
 )
 # The shipped meta-policies lie inside `policygen` in a wheel, and at the top of a checkout.
@@ -43,6 +44,7 @@ class MetaPolicy:
     requirements: tuple[Requirement, ...] = ()
     entries: tuple[Entry, ...] = ()
     machines: tuple[Machine, ...] = ()
+    children: ChildList | None = None  # None lets a child make any call
     landlock: Line | None = None  # the line of `paths: landlock`, if there is one
     protect: tuple[ProtectEntry, ...] = ()
     holds_calls: bool = False  # `sensitive_calls: held`
@@ -113,6 +115,14 @@ def _check_entries(meta: MetaPolicy, may_have_holes: bool) -> None:
             )
 
 
+def _check_children(meta: MetaPolicy) -> None:
+    if meta.children and meta.children.paths and FAMILIES["exec"] <= meta.denied.keys():
+        raise meta.children.line.error(
+            f"no child can ever run, since {meta.denied[NUMBERS['execve']]} denies `exec`,",
+            "take out one of the two",
+        )
+
+
 def _defeated_by_rings(meta: MetaPolicy) -> Iterator[str]:
     """Names the parts of a meta-policy that a program could get round with an io_uring."""
     for number in sorted(RING_CALLS & meta.denied.keys()):
@@ -176,6 +186,9 @@ def parse_meta_policy(
         else (),
         machines=read_machines(document, keys["states"], warnings) if "states" in keys else (),
         landlock=document.line(keys["paths"]) if is_set_to("paths", "exact", "landlock") else None,
+        children=read_children(document, keys["children"], is_stored)
+        if "children" in keys
+        else None,
         protect=read_protect_entries(document, keys["protect"]) if "protect" in keys else (),
         holds_calls=is_set_to("sensitive_calls", "hooked", "held"),
         checks=read_checks(document, keys),
@@ -187,6 +200,7 @@ def parse_meta_policy(
         document=document,
     )
     _check_io_uring(meta)
+    _check_children(meta)
     _check_entries(meta, may_have_holes)
     return meta
 

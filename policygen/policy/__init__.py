@@ -8,6 +8,7 @@ from typing import NamedTuple
 from policygen.arch.unwinding import Frame
 from policygen.metapolicy.checks import Checks
 from policygen.plugins.queries import PluginSearch
+from policygen.policy.children import Children
 from policygen.policy.detours import Footprint
 from policygen.policy.encryption import Encryption
 from policygen.policy.plugins import LoadChecks, Plugin
@@ -88,6 +89,7 @@ class Policy:
     has_detours: bool = False  # the runtime's detours take the tracer's place
     detour_obstacles: tuple[str, ...] = ()  # why they can't
     has_zone: bool = False  # it executes others, and its filter binds only its own address zone
+    children: Children | None = None  # None if a child may make any call, or there is no exec
     plugins: tuple[Plugin, ...] = ()
     plugin_search: PluginSearch | None = None
     open_cause: str = ""  # why every export is allowed, as a clause
