@@ -185,6 +185,11 @@ def _encryption(notes: list[Any]) -> Encryption:
     return Encryption(limit, code, mixed, data, clear_code, clear_data)
 
 
+def _numbers_in(bitmap: bytes) -> list[int]:
+    bits = int.from_bytes(bitmap, "little")
+    return [number for number in range(stored.NUMBER_COUNT) if bits >> number & 1]
+
+
 class _TableReader:
     """Parses a table. Damage raises one of the exceptions in `_DAMAGE`."""
 
@@ -255,14 +260,10 @@ class _TableReader:
             )
             for record, own in zip(self.objects, grants, strict=True)
         )
-        denied = int.from_bytes(bytes(self.header.denied), "little")
+        denied = _numbers_in(bytes(self.header.denied))
         return Policy(
             objects=tuple(objects),
-            denied={
-                number: str(notes["denied"][str(number)])
-                for number in range(stored.NUMBER_COUNT)
-                if denied >> number & 1
-            },
+            denied={number: str(notes["denied"][str(number)]) for number in denied},
             kills_denied=bool(flags & Flag.KILL_DENIED),
             allows_plugins=bool(flags & Flag.PLUGINS),
             plugins=tuple(Plugin(*map(str, fields)) for fields in notes.get("plugins", ())),
@@ -297,6 +298,7 @@ class _TableReader:
                 },
                 inspected=Family(self.header.inspected),
                 landlocked=Family(self.header.landlocked),
+                tracked=frozenset(_numbers_in(bytes(self.header.tracked))),
                 notes=tuple(RuleNote(*map(str, fields)) for fields in notes["rules"]),
                 caller_names=dict(notes["callers"]),
             ),

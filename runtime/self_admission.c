@@ -30,7 +30,9 @@ static bool admit_by_filter(struct admission *admission, const struct process_st
     struct own_layout *own = lay_out_self();
     if (!own)
         return false;
-    if (own->layout.needs_tracer)
+    /* The layout's own verdict counts the rules too, and Landlock has taken those. */
+    if (own->layout.expects_libraries ||
+        own->layout.table.header->flags & (ASC_FLAG_TRACER_BESIDE_KERNEL | ASC_FLAG_AUDIT))
         return step_aside(NEEDS_TRACER(""));
     prepare_context(&admission->reply.context, own, start->environment);
     grant_handler(&own->layout, &admission->reply.context);
@@ -73,11 +75,16 @@ static bool try_to_admit(struct admission *admission, const struct process_start
     if (!preamble.undo_offset)
         return step_aside("the program is encrypted; " LET_HELPERS_RUN);
     const struct asc_table *table = sealed_table();
-    if (table && table->header->flags & ASC_FLAG_DETOURS)
+    if (!table)
+        return false;
+    enum remaining_rules rules = rules_left_by_landlock(table);
+    if (rules == RULES_FOR_TRACER || (rules != NO_RULES && !circumstances.has_ticket))
+        return step_aside(NEEDS_TRACER(" for its rules"));
+    if (table->header->flags & ASC_FLAG_DETOURS)
         return admit_with_detours(admission, start, table, circumstances);
-    if (table && circumstances.has_ticket)
+    if (circumstances.has_ticket)
         return step_aside(NEEDS_TRACER(""));
-    return table && admit_by_filter(admission, start);
+    return admit_by_filter(admission, start);
 }
 
 bool admit_self(struct admission *admission, const struct process_start *start,

@@ -79,14 +79,14 @@ def numbers_only(policy: Policy, recipe: Recipe) -> Policy:
     policy = policy.without_detours(*(["it is not sealed yet"] if policy.has_detours else []))
     numbers = sorted(policy.numbers(), key=lambda number: (number is None, number))
     program = replace(policy.objects[0], grants=tuple(Grant(0, number) for number in numbers))
-    reasons = policy.tracer_reasons
     # Only a tracer can tell a library that is loaded later from injected code.
-    if policy.late_libraries_with_sites():
-        reasons += ("it can load libraries later, with sites of their own",)
+    reason = "it can load libraries later, with sites of their own"
+    late = (reason,) if policy.late_libraries_with_sites() else ()
     return replace(
         policy,
         objects=(program,),
-        tracer_reasons=reasons,
+        tracer_reasons=(*policy.tracer_reasons, *late),
+        tracer_reasons_beside_kernel=(*policy.tracer_reasons_beside_kernel, *late),
         plugins=(),
         open_cause="its plug-ins are not known before its first seal" if policy.open_cause else "",
         load_checks=None,

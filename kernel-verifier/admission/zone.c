@@ -56,17 +56,23 @@ static asc_label keep_user_dispatch(struct asc_compiler *compiler, const struct 
     return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, test, next);
 }
 
+/* Judges a call from outside the zone, in any ABI. */
+static asc_label judge_child(struct asc_compiler *compiler) {
+    return asc_emit_verdict(compiler, ASC_ALLOWED);
+}
+
+/* Answers a hardened child's questions, and passes every other call on to `judge`. */
 static asc_label answer_children(struct asc_compiler *compiler, const struct asc_zone *zone,
-                                 size_t cost) {
+                                 size_t cost, asc_label judge) {
     asc_label allow = asc_emit_verdict(compiler, ASC_ALLOWED);
     uint32_t index = (uint32_t)((zone->start - ASC_FIRST_ZONE) / ASC_ZONE_SIZE);
     asc_label is_own =
         asc_emit_test(compiler, ASC_ARGUMENT(1), BPF_JEQ, index, fail_with(compiler, EBUSY), allow);
     asc_label total = fail_with(compiler, ASC_COST_BASE + cost / ASC_COST_UNIT + 1);
-    asc_label next = asc_emit_branch(&compiler->assembler, BPF_JEQ, ASC_FILTER_COST, total, allow);
+    asc_label next = asc_emit_branch(&compiler->assembler, BPF_JEQ, ASC_FILTER_COST, total, judge);
     next = asc_emit_test(compiler, ASC_ARGUMENT(0), BPF_JEQ, ASC_IS_ZONE_TAKEN, is_own, next);
-    next = is_native(compiler, next, allow);
-    return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, next, allow);
+    next = is_native(compiler, next, judge);
+    return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, next, judge);
 }
 
 size_t asc_compile_zone_filter(struct asc_compiler *compiler, const struct asc_policy *policy,
@@ -78,15 +84,16 @@ size_t asc_compile_zone_filter(struct asc_compiler *compiler, const struct asc_p
     asc_label next = compiler->site_checks;
     if (zone->plugins)
         next = allow_plugins(compiler, zone, next);
-    if (zone->spares_children && assembler->length <= BPF_MAXINSNS) {
+    asc_label judge = zone->spares_children ? judge_child(compiler) : 0;
+    if (judge && assembler->length <= BPF_MAXINSNS) {
         length = assembler->length;
         size_t cost = zone->inherited_cost + PREFIX_COST +
                       asc_filter_cost(asc_instruction(assembler, assembler->length), length);
         if (cost > ASC_ZONE_BUDGET)
             return 0;
         asc_label own = keep_user_dispatch(compiler, zone, next);
-        next =
-            is_up_to_end(compiler, zone, zone->start, own, answer_children(compiler, zone, cost));
+        asc_label child = answer_children(compiler, zone, cost, judge);
+        next = is_up_to_end(compiler, zone, zone->start, own, child);
     }
     next = asc_emit_frequent_calls(compiler, next);
     if (assembler->length > BPF_MAXINSNS)

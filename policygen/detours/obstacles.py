@@ -6,8 +6,9 @@ from policygen.detours.sites import may_add_filter, may_fail_by_denial, may_make
 from policygen.elf.arch import PLATFORM
 from policygen.elf.file import PAGE_SIZE, ElfFile
 from policygen.policy import Policy
+from policygen.policy.rules import DEEP_RULES
 from policygen.program.conflicts import PR_SET_SECCOMP
-from policygen.program.findings import CHECKS, DEEP_RULES, NAMESPACES, Findings
+from policygen.program.findings import CHECKS, NAMESPACES, Findings
 from policygen.program.modules import ProcessImage, describe_places
 from policygen.syscalls.table import NUMBERS, SYSCALL_SIZE
 

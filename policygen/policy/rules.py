@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from policygen.metapolicy.addresses import Network
 from policygen.syscalls.operations import NO_ACCESS, NO_FAMILY, Access, Family
 
+DEEP_RULES = "it has path, address or state rules"
+
 Span = tuple[int, int]  # a range of return addresses in the program, both ends included
 
 
@@ -75,3 +77,11 @@ class RuleSet:
     @property
     def needs_tracer(self) -> bool:
         return bool(self.inspected or self.moves)
+
+    def left_for_tracer(self, beside_kernel: bool) -> list[str]:
+        """Returns why the rules need the tracer, once this host's Landlock has taken its share.
+
+        With `beside_kernel`, ascd takes its share too. This mirrors the runtime's
+        `rules_left_by_landlock`, and also suits a policy that was read from a hardened file.
+        """
+        return [DEEP_RULES] if (self.inspected or self.tracked) and not beside_kernel else []

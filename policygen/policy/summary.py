@@ -14,14 +14,15 @@ def site_count(policy: Policy) -> int:
 
 def tracer_reasons(policy: Policy, audit: bool, beside_kernel: bool = False) -> list[str]:
     """Returns why the program runs under the tracer, and then why detours can't replace that."""
+    reasons = policy.rules.left_for_tracer(beside_kernel)
     if policy.has_detours and not audit:
-        return []
-    reasons = list(policy.tracer_reasons_beside_kernel if beside_kernel else policy.tracer_reasons)
+        return reasons
+    others = list(policy.tracer_reasons_beside_kernel)
     if late := policy.late_libraries_with_sites():
         names = ", ".join(library.path.name for library in late)
-        reasons.append(f"it can load {names} later, with sites of their own")
-    if reasons:
-        reasons += [cause for cause in policy.detour_obstacles if cause not in reasons]
+        others.append(f"it can load {names} later, with sites of their own")
+    if others:
+        reasons = list(dict.fromkeys([*reasons, *others, *policy.detour_obstacles]))
     return ["audit mode", *reasons] if audit else reasons
 
 

@@ -10,7 +10,7 @@ from policygen.metapolicy.libraries import Scope
 from policygen.metapolicy.name_services import CONFIGURATION, configured_besides
 from policygen.phrases import listing
 from policygen.policy import Role
-from policygen.policy.rules import RuleSet
+from policygen.policy.rules import DEEP_RULES, RuleSet
 from policygen.program.conflicts import conflict_warnings
 from policygen.program.dl_calls import opens_namespaces
 from policygen.program.grants import Grants
@@ -24,7 +24,6 @@ from policygen.syscalls.lsm_hooks import UNHOOKED
 from policygen.syscalls.operations import BYPASSES, Family
 from policygen.syscalls.table import FAMILIES, NUMBERS, name_of
 
-DEEP_RULES = "it has path, address or state rules"
 CHECKS = "its output must wait for its checks"
 NAMESPACES = "it can load its libraries again, in another namespace"
 

@@ -9,7 +9,7 @@
 #include <linux/limits.h>
 #include <linux/stat.h>
 
-#include "core/table.h"
+#include "core/interception.h"
 
 #define FS(right) LANDLOCK_ACCESS_FS_##right
 
@@ -143,6 +143,10 @@ static void restrict_self(long ruleset, long version) {
         result = SYSCALL(landlock_restrict_self, ruleset, flags);
     if (result < 0)
         refuse("", "the kernel refused the Landlock rules", result, USE_THE_TRACER);
+}
+
+enum remaining_rules rules_left_by_landlock(const struct asc_table *table) {
+    return asc_has_deep_rules(table->header) ? RULES_FOR_ASCD_OR_TRACER : NO_RULES;
 }
 
 void enter_landlock(const char *log) {

@@ -8,6 +8,7 @@
 
 #include "core/event.h"
 #include "core/protocol.h"
+#include "core/table.h"
 #include "linux_x86_64.h"
 
 /* runtime.ld places these two. */
@@ -140,6 +141,11 @@ void start_paging(long pager);
  * Call this only where the kernel requires it, since it disables setuid for the program's children.
  */
 bool give_up_new_privileges(void);
+
+/* What is left of a table's rules, once this kernel's Landlock has taken its share. */
+enum remaining_rules { NO_RULES, RULES_FOR_ASCD_OR_TRACER, RULES_FOR_TRACER };
+/* This changes nothing, and works before the loader has run. */
+enum remaining_rules rules_left_by_landlock(const struct asc_table *table);
 /*
  * Does nothing unless the table asks for Landlock. The SIGSYS handler may still write to `log`, if
  * that isn't NULL.
