@@ -9,10 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.paths import CHECKOUT
+from tests.system.distributions.chroot import sources_list
 from tests.system.guest.errors import GuestError
 
 CACHE = CHECKOUT / "build/kernels"
-META_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
+# The newest kernel comes from Debian 13's backports. Only its Landlock reports to the audit log.
+BACKPORTS = "backports"
+META_PACKAGES = {
+    "6.1": "linux-image-cloud-amd64",
+    "6.12": "linux-image-6.12-cloud-amd64",
+    BACKPORTS: "linux-image-cloud-amd64",
+}
 # Each comes after those that it depends on.
 MODULES = (
     "virtio_ring",
@@ -30,10 +37,11 @@ MODULES = (
 @dataclass(frozen=True)
 class Kernel:
     directory: Path
+    options: str = ""  # These are added to its command line.
 
     @property
     def image(self):
-        return next(self.directory.glob("boot/vmlinuz-*"))
+        return next(self.directory.rglob("vmlinuz*"))
 
     def modules(self):
         """The contents of those that the guest needs, and that are not built in."""
@@ -44,20 +52,47 @@ class Kernel:
 
 
 def debian_kernel(version):
-    dependencies = _output_of("apt-cache", "depends", META_PACKAGES[version])
-    if not (package := re.search(r"Depends: (linux-image-\S+)", dependencies)):
-        raise GuestError(f"apt knows no {META_PACKAGES[version]}; run `apt-get update`")
-    directory = CACHE / package[1]
-    if not directory.exists():
-        _unpack(package[1], directory)
-    return Kernel(directory)
+    with tempfile.TemporaryDirectory() as state:
+        apt = _apt_for_backports(Path(state)) if version == BACKPORTS else []
+        if not (images := _dependencies(apt, META_PACKAGES[version], "image")):
+            raise GuestError(f"apt knows no {META_PACKAGES[version]}; run `apt-get update`")
+        directory = CACHE / images[0]
+        if not directory.exists():
+            # A newer kernel's package only depends on the two that have its files.
+            _unpack(apt, _dependencies(apt, images[0], "binary|modules") or images[:1], directory)
+    return Kernel(directory, "audit=1" if version == BACKPORTS else "")
 
 
-def _unpack(package, directory):
+def _apt_for_backports(state):
+    """Returns options that make apt see only that suite, and leave the host's lists alone."""
+    _, mirror, release, component = sources_list(13)[0].split()
+    (state / "backports.list").write_text(f"deb {mirror} {release}-backports {component}\n")
+    (state / "lists").mkdir()
+    settings = {
+        "Dir::Etc::SourceList": state / "backports.list",
+        "Dir::Etc::SourceParts": os.devnull,
+        "Dir::State::Lists": state / "lists",
+        "Dir::State::Status": os.devnull,
+        "Dir::Cache": state,
+        "Acquire::Check-Valid-Until": "true",
+        "Acquire::Languages": "none",
+    }
+    apt = [f"--option={name}={value}" for name, value in settings.items()]
+    _output_of("apt-get", *apt, "update", "-qq", "--error-on=any")
+    return apt
+
+
+def _dependencies(apt, package, kinds):
+    listed = _output_of("apt-cache", *apt, "depends", package)
+    return re.findall(rf"Depends: (linux-(?:{kinds})-\S+)", listed)
+
+
+def _unpack(apt, packages, directory):
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as downloads:
-        _output_of("apt-get", "download", "-qq", package, cwd=downloads)
-        _output_of("dpkg-deb", "-x", *os.listdir(downloads), "root", cwd=downloads)
+        _output_of("apt-get", *apt, "download", "-qq", *packages, cwd=downloads)
+        for archive in os.listdir(downloads):
+            _output_of("dpkg-deb", "-x", archive, "root", cwd=downloads)
         try:
             Path(downloads, "root").rename(directory)
         except OSError:

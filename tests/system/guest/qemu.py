@@ -22,7 +22,7 @@ def qemu_command(kernel, requests):
         ("-serial", "file:console"),
         ("-kernel", kernel.image),
         ("-initrd", "initramfs"),
-        ("-append", KERNEL_OPTIONS),
+        ("-append", f"{KERNEL_OPTIONS} {kernel.options}"),
         ("-drive", "id=scratch,file=scratch,format=raw,if=none,cache=unsafe"),
         ("-device", "nvme,drive=scratch,serial=scratch"),
         ("-chardev", "socket,id=files,path=files.sock"),
