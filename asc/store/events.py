@@ -177,4 +177,13 @@ RULES = {
         "the policy doesn't cover this symbol",
         "if the program needs it, add it with `asc seal --symbol`, and start the program again",
     ),
+    "signal": Explanation(
+        "the program may signal only itself and its descendants",
+        "to allow it, take out `signals: own` and install again",
+    ),
+    "child": Explanation(
+        "none of the programs under `children` makes this call, or the meta-policy denies it",
+        "if this child should run, list it under `children`; if it is listed and has been "
+        "upgraded, run `asc refresh` on its parent",
+    ),
 }
