@@ -27,6 +27,8 @@ pytest_plugins = ["tests.support.back_ends", "tests.support.requirements", "test
 collect_ignore = ["system/distributions"]
 # These boot a container, so `make test-services` runs them by name.
 collect_ignore += ["system/guides", "system/services"]
+# These boot a virtual machine, so `make test-vm` runs them by name.
+collect_ignore += ["system/vm"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck

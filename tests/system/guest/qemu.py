@@ -7,7 +7,8 @@ KERNEL_OPTIONS = (
 )
 
 
-def qemu_command(kernel, requests):
+def machine_command(kernel, kernel_options, devices):
+    """Every guest has this processor, writes its console to a file, and has no network."""
     options = [
         ("-machine", "q35,memory-backend=memory,sata=off,smbus=off"),
         ("-accel", "tcg,thread=multi"),
@@ -21,10 +22,27 @@ def qemu_command(kernel, requests):
         ("-display", "none"),
         ("-serial", "file:console"),
         ("-kernel", kernel.image),
+        ("-append", f"{KERNEL_OPTIONS} {kernel.options} {kernel_options}"),
+        *devices,
+    ]
+    qemu = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"]
+    # So that it ends even if the harness is killed.
+    return ["setpriv", "--pdeathsig", "KILL", *qemu, *(word for pair in options for word in pair)]
+
+
+def disk(name):
+    """Debian's cloud kernels need no module for NVMe."""
+    return [
+        ("-drive", f"id={name},file={name},format=raw,if=none,cache=unsafe"),
+        ("-device", f"nvme,drive={name},serial={name}"),
+    ]
+
+
+def qemu_command(kernel, requests):
+    """This guest runs one command on the host's files."""
+    devices = [
         ("-initrd", "initramfs"),
-        ("-append", f"{KERNEL_OPTIONS} {kernel.options}"),
-        ("-drive", "id=scratch,file=scratch,format=raw,if=none,cache=unsafe"),
-        ("-device", "nvme,drive=scratch,serial=scratch"),
+        *disk("scratch"),
         ("-chardev", "socket,id=files,path=files.sock"),
         ("-device", "vhost-user-fs-pci,chardev=files,tag=host"),
         ("-device", "virtio-serial-pci,max_ports=5"),
@@ -33,8 +51,6 @@ def qemu_command(kernel, requests):
     ]
     # A file never pushes back, so nothing is still on its way when the guest powers off.
     for name in ("stdout", "stderr", "status"):
-        options.append(("-chardev", f"file,id={name},path={name}"))
-        options.append(("-device", f"virtserialport,chardev={name},name={name}"))
-    qemu = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"]
-    # So that it ends even if the harness is killed.
-    return ["setpriv", "--pdeathsig", "KILL", *qemu, *(word for pair in options for word in pair)]
+        devices.append(("-chardev", f"file,id={name},path={name}"))
+        devices.append(("-device", f"virtserialport,chardev={name},name={name}"))
+    return machine_command(kernel, "", devices)

@@ -1,6 +1,5 @@
 """One guest's life, from its boot to its verdict."""
 
-import re
 import shutil
 import socket
 import subprocess
@@ -13,17 +12,12 @@ from pathlib import Path
 from tests.system.guest.errors import GuestError
 from tests.system.guest.initramfs import BUSYBOX, SYSTEM_PATH, initramfs
 from tests.system.guest.kernels import Kernel, debian_kernel
+from tests.system.guest.process import check_guest, running
 from tests.system.guest.qemu import qemu_command
 from tests.system.guest.sandboxes import VIRTIOFSD, file_server_command, worker_command
 
 DEFAULT_KERNEL = "6.1"
 DEFAULT_TIMEOUT = 3600
-_KERNEL_TROUBLE = re.compile(
-    r"^\[[ \d.]+\] (?:watchdog: )?"
-    r"((?:WARNING:|BUG:|kernel BUG|Oops|general protection fault|Kernel panic).*)",
-    re.M,
-)
-_CONSOLE_LINES = 80
 
 
 def run_in_guest(command, kernel=DEFAULT_KERNEL, timeout=DEFAULT_TIMEOUT, stdout=None, stderr=None):
@@ -63,26 +57,14 @@ def _booted(directory, kernel):
             with chdir(directory):
                 listener.bind("files.sock")
             listener.listen()
-            stack.enter_context(_running(file_server_command(listener), directory, listener))
+            stack.enter_context(running(file_server_command(listener), directory, listener))
         host_end, guest_end = socket.socketpair()
         with host_end, guest_end:
-            stack.enter_context(_running(worker_command(host_end), directory, host_end))
+            stack.enter_context(running(worker_command(host_end), directory, host_end))
             qemu = stack.enter_context(
-                _running(qemu_command(kernel, guest_end), directory, guest_end)
+                running(qemu_command(kernel, guest_end), directory, guest_end)
             )
         yield qemu
-
-
-@contextmanager
-def _running(command, directory, channel):
-    with (directory / "host-log").open("ab") as log:
-        files = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        process = subprocess.Popen(command, cwd=directory, pass_fds=[channel.fileno()], **files)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
 
 
 def _relay_output(directory, streams, qemu, timeout):
@@ -101,14 +83,6 @@ def _relay_output(directory, streams, qemu, timeout):
 
 
 def _verdict(directory, failure):
-    console = (directory / "console").read_text(errors="replace")
     status = (directory / "status").read_text().strip()
-    if trouble := _KERNEL_TROUBLE.search(console):
-        failure = f"logged `{trouble[1]}`"
-    elif not failure and not status.isdigit():
-        failure = "ended without a status"
-    if not failure:
-        return int(status)
-    lines = console.splitlines()[-_CONSOLE_LINES:]
-    lines += (directory / "host-log").read_text(errors="replace").splitlines()
-    raise GuestError("\n".join([f"the guest {failure}; its console ends with:", *lines]))
+    check_guest(directory, failure or (None if status.isdigit() else "ended without a status"))
+    return int(status)

@@ -1,6 +1,5 @@
 """A service in the container, under the unit that its package ships."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,8 +36,7 @@ class Unit:
 
     def skip_journal(self) -> None:
         # With a filter, journalctl's --after-cursor would also skip the first new entry.
-        self.container.check("journalctl --sync")
-        self._since = time.time()
+        self._since = float(self.container.check("journalctl --sync; date +%s.%N"))
 
     def try_restart(self) -> bool:
         self.skip_journal()
