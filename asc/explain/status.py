@@ -19,7 +19,7 @@ from asc.store.registry import Record, Registry, packaged_programs
 from asc.store.service_copies import unit_of_copy, units_with_files
 from asc.store.store import Store, visible_stores
 from policygen.errors import AscError, Warn
-from policygen.policy.summary import kernel_obstacles, on_stale, runs_in_zone, tracer_reasons
+from policygen.policy.summary import on_stale, runs_in_zone, tracer_reasons
 from rewriter.hardened import Hardened
 from rewriter.preamble import belongs_to
 
@@ -29,10 +29,7 @@ _back_end_of = cache(back_end_of)
 def _enforcement(hardened: Hardened, condition: Condition) -> dict[str, Any]:
     has_whole_policy = condition.starts_with_whole_policy
     back_end = _back_end_of(Store(hardened.store))
-    obstacles = kernel_obstacles(hardened.policy, hardened.audit) if back_end.daemon else []
-    has_states = any(note.kind == "state" for note in hardened.policy.rules.notes)
-    if back_end.daemon and has_states and not back_end.daemon["takes_states"]:
-        obstacles.append("state rules need a kernel that is booted with preempt=voluntary or none")
+    obstacles = back_end.obstacles(hardened.policy, hardened.audit)
     if back_end.daemon and not has_whole_policy:
         obstacles.append("ascd takes only a program whose seal is current")
     in_kernel = bool(back_end.daemon) and not obstacles

@@ -11,6 +11,9 @@ from asc.store.locations import SYSTEM_STORE
 from asc.store.store import Store
 from policygen.errors import AscError
 from policygen.host import kernel_version
+from policygen.policy import Policy
+from policygen.policy.summary import kernel_obstacles
+from policygen.rules.lsm_support import needs_each_probe
 from rewriter.native import daemon_path
 
 _OLDEST_KERNEL = (6, 1)
@@ -26,6 +29,18 @@ class BackEnd:
     @property
     def name(self) -> str:
         return "kernel" if self.daemon else "tracer"
+
+    def obstacles(self, policy: Policy, audit: bool = False) -> list[str]:
+        """Returns why ascd would not take this policy's rules at a start now, or nothing."""
+        if not self.daemon:
+            return [self.reason]
+        found = kernel_obstacles(policy, audit)
+        if needs_each_probe(policy.rules) and not self.daemon["takes_states"]:
+            found.append(
+                "state and `connect` rules need a kernel that is booted with preempt=voluntary "
+                "or none"
+            )
+        return found
 
 
 def _why_no_daemon(store: Store) -> str:

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from asc.store.atomic_files import replace_file, sync_directory
-from asc.store.back_end import back_end_of
 from asc.store.programs import read_hardened
 from asc.store.registry import Record, Registry
 from asc.store.retired_keys import reencrypt_retired_keys
@@ -130,11 +129,6 @@ def rotate_key(store: Store) -> dict[Path, bool]:
 
 
 def check_rotatable(store: Store) -> None:
-    """Fails if the store has never had a key, or if ascd has loaded the key into the kernel."""
+    """Fails if the store has never had a key."""
     if not (store.public_key.exists() or store.has_lost_key):
         raise AscError(f"the store {store.path} has no key yet", "check ASC_HOME")
-    if back_end_of(store).daemon:
-        raise AscError(
-            "ascd has given the kernel the present key",
-            "stop it meanwhile (systemctl stop ascd), and programs will use a tracer",
-        )

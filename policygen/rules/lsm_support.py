@@ -43,6 +43,11 @@ def _scripts(rules: RuleSet) -> Iterator[str]:
             yield target
 
 
+def needs_each_probe(rules: RuleSet) -> bool:
+    """Says whether a probe that a preemptible kernel skips would change a verdict."""
+    return bool(rules.tracked or rules.inspected & Family.CONNECT)
+
+
 def kernel_obstacles(rules: RuleSet) -> Iterator[str]:
     """Yields each reason why the LSM can't enforce these rules."""
     if calls := {name for move in rules.moves for name in _unseen_calls(move)}:

@@ -128,7 +128,7 @@ static bool register_ticket(const struct kernel *kernel, const struct asc_table 
 
 static enum asc_answer decide_admission(const struct daemon *daemon, const struct client *client,
                                         struct image *image, struct failure *failure) {
-    if (!has_our_root(daemon, client))
+    if (!daemon->has_key || !has_our_root(daemon, client))
         return ASC_DECLINED;
     if (!may_be_confined(client)) {
         fail(failure, "ascd admits only a process with no_new_privs or CAP_SYS_ADMIN; "
@@ -145,7 +145,8 @@ static enum asc_answer decide_admission(const struct daemon *daemon, const struc
     if (image->layout.fallback_cause || image->sealed.store.is_rotating)
         return ASC_DECLINED;
     if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||
-        (table->header->move_count && !kernel_sees_each_return(&daemon->kernel)) ||
+        ((table->header->move_count || table->header->inspected & ASC_FAMILY_CONNECT) &&
+         !kernel_sees_each_return(&daemon->kernel)) ||
         !copy_placements(&placed, image))
         return ASC_DECLINED;
     if (!is_within_quota(daemon, client->peer.uid)) {

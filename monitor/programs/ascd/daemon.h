@@ -13,9 +13,13 @@ struct daemon {
     struct sockaddr_un address;
     int root;
     int pid;
+    bool has_key;
     uint32_t patience; /* A worker may take this many seconds. */
     uint32_t starts_per_user, processes_per_user;
 };
+
+#define FOR_EACH_LSM(each, daemon)                                                                 \
+    for (const struct kernel *each = &(daemon)->kernel; each; each = each->older)
 
 /* These counters are in the kernel's memory, so they outlast a restart. */
 enum tally { ADMITTED, DECLINED, REFUSED, LOSSES_LOGGED };

@@ -82,10 +82,15 @@ static void retire_others(const char *home, const char *kept) {
     }
 }
 
-static bool take_home(char *home, int *lock, const char *store, struct failure *failure) {
+bool kernel_can_pin(struct failure *failure) {
     struct statfs system;
-    if (statfs(PINS, &system) < 0 || system.f_type != BPF_FS_MAGIC)
-        return fail(failure, "there is nowhere to pin the LSM; run `mount -t bpf bpf " PINS "`");
+    return (statfs(PINS, &system) == 0 && system.f_type == BPF_FS_MAGIC) ||
+           fail(failure, "there is nowhere to pin the LSM; run `mount -t bpf bpf " PINS "`");
+}
+
+static bool take_home(char *home, int *lock, const char *store, struct failure *failure) {
+    if (!kernel_can_pin(failure))
+        return false;
     mkdir(strcpy(home, PINS "/asc"), 0700);
     append_hash(home, store, strlen(store));
     mkdir(home, 0700);
@@ -207,6 +212,18 @@ bool kernel_set_key(const struct kernel *kernel, const uint8_t key[ASC_KEY_SIZE]
     bool is_set = bpf_map_update_elem(kernel->key, &(uint32_t){0}, state, BPF_ANY) == 0;
     sodium_memzero(state, ASC_KEY_SIZE);
     return is_set;
+}
+
+struct asc_lsm_identity kernel_identify(const struct kernel *kernel, int fd) {
+    struct asc_lsm_identity file = {.fd = (uint64_t)fd};
+    kernel_run(kernel->identify, &file, sizeof file);
+    return file;
+}
+
+void kernel_guard_key(const struct kernel *kernel, int file) {
+    const struct asc_lsm_identity key = kernel_identify(kernel, file);
+    kernel->memory->key_device = key.device;
+    kernel->memory->key_inode = key.inode;
 }
 
 bool kernel_sees_each_return(const struct kernel *kernel) {

@@ -10,8 +10,10 @@ struct kernel {
     struct asc_lsm_memory *memory;
     int key, tickets, threads, processes, events, vouched; /* These are maps. */
     int check_table, identify, preemption;                 /* ascd runs these programs itself. */
+    struct kernel *older; /* This LSM is from another version of asc, and still has processes. */
 };
 
+bool kernel_can_pin(struct failure *failure);
 /* Opens the LSM that this store has, or loads it with room for `capacity` processes. */
 bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
                  struct failure *failure);
@@ -28,6 +30,10 @@ bool kernel_is_attached(const struct kernel *kernel, const char *name);
 /* Runs a BPF program, and returns zero or an errno value. */
 int kernel_run(int program, void *context, size_t size);
 bool kernel_set_key(const struct kernel *kernel, const uint8_t key[ASC_KEY_SIZE]);
+/* Returns how this LSM knows one of ascd's open files. */
+struct asc_lsm_identity kernel_identify(const struct kernel *kernel, int fd);
+/* Makes this the file that hardened programs can't open. It may be -1. */
+void kernel_guard_key(const struct kernel *kernel, int file);
 
 /*
  * Where a hook on a call's return can be preempted, the kernel skips it for other tasks on that

@@ -10,12 +10,14 @@
 #include <sys/socket.h>
 
 #include "protect.h"
+#include "support.h"
 
 #define USAGE_ERROR 2
 
 static const char usage[] =
     "usage: ascd [--store DIR] [--protect DIR]... [OPTION]...\n"
     "       ascd [--store DIR] --status | --unload\n"
+    "       ascd --check\n"
     "Has the kernel check the rules of the programs that one store has sealed.\n\n"
     "  --store DIR               the store (default: $ASC_HOME, else /var/lib/asc)\n"
     "  --protect DIR             let only intact hardened programs run from below DIR\n"
@@ -23,13 +25,14 @@ static const char usage[] =
     "  --processes-per-user N    past which a start is refused, except for root (4096)\n"
     "  --capacity N              processes in all, when the LSM is loaded (kernel.threads-max)\n"
     "  --patience SECONDS        with a client that stalls (30)\n"
+    "  --check                   fail, and say why, unless this kernel can run the LSM\n"
     "  --status                  print the running daemon's figures as JSON\n"
     "  --unload                  take the LSM out of the kernel, once nothing uses it\n";
 
 struct options {
     const char *store;
     uint32_t capacity;
-    enum { SERVE, STATUS, UNLOAD } command;
+    enum { SERVE, CHECK, STATUS, UNLOAD } command;
 };
 
 static bool read_number(uint32_t *number, const char *name, uint32_t most,
@@ -52,6 +55,7 @@ static bool read_options(int count, char **arguments, struct options *options,
         {"processes-per-user", required_argument, NULL, 'P'},
         {"capacity", required_argument, NULL, 'c'},
         {"patience", required_argument, NULL, 't'},
+        {"check", no_argument, NULL, 'k'},
         {"status", no_argument, NULL, 'i'},
         {"unload", no_argument, NULL, 'u'},
         {"help", no_argument, NULL, 'h'},
@@ -74,6 +78,8 @@ static bool read_options(int count, char **arguments, struct options *options,
             is_valid = read_number(&options->capacity, known[at].name, most_processes, failure);
         else if (letter == 't')
             is_valid = read_number(&daemon->patience, known[at].name, ASC_DAEMON_TIMEOUT, failure);
+        else if (letter == 'k')
+            options->command = CHECK;
         else if (letter == 'i' || letter == 'u')
             options->command = letter == 'i' ? STATUS : UNLOAD;
         else if (letter == 'h')
@@ -85,41 +91,23 @@ static bool read_options(int count, char **arguments, struct options *options,
                         fail(failure, "`%s` is no option; see `ascd --help`", arguments[optind]));
 }
 
-static void identify(const struct kernel *kernel, int fd, uint64_t *device, uint64_t *inode) {
-    struct asc_lsm_identity file = {.fd = (uint64_t)fd};
-    kernel_run(kernel->identify, &file, sizeof file);
-    *device = file.device;
-    *inode = file.inode;
-}
-
 static bool set_up(struct daemon *daemon, const char *store, uint32_t capacity,
                    struct failure *failure) {
-    struct kernel *kernel = &daemon->kernel;
     daemon->root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!store_open(&daemon->store, daemon->root, store, 0, failure))
+    if (!store_open(&daemon->store, daemon->root, store, 0, failure) ||
+        !kernel_open(&daemon->kernel, store, capacity, failure))
         return false;
-    uint8_t key[ASC_KEY_SIZE];
-    if (!store_read_mac_key(&daemon->store, key))
-        return fail(failure, "can't use %s/key: %m; harden a program as root, which makes it",
-                    store);
-    bool is_ready = kernel_open(kernel, store, capacity, failure);
-    if (is_ready) {
-        SCOPED_FD lock = kernel_lock(kernel, LOCK_EX);
-        is_ready = kernel_set_key(kernel, key) ||
-                   fail(failure, "can't set the key: %m; run `ascd --unload`");
-    }
-    sodium_memzero(key, sizeof key);
-    if (!is_ready)
-        return false;
-    struct asc_lsm_memory *memory = kernel->memory;
-    SCOPED_FD key_file = openat(daemon->store.dirfd, "key", O_PATH | O_CLOEXEC);
-    identify(kernel, key_file, &memory->key_device, &memory->key_inode);
-    identify(kernel, daemon->root, &memory->root_device, &memory->root_inode);
+    struct asc_lsm_memory *memory = daemon->kernel.memory;
+    const struct asc_lsm_identity root = kernel_identify(&daemon->kernel, daemon->root);
+    memory->root_device = root.device;
+    memory->root_inode = root.inode;
     return as_pattern(memory->socket, sizeof memory->socket, daemon->address.sun_path, "");
 }
 
 static bool run(struct daemon *daemon, struct protection *protection, const struct options *options,
                 struct failure *failure) {
+    if (options->command == CHECK)
+        return check_support(failure);
     SCOPED_MEMORY char *store = realpath(options->store, NULL);
     if (!store)
         return fail(failure,

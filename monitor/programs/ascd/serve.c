@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #include "events.h"
+#include "key.h"
 #include "policies.h"
 #include "protect.h"
 
@@ -35,7 +36,7 @@ struct server {
     struct daemon *daemon;
     struct protection *protection;
     struct ring_buffer *ring;
-    int listener, signals;
+    int listener, signals, key_watch;
 };
 
 /*
@@ -161,13 +162,14 @@ static int open_signals(void) {
 }
 
 static void run(struct server *server) {
-    enum { SIGNALS, EVENTS, CLIENTS, EXECUTIONS, CHANGES };
+    enum { SIGNALS, EVENTS, CLIENTS, EXECUTIONS, CHANGES, KEY };
     struct pollfd sources[] = {
         [SIGNALS] = {.fd = server->signals, .events = POLLIN},
         [EVENTS] = {.fd = server->daemon->kernel.events, .events = POLLIN},
         [CLIENTS] = {.fd = server->listener, .events = POLLIN},
         [EXECUTIONS] = {.fd = server->protection->executions, .events = POLLIN},
         [CHANGES] = {.fd = server->protection->changes, .events = POLLIN},
+        [KEY] = {.fd = server->key_watch, .events = POLLIN},
     };
     struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
     const uint64_t started = monotonic_nanoseconds();
@@ -175,6 +177,7 @@ static void run(struct server *server) {
         poll(sources, ASC_COUNT(sources), TIDY_MILLISECONDS);
         if (sources[SIGNALS].revents && read(server->signals, &signal, sizeof signal) > 0)
             reap_workers(server);
+        key_follow(server->daemon, server->key_watch);
         events_drain(server->daemon, server->ring);
         if (sources[CHANGES].revents)
             protection_notice_changes(server->protection);
@@ -196,9 +199,11 @@ bool serve(struct daemon *daemon, struct protection *protection, struct failure 
         .ring = events_open(daemon),
         .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
         .signals = open_signals(),
+        .key_watch = key_watch(daemon),
     };
     if (!server.ring || server.signals < 0)
         return fail(failure, "can't wait for events: %m; allow epoll and signalfd");
+    key_follow(daemon, server.key_watch);
     if (!listen_at(server.listener, &daemon->address))
         return fail(failure, "can't listen at %s: %m; make the store writable",
                     daemon->address.sun_path);

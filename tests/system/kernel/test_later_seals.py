@@ -26,7 +26,6 @@ def test_the_kernel_takes_only_a_current_seal(lab, restart):
         lab.run(program)
     lab.check(ASC, "seal", program)
     assert opens() == (["1", "0"], 2)
-    assert "stop it" in lab.asc("rekey").err
     scenario.upgrade()
     assert opens() == (["1", "0"], 0)
     assert lab.check(original, "open", other) == "1"
