@@ -6,6 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from policygen.analyse import Outcome, analyse
+from policygen.children.entries import for_learning
+from policygen.children.locate import Host
+from policygen.children.planning import Plan
 from policygen.detours.planning import with_detours, with_load_detours
 from policygen.detours.redirects import with_redirects
 from policygen.elf.file import ElfFile
@@ -87,16 +90,22 @@ def derive(
     progress: Progress = lambda _: None,
     encryption: Encryption | None = None,
     service: ServicePaths | None = None,
+    host: Host | None = None,
 ) -> tuple[Outcome, list[str]]:
     """Returns the outcome, and the warnings that concern only this run and are not stored.
 
     `facts` is the cache's directory. Only the limit on resident pages is read from `encryption`.
-    `service` is given for a service copy.
+    `service` is given for a service copy. Without `host`, no program under `children` is read, and
+    the policy gets no bound.
     """
     cache = FactCache(facts, secret=elf if encryption else None)
     meta = recipe.with_additions(meta)
     # Landlock can neither explain a refusal nor let it pass.
     meta = replace(meta, landlock=None) if recipe.audit else meta
+    plan = None
+    if meta.children and host and not recipe.learns:
+        plan = Plan(meta, recipe, host, facts, progress)
+    meta = plan.meta if plan else for_learning(meta) if recipe.learns else meta
     with using_library_path(recipe.library_path):
         if ghidra:
             with GhidraEngine(facts, ghidra) as engine:
@@ -109,6 +118,8 @@ def derive(
     hints = () if ghidra or encryption else ghidra_hints(outcome.findings)
     stored = (*outcome.policy.warnings, *hints, *_lost_libraries(outcome, recipe))
     policy = replace(outcome.policy, warnings=stored)
+    if plan:
+        policy = plan.apply(policy, outcome)
     if encryption:
         policy = with_encryption(policy, outcome.image, outcome.loading, encryption.resident_pages)
     if service:

@@ -16,6 +16,7 @@ from policygen.elf.file import ElfFile
 from policygen.errors import AscError
 from policygen.plugins.queries import PluginSearch
 from policygen.policy import Grant, ObjectPolicy, Policy, Role, Route
+from policygen.policy.children import Children
 from policygen.policy.detours import Footprint
 from policygen.policy.encryption import Encryption
 from policygen.policy.plugins import LoadChecks, Plugin
@@ -101,6 +102,11 @@ class Hardened:
     def runtime_has_load_checks(self) -> bool:
         """Whether the file's runtime is new enough to check a library when it is loaded."""
         return _TableReader(self.own_table).has_note("checks_loads")
+
+    @property
+    def runtime_bounds_children(self) -> bool:
+        """Whether the file's runtime is new enough to put `children` into a zone's filter."""
+        return _TableReader(self.own_table).has_note("children")
 
     @property
     def starts_in_runtime(self) -> bool:
@@ -275,6 +281,7 @@ class _TableReader:
             has_detours=bool(flags & Flag.DETOURS),
             detour_obstacles=tuple(map(str, notes.get("detour_obstacles", ()))),
             has_zone=bool(flags & Flag.ZONE),
+            children=(bound := notes.get("children")) and Children.from_json(bound),
             load_checks=self._load_checks(),
             checks_upgrades=bool(flags & Flag.CHECKS_UPGRADES),
             starts_with_writable_code=bool(notes["writable_code"]),

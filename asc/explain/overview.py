@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from asc.explain import checks, encryption, plugins, protection
+from asc.explain import checks, children, encryption, plugins, protection
 from asc.explain.verdicts import CAVEAT, Finding, assess
 from policygen.policy import Grant, ObjectPolicy
 from policygen.policy.relaxations import calls_by_number
@@ -111,6 +111,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         ],
         "sites": [_site(item, grant, hardened) for item in policy.objects for grant in item.grants],
         "rules": [{**asdict(r), "cost": _COSTS.get(r.enforced_by)} for r in _rules(hardened)],
+        "children": children.describe(policy),
         "protection": policy.protection and protection.describe(policy.protection),
         "checks": policy.checks and checks.describe(policy.checks),
         "encryption": policy.encryption and encryption.describe(policy.encryption),
@@ -163,6 +164,9 @@ def overview_lines(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
     yield from _paragraph("system calls allowed", report["syscalls"])
     yield from _paragraph("allowed by number alone, unless it has a tracer", report["by_number"])
     yield from _paragraph(f"denied with {report['on_violation']}", report["denied"])
+    if report["children"]:
+        yield from children.lines(report["children"])
+        yield from _paragraph("allowed to children", children.call_words(report["children"]))
     yield from rule_lines(hardened, shows_base=False)
     yield from (f"ascd leaves it to the tracer: {cause}" for cause in report["kernel_obstacles"])
     if any(r["enforced_by"] == "tracer" and r["kind"] != "deny" for r in report["rules"]):

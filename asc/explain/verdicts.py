@@ -130,8 +130,11 @@ class _Assessor:
             return " or ".join(self._wildcards)
         if self._has_rings and numbers & RING_CALLS:
             return "io_uring"
-        # Path and address rules also bind the programs that it executes, but `deny` doesn't.
+        # Path and address rules also bind the programs that it executes, but `deny` does so
+        # only together with `children`.
         for_children = numbers - BYPASSES if policy.rules.restricted else numbers
+        if children := policy.children:
+            for_children = set(filter(children.allows, for_children - policy.denied.keys()))
         return "programs that it executes" if self._executes and for_children else ""
 
     def _describe_calls(

@@ -34,5 +34,7 @@ def losses(hardened: Hardened, profile: Profile) -> Iterator[str]:
         yield "encryption: the profile is for the original, which is plain"
     if hardened.audit:
         yield "audit mode: the profile is enforced"
-    if (policy.numbers() & FAMILIES["exec"]) - policy.denied.keys():
+    if policy.children:
+        yield "`children`: it may execute any program, and it and they share all their calls"
+    elif (policy.numbers() & FAMILIES["exec"]) - policy.denied.keys():
         yield "free children: a program that it executes inherits the profile, and may die of it"

@@ -4,11 +4,12 @@ import errno
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from asc.store.children import why_children_are_outdated
 from asc.store.condition import unknown_library
 from asc.store.store import Store
 from policygen.elf.digest import content_digest
@@ -17,7 +18,7 @@ from policygen.errors import AscError
 from policygen.facts.cache import FactCache
 from policygen.policy import Grant, ObjectPolicy, Policy, Role
 from policygen.program.startup import Startup, analyse_startup
-from policygen.syscalls.table import BY_NUMBER, NUMBERS
+from policygen.syscalls.table import BY_NUMBER, NUMBERS, Constraint
 from rewriter.hardened import Hardened
 
 # Each combination of argument values becomes a separate seccomp rule, so their number is limited.
@@ -67,6 +68,10 @@ def _require_current(hardened: Hardened) -> None:
         )
     policy = hardened.policy
     changed = (item.path for item in policy.objects if _has_changed(item))
+    if cause := why_children_are_outdated(policy, hardened.store):
+        raise AscError(
+            f"the policy in {hardened.elf.path} is stale: {cause}", "run `asc refresh` on it first"
+        )
     if library := next(changed, None) or unknown_library(
         hardened.elf_in_place, policy.recipe, policy.objects
     ):
@@ -109,6 +114,19 @@ def _refusals(policy: Policy) -> dict[int, int | None]:
     return refusals
 
 
+def _grants_of_children(policy: Policy) -> Iterator[Grant]:
+    """A child inherits the profile. The program itself needs nothing more to start again."""
+    if not (children := policy.children) or not children.programs:
+        return
+    if children.is_open:
+        yield Grant(0, None)
+    for number, argument, value, error in children.calls:
+        if not error:
+            yield Grant(
+                0, number, () if argument is None else (Constraint(argument, 32, (value,)),)
+            )
+
+
 def _names(numbers: Iterable[int | None]) -> list[str]:
     return sorted(BY_NUMBER[number].name for number in numbers if number in BY_NUMBER)
 
@@ -121,7 +139,8 @@ def flatten(hardened: Hardened, launcher_calls: Iterable[str]) -> Profile:
     """
     _require_current(hardened)
     policy, grants = hardened.policy, defaultdict[int | None, list[Grant]](list)
-    for grant in (grant for item in policy.objects for grant in item.grants):
+    own_grants = (grant for item in policy.objects for grant in item.grants)
+    for grant in (*own_grants, *_grants_of_children(policy)):
         grants[grant.number].append(grant)
     startup, refusals = _startup(hardened), _refusals(policy)
     start = startup.loader | {NUMBERS[name] for name in launcher_calls}

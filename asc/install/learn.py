@@ -17,7 +17,9 @@ from asc.store.file_metadata import rewrite_text
 from asc.store.log import events_in
 from asc.store.ownership import untrusted_component
 from asc.store.store import Store
+from policygen.children.entries import for_learning
 from policygen.errors import AscError, Warn
+from policygen.learning.children import with_children
 from policygen.learning.loads import LoadUpdate
 from policygen.learning.observations import Run, read_run
 from policygen.learning.update import learn_from
@@ -26,6 +28,7 @@ from policygen.metapolicy.language import MetaPolicy, parse_meta_policy, shipped
 from policygen.metapolicy.libraries import Scope
 from policygen.phrases import ending
 from policygen.program.modules import Progress
+from policygen.syscalls.operations import Family
 
 # This opens a progress display, and yields a function to call with each file that is analysed.
 ShowProgress: TypeAlias = Callable[[], AbstractContextManager[Progress]]
@@ -33,9 +36,9 @@ ShowProgress: TypeAlias = Callable[[], AbstractContextManager[Progress]]
 _NOT_ADMITTED = 126
 _NEW_FILE = """\
 version: 1
+children: []
 require:
   open: [path]
-  exec: [path]
   connect: [address]
   bind: [address]
 """
@@ -125,6 +128,7 @@ class Learner:
     def learn(self, path: Path) -> Learned:
         """Updates the meta-policy at `path` with all that the command uses."""
         meta = parse_meta_policy(read_for_learning(path, _NEW_FILE), may_have_holes=True)
+        meta = for_learning(meta)
         if not meta.restricted and meta.libraries.scope == Scope.ANY:
             raise AscError(
                 f"{path} restricts no path, address or library, so there is nothing to learn",
@@ -163,9 +167,18 @@ class Learner:
         old_text = document.content if path.exists() else ""
         loads = LoadUpdate(run, untrusted_component)
         document = loads.apply(document, copy.scope)
-        text, questions = document.content, list(loads.questions.items())
+        questions, holes = list(loads.questions.items()), copy.compilation.holes
+        if meta.children:
+            program = str(self.program)
+            document, risky = with_children(
+                document, run.executed, program, untrusted_component, run.created
+            )
+            questions += risky.items()
+            run.leave_execs_to_children()
+            holes = [hole for hole in holes if hole.caller or hole.families != Family.EXEC]
+        text = document.content
         if meta.restricted:
-            update = learn_from(document, run, copy.compilation.holes)
+            update = learn_from(document, run, holes)
             text = update.text
             questions += ((question.pattern, question.reason) for question in update.questions)
         if text != old_text:

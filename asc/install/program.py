@@ -23,6 +23,7 @@ from asc.install.unsealed import (
     require_unprotected,
     without_rules,
 )
+from asc.store.children import host_of
 from asc.store.file_metadata import refuse_privileged, write_like
 from asc.store.installation import Installation
 from asc.store.programs import read_hardened
@@ -213,7 +214,9 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
     if settings.service_root:
         recipe = _service_recipe(recipe, settings.service_root, target, store)
     service = service_paths(recipe, store)
-    outcome, notes = derive(elf, meta, recipe, store.facts, ghidra, progress, encryption, service)
+    outcome, notes = derive(
+        elf, meta, recipe, store.facts, ghidra, progress, encryption, service, host_of(path)
+    )
     policy = with_recorder_calls(_complete_policy(outcome, elf, target, meta), elf)
     warnings += (*notes, *_placement_warnings(elf, policy, target), *settings.additions.warnings())
     original_hash = file_hash(elf.data)
@@ -256,10 +259,12 @@ def install_unsealed(
     # An encrypted program can't be decrypted before it is sealed, so it can't start as
     # numbers-only.
     recipe = packaged_recipe(_recipe(settings, is_packaged=not encryption))
-    has_rules = meta.restricted or meta.machines or meta.checks
+    has_rules = meta.restricted or meta.machines or meta.checks or meta.children
     # Rules are tried with this host's plug-ins, since every export would leave holes in them.
     first = replace(meta if has_rules else for_any_host(meta), landlock=None)
-    whole = derive(elf, first, recipe, facts, None, progress, encryption)[0]
+    # The children may be missing here, or differ from those on the host that seals the file.
+    first = replace(first, children=meta.children and replace(meta.children, paths={}))
+    whole = derive(elf, first, recipe, facts, None, progress, encryption, host=host_of(target))[0]
     policy = _complete_policy(whole, elf, target, meta)
     warnings = [*policy.warnings, *_layout_warnings(elf)]
     if (reduced := without_rules(for_any_host(meta), recipe)).denied or has_rules:

@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from asc.install.sealing import Job, Report, Sealer, failure_of, sealer_of
+from asc.store.children import why_children_are_outdated
 from asc.store.drift import Kind, can_be_hardened_again, changed_original, drift_of_lost
 from asc.store.locations import real_paths
 from asc.store.permissions import why_unreadable
+from asc.store.programs import read_hardened
 from asc.store.records import known_installation
 from asc.store.registry import Record, packaged_programs
 from asc.store.store import Store
@@ -94,6 +96,13 @@ class _Refresh:
             yield replace(report, warnings=tuple(w for w in report.warnings if w not in known))
 
 
+def _has_outdated_children(path: Path, store: Store) -> bool:
+    try:
+        return bool(why_children_are_outdated(read_hardened(path).policy, store.path))
+    except AscError:
+        return False
+
+
 def refresh(
     store: Store, files: Sequence[Path], candidates: Iterable[Path], forgets: bool
 ) -> Iterator[Report]:
@@ -103,4 +112,12 @@ def refresh(
     with sealer_of(store) as sealer:
         work = _Refresh(sealer, forgets)
         paths = real_paths(files) or [*work.known_paths(), *real_paths(found)]
-        yield from work.run(paths, are_named=bool(files))
+        failed, has_changes = set(), False
+        for report in work.run(paths, are_named=bool(files)):
+            has_changes |= bool(report.after)
+            failed |= {report.path} if report.error else set()
+            yield report
+        # A hardened child may have been refreshed after its parent had looked at it.
+        others = [path for path in paths if path not in failed] if has_changes else []
+        if parents := [path for path in others if _has_outdated_children(path, store)]:
+            yield from _Refresh(sealer, forgets).run(parents, are_named=False)

@@ -11,6 +11,7 @@ from asc.install.parallel import in_parallel
 from asc.install.placement import Placement, place
 from asc.install.sealing import Report, failure_of
 from asc.install.service_copies import link_origin_libraries, service_paths
+from asc.store.children import host_of
 from asc.store.file_metadata import refuse_privileged
 from asc.store.installation import Installation
 from asc.store.ownership import require_root_owned, untrusted_component
@@ -76,7 +77,15 @@ def _build(record: Record, store: Store, keys: Keys) -> _Result:
     ghidra = GhidraSettings(locate(store.ghidra), time_limit) if recipe.ghidra else None
     service = service_paths(recipe, store)
     outcome, notes = derive(
-        elf, meta, recipe, store.facts, ghidra, check_library, installation.encryption, service
+        elf,
+        meta,
+        recipe,
+        store.facts,
+        ghidra,
+        check_library,
+        installation.encryption,
+        service,
+        host_of(target),
     )
     if outcome.compilation.holes:
         raise AscError(

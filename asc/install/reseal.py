@@ -7,6 +7,7 @@ from asc.install.check_trial import try_checks
 from asc.install.service_copies import link_origin_libraries, service_paths
 from asc.install.templates import write_template
 from asc.install.unsealed import for_any_host
+from asc.store.children import host_of, why_children_are_outdated
 from asc.store.condition import check_intact
 from asc.store.file_metadata import refuse_privileged
 from asc.store.ownership import require_root_owned
@@ -77,7 +78,10 @@ def _adapt_to_runtime(policy: Policy, hardened: Hardened) -> Policy:
 def _adapt_detours(outcome: Outcome, hardened: Hardened) -> Policy:
     """Keeps the tracer for a file that can't start in the way that its new policy would allow."""
     policy = outcome.policy
-    if policy.has_detours and not hardened.runtime_has_detours:
+    is_too_old = not hardened.runtime_has_detours or (
+        policy.children and not hardened.runtime_bounds_children
+    )
+    if policy.has_detours and is_too_old:
         cause = "an older asc wrote its file"
     elif policy.has_zone and not hardened.starts_in_runtime:
         cause = "its file was written without an address zone"
@@ -109,6 +113,7 @@ def _reseal_unchanged(hardened: Hardened, recipe: Recipe, keys: Keys) -> NewSeal
     if (
         recipe != hardened.own_recipe
         or hardened.policy.surroundings != surroundings(recipe.meta())
+        or why_children_are_outdated(hardened.policy, hardened.store)
         or any(content_digest(read_elf(item.path)) != item.digest for item in libraries)
     ):
         raise AscError(
@@ -154,7 +159,7 @@ def new_seal(
     ghidra, encryption = _ghidra(recipe, store), hardened.policy.encryption
     service = service_paths(recipe, store)
     outcome, notes = derive(
-        original, meta, recipe, store.facts, ghidra, check_file, encryption, service
+        original, meta, recipe, store.facts, ghidra, check_file, encryption, service, host_of(path)
     )
     if (holes := outcome.compilation.holes) and meta.document:
         if not is_unattended:

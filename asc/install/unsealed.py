@@ -87,6 +87,7 @@ def numbers_only(policy: Policy, recipe: Recipe) -> Policy:
         objects=(program,),
         tracer_reasons=(*policy.tracer_reasons, *late),
         tracer_reasons_beside_kernel=(*policy.tracer_reasons_beside_kernel, *late),
+        children=None,
         plugins=(),
         open_cause="its plug-ins are not known before its first seal" if policy.open_cause else "",
         load_checks=None,

@@ -81,8 +81,11 @@ def _stamps(service: Service, deployment: Deployment) -> bytes:
     if deployment.is_mounted:
         # The unit can't see a file below a mount, but it sees that the directory has changed.
         programs = [path.parent for program in programs for path in (program, program.resolve())]
-    objects = (item for policy in policies_of(service, deployment) for item in policy.objects)
+    policies = policies_of(service, deployment)
+    objects = (item for policy in policies for item in policy.objects)
     libraries = {item.path for item in objects if item.role not in (Role.PROGRAM, Role.VDSO)}
+    for policy in policies:
+        libraries.update(map(Path, policy.children.files() if policy.children else ()))
     return stamp(sorted(set(programs)), sorted({_LOADER_CACHE, *libraries}))
 
 

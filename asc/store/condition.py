@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from asc.store.children import why_children_are_outdated
 from asc.store.locations import cache_of
 from asc.store.permissions import why_unreadable
 from asc.store.programs import read_hardened
@@ -41,7 +42,7 @@ class State(StrEnum):
 class Condition:
     state: State
     cause: str = ""
-    # It needs a refresh only for its plug-ins, so it starts as usual, whatever `on_stale` says.
+    # It needs a refresh only for its plug-ins or children, so it starts whatever `on_stale` says.
     keeps_policy: bool = False
 
     @property
@@ -94,13 +95,18 @@ def _condition_of_verified(
     if search and has_other_answers(hardened.elf_in_place, search, cache_of(store)):
         stale = Condition(State.STALE, "plug-ins have come or gone", keeps_policy=True)
         return _unless_library_is_denied(hardened.policy, stale)
+    if cause := why_children_are_outdated(hardened.policy, store):
+        stale = Condition(State.STALE, cause, keeps_policy=True)
+        return _unless_library_is_denied(hardened.policy, stale)
     return Condition(State.CURRENT)
 
 
 def _unless_library_is_denied(policy: Policy, stale: Condition) -> Condition:
-    """A library that this user can't read looks as if it had changed or gone."""
-    for item in policy.objects:
-        if item.role not in (Role.PROGRAM, Role.VDSO) and (denial := why_unreadable(item.path)):
+    """A library or a child that this user can't read looks as if it had changed or gone."""
+    paths = [item.path for item in policy.objects if item.role not in (Role.PROGRAM, Role.VDSO)]
+    paths += map(Path, sorted(policy.children.files()) if policy.children else ())
+    for path in paths:
+        if denial := why_unreadable(path):
             return Condition(State.UNKNOWN, denial)
     return stale
 

@@ -186,4 +186,8 @@ RULES = {
         "if this child should run, list it under `children`; if it is listed and has been "
         "upgraded, run `asc refresh` on its parent",
     ),
+    "unlisted": Explanation(
+        "this program is not listed under `children`",
+        "to allow it, list it there, or run `asc learn`, and install again",
+    ),
 }

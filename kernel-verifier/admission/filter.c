@@ -65,10 +65,15 @@ static asc_label send_to_tracer(struct asc_compiler *compiler) {
     return asc_emit_verdict(compiler, ASC_VIOLATES_PATH);
 }
 
-/* Compiles asc_is_intercepted and asc_concerns_checks, where they depend on the arguments. */
+/*
+ * Compiles asc_is_intercepted and asc_concerns_checks, where they depend on the arguments. A tracer
+ * also checks each exec against `children`.
+ */
 static asc_label check_interceptions(struct asc_compiler *compiler, uint32_t number,
                                      asc_label next) {
     const struct asc_header *header = compiler->policy->header;
+    if (header->children && asc_operation_of(number)->family == ASC_FAMILY_EXEC)
+        return send_to_tracer(compiler);
     if (number == ASC_NR_mmap && header->check_count && header->flags & ASC_FLAG_SCANS_OPENS)
         next = asc_emit_test(compiler, ASC_ARGUMENT(3), BPF_JSET, MAP_ANONYMOUS, next,
                              send_to_tracer(compiler));

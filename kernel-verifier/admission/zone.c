@@ -5,6 +5,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "children.h"
 #include "core/abi_x86_64.h"
 #include "cost.h"
 
@@ -56,11 +57,6 @@ static asc_label keep_user_dispatch(struct asc_compiler *compiler, const struct 
     return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, test, next);
 }
 
-/* Judges a call from outside the zone, in any ABI. */
-static asc_label judge_child(struct asc_compiler *compiler) {
-    return asc_emit_verdict(compiler, ASC_ALLOWED);
-}
-
 /* Answers a hardened child's questions, and passes every other call on to `judge`. */
 static asc_label answer_children(struct asc_compiler *compiler, const struct asc_zone *zone,
                                  size_t cost, asc_label judge) {
@@ -84,7 +80,7 @@ size_t asc_compile_zone_filter(struct asc_compiler *compiler, const struct asc_p
     asc_label next = compiler->site_checks;
     if (zone->plugins)
         next = allow_plugins(compiler, zone, next);
-    asc_label judge = zone->spares_children ? judge_child(compiler) : 0;
+    asc_label judge = zone->spares_children ? asc_emit_children(compiler, zone->table) : 0;
     if (judge && assembler->length <= BPF_MAXINSNS) {
         length = assembler->length;
         size_t cost = zone->inherited_cost + PREFIX_COST +
@@ -95,7 +91,8 @@ size_t asc_compile_zone_filter(struct asc_compiler *compiler, const struct asc_p
         asc_label child = answer_children(compiler, zone, cost, judge);
         next = is_up_to_end(compiler, zone, zone->start, own, child);
     }
-    next = asc_emit_frequent_calls(compiler, next);
+    asc_label by_number = asc_emit_frequent_calls(compiler, next);
+    next = judge ? asc_emit_withheld_calls(compiler, zone->table, next, by_number) : by_number;
     if (assembler->length > BPF_MAXINSNS)
         return 0;
     *code = asc_instruction(assembler, next);

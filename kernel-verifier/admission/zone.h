@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/protocol.h"
+#include "core/table.h"
 #include "filter.h"
 
 /*
@@ -36,8 +37,9 @@ struct asc_zone {
     uint64_t start;
     /* From here to the zone's end, any site may make any call. It is a multiple of 4 GiB, or 0. */
     uint64_t plugins;
-    /* Calls from outside the zone come from children, and are allowed. */
+    /* Calls from outside the zone come from children. Only the table's `children` limits them. */
     bool spares_children;
+    const struct asc_table *table;
     uint64_t handler_site; /* With children, only this site may set up Syscall User Dispatch. */
     size_t inherited_cost;
 };

@@ -39,7 +39,8 @@ bool bindings_lack(const struct group *group, const struct image *image) {
         if (image_has_same_seal(binding->image, image) || stands_in(group, binding, image))
             return false;
     return asc_has_deep_rules(image_header(image)) || image->has_rules_in_kernel ||
-           image_header(image)->landlocked || image_header(image)->check_count;
+           image_header(image)->landlocked || image_header(image)->check_count ||
+           image_header(image)->children;
 }
 
 bool bindings_are_guarded(const struct group *group) {

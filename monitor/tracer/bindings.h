@@ -25,7 +25,7 @@ static inline bool binding_is_own(const struct binding *binding, const struct ta
     return image_has_same_seal(binding->image, task->image);
 }
 
-/* Does the image have deep rules, Landlock rules or checks that don't bind the group yet? */
+/* Does the image have rules, checks or `children` that don't bind the group yet? */
 bool bindings_lack(const struct group *group, const struct image *image);
 /* Does any binding have path or address rules? */
 bool bindings_are_guarded(const struct group *group);

@@ -38,6 +38,7 @@ static bool is_survivable(enum asc_verdict violation, uint32_t flags) {
     case ASC_VIOLATES_PATH:
     case ASC_VIOLATES_ADDRESS:
     case ASC_VIOLATES_BYPASS:
+    case ASC_VIOLATES_UNLISTED:
     case ASC_VIOLATES_UNREADABLE:
         return !(flags & ASC_FLAG_KILL_DENIED);
     default:

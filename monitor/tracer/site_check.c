@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
+#include "admission/children.h"
 #include "bindings.h"
 #include "late_libraries.h"
 #include "refuse.h"
@@ -40,6 +41,32 @@ static int error_of_probe(const struct asc_call *call) {
     return syscall(SYS_seccomp, call->arguments[0], call->arguments[1], NULL) < 0 ? errno : 0;
 }
 
+/*
+ * Applies the bound of each ancestor with `children`, once an exec has replaced that ancestor's
+ * image. Returns false if the call has been answered.
+ */
+static bool is_within_bounds(struct task *task, const struct asc_call *call) {
+    FOR_EACH_BINDING (binding, task->group) {
+        const struct asc_table *table = binding_table(binding);
+        if (!table->header->children || binding->image == task->image)
+            continue;
+        const struct asc_child_verdict answer = asc_check_child(table, call);
+        if (answer.verdict == ASC_UNAVAILABLE && !(table->header->flags & ASC_FLAG_AUDIT)) {
+            tracee_answer(task->tid, -(int64_t)answer.error);
+            return false;
+        }
+        const struct refusal refusal = {
+            .call = *call,
+            .violation = answer.verdict,
+            .details.source = table->strings + asc_children_of(table)->source,
+        };
+        if (answer.verdict != ASC_ALLOWED && answer.verdict != ASC_UNAVAILABLE &&
+            refuse(task, binding->image, &refusal))
+            return false;
+    }
+    return true;
+}
+
 bool site_check(struct task *task, const struct asc_call *call, uint32_t filter_data) {
     struct refusal refusal = {.call = restart_origin(&task->restart, call)};
     refusal.violation = judge(task, &refusal.call);
@@ -53,6 +80,8 @@ bool site_check(struct task *task, const struct asc_call *call, uint32_t filter_
         tracee_answer(task->tid, -ENOSYS);
         return false;
     }
-    return refusal.violation == ASC_ALLOWED ||
-           !refuse(task, task->image->admitted ? task->image : bindings_ancestor(), &refusal);
+    if (refusal.violation != ASC_ALLOWED &&
+        refuse(task, task->image->admitted ? task->image : bindings_ancestor(), &refusal))
+        return false;
+    return is_within_bounds(task, &refusal.call);
 }

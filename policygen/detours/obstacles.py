@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator
 
-from policygen.detours.sites import may_add_filter, may_fail_by_denial, may_make_task
+from policygen.detours.sites import (
+    may_add_filter,
+    may_fail_by_denial,
+    may_make_task,
+    may_need_exec_check,
+)
 from policygen.elf.arch import PLATFORM
 from policygen.elf.file import PAGE_SIZE, ElfFile
 from policygen.policy import Policy
@@ -22,6 +27,8 @@ def _features(policy: Policy, findings: Findings) -> Iterator[str]:
         yield DEEP_RULES
     if policy.rules.landlocked and findings.executes_others:
         yield "it has Landlock rules"
+    if policy.children and policy.children.tracer_cause:
+        yield policy.children.tracer_cause
     if policy.checks:
         yield CHECKS
     if (protection := policy.protection) and (protection.plan or protection.holds_calls):
@@ -81,6 +88,8 @@ def _late_libraries(policy: Policy, findings: Findings) -> Iterator[str]:
             yield f"{name} can start a thread or a process from a site of its own"
         if any(may_fail_by_denial(grant, policy) for grant in grants):
             yield f"{name} can make a denied call from a site of its own"
+        if any(may_need_exec_check(grant, policy) for grant in grants):
+            yield f"{name} can execute a program from a site of its own"
         if any(map(may_add_filter, grants)):
             yield f"{name} can install a seccomp filter from a site of its own"
 

@@ -7,7 +7,7 @@ from policygen.policy import Grant, Policy
 from policygen.policy.detours import Detour, DetourKind
 from policygen.program.conflicts import PR_SET_SECCOMP
 from policygen.program.modules import Module
-from policygen.syscalls.table import NUMBERS
+from policygen.syscalls.table import FAMILIES, NUMBERS
 
 _NEW_TASKS = frozenset(NUMBERS[name] for name in ("clone", "clone3", "fork", "vfork"))
 
@@ -34,11 +34,18 @@ def may_add_filter(grant: Grant) -> bool:
     return grant.number in (None, NUMBERS["seccomp"]) or _may_call(grant, "prctl", PR_SET_SECCOMP)
 
 
+def may_need_exec_check(grant: Grant, policy: Policy) -> bool:
+    """Whether the grant covers an exec that the runtime checks against `children`."""
+    is_exec = grant.number is None or grant.number in FAMILIES["exec"]
+    return is_exec and bool(policy.children and policy.children.names)
+
+
 def _is_watched(grant: Grant, policy: Policy) -> bool:
     return (
         may_add_filter(grant)
         or _may_call(grant, "rt_sigaction", signal.SIGSYS)
         or may_fail_by_denial(grant, policy)
+        or may_need_exec_check(grant, policy)
         or (policy.has_zone and may_make_task(grant))
     )
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -23,13 +23,15 @@ FindUntrusted: TypeAlias = Callable[[Path], Path | None]
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/run/user")
 
 
-def _why_risky(library: Path, run: Run, find_untrusted: FindUntrusted) -> str:
-    """Listing a library trusts its file's next version too, so its place matters."""
-    if str(library) in run.created:
-        return "the program wrote this library itself"
-    if any(map(library.is_relative_to, (*_TEMPORARY, tempfile.gettempdir()))):
-        return "this library lies in a temporary directory"
-    if part := find_untrusted(library):
+def why_risky(
+    file: Path, noun: str, created: Collection[str], find_untrusted: FindUntrusted
+) -> str:
+    """Listing a library or a program trusts its file's next version too, so its place matters."""
+    if str(file) in created:
+        return f"the program wrote this {noun} itself"
+    if any(map(file.is_relative_to, (*_TEMPORARY, tempfile.gettempdir()))):
+        return f"this {noun} lies in a temporary directory"
+    if part := find_untrusted(file):
         return f"another user could alter {part}"
     return ""
 
@@ -47,7 +49,7 @@ class LoadUpdate:
             except AscError:
                 name = None
             if name:
-                self._libraries[str(name)] = _why_risky(path, run, find_untrusted)
+                self._libraries[str(name)] = why_risky(path, "library", run.created, find_untrusted)
             else:
                 self.lost.append(str(path))
 

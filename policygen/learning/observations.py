@@ -46,6 +46,15 @@ class Run:
     other_refusals: set[str] = field(default_factory=set)  # refusals that no entry can allow
     libraries: set[str] = field(default_factory=set)  # loaded, although they were not analysed
     symbols: set[str] = field(default_factory=set)  # looked up, although they are not covered
+    executed: set[str] = field(default_factory=set)  # the files that `children` would have to list
+
+    def leave_execs_to_children(self) -> None:
+        """Drops the execs that need no entry beside `children`, since they name no caller."""
+        self.observations = {
+            seen
+            for seen in self.observations
+            if seen.scope.caller or seen.scope.families != Family.EXEC
+        }
 
 
 def _creates(number: int, arguments: list[int]) -> bool:
@@ -63,6 +72,10 @@ def _is_made_privately(number: int, arguments: list[int], target: str) -> bool:
         return False
     flags, mode = arguments[operation.flags :]
     return flags & _LIKE_MKSTEMP == _LIKE_MKSTEMP and mode & 0o777 == _PRIVATE_FILE
+
+
+def _is_path(target: object) -> bool:
+    return isinstance(target, str) and target.startswith("/") and "\0" not in target
 
 
 def _note_load(run: Run, rule: str, target: object) -> None:
@@ -86,6 +99,9 @@ def read_run(
         if event["rule"] in ("load", "lookup"):
             _note_load(run, event["rule"], event["target"])
             continue
+        if event["rule"] == "unlisted" and _is_path(event["target"]):
+            run.executed.add(event["target"])
+            continue
         if event["rule"] not in ("path", "address"):
             refusals = outside_policy if event["rule"] in _CODE_RULES else run.other_refusals
             refusals.add(f"{event['call']}: {event['reason']}")
@@ -106,6 +122,8 @@ def read_run(
         run.observations.add(
             Observation(Scope(*rule_name(family, restricted), caller), target, access)
         )
+        if family == Family.EXEC and _is_path(target):
+            run.executed.add(target)
         if creates:
             run.created.add(target)
         if family == Family.CONNECT and event["call"] != "connect":

@@ -1,6 +1,7 @@
 """Writes logged refusals into a meta-policy as comments, since each may have been an attack."""
 
 import glob
+import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from ipaddress import IPv6Address, ip_address
@@ -90,12 +91,20 @@ def suggest(document: Document, run: Run) -> Suggestions:
     paths = [value for file in unlisted if (value := quoted(glob.escape(file))) not in old_text]
     unknown = [] if is_open else sorted(run.symbols.difference(meta.symbols))
     names = [value for name in unknown if (value := quoted(name)) not in old_text]
+    children = []
+    if meta.children:
+        run.leave_execs_to_children()
+        listed = set(map(os.path.realpath, meta.children.paths))
+        others = sorted(path for path in run.executed if os.path.realpath(path) not in listed)
+        children = [value for path in others if (value := quoted(path)) not in old_text]
     entries = {line: note for line, note in _entries(run, meta).items() if line not in old_text}
 
     if paths:
         document = _with_libraries(document, meta.libraries.scope, paths)
     if names:
         document = with_items(document, "symbols", [Item(n, question=_ADVICE) for n in names])
+    if children:
+        document = with_items(document, "children", [Item(c, question=_ADVICE) for c in children])
     text = document.content
     if entries:
         editor = Editor(document)
@@ -105,4 +114,4 @@ def suggest(document: Document, run: Run) -> Suggestions:
         f"{lost} has no file that could be listed" for lost in sorted(run.libraries - files)
     ]
     warnings += (f"no entry can allow {refusal}" for refusal in sorted(run.other_refusals))
-    return Suggestions(text, len(paths) + len(names) + len(entries), warnings)
+    return Suggestions(text, sum(map(len, (paths, names, children, entries))), warnings)

@@ -47,9 +47,11 @@ class Children:
     includes_itself: bool
     calls: tuple[ChildCall, ...]  # sorted by number; the policy's `deny` comes before them
     is_open: bool  # A call that matches no case is allowed.
+    kill_action: int  # The kernel logs this answer of the filter, which thus identifies the policy.
     # Each exec of the program is checked against these. There are none if `exec` entries allow
     # further files, since their rule then decides.
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...]
+    tracer_cause: str  # why the program needs a tracer for a child's sake, as a clause
 
     def allows(self, number: int, with_any_arguments: bool = False) -> bool:
         """Whether a descendant may make this call, unless the policy denies it."""
@@ -74,5 +76,7 @@ class Children:
                 for number, argument, value, error in fields["calls"]
             ),
             is_open=bool(fields["is_open"]),
+            kill_action=int(fields["kill_action"]),
             names=tuple(map(str, fields["names"])),
+            tracer_cause=str(fields["tracer_cause"]),
         )

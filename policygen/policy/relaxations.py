@@ -42,6 +42,8 @@ def calls_by_number(policy: Policy, audit: bool) -> list[str]:
     numbers = _FREQUENT.intersection(_with_free_arguments(policy)) - policy.denied.keys()
     if policy.rules.inspected:
         numbers -= OPERATIONS.keys()
+    if children := policy.children:
+        numbers = frozenset(n for n in numbers if children.allows(n, with_any_arguments=True))
     if _is_protected(policy):
         numbers -= SENSITIVE
     return sorted(map(name_of, numbers))

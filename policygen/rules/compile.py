@@ -84,6 +84,9 @@ class _Compiler:
             may_execute = NUMBERS["execve"] not in meta.denied
             allowances.add_service(self._service, self._analysis.image, may_execute)
         for origin in result.origins:
+            # The program's own code can't add to a list of `children`.
+            if origin.family == Family.EXEC and meta.children:
+                continue
             if origin.family in meta.restricted and not origin.numbers <= meta.denied.keys():
                 self._add_constants(allowances, origin)
         result.warnings += allowances.add_libc_files(self._analysis, self._with_sensitive)

@@ -96,3 +96,27 @@ class Service(Record):
         ("program", c_uint32),  # a string: the packaged file's path
         ("rules", c_uint8 * DIGEST_SIZE),  # a hash of the root, the meta-policy and the mode
     )
+
+
+class Children(Record):
+    """The bound of `children`. Its `ChildCall` records follow it, sorted by number."""
+
+    _fields_ = (
+        ("call_count", c_uint32),
+        ("is_open", c_uint32),  # a call that matches no record is allowed
+        ("kill_action", c_uint32),  # the filter's answer to a violation
+        ("names", c_uint32),  # a list: the files that may be executed, unless a rule decides that
+        ("source", c_uint32),  # a string: a file and line
+        ("reserved", c_uint32),
+    )
+
+
+class ChildCall(Record):
+    """One case of the bound. The first that matches a descendant's call decides."""
+
+    _fields_ = (
+        ("number", c_uint32),
+        ("argument", c_uint32),  # its low word must be `value`, unless this is NO_ARGUMENT
+        ("value", c_uint32),
+        ("error", c_uint32),  # the call fails with this errno, or is allowed if it is zero
+    )

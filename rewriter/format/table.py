@@ -50,6 +50,7 @@ class Header(Record):
         ("worker_group", c_uint32),
         ("key_box", c_uint32),  # a string: the encrypted page key and program digest, or zero
         ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
+        ("children", c_uint32),  # the offset of `Children` in the strings, or zero
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
         ("denied", c_uint8 * (NUMBER_COUNT // 8)),
         ("tracked", c_uint8 * (NUMBER_COUNT // 8)),  # the calls that may move a state

@@ -16,6 +16,7 @@ from rewriter.format import Descriptor, Flag, Header, Object, ObjectKind, Rule, 
 from rewriter.keys import Keys
 from rewriter.table.call_chains import pack_chains
 from rewriter.table.checks import check_records, pool_fields
+from rewriter.table.children import add_children_record
 from rewriter.table.footprints import pack_footprint
 from rewriter.table.load_checks import pack_load_checks
 from rewriter.table.rules import RuleRecords, Strings, number_set
@@ -74,6 +75,8 @@ def _notes(policy: Policy) -> bytes:
         "detour_obstacles": policy.detour_obstacles,
         # This key shows in the same way that the runtime knows load checks.
         "checks_loads": bool(policy.load_checks),
+        # So does this one for `children`.
+        "children": policy.children and asdict(policy.children),
         "writable_code": policy.starts_with_writable_code,
         "denied": policy.denied,
         "plugins": policy.plugins,
@@ -149,6 +152,7 @@ def build_table(
     deep, records = policy.rules, RuleRecords(policy, strings)
     sources = [strings.add(deep.restricted.get(family, "")) for family in Family]
     checks = check_records(policy.checks, strings)
+    children = add_children_record(policy.children, strings) if policy.children else 0
     box = strings.add(key_box.hex())
     notes = strings.add(_notes(policy))
     if policy.recipe.service_root:
@@ -171,6 +175,7 @@ def build_table(
         landlocked=deep.landlocked,
         recording=recording,
         key_box=box,
+        children=children,
         **pool_fields(policy.checks),
         restricted_at=(c_uint32 * stored.FAMILY_COUNT)(*sources),
         denied=number_set(frozenset(policy.denied)),

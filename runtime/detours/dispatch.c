@@ -44,6 +44,10 @@ uintptr_t before_call(struct registers *registers) {
         return stub->resume;
     if (makes_task(call.number) && spares_children(header))
         return (uintptr_t)stub + STUB_SPAWN_GATE;
+    if (is_checked_exec(&call)) {
+        const long error = check_exec(&call);
+        return error ? answer_call(registers, error) : stub->resume;
+    }
     if (is_sigsys_action(&call))
         return answer_call(registers, change_sigsys_action(&call, gate));
     if (adds_filter(&call))

@@ -49,3 +49,7 @@ bool is_sigsys_action(const struct asc_call *call);
 long change_sigsys_action(const struct asc_call *call, uintptr_t gate);
 bool adds_filter(const struct asc_call *call);
 long add_filter(const struct asc_call *call, uintptr_t gate);
+
+/* check_exec returns zero if an exec may go on under `children`, or else minus errno. */
+bool is_checked_exec(const struct asc_call *call);
+long check_exec(const struct asc_call *call);

@@ -2,6 +2,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "admission/children.h"
 #include "dispatch.h"
 
 #define ANY_VALUE UINT32_MAX
@@ -105,7 +106,10 @@ void grant_detour_calls(struct asc_layout *layout) {
     grant_handler(layout, ASC_NR_rt_sigprocmask, NULL, 0);
     if (zone_start())
         grant_handler(layout, ASC_NR_munmap, NULL, 0);
-    if (denies_with_errno(header)) {
+    const bool checks_execs = asc_child_names(&layout->table);
+    if (checks_execs)
+        grant_handler(layout, ASC_NR_newfstatat, NULL, 0);
+    if (denies_with_errno(header) || checks_execs) {
         grant_handler(layout, ASC_NR_poll, NULL, 0);
         grant_handler(layout, ASC_NR_close, NULL, 0);
         grant_handler(layout, ASC_NR_rt_sigtimedwait, NULL, 0);

@@ -6,6 +6,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "admission/children.h"
 #include "dispatch.h"
 
 #define PREFIX_LENGTH 10
@@ -32,8 +33,10 @@ bool adds_filter(const struct asc_call *call) {
 
 /* asc's own filter still runs, and allows prctl there only to turn Syscall User Dispatch on. */
 static void write_prefix(struct sock_filter code[PREFIX_LENGTH]) {
-    /* The load checks make most of the handler's calls, so they get all that asc allows. */
-    uint8_t others = detours.table->header->flags & ASC_FLAG_LOAD_CHECKS ? 0 : 1;
+    /* The checks of loads and execs make most of the handler's calls, so they get them all. */
+    const bool has_checks =
+        detours.table->header->flags & ASC_FLAG_LOAD_CHECKS || asc_child_names(detours.table);
+    const uint8_t others = has_checks ? 0 : 1;
     const uint32_t site = offsetof(struct seccomp_data, instruction_pointer);
     const struct sock_filter prefix[PREFIX_LENGTH] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, site),

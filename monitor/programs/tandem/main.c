@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "comparator.h"
+#include "features/children/exec_list.h"
 #include "features/loads/loads.h"
 #include "features/replay/affinity.h"
 #include "features/replay/record_session.h"
@@ -88,7 +89,7 @@ static bool read_options(int count, char **arguments) {
 
 /* A recorded program is held to its policy. It can't be encrypted or have its epochs replayed. */
 static const struct feature *const record_features[] = {
-    &record_feature, &variables_feature, &loads_feature, &scans_feature, &rules_feature, NULL,
+    &record_feature, &variables_feature, &loads_feature, &scans_feature, &exec_list_feature, &rules_feature, NULL,
 };
 
 /* Replayed calls don't really run, but the runtime still expects answers to its requests. */

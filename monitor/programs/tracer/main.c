@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "admit.h"
+#include "features/children/exec_list.h"
 #include "features/epochs/epochs.h"
 #include "features/loads/loads.h"
 #include "features/paging/decryption_helper.h"
@@ -20,6 +21,7 @@ static const struct feature *const features[] = {
     &loads_feature,
     &scans_feature,
     &paging_feature,
+    &exec_list_feature,
     &rules_feature, /* It is last, because it can't take a decision back. */
     NULL,
 };
