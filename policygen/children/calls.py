@@ -14,8 +14,8 @@ from policygen.syscalls.table import NUMBERS
 # Each call has the values that its selector may have, or None for any.
 Calls: TypeAlias = dict[int, frozenset[int] | None]
 
-# A *selector* is an argument that chooses what a call does. Other arguments are left free: a running
-# parent's filter outlasts the upgrades of its children, and flags and sizes change with each build.
+# A selector is an argument that chooses what a call does. Other arguments are left free, since a
+# running parent's filter outlasts its children's upgrades, and flags change with each build.
 SELECTORS = {NUMBERS["socket"]: 0, NUMBERS["socketpair"]: 0, NUMBERS["ioctl"]: 1}
 
 

@@ -26,7 +26,7 @@ def _uncovered(paths: Iterable[str], entries: Iterable[Entry], access: Access) -
 
 
 def with_exec_entries(meta: MetaPolicy, listed: ChildList, paths: Iterable[str]) -> MetaPolicy:
-    """Makes the list an `exec` rule. An entry that keeps a child to one `caller` stays in charge."""
+    """Makes the list an `exec` rule. A child that an entry keeps to a `caller` stays so."""
     reserved = (entry for entry in meta.entries if entry.caller)
     unreserved = _uncovered(paths, reserved, Access.EXECUTE)
     new = (_entry(listed, path, "exec", Family.EXEC, Access.EXECUTE) for path in unreserved)

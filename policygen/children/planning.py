@@ -113,7 +113,7 @@ class Plan:
         return tuple(dict.fromkeys([*self._paths, *copies, *running]))
 
     def _tracer_cause(self) -> str:
-        """No helper can start under a bound, but an ancestor's tracer admits a child without one."""
+        """No helper can start under a bound, but an ancestor's tracer can admit a child."""
         for found in self._found:
             path, hardening = found.child.path, found.hardening
             may_be_copy = found.elf and self._recipe.service_root

@@ -89,7 +89,8 @@ static bool read_options(int count, char **arguments) {
 
 /* A recorded program is held to its policy. It can't be encrypted or have its epochs replayed. */
 static const struct feature *const record_features[] = {
-    &record_feature, &variables_feature, &loads_feature, &scans_feature, &exec_list_feature, &rules_feature, NULL,
+    &record_feature,    &variables_feature, &loads_feature, &scans_feature,
+    &exec_list_feature, &rules_feature,     NULL,
 };
 
 /* Replayed calls don't really run, but the runtime still expects answers to its requests. */
