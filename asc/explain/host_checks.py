@@ -2,15 +2,16 @@
 
 import os
 import platform
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from asc.store.store import Store
-from asc.store.verifier import run_verifier
 from policygen.elf.arch import PLATFORM
 from policygen.errors import AscError
 from policygen.host import kernel_version
+from rewriter.native import tracer_path
 
 # Linux 5.3 added PTRACE_GET_SYSCALL_INFO and pidfd_open.
 _OLDEST_KERNEL = (5, 3)
@@ -67,9 +68,12 @@ def _kernel() -> Finding:
 
 def _probes() -> Iterator[Finding]:
     try:
-        results = dict(line.split() for line in run_verifier("probe").stdout.splitlines())
+        probe = subprocess.run(
+            [tracer_path(), "probe"], capture_output=True, text=True, env={}, check=False
+        )
+        results = dict(line.split() for line in probe.stdout.splitlines())
     except (AscError, OSError) as error:
-        yield Finding("the verifier runs", str(error))
+        yield Finding("asc's helper programs run", str(error))
         return
     for name, (subject, remedy) in _PROBES.items():
         code = int(results.get(name, 1))

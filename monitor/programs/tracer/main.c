@@ -11,6 +11,7 @@
 #include "features/rules/rules.h"
 #include "features/scans/scans.h"
 #include "features/variables/variables.h"
+#include "probe.h"
 #include "shared/undo/recover.h"
 #include "shared/workers/workers.h"
 
@@ -35,9 +36,11 @@ int main(int count, char **arguments) {
         return decryption_helper_main();
     if (count == 2 && strcmp(arguments[1], "work") == 0)
         return workers_main();
+    if (count == 2 && strcmp(arguments[1], "probe") == 0)
+        return probe_main();
     if (count == 3 && strcmp(arguments[1], "recover") == 0)
         return recover_main(arguments[2]);
-    fputs("usage: asc-tracer admit | open | work | recover STORE\n"
+    fputs("usage: asc-tracer admit | open | work | probe | recover STORE\n"
           "asc-verifier and the asc command run this themselves.\n",
           stderr);
     return 2;

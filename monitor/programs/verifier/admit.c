@@ -7,8 +7,8 @@
 
 #include "admission/filter.h"
 #include "admission/sigsys.h"
+#include "base/attempt.h"
 #include "handover.h"
-#include "probe.h"
 #include "verify/inspect.h"
 #include "verify/log.h"
 #include "verify/tags.h"
@@ -31,7 +31,7 @@ static bool gets_tracer(const struct image *image, const struct asc_request *req
     if (image->layout.fallback_cause && !compile_filter(image, &(const struct sock_filter *){NULL}))
         return true;
     return image->layout.expects_libraries && has_own_proc(request) &&
-           probe_outcome(try_to_trace_program) == 0;
+           attempt_in_child(try_to_trace_program) == 0;
 }
 
 static void equip_sigsys_handler(struct image *image, const struct asc_request *request,

@@ -6,7 +6,6 @@
 
 #include "admit.h"
 #include "handover.h"
-#include "probe.h"
 #include "verify/page_key.h"
 #include "verify/sealed.h"
 #include "verify/tags.h"
@@ -76,11 +75,9 @@ int main(int count, char **arguments) {
         return open_main();
     if (count == 2 && strcmp(arguments[1], "work") == 0)
         return work_main();
-    if (count == 2 && strcmp(arguments[1], "probe") == 0)
-        return probe_main();
     if (count == 3 && strcmp(arguments[1], "check") == 0)
         return check_main(arguments[2]);
-    fputs("usage: asc-verifier admit | open | work | probe | check FILE\n"
+    fputs("usage: asc-verifier admit | open | work | check FILE\n"
           "Hardened programs and the asc command run this themselves.\n",
           stderr);
     return 2;

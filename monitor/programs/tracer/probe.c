@@ -6,13 +6,12 @@
 #include <linux/filter.h>
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
+#include "base/attempt.h"
 #include "base/process.h"
 #include "base/userfault.h"
 
@@ -31,16 +30,6 @@ static bool try_seccomp(void) {
                    &(struct sock_fprog){.len = 1, .filter = &allow}) == 0;
 }
 
-int probe_outcome(bool (*attempt)(void)) {
-    signal(SIGCHLD, SIG_DFL); /* An inherited SIG_IGN would discard the status. */
-    int status, child = fork();
-    if (child == 0)
-        _exit(attempt() ? 0 : errno);
-    if (child < 0 || waitpid(child, &status, 0) < 0)
-        return errno;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
-}
-
 static bool try_to_trace_parent(void) {
     return ptrace(PTRACE_SEIZE, getppid(), NULL, PTRACE_O_TRACESECCOMP) == 0;
 }
@@ -48,7 +37,7 @@ static bool try_to_trace_parent(void) {
 /* As at admission, the tracer is no ancestor of its target. */
 static bool try_ptrace(void) {
     prctl(PR_SET_PTRACER, getpid());
-    return (errno = probe_outcome(try_to_trace_parent)) == 0;
+    return (errno = attempt_in_child(try_to_trace_parent)) == 0;
 }
 
 static bool try_user_dispatch(void) {
@@ -68,10 +57,10 @@ static bool try_userfaultfd(void) {
 }
 
 int probe_main(void) {
-    int proc = probe_outcome(try_proc), seccomp = probe_outcome(try_seccomp);
-    printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, probe_outcome(try_ptrace));
-    printf("dispatch %d\n", probe_outcome(try_user_dispatch));
-    printf("landlock %d\n", probe_outcome(try_landlock));
-    printf("userfaultfd %d\n", probe_outcome(try_userfaultfd));
+    int proc = attempt_in_child(try_proc), seccomp = attempt_in_child(try_seccomp);
+    printf("proc %d\nseccomp %d\nptrace %d\n", proc, seccomp, attempt_in_child(try_ptrace));
+    printf("dispatch %d\n", attempt_in_child(try_user_dispatch));
+    printf("landlock %d\n", attempt_in_child(try_landlock));
+    printf("userfaultfd %d\n", attempt_in_child(try_userfaultfd));
     return EXIT_SUCCESS;
 }
