@@ -56,7 +56,8 @@ GENERATED_HEADERS := $(patsubst %,$(BUILD)/generated/asc_%.h,events format sysca
 # The generator leaves an unchanged header alone, so that nothing is compiled again.
 $(GENERATED_HEADERS): $(GENERATED) ;
 $(GENERATED): $(wildcard kernel-verifier/*.py rewriter/format/*.py) asc/store/events.py \
-		policygen/limits.py $(wildcard policygen/syscalls/*.py policygen/syscalls/*/*.*) | toolchain
+		policygen/limits.py policygen/landlock_abi.py \
+		$(wildcard policygen/syscalls/*.py policygen/syscalls/*/*.*) | toolchain
 	PYTHONPATH=. $(PYTHON) kernel-verifier/generate.py $(@D)
 	@touch $@
 

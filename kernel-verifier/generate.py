@@ -12,6 +12,7 @@ from typing import Any
 from generate_types import types_header
 
 from asc.store import events
+from policygen.landlock_abi import Abi
 from policygen.syscalls import lsm_hooks, operations
 from policygen.syscalls.table import SYSCALLS, name_of, with_trait
 from rewriter import format as stored
@@ -72,6 +73,7 @@ def format_header() -> Iterator[str]:
     yield from _enumeration("RUN", stored.RunKind)
     yield from _enumeration("MEMORY_OP", stored.MemoryOp)
     yield from _enumeration("WHEN", stored.Occasion)
+    yield from _enumeration("LANDLOCK", Abi)
     yield from _enumeration("FAMILY", operations.Family)
     yield from _enumeration("ACCESS", operations.Access)
     for record in stored.Record.__subclasses__():

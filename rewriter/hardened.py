@@ -14,6 +14,8 @@ from nacl.public import PrivateKey
 
 from policygen.elf.file import ElfFile
 from policygen.errors import AscError
+from policygen.landlock_abi import Abi
+from policygen.metapolicy.landlock import METADATA
 from policygen.plugins.queries import PluginSearch
 from policygen.policy import Grant, ObjectPolicy, Policy, Role, Route
 from policygen.policy.children import Children
@@ -107,6 +109,11 @@ class Hardened:
     def runtime_bounds_children(self) -> bool:
         """Whether the file's runtime is new enough to put `children` into a zone's filter."""
         return _TableReader(self.own_table).has_note("children")
+
+    @property
+    def runtime_has_full_landlock(self) -> bool:
+        """Whether the file's runtime knows ports and signals, and reads them from a later seal."""
+        return _TableReader(self.own_table).has_note("own_signals")
 
     @property
     def starts_in_runtime(self) -> bool:
@@ -248,6 +255,33 @@ class _TableReader:
     def recipe(self) -> Recipe:
         return Recipe().overridden(self._notes["recipe"])
 
+    def _rules(self) -> RuleSet:
+        header, notes = self.header, self._notes
+        sources = {
+            family: os.fsdecode(self.string(source))
+            for family, source in zip(Family, header.restricted_at, strict=True)
+            if source
+        }
+        # An older asc listed the metadata calls too, although Landlock never saw them.
+        landlocked = Family(header.landlocked & ~stored.SIGNALS) & ~METADATA
+        abis = {
+            Family.TRUNCATE: Abi.TRUNCATE,
+            Family.CONNECT: header.connect_abi,
+            Family.BIND: header.bind_abi,
+        }
+        return RuleSet(
+            restricted={f: sources.get(f, "") for f in Family if f & header.restricted},
+            inspected=Family(header.inspected),
+            landlocked=landlocked,
+            first_abis={f: abi for f, abi in abis.items() if f & landlocked & header.restricted},
+            closed=Family(header.closed),
+            sources=sources,
+            own_signals=str(notes.get("own_signals", "")),
+            tracked=frozenset(_numbers_in(bytes(header.tracked))),
+            notes=tuple(RuleNote(*map(str, fields)) for fields in notes["rules"]),
+            caller_names=dict(notes["callers"]),
+        )
+
     def policy(self) -> Policy:
         notes, flags = self._notes, self.header.flags
         grants: list[list[Grant]] = [[] for _ in self.objects]
@@ -297,18 +331,7 @@ class _TableReader:
             protection=notes["protection"] and _protection(notes["protection"]),
             encryption=_encryption(found) if (found := notes.get("encryption")) else None,
             checks=notes["checks"] and checks_from_notes(notes["checks"]),
-            rules=RuleSet(
-                restricted={
-                    family: os.fsdecode(self.string(source))
-                    for family, source in zip(Family, self.header.restricted_at, strict=False)
-                    if family & self.header.restricted
-                },
-                inspected=Family(self.header.inspected),
-                landlocked=Family(self.header.landlocked),
-                tracked=frozenset(_numbers_in(bytes(self.header.tracked))),
-                notes=tuple(RuleNote(*map(str, fields)) for fields in notes["rules"]),
-                caller_names=dict(notes["callers"]),
-            ),
+            rules=self._rules(),
         )
 
 

@@ -9,6 +9,7 @@
 #include <linux/seccomp.h>
 
 #include "detours/detours.h"
+#include "landlock/landlock.h"
 #include "loads/loads.h"
 #include "recorder/start.h"
 #include "self_admission.h"
@@ -32,15 +33,7 @@ static long set_filter(const struct sock_fprog *program) {
                    SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW, program);
 }
 
-static void install_filter(struct admission *admission) {
-    forget_layout();
-    freeze_variables(has_detours() || has_load_checks());
-    bool has_sigsys_handler = admission->reply.answer == ASC_ADMITTED;
-    enter_landlock(has_sigsys_handler && admission->reply.context.log[0]
-                       ? admission->reply.context.log
-                       : NULL);
-    struct sock_fprog program = {.len = (unsigned short)admission->reply.filter_length,
-                                 .filter = admission->filter};
+static void add_filter(struct sock_fprog program) {
     long result = set_filter(&program);
     if (result == -EACCES && give_up_new_privileges())
         result = set_filter(&program);
@@ -48,6 +41,15 @@ static void install_filter(struct admission *admission) {
         refuse(
             "", "the kernel refused the seccomp filter", result,
             "run `asc doctor`; a service or container must allow prctl, and seccomp for threads");
+}
+
+static void install_filter(struct admission *admission) {
+    forget_layout();
+    freeze_variables(has_detours() || has_load_checks());
+    bool has_sigsys_handler = admission->reply.answer == ASC_ADMITTED;
+    enter_landlock(has_sigsys_handler ? &admission->reply.context : NULL, add_filter);
+    add_filter((struct sock_fprog){.len = (unsigned short)admission->reply.filter_length,
+                                   .filter = admission->filter});
 }
 
 static struct asc_request own_request(uint64_t ticket, long access_logs) {

@@ -4,6 +4,7 @@
 #include "admission/sigsys.h"
 #include "admission/zone.h"
 #include "detours/detours.h"
+#include "landlock/landlock.h"
 #include "verify/heap.h"
 #include "verify/verify.h"
 

@@ -132,7 +132,7 @@ class _Assessor:
             return "io_uring"
         # Path and address rules also bind the programs that it executes, but `deny` does so
         # only together with `children`.
-        for_children = numbers - BYPASSES if policy.rules.restricted else numbers
+        for_children = numbers - BYPASSES if policy.rules.is_guarded else numbers
         if children := policy.children:
             for_children = set(filter(children.allows, for_children - policy.denied.keys()))
         return "programs that it executes" if self._executes and for_children else ""

@@ -259,7 +259,7 @@ def install_unsealed(
     # An encrypted program can't be decrypted before it is sealed, so it can't start as
     # numbers-only.
     recipe = packaged_recipe(_recipe(settings, is_packaged=not encryption))
-    has_rules = meta.restricted or meta.machines or meta.checks or meta.children
+    has_rules = any((meta.restricted, meta.machines, meta.checks, meta.children, meta.own_signals))
     # Rules are tried with this host's plug-ins, since every export would leave holes in them.
     first = replace(meta if has_rules else for_any_host(meta), landlock=None)
     # The children may be missing here, or differ from those on the host that seals the file.

@@ -43,20 +43,29 @@ class NewSeal:
 def _adapt_landlock(
     meta: MetaPolicy, hardened: Hardened, recipe: Recipe, warnings: list[str]
 ) -> MetaPolicy:
-    """Keeps Landlock only if the file already has the same rules.
+    """Keeps Landlock for a file from an older asc only if that file has the same rules.
 
-    The runtime applies the Landlock rules that it finds in its own file, so a seal can't change
-    them.
+    Its runtime applies the rules that it finds in its own file, and knows only those for files.
     """
+    if hardened.runtime_has_full_landlock:
+        return meta
+    if meta.own_signals:
+        raise AscError(
+            f"an older asc wrote {hardened.elf.path}, so it can't have `signals: own`",
+            _INSTALL_AGAIN,
+        )
     own = hardened.own_recipe
-    if hardened.policy.rules.landlocked:
+    if header_of(hardened.own_table).landlocked:
         if (recipe.meta_text, recipe.audit) == (own.meta_text, own.audit):
-            return meta
+            return replace(meta, full_landlock=False)
         warnings.append(
             f"the Landlock rules in its file still apply; to end them, {_INSTALL_AGAIN}"
         )
     elif meta.landlock and not recipe.audit:
-        warnings.append("Landlock rules are part of a file, so this seal has `paths: exact`")
+        warnings.append(
+            f"an older asc wrote its file, so this seal has `paths: exact`; for Landlock, "
+            f"{_INSTALL_AGAIN}"
+        )
     return replace(meta, landlock=None)
 
 

@@ -49,7 +49,8 @@ def _make_copy(
 
     root, copy = service.root_of(deployment), service.copies(deployment)[program]
     try:
-        meta = Recipe(deployment.meta_path, deployment.meta_text).own_meta()
+        recipe = Recipe(deployment.meta_path, deployment.meta_text)
+        meta = replace(recipe, full_landlock=deployment.full_landlock).own_meta()
         settings = Settings(meta, service.store, service_root=root, learns=deployment.learns)
         make_directories(copy.parent)
         return install(program, copy, settings, lambda _: None).warnings

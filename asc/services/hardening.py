@@ -84,6 +84,7 @@ def _next_deployment(service: Service, found: Survey, text: str) -> Deployment:
         meta_text=text,
         is_mounted=found.is_mounted,
         pid_file=found.pid_file,
+        full_landlock=True,
     )
 
 

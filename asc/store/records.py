@@ -18,7 +18,7 @@ from rewriter.hardened import Hardened, policy_in
 from rewriter.preamble import belongs_to
 from rewriter.table.seal import header_of
 
-_ADMINISTRATORS_FIELDS = ("meta_path", "meta_text", "libraries", "symbols")
+_ADMINISTRATORS_FIELDS = ("meta_path", "meta_text", "full_landlock", "libraries", "symbols")
 
 
 def _resident_pages(policy: Policy) -> int | None:

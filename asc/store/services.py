@@ -33,6 +33,7 @@ class Deployment:
     is_mounted: bool = True
     may_add_ptrace: bool = False
     pid_file: str = ""  # This is set for a forking service whose unit names none.
+    full_landlock: bool = False  # See `MetaPolicy.full_landlock`.
 
 
 @dataclass(frozen=True)

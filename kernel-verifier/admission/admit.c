@@ -181,8 +181,8 @@ struct asc_admission asc_admit(struct asc_layout *layout, const struct asc_table
         return admission;
 
     asc_fallback_complete(layout);
-    layout->needs_tracer = layout->expects_libraries || asc_has_deep_rules(header) ||
-                           header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
+    layout->needs_tracer =
+        layout->expects_libraries || header->flags & (ASC_FLAG_TRACER | ASC_FLAG_AUDIT);
     /*
      * An unsealed file from asc 0.1.0 doesn't record whether it loads libraries with sites, so it
      * gets a tracer where it can have one.

@@ -33,7 +33,7 @@ struct asc_layout {
 
     /* If this is set, it names the file that made the policy numbers-only. */
     char *fallback_cause;
-    bool needs_tracer;      /* A filter alone can't enforce the policy. */
+    bool needs_tracer;      /* A filter alone won't do, even if Landlock takes all that it can. */
     bool expects_libraries; /* Libraries with sites of their own may be loaded later. */
 };
 

@@ -77,6 +77,8 @@ enum asc_load_request {
     ASC_ASKS_FOR_TABLE,
     /* The arguments are the verdict, the target, and the finding or NULL. The LSM logs it. */
     ASC_REPORTS_LOAD,
+    /* This is like ASC_ASKS_FOR_TABLE, for any program that the tracer would admit. */
+    ASC_ASKS_FOR_ANY_TABLE,
 };
 
 struct asc_placed_table {

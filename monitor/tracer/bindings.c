@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "admission/landlock.h"
 #include "admission/service.h"
 
 static const struct image *ancestor;
@@ -40,7 +41,7 @@ bool bindings_lack(const struct group *group, const struct image *image) {
             return false;
     return asc_has_deep_rules(image_header(image)) || image->has_rules_in_kernel ||
            image_header(image)->landlocked || image_header(image)->check_count ||
-           image_header(image)->children;
+           image_header(image)->children || asc_traces_signals(image_header(image));
 }
 
 bool bindings_are_guarded(const struct group *group) {

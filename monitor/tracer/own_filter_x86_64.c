@@ -32,6 +32,8 @@ static const uint32_t core_calls[] = {
     /* These read /proc, libraries and seals. glibc 2.41 uses fstat where 2.36 has newfstatat. */
     ASC_NR_openat, ASC_NR_close, ASC_NR_read, ASC_NR_pread64, ASC_NR_lseek, ASC_NR_fstat,
     ASC_NR_newfstatat, ASC_NR_readlinkat, ASC_NR_getdents64, ASC_NR_fcntl, ASC_NR_geteuid,
+    /* Admitting a child takes the kernel's Landlock ABI. */
+    ASC_NR_landlock_create_ruleset,
     /* These answer the runtime, explain refusals, and keep the log and the digest cache. */
     ASC_NR_sendmsg, ASC_NR_poll, ASC_NR_write, ASC_NR_pwrite64, ASC_NR_access, ASC_NR_mkdir,
     ASC_NR_rename, ASC_NR_getpid,

@@ -4,9 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "admission/admit.h"
+#include "admission/landlock.h"
 #include "core/abi_x86_64.h"
 #include "core/event.h"
 #include "log.h"
@@ -162,11 +164,20 @@ static bool inspect(struct image *image, int process, uint64_t preamble, struct 
     return true;
 }
 
+void image_leave_to_landlock(struct image *image) {
+    /* A unit's filter may kill for this call, but then it would kill the program too. */
+    if (image_header(image)->landlocked)
+        asc_leave_to_landlock((struct asc_header *)image->sealed.table.header,
+                              syscall(SYS_landlock_create_ruleset, NULL, 0, ASC_LANDLOCK_VERSION));
+}
+
 bool inspect_at_start(struct image *image, int process, uint64_t preamble, uint32_t user,
                       seal_check *check, struct failure *failure) {
     SCOPED_FD root = openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     const struct seal_source source = {.root = root, .user = user, .check = check};
-    return inspect(image, process, preamble, source, failure);
+    if (inspect(image, process, preamble, source, failure))
+        image_leave_to_landlock(image);
+    return image->admitted;
 }
 
 bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, const char *store,

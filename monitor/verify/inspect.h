@@ -18,3 +18,9 @@ bool inspect_for_daemon(struct image *image, int process, uint64_t preamble, con
 
 /* Logs the start of a stale or unsealed program. It does nothing for any other program. */
 void fallback_log(const struct image *image, int pid);
+
+/*
+ * Drops the rules that this kernel's Landlock takes, since the program's runtime enters it.
+ * inspect_at_start has done so already. ascd must first give the kernel the table as it was sealed.
+ */
+void image_leave_to_landlock(struct image *image);

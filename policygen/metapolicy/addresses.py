@@ -12,7 +12,7 @@ from policygen.errors import AscError
 from policygen.metapolicy.document import Line
 from policygen.metapolicy.patterns import check_pattern
 
-_LAST_PORT = 65535
+LAST_PORT = 65535
 _DNS_PORT = 53
 _RESOLVER_CONFIGURATION = Path("/etc/resolv.conf")
 _FAMILIES_WITH_FORMS = (socket.AF_UNSPEC, socket.AF_UNIX, socket.AF_INET, socket.AF_INET6)
@@ -47,12 +47,12 @@ def _nameservers() -> Iterator[IPv6Network]:
 
 def _ports(text: str, line: Line) -> tuple[int, int]:
     if text == "*":
-        return 0, _LAST_PORT
+        return 0, LAST_PORT
     if match := re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", text):
         first, last = int(match[1]), int(match[2] or match[1])
-        if first <= last <= _LAST_PORT:
+        if first <= last <= LAST_PORT:
             return first, last
-    raise line.error(f"`{text}` is no port", f"write a number up to {_LAST_PORT}, LOW-HIGH or `*`")
+    raise line.error(f"`{text}` is no port", f"write a number up to {LAST_PORT}, LOW-HIGH or `*`")
 
 
 def _look_up(host: str, line: Line, warnings: list[str]) -> list[str]:

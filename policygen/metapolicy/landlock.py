@@ -3,17 +3,13 @@
 import os
 from collections.abc import Iterator
 
-from policygen.host import kernel_version
 from policygen.metapolicy.document import Line
 from policygen.metapolicy.language import MetaPolicy
 from policygen.metapolicy.patterns import ANY_NAMES, is_subtree, literal
-from policygen.phrases import listing
-from policygen.syscalls.operations import FILES, NO_FAMILY, Family, numbers_in
-from policygen.syscalls.table import name_of
+from policygen.syscalls.operations import FILES, NO_FAMILY, Access, Family
 
 # Landlock doesn't restrict these families.
-_UNSEEN = Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
-_SEES_TRUNCATION = (6, 2)
+METADATA = Family.CHMOD | Family.CHOWN | Family.UTIMES | Family.XATTR
 
 
 def _refusal(line: Line, what: str, remedy: str) -> Exception:
@@ -35,14 +31,14 @@ def is_symlink(pattern: str) -> bool:
 
 
 def landlocked_families(meta: MetaPolicy) -> Family:
-    """Returns the families that Landlock is to enforce, or raises if the policy needs more."""
+    """Returns the families of paths that Landlock is to enforce, or raises if it can't."""
     if not meta.landlock:
         return NO_FAMILY
-    families = meta.restricted_families & (FILES | Family.EXEC)
+    families = meta.restricted_families & (FILES | Family.EXEC) & ~METADATA
     if families and meta.kills_denied:
         raise _refusal(meta.landlock, "`on_violation: kill`", "write `on_violation: errno`")
     for item in meta.restrictions:
-        if item.families & FILES and item.families != FILES:
+        if item.families & FILES & ~METADATA and item.families != FILES:
             raise _refusal(item.line, "a rule for a part of `open`", "name `open`")
     for requirement in meta.requirements:
         if requirement.families & families and requirement.binds_caller:
@@ -86,10 +82,19 @@ def can_express_pattern(pattern: str, creates: bool) -> bool:
 
 
 def is_unseen(family: Family) -> bool:
-    return bool(family & _UNSEEN)
+    return bool(family & METADATA)
 
 
-def landlock_warnings(meta: MetaPolicy, families: Family, allowed: set[int]) -> Iterator[str]:
+def is_allowed_everywhere(meta: MetaPolicy, family: Family) -> bool:
+    """Whether an entry lets any caller make a family's changes on `/**`."""
+    return any(
+        family in entry.families and Access.WRITE in entry.access and not entry.caller
+        for entry in meta.entries
+        if f"/{ANY_NAMES}" in entry.targets
+    )
+
+
+def lapse_warnings(meta: MetaPolicy, families: Family) -> Iterator[str]:
     # Landlock's rules attach to inodes, and the kernel makes new ones for /proc after it has
     # dropped the old from its cache.
     for entry in meta.entries:
@@ -99,14 +104,3 @@ def landlock_warnings(meta: MetaPolicy, families: Family, allowed: set[int]) -> 
                 f"{entry.line}: Landlock's rule for {entry.written} can lapse when memory is "
                 f"short, and opening then fails; write `/proc/**`, or use `paths: exact`"
             )
-    if families & Family.TRUNCATE and kernel_version() < _SEES_TRUNCATION:
-        yield (
-            "before Linux 6.2, Landlock lets the program empty files that no rule lets it write; "
-            "use `paths: exact` on this kernel"
-        )
-    unseen = list(map(name_of, numbers_in(families & _UNSEEN) & allowed))
-    if unseen:
-        yield (
-            f"Landlock lets {listing(unseen)} through on any path; `deny` those that it doesn't "
-            f"need, or use `paths: exact`"
-        )

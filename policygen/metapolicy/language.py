@@ -24,8 +24,9 @@ KEYS = (
     *("version", "require", "deny", "allow", "on_violation", "on_stale", "paths"),
     *("libraries", "symbols", "name_services", "states", "protect", "sensitive_calls"),
     *("checks", "speculate", "workers", "worker_user", "epoch", "children"),
-    *("site_checks", "io_uring"),
+    *("site_checks", "io_uring", "signals"),
 )
+_DENIABLE = {"xattr": numbers_in(Family.XATTR), **FAMILIES}
 # The shipped meta-policies lie inside `policygen` in a wheel, and at the top of a checkout.
 _PACKAGED = Path(__file__).parents[1] / "meta-policies"
 SHIPPED = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parent.with_name(_PACKAGED.name)
@@ -46,6 +47,10 @@ class MetaPolicy:
     machines: tuple[Machine, ...] = ()
     children: ChildList | None = None  # None lets a child make any call
     landlock: Line | None = None  # the line of `paths: landlock`, if there is one
+    # A meta-policy that an older asc has stored leaves only files to Landlock, and no other back
+    # end checks its metadata calls. Its service may forbid the tracer that those would need.
+    full_landlock: bool = True
+    own_signals: Line | None = None  # the line of `signals: own`, if there is one
     protect: tuple[ProtectEntry, ...] = ()
     holds_calls: bool = False  # `sensitive_calls: held`
     checks: Checks | None = None
@@ -79,13 +84,13 @@ def _denied(document: Document, node: Node) -> dict[int, str]:
     denied: dict[int, str] = {}
     for item in document.sequence(node):
         name = document.word(item)
-        if name not in FAMILIES and name not in NUMBERS:
+        if name not in _DENIABLE and name not in NUMBERS:
             raise document.error(
                 item,
                 f"`{name}` is no system call and no family of calls",
-                suggestion(name, [*FAMILIES, *NUMBERS], "`asc show` lists a program's calls"),
+                suggestion(name, [*_DENIABLE, *NUMBERS], "`asc show` lists a program's calls"),
             )
-        for number in FAMILIES.get(name) or [NUMBERS[name]]:
+        for number in _DENIABLE.get(name) or [NUMBERS[name]]:
             denied.setdefault(number, str(document.line(item)))
     return denied
 
@@ -189,6 +194,7 @@ def parse_meta_policy(
         children=read_children(document, keys["children"], is_stored)
         if "children" in keys
         else None,
+        own_signals=document.line(keys["signals"]) if is_set_to("signals", "any", "own") else None,
         protect=read_protect_entries(document, keys["protect"]) if "protect" in keys else (),
         holds_calls=is_set_to("sensitive_calls", "hooked", "held"),
         checks=read_checks(document, keys),

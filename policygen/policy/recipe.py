@@ -16,7 +16,7 @@ from policygen.metapolicy.name_services import modules_for
 # Some of a recipe's fields, by name.
 Overrides: TypeAlias = dict[str, Any]
 
-_SERVICE_FIELDS = ("service_root", "service_program", "learns")
+_NEWER_FIELDS = ("service_root", "service_program", "learns", "full_landlock")
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,11 @@ class Recipe:
     service_root: str = ""
     service_program: str = ""
     learns: bool = False  # This is set only together with `audit`.
+    full_landlock: bool = False  # See `MetaPolicy.full_landlock`.
 
     def as_json(self) -> dict[str, Any]:
-        """Leaves out the unused fields for services, which an older asc would reject."""
-        return {k: v for k, v in vars(self).items() if v or k not in _SERVICE_FIELDS}
+        """Leaves out the newer fields if they are unused, since an older asc would reject them."""
+        return {k: v for k, v in vars(self).items() if v or k not in _NEWER_FIELDS}
 
     def overridden(self, overrides: Overrides) -> "Recipe":
         """Returns a copy with these fields. Raises ValueError for an unknown field or type."""
@@ -49,7 +50,8 @@ class Recipe:
         """Returns the meta-policy as its author wrote it."""
         if not self.meta_text:
             return MetaPolicy()
-        return parse_meta_policy(Document(Path(self.meta_path), self.meta_text), is_stored=True)
+        meta = parse_meta_policy(Document(Path(self.meta_path), self.meta_text), is_stored=True)
+        return replace(meta, full_landlock=self.full_landlock) if meta.landlock else meta
 
     def meta(self) -> MetaPolicy:
         return self.with_additions(self.own_meta())
@@ -77,7 +79,8 @@ def read_overrides(content: dict[str, Any]) -> Overrides:
 def meta_fields(meta: MetaPolicy) -> Overrides:
     if not meta.document:
         return {}
-    return {"meta_path": str(meta.document.path.absolute()), "meta_text": meta.document.content}
+    text = {"meta_path": str(meta.document.path.absolute()), "meta_text": meta.document.content}
+    return text | ({"full_landlock": meta.full_landlock} if meta.landlock else {})
 
 
 def surroundings(meta: MetaPolicy) -> str:

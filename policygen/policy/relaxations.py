@@ -40,7 +40,7 @@ def calls_by_number(policy: Policy, audit: bool) -> list[str]:
     if not (policy.frequent_by_number and site_count(policy)) or _unavoidable_tracer(policy, audit):
         return []
     numbers = _FREQUENT.intersection(_with_free_arguments(policy)) - policy.denied.keys()
-    if policy.rules.inspected:
+    if policy.rules.is_guarded:
         numbers -= OPERATIONS.keys()
     if children := policy.children:
         numbers = frozenset(n for n in numbers if children.allows(n, with_any_arguments=True))

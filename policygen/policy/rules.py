@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from policygen.host import landlock_abi
+from policygen.landlock_abi import Abi
 from policygen.metapolicy.addresses import Network
 from policygen.syscalls.operations import NO_ACCESS, NO_FAMILY, Access, Family
 
 DEEP_RULES = "it has path, address or state rules"
+OWN_SIGNALS = "Landlock takes `signals: own` only from Linux 6.12 on"
 
 Span = tuple[int, int]  # a range of return addresses in the program, both ends included
 
@@ -62,10 +65,15 @@ class RuleNote:
 
 @dataclass(frozen=True)
 class RuleSet:
-    # The families that the tracer restricts, each with the file and line of its rule.
+    # What the tracer or ascd restricts on the oldest kernel, each family with its rule's line.
     restricted: dict[Family, str] = field(default_factory=dict)
     inspected: Family = NO_FAMILY  # the families whose paths or addresses must be read
-    landlocked: Family = NO_FAMILY  # the families that Landlock enforces
+    landlocked: Family = NO_FAMILY  # the families that Landlock enforces on the newest kernel
+    # Landlock takes each of these from the tracer, if the kernel has at least this ABI.
+    first_abis: dict[Family, int] = field(default_factory=dict)
+    closed: Family = NO_FAMILY  # Landlock's guard filter refuses these, unless Landlock takes them.
+    sources: dict[Family, str] = field(default_factory=dict)  # like `restricted`, for any back end
+    own_signals: str = ""  # the file and line of `signals: own`
     tracked: frozenset[int] = frozenset()  # the calls that a state machine watches
     allowances: tuple[Clause, ...] = ()
     moves: tuple[CompiledMove, ...] = ()
@@ -76,7 +84,22 @@ class RuleSet:
 
     @property
     def needs_tracer(self) -> bool:
-        return bool(self.inspected or self.moves)
+        """Whether any deep rule is left for the tracer or ascd, even on the newest kernel."""
+        return bool(self.restricted.keys() - self.first_abis.keys() or self.tracked)
+
+    def taken_by_landlock(self) -> Family:
+        """Returns the families that Landlock enforces on this host."""
+        too_new = (family for family, abi in self.first_abis.items() if abi > landlock_abi())
+        return self.landlocked & ~Family(sum(too_new))
+
+    def left_by_landlock(self) -> Family:
+        """Returns the families that the tracer or ascd restricts on this host."""
+        return Family(sum(self.restricted)) & ~self.taken_by_landlock()
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the tracer or ascd reads paths or addresses here, and refuses the bypasses."""
+        return bool(self.inspected and (self.tracked or self.left_by_landlock()))
 
     def left_for_tracer(self, beside_kernel: bool) -> list[str]:
         """Returns why the rules need the tracer, once this host's Landlock has taken its share.
@@ -84,4 +107,9 @@ class RuleSet:
         With `beside_kernel`, ascd takes its share too. This mirrors the runtime's
         `rules_left_by_landlock`, and also suits a policy that was read from a hardened file.
         """
-        return [DEEP_RULES] if (self.inspected or self.tracked) and not beside_kernel else []
+        has_deep_rules = (self.left_by_landlock() or self.tracked) and not beside_kernel
+        traces_signals = self.own_signals and landlock_abi() < Abi.SCOPES
+        return [
+            *([DEEP_RULES] if has_deep_rules else ()),
+            *([OWN_SIGNALS] if traces_signals else ()),
+        ]

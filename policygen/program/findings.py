@@ -93,7 +93,7 @@ class Findings:
         reasons = []
         if self.rules.needs_tracer and not beside_kernel:
             reasons.append(DEEP_RULES)
-        elif self.rules.inspected and self._allows(BYPASSES | {UNHOOKED}):
+        elif self.rules.is_guarded and self._allows(BYPASSES | {UNHOOKED}):
             reasons.append("calls that would get round its rules must fail and be explained")
         if self.meta.checks:
             reasons.append(CHECKS)
@@ -157,7 +157,7 @@ class Findings:
                 "forbids this"
             )
         yield from conflict_warnings(self.invocations, self.meta)
-        if self.rules.inspected and (
+        if self.rules.is_guarded and (
             bypasses := BYPASSES & self.invocations.numbers - self.meta.denied.keys()
         ):
             calls = ", ".join(sorted(map(name_of, bypasses)))

@@ -16,6 +16,7 @@ from policygen.metapolicy import landlock
 from policygen.metapolicy.addresses import Network
 from policygen.metapolicy.document import Line
 from policygen.metapolicy.entries import Entry
+from policygen.metapolicy.landlock_sockets import directory_around
 from policygen.metapolicy.language import SHIPPED, MetaPolicy, read_meta_policy
 from policygen.metapolicy.patterns import ANY_NAMES, covers, escape, is_subtree, matches
 from policygen.metapolicy.sensitive import why_sensitive
@@ -24,9 +25,18 @@ from policygen.policy.rules import Clause, Constant, RuleNote, Span
 from policygen.policy.services import ServicePaths
 from policygen.program.modules import ProcessImage
 from policygen.rules import libc_files
+from policygen.rules.landlock_share import LandlockShare
 from policygen.rules.libc_files import LibcFiles, function_that_needs
 from policygen.rules.origins import Analysis, Origin
-from policygen.syscalls.operations import FILES, MOVERS, NO_ACCESS, Access, Family, access_words
+from policygen.syscalls.operations import (
+    FILES,
+    MOVERS,
+    NO_ACCESS,
+    SOCKETS,
+    Access,
+    Family,
+    access_words,
+)
 
 
 def _name_for_rules(path: str) -> str:
@@ -44,16 +54,17 @@ def link_resolver(meta: MetaPolicy) -> LinkResolver:
 class Allowances:
     """Builds the clauses for the table, and the notes that `asc show` prints about them."""
 
-    def __init__(self, meta: MetaPolicy, landlocked: Family) -> None:
-        self._landlocked = landlocked
-        self._restricted = meta.restricted_families
+    def __init__(self, meta: MetaPolicy, share: LandlockShare) -> None:
+        self._landlocked = share.landlocked
+        self._restricted = meta.restricted_families & ~share.unchecked
         self._links = link_resolver(meta)
         self.clauses: list[Clause] = []
         self.notes: list[RuleNote] = []
 
     def add_entry(self, entry: Entry, callers: tuple[Span, ...]) -> None:
         targets = [found for target in entry.targets for found in self._resolve(target, entry.line)]
-        if targets and isinstance(targets[0], str) and entry.families & self._landlocked:
+        is_landlocked_file = entry.families & self._landlocked & ~SOCKETS
+        if targets and isinstance(targets[0], str) and is_landlocked_file:
             landlock.check_expressible(targets[0], entry.line)
         clause = Clause(
             None, str(entry.line), entry.families, entry.access, callers, is_explicit=True
@@ -79,9 +90,11 @@ class Allowances:
             if not with_sensitive and why_sensitive(text, Access.WRITE in access):
                 continue
             targets: list[str | Constant | Network] = [*self._as_constants(text)]
-            if family & self._landlocked:
-                if landlock.is_unseen(family):
-                    continue
+            if landlock.is_unseen(family) and Family.OPEN in self._landlocked:
+                # The tracer can't tell where Landlock lets the program make symlinks, so it must
+                # not trust a spelling.
+                targets = [found.pattern for found in self._as_constants(text) if found.pattern]
+            elif family & self._landlocked:
                 is_expressible = landlock.can_express_constant(text, family, Access.WRITE in access)
                 if not is_expressible or not self._has_trusted_links(text):
                     if not self._covers(text, family, access):
@@ -113,7 +126,10 @@ class Allowances:
                     self._resolve_quietly(target) if isinstance(target, str) else [target]
                 )
             ]
-            if families & self._landlocked:
+            if families & self._landlocked & SOCKETS:
+                # A name service makes its socket again when it restarts.
+                targets = [directory_around(t) if isinstance(t, str) else t for t in targets]
+            elif families & self._landlocked:
                 targets = [t for t in targets if isinstance(t, str) and landlock.landlock_path(t)]
             clause = Clause(None, str(entry.line), families, entry.access)
             self._add(clause, targets, "base", entry.call, entry.written, "")

@@ -7,7 +7,6 @@ from policygen.arch.unwinding import Frame
 from policygen.limits import MAX_MOVES
 from policygen.metapolicy.entries import Entry
 from policygen.metapolicy.holes import Hole
-from policygen.metapolicy.landlock import is_unseen, landlock_warnings, landlocked_families
 from policygen.metapolicy.language import MetaPolicy
 from policygen.metapolicy.sensitive import why_sensitive
 from policygen.metapolicy.states import Machine, Move
@@ -19,6 +18,7 @@ from policygen.rules.allowances import Allowances, link_resolver
 from policygen.rules.callers import Callers
 from policygen.rules.frames import Frames
 from policygen.rules.holes import find_holes
+from policygen.rules.landlock_share import landlock_share
 from policygen.rules.origins import Analysis, Origin, OriginFinder
 from policygen.syscalls.operations import (
     MOVERS,
@@ -62,20 +62,27 @@ def _move_note(machine: Machine, move: Move) -> RuleNote:
     )
 
 
+def _signal_notes(meta: MetaPolicy) -> Iterator[RuleNote]:
+    if meta.own_signals:
+        yield RuleNote(
+            "allow", "kill", "its own processes", "", "", str(meta.own_signals), "landlock"
+        )
+
+
 class _Compiler:
     def __init__(self, meta: MetaPolicy, analysis: Analysis, service: ServicePaths | None) -> None:
         self._meta, self._analysis, self._service = meta, analysis, service
         self._moves = [move for machine in meta.machines for move in machine.moves]
         self._result = Compilation(Callers(analysis.image.program, analysis.reach))
-        self._landlocked = landlocked_families(meta)
+        self._share = landlock_share(meta, analysis)
         # A service's unused plug-ins name files such as /etc/shadow, and learning finds a real use.
         self._with_sensitive = not service
         self._shell_starts: set[str] = set()
 
     def run(self) -> Compilation:
-        meta, result = self._meta, self._result
+        meta, result, share = self._meta, self._result, self._share
         self._find_origins()
-        allowances = Allowances(meta, self._landlocked)
+        allowances = Allowances(meta, share)
         for entry in meta.entries:
             if not entry.is_hole:
                 allowances.add_entry(entry, self._spans(entry, entry.families))
@@ -90,11 +97,11 @@ class _Compiler:
             if origin.family in meta.restricted and not origin.numbers <= meta.denied.keys():
                 self._add_constants(allowances, origin)
         result.warnings += allowances.add_libc_files(self._analysis, self._with_sensitive)
-        seen = [o for o in result.origins if not is_unseen(o.family & self._landlocked)]
+        seen = [o for o in result.origins if not o.family & share.unchecked]
         result.holes = find_holes(meta, seen, result.callers, self._analysis)
 
         restricted = {
-            f: str(line) for f, line in meta.restricted.items() if not f & self._landlocked
+            f: str(line) for f, line in meta.restricted.items() if share.may_need_tracer(f)
         }
         inspected = Family(sum({*restricted, *(f for move in self._moves for f in move.inspects)}))
         moves = [_move_note(machine, move) for machine in meta.machines for move in machine.moves]
@@ -102,12 +109,16 @@ class _Compiler:
             restricted=restricted,
             # A link or a rename could redirect a checked path, so those calls are inspected too.
             inspected=inspected and inspected | MOVERS,
-            landlocked=self._landlocked,
+            landlocked=share.landlocked,
+            first_abis=share.first_abis,
+            closed=share.closed,
+            sources={f: str(line) for f, line in meta.restricted.items() if f not in share.free},
+            own_signals=str(meta.own_signals or ""),
             tracked=frozenset(number for move in self._moves for number in _watched_by(move)),
             allowances=tuple(allowances.clauses),
             moves=tuple(self._compile_moves()),
             has_callers=bool(result.frames),
-            notes=(*moves, *dict.fromkeys(allowances.notes)),
+            notes=(*moves, *_signal_notes(meta), *dict.fromkeys(allowances.notes)),
             caller_names={
                 hex(address): result.callers.name_of(origin.point)
                 for origin in result.origins
@@ -192,7 +203,7 @@ class _Compiler:
         analysis, rules = self._analysis, self._result.rules
         named = {grant.number for grants in analysis.grants.by_module.values() for grant in grants}
         allowed = {n for n in BY_NUMBER if n in named or None in named} - self._meta.denied.keys()
-        yield from landlock_warnings(self._meta, self._landlocked, allowed)
+        yield from self._share.warnings
         if self._shell_starts:
             yield (
                 f"it starts a shell at {listing(self._shell_starts, shown=2)}, and each program "
@@ -224,6 +235,6 @@ class _Compiler:
 def compile_rules(
     meta: MetaPolicy, analysis: Analysis, service: ServicePaths | None = None
 ) -> Compilation:
-    if not meta.restricted and not meta.machines:
+    if not (meta.restricted or meta.machines or meta.own_signals):
         return Compilation(Callers(analysis.image.program, analysis.reach))
     return _Compiler(meta, analysis, service).run()

@@ -1,6 +1,6 @@
 """The records that every table has: its header, and the calls that each site may make."""
 
-from ctypes import c_char, c_uint8, c_uint32, c_uint64
+from ctypes import c_char, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
 
 from rewriter.format.constants import (
@@ -50,6 +50,11 @@ class Header(Record):
         ("worker_group", c_uint32),
         ("key_box", c_uint32),  # a string: the encrypted page key and program digest, or zero
         ("restricted_at", c_uint32 * FAMILY_COUNT),  # strings: a file and line
+        # Landlock takes a family that is both restricted and landlocked from some ABI on. For these
+        # two, that depends on the kinds of sockets that the program can make.
+        ("connect_abi", c_uint8),
+        ("bind_abi", c_uint8),
+        ("closed", c_uint16),  # families that the guard filter refuses, unless Landlock takes them
         ("children", c_uint32),  # the offset of `Children` in the strings, or zero
         ("public_key", c_uint8 * KEY_SIZE),  # tells a wrong key from damage; never trusted
         ("denied", c_uint8 * (NUMBER_COUNT // 8)),

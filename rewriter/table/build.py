@@ -77,6 +77,8 @@ def _notes(policy: Policy) -> bytes:
         "checks_loads": bool(policy.load_checks),
         # So does this one for `children`.
         "children": policy.children and asdict(policy.children),
+        # And this one shows that the runtime takes its Landlock rules from a later seal.
+        "own_signals": policy.rules.own_signals,
         "writable_code": policy.starts_with_writable_code,
         "denied": policy.denied,
         "plugins": policy.plugins,
@@ -150,7 +152,8 @@ def build_table(
             rules += own
 
     deep, records = policy.rules, RuleRecords(policy, strings)
-    sources = [strings.add(deep.restricted.get(family, "")) for family in Family]
+    sources = [strings.add(deep.sources.get(family, "")) for family in Family]
+    signals = stored.SIGNALS if deep.own_signals else 0
     checks = check_records(policy.checks, strings)
     children = add_children_record(policy.children, strings) if policy.children else 0
     box = strings.add(key_box.hex())
@@ -170,9 +173,13 @@ def build_table(
         move_count=len(deep.moves),
         span_count=len(records.spans),
         frame_count=len(records.frames),
-        restricted=sum(deep.restricted),
+        restricted=sum(deep.restricted) | signals,
         inspected=deep.inspected,
-        landlocked=deep.landlocked,
+        # Landlock can't let a signal pass that it would refuse, as audit mode must.
+        landlocked=int(deep.landlocked) | (signals if mode == Mode.ENFORCE else 0),
+        connect_abi=deep.first_abis.get(Family.CONNECT, 0),
+        bind_abi=deep.first_abis.get(Family.BIND, 0),
+        closed=deep.closed,
         recording=recording,
         key_box=box,
         children=children,

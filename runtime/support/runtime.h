@@ -142,16 +142,6 @@ void start_paging(long pager);
  */
 bool give_up_new_privileges(void);
 
-/* What is left of a table's rules, once this kernel's Landlock has taken its share. */
-enum remaining_rules { NO_RULES, RULES_FOR_ASCD_OR_TRACER, RULES_FOR_TRACER };
-/* This changes nothing, and works before the loader has run. */
-enum remaining_rules rules_left_by_landlock(const struct asc_table *table);
-/*
- * Does nothing unless the table asks for Landlock. The SIGSYS handler may still write to `log`, if
- * that isn't NULL.
- */
-void enter_landlock(const char *log);
-
 /* The SIGSYS handler's gate is in the runtime's own code, unless this has moved it into a zone. */
 void move_handler_gate(uintptr_t gate);
 uintptr_t handler_site(void);

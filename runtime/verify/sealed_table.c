@@ -23,6 +23,7 @@ static struct {
     uint8_t table_hash[ASC_DIGEST_SIZE];
     const void *later_seal; /* This is mapped, or NULL. */
     size_t later_seal_size;
+    bool is_loaded;
 } seal;
 
 static bool use_table(const void *bytes, size_t size) {
@@ -121,10 +122,9 @@ static bool check_seal(void) {
         return false;
     SYSCALL(close, program.fd);
     open_cache();
-    bool has_passed = load_table() && check_signature() && check_program(&program);
+    seal.is_loaded = load_table();
+    bool has_passed = seal.is_loaded && check_signature() && check_program(&program);
     close_cache();
-    if (!has_passed && seal.later_seal)
-        SYSCALL(munmap, seal.later_seal, seal.later_seal_size);
     return has_passed;
 }
 
@@ -132,4 +132,16 @@ const struct asc_table *sealed_table(void) {
     if (seal.state == UNCHECKED)
         seal.state = check_seal() ? PASSED : FAILED;
     return seal.state == PASSED ? &seal.table : NULL;
+}
+
+const struct asc_table *loaded_table(void) {
+    return seal.is_loaded ? &seal.table : NULL;
+}
+
+bool has_later_seal(const struct asc_table *own) {
+    char path[STORE_FILE_PATH_SIZE], name[ASC_LATER_SEAL_NAME_SIZE];
+    uint8_t hash[ASC_DIGEST_SIZE];
+    asc_hash_table(hash, asc_blake2b, own);
+    asc_name_later_seal(name, hash);
+    return SYSCALL(lstat, path_in_store(path, name), &(struct stat){0}) != -ENOENT;
 }

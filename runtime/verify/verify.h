@@ -17,6 +17,14 @@
  * is remembered, and its bytes stay mapped read-only. NULL means that a helper must decide.
  */
 const struct asc_table *sealed_table(void);
+/*
+ * Returns the table that sealed_table has read, or NULL if it has read none. Even one that failed
+ * is in force once a helper has admitted the program. This writes no variable, and nor does the
+ * next.
+ */
+const struct asc_table *loaded_table(void);
+/* Does the store replace the file's own table? This opens no file. */
+bool has_later_seal(const struct asc_table *own);
 
 /* Returns the index of the library with this file's content, or ASC_NO_OBJECT. */
 uint32_t identify_library(const struct asc_table *table, long fd);

@@ -66,10 +66,9 @@ def _back_end(process: Process, own: Table, table: Table | None) -> str | None:
     if process.is_traced_by_asc:
         return "tracer"
     # A program with deep rules starts without a tracer only if ascd has taken them.
-    if table and (table.header.inspected or table.header.move_count):
+    if table and table.policy.rules.left_for_tracer(beside_kernel=False):
         return "kernel"
-    # The runtime takes its Landlock rules from its own file, whatever the seal says.
-    return "landlock" if own.header.landlocked else "filter" if table else None
+    return "landlock" if (table or own).header.landlocked else "filter" if table else None
 
 
 def _cgroup_of_init() -> str:

@@ -35,14 +35,16 @@ static bool send_table(int tid, uint64_t to, const struct asc_layout *layout) {
 }
 
 /* A table is no secret, and the request for admission that follows reports any failure. */
-static bool hand_over_table(const struct task *task, uint64_t preamble, uint64_t to) {
+static bool hand_over_table(const struct task *task, uint64_t preamble, uint64_t to,
+                            bool needs_load_checks) {
     SCOPED_FD process = process_open(task->tid);
     struct stat owner = {0};
     fstat(process, &owner);
     struct image *image = image_new();
     struct failure failure;
     inspect_at_start(image, process, preamble, owner.st_uid, store_check_signature, &failure);
-    bool is_sent = checks_loads(image) && send_table(task->tid, to, &image->layout);
+    bool is_sent = (needs_load_checks ? checks_loads(image) : image->admitted) &&
+                   send_table(task->tid, to, &image->layout);
     image_release(image);
     return is_sent;
 }
@@ -71,7 +73,9 @@ static int64_t answer_to(const struct task *task, uint64_t request, const uint64
     case ASC_ASKS_IF_WATCHED:
         return ASC_LOADING + is_watched(task);
     case ASC_ASKS_FOR_TABLE:
-        return !task->image->admitted && hand_over_table(task, arguments[0], arguments[1])
+    case ASC_ASKS_FOR_ANY_TABLE:
+        return !task->image->admitted && hand_over_table(task, arguments[0], arguments[1],
+                                                         request == ASC_ASKS_FOR_TABLE)
                    ? ASC_LOADING
                    : -ENOENT;
     case ASC_REPORTS_LOAD:

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "admission/filter.h"
+#include "admission/landlock.h"
 #include "admission/sigsys.h"
 #include "daemon.h"
 #include "policies.h"
@@ -165,8 +166,9 @@ static const struct sock_filter *add_filter(struct asc_reply *reply, struct imag
                                             const struct asc_request *request) {
     static struct asc_compiler compiler;
     const struct sock_filter *filter = NULL;
+    image_leave_to_landlock(image);
     image_leave_to_kernel(image);
-    if (image->layout.expects_libraries ||
+    if (image->layout.expects_libraries || asc_traces_signals(image_header(image)) ||
         image_header(image)->flags & ASC_FLAG_TRACER_BESIDE_KERNEL)
         return NULL;
     reply->context.standard_error = image->standard_error;

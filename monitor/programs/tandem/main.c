@@ -19,6 +19,7 @@
 #include "features/replay/trace_file.h"
 #include "features/rules/rules.h"
 #include "features/scans/scans.h"
+#include "features/signals/signals.h"
 #include "features/variables/variables.h"
 #include "report.h"
 #include "rewrites.h"
@@ -90,7 +91,7 @@ static bool read_options(int count, char **arguments) {
 /* A recorded program is held to its policy. It can't be encrypted or have its epochs replayed. */
 static const struct feature *const record_features[] = {
     &record_feature,    &variables_feature, &loads_feature, &scans_feature,
-    &exec_list_feature, &rules_feature,     NULL,
+    &exec_list_feature, &signals_feature,   &rules_feature, NULL,
 };
 
 /* Replayed calls don't really run, but the runtime still expects answers to its requests. */

@@ -10,6 +10,7 @@
 #include "features/paging/paging.h"
 #include "features/rules/rules.h"
 #include "features/scans/scans.h"
+#include "features/signals/signals.h"
 #include "features/variables/variables.h"
 #include "probe.h"
 #include "shared/undo/recover.h"
@@ -23,6 +24,7 @@ static const struct feature *const features[] = {
     &scans_feature,
     &paging_feature,
     &exec_list_feature,
+    &signals_feature,
     &rules_feature, /* It is last, because it can't take a decision back. */
     NULL,
 };

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "admission/filter.h"
+#include "admission/landlock.h"
 #include "admission/sigsys.h"
 #include "base/attempt.h"
 #include "handover.h"
@@ -25,7 +26,8 @@ static uint32_t compile_filter(const struct image *image, const struct sock_filt
 
 static bool gets_tracer(const struct image *image, const struct asc_request *request) {
     /* ascd sends a program here with a ticket only if it needs a tracer. */
-    if (request->ticket || image->layout.needs_tracer)
+    if (request->ticket || image->layout.needs_tracer || asc_has_deep_rules(image_header(image)) ||
+        asc_traces_signals(image_header(image)))
         return true;
     /* A stale start must be logged once, so we find out early who will finish it. */
     if (image->layout.fallback_cause && !compile_filter(image, &(const struct sock_filter *){NULL}))

@@ -11,7 +11,7 @@ from tests.support.results import KILLED, policy_of
 
 RULES = """
 paths: landlock
-deny: [exec]
+deny: [exec, chmod, chown, utimes, xattr]
 allow:
   - {call: open, path: "$LAB/t/rw/**", access: [read, write]}
   - {call: open, path: ["$LAB/t/ro/**", "$LAB/t/one"]}
@@ -23,7 +23,6 @@ READER = "int main(int count, char **a) { return open(a[1], O_RDONLY) < 0; }"
 def test_files_and_subtrees(harness, user):
     harness.fresh("t", TREE)
     harness.harden(RULES)
-    assert "Landlock lets" in harness.lab.warnings
     for hardened, refused in ((False, "ok"), (True, "EACCES")):
         tree = harness.fresh("t", TREE)
         for path in (tree, *tree.rglob("*")):
@@ -143,9 +142,8 @@ def test_a_rule_that_a_start_cannot_apply_is_reported(lab):
     assert f"asc: {lab / 'file'} is now a directory" in result.err
 
 
-def test_install_warns_of_what_the_kernel_would_not_keep_to(lab, monkeypatch):
+def test_install_warns_of_a_rule_that_can_lapse(lab):
     program = lab.compile(READER)
-    for kernel, path, count in (((6, 1), "/proc/meminfo", 1), ((6, 2), "/proc/**", 0)):
-        monkeypatch.setattr("policygen.metapolicy.landlock.kernel_version", lambda v=kernel: v)
+    for path, count in (("/proc/meminfo", 1), ("/proc/**", 0)):
         lab.harden(program, f'paths: landlock\nallow: [{{call: open, path: "{path}"}}]')
-        assert lab.warnings.count("can lapse") == lab.warnings.count("before Linux 6.2") == count
+        assert lab.warnings.count("can lapse") == count
