@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo lint format clean ghidra stage deb rpm pacman
 .PHONY: test-unit test test-all test-debian-13 test-packaging test-kernel test-soundness fuzz
-.PHONY: test-services test-upstream
+.PHONY: test-audit test-services test-upstream
 .PHONY: bench bench-folder bench-encryption bench-engines bench-kernel tightness patching
 .PHONY: sweep sweep-debian-13
 .NOTPARALLEL:
@@ -40,7 +40,7 @@ test: packages-test all $(VENV)/.developer
 
 test-all:
 	$(MAKE) --keep-going test test-debian-13 test-packaging test-services test-upstream \
-		test-kernel CASES=
+		test-kernel test-audit CASES=
 
 # The root stays in build/, so only the first run has to install packages.
 test-debian-13: CASES ?= $(if $(TESTS),,not slow)
@@ -76,6 +76,11 @@ test-kernel: packages-test all $(VENV)/.developer
 		$(PYTHON) -m tests.system.guest --kernel $$kernel -- \
 			pytest --back-end kernel $(SELECTED) $(KERNEL_TESTS) || status=1; \
 	done; exit $$status
+
+# Only a newer kernel than those has Landlock's audit records.
+test-audit: packages-test all $(VENV)/.developer
+	@$(PYTHON) -m compileall -q asc policygen rewriter tests/support tests/system/guest
+	$(PYTHON) -m tests.system.guest --kernel backports -- pytest $(SELECTED) tests/system/audit
 
 test-soundness: packages-test all $(VENV)/.developer
 	SEEDS=$(or $(SEEDS),400) POLICIES="listed default" $(PYTEST) tests/integration/soundness

@@ -29,6 +29,8 @@ collect_ignore = ["system/distributions"]
 collect_ignore += ["system/guides", "system/services"]
 # These boot a virtual machine, so `make test-vm` runs them by name.
 collect_ignore += ["system/vm"]
+# These need a kernel that audits, so `make test-audit` runs them by name, in a guest.
+collect_ignore += ["system/audit"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
+from asc.explain import audit_events
 from asc.explain.service_events import hardened_file, next_step, service_of
 from asc.store.log import Event, is_unconfirmed
 from asc.store.programs import read_hardened
@@ -51,6 +52,10 @@ _OUTCOMES = {
 
 
 def _outcome(event: Event) -> str:
+    if event["audit"] and event["action"] == "errno":
+        return "Landlock made the call fail"
+    if event["rule"] == "signal" and event["action"] == "errno":
+        return "the signal was not sent, and the call failed with EPERM"
     if event["finding"] and event["action"] == "killed":
         aftermath = event["aftermath"] or "there was nothing to undo"
         return f"the process was killed before any later output; {aftermath}"
@@ -92,7 +97,7 @@ def _from_details(event: Event) -> Iterator[str]:
         "target": event["target"] and what(event),
         "caller": event["caller"] and f"the call that returns to {event['caller']}",
         "state": event["state"],
-        "finding": event["finding"],
+        "landlock" if event["audit"] else "finding": event["finding"],
         "denied by": event["source"],
         "variable": event["variable"],
         "stored": event["stored"],
@@ -139,12 +144,15 @@ def _next_step(event: Event) -> str:
         return "allow nothing for this event alone, since any process of that user could send it"
     if service := service_of(event):
         return next_step(service, event)
+    if any(audit_events.entries_to_allow(event)):
+        return "to allow it, add that entry under `allow`, and install again"
     return _remedy_for_load(event) if event["rule"] in _LOAD_RULES else str(event["next"])
 
 
 def _from_collector(event: Event) -> Iterator[str]:
-    if event["user"] is not None:
+    if event["unit"] or is_unconfirmed(event):
         yield f"unit:      {event['unit'] or 'none that could be confirmed'}"
+    if event["user"] is not None:
         yield f"user:      {event['user']}"
     if how_often := _how_often(event):
         yield f"count:     {how_often}"
@@ -176,10 +184,11 @@ def explanation(event: Event) -> list[str]:
     return [
         *heading,
         f"call:      {event['call']}({', '.join(map(str, event['arguments']))})",
-        f"site:      {where(event)}",
+        *(audit_events.lines(event) if event["audit"] else [f"site:      {where(event)}"]),
         f"rule:      {event['rule']}: {event['reason']}",
         *_from_details(event),
         *_from_policy(event),
+        *(f"allow by:  {entry}" for entry in audit_events.entries_to_allow(event)),
         f"outcome:   {_outcome(event)}",
         f"next step: {_next_step(event)}",
     ]
@@ -187,8 +196,10 @@ def explanation(event: Event) -> list[str]:
 
 def log_line(event: Event) -> str:
     call = f"{event['call']} {what(event)}".rstrip()
-    place = "" if event["rule"] in _LOAD_RULES else f" at {where(event)}"
-    sender = f"{event['unit'] or 'unconfirmed'} ({event['user']})  " if event["user"] else ""
+    has_site = not (event["rule"] in _LOAD_RULES or event["audit"])
+    place = f" at {where(event)}" if has_site else audit_events.in_child(event)
+    origin = "unconfirmed" if is_unconfirmed(event) else event["unit"] or "kernel"
+    sender = f"{origin} ({event['user']})  " if event["user"] else ""
     line = (
         f"{event['id']}  {when(event)}  {sender}{event['program']}[{event['pid']}]  "
         f"{call}{place}: {event['rule']}, {event['action']}"
@@ -212,7 +223,9 @@ _BRIEF_OUTCOMES = {
 
 def journal_line(event: Event) -> str:
     """Returns the message that `journalctl` shows. It quotes what an attacker may have chosen."""
-    process = f"{event['program']}[{event['pid']}], user {event['user']}"
+    process = (
+        f"{event['program']}[{event['pid']}]{audit_events.in_child(event)}, user {event['user']}"
+    )
     if event["action"] == "numbers-only":
         text = (
             f"started {process}, with a numbers-only policy: {event['reason']}: {event['object']}"

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from asc.store.locations import SYSTEM_STORE
-from asc.store.log import Event
+from asc.store.log import Event, is_unconfirmed
 from asc.store.service_copies import harden_command
 from asc.store.services import Service, known_units, read_service
 from asc.store.store import Store
@@ -17,7 +17,7 @@ _SUSPECT = ("site", "number", "argument")
 
 def _unit_of(event: Event, store: Store) -> str | None:
     """An event in a log has no unit, but may name the unit's policy or one of its copies."""
-    if event["unit"] or event["user"]:
+    if event["unit"] or is_unconfirmed(event):
         return str(event["unit"] or "") or None
     for unit in known_units(store):
         service = Service(store, unit)

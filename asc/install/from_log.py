@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from asc.explain.audit_events import observation_in
 from asc.explain.service_events import hardened_file, service_of
 from asc.install.learn import Learned, read_for_learning, save_learned
 from asc.store.history import History
@@ -52,9 +53,12 @@ def learn_from_log(path: Path, history: History) -> Learned:
     latest = set([each for each in targets if len(each or "") <= _LONGEST_TARGET][:_MOST_TARGETS])
     events = [event for event in events if event["target"] in latest]
     names = _caller_names(events)
+    by_landlock = [observation_in(event, meta.restricted_families) for event in events]
+    others = (event for event, seen in zip(events, by_landlock, strict=True) if not seen)
     run = read_run(
-        events, meta.restricted_families, meta.needs_caller, lambda at: names.get(hex(at))
+        others, meta.restricted_families, meta.needs_caller, lambda at: names.get(hex(at))
     )
+    run.observations.update(filter(None, by_landlock))
     suggestions = suggest(document, run)
     if suggestions.added:
         save_learned(path, suggestions.text)

@@ -17,7 +17,7 @@ MESSAGE_ID = "8c1f0a6e5b7d4c29a3e4d09b61f27c53"
 _SUFFIX = ".service"
 _QUERY = (
     *("journalctl", "--system", "--quiet", "--no-pager", "--all", "--output=json"),
-    "--output-fields=ASC_EVENT,ASC_UNIT,ASC_USER,ASC_COUNT,ASC_SAMPLED",
+    "--output-fields=ASC_EVENT,ASC_UNIT,ASC_USER,ASC_COUNT,ASC_SAMPLED,ASC_AUDIT",
     # Anyone can write an entry with this id, but only journald sets a field with an underscore.
     *(f"MESSAGE_ID={MESSAGE_ID}", "_UID=0", "_SYSTEMD_UNIT=asc-journal.service"),
 )
@@ -64,6 +64,7 @@ def parse_entry(line: bytes) -> tuple[str, Event] | None:
             "user": user if isinstance(user, str) else os.fsdecode(bytes(user)),
             "count": int(entry["ASC_COUNT"]),
             "sampled": "ASC_SAMPLED" in entry,
+            "audit": entry.get("ASC_AUDIT"),
         }
         return (entry["__CURSOR"], event | added) if event else None
     except (ValueError, LookupError, TypeError, AttributeError):

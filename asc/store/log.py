@@ -9,14 +9,15 @@ from typing import Any, TypeAlias
 
 from asc.store.events import FIELDS, LOG_NAME
 from asc.store.locations import default_store, state_directory
+from asc.store.tail import Tail
 from policygen.errors import Warn
 
 Event: TypeAlias = dict[str, Any]
 
 _MAX_TIME = 1 << 36
 _TEXT_FIELDS = ("target", "source", "state", "variable", "load", "finding", "aftermath")
-# Only the collector knows these, so a line that has them is not believed.
-_FROM_THE_JOURNAL = {"unit": None, "user": None, "count": 1, "sampled": False}
+# Only the collector and the kernel know these, so a line that has them is not believed.
+_NOT_FROM_A_LOG = {"unit": None, "user": None, "count": 1, "sampled": False, "audit": None}
 
 
 def log_directories() -> list[Path]:
@@ -29,7 +30,7 @@ def log_paths() -> list[Path]:
 
 def is_unconfirmed(event: Event) -> bool:
     """Whether the collector couldn't tie the event to a service, so that it may be made up."""
-    return event["user"] is not None and event["unit"] is None
+    return event["user"] is not None and event["unit"] is None and event["audit"] is None
 
 
 def _is_event(event: object) -> bool:
@@ -58,12 +59,15 @@ def parse_event(line: bytes) -> Event | None:
         event = json.loads(line)
     except (ValueError, RecursionError):
         return None
-    if not _is_event(event):
-        return None
+    return completed(event, line) if _is_event(event) else None
+
+
+def completed(event: Event, line: bytes) -> Event:
+    """Adds the fields that `asc log --json` has beyond those of the event's line."""
     # The id is a hash of the line, so that it stays the same when the log rotates.
     identifier = hashlib.blake2b(line, digest_size=4).hexdigest()
     texts = {name: _as_text(event[name]) for name in _TEXT_FIELDS}
-    return {**event, **texts, **_FROM_THE_JOURNAL, "id": identifier}
+    return {**event, **texts, **_NOT_FROM_A_LOG, "id": identifier}
 
 
 def as_line(event: Event) -> bytes:
@@ -91,23 +95,13 @@ class LogTail:
 
     def __init__(self, warn: Warn) -> None:
         self._warn = warn
-        self._offsets: dict[tuple[int, int], int] = {}
+        self._tail = Tail()
         self._unreadable: set[Path] = set()
-
-    def _new_lines(self, path: Path) -> list[bytes]:
-        with path.open("rb") as log:
-            status = os.fstat(log.fileno())
-            offset = self._offsets.get(key := (status.st_dev, status.st_ino), 0)
-            # A shorter file has been emptied, or is a new one with an old log's inode.
-            log.seek(offset if offset <= status.st_size else 0)
-            *lines, unfinished = log.read().split(b"\n")
-            self._offsets[key] = log.tell() - len(unfinished)
-            return lines
 
     def new_events(self) -> Iterator[Event]:
         for path in log_paths():
             try:
-                yield from filter(None, map(parse_event, self._new_lines(path)))
+                yield from filter(None, map(parse_event, self._tail.new_lines(path)))
             except PermissionError:
                 if path not in self._unreadable:
                     self._warn(_only_for_its_owner(path))

@@ -31,6 +31,7 @@ class Observation:
     scope: Scope
     target: str
     access: Access
+    pattern: str = ""  # This is set if no narrower pattern than this one would work.
 
 
 @dataclass

@@ -61,7 +61,7 @@ def _entries(run: Run, meta: MetaPolicy) -> dict[str, str]:
         if seen.scope.families & meta.restricted_families and (
             missing := _still_missing(seen, meta.entries)
         ):
-            pattern = pattern_for(seen.target, seen.access, run)
+            pattern = seen.pattern or pattern_for(seen.target, seen.access, run)
             wanted[seen.scope, pattern] |= missing
             reason = why_sensitive(seen.target, Access.WRITE in missing)
             cautions[pattern] = cautions.get(pattern) or reason

@@ -1,6 +1,7 @@
 """The collector takes the events of hardened system services, and writes them to the journal.
 
-systemd starts it for the first datagram, whose format kernel-verifier/seal/collector.h gives.
+systemd starts it for the first datagram, whose format kernel-verifier/seal/collector.h gives, or
+for the first audit record that may be a service's.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from asc.services.journal.audit import AuditListener, listening_to_audit
 from asc.services.journal.entries import JOURNAL_SOCKET, write_entry
 from asc.services.journal.floods import Entry, FloodControl
 from asc.services.journal.learning import Observations
@@ -70,9 +72,10 @@ class Collector:
         listeners: Sequence[socket.socket],
         senders: Senders,
         journal: Path = JOURNAL_SOCKET,
+        audit: Sequence[AuditListener] = (),
     ) -> None:
         self._store, self._listeners, self._senders = store, listeners, senders
-        self._journal = journal
+        self._journal, self._audit = journal, audit
         self._floods = FloodControl(self._write)
         self._observations: dict[str, Observations] = {}
         self._waiting_for_drain: list[tuple[socket.socket, bytes]] = []
@@ -118,7 +121,7 @@ class Collector:
             return
         user = int(header[2]) if header[2] and int(header[2]) < (1 << 32) - 1 else None
         origin = self._senders.origin(sender, header[1].decode(), user)
-        event = {name: event[name] for name in FIELDS}
+        event = {name: event[name] for name in (*FIELDS, "audit")}
         # The administrator acts on these words, so they are not the sender's to choose.
         event |= {"reason": RULES[event["rule"]].reason, "next": RULES[event["rule"]].next_step}
         # An event from the future would stay the latest for ever.
@@ -145,6 +148,11 @@ class Collector:
             self._waiting_for_drain.append((listener, address))
         return True
 
+    def _take_audit_records(self, is_last_look: bool = False) -> None:
+        for listener in self._audit:
+            for origin, event in listener.new_events(is_last_look):
+                self._floods.add(origin, event, time.monotonic())
+
     def _catch_up(self) -> None:
         """Handles all that is waiting, writes every count, and answers those who asked for that."""
         askers, self._waiting_for_drain = self._waiting_for_drain, []
@@ -152,25 +160,32 @@ class Collector:
             for _ in range(_LONGEST_QUEUE):
                 if not self._receive(listener):
                     break
+        self._take_audit_records(is_last_look=True)
         self._floods.write_counts(time.monotonic(), even_if_early=True)
         for listener, address in askers:
             with contextlib.suppress(OSError):
                 listener.sendto(_DRAIN, socket.MSG_DONTWAIT, address)
 
     def _is_needed(self) -> bool:
+        if not (self._floods.is_idle and all(each.is_idle for each in self._audit)):
+            return True
         # A short-lived worker would be gone before a new collector could confirm its observations.
-        return not self._floods.is_idle or any(map(_is_learning, readable_services(self._store)))
+        return any(map(_is_learning, readable_services(self._store)))
 
     def run(self, stop: socket.socket, idle_seconds: float = _IDLE_SECONDS) -> None:
         """Returns once `stop` is readable, or once an exit would forget nothing."""
+        sockets = [stop, *self._listeners, *(each.channel for each in self._audit)]
         last_event = next_count = time.monotonic()
         while time.monotonic() < last_event + idle_seconds or self._is_needed():
-            ready, _, _ = select.select([stop, *self._listeners], [], [], 1)
+            ready, _, _ = select.select(sockets, [], [], 1)
             if stop in ready:
                 break
-            for listener in ready:
-                self._receive(listener)
+            if ready:
                 last_event = time.monotonic()
+            for listener in self._listeners:
+                if listener in ready:
+                    self._receive(listener)
+            self._take_audit_records()
             while self._waiting_for_drain:
                 self._catch_up()
             if time.monotonic() >= next_count:
@@ -192,8 +207,16 @@ def collect() -> None:
     signalled.setblocking(False)
     signal.set_wakeup_fd(signalled.fileno())
     signal.signal(signal.SIGTERM, lambda *_: None)
-    listeners = [socket.socket(fileno=_FIRST_SOCKET + i) for i in range(int(count))]
-    Collector(Store.default(), listeners, Senders()).run(stop)
+    store, senders = Store.default(), Senders()
+    sockets = [socket.socket(fileno=_FIRST_SOCKET + i) for i in range(int(count))]
+    listeners = [each for each in sockets if each.family == socket.AF_UNIX]
+    with contextlib.ExitStack() as stack:
+        audit = [
+            stack.enter_context(listening_to_audit(each, store, senders))
+            for each in sockets
+            if each.family == socket.AF_NETLINK
+        ]
+        Collector(store, listeners, senders, audit=audit).run(stop)
 
 
 def drain(store: Store, seconds: float = 120) -> None:

@@ -1,6 +1,5 @@
 """Writes the collector's entries to the journal, by journald's native protocol."""
 
-import pwd
 import socket
 import struct
 import syslog
@@ -11,6 +10,7 @@ from asc.explain.events import journal_line
 from asc.services.journal.floods import Entry
 from asc.store.journal import MESSAGE_ID
 from asc.store.log import as_line
+from asc.store.users import user_name
 from policygen.phrases import printable
 
 JOURNAL_SOCKET = Path("/run/systemd/journal/socket")
@@ -20,15 +20,8 @@ _PRIORITIES = {"killed": syslog.LOG_ERR, "audited": syslog.LOG_NOTICE}
 _LONGEST_FIELD = 4000
 
 
-def _user_name(user: int) -> str:
-    try:
-        return pwd.getpwuid(user).pw_name
-    except KeyError:
-        return str(user)
-
-
 def _fields(entry: Entry) -> dict[str, object]:
-    origin, user = entry.origin, _user_name(entry.origin.user)
+    origin, user = entry.origin, user_name(entry.origin.user)
     event = entry.event | {"user": user, "count": entry.count, "sampled": entry.sampled}
     texts = {f"ASC_{name.upper()}": event[name] for name in _COPIED}
     return {
@@ -44,6 +37,7 @@ def _fields(entry: Entry) -> dict[str, object]:
         **{name: str(text)[:_LONGEST_FIELD] for name, text in texts.items() if text is not None},
         "ASC_COUNT": entry.count,
         "ASC_SAMPLED": 1 if entry.sampled else None,
+        "ASC_AUDIT": event["audit"],
         "ASC_EVENT": as_line(event).decode(),
     }
 

@@ -10,12 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from asc.explain.processes.units import cgroup_in, units_of
+from asc.store.users import DYNAMIC_USERS, is_ordinary
 
 _SERVICE = re.compile(r"(?!user@)[A-Za-z0-9:_.\\@-]{1,247}\.service")
 _KERNEL_VERIFIER = "ascd.service"
-_LAST_SYSTEM_USER = 999
-_DYNAMIC_USERS = range(61184, 65520)
-_NOBODY = 65534
 _REMEMBERED_SECONDS = 10
 # Each question to systemd starts a process, so a user who invents units gets only a few.
 _QUESTIONS_FOR_A_SYSTEM_USER = 16
@@ -38,10 +36,6 @@ class Origin:
     user: int
     is_ordinary: bool = False  # The user is a person's account, and the unit doesn't run as it.
     may_teach: bool = False  # The event is certain enough to go into the unit's policy.
-
-
-def is_ordinary(user: int) -> bool:
-    return not (user <= _LAST_SYSTEM_USER or user in _DYNAMIC_USERS or user == _NOBODY)
 
 
 def _has_account(user: int) -> bool:
@@ -86,7 +80,7 @@ def _users_of(properties: Mapping[str, str]) -> range | None:
     if number.isdecimal():
         return range(int(number), int(number) + 1) if int(number) else None
     if properties.get("DynamicUser") == "yes":
-        return _DYNAMIC_USERS  # systemd takes the id back when the service stops.
+        return DYNAMIC_USERS  # systemd takes the id back when the service stops.
     return range(0) if name or not properties else None
 
 
@@ -128,7 +122,7 @@ class Senders:
         # A service that starts as root may give its workers any system account. systemd forgets a
         # transient unit as soon as it has ended.
         could_be_dynamic = properties.get("LoadState") == "not-found"
-        is_plausible = not is_ordinary(user) and (user not in _DYNAMIC_USERS or could_be_dynamic)
+        is_plausible = not is_ordinary(user) and (user not in DYNAMIC_USERS or could_be_dynamic)
         return Origin(unit if users is None and is_plausible else None, user, is_ordinary(user))
 
     def origin(self, sender: Sender, claimed_unit: str, claimed_user: int | None) -> Origin:
