@@ -10,7 +10,9 @@
 #include "tasks.h"
 
 #define POLL_NANOSECONDS 100000
-#define WAITS_BETWEEN_VAIN_POLLS 64
+/* After a vain poll, this many waits go without one. The number doubles while polls stay vain. */
+#define SHORTEST_BACKOFF 16
+#define LONGEST_BACKOFF 512
 /* Many programs stop only to exit, and a vain poll would add to the cost of each start. */
 #define WAITS_BEFORE_FIRST_POLL 4
 
@@ -41,21 +43,24 @@ static bool has_event(void) {
  * Returns whether there is a stop, which is then in `stop`, or else an event.
  */
 static bool poll_briefly(struct stop *stop, bool expects_events) {
-    static unsigned waits_to_go = WAITS_BEFORE_FIRST_POLL;
+    static unsigned waits_to_go = WAITS_BEFORE_FIRST_POLL, backoff = SHORTEST_BACKOFF;
     if (waits_to_go > 0) {
         waits_to_go--;
         return false;
     }
+    /* A stop that is there at once doesn't show that polls pay: the task may share this core. */
+    if (take_ready(stop))
+        return true;
     for (uint64_t deadline = monotonic_nanoseconds() + POLL_NANOSECONDS;
          monotonic_nanoseconds() < deadline;) {
-        if (take_ready(stop))
-            return true;
-        if (expects_events && has_event()) {
-            take_ready(stop);
+        bool has_any = expects_events && has_event();
+        if (take_ready(stop) || has_any) {
+            backoff = SHORTEST_BACKOFF;
             return true;
         }
     }
-    waits_to_go = WAITS_BETWEEN_VAIN_POLLS;
+    waits_to_go = backoff;
+    backoff = backoff < LONGEST_BACKOFF ? 2 * backoff : backoff;
     return false;
 }
 
