@@ -114,13 +114,12 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
         return send_to_tracer(compiler);
 
     asc_label allow = asc_emit_verdict(compiler, ASC_ALLOWED);
+    asc_label next = policy->traced ? check_interceptions(compiler, number, allow) : allow;
     const struct asc_guard *guard = asc_guard_for(number, asc_allows_rings(policy), policy->traced);
     if (guard && guard->mask)
         return asc_emit_test(compiler, ASC_ARGUMENT(guard->argument), BPF_JSET, guard->mask,
-                             asc_emit_verdict(compiler, guard->verdict), allow);
-    if (guard)
-        return asc_emit_verdict(compiler, guard->verdict);
-    return policy->traced ? check_interceptions(compiler, number, allow) : allow;
+                             asc_emit_verdict(compiler, guard->verdict), next);
+    return guard ? asc_emit_verdict(compiler, guard->verdict) : next;
 }
 
 static asc_label check_number_set(struct asc_compiler *compiler,

@@ -43,6 +43,10 @@ const struct asc_interception asc_interceptions[] = {
     /* With PR_SET_MM, a shrinking heap can be made to cover any range. */
     {.number = ASC_NR_brk, .families = ALL, .flags = 0, .mask = ALL, .address = 0, .length = NONE},
     /* mprotect needs no entry, since the argument buffer's file is sealed against writing. */
+
+    /* The tracer must know of a program's own filter. PR_SET_SECCOMP is 0x16. */
+    {.number = ASC_NR_seccomp, .families = ALL, .address = NONE},
+    {.number = ASC_NR_prctl, .families = ALL, .flags = 0, .mask = 0x10, .address = NONE},
 };
 const size_t asc_interception_count = ASC_COUNT(asc_interceptions);
 

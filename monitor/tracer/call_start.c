@@ -20,8 +20,7 @@ void call_starts_note(struct call_starts *starts, const struct asc_call *call) {
     starts->seen = (struct call_start){.call = *call, .time = monotonic_nanoseconds()};
 }
 
-/* Fails for a thread that runs, or that sleeps outside a call. */
-static bool read_blocking_call(int tid, struct asc_call *call) {
+bool read_blocking_call(int tid, struct asc_call *call) {
     char text[256] = "";
     SCOPED_FD file = open(proc_path(tid, "syscall").path, O_RDONLY | O_CLOEXEC);
     *call = (struct asc_call){.architecture = ASC_NATIVE_ARCHITECTURE};

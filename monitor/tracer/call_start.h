@@ -22,6 +22,9 @@ struct call_starts {
     struct call_start seen, sampled;
 };
 
+/* Reads the call in which a thread sleeps. Fails if it runs, or sleeps outside a call. */
+bool read_blocking_call(int tid, struct asc_call *call);
+
 /* Notes a call that is about to run, after a stop for the tracer. */
 void call_starts_note(struct call_starts *starts, const struct asc_call *call);
 /* Samples a thread that is not stopped. Returns whether it has begun a new wait. */

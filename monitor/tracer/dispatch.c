@@ -52,6 +52,11 @@ bool features_have_helper(helper_main *helper) {
     return false;
 }
 
+void features_stopped(struct task *task) {
+    INWARD (i, stopped)
+        features[i]->stopped(task);
+}
+
 bool call_stop_read(struct call_stop *stop) {
     if (stop->stage == CALL_UNREAD)
         stop->stage = tracee_read_request(stop->task->tid, &stop->call, &stop->filter_data)

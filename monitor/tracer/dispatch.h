@@ -15,6 +15,7 @@ bool features_have_helper(helper_main *helper);
 /* Takes a stopped task's call all the way through the list and the site check. */
 enum next_step features_decide_call(struct task *task);
 bool features_answer_request(struct task *task, const struct asc_call *call);
+void features_stopped(struct task *task);
 bool features_returned(struct task *task);
 bool features_may_resume(struct task *task);
 

@@ -96,6 +96,12 @@ struct feature {
     helper_main *helper;
 
     /*
+     * Runs at each stop that neither `intercept_call` nor `executed` reports, before anything has
+     * read the task's registers.
+     */
+    void (*stopped)(struct task *task);
+
+    /*
      * Sees a call before the site check. To let the call go further, return the result of
      * call_stop_pass_on. A hook that doesn't call it bypasses the site check and later features.
      */

@@ -23,6 +23,11 @@ void schedule_resume(struct task *task, int signal) {
     timeouts_watch(task);
 }
 
+void schedule_interrupt(struct task *task) {
+    task->was_interrupted = true;
+    ptrace(PTRACE_INTERRUPT, task->tid, NULL, NULL);
+}
+
 bool schedule_hold_siblings(struct task *task) {
     bool is_new = task->group->holder != task, all_still = true;
     task->group->holder = task;
@@ -32,8 +37,7 @@ bool schedule_hold_siblings(struct task *task) {
         if (!is_new)
             return false;
         all_still = false;
-        sibling->was_interrupted = true;
-        ptrace(PTRACE_INTERRUPT, sibling->tid, NULL, NULL);
+        schedule_interrupt(sibling);
     }
     return all_still;
 }

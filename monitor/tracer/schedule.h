@@ -5,6 +5,8 @@
 
 /* Lets the task run, as soon as no sibling holds it. */
 void schedule_resume(struct task *task, int signal);
+/* Makes a running task stop soon. A call that this interrupts is continued. */
+void schedule_interrupt(struct task *task);
 
 /*
  * Keeps the task's siblings from changing its descriptors and working directory. Returns true once

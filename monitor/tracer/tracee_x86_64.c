@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 
 #include "core/abi_x86_64.h"
+#include "registers_x86_64.h"
 
 #define REGISTER(name) offsetof(struct user, regs.name)
 #define USER_CODE_SEGMENT 0x33
@@ -43,16 +43,6 @@ bool tracee_read_state(int tid, struct call_state *state) {
         .result = (int64_t)r.rax,
     };
     return true;
-}
-
-static void set_arguments(struct user_regs_struct *r, const struct asc_call *call) {
-    const uint64_t *a = call->arguments;
-    r->rdi = a[0];
-    r->rsi = a[1];
-    r->rdx = a[2];
-    r->r10 = a[3];
-    r->r8 = a[4];
-    r->r9 = a[5];
 }
 
 void tracee_replace_call(int tid, const struct asc_call *call) {

@@ -251,6 +251,8 @@ static void on_stop(int tid, int status) {
     schedule_forget(task);
     task->is_in_vfork = status >> 16 == PTRACE_EVENT_VFORK;
     task->parked_signal = 0;
+    if (status >> 16 != PTRACE_EVENT_SECCOMP && status >> 16 != PTRACE_EVENT_EXEC)
+        features_stopped(task);
     switch (status >> 16) {
     case PTRACE_EVENT_STOP:
         return on_pause(task, status);

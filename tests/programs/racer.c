@@ -3,7 +3,7 @@
  * making the way lead to out/file, which is also standard input. Stops at the first win, and prints
  * the wins and the successes. The names are arguments, since constants would be allowed.
  */
-static volatile char path[32];
+static volatile char path[4096];
 static int descriptor = AT_FDCWD, inside, outside;
 static const char *race, *use;
 
@@ -12,7 +12,7 @@ static const char *race, *use;
 static void *change_the_way(void *unused) {
     for (int turn = 0; !IS(race, "none"); turn ^= 1) {
         if (IS(race, "string"))
-            memcpy((char *)path, turn ? "out///" : "in/dir", 6);
+            memcpy(strchr((char *)path, 0) - strlen("in/dir/file"), turn ? "out///" : "in/dir", 6);
         else if (IS(race, "symlink"))
             syscall(SYS_renameat2, AT_FDCWD, "in/dir", AT_FDCWD, "in/link", RENAME_EXCHANGE);
         else if (IS(race, "descriptor"))

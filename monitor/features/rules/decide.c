@@ -13,6 +13,7 @@
 #include "tracer/refuse.h"
 #include "tracer/schedule.h"
 #include "tracer/tracee.h"
+#include "unwatched.h"
 #include "verify/describe.h"
 
 static bool refuse_outright(struct task *task, const struct binding *binding,
@@ -103,12 +104,16 @@ static enum next_step fail_call(const struct task *task, int error) {
     return GO_ON;
 }
 
+static uint64_t caller_for(const struct binding *binding, const struct task *task,
+                           uint64_t caller) {
+    return binding_is_own(binding, task) ? caller : ASC_UNKNOWN_CALLER;
+}
+
 /* Checks the allowances and then the state rules. Returns REPORT_RETURN if the call may run. */
 static enum next_step check_rules(struct task *task, struct request *request) {
     uint64_t caller = caller_of(task);
     FOR_EACH_BINDING (binding, task->group)
-        if (!permit(task, binding, request,
-                    binding_is_own(binding, task) ? caller : ASC_UNKNOWN_CALLER))
+        if (!permit(task, binding, request, caller_for(binding, task, caller)))
             return GO_ON;
 
     /* A call that transfers the rest of an interrupted one has already made its moves. */
@@ -140,9 +145,13 @@ static enum next_step run_unchanged(struct task *task, struct request *request) 
 
 static enum next_step run_redirected(struct task *task, struct request *request) {
     struct pending_call *pending_call = pending_call_find(task);
-    if (request->operation->family & ASC_MOVERS && !name_lock_may_move(pending_call, request))
-        return ASK_AGAIN_LATER;
-    enum next_step step = check_rules(task, request);
+    if (request->operation->family & ASC_MOVERS) {
+        name_lock_release_each(unwatched_has_returned);
+        if (!name_lock_may_move(pending_call, request))
+            return ASK_AGAIN_LATER;
+    }
+    /* A guess has passed the rules already. */
+    enum next_step step = request_is_guess(request) ? REPORT_RETURN : check_rules(task, request);
     if (step != REPORT_RETURN)
         return step;
 
@@ -162,10 +171,13 @@ static enum next_step run_redirected(struct task *task, struct request *request)
 
     name_lock_acquire(pending_call, request, plan.needs_name_lock);
     pending_call->is_redirected = true;
+    pending_call->is_guess = request_is_guess(request);
     pending_call->has_other_route = plan.has_other_route;
     pending_call->may_be_outdated = request->operation->family == ASC_FAMILY_OPEN;
     pending_call->uses_openat2 = pending_call->may_be_outdated && !plan.avoids_openat2;
     pending_call->stage = RUNNING;
+    if (unwatched_start(task, &replacement))
+        return GO_ON;
     if (plan.pin.directory) {
         error = pin_open(&pending_call->pin, task, request, plan.pin);
         replacement.arguments[0] = (uint64_t)pending_call->pin.fd;
@@ -181,11 +193,36 @@ static enum next_step run_redirected(struct task *task, struct request *request)
 static void begin_pending_call(struct task *task, const struct asc_call *call) {
     struct pending_call *pending_call = pending_call_of(task);
     if (!pending_call->is_repeating || !asc_equal(call, &pending_call->call, sizeof *call))
-        *pending_call =
-            (struct pending_call){.call = *call, .spawn_caller = pending_call->spawn_caller};
+        *pending_call = (struct pending_call){
+            .task = task, .call = *call, .spawn_caller = pending_call->spawn_caller};
     memset(pending_call->progress, 0, sizeof pending_call->progress);
     pending_call->is_redirected = false;
     name_lock_release(pending_call);
+}
+
+/* A guess can only let an open run. To refuse or report one, or to make a move, takes a walk. */
+static bool is_plainly_allowed(struct task *task, struct request *request) {
+    uint64_t caller = caller_of(task);
+    FOR_EACH_BINDING (binding, task->group)
+        if (!permit_is_certain(binding, request, caller_for(binding, task, caller)))
+            return false;
+    return true;
+}
+
+static bool may_guess(const struct task *task) {
+    FOR_EACH_BINDING (binding, task->group)
+        if (binding_table(binding)->header->move_count)
+            return false;
+    return !pending_call_find(task)->attempts && redirect_has_openat2(task);
+}
+
+static int read_request(struct task *task, struct request *request, const struct asc_call *call,
+                        bool is_enforced) {
+    if (!is_enforced || !may_guess(task))
+        return request_read(request, task->tid, root_of(task->group), call);
+    int error = request_guess(request, task->tid, root_of(task->group), call);
+    return request_is_guess(request) && !is_plainly_allowed(task, request) ? request_walk(request)
+                                                                           : error;
 }
 
 static enum next_step decide(struct task *task, const struct asc_call *call) {
@@ -199,7 +236,7 @@ static enum next_step decide(struct task *task, const struct asc_call *call) {
 
     /* Audit mode reports violations, but never changes a call. */
     bool is_enforced = family & bindings_inspected(task->group, true);
-    int error = request_read(&request, task->tid, root_of(task->group), call);
+    int error = read_request(task, &request, call, is_enforced);
     if (error == EPERM || (is_enforced && request.count &&
                            argument_buffer_of(task->image)->stage != ARGUMENT_BUFFER_READY))
         return refuse_uncheckable(task, &request, ASC_VIOLATES_UNREADABLE);

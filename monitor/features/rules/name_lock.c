@@ -56,3 +56,9 @@ void name_lock_release(struct pending_call *pending_call) {
     pending_call->socket_path = NULL;
     pending_call->needs_name_lock = pending_call->moves_names = false;
 }
+
+void name_lock_release_each(bool (*is_over)(const struct pending_call *)) {
+    FOR_EACH_IN_LIST_SAFE (struct pending_call, holder, &holders, name_lock_node)
+        if (is_over(holder))
+            name_lock_release(holder);
+}

@@ -19,3 +19,5 @@ void name_lock_acquire(struct pending_call *pending_call, const struct request *
                        bool needs_name_lock);
 /* Gives up the lock or the call's place in the queue, if it has either. */
 void name_lock_release(struct pending_call *pending_call);
+/* Takes the lock from each holder whose call has ended without the tracer's knowledge. */
+void name_lock_release_each(bool (*is_over)(const struct pending_call *));

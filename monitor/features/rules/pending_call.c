@@ -2,6 +2,12 @@
 #include "pending_call.h"
 
 #include "name_lock.h"
+#include "tracer/tracee.h"
+
+void pending_call_repeat(struct pending_call *call) {
+    call->is_repeating = true;
+    tracee_make_call(call->task->tid, &call->call);
+}
 
 void pending_call_end(struct pending_call *call) {
     pin_forget(&call->pin);
@@ -18,7 +24,9 @@ static void destroy(void *call) {
 static struct attachment_key key = {.destroy = destroy};
 
 struct pending_call *pending_call_of(struct task *task) {
-    return attachment_ensure(&task->attachments, &key, sizeof(struct pending_call));
+    struct pending_call *call = attachment_ensure(&task->attachments, &key, sizeof *call);
+    call->task = task;
+    return call;
 }
 
 struct pending_call *pending_call_find(const struct task *task) {

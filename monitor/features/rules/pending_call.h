@@ -5,6 +5,7 @@
 #include "base/list.h"
 #include "pin.h"
 #include "tracer/bindings.h"
+#include "trampoline.h"
 
 /* These are the moves that a call will make in one binding's state machines if it succeeds. */
 struct progress {
@@ -19,7 +20,9 @@ struct pending_call {
         SETTING_UP, /* A call that sets up the argument buffer runs in its place. */
         PROBING,    /* A stat that tests the task's access to a path runs in its place. */
         RUNNING,
+        UNWATCHED, /* It runs, or has returned through the trampoline. */
     } stage;
+    struct task *task;
     struct asc_call call; /* This is the call as the program made it. */
 
     /* These fields last from one attempt at the call to the next. */
@@ -31,7 +34,8 @@ struct pending_call {
     /* These fields describe the attempt that is running. */
     struct slot slot;
     struct pin pin;
-    bool is_redirected, has_other_route, may_be_outdated, uses_openat2;
+    struct trampoline trampoline;
+    bool is_redirected, is_guess, has_other_route, may_be_outdated, uses_openat2;
     bool moves_names, needs_name_lock;
     char *socket_path;
     struct progress progress[MAX_BINDINGS];
@@ -46,6 +50,8 @@ struct pending_call {
 struct pending_call *pending_call_of(struct task *task);
 /* Returns NULL if the task has none yet. */
 struct pending_call *pending_call_find(const struct task *task);
+/* At the call's return, has the task make it again. */
+void pending_call_repeat(struct pending_call *call);
 /* Releases what the call held while it ran. */
 void pending_call_end(struct pending_call *call);
 /* Ends the call and frees its record. The task's end does the same. */

@@ -45,10 +45,22 @@ static uint32_t missing_access(const struct asc_table *table, const struct reque
                : asc_missing_access(table, access_request);
 }
 
-bool permit(struct task *task, const struct binding *binding, struct request *request,
-            uint64_t caller) {
+static void set_caller(struct request *request, uint64_t caller) {
     for (size_t i = 0; i < request->count; i++)
         request->access_requests[i].caller = caller;
+}
+
+bool permit_is_certain(const struct binding *binding, struct request *request, uint64_t caller) {
+    set_caller(request, caller);
+    for (size_t i = 0; i < request->count; i++)
+        if (missing_access(binding_table(binding), request, i))
+            return false;
+    return true;
+}
+
+bool permit(struct task *task, const struct binding *binding, struct request *request,
+            uint64_t caller) {
+    set_caller(request, caller);
     for (size_t i = 0; i < request->count; i++) {
         uint32_t missing = missing_access(binding_table(binding), request, i);
         const struct refusal refusal = {

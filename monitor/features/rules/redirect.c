@@ -81,13 +81,16 @@ static bool must_be_directory(const struct destination *destination) {
     return destination->ends_in_slash || destination->final_dots;
 }
 
-int redirect_plan(struct redirection *plan, struct request *request, const struct task *task) {
+bool redirect_has_openat2(const struct task *task) {
+    const struct pending_call *pending_call = pending_call_find(task);
     /* An openat2 that the program makes itself must fail wherever it would fail unhardened. */
-    *plan =
-        (struct redirection){.avoids_openat2 = request->operation->family == ASC_FAMILY_OPEN &&
-                                               request->call.number != ASC_NR_openat2 &&
-                                               (argument_buffer_of(task->image)->lacks_openat2 ||
-                                                pending_call_find(task)->avoids_openat2)};
+    return pending_call->call.number == ASC_NR_openat2 ||
+           !(argument_buffer_of(task->image)->lacks_openat2 || pending_call->avoids_openat2);
+}
+
+int redirect_plan(struct redirection *plan, struct request *request, const struct task *task) {
+    *plan = (struct redirection){.avoids_openat2 = request->operation->family == ASC_FAMILY_OPEN &&
+                                                   !redirect_has_openat2(task)};
     for (size_t i = 0; i < request->count; i++) {
         struct operand *operand = &request->operands[i];
         const struct destination *destination = &operand->destination;

@@ -18,6 +18,8 @@ struct redirection {
     struct pin_paths pin; /* redirect_apply sets this if the call must go through a pin. */
 };
 
+/* Returns false if the task's open has to do without RESOLVE_NO_SYMLINKS. */
+bool redirect_has_openat2(const struct task *task);
 /* Returns zero, or an errno value: EPERM if there is no safe way to the object. */
 int redirect_plan(struct redirection *plan, struct request *request, const struct task *task);
 /* Builds the call that replaces the request's. Returns false while the argument buffer is full. */

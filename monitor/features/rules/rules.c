@@ -7,11 +7,10 @@
 #include "caller.h"
 #include "decide.h"
 #include "image_state.h"
+#include "retry.h"
 #include "states.h"
 #include "tracer/tracee.h"
-
-/* If someone keeps swapping a name, the call gets the kernel's error after this many attempts. */
-#define MAX_ATTEMPTS 16
+#include "unwatched.h"
 
 static struct argument_buffer *unfinished_argument_buffer(const struct task *task) {
     if (bindings_inspected(task->group, true))
@@ -40,34 +39,16 @@ static enum next_step set_up_argument_buffer(struct call_stop *stop) {
     return REPORT_RETURN;
 }
 
+static enum next_step intercept_call(struct call_stop *stop) {
+    unwatched_end_at_call(stop);
+    return set_up_argument_buffer(stop);
+}
+
 /* The rules can't take a decision back, so they pass nothing on and must be last in the list. */
 static enum next_step run_call(struct call_stop *stop) {
+    if (!unwatched_prepare_for(stop->task, &stop->call))
+        return ASK_AGAIN_LATER;
     return rules_decide(stop->task, &stop->call);
-}
-
-static bool repeat(struct task *task) {
-    pending_call_find(task)->is_repeating = true;
-    tracee_make_call(task->tid, &pending_call_find(task)->call);
-    return false;
-}
-
-static bool should_repeat(struct task *task, int64_t result) {
-    struct pending_call *pending_call = pending_call_find(task);
-    /* A filter may refuse openat2 with either error, but EPERM can also be the file's own. */
-    if (pending_call->uses_openat2 && pending_call->call.number != ASC_NR_openat2 &&
-        (result == -ENOSYS || result == -EPERM)) {
-        argument_buffer_of(task->image)->lacks_openat2 |= result == -ENOSYS;
-        pending_call->avoids_openat2 = true;
-        return true;
-    }
-    if (result == -EACCES && pending_call->has_other_route && !pending_call->takes_routes) {
-        pending_call->takes_routes = true;
-        return true;
-    }
-    /* The checked path had no symlinks and existed, so these errors mean that it has changed. */
-    bool has_changed = result == -ELOOP || result == -ENOENT ||
-                       (result == -ENOTDIR && !pending_call->uses_openat2);
-    return has_changed && pending_call->may_be_outdated && ++pending_call->attempts < MAX_ATTEMPTS;
 }
 
 /* Reports the result of the sendmsg that has replaced a sendmmsg, as sendmmsg would. */
@@ -96,8 +77,10 @@ static bool returned(struct task *task, bool has_returned) {
         return false;
     }
     if (stage == PROBING ? result != -EACCES && result != -ELOOP
-                         : pending_call->is_redirected && should_repeat(task, result))
-        return repeat(task);
+                         : pending_call->is_redirected && retry_prepare(task, result)) {
+        pending_call_repeat(pending_call);
+        return false;
+    }
     if (stage == RUNNING)
         states_commit(task->group, pending_call, result);
 
@@ -159,7 +142,8 @@ const struct feature rules_feature = {
     .admit = image_root_open,
     .calls = calls,
     .is_used_by = asc_has_deep_rules,
-    .intercept_call = set_up_argument_buffer,
+    .stopped = unwatched_end,
+    .intercept_call = intercept_call,
     .run_call = run_call,
     .returned = returned,
     .born = born,

@@ -65,28 +65,35 @@ static bool is_held_already(const struct destination *destination, uint32_t acce
            !(needed & ~destination->open_mode);
 }
 
+static bool is_exclusive(uint64_t flags) {
+    return flags & O_CREAT && flags & O_EXCL;
+}
+
+static int error_of_opening(const struct destination *destination, uint64_t flags) {
+    mode_t type = destination->type;
+    if (!type && !(flags & O_CREAT))
+        return ENOENT;
+    if (flags & O_CREAT && destination->ends_in_slash && !destination->final_dots)
+        return EISDIR;
+    if (type && is_exclusive(flags))
+        return EEXIST;
+    if (type && !S_ISDIR(type) && flags & O_DIRECTORY)
+        return ENOTDIR;
+    return S_ISLNK(type) ? ELOOP : 0;
+}
+
 static int read_opening(struct request *request, struct operand *operand,
                         struct asc_access_request *access_request) {
     uint64_t flags = request->how.flags;
     if (flags & O_PATH)
         return 0;
-    bool is_exclusive = flags & O_CREAT && flags & O_EXCL;
-    operand->lookup.last = flags & O_NOFOLLOW || is_exclusive ? KEEP_LAST : FOLLOW_LAST;
+    operand->lookup.last = flags & O_NOFOLLOW || is_exclusive(flags) ? KEEP_LAST : FOLLOW_LAST;
     operand->lookup.resolve = request->how.resolve;
     int error = resolve_operand(operand, access_request);
-    mode_t type = operand->destination.type;
+    if (!error && !operand->destination.is_guess)
+        error = error_of_opening(&operand->destination, flags);
     if (error)
         return error;
-    if (!type && !(flags & O_CREAT))
-        return ENOENT;
-    if (flags & O_CREAT && operand->destination.ends_in_slash && !operand->destination.final_dots)
-        return EISDIR;
-    if (type && is_exclusive)
-        return EEXIST;
-    if (type && !S_ISDIR(type) && flags & O_DIRECTORY)
-        return ENOTDIR;
-    if (S_ISLNK(type))
-        return ELOOP;
 
     /* The kernel names an O_TMPFILE file "#" and its inode's number, so the rules see "#0". */
     if (makes_temporary_file(flags) && strlen(operand->name) + sizeof "/#0" <= PATH_MAX)
@@ -94,6 +101,11 @@ static int read_opening(struct request *request, struct operand *operand,
     uint32_t access = asc_access_to_open(flags);
     access_request->access = is_held_already(&operand->destination, access) ? 0 : access;
     return 0;
+}
+
+int request_walk(struct request *request) {
+    request->operands[0].may_guess = false;
+    return read_opening(request, &request->operands[0], &request->access_requests[0]);
 }
 
 /*

@@ -4,12 +4,17 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "guess.h"
+
 int resolve_operand(struct operand *operand, struct asc_access_request *access_request) {
     struct destination *destination = &operand->destination;
     operand->is_path = true;
-    int error = operand->is_descriptor
-                    ? walk_to_descriptor(destination, &operand->lookup)
-                    : walk_path(destination, &operand->lookup, operand->spelling);
+    int error = 0;
+    if (operand->is_descriptor)
+        error = walk_to_descriptor(destination, &operand->lookup);
+    else if (!operand->may_guess || operand->lookup.resolve ||
+             !guess_destination(destination, operand->spelling))
+        error = walk_path(destination, &operand->lookup, operand->spelling);
     name_for_rules(operand->name, destination->name, operand->lookup.tid);
     access_request->name = operand->name;
     bool means_one_thing = !operand->is_descriptor && !destination->is_redirectable &&
@@ -34,7 +39,8 @@ static bool has_no_operand(const struct asc_operation *operation, const struct a
     return false;
 }
 
-int request_read(struct request *request, int tid, int root, const struct asc_call *call) {
+static int read_operands(struct request *request, int tid, int root, const struct asc_call *call,
+                         bool may_guess) {
     const struct asc_operation *operation = asc_operation_of(call->number);
     request->operation = operation;
     request->tid = tid;
@@ -53,6 +59,7 @@ int request_read(struct request *request, int tid, int root, const struct asc_ca
         if (spec->dirfd != ASC_NO_ARGUMENT)
             operand->lookup.dirfd = (int)call->arguments[spec->dirfd];
         operand->is_path = operand->is_descriptor = false;
+        operand->may_guess = may_guess && spec->use == ASC_USE_OPEN;
         operand->spelling[0] = operand->name[0] = '\0';
         request->access_requests[i] = (struct asc_access_request){.family = operation->family};
         error = operation->family & (ASC_FAMILY_CONNECT | ASC_FAMILY_BIND)
@@ -60,4 +67,12 @@ int request_read(struct request *request, int tid, int root, const struct asc_ca
                     : read_file_operand(request, operand, &request->access_requests[i]);
     }
     return error;
+}
+
+int request_read(struct request *request, int tid, int root, const struct asc_call *call) {
+    return read_operands(request, tid, root, call, false);
+}
+
+int request_guess(struct request *request, int tid, int root, const struct asc_call *call) {
+    return read_operands(request, tid, root, call, true);
 }

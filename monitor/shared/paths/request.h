@@ -18,6 +18,7 @@ struct operand {
     struct lookup_context lookup;
     /* The operand is in the file system, and `destination` is at least partly filled in. */
     bool is_path;
+    bool may_guess;          /* An open's `destination` may be a guess. */
     bool is_descriptor;      /* The call names an open file, with an empty path or none. */
     char spelling[PATH_MAX]; /* This is the path as the program gave it. */
     char name[PATH_MAX];     /* Rules and messages use this name. */
@@ -48,6 +49,15 @@ struct request {
  * `count` is zero, the call depends on nothing but its registers.
  */
 int request_read(struct request *request, int tid, int root, const struct asc_call *call);
+/* Is like request_read, but guesses where an open's path leads if it can (see guess.h). */
+int request_guess(struct request *request, int tid, int root, const struct asc_call *call);
+/* Replaces the request's guess by a walk. Returns what request_read would have. */
+int request_walk(struct request *request);
+
+static inline bool request_is_guess(const struct request *request) {
+    return request->count && request->operands[0].is_path &&
+           request->operands[0].destination.is_guess;
+}
 
 /* The rest is private to this directory. files.c and sockets.c each read one kind of operand. */
 int read_file_operand(struct request *request, struct operand *operand,

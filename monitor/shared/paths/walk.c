@@ -10,10 +10,9 @@
 #include <sys/vfs.h>
 
 #include "base/process.h"
+#include "guess.h"
 
 #define MAX_LINKS 40
-/* Callers may append a slash to a name, and the "/#0" of an O_TMPFILE file. */
-#define ROOM_TO_APPEND sizeof "//#0"
 #define CONFINED (RESOLVE_BENEATH | RESOLVE_IN_ROOT)
 
 struct walker {
@@ -81,7 +80,13 @@ static size_t parent_length(const struct walker *walker) {
 
 /* The kernel names an open file from the tracer's root, which may be above the task's. */
 static int name_of_open_file(int fd, char name[PATH_MAX]) {
-    int error = read_link(AT_FDCWD, proc_fd_path(PROC_SELF, fd).path, name);
+    /* Each component of a path in /proc is slow to look up, so this directory stays open. */
+    static int descriptors = -1;
+    if (descriptors < 0)
+        descriptors = open(proc_path(PROC_SELF, "fd").path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int error = descriptors < 0
+                    ? errno
+                    : read_link(descriptors, proc_path(PROC_RELATIVE, "%d", fd).path, name);
     if (!error && strcmp(name, "/") == 0)
         name[0] = '\0';
     return error;
@@ -107,6 +112,18 @@ static bool same_file(const struct statx *a, const struct statx *b) {
            a->stx_dev_minor == b->stx_dev_minor;
 }
 
+/* The task's root is nearly always the tracer's own, which is quicker to test than to name. */
+static int name_of_root(int root, char name[PATH_MAX]) {
+    static struct statx ours;
+    struct statx theirs;
+    name[0] = '\0';
+    if (!ours.stx_mask)
+        examine(AT_FDCWD, "/", &ours);
+    bool is_ours = ours.stx_mask & STATX_MNT_ID && examine(root, "", &theirs) == 0 &&
+                   theirs.stx_mnt_id == ours.stx_mnt_id && same_file(&theirs, &ours);
+    return is_ours ? 0 : name_of_open_file(root, name);
+}
+
 /* Moves to the object behind a magic link in /proc, and makes that object the anchor. */
 static int jump(struct walker *walker, int directory, const char *link, const char *route) {
     struct destination *destination = walker->destination;
@@ -119,7 +136,7 @@ static int jump(struct walker *walker, int directory, const char *link, const ch
 
     char root[PATH_MAX], name[PATH_MAX];
     if (error || (error = name_of_open_file(fd, name)) ||
-        (error = name_of_open_file(walker->lookup->root, root)))
+        (error = name_of_root(walker->lookup->root, root)))
         return error;
     if (strlen(name) + ROOM_TO_APPEND > PATH_MAX)
         return ENAMETOOLONG;
@@ -221,6 +238,7 @@ static int follow_link(struct walker *walker) {
     if (++walker->links > MAX_LINKS || lookup->resolve & RESOLVE_NO_SYMLINKS)
         return ELOOP;
     walker->destination->is_indirect = true;
+    guess_note_link(walker->destination->name);
 
     const char *path, *name = strrchr(walker->destination->name, '/') + 1;
     int directory = locate(walker, &path);
@@ -348,9 +366,7 @@ static struct walker *begin(struct destination *destination, const struct lookup
     walker.status = (struct statx){.stx_mode = S_IFDIR};
     walker.anchor = -1;
     walker.anchor_route[0] = '\0';
-    memset(destination, 0, offsetof(struct destination, name));
-    destination->name[0] = destination->route[0] = '\0';
-    destination->descriptor = -1;
+    destination_clear(destination);
     return &walker;
 }
 

@@ -21,10 +21,13 @@ struct lookup_context {
 };
 
 #define SEVERAL_USERS UINT32_MAX
+/* Callers may append a slash to a name, and the "/#0" of an O_TMPFILE file. */
+#define ROOM_TO_APPEND sizeof "//#0"
 
 /* This is where a path leads, and how it gets there. */
 struct destination {
-    mode_t type; /* This is zero if the last component doesn't exist. */
+    bool is_guess; /* Nothing has been looked up, so only `name` is known (see guess.h). */
+    mode_t type;   /* This is zero if the last component doesn't exist. */
     enum {
         NAMED,
         DELETED, /* `name` is the name that the file had. */
@@ -70,6 +73,12 @@ struct destination {
     /* These are the names of the symlinks on the path, each ended by a NUL. */
     char links[PATH_MAX];
 };
+
+static inline void destination_clear(struct destination *destination) {
+    memset(destination, 0, offsetof(struct destination, name));
+    destination->name[0] = destination->route[0] = '\0';
+    destination->descriptor = -1;
+}
 
 /* Opening a FIFO or a device may wait for another task. */
 static inline bool may_block_when_opened(const struct destination *destination) {

@@ -233,3 +233,11 @@ def test_its_meta_policies_are_read():
     assert len(files) >= 5
     for file in files:
         assert read_meta_policy(file).document.content == file.read_text()
+
+
+def test_a_released_program_stops_once_for_an_open(lab, release):
+    original = lab.compile(CHECKOUT / "tests/programs/opener.c")
+    hardened = release.harden(original, "allow: [{call: open, path: $LAB/file}]")
+    assert lab.check(hardened, "stops", lab.write("file", "")) == "3 2"
+    release.upgrade_asc()
+    assert lab.check(hardened, "stops", lab / "file") == "3 1"

@@ -9,10 +9,12 @@ from tests.support.sanitizers import build_sanitized
 
 # Each module has a program test_MODULE.c. These are the sources that the program tests.
 SOURCES = {
-    "name_lock": ["features/rules/name_lock.c", "shared/paths/walk.c"],
+    "guess": ["shared/paths/guess.c"],
+    "name_lock": ["features/rules/name_lock.c", "shared/paths/walk.c", "shared/paths/guess.c"],
     "queue": ["shared/workers/queue.c"],
+    "trampoline": ["features/rules/trampoline_code_x86_64.S"],
     "undo_log": ["shared/undo/undo_log.c"],
-    "walk": ["shared/paths/walk.c"],
+    "walk": ["shared/paths/walk.c", "shared/paths/guess.c"],
 }
 
 
