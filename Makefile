@@ -122,7 +122,7 @@ format: packages-test all $(VENV)/.developer
 	ruff format .
 	clang-format -i $(C_FILES)
 
-bench: packages-bench all $(VENV)/.developer
+bench: packages-bench all build/release $(VENV)/.developer
 	$(PYTHON) -m benchmarks.run $(ONLY)
 
 bench-folder: packages-bench all $(VENV)/.developer

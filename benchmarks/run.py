@@ -13,6 +13,7 @@ from benchmarks.cases import (
     installing,
     micro,
     protection,
+    release,
     servers,
     shared_core,
     tandem,
@@ -23,6 +24,8 @@ from benchmarks.harness.workspace import temporary_workspace
 _BENCHMARKS = {
     "calls": micro.calls,
     "rules": micro.rules,
+    "release": release.opens,
+    "release-nginx": release.nginx,
     "starts": micro.starts,
     "children": children.under_shell,
     "build": children.build,
