@@ -104,7 +104,7 @@ def derive(
     meta = replace(meta, landlock=None) if recipe.audit else meta
     plan = None
     if meta.children and host and not recipe.learns:
-        plan = Plan(meta, recipe, host, facts, progress)
+        plan = Plan(elf, meta, recipe, host, facts, progress)
     meta = plan.meta if plan else for_learning(meta) if recipe.learns else meta
     with using_library_path(recipe.library_path):
         if ghidra:

@@ -20,6 +20,7 @@ def _result(report: Report) -> dict[str, Any]:
         before = set(report.earlier_calls) or now
         result |= {"syscalls": sorted(now), "gained": sorted(now - before)}
         result["lost"] = sorted(before - now)
+        result["children_gained"] = report.gained_by_children()
         result["new_plugins"] = report.new_plugins()
         result["open"] = why_open(report.after) or None
     if report.original:
@@ -32,6 +33,7 @@ def _line(result: dict[str, Any]) -> str:
     # Each gain widens the policy, so all are named. Opening or closing it changes hundreds.
     gained = listing(result["gained"], shown=12) if result["open"] else ", ".join(result["gained"])
     names = {"gained": gained, "lost": listing(result["lost"], shown=12)}
+    names["its children gained"] = listing(result["children_gained"], shown=12)
     changes = (f"; {key} {text}" for key, text in names.items() if text)
     calls = counted(len(result["syscalls"]), "system call")
     done, kept = "sealed", ""

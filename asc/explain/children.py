@@ -6,15 +6,12 @@ from typing import Any
 from policygen.policy import Policy
 from policygen.policy.children import Children
 from policygen.syscalls.symbolic import spell_all
-from policygen.syscalls.table import BY_NUMBER, Constraint, name_of
+from policygen.syscalls.table import BY_NUMBER, name_of
 
 
 def _selector_values(children: Children, number: int) -> list[str]:
-    cases = [c for c in children.calls if c.number == number and not c.error]
-    if not cases or cases[0].argument is None:
-        return []
-    constraint = Constraint(cases[0].argument, 32, tuple(case.value for case in cases))
-    return [word for words in spell_all(number, (constraint,)).values() for word in words]
+    spelled = spell_all(number, children.constraints(number))
+    return [word for words in spelled.values() for word in words]
 
 
 def describe(policy: Policy) -> dict[str, Any] | None:

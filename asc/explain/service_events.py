@@ -10,7 +10,7 @@ from asc.store.services import Service, known_units, read_service
 from asc.store.store import Store
 from policygen.errors import AscError
 
-_SUGGESTED = ("path", "address", "load", "lookup")
+_SUGGESTED = ("path", "address", "load", "lookup", "unlisted")
 _OUTDATED = ("stale", "changed", "unsealed")
 _SUSPECT = ("site", "number", "argument")
 

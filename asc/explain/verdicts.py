@@ -108,7 +108,7 @@ class _Assessor:
         if reasons:
             return Verdict.YES, "; ".join(reasons)
 
-        free, bound = self._indirect_means(every - ruled), self._indirect_means(ruled)
+        free, bound = (self._indirect_means(ability, part) for part in (every - ruled, ruled))
         families = Family(sum({ruled_family(hardened, n) for n in (ruled if bound else own)}))
         limits = _limits(self._policy, ability, families)
         if own and free:
@@ -121,7 +121,7 @@ class _Assessor:
             return Verdict.LIMITED, f"through {bound}, and {limits}"
         return Verdict.NO, "refused, though its code has such calls" if is_reached else ""
 
-    def _indirect_means(self, numbers: set[int]) -> str:
+    def _indirect_means(self, ability: Ability, numbers: set[int]) -> str:
         """Says how one of these calls could be made without a site of its own, or returns ""."""
         policy = self._policy
         if numbers and self._hardened.audit:
@@ -134,7 +134,12 @@ class _Assessor:
         # only together with `children`.
         for_children = numbers - BYPASSES if policy.rules.is_guarded else numbers
         if children := policy.children:
-            for_children = set(filter(children.allows, for_children - policy.denied.keys()))
+            for_children = {
+                number
+                for number in for_children - policy.denied.keys()
+                if children.allows(number)
+                and any(use.fits(number, children.constraints(number)) for use in ability.uses)
+            }
         return "programs that it executes" if self._executes and for_children else ""
 
     def _describe_calls(

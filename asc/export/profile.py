@@ -18,7 +18,7 @@ from policygen.errors import AscError
 from policygen.facts.cache import FactCache
 from policygen.policy import Grant, ObjectPolicy, Policy, Role
 from policygen.program.startup import Startup, analyse_startup
-from policygen.syscalls.table import BY_NUMBER, NUMBERS, Constraint
+from policygen.syscalls.table import BY_NUMBER, NUMBERS
 from rewriter.hardened import Hardened
 
 # Each combination of argument values becomes a separate seccomp rule, so their number is limited.
@@ -120,11 +120,8 @@ def _grants_of_children(policy: Policy) -> Iterator[Grant]:
         return
     if children.is_open:
         yield Grant(0, None)
-    for number, argument, value, error in children.calls:
-        if not error:
-            yield Grant(
-                0, number, () if argument is None else (Constraint(argument, 32, (value,)),)
-            )
+    for number in {case.number for case in children.calls if not case.error}:
+        yield Grant(0, number, children.constraints(number))
 
 
 def _names(numbers: Iterable[int | None]) -> list[str]:

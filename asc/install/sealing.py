@@ -31,6 +31,7 @@ from policygen.metapolicy.language import read_meta_policy
 from policygen.policy import Policy
 from policygen.policy.recipe import Overrides, Recipe, meta_fields
 from policygen.policy.summary import site_count
+from policygen.syscalls.table import BY_NUMBER, name_of
 from rewriter.hardened import Hardened
 from rewriter.keys import Keys
 from rewriter.table.seal import header_of
@@ -66,6 +67,13 @@ class Report:
             return []
         known = {os.path.realpath(item.path) for item in self.before.objects}
         return sorted(p.path for p in self.after.plugins if os.path.realpath(p.path) not in known)
+
+    def gained_by_children(self) -> list[str]:
+        """Returns the calls that the previous seal of the same file refused to the children."""
+        old, new = self.before and self.before.children, self.after and self.after.children
+        if not (old and new):
+            return []
+        return sorted(name_of(n) for n in BY_NUMBER if new.allows(n) and not old.allows(n))
 
 
 def failure_of(path: Path, error: Exception) -> AscError:

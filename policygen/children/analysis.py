@@ -107,7 +107,7 @@ def _cached(
         with contextlib.suppress(json.JSONDecodeError):
             known = Analysed.from_json(entry.read())
             if not outdated_analysis(known.child, elf, facts):
-                for path in (child.path, *dict(known.child.libraries)):
+                for path, _ in known.child.libraries:
                     progress(Path(path))
                 return known
         analysed = _analyse(child, elf, meta, FactCache(facts), progress)

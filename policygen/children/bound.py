@@ -26,7 +26,7 @@ FOR_ANY_PROGRAM = _free(
 FOR_ADMISSION = _free(
     """open openat close close_range read pread64 write pwrite64 poll stat lstat newfstatat access
     readlink brk mmap mprotect mremap munmap getpid getppid geteuid getrlimit capget clock_gettime
-    rt_sigaction rt_sigtimedwait prctl seccomp memfd_create
+    rt_sigaction rt_sigtimedwait prctl seccomp memfd_create madvise
     landlock_create_ruleset landlock_add_rule landlock_restrict_self"""
 )
 # With these, the runtime reaches ascd, the collector and the refresh helper.

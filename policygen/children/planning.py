@@ -11,6 +11,7 @@ from policygen.children.bound import bound, kill_action
 from policygen.children.calls import calls_of, union
 from policygen.children.entries import with_exec_entries, with_open_entries
 from policygen.children.locate import Hardening, Host, Located, locate
+from policygen.elf.file import ElfFile
 from policygen.errors import AscError
 from policygen.metapolicy.children import ChildList
 from policygen.metapolicy.language import MetaPolicy
@@ -32,20 +33,31 @@ class Plan:
     """Analyses the listed programs. Use `meta` for the parent's analysis, and then call `apply`."""
 
     def __init__(
-        self, meta: MetaPolicy, recipe: Recipe, host: Host, facts: Path, progress: Progress
+        self,
+        program: ElfFile,
+        meta: MetaPolicy,
+        recipe: Recipe,
+        host: Host,
+        facts: Path,
+        progress: Progress,
     ) -> None:
         assert meta.children
         self._list: ChildList = meta.children
         self._written, self._recipe, self._facts = meta, recipe, facts
         own_path = recipe.service_program or str(host.own_path.absolute())
         own = [p for p in self._list.paths if os.path.realpath(p) == os.path.realpath(own_path)]
-        self._own_paths = [own_path, *own] if own or not self._list.paths else []
         self._place = recipe.service_root + own_path
         self._warnings: list[str] = []
         self._found = locate((p for p in self._list.paths if p not in own), host.read_hardening)
+        # `asc learn` names the original, whose hardened copy may lie elsewhere.
+        has_original = any(found.elf and found.elf.data == program.data for found in self._found)
+        self._own_paths = [own_path, *own] if own or has_original or not self._list.paths else []
         self._analysed: dict[str, Analysed] = {}
         for found in self._found:
             self._require_usable(found)
+            # A refresh vets each file here, and a script or a symlink decides on the bound too.
+            if not found.error:
+                progress(Path(found.child.path))
             if found.elf:
                 self._analysed[found.child.path] = self._analyse(found, progress)
         self._paths = [*self._own_paths, *(found.child.path for found in self._found)]

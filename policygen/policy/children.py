@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from policygen.plugins.queries import PluginSearch
+from policygen.syscalls.table import Constraint
 
 
 class ChildCall(NamedTuple):
@@ -53,12 +54,17 @@ class Children:
     names: tuple[str, ...]
     tracer_cause: str  # why the program needs a tracer for a child's sake, as a clause
 
-    def allows(self, number: int, with_any_arguments: bool = False) -> bool:
-        """Whether a descendant may make this call, unless the policy denies it."""
-        cases = [call for call in self.calls if call.number == number]
-        if with_any_arguments and any(case.argument is not None for case in cases):
-            return False
+    def allows(self, number: int) -> bool:
+        """Whether a descendant may make this call with some arguments, unless it is denied."""
+        cases = [case for case in self.calls if case.number == number]
         return any(not case.error for case in cases) if cases else self.is_open
+
+    def constraints(self, number: int) -> tuple[Constraint, ...]:
+        """Returns the values to which the bound limits a call that it allows."""
+        cases = [case for case in self.calls if case.number == number and not case.error]
+        if not cases or cases[0].argument is None:
+            return ()
+        return (Constraint(cases[0].argument, 32, tuple(case.value for case in cases)),)
 
     def files(self) -> set[str]:
         """Returns the paths of all files whose upgrade may change the bound."""

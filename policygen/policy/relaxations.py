@@ -43,7 +43,9 @@ def calls_by_number(policy: Policy, audit: bool) -> list[str]:
     if policy.rules.is_guarded:
         numbers -= OPERATIONS.keys()
     if children := policy.children:
-        numbers = frozenset(n for n in numbers if children.allows(n, with_any_arguments=True))
+        numbers = frozenset(
+            n for n in numbers if children.allows(n) and not children.constraints(n)
+        )
     if _is_protected(policy):
         numbers -= SENSITIVE
     return sorted(map(name_of, numbers))

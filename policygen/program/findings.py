@@ -150,11 +150,15 @@ class Findings:
                 + (f", by way of {describe_places(others)}" if others else "")
                 + ", so that site may make any call"
             )
-        if self.executes_others and Family.EXEC not in self.meta.restricted:
+        if (
+            self.executes_others
+            and Family.EXEC not in self.meta.restricted
+            and not self.meta.children
+        ):
             yield (
                 "it can execute other programs, which is a way out because they may make any "
                 "call (setuid ones gain no privilege unless root started it); `deny: [exec]` "
-                "forbids this"
+                "forbids this, and `children` limits it"
             )
         yield from conflict_warnings(self.invocations, self.meta)
         if self.rules.is_guarded and (

@@ -57,9 +57,9 @@ def test_audit_mode_logs_instead(lab, launchers, child, open_socket):
     assert lab.check(hardened, open_socket) == "the attacker has a socket\nstatus 0\n"
     logged = [(event["rule"], event["call"], event["action"]) for event in lab.events()]
     assert logged == [
-        ("child", "getsid", "audit"),
-        ("unlisted", "execve", "audit"),
-        ("child", "socket", "audit"),
+        ("child", "getsid", "audited"),
+        ("unlisted", "execve", "audited"),
+        ("child", "socket", "audited"),
     ]
 
 

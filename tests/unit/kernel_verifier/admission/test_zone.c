@@ -7,15 +7,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "admission/children.h"
 #include "admission/cost.h"
 #include "admission/zone.h"
 #include "core/abi_x86_64.h"
+#include "core/operation.h"
 
 #define GIB (1ull << 30)
+#define KILL_CHILD 0x81230000u
 #define PICK(array) (array)[rand() % ASC_COUNT(array)]
 
-static const uint32_t numbers[] = {ASC_NR_prctl, ASC_NR_read, ASC_NR_mkdir, ASC_NR_io_uring_setup,
-                                   ASC_NR_prctl | ASC_FOREIGN_NUMBER_BIT};
+static const uint32_t numbers[] = {ASC_NR_prctl,
+                                   ASC_NR_read,
+                                   ASC_NR_mkdir,
+                                   ASC_NR_io_uring_setup,
+                                   ASC_NR_prctl | ASC_FOREIGN_NUMBER_BIT,
+                                   ASC_NUMBER_COUNT,
+                                   UINT32_MAX};
 static const uint64_t options[] = {PR_SET_NAME, PR_SET_SYSCALL_USER_DISPATCH,
                                    PR_SET_SYSCALL_USER_DISPATCH | 1ull << 32, ASC_IS_ZONE_TAKEN,
                                    ASC_FILTER_COST};
@@ -63,13 +71,35 @@ static bool is_prctl(const struct asc_call *call, uint32_t option) {
     return call->number == ASC_NR_prctl && (uint32_t)call->arguments[0] == option;
 }
 
+static uint32_t decide_by_bound(const struct asc_table *table, const struct asc_call *call) {
+    if (!table->header->children)
+        return SECCOMP_RET_ALLOW;
+    const struct asc_child_verdict answer = asc_check_child(table, call);
+    if (answer.verdict == ASC_UNAVAILABLE)
+        return SECCOMP_RET_ERRNO | answer.error;
+    const bool survives = answer.verdict == ASC_ALLOWED || answer.verdict == ASC_VIOLATES_DENY;
+    return survives ? action_for(answer.verdict) : KILL_CHILD;
+}
+
 static uint32_t decide_for_child(const struct asc_zone *zone, const struct asc_call *call,
                                  uint32_t cost_answer) {
     if (call->architecture != ASC_NATIVE_ARCHITECTURE)
-        return SECCOMP_RET_ALLOW;
+        return decide_by_bound(zone->table, call);
     if (is_prctl(call, ASC_IS_ZONE_TAKEN) && call->arguments[1] == index_of(zone))
         return SECCOMP_RET_ERRNO | EBUSY;
-    return is_prctl(call, ASC_FILTER_COST) ? cost_answer : SECCOMP_RET_ALLOW;
+    return is_prctl(call, ASC_FILTER_COST) ? cost_answer : decide_by_bound(zone->table, call);
+}
+
+/* `site_checks: critical` leaves out a call unless the children may make it with any arguments. */
+static bool is_withheld(const struct asc_zone *zone, uint32_t number) {
+    if (!zone->spares_children || !zone->table->header->children)
+        return false;
+    const struct asc_children *children = asc_children_of(zone->table);
+    const struct asc_child_call *calls = (const void *)(children + 1);
+    for (uint32_t i = 0; i < children->call_count; i++)
+        if (calls[i].number == number)
+            return calls[i].argument != ASC_NO_ARGUMENT || calls[i].error;
+    return !children->is_open;
 }
 
 static uint32_t decide(const struct asc_policy *policy, const struct asc_zone *zone,
@@ -123,6 +153,28 @@ static struct asc_policy random_policy(const struct asc_zone *zone) {
     return policy;
 }
 
+/* Half of the tables get a bound, in which a number has up to two cases. */
+static const struct asc_table *random_table(const struct asc_policy *policy) {
+    static struct {
+        uint64_t padding;
+        struct asc_children head;
+        struct asc_child_call calls[2 * 450];
+    } strings;
+    static struct asc_table table;
+    table = (struct asc_table){.header = policy->header, .strings = (const char *)&strings};
+    ((struct asc_header *)policy->header)->children = rand() % 2 * sizeof strings.padding;
+    strings.head = (struct asc_children){.is_open = rand() % 4 == 0, .kill_action = KILL_CHILD};
+    for (uint32_t number = 0; number < ASC_COUNT(strings.calls) / 2; number++)
+        for (int count = rand() % (number ? 6 : 2) ? 0 : 1 + rand() % 2; count > 0; count--)
+            strings.calls[strings.head.call_count++] = (struct asc_child_call){
+                .number = number,
+                .argument = rand() % 4 ? ASC_NO_ARGUMENT : 0,
+                .value = (uint32_t)PICK(options),
+                .error = rand() % 8 ? 0 : EACCES,
+            };
+    return &table;
+}
+
 static struct asc_call random_call(const struct asc_policy *policy, const struct asc_zone *zone) {
     const uint64_t granted = policy->grants[rand() % policy->grant_count].site;
     const uint64_t sites[] = {granted,
@@ -137,7 +189,7 @@ static struct asc_call random_call(const struct asc_policy *policy, const struct
     return (struct asc_call){
         .site = PICK(sites) - (rand() % 3 == 0),
         .arguments = {PICK(options), index_of(zone) + rand() % 2},
-        .number = PICK(numbers),
+        .number = rand() % 4 ? PICK(numbers) : (uint32_t)rand() % 500,
         .architecture = rand() % 8 ? ASC_NATIVE_ARCHITECTURE : AUDIT_ARCH_I386,
     };
 }
@@ -146,13 +198,17 @@ static void try_zone(void) {
     static struct asc_compiler compiler;
     struct asc_zone zone = random_zone();
     const struct asc_policy policy = random_policy(&zone);
+    zone.table = random_table(&policy);
     const struct sock_filter *code;
     size_t length = asc_compile_zone_filter(&compiler, &policy, &zone, &code);
     assert(length > 0);
     uint32_t cost_answer = zone.spares_children ? check_cost(&zone, code, length) : 0;
     for (int i = 0; i < 2000; i++) {
         const struct asc_call call = random_call(&policy, &zone);
-        assert(run(code, &call) == decide(&policy, &zone, &call, cost_answer));
+        struct asc_header header = *policy.header;
+        header.flags &= is_withheld(&zone, call.number) ? ~ASC_FLAG_FREQUENT_BY_NUMBER : ~0u;
+        const struct asc_policy in_force = {&header, policy.grants, policy.grant_count};
+        assert(run(code, &call) == decide(&in_force, &zone, &call, cost_answer));
     }
 
     /* Only a filter that descendants inherit counts against the budget. */
