@@ -29,8 +29,11 @@ FOR_ADMISSION = _free(
     rt_sigaction rt_sigtimedwait prctl seccomp memfd_create madvise
     landlock_create_ruleset landlock_add_rule landlock_restrict_self"""
 )
-# With these, the runtime reaches ascd, the collector and the refresh helper.
-FOR_DAEMONS = _free("setsockopt connect sendto") | {NUMBERS["socket"]: frozenset([socket.AF_UNIX])}
+# With these, the runtime reaches ascd, the collector and the refresh helper, after which a service
+# copy starts again.
+FOR_DAEMONS = _free("setsockopt connect sendto execve") | {
+    NUMBERS["socket"]: frozenset([socket.AF_UNIX])
+}
 # The runtime does without the daemons, and without making or rotating its log, if these calls
 # fail. So they must not kill, even where no child may make them.
 _TO_HELPER = socket.SOCK_SEQPACKET | socket.SOCK_CLOEXEC

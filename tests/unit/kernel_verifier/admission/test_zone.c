@@ -85,8 +85,8 @@ static uint32_t decide_for_child(const struct asc_zone *zone, const struct asc_c
                                  uint32_t cost_answer) {
     if (call->architecture != ASC_NATIVE_ARCHITECTURE)
         return decide_by_bound(zone->table, call);
-    if (is_prctl(call, ASC_IS_ZONE_TAKEN) && call->arguments[1] == index_of(zone))
-        return SECCOMP_RET_ERRNO | EBUSY;
+    if (is_prctl(call, ASC_IS_ZONE_TAKEN))
+        return call->arguments[1] == index_of(zone) ? SECCOMP_RET_ERRNO | EBUSY : SECCOMP_RET_ALLOW;
     return is_prctl(call, ASC_FILTER_COST) ? cost_answer : decide_by_bound(zone->table, call);
 }
 
