@@ -32,6 +32,7 @@ _BENCHMARKS = {
     "nginx": servers.nginx,
     "sharing": shared_core.nginx,
     "critical": shared_core.nginx_critical,
+    "landlock": shared_core.landlock,
     "redis": servers.redis,
     "events": protection.events,
     "pointers": protection.servers,

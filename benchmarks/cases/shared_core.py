@@ -1,73 +1,110 @@
-"""Compares two nginx servers that share one core, so that a noisy machine slows both alike."""
+"""Compares two servers that share one core, so that a noisy machine slows both alike."""
 
 import json
-import re
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from benchmarks.harness.comparison import Comparison
 from benchmarks.harness.debian import debian_program
 from benchmarks.harness.servers import (
+    REDIS_REQUESTS,
     core,
     free_port,
     make_site,
     nginx_arguments,
+    redis_arguments,
+    redis_benchmark_command,
     serving,
     wrk_command,
+    wrk_requests,
 )
 from benchmarks.harness.workspace import Workspace, output_of
 
 _ROUNDS = 21
 _Command: TypeAlias = Sequence[str | Path]
+_CONFINED = """\
+paths: landlock
+children: []
+deny: [chmod, chown, utimes, xattr]
+allow:
+  - {{call: open, path: "{directory}/**", access: [read, write]}}
+  - {{call: open, path: [/etc/ssl/openssl.cnf, "/proc/**"]}}
+  - {{call: bind, address: ["*:{ports[0]}", "*:{ports[1]}"]}}
+  - {{call: connect, address: none}}
+"""
 
 
-def _worker_seconds(server: subprocess.Popen[bytes]) -> float:
-    (worker,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
-    return int(Path(f"/proc/{worker}/schedstat").read_text().split()[0]) / 1e9
+@dataclass(frozen=True)
+class _Server:
+    program: str
+    arguments: Callable[[Path, int], list[str]]
+    load: Callable[[int], list[str]]
+    requests: Callable[[str], int]  # This reads their number from the load's report.
 
 
-def _round(workspace: Workspace, commands: Sequence[_Command]) -> list[float]:
-    """Returns each server's requests per second of its worker's CPU time."""
-    with ExitStack() as stack:
-        servers = {}
-        for index, command in enumerate(commands):
-            (directory := workspace.directory / str(index)).mkdir(exist_ok=True)
-            arguments = nginx_arguments(directory, port := free_port(), "../site", 1, "off")
-            pinned: list[str | Path] = ["taskset", "-c", core(0), *command, *arguments]
-            servers[port] = stack.enter_context(serving(pinned, port))
-        loads = [
-            subprocess.Popen(wrk_command(p), stdout=subprocess.PIPE, text=True) for p in servers
-        ]
-        reports = [load.communicate()[0] for load in loads]
-        if any("Non-2xx" in report for report in reports):
-            raise RuntimeError("".join(reports))
-        return [
-            int(re.findall(r"(\d+) requests in", report)[0]) / _worker_seconds(server)
-            for report, server in zip(reports, servers.values(), strict=True)
-        ]
+_NGINX = _Server(
+    "nginx",
+    lambda directory, port: nginx_arguments(directory, port, "../site", 1, "off"),
+    wrk_command,
+    wrk_requests,
+)
+_REDIS = _Server("redis-server", redis_arguments, redis_benchmark_command, lambda _: REDIS_REQUESTS)
 
 
-def _compare(workspace: Workspace, name: str, baseline: _Command, variant: _Command) -> Comparison:
-    orders = [(-1) ** turn for turn in range(_ROUNDS)]
-    rounds = [_round(workspace, [baseline, variant][::order])[::order] for order in orders]
-    before, after = map(list, zip(*rounds, strict=True))
-    return Comparison(f"nginx on a shared core, {name}", "req/s", before, after)
+def _seconds(pid: int) -> float:
+    """Returns the processor time of a process's main thread and of its children."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    own = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    return own + sum(_seconds(int(child)) for child in children)
+
+
+class _Race:
+    def __init__(self, workspace: Workspace, server: _Server) -> None:
+        self._workspace, self._server = workspace, server
+        self.ports = free_port(), free_port()
+
+    def _round(self, commands: Sequence[_Command]) -> list[float]:
+        """Returns each server's requests per second of its processor time."""
+        with ExitStack() as stack:
+            pids = []
+            for port, command in zip(self.ports, commands, strict=True):
+                (directory := self._workspace.directory / str(port)).mkdir(exist_ok=True)
+                arguments = self._server.arguments(directory, port)
+                pinned: list[str | Path] = ["taskset", "-c", core(0), *command, *arguments]
+                pids.append(stack.enter_context(serving(pinned, port)).pid)
+            before = list(map(_seconds, pids))
+            loads = [
+                subprocess.Popen(self._server.load(port), stdout=subprocess.PIPE, text=True)
+                for port in self.ports
+            ]
+            counts = [self._server.requests(load.communicate()[0]) for load in loads]
+            return [
+                count / (_seconds(pid) - start)
+                for count, pid, start in zip(counts, pids, before, strict=True)
+            ]
+
+    def compare(self, name: str, baseline: _Command, variant: _Command) -> Comparison:
+        orders = [(-1) ** turn for turn in range(_ROUNDS)]
+        rounds = [self._round([baseline, variant][::order])[::order] for order in orders]
+        before, after = map(list, zip(*rounds, strict=True))
+        return Comparison(f"{self._server.program}, {name}", "req/s", before, after)
 
 
 def nginx(workspace: Workspace) -> Iterator[Comparison]:
-    rules = make_site(workspace)
+    make_site(workspace)
+    race = _Race(workspace, _NGINX)
     original, hardened = workspace.pair(debian_program("nginx"), "nginx")
     variants = {
         "the original again": [original],
         "a filter of two instructions": [workspace.compile("minimal_filter"), original],
         "asc": [hardened],
-        "`paths: landlock`": [workspace.pair(original, "nginx", f"paths: landlock{rules}")[1]],
     }
     for name, variant in variants.items():
-        yield _compare(workspace, name, [original], variant)
+        yield race.compare(name, [original], variant)
 
 
 def nginx_critical(workspace: Workspace) -> Iterator[Comparison]:
@@ -79,4 +116,19 @@ def nginx_critical(workspace: Workspace) -> Iterator[Comparison]:
     launcher = workspace.compile("listed_filter", "-lseccomp")
     listed: list[str | Path] = [launcher, ",".join(policy["syscalls"]), original]
     name = "`site_checks: critical`, against a libseccomp list"
-    yield _compare(workspace, name, listed, [hardened])
+    yield _Race(workspace, _NGINX).compare(name, listed, [hardened])
+
+
+def landlock(workspace: Workspace) -> Iterator[Comparison]:
+    """Confines each server to its directory and its port."""
+    make_site(workspace)
+    for server in (_NGINX, _REDIS):
+        race, program = _Race(workspace, server), debian_program(server.program)
+        rules = _CONFINED.format(directory=workspace.directory, ports=race.ports)
+        for checks in ("all", "critical"):
+            text = f"site_checks: {checks}\n{rules}"
+            original, hardened = workspace.pair(program, server.program, text)
+            policy = json.loads(output_of("asc", "show", "--json", hardened))
+            if policy["tracer"]:
+                raise RuntimeError(f"{program} needs a tracer: {policy['tracer']}")
+            yield race.compare(f"Landlock, `site_checks: {checks}`", [original], [hardened])

@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmarks.harness.workspace import Workspace, output_of
 
+REDIS_REQUESTS = 60_000
 _NGINX_CONFIGURATION = """
 daemon off;
 worker_processes {workers};
@@ -89,16 +90,27 @@ def wrk_command(port: int) -> list[str]:
     return ["taskset", "-c", core(-1), "wrk", "-t1", "-c32", "-d1s", f"http://127.0.0.1:{port}/"]
 
 
-def run_wrk(port: int) -> float:
-    report = output_of(*wrk_command(port))
+def _from_wrk(report: str, pattern: str) -> str:
     if "Non-2xx" in report:
         raise RuntimeError(report)
-    return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+    return str(re.findall(pattern, report)[0])
+
+
+def wrk_requests(report: str) -> int:
+    return int(_from_wrk(report, r"(\d+) requests in"))
+
+
+def run_wrk(port: int) -> float:
+    return float(_from_wrk(output_of(*wrk_command(port)), r"Requests/sec:\s*([\d.]+)"))
+
+
+def redis_benchmark_command(port: int) -> list[str]:
+    options = ["-h", "127.0.0.1", "-p", str(port), "-t", "get", "-n", str(REDIS_REQUESTS), "--csv"]
+    return ["taskset", "-c", core(-1), "redis-benchmark", *options]
 
 
 def run_redis_benchmark(port: int) -> float:
-    options = ["-h", "127.0.0.1", "-p", str(port), "-t", "get", "-n", "60000", "--csv"]
-    report = output_of("taskset", "-c", core(-1), "redis-benchmark", *options)
+    report = output_of(*redis_benchmark_command(port))
     return float(report.splitlines()[1].split(",")[1].strip('"'))
 
 
