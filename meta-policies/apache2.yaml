@@ -2,6 +2,8 @@
 # This policy is for Apache as Debian installs it, serving files on the standard ports.
 version: 1
 deny: [ptrace, mount, modules]
+# List here CGI scripts and piped loggers. The rules below bind them too.
+children: []
 allow:
   - {call: open, path: ["/etc/apache2/**", "/usr/share/apache2/**", "/var/www/**"]}
   - {call: open, path: ["/etc/mime.types", "/usr/share/javascript/**"]}
@@ -13,8 +15,7 @@ allow:
     access: [read, write]
   # A proxied request's body is buffered here. Debian's unit gives Apache a /tmp of its own.
   - {call: open, path: ["/tmp/apr-tmp.*", "/tmp/modproxy.tmp.*"], access: [read, write]}
-  # List here CGI scripts and piped loggers, and their interpreters. The other rules bind them too.
-  - {call: exec, path: none}
+  - {call: [chmod, chown], path: "/run/apache2/**"}
   - {call: bind, address: ["*:80", "*:443", "/run/apache2/**"]}
   # Apache wakes its workers by connecting to its own ports.
   - call: connect

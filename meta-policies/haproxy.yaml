@@ -1,10 +1,9 @@
 # programs: /usr/sbin/haproxy
 # This policy is for HAProxy as Debian installs it.
 version: 1
-# Its workers call chroot, which the tracer refuses, so Landlock enforces the path rules. Landlock
-# can't limit addresses, and its refusals are silent. A reload executes it, so exec is not denied.
+# Its workers call chroot, which ascd and the tracer refuse, so Landlock enforces the path rules.
 paths: landlock
-deny: [ptrace, mount, modules]
+deny: [ptrace, mount, modules, truncate, utimes, xattr]
 allow:
   # Each reload reads /etc/passwd, /etc/resolv.conf and certificates. Tools replace those files, and
   # a Landlock rule for a single file would then lapse. So this includes /etc/shadow, which only
@@ -14,3 +13,7 @@ allow:
   - {call: open, path: "/var/lib/haproxy/**", access: [read, write]}
   # The unit has it create its pid file and its master socket directly in /run.
   - {call: open, path: "/run/**", access: write}
+  # It sets the mode and the owner of its sockets, and Landlock can't limit where.
+  - {call: [chmod, chown], path: "/**"}
+  # It executes itself at each reload, and an `exec` entry allows that any number of times.
+  - {call: exec, path: /usr/sbin/haproxy}

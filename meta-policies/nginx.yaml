@@ -6,6 +6,8 @@ require:
   connect: [address]
   bind: [address]
 deny: [ptrace, mount, modules]
+# It executes only itself, which an upgrade of the package asks for.
+children: []
 # Every installed module is allowed. To allow fewer, list them under `libraries`.
 allow:
   - {call: open, path: ["/etc/nginx/**", "/usr/share/nginx/**", "/var/www/**"]}
@@ -15,8 +17,6 @@ allow:
   # Large requests and answers are buffered in /var/lib/nginx.
   - {call: open, path: ["/var/lib/nginx/**", "/var/cache/nginx/**"], access: [read, write]}
   - {call: open, path: ["/run/nginx.pid", "/run/nginx.pid.oldbin"], access: [read, write]}
-  # Under `asc service` it may still execute itself, which an upgrade of the package asks for.
-  - {call: exec, path: none}
   - {call: bind, address: ["*:80", "*:443"]}
   # List here the upstream servers, such as "127.0.0.1:9000" or "/run/php/php-fpm.sock".
   - {call: connect, address: "*:53"}

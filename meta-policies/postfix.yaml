@@ -1,10 +1,9 @@
 # programs: /usr/lib/postfix/sbin/master
 # This policy is for Postfix as Debian installs it, delivering to /var/mail and to other hosts.
 version: 1
-# Its daemons call chroot, which the tracer refuses, so Landlock enforces the path rules. Landlock
-# can't limit addresses, and its refusals are silent. The master executes the daemons.
+# Its daemons call chroot, which ascd and the tracer refuse, so Landlock enforces the path rules.
 paths: landlock
-deny: [ptrace, mount, modules]
+deny: [ptrace, mount, modules, truncate]
 allow:
   # Each new daemon reads /etc/passwd, the aliases and certificates. Tools replace those files, and
   # a Landlock rule for a single file would then lapse. So this includes /etc/shadow, which only
@@ -15,3 +14,5 @@ allow:
   - {call: open, path: ["/var/spool/postfix/**", "/var/lib/postfix/**"], access: [read, write]}
   # For ~/.forward, ~/Maildir or virtual mailboxes, add their directories, such as "/home/**".
   - {call: open, path: "/var/mail/**", access: [read, write]}
+  # A queue file's mode and times say when to deliver it. Landlock can't limit such changes.
+  - {call: [chmod, chown, utimes, xattr], path: "/**"}

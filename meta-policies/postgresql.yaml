@@ -3,6 +3,8 @@
 # gets past it.
 version: 1
 deny: [ptrace, mount, modules]
+# For archive_command, list /bin/sh and the programs that it runs. The rules below bind them too.
+children: []
 allow:
   - {call: open, path: ["/etc/postgresql/**", "/etc/postgresql-common/**", "/usr/share/postgresql/**"]}
   # Add here each tablespace, and the directories for COPY.
@@ -16,8 +18,7 @@ allow:
   # OpenSSL's configuration and certificates, and the key that a new cluster uses.
   - {call: open, path: ["/etc/ssl/openssl.cnf", "/etc/ssl/certs/**", "/usr/share/ca-certificates/**"]}
   - {call: open, path: "/etc/ssl/private/ssl-cert-snakeoil.key"}
-  # For archive_command, list /bin/sh and the programs that it runs. The other rules bind them too.
-  - {call: exec, path: none}
+  - {call: [chmod, utimes], path: "/run/postgresql/*"}
   # Each further cluster takes the next port.
   - {call: bind, address: ["*:5432-5439", "/run/postgresql/*"]}
   # A replica, dblink and postgres_fdw also need their servers' addresses.

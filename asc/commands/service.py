@@ -105,18 +105,21 @@ def learn(name: str, as_json: bool) -> None:
     is_flag=True,
     help="Let the unit use ptrace if it forbids that and the policy needs the tracer.",
 )
+@click.option(
+    "--landlock",
+    is_flag=True,
+    help="Convert the policy to the nearest one that Landlock enforces, and list what changes.",
+)
 @json_option
-def harden(name: str, meta: Path | None, allow_ptrace: bool, as_json: bool) -> None:
+def harden(name: str, meta: Path | None, allow_ptrace: bool, landlock: bool, as_json: bool) -> None:
     """Write UNIT's policy to /etc/asc, enforce it, test it, and roll back if it fails."""
     from asc.services import hardening
 
     _check_host()
     units = systemd.units_named(name, known_units(Store.default()))
     store = store_with_key()
-    results = [
-        _change(unit, partial(hardening.harden, store, unit, meta, allow_ptrace), as_json)
-        for unit in units
-    ]
+    options = hardening.Options(meta, allow_ptrace, landlock)
+    results = [_change(u, partial(hardening.harden, store, u, options), as_json) for u in units]
     finish_batch(results, as_json)
 
 

@@ -4,19 +4,13 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from asc.services.enforcement import Enforcement
 from asc.services.hardening import Outcome
-from asc.services.sandbox import uses_landlock, why_traced
 from asc.store.service_copies import harden_command
 from asc.store.services import drop_in_path
-from policygen.phrases import counted
+from policygen.phrases import counted, printable
 from policygen.policy import Policy
 from policygen.policy.summary import why_open
-
-_MEANS = {"filter": "the filter alone", "landlock": "the filter and Landlock"}
-
-
-def _back_end(policies: list[Policy]) -> str:
-    return "tracer" if why_traced(policies) else "landlock" if uses_landlock(policies) else "filter"
 
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:
@@ -33,7 +27,10 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
             }
             for file, policy in outcome.policies.items()
         ],
-        "back_end": _back_end(list(outcome.policies.values())),
+        "back_end": outcome.enforcement.back_end,
+        "tracer": outcome.enforcement.tracer_reasons,
+        "differences": list(outcome.differences),
+        "landlock_offer": outcome.offer,
         "drop_in": str(drop_in_path(service.unit)),
         "additions": list(map(str, outcome.openings)),
     }
@@ -58,20 +55,42 @@ def _drop_in_lines(outcome: Outcome) -> Iterator[str]:
     yield from (f"    {opening}  # {opening.reason}" for opening in outcome.openings)
 
 
+def _enforcers(means: Enforcement) -> str:
+    parts = {
+        "Landlock": means.has_landlock,
+        "the kernel verifier": means.has_kernel,
+        f"a tracer ({'; '.join(means.tracer_reasons)})": means.tracer_reasons,
+    }
+    if not (used := [name for name, is_used in parts.items() if is_used]):
+        return "the filter alone"
+    return " and ".join(used) + ("" if means.tracer_reasons else ", with no tracer")
+
+
+def _landlock_lines(outcome: Outcome) -> Iterator[str]:
+    if outcome.differences:
+        yield "  under Landlock:"
+        yield from (f"    {printable(difference)}" for difference in outcome.differences)
+    if outcome.offer is not None:
+        command = f"{harden_command(outcome.service.unit)} --landlock"
+        yield f"  `{command}` would be faster, with these differences:"
+        yield from (f"    {printable(difference)}" for difference in outcome.offer)
+
+
 def outcome_lines(outcome: Outcome) -> Iterator[str]:
-    service, policies = outcome.service, list(outcome.policies.values())
+    service, means = outcome.service, outcome.enforcement
     if service.current and service.current.learns:
         since = "now" if outcome.is_changed else "still"
         yield f"{service.unit}: {since} learning, and not confined"
         yield from _drop_in_lines(outcome)
         yield f"Use the service as usual, and then run `{harden_command(service.unit)}`."
         return
-    means = _MEANS.get(_back_end(policies)) or f"a tracer ({'; '.join(why_traced(policies))})"
     state = "hardened" if outcome.is_changed else "already hardened"
-    yield f"{service.unit}: {state} with {service.policy}, by {means}"
+    yield f"{service.unit}: {state} with {service.policy}, by {_enforcers(means)}"
     if outcome.is_changed:
         yield from _program_lines(outcome.policies)
         yield from _drop_in_lines(outcome)
+    yield from (f"  ascd doesn't take its rules: {cause}" for cause in means.kernel_obstacles)
+    yield from _landlock_lines(outcome)
     if not outcome.is_running:
         yield f"  it is not running; `systemctl start {shlex.quote(service.unit)}` starts it"
     if outcome.backup:

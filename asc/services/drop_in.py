@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from asc.services.copies import policies_of
-from asc.services.sandbox import Opening, openings, why_traced
+from asc.services.enforcement import Enforcement, enforcement_of
+from asc.services.sandbox import Opening, openings
 from asc.services.start_command import start_commands
 from asc.services.systemd import Unit, reload_unit_files
 from asc.services.unit_files import Assignments, own_assignments, quoted
 from asc.store.atomic_files import replace_file, sync_directory
+from asc.store.service_copies import harden_command
 from asc.store.services import DROP_IN_NAME, Deployment, Service, drop_in_path
 from asc.store.store import make_directories
 from policygen.errors import AscError
@@ -19,8 +21,8 @@ _HEAD = """\
 [Unit]
 # Each start first brings the hardened copies up to date.
 Requires=asc-prepare@{unit}
-Wants=asc-journal.socket asc-refresh.socket
-After=asc-prepare@{unit} asc-journal.socket asc-refresh.socket
+Wants=asc-audit.socket asc-journal.socket asc-refresh.socket
+After=asc-prepare@{unit} asc-audit.socket asc-journal.socket asc-refresh.socket ascd.service
 
 [Service]"""
 
@@ -44,18 +46,29 @@ def _start_lines(unit: str, own: Assignments, copies: Mapping[Path, Path]) -> It
     yield f"ExecStart={commands[0].running(copy)}"
 
 
+def _ptrace_error(unit: str, means: Enforcement) -> AscError:
+    cause = f"{unit} forbids ptrace, and this policy needs the tracer"
+    allowing = "--allow-ptrace to let the unit use ptrace"
+    if not means.is_traced_for_rules_alone:
+        return AscError(
+            f"{cause} ({'; '.join(means.tracer_reasons)})",
+            f"change that, or run `{harden_command(unit)}` with {allowing}",
+        )
+    return AscError(
+        f"{cause}, since ascd doesn't take its rules ({'; '.join(means.kernel_obstacles)})",
+        f"run `{harden_command(unit)}` with --landlock for the nearest policy that Landlock "
+        f"enforces, or with {allowing}",
+    )
+
+
 def _needed_openings(service: Service, deployment: Deployment, own: Assignments) -> list[Opening]:
     policies = policies_of(service, deployment)
-    needed = openings(own, policies, service.store, service.root_of(deployment))
+    means = enforcement_of(policies, service.store)
+    needed = openings(own, policies, means, service.store, service.root_of(deployment))
     may_trace = deployment.may_add_ptrace or deployment.learns
     if not may_trace and any(opening.allows_tracing for opening in needed):
-        raise AscError(
-            f"{service.unit} forbids ptrace, and this policy needs the tracer "
-            f"({'; '.join(why_traced(policies))})",
-            "use `paths: landlock`, `deny: [exec]` and no address rules, or let the unit use "
-            "ptrace with --allow-ptrace",
-        )
-    if deployment.pid_file and why_traced(policies) and not any(own["PIDFile"][-1:]):
+        raise _ptrace_error(service.unit, means)
+    if deployment.pid_file and means.tracer_reasons and not any(own["PIDFile"][-1:]):
         reason = "systemd can't tell the main process from the tracer without this."
         needed.append(Opening("PIDFile", [deployment.pid_file.replace("%", "%%")], reason))
     return needed

@@ -35,6 +35,12 @@ class Process:
     is_hardened: bool
     age: float  # This is in seconds.
 
+    @property
+    def is_traced(self) -> bool:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return b"\nTracerPid:\t0\n" not in Path(f"/proc/{self.pid}/status").read_bytes()
+        return False
+
 
 def _process(pid: int, copies: Mapping[Path, Path]) -> Process:
     executable = Path(f"/proc/{pid}/exe")

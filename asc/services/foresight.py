@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from asc.services.copies import policies_of
+from asc.services.enforcement import enforcement_of
 from asc.services.executables import opens_sessions
-from asc.services.sandbox import forbids_unix_sockets, uses_landlock, why_traced
+from asc.services.sandbox import forbids_unix_sockets
 from asc.services.security_modules import obstacle
 from asc.services.systemd import Unit
 from asc.services.unit_files import own_assignments
+from asc.store.audit.visibility import why_landlock_is_silent
 from asc.store.ownership import untrusted_component
 from asc.store.services import Deployment, Service
 from policygen.policy.recipe import Recipe
@@ -26,16 +28,17 @@ def _about_sessions(deployment: Deployment, is_traced: bool) -> Iterator[str]:
 
 def foreseen_problems(service: Service, deployment: Deployment, pid: int) -> Iterator[str]:
     """`pid` is one of the service's running processes, or zero."""
-    policies = policies_of(service, deployment)
-    is_traced = bool(why_traced(policies))
+    unit = Unit(service.unit)
+    means = enforcement_of(policies_of(service, deployment), service.store)
+    is_traced = bool(means.tracer_reasons)
     yield from _about_sessions(deployment, is_traced)
     if pid and (text := obstacle(pid, service.store, is_traced)):
         yield text
     if deployment.learns:
         return
-    if uses_landlock(policies):
-        yield "Landlock doesn't report what it refuses, so a refused file won't be in the journal"
-    if not is_traced and forbids_unix_sockets(own_assignments(Unit(service.unit))):
+    if means.has_landlock and (silence := why_landlock_is_silent()):
+        yield f"what Landlock refuses won't be in the journal: {silence}"
+    if not (is_traced or means.has_kernel) and forbids_unix_sockets(own_assignments(unit)):
         yield (
             "it may not use unix sockets, so its refusals reach the journal only as lines on its "
             "standard error; add AF_UNIX to its RestrictAddressFamilies="

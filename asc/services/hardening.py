@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from asc.services.copies import (
 )
 from asc.services.drafting.texts import learning_text
 from asc.services.drop_in import drop_in_for, update_drop_in
+from asc.services.enforcement import Enforcement, enforcement_of
 from asc.services.executables import opens_sessions, processes_of
 from asc.services.foresight import foreseen_problems
 from asc.services.journal.collector import drain
@@ -36,6 +37,7 @@ from asc.store.store import Store
 from policygen.errors import AscError, Warn
 from policygen.phrases import counted, listing
 from policygen.policy import Policy
+from policygen.syscalls.operations import Family
 
 
 @dataclass(frozen=True)
@@ -48,22 +50,43 @@ class Listener:
 
 
 @dataclass(frozen=True)
+class Options:
+    """The options of `asc service harden`."""
+
+    meta: Path | None
+    allows_ptrace: bool
+    wants_landlock: bool
+
+
+@dataclass(frozen=True)
 class Outcome:
     service: Service
     is_changed: bool
     policies: dict[str, Policy]  # These are keyed by the packaged program.
+    enforcement: Enforcement
     openings: list[Opening]
     is_running: bool
+    offer: list[str] | None  # If Landlock would be faster, these say what it would change.
     backup: Path | None = None  # This holds the policy that the new one has replaced.
+    differences: Sequence[str] = ()  # If the policy has been converted to Landlock, these say how.
 
 
-def _outcome(store: Store, unit: str, is_changed: bool, backup: Path | None = None) -> Outcome:
+def _outcome(store: Store, unit: str, is_changed: bool) -> Outcome:
     service = read_service(store, unit)
     deployment = service.current
     assert deployment
-    policies = dict(zip(deployment.programs, policies_of(service, deployment), strict=True))
-    openings = drop_in_for(service, deployment)[1]
-    return Outcome(service, is_changed, policies, openings, Unit(unit).is_active, backup)
+    policies = policies_of(service, deployment)
+    means = enforcement_of(policies, store)
+    is_slow = means.kernel_obstacles and not deployment.learns
+    return Outcome(
+        service,
+        is_changed,
+        policies=dict(zip(deployment.programs, policies, strict=True)),
+        enforcement=means,
+        openings=drop_in_for(service, deployment)[1],
+        is_running=Unit(unit).is_active,
+        offer=policy_file.landlock_offer(service, deployment) if is_slow else None,
+    )
 
 
 @contextmanager
@@ -85,6 +108,7 @@ def _next_deployment(service: Service, found: Survey, text: str) -> Deployment:
         is_mounted=found.is_mounted,
         pid_file=found.pid_file,
         full_landlock=True,
+        changes=service.current.changes if service.current else 0,
     )
 
 
@@ -93,20 +117,26 @@ def _runs_already(service: Service, wanted: Deployment) -> bool:
     if not (current := service.current):
         return False
     essentials = [
-        (set(each.programs), each.learns, each.is_mounted, each.may_add_ptrace)
+        (set(each.programs), each.learns, each.is_mounted, each.may_add_ptrace, each.full_landlock)
         for each in (current, wanted)
     ]
     if essentials[0] != essentials[1] or outdated_programs(service, current):
         return False
     programs = {program.resolve() for program in service.copies(current)}
-    plain = (p for p in processes_of(service) if not p.is_hardened and p.program in programs)
+    own = (process for process in processes_of(service) if process.program.resolve() in programs)
     main_pid = Unit(service.unit).main_pid
     try:
         list(refresh_copies(service, current))
     except AscError:
         # A refresh takes only trusted files, but a new deployment is the administrator's choice.
         return False
-    return not any(process.pid == main_pid or not main_pid for process in plain)
+    # A restart gets rid of a tracer if ascd has come since the start.
+    needs_tracer = enforcement_of(policies_of(service, current), service.store).tracer_reasons
+    return all(
+        process.is_hardened and (needs_tracer or not process.is_traced)
+        for process in own
+        if process.pid == main_pid or not main_pid
+    )
 
 
 def _warn_once_each(warnings: dict[Path, tuple[str, ...]], warn: Warn) -> None:
@@ -150,25 +180,35 @@ def _rolled_back(service: Service, error: TrialError, how: str, remedy: str = ""
     )
 
 
-def harden(
-    store: Store, unit: Unit, file: Path | None, allows_ptrace: bool, listener: Listener
-) -> Outcome:
+def _chosen_policy(
+    service: Service, found: Survey, options: Options, warn: Warn
+) -> policy_file.Choice:
+    choice = policy_file.choose(service, found.programs, options.meta, options.allows_ptrace, warn)
+    policy_file.parsed(service, choice.text)
+    if service.current:
+        choice = replace(choice, changes=choice.changes | Family(service.current.changes))
+    if options.wants_landlock:
+        return policy_file.with_landlock(service, choice, options.allows_ptrace)
+    return choice
+
+
+def harden(store: Store, unit: Unit, options: Options, listener: Listener) -> Outcome:
     """Enforces a policy on the unit, unless it does so already."""
     with _locked_service(store, unit, listener.warn) as service:
         current = service.current
         if current and current.learns:
             drain(store)
-        allows_ptrace = allows_ptrace or bool(current and current.may_add_ptrace)
+        if current and current.may_add_ptrace:
+            options = replace(options, allows_ptrace=True)
         found = survey(service)
-        choice = policy_file.choose(service, found.programs, file, allows_ptrace, listener.warn)
-        policy_file.parsed(service, choice.text)
-        wanted = replace(
-            _next_deployment(service, found, choice.text), may_add_ptrace=allows_ptrace
-        )
+        choice = _chosen_policy(service, found, options, listener.warn)
+        wanted = _next_deployment(service, found, choice.text)
+        wanted = replace(wanted, may_add_ptrace=options.allows_ptrace, changes=int(choice.changes))
         if current and choice.means(current.meta_text) and _runs_already(service, wanted):
             is_restored = not service.policy.exists()
             backup = policy_file.save(service, choice)
-            return _outcome(store, unit.name, update_drop_in(service) or is_restored, backup)
+            outcome = _outcome(store, unit.name, update_drop_in(service) or is_restored)
+            return replace(outcome, backup=backup)
 
         listener.show_policy(service.policy, choice.text)
         _build(service, wanted, found, listener)
@@ -186,7 +226,8 @@ def harden(
             raise _rolled_back(service, error, "under this policy", remedy) from error
         service.observations.unlink(missing_ok=True)
         _warn_of_plain_programs(read_service(store, unit.name), listener.warn)
-        return _outcome(store, unit.name, True, backup)
+        outcome = _outcome(store, unit.name, True)
+        return replace(outcome, backup=backup, differences=choice.differences)
 
 
 def learn(store: Store, unit: Unit, listener: Listener) -> Outcome:

@@ -1,21 +1,27 @@
 """Chooses the text of a service's meta-policy, and keeps it in /etc/asc."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from asc.services.copies import policies_of
-from asc.services.drafting.texts import Draft, Usage, default_text, draft
+from asc.services.drafting.conversion import Conversion, Terms, to_landlock, why_not_landlock
+from asc.services.drafting.texts import Draft, default_text, draft
+from asc.services.drafting.usage import Usage
 from asc.services.executables import opens_sessions
 from asc.services.packages import files_of, packages_of, with_siblings
 from asc.services.sandbox import forbids_tracing
 from asc.services.systemd import Unit
 from asc.services.unit_files import own_assignments
 from asc.store.atomic_files import numbered_name, replace_file
+from asc.store.back_end import back_end_of
 from asc.store.file_metadata import rewrite_text
 from asc.store.log import events_in
 from asc.store.services import Deployment, Service
 from asc.store.store import make_directories
 from policygen.errors import AscError, Warn
+from policygen.host import landlock_abi
+from policygen.landlock_abi import Abi
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.equivalence import is_edited
 from policygen.metapolicy.language import (
@@ -24,6 +30,7 @@ from policygen.metapolicy.language import (
     read_meta_policy,
     shipped_policy,
 )
+from policygen.syscalls.operations import NO_FAMILY, Family
 
 _WRITABLE = {
     "StateDirectory": "/var/lib",
@@ -39,6 +46,8 @@ _READABLE = {"ConfigurationDirectory": "/etc"}
 class Choice:
     text: str
     file: Path | None = None  # The text comes unchanged from this file.
+    changes: Family = NO_FAMILY  # Learning has seen the service make these changes to files.
+    differences: Sequence[str] = ()  # If it has been converted to Landlock, these say how.
 
     def means(self, text: str) -> bool:
         """Whether `text` is the same policy, apart from comments and layout."""
@@ -61,6 +70,10 @@ def _directories(unit: Unit, bases: dict[str, str]) -> tuple[Path, ...]:
     return tuple(Path(base, word.lstrip("-+").partition(":")[0]) for base, word in words)
 
 
+def _may_trace(unit: Unit, allows_ptrace: bool) -> bool:
+    return allows_ptrace or not forbids_tracing(own_assignments(unit))
+
+
 def _usage(service: Service, programs: tuple[Path, ...], allows_ptrace: bool) -> Usage:
     """Returns what is known about a service without a learning run."""
     unit = Unit(service.unit)
@@ -73,9 +86,11 @@ def _usage(service: Service, programs: tuple[Path, ...], allows_ptrace: bool) ->
         writable=_directories(unit, _WRITABLE),
         readable=_directories(unit, _READABLE),
         package_files=tuple(files_of(packages)),
-        may_trace=allows_ptrace or not forbids_tracing(own_assignments(unit)),
+        may_trace=_may_trace(unit, allows_ptrace),
         opens_sessions=opens_sessions(programs),
         has_private_tmp=unit["PrivateTmp"] != "no",
+        has_kernel=bool(back_end_of(service.store).daemon),
+        landlock_abi=landlock_abi(),
     )
 
 
@@ -91,7 +106,7 @@ def _with_run(usage: Usage, service: Service, learning: Deployment, warn: Warn) 
 def _drafted(drafted: Draft, warn: Warn) -> Choice:
     for warning in drafted.warnings:
         warn(warning)
-    return Choice(drafted.text)
+    return Choice(drafted.text, differences=drafted.differences)
 
 
 def _from_file(service: Service, file: Path) -> Choice:
@@ -118,10 +133,45 @@ def choose(
     present = present_text(service)
     if service.current and service.current.learns:
         usage = _with_run(_usage(service, programs, allows_ptrace), service, service.current, warn)
-        return _drafted(draft(usage, service.policy, present), warn)
+        return replace(_drafted(draft(usage, service.policy, present), warn), changes=usage.changes)
     if present is None:
         return Choice(default_text(service.unit))
     return Choice(present, service.policy if service.policy.exists() else None)
+
+
+def _conversion(service: Service, text: str, changes: Family, allows_ptrace: bool) -> Conversion:
+    may_trace = _may_trace(Unit(service.unit), allows_ptrace)
+    terms = Terms(landlock_abi(), may_trace, may_share=True, changes=changes)
+    return to_landlock(Document(service.policy, text), terms, comment=[])
+
+
+def _obstacle_to_landlock(service: Service, text: str) -> str | None:
+    if landlock_abi() < Abi.FILES:
+        return "this kernel's Landlock is missing or too old"
+    return why_not_landlock(parsed(service, text))
+
+
+def with_landlock(service: Service, choice: Choice, allows_ptrace: bool) -> Choice:
+    """Returns the nearest policy that Landlock enforces."""
+    if obstacle := _obstacle_to_landlock(service, choice.text):
+        raise AscError(
+            f"Landlock can't enforce the policy of {service.unit}, since {obstacle}",
+            "leave out --landlock",
+        )
+    conversion = _conversion(service, choice.text, choice.changes, allows_ptrace)
+    if conversion.document.content == choice.text:
+        return choice
+    differences = list(dict.fromkeys([*choice.differences, *conversion.differences]))
+    return Choice(conversion.document.content, None, choice.changes, differences)
+
+
+def landlock_offer(service: Service, deployment: Deployment) -> list[str] | None:
+    """Returns how `with_landlock` would change the policy in force, or None if it wouldn't."""
+    text, changes = deployment.meta_text, Family(deployment.changes)
+    if _obstacle_to_landlock(service, text):
+        return None
+    conversion = _conversion(service, text, changes, deployment.may_add_ptrace)
+    return None if conversion.document.content == text else conversion.differences
 
 
 def _write(path: Path, text: str) -> Path | None:

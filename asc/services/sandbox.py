@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from asc.services.enforcement import Enforcement
 from asc.services.unit_files import Assignments, calls_in, forbidden, quoted, since_reset
 from asc.store.store import Store
 from policygen.policy import Policy
-from policygen.policy.summary import tracer_reasons
 
 _TRACER_CALLS = (
     *("ptrace", "seccomp", "capset", "process_vm_readv", "process_vm_writev"),
@@ -36,15 +36,6 @@ class Opening:
         return f"{self.key}={' '.join(self.values)}"
 
 
-def why_traced(policies: Sequence[Policy]) -> list[str]:
-    reasons = (tracer_reasons(policy, policy.recipe.audit) for policy in policies)
-    return list(dict.fromkeys(reason for each in reasons for reason in each))
-
-
-def uses_landlock(policies: Sequence[Policy]) -> bool:
-    return any(policy.rules.landlocked for policy in policies)
-
-
 def _lacking_capabilities(own: Assignments) -> list[str]:
     is_dynamic = "".join(own["DynamicUser"][-1:]).lower() in ("1", "yes", "true", "on")
     if is_dynamic or "".join(own["User"][-1:]) not in ("", "root", "0"):
@@ -68,15 +59,18 @@ def _for_tracer(own: Assignments, can_change_user: bool) -> Iterator[Opening]:
 
 
 def _openings(
-    own: Assignments, policies: Sequence[Policy], store: Store, root: Path
+    own: Assignments, policies: Sequence[Policy], means: Enforcement, store: Store, root: Path
 ) -> Iterator[Opening]:
-    is_traced, has_worker = why_traced(policies), any(policy.protection for policy in policies)
+    is_traced, has_worker = means.tracer_reasons, any(policy.protection for policy in policies)
     if is_traced:
         calls = [call for policy in policies for call in policy.allowed_calls()]
         yield from _for_tracer(own, not _CHANGES_OF_USER.isdisjoint(calls))
-    if uses_landlock(policies):
+    elif means.has_kernel:
+        families = forbidden(own["RestrictAddressFamilies"], ["AF_UNIX"])
+        yield Opening("RestrictAddressFamilies", families, "Each start asks ascd.")
+    if means.has_landlock:
         calls = forbidden(own["SystemCallFilter"], _LANDLOCK_CALLS, calls_in)
-        yield Opening("SystemCallFilter", calls, "Landlock enforces the path rules.")
+        yield Opening("SystemCallFilter", calls, "Landlock enforces the rules.")
     if has_worker:
         calls = forbidden(own["SystemCallFilter"], ("seccomp", *_KEY_CALLS), calls_in)
         yield Opening("SystemCallFilter", calls, "Protected variables need these calls.")
@@ -89,10 +83,10 @@ def _openings(
 
 
 def openings(
-    own: Assignments, policies: Sequence[Policy], store: Store, root: Path
+    own: Assignments, policies: Sequence[Policy], means: Enforcement, store: Store, root: Path
 ) -> list[Opening]:
     """Returns what must be added to a unit with these settings. `root` holds its copies."""
-    return [opening for opening in _openings(own, policies, store, root) if opening.values]
+    return [each for each in _openings(own, policies, means, store, root) if each.values]
 
 
 def forbids_tracing(own: Assignments) -> bool:

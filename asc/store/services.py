@@ -34,6 +34,8 @@ class Deployment:
     may_add_ptrace: bool = False
     pid_file: str = ""  # This is set for a forking service whose unit names none.
     full_landlock: bool = False  # See `MetaPolicy.full_landlock`.
+    # Learning has seen it make these kinds of changes to files, as a mask of `Family`.
+    changes: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """Turns what a service has used into the few entries that its meta-policy still lacks."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path, PurePath
 
 from policygen.errors import AscError
+from policygen.learning.landlock_patterns import ALL_OF_PROC, nearest_pattern
 from policygen.learning.observations import Observation, Run
 from policygen.learning.service_addresses import NAME_SERVERS, lasting_address
 from policygen.learning.service_directories import (
@@ -24,20 +26,19 @@ from policygen.metapolicy.editing import entry_text
 from policygen.metapolicy.entries import NOTHING, Entry
 from policygen.metapolicy.holes import rule_name
 from policygen.metapolicy.landlock import is_unseen, landlock_path
+from policygen.metapolicy.landlock_sockets import takes_address, wider_address
 from policygen.metapolicy.patterns import (
     ANY_NAMES,
     check_pattern,
     covers,
     escape,
     is_subtree,
-    literal,
     split_literal,
 )
 from policygen.metapolicy.sensitive import why_sensitive
 from policygen.metapolicy.symlinks import LinkResolver
 from policygen.syscalls.operations import FILES, MOVERS, NO_ACCESS, SOCKETS, Access, Family
 
-_ALL_OF_PROC = f"/proc/{ANY_NAMES}"
 # An upgrade may rename a directory such as /etc/python3.11 or /opt/shop-2.4.1.
 _VERSIONED = re.compile(r"(/(?:etc|opt|usr/share)/[a-z][a-z_-]+)[0-9]+(?:\.[0-9]+)+(/\*\*)")
 _DYNAMIC_IDS = range(61184, 65520)
@@ -48,7 +49,6 @@ _RENEWED = re.compile(r"(/etc/letsencrypt/archive/[^/]+/[a-z]+)[0-9]+(\.pem)")
 class Reason(Enum):
     """Why an entry is there. Each value is the comment above a group of entries."""
 
-    SHIPPED = "These come from the policy that asc ships for this service."
     OWN = "These directories belong to the unit or to its packages."
     USED = "It used these files, or others in these directories."
     SECRET = "It read these sensitive files while it started."
@@ -107,6 +107,13 @@ class ServiceRules:
     ) -> None:
         self._restricted, self._directories = restricted, directories
         self._for_landlock = for_landlock
+        # An entry that Landlock can't take leaves the addresses to the tracer, which is exact.
+        self._has_only_ports = for_landlock and all(
+            takes_address(target, family)
+            for entry in entries
+            for family in entry.families & SOCKETS
+            for target in entry.targets
+        )
         self._named = Family(sum({family for entry in entries for family in entry.families}))
         self._allowed = [
             (entry.families, found, entry.access)
@@ -122,15 +129,6 @@ class ServiceRules:
     def secrets(self) -> list[str]:
         return sorted(r.pattern for r, reason in self._added.items() if reason == Reason.SECRET)
 
-    def add_shipped(self, entries: Iterable[Entry]) -> None:
-        """Adds the files of a policy that was written for the tracer, as Landlock can have them."""
-        for entry in entries:
-            for target in entry.targets if entry.families & Family.OPEN else ():
-                for access in entry.access:
-                    pattern = self._as_landlock(str(target), access)
-                    if pattern and (access == Access.READ or not why_sensitive(pattern, True)):
-                        self._add(Rule(FILES, pattern, access), Reason.SHIPPED)
-
     def add_directories(self, directories: dict[Path, Access]) -> None:
         for directory, access in directories.items():
             self._add(Rule(FILES, subtree(directory), access), Reason.OWN)
@@ -139,7 +137,7 @@ class ServiceRules:
         """Adds what every run may use without an entry, but only for as long as nothing changes."""
         self._add(Rule(Family.CONNECT, NAME_SERVERS, Access.REACH), Reason.RESOLVER)
         if self._for_landlock:
-            self._add(Rule(FILES, _ALL_OF_PROC, Access.READ), Reason.PROC)
+            self._add(Rule(FILES, ALL_OF_PROC, Access.READ), Reason.PROC)
 
     def ask_for_replaced_files(self) -> None:
         """A program that starts later under the same Landlock rules reads libc's files again."""
@@ -236,7 +234,11 @@ class ServiceRules:
             pattern = own or _without_dynamic_ids(pattern_for(target, Access.REACH, run))
         else:
             pattern = lasting_address(target, family == Family.BIND, target in run.sent_to)
-        self._add(Rule(family, pattern, Access.REACH), Reason.REACHED)
+        rule = Rule(family, pattern, Access.REACH)
+        if self._has_only_ports:
+            with contextlib.suppress(AscError):
+                rule = replace(rule, pattern=wider_address(rule.targets()[0], family) or pattern)
+        self._add(rule, Reason.REACHED)
 
     def _add_program(self, path: str) -> None:
         self._add(Rule(Family.EXEC, escape(path), Access.EXECUTE), Reason.RAN)
@@ -267,7 +269,8 @@ class ServiceRules:
             else:
                 self.questions[Rule(families, pattern, access)] = why
         else:
-            self._add_widened(Rule(families, self._widened(seen, access, run), access))
+            rule = Rule(families, self._widened(seen, access, run), access)
+            self._add_widened(rule, is_created=seen.target in run.created)
 
     def _widened(self, seen: Observation, access: Access, run: Run) -> str:
         path, is_whole = PurePath(seen.target), Access.SUBTREE in seen.access
@@ -283,7 +286,7 @@ class ServiceRules:
         # The directory's own name may differ at the next start.
         return "/".join([*lasting.split("/")[: around.count("/")], ANY_NAMES])
 
-    def _add_widened(self, rule: Rule) -> None:
+    def _add_widened(self, rule: Rule, is_created: bool) -> None:
         names, rest = split_literal(rule.pattern)
         directory = PurePath("/", *names)
         why = None
@@ -291,31 +294,12 @@ class ServiceRules:
             is_harmless = names[:1] == ["sys"] or names == ["dev", "pts"]
             why = None if is_harmless else f"it covers all of {directory}, which others use too"
         if self._for_landlock and not why:
-            if pattern := self._as_landlock(rule.pattern, rule.access):
-                rule = Rule(rule.families, pattern, rule.access)
-            else:
-                directory = directory if rest or os.path.isdir(directory) else directory.parent
-                why = f"Landlock can allow {rule.pattern} only with all of {directory}"
-                rule = Rule(rule.families, subtree(directory), rule.access)
+            nearest = nearest_pattern(rule.pattern, Access.WRITE if is_created else rule.access)
+            if nearest.is_shared:
+                whole = landlock_path(nearest.pattern)
+                why = f"Landlock can allow {rule.pattern} only with all of {whole}"
+            rule = replace(rule, pattern=nearest.pattern)
         if why:
             self.questions[rule] = why
         else:
             self._add(rule, Reason.USED)
-
-    @staticmethod
-    def _as_landlock(pattern: str, access: Access) -> str | None:
-        """Returns the nearest pattern that Landlock can express, unless that is too wide."""
-        names, _ = split_literal(pattern)
-        path = Path("/", *names)
-        if names[:1] == ["proc"]:
-            # Landlock itself keeps a process from the memory of those outside its rules.
-            return _ALL_OF_PROC if access == Access.READ else None
-        if is_subtree(pattern) and landlock_path(pattern):
-            return pattern
-        if literal(pattern) is not None and not os.path.isdir(path):
-            # A rule for one file doesn't let the service create that file.
-            if access == Access.READ or path.is_char_device():
-                return pattern
-            path = path.parent
-        is_public = names[:1] == ["sys"] and access == Access.READ
-        return subtree(path) if is_public or not is_common(path) else None

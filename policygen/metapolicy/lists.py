@@ -38,6 +38,9 @@ def _lines(items: Sequence[Item], indent: str, is_flow: bool) -> str:
 
 def _inside_brackets(text: str, whole: Piece, items: Sequence[Item], margin: str) -> str:
     head, tail = text[: whole.end - 1].rstrip(" "), text[whole.end - 1 :]
+    is_plain = all(item == Item(item.value) for item in items)
+    if is_plain and "\n" not in text[whole.start : whole.end]:
+        return f"{head.removesuffix(',')}{''.join(f', {item.value}' for item in items)}{tail}"
     if whole.parts and "," not in re.sub("#.*", "", head[(end := whole.parts[-1].end) :]):
         head = f"{head[:end]},{head[end:]}"
     return head.removesuffix("\n") + "\n" + _lines(items, f"{margin}  ", True) + margin + tail
@@ -100,6 +103,18 @@ def with_lines(original: Document, lines: Sequence[str]) -> Document:
     margin = " " * (root.start - line_start(text, root.start))
     end = line_end(text, (value_of(document, root, "version") or root).end)
     text = text[:end] + "".join(f"{margin}{line}\n" for line in lines) + text[end:]
+    return Document(document.path, text.replace("\n", newline_of(original.content)))
+
+
+def without_key(original: Document, key: str) -> Document:
+    """Removes a top-level key with its value, and the comments on those lines."""
+    document = in_block_style(original, splits_allow=False)
+    text = document.content.removesuffix("\n") + "\n"
+    root = layout_of(text)
+    if not (value := value_of(document, root, key)):
+        return original
+    name = root.parts[root.parts.index(value) - 1]
+    text = text[: line_start(text, name.start)] + text[line_end(text, value.end) :]
     return Document(document.path, text.replace("\n", newline_of(original.content)))
 
 

@@ -2,64 +2,53 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from asc.services.drafting.back_ends import BackEnd, Needs, choose, misfit
-from asc.store.locations import SYSTEM_STORE
-from asc.store.log import Event
+from asc.services.drafting.back_ends import Paths, choose, misfit
+from asc.services.drafting.conversion import Terms, to_landlock
+from asc.services.drafting.usage import Usage
 from asc.store.ownership import untrusted_component
+from policygen.landlock_abi import Abi
+from policygen.learning.children import with_children
 from policygen.learning.loads import LoadUpdate
-from policygen.learning.observations import Run, read_run
 from policygen.learning.service_directories import ServiceDirectories
 from policygen.learning.service_rules import ServiceRules
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.editing import Editor, printable
 from policygen.metapolicy.entries import HOLE, NOTHING
-from policygen.metapolicy.language import MetaPolicy, parse_meta_policy
+from policygen.metapolicy.language import KEYS, MetaPolicy, parse_meta_policy
 from policygen.metapolicy.libraries import Scope
-from policygen.metapolicy.lists import Item, key_lines, with_items, with_lines
+from policygen.metapolicy.lists import key_lines, with_lines, without_key
 from policygen.metapolicy.shipped import shipped_for, without_header
+from policygen.phrases import listing
 from policygen.syscalls.operations import FILES, NO_FAMILY, SOCKETS, Family
-from policygen.syscalls.table import FAMILIES, name_of
+from policygen.syscalls.table import FAMILIES, NUMBERS, name_of
 
 # These keys say which code the programs may run, so they hold under every back end.
 _CODE_KEYS = ("libraries", "symbols", "name_services", "io_uring")
-# A service may execute its own programs without a rule, so only `deny` has that logged.
+# A service may execute its own programs and change its open files without a rule, so only `deny`
+# has those calls logged.
 _LOG_EVERYTHING = """\
-deny: [exec]
+deny: [exec, chmod, chown, utimes, xattr]
 allow:
   - {call: [open, exec], path: none}
   - {call: [connect, bind], address: none}
 """
-_EXEC_CALLS = ("execve", "execveat")
 _LACK = "has no path or address rules, because"
 _LACK_NOTE = re.compile(rf"^ *# This policy {_LACK}(.*\n *#)*?.*\.\r?\n", re.MULTILINE)
-_NO_EXEC = Item("exec", "# With exec, Landlock rules would need the tracer after all.")
-
-
-@dataclass(frozen=True)
-class Usage:
-    """What is known about a service after a learning run."""
-
-    unit: str
-    programs: tuple[Path, ...]  # These are the packaged files, the main program first.
-    events: Sequence[Event]
-    startup_events: int  # This many of the events came before the unit had started.
-    writable: tuple[Path, ...]  # State-, Runtime-, Cache-, LogsDirectory= and ReadWritePaths=
-    readable: tuple[Path, ...]  # ConfigurationDirectory=
-    package_files: tuple[Path, ...]
-    may_trace: bool
-    opens_sessions: bool
-    has_private_tmp: bool = False
-    has_open_program: bool = False  # Some program may load any library, and a list would end that.
+_EXECUTES_ITSELF = (
+    "It executes itself, perhaps at each reload. An `exec` entry keeps the tracer, which allows "
+    "that any number of times."
+)
 
 
 @dataclass(frozen=True)
 class Draft:
     text: str
     warnings: list[str]
+    differences: list[str]  # If only Landlock can serve, these say what that changes.
 
 
 def _parsed(document: Document) -> MetaPolicy:
@@ -95,111 +84,108 @@ def learning_text(existing: str | None, logs_paths: bool = True) -> str:
     return text + _LOG_EVERYTHING if logs_paths and not has_ring else text
 
 
-def _run_of(events: Sequence[Event], usage: Usage) -> Run:
-    """Leaves out the service's use of its own programs and of the store, which needs no entry."""
-    own = set(map(str, usage.programs))
-
-    def is_own(event: Event) -> bool:
-        target = event["target"] or ""
-        is_start = event["call"] in _EXEC_CALLS and target in own
-        return is_start or target.startswith(f"{SYSTEM_STORE}/")
-
-    wanted = (
-        event for event in events if event["rule"] not in ("bypass", "deny") and not is_own(event)
-    )
-    return read_run(wanted, NO_FAMILY, NO_FAMILY, lambda _: None)
-
-
 def _denies_exec(meta: MetaPolicy) -> bool:
     return FAMILIES["exec"] <= meta.denied.keys()
 
 
-def _has_executed(usage: Usage) -> bool:
-    return any(event["call"] in _EXEC_CALLS for event in usage.events)
-
-
-def _needs(usage: Usage, meta: MetaPolicy, is_shipped: bool) -> Needs:
-    # A reviewed policy denies exec if the service can do without it.
-    may_execute = is_shipped and not _denies_exec(meta)
-    return Needs(
-        bypasses=frozenset(str(e["call"]) for e in usage.events if e["rule"] == "bypass"),
-        executes=may_execute or len(usage.programs) > 1 or _has_executed(usage),
-        may_trace=usage.may_trace,
-        opens_sessions=usage.opens_sessions,
-        uses_io_uring=bool(meta.io_uring),
-        prefers_landlock=bool(meta.landlock),
-    )
+def _without_denial_of(document: Document, calls: set[int]) -> Document:
+    """Takes out of `deny` each name that covers one of these calls."""
+    if calls.isdisjoint(_parsed(document).denied):
+        return document
+    names = map(document.word, document.sequence(document.mapping(document.root, KEYS)["deny"]))
+    kept = (name for name in names if calls.isdisjoint(FAMILIES.get(name) or [NUMBERS.get(name)]))
+    return with_lines(without_key(document, "deny"), [f"deny: [{', '.join(kept)}]"])
 
 
 class _Drafter:
     def __init__(self, usage: Usage, path: Path, existing: str | None, base: Path | None) -> None:
-        self._usage, self._path = usage, path
-        self._run = _run_of(usage.events, usage)
+        self._usage, self._path, self._run = usage, path, usage.run()
         self._warnings: list[str] = []
-        self._shipped: MetaPolicy | None = None  # This is set if its text can't be used as it is.
+        self._differences: list[str] = []
         self._is_new = existing in (None, default_text(usage.unit))
-        if self._is_new:
-            base = base or shipped_for(usage.programs)
-            self._document = self._first_document(without_header(base) if base else None)
-        else:
+        if not self._is_new:
             self._document = Document(path, existing)
-            self._needs = _needs(usage, _parsed(self._document), is_shipped=False)
+            return
+        base = base or shipped_for(usage.programs)
+        text = without_header(base).content if base else "version: 1\n"
+        self._document = Document(path, _heading(usage.unit) + text)
+        self._fit_shipped()
 
-    def _first_document(self, shipped: Document | None) -> Document:
-        meta = _parsed(shipped) if shipped else MetaPolicy()
-        self._needs = _needs(self._usage, meta, is_shipped=bool(shipped))
-        text = "version: 1\n"
-        made = {*self._needs.bypasses, *(_EXEC_CALLS if self._needs.executes else ())}
-        denies_too_much = not made.isdisjoint(map(name_of, meta.denied))
-        if shipped and (misfit(meta, self._needs) or denies_too_much):
-            self._shipped = meta
-            text += key_lines(shipped, _CODE_KEYS if denies_too_much else (*_CODE_KEYS, "deny"))
-        elif shipped:
-            text = shipped.content
-        return Document(self._path, _heading(self._usage.unit) + text)
+    def _fit_shipped(self) -> None:
+        document = _without_denial_of(self._document, self._usage.calls)
+        self._document, choice = document, choose(self._usage, meta := _parsed(document))
+        if meta.restricted and choice.paths == Paths.NONE:
+            kept = key_lines(document, (*_CODE_KEYS, "deny"))
+            self._document = Document(self._path, f"{_heading(self._usage.unit)}version: 1\n{kept}")
+        elif meta.restricted and choice.paths == Paths.LANDLOCK and not meta.landlock:
+            self._convert(choice.reason)
+
+    def _convert(self, reason: str) -> None:
+        usage = self._usage
+        terms = Terms(usage.landlock_abi, may_trace=False, may_share=False, changes=usage.changes)
+        note = _comment(f"Landlock enforces the rules, because {reason}.") if reason else []
+        conversion = to_landlock(self._document, terms, note)
+        self._document, self._differences = conversion.document, conversion.differences
 
     def result(self) -> Draft:
         meta = _parsed(self._document)
-        if _denies_exec(meta) and _has_executed(self._usage):
-            self._warnings.append(f"it has executed a program, which {self._path} denies")
+        if denied := self._usage.calls & meta.denied.keys():
+            calls = listing(map(name_of, denied))
+            self._warnings.append(f"it has called {calls}, which {self._path} denies")
         if meta.restricted:
             # A policy with rules has its back end, and its author has chosen what they restrict.
-            if problem := misfit(meta, self._needs):
+            if problem := misfit(self._usage, meta):
                 self._warnings.append(f"{self._path} won't work as it is: {problem}")
-            restricted = meta.restricted_families
-            self._add_rules(restricted & ~Family.EXEC if _denies_exec(meta) else restricted, False)
+            is_listed = meta.children or _denies_exec(meta)
+            self._add_rules(meta.restricted_families & ~(Family.EXEC if is_listed else NO_FAMILY))
         else:
             self._begin_rules(meta)
+        if _parsed(self._document).children:
+            self._add_children()
         self._add_loads()
         self._warnings += (f"no entry can allow {r}" for r in sorted(self._run.other_refusals))
-        return Draft(self._document.content, self._warnings)
+        return Draft(self._document.content, self._warnings, self._differences)
 
     def _begin_rules(self, meta: MetaPolicy) -> None:
-        choice = choose(self._needs)
-        if choice.back_end == BackEnd.NONE:
+        usage, choice = self._usage, choose(self._usage, meta)
+        if choice.paths == Paths.NONE:
             lack = f"{_LACK} {choice.reason}"
-            self._warnings.append(f"the policy of {self._usage.unit} {lack}")
+            self._warnings.append(f"the policy of {usage.unit} {lack}")
             if (note := _comment(f"This policy {lack}."))[0] not in self._document.content:
                 self._document = with_lines(self._document, note)
             return
-        # An earlier draft's reason may have gone, as it does with --allow-ptrace.
+        # An earlier draft's reason may have gone.
         self._document = Document(self._path, _LACK_NOTE.sub("", self._document.content))
-        if choice.back_end == BackEnd.TRACER:
-            executing = NO_FAMILY if _denies_exec(meta) else Family.EXEC
-            self._add_rules(FILES | SOCKETS | executing, is_first=True)
-            return
-        if not meta.landlock:
-            note = _comment(
-                f"Landlock enforces the path rules, because {choice.reason}. It can't limit "
-                "addresses, and its refusals are silent. A rule for a single file lapses if that "
-                "file is replaced, until the service restarts."
-            )
-            self._document = with_lines(self._document, [*note, "paths: landlock"])
-        if not self._needs.may_trace and not _denies_exec(meta):
-            self._document = with_items(self._document, "deny", [_NO_EXEC])
-        self._add_rules(FILES, is_first=True)
+        is_landlocked = choice.paths == Paths.LANDLOCK
+        sockets = NO_FAMILY if is_landlocked and usage.landlock_abi < Abi.UDP else SOCKETS
+        if is_landlocked and not meta.landlock:
+            self._document = with_lines(without_key(self._document, "paths"), ["paths: landlock"])
+        self._add_rules(FILES | sockets | self._restrict_execs(meta), is_first=True)
+        if is_landlocked:
+            self._convert(choice.reason)
 
-    def _add_rules(self, restricted: Family, is_first: bool) -> None:
+    def _restrict_execs(self, meta: MetaPolicy) -> Family:
+        """Adds `children`, or else returns the family for which entries must do its job."""
+        if meta.children or _denies_exec(meta):
+            return NO_FAMILY
+        if self._usage.executes_itself and self._usage.may_trace:
+            self._document = with_lines(self._document, _comment(_EXECUTES_ITSELF))
+            return Family.EXEC
+        self._document = with_lines(self._document, ["children: []"])
+        return NO_FAMILY
+
+    def _add_children(self) -> None:
+        usage = self._usage
+        main, *helpers = map(str, usage.programs)
+        # A run seldom starts all of a service's helpers.
+        executed = usage.executed | {*(helpers if usage.executed.intersection(helpers) else ())}
+        update = with_children(
+            self._document, executed, main, untrusted_component, self._run.created
+        )
+        self._document = update.document
+        self._warnings += (self._undecided(*question) for question in update.questions.items())
+
+    def _add_rules(self, restricted: Family, is_first: bool = False) -> None:
         usage, editor = self._usage, Editor(self._document)
         meta = _parsed(editor.document)
         names = [usage.unit, *(program.name for program in usage.programs)]
@@ -207,17 +193,15 @@ class _Drafter:
             names, usage.writable, usage.readable, usage.package_files, usage.has_private_tmp
         )
         rules = ServiceRules(meta.entries, restricted, directories, bool(meta.landlock))
-        if self._shipped:
-            rules.add_shipped(self._shipped.entries)
         # What an administrator has narrowed is widened again only where the run needs it.
         if is_first or self._is_new:
             rules.add_directories(directories.of_unit)
             rules.add_unlogged()
-        if is_first and meta.landlock and self._needs.executes:
+        if is_first and meta.landlock and usage.executed:
             rules.ask_for_replaced_files()
-        if is_first and not self._shipped:
+        if is_first:
             rules.add_directories(directories.of_packages)
-        rules.add_run(_run_of(usage.events[: usage.startup_events], usage), is_startup=True)
+        rules.add_run(usage.run(usage.startup_events), is_startup=True)
         rules.add_run(self._run, is_startup=False)
 
         for entry in meta.entries:

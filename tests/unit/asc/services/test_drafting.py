@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from asc.services.drafting.texts import Usage, default_text, draft, learning_text
+from asc.services.drafting.texts import default_text, draft, learning_text
+from asc.services.drafting.usage import Usage
+from policygen.landlock_abi import Abi
 from policygen.learning import service_directories
 from policygen.metapolicy.document import Document
-from policygen.metapolicy.landlock import check_expressible
+from policygen.metapolicy.landlock import METADATA, check_expressible, is_allowed_everywhere
 from policygen.metapolicy.language import SHIPPED, parse_meta_policy
 from policygen.metapolicy.libraries import Scope
 from policygen.metapolicy.patterns import matches
@@ -18,6 +20,7 @@ from policygen.syscalls.operations import FILES, SOCKETS, Access, Family
 from policygen.syscalls.table import NUMBERS
 
 POLICY = Path("/etc/asc/shop.yaml")
+ROOT = "/var/lib/asc/services/shop.service/1"
 LIBRARY = "/usr/lib/x86_64-linux-gnu/libm.so.6"
 SECRETS = ("/srv/secret/x", "/etc/shadow", "/home/user/x", "/etc/ssl/private/other.key")
 SHOP = Usage("shop.service", (Path("/usr/sbin/shopd"),), (), 0, (), (), (), True, False)
@@ -26,7 +29,8 @@ SHOP = Usage("shop.service", (Path("/usr/sbin/shopd"),), (), 0, (), (), (), True
 def event(call, target=None, *access, rule="path", flags=0):
     arguments = ["0x0", "0x0", hex(flags), "0x1b6"]
     fields = {"call": call, "target": target, "access": list(access), "arguments": arguments}
-    return {**fields, "rule": rule, "pid": 4242, "caller": None, "reason": "a reason"}
+    fields |= {"rule": rule, "pid": 4242, "program": f"{ROOT}/usr/sbin/shopd"}
+    return {**fields, "caller": None, "reason": "a reason"}
 
 
 def reads(path):
@@ -41,8 +45,12 @@ def reaches(call, address):
     return event(call, address, "reach", rule="address")
 
 
+def executes(path):
+    return event("execve", path, "execute")
+
+
 CHROOT = event("chroot", rule="bypass")
-EXECUTES_ITSELF = event("execve", rule="deny")
+EXECUTES_ITSELF = executes(f"{ROOT}/usr/sbin/shopd")
 
 
 class Drafted:
@@ -52,10 +60,11 @@ class Drafted:
         usage = replace(SHOP, events=events, **changes)
         result = draft(usage, POLICY, existing, base)
         self.text, self.warnings = result.text, "\n".join(result.warnings)
+        self.differences = "\n".join(result.differences)
         self.meta = parse_meta_policy(Document(POLICY, self.text), is_stored=True)
         assert draft(usage, POLICY, self.text).text == self.text
         for entry in self.meta.entries if self.meta.landlock else ():
-            for target in entry.targets:
+            for target in entry.targets if entry.families & Family.OPEN else ():
                 check_expressible(target, entry.line)
 
     def may(self, access, path, family=Family.OPEN):
@@ -218,10 +227,27 @@ def test_a_directory_with_the_units_name_is_its_own(tmp_path, monkeypatch):
     assert not policy.writes(f"{tmp_path}/till/a.key")
 
 
-def test_only_other_programs_need_an_exec_entry():
-    targets = ("/usr/sbin/shopd", "/var/lib/asc/services/shop.service/1/x", "/usr/bin/gzip")
-    policy = Drafted(*(event("execve", target, "execute") for target in targets))
-    assert [e.written for e in policy.meta.entries if e.families == Family.EXEC] == [targets[-1]]
+def test_the_programs_that_it_has_executed_are_its_children():
+    assert Drafted().meta.children.paths == {}
+    policy = Drafted(executes("/usr/bin/gzip"))
+    assert list(policy.meta.children.paths) == ["/usr/bin/gzip"]
+    assert Family.EXEC not in policy.meta.restricted
+
+
+def test_one_helper_of_its_own_brings_the_others():
+    programs = tuple(map(Path, ("/usr/bin/env", "/usr/bin/sort", "/usr/bin/uniq")))
+    assert Drafted(programs=programs).meta.children.paths == {}
+    policy = Drafted(executes(f"{ROOT}/usr/bin/sort"), programs=programs)
+    assert list(policy.meta.children.paths) == ["/usr/bin/sort", "/usr/bin/uniq"]
+
+
+def test_a_service_that_executes_itself_keeps_the_tracer_if_it_may():
+    policy = Drafted(EXECUTES_ITSELF, executes("/usr/bin/gzip"))
+    assert not policy.meta.children
+    assert [e.written for e in policy.meta.entries if e.families == Family.EXEC] == [
+        "/usr/bin/gzip"
+    ]
+    assert Drafted(EXECUTES_ITSELF, may_trace=False).meta.children.paths == {}
 
 
 def test_the_administrators_text_is_kept():
@@ -252,21 +278,35 @@ def test_a_text_without_rules_gains_them():
     assert policy.meta.restricted_families == FILES | SOCKETS
 
 
+@pytest.mark.parametrize("has_ports", [True, False])
 @pytest.mark.parametrize(
-    ("events", "may_trace", "denies_exec", "why"),
-    [([CHROOT], True, False, "it calls chroot"), ([], False, True, "the unit forbids ptrace")],
+    ("events", "may_trace", "why"),
+    [([CHROOT], True, "it calls chroot"), ([], False, "the unit forbids ptrace")],
 )
-def test_landlock_stands_in_for_the_tracer(events, may_trace, denies_exec, why):
-    uses = [creates("/run/shop/pid"), reads("/proc/self/stat"), reaches("bind", "0.0.0.0:80")]
-    policy = Drafted(*events, *uses, creates("/run/shop.pid"), may_trace=may_trace)
+def test_landlock_stands_in_for_the_tracer(events, may_trace, why, has_ports):
+    uses = [creates("/run/shop/pid"), reads("/proc/self/stat"), reaches("bind", "127.0.0.1:80")]
+    uses += [creates("/run/shop.pid"), event("fchmod", rule="deny")]
+    policy = Drafted(
+        *events, *uses, may_trace=may_trace, landlock_abi=Abi.UDP if has_ports else Abi.TCP
+    )
     assert policy.meta.landlock
     assert why in policy.text
-    assert policy.meta.restricted_families == FILES
-    assert policy.denies_exec == denies_exec
+    assert policy.meta.restricted_families == FILES | (SOCKETS if has_ports else FILES)
+    assert policy.reaches(Family.BIND, "10.1.1.1", 80) == has_ports
+    assert not policy.reaches(Family.BIND, "127.0.0.1", 81)
     assert policy.writes("/run/shop/new")
     assert policy.reads("/proc/self/stat")
     assert not policy.writes("/run/other.pid")
     assert "only with all of /run" in policy.warnings
+    assert [f for f in METADATA if is_allowed_everywhere(policy.meta, f)] == [Family.CHMOD]
+    assert NUMBERS["fchown"] in policy.meta.denied
+
+
+def test_ascd_gives_a_unit_without_ptrace_an_exact_policy():
+    policy = Drafted(creates("/run/shop.pid"), may_trace=False, has_kernel=True)
+    assert not policy.meta.landlock
+    assert policy.writes("/run/shop.pid")
+    assert not Drafted(base=SHIPPED / "redis.yaml", may_trace=False, has_kernel=True).meta.landlock
 
 
 @pytest.mark.parametrize(
@@ -274,7 +314,6 @@ def test_landlock_stands_in_for_the_tracer(events, may_trace, denies_exec, why):
     [
         ([], {"opens_sessions": True}, "sessions"),
         ([event("mount", rule="bypass")], {}, "mounts"),
-        ([EXECUTES_ITSELF], {"may_trace": False}, "--allow-ptrace"),
         ([], {"existing": "version: 1\nio_uring: allow\n"}, "io_uring"),
     ],
 )
@@ -287,10 +326,10 @@ def test_some_services_can_have_no_rules(events, changes, why):
 
 
 def test_the_reason_for_no_rules_goes_when_it_no_longer_holds():
-    earlier = Drafted(EXECUTES_ITSELF, may_trace=False).text + "# Ours.\n"
-    policy = Drafted(EXECUTES_ITSELF, existing=earlier)
+    earlier = Drafted(event("mount", rule="bypass")).text + "# Ours.\n"
+    policy = Drafted(existing=earlier)
     assert policy.meta.restricted
-    assert "ptrace" not in policy.text
+    assert "mounts" not in policy.text
     assert "# Ours." in policy.text
 
 
@@ -303,7 +342,7 @@ def test_all_of_etc_is_the_administrators_decision():
 def test_an_administrators_back_end_is_kept_with_a_warning():
     policy = Drafted(CHROOT, existing='version: 1\nallow: [{call: open, path: "/srv/*.txt"}]')
     assert not policy.meta.landlock
-    assert "needs `paths: landlock`" in policy.warnings
+    assert "needs --landlock" in policy.warnings
 
 
 def test_a_missed_library_is_added_but_closes_no_open_program():
@@ -338,13 +377,21 @@ def test_a_shipped_policy_is_the_start(program, directory, is_landlocked):
 
 
 def test_a_shipped_policy_is_fitted_to_a_unit_that_forbids_ptrace():
-    policy = Drafted(base=SHIPPED / "redis.yaml", may_trace=False)
+    policy = Drafted(base=SHIPPED / "redis.yaml", may_trace=False, landlock_abi=Abi.UDP)
     assert policy.meta.landlock
     assert policy.denies_exec
-    assert policy.meta.restricted_families == FILES
+    assert policy.meta.restricted_families == FILES | SOCKETS
+    assert "it may bind *:6379, not only" in policy.differences
     assert all(map(policy.writes, ("/var/lib/redis/dump.rdb", "/var/log/redis/new.log")))
     assert not policy.writes("/proc/sys/kernel/core_pattern")
     assert not any(map(policy.reads, SECRETS))
+
+
+def test_a_shipped_policy_does_not_deny_what_the_service_has_done():
+    policy = Drafted(event("execve", rule="deny"), base=SHIPPED / "redis.yaml")
+    assert not policy.denies_exec
+    assert NUMBERS["ptrace"] in policy.meta.denied
+    assert policy.writes("/var/lib/redis/dump.rdb")
 
 
 def test_the_learning_text_logs_everything_and_keeps_what_decides_the_code():

@@ -1,0 +1,50 @@
+"""Says what would enforce a service's policies, if it started now."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from asc.store.back_end import back_end_of
+from asc.store.store import Store
+from policygen.policy import Policy
+from policygen.policy.summary import tracer_reasons
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    """The filter always has a part. Landlock, ascd and the tracer each take what is still left."""
+
+    has_landlock: bool
+    has_kernel: bool
+    tracer_reasons: list[str]
+    kernel_obstacles: list[str]  # These say why ascd leaves rules to the tracer.
+    is_traced_for_rules_alone: bool
+
+    @property
+    def back_end(self) -> str:
+        """Names the slowest part."""
+        if self.tracer_reasons:
+            return "tracer"
+        return "kernel" if self.has_kernel else "landlock" if self.has_landlock else "filter"
+
+
+def _reasons(policy: Policy, beside_kernel: bool) -> list[str]:
+    return tracer_reasons(policy, policy.recipe.audit, beside_kernel)
+
+
+def enforcement_of(policies: Sequence[Policy], store: Store) -> Enforcement:
+    daemon, has_kernel = back_end_of(store), False
+    reasons: list[str] = []
+    obstacles: list[str] = []
+    for policy in policies:
+        has_deep_rules = policy.rules.left_for_tracer(False) != policy.rules.left_for_tracer(True)
+        own = daemon.obstacles(policy, policy.recipe.audit) if has_deep_rules else []
+        has_kernel |= has_deep_rules and not own
+        reasons += _reasons(policy, beside_kernel=not own)
+        obstacles += own
+    return Enforcement(
+        has_landlock=any(policy.rules.landlocked for policy in policies),
+        has_kernel=has_kernel,
+        tracer_reasons=list(dict.fromkeys(reasons)),
+        kernel_obstacles=list(dict.fromkeys(obstacles)),
+        is_traced_for_rules_alone=bool(reasons) and not any(_reasons(p, True) for p in policies),
+    )
