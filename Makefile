@@ -68,7 +68,7 @@ KERNEL_TESTS = $(or $(TESTS),tests/system/kernel $(addprefix tests/integration/,
 	checks/test_with_rules.py epochs/test_samples.py::test_beside_path_rules))
 
 # A guest is slow to compile Python and can't keep the result, so the host does that first.
-test-kernel: packages-test all $(VENV)/.developer
+test-kernel: packages-test all $(VENV)/.developer build/release/rewriter/bin/ascd
 	@$(PYTHON) -m compileall -q tests/support tests/system/guest
 	@pytest --back-end kernel --collect-only $(KERNEL_TESTS) >/dev/null || true
 	@status=0; for kernel in $(KERNELS); do \
@@ -101,6 +101,9 @@ build/release: | $(VENV)/.user
 		asc-tandem asc-scanner asc-translator runtime.bin runtime-recording.bin)
 	$(PYTHON) -m compileall -q $(addprefix $@.new/,asc policygen rewriter)
 	mv $@.new $@
+
+build/release/rewriter/bin/ascd: | build/release
+	$(NATIVE_MAKE) -C build/release PYTHON=$(CURDIR)/$(PYTHON) rewriter/bin/ascd
 
 stage: packages-packaging
 	packaging/stage build/stage

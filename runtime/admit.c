@@ -8,6 +8,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "core/interception.h"
 #include "detours/detours.h"
 #include "landlock/landlock.h"
 #include "loads/loads.h"
@@ -44,6 +45,10 @@ static void add_filter(struct sock_fprog program) {
 }
 
 static void install_filter(struct admission *admission) {
+    /* This comes after the spawns of helpers, which may need the key. */
+    const struct asc_header *header = loaded_table() ? loaded_table()->header : own_header();
+    if (asc_key_standing(header) == ASC_LACKS_KEY_FOR_GOOD)
+        give_up_key(ASC_LACKS_KEY_FOR_GOOD);
     forget_layout();
     freeze_variables(has_detours() || has_load_checks());
     bool has_sigsys_handler = admission->reply.answer == ASC_ADMITTED;
@@ -95,6 +100,17 @@ static long ask_tracer(struct admission *admission, enum asc_admit_flags flags) 
     if (answer == ASC_ADMITTED_AND_TRACED && is_service_copy())
         require_redirects();
     return answer;
+}
+
+/*
+ * A program with no rules for the kernel starts faster without ascd, unless an ancestor's rules
+ * there might keep it from the store. An ancestor's tracer must not see the store being read.
+ */
+static bool needs_daemon(bool is_traced) {
+    if (is_under_kernel_rules())
+        return true;
+    const struct asc_table *table = is_traced || !preamble.undo_offset ? NULL : sealed_table();
+    return table ? rules_left_by_landlock(table) != NO_RULES : asc_has_deep_rules(own_header());
 }
 
 /* If ascd is gone, busy or silent, a verifier admits the program instead, which is no weaker. */
@@ -190,10 +206,12 @@ void admit(const struct process_start *start) {
     start_load_checks(start);
     if (is_service_copy())
         redirect_execs(start);
+    give_up_key(ASC_LACKS_KEY_UNTIL_EXEC);
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
     long tracer_answer = ask_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);
-    if (could_ask && tracer_answer != ASC_ADMITTED_AND_TRACED)
+    if (could_ask && tracer_answer != ASC_ADMITTED_AND_TRACED &&
+        needs_daemon(tracer_answer == ASC_ASK_DAEMON_FIRST))
         try_daemon(&daemon, &admission);
 
     bool is_traced = true;

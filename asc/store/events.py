@@ -100,8 +100,8 @@ RULES = {
         "do it before the program starts, or take out those rules",
     ),
     "secret": Explanation(
-        "no confined program may reach the store's key or the kernel verifier's maps",
-        "do this from a program that is not hardened, nor started by one that is",
+        "no hardened program may reach the store's key or the kernel verifier's maps",
+        "do this from a program that is not hardened, nor started by one with rules or `children`",
     ),
     "unnamed": Explanation(
         "this file has no name below the process's root, or one that is too long to check",

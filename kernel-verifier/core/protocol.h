@@ -44,6 +44,32 @@ enum asc_admit_flags {
 #define ASC_BOUND EISCONN
 
 /*
+ * prctl(ASC_GIVE_UP_KEY, asc_standing) has the LSM close the store's key to the caller. That only
+ * restricts the caller, so it takes neither a ticket nor a running ascd. It always fails.
+ * prctl(ASC_STANDING, asc_standing) fails with ASC_BOUND if the caller has one of these bits.
+ */
+#define ASC_GIVE_UP_KEY 0x61736330
+#define ASC_STANDING 0x61736331
+
+enum asc_standing {
+    ASC_LACKS_KEY_UNTIL_EXEC = 1,
+    ASC_LACKS_KEY_FOR_GOOD = 2,
+    ASC_LACKS_KEY = ASC_LACKS_KEY_UNTIL_EXEC | ASC_LACKS_KEY_FOR_GOOD,
+    ASC_HAS_KERNEL_RULES = 4,
+};
+
+/*
+ * A program that may execute anything, such as sshd or cron, runs the administrator's commands, and
+ * asc is one of them. Its children therefore keep the key.
+ */
+static inline enum asc_standing asc_key_standing(const struct asc_header *header) {
+    bool limits_exec =
+        header->children || (header->restricted | header->landlocked) & ASC_FAMILY_EXEC;
+    return limits_exec && !(header->flags & ASC_FLAG_AUDIT) ? ASC_LACKS_KEY_FOR_GOOD
+                                                            : ASC_LACKS_KEY_UNTIL_EXEC;
+}
+
+/*
  * prctl(ASC_RECORDING, asc_notice, ...) tells a tracer about a program that records its loads and
  * stores. Like ASC_ADMIT, it fails where there is none.
  */
@@ -139,9 +165,12 @@ struct asc_file_identity {
 /* A sender waits this long for room in the collector's queue, and then writes to the log. */
 #define ASC_COLLECTOR_MILLISECONDS 100
 
+#define ASC_UNIT_NAME_SIZE 256
+
 /* Where a system service sends its events. seal/collector.h fills it in. */
 struct asc_collector {
-    char unit[256]; /* This is empty unless there is a collector, and the process is a service's. */
+    /* This is empty unless there is a collector, and the process is a service's. */
+    char unit[ASC_UNIT_NAME_SIZE];
     /* The second address is the first one's path as an abstract name, for use inside a chroot. */
     struct {
         uint16_t family;

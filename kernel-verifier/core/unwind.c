@@ -5,34 +5,31 @@
 
 struct bisection {
     const struct asc_frame *frames;
-    uint64_t object, address;
-    struct {
-        uint64_t low, high;
-        const struct asc_frame *found;
-    } range;
+    uint64_t object, address, low, high;
+    const struct asc_frame *found;
 };
 
 static long halve(uint32_t step, struct bisection *search) {
     (void)step;
-    if (search->range.low >= search->range.high)
+    if (search->low >= search->high)
         return ASC_DONE;
-    uint64_t middle = (search->range.low + search->range.high) / 2, object = search->object;
+    uint64_t middle = (search->low + search->high) / 2, object = search->object;
     const struct asc_frame *frame = ASC_AT(&search->frames[middle]);
     if (frame->object < object || (frame->object == object && frame->last < search->address))
-        search->range.low = middle + 1;
+        search->low = middle + 1;
     else if (frame->object > object || frame->first > search->address)
-        search->range.high = middle;
+        search->high = middle;
     else
-        search->range.found = &search->frames[middle];
-    return search->range.found ? ASC_DONE : ASC_NEXT;
+        search->found = &search->frames[middle];
+    return search->found ? ASC_DONE : ASC_NEXT;
 }
 
 const struct asc_frame *asc_frame_at(const struct asc_table *table, uint32_t object,
                                      uint64_t address) {
     struct bisection search = {
-        table->frames, object, address, {0, ASC_AT(table->header)->frame_count, NULL}};
-    ASC_REPEAT(33, halve, search, search.range);
-    return search.range.found;
+        table->frames, object, address, 0, ASC_AT(table->header)->frame_count, NULL};
+    ASC_REPEAT(33, halve, search, search);
+    return search.found;
 }
 
 bool asc_unwind(struct asc_cursor *cursor, const struct asc_frame *frame, asc_read_word *read,

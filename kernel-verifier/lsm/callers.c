@@ -27,13 +27,6 @@ static __always_inline struct locating locate(const struct asc_lsm_image *image,
     return search;
 }
 
-static void place_site(struct request *request, const struct asc_lsm_process *process) {
-    struct locating site = locate(&process->image, request->event.call.site);
-    request->event.own_policy = site.found.object == NO_OBJECT ? 0 : process->image.policy;
-    request->event.object = (uint32_t)site.found.object;
-    request->event.object_bias = request->event.call.site - site.found.address;
-}
-
 static bool read_word(void *context, uint64_t address, uint64_t *word) {
     return bpf_probe_read_user(word, sizeof *word, (void *)address) == 0;
 }
@@ -72,7 +65,7 @@ static long unwind(uint32_t step, struct unwinding *stack) {
 VERIFIED_ONCE uint64_t caller_of(const struct asc_lsm_process *process) {
     if (!process || !process->image.policy)
         return ASC_UNKNOWN_CALLER;
-    const struct pt_regs *at = registers(CURRENT);
+    const struct pt_regs *at = REGISTERS;
     struct unwinding stack = {&process->image, {{at->ip, at->sp, at->bp}, process->spawner}};
     ASC_REPEAT(1 << 18, unwind, stack, stack.now);
     return stack.now.caller;

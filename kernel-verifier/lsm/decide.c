@@ -1,7 +1,6 @@
 /* Sets up each hook's request, and takes it through the rules to a verdict. */
 
 struct hook {
-    struct task_struct *task;
     struct thread *thread;           /* This is NULL if the process is not confined. */
     struct asc_lsm_process *process; /* Only a lack of memory leaves a thread without this. */
     struct request *request;         /* This is NULL if no rule applies to the call. */
@@ -13,28 +12,22 @@ struct hook {
  * stacked file system, such as overlayfs, works under credentials of its own, and gets no request.
  */
 static __always_inline struct hook enter(uint32_t families) {
-    struct hook hook = {CURRENT};
-    if (!(hook.process = process_of(hook.thread = confined(hook.task))))
+    struct hook hook = {confined(CURRENT)};
+    if (!(hook.process = process_of(hook.thread)))
         return (struct hook){.error = hook.thread ? -ENOMEM : 0};
-    const struct pt_regs *at = registers(hook.task);
-    uint32_t number = (uint32_t)at->orig_ax, policy = hook.process->image.policy;
-    const struct asc_operation *operation = asc_operation_of(number);
+    uint32_t number = (uint32_t)REGISTERS->orig_ax, policy = hook.process->image.policy;
+    uint32_t family = asc_operation_of(number)->family;
     bool is_tracked = policy && asc_has_number(header_of(policy)->tracked, number);
-    if ((families && !(operation->family & families)) || hook.task->cred != hook.task->real_cred ||
-        !(operation->family & hook.process->inspected || is_tracked))
+    if ((families && !(family & families)) || CURRENT->cred != CURRENT->real_cred ||
+        !(family & hook.process->inspected || is_tracked))
         return hook;
-    if ((hook.request = begin_request(at)))
-        hook.request->operation = *operation;
+    hook.request = begin_request(REGISTERS);
     hook.error = hook.request ? 0 : -ENOMEM;
     return hook;
 }
 
-static __always_inline void leave(struct hook *hook) {
-    end_request(&hook->request);
-}
-
 // clang-format off
-#define HOOK(hook, families) __attribute__((cleanup(leave))) struct hook hook = enter(families)
+#define HOOK(hook, families) struct hook hook = enter(families); HELD claimed = hook.request
 #define ENTER(hook, families) HOOK(hook, families); if (!hook.request) return hook.error
 // clang-format on
 
@@ -110,7 +103,6 @@ static __always_inline int decide(struct hook *hook) {
 
     bool kills = verdict == ASC_VIOLATES_STATE ||
                  header_of(request->event.policy)->flags & ASC_FLAG_KILL_DENIED;
-    place_site(request, process);
     report(offset_of(request), verdict, kills ? ASC_KILLED : ASC_FAILED);
     if (kills)
         bpf_send_signal(SIGKILL);

@@ -73,9 +73,8 @@ SEC("lsm/inode_follow_link") int BPF_PROG(on_follow_link, struct dentry *dentry)
  * Returns the kernel's copy of the path, which exists while the lookup lasts. Returns NULL if the
  * lookup followed a link that the program controls.
  */
-static __always_inline const char *trusted_spelling(const struct hook *hook) {
-    const struct nameidata *lookup = hook->task->nameidata;
-    struct thread *thread = hook->thread;
+static __always_inline const char *trusted_spelling(struct thread *thread) {
+    const struct nameidata *lookup = CURRENT->nameidata;
     if (!lookup->total_link_count)
         thread->link.dentry = NULL, thread->link_fd = UINT32_MAX, thread->distrusts_links = false;
     const char *spelling = lookup->name->name;
@@ -84,13 +83,13 @@ static __always_inline const char *trusted_spelling(const struct hook *hook) {
 }
 
 SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
-    if (is_inode(file->f_inode, memory.key_device, memory.key_inode) && confined(CURRENT))
+    if (is_inode(file->f_inode, memory.key_device, memory.key_inode) && has_standing(ASC_LACKS_KEY))
         return refuse_outright(ASC_VIOLATES_SECRET, NULL);
     ENTER(hook, ASC_FAMILY_OPEN | ASC_FAMILY_EXEC);
     struct thread *thread = hook.thread;
     struct subject *subject = hook.request->subjects;
     struct asc_access_request *wanted = add_access(hook.request, asc_access_to_open(file->f_flags));
-    subject->spelled_at = trusted_spelling(&hook);
+    subject->spelled_at = trusted_spelling(hook.thread);
     if (wanted->family == ASC_FAMILY_EXEC)
         return 0;
     /* openat2 may have started from another root. */
@@ -99,7 +98,7 @@ SEC("lsm/file_open") int BPF_PROG(on_open, struct file *file) {
     thread->opened = (uint64_t)file;
     if (file->f_flags & O_TMPFILE)
         wanted->name = (char *)climb_to_root(&subject->place, offset_of(subject->name), true);
-    else if (!(wanted->name = quick_name_of(file, &hook.task->fs->root, subject->name)))
+    else if (!(wanted->name = quick_name_of(file, &CURRENT->fs->root, subject->name)))
         wanted->name = (char *)name_subject(offset_of(subject), &thread->link);
 
     /*
@@ -129,7 +128,7 @@ SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *parent, struct dentry 
         if (request->operation.flags != ASC_NO_ARGUMENT)
             wanted->access |= asc_access_to_open(argument(request, request->operation.flags));
         wanted->spelling_may_differ = request->number == ASC_NR_openat2;
-        request->subjects->spelled_at = trusted_spelling(&hook);
+        request->subjects->spelled_at = trusted_spelling(hook.thread);
     }
     return decide(&hook);
 }
@@ -137,7 +136,7 @@ SEC("lsm/path_mknod") int BPF_PROG(on_mknod, struct path *parent, struct dentry 
 SEC("lsm/bprm_creds_for_exec") int BPF_PROG(on_exec, struct linux_binprm *program) {
     HOOK(hook, ASC_FAMILY_EXEC);
     /* no_new_privs is a thread's own, and one without it could turn the rules on a setuid file. */
-    if (hook.process && !hook.process->is_privileged && !(CURRENT->atomic_flags & NO_NEW_PRIVS))
+    if (hook.process && hook.process->needs_no_new_privs && !(CURRENT->atomic_flags & NO_NEW_PRIVS))
         return -EPERM;
     if (!hook.request)
         return hook.error;

@@ -1,7 +1,8 @@
 /*
  * Declares the memory that the LSM shares with ascd. That memory and the maps outlive the daemon.
  * All tables and names lie in one block, and a pointer to them is an offset in it, as bpf.h
- * explains.
+ * explains. A newer ascd reads all this too, so see monitor/programs/ascd/layouts.h before a
+ * change.
  */
 #pragma once
 
@@ -41,9 +42,12 @@ struct asc_lsm_table {
     uint32_t policy, offset, size;
 };
 
-/* Asks how the kernel knows one of ascd's files. On some file systems `stat` says otherwise. */
+/*
+ * Asks how the kernel knows one of ascd's files. On some file systems `stat` says otherwise. For a
+ * directory /proc/PID, `task` is that process's key in the map of threads.
+ */
 struct asc_lsm_identity {
-    uint64_t fd, device, inode;
+    uint64_t fd, device, inode, task;
 };
 
 /*
@@ -60,15 +64,17 @@ struct asc_lsm_image {
         uint64_t object : 12, page : 52;
         uint32_t size, address; /* The address is from before relocation. */
     } placements[ASC_LSM_PLACEMENTS];
+    /* ASC_HAS_KERNEL_RULES in `standing` asks for a binding. `user` is for ascd's quota. */
+    uint32_t standing, inspected, user;
+    char unit[ASC_UNIT_NAME_SIZE]; /* Each event has this, since it may outlive the process. */
 };
 
 struct asc_lsm_process {
     int64_t threads;
     uint64_t lock;
-    uint64_t spawner;       /* This caller made the process with vfork. An exec clears it. */
-    uint32_t is_privileged; /* The process was admitted without no_new_privs. */
-    uint32_t inspected;     /* Some binding inspects each of these families. */
-    uint32_t user, has_trapped, binding_count, file_count;
+    uint64_t spawner;   /* This caller made the process with vfork. An exec clears it. */
+    uint32_t inspected; /* Some binding inspects each of these families. */
+    uint32_t standing, needs_no_new_privs, has_trapped, binding_count, file_count;
     struct asc_lsm_image image;
     struct asc_lsm_binding {
         uint32_t policy, index;
@@ -81,6 +87,7 @@ struct asc_lsm_process {
 };
 
 struct asc_lsm_event {
+    char unit[ASC_UNIT_NAME_SIZE];
     struct asc_call call;
     struct asc_access_request wanted; /* This holds the access that is missing. */
     struct asc_state state;

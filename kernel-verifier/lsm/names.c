@@ -8,8 +8,7 @@
 #define place_of(path) ((struct place){(path)->mnt, (path)->dentry})
 
 static struct vfsmount *mount_above(const struct vfsmount *mount) {
-    return (void *)((uint64_t)READ(OUTER(mount, struct mount, mnt), mnt_parent) +
-                    bpf_core_field_offset(struct mount, mnt));
+    return &READ(OUTER(mount, struct mount, mnt), mnt_parent)->mnt;
 }
 
 /* Is this a pipe, a socket or a memfd? */

@@ -37,18 +37,17 @@ SEC("lsm/path_truncate") int BPF_PROG(protect_truncate, struct path *path) {
 }
 
 SEC("lsm/inode_follow_link") int BPF_PROG(protect_link, struct dentry *dentry) {
-    if (asc_operation_of((uint32_t)registers(CURRENT)->orig_ax)->family != ASC_FAMILY_EXEC)
+    if (asc_operation_of((uint32_t)REGISTERS->orig_ax)->family != ASC_FAMILY_EXEC)
         return 0;
     if (CURRENT->nameidata->total_link_count == 1)
         bpf_task_storage_delete(&asc_by_link, CURRENT);
     REQUEST(request);
     if (!request)
         return -ENOMEM;
-    if (!is_protected(request, (struct place){CURRENT->nameidata->path.mnt, dentry}))
-        return 0;
-    return bpf_task_storage_get(&asc_by_link, CURRENT, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)
-               ? 0
-               : -ENOMEM;
+    bool is_unmarked =
+        is_protected(request, (struct place){CURRENT->nameidata->path.mnt, dentry}) &&
+        !bpf_task_storage_get(&asc_by_link, CURRENT, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return is_unmarked ? -ENOMEM : 0;
 }
 
 SEC("lsm/bprm_check_security") int BPF_PROG(protect_exec, struct linux_binprm *program) {

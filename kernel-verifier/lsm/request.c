@@ -42,7 +42,8 @@ static __always_inline struct request *begin_request(const struct pt_regs *at) {
                                             {at->di, at->si, at->dx, at->r10, at->r8, at->r9},
                                             request->number,
                                             ASC_NATIVE_ARCHITECTURE};
-    request->count = request->exchanges = request->event.policy = request->event.own_policy = 0;
+    request->operation = *asc_operation_of(request->number);
+    request->count = request->exchanges = request->event.policy = 0;
     request->event.wanted = (struct asc_access_request){0};
     return request;
 }
@@ -52,8 +53,9 @@ static __always_inline void end_request(struct request **request) {
         unlock(*request);
 }
 
-#define REQUEST(name)                                                                              \
-    __attribute__((cleanup(end_request))) struct request *name = begin_request(registers(CURRENT))
+/* Declares a pointer to a request, which is freed at the end of the scope. */
+#define HELD __attribute__((cleanup(end_request))) struct request *
+#define REQUEST(name) HELD name = begin_request(REGISTERS)
 
 VERIFIED_ONCE int report(uint64_t offset, uint32_t violation, uint32_t action) {
     struct request *request = reach(offset);
@@ -61,6 +63,12 @@ VERIFIED_ONCE int report(uint64_t offset, uint32_t violation, uint32_t action) {
     event->violation = violation, event->action = action;
     event->pid = bpf_get_current_pid_tgid() >> 32;
     event->user = (uint32_t)bpf_get_current_uid_gid();
+    const struct asc_lsm_process *process = process_of(thread_of(CURRENT)) ?: &blank_process;
+    bpf_probe_read_kernel(event->unit, sizeof event->unit, process->image.unit);
+    struct locating site = locate(&process->image, event->call.site);
+    event->own_policy = site.found.object == NO_OBJECT ? 0 : process->image.policy;
+    event->object = (uint32_t)site.found.object;
+    event->object_bias = event->call.site - site.found.address;
     long size = bpf_probe_read_kernel_str(event->target, ASC_PAGE_SIZE,
                                           ASC_AT(event->wanted.name ?: UNNAMED));
     request->subjects[0].place = place_of(&CURRENT->mm->exe_file->f_path);

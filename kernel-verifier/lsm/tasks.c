@@ -11,7 +11,7 @@ struct place {
 
 /* What one hook leaves for a later one of the same call. */
 struct thread {
-    uint64_t process;
+    uint64_t process;  /* ascd reads this field too. */
     struct place link; /* This is the last symlink that was followed. */
     uint32_t link_fd, distrusts_links;
     struct vfsmount *mount; /* The thread last asked to write to this mount. */
@@ -29,10 +29,8 @@ struct thread {
 MAP(asc_threads, HASH, uint64_t, struct thread, 1, BPF_F_NO_PREALLOC);
 MAP(asc_processes, HASH, uint64_t, struct asc_lsm_process, 1, BPF_F_NO_PREALLOC);
 
-static const union {
-    struct thread thread;
-    struct asc_lsm_process process;
-} blank;
+static const struct thread blank_thread;
+static const struct asc_lsm_process blank_process;
 
 /* This stands in for a thread that could not be allocated. It has no process, so its calls fail. */
 static struct thread unallocated_thread = {.process = UINT64_MAX};
@@ -73,7 +71,7 @@ static void count_as_user(const struct asc_lsm_process *process, int64_t change)
 
 static struct thread *new_thread(const struct task_struct *task, uint64_t serial) {
     struct asc_lsm_process *process = bpf_map_lookup_elem(&asc_processes, &serial);
-    bpf_map_update_elem(&asc_threads, &task, &blank.thread, BPF_NOEXIST);
+    bpf_map_update_elem(&asc_threads, &task, &blank_thread, BPF_NOEXIST);
     struct thread *thread = thread_of(task);
     if (thread && process) {
         thread->process = serial;
@@ -105,9 +103,21 @@ static struct thread *own_thread(const struct task_struct *task) {
     return leader ? new_thread(task, leader->process) ?: &unallocated_thread : thread;
 }
 
+/* Makes the caller a confined process, unless it is one. Returns NULL if there is no room. */
+static __always_inline struct asc_lsm_process *own_process(void) {
+    if (!own_thread(CURRENT))
+        new_process(CURRENT->group_leader, &blank_process);
+    return process_of(own_thread(CURRENT));
+}
+
 /* Each admitted process has a seccomp filter, so most other processes pay only for this test. */
 static __always_inline struct thread *confined(const struct task_struct *task) {
     return task->seccomp.mode ? own_thread(task) : NULL;
+}
+
+static __always_inline bool has_standing(uint64_t bits) {
+    const struct asc_lsm_process *process = process_of(confined(CURRENT));
+    return process && process->standing & bits;
 }
 
 static long try_lock(uint32_t step, struct asc_lsm_process **process) {
@@ -125,16 +135,7 @@ static bool lock(struct asc_lsm_process *process) {
 
 #define unlock(process) __sync_lock_test_and_set(&(process)->lock, 0)
 
-SEC("lsm/bprm_committed_creds") int BPF_PROG(on_new_program) {
-    struct asc_lsm_process *process = process_of(confined(CURRENT));
-    if (process) {
-        count_user(process->image.policy, -1);
-        process->image.policy = process->image.placement_count = process->spawner = 0;
-    }
-    return 0;
-}
-
-SEC("lsm/task_free") int BPF_PROG(on_exit, struct task_struct *task) {
+static __always_inline int forget(const struct task_struct *task) {
     const struct thread *thread = thread_of(task);
     struct asc_lsm_process *process = process_of(thread);
     if (process && __sync_fetch_and_add(&process->threads, -1) == 1) {
@@ -142,6 +143,21 @@ SEC("lsm/task_free") int BPF_PROG(on_exit, struct task_struct *task) {
         bpf_map_delete_elem(&asc_processes, &thread->process);
     }
     if (thread)
-        bpf_map_delete_elem(&asc_threads, &(struct task_struct *){task});
+        bpf_map_delete_elem(&asc_threads, &task);
     return 0;
+}
+
+/* A new program that nothing binds any longer is left alone, as in a login's session. */
+SEC("lsm/bprm_committed_creds") int BPF_PROG(on_new_program) {
+    struct asc_lsm_process *process = process_of(confined(CURRENT));
+    if (!process)
+        return 0;
+    count_user(process->image.policy, -1);
+    process->image.policy = process->image.placement_count = process->spawner = 0;
+    process->standing &= ~(uint32_t)ASC_LACKS_KEY_UNTIL_EXEC;
+    return process->standing ? 0 : forget(CURRENT);
+}
+
+SEC("lsm/task_free") int BPF_PROG(on_exit, struct task_struct *task) {
+    return forget(task);
 }

@@ -1,8 +1,6 @@
 /* Keeps each group's list of the hardened programs whose rules and checks apply to it. */
 #include "bindings.h"
 
-#include <string.h>
-
 #include "admission/landlock.h"
 #include "admission/service.h"
 
@@ -16,23 +14,12 @@ const struct image *bindings_ancestor(void) {
     return ancestor;
 }
 
-/*
- * Copies with one root and one meta-policy differ only in what their own code names. So an earlier
- * version's binding can stand in for a new one, and the group gains no right that it lacked.
- * Another program gets its own binding while there is room. States and checks always need their
- * own.
- */
+/* For rules that are in the kernel, ascd makes the same choice. */
 static bool stands_in(const struct group *group, const struct binding *binding,
                       const struct image *image) {
-    const struct asc_table *old = binding_table(binding), *new = &image->sealed.table;
-    const struct asc_service *bound = asc_service_of(old), *wanted = asc_service_of(new);
-    if (!bound || !wanted || !asc_equal(bound->rules, wanted->rules, sizeof bound->rules) ||
-        binding->image->has_rules_in_kernel || image->has_rules_in_kernel ||
-        old->header->landlocked != new->header->landlocked || new->header->move_count ||
-        new->header->check_count)
-        return false;
-    return group->binding_count == MAX_BINDINGS ||
-           strcmp(old->strings + bound->program, new->strings + wanted->program) == 0;
+    return binding->image->has_rules_in_kernel == image->has_rules_in_kernel &&
+           asc_stands_in(binding_table(binding), &image->sealed.table,
+                         group->binding_count == MAX_BINDINGS);
 }
 
 bool bindings_lack(const struct group *group, const struct image *image) {

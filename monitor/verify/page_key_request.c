@@ -28,15 +28,16 @@ bool page_key_obtain(const struct store *store, const struct sealed *sealed, uin
                      struct failure *failure) {
     struct stat status;
     if (sealed_is_pending(sealed) || fstatat(store->dirfd, "key", &status, 0) < 0 ||
-        status.st_uid == user || user == 0)
+        ((status.st_uid == user || user == 0) && !store_key_is_withheld()))
         return page_key_unbox(store, sealed, key, failure);
 
     struct asc_reply reply;
     if (!ask_daemon(store, request, &reply))
-        return fail(failure,
-                    "the program is encrypted, its key in %s is another user's, and no ascd "
-                    "answers there; run it as that user, or have root start ascd",
-                    store->path);
+        return fail(
+            failure,
+            "the program is encrypted, its key in %s is closed to this process, and no ascd "
+            "answers there; run it as the key's owner, or have root start ascd",
+            store->path);
     if (reply.answer != ASC_PAGES_GRANTED)
         return fail(failure, "%.*s", (int)sizeof reply.message - 1, reply.message);
     memcpy(key, reply.message, ASC_KEY_SIZE);

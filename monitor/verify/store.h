@@ -1,6 +1,9 @@
 /* Gives access to a store's keys, its later seals and its cache of digests. */
 #pragma once
 
+#include <errno.h>
+#include <sys/prctl.h>
+
 #include "base/elf_file.h"
 #include "core/table.h"
 #include "seal/tokens.h"
@@ -25,6 +28,11 @@ int store_open_file(const struct store *store, const char *name, int flags, stru
 
 /* Opens the seal that was made to replace this table. ENOENT means that there is none. */
 int store_open_later_seal(const struct store *store, const struct asc_table *table);
+
+/* Has an ancestor given up the key? The kernel verifier would then log an attempt to open it. */
+static inline bool store_key_is_withheld(void) {
+    return prctl(ASC_STANDING, ASC_LACKS_KEY, 0, 0, 0) < 0 && errno == ASC_BOUND;
+}
 
 /* These two read the secret key, so they work only for its owner and for root. */
 bool store_derive_key(const struct store *store, const char *label, uint8_t key[ASC_KEY_SIZE]);

@@ -31,6 +31,8 @@ static bool tags_are_authentic(const struct asc_table *table, const uint8_t key[
 bool store_check_tags(const struct store *store, const struct asc_table *table,
                       struct failure *failure) {
     uint8_t key[ASC_KEY_SIZE];
+    if (store_key_is_withheld())
+        return store_check_signature(store, table, failure);
     if (!store_read_mac_key(store, key))
         return errno == EACCES || errno == ENOENT ? store_check_signature(store, table, failure)
                                                   : store_fail_to_read(store, "key", failure);

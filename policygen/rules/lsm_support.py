@@ -45,7 +45,7 @@ def _scripts(rules: RuleSet) -> Iterator[str]:
 
 def needs_each_probe(rules: RuleSet) -> bool:
     """Says whether a probe that a preemptible kernel skips would change a verdict."""
-    return bool(rules.tracked or rules.inspected & Family.CONNECT)
+    return bool(rules.tracked or rules.left_by_landlock() & Family.CONNECT)
 
 
 def kernel_obstacles(rules: RuleSet) -> Iterator[str]:

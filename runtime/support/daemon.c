@@ -24,6 +24,14 @@ bool has_daemon(void) {
     return SYSCALL(lstat, address.sun_path, &status) == 0;
 }
 
+void give_up_key(enum asc_standing standing) {
+    SYSCALL(prctl, ASC_GIVE_UP_KEY, standing);
+}
+
+bool is_under_kernel_rules(void) {
+    return SYSCALL(prctl, ASC_STANDING, ASC_HAS_KERNEL_RULES) == -ASC_BOUND;
+}
+
 static bool is_administrator(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[2] = {0};

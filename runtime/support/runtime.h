@@ -120,6 +120,9 @@ struct daemon {
 };
 
 bool has_daemon(void);
+/* These two ask the kernel verifier itself, and so work while ascd is stopped. */
+void give_up_key(enum asc_standing standing);
+bool is_under_kernel_rules(void);
 /* Returns the size of the reply, or at most zero if there is none. */
 long ask_daemon(struct daemon *daemon, struct asc_request request, void *reply, size_t size);
 /* Puts the process under the kernel verifier if it has a ticket, and closes the connection. */

@@ -3,15 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #include "admission/filter.h"
 #include "admission/landlock.h"
 #include "admission/sigsys.h"
-#include "daemon.h"
+#include "bindings.h"
+#include "core/interception.h"
 #include "policies.h"
 #include "verify/inspect.h"
+#include "verify/log.h"
 #include "verify/page_key.h"
 
 struct client {
@@ -68,7 +72,8 @@ static bool is_within_quota(const struct daemon *daemon, uint32_t user) {
     static struct asc_lsm_process process;
     size_t count = 0;
     FOR_EACH_KEY (serial, kernel->processes)
-        count += !bpf_map_lookup_elem(kernel->processes, &serial, &process) && process.user == user;
+        count += !bpf_map_lookup_elem(kernel->processes, &serial, &process) &&
+                 process.image.user == user;
     return count < daemon->processes_per_user;
 }
 
@@ -110,21 +115,62 @@ static bool copy_placements(struct asc_lsm_image *to, const struct image *image)
     return all_fit || !(table->header->flags & ASC_FLAG_CALLERS);
 }
 
-static bool register_ticket(const struct kernel *kernel, const struct asc_table *table,
-                            struct asc_lsm_image *image, uint64_t ticket, struct failure *failure) {
+/* The table itself must reach the kernel unchanged, so this returns a copy of its header. */
+static struct asc_header left_by_landlock(const struct asc_table *table) {
+    struct asc_header header = *table->header;
+    if (header.landlocked)
+        asc_leave_to_landlock(&header,
+                              syscall(SYS_landlock_create_ruleset, NULL, 0, ASC_LANDLOCK_VERSION));
+    return header;
+}
+
+static bool can_enforce(const struct daemon *daemon, const struct image *image) {
+    const struct asc_table *table = &image->sealed.table;
+    const struct asc_header left = left_by_landlock(table);
+    bool needs_each_probe = left.move_count || left.inspected & ASC_FAMILY_CONNECT;
+    /* The kernel knows neither a policy without sites nor the key that is being retired. */
+    return !image->layout.fallback_cause && !image->sealed.store.is_rotating &&
+           left.flags & ASC_FLAG_KERNEL && table->sealed_size <= ASC_LSM_MEMORY_SIZE / 4 &&
+           (!needs_each_probe || kernel_sees_each_return(&daemon->kernel));
+}
+
+static void note_origin(struct asc_lsm_image *image, const struct client *client) {
+    image->user = client->peer.uid;
+    struct asc_collector collector = {0};
+    log_find_service(&collector, client->process);
+    memcpy(image->unit, collector.unit, sizeof image->unit);
+}
+
+/* Returns why the kernel can't take the program, or NULL. */
+static const char *register_ticket(const struct daemon *daemon, const struct client *client,
+                                   const struct asc_table *table, struct asc_lsm_image *image) {
+    static struct asc_lsm_process record;
+    const struct kernel *kernel = lsm_for(daemon, client->process, table);
+    bool is_known = find_record(kernel, client->process, &record);
+    /* A process that has rules in the kernel could get no tracer, and takes no more room. */
+    if (kernel == &daemon->kernel && !record.binding_count &&
+        !is_within_quota(daemon, client->peer.uid))
+        return "its user has too many processes; raise --processes-per-user";
+    if (kernel == &daemon->kernel && !is_known && !kernel_has_room(kernel))
+        return "the kernel verifier has no room for another process; raise --capacity";
+
     SCOPED_FD lock = kernel_lock(kernel, LOCK_EX);
-    errno = lock < 0 ? errno
-                     : policies_add(kernel, table->seal, sizeof *table->seal + table->sealed_size,
-                                    &image->policy);
-    if (errno == EKEYREJECTED)
-        return fail(failure, "the kernel rejects the program's seal; restart ascd if the store's "
-                             "key has changed, or else " REINSTALL);
-    if (errno == ENOSPC)
-        return fail(failure, "the kernel verifier has no room for another policy; end some "
-                             "hardened programs");
-    return (!errno && policies_observe(kernel, table) &&
-            !bpf_map_update_elem(kernel->tickets, &ticket, image, BPF_NOEXIST)) ||
-           fail(failure, "ascd can't hand the policy to the kernel: %m; see ascd's journal");
+    int error = lock < 0 ? errno
+                         : policies_add(kernel, table->seal,
+                                        sizeof *table->seal + table->sealed_size, &image->policy);
+    if (error == ENOSPC)
+        return "the kernel verifier has no room for another policy";
+    const struct asc_header left = left_by_landlock(table);
+    image->inspected = left.inspected;
+    image->standing = asc_key_standing(table->header);
+    if (asc_has_deep_rules(&left) && !has_stand_in(kernel, &record, table))
+        image->standing |= ASC_HAS_KERNEL_RULES;
+    note_origin(image, client);
+    if (!error &&
+        (!policies_observe(kernel, table) ||
+         bpf_map_update_elem(kernel->tickets, &client->request.ticket, image, BPF_NOEXIST)))
+        error = errno;
+    return error ? strerror(error) : NULL;
 }
 
 static enum asc_answer decide_admission(const struct daemon *daemon, const struct client *client,
@@ -141,25 +187,12 @@ static enum asc_answer decide_admission(const struct daemon *daemon, const struc
                             store_check_tags, failure))
         return image->is_unreadable ? ASC_DECLINED : ASC_REFUSED;
     static struct asc_lsm_image placed;
-    const struct asc_table *table = &image->sealed.table;
-    /* The kernel knows neither a policy without sites nor the key that is being retired. */
-    if (image->layout.fallback_cause || image->sealed.store.is_rotating)
+    if (!can_enforce(daemon, image) || !copy_placements(&placed, image))
         return ASC_DECLINED;
-    if (!(table->header->flags & ASC_FLAG_KERNEL) || table->sealed_size > ASC_LSM_MEMORY_SIZE / 4 ||
-        ((table->header->move_count || table->header->inspected & ASC_FAMILY_CONNECT) &&
-         !kernel_sees_each_return(&daemon->kernel)) ||
-        !copy_placements(&placed, image))
-        return ASC_DECLINED;
-    if (!is_within_quota(daemon, client->peer.uid)) {
-        fail(failure,
-             "this user has %u hardened processes already; end some, or raise "
-             "ascd's --processes-per-user",
-             daemon->processes_per_user);
-        return ASC_REFUSED;
-    }
-    return register_ticket(&daemon->kernel, table, &placed, client->request.ticket, failure)
-               ? ASC_ADMITTED_TO_KERNEL
-               : ASC_REFUSED;
+    const char *obstacle = register_ticket(daemon, client, &image->sealed.table, &placed);
+    if (obstacle)
+        fprintf(stderr, "ascd: process %d is left to the tracer: %s\n", client->peer.pid, obstacle);
+    return obstacle ? ASC_DECLINED : ASC_ADMITTED_TO_KERNEL;
 }
 
 static const struct sock_filter *add_filter(struct asc_reply *reply, struct image *image,

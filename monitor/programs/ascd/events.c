@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -22,6 +23,8 @@
 #define BURST 500
 #define NANOSECONDS_EACH (1000000000 / 20)
 
+/* The events that are being taken come from this LSM. */
+static const struct kernel *source;
 static size_t taken;
 
 static bool is_within_quota(uint32_t user) {
@@ -35,20 +38,24 @@ static bool is_within_quota(uint32_t user) {
 
 /* Other programs wait for ascd, so it never waits for the collector. */
 static bool send_to_collector(const struct daemon *daemon, const struct asc_event *event,
-                              uint32_t user) {
+                              const struct asc_lsm_event *sent) {
     struct log_sender sender = {0};
     if (!asc_address_collector(&sender.collector, daemon->store.path) ||
         access(sender.collector.addresses->path, F_OK) < 0)
         return false;
-    SCOPED_FD process = process_open((int)event->pid);
-    log_find_service(&sender.collector, process);
+    memcpy(sender.collector.unit, sent->unit, sizeof sent->unit - 1);
+    /* The first layout has no unit, and neither has a process that ascd has never seen. */
+    if (!sent->unit[0]) {
+        SCOPED_FD process = process_open((int)event->pid);
+        log_find_service(&sender.collector, process);
+    }
     if (!asc_has_collector(&sender.collector))
         return false;
     static char buffer[ASC_DEEP_EVENT_SIZE];
     struct asc_text json = ASC_TEXT(buffer);
     asc_put_event_json(&json, event);
     SCOPED_FD channel = sender.channel = socket(AF_UNIX, ASC_COLLECTOR_SOCKET_TYPE, 0);
-    return log_send_by(&sender, &json, user);
+    return log_send_by(&sender, &json, sent->user);
 }
 
 static void write_event(const struct daemon *daemon, const struct asc_event *event) {
@@ -100,10 +107,17 @@ static struct asc_details details_of(const struct kernel *kernel,
     return details;
 }
 
+static const struct asc_lsm_event *in_present_layout(const void *bytes, size_t size) {
+    static struct asc_lsm_event without_unit;
+    if (source->layout != FIRST_LAYOUT)
+        return bytes;
+    memcpy((char *)&without_unit + sizeof without_unit.unit, bytes, size);
+    return &without_unit;
+}
+
 static int handle_event(void *context, void *bytes, size_t size) {
-    (void)size;
     const struct daemon *daemon = context;
-    const struct asc_lsm_event *sent = bytes;
+    const struct asc_lsm_event *sent = in_present_layout(bytes, size);
     struct asc_event event = {
         .call = sent->call,
         .violation = sent->violation,
@@ -112,26 +126,35 @@ static int handle_event(void *context, void *bytes, size_t size) {
         .object_bias = sent->object_bias,
         .time = (uint64_t)time(NULL),
         .pid = sent->pid,
-        .details = details_of(&daemon->kernel, sent),
+        .details = details_of(source, sent),
     };
-    if (event.violation == ASC_VIOLATES_LOAD) {
+    bool has_site = event.violation != ASC_VIOLATES_LOAD;
+    if (!has_site) {
         /* The program says which check has failed, and may not pass its report off as another. */
         if (asc_is_from_load_checks(sent->call.arguments[2]))
             event.violation = (enum asc_verdict)sent->call.arguments[2];
         event.call = ASC_NO_CALL;
+        event.object_bias = 0;
     }
     struct asc_table table;
-    if (policies_view(&daemon->kernel, sent->own_policy, &table) &&
+    if (has_site && policies_view(source, sent->own_policy, &table) &&
         sent->object < table.header->object_count)
         event.object =
             sent->object ? table.strings + table.objects[sent->object].real_path : sent->program;
-    if (!send_to_collector(daemon, &event, sent->user))
+    if (!send_to_collector(daemon, &event, sent))
         write_or_count(daemon, &event, sent->user);
     return ++taken < EVENTS_AT_ONCE ? 0 : -EAGAIN;
 }
 
-struct ring_buffer *events_open(const struct daemon *daemon) {
-    return ring_buffer__new(daemon->kernel.events, handle_event, (void *)daemon, NULL);
+int events_open(struct daemon *daemon) {
+    int ready = epoll_create1(EPOLL_CLOEXEC);
+    for (struct kernel *kernel = &daemon->kernel; kernel; kernel = kernel->older) {
+        kernel->ring = ring_buffer__new(kernel->events, handle_event, daemon, NULL);
+        struct epoll_event readable = {.events = EPOLLIN};
+        if (!kernel->ring || epoll_ctl(ready, EPOLL_CTL_ADD, kernel->events, &readable) < 0)
+            close_descriptor(&ready);
+    }
+    return ready;
 }
 
 static void account_for_losses(const struct daemon *daemon) {
@@ -154,9 +177,29 @@ static void account_for_losses(const struct daemon *daemon) {
                             .details.target = text});
 }
 
-void events_drain(const struct daemon *daemon, struct ring_buffer *ring) {
-    SCOPED_FD lock = kernel_lock(&daemon->kernel, LOCK_SH);
+/* Returns whether more events may be waiting. */
+static bool take_events(const struct daemon *daemon, const struct kernel *kernel) {
+    SCOPED_FD lock = kernel_lock(kernel, LOCK_SH);
+    source = kernel;
     taken = 0;
-    ring_buffer__consume(ring);
+    ring_buffer__consume(kernel->ring);
+    if (kernel != &daemon->kernel) {
+        uint64_t lost = kernel->memory->lost_events - kernel->memory->tallies[LOSSES_LOGGED];
+        kernel->memory->tallies[LOSSES_LOGGED] += lost;
+        __atomic_fetch_add(&daemon->kernel.memory->lost_events, lost, __ATOMIC_RELAXED);
+    }
+    return taken == EVENTS_AT_ONCE;
+}
+
+void events_drain(const struct daemon *daemon) {
+    FOR_EACH_LSM (kernel, daemon)
+        take_events(daemon, kernel);
     account_for_losses(daemon);
+}
+
+void events_close(const struct daemon *daemon, int ready, const struct kernel *kernel) {
+    while (take_events(daemon, kernel)) {
+    }
+    epoll_ctl(ready, EPOLL_CTL_DEL, kernel->events, NULL);
+    ring_buffer__free(kernel->ring);
 }

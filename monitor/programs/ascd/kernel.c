@@ -1,6 +1,6 @@
 /*
- * Pins, attaches and removes the LSM. Its pins lie in /sys/fs/bpf/asc/STORE/BUILD, where both names
- * are hashes.
+ * Pins, attaches and removes the LSM. Its pins lie in /sys/fs/bpf/asc/STORE/LAYOUT-BUILD, where
+ * STORE and BUILD are hashes.
  */
 #include "kernel.h"
 
@@ -27,6 +27,25 @@
          found_.gl_offs++)                                                                         \
         for (char **each_ = found_.gl_pathv, *path; each_ && (path = *each_); each_++)
 
+static const struct {
+    const char *pin;
+    size_t offset;
+} handles[] = {
+    {.pin = "map-key", .offset = offsetof(struct kernel, key)},
+    {.pin = "map-tickets", .offset = offsetof(struct kernel, tickets)},
+    {.pin = "map-threads", .offset = offsetof(struct kernel, threads)},
+    {.pin = "map-processes", .offset = offsetof(struct kernel, processes)},
+    {.pin = "map-events", .offset = offsetof(struct kernel, events)},
+    {.pin = "map-vouched", .offset = offsetof(struct kernel, vouched)},
+    {.pin = "check_table", .offset = offsetof(struct kernel, check_table)},
+    {.pin = "identify", .offset = offsetof(struct kernel, identify)},
+    {.pin = "preemption", .offset = offsetof(struct kernel, preemption)},
+};
+
+static int *handle_in(struct kernel *kernel, size_t index) {
+    return (int *)((char *)kernel + handles[index].offset);
+}
+
 static glob_t find(const char *directory, const char *pattern) {
     char full[PATH_MAX];
     snprintf(full, sizeof full, "%s/%s", directory, pattern);
@@ -38,9 +57,7 @@ static glob_t find(const char *directory, const char *pattern) {
 static void append_hash(char *path, const void *bytes, size_t size) {
     uint8_t hash[crypto_generichash_BYTES_MIN];
     crypto_generichash(hash, sizeof hash, bytes, size, NULL, 0);
-    path += strlen(path);
-    *path++ = '/';
-    sodium_bin2hex(path, 2 * sizeof hash + 1, hash, sizeof hash);
+    sodium_bin2hex(path + strlen(path), 2 * sizeof hash + 1, hash, sizeof hash);
 }
 
 static const char *pin_path(const char *directory, const char *prefix, const char *name) {
@@ -53,11 +70,6 @@ static int pinned(const char *directory, const char *name) {
     return bpf_obj_get(pin_path(directory, "", name));
 }
 
-static bool is_in_use(const char *directory) {
-    SCOPED_FD processes = pinned(directory, "map-processes");
-    return kernel_count(processes) > 0;
-}
-
 static void remove_all(const char *directory, const char *pattern) {
     FOR_EACH_PATH (path, directory, pattern)
         unlink(path);
@@ -66,20 +78,6 @@ static void remove_all(const char *directory, const char *pattern) {
 static void remove_build(const char *directory) {
     remove_all(directory, "*");
     rmdir(directory);
-}
-
-/*
- * Removes the other builds. One that still binds programs stays, but loses its hooks for protected
- * paths, since nobody vouches for files to it.
- */
-static void retire_others(const char *home, const char *kept) {
-    FOR_EACH_PATH (directory, home, "*") {
-        if (strcmp(directory, kept) == 0)
-            continue;
-        remove_all(directory, "link-protect_*");
-        if (!is_in_use(directory))
-            remove_build(directory);
-    }
 }
 
 bool kernel_can_pin(struct failure *failure) {
@@ -92,7 +90,7 @@ static bool take_home(char *home, int *lock, const char *store, struct failure *
     if (!kernel_can_pin(failure))
         return false;
     mkdir(strcpy(home, PINS "/asc"), 0700);
-    append_hash(home, store, strlen(store));
+    append_hash(strcat(home, "/"), store, strlen(store));
     mkdir(home, 0700);
     *lock = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*lock < 0)
@@ -102,19 +100,59 @@ static bool take_home(char *home, int *lock, const char *store, struct failure *
            fail(failure, "another ascd serves %s; stop it first", store);
 }
 
-static bool open_pins(struct kernel *kernel) {
-    const char *directory = kernel->directory;
+static unsigned layout_of(const char *directory) {
+    const char *name = strrchr(directory, '/') + 1;
+    return strchr(name, '-') ? (unsigned)atoi(name) : FIRST_LAYOUT;
+}
+
+/* Call close_pins afterwards even if this fails. */
+static bool open_pins(struct kernel *kernel, const char *directory) {
+    snprintf(kernel->directory, sizeof kernel->directory, "%s", directory);
+    kernel->layout = layout_of(directory);
     SCOPED_FD memory = pinned(directory, "map-memory");
     kernel->memory = mmap(NULL, ASC_LSM_MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    return kernel->memory != MAP_FAILED && (kernel->key = pinned(directory, "map-key")) >= 0 &&
-           (kernel->tickets = pinned(directory, "map-tickets")) >= 0 &&
-           (kernel->threads = pinned(directory, "map-threads")) >= 0 &&
-           (kernel->processes = pinned(directory, "map-processes")) >= 0 &&
-           (kernel->events = pinned(directory, "map-events")) >= 0 &&
-           (kernel->vouched = pinned(directory, "map-vouched")) >= 0 &&
-           (kernel->check_table = pinned(directory, "check_table")) >= 0 &&
-           (kernel->identify = pinned(directory, "identify")) >= 0 &&
-           (kernel->preemption = pinned(directory, "preemption")) >= 0;
+    bool is_complete = kernel->memory != MAP_FAILED && kernel->layout <= LAYOUT;
+    for (size_t i = 0; i < ASC_COUNT(handles); i++) {
+        *handle_in(kernel, i) = pinned(directory, handles[i].pin);
+        is_complete &= *handle_in(kernel, i) >= 0;
+    }
+    return is_complete;
+}
+
+static void close_pins(struct kernel *kernel) {
+    if (kernel->memory != MAP_FAILED)
+        munmap(kernel->memory, ASC_LSM_MEMORY_SIZE);
+    for (size_t i = 0; i < ASC_COUNT(handles); i++)
+        close_descriptor(handle_in(kernel, i));
+}
+
+static bool is_empty(int map) {
+    return bpf_map_get_next_key(map, NULL, &(uint64_t){0}) < 0;
+}
+
+static bool has_processes(const char *directory) {
+    SCOPED_FD processes = pinned(directory, "map-processes");
+    return !is_empty(processes);
+}
+
+/*
+ * An older LSM goes on enforcing for its processes, and takes no others. It loses its hooks for
+ * protected paths too, since nobody vouches for files to it.
+ */
+static void open_older(struct kernel *kernel, const char *directory) {
+    remove_all(directory, "link-protect_*");
+    remove_all(directory, "link-on_giving_up");
+    struct kernel *older = allocate(sizeof *older);
+    if (open_pins(older, directory)) {
+        older->older = kernel->older;
+        kernel->older = older;
+        return;
+    }
+    /* It was never complete, or is from a later version of asc. */
+    close_pins(older);
+    free(older);
+    if (!has_processes(directory))
+        remove_build(directory);
 }
 
 static bool attach_standing_hooks(const struct kernel *kernel, struct failure *failure) {
@@ -140,11 +178,12 @@ static bool is_live(const struct kernel *kernel) {
 
 bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
                  struct failure *failure) {
-    char home[sizeof kernel->directory], loading[PATH_MAX];
+    char home[sizeof kernel->directory / 2], own[sizeof kernel->directory], loading[PATH_MAX];
     if (!take_home(home, &kernel->home, store, failure))
         return false;
-    append_hash(strcpy(kernel->directory, home), lsm_object, (size_t)(lsm_object_end - lsm_object));
-    if (access(kernel->directory, F_OK) < 0) {
+    snprintf(own, sizeof own, "%s/%u-", home, LAYOUT);
+    append_hash(own, lsm_object, (size_t)(lsm_object_end - lsm_object));
+    if (access(own, F_OK) < 0) {
         remove_build(strcpy(loading, pin_path(home, "", "loading")));
         mkdir(loading, 0700);
         if (!load_and_pin(loading, capacity, failure)) {
@@ -152,9 +191,9 @@ bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
             rmdir(home);
             return false;
         }
-        rename(loading, kernel->directory);
+        rename(loading, own);
     }
-    if (!open_pins(kernel))
+    if (!open_pins(kernel, own))
         return fail(failure, "the pins in %s are damaged: %m; run `ascd --unload`",
                     kernel->directory);
     if (!attach_standing_hooks(kernel, failure))
@@ -164,8 +203,22 @@ bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
         return fail(failure,
                     "this kernel doesn't call BPF LSM hooks; add `bpf` to its `lsm=` option");
     }
-    retire_others(home, kernel->directory);
+    kernel->older = NULL;
+    FOR_EACH_PATH (directory, home, "*")
+        if (strcmp(directory, own) != 0)
+            open_older(kernel, directory);
     return true;
+}
+
+/* A process that has only given up the key loses nothing that it would have without ascd. */
+static bool enforces_policies(const char *directory) {
+    SCOPED(close_pins) struct kernel kernel;
+    if (!open_pins(&kernel, directory))
+        return has_processes(directory);
+    for (size_t i = 0; i < ASC_LSM_POLICIES; i++)
+        if (kernel.memory->policies[i].users > 0)
+            return true;
+    return false;
 }
 
 bool kernel_unload(const char *store, struct failure *failure) {
@@ -174,12 +227,24 @@ bool kernel_unload(const char *store, struct failure *failure) {
     if (!take_home(home, &lock, store, failure))
         return false;
     FOR_EACH_PATH (directory, home, "*")
-        if (is_in_use(directory))
+        if (enforces_policies(directory))
             return fail(failure,
                         "programs are running that would lose their rules; end them first");
-    retire_others(home, "");
+    FOR_EACH_PATH (directory, home, "*")
+        remove_build(directory);
     rmdir(home);
     return true;
+}
+
+bool kernel_is_idle(const struct kernel *kernel) {
+    /* The tickets come first, because the kernel adds a process before it deletes its ticket. */
+    return is_empty(kernel->tickets) && is_empty(kernel->processes);
+}
+
+void kernel_remove(struct kernel *older) {
+    remove_build(older->directory);
+    close_pins(older);
+    free(older);
 }
 
 bool kernel_is_attached(const struct kernel *kernel, const char *name) {
@@ -249,4 +314,10 @@ size_t kernel_count(int map) {
     FOR_EACH_KEY (key, map)
         count++;
     return count;
+}
+
+bool kernel_has_room(const struct kernel *kernel) {
+    struct bpf_map_info map = {0};
+    return bpf_obj_get_info_by_fd(kernel->processes, &map, &(uint32_t){sizeof map}) == 0 &&
+           kernel_count(kernel->processes) < map.max_entries;
 }

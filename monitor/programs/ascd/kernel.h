@@ -2,22 +2,31 @@
 #pragma once
 
 #include "base/common.h"
-#include "lsm/memory.h"
+#include "layouts.h"
 
 struct kernel {
     char directory[128]; /* The pins lie here. */
     int home;            /* This stays locked for as long as this ascd runs. */
+    unsigned layout;
     struct asc_lsm_memory *memory;
+    struct ring_buffer *ring; /* events.c reads the events through this. */
     int key, tickets, threads, processes, events, vouched; /* These are maps. */
     int check_table, identify, preemption;                 /* ascd runs these programs itself. */
     struct kernel *older; /* This LSM is from another version of asc, and still has processes. */
 };
 
 bool kernel_can_pin(struct failure *failure);
-/* Opens the LSM that this store has, or loads it with room for `capacity` processes. */
+/*
+ * Opens this version's LSM for the store, or loads it with room for `capacity` processes. Also
+ * opens the older ones.
+ */
 bool kernel_open(struct kernel *kernel, const char *store, uint32_t capacity,
                  struct failure *failure);
 bool kernel_unload(const char *store, struct failure *failure);
+/* Does the LSM have neither a process nor a ticket? An older one then never gains either again. */
+bool kernel_is_idle(const struct kernel *kernel);
+/* Takes an older LSM out of the kernel, and frees `older`. */
+void kernel_remove(struct kernel *older);
 
 /*
  * `name` names a BPF program. One that was not loaded, because this kernel lacks its hook, counts
@@ -50,3 +59,4 @@ int kernel_lock(const struct kernel *kernel, int operation);
          more_ && (key = next_, more_ = !bpf_map_get_next_key(map, &key, &next_), true);)
 
 size_t kernel_count(int map);
+bool kernel_has_room(const struct kernel *kernel);

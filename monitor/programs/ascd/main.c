@@ -22,7 +22,7 @@ static const char usage[] =
     "  --store DIR               the store (default: $ASC_HOME, else /var/lib/asc)\n"
     "  --protect DIR             let only intact hardened programs run from below DIR\n"
     "  --starts-per-user N       at one time; the others use a verifier of their own (64)\n"
-    "  --processes-per-user N    past which a start is refused, except for root (4096)\n"
+    "  --processes-per-user N    past which a program gets the tracer, except for root (4096)\n"
     "  --capacity N              processes in all, when the LSM is loaded (kernel.threads-max)\n"
     "  --patience SECONDS        with a client that stalls (30)\n"
     "  --check                   fail, and say why, unless this kernel can run the LSM\n"

@@ -66,17 +66,26 @@ static int place(const struct kernel *kernel, const void *bytes, size_t size, ui
             *found = offset_of(kernel, policy);
             struct asc_lsm_table table = {
                 .policy = *found, .offset = (uint32_t)start, .size = (uint32_t)size};
-            return kernel_run(kernel->check_table, &table, sizeof table);
+            int error = kernel_run(kernel->check_table, &table, sizeof table);
+            struct asc_table view;
+            if (!error && policies_view(kernel, *found, &view))
+                policy->on_any_close =
+                    asc_moves_of(&view, ASC_NR_close, ASC_UNKNOWN_CALLER, NULL, 0);
+            return error;
         }
     return ENOSPC;
 }
 
-int policies_add(const struct kernel *kernel, const void *bytes, size_t size, uint32_t *found) {
+uint32_t policies_find(const struct kernel *kernel, const void *bytes, size_t size) {
     FOR_EACH_POLICY (policy, kernel)
-        if (size && size_of(policy) == size && !memcmp(at(kernel, start_of(policy)), bytes, size)) {
-            *found = offset_of(kernel, policy);
-            return 0;
-        }
+        if (size && size_of(policy) == size && !memcmp(at(kernel, start_of(policy)), bytes, size))
+            return offset_of(kernel, policy);
+    return 0;
+}
+
+int policies_add(const struct kernel *kernel, const void *bytes, size_t size, uint32_t *found) {
+    if ((*found = policies_find(kernel, bytes, size)))
+        return 0;
     int error = place(kernel, bytes, size, found);
     if (error != ENOSPC)
         return error;

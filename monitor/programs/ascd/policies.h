@@ -3,6 +3,8 @@
 
 #include "kernel.h"
 
+/* Returns the policy that has this table, or zero. */
+uint32_t policies_find(const struct kernel *kernel, const void *bytes, size_t size);
 /*
  * Finds this table, or has the kernel check its tags and take it. Returns zero or an errno value:
  * EKEYREJECTED for a forgery, and ENOSPC if the running programs' tables leave no room.

@@ -3,7 +3,6 @@
  * deadline.
  */
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -35,8 +34,7 @@ static size_t worker_count;
 struct server {
     struct daemon *daemon;
     struct protection *protection;
-    struct ring_buffer *ring;
-    int listener, signals, key_watch;
+    int listener, signals, events, key_watch;
 };
 
 /*
@@ -100,7 +98,8 @@ static void reap_workers(const struct server *server) {
             if (worker->file >= 0)
                 protection_release(server->protection, worker->file);
             else
-                bpf_map_delete_elem(server->daemon->kernel.tickets, &worker->ticket);
+                FOR_EACH_LSM (kernel, server->daemon)
+                    bpf_map_delete_elem(kernel->tickets, &worker->ticket);
             *worker = workers[--worker_count];
             break;
         }
@@ -113,8 +112,7 @@ static bool is_outstanding(uint64_t ticket) {
     return false;
 }
 
-static void tidy(const struct daemon *daemon, uint64_t uptime) {
-    const struct kernel *kernel = &daemon->kernel;
+static void tidy(const struct daemon *daemon, const struct kernel *kernel, uint64_t uptime) {
     /* The clients of an ascd that was killed get their full time too. */
     FOR_EACH_KEY (ticket, kernel->tickets)
         if (uptime / 1000000000 >= daemon->patience && !is_outstanding(ticket))
@@ -122,6 +120,17 @@ static void tidy(const struct daemon *daemon, uint64_t uptime) {
     SCOPED_FD lock = kernel_lock(kernel, LOCK_EX | LOCK_NB);
     if (lock >= 0)
         policies_stop_observing(kernel);
+}
+
+static void remove_idle_lsms(const struct server *server) {
+    for (struct kernel **link = &server->daemon->kernel.older, *older; (older = *link);)
+        if (kernel_is_idle(older)) {
+            *link = older->older;
+            events_close(server->daemon, server->events, older);
+            kernel_remove(older);
+        } else {
+            link = &older->older;
+        }
 }
 
 static bool listen_at(int listener, const struct sockaddr_un *address) {
@@ -165,7 +174,7 @@ static void run(struct server *server) {
     enum { SIGNALS, EVENTS, CLIENTS, EXECUTIONS, CHANGES, KEY };
     struct pollfd sources[] = {
         [SIGNALS] = {.fd = server->signals, .events = POLLIN},
-        [EVENTS] = {.fd = server->daemon->kernel.events, .events = POLLIN},
+        [EVENTS] = {.fd = server->events, .events = POLLIN},
         [CLIENTS] = {.fd = server->listener, .events = POLLIN},
         [EXECUTIONS] = {.fd = server->protection->executions, .events = POLLIN},
         [CHANGES] = {.fd = server->protection->changes, .events = POLLIN},
@@ -178,7 +187,7 @@ static void run(struct server *server) {
         if (sources[SIGNALS].revents && read(server->signals, &signal, sizeof signal) > 0)
             reap_workers(server);
         key_follow(server->daemon, server->key_watch);
-        events_drain(server->daemon, server->ring);
+        events_drain(server->daemon);
         if (sources[CHANGES].revents)
             protection_notice_changes(server->protection);
         if (sources[CLIENTS].revents)
@@ -187,7 +196,9 @@ static void run(struct server *server) {
             take_execution(server);
         if (monotonic_nanoseconds() - tidied >= TIDY_MILLISECONDS * 1000000ull) {
             tidied = monotonic_nanoseconds();
-            tidy(server->daemon, tidied - started);
+            FOR_EACH_LSM (kernel, server->daemon)
+                tidy(server->daemon, kernel, tidied - started);
+            remove_idle_lsms(server);
         }
     }
 }
@@ -196,13 +207,14 @@ bool serve(struct daemon *daemon, struct protection *protection, struct failure 
     struct server server = {
         .daemon = daemon,
         .protection = protection,
-        .ring = events_open(daemon),
+        .events = events_open(daemon),
         .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
         .signals = open_signals(),
         .key_watch = key_watch(daemon),
     };
-    if (!server.ring || server.signals < 0)
+    if (server.events < 0 || server.signals < 0)
         return fail(failure, "can't wait for events: %m; allow epoll and signalfd");
+    remove_idle_lsms(&server);
     key_follow(daemon, server.key_watch);
     if (!listen_at(server.listener, &daemon->address))
         return fail(failure, "can't listen at %s: %m; make the store writable",

@@ -1,4 +1,5 @@
 /* A request with no preamble asks for ascd's figures, as JSON. Any user may have them. */
+#include <bpf/bpf.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -10,6 +11,20 @@
 
 #define STATUS_SIZE (1 << 17)
 
+/* Tells the processes that ascd has admitted from those that have only given up the key. */
+static void write_processes(struct json *json, const struct kernel *kernel) {
+    static struct asc_lsm_process process;
+    size_t admitted = 0, keyless = 0, older = 0;
+    FOR_EACH_KEY (serial, kernel->processes)
+        if (bpf_map_lookup_elem(kernel->processes, &serial, &process) == 0)
+            *(process.image.policy || process.binding_count ? &admitted : &keyless) += 1;
+    while ((kernel = kernel->older))
+        older += kernel_count(kernel->processes);
+    json_unsigned(json, "processes", admitted);
+    json_unsigned(json, "keyless_processes", keyless);
+    json_unsigned(json, "processes_under_older_lsms", older);
+}
+
 static void write_status(struct json *json, const struct daemon *daemon) {
     const struct kernel *kernel = &daemon->kernel;
     const struct asc_lsm_memory *memory = kernel->memory;
@@ -20,7 +35,7 @@ static void write_status(struct json *json, const struct daemon *daemon) {
     json_unsigned(json, "declined", memory->tallies[DECLINED]);
     json_unsigned(json, "refused", memory->tallies[REFUSED]);
     json_unsigned(json, "lost_events", memory->lost_events);
-    json_unsigned(json, "processes", kernel_count(kernel->processes));
+    write_processes(json, kernel);
     json_unsigned(json, "threads", kernel_count(kernel->threads));
     json_unsigned(json, "tickets", kernel_count(kernel->tickets));
     json_unsigned(json, "policies", policies_count(kernel));

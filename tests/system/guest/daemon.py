@@ -24,7 +24,8 @@ class DaemonError(Exception):
 class Daemon:
     """`store` is a `Store`, or its path. `process` is None before a start and after a stop."""
 
-    def __init__(self, store, *options):
+    def __init__(self, store, *options, program=ASCD):
+        self.program = program
         self.store_path = Path(getattr(store, "path", store))
         self.options = options
         self.process = None
@@ -40,7 +41,7 @@ class Daemon:
         assert not self.process, "it has been started already"
         descriptor, self._log = tempfile.mkstemp(prefix="ascd-", suffix=".log")
         with open(descriptor, "wb") as log:
-            command = [ASCD, "--store", self.store_path, *self.options]
+            command = [self.program, "--store", self.store_path, *self.options]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )

@@ -24,6 +24,7 @@ from tests.system.kernel.clients import (
     request,
     wait_until_idle,
 )
+from tests.system.kernel.pins import full_table_of_policies
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +37,23 @@ def reads(lab, program, **options):
     return lab.check(program, "ok/a", "secret", **options)
 
 
+def is_traced(reader):
+    """Also checks that its rules hold."""
+    assert ask(reader, "ok/a") + ask(reader, "secret") == "10"
+    return status_field(reader.pid, "TracerPid") != "0"
+
+
 def test_the_same_file_uses_the_kernel_or_the_tracer(shared_lab, readers, daemon, user):
     lab, (original, hardened) = shared_lab, readers
 
-    def is_traced():
+    def gets_tracer():
         with lab.start(hardened, user=user) as reader:
-            assert ask(reader, "ok/a") + ask(reader, "secret") == "10"
-            return status_field(reader.pid, "TracerPid") != "0"
+            return is_traced(reader)
 
     assert reads(lab, original, user=user) == "11"
-    assert not is_traced()
+    assert not gets_tracer()
     daemon.stop(signal.SIGKILL)
-    assert is_traced()
+    assert gets_tracer()
 
 
 @pytest.mark.left_to_the_tracer
@@ -97,12 +103,17 @@ def test_a_call_that_the_filter_refuses_is_logged_too(lab, user):
         void *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         ((void (*)(void))memcpy(code, "\\xb8\\x27\\0\\0\\0\\x0f\\x05\\xc3", 8))();
     }"""
-    original, hardened = lab.pair(source, traced=False)
+    original, hardened = lab.pair(source, meta=ONE_FILE)
     lab.check(original, user=user)
     assert_one_line(lab.run(hardened, user=user), -signal.SIGSYS, "denied getpid")
     assert [(e["call"], e["rule"], e["action"]) for e in lab.events()] == [
         ("getpid", "site", "killed")
     ]
+
+
+def test_the_kernel_passes_the_check(lab):
+    assert lab.check(ASCD, "--check") == ""
+    assert_one_line(lab.run("unshare", "--pid", "--fork", ASCD, "--check"), 1, "container")
 
 
 def test_an_altered_file_is_refused(shared_lab, readers):
@@ -191,8 +202,7 @@ def test_stalling_clients_hold_up_nobody(shared_lab, readers, restart):
 
     def is_admitted(user):
         with shared_lab.start(readers[1], user=user) as reader:
-            assert ask(reader, "ok/a") + ask(reader, "secret") == "10"
-            return status_field(reader.pid, "TracerPid") == "0"
+            return not is_traced(reader)
 
     with ExitStack() as stalled:
 
@@ -212,16 +222,28 @@ def test_stalling_clients_hold_up_nobody(shared_lab, readers, restart):
         assert (len(ticket), client.recv(1)) == (8, b"")
 
 
-def test_a_user_has_a_quota_of_processes(shared_lab, readers, restart):
+@pytest.mark.left_to_the_tracer
+def test_a_user_past_the_quota_gets_the_tracer(shared_lab, readers, restart):
     wait_until_idle(restart("--processes-per-user", "2"))
     with ExitStack() as stack:
-        running = [stack.enter_context(shared_lab.start(readers[1], user=NOBODY)) for _ in "12"]
-        assert [ask(reader, "secret") for reader in running] == ["0", "0"]
-        assert_one_line(shared_lab.run(readers[1], user=NOBODY), 126, "--processes-per-user")
-        assert reads(shared_lab, readers[1], user=NOBODY - 1) == "10"
+        users = (NOBODY, NOBODY, NOBODY, NOBODY - 1)
+        started = (stack.enter_context(shared_lab.start(readers[1], user=user)) for user in users)
+        assert [is_traced(reader) for reader in started] == [False, False, True, False]
 
 
-def test_a_full_map_refuses_that_start_alone(shared_lab, readers, daemon, restart):
+@pytest.mark.left_to_the_tracer
+def test_a_full_table_of_policies_leaves_a_start_to_the_tracer(lab, daemon):
+    lab.write("ok/a", ""), lab.write("secret", "")
+    _, hardened = lab.pair(READER, meta=ONE_FILE)
+    with full_table_of_policies(daemon), lab.start(hardened) as reader:
+        assert is_traced(reader)
+    assert "no room for another policy" in daemon.output()
+    with lab.start(hardened) as reader:
+        assert not is_traced(reader)
+
+
+@pytest.mark.left_to_the_tracer
+def test_a_full_map_leaves_a_start_to_the_tracer(shared_lab, readers, daemon, restart):
     def unload():
         return subprocess.run([ASCD, "--store", daemon.store_path, "--unload"]).returncode
 
@@ -232,7 +254,9 @@ def test_a_full_map_refuses_that_start_alone(shared_lab, readers, daemon, restar
     with ExitStack() as stack:
         running = [stack.enter_context(shared_lab.start(readers[1])) for _ in "12"]
         assert [ask(reader, "ok/a") for reader in running] == ["1", "1"]
-        assert_one_line(shared_lab.run(readers[1], "secret"), 126, "no room", "--capacity")
+        with shared_lab.start(readers[1]) as third:
+            assert is_traced(third)
+        assert "raise --capacity" in small.output()
         assert [ask(r, path) for r in running for path in ("ok/a", "secret")] == ["1", "0"] * 2
         small.stop()
         assert unload() == 1, "they would lose their rules"
@@ -256,7 +280,7 @@ def test_a_thousand_starts_leak_nothing(shared_lab, readers, daemon):
     assert len(os.listdir(f"/proc/{daemon.pid}/fd")) <= len(descriptors)
 
 
-def test_a_program_with_an_address_zone_is_admitted_without_a_tracer(lab, daemon):
+def test_a_program_with_an_address_zone_and_no_rules_starts_without_ascd(lab, daemon):
     source = """
     #include "attacks.h"
     int main(int count, char **arguments) {
@@ -268,11 +292,10 @@ def test_a_program_with_an_address_zone_is_admitted_without_a_tracer(lab, daemon
     """
     original, hardened = lab.pair(source, traced=False)
     admitted = daemon.status()["admitted"]
-    # ascd logs what the filter traps, and the program what Syscall User Dispatch does.
     for arguments in ((), ("from libc",)):
         lab.check(original, *arguments)
         (lab / "loot").rmdir()
         assert lab.run(hardened, *arguments).status == -signal.SIGSYS
         assert not (lab / "loot").exists()
-    assert daemon.status()["admitted"] == admitted + 2
+    assert daemon.status()["admitted"] == admitted
     assert [event["call"] for event in lab.events()] == ["mkdir"] * 2

@@ -6,6 +6,7 @@ from asc.store.events import COLLECTOR_NAME
 from tests.support.events import listening, waiting
 from tests.support.paths import CHECKOUT
 from tests.support.processes import NOBODY
+from tests.system.kernel.clients import ONE_FILE, READER, ask
 
 # The guest has no systemd. The made-up file goes away with the process.
 IN_CGROUP = ("sh", "-ec", 'mount --bind cgroup /proc/$$/cgroup; exec "$0" "$@"')
@@ -34,3 +35,21 @@ def test_only_a_services_refusal_goes_to_the_collector(lab, daemon):
         ((header, line, _),) = (datagram.split(b"\n") for datagram in waiting(collector))
     assert (header.decode(), json.loads(line)["target"]) == (f"web.service {NOBODY}", "/etc/shells")
     assert refuse_in("system.slice/web.service") == ["/etc/shells"]
+
+
+def test_the_refusal_of_a_process_that_is_gone_has_its_unit(lab, daemon):
+    original, hardened = lab.pair(READER, meta=ONE_FILE)
+    lab.write("cgroup", "0::/system.slice/web.service\n")
+    assert lab.check(original, "cgroup") == "1"
+    path = daemon.store_path / COLLECTOR_NAME
+    with listening(path) as collector:
+        try:
+            with lab.start(*IN_CGROUP, hardened) as reader:
+                assert ask(reader, "nothing") == "0"
+                daemon.stop()
+                assert ask(reader, "cgroup") == "0"
+            daemon.start()
+            assert lab.events() == []
+        finally:
+            path.unlink()
+        assert [datagram.split(b"\n")[0] for datagram in waiting(collector)] == [b"web.service 0"]

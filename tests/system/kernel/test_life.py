@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from tests.integration.rules.test_states import ONE_AT_A_TIME
 from tests.support.paths import CHECKOUT
 from tests.support.processes import eventually
 from tests.support.requirements import need
+from tests.support.syscall_driver import SyscallDriver
 from tests.system.kernel.clients import ONE_FILE, READER, ask, wait_until_idle
 
 
@@ -109,23 +109,29 @@ def test_a_thread_from_before_admission_is_bound(lab):
     assert [lab.check(p, path) for p in programs for path in ("ok/a", "secret")] == [*"1110"]
 
 
-def test_no_confined_program_reads_the_key_or_the_maps(harness, daemon):
-    key, alias = daemon.store_path / "key", harness.lab / "alias"
-    alias.hardlink_to(key)
-    (pin,) = Path("/sys/fs/bpf/asc").glob("*/*/map-key")
-    harness.harden(None)
-
-    def gets_map(driver):
-        text = driver.mmap(0, 4096, 3, 0x22, -1, 0)
-        source = driver.memfd_create("", 0)
-        driver.write(source, pin, len(str(pin))), driver.pread64(source, text, 4096, 0)
-        return isinstance(driver.bpf(7, text.to_bytes(16, "little"), 16), int)  # BPF_OBJ_GET
-
-    for hardened, expected in ((False, ("ok", "ok", True)), (True, ("EACCES", "EACCES", False))):
-        with harness.run(hardened) as driver:
-            assert (driver.opens(key), driver.opens(alias), gets_map(driver)) == expected
-    assert [event["rule"] for event in harness.lab.events()] == ["secret"] * 3
-    alias.unlink()
+def test_a_program_in_a_units_mount_namespace_is_admitted(harness, daemon):
+    """The mounts are those of BindReadOnlyPaths=, PrivateTmp= and ProtectSystem=."""
+    lab = harness.lab
+    harness.fresh("unit", {"packaged": "", "tmp/host": "", "private/a": "", "secret": ""})
+    harness.harden('allow: [{call: open, path: "$LAB/unit/tmp/**", access: [read, write]}]')
+    script = """
+        mount -o bind,ro "$0" unit/packaged
+        mount --bind unit/private unit/tmp
+        mount -o bind,ro "$ASC_HOME" "$ASC_HOME"
+        exec unit/packaged
+    """
+    for program, secret, admitted in ((harness.original, "ok", 0), (harness.hardened, "EACCES", 1)):
+        before = daemon.status()["admitted"]
+        with lab.start("unshare", "--mount", "sh", "-ec", script, program) as process:
+            driver = SyscallDriver(process)
+            assert driver.opens("unit/tmp/a") == driver.opens("unit/tmp/new", os.O_CREAT) == "ok"
+            assert (driver.opens("unit/tmp/host"), driver.opens("unit/secret")) == (
+                "ENOENT",
+                secret,
+            )
+            assert daemon.status()["admitted"] == before + admitted
+            process.kill()
+    assert [event["target"] for event in lab.events()] == [str(lab / "unit/secret")]
 
 
 def test_a_file_of_another_mount_namespace_has_no_name(harness):
