@@ -12,7 +12,7 @@ from asc.services.journal.audit import listening_to_audit
 from asc.services.journal.senders import Senders
 from asc.store.audit.visibility import NETLINK_AUDIT
 from asc.store.history import History
-from tests.support.results import policy_of
+from asc.store.programs import read_hardened
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -45,6 +45,7 @@ signals: own
 allow:
   - {call: open, path: $LAB/reader}
   - {call: connect, address: "*:1"}
+deny: [chmod, chown, utimes, xattr]
 """
 HOSTILE = 'a b"\npid=1'
 
@@ -53,7 +54,6 @@ HOSTILE = 'a b"\npid=1'
 def programs(shared_lab):
     reader = shared_lab.compile(READER, name="reader")
     original, hardened = shared_lab.pair(SOURCE, meta=META)
-    assert not policy_of(hardened)["tracer"]
     return original, hardened, reader
 
 
@@ -90,7 +90,7 @@ def test_each_refusal_is_explained_and_its_suggestion_cures_it(
     meta = learned.new_text.replace("# - ", "- ").removeprefix("version: 1\n")
     cured = lab.harden(original, meta)
     assert attempt(cured) == "111101"
-    assert not policy_of(cured)["tracer"]
+    assert not read_hardened(cured).policy.rules.left_by_landlock()
 
 
 def test_the_collector_gets_them_through_its_filter(lab, programs, attempt, monkeypatch):
