@@ -109,6 +109,11 @@ def refresh(
     """Refreshes `files`, or else every known program and this store's among `candidates`."""
     listed = [] if files else [*packaged_programs(), *candidates]
     found = [path for path in listed if belongs_to(path, store.path)]
+    if not (files or found or store.has_had_key or store.key.exists()):
+        # asc's package refreshes when it is installed. A key from then would be shared by every
+        # machine that is made from the same image.
+        store.prepare_without_key()
+        return
     with sealer_of(store) as sealer:
         work = _Refresh(sealer, forgets)
         paths = real_paths(files) or [*work.known_paths(), *real_paths(found)]

@@ -90,11 +90,14 @@ class Store:
         return self.path / "key.pub"
 
     @property
+    def has_had_key(self) -> bool:
+        return self.public_key.exists() or any(self.programs.glob("*.json"))
+
+    @property
     def has_lost_key(self) -> bool:
         # The key is tested last, because a concurrent first install creates it before the other
         # files.
-        has_had_one = self.public_key.exists() or any(self.programs.glob("*.json"))
-        return has_had_one and not self.key.exists()
+        return self.has_had_key and not self.key.exists()
 
     @property
     def retiring_key(self) -> Path:
@@ -205,6 +208,15 @@ class Store:
         """Creates or updates the key and the helper programs. The caller must hold the lock."""
         keys = self._keys()
         self._write_if_different(self.public_key, keys.public, 0o644)
+        self._update_helpers()
+        return keys
+
+    def prepare_without_key(self) -> None:
+        """Creates only what an unsealed program needs to start."""
+        with self.lock(), self._writing():
+            self._update_helpers()
+
+    def _update_helpers(self) -> None:
         # The tracer comes first, so that no start finds a verifier that lacks its tracer.
         self._write_if_different(self.tracer, tracer_path().read_bytes(), 0o755)
         self._write_if_different(self.verifier, verifier_path().read_bytes(), 0o755)
@@ -215,7 +227,6 @@ class Store:
                 self.add_helpers([name] if (self.path / name).exists() else [])
         if not (digests := self.path / "digests").exists():
             replace_file(digests, b"", 0o644)
-        return keys
 
     def add_helpers(self, names: Iterable[str]) -> None:
         for name in names:
