@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: all demo lint format clean ghidra stage deb rpm pacman
 .PHONY: test-unit test test-all test-debian-13 test-packaging test-kernel test-soundness fuzz
-.PHONY: test-audit test-services test-upstream
+.PHONY: test-audit test-services test-vm test-upstream
 .PHONY: bench bench-folder bench-encryption bench-engines bench-kernel tightness patching
 .PHONY: sweep sweep-debian-13
 .NOTPARALLEL:
@@ -40,7 +40,7 @@ test: packages-test all $(VENV)/.developer
 
 test-all:
 	$(MAKE) --keep-going test test-debian-13 test-packaging test-services test-upstream \
-		test-kernel test-audit CASES=
+		test-kernel test-audit test-vm CASES=
 
 # The root stays in build/, so only the first run has to install packages.
 test-debian-13: CASES ?= $(if $(TESTS),,not slow)
@@ -54,6 +54,9 @@ test-packaging: packages-distributions all $(VENV)/.developer deb
 # The container's root stays in build/ too.
 test-services: packages-services all $(VENV)/.developer deb
 	pytest --timeout=3600 $(SELECTED) $(or $(TESTS),tests/system/services tests/system/guides)
+
+test-vm: packages-test packages-services all $(VENV)/.developer deb
+	pytest --timeout=3600 $(SELECTED) $(or $(TESTS),tests/system/vm)
 
 # Without SCRIPTS, this runs a slice of each suite. SCRIPTS='*' runs the whole suites.
 test-upstream: WORKERS = $(shell nproc)
@@ -88,7 +91,7 @@ test-soundness: packages-test all $(VENV)/.developer
 fuzz: packages-test all $(VENV)/.developer
 	FUZZ_SECONDS=$(or $(SECONDS),60) pytest -s --timeout=0 tests/integration/native -k fuzz
 
-# The tests make these two targets themselves, when they first need them.
+# The tests make these three targets themselves, when they first need them.
 ghidra: packages-ghidra $(VENV)/.user
 	@$(PYTHON) -m policygen.ghidra.maven build/ghidra
 
@@ -104,6 +107,13 @@ build/release: | $(VENV)/.user
 
 build/release/rewriter/bin/ascd: | build/release
 	$(NATIVE_MAKE) -C build/release PYTHON=$(CURDIR)/$(PYTHON) rewriter/bin/ascd
+
+# That release's own Debian package, from which the system tests upgrade.
+build/release-package: | packages-packaging
+	rm -rf $@.new && mkdir -p $@.new
+	git archive $(RELEASE) | tar -x -C $@.new
+	cd $@.new && packaging/stage build/stage && packaging/pack deb build/stage dist
+	mv $@.new/dist $@ && rm -r $@.new
 
 stage: packages-packaging
 	packaging/stage build/stage

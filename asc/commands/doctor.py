@@ -3,10 +3,8 @@
 import click
 
 from asc.commands.output import Command, print_lines
-from asc.explain.host_checks import check_host, systemd_drop_in
-from asc.store.back_end import back_end_of
+from asc.explain.host_checks import check_host, host_notes, systemd_drop_in
 from asc.store.store import Store
-from rewriter.native import omitted_parts
 
 
 @click.command("doctor", cls=Command)
@@ -25,11 +23,8 @@ def command(drop_in_only: bool) -> None:
             if finding.problem
             else f"ok       {finding.subject}"
         )
-    for part, reason in omitted_parts().items():
-        print_lines(f"note     asc was built without {part}, because {reason}")
-    back_end = back_end_of(store)
     print_lines(
-        f"note     the {back_end.name} enforces deep rules, since {back_end.reason}",
+        *(f"note     {note}" for note in host_notes(store)),
         "",
         "For a hardened service, save this as /etc/systemd/system/NAME.service.d/asc.conf:",
         "",

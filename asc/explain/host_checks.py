@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from asc.store.audit.visibility import why_landlock_is_silent
+from asc.store.back_end import back_end_of
 from asc.store.store import Store
 from policygen.elf.arch import PLATFORM
 from policygen.errors import AscError
-from policygen.host import kernel_version
-from rewriter.native import tracer_path
+from policygen.host import kernel_version, landlock_abi
+from policygen.landlock_abi import Abi
+from rewriter.native import omitted_parts, tracer_path
 
 # Linux 5.3 added PTRACE_GET_SYSCALL_INFO and pidfd_open.
 _OLDEST_KERNEL = (5, 3)
@@ -29,6 +32,14 @@ _PROBES = {
     "ptrace": ("ptrace works, for programs that need the tracer", "allow the ptrace call"),
     "landlock": ("Landlock works, for `paths: landlock`", "use Linux 5.19 or later, with it on"),
     "userfaultfd": ("userfaultfd works, for --resident-pages", "allow it, in Linux 5.11 or later"),
+}
+_LANDLOCK_COVERS = {
+    Abi.FILES: "files",
+    Abi.TRUNCATE: "truncation",
+    Abi.TCP: "TCP ports",
+    Abi.SCOPES: "signals and abstract sockets",
+    Abi.UNIX_PATHS: "unix sockets' paths",
+    Abi.UDP: "UDP ports",
 }
 _DROP_IN = """\
 [Service]
@@ -106,6 +117,27 @@ def _store(store: Store) -> Finding:
 
 def check_host(store: Store) -> list[Finding]:
     return [_kernel(), *_probes(), _store(store)]
+
+
+def _landlock_notes() -> Iterator[str]:
+    if (abi := landlock_abi()) < Abi.FILES:
+        return
+    covered = ", ".join(what for first, what in _LANDLOCK_COVERS.items() if first <= abi)
+    yield f"Landlock has ABI {abi} here, and covers {covered}"
+    for first, what in _LANDLOCK_COVERS.items():
+        if first > abi:
+            yield f"Landlock covers {what} only from Linux {first.release} on"
+    if silence := why_landlock_is_silent():
+        yield f"`asc why` can't explain Landlock's refusals, since {silence}"
+
+
+def host_notes(store: Store) -> Iterator[str]:
+    """Yields what an administrator should know, although hardened programs work without it."""
+    for part, reason in omitted_parts().items():
+        yield f"asc was built without {part}, because {reason}"
+    back_end = back_end_of(store)
+    yield f"the {back_end.name} enforces deep rules, since {back_end.reason}"
+    yield from _landlock_notes()
 
 
 def systemd_drop_in(store: Store) -> list[str]:

@@ -29,13 +29,25 @@ install -D -m 755 -t %{buildroot}%{_rpmconfigdir} "%{hooks}/brp-asc" "%{hooks}/a
 install -D -m 644 -t %{buildroot}%{_rpmconfigdir}/macros.d "%{hooks}/macros.asc"
 install -D -m 644 -t %{buildroot}%{_rpmconfigdir}/fileattrs "%{hooks}/asc.attr"
 
-# The scriptlets of hardened packages in the same transaction need the store.
+# The scriptlets of hardened packages in the same transaction need the store's helper programs.
 %post
+if [ $1 = 1 ]; then
+    /usr/lib/asc/ascd-hook enable report
+else
+    /usr/lib/asc/ascd-hook restart report
+fi
 ASC_HOME=/var/lib/asc /usr/bin/asc refresh || :
+
+# That version shipped ascd disabled. After it, a disabled unit is the administrator's choice.
+%triggerun -- asc < 0.2.0
+/usr/lib/asc/ascd-hook enable
 
 # A hardened service can't start without asc's units.
 %preun
-[ $1 != 0 ] || ASC_HOME=/var/lib/asc /usr/bin/asc service undo --all || :
+if [ $1 = 0 ]; then
+    ASC_HOME=/var/lib/asc /usr/bin/asc service undo --all || :
+    /usr/lib/asc/ascd-hook disable unload
+fi
 
 # This trigger runs after ldconfig's, which has a higher priority.
 %transfiletriggerin -P 100 -- %{watched}
@@ -51,6 +63,7 @@ ASC_HOME=/var/lib/asc /usr/bin/asc refresh --discover - || :
 /usr/include/*
 /usr/lib/asc
 /usr/lib/systemd/system/*
+/usr/lib/systemd/system-preset/*
 /usr/share/asc
 /usr/share/bash-completion/completions/*
 /usr/share/fish/vendor_completions.d/*

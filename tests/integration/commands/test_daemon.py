@@ -67,8 +67,8 @@ def test_a_daemon_that_gives_no_answer_leaves_the_rules_to_the_tracer(lab, messa
 
 def test_systemd_accepts_the_unit(lab):
     unit = (CHECKOUT / "packaging/ascd.service").read_text()
-    path = lab.write("ascd.service", unit.replace("ExecStart=ascd", f"ExecStart={ASCD}"))
+    path = lab.write("ascd.service", unit.replace("=ascd ", f"={ASCD} "))
     verdict = subprocess.run(
-        [need("systemd-analyze"), "verify", path], capture_output=True, text=True
+        [need("systemd-analyze"), "verify", "--man=no", path], capture_output=True, text=True
     )
     assert (verdict.returncode, verdict.stderr) == (0, "")

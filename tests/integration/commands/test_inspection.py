@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from policygen.host import landlock_abi
 from tests.support.paths import ASC
 from tests.support.results import assert_one_line
 
@@ -42,6 +43,7 @@ def test_verify(lab):
 def test_doctor_on_a_sound_host(lab):
     result = lab.asc("doctor")
     assert (result.status, "MISSING" in result.out) == (0, False)
+    assert f"Landlock has ABI {landlock_abi()} here, and covers files" in result.out
     drop_in = lab.asc("doctor", "--systemd").out
     assert drop_in.startswith("[Service]\n")
     assert drop_in in result.out

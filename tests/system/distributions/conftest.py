@@ -9,7 +9,7 @@ from tests.system.distributions.chroot import Chroot
 
 PACKAGE_TOOLS = (
     *("debhelper", "fakeroot", "gcc", "libc6-dev", "make", "man-db", "python3"),
-    *("libarchive-tools", "makepkg", "pacman-package-manager", "rpm"),
+    *("libarchive-tools", "makepkg", "pacman-package-manager", "rpm", "systemd"),
 )
 
 

@@ -35,6 +35,11 @@ def debian(system):
     return system
 
 
+def test_the_package_enables_ascd_and_makes_no_key(debian):
+    assert debian.check("systemctl is-enabled ascd") == "enabled\n"
+    assert not list((debian / "/var/lib/asc").glob("key*"))
+
+
 def test_manual_pages_and_completion(debian):
     commands = re.findall(r"^  ([a-z]+) ", debian.check("asc --help"), re.M)
     assert {"install", "seal", "refresh"} <= set(commands)

@@ -8,14 +8,13 @@ KERNEL_OPTIONS = (
 
 
 def machine_command(kernel, kernel_options, devices):
-    """Every guest has this processor, writes its console to a file, and has no network."""
+    """Every guest has this kind of processor, writes its console to a file, and has no network."""
     options = [
         ("-machine", "q35,memory-backend=memory,sata=off,smbus=off"),
         ("-accel", "tcg,thread=multi"),
         # Emulated AVX is slower than none. RDRAND spares the guest a wait for entropy.
         # The rest gives it protection keys, which the host may lack.
         ("-cpu", "Westmere,+rdrand,level=13,+xsave,+xsaveopt,+pku,+fsgsbase"),
-        ("-smp", "2"),
         ("-m", MEMORY),
         ("-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on"),
         ("-nic", "none"),
@@ -41,6 +40,7 @@ def disk(name):
 def qemu_command(kernel, requests):
     """This guest runs one command on the host's files."""
     devices = [
+        ("-smp", "2"),
         ("-initrd", "initramfs"),
         *disk("scratch"),
         ("-chardev", "socket,id=files,path=files.sock"),

@@ -10,6 +10,7 @@ from asc.store.locations import SYSTEM_STORE
 from asc.store.store import Store
 from tests.support.paths import ASC, CHECKOUT
 from tests.system.distributions.chroot import Chroot
+from tests.system.distributions.own_package import current_package
 from tests.system.services.container import Container, booted, root_with
 
 # The name of yara's library differs between releases, so the list names the command that needs it.
@@ -47,9 +48,7 @@ def system(name: str, facts: Path) -> Iterator[Container]:
 @contextmanager
 def packaged_system(name: str, facts: Path) -> Iterator[Container]:
     """Boots a system and installs the result of `make deb`. It can't see the checkout's asc."""
-    packages = list(CHECKOUT.glob("dist/asc_*.deb"))
-    assert len(packages) == 1, "run `make deb`"
     with _booted(name, [Path(__file__).parent], facts) as container:
-        shutil.copy(packages[0], container / "/root/asc.deb")
+        shutil.copy(current_package(), container / "/root/asc.deb")
         container.check("dpkg --install asc.deb")
         yield container

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from asc.store.locations import SYSTEM_STORE
@@ -49,6 +50,8 @@ def bootable_root(directory: Path) -> Chroot:
     _add(system, "/usr/local/lib/agent.py", (_HERE / "agent.py").read_bytes())
     _add(system, "/etc/systemd/system/agent.service", (_HERE / "agent.service").read_bytes())
     _add(system, "/etc/systemd/system/service.d/emulation.conf", _DROP_IN.encode())
+    # Debian 12's journald would otherwise undo a kernel's `audit=1`.
+    _add(system, "/etc/systemd/journald.conf.d/audit.conf", b"[Journal]\nAudit=\n")
     _add(system, str(_WORKLOAD_FUNCTIONS), _WORKLOAD_FUNCTIONS.read_bytes())
     system.check(_SET_UP)
     return system
@@ -60,18 +63,21 @@ def unpack(system: Chroot, package: Path) -> None:
     system.check("dpkg --unpack unpacked.deb; rm unpacked.deb")
 
 
-def analyse(system: Chroot, *programs: str) -> None:
-    """Gives the system's store the analysis of these programs, and nothing else."""
-    copy_cache(system / "/root/store/facts")
-    system.check(_ANALYSE.format(programs=" ".join(programs), store=SYSTEM_STORE))
+def write_disk(system: Chroot, analysed: Sequence[str] = ()) -> Path:
+    """Replaces the root with a disk, and returns the directory to boot.
 
-
-def write_disk(system: Chroot) -> Path:
-    """Replaces the root with a disk, and returns the directory to boot."""
+    The store on that disk has the analysis of the `analysed` programs, and nothing else.
+    """
     directory = system.root.parent
-    command = ["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", system.root, DISK, "4G"]
-    subprocess.run(
-        command, cwd=directory, env={"PATH": SYSTEM_PATH}, stdout=subprocess.DEVNULL, check=True
-    )
+    options = {"cwd": directory, "env": {"PATH": SYSTEM_PATH}, "stdout": subprocess.DEVNULL}
+    if analysed:
+        copy_cache(system / "/root/store/facts")
+    make = ["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", system.root, DISK, "4G"]
+    subprocess.run(make, check=True, **options)
+    if analysed:
+        # The cache knows the installed plug-ins by their inodes, so this must see the disk's.
+        mounted = ["unshare", "--mount", "sh", "-ec", f'mount -o loop {DISK} "$0"; exec "$@"']
+        script = _ANALYSE.format(programs=" ".join(analysed), store=SYSTEM_STORE)
+        subprocess.run([*mounted, system.root, *system.command(script)], check=True, **options)
     shutil.rmtree(system.root)
     return directory

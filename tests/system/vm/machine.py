@@ -49,6 +49,7 @@ class Machine:
         host_end, guest_end = socket.socketpair()
         with host_end, guest_end:
             port = [("-chardev", f"socket,id=agent,fd={guest_end.fileno()}")]
+            # It has one processor, since a second costs the host more time than it saves.
             devices = [*disk(DISK), *port, ("-serial", "chardev:agent")]
             command = machine_command(self._kernel, f"{_BOOT_OPTIONS} {kernel_options}", devices)
             (self._directory / "console").write_text("")
