@@ -34,13 +34,16 @@ static struct stubs divert(struct patcher *patcher, const struct asc_footprint *
         /* Whoever has set a breakpoint will put the old byte back, in the middle of our jump. */
         if (is_breakpoint(bias + records[i].address))
             patcher->error = -EBUSY;
-        jumps[i] = build_stub(&stubs[i], &records[i], bias, (uintptr_t)address + i * sizeof *stubs);
+        struct asc_detour record = records[i];
+        record.address = present_place_of(bias + record.address) - bias;
+        jumps[i] = build_stub(&stubs[i], &record, bias, (uintptr_t)address + i * sizeof *stubs);
     }
     stubs[count] = bare_stub();
     write_code(patcher, (uintptr_t)address, stubs, size);
     has_patched = true;
     for (uint32_t i = 0; i < count; i++)
-        write_code(patcher, bias + records[i].address, jumps[i].code, records[i].size);
+        write_code(patcher, present_place_of(bias + records[i].address), jumps[i].code,
+                   records[i].size);
     return (struct stubs){.items = (const struct stub *)address, .count = count, .bias = bias};
 }
 

@@ -114,7 +114,10 @@ static long prepare_patch(const struct prologue *prologue) {
 static long write_patch(struct patcher patcher) {
     write_code(&patcher, patch.stub_address, patch.stub, sizeof patch.stub);
     write_code(&patcher, patch.jump_address, &patch.jump, sizeof patch.jump);
-    return end_patching(&patcher);
+    const long result = end_patching(&patcher);
+    if (result == 0)
+        note_moved_code(patch.jump_address, libc_code.execve);
+    return result;
 }
 
 static _Noreturn void refuse_unpatched(long result) {

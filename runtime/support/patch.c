@@ -48,3 +48,16 @@ long map_within_reach(uintptr_t code, size_t code_size, size_t size, uintptr_t h
     }
     return -ENOMEM;
 }
+
+static struct {
+    uintptr_t from, to;
+} moved;
+
+void note_moved_code(uintptr_t from, uintptr_t to) {
+    moved.from = from;
+    moved.to = to;
+}
+
+uintptr_t present_place_of(uintptr_t code) {
+    return code == moved.from ? moved.to : code;
+}

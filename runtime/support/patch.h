@@ -20,6 +20,13 @@ void write_code(struct patcher *patcher, uintptr_t address, const void *code, si
 long end_patching(struct patcher *patcher);
 
 /*
+ * A service copy moves execve's first instruction into a stub, before a detour may need the same
+ * bytes. That detour then takes them from the stub, and so sees the exec after its redirection.
+ */
+void note_moved_code(uintptr_t from, uintptr_t to);
+uintptr_t present_place_of(uintptr_t code);
+
+/*
  * Maps `size` executable bytes that a five-byte jump can reach from anywhere in the code. It tries
  * `hint` first, which may be zero. Returns the address, or minus errno.
  */

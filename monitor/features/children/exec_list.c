@@ -13,11 +13,6 @@
 #include "tracer/refuse.h"
 #include "tracer/tracee.h"
 
-static const char *names_to_check(const struct binding *binding) {
-    const struct asc_table *table = binding_table(binding);
-    return table->header->restricted & ASC_FAMILY_EXEC ? NULL : asc_child_names(table);
-}
-
 static bool is_listed(const struct operand *file, const char *names) {
     static struct destination listed;
     struct lookup_context lookup = file->lookup;
@@ -50,14 +45,15 @@ static bool check_exec(struct task *task, const struct binding *binding,
     }
     refusal.violation = ASC_VIOLATES_UNLISTED;
     refusal.details.target = file->name;
-    return is_listed(file, names_to_check(binding)) || !refuse(task, binding->image, &refusal);
+    return is_listed(file, asc_child_names(table)) || !refuse(task, binding->image, &refusal);
 }
 
 static enum next_step run_call(struct call_stop *stop) {
     if (asc_operation_of(stop->call.number)->family != ASC_FAMILY_EXEC)
         return call_stop_pass_on(stop);
     FOR_EACH_BINDING (binding, stop->task->group)
-        if (names_to_check(binding) && !check_exec(stop->task, binding, &stop->call))
+        if (asc_child_names(binding_table(binding)) &&
+            !check_exec(stop->task, binding, &stop->call))
             return GO_ON;
     return call_stop_pass_on(stop);
 }

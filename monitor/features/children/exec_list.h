@@ -1,4 +1,4 @@
-/* This feature checks each exec against `children`, unless an `exec` rule does that. */
+/* This feature checks each exec against the list of `children`. */
 #pragma once
 
 #include "tracer/feature.h"
