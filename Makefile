@@ -68,7 +68,8 @@ KERNELS ?= 6.1 6.12
 KERNEL_TESTS = $(or $(TESTS),tests/system/kernel $(addprefix tests/integration/, \
 	$(patsubst %,rules/test_%.py,paths races callers states addresses children waiting) \
 	rules/test_services.py::test_nginx protect/test_isolation.py protect/test_with_rules.py \
-	checks/test_with_rules.py epochs/test_samples.py::test_beside_path_rules))
+	children/test_with_rules.py checks/test_with_rules.py \
+	epochs/test_samples.py::test_beside_path_rules))
 
 # A guest is slow to compile Python and can't keep the result, so the host does that first.
 test-kernel: packages-test all $(VENV)/.developer build/release/rewriter/bin/ascd

@@ -32,7 +32,10 @@ class Child:
     def from_json(fields: dict[str, Any]) -> "Child":
         search = fields["plugin_search"]
         return Child(
-            *(str(fields[key]) for key in ("path", "real_path", "fingerprint", "interpreter_of")),
+            path=str(fields["path"]),
+            real_path=str(fields["real_path"]),
+            fingerprint=str(fields["fingerprint"]),
+            interpreter_of=str(fields["interpreter_of"]),
             libraries=tuple((str(path), str(digest)) for path, digest in fields["libraries"]),
             plugin_search=search and PluginSearch.from_json(search),
             open_cause=str(fields["open_cause"]),
