@@ -72,10 +72,12 @@ class Plan:
         if protection and protection.variables:
             cause = f"{path} has protected variables, whose worker can't start as a child here"
             raise self._error(found, cause, "list a copy without them, or take out `children`")
-        if found.error and not (line := self._list.paths[path]).is_stored:
+        if not found.error:
+            return
+        line = self._list.paths[path]
+        if not line.is_stored:
             raise self._error(found, found.error.cause, found.error.remedy)
-        if found.error:
-            self._warnings.append(f"{line}: {found.error.cause}, so no child gets its calls")
+        self._warnings.append(f"{line}: {found.error.cause}, so no child gets its calls")
 
     def _analyse(self, found: Located, progress: Progress) -> Analysed:
         try:
@@ -126,15 +128,14 @@ class Plan:
 
     def _tracer_cause(self) -> str:
         """No helper can start under a bound, but an ancestor's tracer can admit a child."""
-        for found in self._found:
-            path, hardening = found.child.path, found.hardening
-            may_be_copy = found.elf and self._recipe.service_root
-            if hardening.needs_helper if hardening else may_be_copy and self._needs_tracer(path):
-                return f"its child {path} needs a tracer"
-        return ""
+        paths = (found.child.path for found in self._found if self._needs_helper(found))
+        return next((f"its child {path} needs a tracer" for path in paths), "")
 
-    def _needs_tracer(self, path: str) -> bool:
-        return self._analysed[path].needs_tracer
+    def _needs_helper(self, found: Located) -> bool:
+        if found.hardening:
+            return found.hardening.needs_helper
+        may_be_copy = bool(found.elf and self._recipe.service_root)
+        return may_be_copy and self._analysed[found.child.path].needs_tracer
 
     def _findings(self, outcome: Outcome) -> Iterator[str]:
         yield from self._warnings

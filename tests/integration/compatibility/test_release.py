@@ -81,6 +81,16 @@ def test_a_later_seal_keeps_the_tracer_that_an_old_runtime_needs(lab, release):
     assert policy_of(lab.harden(original, "deny: [unlink]"))["tracer"] == []
 
 
+def test_a_tracer_holds_the_children_of_an_old_runtime(lab, release):
+    original = lab.compile("int main(int n, char **a) { return execv(a[1], a + 1), errno; }")
+    hardened = release.harden(original)
+    release.upgrade_asc()
+    assert lab.run(hardened, "/bin/false").status == 1
+    lab.check(ASC, "seal", "--meta", lab.meta("children: [/bin/true]"), hardened)
+    assert "an older asc wrote its file" in policy_of(hardened)["tracer"][-1]
+    assert [lab.run(hardened, name).status for name in ("/bin/true", "/bin/false")] == [0, 13]
+
+
 def test_a_refresh_keeps_a_plug_in_host_as_open_as_it_was(lab, release):
     scenario = UpgradeScenario(lab)
     original = lab.compile(hosts.HOST, "-Wl,--no-as-needed", scenario.library)
