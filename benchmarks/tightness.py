@@ -72,7 +72,8 @@ def _programs(name: str) -> list[Path]:
 
 def _measure(job: tuple[Path, MetaPolicy]) -> Tightness:
     program, meta = job
-    outcome, _ = derive(read_elf(program), meta, Recipe(), Store.default().facts, None)
+    store = Store.default()
+    outcome, _ = derive(read_elf(program), meta, Recipe(), store.path, store.facts, None)
     return Tightness.of(outcome.policy)
 
 

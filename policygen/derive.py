@@ -9,6 +9,7 @@ from policygen.analyse import Outcome, analyse
 from policygen.children.entries import for_learning
 from policygen.children.locate import Host
 from policygen.children.planning import Plan
+from policygen.detours.descendants import with_descendants
 from policygen.detours.planning import with_detours, with_load_detours
 from policygen.detours.redirects import with_redirects
 from policygen.elf.file import ElfFile
@@ -85,6 +86,7 @@ def derive(
     elf: ElfFile,
     meta: MetaPolicy,
     recipe: Recipe,
+    store: Path,
     facts: Path,
     ghidra: GhidraSettings | None,
     progress: Progress = lambda _: None,
@@ -126,7 +128,7 @@ def derive(
         policy = with_redirects(policy, outcome.image)
     policy = with_load_detours(policy, outcome.image)
     if not recipe.audit:
-        policy = with_detours(policy, outcome.findings)
+        policy = with_descendants(with_detours(policy, outcome.findings), store)
     if tracer_reasons(policy, recipe.audit):
         policy = replace(policy, warnings=(*policy.warnings, *outcome.findings.tracer_warnings()))
     policy = replace(

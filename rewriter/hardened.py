@@ -101,6 +101,11 @@ class Hardened:
         return _TableReader(self.own_table).has_note("detour_obstacles")
 
     @property
+    def runtime_has_detours_beside_rules(self) -> bool:
+        """An older runtime would use a table's detours even if nobody enforced its rules."""
+        return _TableReader(self.own_table).has_note("detours_beside_rules")
+
+    @property
     def runtime_has_load_checks(self) -> bool:
         """Whether the file's runtime is new enough to check a library when it is loaded."""
         return _TableReader(self.own_table).has_note("checks_loads")

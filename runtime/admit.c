@@ -15,6 +15,8 @@
 #include "recorder/start.h"
 #include "self_admission.h"
 #include "service/service.h"
+#include "support/ancestors.h"
+#include "verify/verify.h"
 
 /* A constructor may have started threads. A process without any can't gain one during admission. */
 static bool may_have_threads;
@@ -44,6 +46,12 @@ static void add_filter(struct sock_fprog program) {
             "run `asc doctor`; a service or container must allow prctl, and seccomp for threads");
 }
 
+/* A process can have only 16 Landlock rulesets, and the same one again would add nothing. */
+static bool has_entered_landlock(void) {
+    return inherited_rules() & ASC_RULES_IN_LANDLOCK && loaded_table() &&
+           has_inherited_rules_of(loaded_table());
+}
+
 static void install_filter(struct admission *admission) {
     /* This comes after the spawns of helpers, which may need the key. */
     const struct asc_header *header = loaded_table() ? loaded_table()->header : own_header();
@@ -52,7 +60,8 @@ static void install_filter(struct admission *admission) {
     forget_layout();
     freeze_variables(has_detours() || has_load_checks());
     bool has_sigsys_handler = admission->reply.answer == ASC_ADMITTED;
-    enter_landlock(has_sigsys_handler ? &admission->reply.context : NULL, add_filter);
+    if (!has_entered_landlock())
+        enter_landlock(has_sigsys_handler ? &admission->reply.context : NULL, add_filter);
     add_filter((struct sock_fprog){.len = (unsigned short)admission->reply.filter_length,
                                    .filter = admission->filter});
 }

@@ -2,6 +2,7 @@
 #include "admit.h"
 #include "loader/loader.h"
 #include "service/service.h"
+#include "support/ancestors.h"
 
 /*
  * entry_x86_64.S calls this function, and jumps to the address that it returns. glibc's loader
@@ -10,6 +11,7 @@
 uintptr_t start(uintptr_t *initial_stack, uintptr_t exit_handler) {
     const struct process_start process = read_initial_stack(initial_stack);
     open_variables();
+    ask_ancestors();
     if (is_service_copy())
         ensure_current(&process);
     if (!exit_handler && has_hidden_interpreter(&process))

@@ -215,7 +215,16 @@ def install(source: Path, output: Path | None, settings: Settings, progress: Pro
         recipe = _service_recipe(recipe, settings.service_root, target, store)
     service = service_paths(recipe, store)
     outcome, notes = derive(
-        elf, meta, recipe, store.facts, ghidra, progress, encryption, service, host_of(path)
+        elf,
+        meta,
+        recipe,
+        store.path,
+        store.facts,
+        ghidra,
+        progress,
+        encryption,
+        service,
+        host_of(path),
     )
     policy = with_recorder_calls(_complete_policy(outcome, elf, target, meta), elf)
     warnings += (*notes, *_placement_warnings(elf, policy, target), *settings.additions.warnings())
@@ -264,12 +273,24 @@ def install_unsealed(
     first = replace(meta if has_rules else for_any_host(meta), landlock=None)
     # The children may be missing here, or differ from those on the host that seals the file.
     first = replace(first, children=meta.children and replace(meta.children, paths={}))
-    whole = derive(elf, first, recipe, facts, None, progress, encryption, host=host_of(target))[0]
+    whole = derive(
+        elf,
+        first,
+        recipe,
+        settings.store.path,
+        facts,
+        None,
+        progress,
+        encryption,
+        host=host_of(target),
+    )[0]
     policy = _complete_policy(whole, elf, target, meta)
     warnings = [*policy.warnings, *_layout_warnings(elf)]
     if (reduced := without_rules(for_any_host(meta), recipe)).denied or has_rules:
         require_unprotected(policy)
-        policy = derive(elf, reduced, recipe, facts, None, progress, encryption)[0].policy
+        policy = derive(
+            elf, reduced, recipe, settings.store.path, facts, None, progress, encryption
+        )[0].policy
     if policy.numbers_when_stale and has_rules:
         warnings.append(
             "its rules and checks apply from its first seal on; `on_stale: refuse` would keep it "

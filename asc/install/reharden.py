@@ -80,6 +80,7 @@ def _build(record: Record, store: Store, keys: Keys) -> _Result:
         elf,
         meta,
         recipe,
+        store.path,
         store.facts,
         ghidra,
         check_library,

@@ -87,8 +87,12 @@ def _adapt_to_runtime(policy: Policy, hardened: Hardened) -> Policy:
 def _adapt_detours(outcome: Outcome, hardened: Hardened) -> Policy:
     """Keeps the tracer for a file that can't start in the way that its new policy would allow."""
     policy = outcome.policy
-    is_too_old = not hardened.runtime_has_detours or (
-        policy.children and not hardened.runtime_bounds_children
+    rules = policy.rules
+    has_rules = rules.inspected or rules.moves or (rules.sources and policy.has_zone)
+    is_too_old = (
+        not hardened.runtime_has_detours
+        or (policy.children and not hardened.runtime_bounds_children)
+        or (has_rules and not hardened.runtime_has_detours_beside_rules)
     )
     if policy.has_detours and is_too_old:
         cause = "an older asc wrote its file"
@@ -168,7 +172,16 @@ def new_seal(
     ghidra, encryption = _ghidra(recipe, store), hardened.policy.encryption
     service = service_paths(recipe, store)
     outcome, notes = derive(
-        original, meta, recipe, store.facts, ghidra, check_file, encryption, service, host_of(path)
+        original,
+        meta,
+        recipe,
+        store.path,
+        store.facts,
+        ghidra,
+        check_file,
+        encryption,
+        service,
+        host_of(path),
     )
     if (holes := outcome.compilation.holes) and meta.document:
         if not is_unattended:

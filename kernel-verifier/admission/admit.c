@@ -58,6 +58,7 @@ static bool place_library(struct progress *progress, const struct asc_mapping *m
 }
 
 static bool place_mapping(struct progress *progress, const struct asc_mapping *mapping) {
+    const struct asc_placement *before = asc_placement_at(progress->layout, mapping->start);
     uint64_t bias;
     if (asc_same_string(mapping->path, progress->process->runtime->path)) {
         if (progress->host->locate_program(progress->host->context, mapping, &bias))
@@ -66,6 +67,9 @@ static bool place_mapping(struct progress *progress, const struct asc_mapping *m
         place_vdso(progress->layout, progress->process->vdso, mapping);
     } else if (mapping->kind == ASC_MAPPED_FILE) {
         return place_library(progress, mapping);
+    } else if (mapping->kind == ASC_MAPPED_MEMFD && before) {
+        /* The runtime has replaced these pages of a library, to write a detour there. */
+        asc_place(progress->layout, before->object, before->bias, mapping);
     }
     return true;
 }

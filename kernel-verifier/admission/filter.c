@@ -115,6 +115,8 @@ static asc_label outcome(struct asc_compiler *compiler, uint32_t number) {
 
     asc_label allow = asc_emit_verdict(compiler, ASC_ALLOWED);
     asc_label next = policy->traced ? check_interceptions(compiler, number, allow) : allow;
+    if (compiler->guard)
+        next = compiler->guard(compiler, number, next);
     const struct asc_guard *guard = asc_guard_for(number, asc_allows_rings(policy), policy->traced);
     if (guard && guard->mask)
         return asc_emit_test(compiler, ASC_ARGUMENT(guard->argument), BPF_JSET, guard->mask,

@@ -18,6 +18,8 @@ struct asc_compiler {
     asc_label elsewhere;                  /* Calls from a site without a grant go here. */
     asc_label any_call;                   /* This too is zero until its first use. */
     asc_label site_checks; /* The finished filter, less the test for frequent calls. */
+    /* If the caller sets this, it has the last word on each call that a site allows. */
+    asc_label (*guard)(struct asc_compiler *compiler, uint32_t number, asc_label allow);
     struct asc_assembler assembler;
 };
 

@@ -8,6 +8,7 @@
 #include "children.h"
 #include "core/abi_x86_64.h"
 #include "cost.h"
+#include "guards.h"
 
 #define SITE_LOW ASC_FIELD(instruction_pointer)
 #define SITE_HIGH (SITE_LOW + ASC_HIGH_WORD)
@@ -45,16 +46,46 @@ static asc_label allow_plugins(struct asc_compiler *compiler, const struct asc_z
     return is_up_to_end(compiler, zone, zone->plugins, inside, next);
 }
 
+static asc_label equals(struct asc_compiler *compiler, uint32_t offset, uint64_t value,
+                        asc_label taken, asc_label otherwise) {
+    taken = asc_emit_test(compiler, offset + ASC_HIGH_WORD, BPF_JEQ, (uint32_t)(value >> 32), taken,
+                          otherwise);
+    return asc_emit_test(compiler, offset, BPF_JEQ, (uint32_t)value, taken, otherwise);
+}
+
+static asc_label is_prctl(struct asc_compiler *compiler, uint32_t option, asc_label taken,
+                          asc_label otherwise) {
+    taken = asc_emit_test(compiler, ASC_ARGUMENT(0), BPF_JEQ, option, taken, otherwise);
+    return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, taken, otherwise);
+}
+
+/* A site has one grant for each number, and in a zone the handler's prctl has other arguments. */
+static asc_label allow_reports(struct asc_compiler *compiler, const struct asc_zone *zone,
+                               asc_label next) {
+    asc_label allow = is_native(compiler, asc_emit_verdict(compiler, ASC_ALLOWED), next);
+    return is_prctl(compiler, ASC_LOADING,
+                    equals(compiler, SITE_LOW, zone->handler_site, allow, next), next);
+}
+
 /* For the program, the call fails as on a kernel without the feature. */
 static asc_label keep_user_dispatch(struct asc_compiler *compiler, const struct asc_zone *zone,
                                     asc_label next) {
-    asc_label refuse = fail_with(compiler, EINVAL);
-    asc_label test = asc_emit_test(compiler, SITE_HIGH, BPF_JEQ,
-                                   (uint32_t)(zone->handler_site >> 32), next, refuse);
-    test = asc_emit_test(compiler, SITE_LOW, BPF_JEQ, (uint32_t)zone->handler_site, test, refuse);
-    test =
-        asc_emit_test(compiler, ASC_ARGUMENT(0), BPF_JEQ, PR_SET_SYSCALL_USER_DISPATCH, test, next);
-    return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, test, next);
+    asc_label test =
+        equals(compiler, SITE_LOW, zone->handler_site, next, fail_with(compiler, EINVAL));
+    return is_prctl(compiler, PR_SET_SYSCALL_USER_DISPATCH, test, next);
+}
+
+/* The accumulator must hold prctl's option. An older ancestor answers where this one allows. */
+static asc_label describe_rules(struct asc_compiler *compiler, const struct asc_kernel_rules *rules,
+                                asc_label next) {
+    if (!rules->own)
+        return next;
+    asc_label is_same =
+        equals(compiler, ASC_ARGUMENT(1), rules->identity, fail_with(compiler, EALREADY),
+               asc_emit_verdict(compiler, ASC_ALLOWED));
+    asc_label traits = fail_with(compiler, ASC_RULES_BASE + (rules->own | rules->inherited));
+    next = asc_emit_branch(&compiler->assembler, BPF_JEQ, ASC_HAS_RULES, is_same, next);
+    return asc_emit_branch(&compiler->assembler, BPF_JEQ, ASC_INHERITED_RULES, traits, next);
 }
 
 /* Answers a hardened child's questions, and passes every other call on to `judge`. */
@@ -66,6 +97,7 @@ static asc_label answer_children(struct asc_compiler *compiler, const struct asc
         asc_emit_test(compiler, ASC_ARGUMENT(1), BPF_JEQ, index, fail_with(compiler, EBUSY), allow);
     asc_label total = fail_with(compiler, ASC_COST_BASE + cost / ASC_COST_UNIT + 1);
     asc_label next = asc_emit_branch(&compiler->assembler, BPF_JEQ, ASC_FILTER_COST, total, judge);
+    next = describe_rules(compiler, &zone->rules, next);
     next = asc_emit_test(compiler, ASC_ARGUMENT(0), BPF_JEQ, ASC_IS_ZONE_TAKEN, is_own, next);
     next = is_native(compiler, next, judge);
     return asc_emit_test(compiler, ASC_FIELD(nr), BPF_JEQ, ASC_NR_prctl, next, judge);
@@ -74,13 +106,19 @@ static asc_label answer_children(struct asc_compiler *compiler, const struct asc
 size_t asc_compile_zone_filter(struct asc_compiler *compiler, const struct asc_policy *policy,
                                const struct asc_zone *zone, const struct sock_filter **code) {
     struct asc_assembler *assembler = &compiler->assembler;
+    const bool reports = (zone->rules.own | zone->rules.inherited) & ASC_RULES_IN_LSM;
+    compiler->guard = zone->rules.has_guards ? asc_guard_call : NULL;
     size_t length = asc_compile_filter(compiler, policy, code);
-    if (!length || !(zone->plugins || zone->spares_children))
+    if (!length || !(zone->plugins || zone->spares_children || reports))
         return length;
     asc_label next = compiler->site_checks;
     if (zone->plugins)
         next = allow_plugins(compiler, zone, next);
+    if (reports)
+        next = allow_reports(compiler, zone, next);
     asc_label judge = zone->spares_children ? asc_emit_children(compiler, zone->table) : 0;
+    if (judge && zone->rules.has_guards)
+        judge = asc_guard_child(compiler, judge);
     if (judge && assembler->length <= BPF_MAXINSNS) {
         length = assembler->length;
         size_t cost = zone->inherited_cost + PREFIX_COST +

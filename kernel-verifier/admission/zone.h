@@ -17,15 +17,33 @@
 #define ASC_ZONE_COUNT 256
 
 /*
- * A zone's filter answers two of the prctl options in core/protocol.h for its descendants.
+ * A zone's filter answers four of the prctl options in core/protocol.h for its descendants.
  * Released files have these values in their filters, so they must never change.
  *
  * prctl(ASC_IS_ZONE_TAKEN, index) fails with EBUSY if an ancestor has that zone.
  * prctl(ASC_FILTER_COST) fails with ASC_COST_BASE plus the cost of all the ancestors' filters, in
  * units of ASC_COST_UNIT instructions. The youngest filter's answer is the one that counts.
+ * prctl(ASC_INHERITED_RULES) fails with ASC_RULES_BASE plus a set of asc_rule_trait, if an ancestor
+ * has rules and no tracer.
+ * prctl(ASC_HAS_RULES, identity) fails with EALREADY if such an ancestor's rules have that
+ * identity.
  */
 #define ASC_COST_BASE 1024
 #define ASC_COST_UNIT 16
+#define ASC_RULES_BASE 1024
+
+enum asc_rule_trait {
+    ASC_RULES_IN_LANDLOCK = 1,
+    ASC_RULES_IN_LSM = 2,
+    ASC_RULES_ON_FILES = 4, /* They restrict opening or executing. */
+};
+
+/* The rules that the kernel enforces on a program without a tracer. */
+struct asc_kernel_rules {
+    uint32_t own, inherited; /* These are sets of asc_rule_trait. */
+    uint64_t identity;
+    bool has_guards; /* The filter must refuse what would get round the program's own. */
+};
 
 /*
  * The filters of a process may cost 32,768 instructions in all. Zones leave the rest for a tracer's
@@ -40,7 +58,9 @@ struct asc_zone {
     /* Calls from outside the zone come from children. Only the table's `children` limits them. */
     bool spares_children;
     const struct asc_table *table;
-    uint64_t handler_site; /* With children, only this site may set up Syscall User Dispatch. */
+    /* Only this site may set up Syscall User Dispatch, or report to ascd. */
+    uint64_t handler_site;
+    struct asc_kernel_rules rules;
     size_t inherited_cost;
 };
 

@@ -5,7 +5,7 @@
 #include <linux/seccomp.h>
 
 #include "abi_x86_64.h"
-#include "operation.h"
+#include "interception.h"
 
 static const struct asc_guard guards[] = {
     /* A ring runs operations that never meet the filter. */
@@ -106,7 +106,7 @@ bool asc_is_allowed_by_number(const struct asc_policy *policy, uint32_t number) 
     if (!(header->flags & ASC_FLAG_FREQUENT_BY_NUMBER) || policy->traced ||
         number >= ASC_NUMBER_COUNT || !frequent[number] || asc_is_denied(header, number) ||
         asc_has_number(header->sensitive, number) ||
-        (header->flags & ASC_FLAG_GUARDED && asc_operation_of(number)->family))
+        (asc_is_guarded(header) && asc_operation_of(number)->family))
         return false;
     /* Only the first grant that matches at a site counts, as in asc_check. */
     const struct asc_grant *match = NULL;

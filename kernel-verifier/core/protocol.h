@@ -120,6 +120,8 @@ struct asc_placed_table {
 #define ASC_TRANSLATOR_REQUEST 0x61736324
 #define ASC_IS_ZONE_TAKEN 0x61736325
 #define ASC_FILTER_COST 0x61736326
+#define ASC_INHERITED_RULES 0x61736328
+#define ASC_HAS_RULES 0x61736329
 
 #define ASC_MESSAGE_SIZE 1024
 #define ASC_NOT_PART_OF_POLICY                                                                     \

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from policygen.detours.sites import (
     may_add_filter,
-    may_fail_by_denial,
+    may_fail,
     may_make_task,
     may_need_exec_check,
 )
 from policygen.elf.arch import PLATFORM
 from policygen.elf.file import PAGE_SIZE, ElfFile
 from policygen.policy import Policy
-from policygen.policy.rules import DEEP_RULES
 from policygen.program.conflicts import PR_SET_SECCOMP
 from policygen.program.findings import CHECKS, NAMESPACES, Findings
 from policygen.program.modules import ProcessImage, describe_places
+from policygen.syscalls.operations import Family
 from policygen.syscalls.table import NUMBERS, SYSCALL_SIZE
 
 _PR_SET_SYSCALL_USER_DISPATCH = 59
@@ -23,10 +23,12 @@ _SANITIZERS = {"__tsan_init": "ThreadSanitizer", "__msan_init": "MemorySanitizer
 
 
 def _features(policy: Policy, findings: Findings) -> Iterator[str]:
-    if policy.rules.needs_tracer:
-        yield DEEP_RULES
-    if policy.rules.landlocked and findings.executes_others:
-        yield "it has Landlock rules"
+    # Whoever gets code outside a zone may do what a child may, so that must be open anyway.
+    if policy.has_zone and Family.EXEC in findings.meta.restricted and not policy.children:
+        yield "`exec` is restricted without `children`"
+    # A zone's tasks are made in stubs, from which no stack can be unwound.
+    if policy.has_zone and policy.rules.has_callers:
+        yield "its rules name callers"
     if policy.children and policy.children.tracer_cause:
         yield policy.children.tracer_cause
     if policy.checks:
@@ -86,8 +88,8 @@ def _late_libraries(policy: Policy, findings: Findings) -> Iterator[str]:
             yield f"{name} must be aligned to more than a page"
         if policy.has_zone and any(map(may_make_task, grants)):
             yield f"{name} can start a thread or a process from a site of its own"
-        if any(may_fail_by_denial(grant, policy) for grant in grants):
-            yield f"{name} can make a denied call from a site of its own"
+        if any(may_fail(grant, policy) for grant in grants):
+            yield f"{name} can make a refused call from a site of its own"
         if any(may_need_exec_check(grant, policy) for grant in grants):
             yield f"{name} can execute a program from a site of its own"
         if any(map(may_add_filter, grants)):
@@ -98,7 +100,9 @@ def obstacles(policy: Policy, findings: Findings) -> list[str]:
     """Returns why detours can't replace the tracer. `policy.has_zone` says if it needs a zone."""
     if fundamental := [*_features(policy, findings), *_toolchain(findings.image)]:
         return fundamental
-    has_own_filter = findings.failing_calls and installs_filter(findings)
+    has_own_filter = (findings.failing_calls or findings.failing_bypasses) and installs_filter(
+        findings
+    )
     return [
         *([NAMESPACES] if findings.opens_namespaces and not policy.allows_plugins else ()),
         *(_zone(policy, findings) if policy.has_zone else ()),

@@ -68,10 +68,13 @@ class _Planner:
 def with_detours(policy: Policy, findings: Findings) -> Policy:
     """Returns the policy with its detours, or with the reasons why it keeps the tracer.
 
-    The policy must be complete otherwise. One that needs no tracer anyway stays as it is, unless
-    a filter of the program's own must be made to allow the calls of the load checks.
+    The policy must be complete otherwise. One that needs a tracer at most for its rules stays as it
+    is, unless a filter of the program's own must be made to allow the calls of the load checks.
+    Each start decides whether the kernel takes the rules, and brings the tracer if it doesn't.
     """
-    replaces_tracer = bool(policy.tracer_reasons or policy.late_libraries_with_sites())
+    replaces_tracer = bool(
+        policy.tracer_reasons_beside_kernel or policy.late_libraries_with_sites()
+    )
     may_block_checks = policy.load_checks and installs_filter(findings)
     if not (replaces_tracer or may_block_checks):
         return policy

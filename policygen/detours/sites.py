@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from policygen.policy import Grant, Policy
 from policygen.policy.detours import Detour, DetourKind
 from policygen.program.conflicts import PR_SET_SECCOMP
+from policygen.program.findings import GUARDED
 from policygen.program.modules import Module
 from policygen.syscalls.table import FAMILIES, NUMBERS
 
@@ -20,10 +21,11 @@ def _may_call(grant: Grant, name: str, first_argument: int) -> bool:
     )
 
 
-def may_fail_by_denial(grant: Grant, policy: Policy) -> bool:
-    """Whether the grant covers a call that `deny` fails with errno."""
-    is_denied = bool(policy.denied) if grant.number is None else grant.number in policy.denied
-    return is_denied and not policy.kills_denied
+def may_fail(grant: Grant, policy: Policy) -> bool:
+    """Whether the filter may fail the grant's call with errno, for `deny` or for ascd's rules."""
+    refused = policy.denied.keys() | (GUARDED if policy.rules.is_guarded else set())
+    is_refused = bool(refused) if grant.number is None else grant.number in refused
+    return is_refused and not policy.kills_denied
 
 
 def may_make_task(grant: Grant) -> bool:
@@ -44,7 +46,7 @@ def _is_watched(grant: Grant, policy: Policy) -> bool:
     return (
         may_add_filter(grant)
         or _may_call(grant, "rt_sigaction", signal.SIGSYS)
-        or may_fail_by_denial(grant, policy)
+        or may_fail(grant, policy)
         or may_need_exec_check(grant, policy)
         or (policy.has_zone and may_make_task(grant))
     )

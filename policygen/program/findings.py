@@ -26,6 +26,8 @@ from policygen.syscalls.table import FAMILIES, NUMBERS, name_of
 
 CHECKS = "its output must wait for its checks"
 NAMESPACES = "it can load its libraries again, in another namespace"
+# The filter refuses these while the kernel verifier has path or address rules.
+GUARDED = BYPASSES | {UNHOOKED}
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,11 @@ class Findings:
         denied = set() if self.meta.kills_denied else set(self.meta.denied)
         return denied if self.grants.open_sites else denied & self._named()
 
+    @cached_property
+    def failing_bypasses(self) -> bool:
+        """Whether a reachable call fails with errno, because it would get round the rules."""
+        return self.rules.is_guarded and not self.meta.kills_denied and self._allows(GUARDED)
+
     def _handles_sigsys(self) -> bool:
         invocations = (
             invocation
@@ -93,7 +100,7 @@ class Findings:
         reasons = []
         if self.rules.needs_tracer and not beside_kernel:
             reasons.append(DEEP_RULES)
-        elif self.rules.is_guarded and self._allows(BYPASSES | {UNHOOKED}):
+        elif self.rules.is_guarded and self._allows(GUARDED):
             reasons.append("calls that would get round its rules must fail and be explained")
         if self.meta.checks:
             reasons.append(CHECKS)

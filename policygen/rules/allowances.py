@@ -138,7 +138,7 @@ class Allowances:
     def add_service(self, paths: ServicePaths, image: ProcessImage, may_execute: bool) -> None:
         """Allows what the runtime of a service copy needs when it starts under these rules.
 
-        Its admission needs nothing, since the ancestor's tracer or ascd reads the store for it.
+        policygen/detours/descendants.py adds what its admission needs where there is no tracer.
         """
 
         def allow(call: str, clause: Clause, path: Path, suffix: str = "") -> None:

@@ -79,6 +79,8 @@ def _notes(policy: Policy) -> bytes:
         "children": policy.children and asdict(policy.children),
         # And this one shows that the runtime takes its Landlock rules from a later seal.
         "own_signals": policy.rules.own_signals,
+        # This one shows that it uses detours only where the kernel has taken the rules.
+        "detours_beside_rules": True,
         "writable_code": policy.starts_with_writable_code,
         "denied": policy.denied,
         "plugins": policy.plugins,

@@ -1,12 +1,16 @@
 /* Decides what becomes of a call that a stub has caught. The program's own threads run this. */
 #include "dispatch.h"
 
+#include "admission/guards.h"
+
 struct detours detours;
 
 void enable_detours(const struct asc_table *table, const struct process_start *start,
-                    bool kernel_logs) {
+                    const struct enforcers *enforcers) {
     detours = (struct detours){
-        .table = table, .steers_libraries = zone_start() != 0, .kernel_logs = kernel_logs};
+        .table = table, .steers_libraries = zone_start() != 0, .enforcers = *enforcers};
+    if (enforcers->daemon_logs)
+        log_through_daemon();
     take_over_sigsys(start);
 }
 
@@ -21,9 +25,18 @@ void close_zone(void) {
                "a service or container must allow prctl");
 }
 
+static enum asc_verdict foreseen_refusal(const struct asc_header *header,
+                                         const struct asc_call *call) {
+    if (asc_is_denied(header, call->number))
+        return ASC_VIOLATES_DENY;
+    return detours.enforcers.rules.has_guards && asc_evades_rules(call) ? ASC_VIOLATES_BYPASS
+                                                                        : ASC_ALLOWED;
+}
+
 /* The event's buffer is large, and most calls must not pay for it with their stack. */
-static __attribute__((noinline)) void explain_denial(const struct asc_call *call) {
-    struct asc_event event = {.call = *call, .violation = ASC_VIOLATES_DENY, .action = ASC_FAILED};
+static __attribute__((noinline)) void explain_failure(const struct asc_call *call,
+                                                      enum asc_verdict violation) {
+    struct asc_event event = {.call = *call, .violation = violation, .action = ASC_FAILED};
     report_and_go_on(&event);
 }
 
@@ -33,9 +46,10 @@ uintptr_t before_call(struct registers *registers) {
     const struct asc_call call = pending_call(registers);
     uintptr_t gate = (uintptr_t)stub + STUB_GATE;
     const struct asc_header *header = detours.table ? detours.table->header : NULL;
-    if (header && asc_is_denied(header, call.number)) {
+    const enum asc_verdict refusal = header ? foreseen_refusal(header, &call) : ASC_ALLOWED;
+    if (refusal != ASC_ALLOWED) {
         if (!(header->flags & ASC_FLAG_KILL_DENIED))
-            explain_denial(&call);
+            explain_failure(&call, refusal);
         return stub->resume;
     }
     if (stub->kind == ASC_DETOUR_AT_LOADER_SITE && detours.steers_libraries && maps_library(&call))

@@ -8,7 +8,7 @@
 extern struct detours {
     const struct asc_table *table; /* This is NULL until the detours are enabled. */
     bool steers_libraries;
-    bool kernel_logs;
+    struct enforcers enforcers;
 } detours;
 
 static inline bool makes_task(uint32_t number) {

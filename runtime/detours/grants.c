@@ -94,14 +94,14 @@ static void grant_handler(struct asc_layout *layout, uint32_t number, const stru
     asc_grant(layout, &grant, 1);
 }
 
-static bool denies_with_errno(const struct asc_header *header) {
-    uint8_t any = 0;
+static bool fails_calls(const struct asc_header *header, const struct enforcers *enforcers) {
+    uint8_t any = enforcers->rules.has_guards;
     for (size_t i = 0; i < sizeof header->denied; i++)
         any |= header->denied[i];
     return any && !(header->flags & ASC_FLAG_KILL_DENIED);
 }
 
-void grant_detour_calls(struct asc_layout *layout) {
+void grant_detour_calls(struct asc_layout *layout, const struct enforcers *enforcers) {
     const struct asc_header *header = layout->table.header;
     grant_handler(layout, ASC_NR_rt_sigprocmask, NULL, 0);
     if (zone_start())
@@ -109,7 +109,7 @@ void grant_detour_calls(struct asc_layout *layout) {
     const bool checks_execs = asc_child_names(&layout->table);
     if (checks_execs)
         grant_handler(layout, ASC_NR_newfstatat, NULL, 0);
-    if (denies_with_errno(header) || checks_execs) {
+    if (fails_calls(header, enforcers) || checks_execs) {
         grant_handler(layout, ASC_NR_poll, NULL, 0);
         grant_handler(layout, ASC_NR_close, NULL, 0);
         grant_handler(layout, ASC_NR_rt_sigtimedwait, NULL, 0);

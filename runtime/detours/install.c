@@ -111,7 +111,6 @@ bool install_detours(struct asc_layout *layout, struct asc_zone *zone) {
         return true;
     move_handler_gate((uintptr_t)&of_loader.items[of_loader.count] + STUB_GATE);
     zone->table = &layout->table;
-    zone->handler_site = handler_site();
     zone->inherited_cost = inherited_filter_cost();
     return has_all_sites_in_zone(&layout->policy);
 }

@@ -50,7 +50,8 @@ static void die_if_refused(const siginfo_t *signal, const void *signal_context) 
     struct asc_event event = refusal_in(signal, signal_context);
     if (is_in_zone(event.call.site))
         name_late_library(&event);
-    report(&event, is_outside_zone || !detours.kernel_logs);
+    /* The LSM logs the filter's traps, but doesn't see those of Syscall User Dispatch. */
+    report(&event, is_outside_zone || !detours.enforcers.lsm_sees_traps);
     die();
 }
 

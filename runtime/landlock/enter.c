@@ -20,8 +20,12 @@ static struct asc_header left_by(const struct asc_header *header, long abi) {
     return left;
 }
 
+struct asc_header header_left_by_landlock(const struct asc_header *header) {
+    return left_by(header, abi_for(header));
+}
+
 enum remaining_rules rules_left_by_landlock(const struct asc_table *table) {
-    const struct asc_header left = left_by(table->header, abi_for(table->header));
+    const struct asc_header left = header_left_by_landlock(table->header);
     if (asc_traces_signals(&left))
         return RULES_FOR_TRACER;
     return asc_has_deep_rules(&left) ? RULES_FOR_ASCD_OR_TRACER : NO_RULES;

@@ -9,6 +9,8 @@
 enum remaining_rules { NO_RULES, RULES_FOR_ASCD_OR_TRACER, RULES_FOR_TRACER };
 /* This changes nothing, and works before the loader has run. */
 enum remaining_rules rules_left_by_landlock(const struct asc_table *table);
+/* Returns the header as the tracer or ascd would apply it. */
+struct asc_header header_left_by_landlock(const struct asc_header *header);
 
 /*
  * Enters a Landlock domain and adds its guard filter, if the policy asks for that. The SIGSYS

@@ -5,6 +5,8 @@
 #include <linux/mman.h>
 
 #include "detours/detours.h"
+#include "landlock/landlock.h"
+#include "support/ancestors.h"
 #include "verify/verify.h"
 #include "zone/debugger.h"
 #include "zone/zone.h"
@@ -20,14 +22,19 @@ static bool is_under_tracer(void) {
     return SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER) > 0;
 }
 
+static bool is_sure_of_tracer(const struct asc_table *table) {
+    const enum remaining_rules rules = rules_left_by_landlock(table);
+    return rules == RULES_FOR_TRACER || (rules != NO_RULES && !has_daemon() && !inherited_rules());
+}
+
 /*
  * Returns the table once a zone is ready for the loader, and otherwise NULL. Without a zone the
  * program starts like any other, and admission gives it a tracer.
  */
 static const struct asc_table *prepare_zone(const struct process_start *start) {
     const struct asc_table *table = is_under_tracer() ? NULL : sealed_table();
-    bool is_ready = table && table->header->flags & ASC_FLAG_ZONE && has_user_dispatch() &&
-                    claim_zone(start) && move_vdso(start);
+    bool is_ready = table && table->header->flags & ASC_FLAG_ZONE && !is_sure_of_tracer(table) &&
+                    has_user_dispatch() && claim_zone(start) && move_vdso(start);
     return is_ready ? table : NULL;
 }
 

@@ -16,7 +16,7 @@ bool has_load_checks(void);
 
 enum load_reporter {
     RUNTIME_REPORTS,
-    KERNEL_LOGS, /* The filter is ascd's, and lets the runtime write only the line. */
+    KERNEL_LOGS, /* ascd logs it, and the runtime writes only the line. */
     TRACER_REPORTS,
 };
 

@@ -4,6 +4,7 @@
 
 #include "checks.h"
 #include "entries_x86_64.h"
+#include "support/ancestors.h"
 #include "support/link_map.h"
 #include "verify/files.h"
 #include "verify/heap.h"
@@ -67,7 +68,8 @@ static bool came_by_dlopen(const struct asc_layout *layout, uintptr_t bias,
 static void prepare_reports(const struct own_layout *own, const struct process_start *start) {
     /* The environment says where the log is, and a privileged start must not trust it. */
     prepare_context(&context, own,
-                    auxv_get(start, AT_SECURE) ? (char *[]){NULL} : start->environment);
+                    auxv_get(start, AT_SECURE) ? (char *[]){NULL} : start->environment,
+                    !(inherited_rules() & ASC_RULES_IN_LSM));
     /* The handler writes no line unless it recognises standard error, and learning is silent. */
     if (has_flag(ASC_FLAG_LEARN))
         context.standard_error = (struct asc_file_identity){0};
@@ -95,11 +97,13 @@ static void judge_unknown_library(const struct own_layout *own, const struct asc
 static void start_by_itself(const struct process_start *start) {
     const struct asc_table *table = sealed_table();
     const struct own_layout *own =
-        table && table->header->flags & ASC_FLAG_LOAD_CHECKS ? lay_out_self() : NULL;
+        table && table->header->flags & ASC_FLAG_LOAD_CHECKS ? lay_out_self(start) : NULL;
     if (!own)
         return;
     use_table(table);
     keep_versions(own);
+    if (inherited_rules() & ASC_RULES_IN_LSM)
+        set_load_reporter(KERNEL_LOGS);
     size_t size = table->header->object_count * sizeof(uint64_t);
     uint64_t *biases = __builtin_memset(heap_resize(NULL, 1, size), 0, size);
     for (size_t i = 0; i < own->layout.placement_count; i++) {
@@ -109,7 +113,8 @@ static void start_by_itself(const struct process_start *start) {
         else if (placement->object != ASC_NO_OBJECT)
             biases[placement->object] = placement->bias;
     }
-    if (load_checks.function_count)
+    /* That search reads /proc/self/mem. */
+    if (load_checks.function_count && !are_files_ruled())
         judge_early_lookups(own, biases, start);
     struct patcher patcher = begin_patching();
     divert_entries(&patcher, biases);

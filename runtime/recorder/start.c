@@ -1,5 +1,6 @@
 /* Sets the recorder up. This happens before admission, while no filter restricts the calls. */
 #include "recorder.h"
+#include "support/ancestors.h"
 
 #include <asm/hwcap2.h>
 #include <asm/prctl.h>
@@ -139,7 +140,7 @@ static __attribute__((noinline)) long set_up(const char *verifier, char **enviro
     struct asc_assignment assignment = {.version = ASC_FORMAT_VERSION,
                                         .capacity = recording->capacity};
     long answer = SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER);
-    long file = answer == ASC_RECORDING ? -1 : create_log_file(&assignment);
+    long file = answer == ASC_RECORDING || are_helpers_barred() ? -1 : create_log_file(&assignment);
     /*
      * This program's own tracer is about to start a pool for its checks, which also checks the
      * logs.

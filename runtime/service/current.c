@@ -56,9 +56,9 @@ static _Noreturn void refuse_outdated(const char *failure) {
     refuse(deployment.program, buffer, 0, "");
 }
 
-static bool has_replaced_library(void) {
+static bool has_replaced_library(const struct process_start *start) {
     struct asc_process process = {0};
-    read_own_maps(&process);
+    find_own_code(&process, start);
     bool is_found = false;
     for (size_t i = 0; i < process.mapping_count; i++)
         is_found |= process.mappings[i].kind == ASC_MAPPED_FILE && process.mappings[i].deleted;
@@ -99,7 +99,7 @@ void ensure_current(const struct process_start *start) {
         refuse(copy, " can't be found after its refresh", result, HARDEN_AGAIN);
     const bool is_replaced = result == 0 && SYSCALL(stat, "/proc/self/exe", &running) == 0 &&
                              !is_same_file(&running, &newest);
-    if (!is_replaced && !(is_refreshed && has_replaced_library()))
+    if (!is_replaced && !(is_refreshed && has_replaced_library(start)))
         return;
 
     const size_t restarts = count_restarts(start, copy);

@@ -14,6 +14,7 @@ static const struct asc_encryption *own_encryption(void) {
 /* Spawns a decryption helper, and returns the socket to it. */
 static long ask_own_helper(const char *path, char **environment, long memory,
                            struct asc_reply *reply) {
+    step_aside("the program is encrypted");
     long process = open_own_process();
     uint64_t all = ~0ull, original;
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &original, sizeof all);

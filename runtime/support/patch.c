@@ -2,15 +2,19 @@
 #include "patch.h"
 
 #include <linux/fcntl.h>
+#include <linux/memfd.h>
 #include <linux/mman.h>
 
-#include "runtime.h"
+#include "ancestors.h"
 
 /*
  * /proc/self/mem comes first. It works where a service forbids writable code, and doesn't split a
- * library's mapping, which would slow each fork.
+ * library's mapping, which would slow each fork. No ancestor's rules allow it, since it would let a
+ * program change its code.
  */
 struct patcher begin_patching(void) {
+    if (are_files_ruled())
+        return (struct patcher){.memory = -1};
     return (struct patcher){.memory = SYSCALL(open, "/proc/self/mem", O_WRONLY | O_CLOEXEC)};
 }
 
@@ -25,9 +29,29 @@ static long write_with_mprotect(uintptr_t address, const void *code, size_t size
     return SYSCALL(mprotect, first, length, PROT_READ | PROT_EXEC);
 }
 
+/* The pages are never writable, which suits MemoryDenyWriteExecute=. */
+static long replace_pages(uintptr_t address, const void *code, size_t size) {
+    uintptr_t first = page_floor(address);
+    size_t length = page_ceiling(address + size) - first;
+    long copy = SYSCALL(memfd_create, "asc-code", MFD_CLOEXEC);
+    if (copy < 0)
+        return copy;
+    bool is_written = SYSCALL(pwrite64, copy, first, length, 0) == (long)length &&
+                      SYSCALL(pwrite64, copy, code, size, address - first) == (long)size;
+    long result = is_written ? SYSCALL(mmap, first, length, PROT_READ | PROT_EXEC,
+                                       MAP_PRIVATE | MAP_FIXED, copy)
+                             : -ENOSPC;
+    close_untracked(copy);
+    return result < 0 ? result : 0;
+}
+
 void write_code(struct patcher *patcher, uintptr_t address, const void *code, size_t size) {
-    if (!patcher->error && SYSCALL(pwrite64, patcher->memory, code, size, address) != (long)size)
-        patcher->error = write_with_mprotect(address, code, size);
+    if (patcher->error || SYSCALL(pwrite64, patcher->memory, code, size, address) == (long)size)
+        return;
+    patcher->error = write_with_mprotect(address, code, size);
+    /* Anywhere else, a tracer can take the place of the detours. */
+    if (patcher->error && are_files_ruled())
+        patcher->error = replace_pages(address, code, size);
 }
 
 long end_patching(struct patcher *patcher) {

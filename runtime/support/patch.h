@@ -7,7 +7,10 @@
 
 #define NEAR_JUMP_REACH (1ull << 31)
 
-/* A patcher writes through /proc/self/mem, or else makes each page writable for a moment. */
+/*
+ * A patcher writes through /proc/self/mem, or else makes each page writable for a moment. Under an
+ * ancestor's rules, its last resort is to map a changed copy over the page.
+ */
 struct patcher {
     long memory;
     long error; /* This is the first failure, as minus errno. Later writes then do nothing. */

@@ -18,6 +18,11 @@
 
 extern const char own_gate[];
 static uintptr_t moved_gate;
+static bool daemon_logs;
+
+void log_through_daemon(void) {
+    daemon_logs = true;
+}
 
 void move_handler_gate(uintptr_t gate) {
     moved_gate = gate;
@@ -110,6 +115,25 @@ static bool send_to_collector(const struct asc_event *event, struct asc_text tex
     return is_sent;
 }
 
+/* The LSM passes on one string. read_refused_call in ascd/events.c takes it apart again. */
+static void send_to_daemon(const struct asc_event *event, struct asc_text text) {
+    const struct asc_call *call = &event->call;
+    const char *object = event->object ?: "", *source = event->details.source ?: "";
+    const uint64_t words[] = {survives(event),   call->number,       call->architecture,
+                              call->site,        event->object_bias, asc_length(object),
+                              asc_length(source)};
+    text.capacity--;
+    for (size_t i = 0; i < ASC_COUNT(words) + ASC_COUNT(call->arguments); i++) {
+        asc_put_hex(&text, i < ASC_COUNT(words) ? words[i] : call->arguments[i - ASC_COUNT(words)]);
+        asc_put(&text, ",");
+    }
+    asc_put(&text, object);
+    asc_put(&text, source);
+    asc_put(&text, event->details.target ?: "");
+    text.bytes[text.length] = '\0';
+    HANDLER_SYSCALL(prctl, ASC_LOADING, ASC_REPORTS_LOAD, event->violation, text.bytes);
+}
+
 void report(struct asc_event *event, bool logs) {
     struct timespec now = {0};
     HANDLER_SYSCALL(clock_gettime, CLOCK_REALTIME, &now);
@@ -125,6 +149,9 @@ void report(struct asc_event *event, bool logs) {
     /* The log has a target in full, and escaping makes each byte up to six. */
     char buffer[sizeof context.collector.unit + ASC_EVENT_SIZE +
                 6 * asc_length(event->details.target ?: "")];
+    /* The load checks have told ascd themselves. */
+    if (logs && daemon_logs && !asc_is_from_load_checks(event->violation))
+        send_to_daemon(event, ASC_TEXT(buffer));
     bool is_collected = logs && send_to_collector(event, ASC_TEXT(buffer));
     if (logs && !is_collected && context.log[0])
         write_log(event, ASC_TEXT(buffer));

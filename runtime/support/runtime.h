@@ -66,7 +66,6 @@ _Noreturn void pass_on_refusal(char message[ASC_MESSAGE_SIZE]);
 #define REINSTALL "run asc-install on the original program again"
 #define RESEAL "as the store's owner, run `asc seal` on the program"
 #define RESTORE_STORE "restore the store, or " REINSTALL
-#define LET_HELPERS_RUN "allow the store's helpers to be executed (ExecPaths=), or run `asc doctor`"
 
 /* The longest name in the store is that of a later seal. */
 #define STORE_FILE_PATH_SIZE (ASC_STORE_PATH_SIZE + sizeof ASC_SEALS_NAME + 2 * ASC_DIGEST_SIZE + 2)
@@ -84,8 +83,8 @@ void find_verifier(char path[VERIFIER_PATH_SIZE]);
 void vet_verifier(const char *path);
 
 /*
- * Notes why the program can't admit itself, as "cause; remedy", in case the verifier can't be
- * executed either. It returns false, so that a caller can write `return step_aside(...)`.
+ * Notes why the program can't admit itself, as "cause" or "cause; remedy", in case the verifier
+ * can't be executed either. It returns false, so that a caller can write `return step_aside(...)`.
  */
 bool step_aside(const char *reason);
 
@@ -150,6 +149,8 @@ void move_handler_gate(uintptr_t gate);
 uintptr_t handler_site(void);
 
 void install_sigsys_handler(const struct asc_context *prepared);
+/* Under the LSM's rules, which may forbid both the log and the collector, ascd takes the events. */
+void log_through_daemon(void);
 /*
  * Explains an event on standard error and, if `logs`, to the collector or in the log. It fills in
  * the time, the process and the object if it knows one. Call it with all signals blocked.

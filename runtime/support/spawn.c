@@ -11,15 +11,39 @@
 #include <linux/sched.h>
 #include <linux/wait.h>
 
+#include "ancestors.h"
 #include "core/text.h"
 
 #define FIRST_SPARE_FD 3
+#define LET_HELPERS_RUN "allow the store's helpers to be executed (ExecPaths=), or run `asc doctor`"
 
 static const char *reason_for_verifier;
 
 bool step_aside(const char *reason) {
     reason_for_verifier = reason;
     return false;
+}
+
+static bool has_remedy(const char *reason) {
+    while (*reason && *reason != ';')
+        reason++;
+    return *reason;
+}
+
+/* The verifier would have explained why it was needed, so the runtime must do that itself. */
+static _Noreturn void refuse_without_verifier(const struct verifier *verifier, const char *fault,
+                                              const char *remedy) {
+    char buffer[ASC_MESSAGE_SIZE] = {0};
+    struct asc_text advice = {.bytes = buffer, .capacity = sizeof buffer - 1};
+    if (reason_for_verifier) {
+        asc_put(&advice, "it is needed because ");
+        asc_put(&advice, reason_for_verifier);
+    }
+    if (!reason_for_verifier || !has_remedy(reason_for_verifier)) {
+        asc_put(&advice, reason_for_verifier ? "; " : "");
+        asc_put(&advice, remedy);
+    }
+    refuse(verifier->path, fault, verifier->error, buffer);
 }
 
 static void close_from(long first) {
@@ -68,6 +92,10 @@ void spawn_verifier(struct verifier *verifier, const char *path, const char *job
                     char **environment, long subject) {
     vet_verifier(path);
     *verifier = (struct verifier){.path = path, .job = job, .is_init = SYSCALL(getpid) == 1};
+    if (are_helpers_barred())
+        refuse_without_verifier(
+            verifier, " can't run under the rules that an ancestor has left to the kernel",
+            "give that ancestor an `exec` entry and no `children`, so that it keeps a tracer");
     /*
      * The verifier gets only these variables. They say where to log for a user who can't write the
      * store.
@@ -103,16 +131,6 @@ long open_own_process(void) {
     return process;
 }
 
-/* The verifier would have explained why it was needed, so the runtime must do that itself. */
-static _Noreturn void refuse_without_verifier(const struct verifier *verifier, const char *fault,
-                                              const char *remedy) {
-    char buffer[ASC_MESSAGE_SIZE] = {0};
-    struct asc_text advice = {.bytes = buffer, .capacity = sizeof buffer - 1};
-    asc_put(&advice, reason_for_verifier ? "it is needed because " : "");
-    asc_put(&advice, reason_for_verifier ?: remedy);
-    refuse(verifier->path, fault, verifier->error, buffer);
-}
-
 void require_answer(const struct verifier *verifier, bool has_answered) {
     if (verifier->error == -EAGAIN || verifier->error == -EMFILE)
         refuse("", "can't start the verifier", verifier->error,
@@ -120,12 +138,12 @@ void require_answer(const struct verifier *verifier, bool has_answered) {
     if (verifier->error == -ENOENT)
         refuse_without_verifier(verifier, " is missing, so there is no verifier", RESTORE_STORE);
     if (verifier->error < 0)
-        refuse_without_verifier(verifier, " can't be executed", "run `asc doctor`");
+        refuse_without_verifier(verifier, " can't be executed", LET_HELPERS_RUN);
     if (!has_answered)
         refuse_without_verifier(
             verifier,
             " ended without an answer, as it does if a service's SystemCallFilter= kills it",
-            "run `asc doctor` to find out why");
+            LET_HELPERS_RUN);
 }
 
 void leave_verifier(const struct verifier *verifier) {

@@ -4,11 +4,13 @@
 #include <linux/fcntl.h>
 
 #include "admission/cstring.h"
+#include "admission/service.h"
 #include "admission/sigsys.h"
 #include "core/text.h"
 #include "files.h"
 #include "seal/collector.h"
 #include "seal/log_place.h"
+#include "support/ancestors.h"
 
 #define W_OK 2
 
@@ -41,13 +43,20 @@ static void prepare_log(struct asc_context *prepared, char **environment) {
     struct stat status;
     if (SYSCALL(lstat, prepared->log, &status) < 0)
         asc_list_missing_directories(prepared, exists);
-    else if (status.st_size >= ASC_LOG_LIMIT)
+    else if (status.st_size >= ASC_LOG_LIMIT && !are_files_ruled())
         rotate(prepared->log);
 }
 
-static void find_collector(struct asc_collector *collector) {
-    if (!asc_address_collector(collector, preamble.store) || !exists(collector->addresses[0].path))
-        return;
+/* A copy's root is STORE/services/UNIT/NUMBER, with a plus sign for each backslash in UNIT. */
+static void name_unit_of_copy(struct asc_collector *collector, const char *root) {
+    const char *end = file_name(root) - 1, *name = end;
+    while (name > root && name[-1] != '/')
+        name--;
+    for (size_t i = 0; name + i < end && i < sizeof collector->unit - 1; i++)
+        collector->unit[i] = name[i] == '+' ? '\\' : name[i];
+}
+
+static void read_unit(struct asc_collector *collector) {
     char cgroups[ASC_CGROUPS_SIZE];
     struct stat status;
     long fd = open_regular("/proc/self/cgroup", O_RDONLY, &status);
@@ -59,14 +68,26 @@ static void find_collector(struct asc_collector *collector) {
     asc_find_service(collector, cgroups);
 }
 
-void prepare_context(struct asc_context *prepared, const struct own_layout *own,
-                     char **environment) {
+static void find_collector(struct asc_collector *collector, const struct asc_table *table) {
+    if (!asc_address_collector(collector, preamble.store) || !exists(collector->addresses[0].path))
+        return;
+    const struct asc_service *service = asc_service_of(table);
+    if (service && is_proc_hidden())
+        name_unit_of_copy(collector, table->strings + service->root);
+    else
+        read_unit(collector);
+}
+
+void prepare_context(struct asc_context *prepared, const struct own_layout *own, char **environment,
+                     bool logs) {
     __builtin_memset(prepared, 0, sizeof *prepared);
     struct stat status;
     if (SYSCALL(fstat, 2, &status) == 0)
         prepared->standard_error =
             (struct asc_file_identity){.device = status.st_dev, .inode = status.st_ino};
-    prepare_log(prepared, environment);
-    find_collector(&prepared->collector);
+    if (logs) {
+        prepare_log(prepared, environment);
+        find_collector(&prepared->collector, &own->layout.table);
+    }
     asc_describe_code(&own->layout, own->program, prepared);
 }

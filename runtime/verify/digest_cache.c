@@ -5,6 +5,8 @@
 #include <linux/resource.h>
 #include <linux/time.h>
 
+#include "support/ancestors.h"
+
 static struct {
     unsigned depth;
     long fd; /* This is negative if the cache can't be used, and every lookup then misses. */
@@ -49,6 +51,9 @@ bool has_settled(const struct asc_file_version *file) {
 }
 
 void cache_add(struct asc_token token) {
+    /* Whoever may write the cache can vouch for any file, so no rule allows that. */
+    if (are_files_ruled())
+        return;
     const struct asc_bucket bucket = bucket_for(token);
     uint64_t offset = asc_token_offset(&bucket, token);
     /* A write beyond `ulimit -f` would kill the program with SIGXFSZ. */

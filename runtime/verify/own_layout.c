@@ -58,9 +58,10 @@ static bool has_changed(void *host, uint32_t index) {
     return !matches;
 }
 
-static bool place_table(struct own_layout *own, const struct asc_table *table) {
+static bool place_table(struct own_layout *own, const struct asc_table *table,
+                        const struct process_start *start) {
     struct asc_process process;
-    if (!read_own_maps(&process))
+    if (!find_own_code(&process, start))
         return step_aside("the program can't read /proc/self/maps; mount /proc");
     own->program = process.runtime->path;
     const struct asc_host host = {
@@ -77,20 +78,21 @@ static bool place_table(struct own_layout *own, const struct asc_table *table) {
     return (admission.outcome == ASC_PLACED && !own->layout.fallback_cause) || step_aside(STALE);
 }
 
-static struct own_layout *lay_out(const struct asc_table *table) {
+static struct own_layout *lay_out(const struct asc_table *table,
+                                  const struct process_start *start) {
     struct own_layout *own = heap_resize(NULL, 1, sizeof *own);
     size_t size = table->header->object_count * sizeof *own->versions;
     *own = (struct own_layout){.layout.heap = own_heap(),
                                .versions = __builtin_memset(heap_resize(NULL, 1, size), 0, size)};
-    return place_table(own, table) ? own : NULL;
+    return place_table(own, table, start) ? own : NULL;
 }
 
-struct own_layout *lay_out_self(void) {
+struct own_layout *lay_out_self(const struct process_start *start) {
     if (remembered.is_known || !is_store_trusted())
         return remembered.own;
     open_cache();
     const struct asc_table *table = sealed_table();
-    remembered.own = table ? lay_out(table) : NULL;
+    remembered.own = table ? lay_out(table, start) : NULL;
     remembered.is_known = true;
     close_cache();
     return remembered.own;

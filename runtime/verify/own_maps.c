@@ -6,6 +6,7 @@
 #include "admission/cstring.h"
 #include "files.h"
 #include "heap.h"
+#include "support/ancestors.h"
 
 /* Returns NULL on failure. The kernel gives about a page of text for each read. */
 static char *read_text(long fd) {
@@ -55,4 +56,8 @@ bool read_own_maps(struct asc_process *process) {
             process->vdso = (const char *)mappings[i].start;
     }
     return process->runtime;
+}
+
+bool find_own_code(struct asc_process *process, const struct process_start *start) {
+    return is_proc_hidden() ? list_loaded_objects(process, start) : read_own_maps(process);
 }

@@ -11,6 +11,7 @@
 
 #include "admission/layout.h"
 #include "seal/tokens.h"
+#include "support/auxv.h"
 
 /*
  * Returns the table that the store vouches for, which is a later seal if there is one. The result
@@ -44,9 +45,12 @@ struct own_layout {
  * Returns NULL unless the program is sealed and current. It may still need a tracer. The result is
  * remembered until forget_layout, which must come before the filter.
  */
-struct own_layout *lay_out_self(void);
+struct own_layout *lay_out_self(const struct process_start *start);
 void forget_layout(void);
 
-/* Fills in all that the SIGSYS handler needs, and rotates a log that is full. */
-void prepare_context(struct asc_context *prepared, const struct own_layout *own,
-                     char **environment);
+/*
+ * Fills in all that the SIGSYS handler needs. If it `logs`, that includes the collector and the
+ * log, which is rotated if it is full.
+ */
+void prepare_context(struct asc_context *prepared, const struct own_layout *own, char **environment,
+                     bool logs);

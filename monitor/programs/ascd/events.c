@@ -115,6 +115,43 @@ static const struct asc_lsm_event *in_present_layout(const void *bytes, size_t s
     return &without_unit;
 }
 
+/* A program's runtime explains these itself, and the LSM doesn't see them. */
+static bool is_from_detours(uint64_t violation) {
+    return violation == ASC_VIOLATES_DENY || violation == ASC_VIOLATES_BYPASS ||
+           violation == ASC_VIOLATES_UNLISTED || violation == ASC_VIOLATES_SITE ||
+           violation == ASC_VIOLATES_ABI;
+}
+
+/* Moves the cursor past the part, and returns NULL for an empty one. */
+static const char *take_part(const char **cursor, size_t length, char part[ASC_PAGE_SIZE]) {
+    length = strnlen(*cursor, length < ASC_PAGE_SIZE ? length : ASC_PAGE_SIZE - 1);
+    *(char *)mempcpy(part, *cursor, length) = '\0';
+    *cursor += length;
+    return length ? part : NULL;
+}
+
+/* Reads the text of send_to_daemon, in runtime/support/report.c. */
+static bool read_refused_call(struct asc_event *event, uint64_t violation, const char *text) {
+    static char object[ASC_PAGE_SIZE], rule[ASC_PAGE_SIZE];
+    struct asc_call call;
+    uint64_t *given = call.arguments, survives, bias, object_length, source_length;
+    int end = 0;
+    sscanf(text, "%lx,%x,%x,%lx,%lx,%lx,%lx,%lx,%lx,%lx,%lx,%lx,%lx,%n", &survives, &call.number,
+           &call.architecture, &call.site, &bias, &object_length, &source_length, &given[0],
+           &given[1], &given[2], &given[3], &given[4], &given[5], &end);
+    if (!end || !is_from_detours(violation))
+        return false;
+    text += end;
+    event->call = call;
+    event->violation = (enum asc_verdict)violation;
+    event->action = survives ? ASC_FAILED : ASC_KILLED;
+    event->object = take_part(&text, object_length, object);
+    event->object_bias = bias;
+    event->details = (struct asc_details){.source = take_part(&text, source_length, rule)};
+    event->details.target = *text ? text : NULL;
+    return true;
+}
+
 static int handle_event(void *context, void *bytes, size_t size) {
     const struct daemon *daemon = context;
     const struct asc_lsm_event *sent = in_present_layout(bytes, size);
@@ -129,8 +166,8 @@ static int handle_event(void *context, void *bytes, size_t size) {
         .details = details_of(source, sent),
     };
     bool has_site = event.violation != ASC_VIOLATES_LOAD;
-    if (!has_site) {
-        /* The program says which check has failed, and may not pass its report off as another. */
+    if (!has_site && !read_refused_call(&event, sent->call.arguments[2], sent->target)) {
+        /* The program says which check has failed, and may not pass its report off as the LSM's. */
         if (asc_is_from_load_checks(sent->call.arguments[2]))
             event.violation = (enum asc_verdict)sent->call.arguments[2];
         event.call = ASC_NO_CALL;
