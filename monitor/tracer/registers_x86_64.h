@@ -1,9 +1,12 @@
-/* Says which registers hold a system call's arguments on x86-64. */
+/* Names the registers of x86-64, and says which hold a system call's arguments. */
 #pragma once
 
 #include <sys/user.h>
 
 #include "core/check.h"
+
+/* This is the offset by which PTRACE_POKEUSER names a register. */
+#define REGISTER(name) offsetof(struct user, regs.name)
 
 static inline void set_arguments(struct user_regs_struct *r, const struct asc_call *call) {
     const uint64_t *a = call->arguments;

@@ -9,7 +9,6 @@
 #include "core/abi_x86_64.h"
 #include "registers_x86_64.h"
 
-#define REGISTER(name) offsetof(struct user, regs.name)
 #define USER_CODE_SEGMENT 0x33
 #define STRING_PIECE 1024
 

@@ -1,6 +1,8 @@
 /* Sends a thread's call through the trampoline, and takes a stopped thread out of it. */
 #include "trampoline.h"
 
+#include <errno.h>
+#include <string.h>
 #include <sys/ptrace.h>
 
 #include "core/abi_x86_64.h"
@@ -8,6 +10,8 @@
 #include "tracer/tracee.h"
 
 #define NO_CALL UINT64_MAX
+/* Older versions of glibc don't name PTRACE_SET_SYSCALL_INFO. */
+#define SET_SYSCALL_INFO 0x4212
 
 _Static_assert(offsetof(struct trampoline_record, call.site) == RECORD_SITE &&
                    offsetof(struct trampoline_record, call.arguments) == RECORD_ARGUMENTS &&
@@ -26,16 +30,34 @@ static bool is_between(struct trampoline trampoline, const char *first, const ch
     return address >= address_of(trampoline, first) && address < address_of(trampoline, end);
 }
 
+/* Sets the call at a seccomp stop without reading the other registers. This needs Linux 6.16. */
+static bool set_call_alone(int tid, const struct asc_call *call) {
+    static bool is_unknown;
+    struct __ptrace_syscall_info info = {.op = PTRACE_SYSCALL_INFO_SECCOMP,
+                                         .seccomp.nr = call->number};
+    memcpy(info.seccomp.args, call->arguments, sizeof call->arguments);
+    if (is_unknown)
+        return false;
+    if (ptrace(SET_SYSCALL_INFO, tid, sizeof info, &info) == 0)
+        return true;
+    is_unknown = errno == EIO;
+    return false;
+}
+
 void trampoline_enter(int tid, struct trampoline trampoline, const struct asc_call *replacement) {
+    uint64_t address = address_of(trampoline, trampoline_return);
+    struct asc_call call = *replacement;
+    call.arguments[4] = trampoline.record;
     struct user_regs_struct r;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
-        return;
-    set_arguments(&r, replacement);
-    r.orig_rax = replacement->number;
-    r.r8 = trampoline.record;
-    /* The kernel takes its quick way back only if these two are equal. */
-    r.rip = r.rcx = address_of(trampoline, trampoline_return);
-    ptrace(PTRACE_SETREGS, tid, NULL, &r);
+    if (set_call_alone(tid, &call)) {
+        ptrace(PTRACE_POKEUSER, tid, REGISTER(rip), address);
+    } else if (ptrace(PTRACE_GETREGS, tid, NULL, &r) == 0) {
+        set_arguments(&r, &call);
+        r.orig_rax = call.number;
+        /* The kernel takes its quick way back only if these two are equal. */
+        r.rip = r.rcx = address;
+        ptrace(PTRACE_SETREGS, tid, NULL, &r);
+    }
 }
 
 bool trampoline_repeats(struct trampoline trampoline, const struct asc_call *original,
