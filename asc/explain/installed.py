@@ -6,15 +6,14 @@ from typing import Any
 
 from asc.explain import encryption, plugins, protection
 from policygen.policy import Policy, Role
-from policygen.policy.summary import enforcement, runs_in_zone, site_count, tracer_reasons
+from policygen.policy.summary import describe_enforcement, enforcement, site_count
 
 
 def describe(policy: Policy) -> dict[str, Any]:
     return {
         "syscalls": policy.allowed_calls(),
         "site_count": site_count(policy),
-        "tracer": tracer_reasons(policy, policy.recipe.audit),
-        "zone": runs_in_zone(policy),
+        **describe_enforcement(policy, policy.recipe.audit),
         **plugins.describe(policy),
         "protection": policy.protection and protection.describe(policy.protection),
         "encryption": policy.encryption and encryption.describe(policy.encryption),
@@ -39,7 +38,7 @@ def lines(output: str, policy: Policy) -> Iterator[str]:
     report = describe(policy)
     calls = f"{output}: {len(report['syscalls'])} system calls"
     if report["site_count"]:
-        how = enforcement(report["tracer"], report["zone"])
+        how = enforcement(policy, policy.recipe.audit)
         openness = f"; {_openness(output, report, policy)}" if report["open"] else ""
         yield f"{calls} from {report['site_count']} sites, {how}{openness}"
     elif report["other_libraries"] == "open":

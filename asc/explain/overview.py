@@ -12,11 +12,11 @@ from policygen.policy import Grant, ObjectPolicy
 from policygen.policy.relaxations import calls_by_number
 from policygen.policy.rules import RuleNote
 from policygen.policy.summary import (
+    describe_enforcement,
     describe_rule,
     enforcement,
     kernel_obstacles,
     on_stale,
-    runs_in_zone,
     site_count,
     tracer_reasons,
 )
@@ -100,8 +100,7 @@ def describe(hardened: Hardened) -> dict[str, Any]:
         "abilities": [_ability(finding) for finding in assess(hardened)],
         "denied": sorted(map(name_of, policy.denied)),
         "on_violation": "kill" if policy.kills_denied else "errno",
-        "tracer": tracer_reasons(policy, hardened.audit),
-        "zone": runs_in_zone(policy),
+        **describe_enforcement(policy, hardened.audit),
         "detours": [detour for item in policy.objects for detour in _detours(item)],
         "kernel_obstacles": kernel_obstacles(policy, hardened.audit),
         **plugins.describe(policy),
@@ -152,7 +151,7 @@ def _ability_lines(abilities: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def overview_lines(hardened: Hardened, report: dict[str, Any]) -> Iterator[str]:
-    how = enforcement(report["tracer"], report["zone"])
+    how = enforcement(hardened.policy, hardened.audit)
     yield f"{report['file']}: {site_count(hardened.policy)} sites, {how}"
     if report["open"]:
         yield f"open: {report['open']}"

@@ -19,7 +19,8 @@ from asc.store.registry import Record, Registry, packaged_programs
 from asc.store.service_copies import unit_of_copy, units_with_files
 from asc.store.store import Store, visible_stores
 from policygen.errors import AscError, Warn
-from policygen.policy.summary import on_stale, runs_in_zone, tracer_reasons
+from policygen.policy.rules import DEEP_RULES
+from policygen.policy.summary import on_stale, runs_in_zone, tracer_reasons, uses_landlock
 from rewriter.hardened import Hardened
 from rewriter.preamble import belongs_to
 
@@ -32,8 +33,8 @@ def _enforcement(hardened: Hardened, condition: Condition) -> dict[str, Any]:
     obstacles = back_end.obstacles(hardened.policy, hardened.audit)
     if back_end.daemon and not has_whole_policy:
         obstacles.append("ascd takes only a program whose seal is current")
-    in_kernel = bool(back_end.daemon) and not obstacles
     policy = hardened.policy
+    in_kernel = not obstacles and DEEP_RULES in policy.rules.left_for_tracer(beside_kernel=False)
     if policy.has_detours and not has_whole_policy:
         policy = policy.without_detours("its seal is not current")
     tracer = tracer_reasons(policy, hardened.audit, beside_kernel=in_kernel)
@@ -44,7 +45,8 @@ def _enforcement(hardened: Hardened, condition: Condition) -> dict[str, Any]:
         "back_end": "kernel" if in_kernel else "tracer" if tracer else "filter",
         "reason": "; ".join(obstacles) or back_end.reason,
         "tracer": tracer,
-        "zone": runs_in_zone(policy),
+        "landlock": uses_landlock(policy) and not hardened.audit,
+        "zone": runs_in_zone(policy) and not tracer,
     }
 
 
@@ -71,6 +73,7 @@ def _program(name: Path, path: Path, store: Store, records: dict[Path, Record]) 
         "drift": [],
         **dict.fromkeys(("original", "mode", "on_stale", "seal", "back_end", "reason")),
         "tracer": [],
+        "landlock": False,
         "zone": False,
     }
     if condition.state in (State.REPLACED, State.MISSING) and path in records:
@@ -174,6 +177,8 @@ def _program_lines(program: dict[str, Any]) -> Iterator[str]:
     if program["tracer"]:
         where = " beside it" if back_end == "kernel" else ""
         yield f"  with a tracer{where} ({'; '.join(program['tracer'])})"
+    if program["landlock"]:
+        yield "  with Landlock, for the rules that `asc show --rules` marks so"
     if program["zone"]:
         yield "  in an address zone, since it can execute other programs"
 

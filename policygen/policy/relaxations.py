@@ -6,17 +6,12 @@ from dataclasses import replace
 from policygen.metapolicy.language import MetaPolicy
 from policygen.phrases import listing
 from policygen.policy import Policy
-from policygen.policy.summary import kernel_obstacles, site_count, tracer_reasons
+from policygen.policy.summary import site_count, tracer_reasons_under_ascd
 from policygen.syscalls.operations import OPERATIONS
 from policygen.syscalls.sensitive import SENSITIVE
 from policygen.syscalls.table import name_of, with_trait
 
 _FREQUENT = with_trait("frequent")
-
-
-def _unavoidable_tracer(policy: Policy, audit: bool) -> list[str]:
-    """Returns the reasons for a tracer that remain even on a host with ascd."""
-    return tracer_reasons(policy, audit, beside_kernel=not kernel_obstacles(policy, audit))
 
 
 def _is_protected(policy: Policy) -> bool:
@@ -37,7 +32,8 @@ def _with_free_arguments(policy: Policy) -> Iterator[int]:
 
 def calls_by_number(policy: Policy, audit: bool) -> list[str]:
     """Names the calls that need no site. This mirrors `asc_is_allowed_by_number` in the C code."""
-    if not (policy.frequent_by_number and site_count(policy)) or _unavoidable_tracer(policy, audit):
+    is_traced = tracer_reasons_under_ascd(policy, audit)
+    if is_traced or not (policy.frequent_by_number and site_count(policy)):
         return []
     numbers = _FREQUENT.intersection(_with_free_arguments(policy)) - policy.denied.keys()
     if policy.rules.is_guarded:
@@ -65,7 +61,7 @@ def with_relaxations(policy: Policy, meta: MetaPolicy, audit: bool) -> Policy:
     if meta.frequent_by_number and watched:
         calls = listing(map(name_of, watched))
         warnings.append(f"`site_checks: critical` has no effect, since `states` watches {calls}")
-    elif meta.frequent_by_number and (reasons := _unavoidable_tracer(policy, audit)):
+    elif meta.frequent_by_number and (reasons := tracer_reasons_under_ascd(policy, audit)):
         warnings.append(f"`site_checks: critical` has no effect under a tracer ({reasons[0]})")
     if meta.io_uring:
         warnings.append(

@@ -1,5 +1,7 @@
 """Descriptions of a policy that several commands share."""
 
+from policygen.host import landlock_abi
+from policygen.landlock_abi import Abi
 from policygen.phrases import listing
 from policygen.policy import Policy
 from policygen.policy.rules import RuleNote
@@ -47,10 +49,36 @@ def on_stale(policy: Policy) -> str:
     return "numbers-only" if policy.numbers_when_stale else "refuse"
 
 
-def enforcement(reasons: list[str], has_zone: bool) -> str:
-    if reasons:
-        return f"with a tracer ({'; '.join(reasons)})"
-    return "by the filter alone" + (", in an address zone" if has_zone else "")
+def tracer_reasons_under_ascd(policy: Policy, audit: bool) -> list[str]:
+    """Returns the reasons for a tracer that remain on a host with ascd."""
+    return tracer_reasons(policy, audit, beside_kernel=not kernel_obstacles(policy, audit))
+
+
+def uses_landlock(policy: Policy) -> bool:
+    """Whether this host's Landlock enforces any of the policy's rules."""
+    rules = policy.rules
+    return bool(rules.taken_by_landlock() or (rules.own_signals and landlock_abi() >= Abi.SCOPES))
+
+
+def describe_enforcement(policy: Policy, audit: bool) -> dict[str, list[str] | bool]:
+    return {
+        "tracer": tracer_reasons(policy, audit),
+        "tracer_under_ascd": tracer_reasons_under_ascd(policy, audit),
+        "landlock": uses_landlock(policy) and not audit,
+        "zone": runs_in_zone(policy),
+    }
+
+
+def enforcement(policy: Policy, audit: bool) -> str:
+    """Says who enforces the policy on this host, and what changes while ascd runs."""
+    has_landlock = uses_landlock(policy) and not audit
+    zone = ", in an address zone" if runs_in_zone(policy) else ""
+    if not (reasons := tracer_reasons(policy, audit)):
+        return f"by the filter {'and Landlock' if has_landlock else 'alone'}{zone}"
+    traced = f"with {'Landlock and ' * has_landlock}a tracer ({'; '.join(reasons)})"
+    if tracer_reasons_under_ascd(policy, audit):
+        return traced
+    return f"{traced}, or with none while ascd runs{zone}"
 
 
 def describe_rule(note: RuleNote) -> str:

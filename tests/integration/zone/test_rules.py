@@ -3,14 +3,23 @@
 tests/system/kernel/test_zones.py repeats these tests under ascd.
 """
 
+import errno
+import json
 import shutil
 import signal
 
 import pytest
 
+from asc.store.events import COLLECTOR_NAME
+from tests.integration.journal.test_senders import IN_CGROUP, SERVICE
 from tests.integration.services.deployment import SOURCE as DAEMON
+from tests.integration.services.deployment import Deployment
 from tests.integration.zone.ruled import RULES, SOURCE, Ruled
+from tests.support.events import listening, waiting
+from tests.support.paths import ASC
+from tests.support.processes import status_field
 from tests.support.results import assert_one_line, policy_of
+from tests.system.guest.host import warm_analysis_cache
 
 
 @pytest.fixture(scope="module")
@@ -73,12 +82,15 @@ def test_a_descendant_starts_where_code_may_not_be_writable(ruled):
 
 def test_a_descendant_has_its_own_rules_too(ruled):
     other = ruled.lab.write("public/other", "")
-    inner = ruled.harden("inner", RULES.replace("public/**", "public/other").replace("bin/**", "secret"))
+    inner = ruled.harden(
+        "inner", RULES.replace("public/**", "public/other").replace("bin/**", "secret")
+    )
     steps = ("read", other, "read", ruled.public, "read", ruled.secret)
     assert ruled.answers(inner, *steps) == "ok EACCES ok"
     assert ruled.answers(ruled.parent, "run", inner, *steps) == "ok EACCES EACCES"
 
 
+@pytest.mark.slow
 def test_a_descendant_that_needs_a_tracer_says_so(ruled):
     lab = ruled.lab
     traced = lab.harden(lab.compile(SOURCE, traced=True), output=lab / "bin/traced")
@@ -110,6 +122,52 @@ def test_without_ascd_the_same_file_takes_the_tracer(ruled):
     steps = ("read", ruled.secret, "getpgid", "-", "run", ruled.child, "read", ruled.secret)
     assert lab.check(exact, *steps).split() == ["EACCES"] * 3
     assert [rule for rule, _ in ruled.logged()] == ["path", "deny", "path"]
+    headlines = [lab.asc("show", each).out.splitlines()[0] for each in (exact, ruled.parent)]
+    assert headlines[0].endswith("rules), or with none while ascd runs, in an address zone")
+    assert headlines[1].endswith("by the filter and Landlock, in an address zone")
+    report = json.loads(lab.asc("status", "--json", exact, ruled.parent).out)
+    found = [(each["back_end"], each["landlock"], each["zone"]) for each in report["programs"]]
+    assert found == [("tracer", False, False), ("filter", True, True)]
+
+
+def test_a_services_refusals_reach_the_collector_beside_a_rule_for_connect(ruled, root):
+    lab, path = ruled.lab, ruled.lab.store.path / COLLECTOR_NAME
+    program = ruled.harden("service", RULES + '  - {call: connect, address: "*:9"}')
+    lab.write("cgroup", SERVICE)
+    with listening(path) as collector:
+        try:
+            assert ruled.answers(*IN_CGROUP, program, "connect", "10") == "EACCES"
+            result = lab.run(*IN_CGROUP, program, "getpgid", "-", "inject", "-")
+        finally:
+            path.unlink()
+        lines = [datagram.split(b"\n")[1] for datagram in waiting(collector)]
+    assert (result.out, result.status) == ("EACCES\n", -signal.SIGSYS)
+    assert [json.loads(line)["rule"] for line in lines] == ["deny", "site"]
+
+
+@pytest.mark.slow
+def test_a_service_executes_its_new_versions_without_a_tracer(lab):
+    deployment = Deployment(lab.use_own_store())
+    meta = """
+    children: []
+    allow: [{call: open, path: "$LAB/public"}, {call: connect, address: "*:9"}]
+    """ + ("" if lab.daemon else "paths: landlock")
+    program = deployment.package()
+    if lab.daemon:
+        warm_analysis_cache(lab, (ASC, "install", "--meta", lab.meta(meta), program))
+    copy = deployment.harden(program, meta)
+    with deployment.helper() as serve, deployment.start(copy) as daemon:
+        daemon.greeting()
+        for version in ("2", "3"):
+            deployment.package(version=version)
+            daemon.send("execve", program)
+            serve()
+            assert daemon.greeting()[:2] == (str(copy), version)
+            assert daemon.send("spawn", program).greeting()[:2] == (str(copy), version)
+        assert status_field(daemon.process.pid, "TracerPid") == "0"
+        assert lab.events() == []
+        assert daemon.ask("open", lab / "public") == (0, 0)
+        assert daemon.ask("open", lab / "secret") == (-1, errno.EACCES)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from asc.store.events import COLLECTOR_NAME
+from tests.integration.rules.test_services import hardened_with, in_debians_layout
 from tests.integration.zone.ruled import RULES
 from tests.integration.zone.test_rules import (  # noqa: F401
     ruled,
@@ -14,6 +15,7 @@ from tests.integration.zone.test_rules import (  # noqa: F401
     test_a_descendant_has_its_own_rules_too,
     test_a_descendant_starts_where_code_may_not_be_writable,
     test_a_plain_child_is_bound_and_has_no_way_round,
+    test_a_service_executes_its_new_versions_without_a_tracer,
     test_hardened_descendants_start_without_a_tracer_or_a_refusal,
     test_injected_code_is_still_killed,
     test_it_executes_denies_and_loads_without_a_tracer,
@@ -72,3 +74,26 @@ def test_a_denial_reaches_the_collector_beside_a_rule_for_connect(ruled, daemon)
             path.unlink()
         ((header, line, _),) = (datagram.split(b"\n") for datagram in waiting(collector))
     assert (header.split()[0], json.loads(line)["rule"]) == (b"web.service", "deny")
+
+
+@pytest.mark.slow
+def test_nginx_upgrades_itself_without_a_tracer(lab):
+    script = """
+    mkdir -p /etc/nginx /var/www /var/log/nginx /var/lib/nginx /var/private
+    echo hello > /var/www/index.html; echo secret > /var/private/index.html
+    echo 'user www-data; pid /run/nginx.pid; error_log /var/log/nginx/error.log; events {}
+          http { server { listen 127.0.0.1:80; root /var/www;
+          location /leak/ { alias /var/private/; } } }' > /etc/nginx/nginx.conf
+    await() { until eval "$1"; do sleep 0.05; done; }
+    status() { curl -s --noproxy '*' -o /dev/null -w '%{http_code} ' "$@"; }
+    NGINX; await '[ -s /run/nginx.pid ]'; old=$(cat /run/nginx.pid)
+    kill -USR2 $old; await '[ -e /run/nginx.pid.oldbin -a -s /run/nginx.pid ]'
+    kill -QUIT $old; await '[ ! -e /run/nginx.pid.oldbin ]'
+    status 127.0.0.1/; status 127.0.0.1/leak/
+    grep TracerPid /proc/$(cat /run/nginx.pid)/status
+    kill -QUIT $(cat /run/nginx.pid); await '[ ! -e /run/nginx.pid ]'
+    """
+    programs = hardened_with(lab, "nginx", "nginx")
+    answers = [in_debians_layout(lab, script.replace("NGINX", str(path))) for path in programs]
+    assert answers == ["200 200 TracerPid:\t0\n", "200 403 TracerPid:\t0\n"]
+    assert [event["target"] for event in lab.events()] == ["/var/private/index.html"]

@@ -9,6 +9,7 @@
 
 #include "admission/children.h"
 #include "admission/cost.h"
+#include "admission/guards.h"
 #include "admission/zone.h"
 #include "core/abi_x86_64.h"
 #include "core/operation.h"
@@ -81,13 +82,33 @@ static uint32_t decide_by_bound(const struct asc_table *table, const struct asc_
     return survives ? action_for(answer.verdict) : KILL_CHILD;
 }
 
+/* Returns `otherwise` unless the guards of the kernel verifier's rules refuse the call. */
+static uint32_t guarded(const struct asc_zone *zone, const struct asc_call *call,
+                        uint32_t otherwise) {
+    if (!zone->rules.has_guards)
+        return otherwise;
+    if (call->architecture != ASC_NATIVE_ARCHITECTURE || asc_is_foreign(call->number))
+        return action_for(ASC_VIOLATES_ABI);
+    if (asc_check_plain(call, true) == ASC_UNAVAILABLE && call->number != ASC_NR_clone3)
+        return action_for(ASC_UNAVAILABLE);
+    return asc_evades_rules(call) ? SECCOMP_RET_ERRNO | EACCES : otherwise;
+}
+
+static uint32_t decide_for_program(const struct asc_policy *policy, const struct asc_zone *zone,
+                                   const struct asc_call *call) {
+    const enum asc_verdict verdict = asc_check(policy, call);
+    return verdict == ASC_ALLOWED ? guarded(zone, call, SECCOMP_RET_ALLOW) : action_for(verdict);
+}
+
 static uint32_t decide_for_child(const struct asc_zone *zone, const struct asc_call *call,
                                  uint32_t cost_answer) {
     if (call->architecture != ASC_NATIVE_ARCHITECTURE)
-        return decide_by_bound(zone->table, call);
+        return guarded(zone, call, decide_by_bound(zone->table, call));
     if (is_prctl(call, ASC_IS_ZONE_TAKEN))
         return call->arguments[1] == index_of(zone) ? SECCOMP_RET_ERRNO | EBUSY : SECCOMP_RET_ALLOW;
-    return is_prctl(call, ASC_FILTER_COST) ? cost_answer : decide_by_bound(zone->table, call);
+    return is_prctl(call, ASC_FILTER_COST)
+               ? cost_answer
+               : guarded(zone, call, decide_by_bound(zone->table, call));
 }
 
 /* `site_checks: critical` leaves out a call unless the children may make it with any arguments. */
@@ -111,10 +132,10 @@ static uint32_t decide(const struct asc_policy *policy, const struct asc_zone *z
         call->site != zone->handler_site)
         return SECCOMP_RET_ERRNO | EINVAL;
     if (!zone->plugins || !is_inside || call->site < zone->plugins)
-        return action_for(asc_check(policy, call));
+        return decide_for_program(policy, zone, call);
     struct asc_grant any_call = {.site = call->site, .number = ASC_ANY_NUMBER};
     const struct asc_policy of_plugin = {policy->header, &any_call, 1};
-    return action_for(asc_check(&of_plugin, call));
+    return decide_for_program(&of_plugin, zone, call);
 }
 
 /* Returns the filter's answer about its cost, which must not understate it. */
@@ -134,6 +155,7 @@ static struct asc_zone random_zone(void) {
     struct asc_zone zone = {.start = ASC_FIRST_ZONE + PICK(indices) * ASC_ZONE_SIZE};
     zone.spares_children = rand() % 4;
     zone.plugins = rand() % 2 ? zone.start + (uint64_t)(2 + rand() % 14) * 4 * GIB : 0;
+    zone.rules.has_guards = rand() % 2;
     zone.handler_site = zone.start + 3 * GIB;
     zone.inherited_cost = rand() % (ASC_ZONE_BUDGET / 2);
     return zone;
@@ -186,9 +208,11 @@ static struct asc_call random_call(const struct asc_policy *policy, const struct
                               zone->plugins,
                               0x400000,
                               0xffffffffff600000};
+    const uint64_t counts[] = {0, 1, 4 * GIB};
     return (struct asc_call){
         .site = PICK(sites) - (rand() % 3 == 0),
-        .arguments = {PICK(options), index_of(zone) + rand() % 2},
+        .arguments = {rand() % 4 ? PICK(options) : UINT64_MAX,
+                      index_of(zone) + rand() % 2, [4] = PICK(counts)},
         .number = rand() % 4 ? PICK(numbers) : (uint32_t)rand() % 500,
         .architecture = rand() % 8 ? ASC_NATIVE_ARCHITECTURE : AUDIT_ARCH_I386,
     };
