@@ -60,10 +60,24 @@ def test_checks_come_with_a_seal_and_stay_while_it_is_stale(scenario, lab):
         assert (result.status in KILLED, result.out) == (True, "")
 
 
-def test_landlock_becomes_exact(scenario, lab):
-    program, meta = scenario.program(), lab.meta(f"{ONE_FILE}\npaths: landlock")
-    assert "`paths: exact`" in lab.asc("seal", "--meta", meta, program).err
-    assert [lab.check(file, "open", meta) for file in (scenario.original, program)] == ["1", "0"]
+def test_a_seal_brings_and_ends_landlock_rules(scenario, lab):
+    program, meta = scenario.program(), lab.meta(f"{ONE_FILE}\npaths: landlock\n{LENIENT}")
+    lab.check(ASC, "seal", "--meta", meta, program)
+    # The ancestor's rules hide the store, so its tracer has to hand the seal over.
+    rules = (
+        'allow: [{call: open, path: ["$LAB/*.yaml", "$LAB/app.*", "$LAB/lib*/**", "$LAB/*.so*"]}]'
+    )
+    runner = lab.compile("int main(int n, char **a) { execv(a[1], a + 1); }", name="runner")
+    ancestor = lab.harden(runner, rules)
+    assert lab.check(ancestor, scenario.original, "open", meta) == "1"
+    for launcher in ((), (ancestor,)):
+        assert [lab.check(*launcher, program, "open", f) for f in ("app.c", meta)] == ["1", "0"]
+    scenario.upgrade(2)
+    stale = lab.run(program, "open", meta)
+    # Only Landlock refuses without a word.
+    assert (stale.out, meta.name in stale.err) == ("0", False)
+    lab.check(ASC, "seal", "--meta", lab.meta(LENIENT), program)
+    assert lab.check(program, "open", meta) == "1"
 
 
 def test_what_it_refuses_changes_nothing(scenario, lab):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integration.rules.conftest import driver, harness, shared_harness  # noqa: F401
+from tests.integration.rules.conftest import driver, harness, servers, shared_harness  # noqa: F401
 from tests.system.guest.daemon import Daemon
 
 
