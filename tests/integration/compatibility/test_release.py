@@ -91,6 +91,26 @@ def test_a_tracer_holds_the_children_of_an_old_runtime(lab, release):
     assert [lab.run(hardened, name).status for name in ("/bin/true", "/bin/false")] == [0, 13]
 
 
+def test_a_stored_landlock_policy_gains_no_tracer_until_it_is_installed_again(lab, release):
+    """Its unit may forbid ptrace, so a refresh must not start to check the metadata calls."""
+    scenario, meta = UpgradeScenario(lab), f"paths: landlock\n{ONE_FILE}"
+    source = 'int main(int n, char **a) { printf("%d %d", !chmod(a[1], 0644), open(a[1], 0) > 0); }'
+    link = ("-Wl,--no-as-needed", scenario.library)
+    hardened = release.harden(original := lab.compile(source, *link), meta)
+    release.upgrade_asc()
+    secret = lab.write("secret", "")
+    assert lab.check(original, secret) == "1 1"
+    # The first change brings a later seal, and the second a new file.
+    for change in (scenario.upgrade, lambda: lab.compile(f"int newer; {source}", *link)):
+        change()
+        lab.check(ASC, "refresh")
+        policy = policy_of(hardened)
+        assert (lab.check(hardened, secret), policy["tracer"]) == ("1 0", [])
+        assert any("Landlock lets chmod through" in warning for warning in policy["warnings"])
+    assert policy["seal"] != "store"
+    assert lab.check(lab.harden(original, meta), secret) == "0 0"
+
+
 def test_a_refresh_keeps_a_plug_in_host_as_open_as_it_was(lab, release):
     scenario = UpgradeScenario(lab)
     original = lab.compile(hosts.HOST, "-Wl,--no-as-needed", scenario.library)
