@@ -14,7 +14,7 @@ struct domain {
     uint32_t left;  /* ascd or the tracer enforces these. */
 };
 
-#define USE_THE_TRACER "install the program with `paths: exact`"
+#define USE_THE_TRACER "install the program without `paths: landlock` and `signals: own`"
 #define SOCKET_FAMILIES (ASC_FAMILY_CONNECT | ASC_FAMILY_BIND)
 
 /* Returns the descriptor of a ruleset with the table's allowances. */

@@ -61,7 +61,8 @@ static void enter_domain(const struct asc_table *table, const struct asc_context
                                   .abi = abi,
                                   .taken = asc_taken_by_landlock(header, abi),
                                   .left = left_by(header, abi).restricted};
-    if (domain.taken && abi < ASC_LANDLOCK_FILES)
+    /* A sandbox may hide Landlock from the program, but not from a helper that relies on it. */
+    if (header->landlocked && abi < ASC_LANDLOCK_FILES)
         refuse("", "this program needs Landlock, as in Linux 5.19 or later", abi,
                "run `asc doctor`, or " USE_THE_TRACER);
     if (domain.taken) {

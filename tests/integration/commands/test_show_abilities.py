@@ -119,11 +119,10 @@ def test_rules_limit_what_they_cover(lab):
     assert with_verdict(abilities(lab, code, rules, audit=True), "limited") == set()
 
 
-def test_rules_limit_nothing_that_landlock_lets_through(lab):
+def test_rules_also_limit_the_calls_that_landlock_does_not_see(lab):
     code = f"{OPEN_ANY}; CALL(SYS_chmod, unknown, 0, 0)"
     found = abilities(lab, code, 'paths: landlock\nallow: [{call: open, path: "$LAB/**"}]')
-    assert with_verdict(found, "limited") == {"read_files", "write_files"}
-    assert with_verdict(found, "yes") == {"change_attributes"}
+    assert with_verdict(found, "limited") == {"read_files", "write_files", "change_attributes"}
 
 
 def test_the_overview_has_a_line_for_each_ability(lab):

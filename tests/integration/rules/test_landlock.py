@@ -7,7 +7,9 @@ import pytest
 
 from asc.install.templates import TemplateWrittenError
 from policygen.errors import AscError
-from tests.support.results import KILLED, policy_of
+from policygen.syscalls.table import NUMBERS
+from tests.support.paths import CHECKOUT
+from tests.support.results import KILLED, assert_one_line, policy_of
 
 RULES = """
 paths: landlock
@@ -79,6 +81,16 @@ def test_threads_that_a_constructor_started_are_never_left_free(lab):
     programs = lab.pair("int wake(void); int main(void) { return wake() < 0; }", *flags, meta=meta)
     statuses = [lab.run(program, env={"SECRET": "app.c"}).status for program in programs]
     assert statuses in ([0, 1], [0, 126])
+
+
+@pytest.mark.slow_cases("bind")
+@pytest.mark.parametrize("rule", ["signals: own", "allow: [{call: bind, address: none}]"])
+def test_a_start_fails_where_a_sandbox_hides_landlock(lab, rule):
+    launcher = lab.compile(CHECKOUT / "tests/programs/filtered.c", "-lseccomp", name="filtered")
+    hiding = (launcher, "refuse", " ".join(name for name in NUMBERS if "landlock" not in name))
+    original, hardened = lab.pair(READER, meta=f"paths: landlock\n{rule}")
+    lab.check(*hiding, original, "app.c")
+    assert_one_line(lab.run(*hiding, hardened, "app.c"), 126, "needs Landlock")
 
 
 def test_audit_mode_explains_what_landlock_would_refuse(lab):

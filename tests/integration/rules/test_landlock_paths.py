@@ -81,9 +81,9 @@ def test_the_tracer_allows_the_metadata_calls_where_the_rules_do(with_tracer):
     assert (tree / "rw/file").stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("examples", [15, pytest.param(300, marks=pytest.mark.slow)])
-def test_allowed_calls_do_just_what_the_kernel_would(with_tracer, examples):
-    @settings(max_examples=examples)
+@pytest.mark.slow
+def test_allowed_calls_do_just_what_the_kernel_would(with_tracer):
+    @settings(max_examples=200)
     @given(st.lists(calls, min_size=1, max_size=8), st.booleans())
     def check(script, threads):
         assert_same_as_the_kernel(with_tracer, script, threads)

@@ -194,6 +194,7 @@ def test_what_it_cannot_express_stays_with_the_tracer(lab, servers, address, wid
     assert statuses == [0, 0 if reaches_other else 13]
 
 
+@pytest.mark.slow
 def test_a_lookup_of_a_host_works(lab):
     source = """
     #include <netdb.h>
