@@ -66,14 +66,14 @@ class AuditLog:
         if audit_status().daemon:
             return AscError(
                 f"an audit daemon takes the kernel's records, and {auditd_log()} can't be read",
-                "start systemd-journald-audit.socket, so that the journal gets them too",
+                "enable systemd-journald-audit.socket, and restart systemd-journald",
             )
         if not any(source.is_readable for source in self._sources):
             return AscError("the kernel's ring buffer can't be read", "install auditd")
         if any(source.has_gaps for source in self._sources):
             return AscError(
                 "the kernel's ring buffer has dropped audit records that came too fast",
-                "install auditd, or start systemd-journald-audit.socket, which get them all",
+                "install auditd, which gets them all",
             )
         return None
 

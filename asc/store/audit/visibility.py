@@ -58,6 +58,6 @@ def why_landlock_is_silent() -> AscError | None:
         # `audit=1` is no remedy, since Debian 12's journald turns auditing off again.
         return AscError(
             "the kernel's auditing is off",
-            "install auditd, or set `Audit=yes` in journald.conf and restart systemd-journald",
+            "install auditd, which turns it on, and try again",
         )
     return None

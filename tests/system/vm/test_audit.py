@@ -27,7 +27,7 @@ def test_redis_and_its_forked_children():
         assert_untraced(redis)
 
         # Debian's journald has turned auditing off, and asc has left it so.
-        assert "auditing is off; install auditd, or set" in machine.run("asc why").err
+        assert "auditing is off; install auditd" in machine.run("asc why").err
         machine.check(TURN_AUDITING_ON)
 
         # The child that saves is gone before the collector looks for it.
