@@ -10,7 +10,7 @@ from typing import NamedTuple
 from asc.store.audit.denials import Denial
 from asc.store.audit.records import RecordType
 from asc.store.programs import read_hardened
-from asc.store.registry import Registry
+from asc.store.registry import Record, Registry
 from asc.store.services import readable_services
 from asc.store.store import Store
 from policygen.errors import AscError
@@ -43,7 +43,7 @@ class Enforcement(NamedTuple):
         return bool(self.rules.taken_by_landlock() or takes_signals)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _read_enforcement(file: Path, _version: tuple[int, int]) -> Enforcement | None:
     try:
         hardened = read_hardened(file)
@@ -62,6 +62,11 @@ def enforcement_of(program: Program) -> Enforcement | None:
     except (OSError, ValueError):
         return None
     return _read_enforcement(program.file, (status.st_ino, status.st_ctime_ns))
+
+
+def _may_have_meta_policy(record: Record) -> bool:
+    """Most programs have none, and reading all their files would take seconds."""
+    return bool(record.overrides or not record.installation or record.installation.recipe.meta_text)
 
 
 class Owners:
@@ -83,11 +88,12 @@ class Owners:
 
     @cached_property
     def known(self) -> list[Program]:
-        """The service copies, and the programs that the stores have records of."""
+        """The service copies, and the stores' other programs that may have a meta-policy."""
         installed: list[Path] = []
         for store in self._stores:
             with contextlib.suppress(OSError):
-                installed += Registry(store).records()
+                records = Registry(store).records().values()
+                installed += (record.path for record in records if _may_have_meta_policy(record))
         return [*self._copies, *(Program(os.path.realpath(path), path) for path in installed)]
 
     def knows(self, executable: str) -> bool:

@@ -1,11 +1,11 @@
 import socket
-import time
 from pathlib import Path
 
 import pytest
 
 from asc.store.audit.visibility import why_landlock_is_silent
 from asc.store.history import History
+from tests.support.processes import eventually
 from tests.system.guest import IN_GUEST
 
 
@@ -27,11 +27,8 @@ def listener():
 def await_events():
     """A thread of the kernel writes the records, some time after the refusal."""
 
-    def wait(program, count):
-        while True:
-            events = [e for e in History(None, pytest.fail).read() if e["program"] == str(program)]
-            if len(events) >= count:
-                return events
-            time.sleep(0.2)
+    def events_of(program, count):
+        events = [e for e in History(None, pytest.fail).read() if e["program"] == str(program)]
+        return len(events) >= count and events
 
-    return wait
+    return lambda program, count: eventually(lambda: events_of(program, count))

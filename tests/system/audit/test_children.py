@@ -1,11 +1,7 @@
 """A child that the filter has killed is explained from the kernel's own record."""
 
-import pytest
-
 from asc.explain.events import explanation
 from asc.store.registry import Record, Registry
-
-pytestmark = pytest.mark.timeout(300)
 
 PARENT = """
 int main(int count, char **arguments) {

@@ -14,8 +14,6 @@ from asc.store.audit.visibility import NETLINK_AUDIT
 from asc.store.history import History
 from asc.store.programs import read_hardened
 
-pytestmark = pytest.mark.timeout(300)
-
 # This tries six things, and prints a 1 for each that works.
 SOURCE = """
 #include <netinet/in.h>
