@@ -18,7 +18,8 @@ static bool find_enforcers(struct enforcers *enforcers, const struct asc_table *
     const enum remaining_rules rules = rules_left_by_landlock(table);
     /* An earlier version's rules can do without ascd, but its states and callers were its own. */
     const bool is_bound_already = !header->move_count && !(header->flags & ASC_FLAG_CALLERS) &&
-                                  rules != NO_RULES && has_inherited_rules_of(table);
+                                  inherited_rules() & ASC_RULES_IN_LSM &&
+                                  has_inherited_rules_of(table);
     if (rules == RULES_FOR_TRACER)
         return step_aside(NEEDS_TRACER " for its rules");
     if (rules != NO_RULES && !has_ticket && !is_bound_already)

@@ -29,7 +29,7 @@ static void add_code(struct listing *listing, const char *path, uintptr_t bias,
                              .start = page_floor(bias + load->p_vaddr),
                              .end = page_ceiling(bias + load->p_vaddr + load->p_memsz),
                              .offset = page_floor(load->p_offset),
-                             .kind = ASC_MAPPED_FILE,
+                             .kind = path[0] == '[' ? ASC_MAPPED_ANONYMOUS : ASC_MAPPED_FILE,
                              .path = (char *)path,
                          });
 }

@@ -49,6 +49,8 @@ static long step(const char *verb, const char *word) {
         return getpgid(0);
     if (!strcmp(verb, "iconv"))
         return (long)iconv_open(word, "KOI8-R");
+    if (!strcmp(verb, "dlopen"))
+        return dlopen(word, RTLD_NOW) ? 0 : -1;
     if (!strcmp(verb, "clock"))
         return clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &(struct timespec){0});
     if (!strcmp(verb, "inject"))

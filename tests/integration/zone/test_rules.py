@@ -60,8 +60,8 @@ def test_a_plain_child_is_bound_and_has_no_way_round(ruled):
 
 def test_hardened_descendants_start_without_a_tracer_or_a_refusal(ruled):
     chain = ("run", ruled.child, "run", ruled.parent, "exec", ruled.child)
-    steps = ("read", ruled.public, "clock", "-", "iconv", "UTF-16")
-    assert ruled.answers(ruled.parent, *chain, *steps) == "ok ok ok"
+    steps = ("read", ruled.public, "clock", "-", "iconv", "UTF-16", "dlopen", "libc.so.6")
+    assert ruled.answers(ruled.parent, *chain, *steps) == "ok ok ok ok"
     assert ruled.logged() == []
     assert ruled.answers(ruled.parent, *chain, "read", ruled.secret) == "EACCES"
 
