@@ -19,10 +19,9 @@ from tests.system.guest.host import warm_analysis_cache
 )
 def test_a_running_service_executes_its_new_versions(lab, exec_rule):
     deployment = Deployment(lab.use_own_store())
-    meta, program = (
-        RULES.replace('  - {call: exec, path: "$LAB/bin/**"}\n', "") + exec_rule,
-        deployment.package(),
-    )
+    # A pattern might match scripts, which only the tracer can pin.
+    meta = RULES.replace('  - {call: exec, path: "$LAB/bin/**"}\n', "") + exec_rule
+    program = deployment.package()
     install = (ASC, "install", "--meta", lab.meta(meta), program)
     warm_analysis_cache(lab, install)
     copy = deployment.harden(program, meta)

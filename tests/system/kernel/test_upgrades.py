@@ -7,7 +7,6 @@ import pytest
 from tests.integration.rules.test_states import ONE_AT_A_TIME
 from tests.support.paths import CHECKOUT
 from tests.support.processes import eventually
-from tests.system.guest import SLOWDOWN
 from tests.system.guest.daemon import ASCD, Daemon
 from tests.system.kernel.clients import wait_until_idle
 from tests.system.kernel.pins import lsms_of
@@ -32,7 +31,6 @@ def keep_the_present_lsm(lab, daemon):
     return make_it_another_build
 
 
-@pytest.mark.timeout(300 * SLOWDOWN)
 @pytest.mark.parametrize(
     "before_upgrade",
     [load_the_released_lsm, pytest.param(keep_the_present_lsm, marks=pytest.mark.slow)],
@@ -64,6 +62,7 @@ def test_a_program_outlives_an_upgrade(harness, daemon, before_upgrade):
             assert (status["processes"], status["processes_under_older_lsms"]) == (1, 1)
             # It is still in the state that it had before its exec.
             assert driver.open("data/b", 0) == "ended"
+            driver.process.wait()
             eventually(lambda: len(lsms_of(daemon)) == 1)
     events = lab.events()
     assert [(event["rule"], event["target"]) for event in events] == [
