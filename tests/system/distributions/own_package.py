@@ -11,7 +11,7 @@ from tests.support.paths import CHECKOUT
 _BPF_HEADER = b"\x7fELF\x02\x01\x01" + bytes(9) + b"\x01\x00\xf7\x00"
 _REPACK = """
 sed -i 's/^Version: .*/&+test/' DEBIAN/control
-rm DEBIAN/md5sums
+rm -f DEBIAN/md5sums
 dpkg-deb -Znone --build . "$0" >/dev/null
 """
 

@@ -16,22 +16,28 @@ REMOVE = {
     "rpm": "rpm --force-debian --erase asc",
     "pacman": "pacman --noconfirm -R asc",
 }
-# Only the version of these two matters, since the old package's scripts did nothing for ascd.
+# For these two, the present scripts with the release's version stand in for the release. The
+# Python code is left out, since it takes long to pack, and has no part in this.
 PACK = """
-PKGEXT=.pkg.tar /srv/packaging/pack {0} /srv/stage /srv/dist
-mkdir -p old/usr/lib/asc/asc-0.dist-info
-echo 'Version: 0.1.0' >old/usr/lib/asc/asc-0.dist-info/METADATA
-cp -r --no-clobber --link /srv/stage/. old; rm -r old/usr/lib/asc/asc-0.*.*.dist-info
-PKGEXT=.pkg.tar /srv/packaging/pack {0} old /srv/release; rm -r old
+cp -a /srv/stage slim
+ln -sf true slim/usr/bin/asc
+find slim/usr/lib/asc -type f ! -name 'ascd*' ! -path '*/asc-*/METADATA' -delete
+find slim/usr/lib/asc -type d -empty -delete
+export PKGEXT=.pkg.tar
+/srv/packaging/pack {0} slim /srv/dist
+sed -i 's/^Version: .*/Version: 0.1.0/' slim/usr/lib/asc/asc-*/METADATA
+/srv/packaging/pack {0} slim /srv/release
+rm -r slim
 """
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", params=INSTALL)
 def kind(request, system):
-    system.check(
-        "sed -i /^CheckSpace/d /etc/pacman.conf; mkdir -p /srv/release; chown -R user /srv"
-    )
+    # None of the commands above installs dependencies.
+    system.check("apt-get install -y -qq --no-install-recommends libbpf1 libsodium23")
+    system.check("sed -i /^CheckSpace/d /etc/pacman.conf")
+    system.check("mkdir -p /srv/release; chown -R user /srv")
     if request.param == "deb":
         shutil.copy(released_package(), system / "/srv/release")
     else:

@@ -33,7 +33,9 @@ _DROP_IN = "[Service]\nTimeoutSec=20min\nWatchdogSec=0\n"
 _ANALYSE = """
 export ASC_HOME=/root/store
 touch --date=@0 $ASC_HOME/facts/* || true
-for program in {programs}; do asc-install --output /root/store/copy $program; done
+for program in {programs}; do
+    asc-install --output $ASC_HOME/${{program##*/}} $program
+done
 find $ASC_HOME/facts -type f -mtime +1 -delete
 mkdir {store}; mv $ASC_HOME/facts {store}; rm -r $ASC_HOME
 """

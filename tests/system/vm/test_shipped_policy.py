@@ -27,11 +27,12 @@ def machine():
 
 @pytest.fixture(scope="module")
 def nginx(machine):
+    # `systemctl enable` would also run update-rc.d and reload systemd, which is slow here.
     machine.check("ln -s /lib/systemd/system/nginx.service /etc/systemd/system/multi-user.*wants/")
     machine.check("systemctl start nginx")
     assert SECRET in fetch(machine, "/backups/secret")
-    report = machine.check("asc service harden --meta nginx nginx").rpartition("nginx.service: ")[2]
-    assert "kernel" in report
+    report = machine.check("asc service harden --meta nginx nginx")
+    assert "by the kernel verifier, with no tracer" in report
     return Unit(machine, "nginx")
 
 
@@ -71,13 +72,11 @@ def test_the_commands_name_the_kernel(machine, nginx):
     assert "/var/backups/secret" in machine.check("asc why --unit nginx")
 
 
-@pytest.mark.slow
 def test_nginx_upgrades_itself(nginx):
     upgrade_on_the_fly(nginx)
     assert_nginx_is_confined(nginx)
 
 
-@pytest.mark.slow
 def test_asc_is_upgraded_to_another_lsm_while_nginx_runs(machine, nginx):
     pids, lsms, daemon = nginx.pids(), loaded_lsms(machine), daemon_status(machine)["pid"]
     print(machine.check(UPGRADE_ASC))
@@ -105,7 +104,7 @@ def test_nginx_is_confined_after_a_reboot(machine, nginx):
 def test_a_kernel_without_the_lsm_leaves_nginx_to_the_tracer(machine, nginx):
     machine.reboot("lsm=landlock,yama")
     assert_no_unit_failed(machine)
-    remedy = "boot with lsm=capability,landlock,yama,bpf"
+    remedy = "boot with lsm=lockdown,capability,landlock,yama,bpf"
     assert remedy in machine.check("journalctl --boot --unit=ascd")
     assert remedy in machine.check("asc doctor")
     assert fetch(machine, "/welcome") == "welcome\n"
