@@ -73,9 +73,7 @@ long map_within_reach(uintptr_t code, size_t code_size, size_t size, uintptr_t h
     return -ENOMEM;
 }
 
-static struct {
-    uintptr_t from, to;
-} moved;
+static struct { uintptr_t from, to; } moved;
 
 void note_moved_code(uintptr_t from, uintptr_t to) {
     moved.from = from;
