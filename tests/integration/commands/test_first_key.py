@@ -11,6 +11,7 @@ def test_a_refresh_makes_the_first_key_only_to_seal_a_program(lab):
     assert lab.check(ASC, "refresh", "--json") == "[]\n"
     assert not list(store.path.glob("key*"))
     assert lab.check(lab / "shipped") == "ran\n"
+    assert "\nunsealed " in lab.asc("status", "shipped").out
 
     store.facts.symlink_to(facts)
     lab.write("list", f"{lab / 'shipped'}\n")

@@ -12,6 +12,7 @@ from tests.system.vm.host import (
     assert_nginx_is_confined,
     assert_no_unit_failed,
     assert_untraced,
+    await_refusal,
     daemon_status,
     fetch,
     loaded_lsms,
@@ -108,7 +109,9 @@ def test_a_kernel_without_the_lsm_leaves_nginx_to_the_tracer(machine, nginx):
     assert remedy in machine.check("journalctl --boot --unit=ascd")
     assert remedy in machine.check("asc doctor")
     assert fetch(machine, "/welcome") == "welcome\n"
+    nginx.skip_journal()
     assert "403 Forbidden" in fetch(machine, "/backups/secret")
+    await_refusal(nginx, "/var/backups/secret")
     assert nginx.status(nginx.main_pid(), "TracerPid") != "0"
 
     machine.reboot()
