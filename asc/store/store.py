@@ -225,7 +225,7 @@ class Store:
             # it.
             with contextlib.suppress(AscError):
                 self.add_helpers([name] if (self.path / name).exists() else [])
-        # A hardened child can read these under Landlock only if they existed at its ancestor's start.
+        # Under Landlock, a hardened child can read only what existed at its ancestor's start.
         make_directories(self.seals)
         if not (digests := self.path / "digests").exists():
             replace_file(digests, b"", 0o644)
