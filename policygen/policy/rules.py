@@ -31,6 +31,7 @@ class Clause:
     access: Access = NO_ACCESS
     callers: tuple[Span, ...] = ()  # empty for any
     is_explicit: bool = False  # it comes from an entry of the meta-policy
+    is_expected: bool = False  # that entry's file exists now, so a start reports if it has gone
     # The directory may only be listed. Landlock would otherwise allow its files too.
     only_lists: bool = False
     has_no_scripts: bool = False  # each file that it lets a program execute is an ELF file

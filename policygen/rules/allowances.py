@@ -16,7 +16,7 @@ from policygen.metapolicy import landlock
 from policygen.metapolicy.addresses import Network
 from policygen.metapolicy.document import Line
 from policygen.metapolicy.entries import Entry
-from policygen.metapolicy.landlock_sockets import directory_around
+from policygen.metapolicy.landlock_sockets import directory_around, takes_address
 from policygen.metapolicy.language import SHIPPED, MetaPolicy, read_meta_policy
 from policygen.metapolicy.patterns import ANY_NAMES, covers, escape, is_subtree, matches
 from policygen.metapolicy.sensitive import why_sensitive
@@ -66,10 +66,10 @@ class Allowances:
         is_landlocked_file = entry.families & self._landlocked & ~SOCKETS
         if targets and isinstance(targets[0], str) and is_landlocked_file:
             landlock.check_expressible(targets[0], entry.line)
-        clause = Clause(
-            None, str(entry.line), entry.families, entry.access, callers, is_explicit=True
-        )
         patterns = [target for target in targets if isinstance(target, str)]
+        exists = any(os.path.exists(landlock.landlock_path(pattern) or "") for pattern in patterns)
+        clause = Clause(None, str(entry.line), entry.families, entry.access, callers)
+        clause = replace(clause, is_explicit=True, is_expected=exists)
         shown = entry.written
         if patterns and patterns[0] != shown.removeprefix("unix:"):
             shown += f" -> {patterns[0]}"
@@ -95,7 +95,11 @@ class Allowances:
                 # not trust a spelling.
                 targets = [found.pattern for found in self._as_constants(text) if found.pattern]
             elif family & self._landlocked:
-                is_expressible = landlock.can_express_constant(text, family, Access.WRITE in access)
+                is_expressible = (
+                    takes_address(escape(text), family)
+                    if family & SOCKETS
+                    else landlock.can_express_constant(text, family, Access.WRITE in access)
+                )
                 if not is_expressible or not self._has_trusted_links(text):
                     if not self._covers(text, family, access):
                         left_out[text] = access

@@ -15,7 +15,7 @@ class ClauseKind(IntEnum):
 
 
 # These flags of a clause are set only for Landlock rules.
-CLAUSE_FLAG_EXPLICIT = 1  # the meta-policy names it, so a start reports if it is missing
+CLAUSE_FLAG_EXPECTED = 1  # a start reports if its file is missing
 CLAUSE_FLAG_LISTS = 2  # a directory that may be listed, without its files
 
 

@@ -72,7 +72,7 @@ class RuleRecords:
             span_count=len(clause.callers),
         )
         if for_landlock:
-            record.flags |= stored.CLAUSE_FLAG_EXPLICIT * clause.is_explicit
+            record.flags |= stored.CLAUSE_FLAG_EXPECTED * clause.is_expected
             record.flags |= stored.CLAUSE_FLAG_LISTS * clause.only_lists
         match clause.target:
             case str(pattern):

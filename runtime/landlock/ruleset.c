@@ -113,7 +113,7 @@ static void allow_path(const struct ruleset *ruleset, const struct asc_clause *c
     if (fd < 0) {
         /* Many files that libc or a constant names are absent, or closed to this user. */
         bool is_out_of_reach = fd == -ENOENT || fd == -ENOTDIR || fd == -EACCES;
-        if (!is_out_of_reach || clause->flags & ASC_CLAUSE_FLAG_EXPLICIT)
+        if (!is_out_of_reach || clause->flags & ASC_CLAUSE_FLAG_EXPECTED)
             warn(path, " can't be opened," RULE_IS_DROPPED, fd,
                  "make it available before the start");
         return;
