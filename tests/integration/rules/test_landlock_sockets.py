@@ -1,12 +1,16 @@
 """Landlock takes rules for ports and for directories of sockets, and nothing gets round it."""
 
+import shutil
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
+from benchmarks.harness.debian import debian_program
+from benchmarks.harness.servers import free_port
 from tests.integration.rules.test_addresses import SENDERS, address_of
-from tests.support.processes import status_field
+from tests.support.processes import eventually, status_field
 from tests.support.results import policy_of
 from tests.support.syscall_driver import Message, SyscallDriver, inet, unix
 
@@ -204,3 +208,63 @@ def test_a_lookup_of_a_host_works(lab):
     }"""
     meta = "paths: landlock\nname_services: []\nallow: [{call: network, address: none}]"
     lab.same(*lab.pair(source, meta=meta))
+
+
+SERVERS = {
+    "nginx": (
+        ("-e", "stderr", "-p", "$LAB/srv", "-c", "conf"),
+        "daemon off; user root; pid pid; events {{}} http {{ access_log off; {temporary}"
+        "server {{ listen 127.0.0.1:{port}; return 200 PONG; }} }}",
+        b"GET / HTTP/1.0\r\n\r\n",
+    ),
+    "redis-server": (("$LAB/srv/conf",), "bind 127.0.0.1\nport {port}\nsave ''", b"PING\r\n"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SERVERS)
+def test_a_server_keeps_to_its_port_without_a_tracer(lab, root, name):
+    arguments, configuration, request = SERVERS[name]
+    arguments = [word.replace("$LAB", str(lab.directory)) for word in arguments]
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
+    port = free_port()
+    lab.write("srv/conf", configuration.format(port=port, temporary=temporary))
+    # nginx would give each directory that it makes to its user.
+    for kind in kinds:
+        (lab / "srv" / kind).mkdir(0o700)
+    original = Path(shutil.copy(debian_program(name), lab / name))
+    meta = f"""
+    paths: landlock
+    site_checks: critical
+    libraries: []
+    deny: [chmod, chown, utimes, xattr]
+    allow:
+      - {{call: open, path: "$LAB/srv/**", access: [read, write]}}
+      - {{call: open, path: ["/proc/**", "/etc/ssl/**"]}}
+      - {{call: bind, address: "*:{port}"}}
+      - {{call: connect, address: none}}
+    """
+    hardened = lab.harden(original, meta)
+
+    def answer(port):
+        with socket.socket() as client:
+            if client.connect_ex(("127.0.0.1", port)):
+                return None
+            client.sendall(request)
+            return client.recv(4096)
+
+    def serve(program, port):
+        with lab.start(program, *arguments) as server:
+            try:
+                assert b"PONG" in eventually(lambda: answer(port))
+                assert status_field(server.pid, "TracerPid") == "0"
+            finally:
+                server.terminate()
+
+    serve(hardened, port)
+    other = free_port()
+    lab.write("srv/conf", configuration.format(port=other, temporary=temporary))
+    serve(original, other)
+    refused = lab.run(hardened, *arguments)
+    assert (refused.status, "Permission denied" in refused.out + refused.err) == (1, True)
