@@ -89,6 +89,7 @@ def test_a_program_with_only_tcp_sockets_needs_only_their_abi(shared_lab, connec
     original, hardened = connectors
     ports = [str(port_of(servers[name])) for name in ("tcp", "other port")]
     shared_lab.check(original, ports[1])
+    shared_lab.clear_log()
     results = [shared_lab.run(hardened, port) for port in ports]
     assert [result.status for result in results] == [0, 13]
     # Only Landlock refuses without a word.
