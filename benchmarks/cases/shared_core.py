@@ -88,6 +88,8 @@ class _Race:
             ]
 
     def compare(self, name: str, baseline: _Command, variant: _Command) -> Comparison:
+        # nginx's first start makes its directories with chown, which a variant may be denied.
+        self._round([baseline, baseline])
         orders = [(-1) ** turn for turn in range(_ROUNDS)]
         rounds = [self._round([baseline, variant][::order])[::order] for order in orders]
         before, after = map(list, zip(*rounds, strict=True))
