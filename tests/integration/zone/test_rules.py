@@ -171,11 +171,14 @@ def test_a_service_executes_its_new_versions_without_a_tracer(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [["-static"], ["-static-pie"], ["-no-pie"]], ids="".join)
+@pytest.mark.parametrize("flags", [["-static"], ["-pie"], ["-no-pie"]], ids="".join)
 def test_other_kinds_of_hardened_child_start(ruled, flags):
     lab = ruled.lab
+    # A static glibc program may load converters, for which it needs a tracer.
+    compiler = "gcc" if flags == ["-no-pie"] else "musl-gcc"
     source = 'int main(void) { printf("%d\\n", clock() >= 0); }'
-    child = lab.harden(lab.compile(source, *flags), output=lab / "bin/other")
+    original = lab.compile(source, *flags, compiler=compiler)
+    child = lab.harden(original, output=lab / "bin/other")
     assert lab.check(ruled.parent, "run", child) == "1\n"
 
 
