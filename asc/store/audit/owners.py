@@ -38,7 +38,13 @@ class Enforcement(NamedTuple):
     children_source: str | None = None
 
     @property
+    def asks_for_landlock(self) -> bool:
+        """This doesn't ask the kernel for its ABI, which the collector's sandbox forbids."""
+        return bool(self.rules.landlocked or self.rules.own_signals)
+
+    @property
     def uses_landlock(self) -> bool:
+        """Whether Landlock enforces any of the rules on this host."""
         takes_signals = self.rules.own_signals and landlock_abi() >= Abi.SCOPES
         return bool(self.rules.taken_by_landlock() or takes_signals)
 
@@ -47,7 +53,7 @@ class Enforcement(NamedTuple):
 def _read_enforcement(file: Path, _version: tuple[int, int]) -> Enforcement | None:
     try:
         hardened = read_hardened(file)
-    except AscError:
+    except (AscError, OSError, ValueError):
         return None
     rules, children = hardened.policy.rules, hardened.policy.children
     if not children:
@@ -111,5 +117,5 @@ class Owners:
             return
         name = denial.creator.executable
         for program in (*(c for c in self._copies if c.path == name), Program(name, Path(name))):
-            if (found := enforcement_of(program)) and found.uses_landlock:
+            if (found := enforcement_of(program)) and found.asks_for_landlock:
                 yield program, found

@@ -64,6 +64,7 @@ def attempt(lab, programs, listener):
         yield lambda program: lab.check(program, *arguments)
 
 
+@pytest.mark.slow
 def test_each_refusal_is_explained_and_its_suggestion_cures_it(
     lab, shared_lab, programs, listener, attempt, await_events
 ):

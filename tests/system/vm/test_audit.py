@@ -9,7 +9,7 @@ from tests.support.processes import eventually
 from tests.system.guest.kernels import BACKPORTS
 from tests.system.vm.host import assert_no_unit_failed, assert_untraced, virtual_host
 
-TURN_AUDITING_ON = "echo Audit=yes >>/etc/systemd/journald.conf; systemctl restart systemd-journald"
+SET_AUDITING = "echo Audit={} >>/etc/systemd/journald.conf; systemctl restart systemd-journald"
 
 
 def await_line(service, pattern):
@@ -26,9 +26,9 @@ def test_redis_and_its_forked_children():
         redis.asc("harden --landlock")
         assert_untraced(redis)
 
-        # Debian's journald has turned auditing off, and asc has left it so.
+        machine.check(SET_AUDITING.format("no"))
         assert "auditing is off; install auditd" in machine.run("asc why").err
-        machine.check(TURN_AUDITING_ON)
+        machine.check(SET_AUDITING.format("yes"))
 
         # The child that saves is gone before the collector looks for it.
         machine.check("redis-cli config set dir /dev/shm; redis-cli bgsave")

@@ -83,6 +83,14 @@ def test_other_processes_records_are_passed_over(collect):
     assert not collect(messages(PACKAGED), port=99)
 
 
+def test_it_needs_no_call_of_landlocks(collect, lab, program, monkeypatch):
+    meta = 'paths: landlock\nallow: [{call: bind, address: "*:80"}]'
+    ports_only = lab.harden(program.with_suffix(""), meta)
+    for module in ("policygen.policy.rules", "asc.store.audit.owners"):
+        monkeypatch.setattr(f"{module}.landlock_abi", lambda: 0)
+    assert collect(messages(ports_only)[FIRST], units=(), cgroups={151: UNIT})
+
+
 def test_the_next_collector_knows_a_domain_until_it_ends(collect):
     accesses = [each for each in messages(PACKAGED) if each[0] == 1423]
     collect(messages(PACKAGED)[FIRST])
