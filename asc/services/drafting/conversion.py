@@ -4,11 +4,13 @@ import glob
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
 from policygen.landlock_abi import Abi
-from policygen.learning.landlock_patterns import nearest_pattern
+from policygen.learning.landlock_patterns import Nearest, nearest_pattern
 from policygen.metapolicy.document import Document
 from policygen.metapolicy.editing import Editor, entry_text
 from policygen.metapolicy.entries import NOTHING, Entry
@@ -65,6 +67,10 @@ class _Rule(NamedTuple):
         verbs = {Family.CONNECT: "connect to", Family.BIND: "bind"}
         return verbs.get(self.families) or _name(self.access)
 
+    @property
+    def is_part_of_open(self) -> bool:
+        return self.families != FILES and self.families in FILES
+
     def covers(self, other: "_Rule") -> bool:
         is_path = self.pattern.startswith("/") and other.pattern.startswith("/")
         is_alike = (self.families, self.access) == (other.families, other.access)
@@ -93,11 +99,19 @@ def _present_matches(pattern: str) -> list[str]:
     """Spells out a pattern such as `/opt/shop-*/**` or `/etc/shop*` by what exists now."""
     head, tail = (pattern[: -len(EVERYWHERE)], EVERYWHERE) if is_subtree(pattern) else (pattern, "")
     found = glob.glob(glob.escape(head).replace("[*]", "*"), include_hidden=True)
-    return [escape(path) + tail for path in sorted(found) if matches(head, path)]
+    present = (escape(path) + tail for path in sorted(found) if matches(head, path))
+    # Landlock would give a directory with all that it holds, which the pattern doesn't cover.
+    return [each for each in present if nearest_pattern(each, Access.READ) == Nearest(each)]
+
+
+def _has_anchor(node: Node) -> bool:
+    parts = () if isinstance(node, ScalarNode) else node.value
+    inner = chain.from_iterable(parts) if isinstance(node, MappingNode) else parts
+    return node.anchor is not None or any(map(_has_anchor, inner))
 
 
 def why_not_landlock(meta: MetaPolicy) -> str | None:
-    """Names a part of the policy that no wider rule could stand in for."""
+    """Names a part of the policy that can't be converted."""
     if not meta.restricted:
         return "it has no path or address rules"
     if meta.kills_denied:
@@ -106,6 +120,8 @@ def why_not_landlock(meta: MetaPolicy) -> str | None:
         return "it has rules for a `caller`"
     if meta.restricted_families & FILES & ~METADATA and Family.OPEN not in meta.restricted:
         return "it has rules for only a part of `open`"
+    if any(_has_anchor(entry.node) for entry in meta.entries):
+        return "its entries have YAML anchors, which a conversion would break"
     return None
 
 
@@ -125,9 +141,11 @@ class _Converter:
         return self._terms.abi >= Abi.UDP and all(wider_address(t, family) for t in targets)
 
     def _widen(self, rule: _Rule, pattern: str) -> _Rule:
-        wider = rule._replace(pattern=pattern)
+        wider, before = rule._replace(pattern=pattern), rule.pattern
+        if rule.is_part_of_open:
+            wider, before = wider._replace(families=FILES), f"{_name(rule.families)} {before}"
         if not any(given.covers(wider) for given in self._original):
-            self._wider[wider].append(rule.pattern)
+            self._wider[wider].append(before)
         return wider
 
     def _nearest(self, pattern: str, access: Access) -> str | None:
@@ -141,12 +159,11 @@ class _Converter:
         made = self._nearest(rule.pattern, Access.WRITE) if is_written else None
         if nearest := made or self._nearest(rule.pattern, rule.access):
             yield self._widen(rule, nearest)
-        elif rule.access == Access.WRITE:
-            self._narrower.append(f"it may no longer write {rule.pattern}")
-        else:
-            found = (nearest_pattern(path, rule.access) for path in _present_matches(rule.pattern))
-            yield from (rule._replace(pattern=f.pattern) for f in found if not f.is_shared)
+        elif rule.access != Access.WRITE and (found := _present_matches(rule.pattern)):
+            yield from (rule._replace(pattern=pattern) for pattern in found)
             self._narrower.append(f"of {rule.pattern}, it may {rule.verb} only what exists now")
+        else:
+            self._narrower.append(f"it may no longer {rule.verb} {rule.pattern}")
 
     def _converted(self, rule: _Rule, entry: Entry) -> Iterator[_Rule]:
         family = rule.families
@@ -154,9 +171,10 @@ class _Converter:
             return
         if not family & ~METADATA:
             yield from [rule] if rule.pattern == EVERYWHERE else []
+        elif not entry.targets:
+            yield from [] if rule.is_part_of_open else [rule]
         elif not family & SOCKETS:
-            rule = rule if family == Family.EXEC else rule._replace(families=FILES)
-            yield from self._for_path(rule) if entry.targets else [rule]
+            yield from self._for_path(rule)
         elif family not in self._ports or all(takes_address(t, family) for t in entry.targets):
             yield rule
         else:

@@ -118,6 +118,21 @@ def test_a_wildcard_in_a_shared_directory_stands_for_what_exists():
     assert "only what exists now" in policy.differences
 
 
+@pytest.mark.parametrize("pattern", ["/etc/ssl*", "/etc"])
+def test_a_directory_that_it_may_only_list_is_not_given_whole(pattern):
+    assert Path(pattern.removesuffix("*")).is_dir()
+    policy = Converted(allowing(f'{{call: open, path: "{pattern}"}}'))
+    assert policy.patterns(Family.OPEN, Access.READ) == set()
+    assert f"no longer read {pattern}" in policy.differences
+
+
+def test_a_part_of_open_becomes_all_writing():
+    reading, removing = '{call: open, path: "/srv/shop/**"}', '{call: unlink, path: "/srv/shop/**"}'
+    policy = Converted(allowing(reading, removing, "{call: mkdir, path: none}"))
+    assert policy.patterns(Family.OPEN, Access.WRITE) == {"/srv/shop/**"}
+    assert "write /srv/shop/**, not only unlink /srv/shop/**" in policy.differences
+
+
 def test_a_change_to_files_is_denied_unless_the_service_makes_it():
     text = allowing('{call: open, path: "/srv/shop/**"}', '{call: chmod, path: "/run/shop/*"}')
     policy = Converted(text, changes=Family.UTIMES)
@@ -158,6 +173,7 @@ def test_line_ends_and_flow_style_survive():
         (allowing("{call: open, path: /a}", more="on_violation: kill\n"), "on_violation"),
         (allowing("{call: open, path: /a, caller: main}"), "caller"),
         (allowing("{call: unlink, path: /a}"), "a part of `open`"),
+        (allowing("{call: open, path: &a [/a]}", "{call: exec, path: *a}"), "anchors"),
     ],
 )
 def test_some_policies_have_no_form_for_landlock(text, why):
