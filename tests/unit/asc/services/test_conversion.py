@@ -122,7 +122,7 @@ def test_a_wildcard_in_a_shared_directory_stands_for_what_exists():
 def test_a_directory_that_it_may_only_list_is_not_given_whole(pattern):
     assert Path(pattern.removesuffix("*")).is_dir()
     policy = Converted(allowing(f'{{call: open, path: "{pattern}"}}'))
-    assert policy.patterns(Family.OPEN, Access.READ) == set()
+    assert policy.patterns(Family.OPEN, Access.READ) == {"none"}
     assert f"no longer read {pattern}" in policy.differences
 
 
