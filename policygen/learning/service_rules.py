@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from policygen.errors import AscError
 from policygen.learning.landlock_patterns import ALL_OF_PROC, nearest_pattern
 from policygen.learning.observations import Observation, Run
+from policygen.learning.risk import is_shared
 from policygen.learning.service_addresses import NAME_SERVERS, lasting_address
 from policygen.learning.service_directories import (
     READ_WRITE,
@@ -238,7 +239,11 @@ class ServiceRules:
         if self._has_only_ports:
             with contextlib.suppress(AscError):
                 rule = replace(rule, pattern=wider_address(rule.targets()[0], family) or pattern)
-        self._add(rule, Reason.REACHED)
+        whole = landlock_path(rule.pattern) if is_named and rule.pattern != pattern else None
+        if whole and is_shared(whole):
+            self.questions[rule] = f"Landlock can allow {pattern} only with all of {whole}"
+        else:
+            self._add(rule, Reason.REACHED)
 
     def _add_program(self, path: str) -> None:
         self._add(Rule(Family.EXEC, escape(path), Access.EXECUTE), Reason.RAN)

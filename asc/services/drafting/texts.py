@@ -163,6 +163,8 @@ class _Drafter:
         self._add_rules(FILES | sockets | self._restrict_execs(meta), is_first=True)
         if is_landlocked:
             self._convert(choice.reason)
+        if not sockets:
+            self._differences.insert(0, "it may connect and bind anywhere")
 
     def _restrict_execs(self, meta: MetaPolicy) -> Family:
         """Adds `children`, or else returns the family for which entries must do its job."""

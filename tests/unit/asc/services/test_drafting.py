@@ -300,6 +300,15 @@ def test_landlock_stands_in_for_the_tracer(events, may_trace, why, has_ports):
     assert "only with all of /run" in policy.warnings
     assert [f for f in METADATA if is_allowed_everywhere(policy.meta, f)] == [Family.CHMOD]
     assert NUMBERS["fchown"] in policy.meta.denied
+    assert ("bind anywhere" in policy.differences) != has_ports
+
+
+def test_one_socket_does_not_bring_all_of_a_shared_directory():
+    uses = [reaches("connect", path) for path in ("/run/db.sock", "/run/cache/cache.sock")]
+    policy = Drafted(*uses, may_trace=False, landlock_abi=Abi.UDP)
+    assert policy.may(Access.REACH, "/run/cache/cache.sock", Family.CONNECT)
+    assert not policy.may(Access.REACH, "/run/docker.sock", Family.CONNECT)
+    assert "/run/db.sock only with all of /run" in policy.warnings
 
 
 def test_ascd_gives_a_unit_without_ptrace_an_exact_policy():
