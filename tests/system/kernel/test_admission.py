@@ -113,7 +113,8 @@ def test_a_call_that_the_filter_refuses_is_logged_too(lab, user):
 
 def test_the_kernel_passes_the_check(lab):
     assert lab.check(ASCD, "--check") == ""
-    assert_one_line(lab.run("unshare", "--pid", "--fork", ASCD, "--check"), 1, "container")
+    result = lab.run("unshare", "--pid", "--fork", ASCD, "--check")
+    assert (result.status, result.err.startswith("ascd: this is a container")) == (1, True)
 
 
 def test_an_altered_file_is_refused(shared_lab, readers):

@@ -31,10 +31,8 @@ def keep_the_present_lsm(lab, daemon):
     return make_it_another_build
 
 
-@pytest.mark.parametrize(
-    "before_upgrade",
-    [load_the_released_lsm, pytest.param(keep_the_present_lsm, marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("before_upgrade", [load_the_released_lsm, keep_the_present_lsm])
 def test_a_program_outlives_an_upgrade(harness, daemon, before_upgrade):
     lab = harness.lab
     harness.fresh("data", {"a": "", "b": ""})
