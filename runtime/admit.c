@@ -100,6 +100,7 @@ static long ask_tracer(struct admission *admission, enum asc_admit_flags flags) 
     admission->reply.answer = ASC_REFUSED;
     long answer = request_admission(admission, flags);
     if (answer == ASC_ADD_FILTER_AND_ASK_AGAIN) {
+        require_same_share();
         install_filter(admission);
         flags |= ASC_HAS_ADDED_FILTER;
         answer = request_admission(admission, flags);
@@ -132,6 +133,8 @@ static void try_daemon(struct daemon *daemon, struct admission *admission) {
         daemon->ticket = 0;
         leave_daemon(daemon);
         daemon->channel = -1;
+    } else {
+        require_same_share();
     }
 }
 
@@ -170,6 +173,7 @@ static bool admit_by_verifier(struct admission *admission, const struct daemon *
     ask_verifier(&verifier, admission, own_request(daemon->ticket, access_logs));
     if (access_logs >= 0)
         SYSCALL(close, access_logs);
+    require_same_share();
 
     bool is_traced = admission->reply.answer == ASC_ADMITTED_AND_TRACED;
     if (is_traced)

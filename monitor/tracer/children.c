@@ -6,6 +6,7 @@
 
 #include "admission/fallback.h"
 #include "admission/filter.h"
+#include "admission/overtaken.h"
 #include "admission/service.h"
 #include "admission/sigsys.h"
 #include "bindings.h"
@@ -96,6 +97,17 @@ static void write_exec_patch(int tid, const struct image *image, uint64_t addres
     ptrace(PTRACE_POKETEXT, tid, patch.jump_address, patch.jump);
 }
 
+/* A runtime asks twice, and in between it adds the filter and the Landlock rules of one seal. */
+static bool is_same_as_before(struct task *task, const struct image *bound,
+                              struct failure *failure) {
+    static struct attachment_key key = {.destroy = free};
+    struct asc_header *first = attachment_ensure(&task->image->attachments, &key, sizeof *first);
+    if (!first->version)
+        *first = *image_header(bound);
+    return asc_divide_rules_alike(first, image_header(bound)) ||
+           fail(failure, ASC_OVERTAKEN "; " ASC_START_AGAIN);
+}
+
 /* Anyone may ask for admission, since it only gives a policy to an image that had none. */
 static enum asc_answer admit(struct task *task, const struct asc_call *call, struct image *bound) {
     const struct image *ancestor = bindings_ancestor();
@@ -115,6 +127,7 @@ static enum asc_answer admit(struct task *task, const struct asc_call *call, str
     struct failure failure;
     bool is_verified =
         inspect_at_start(bound, process, preamble, owner.st_uid, store_check_signature, &failure);
+    is_verified = is_verified && is_same_as_before(task, bound, &failure);
     if (is_verified && flags & ASC_HAS_TICKET)
         image_leave_to_kernel(bound);
     if (!is_verified || !bindings_can_take(task->group, bound, &failure))

@@ -3,6 +3,7 @@
 
 #include <linux/mman.h>
 
+#include "admission/overtaken.h"
 #include "verify/verify.h"
 
 /* These flags of landlock_restrict_self are newer than Debian 12's headers. */
@@ -29,6 +30,15 @@ enum remaining_rules rules_left_by_landlock(const struct asc_table *table) {
     if (asc_traces_signals(&left))
         return RULES_FOR_TRACER;
     return asc_has_deep_rules(&left) ? RULES_FOR_ASCD_OR_TRACER : NO_RULES;
+}
+
+void require_same_share(void) {
+    const struct asc_header *loaded = loaded_table() ? loaded_table()->header : NULL;
+    struct asc_header current;
+    /* Without Landlock, the helper's table is the only one that counts. */
+    if (loaded && (!read_current_header(&current) || ((loaded->landlocked || current.landlocked) &&
+                                                      !asc_divide_rules_alike(loaded, &current))))
+        refuse("", ASC_OVERTAKEN, 0, ASC_START_AGAIN);
 }
 
 static void restrict_self(long ruleset, long abi) {

@@ -12,6 +12,9 @@ enum remaining_rules rules_left_by_landlock(const struct asc_table *table);
 /* Returns the header as the tracer or ascd would apply it. */
 struct asc_header header_left_by_landlock(const struct asc_header *header);
 
+/* Call this once a helper has read the seal. It ends the start if Landlock's share has changed. */
+void require_same_share(void);
+
 /*
  * Enters a Landlock domain and adds its guard filter, if the policy asks for that. The SIGSYS
  * handler can still reach the log and the collector of `handler`, unless that is NULL.

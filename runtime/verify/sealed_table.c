@@ -24,6 +24,7 @@ static struct {
     const void *later_seal; /* This is mapped, or NULL. */
     size_t later_seal_size;
     bool is_loaded;
+    char later_name[ASC_LATER_SEAL_NAME_SIZE];
 } seal;
 
 static bool use_table(const void *bytes, size_t size) {
@@ -49,17 +50,17 @@ static bool load_later_seal(long fd, size_t size) {
 
 /* Returns a descriptor, or minus errno. -ENOENT means that the store has no later seal. */
 static long open_later_seal(struct stat *status) {
-    char path[STORE_FILE_PATH_SIZE], name[ASC_LATER_SEAL_NAME_SIZE];
+    char path[STORE_FILE_PATH_SIZE];
     long result = SYSCALL(lstat, path_in_store(path, ASC_SEALS_NAME), status);
     if (result < 0 || !is_trusted(status))
         return result < 0 ? result : -EPERM;
-    asc_name_later_seal(name, seal.table_hash);
-    return open_in_store(name, O_RDONLY, status);
+    return open_in_store(seal.later_name, O_RDONLY, status);
 }
 
 static bool load_table(void) {
     if (!use_table(own_table(), preamble.table_size))
         return step_aside(ALTERED);
+    asc_name_later_seal(seal.later_name, seal.table_hash);
     struct stat status;
     long fd = open_later_seal(&status);
     if (fd < 0)
@@ -136,6 +137,16 @@ const struct asc_table *sealed_table(void) {
 
 const struct asc_table *loaded_table(void) {
     return seal.is_loaded ? &seal.table : NULL;
+}
+
+bool read_current_header(struct asc_header *header) {
+    *header = *own_header();
+    long fd = open_later_seal(&(struct stat){0});
+    if (fd < 0)
+        return fd == -ENOENT;
+    bool is_read = read_exactly(fd, header, sizeof *header, sizeof(struct asc_seal));
+    SYSCALL(close, fd);
+    return is_read;
 }
 
 bool has_later_seal(const struct asc_table *own) {

@@ -20,10 +20,12 @@
 const struct asc_table *sealed_table(void);
 /*
  * Returns the table that sealed_table has read, or NULL if it has read none. Even one that failed
- * is in force once a helper has admitted the program. This writes no variable, and nor does the
- * next.
+ * is in force once a helper has admitted the program. This writes no variable, and nor do the next
+ * two.
  */
 const struct asc_table *loaded_table(void);
+/* Reads the header of the seal that is in force by now, unchecked. It needs a loaded table. */
+bool read_current_header(struct asc_header *header);
 /* Does the store replace the file's own table? This opens no file. */
 bool has_later_seal(const struct asc_table *own);
 

@@ -127,3 +127,30 @@ def test_a_rotation_can_be_killed_at_any_step(scenario, lab, unprivileged):
         assert (lab.store.path / "key").read_bytes() != old
         assert not lab.store.retiring_key.exists()
     assert count > 5
+
+
+def test_a_start_that_a_seal_overtakes_is_not_left_without_rules(lab):
+    """The runtime reads its table before the constructors, and the verifier after them."""
+    library = lab.library(
+        "libwait.so",
+        '__attribute__((constructor)) void wait_(void) { dprintf(1, "waiting\\n"); getchar(); }',
+    )
+    source = """
+    int main(int count, char **a) {
+        return count > 2 ? execv(a[2], a + 2) : printf("%d", open(a[1], O_RDONLY) >= 0) < 0;
+    }"""
+    rules = f"deny: [chmod, chown, utimes, xattr]\n{ONE_FILE}"
+    original, program = lab.pair(source, "-Wl,--no-as-needed", library, meta=rules)
+    secret = lab.write("secret", "")
+    assert lab.check(original, secret) == "waiting\n1"
+
+    def overtaken_by(meta):
+        with lab.start(program, secret) as process:
+            assert process.stdout.readline() == "waiting\n"
+            lab.check(ASC, "seal", "--meta", lab.meta(meta), program)
+            out, err = process.communicate("")
+        return process.returncode, out, "start it again" in err
+
+    assert overtaken_by(f"{rules}\n{LENIENT}") == (0, "0", False)
+    assert overtaken_by(f"{rules}\npaths: landlock") == (126, "", True)
+    assert lab.check(program, secret) == "waiting\n0"
