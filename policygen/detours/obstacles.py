@@ -26,6 +26,9 @@ def _features(policy: Policy, findings: Findings) -> Iterator[str]:
     # Whoever gets code outside a zone may do what a child may, so that must be open anyway.
     if policy.has_zone and Family.EXEC in findings.meta.restricted and not policy.children:
         yield "`exec` is restricted without `children`"
+    # A refresh must not take away the tracer that its hardened children and its reloads rely on.
+    if policy.has_zone and policy.rules.landlocked and not findings.meta.full_landlock:
+        yield "an older asc stored its meta-policy"
     # A zone's tasks are made in stubs, from which no stack can be unwound.
     if policy.has_zone and policy.rules.has_callers:
         yield "its rules name callers"

@@ -271,3 +271,16 @@ def test_a_released_program_stops_once_for_an_open(lab, release):
     assert lab.check(hardened, "stops", lab.write("file", "")) == "3 2"
     release.upgrade_asc()
     assert lab.check(hardened, "stops", lab / "file") == "3 1"
+
+
+def test_a_stored_landlock_policy_keeps_the_tracer_that_admits_its_children(lab, release):
+    source = "int main(int n, char **a) { return execv(a[1], a + 1); }"
+    child = release.harden(lab.compile('int main(void) { puts("ran"); }', name="child"))
+    meta = f"paths: landlock\nallow: [{{call: open, path: {child}}}]"
+    parent = release.harden(lab.compile(source), meta)
+    release.upgrade_asc()
+    assert lab.check(parent, child) == "ran\n"
+    lab.compile(f"int newer; {source}")
+    lab.check(ASC, "refresh")
+    assert (policy_of(parent)["seal"], lab.check(parent, child)) == ("file", "ran\n")
+    assert "an older asc stored its meta-policy" in policy_of(parent)["tracer"][-1]
