@@ -20,7 +20,7 @@ from asc.store.service_copies import unit_of_copy, units_with_files
 from asc.store.store import Store, visible_stores
 from policygen.errors import AscError, Warn
 from policygen.policy.rules import DEEP_RULES
-from policygen.policy.summary import on_stale, runs_in_zone, tracer_reasons, uses_landlock
+from policygen.policy.summary import on_stale, runs_in_zone, tracer_reasons
 from rewriter.hardened import Hardened
 from rewriter.preamble import belongs_to
 
@@ -45,7 +45,7 @@ def _enforcement(hardened: Hardened, condition: Condition) -> dict[str, Any]:
         "back_end": "kernel" if in_kernel else "tracer" if tracer else "filter",
         "reason": "; ".join(obstacles) or back_end.reason,
         "tracer": tracer,
-        "landlock": uses_landlock(policy) and not hardened.audit,
+        "landlock": policy.rules.uses_landlock() and not hardened.audit,
         "zone": runs_in_zone(policy) and not tracer,
     }
 

@@ -31,18 +31,25 @@ def _reasons(policy: Policy, beside_kernel: bool) -> list[str]:
     return tracer_reasons(policy, policy.recipe.audit, beside_kernel)
 
 
+def _has_rules_for_kernel(policy: Policy) -> bool:
+    return policy.rules.left_for_tracer(False) != policy.rules.left_for_tracer(True)
+
+
 def enforcement_of(policies: Sequence[Policy], store: Store) -> Enforcement:
-    daemon, has_kernel = back_end_of(store), False
+    # Each start of a service comes here, and asking about ascd takes up to three processes.
+    daemon = back_end_of(store) if any(map(_has_rules_for_kernel, policies)) else None
+    has_kernel = False
     reasons: list[str] = []
     obstacles: list[str] = []
     for policy in policies:
-        has_deep_rules = policy.rules.left_for_tracer(False) != policy.rules.left_for_tracer(True)
-        own = daemon.obstacles(policy, policy.recipe.audit) if has_deep_rules else []
-        has_kernel |= has_deep_rules and not own
+        own = []
+        if daemon and _has_rules_for_kernel(policy):
+            own = daemon.obstacles(policy, policy.recipe.audit)
+            has_kernel |= not own
         reasons += _reasons(policy, beside_kernel=not own)
         obstacles += own
     return Enforcement(
-        has_landlock=any(policy.rules.landlocked for policy in policies),
+        has_landlock=any(policy.rules.uses_landlock() for policy in policies),
         has_kernel=has_kernel,
         tracer_reasons=list(dict.fromkeys(reasons)),
         kernel_obstacles=list(dict.fromkeys(obstacles)),

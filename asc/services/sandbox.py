@@ -68,7 +68,7 @@ def _openings(
     elif means.has_kernel:
         families = forbidden(own["RestrictAddressFamilies"], ["AF_UNIX"])
         yield Opening("RestrictAddressFamilies", families, "Each start asks ascd.")
-    if means.has_landlock:
+    if any(policy.rules.asks_for_landlock for policy in policies):
         calls = forbidden(own["SystemCallFilter"], _LANDLOCK_CALLS, calls_in)
         yield Opening("SystemCallFilter", calls, "Landlock enforces the rules.")
     if has_worker:

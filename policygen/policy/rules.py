@@ -93,6 +93,15 @@ class RuleSet:
         too_new = (family for family, abi in self.first_abis.items() if abi > landlock_abi())
         return self.landlocked & ~Family(sum(too_new))
 
+    @property
+    def asks_for_landlock(self) -> bool:
+        """Whether each start calls Landlock, if only to learn that it is too old."""
+        return bool(self.landlocked or self.own_signals)
+
+    def uses_landlock(self) -> bool:
+        """Whether this host's Landlock enforces any of the rules."""
+        return bool(self.taken_by_landlock() or (self.own_signals and landlock_abi() >= Abi.SCOPES))
+
     def left_by_landlock(self) -> Family:
         """Returns the families that the tracer or ascd restricts on this host."""
         return Family(sum(self.restricted)) & ~self.taken_by_landlock()

@@ -1,7 +1,5 @@
 """Descriptions of a policy that several commands share."""
 
-from policygen.host import landlock_abi
-from policygen.landlock_abi import Abi
 from policygen.phrases import listing
 from policygen.policy import Policy
 from policygen.policy.rules import RuleNote
@@ -54,24 +52,18 @@ def tracer_reasons_under_ascd(policy: Policy, audit: bool) -> list[str]:
     return tracer_reasons(policy, audit, beside_kernel=not kernel_obstacles(policy, audit))
 
 
-def uses_landlock(policy: Policy) -> bool:
-    """Whether this host's Landlock enforces any of the policy's rules."""
-    rules = policy.rules
-    return bool(rules.taken_by_landlock() or (rules.own_signals and landlock_abi() >= Abi.SCOPES))
-
-
 def describe_enforcement(policy: Policy, audit: bool) -> dict[str, list[str] | bool]:
     return {
         "tracer": tracer_reasons(policy, audit),
         "tracer_under_ascd": tracer_reasons_under_ascd(policy, audit),
-        "landlock": uses_landlock(policy) and not audit,
+        "landlock": policy.rules.uses_landlock() and not audit,
         "zone": runs_in_zone(policy),
     }
 
 
 def enforcement(policy: Policy, audit: bool) -> str:
     """Says who enforces the policy on this host, and what changes while ascd runs."""
-    has_landlock = uses_landlock(policy) and not audit
+    has_landlock = policy.rules.uses_landlock() and not audit
     zone = ", in an address zone" if runs_in_zone(policy) else ""
     if not (reasons := tracer_reasons(policy, audit)):
         return f"by the filter {'and Landlock' if has_landlock else 'alone'}{zone}"

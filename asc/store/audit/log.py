@@ -85,7 +85,7 @@ class AuditLog:
             for program in (self._owners().known if error else ())
             if unit in (None, program.unit)
             and (found := enforcement_of(program))
-            and found.uses_landlock
+            and found.rules.uses_landlock()
         }
         if not (error and names):
             return None

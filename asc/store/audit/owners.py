@@ -14,8 +14,6 @@ from asc.store.registry import Record, Registry
 from asc.store.services import readable_services
 from asc.store.store import Store
 from policygen.errors import AscError
-from policygen.host import landlock_abi
-from policygen.landlock_abi import Abi
 from policygen.policy.rules import RuleSet
 
 _KILL_PROCESS = 0x8000_0000
@@ -36,17 +34,6 @@ class Enforcement(NamedTuple):
     rules: RuleSet
     kill_action: int | None = None  # Its filter gives this answer to a child's violation.
     children_source: str | None = None
-
-    @property
-    def asks_for_landlock(self) -> bool:
-        """This doesn't ask the kernel for its ABI, which the collector's sandbox forbids."""
-        return bool(self.rules.landlocked or self.rules.own_signals)
-
-    @property
-    def uses_landlock(self) -> bool:
-        """Whether Landlock enforces any of the rules on this host."""
-        takes_signals = self.rules.own_signals and landlock_abi() >= Abi.SCOPES
-        return bool(self.rules.taken_by_landlock() or takes_signals)
 
 
 @lru_cache(maxsize=1024)
@@ -117,5 +104,5 @@ class Owners:
             return
         name = denial.creator.executable
         for program in (*(c for c in self._copies if c.path == name), Program(name, Path(name))):
-            if (found := enforcement_of(program)) and found.asks_for_landlock:
+            if (found := enforcement_of(program)) and found.rules.asks_for_landlock:
                 yield program, found

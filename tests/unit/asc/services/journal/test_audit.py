@@ -86,8 +86,7 @@ def test_other_processes_records_are_passed_over(collect):
 def test_it_needs_no_call_of_landlocks(collect, lab, program, monkeypatch):
     meta = 'paths: landlock\nallow: [{call: bind, address: "*:80"}]'
     ports_only = lab.harden(program.with_suffix(""), meta)
-    for module in ("policygen.policy.rules", "asc.store.audit.owners"):
-        monkeypatch.setattr(f"{module}.landlock_abi", lambda: 0)
+    monkeypatch.setattr("policygen.policy.rules.landlock_abi", lambda: 0)
     assert collect(messages(ports_only)[FIRST], units=(), cgroups={151: UNIT})
 
 
