@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 
 from asc.store.audit.denials import Assembler, Denial
 from asc.store.audit.events import event_of
-from asc.store.audit.owners import Owners, enforcement_of
+from asc.store.audit.owners import Owners, Program, enforcement_of
 from asc.store.audit.records import Record
 from asc.store.audit.sources import Source, auditd_log
 from asc.store.audit.visibility import audit_status, why_landlock_is_silent
 from asc.store.locations import SYSTEM_STORE, default_store
 from asc.store.log import Event
+from asc.store.ownership import untrusted_component
 from asc.store.services import has_systemd
 from asc.store.users import is_ordinary, user_name
 from policygen.errors import AscError
@@ -29,6 +30,15 @@ def _why_uncollected() -> AscError | None:
     return None
 
 
+def _may_be_forged(program: Program, denial: Denial) -> bool:
+    """Whether another user could have made the file name any meta-policy, such as a service's."""
+    try:
+        is_other = denial.creator.user not in (0, os.geteuid())
+        return is_other and untrusted_component(program.file) is not None
+    except OSError:
+        return True
+
+
 class AuditLog:
     """With ASC_HOME set, it has only the events of that store's programs."""
 
@@ -42,11 +52,13 @@ class AuditLog:
 
     def _event(self, denial: Denial, owners: Owners) -> Event | None:
         for program, enforcement in owners.candidates(denial):
-            # A person can give any file a service's path, in a mount namespace of their own.
-            is_impostor = program.unit and is_ordinary(denial.creator.user)
-            if not is_impostor and self._only_store in (None, enforcement.store):
-                user = user_name(denial.process.user)
-                return event_of(denial, program, enforcement) | {"user": user}
+            # A person can run a service's copy, or give any file its path in a mount namespace.
+            if program.unit and is_ordinary(denial.creator.user):
+                return None
+            if self._only_store in (None, enforcement.store):
+                event = event_of(denial, program, enforcement)
+                source = None if _may_be_forged(program, denial) else event["source"]
+                return event | {"user": user_name(denial.process.user), "source": source}
         return None
 
     def new_events(self, is_last_look: bool = True) -> Iterator[Event]:

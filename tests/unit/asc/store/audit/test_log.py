@@ -1,5 +1,7 @@
 """From captured records to events, explanations and suggestions."""
 
+import shutil
+
 import pytest
 
 from asc.explain.events import explanation, log_line
@@ -9,6 +11,7 @@ from asc.store.audit import log, visibility
 from asc.store.audit.log import AuditLog
 from asc.store.audit.records import parse_record
 from asc.store.history import History
+from asc.store.services import Deployment, Service
 from policygen.errors import AscError
 from tests.support.audit import CONFINED, Replay, messages, records
 
@@ -154,3 +157,27 @@ def test_why_says_what_it_cant_see(program, monkeypatch, abi, status, source, ca
 def test_with_auditing_on_an_empty_log_means_no_refusal(monkeypatch):
     with pytest.raises(AscError, match="nothing has been refused"):
         history_of(monkeypatch, Replay([])).find(None)
+
+
+def by_user(user, program):
+    changed = (
+        (kind, text.replace(b" uid=0 ", b" uid=%d " % user)) for kind, text in messages(program)
+    )
+    return list(filter(None, (parse_record(*each) for each in changed)))
+
+
+def test_a_person_who_runs_a_services_copy_is_not_the_service(program, shared_lab):
+    deployment = Deployment(1, ("/usr/sbin/web",), "", "")
+    (service := Service(shared_lab.store, "web.service", deployment)).save()
+    (copy,) = service.copies(deployment).values()
+    copy.parent.mkdir(parents=True)
+    shutil.copy(program, copy)
+    assert events_of(by_user(33, copy))
+    assert not events_of(by_user(4242, copy))
+
+
+def test_a_file_that_its_user_could_alter_names_no_meta_policy(program, shared_lab):
+    own = shutil.copy(program, shared_lab / "own")
+    assert events_of(by_user(4242, own))[0]["source"]
+    own.chmod(0o777)
+    assert {event["source"] for event in events_of(by_user(4242, own))} == {None}
