@@ -1,5 +1,6 @@
 """Installs the units that hardened services depend on, on a host without asc's package."""
 
+import contextlib
 import sys
 from pathlib import Path
 
@@ -7,14 +8,25 @@ from asc.services.systemd import reload_unit_files, run
 from asc.services.unit_files import quoted
 from asc.store.atomic_files import replace_file
 from asc.store.services import UNITS, has_systemd
+from policygen.errors import AscError
 
 _SOURCES = Path(__file__).with_name("units")
 _PACKAGED = Path("/usr/lib/systemd/system")
+_AUDIT_SOCKET = "asc-audit.socket"
 _MARK = b"# `asc service` has written this file, because asc's package is not installed.\n"
 
 
-def _sockets() -> list[str]:
-    return sorted(file.name for file in _SOURCES.glob("*.socket"))
+def _start_sockets() -> None:
+    needed = {file.name for file in _SOURCES.glob("*.socket")} - {_AUDIT_SOCKET}
+    run("systemctl", "start", *sorted(needed))
+    try:
+        run("systemctl", "start", _AUDIT_SOCKET)
+    except AscError:
+        # systemd starts no socket whose service runs. The next event starts the collector again.
+        run("systemctl", "stop", "asc-journal.service")
+        # Services work without this socket, so the administrator may have masked it.
+        with contextlib.suppress(AscError):
+            run("systemctl", "start", _AUDIT_SOCKET)
 
 
 def _local_copies() -> list[Path]:
@@ -43,7 +55,7 @@ def install_own_units() -> None:
         for file, content in wanted.items():
             replace_file(file, content, 0o644)
         reload_unit_files()
-    run("systemctl", "start", *_sockets())
+    _start_sockets()
 
 
 def remove_own_units() -> None:
