@@ -220,6 +220,9 @@ def harden(store: Store, unit: Unit, options: Options, listener: Listener) -> Ou
                 test_refusals(trial, began, listener.warn)
                 backup = policy_file.save(service, choice)
         except TrialError as error:
+            # One of these is the likeliest cause, and the rejected file no longer shows them.
+            for difference in choice.differences:
+                listener.warn(f"under Landlock, {difference}")
             rejected = policy_file.keep_rejected(service, choice)
             option = "" if rejected == service.policy else ", and pass it as --meta"
             remedy = f", so correct {rejected}{option}"

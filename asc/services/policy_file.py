@@ -30,7 +30,7 @@ from policygen.metapolicy.language import (
     read_meta_policy,
     shipped_policy,
 )
-from policygen.syscalls.operations import NO_FAMILY, Family
+from policygen.syscalls.operations import NO_FAMILY, SOCKETS, Family
 
 _WRITABLE = {
     "StateDirectory": "/var/lib",
@@ -48,6 +48,7 @@ class Choice:
     file: Path | None = None  # The text comes unchanged from this file.
     changes: Family = NO_FAMILY  # Learning has seen the service make these changes to files.
     differences: Sequence[str] = ()  # If it has been converted to Landlock, these say how.
+    has_bypasses: bool = False  # Learning has seen a call that the tracer's rules would refuse.
 
     def means(self, text: str) -> bool:
         """Whether `text` is the same policy, apart from comments and layout."""
@@ -133,22 +134,26 @@ def choose(
     present = present_text(service)
     if service.current and service.current.learns:
         usage = _with_run(_usage(service, programs, allows_ptrace), service, service.current, warn)
-        return replace(_drafted(draft(usage, service.policy, present), warn), changes=usage.changes)
+        learned = _drafted(draft(usage, service.policy, present), warn)
+        return replace(learned, changes=usage.changes, has_bypasses=bool(usage.bypasses))
     if present is None:
         return Choice(default_text(service.unit))
     return Choice(present, service.policy if service.policy.exists() else None)
 
 
-def _conversion(service: Service, text: str, changes: Family, allows_ptrace: bool) -> Conversion:
-    may_trace = _may_trace(Unit(service.unit), allows_ptrace)
-    terms = Terms(landlock_abi(), may_trace, may_share=True, changes=changes)
-    return to_landlock(Document(service.policy, text), terms, comment=[])
+def _conversion(service: Service, choice: Choice, allows_ptrace: bool) -> Conversion:
+    may_trace = not choice.has_bypasses and _may_trace(Unit(service.unit), allows_ptrace)
+    terms = Terms(landlock_abi(), may_trace, may_share=True, changes=choice.changes)
+    return to_landlock(Document(service.policy, choice.text), terms, comment=[])
 
 
 def _obstacle_to_landlock(service: Service, text: str) -> str | None:
     if landlock_abi() < Abi.FILES:
         return "this kernel's Landlock is missing or too old"
-    return why_not_landlock(parsed(service, text))
+    meta = parsed(service, text)
+    if meta.restricted and meta.restricted_families in SOCKETS and landlock_abi() < Abi.UDP:
+        return f"it has only address rules, which need Linux {Abi.UDP.release}"
+    return why_not_landlock(meta)
 
 
 def with_landlock(service: Service, choice: Choice, allows_ptrace: bool) -> Choice:
@@ -158,11 +163,11 @@ def with_landlock(service: Service, choice: Choice, allows_ptrace: bool) -> Choi
             f"Landlock can't enforce the policy of {service.unit}, since {obstacle}",
             "leave out --landlock",
         )
-    conversion = _conversion(service, choice.text, choice.changes, allows_ptrace)
+    conversion = _conversion(service, choice, allows_ptrace)
     if conversion.document.content == choice.text:
         return choice
     differences = list(dict.fromkeys([*choice.differences, *conversion.differences]))
-    return Choice(conversion.document.content, None, choice.changes, differences)
+    return replace(choice, text=conversion.document.content, file=None, differences=differences)
 
 
 def landlock_offer(service: Service, deployment: Deployment) -> list[str] | None:
@@ -170,7 +175,7 @@ def landlock_offer(service: Service, deployment: Deployment) -> list[str] | None
     text, changes = deployment.meta_text, Family(deployment.changes)
     if _obstacle_to_landlock(service, text):
         return None
-    conversion = _conversion(service, text, changes, deployment.may_add_ptrace)
+    conversion = _conversion(service, Choice(text, changes=changes), deployment.may_add_ptrace)
     return None if conversion.document.content == text else conversion.differences
 
 
