@@ -31,8 +31,8 @@ paths: landlock
 children: []
 deny: [chmod, chown, utimes, xattr]
 allow:
-  - {{call: open, path: "{directory}/**", access: [read, write]}}
-  - {{call: open, path: [/etc/ssl/openssl.cnf, "/proc/**"]}}
+  - {{call: open, path: ["{directory}/site/**", /etc/ssl/openssl.cnf, "/proc/**"]}}
+  - {{call: open, path: "{directory}/state/**", access: [read, write]}}
   - {{call: bind, address: ["*:{ports[0]}", "*:{ports[1]}"]}}
   - {{call: connect, address: none}}
 """
@@ -48,7 +48,7 @@ class _Server:
 
 _NGINX = _Server(
     "nginx",
-    lambda directory, port: nginx_arguments(directory, port, "../site", 1, "off"),
+    lambda directory, port: nginx_arguments(directory, port, str(directory.parents[1] / "site"), 1, "off"),
     wrk_command,
     wrk_requests,
 )
@@ -64,16 +64,17 @@ def _seconds(pid: int) -> float:
 
 class _Race:
     def __init__(self, workspace: Workspace, server: _Server) -> None:
-        self._workspace, self._server = workspace, server
+        self._state, self._server = workspace.directory / "state", server
         self.ports = free_port(), free_port()
+        for port in self.ports:
+            (self._state / str(port)).mkdir(parents=True, exist_ok=True)
 
     def _round(self, commands: Sequence[_Command]) -> list[float]:
         """Returns each server's requests per second of its processor time."""
         with ExitStack() as stack:
             pids = []
             for port, command in zip(self.ports, commands, strict=True):
-                (directory := self._workspace.directory / str(port)).mkdir(exist_ok=True)
-                arguments = self._server.arguments(directory, port)
+                arguments = self._server.arguments(self._state / str(port), port)
                 pinned: list[str | Path] = ["taskset", "-c", core(0), *command, *arguments]
                 pids.append(stack.enter_context(serving(pinned, port)).pid)
             before = list(map(_seconds, pids))

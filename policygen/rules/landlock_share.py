@@ -67,6 +67,7 @@ class _Divider:
         if self._own & FAMILIES["exec"] - meta.denied.keys():
             listed = meta.children.numbers if meta.children else None
             self._of_others |= frozenset(BY_NUMBER) if listed is None else listed
+        self._possible = (self._own | self._of_others) - meta.denied.keys()
 
     def run(self) -> LandlockShare:
         share = self._share
@@ -89,8 +90,7 @@ class _Divider:
         return share
 
     def _may_call(self, families: Family) -> bool:
-        possible = (self._own | self._of_others) - self._meta.denied.keys()
-        return bool(numbers_in(families) & possible)
+        return bool(numbers_in(families) & self._possible)
 
     def _keep_to_files(self) -> None:
         if Family.OPEN not in self._share.landlocked:
@@ -109,6 +109,10 @@ class _Divider:
             share.first_abis[Family.TRUNCATE] = Abi.TRUNCATE
         else:
             share.closed |= Family.TRUNCATE
+            # For that right, Landlock walks from each file that is only readable up to the root.
+            # The guard filter can check O_TRUNC in its place, except in openat2.
+            if NUMBERS["openat2"] not in self._possible:
+                share.landlocked &= ~Family.TRUNCATE
         for family in METADATA:
             if landlock.is_allowed_everywhere(self._meta, family):
                 share.free |= family
