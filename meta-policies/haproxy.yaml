@@ -3,6 +3,7 @@
 version: 1
 # Its workers call chroot, which ascd and the tracer refuse, so Landlock enforces the path rules.
 paths: landlock
+# It executes itself at each reload, which `children` would allow only a limited number of times.
 deny: [ptrace, mount, modules, truncate, utimes, xattr]
 allow:
   # Each reload reads /etc/passwd, /etc/resolv.conf and certificates. Tools replace those files, and
@@ -15,5 +16,3 @@ allow:
   - {call: open, path: "/run/**", access: write}
   # It sets the mode and the owner of its sockets, and Landlock can't limit where.
   - {call: [chmod, chown], path: "/**"}
-  # It executes itself at each reload, and an `exec` entry allows that any number of times.
-  - {call: exec, path: /usr/sbin/haproxy}

@@ -13,8 +13,8 @@ allow:
   # These are uploads, large requests, and the lock of the opcode cache.
   - {call: open, path: ["/tmp/php*", "/tmp/.ZendSem.*"], access: [read, write]}
   - {call: open, path: ["/etc/ssl/openssl.cnf", "/etc/ssl/certs/**", "/usr/share/ca-certificates/**"]}
-  # It executes itself at each reload, and an `exec` entry allows that any number of times. For
-  # mail(), list /bin/sh and /usr/sbin/sendmail too.
+  # It executes itself at each reload, which `children` would allow only a limited number of times.
+  # For mail(), list /bin/sh and /usr/sbin/sendmail too.
   - {call: exec, path: "/usr/sbin/php-fpm*"}
   - {call: [chmod, chown], path: "/run/php/*"}
   - {call: bind, address: ["/run/php/*", "localhost:9000-9099"]}

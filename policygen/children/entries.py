@@ -1,7 +1,7 @@
 """Gives the children the `allow` entries without which a meta-policy's rules would stop them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from policygen.metapolicy.children import ChildList
@@ -25,11 +25,14 @@ def _uncovered(paths: Iterable[str], entries: Iterable[Entry], access: Access) -
             yield path
 
 
-def with_exec_entries(meta: MetaPolicy, listed: ChildList, paths: Iterable[str]) -> MetaPolicy:
+def with_exec_entries(
+    meta: MetaPolicy, listed: ChildList, paths: Iterable[str], own_paths: Collection[str]
+) -> MetaPolicy:
     """Makes the list an `exec` rule. A child that an entry keeps to a `caller` stays so."""
     reserved = (entry for entry in meta.entries if entry.caller)
     unreserved = _uncovered(paths, reserved, Access.EXECUTE)
     new = (_entry(listed, path, "exec", Family.EXEC, Access.EXECUTE) for path in unreserved)
+    new = (replace(entry, is_own_file=entry.written in own_paths) for entry in new)
     return replace(meta, entries=(*meta.entries, *new))
 
 

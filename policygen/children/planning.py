@@ -114,7 +114,7 @@ class Plan:
         if Family.EXEC in meta.restricted or self._unchecked_launchers():
             # Landlock checks the execution of a program's loader as well.
             loaders = (each.loader for each in analysed if each.loader and meta.landlock)
-            meta = with_exec_entries(meta, self._list, [*self._paths, *loaders])
+            meta = with_exec_entries(meta, self._list, [*self._paths, *loaders], self._own_paths)
         # An interpreter opens its script, and a hardened program its own file.
         libraries = (path for each in analysed for path, _ in each.child.libraries)
         return with_open_entries(meta, self._list, [*self._paths, *libraries])

@@ -14,7 +14,6 @@ from policygen.policy import Policy
 from policygen.program.conflicts import PR_SET_SECCOMP
 from policygen.program.findings import CHECKS, NAMESPACES, Findings
 from policygen.program.modules import ProcessImage, describe_places
-from policygen.syscalls.operations import Family
 from policygen.syscalls.table import NUMBERS, SYSCALL_SIZE
 
 _PR_SET_SYSCALL_USER_DISPATCH = 59
@@ -23,12 +22,11 @@ _SANITIZERS = {"__tsan_init": "ThreadSanitizer", "__msan_init": "MemorySanitizer
 
 
 def _features(policy: Policy, findings: Findings) -> Iterator[str]:
-    # Whoever gets code outside a zone may do what a child may, so that must be open anyway.
-    if policy.has_zone and Family.EXEC in findings.meta.restricted and not policy.children:
-        yield "`exec` is restricted without `children`"
-    # A refresh must not take away the tracer that its hardened children and its reloads rely on.
-    if policy.has_zone and policy.rules.landlocked and not findings.meta.full_landlock:
-        yield "an older asc stored its meta-policy"
+    # Any child may be a hardened one that needs a helper, and none can start under the kernel's
+    # rules. An `exec` rule would also be void, since code outside a zone may do what a child may.
+    has_rules = findings.meta.restricted or findings.meta.machines
+    if policy.has_zone and has_rules and not policy.children:
+        yield "it has rules, and no list of `children`"
     # A zone's tasks are made in stubs, from which no stack can be unwound.
     if policy.has_zone and policy.rules.has_callers:
         yield "its rules name callers"

@@ -53,6 +53,7 @@ class Entry:
     line: Line
     node: Node = field(compare=False)  # the whole item of `allow`
     value_node: Node = field(compare=False)
+    is_own_file: bool = False  # It names the hardened program, which may not have been written yet.
 
     @property
     def is_hole(self) -> bool:

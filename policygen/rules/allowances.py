@@ -69,7 +69,9 @@ class Allowances:
         patterns = [target for target in targets if isinstance(target, str)]
         exists = any(os.path.exists(landlock.landlock_path(pattern) or "") for pattern in patterns)
         clause = Clause(None, str(entry.line), entry.families, entry.access, callers)
-        clause = replace(clause, is_explicit=True, is_expected=exists)
+        clause = replace(
+            clause, is_explicit=True, is_expected=exists, has_no_scripts=entry.is_own_file
+        )
         shown = entry.written
         if patterns and patterns[0] != shown.removeprefix("unix:"):
             shown += f" -> {patterns[0]}"

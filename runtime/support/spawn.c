@@ -95,7 +95,7 @@ void spawn_verifier(struct verifier *verifier, const char *path, const char *job
     if (are_helpers_barred())
         refuse_without_verifier(
             verifier, " can't run under the rules that an ancestor has left to the kernel",
-            "give that ancestor an `exec` entry and no `children`, so that it keeps a tracer");
+            "run `asc refresh` and restart that ancestor, or take out its `children`");
     /*
      * The verifier gets only these variables. They say where to log for a user who can't write the
      * store.

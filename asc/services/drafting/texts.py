@@ -39,8 +39,8 @@ allow:
 _LACK = "has no path or address rules, because"
 _LACK_NOTE = re.compile(rf"^ *# This policy {_LACK}(.*\n *#)*?.*\.\r?\n", re.MULTILINE)
 _EXECUTES_ITSELF = (
-    "It executes itself, perhaps at each reload. An `exec` entry keeps the tracer, which allows "
-    "that any number of times."
+    "It executes itself, perhaps at each reload. `children` would allow that only a limited "
+    "number of times, so it has `exec` entries."
 )
 
 

@@ -283,4 +283,4 @@ def test_a_stored_landlock_policy_keeps_the_tracer_that_admits_its_children(lab,
     lab.compile(f"int newer; {source}")
     lab.check(ASC, "refresh")
     assert (policy_of(parent)["seal"], lab.check(parent, child)) == ("file", "ran\n")
-    assert "an older asc stored its meta-policy" in policy_of(parent)["tracer"][-1]
+    assert "no list of `children`" in policy_of(parent)["tracer"][-1]

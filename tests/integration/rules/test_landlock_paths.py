@@ -24,7 +24,7 @@ from tests.support.results import policy_of
 from tests.support.syscall_driver import CWD, Harness, SyscallDriver, snapshot
 
 LANDLOCK = "paths: landlock" + RULES.replace("*.log", "**")
-NO_METADATA = "deny: [chmod, chown, utimes, xattr]\n"
+NO_METADATA = "deny: [exec, chmod, chown, utimes, xattr]\n"
 RUNNER = "int main(int n, char **a) { execv(a[1], a + 1); }"
 # Only a pattern with a star refuses this one.
 ESCAPES = {name: way for name, way in ESCAPES.items() if name != "star spans no directory"}

@@ -39,7 +39,7 @@ def rules_for(servers):
 
 @pytest.fixture(scope="module")
 def ruled(shared_harness, servers):
-    return shared_harness.harden(rules_for(servers))
+    return shared_harness.harden(rules_for(servers) + "deny: [exec]")
 
 
 def both(ruled, action):

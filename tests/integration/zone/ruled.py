@@ -5,9 +5,8 @@ from pathlib import Path
 from tests.support.processes import status_field
 
 SOURCE = Path(__file__).with_name("steps.c")
-# Landlock sees none of the last four, so a tracer would have to check them in the children.
 RULES = """
-deny: [getpgid, chmod, chown, utimes, xattr]
+deny: [getpgid]
 allow:
   - {call: open, path: ["$LAB/public/**", "$LAB/bin/**"]}
 """
@@ -22,13 +21,16 @@ class Ruled:
         (lab / "bin").mkdir()
         self.original = lab.compile(SOURCE, name="bin/original")
         self.plain = lab.compile(SOURCE, "-DPLAIN", name="bin/plain")
-        self.parent = self.harden("parent", RULES)
         self.child = lab.harden(self.original, output=lab / "bin/child")
+        self.parent = self.harden("parent", RULES)
 
-    def harden(self, name, meta):
-        paths = "exact" if self.lab.daemon else "landlock"
-        output = self.lab / "bin" / name
-        return self.lab.harden(self.original, f"paths: {paths}\n{meta}", output=output)
+    def harden(self, name, meta, *others, paths=None):
+        """The program may execute itself, `plain`, `child` and the `others`, under one bound."""
+        output, files = self.lab / "bin" / name, ", ".join(map(str, (self.child, *others)))
+        paths = paths or ("exact" if self.lab.daemon else "landlock")
+        head = f"paths: {paths}\nchildren: [{self.plain}, {output}]"
+        meta = meta.replace("allow:\n", f"allow:\n  - {{call: exec, path: [{files}]}}\n")
+        return self.lab.harden(self.original, f"{head}\n{meta}", output=output)
 
     def answers(self, *command):
         """Runs the steps, and checks that no tracer has come by their end."""

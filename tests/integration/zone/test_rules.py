@@ -1,4 +1,4 @@
-"""Rules that the kernel takes need no tracer, whatever the program executes, denies or loads.
+"""Rules that the kernel takes need no tracer, even if the program executes, denies or loads.
 
 tests/system/kernel/test_zones.py repeats these tests under ascd.
 """
@@ -87,7 +87,10 @@ def test_a_descendant_has_its_own_rules_too(ruled):
     )
     steps = ("read", other, "read", ruled.public, "read", ruled.secret)
     assert ruled.answers(inner, *steps) == "ok EACCES ok"
-    assert ruled.answers(ruled.parent, "run", inner, *steps) == "ok EACCES EACCES"
+    assert (
+        ruled.answers(ruled.harden("outer", RULES, inner), "run", inner, *steps)
+        == "ok EACCES EACCES"
+    )
 
 
 @pytest.mark.slow
@@ -95,8 +98,17 @@ def test_a_descendant_that_needs_a_tracer_says_so(ruled):
     lab = ruled.lab
     traced = lab.harden(lab.compile(SOURCE, traced=True), output=lab / "bin/traced")
     assert lab.check(traced, "clock", "-") == "ok\n"
-    result = lab.run(ruled.parent, "run", traced, "clock", "-")
-    assert_one_line(result, 126, "an ancestor has left to the kernel", "needs a tracer", "`exec`")
+    result = lab.run(ruled.harden("above", RULES, traced), "run", traced, "clock", "-")
+    assert_one_line(result, 126, "an ancestor has left to the kernel", "needs a tracer")
+
+
+def test_without_a_list_of_children_it_keeps_the_tracer_that_any_child_may_need(ruled):
+    lab = ruled.lab
+    meta = "paths: landlock" + RULES.replace("getpgid", "chmod, chown, utimes, xattr")
+    parent = lab.harden(ruled.original, meta, output=lab / "bin/unlisted")
+    traced = lab.harden(lab.compile(SOURCE, traced=True), output=lab / "bin/traced")
+    assert "it has rules, and no list of `children`" in policy_of(parent)["tracer"]
+    assert lab.check(parent, "run", traced, "clock", "-", "read", ruled.secret) == "ok\nEACCES\n"
 
 
 def test_a_chain_of_execs_ends_with_a_message_when_the_filters_are_full(ruled):
@@ -117,7 +129,7 @@ def test_a_chroot_stays_within_landlocks_rules(ruled, root):
 
 def test_without_ascd_the_same_file_takes_the_tracer(ruled):
     lab = ruled.lab
-    exact = lab.harden(ruled.original, RULES, output=lab / "bin/exact")
+    exact = ruled.harden("exact", RULES, paths="exact")
     assert policy_of(exact)["detours"]
     steps = ("read", ruled.secret, "getpgid", "-", "run", ruled.child, "read", ruled.secret)
     assert lab.check(exact, *steps).split() == ["EACCES"] * 3
@@ -179,7 +191,12 @@ def test_other_kinds_of_hardened_child_start(ruled, flags):
     source = 'int main(void) { printf("%d\\n", clock() >= 0); }'
     original = lab.compile(source, *flags, compiler=compiler)
     child = lab.harden(original, output=lab / "bin/other")
-    assert lab.check(ruled.parent, "run", child) == "1\n"
+    meta = f"paths: landlock\nchildren: [{child}]" + RULES.replace(
+        "getpgid", "chmod, chown, utimes"
+    )
+    parent = lab.harden(ruled.original, meta, output=lab / "bin/lister")
+    assert policy_of(parent)["tracer"] == []
+    assert lab.check(parent, "run", child) == "1\n"
 
 
 @pytest.mark.slow
@@ -188,7 +205,8 @@ def test_a_child_with_a_later_seal_starts_and_a_stale_one_is_explained(lab):
     library = lab.library("bin/libx.so", "int x(void) { return 1; }")
     original = lab.compile("int x(void); int main(void) { x(); }", library)
     child = lab.harden(original, output=lab / "bin/x")
+    parent = ruled.harden("above", RULES, child)
     shutil.move(lab.library("new.so", "int x(void) { return 2; }"), library)
-    assert_one_line(lab.run(ruled.parent, "run", child), 126, "stale", "asc refresh")
+    assert_one_line(lab.run(parent, "run", child), 126, "stale", "asc refresh")
     assert lab.asc("seal", child).status == 0
-    assert lab.check(ruled.parent, "run", child) == ""
+    assert lab.check(parent, "run", child) == ""
