@@ -11,6 +11,7 @@ uint32_t asc_taken_by_landlock(const struct asc_header *header, long abi) {
 
 void asc_leave_to_landlock(struct asc_header *header, long abi) {
     header->restricted &= ~asc_taken_by_landlock(header, abi);
+    header->closed &= (uint16_t)~asc_taken_by_landlock(header, abi);
     /* A state rule may look at the same calls. */
     if (!header->move_count)
         header->inspected &=

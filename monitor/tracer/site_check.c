@@ -7,6 +7,7 @@
 
 #include "admission/children.h"
 #include "bindings.h"
+#include "core/operation.h"
 #include "late_libraries.h"
 #include "refuse.h"
 #include "tracee.h"
@@ -67,6 +68,20 @@ static bool is_within_bounds(struct task *task, const struct asc_call *call) {
     return true;
 }
 
+/*
+ * Refuses a descendant's call that an ancestor's Landlock rules can't see. The ancestor's own
+ * policy has no such call. Returns false if the call has been answered.
+ */
+static bool is_left_open(struct task *task, const struct asc_call *call) {
+    const struct refusal refusal = {.call = *call, .violation = ASC_VIOLATES_DENY};
+    FOR_EACH_BINDING (binding, task->group)
+        if (binding->image != task->image &&
+            binding_table(binding)->header->closed & asc_operation_of(call->number)->family &&
+            refuse(task, binding->image, &refusal))
+            return false;
+    return true;
+}
+
 bool site_check(struct task *task, const struct asc_call *call, uint32_t filter_data) {
     struct refusal refusal = {.call = restart_origin(&task->restart, call)};
     refusal.violation = judge(task, &refusal.call);
@@ -83,5 +98,5 @@ bool site_check(struct task *task, const struct asc_call *call, uint32_t filter_
     if (refusal.violation != ASC_ALLOWED &&
         refuse(task, task->image->admitted ? task->image : bindings_ancestor(), &refusal))
         return false;
-    return is_within_bounds(task, &refusal.call);
+    return is_within_bounds(task, &refusal.call) && is_left_open(task, &refusal.call);
 }

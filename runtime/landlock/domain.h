@@ -12,6 +12,7 @@ struct domain {
     long abi;
     uint32_t taken; /* Landlock enforces these families. */
     uint32_t left;  /* ascd or the tracer enforces these. */
+    bool is_traced;
 };
 
 #define USE_THE_TRACER "install the program without `paths: landlock` and `signals: own`"

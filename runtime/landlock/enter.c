@@ -70,7 +70,8 @@ static void enter_domain(const struct asc_table *table, const struct asc_context
     const struct domain domain = {.table = table,
                                   .abi = abi,
                                   .taken = asc_taken_by_landlock(header, abi),
-                                  .left = left_by(header, abi).restricted};
+                                  .left = left_by(header, abi).restricted,
+                                  .is_traced = !handler};
     /* A sandbox may hide Landlock from the program, but not from a helper that relies on it. */
     if (header->landlocked && abi < ASC_LANDLOCK_FILES)
         refuse("", "this program needs Landlock, as in Linux 5.19 or later", abi,

@@ -166,7 +166,9 @@ struct sock_fprog compile_guard(struct asc_assembler *assembler, const struct do
     guard.calls = guard.allow = asc_emit_return(assembler, SECCOMP_RET_ALLOW);
     if (domain->taken & ASC_ALL_FAMILIES)
         guard_rings(&guard);
-    close_families(&guard, header->closed & ~domain->taken);
+    /* A tracer refuses these itself. An error from here would keep it from explaining them. */
+    if (!domain->is_traced)
+        close_families(&guard, header->closed & ~domain->taken);
     if (domain->taken & ASC_FAMILY_OPEN && !(domain->taken & ASC_FAMILY_TRUNCATE))
         guard_truncation(&guard);
     if (domain->taken & ASC_FAMILY_OPEN && domain->left & ASC_FAMILY_BIND)

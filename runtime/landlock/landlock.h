@@ -17,6 +17,6 @@ void require_same_share(void);
 
 /*
  * Enters a Landlock domain and adds its guard filter, if the policy asks for that. The SIGSYS
- * handler can still reach the log and the collector of `handler`, unless that is NULL.
+ * handler can still reach the log and the collector of `handler`, which is NULL under a tracer.
  */
 void enter_landlock(const struct asc_context *handler, void (*add_filter)(struct sock_fprog));

@@ -3,6 +3,7 @@
 Landlock doesn't see the metadata calls, so they are either denied or left to the tracer.
 """
 
+import errno
 import os
 
 import pytest
@@ -20,7 +21,7 @@ from tests.integration.rules.test_paths import (
 )
 from tests.support.paths import CHECKOUT
 from tests.support.processes import status_field
-from tests.support.results import policy_of
+from tests.support.results import assert_one_line, policy_of
 from tests.support.syscall_driver import CWD, Harness, SyscallDriver, snapshot
 
 LANDLOCK = "paths: landlock" + RULES.replace("*.log", "**")
@@ -129,13 +130,14 @@ def test_a_new_root_is_no_way_out(alone, root):
             assert driver.opens("/out/secret") == result
 
 
-def test_a_plain_child_is_bound_as_well(lab, driver):
-    """`deny` doesn't bind a child, so only Landlock's guard filter can refuse these."""
+@pytest.mark.parametrize("traced", [False, True], ids=["zone", "tracer"])
+def test_a_plain_child_is_bound_as_well(lab, driver, traced):
+    """`deny` doesn't bind a child, so only the guards around Landlock can refuse these."""
     Harness(lab, driver).fresh("t", TREE)
     allowed = f'  - {{call: open, path: "{driver}"}}\n  - {{call: utimes, path: "/**"}}'
     meta = f"deny: [chmod, chown, xattr]\n{LANDLOCK}{allowed}"
     answers = []
-    for program in lab.pair(RUNNER, meta=meta):
+    for program in lab.pair(RUNNER, meta=meta, traced=traced):
         with lab.start(program, driver) as process:
             child = SyscallDriver(process)
             assert child.utimes("t/out/secret", OLD) == 0
@@ -148,6 +150,14 @@ def test_a_plain_child_is_bound_as_well(lab, driver):
             )
             process.kill()
     assert answers == [("ok", 0, False), ("EACCES", "EACCES", True)]
+
+
+def test_a_tracer_explains_a_denied_call_that_landlock_cannot_see(lab):
+    source = "int main(int n, char **a) { return chmod(a[1], 0644) ? errno : 0; }"
+    meta = f"paths: landlock\n{NO_METADATA}allow: [{{call: open, path: $LAB/app.c}}]"
+    original, hardened = lab.pair(source, meta=meta, traced=True)
+    lab.check(original, "app.c")
+    assert_one_line(lab.run(hardened, "app.c"), errno.EACCES, "denied chmod")
 
 
 def test_a_constant_cannot_be_turned_into_a_link_to_elsewhere(lab):
