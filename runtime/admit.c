@@ -8,6 +8,7 @@
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 
+#include "admission/landlock.h"
 #include "core/interception.h"
 #include "detours/detours.h"
 #include "landlock/landlock.h"
@@ -52,10 +53,13 @@ static bool has_entered_landlock(void) {
            has_inherited_rules_of(loaded_table());
 }
 
+static const struct asc_header *known_header(void) {
+    return loaded_table() ? loaded_table()->header : own_header();
+}
+
 static void install_filter(struct admission *admission) {
     /* This comes after the spawns of helpers, which may need the key. */
-    const struct asc_header *header = loaded_table() ? loaded_table()->header : own_header();
-    if (asc_key_standing(header) == ASC_LACKS_KEY_FOR_GOOD)
+    if (asc_key_standing(known_header()) == ASC_LACKS_KEY_FOR_GOOD)
         give_up_key(ASC_LACKS_KEY_FOR_GOOD);
     forget_layout();
     freeze_variables(has_detours() || has_load_checks());
@@ -88,6 +92,15 @@ static long request_admission(struct admission *admission, enum asc_admit_flags 
     const struct asc_exec_patch *patch = pending_exec_patch();
     return SYSCALL(prctl, ASC_ADMIT, &preamble, admission, flags, handler_site(), patch) -
            ASC_ADMIT;
+}
+
+/* A tracer outlasts an upgrade of asc, and an older one would ignore these parts of a table. */
+static void refuse_older_tracer(void) {
+    const struct asc_header *header = known_header();
+    if ((header->children || header->closed || asc_traces_signals(header)) && is_under_tracer() &&
+        SYSCALL(prctl, ASC_LOADING, ASC_ASKS_IF_BOUNDING) != ASC_LOADING)
+        refuse("", "an ancestor's tracer from an older asc can't enforce this program's policy", 0,
+               "restart that ancestor, or start the program from outside its process tree");
 }
 
 /*
@@ -220,6 +233,7 @@ void admit(const struct process_start *start) {
     if (is_service_copy())
         redirect_execs(start);
     give_up_key(ASC_LACKS_KEY_UNTIL_EXEC);
+    refuse_older_tracer();
     struct daemon daemon = {.channel = -1};
     bool could_ask = has_daemon();
     long tracer_answer = ask_tracer(&admission, could_ask ? ASC_COULD_ASK_DAEMON : 0);

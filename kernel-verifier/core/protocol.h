@@ -105,6 +105,7 @@ enum asc_load_request {
     ASC_REPORTS_LOAD,
     /* This is like ASC_ASKS_FOR_TABLE, for any program that the tracer would admit. */
     ASC_ASKS_FOR_ANY_TABLE,
+    ASC_ASKS_IF_BOUNDING, /* Only a tracer that knows `children` and `closed` answers this. */
 };
 
 struct asc_placed_table {

@@ -18,10 +18,6 @@ bool has_hidden_interpreter(const struct process_start *start) {
     return program_header(start, ASC_PT_HIDDEN_INTERP);
 }
 
-static bool is_under_tracer(void) {
-    return SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER) > 0;
-}
-
 static bool is_sure_of_tracer(const struct asc_table *table) {
     const enum remaining_rules rules = rules_left_by_landlock(table);
     return rules == RULES_FOR_TRACER || (rules != NO_RULES && !has_daemon() && !inherited_rules());

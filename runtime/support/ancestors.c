@@ -14,6 +14,10 @@ uint32_t inherited_rules(void) {
     return inherited;
 }
 
+bool is_under_tracer(void) {
+    return SYSCALL(prctl, ASC_RECORDING, ASC_ASKS_FOR_WORKER) > 0;
+}
+
 uint64_t identity_of_rules(const struct asc_table *table) {
     const struct asc_service *service = asc_service_of(table);
     uint64_t identity;

@@ -11,6 +11,8 @@
 void ask_ancestors(void);
 /* Returns a set of asc_rule_trait. */
 uint32_t inherited_rules(void);
+/* If so, that tracer must admit this process. */
+bool is_under_tracer(void);
 
 /* If so, the runtime opens only what policygen/detours/descendants.py has allowed. */
 static inline bool are_files_ruled(void) {

@@ -72,6 +72,8 @@ static int64_t answer_to(const struct task *task, uint64_t request, const uint64
     switch (request) {
     case ASC_ASKS_IF_WATCHED:
         return ASC_LOADING + is_watched(task);
+    case ASC_ASKS_IF_BOUNDING:
+        return ASC_LOADING;
     case ASC_ASKS_FOR_TABLE:
     case ASC_ASKS_FOR_ANY_TABLE:
         return !task->image->admitted && hand_over_table(task, arguments[0], arguments[1],

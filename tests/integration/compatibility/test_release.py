@@ -284,3 +284,17 @@ def test_a_stored_landlock_policy_keeps_the_tracer_that_admits_its_children(lab,
     lab.check(ASC, "refresh")
     assert (policy_of(parent)["seal"], lab.check(parent, child)) == ("file", "ran\n")
     assert "no list of `children`" in policy_of(parent)["tracer"][-1]
+
+
+def test_a_running_tracer_of_the_release_admits_no_policy_that_it_would_weaken(lab, release):
+    source = "int main(int n, char **a) { return execv(a[1], a + 1), errno; }"
+    waiter = 'int main(int n, char **a) { dprintf(1, "up\\n"); getchar(); execv(a[1], a + 1); }'
+    ancestor = release.harden(lab.compile(waiter, name="ancestor"))
+    with lab.start(ancestor, lab / "app.asc", "/bin/echo", "ran") as process:
+        assert process.stdout.readline() == "up\n"
+        release.upgrade_asc()
+        hardened = lab.harden(lab.compile(source), "children: [/bin/true]")
+        out, err = process.communicate("")
+    assert (process.returncode, out) == (126, "")
+    assert "tracer from an older asc" in err
+    lab.check(ancestor, hardened, "/bin/true")
