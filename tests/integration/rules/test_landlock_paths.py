@@ -130,14 +130,13 @@ def test_a_new_root_is_no_way_out(alone, root):
             assert driver.opens("/out/secret") == result
 
 
-@pytest.mark.parametrize("traced", [False, True], ids=["zone", "tracer"])
-def test_a_plain_child_is_bound_as_well(lab, driver, traced):
+def test_a_plain_child_is_bound_as_well(lab, driver):
     """`deny` doesn't bind a child, so only the guards around Landlock can refuse these."""
     Harness(lab, driver).fresh("t", TREE)
     allowed = f'  - {{call: open, path: "{driver}"}}\n  - {{call: utimes, path: "/**"}}'
     meta = f"deny: [chmod, chown, xattr]\n{LANDLOCK}{allowed}"
     answers = []
-    for program in lab.pair(RUNNER, meta=meta, traced=traced):
+    for program in lab.pair(RUNNER, meta=meta):
         with lab.start(program, driver) as process:
             child = SyscallDriver(process)
             assert child.utimes("t/out/secret", OLD) == 0
@@ -155,7 +154,7 @@ def test_a_plain_child_is_bound_as_well(lab, driver, traced):
 def test_a_tracer_explains_a_denied_call_that_landlock_cannot_see(lab):
     source = "int main(int n, char **a) { return chmod(a[1], 0644) ? errno : 0; }"
     meta = f"paths: landlock\n{NO_METADATA}allow: [{{call: open, path: $LAB/app.c}}]"
-    original, hardened = lab.pair(source, meta=meta, traced=True)
+    original, hardened = lab.pair(source, "-static", meta=meta)
     lab.check(original, "app.c")
     assert_one_line(lab.run(hardened, "app.c"), errno.EACCES, "denied chmod")
 

@@ -139,7 +139,7 @@ def test_a_start_that_a_seal_overtakes_is_not_left_without_rules(lab):
     int main(int count, char **a) {
         return count > 2 ? execv(a[2], a + 2) : printf("%d", open(a[1], O_RDONLY) >= 0) < 0;
     }"""
-    rules = f"deny: [chmod, chown, utimes, xattr]\n{ONE_FILE}"
+    rules = f"children: []\ndeny: [chmod, chown, utimes, xattr]\n{ONE_FILE}"
     original, program = lab.pair(source, "-Wl,--no-as-needed", library, meta=rules)
     secret = lab.write("secret", "")
     assert lab.check(original, secret) == "waiting\n1"
