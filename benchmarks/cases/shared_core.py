@@ -48,7 +48,9 @@ class _Server:
 
 _NGINX = _Server(
     "nginx",
-    lambda directory, port: nginx_arguments(directory, port, str(directory.parents[1] / "site"), 1, "off"),
+    lambda directory, port: nginx_arguments(
+        directory, port, str(directory.parents[1] / "site"), 1, "off"
+    ),
     wrk_command,
     wrk_requests,
 )

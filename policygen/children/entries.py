@@ -14,7 +14,9 @@ from policygen.syscalls.operations import FILES, Access, Family
 def _entry(listed: ChildList, path: str, call: str, families: Family, access: Access) -> Entry:
     # A child may have gone, or be installed together with this program.
     line = replace(listed.paths.get(path, listed.line), is_stored=True)
-    return Entry(call, families, access, path, (escape(path),), None, line, *[listed.node] * 2)
+    return Entry(
+        call, families, access, path, (escape(path),), None, line, listed.node, listed.node
+    )
 
 
 def _uncovered(paths: Iterable[str], entries: Iterable[Entry], access: Access) -> Iterator[str]:
