@@ -121,7 +121,7 @@ OBSTACLES = {
         (),
         {"meta": "allow: [{call: exec, path: none}]"},
     ),
-    "it has Landlock rules": (
+    "no list of `children`": (
         EXEC,
         (),
         {"meta": "paths: landlock\nallow: [{call: open, path: '$LAB/**'}]"},
@@ -143,7 +143,7 @@ OBSTACLES = {
     ),
     "liblate.so can install a seccomp filter": (LATE, (), {"late": "RAW_CALL(SYS_seccomp, 1, 0);"}),
     "it must be aligned": (f"static _Alignas(65536) char b[9]; a[1] = b; {EXEC}", (), {}),
-    "liblate.so can make a denied": (LATE, (), {"late": "RAW_CALL(87, 0, 0);", "meta": DENY}),
+    "liblate.so can make a refused": (LATE, (), {"late": "RAW_CALL(87, 0, 0);", "meta": DENY}),
 }
 
 

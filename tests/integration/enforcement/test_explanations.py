@@ -29,7 +29,7 @@ def test_the_line_the_log_and_why_agree(lab, traced):
     _, hardened = lab.use_own_store().pair(source, traced=traced)
     line = lab.run(hardened).err
     (event,) = json.loads(lab.asc("log", "--json").out)
-    assert event.keys() == {*FIELDS, "id", "unit", "user", "count", "sampled"}
+    assert event.keys() == {*FIELDS, "id", "unit", "user", "count", "sampled", "audit"}
     assert (event["call"], event["arguments"][1], event["object"]) == (
         "mkdir",
         "0x1ff",

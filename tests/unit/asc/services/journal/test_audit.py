@@ -98,7 +98,8 @@ def test_the_next_collector_knows_a_domain_until_it_ends(collect):
     assert not collect(accesses)
 
 
-def test_a_collected_refusal_is_listed_once(collect, program, monkeypatch):
+def test_a_collected_refusal_is_listed_once(collect, lab, program, monkeypatch):
+    monkeypatch.setenv("ASC_HOME", str(lab.store.path))
     ((origin, event),) = collect(messages(PACKAGED)[FIRST])
     monkeypatch.setattr(history, "host_sources", lambda: [Replay(records(program))])
     assert len(History(None, print).read()) == 26
