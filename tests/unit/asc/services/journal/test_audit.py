@@ -100,8 +100,9 @@ def test_the_next_collector_knows_a_domain_until_it_ends(collect):
 
 def test_a_collected_refusal_is_listed_once(collect, lab, program, monkeypatch):
     monkeypatch.setenv("ASC_HOME", str(lab.store.path))
+    own = lab.harden(program.with_suffix(""), CONFINED, output=lab / "own")
     ((origin, event),) = collect(messages(PACKAGED)[FIRST])
-    monkeypatch.setattr(history, "host_sources", lambda: [Replay(records(program))])
+    monkeypatch.setattr(history, "host_sources", lambda: [Replay(records(own))])
     assert len(History(None, print).read()) == 26
     monkeypatch.setattr(History, "_journal", lambda _: {"c": event | {"unit": origin.unit}})
     assert [each["unit"] for each in History(None, print).read()] == [UNIT]
