@@ -49,8 +49,7 @@ void write_code(struct patcher *patcher, uintptr_t address, const void *code, si
     if (patcher->error || SYSCALL(pwrite64, patcher->memory, code, size, address) == (long)size)
         return;
     patcher->error = write_with_mprotect(address, code, size);
-    /* Anywhere else, a tracer can take the place of the detours. */
-    if (patcher->error && are_files_ruled())
+    if (patcher->error)
         patcher->error = replace_pages(address, code, size);
 }
 

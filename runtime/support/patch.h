@@ -8,8 +8,8 @@
 #define NEAR_JUMP_REACH (1ull << 31)
 
 /*
- * A patcher writes through /proc/self/mem, or else makes each page writable for a moment. Under an
- * ancestor's rules, its last resort is to map a changed copy over the page.
+ * A patcher writes through /proc/self/mem, or else makes each page writable for a moment. Its last
+ * resort is to map a changed copy over the page.
  */
 struct patcher {
     long memory;

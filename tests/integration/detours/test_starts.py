@@ -49,6 +49,8 @@ int main(int count, char **arguments) {
     seccomp_rule_add(filter, refuse, SYS_mmap, 1, SCMP_A2(SCMP_CMP_MASKED_EQ, 6, 6));
     if (getenv("NO_PWRITE"))
         seccomp_rule_add(filter, refuse, SYS_pwrite64, 0);
+    if (getenv("NO_MEMORY_FILE"))
+        seccomp_rule_add(filter, refuse, SYS_open, 1, SCMP_A1(SCMP_CMP_EQ, O_WRONLY | O_CLOEXEC));
     CHECK(seccomp_load(filter) == 0);
     return execv(arguments[1], arguments + 1);
 }
@@ -81,6 +83,16 @@ def test_a_service_that_forbids_writable_code(shared_lab, pair, plug_in):
     launcher = shared_lab.compile(NO_WRITABLE_CODE, "-lseccomp", name="launcher")
     assert shared_lab.check(launcher, pair[1], plug_in) == "7 free"
     assert shared_lab.check(launcher, pair[1], plug_in, env={"NO_PWRITE": "1"}) == "7 traced"
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"), [("", "7 free"), ("allow: [{call: bind, address: none}]", "7 traced")]
+)
+def test_that_service_on_a_kernel_that_forces_no_writes(lab, plug_in, rules, expected):
+    """With proc_mem.force_override=ptrace, /proc/self/mem can't change code."""
+    launcher = lab.compile(NO_WRITABLE_CODE, "-lseccomp", name="launcher")
+    _, hardened = lab.pair(HOST, meta=f"libraries: [{plug_in}]\n{rules}")
+    assert lab.check(launcher, hardened, plug_in, env={"NO_MEMORY_FILE": "1"}) == expected
 
 
 @pytest.mark.parametrize("alignment", [4096, 1 << 21])
