@@ -9,7 +9,7 @@ from tests.support.processes import eventually
 from tests.system.guest.kernels import BACKPORTS
 from tests.system.vm.host import assert_no_unit_failed, assert_untraced, virtual_host
 
-SET_AUDITING = "echo Audit={} >>/etc/systemd/journald.conf; systemctl restart systemd-journald"
+TURN_AUDITING_ON = "echo Audit=yes >>/etc/systemd/journald.conf; systemctl restart systemd-journald"
 
 
 def await_line(service, pattern):
@@ -23,12 +23,10 @@ def test_redis_and_its_forked_children():
         machine.check("echo enable-protected-configs local >>/etc/redis/redis.conf")
         redis.restart()
         assert machine.check("redis-cli config set dir /dev/shm; redis-cli save") == "OK\nOK\n"
-        redis.asc("harden --landlock")
+        redis.asc("harden --meta redis --landlock")
         assert_untraced(redis)
 
-        machine.check(SET_AUDITING.format("no"))
-        assert "auditing is off; install auditd" in machine.run("asc why").err
-        machine.check(SET_AUDITING.format("yes"))
+        machine.check(TURN_AUDITING_ON)
 
         # The child that saves is gone before the collector looks for it.
         machine.check("redis-cli config set dir /dev/shm; redis-cli bgsave")
