@@ -25,7 +25,6 @@ def nginx(workspace: Workspace) -> Iterator[Comparison]:
     )
     for note, text, rounds in (
         ("", "", ROUNDS),
-        (", `paths: landlock`", f"paths: landlock{rules}", ROUNDS),
         (", `paths: exact`", rules, ROUNDS // 6),
     ):
         pair = workspace.pair(debian_program("nginx"), "nginx", text)

@@ -28,14 +28,20 @@ _ROUNDS = 21
 _Command: TypeAlias = Sequence[str | Path]
 _CONFINED = """\
 paths: landlock
-children: []
-deny: [chmod, chown, utimes, xattr]
 allow:
   - {{call: open, path: ["{directory}/site/**", /etc/ssl/openssl.cnf, "/proc/**"]}}
   - {{call: open, path: "{directory}/state/**", access: [read, write]}}
   - {{call: bind, address: ["*:{ports[0]}", "*:{ports[1]}"]}}
   - {{call: connect, address: none}}
 """
+_SELF = "children: []\ndeny: [chmod, chown, utimes, xattr]\n"
+_NO_EXEC = "deny: [exec, chmod, chown, utimes, xattr]\n"
+_CRITICAL = "site_checks: critical\n"
+_LANDLOCK_VARIANTS = {
+    "`children: []`": _SELF,
+    "`children: []`, `site_checks: critical`": _SELF + _CRITICAL,
+    "`deny: [exec]`, `site_checks: critical`": _NO_EXEC + _CRITICAL,
+}
 
 
 @dataclass(frozen=True)
@@ -130,10 +136,9 @@ def landlock(workspace: Workspace) -> Iterator[Comparison]:
     for server in (_NGINX, _REDIS):
         race, program = _Race(workspace, server), debian_program(server.program)
         rules = _CONFINED.format(directory=workspace.directory, ports=race.ports)
-        for checks in ("all", "critical"):
-            text = f"site_checks: {checks}\n{rules}"
-            original, hardened = workspace.pair(program, server.program, text)
+        for name, keys in _LANDLOCK_VARIANTS.items():
+            original, hardened = workspace.pair(program, server.program, keys + rules)
             policy = json.loads(output_of("asc", "show", "--json", hardened))
             if policy["tracer"]:
                 raise RuntimeError(f"{program} needs a tracer: {policy['tracer']}")
-            yield race.compare(f"Landlock, `site_checks: {checks}`", [original], [hardened])
+            yield race.compare(f"Landlock, {name}", [original], [hardened])
