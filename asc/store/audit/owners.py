@@ -75,7 +75,8 @@ class Owners:
             if deployment := service.deployment:
                 for packaged, copy in service.copies(deployment).items():
                     # A copy runs under its own path too, after an upgrade has detached its mount.
-                    names = (packaged, copy) if deployment.is_mounted else (copy,)
+                    # A mount over a symlink lands on its target.
+                    names = (os.path.realpath(packaged), copy) if deployment.is_mounted else (copy,)
                     copies += (Program(str(name), copy, service.unit) for name in names)
         return copies
 

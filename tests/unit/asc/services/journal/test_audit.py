@@ -40,9 +40,9 @@ def collect(lab, program):
     """Runs one collector over some messages."""
     lab.use_own_store()
 
-    def run(sent, units=(UNIT,), cgroups=(), port=0):
+    def run(sent, units=(UNIT,), cgroups=(), port=0, packaged=PACKAGED):
         for unit in units:
-            (service := Service(lab.store, unit, Deployment(1, (PACKAGED,), "", ""))).save()
+            (service := Service(lab.store, unit, Deployment(1, (packaged,), "", ""))).save()
             (copy,) = service.copies(service.current).values()
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(program, copy)
@@ -67,6 +67,11 @@ def test_a_process_that_is_gone_belongs_to_the_only_service_that_runs_it(collect
     assert {origin for origin, _ in found} == {Origin(UNIT, 0, may_teach=True)}
     assert len(found) == 26
     assert (found[0][1]["program"], found[0][1]["target"]) == (PACKAGED, "/tmp/d/f")
+
+
+def test_a_program_that_is_a_symlink_runs_under_its_targets_name(collect, lab):
+    (link := lab / "link").symlink_to(PACKAGED)
+    assert {origin.unit for origin, _ in collect(messages(PACKAGED), packaged=str(link))} == {UNIT}
 
 
 def test_among_instances_the_cgroups_decide(collect):
