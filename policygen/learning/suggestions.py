@@ -47,7 +47,10 @@ def _still_missing(seen: Observation, entries: tuple[Entry, ...]) -> Access:
     """The log also has refusals from before the meta-policy's last change."""
     missing = seen.access & ~Access.SUBTREE
     for entry in entries:
-        applies = entry.families & seen.scope.families and entry.caller in (None, seen.scope.caller)
+        applies = seen.scope.families in entry.families and entry.caller in (
+            None,
+            seen.scope.caller,
+        )
         if applies and any(_covers(allowed, seen.target) for allowed in entry.targets):
             missing &= ~entry.access
     return missing

@@ -72,3 +72,8 @@ def test_a_name_injects_nothing(name):
 
 def test_a_sensitive_file_gets_a_caution():
     assert "refused, and " in suggested(ALLOWS, event(target="/etc/shadow"))
+
+
+def test_an_entry_for_chmod_does_not_stand_in_for_one_that_writes():
+    text = suggested(ALLOWS + '  - {call: chmod, path: "/**"}\n', event(access=["write"]))
+    assert '# - {call: open, path: "/srv/secret", access: write}' in text
