@@ -196,7 +196,7 @@ class Lab:
         log.with_name(f"{log.name}.1").unlink(missing_ok=True)
 
     def _current_log(self):
-        if self.daemon and self.daemon.process:
+        if self.daemon and (self.daemon.store_path / "ascd.sock").exists():
             # It answers once it has written all pending events.
             self.daemon.status()
         return self.store.path / "log.jsonl"
